@@ -1,0 +1,52 @@
+project('trainctl', 'cpp', version: '0.1.0', meson_version: '>=1.1',
+        default_options: ['cpp_std=c++20', 'buildtype=release', 'optimization=2', 'warning_level=2', 'default_library=static'])
+
+cpp = meson.get_compiler('cpp')
+fs = import('fs')
+
+add_project_arguments(
+  # Designated initialisers leave members out on purpose.
+  '-Wno-missing-field-initializers',
+  # Keeps inline code from oneDNN's and fmt's headers apart from the copies, of other versions, inside LibTorch.
+  '-fvisibility=hidden', '-fvisibility-inlines-hidden',
+  language: 'cpp',
+)
+
+# LibTorch
+
+torch_root = get_option('libtorch') == '' ? '' : fs.expanduser(get_option('libtorch'))
+if torch_root != '' and not fs.is_absolute(torch_root)
+  torch_root = meson.project_source_root() / torch_root
+endif
+if torch_root != '' and not fs.is_file(torch_root / 'include/ATen/ATen.h')
+  error(f'-Dlibtorch: @torch_root@ has no include/ATen/ATen.h; name the folder of a LibTorch')
+endif
+torch_lib_dirs = torch_root == '' ? [] : [torch_root / 'lib']
+torch = declare_dependency(
+  compile_args: torch_root == '' ? [] : ['-isystem', torch_root / 'include'],
+  dependencies: [cpp.find_library('torch_cpu', dirs: torch_lib_dirs), cpp.find_library('c10', dirs: torch_lib_dirs)],
+)
+
+# Optional libraries. The AWS SDK's pkg-config files carry flags that would break the build, so it is found by name.
+
+onednn = cpp.find_library('dnnl', has_headers: 'oneapi/dnnl/dnnl.hpp', required: get_option('onednn'))
+s3 = [cpp.find_library('aws-cpp-sdk-s3', has_headers: 'aws/s3/S3_EXPORTS.h', required: get_option('s3'))]
+has_s3 = s3[0].found()
+if has_s3
+  s3 += [cpp.find_library('aws-cpp-sdk-core'), cpp.find_library('aws-crt-cpp')]
+endif
+
+# Libraries that the system must have, and those that subprojects/ can build when it does not.
+
+libraries = [torch, onednn, s3, dependency('threads'), dependency('openmp')]
+foreach name : ['zlib', 'libarchive', 'libcrypto', 'libxxhash', 'nlohmann_json']
+  libraries += dependency(name, include_type: 'system')
+endforeach
+libraries += dependency('libcurl', version: '>=7.85', include_type: 'system')
+foreach name, version : {'yaml-cpp': '>=0.8', 'spdlog': '>=1.12', 'CLI11': '>=2.4'}
+  libraries += dependency(name, version: version, include_type: 'system', allow_fallback: true)
+endforeach
+
+subdir('src')
+executable('trainctl', cli_sources, dependencies: trainctl_dep, install: true, install_rpath: ':'.join(torch_lib_dirs))
+subdir('tests')

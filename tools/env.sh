@@ -1,0 +1,84 @@
+# shellcheck shell=bash
+# Sourced by the other tools. It makes the pinned conda-forge environments and builds in them. It prints only to stderr.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/trainctl
+micromamba_version=2.9.0-0
+
+die() {
+  echo "$*" >&2
+  exit 5
+}
+
+# with_lock FILE COMMAND...: runs the command while no other call with that file does. The lock ends with its holder.
+with_lock() {
+  local file=$1
+  shift
+  command -v flock >/dev/null || die "flock is missing; install util-linux"
+  mkdir -p "$(dirname "$file")" || die "$(dirname "$file"): cannot make the folder; set XDG_CACHE_HOME to a writable one"
+  (
+    flock -n 9 || { echo "waiting for another set-up to finish" && flock 9; }
+    "$@" 9>&-
+  ) 9>"$file" >&2 </dev/null
+}
+
+fetch_micromamba() {
+  local platform url part=$cache/bin/micromamba.part
+  case $(uname -sm) in
+    "Linux x86_64") platform=linux-64 ;;
+    *) die "$(uname -sm): the pinned environment is for Linux on x86-64; build with your own LibTorch (docs/building.md)" ;;
+  esac
+  url=${MICROMAMBA_RELEASES:-https://github.com/mamba-org/micromamba-releases/releases/download}/$micromamba_version/micromamba-$platform
+  echo "fetching $url"
+  mkdir -p "$cache/bin"
+  curl -fsSL --retry 3 -o "$part" "$url" || die "cannot fetch micromamba; check the network, or put micromamba, mamba or conda on PATH"
+  [ "$(sha256sum <"$part" | cut -c1-64)" = "$(curl -fsSL --retry 3 "$url.sha256" | cut -c1-64)" ] ||
+    die "the download of micromamba fails its checksum; try again"
+  chmod +x "$part" && mv "$part" "$cache/bin/micromamba"
+}
+
+create_environment() {
+  local file=$1 prefix=$2 installer packages
+  [ -e "$prefix/.complete" ] && return
+  installer=$(type -P micromamba || type -P mamba || type -P conda || echo "$cache/bin/micromamba")
+  [ -x "$installer" ] || fetch_micromamba
+  echo "setting up $prefix (once)"
+  rm -rf "$prefix" # What an interrupted set-up left.
+  mapfile -t packages < <(sed -n 's/^  - \([^ ]*\).*/\1/p' "$file")
+  MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$cache/mamba} "$installer" create --yes --quiet --prefix "$prefix" \
+    --override-channels --channel conda-forge "${packages[@]}" || die "cannot install the packages in $file; check the network and the disk"
+  touch "$prefix/.complete"
+}
+
+# environment FILE: prints the folder of that environment, making it first if need be. Each set of packages has its own.
+environment() {
+  local file=$1 prefix
+  prefix=$cache/envs/$(basename "$file" .yml)-$(sed -n 's/^  - \([^ ]*\).*/\1/p' "$file" | sha256sum | cut -c1-12)
+  [ -e "$prefix/.complete" ] || with_lock "$cache/envs/.lock" create_environment "$file" "$prefix" || exit 5
+  echo "$prefix"
+}
+
+build_in() {
+  local prefix=$1
+  shift
+  # The user's own flags and search paths would mix another toolchain's files into this one's.
+  unset CFLAGS CXXFLAGS CPPFLAGS CPATH CPLUS_INCLUDE_PATH LIBRARY_PATH LD_LIBRARY_PATH PKG_CONFIG_PATH PYTHONPATH PYTHONHOME
+  export PATH=$prefix/bin:$PATH CXX="ccache g++" CXX_LD=mold LDFLAGS="-Wl,-rpath,$prefix/lib -Wl,--disable-new-dtags"
+  export PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig:$prefix/share/pkgconfig CCACHE_BASEDIR=$root CCACHE_DIR=${CCACHE_DIR:-$cache/ccache}
+
+  if [ "$(cat "$root/build/.environment" 2>/dev/null)" != "$prefix $root" ]; then
+    echo "configuring $root/build"
+    find "$root/build" -mindepth 1 -maxdepth 1 ! -name .lock -exec rm -rf {} +
+    meson setup "$root/build" "$root" -Dlibtorch="$prefix" -Dwerror=true -Dauto_features=enabled --wrap-mode=nofallback \
+      >"$root/build/setup.log" || die "$(cat "$root/build/setup.log")"
+    echo "$prefix $root" >"$root/build/.environment"
+  fi
+  ninja -C "$root/build" -n "$@" | grep -q 'no work to do' || ninja -C "$root/build" -j "$(nproc)" "$@" || die "the build failed"
+}
+
+# build TARGET...: brings those targets in build/ up to date.
+build() {
+  local prefix
+  prefix=$(environment "$root/tools/environment.yml") || exit 5
+  with_lock "$root/build/.lock" build_in "$prefix" "$@" || exit 5
+}
