@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string_view>
+#include <vector>
+
+namespace trainctl {
+
+/// The logical processors that this process may run on.
+std::vector<int> allowed_processors();
+
+/// The physical cores that this process may use, within its affinity mask and its control group's quota.
+int usable_cores(const std::filesystem::path& sys = "/sys");
+
+/// Memory and swap of the machine, in bytes.
+std::int64_t memory_size();
+
+/// Throws if `what` cannot fit in the machine's memory. Otherwise the system would kill the process without a word.
+void require_memory(double bytes, std::string_view what, std::string_view remedy);
+
+}  // namespace trainctl

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string_view>
+
+namespace trainctl {
+
+/// From now on SIGTERM, SIGINT, SIGHUP, SIGUSR1 and SIGUSR2 are only noted, so that the run can save before it ends.
+/// A second SIGINT ends the process at once.
+void catch_stop_signals();
+
+/// The name of the signal that asked the process to stop; empty if none has.
+std::string_view stop_signal();
+
+}  // namespace trainctl
