@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+struct evp_md_ctx_st;
+
+namespace trainctl {
+
+/// XXH3 (64 bits, seed 0) as 16 hex digits.
+std::string xxh3(std::string_view bytes);
+
+/// MD5, which is what the makers of the classic data sets publish.
+class Md5 {
+ public:
+  Md5();
+  void add(std::string_view bytes);
+  std::string finish();
+
+ private:
+  std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
+};
+
+}  // namespace trainctl

@@ -1,0 +1,196 @@
+#include "io/s3_store.h"
+
+#include <aws/core/Aws.h>
+#include <aws/core/auth/AWSCredentials.h>
+#include <aws/core/client/DefaultRetryStrategy.h>
+#include <aws/core/utils/HashingUtils.h>
+#include <aws/s3/S3Client.h>
+#include <aws/s3/model/AbortMultipartUploadRequest.h>
+#include <aws/s3/model/CompleteMultipartUploadRequest.h>
+#include <aws/s3/model/CreateMultipartUploadRequest.h>
+#include <aws/s3/model/GetObjectRequest.h>
+#include <aws/s3/model/HeadObjectRequest.h>
+#include <aws/s3/model/PutObjectRequest.h>
+#include <aws/s3/model/UploadPartRequest.h>
+
+#include <cstdlib>
+#include <sstream>
+
+namespace trainctl {
+namespace {
+
+namespace model = Aws::S3::Model;
+using Aws::Http::HttpResponseCode;
+
+constexpr std::int64_t least_part_size = 16 << 20;
+constexpr std::int64_t most_parts = 10'000;
+
+Aws::S3::S3Client make_client(const S3Connection& connection) {
+  static const bool is_started = [] {
+    // Credentials come from the variables that the recipe names. No metadata service is ever asked.
+    ::setenv("AWS_EC2_METADATA_DISABLED", "true", 1);
+    Aws::InitAPI({});
+    return true;
+  }();
+  (void)is_started;
+
+  Aws::S3::S3ClientConfiguration settings(Aws::Client::ClientConfigurationInitValues{.shouldDisableIMDS = true});
+  settings.region = connection.region;
+  settings.endpointOverride = connection.endpoint;
+  settings.useVirtualAddressing = connection.endpoint.empty();
+  settings.connectTimeoutMs = 10'000;
+  settings.requestTimeoutMs = 30'000;  // Without any traffic.
+  settings.allowSystemProxy = true;
+  settings.retryStrategy = std::make_shared<Aws::Client::DefaultRetryStrategy>(0);
+  // Many S3-compatible servers refuse the newer checksum trailers. Content-MD5 guards uploads instead.
+  settings.checksumConfig.requestChecksumCalculation = Aws::Client::RequestChecksumCalculation::WHEN_REQUIRED;
+  settings.checksumConfig.responseChecksumValidation = Aws::Client::ResponseChecksumValidation::WHEN_REQUIRED;
+  if (const char* authorities = std::getenv("SSL_CERT_FILE")) settings.caFile = authorities;
+  return {Aws::Auth::AWSCredentials(connection.key, connection.secret, connection.session_token), nullptr, settings};
+}
+
+template <class Request>
+Request& with_body(Request& request, const std::string& bytes) {
+  request.SetBody(std::make_shared<std::stringstream>(bytes));
+  request.SetContentType("application/octet-stream");
+  return request.WithContentLength(std::ssize(bytes))
+      .WithContentMD5(Aws::Utils::HashingUtils::Base64Encode(Aws::Utils::HashingUtils::CalculateMD5(bytes)));
+}
+
+class S3Store final : public ObjectStore {
+ public:
+  explicit S3Store(const S3Connection& connection)
+      : bucket_(connection.bucket), retries_(connection.retries), client_(make_client(connection)) {}
+
+  std::string address_of(const std::string& name) const override { return cat("s3://", bucket_, '/', name); }
+  bool exists(const std::string& name) override { return head(name).has_value(); }
+
+  void put_text(const std::string& name, const std::string& text) override {
+    auto request = about<model::PutObjectRequest>(name);
+    send(name, [&] { return client_.PutObject(with_body(request, text)); });
+  }
+
+  std::optional<std::string> get_text(const std::string& name) override {
+    const auto object = head(name);
+    if (!object) return std::nullopt;
+    // Not tied to the version just seen: a link may move at any moment.
+    return object->GetContentLength() == 0 ? "" : read(name, "", 0, longest_text);
+  }
+
+  void upload(const fs::path& file, const std::string& name) override {
+    File source = File::to_read(file, ExitCode::surroundings);
+    const auto part_size = static_cast<std::size_t>(std::max(least_part_size, (source.size() / most_parts) + 1));
+    if (std::cmp_less_equal(source.size(), part_size)) {
+      put_text(name, source.take(part_size));
+      return;
+    }
+    const std::string id = send(name, [&] {
+                             return client_.CreateMultipartUpload(about<model::CreateMultipartUploadRequest>(name));
+                           }).GetUploadId();
+    try {
+      model::CompletedMultipartUpload parts;
+      int number = 1;
+      for (std::string bytes; !(bytes = source.take(part_size)).empty(); ++number) {
+        auto request = about<model::UploadPartRequest>(name).WithUploadId(id).WithPartNumber(number);
+        const auto part = send(name, [&] { return client_.UploadPart(with_body(request, bytes)); });
+        parts.AddParts(model::CompletedPart().WithPartNumber(number).WithETag(part.GetETag()));
+      }
+      send(name, [&] {
+        return client_.CompleteMultipartUpload(
+            about<model::CompleteMultipartUploadRequest>(name).WithUploadId(id).WithMultipartUpload(parts));
+      });
+    } catch (const Error&) {
+      client_.AbortMultipartUpload(about<model::AbortMultipartUploadRequest>(name).WithUploadId(id));
+      throw;
+    }
+  }
+
+  bool download(const std::string& name, const fs::path& file, const DownloadOptions& options) override {
+    const auto object = head(name);
+    if (!object) return false;
+    AtomicFile target(file);
+    DownloadBar bar(fs::path(name).filename(), options);
+    const std::int64_t size = object->GetContentLength();
+    for (std::int64_t done = 0; done < size;) {
+      const std::string chunk = read(name, object->GetETag(), done, std::min(options.chunk_size, size - done));
+      if (chunk.empty())
+        throw Error(ExitCode::surroundings, address_of(name), ": the server sent less than it announced; try again");
+      target.write(chunk);
+      bar.update(done += std::ssize(chunk), size);
+    }
+    target.commit();
+    return true;
+  }
+
+ private:
+  template <class Request>
+  Request about(const std::string& name) const {
+    return Request().WithBucket(bucket_).WithKey(name);
+  }
+
+  /// Sends a request, and again if it fails in a way that may pass. Returns its result.
+  template <class Call>
+  auto send(const std::string& name, const Call& call) const
+      -> std::decay_t<decltype(call().GetResultWithOwnership())> {
+    decltype(call()) outcome;
+    with_retries(retries_, [&] {
+      outcome = call();
+      if (!outcome.IsSuccess()) fail(name, outcome.GetError());
+    });
+    return outcome.GetResultWithOwnership();
+  }
+
+  std::optional<model::HeadObjectResult> head(const std::string& name) const {
+    std::optional<model::HeadObjectResult> result;
+    with_retries(retries_, [&] {
+      auto outcome = client_.HeadObject(about<model::HeadObjectRequest>(name));
+      if (outcome.IsSuccess()) {
+        result = outcome.GetResultWithOwnership();
+      } else if (outcome.GetError().GetResponseCode() != HttpResponseCode::NOT_FOUND) {
+        fail(name, outcome.GetError());
+      }
+    });
+    return result;
+  }
+
+  std::string read(const std::string& name, const std::string& version, std::int64_t offset,
+                   std::int64_t length) const {
+    auto request = about<model::GetObjectRequest>(name).WithRange(cat("bytes=", offset, '-', offset + length - 1));
+    if (!version.empty()) request.SetIfMatch(version);
+    const auto object = send(name, [&] { return client_.GetObject(request); });
+    return (std::ostringstream() << object.GetBody().rdbuf()).str();
+  }
+
+  /// The server's own message is left out: some servers quote the access key in it.
+  [[noreturn]] void fail(const std::string& name, const Aws::S3::S3Error& error) const {
+    const auto status = static_cast<int>(error.GetResponseCode());
+    const std::string place = address_of(name) + ": ";
+    if (error.GetErrorType() == Aws::S3::S3Errors::NETWORK_CONNECTION) {
+      if (error.GetMessage().starts_with("curlCode: 60")) {
+        throw Error(ExitCode::surroundings, place,
+                    "the server's certificate is not trusted; for a private authority, set SSL_CERT_FILE");
+      }
+      throw PassingFailure(place, "the store cannot be reached (", error.GetMessage(), ")");
+    }
+    const std::string answer =
+        cat("the store answered ", status, error.GetExceptionName().empty() ? "" : " ", error.GetExceptionName());
+    if (error.ShouldRetry() || status >= 500 || status == 408 || status == 409 || status == 425 || status == 429)
+      throw PassingFailure(place, answer);
+    const bool is_denied = status == 401 || status == 403;
+    throw Error(ExitCode::surroundings, place, answer,
+                is_denied ? "; check the credentials in the variables that key_environ and secret_environ name"
+                          : "; check container, region and host");
+  }
+
+  std::string bucket_;
+  std::int64_t retries_;
+  Aws::S3::S3Client client_;
+};
+
+}  // namespace
+
+std::unique_ptr<ObjectStore> open_s3_store(const S3Connection& connection) {
+  return std::make_unique<S3Store>(connection);
+}
+
+}  // namespace trainctl

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+
+namespace trainctl {
+
+/// A tensor as a file holds it: little-endian, in C order.
+struct StoredTensor {
+  std::string dtype;  ///< As safetensors names it: F32, I64...
+  std::vector<std::int64_t> shape;
+  std::string bytes;
+
+  std::int64_t numel() const;
+};
+
+using StoredTensors = std::map<std::string, StoredTensor>;
+using Metadata = std::map<std::string, std::string>;
+
+/// Lays a safetensors file out. It refers to `tensors`, which must outlive it.
+class SafetensorsWriter {
+ public:
+  SafetensorsWriter(const StoredTensors& tensors, const Metadata& metadata);
+
+  std::size_t size() const;
+  void write(ByteSink& sink) const;
+
+ private:
+  std::string header_;
+  std::vector<const std::string*> contents_;
+};
+
+/// Reads a safetensors file front to back, trusting none of its sizes. `name` is for error messages.
+class SafetensorsReader {
+ public:
+  SafetensorsReader(ByteSource& source, std::string name);
+
+  const Metadata& metadata() const { return metadata_; }
+  /// The tensors without their bytes.
+  StoredTensors layout() const;
+  StoredTensors read_tensors();
+
+ private:
+  struct Entry {
+    std::string name;
+    StoredTensor tensor;
+    std::uint64_t begin;
+    std::uint64_t end;
+  };
+
+  void parse_header(const std::string& header);
+  [[noreturn]] void fail(const std::string& cause) const;
+
+  ByteSource& source_;
+  std::string name_;
+  Metadata metadata_;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace trainctl

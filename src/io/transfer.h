@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "base/error.h"
+#include "base/terminal.h"
+
+namespace trainctl {
+
+/// A failure that may pass: a dropped connection, a busy server.
+class PassingFailure : public Error {
+ public:
+  template <class... Parts>
+  explicit PassingFailure(const Parts&... parts) : Error(ExitCode::surroundings, parts...) {}
+};
+
+/// Runs `action`, and again after a PassingFailure, `retries` times at most, after 1, 2, 4... seconds.
+void with_retries(std::int64_t retries, const std::function<void()>& action);
+
+struct DownloadOptions {
+  std::int64_t chunk_size = 1 << 20;
+  bool progress_bar = true;
+  std::int64_t retries = 2;
+};
+
+/// The progress bar of one download.
+class DownloadBar {
+ public:
+  DownloadBar(std::string name, const DownloadOptions& options);
+  /// `total` is 0 when it is not known. Throws if a signal has asked the process to stop.
+  void update(std::int64_t done, std::int64_t total);
+
+ private:
+  std::string name_;
+  std::optional<ProgressLine> line_;
+  Stopwatch elapsed_;
+};
+
+}  // namespace trainctl
