@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "base/random.h"
+#include "core/batch.h"
+#include "core/data_info.h"
+
+namespace trainctl {
+
+/// Samples by index. It is read from several threads at once.
+class Dataset {
+ public:
+  virtual ~Dataset() = default;
+
+  virtual std::int64_t size() const = 0;
+  virtual const DataInfo& info() const = 0;
+  /// The sample's class, for a stratified split.
+  virtual std::int64_t label(std::int64_t index) const = 0;
+  /// With `augmentation`, sample i is augmented by draws from `augmentation->with(i)`.
+  virtual Batch gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const = 0;
+};
+
+}  // namespace trainctl

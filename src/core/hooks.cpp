@@ -1,0 +1,56 @@
+#include "core/hooks.h"
+
+namespace trainctl {
+
+void Hooks::add(std::string name, std::unique_ptr<Algorithm> algorithm) {
+  by_name_[std::move(name)] = algorithm.get();
+  algorithms_.push_back(std::move(algorithm));
+}
+
+void Hooks::add(std::string name, std::unique_ptr<Callback> callback) {
+  by_name_[std::move(name)] = callback.get();
+  callbacks_.push_back(std::move(callback));
+}
+
+void Hooks::add(std::shared_ptr<Logger> logger) { loggers_.push_back(std::move(logger)); }
+
+void Hooks::fire(Event event, State& state) {
+  const auto run_callbacks = [&] {
+    for (const auto& callback : callbacks_) callback->observe(event, state, outlet_);
+  };
+  // Callbacks see what algorithms did, except at `init`, where they must be ready before model surgery.
+  if (event == Event::init) run_callbacks();
+  for (std::size_t i = 0; i < algorithms_.size(); ++i) {
+    algorithms_[is_closing(event) ? algorithms_.size() - 1 - i : i]->apply(event, state);
+  }
+  if (event != Event::init) run_callbacks();
+}
+
+void Hooks::publish(LogLevel level, const Clock& clock) {
+  for (const auto& logger : loggers_) logger->log(level, clock, outlet_.record);
+  outlet_.record.clear();
+}
+
+void Hooks::keep(const Artifact& artifact) const {
+  for (const auto& logger : loggers_) logger->keep(artifact);
+}
+
+void Hooks::finish() const {
+  for (const auto& logger : loggers_) logger->finish();
+}
+
+SavedHooks Hooks::save() const {
+  SavedHooks saved;
+  for (const auto& [name, hook] : by_name_) {
+    if (Numbers numbers = hook->save(); !numbers.empty()) saved[name] = std::move(numbers);
+  }
+  return saved;
+}
+
+void Hooks::load(const SavedHooks& saved) {
+  for (const auto& [name, hook] : by_name_) {
+    if (const auto numbers = saved.find(name); numbers != saved.end()) hook->load(numbers->second);
+  }
+}
+
+}  // namespace trainctl

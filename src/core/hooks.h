@@ -1,0 +1,66 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/event.h"
+#include "core/logger.h"
+
+namespace trainctl {
+
+struct State;
+
+/// Something that runs at events. What it saves is stored in checkpoints under the hook's name.
+class Hook {
+ public:
+  virtual ~Hook() = default;
+  virtual Numbers save() const { return {}; }
+  virtual void load(const Numbers& /*saved*/) {}
+};
+
+class Algorithm : public Hook {
+ public:
+  virtual void apply(Event event, State& state) = 0;
+};
+
+/// All that a callback can do to a run.
+struct Outlet {
+  Metrics record;           ///< Added to the record of the current step, epoch or evaluation.
+  std::string stop_reason;  ///< Set it to end the run after the current step.
+};
+
+class Callback : public Hook {
+ public:
+  virtual void observe(Event event, const State& state, Outlet& outlet) = 0;
+};
+
+using SavedHooks = std::map<std::string, Numbers>;
+
+/// A run's algorithms, callbacks and loggers.
+class Hooks {
+ public:
+  void add(std::string name, std::unique_ptr<Algorithm> algorithm);
+  void add(std::string name, std::unique_ptr<Callback> callback);
+  void add(std::shared_ptr<Logger> logger);
+
+  void fire(Event event, State& state);
+  Outlet& outlet() { return outlet_; }
+  /// Hands the current record to the loggers, and starts a new one.
+  void publish(LogLevel level, const Clock& clock);
+  void keep(const Artifact& artifact) const;
+  void finish() const;
+
+  SavedHooks save() const;
+  void load(const SavedHooks& saved);
+
+ private:
+  std::vector<std::unique_ptr<Algorithm>> algorithms_;
+  std::vector<std::unique_ptr<Callback>> callbacks_;
+  std::vector<std::shared_ptr<Logger>> loggers_;
+  std::map<std::string, Hook*> by_name_;
+  Outlet outlet_;
+};
+
+}  // namespace trainctl

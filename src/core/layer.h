@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/random.h"
+#include "core/batch.h"
+
+namespace trainctl {
+
+class Layer;
+
+enum class Mode : std::uint8_t { train, eval };
+
+/// Sees every layer's outputs as the model runs.
+class LayerObserver {
+ public:
+  virtual ~LayerObserver() = default;
+  virtual void saw(const Layer& layer, const Tensors& outputs) = 0;
+};
+
+/// What a layer may read besides its inputs.
+struct Context {
+  Mode mode = Mode::eval;
+  RandomKey key;  ///< Differs for every step, microbatch and layer.
+  const NamedTensors* side = nullptr;
+  LayerObserver* observer = nullptr;
+};
+
+/// A tensor that a layer keeps. It is a parameter if it requires a gradient, and otherwise a buffer.
+struct OwnTensor {
+  std::string name;
+  Tensor tensor;
+};
+
+struct Child {
+  std::string name;
+  Layer* layer;
+};
+
+/// A node of the model tree. Two layers share a parameter by holding the same tensor.
+class Layer {
+ public:
+  virtual ~Layer() = default;
+
+  virtual std::string kind() const = 0;
+  virtual Tensors forward(const Tensors& inputs, const Context& context) = 0;
+  virtual std::vector<OwnTensor> tensors() const { return {}; }
+  virtual std::vector<Child> children() const { return {}; }
+  /// Sets the layer's own tensors as PyTorch does by default.
+  virtual void initialize(RandomKey /*key*/) {}
+};
+
+using LayerPtr = std::unique_ptr<Layer>;
+
+/// `root` and every layer under it, parents first, each under its dotted path.
+std::vector<Child> all_layers(Layer& root);
+
+}  // namespace trainctl

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/clock.h"
+#include "core/model.h"
+#include "core/optimizer.h"
+
+namespace trainctl {
+
+/// The part of a batch that is going through the model.
+struct Microbatch {
+  Batch batch;
+  Tensors outputs;
+  Tensor summed_loss;
+};
+
+/// How far the current evaluation has come.
+struct EvalProgress {
+  std::string label;
+  std::int64_t batches_done = 0;
+  std::int64_t batches = 0;
+};
+
+/// Everything that the loop and its hooks share.
+struct State {
+  Clock clock;
+  Time max_duration;
+  std::int64_t samples_per_epoch = 0;
+  RandomKey key;
+
+  Model model;
+  TensorStore tensors;
+  std::unique_ptr<Optimizer> optimizer;
+
+  Batch batch;
+  Microbatch microbatch;
+  double loss = 0;  ///< The mean over the step's targets.
+  double lr = 0;
+  EvalProgress eval;
+  Numbers metrics;  ///< The newest value of the loss and of each metric.
+
+  bool is_complete() const { return clock.has_reached(max_duration); }
+
+  /// How much has been trained, counting part of an epoch as a fraction.
+  double elapsed(Unit unit) const {
+    if (unit == Unit::duration) return elapsed(max_duration.unit) / max_duration.amount;
+    const double part =
+        unit == Unit::epoch ? static_cast<double>(clock.sample_in_epoch) / static_cast<double>(samples_per_epoch) : 0;
+    return static_cast<double>(clock.in(unit)) + part;
+  }
+
+  /// The share of the run that is done, from 0 to 1.
+  double progress() const { return elapsed(Unit::duration); }
+};
+
+}  // namespace trainctl

@@ -1,0 +1,54 @@
+#include "kernels/autograd.h"
+
+#include <torch/csrc/autograd/custom_function.h>
+
+#include <algorithm>
+
+namespace trainctl::kernels {
+namespace {
+
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+struct Closure : torch::CustomClassHolder {
+  Tensor output;
+  Backward backward;
+  c10::SmallVector<std::size_t, 4> tracked;  ///< Positions of the inputs that need a gradient.
+};
+
+struct TunedKernel : torch::autograd::Function<TunedKernel> {
+  static Tensor forward(AutogradContext* context, at::TensorList /*tracked*/,
+                        const c10::intrusive_ptr<Closure>& closure) {
+    context->saved_data["closure"] = c10::IValue::make_capsule(closure);
+    return std::move(closure->output);
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& grads) {
+    // Taken out of the context, so that the activations it holds are freed as soon as they have been used.
+    const auto closure =
+        c10::static_intrusive_pointer_cast<Closure>(std::move(context->saved_data.at("closure")).toCapsule());
+    Tensors all = closure->backward(grads[0]);
+    variable_list result;
+    for (const std::size_t position : closure->tracked) result.push_back(std::move(all[position]));
+    result.emplace_back();  // For the closure argument.
+    return result;
+  }
+};
+
+}  // namespace
+
+Tensor with_gradient(const Tensor& output, const Tensors& inputs, Backward backward) {
+  if (!at::GradMode::is_enabled() || std::ranges::none_of(inputs, needs_gradient)) return output;
+  auto closure = c10::make_intrusive<Closure>();
+  closure->output = output.tensor_data();
+  closure->backward = std::move(backward);
+  Tensors tracked;
+  for (std::size_t position = 0; position < inputs.size(); ++position) {
+    if (!needs_gradient(inputs[position])) continue;
+    tracked.push_back(inputs[position]);
+    closure->tracked.push_back(position);
+  }
+  return TunedKernel::apply(at::TensorList(tracked), closure);
+}
+
+}  // namespace trainctl::kernels

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+
+#include "core/batch.h"
+
+namespace trainctl::kernels {
+
+/// From the output's gradient to one gradient for each input; undefined where an input needs none.
+using Backward = std::function<Tensors(const Tensor& grad)>;
+
+inline bool needs_gradient(const Tensor& tensor) { return tensor.defined() && tensor.requires_grad(); }
+
+/// Tells autograd that `output` was computed from `inputs`, some of which may be undefined. `backward` may hold on to
+/// `output` itself: the result is another handle on the same memory, so no cycle forms.
+Tensor with_gradient(const Tensor& output, const Tensors& inputs, Backward backward);
+
+}  // namespace trainctl::kernels

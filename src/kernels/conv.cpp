@@ -1,0 +1,32 @@
+#include "kernels/conv.h"
+
+#include <ATen/ops/conv2d.h>
+
+#include "kernels/autograd.h"
+#include "kernels/channel_pass.h"
+
+namespace trainctl::kernels {
+
+Tensor plain_conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry, bool relu) {
+  const Tensor output = at::conv2d(input.to(input.options(), false, false, at::MemoryFormat::ChannelsLast), weight,
+                                   bias, at::IntArrayRef(geometry.stride), at::IntArrayRef(geometry.padding));
+  return relu ? output.relu() : output;
+}
+
+Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry, bool relu) {
+  if (!onednn::is_available() || !is_tunable(input) || !is_tunable(weight))
+    return plain_conv2d(input, weight, bias, geometry, relu);
+  const Tensor x = input.tensor_data().contiguous(at::MemoryFormat::ChannelsLast);
+  const Tensor w = weight.tensor_data().contiguous();
+  const Tensor output = onednn::conv_forward(x, w, bias, geometry, relu);
+  return with_gradient(output, {input, weight, bias},
+                       [=, relu_output = relu ? output : Tensor(), to_input = needs_gradient(input),
+                        to_weight = needs_gradient(weight)](const Tensor& incoming) -> Tensors {
+                         const auto [grad, bias_grad] = bias_relu_backward(
+                             incoming.contiguous(at::MemoryFormat::ChannelsLast), relu_output, needs_gradient(bias));
+                         return {to_input ? onednn::conv_input_gradient(grad, x, w, geometry) : Tensor(),
+                                 to_weight ? onednn::conv_weight_gradient(grad, x, w, geometry) : Tensor(), bias_grad};
+                       });
+}
+
+}  // namespace trainctl::kernels

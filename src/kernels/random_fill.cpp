@@ -1,0 +1,38 @@
+#include "kernels/random_fill.h"
+
+#include "kernels/cpu.h"
+
+namespace trainctl::kernels {
+namespace {
+
+Tensor draw(at::IntArrayRef shape, c10::function_ref<void(Part, float*)> fill) {
+  Tensor values = empty_floats(shape);
+  run_parts(parts_for(values.numel()), values.numel(), [&](Part part) { fill(part, floats(values)); });
+  return values;
+}
+
+TRAINCTL_VECTORIZED void fill_mask(Part part, RandomKey key, float rate, float* mask) {
+  const float kept = 1 / (1 - rate);
+  for (std::int64_t i = part.begin; i < part.end; ++i) mask[i] = key.uniform(i) < rate ? 0 : kept;
+}
+
+}  // namespace
+
+void fill_uniform(const Tensor& tensor, RandomKey key, double low, double high) {
+  tensor.tensor_data().copy_(draw(tensor.sizes(), [&](Part part, float* values) {
+    for (std::int64_t i = part.begin; i < part.end; ++i)
+      values[i] = static_cast<float>(low + ((high - low) * key.uniform(i)));
+  }));
+}
+
+void fill_normal(const Tensor& tensor, RandomKey key, double stddev) {
+  tensor.tensor_data().copy_(draw(tensor.sizes(), [&](Part part, float* values) {
+    for (std::int64_t i = part.begin; i < part.end; ++i) values[i] = static_cast<float>(stddev * key.normal(i));
+  }));
+}
+
+Tensor dropout_mask(at::IntArrayRef shape, RandomKey key, double rate) {
+  return draw(shape, [&](Part part, float* mask) { fill_mask(part, key, static_cast<float>(rate), mask); });
+}
+
+}  // namespace trainctl::kernels

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "base/random.h"
+#include "core/batch.h"
+
+/// Random tensors whose element i is draw i of a key, whatever the number of threads or LibTorch's version.
+namespace trainctl::kernels {
+
+void fill_uniform(const Tensor& tensor, RandomKey key, double low, double high);
+void fill_normal(const Tensor& tensor, RandomKey key, double stddev);
+
+/// 0 with probability `rate`, and otherwise 1 / (1 - rate).
+Tensor dropout_mask(at::IntArrayRef shape, RandomKey key, double rate);
+
+}  // namespace trainctl::kernels

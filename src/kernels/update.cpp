@@ -1,0 +1,140 @@
+#include "kernels/update.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "kernels/cpu.h"
+
+namespace trainctl::kernels {
+namespace {
+
+/// A stretch of one parameter. A slot that the rule does not have is null.
+struct Stretch {
+  std::int64_t length;
+  float* weights;
+  const float* grad;
+  std::array<float*, 3> slots;
+  float grad_scale;
+};
+
+float single(double value) { return static_cast<float>(value); }
+
+// Decay is applied as p - (1 - shrink) p: a float cannot hold a factor such as 1 - 1e-8.
+
+TRAINCTL_VECTORIZED void update(const SgdRule& rule, const Stretch& s) {
+  const float l2 = single(rule.decay.l2), loss = single(1 - rule.decay.shrink), scale = s.grad_scale;
+  const float lr = single(rule.lr), momentum = single(rule.momentum), intake = single(rule.intake);
+  const float of_grad = rule.nesterov ? 1 : 0, of_buffer = rule.nesterov ? momentum : 1;
+  float* __restrict p = s.weights;
+  const float* __restrict grad = s.grad;
+  float* __restrict buffer = s.slots[0];
+  for (std::int64_t i = 0, n = s.length; i < n; ++i) {
+    float direction = (scale * grad[i]) + (l2 * p[i]);
+    if (buffer != nullptr) {
+      buffer[i] = (momentum * buffer[i]) + (intake * direction);
+      direction = (of_grad * direction) + (of_buffer * buffer[i]);
+    }
+    p[i] -= (loss * p[i]) + (lr * direction);
+  }
+}
+
+TRAINCTL_VECTORIZED void update(const AdamRule& rule, const Stretch& s) {
+  const float l2 = single(rule.decay.l2), loss = single(1 - rule.decay.shrink), scale = s.grad_scale;
+  const float intake1 = single(1 - rule.beta1), beta2 = single(rule.beta2), intake2 = single(1 - rule.beta2);
+  const float step_size = single(rule.step_size), root_scale = single(rule.root_scale), eps = single(rule.eps);
+  float* __restrict p = s.weights;
+  const float* __restrict grad = s.grad;
+  float* __restrict m = s.slots[0];
+  float* __restrict v = s.slots[1];
+  float* __restrict largest_v = s.slots[2];
+  for (std::int64_t i = 0, n = s.length; i < n; ++i) {
+    const float g = (scale * grad[i]) + (l2 * p[i]);
+    m[i] += intake1 * (g - m[i]);
+    float square = v[i] = (beta2 * v[i]) + (intake2 * g * g);
+    if (largest_v != nullptr) square = largest_v[i] = square < largest_v[i] ? largest_v[i] : square;
+    p[i] -= (loss * p[i]) + (step_size * m[i] / ((root_scale * std::sqrt(square)) + eps));
+  }
+}
+
+TRAINCTL_VECTORIZED void update(const RmsPropRule& rule, const Stretch& s) {
+  const float l2 = single(rule.decay.l2), loss = single(1 - rule.decay.shrink), scale = s.grad_scale;
+  const float lr = single(rule.lr), alpha = single(rule.alpha), intake = single(1 - rule.alpha);
+  const float eps = single(rule.eps), momentum = single(rule.momentum);
+  float* __restrict p = s.weights;
+  const float* __restrict grad = s.grad;
+  float* __restrict v = s.slots[0];
+  float* __restrict mean = rule.centered ? s.slots[1] : nullptr;
+  float* __restrict buffer = s.slots[rule.centered ? 2 : 1];
+  for (std::int64_t i = 0, n = s.length; i < n; ++i) {
+    const float g = (scale * grad[i]) + (l2 * p[i]);
+    float square = v[i] = (alpha * v[i]) + (intake * g * g);
+    if (mean != nullptr) {
+      mean[i] += intake * (g - mean[i]);
+      square -= mean[i] * mean[i];
+      square = square < 0 ? 0 : square;  // Rounding can push a variance below zero.
+    }
+    float direction = g / (std::sqrt(square) + eps);
+    if (buffer != nullptr) direction = buffer[i] = (momentum * buffer[i]) + direction;
+    p[i] -= (loss * p[i]) + (lr * direction);
+  }
+}
+
+TRAINCTL_VECTORIZED double sum_of_squares(const float* values, std::int64_t n) {
+  constexpr std::int64_t lanes = 64;  // Enough separate sums to hide the latency of an addition.
+  std::array<double, lanes> sums{};
+  std::int64_t i = 0;
+  for (; i + lanes <= n; i += lanes) {
+    for (std::int64_t lane = 0; lane < lanes; ++lane)
+      sums[static_cast<std::size_t>(lane)] += static_cast<double>(values[i + lane]) * values[i + lane];
+  }
+  for (; i < n; ++i) sums[0] += static_cast<double>(values[i]) * values[i];
+  return std::accumulate(sums.begin(), sums.end(), 0.0);
+}
+
+/// The part's share of a tensor. Every thread takes the same share of each, and cuts fall on cache lines.
+std::pair<std::int64_t, std::int64_t> share_of(std::int64_t size, int part, int parts) {
+  const auto cut = [&](int index) { return index == parts ? size : size * index / parts / 16 * 16; };
+  return {cut(part), cut(part + 1) - cut(part)};
+}
+
+}  // namespace
+
+void apply_updates(std::span<const Update> updates, double grad_scale) {
+  std::int64_t total = 0;
+  for (const Update& one : updates) total += one.weights.numel();
+  if (!std::ranges::all_of(updates, is_tunable, &Update::weights)) {
+    plain_apply_updates(updates, grad_scale);
+    return;
+  }
+  const int parts = parts_for(total);
+  run_parts(parts, parts, [&](Part part) {
+    for (const Update& one : updates) {
+      const auto [at, length] = share_of(one.weights.numel(), part.index, parts);
+      Stretch stretch{length, floats(one.weights) + at, floats(one.grad) + at, {}, single(grad_scale)};
+      for (std::size_t slot = 0; slot < one.slots.size(); ++slot) stretch.slots.at(slot) = floats(one.slots[slot]) + at;
+      std::visit([&](const auto& rule) { update(rule, stretch); }, one.rule);
+    }
+  });
+}
+
+double total_norm(std::span<const Tensor> tensors) {
+  std::int64_t total = 0;
+  for (const Tensor& tensor : tensors) {
+    if (!is_tunable(tensor) || !tensor.is_non_overlapping_and_dense()) return plain_total_norm(tensors);
+    total += tensor.numel();
+  }
+  const int parts = parts_for(total);
+  std::vector<double> sums(static_cast<std::size_t>(parts));
+  run_parts(parts, parts, [&](Part part) {
+    double sum = 0;
+    for (const Tensor& tensor : tensors) {
+      const auto [at, length] = share_of(tensor.numel(), part.index, parts);
+      sum += sum_of_squares(floats(tensor) + at, length);
+    }
+    sums[static_cast<std::size_t>(part.index)] = sum;
+  });
+  return std::sqrt(std::accumulate(sums.begin(), sums.end(), 0.0));
+}
+
+}  // namespace trainctl::kernels

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "core/layer.h"
+
+namespace trainctl {
+
+/// Folds residual additions into the batch norm before them, and ReLUs into the layer before them.
+/// It runs after all other rewrites, and changes no tensor's name or layout.
+void fuse_layers(Layer& root);
+
+}  // namespace trainctl

@@ -1,0 +1,75 @@
+#include "nn/graph.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace trainctl {
+namespace {
+
+/// The live edges of one run. Recent ones are the likeliest to be read, so the search goes backwards.
+class Edges {
+ public:
+  void write(const std::vector<std::string>& names, Tensors values) {
+    if (names.size() != values.size())
+      throw std::logic_error(cat(values.size(), " tensors came for the edges ", join(names, ", ")));
+    for (std::size_t i = 0; i < names.size(); ++i) edges_.emplace_back(&names[i], std::move(values[i]));
+  }
+
+  Tensors read(const std::vector<std::string>& names) const {
+    Tensors values;
+    for (const std::string& name : names) {
+      const auto edge =
+          std::find_if(edges_.rbegin(), edges_.rend(), [&](const auto& known) { return *known.first == name; });
+      if (edge == edges_.rend()) throw std::logic_error("no layer has written the edge " + name);
+      values.push_back(edge->second);
+    }
+    return values;
+  }
+
+  /// Lets go of the edges among `names` that nothing from `next` on reads, so that their memory is used again.
+  void release(const std::vector<std::string>& names, const Graph& graph, std::size_t next) {
+    for (const std::string& name : names) {
+      const auto reads = [&](const Graph::Step& step) { return std::ranges::count(step.inputs, name) > 0; };
+      if (std::ranges::count(graph.outputs, name) > 0 ||
+          std::ranges::any_of(std::span(graph.steps).subspan(next), reads))
+        continue;
+      std::erase_if(edges_, [&](const auto& edge) { return *edge.first == name; });
+    }
+  }
+
+ private:
+  std::vector<std::pair<const std::string*, Tensor>> edges_;
+};
+
+}  // namespace
+
+std::size_t Graph::readers_of(const std::string& edge) const {
+  auto count = std::ranges::count(outputs, edge);
+  for (const Step& step : steps) count += std::ranges::count(step.inputs, edge);
+  return static_cast<std::size_t>(count);
+}
+
+Tensors Graph::forward(const Tensors& given, const Context& context) {
+  Edges edges;
+  edges.write(inputs, given);
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    const Step& step = steps[i];
+    Context own = context;
+    own.key = context.key.with(step.name);
+    Tensors results = step.layer->forward(edges.read(step.inputs), own);
+    if (context.observer != nullptr) context.observer->saw(*step.layer, results);
+    edges.release(step.inputs, *this, i + 1);
+    edges.write(step.outputs, std::move(results));
+  }
+  return edges.read(outputs);
+}
+
+std::vector<Child> Graph::children() const {
+  std::vector<Child> layers;
+  layers.reserve(steps.size());
+  for (const Step& step : steps) layers.push_back({step.name, step.layer.get()});
+  return layers;
+}
+
+}  // namespace trainctl

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/layer.h"
+
+namespace trainctl {
+
+/// Layers joined by named edges, run in order. It is the only container: a sequence and a residual block are graphs.
+class Graph final : public Layer {
+ public:
+  struct Step {
+    std::string name;
+    LayerPtr layer;
+    std::vector<std::string> inputs;
+    std::vector<std::string> outputs;
+  };
+
+  explicit Graph(std::vector<std::string> input_edges = {"input"}) : inputs(std::move(input_edges)), outputs(inputs) {}
+
+  /// Appends a layer that reads `from`. Its output edge has its name, and becomes the graph's output.
+  template <class L>
+  Graph& add(const std::string& name, L layer, std::vector<std::string> from) {
+    steps.push_back({name, std::make_unique<L>(std::move(layer)), std::move(from), {name}});
+    outputs = {name};
+    return *this;
+  }
+
+  /// Appends a layer that reads the graph's output so far.
+  template <class L>
+  Graph& then(const std::string& name, L layer) {
+    return add(name, std::move(layer), outputs);
+  }
+
+  /// The same under the next number, as in PyTorch's Sequential.
+  template <class L>
+  Graph& then(L layer) {
+    return then(std::to_string(steps.size()), std::move(layer));
+  }
+
+  /// How many steps read the edge, counting the graph's own outputs.
+  std::size_t readers_of(const std::string& edge) const;
+
+  std::string kind() const override { return "graph"; }
+  Tensors forward(const Tensors& given, const Context& context) override;
+  std::vector<Child> children() const override;
+
+  // Public, because surgery, fusion and pipeline cuts rewrite them.
+  std::vector<std::string> inputs;
+  std::vector<Step> steps;
+  std::vector<std::string> outputs;
+};
+
+}  // namespace trainctl

@@ -1,0 +1,24 @@
+#include "nn/stateless_layers.h"
+
+#include <ATen/ops/max_pool2d.h>
+
+#include "kernels/pool.h"
+#include "kernels/random_fill.h"
+
+namespace trainctl {
+
+Tensors Dropout::forward(const Tensors& inputs, const Context& context) {
+  const Tensor& x = inputs[0];
+  if (context.mode == Mode::eval || rate == 0) return {x};
+  return {x.mul(kernels::dropout_mask(x.sizes(), context.key, rate).to(x.options()))};
+}
+
+Tensors MaxPool2d::forward(const Tensors& inputs, const Context& /*context*/) {
+  return {at::max_pool2d(inputs[0], {kernel, kernel})};
+}
+
+Tensors AdaptiveAvgPool2d::forward(const Tensors& inputs, const Context& /*context*/) {
+  return {kernels::adaptive_avg_pool(inputs[0], side)};
+}
+
+}  // namespace trainctl
