@@ -1,0 +1,16 @@
+#pragma once
+
+#include "base/random.h"
+#include "data/dataset_hparams.h"
+
+namespace trainctl {
+
+struct Holdout {
+  DatasetPtr kept;
+  DatasetPtr held_out;
+};
+
+/// Holds `fraction` of the samples out, rounded to the nearest, with each class's share within one sample of exact.
+Holdout hold_out(const DatasetPtr& dataset, double fraction, RandomKey key);
+
+}  // namespace trainctl

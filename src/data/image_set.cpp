@@ -1,0 +1,60 @@
+#include "data/image_set.h"
+
+#include "base/log.h"
+#include "config/checker.h"
+#include "data/synthetic.h"
+#include "io/http.h"
+
+namespace trainctl {
+
+void ImageSet::describe(Fields& f) {
+  DatasetHparams::describe(f);
+  f("download", download, "Fetch the files if they are missing, and verify their checksums.");
+  f("mirror", mirror, "The address of a folder to download from, in place of the data set's home.");
+  f("use_synthetic", use_synthetic, "Use random data of the same shape and size, and read no files.");
+  f("synthetic_num_unique_samples", synthetic_num_unique_samples, "How many different synthetic samples there are.",
+    {.min = 1});
+  f("synthetic_device", synthetic_device, "Where synthetic samples are kept. Only `cpu`.");
+  f("synthetic_memory_format", synthetic_memory_format, "Memory layout of synthetic batches.");
+}
+
+void ImageSet::resolve(Checker& check) {
+  if (lower(synthetic_device) != "cpu")
+    check.fail("synthetic_device", "this release trains on the CPU only; write cpu");
+  if (mirror && !is_http_url(*mirror))
+    check.fail("mirror", "is not an http or https address; for a local folder, set datadir");
+  if (mirror && without_credentials(*mirror) != *mirror) {
+    check.fail(
+        "mirror",
+        "has a password or a query, which would be stored with the run; download the files yourself and set datadir");
+  }
+}
+
+DatasetPtr ImageSet::open(const fs::path& folder) const {
+  const bool train = is_train.value_or(true);
+  if (!use_synthetic) return read(folder, train);
+  const DataInfo real = published_info();
+  return make_synthetic({.info = {.input_shape = real.input_shape, .num_classes = real.num_classes},
+                         .size = published_size(train),
+                         .unique_samples = std::min(synthetic_num_unique_samples, published_size(train)),
+                         .is_train = train,
+                         .channels_last = synthetic_memory_format == SyntheticFormat::channels_last});
+}
+
+void ImageSet::fetch(const fs::path& target, std::string_view home, std::span<const std::string_view> md5s) const {
+  if (!download) {
+    throw Error(ExitCode::bad_data, target,
+                ": no such file; set datadir to the folder that has the data, or set download: true");
+  }
+  const std::string base = mirror.value_or(std::string(home));
+  const std::string url = cat(base, base.ends_with('/') ? "" : "/", target.filename());
+  log::info("downloading ", url, " to ", target.parent_path());
+  try {
+    trainctl::download(url, target, {}, md5s);
+  } catch (const PassingFailure& failure) {
+    throw Error(ExitCode::surroundings, failure.what(),
+                "; check the network, set mirror, or set datadir to a folder that has ", target.filename());
+  }
+}
+
+}  // namespace trainctl

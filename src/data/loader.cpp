@@ -1,0 +1,76 @@
+#include "data/loader.h"
+
+#include <numeric>
+
+#include "base/error.h"
+#include "base/machine.h"
+
+namespace trainctl {
+
+Loader::Loader(DatasetPtr dataset, const Sampling& sampling, const LoaderHparams& settings)
+    : dataset_(std::move(dataset)),
+      sampling_(sampling),
+      window_(static_cast<std::size_t>(settings.num_workers * settings.prefetch_factor)),
+      timeout_(settings.timeout),
+      samples_per_epoch_(dataset_->size() - (sampling.drop_last ? dataset_->size() % sampling.batch_size : 0)) {
+  require_memory(8 * static_cast<double>(dataset_->size()), "the order of the samples", "use fewer samples");
+  if (sampling.max_batches && *sampling.max_batches < batches_per_epoch())
+    samples_per_epoch_ = *sampling.max_batches * sampling.batch_size;
+  if (settings.num_workers > 0) workers_ = std::make_unique<WorkerPool>(settings.num_workers);
+}
+
+bool Loader::has_batch_at(std::int64_t sample) const {
+  return sample + (sampling_.drop_last ? sampling_.batch_size : 1) <= samples_per_epoch_;
+}
+
+Batch Loader::fetch(std::int64_t epoch, std::int64_t sample) {
+  if (epoch != epoch_) start_epoch(epoch);
+  if (!workers_) {
+    auto task = task_for(sample);
+    task();
+    return task.get_future().get();
+  }
+  if (!pending_.empty() && pending_.front().sample != sample) pending_.clear();
+  // Topping up half a window at a time spares the compute threads a wake-up at every step.
+  if (pending_.size() <= window_ / 2) prefetch_from(sample);
+  std::future<Batch> batch = std::move(pending_.front().batch);
+  pending_.pop_front();
+  if (pending_.empty()) prefetch_from(sample + sampling_.batch_size);
+  if (timeout_ > 0 && batch.wait_for(std::chrono::duration<double>(timeout_)) == std::future_status::timeout) {
+    workers_->abandon();
+    throw Error(ExitCode::surroundings, "dataloader.timeout: no batch came within ", timeout_,
+                " s; check the disk, or raise the timeout");
+  }
+  return batch.get();
+}
+
+void Loader::start_epoch(std::int64_t epoch) {
+  std::vector<std::int64_t> order(static_cast<std::size_t>(dataset_->size()));
+  std::iota(order.begin(), order.end(), 0);
+  if (sampling_.shuffle) sampling_.key.with("order").with(epoch).shuffle(order);
+  order_ = std::make_shared<const std::vector<std::int64_t>>(std::move(order));
+  epoch_ = epoch;
+  pending_.clear();
+}
+
+std::packaged_task<Batch()> Loader::task_for(std::int64_t sample) const {
+  const auto count = static_cast<std::size_t>(std::min(sampling_.batch_size, samples_per_epoch_ - sample));
+  std::optional<RandomKey> augmentation;
+  if (sampling_.augment) augmentation = sampling_.key.with("augmentation").with(epoch_.value_or(0));
+  return std::packaged_task<Batch()>([dataset = dataset_, order = order_, sample, count, augmentation] {
+    return dataset->gather(std::span(*order).subspan(static_cast<std::size_t>(sample), count), augmentation);
+  });
+}
+
+void Loader::prefetch_from(std::int64_t sample) {
+  std::vector<std::function<void()>> jobs;
+  for (sample += std::ssize(pending_) * sampling_.batch_size; pending_.size() < window_ && has_batch_at(sample);
+       sample += sampling_.batch_size) {
+    auto task = std::make_shared<std::packaged_task<Batch()>>(task_for(sample));
+    pending_.push_back({sample, task->get_future()});
+    jobs.emplace_back([task] { (*task)(); });
+  }
+  workers_->submit(std::move(jobs));
+}
+
+}  // namespace trainctl

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <deque>
+#include <future>
+#include <memory>
+#include <vector>
+
+#include "base/worker_pool.h"
+#include "core/dataset.h"
+#include "data/dataset_hparams.h"
+#include "data/loader_hparams.h"
+
+namespace trainctl {
+
+struct Sampling {
+  std::int64_t batch_size = 1;
+  bool shuffle = false;
+  bool drop_last = false;
+  bool augment = false;
+  std::optional<std::int64_t> max_batches;
+  RandomKey key;
+};
+
+/// Batches by position. A batch depends on the key, the epoch and the position alone, so resuming is a seek.
+class Loader {
+ public:
+  Loader(DatasetPtr dataset, const Sampling& sampling, const LoaderHparams& settings);
+
+  const Dataset& dataset() const { return *dataset_; }
+  std::int64_t samples_per_epoch() const { return samples_per_epoch_; }
+  std::int64_t batches_per_epoch() const {
+    return (samples_per_epoch_ + sampling_.batch_size - 1) / sampling_.batch_size;
+  }
+  /// Whether a batch starts after this many samples of an epoch.
+  bool has_batch_at(std::int64_t sample) const;
+
+  /// The batch that starts after `sample` samples of `epoch`. Workers go on to prepare those that follow it.
+  Batch fetch(std::int64_t epoch, std::int64_t sample);
+
+ private:
+  struct Pending {
+    std::int64_t sample;
+    std::future<Batch> batch;
+  };
+
+  void start_epoch(std::int64_t epoch);
+  std::packaged_task<Batch()> task_for(std::int64_t sample) const;
+  void prefetch_from(std::int64_t sample);
+
+  DatasetPtr dataset_;
+  Sampling sampling_;
+  std::size_t window_;
+  double timeout_;
+  std::int64_t samples_per_epoch_;
+  std::optional<std::int64_t> epoch_;
+  std::shared_ptr<const std::vector<std::int64_t>> order_;
+  std::deque<Pending> pending_;
+  std::unique_ptr<WorkerPool> workers_;
+};
+
+}  // namespace trainctl

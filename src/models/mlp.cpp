@@ -1,0 +1,27 @@
+#include "models/mlp.h"
+
+#include <c10/util/accumulate.h>
+
+#include "base/text.h"
+#include "nn/graph.h"
+#include "nn/stateless_layers.h"
+#include "nn/weighted_layers.h"
+
+namespace trainctl {
+
+Graph Mlp::layers(const DataInfo& data, std::int64_t classes) const {
+  Graph net;
+  net.then("flatten", Flatten());
+  std::int64_t inputs = c10::multiply_integers(data.input_shape);
+  int depth = 1;
+  for (const std::int64_t width : hidden) {
+    net.then(cat("fc", depth), Linear(inputs, width)).then(cat("relu", depth), Relu());
+    if (dropout > 0) net.then(cat("dropout", depth), Dropout(dropout));
+    inputs = width;
+    ++depth;
+  }
+  net.then(cat("fc", depth), Linear(inputs, classes));
+  return net;
+}
+
+}  // namespace trainctl

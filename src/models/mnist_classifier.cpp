@@ -1,0 +1,18 @@
+#include "models/mnist_classifier.h"
+
+#include "nn/graph.h"
+#include "nn/stateless_layers.h"
+#include "nn/weighted_layers.h"
+
+namespace trainctl {
+
+Graph MnistClassifier::layers(const DataInfo& data, std::int64_t classes) const {
+  Graph net;
+  net.then("conv1", Conv2d(image_channels(data, key, 5), 16)).then("relu1", Relu());
+  net.then("conv2", Conv2d(16, 32)).then("bn", BatchNorm2d(32)).then("relu2", Relu());
+  net.then("pool", AdaptiveAvgPool2d(4)).then("flatten", Flatten());
+  net.then("fc1", Linear(512, 32)).then("relu3", Relu()).then("fc2", Linear(32, classes));
+  return net;
+}
+
+}  // namespace trainctl

@@ -1,0 +1,47 @@
+#include "optim/rule_optimizer.h"
+
+#include <ATen/ops/zeros.h>
+
+#include "base/machine.h"
+#include "base/text.h"
+#include "kernels/update.h"
+
+namespace trainctl {
+
+RuleOptimizer::RuleOptimizer(const OptimizerHparams& hparams, const TensorStore& tensors) : hparams_(hparams) {
+  const std::size_t slots = hparams.slots().size();
+  require_memory(4 * static_cast<double>(count_parameters(tensors)) * static_cast<double>(2 + slots),
+                 "the model with its gradients and optimizer state", "make the model smaller");
+  for (const StoreEntry& entry : tensors) {
+    if (!entry.tensor.requires_grad()) continue;
+    Parameter& parameter = parameters_.emplace_back(entry.name, entry.tensor, Tensors(), at::zeros({}, at::kLong));
+    while (parameter.slots.size() < slots)
+      parameter.slots.push_back(at::zeros(entry.tensor.sizes(), entry.tensor.options()));
+  }
+}
+
+void RuleOptimizer::step(double lr, const Gradients& gradients) {
+  const double grad_scale = gradients();
+  std::vector<kernels::Update> updates;
+  updates.reserve(parameters_.size());
+  for (const Parameter& parameter : parameters_) {
+    const Tensor& grad = parameter.weights.grad();
+    if (!grad.defined()) continue;
+    const std::int64_t step = ++*parameter.steps_taken.data_ptr<std::int64_t>();
+    updates.push_back({parameter.weights, grad.contiguous(), parameter.slots, hparams_.rule(step, lr)});
+  }
+  kernels::apply_updates(updates, grad_scale);
+}
+
+NamedTensors RuleOptimizer::state() const {
+  const std::vector<std::string_view> slot_names = hparams_.slots();
+  NamedTensors state;
+  for (const Parameter& parameter : parameters_) {
+    state[parameter.name + ".step"] = parameter.steps_taken;
+    for (std::size_t slot = 0; slot < slot_names.size(); ++slot)
+      state[cat(parameter.name, '.', slot_names[slot])] = parameter.slots[slot];
+  }
+  return state;
+}
+
+}  // namespace trainctl

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <vector>
+
+#include "core/model.h"
+#include "core/optimizer.h"
+#include "optim/optimizer_hparams.h"
+
+namespace trainctl {
+
+/// Applies an optimizer's update rule to every parameter that has a gradient. `hparams` must outlive it.
+class RuleOptimizer final : public Optimizer {
+ public:
+  RuleOptimizer(const OptimizerHparams& hparams, const TensorStore& tensors);
+
+  void step(double lr, const Gradients& gradients) override;
+  NamedTensors state() const override;
+
+ private:
+  struct Parameter {
+    std::string name;
+    Tensor weights;
+    Tensors slots;
+    Tensor steps_taken;
+  };
+
+  const OptimizerHparams& hparams_;
+  std::vector<Parameter> parameters_;
+};
+
+}  // namespace trainctl
