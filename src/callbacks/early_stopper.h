@@ -1,0 +1,26 @@
+#pragma once
+
+#include "callbacks/callback_hparams.h"
+#include "core/direction.h"
+
+namespace trainctl {
+
+struct EarlyStopper final : CallbackHparams {
+  static constexpr std::string_view key = "early_stopper";
+  static constexpr std::string_view summary = "Ends the run when an evaluation metric has stopped improving.";
+
+  std::string monitor;
+  std::optional<Direction> mode;
+  double min_delta = 0;
+  Time patience = 1_ep;
+
+  void describe(Fields& f) override {
+    f.required("monitor", monitor, "The metric: Accuracy, or in full metrics/eval/Accuracy.");
+    f("mode", mode, "Which end of the metric is best. Default: min for losses and errors, otherwise max.");
+    f("min_delta", min_delta, "A gain must be larger than this to count.", {.min = 0});
+    f("patience", patience, "The run stops at an evaluation this long after the last gain.");
+  }
+  std::unique_ptr<Callback> build(const std::vector<std::string>& metrics) const override;
+};
+
+}  // namespace trainctl

@@ -1,0 +1,161 @@
+#include "checkpoint/checkpoint.h"
+
+#include <charconv>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "io/archive.h"
+#include "io/digest.h"
+
+namespace trainctl {
+namespace {
+
+using nlohmann::json;
+
+constexpr std::string_view archive_member = "checkpoint.safetensors";
+
+/// Covers the metadata, and each tensor's name, type and shape, so that no flipped bit goes unnoticed.
+std::string header_checksum(const Metadata& metadata, const StoredTensors& tensors) {
+  std::string text;
+  for (const auto& [key, value] : metadata) {
+    if (key != "header_checksum") text += cat(key, '\0', value, '\0');
+  }
+  for (const auto& [name, tensor] : tensors) text += cat(name, '\0', tensor.dtype, '\0', join(tensor.shape, ","), '\0');
+  return xxh3(text);
+}
+
+Metadata encode(const Checkpoint& checkpoint) {
+  json clock;
+  for (const auto& [name, counter] : clock_counters) clock[name] = checkpoint.clock.*counter;
+  json checksums = json::object();
+  for (const auto& [name, tensor] : checkpoint.tensors) checksums[name] = xxh3(tensor.bytes);
+  const DataInfo& data = checkpoint.data;
+  const json preprocessing = {{"input_shape", data.input_shape},
+                              {"num_classes", data.num_classes},
+                              {"class_names", data.class_names},
+                              {"divisor", data.divisor},
+                              {"mean", data.mean},
+                              {"std", data.stddev}};
+  const json run = {
+      {"name", checkpoint.run_name}, {"started_at", checkpoint.started_at}, {"weights_only", checkpoint.weights_only}};
+  Metadata metadata = {{"format_version", cat(checkpoint_format_version)},
+                       {"recipe", checkpoint.recipe},
+                       {"run", run.dump()},
+                       {"clock", clock.dump()},
+                       {"preprocessing", preprocessing.dump()},
+                       {"state", json(checkpoint.state).dump()},
+                       {"aliases", json(checkpoint.aliases).dump()},
+                       {"checksums", checksums.dump()}};
+  metadata["header_checksum"] = header_checksum(metadata, checkpoint.tensors);
+  return metadata;
+}
+
+Checkpoint decode(const Metadata& metadata) {
+  const auto field = [&](const char* key) { return json::parse(metadata.at(key)); };
+  const json run = field("run");
+  const json data = field("preprocessing");
+  Checkpoint checkpoint{.recipe = metadata.at("recipe"),
+                        .run_name = run.at("name"),
+                        .started_at = run.at("started_at"),
+                        .weights_only = run.at("weights_only"),
+                        .data = {data.at("input_shape"), data.at("num_classes"), data.at("class_names"),
+                                 data.at("divisor"), data.at("mean"), data.at("std")},
+                        .aliases = field("aliases")};
+  const json clock = field("clock");
+  for (const auto& [name, counter] : clock_counters) {
+    checkpoint.clock.*counter = clock.at(name);
+    if (checkpoint.clock.*counter < 0) throw std::out_of_range("a negative counter");
+  }
+  const json state = field("state");
+  for (const auto& [component, numbers] : state.items()) {
+    for (const auto& [name, value] : numbers.items())
+      checkpoint.state[component][name] = value.is_null() ? std::nan("") : value.get<double>();
+  }
+  return checkpoint;
+}
+
+Error damaged(const std::string& name, const auto&... cause) {
+  return Error(ExitCode::bad_data, name, ": ", cause..., "; copy it again, or use another checkpoint");
+}
+
+Checkpoint read_foreign(SafetensorsReader& reader, bool with_tensors) {
+  Checkpoint checkpoint{.format_version = 0, .weights_only = true};
+  if (!with_tensors) return checkpoint;
+  for (auto& [name, tensor] : reader.read_tensors()) checkpoint.tensors["model." + name] = std::move(tensor);
+  return checkpoint;
+}
+
+Checkpoint read_from(ByteSource& source, const std::string& name, bool with_tensors) {
+  SafetensorsReader reader(source, name);
+  const Metadata& metadata = reader.metadata();
+  const auto version = metadata.find("format_version");
+  if (version == metadata.end() && !metadata.contains("header_checksum")) return read_foreign(reader, with_tensors);
+  if (version != metadata.end() && std::strtoll(version->second.c_str(), nullptr, 10) > checkpoint_format_version) {
+    throw NewerFormat(ExitCode::bad_data, name, ": has format_version ", version->second,
+                      ", and this release reads up to ", checkpoint_format_version, "; upgrade trainctl");
+  }
+  try {
+    if (metadata.at("header_checksum") != header_checksum(metadata, reader.layout()))
+      throw damaged(name, "its header fails its checksum");
+    Checkpoint checkpoint = decode(metadata);
+    if (!with_tensors) return checkpoint;
+    checkpoint.tensors = reader.read_tensors();
+    const json checksums = json::parse(metadata.at("checksums"));
+    for (const auto& [key, tensor] : checkpoint.tensors) {
+      if (checksums.at(key) != xxh3(tensor.bytes)) throw damaged(name, key, " fails its checksum");
+    }
+    return checkpoint;
+  } catch (const json::exception&) {
+    throw damaged(name, "its header is damaged");
+  } catch (const std::out_of_range&) {
+    throw damaged(name, "its header is damaged");
+  }
+}
+
+Checkpoint read_file(const fs::path& path, const std::string& name, bool with_tensors) {
+  const std::string start = File::to_read(path, ExitCode::bad_data).take(512);
+  // A header's length can by chance spell an archive's magic number.
+  const bool is_bare = start.size() > 10 && start.compare(4, 6, std::string_view("\0\0\0\0{\"", 6)) == 0;
+  if (is_bare || !looks_like_archive(start)) {
+    File file = File::to_read(path, ExitCode::bad_data);
+    return read_from(file, name, with_tensors);
+  }
+  ArchiveReader archive(path);
+  const std::string member = archive.next().value_or("");
+  if (member.ends_with(".pkl") || member.ends_with(".pt")) {
+    throw Error(ExitCode::bad_data, name,
+                ": a torch.save file, which cannot be read yet; save the state_dict with safetensors");
+  }
+  if (member != archive_member) throw damaged(name, "the archive holds ", in_quotes(member), ", not ", archive_member);
+  return read_from(archive, name, with_tensors);
+}
+
+}  // namespace
+
+double Checkpoint::number(const std::string& component, std::string_view name, double otherwise) const {
+  const auto numbers = state.find(component);
+  if (numbers == state.end()) return otherwise;
+  const auto value = numbers->second.find(name);
+  return value == numbers->second.end() ? otherwise : value->second;
+}
+
+void write_checkpoint(const Checkpoint& checkpoint, const fs::path& path) {
+  const SafetensorsWriter contents(checkpoint.tensors, encode(checkpoint));
+  AtomicFile file(path);
+  if (const std::string_view suffix = archive_suffix(path.native()); suffix.empty()) {
+    contents.write(file);
+  } else {
+    ArchiveWriter archive(file, suffix, std::string(archive_member), contents.size());
+    contents.write(archive);
+    archive.finish();
+  }
+  file.commit();
+}
+
+Checkpoint read_checkpoint(const fs::path& path, const std::string& shown_as) {
+  return read_file(path, shown_as.empty() ? path.native() : shown_as, true);
+}
+
+Checkpoint read_checkpoint_header(const fs::path& path) { return read_file(path, path, false); }
+
+}  // namespace trainctl

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "base/clock.h"
+#include "core/data_info.h"
+#include "core/metrics.h"
+#include "io/safetensors.h"
+
+namespace trainctl {
+
+inline constexpr std::int64_t checkpoint_format_version = 1;
+
+/// A checkpoint in memory. docs/checkpoint-format.md describes the file.
+struct Checkpoint {
+  /// 0 for a safetensors file from elsewhere, whose tensors are all taken for weights.
+  std::int64_t format_version = checkpoint_format_version;
+  std::string recipe;
+  std::string run_name;
+  /// When the run first started, in microseconds of Unix time. It tells runs apart that share a name.
+  std::int64_t started_at = 0;
+  bool weights_only = false;
+  Clock clock;
+  DataInfo data;
+  std::map<std::string, Numbers> state;        ///< By component.
+  std::map<std::string, std::string> aliases;  ///< From a tied tensor's other name to the one that it is stored under.
+  StoredTensors tensors;
+
+  /// One number of `state`, or `otherwise`.
+  double number(const std::string& component, std::string_view name, double otherwise = 0) const;
+};
+
+/// Writes it whole or not at all. An archive suffix on `path` wraps the file in that archive.
+void write_checkpoint(const Checkpoint& checkpoint, const fs::path& path);
+
+/// Reads and verifies it. Errors name `shown_as`, if that is given.
+Checkpoint read_checkpoint(const fs::path& path, const std::string& shown_as = "");
+/// The same without the tensors, at a cost that does not depend on their size.
+Checkpoint read_checkpoint_header(const fs::path& path);
+
+/// A checkpoint from a later release. Unlike a damaged one, it must not be passed over.
+class NewerFormat : public Error {
+ public:
+  using Error::Error;
+};
+
+}  // namespace trainctl

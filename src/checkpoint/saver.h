@@ -1,0 +1,50 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <future>
+
+#include "checkpoint/shelf.h"
+
+namespace trainctl {
+
+/// Writes checkpoints on a thread of its own, from one snapshot whose memory is used again and again.
+class Saver {
+ public:
+  struct Job {
+    bool as_newest = false;
+    bool as_best = false;
+  };
+  /// Both are called on the writing thread.
+  struct Listeners {
+    std::function<void()> before_writing;
+    std::function<void(const Artifact&)> written;
+  };
+
+  /// `own_files` are the run's earlier checkpoints, oldest first. No other file is ever deleted.
+  Saver(Shelf shelf, std::deque<fs::path> own_files, Listeners listeners);
+
+  /// The snapshot, to be filled. It waits for the last write.
+  Checkpoint& snapshot();
+  void start_writing(Job job);
+  /// Throws if the last write has failed. It does not wait.
+  void check();
+  /// Waits for the last write, and throws if it failed.
+  void finish();
+  /// The newest checkpoint on disk. It waits for the last write.
+  std::optional<fs::path> newest() const;
+
+ private:
+  void write(Job job);
+  void write_newest();
+
+  Shelf shelf_;
+  std::deque<fs::path> own_files_;
+  Listeners listeners_;
+  Checkpoint snapshot_;
+  std::future<void> writing_;  // Last, so that its destructor waits while the rest still exists.
+};
+
+Error non_finite_weights(const Clock& clock, std::string_view tensor);
+
+}  // namespace trainctl

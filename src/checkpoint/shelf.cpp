@@ -1,0 +1,116 @@
+#include "checkpoint/shelf.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+
+namespace trainctl {
+
+Shelf::Shelf(const SaveSettings& settings, const fs::path& output_dir, const std::string& run_name)
+    : settings_(settings),
+      run_name_(run_name),
+      placeholders_(run_placeholders(run_name)),
+      folder_((output_dir / settings.folder.value_or(NameTemplate()).fill(placeholders_)).lexically_normal()),
+      is_inside_run_folder_(
+          (folder_ / "").native().starts_with((output_dir / run_name / "").lexically_normal().native())) {}
+
+std::optional<fs::path> Shelf::latest_link(const Clock& clock) const {
+  if (!settings_.latest_filename) return std::nullopt;
+  return folder_ / name(*settings_.latest_filename, clock);
+}
+
+std::optional<Artifact> Shelf::artifact_for(const Clock& clock) const {
+  if (!settings_.artifact_name) return std::nullopt;
+  return Artifact{.file = file_for(clock),
+                  .name = name(*settings_.artifact_name, clock),
+                  .link_name = settings_.latest_artifact_name ? name(*settings_.latest_artifact_name, clock) : ""};
+}
+
+std::optional<Artifact> Shelf::best_artifact(const Clock& clock) const {
+  const auto regular = artifact_for(clock);
+  if (!regular) return std::nullopt;
+  return Artifact{.file = best_file(), .name = fs::path(regular->name).replace_filename(best_file().filename())};
+}
+
+std::vector<fs::path> Shelf::all_entries() const {
+  const auto depth = static_cast<int>(std::ranges::count(settings_.filename.str(), '/'));
+  std::vector<fs::path> paths;
+  std::error_code error;
+  fs::recursive_directory_iterator entry(folder_, fs::directory_options::skip_permission_denied, error);
+  for (; !error && entry != fs::recursive_directory_iterator(); entry.increment(error)) {
+    if (entry.depth() >= depth) entry.disable_recursion_pending();
+    paths.push_back(entry->path());
+  }
+  if (error && path_exists(folder_) && fs::is_directory(folder_)) {
+    throw Error(ExitCode::surroundings, folder_, ": cannot list the folder: ", error.message(), "; check the disk");
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
+bool Shelf::is_named_by(const NameTemplate& pattern, const fs::path& path) const {
+  const std::string relative = path.lexically_relative(folder_);
+  return pattern.matches(relative, placeholders_) || pattern.matches("./" + relative, placeholders_);
+}
+
+std::vector<fs::path> Shelf::files() const {
+  std::vector<fs::path> paths = all_entries();
+  std::erase_if(paths, [&](const fs::path& path) { return !is_named_by(settings_.filename, path); });
+  return paths;
+}
+
+std::vector<Shelved> Shelf::headers(std::vector<std::string>& unreadable) const {
+  std::vector<Shelved> found;
+  for (const fs::path& path : files()) {
+    try {
+      Checkpoint header = read_checkpoint_header(path);
+      if (header.format_version == 0)
+        throw Error(ExitCode::bad_data, path, ": holds weights from elsewhere; start from it with load_path");
+      // A run folder may have been renamed. Anywhere else, another name means another run.
+      if (!is_inside_run_folder_ && header.run_name != run_name_) {
+        throw Error(ExitCode::bad_data, path, ": belongs to the run ", header.run_name,
+                    "; put {run_name} in save_folder, or resume that run");
+      }
+      found.push_back({path, std::move(header)});
+    } catch (const NewerFormat&) {
+      throw;
+    } catch (const Error& error) {
+      unreadable.emplace_back(error.what());
+    }
+  }
+  std::ranges::sort(found, {}, [](const Shelved& one) {
+    return std::tuple(one.checkpoint.started_at, one.checkpoint.clock.batch, one.checkpoint.clock.epoch);
+  });
+  // What is left of a run that `save_overwrite` replaced is not this run's.
+  const std::int64_t current = found.empty() ? 0 : found.back().checkpoint.started_at;
+  std::erase_if(found, [&](const Shelved& one) { return one.checkpoint.started_at != current; });
+  return found;
+}
+
+std::optional<Shelved> Shelf::newest() const {
+  std::vector<std::string> failures;
+  for (std::vector<Shelved> found = headers(failures); !found.empty(); found.pop_back()) {
+    try {
+      Shelved whole{found.back().path, read_checkpoint(found.back().path)};
+      for (const std::string& failure : failures) log::warning("passing over ", failure.substr(0, failure.rfind(';')));
+      return whole;
+    } catch (const Error& error) {
+      failures.emplace_back(error.what());
+    }
+  }
+  if (failures.empty()) return std::nullopt;
+  throw Error(ExitCode::bad_data, join(failures, "\n"), "\nno checkpoint in ", folder_,
+              " can be resumed; restore one, or start again without --resume and with save_overwrite=true");
+}
+
+void Shelf::remove_fragments() const {
+  for (const fs::path& path : all_entries()) {
+    const fs::path meant = name_behind_fragment(path);
+    const bool is_link = settings_.latest_filename && is_named_by(*settings_.latest_filename, meant);
+    std::error_code ignored;
+    if (!meant.empty() && (is_link || is_named_by(settings_.filename, meant) || meant == best_file()))
+      fs::remove(path, ignored);
+  }
+}
+
+}  // namespace trainctl

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/save_settings.h"
+#include "core/logger.h"
+
+namespace trainctl {
+
+struct Shelved {
+  fs::path path;
+  Checkpoint checkpoint;
+};
+
+/// A run's save folder: the names that checkpoints get in it, and those that are there.
+class Shelf {
+ public:
+  /// Saving must be on in `settings`, which must outlive the shelf.
+  Shelf(const SaveSettings& settings, const fs::path& output_dir, const std::string& run_name);
+
+  const SaveSettings& settings() const { return settings_; }
+  const fs::path& folder() const { return folder_; }
+  fs::path file_for(const Clock& clock) const { return folder_ / name(settings_.filename, clock); }
+  fs::path best_file() const { return folder_ / name(settings_.best_filename, {}); }
+  std::optional<fs::path> latest_link(const Clock& clock) const;
+  /// How loggers are told of the checkpoint at `clock`; nothing if uploads are off.
+  std::optional<Artifact> artifact_for(const Clock& clock) const;
+  std::optional<Artifact> best_artifact(const Clock& clock) const;
+
+  /// The files that have a checkpoint's name.
+  std::vector<fs::path> files() const;
+  /// The headers of this run's checkpoints, oldest first. Files that cannot be read go to `unreadable`.
+  std::vector<Shelved> headers(std::vector<std::string>& unreadable) const;
+  /// This run's newest checkpoint that is whole, with a warning for each newer one. Throws if there are only bad ones.
+  std::optional<Shelved> newest() const;
+  /// Removes what a killed run left half written.
+  void remove_fragments() const;
+
+ private:
+  std::string name(const NameTemplate& pattern, const Clock& clock) const {
+    return pattern.fill(with_clock(placeholders_, clock));
+  }
+  std::vector<fs::path> all_entries() const;
+  bool is_named_by(const NameTemplate& pattern, const fs::path& path) const;
+
+  const SaveSettings& settings_;
+  std::string run_name_;
+  Placeholders placeholders_;
+  fs::path folder_;
+  bool is_inside_run_folder_;
+};
+
+}  // namespace trainctl

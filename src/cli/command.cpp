@@ -1,0 +1,53 @@
+#include "cli/command.h"
+
+#include <cstdio>
+
+#include "base/log.h"
+#include "base/terminal.h"
+#include "config/codec.h"
+
+namespace trainctl::cli {
+
+std::vector<std::unique_ptr<Command>> all_commands() {
+  std::vector<std::unique_ptr<Command>> commands;
+  for (const auto make : {fit_command, check_command, eval_command, inspect_command, sweep_command, runs_command,
+                          describe_command, completion_command}) {
+    commands.push_back(make());
+  }
+  return commands;
+}
+
+ExitCode report(const Result& result) {
+  if (!result.error.empty()) log::failure(result.error);
+  print_line(Stream::out, result.to_json());
+  return result.code;
+}
+
+void print_output(const std::string& text) {
+  const bool is_written = std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0;
+  if (!is_written && errno != EPIPE) {
+    throw Error(ExitCode::surroundings, "stdout: cannot write: ", std::generic_category().message(errno),
+                "; send it elsewhere");
+  }
+}
+
+const std::string& sole_argument(const Invocation& invocation, const Command& command) {
+  const auto& arguments = invocation.arguments;
+  if (arguments.size() == 1 && !arguments[0].starts_with("--")) return arguments[0];
+  const Command::About about = command.about();
+  throw Error(ExitCode::bad_recipe, about.name, ": ",
+              arguments.empty() ? "an argument is missing" : "cannot take " + join(arguments, " "), "; write trainctl ",
+              about.name, ' ', about.usage);
+}
+
+std::int64_t count_option(const std::string& name, const std::string& text, std::int64_t least) {
+  try {
+    const std::int64_t count = Codec<std::int64_t>::read(Node::scalar(text));
+    if (count < least) throw BadValue(text, " is too small; it must be at least ", least);
+    return count;
+  } catch (const BadValue& error) {
+    throw Error(ExitCode::bad_recipe, name, ": ", error.what());
+  }
+}
+
+}  // namespace trainctl::cli

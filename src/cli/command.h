@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "train/result.h"
+
+namespace trainctl::cli {
+
+/// Declares a command's own options. It keeps CLI11, which is slow to compile, in one file.
+class Options {
+ public:
+  virtual ~Options() = default;
+
+  virtual void flag(const std::string& names, bool& value, const std::string& help) = 0;
+  virtual void option(const std::string& names, std::string& value, const std::string& help) = 0;
+  /// An option that may be given several times.
+  virtual void repeated(const std::string& names, std::vector<std::string>& values, const std::string& help) = 0;
+};
+
+struct Invocation {
+  std::vector<std::string> arguments;  ///< What is left after the command's own options, in order.
+  std::vector<std::string> words;      ///< The whole command line.
+};
+
+class Command {
+ public:
+  struct About {
+    std::string name;
+    std::string usage;
+    std::string summary;
+    bool takes_overrides = false;
+    bool prints_result = false;  ///< Its last line on stdout is JSON, even when it fails.
+  };
+
+  virtual ~Command() = default;
+  virtual About about() const = 0;
+  virtual void declare(Options& /*options*/) {}
+  virtual ExitCode run(const Invocation& invocation) = 0;
+};
+
+std::vector<std::unique_ptr<Command>> all_commands();
+
+std::unique_ptr<Command> fit_command();
+std::unique_ptr<Command> check_command();
+std::unique_ptr<Command> eval_command();
+std::unique_ptr<Command> inspect_command();
+std::unique_ptr<Command> sweep_command();
+std::unique_ptr<Command> runs_command();
+std::unique_ptr<Command> describe_command();
+std::unique_ptr<Command> completion_command();
+
+/// Prints the error, if there is one, and then the result line.
+ExitCode report(const Result& result);
+/// Writes a command's product to stdout. Unlike a message, it is a failure if that does not work.
+void print_output(const std::string& text);
+/// The one argument of a command that takes no others.
+const std::string& sole_argument(const Invocation& invocation, const Command& command);
+std::int64_t count_option(const std::string& name, const std::string& text, std::int64_t least);
+
+}  // namespace trainctl::cli

@@ -1,0 +1,77 @@
+#include "cli/command.h"
+#include "config/manual.h"
+#include "train/recipe.h"
+
+namespace trainctl::cli {
+namespace {
+
+// The words are written into the script, so that a press of Tab does not wait for LibTorch to load.
+constexpr std::string_view script = R"script(_trainctl() {
+  local current=${COMP_WORDS[COMP_CWORD]} keys='@KEYS@' words=''
+  if [ "$COMP_CWORD" -eq 1 ]; then
+    words='@COMMANDS@ --help --version'
+  else
+    case ${COMP_WORDS[1]}:$current in
+@CASES@      describe:*) words=$keys ;;
+      completion:*) words='bash zsh' ;;
+    esac
+  fi
+  COMPREPLY=($(compgen -W "$words" -- "$current"))
+}
+complete -o default -F _trainctl trainctl
+)script";
+
+class OptionNames final : public Options {
+ public:
+  void flag(const std::string& names, bool& /*value*/, const std::string& /*help*/) override { add(names); }
+  void option(const std::string& names, std::string& /*value*/, const std::string& /*help*/) override { add(names); }
+  void repeated(const std::string& names, std::vector<std::string>& /*values*/, const std::string& /*help*/) override {
+    add(names);
+  }
+
+  std::string words = "--help";
+
+ private:
+  void add(const std::string& names) { words += ' ' + replace_all(names, ",", " "); }
+};
+
+std::string bash_script() {
+  const std::vector<std::string> keys = all_key_names(recipe_kind);
+  std::vector<std::string> names;
+  std::string cases;
+  for (const auto& command : all_commands()) {
+    const Command::About about = command->about();
+    OptionNames options;
+    command->declare(options);
+    names.push_back(about.name);
+    cases += cat("      ", about.name, ":-*) words=\"", options.words, about.takes_overrides ? " --${keys// / --}" : "",
+                 "\" ;;\n");
+  }
+  return replace_all(replace_all(replace_all(script, "@KEYS@", join(keys, " ")), "@COMMANDS@", join(names, " ")),
+                     "@CASES@", cases);
+}
+
+class Completion final : public Command {
+ public:
+  About about() const override {
+    return {"completion", "bash|zsh",
+            "Print a script that completes commands and keys: source <(trainctl completion bash)"};
+  }
+
+  ExitCode run(const Invocation& invocation) override {
+    const std::string& shell = sole_argument(invocation, *this);
+    if (shell != "bash" && shell != "zsh")
+      throw Error(ExitCode::bad_recipe, shell, ": unknown shell; choose from bash, zsh");
+    constexpr std::string_view zsh_start =
+        "(( $+functions[compdef] )) || { autoload -Uz compinit && compinit -i; }\nautoload -Uz bashcompinit && "
+        "bashcompinit\n";
+    print_output(cat(shell == "zsh" ? zsh_start : "", bash_script()));
+    return ExitCode::ok;
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Command> completion_command() { return std::make_unique<Completion>(); }
+
+}  // namespace trainctl::cli

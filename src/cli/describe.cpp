@@ -1,0 +1,42 @@
+#include "cli/command.h"
+#include "config/json_schema.h"
+#include "config/manual.h"
+#include "train/recipe.h"
+
+namespace trainctl::cli {
+namespace {
+
+class Describe final : public Command {
+ public:
+  About about() const override {
+    return {"describe", "[KEY]", "Explain a key or a choice, such as optimizer, adamw or optimizer.lr."};
+  }
+
+  void declare(Options& options) override {
+    options.flag("--schema", schema_, "Print a JSON Schema for recipes, for completion in editors.");
+    options.flag("--markdown", markdown_, "Print the reference page of all keys.");
+  }
+
+  ExitCode run(const Invocation& invocation) override {
+    const bool has_key = !invocation.arguments.empty();
+    if (static_cast<int>(schema_) + static_cast<int>(markdown_) + static_cast<int>(has_key) > 1) {
+      throw Error(ExitCode::bad_recipe, "describe: takes a key, --schema or --markdown; give only one");
+    }
+    if (schema_ || markdown_) {
+      print_output(schema_ ? json_schema(recipe_kind) : reference_page(recipe_kind));
+    } else {
+      print_output(describe_key(has_key ? sole_argument(invocation, *this) : "", recipe_kind));
+    }
+    return ExitCode::ok;
+  }
+
+ private:
+  bool schema_ = false;
+  bool markdown_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> describe_command() { return std::make_unique<Describe>(); }
+
+}  // namespace trainctl::cli

@@ -1,0 +1,108 @@
+#include <algorithm>
+
+#include "base/signals.h"
+#include "cli/recipe_options.h"
+#include "config/manual.h"
+#include "train/commands.h"
+
+namespace trainctl::cli {
+namespace {
+
+/// Takes Composer's `--flag [DEST]` out of `arguments`, and returns DEST.
+std::optional<std::string> take_destination(std::vector<std::string>& arguments, std::string_view long_name,
+                                            std::string_view short_name) {
+  const auto flag = std::ranges::find_if(arguments, [&](const std::string& word) {
+    return word == long_name || word == short_name || word.starts_with(cat(long_name, '='));
+  });
+  if (flag == arguments.end()) return std::nullopt;
+  std::string destination = flag->size() > long_name.size() ? flag->substr(long_name.size() + 1) : "";
+  const auto next = arguments.erase(flag);
+  // A word that names an existing file is a recipe: a destination must be new.
+  if (destination.empty() && next != arguments.end() && !next->starts_with('-') &&
+      next->find('=') == std::string::npos && !path_exists(*next)) {
+    destination = *next;
+    arguments.erase(next);
+  }
+  return destination.empty() ? "stdout" : destination;
+}
+
+ExitCode deliver(const std::string& text, const std::string& destination) {
+  if (destination == "stdout") {
+    print_output(text);
+  } else if (destination == "stderr") {
+    print_line(Stream::err, trim(text));
+  } else if (path_exists(destination)) {
+    throw Error(ExitCode::bad_recipe, destination, ": exists already; name a new file");
+  } else {
+    write_file(destination, text);
+  }
+  return ExitCode::ok;
+}
+
+class Fit final : public Command {
+ public:
+  About about() const override {
+    return {"fit", "RECIPE... [OVERRIDE...] [--dump [FILE]] [--save_template [FILE]]",
+            "Train. Later recipes are laid over earlier ones.", true, true};
+  }
+
+  void declare(Options& options) override {
+    recipe_.declare(options);
+    options.flag("--resume", resume_, "Start the run, continue it, or report that it has finished.");
+    options.flag("--dry-run,--dry_run", dry_run_,
+                 "Build everything, run one batch, print the layers, and write nothing.");
+    options.option("--pause-at", pause_at_, "Evaluate, save and exit with 75 at this point of the run: 2ep, 0.25dur.");
+    options.option("-n,--nproc", processes_, "Processes to train in. Only 1 works in this release.");
+    options.option("--devices", devices_, "GPUs to train on. Not built yet.");
+    options.flag("-c,--concise", concise_, "Leave the comments out of --save_template.");
+  }
+
+  ExitCode run(const Invocation& invocation) override {
+    if (count_option("-n", processes_, 1) != 1)
+      throw Error(ExitCode::bad_recipe,
+                  "-n: training in several processes is not built yet; one process uses all cores");
+    if (!devices_.empty())
+      throw Error(ExitCode::bad_recipe, "--devices: this release trains on the CPU only; remove the option");
+    std::vector<std::string> arguments = invocation.arguments;
+    if (const auto destination = take_destination(arguments, "--save_template", "-s"))
+      return deliver(recipe_template(recipe_kind, !concise_), *destination);
+    if (concise_) throw Error(ExitCode::bad_recipe, "--concise: applies only to --save_template; remove it");
+    const auto dump_to = take_destination(arguments, "--dump", "-d");
+
+    RecipeSources sources = recipe_.sources(arguments);
+    if (resume_) sources.overrides.push_back(Override::parse("autoresume=true"));
+    const Recipe recipe(sources);
+    if (dump_to) return deliver(recipe.to_yaml(), *dump_to);
+    log::set_level(recipe->console.message_level);
+    if (dry_run_) return report(dry_run(recipe));
+    const FitOptions options{.pause_at = pause_time(), .command = invocation.words};
+    catch_stop_signals();
+    return report(fit(recipe, options));
+  }
+
+ private:
+  std::optional<Time> pause_time() const {
+    if (pause_at_.empty()) return std::nullopt;
+    try {
+      const Time time = Time::parse(pause_at_);
+      if (time.unit == Unit::token) throw BadValue("no data set counts tokens; use ep, ba, sp or dur");
+      return time;
+    } catch (const BadValue& error) {
+      throw Error(ExitCode::bad_recipe, "--pause-at: ", error.what());
+    }
+  }
+
+  RecipeOptions recipe_;
+  bool resume_ = false;
+  bool dry_run_ = false;
+  bool concise_ = false;
+  std::string pause_at_;
+  std::string processes_ = "1";
+  std::string devices_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> fit_command() { return std::make_unique<Fit>(); }
+
+}  // namespace trainctl::cli

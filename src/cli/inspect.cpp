@@ -1,0 +1,53 @@
+#include "base/table.h"
+#include "checkpoint/load_settings.h"
+#include "cli/command.h"
+
+namespace trainctl::cli {
+namespace {
+
+std::string about_the_run(const Checkpoint& checkpoint) {
+  Table facts{.columns = {"run", checkpoint.run_name}};
+  facts.rows.push_back({{"format_version"}, {cat(checkpoint.format_version)}});
+  facts.rows.push_back({{"weights_only"}, {checkpoint.weights_only ? "true" : "false"}});
+  for (const auto& [name, counter] : clock_counters)
+    facts.rows.push_back({{std::string(name)}, {cat(checkpoint.clock.*counter)}});
+  if (const auto metrics = checkpoint.state.find("metrics"); metrics != checkpoint.state.end()) {
+    for (const auto& [name, value] : metrics->second) facts.rows.push_back({{name}, Cell::of(value)});
+  }
+  Table recipe{.columns = {"recipe"}};
+  for (const std::string& line : split(trim(checkpoint.recipe), "\n")) recipe.rows.push_back({{"  " + line}});
+  return cat(facts.to_text(), "\n\n", recipe.to_text(), "\n\n");
+}
+
+std::string about_the_tensors(const Checkpoint& checkpoint) {
+  Table table{.columns = {"tensor", "type", "shape", "bytes"}};
+  std::int64_t total = 0;
+  for (const auto& [name, tensor] : checkpoint.tensors) {
+    table.rows.push_back({{name}, {tensor.dtype}, {shape_text(tensor.shape)}, {with_commas(std::ssize(tensor.bytes))}});
+    total += std::ssize(tensor.bytes);
+  }
+  for (const auto& [alias, name] : checkpoint.aliases) table.rows.push_back({{alias}, {}, {"same as " + name}, {}});
+  return cat(
+      table.to_text(), "\n\n", checkpoint.tensors.size(), " tensors, ", with_commas(total), " bytes; ",
+      checkpoint.format_version > 0 ? "all checksums match\n" : "plain safetensors, with no checksums to verify\n");
+}
+
+class Inspect final : public Command {
+ public:
+  About about() const override {
+    return {"inspect", "CHECKPOINT", "Verify a checkpoint, and show its time, recipe and tensors."};
+  }
+
+  ExitCode run(const Invocation& invocation) override {
+    const LoadSettings source{.path = NameTemplate::literal(expand_home(sole_argument(invocation, *this)).native())};
+    const Checkpoint checkpoint = source.fetch(fs::temp_directory_path());
+    print_output((checkpoint.format_version > 0 ? about_the_run(checkpoint) : "") + about_the_tensors(checkpoint));
+    return ExitCode::ok;
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Command> inspect_command() { return std::make_unique<Inspect>(); }
+
+}  // namespace trainctl::cli

@@ -1,0 +1,116 @@
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+
+#include "base/log.h"
+#include "cli/command.h"
+#include "version.h"
+
+namespace trainctl::cli {
+namespace {
+
+constexpr std::string_view override_help =
+    "An override is --a.b.c VALUE, --a.b.c=VALUE or a.b.c=VALUE. A registry name may be left out (optimizer.lr=0.1), "
+    "and\n"
+    "an unambiguous ending works (--lr 0.1). `trainctl describe` lists the keys.";
+
+class Cli11Options final : public Options {
+ public:
+  explicit Cli11Options(CLI::App& app) : app_(app) {}
+
+  void flag(const std::string& names, bool& value, const std::string& help) override {
+    app_.add_flag(names, value, help);
+  }
+  void option(const std::string& names, std::string& value, const std::string& help) override {
+    app_.add_option(names, value, help)->take_last()->type_name("VALUE");
+  }
+  void repeated(const std::string& names, std::vector<std::string>& values, const std::string& help) override {
+    app_.add_option_function<std::string>(
+            names, [&values](const std::string& value) { values.push_back(value); }, help)
+        ->trigger_on_parse()
+        ->type_name("VALUE");
+  }
+
+ private:
+  CLI::App& app_;
+};
+
+std::string overview(const std::vector<std::unique_ptr<Command>>& commands) {
+  std::string text = "trainctl trains a model from a YAML recipe.\n\nUsage: trainctl COMMAND [ARGUMENT...]\n\n";
+  for (const auto& command : commands) {
+    const Command::About about = command->about();
+    text += cat("  ", about.name, std::string(12 - about.name.size(), ' '), about.summary, '\n');
+  }
+  return text + "\n`trainctl COMMAND --help` says more about one. `trainctl --version` prints the version.\n";
+}
+
+[[noreturn]] void refuse_command(const std::string& word, const std::vector<std::unique_ptr<Command>>& commands) {
+  if (word == "predict" || word == "generate" || word == "export") {
+    throw Error(ExitCode::bad_recipe, word,
+                ": this command is not built yet; a checkpoint is a safetensors file that Python can open");
+  }
+  if (word == "init" || word == "report") {
+    throw Error(ExitCode::bad_recipe, word, ": this command is not built yet; the nearest is ",
+                word == "init" ? "fit --save_template" : "runs");
+  }
+  std::vector<std::string> names(commands.size());
+  std::ranges::transform(commands, names.begin(), [](const auto& command) { return command->about().name; });
+  throw Error(ExitCode::bad_recipe, word, ": unknown command; ",
+              path_exists(word) ? "did you mean trainctl fit " + shell_word(word) + "?" : suggestion(word, names));
+}
+
+ExitCode run_command(Command& command, const std::vector<std::string>& words) {
+  const Command::About about = command.about();
+  CLI::App app(about.summary, "trainctl " + about.name);
+  app.allow_extras()->usage(cat("Usage: trainctl ", about.name, ' ', about.usage));
+  if (about.takes_overrides) app.footer(std::string(override_help));
+  Cli11Options options(app);
+  command.declare(options);
+  try {
+    app.parse(std::vector(words.rbegin(), words.rend() - 2));
+  } catch (const CLI::CallForHelp&) {
+    print_output(app.help());
+    return ExitCode::ok;
+  } catch (const CLI::ParseError& error) {
+    throw Error(ExitCode::bad_recipe, error.what(), "; see trainctl ", about.name, " --help");
+  }
+  std::vector<std::string> arguments = app.remaining();
+  std::erase(arguments, "--");
+  return command.run({arguments, words});
+}
+
+ExitCode run(std::vector<std::string> words) {
+  bool prints_result = false;
+  try {
+    const auto commands = all_commands();
+    const std::string first = words.size() > 1 ? words[1] : "--help";
+    if (first == "--version" || first == "--help" || first == "-h" || first == "help") {
+      print_output(first == "--version" ? cat("trainctl ", TRAINCTL_VERSION, '\n') : overview(commands));
+      return words.size() > 1 ? ExitCode::ok : ExitCode::bad_recipe;
+    }
+    if (first == "-f" || first.starts_with("--file"))
+      words.insert(words.begin() + 1, "fit");  // As Composer's script is called.
+    const auto command = std::ranges::find(commands, words[1], [](const auto& one) { return one->about().name; });
+    if (command == commands.end()) refuse_command(first, commands);
+    prints_result = (*command)->about().prints_result;
+    return run_command(**command, words);
+  } catch (...) {
+    const Result failure = Result::of_failure(std::current_exception());
+    if (prints_result) return report(failure);
+    log::failure(failure.error);
+    return failure.code;
+  }
+}
+
+}  // namespace
+}  // namespace trainctl::cli
+
+int main(int argc, char** argv) {
+  // A closed pipe or a limit on file size is then an error that can be reported, and not sudden death.
+  (void)std::signal(SIGPIPE, SIG_IGN);
+  (void)std::signal(SIGXFSZ, SIG_IGN);
+  const trainctl::ExitCode code = trainctl::cli::run({argv, argv + argc});
+  // All files are closed. Taking LibTorch's operator tables apart would only add a tenth of a second.
+  std::quick_exit(static_cast<int>(code));
+}

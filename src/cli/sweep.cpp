@@ -1,0 +1,91 @@
+#include "sweep/sweep.h"
+
+#include <algorithm>
+
+#include "base/signals.h"
+#include "cli/command.h"
+
+namespace trainctl::cli {
+namespace {
+
+class SweepCommand final : public Command {
+ public:
+  About about() const override {
+    return {"sweep", "RECIPE... [OVERRIDE...] --grid KEY=A,B,C ...",
+            "Run many variations of a recipe, and rank them. Running it again continues it.", true};
+  }
+
+  void declare(Options& options) override {
+    options.repeated("--grid", space_.grids, "KEY=A,B,C: try each value.");
+    options.repeated("--recipes", space_.recipe_lists, "A.yaml,B.yaml: try each, laid over the recipe.");
+    options.repeated("--random", space_.randoms, "'KEY=loguniform(LOW,HIGH)', or uniform, int, or choice(A,B,C).");
+    options.option("--samples", samples_, "How many random draws to try.");
+    options.option("--sweep-seed", seed_, "Decides the draws, and is the seed of a recipe that has none. Default: 0.");
+    options.option("--halving", halving_, "Successive halving: after each round, continue one run in this many.");
+    options.option("--metric", settings_.metric,
+                   "What to rank by. Default: the evaluation's Accuracy, or else loss/train.");
+    options.option("--mode", mode_, "Whether min or max is best. Default: min for losses and errors, otherwise max.");
+    options.option("-j,--jobs", jobs_, "Runs at a time. They share the cores.");
+    options.option("--format", format_, "table, csv or json.");
+    options.flag("--print-commands", print_commands_, "Print one command a line, and run nothing.");
+  }
+
+  ExitCode run(const Invocation& invocation) override {
+    read_options();
+    std::vector<std::string> shared = invocation.arguments;
+    std::erase(shared, "--resume");  // A sweep always resumes.
+    std::vector<Point> points = plan_points(shared, space_.variations(), space_.seed);
+    if (print_commands_) {
+      for (const Point& point : points) print_output(command_line(invocation.words[0], point));
+      return ExitCode::ok;
+    }
+    catch_stop_signals();
+    const SweepOutcome outcome = run_sweep(std::move(points), settings_);
+    print_output(render_table(outcome.table, format_));
+    return outcome.code;
+  }
+
+ private:
+  void read_options() {
+    if (space_.grids.empty() && space_.recipe_lists.empty() && space_.randoms.empty()) {
+      throw Error(ExitCode::bad_recipe, "sweep: nothing varies; add --grid, --random or --recipes");
+    }
+    if (space_.randoms.empty() != samples_.empty())
+      throw Error(ExitCode::bad_recipe, "--random and --samples go together; give both");
+    if (print_commands_ && !halving_.empty())
+      throw Error(ExitCode::bad_recipe,
+                  "--print-commands: with --halving, commands depend on results; drop one of the two");
+    if (!samples_.empty()) space_.samples = count_option("--samples", samples_, 1);
+    if (!halving_.empty()) settings_.halving = count_option("--halving", halving_, 2);
+    space_.seed = count_option("--sweep-seed", seed_, 0);
+    settings_.at_once = count_option("-j", jobs_, 1);
+    if (!mode_.empty() && mode_ != "min" && mode_ != "max")
+      throw Error(ExitCode::bad_recipe, "--mode: ", mode_, " is not an option; choose from min, max");
+    if (!mode_.empty()) settings_.direction = mode_ == "min" ? Direction::min : Direction::max;
+    render_table({}, format_);  // A misspelt format should not surface only after the last run.
+  }
+
+  static std::string command_line(const std::string& program, const Point& point) {
+    std::string line = shell_word(program) + " fit";
+    for (const std::string& word : point.arguments) line += ' ' + shell_word(word);
+    if (line.find('\n') != std::string::npos)
+      throw Error(ExitCode::bad_recipe, "--print-commands: an argument holds a line break; remove it");
+    return line + '\n';
+  }
+
+  SearchSpace space_;
+  SweepSettings settings_;
+  std::string samples_;
+  std::string seed_ = "0";
+  std::string halving_;
+  std::string mode_;
+  std::string jobs_ = "1";
+  std::string format_ = "table";
+  bool print_commands_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> sweep_command() { return std::make_unique<SweepCommand>(); }
+
+}  // namespace trainctl::cli

@@ -1,0 +1,35 @@
+#include "loggers/metrics_log.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.h"
+
+namespace trainctl {
+
+MetricsLog::MetricsLog(const fs::path& path, std::int64_t length)
+    : path_(path), file_(File::to_append(path)), length_(length) {
+  if (file_.size() < length) {
+    log::warning(path, ": is shorter than when the checkpoint was saved, so some earlier steps are missing from it");
+    length_ = static_cast<std::int64_t>(file_.take(static_cast<std::size_t>(length)).rfind('\n') + 1);
+  }
+  file_.truncate(length_);
+}
+
+void MetricsLog::log(LogLevel level, const Clock& clock, const Metrics& metrics) {
+  if (metrics.empty()) return;
+  buffer_ += cat("{\"epoch\": ", clock.epoch, ", \"batch\": ", clock.batch);
+  for (const auto& [name, value] : metrics) buffer_ += cat(", ", in_quotes(name), ": ", json_number(value));
+  buffer_ += "}\n";
+  constexpr double longest_delay = 0.2;
+  if (level != LogLevel::batch || since_flush_.seconds() > longest_delay) flush();
+}
+
+std::int64_t MetricsLog::flush() {
+  const std::string lines = std::exchange(buffer_, {});
+  file_.write(lines);
+  since_flush_.restart();
+  return length_ += std::ssize(lines);
+}
+
+}  // namespace trainctl

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sweep/run_table.h"
+#include "sweep/search_space.h"
+
+namespace trainctl {
+
+/// One valid run of a sweep.
+struct Point {
+  RunRecord record;
+  fs::path folder;
+  std::string max_duration;
+  bool can_resume = false;
+  ExitCode exit_code = ExitCode::ok;
+  /// What follows `trainctl fit`. The same words start the run, continue it, or report that it has finished.
+  std::vector<std::string> arguments;
+  /// The labels that its evaluations log under.
+  std::vector<std::string> labels;
+};
+
+/// Validates every variation of the shared command line, and names its run. Variations that come to the same recipe
+/// make one point. A recipe without a seed gets `seed`. Throws one Error with all the problems.
+std::vector<Point> plan_points(const std::vector<std::string>& shared, const std::vector<Variation>& variations,
+                               std::int64_t seed);
+
+}  // namespace trainctl

@@ -1,0 +1,126 @@
+#include "train/checkpointer.h"
+
+#include <chrono>
+
+#include "checkpoint/tensor_state.h"
+#include "train/run_folder.h"
+
+namespace trainctl {
+namespace {
+
+std::deque<fs::path> own_files(const Shelf& shelf, const std::optional<Shelved>& resumed) {
+  std::deque<fs::path> files;
+  if (!resumed) return files;
+  std::vector<std::string> unreadable;
+  for (const Shelved& one : shelf.headers(unreadable)) {
+    files.push_back(one.path);
+    if (one.path == resumed->path) break;  // Any that follow are damaged.
+  }
+  return files;
+}
+
+std::int64_t microseconds_now() {
+  return std::chrono::duration_cast<std::chrono::microseconds>(std::chrono::system_clock::now().time_since_epoch())
+      .count();
+}
+
+std::string best_key(const std::string& metric, Direction direction) {
+  return cat(metric, direction == Direction::max ? "/max" : "/min");
+}
+
+}  // namespace
+
+Artifact with_companions(Artifact artifact, const std::string& run_name, const fs::path& run_folder) {
+  if (artifact.link_name.empty()) return artifact;
+  artifact.companions = {{RunFolder::metrics_file(run_folder), RunFolder::metrics_file(run_name)},
+                         {RunFolder::recipe_file(run_folder), RunFolder::recipe_file(run_name)}};
+  return artifact;
+}
+
+Checkpointer::Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& run, const Position& position,
+                           MetricsLog& log, const std::optional<Shelved>& resumed)
+    : shelf_(shelf),
+      run_(run),
+      position_(position),
+      log_(log),
+      saver_(shelf, own_files(shelf, resumed),
+             {.before_writing = [&log] { log.sync(); },
+              .written = [&run, name = recipe.run_name(), folder = log.path().parent_path()](
+                             const Artifact& artifact) { run.hooks.keep(with_companions(artifact, name, folder)); }}) {
+  const SaveSettings& settings = shelf.settings();
+  const State& state = run.state;
+  if (const Time* time = std::get_if<Time>(&settings.interval.length)) {
+    Time length = time->unit == Unit::duration ? run.schedule.value().timeline.unscaled(*time) : *time;
+    length.amount = std::max(length.amount, 1.0);
+    interval_ = length;
+    // A run that stopped before the checkpoint of this step or epoch was offered still owes it.
+    const bool is_owed = position.phase == (length.unit == Unit::epoch ? Phase::after_epoch : Phase::after_step);
+    intervals_done_ = (state.clock.in(length.unit) - (is_owed ? 1 : 0)) / length.count();
+  }
+  if (settings.best_metric) {
+    best_metric_ = best_metric_key(recipe, run);
+    best_direction_ = settings.best_mode.value_or(usual_direction(best_metric_));
+    if (resumed)
+      best_value_ = resumed->checkpoint.number("best", best_key(best_metric_, best_direction_), std::nan(""));
+  }
+  if (resumed)
+    saved_at_ = {resumed->checkpoint.clock, Position::of(resumed->checkpoint).phase,
+                 Position::of(resumed->checkpoint).evaluated_batch};
+
+  Checkpoint& snapshot = saver_.snapshot();
+  snapshot = {.recipe = recipe.to_yaml(),
+              .run_name = recipe.run_name(),
+              .started_at = resumed ? resumed->checkpoint.started_at : microseconds_now(),
+              .weights_only = settings.weights_only,
+              .data = run.loader.value().dataset().info()};
+  // Claims the snapshot's memory now: a shortage shows at once, and no save waits for page faults.
+  store_tensors(state.tensors, settings.weights_only ? nullptr : state.optimizer.get(), snapshot);
+}
+
+void Checkpointer::offer(Event event) {
+  saver_.check();
+  const Saver::Job job{.as_newest = is_interval_over(event), .as_best = is_new_best()};
+  if (job.as_newest || job.as_best) save(job);
+}
+
+void Checkpointer::save_and_wait() {
+  const Saver::Job job{
+      .as_newest = saved_at_ != std::tuple(run_.state.clock, position_.phase, position_.evaluated_batch),
+      .as_best = is_new_best()};
+  if (job.as_newest || job.as_best) save(job);
+  saver_.finish();
+}
+
+bool Checkpointer::is_interval_over(Event event) {
+  if (!interval_) return since_saved_.seconds() >= std::get<WallTime>(shelf_.settings().interval.length).seconds;
+  if ((interval_->unit == Unit::epoch) != (event == Event::epoch_checkpoint)) return false;
+  const std::int64_t done = run_.state.clock.in(interval_->unit) / interval_->count();
+  return std::exchange(intervals_done_, done) < done;
+}
+
+bool Checkpointer::is_new_best() {
+  const State& state = run_.state;
+  if (position_.evaluated_batch != state.clock.batch) return false;
+  const auto value = state.metrics.find(best_metric_);
+  if (value == state.metrics.end() || !improves(best_direction_, value->second, best_value_)) return false;
+  best_value_ = value->second;
+  return true;
+}
+
+void Checkpointer::save(Saver::Job job) {
+  const State& state = run_.state;
+  Checkpoint& snapshot = saver_.snapshot();
+  snapshot.clock = state.clock;
+  snapshot.state = run_.hooks.save();
+  snapshot.state["metrics"] = state.metrics;
+  snapshot.state["metrics_log"] = {{"length", log_.flush()}};
+  if (!best_metric_.empty()) snapshot.state["best"] = {{best_key(best_metric_, best_direction_), best_value_}};
+  position_.store_in(snapshot);
+  store_tensors(state.tensors, snapshot.weights_only ? nullptr : state.optimizer.get(), snapshot);
+  saver_.start_writing(job);
+  if (!job.as_newest) return;
+  saved_at_ = {state.clock, position_.phase, position_.evaluated_batch};
+  since_saved_.restart();
+}
+
+}  // namespace trainctl

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cmath>
+#include <optional>
+
+#include "base/stopwatch.h"
+#include "checkpoint/saver.h"
+#include "loggers/metrics_log.h"
+#include "train/assemble.h"
+#include "train/position.h"
+
+namespace trainctl {
+
+/// Decides when a run is saved, and takes the snapshots.
+class Checkpointer {
+ public:
+  /// `resumed` is the run's own checkpoint that it continues from, without its tensors.
+  Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& run, const Position& position, MetricsLog& log,
+               const std::optional<Shelved>& resumed);
+
+  /// Saves if `save_interval` has passed, or if the metric is the best so far.
+  void offer(Event event);
+  /// Saves the state as it is now, unless that is on disk already, and waits.
+  void save_and_wait();
+
+  std::optional<fs::path> newest() const { return saver_.newest(); }
+
+ private:
+  bool is_interval_over(Event event);
+  bool is_new_best();
+  void save(Saver::Job job);
+
+  const Shelf& shelf_;
+  Assembly& run_;
+  const Position& position_;
+  MetricsLog& log_;
+  Saver saver_;
+
+  std::optional<Time> interval_;  ///< Empty when the interval is on the wall clock.
+  std::int64_t intervals_done_ = 0;
+  Stopwatch since_saved_;
+  std::optional<std::tuple<Clock, Phase, std::int64_t>> saved_at_;
+
+  std::string best_metric_;
+  Direction best_direction_ = Direction::max;
+  double best_value_ = std::nan("");
+};
+
+/// The artifact of a checkpoint with the files that a resume on an empty disk needs besides.
+Artifact with_companions(Artifact artifact, const std::string& run_name, const fs::path& run_folder);
+
+}  // namespace trainctl

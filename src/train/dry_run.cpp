@@ -1,0 +1,73 @@
+#include <ATen/core/grad_mode.h>
+
+#include <algorithm>
+
+#include "base/table.h"
+#include "train/commands.h"
+#include "train/loop.h"
+#include "train/restore.h"
+
+namespace trainctl {
+namespace {
+
+/// Lists each layer that has no children, as it runs.
+class LayerLister final : public LayerObserver {
+ public:
+  explicit LayerLister(Layer& root) : layers_(all_layers(root)) {}
+
+  void saw(const Layer& layer, const Tensors& outputs) override {
+    if (!layer.children().empty()) return;
+    std::int64_t parameters = 0;
+    for (const auto& [name, tensor] : layer.tensors())
+      parameters += tensor.defined() && tensor.requires_grad() ? tensor.numel() : 0;
+    const std::string& path = std::ranges::find(layers_, &layer, &Child::layer)->name;
+    table.rows.push_back({{path}, {layer.kind()}, {shape_text(outputs[0].sizes())}, {with_commas(parameters)}});
+  }
+
+  Table table{.columns = {"layer", "kind", "output", "parameters"}};
+
+ private:
+  std::vector<Child> layers_;
+};
+
+void print_model(const State& state) {
+  const at::NoGradGuard no_grad;
+  const Batch& batch = state.batch;
+  LayerLister lister(*state.model.root);
+  for (const Tensor& input : batch.inputs)
+    lister.table.rows.push_back({{"input"}, {}, {shape_text(input.sizes())}, {}});
+  state.model.root->forward(batch.inputs, {.mode = Mode::eval, .side = &batch.side, .observer = &lister});
+  lister.table.rows.push_back({{"total"}, {}, {}, {with_commas(count_parameters(state.tensors))}});
+  print_line(Stream::err, lister.table.to_text());
+}
+
+}  // namespace
+
+Result dry_run(const Recipe& recipe) {
+  prepare_device(recipe.hparams());
+  recipe->console.progress_bar = false;
+  recipe->console.log_to_console = false;
+  std::optional<Checkpoint> loaded;
+  if (recipe->load.path) loaded = fetch_load_path(recipe, fs::temp_directory_path());
+  settle_seed(recipe, loaded ? &*loaded : nullptr);
+  Assembly run = assemble_for_training(recipe);
+  complete(run, recipe.hparams());
+  if (loaded) restore(run, *loaded, recipe->load.shown_path(), recipe->load.strict_model_weights);
+
+  State& state = run.state;
+  const Loader& loader = run.loader.value();
+  const Time length = run.schedule.value().timeline.unscaled(state.max_duration);
+  log::info(with_commas(loader.dataset().size()), " training samples, ", with_commas(loader.batches_per_epoch()),
+            " batches an epoch, ", with_commas(length.count()), length.unit == Unit::batch ? " batches" : " samples",
+            " in all");
+  for (const Evaluator& evaluator : run.evaluators)
+    log::info(with_commas(evaluator.loader.samples_per_epoch()), " samples in ", evaluator.label);
+
+  state.clock = {};
+  Position position;
+  Loop(run, recipe.hparams(), position, {.is_interrupted = [&] { return state.clock.batch > 0; }}).run();
+  print_model(state);
+  return {.run = Result::Run{.name = recipe.run_name(), .clock = state.clock, .metrics = state.metrics}};
+}
+
+}  // namespace trainctl

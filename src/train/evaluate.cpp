@@ -1,0 +1,77 @@
+#include "train/evaluate.h"
+
+#include <ATen/core/grad_mode.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace trainctl {
+namespace {
+
+std::string key_of(std::string_view label, std::string_view metric) { return cat("metrics/", label, '/', metric); }
+
+void select(const Metrics& all, const std::vector<std::string>& names, std::string_view label, Metrics& out) {
+  for (const auto& [name, value] : all) {
+    if (std::ranges::count(names, name) > 0) out.emplace_back(key_of(label, name), value);
+  }
+}
+
+void record(const Metrics& metrics, State& state, Hooks& hooks) {
+  for (const auto& [key, value] : metrics) {
+    state.metrics[key] = value;
+    hooks.outlet().record.emplace_back(key, value);
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> Evaluator::keys() const {
+  std::vector<std::string> all(metric_names.size());
+  std::ranges::transform(metric_names, all.begin(), [&](const std::string& name) { return key_of(label, name); });
+  return all;
+}
+
+bool evaluate(State& state, Hooks& hooks, std::vector<Evaluator>& evaluators, LogLevel level,
+              const std::function<bool()>& should_stop) {
+  const at::NoGradGuard no_grad;
+  const Objective& objective = *state.model.objective;
+  Microbatch& part = state.microbatch;
+  Metrics metrics;
+  hooks.fire(Event::eval_start, state);
+  for (auto& [label, loader, metric_names] : evaluators) {
+    state.eval = {.label = label, .batches = loader.batches_per_epoch()};
+    Numbers sums;
+    std::int64_t samples = 0;
+    while (loader.has_batch_at(samples)) {
+      if (should_stop()) return false;
+      part.batch = loader.fetch(0, samples);
+      samples += part.batch.size();
+      hooks.fire(Event::eval_batch_start, state);
+      hooks.fire(Event::eval_before_forward, state);
+      part.outputs = state.model.forward(part.batch, Mode::eval);
+      hooks.fire(Event::eval_after_forward, state);
+      objective.tally(part.outputs, part.batch, sums);
+      ++state.eval.batches_done;
+      hooks.fire(Event::eval_batch_end, state);
+      part = {};
+    }
+    select(objective.metrics(sums), metric_names, label, metrics);
+    metrics.emplace_back(key_of(label, "samples"), samples);
+  }
+  record(metrics, state, hooks);
+  hooks.fire(Event::eval_end, state);
+  hooks.publish(level, state.clock);
+  return true;
+}
+
+void measure_training_batch(State& state, Hooks& hooks, Numbers& sums) {
+  const at::NoGradGuard no_grad;
+  const Objective& objective = *state.model.objective;
+  objective.tally(state.model.forward(state.batch, Mode::eval), state.batch, sums);
+  Metrics metrics;
+  select(objective.metrics(sums), objective.training_metric_names(), "train", metrics);
+  record(metrics, state, hooks);
+}
+
+}  // namespace trainctl

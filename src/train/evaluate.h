@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "core/hooks.h"
+#include "core/state.h"
+#include "data/loader.h"
+
+namespace trainctl {
+
+struct Evaluator {
+  std::string label;
+  Loader loader;
+  std::vector<std::string> metric_names;
+
+  /// The keys that its metrics are logged under.
+  std::vector<std::string> keys() const;
+};
+
+/// Runs every evaluator, then records and publishes the metrics. If `should_stop` cuts it short, it records nothing and
+/// returns false.
+bool evaluate(State& state, Hooks& hooks, std::vector<Evaluator>& evaluators, LogLevel level,
+              const std::function<bool()>& should_stop);
+
+/// Measures the model on `state.batch`, adds that to `sums`, and records the training metrics so far.
+void measure_training_batch(State& state, Hooks& hooks, Numbers& sums);
+
+}  // namespace trainctl

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "train/assemble.h"
+#include "train/position.h"
+
+namespace trainctl {
+
+/// What the loop leaves to its caller.
+struct LoopControls {
+  /// Asked before every step and every evaluation batch.
+  std::function<bool()> is_interrupted = [] { return false; };
+  /// Called after each `batch_checkpoint` and `epoch_checkpoint` event, unless the run is about to end.
+  std::function<void(Event)> offer_checkpoint = [](Event /*event*/) {};
+  /// Evaluate and return on reaching this count, though the run is not over.
+  std::optional<Time> pause_at;
+};
+
+class Loop {
+ public:
+  Loop(Assembly& assembly, const TrainerHparams& hparams, Position& position, LoopControls controls);
+
+  /// Returns when the run has ended, or is interrupted or paused. `position` says which, and where to go on.
+  void run();
+  /// False only if `run` threw in the middle of a step, when the state must not be saved.
+  bool is_between_steps() const { return is_between_steps_; }
+  /// Whether `run` returned because it reached `pause_at`.
+  bool is_paused() const { return position_.phase == Phase::step && is_ending(); }
+
+ private:
+  bool advance();
+  void train_batch();
+  double compute_gradients();
+  bool evaluate_if(bool is_due, LogLevel level);
+  void reach(Event checkpoint_event, Phase next);
+  bool is_ending() const;
+  void heed_callbacks();
+  void fire(Event event) { run_.hooks.fire(event, run_.state); }
+
+  Assembly& run_;
+  State& state_;
+  Loader& loader_;
+  const Schedule& schedule_;
+  const TrainerHparams& hparams_;
+  Position& position_;
+  LoopControls controls_;
+  bool is_between_steps_ = true;
+};
+
+}  // namespace trainctl

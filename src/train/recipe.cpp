@@ -1,0 +1,116 @@
+#include "train/recipe.h"
+
+#include <algorithm>
+
+#include "config/binding.h"
+#include "config/key_paths.h"
+#include "config/recipe.h"
+#include "config/yaml_reader.h"
+#include "config/yaml_writer.h"
+#include "io/digest.h"
+#include "io/http.h"
+
+namespace trainctl {
+namespace {
+
+Node shown_load_path(const Node& value) {
+  return value.is(Node::Kind::scalar) ? Node::string(without_credentials(value.text), value.origin) : value;
+}
+
+Placeholders::mapped_type placeholder_value(const Setting& setting) {
+  const Node& value = setting.value;
+  if (value.is(Node::Kind::null)) return "None";
+  if (value.is(Node::Kind::scalar) && setting.type.scalar == ValueType::Scalar::integer)
+    return Codec<std::int64_t>::read(value);
+  if (value.is(Node::Kind::scalar) && setting.type.scalar == ValueType::Scalar::number)
+    return Codec<double>::read(value);
+  std::vector<std::string> items(value.children.size());
+  std::ranges::transform(value.children, items.begin(), &Node::text);
+  return replace_all(value.text + join(items, "-"), "/", "-");
+}
+
+}  // namespace
+
+Recipe::Recipe(const RecipeSources& sources, Node base)
+    : hparams_(std::make_unique<TrainerHparams>()),
+      files_(sources.files),
+      written_(read_recipe(*hparams_, recipe_kind, sources, std::move(base))) {
+  try {
+    fill_run_name();
+  } catch (const BadValue& error) {
+    throw error_at("run_name", error.what());
+  }
+}
+
+Node Recipe::parse_stored(const std::string& yaml, const std::string& place) {
+  Problems problems;
+  Node tree = parse_yaml(yaml, {place}, problems);
+  if (!tree.is(Node::Kind::mapping))
+    throw Error(ExitCode::bad_data, place, ": holds no recipe; use a checkpoint that trainctl wrote");
+  return tree;
+}
+
+void Recipe::fill_run_name() {
+  if (!hparams_->run_name) return;
+  const NameTemplate pattern = *hparams_->run_name;
+  Placeholders values;
+  for (const std::string& name : pattern.placeholders()) {
+    const std::vector<Setting> all = settings();
+    try {
+      const auto setting = std::ranges::find(all, find_key(name, written_, recipe_kind).full(), &Setting::path);
+      if (setting == all.end()) throw BadValue("has no single value; name a key inside it");
+      values[name] = placeholder_value(*setting);
+    } catch (const BadValue& error) {
+      throw BadValue("{", name, "}: ", error.what());
+    }
+  }
+  run_name_quotes_keys_ = !values.empty();
+  const fs::path name = pattern.fill(values);
+  if (name.is_absolute() || !name.has_filename() ||
+      std::ranges::any_of(name, [](const fs::path& part) { return part == ".." || part == "."; })) {
+    throw BadValue(in_quotes(name.native()), " is not a folder inside output_dir; set output_dir to write elsewhere");
+  }
+  set_run_name(name);
+}
+
+Origin Recipe::origin_of(std::string_view key) const {
+  const Node* value = written_.find(key);
+  return value != nullptr ? value->origin : Origin{};
+}
+
+Error Recipe::error_at(const std::string& path, std::string_view message) const {
+  const Origin& origin = written_.nearest(path).first->origin;
+  return Error(ExitCode::bad_recipe, origin.is_default() ? "" : origin.str() + ": ", path, ": ", message);
+}
+
+std::string Recipe::to_yaml(bool with_origins) const {
+  Node tree = dump_hparams(*hparams_, &written_);
+  tree.set("load_path", shown_load_path(*tree.find("load_path")));
+  return trainctl::to_yaml(tree, with_origins);
+}
+
+std::vector<Setting> Recipe::settings() const {
+  std::vector<Setting> all = list_settings(*hparams_, recipe_kind);
+  Node& load_path = std::ranges::find(all, "load_path", &Setting::path)->value;
+  load_path = shown_load_path(load_path);
+  return all;
+}
+
+std::string Recipe::run_name() const { return hparams_->run_name ? hparams_->run_name->fill({}) : ""; }
+void Recipe::set_run_name(const std::string& name) const { hparams_->run_name = NameTemplate::literal(name); }
+
+std::string Recipe::fingerprint() const {
+  constexpr std::array<std::string_view, 5> left_out = {"max_duration", "max_wall_time", "output_dir", "run_name",
+                                                        "autoresume"};
+  std::vector<std::string> lines;
+  for (const Setting& setting : settings()) {
+    // Defaults are skipped and the rest sorted, so that a release with new keys derives the same name.
+    if (setting.is_default || setting.path.starts_with("save_") || std::ranges::count(left_out, setting.path) > 0)
+      continue;
+    lines.push_back(cat(setting.path, '=', setting.text()));
+  }
+  std::ranges::sort(lines);
+  return xxh3(join(lines, "\n")).substr(0, 10);
+}
+
+}  // namespace trainctl

@@ -1,0 +1,52 @@
+#include "train/recipe_changes.h"
+
+#include <algorithm>
+
+namespace trainctl {
+namespace {
+
+bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::ranges::count(names, name) > 0;
+}
+
+bool is_incidental(const std::string& path) {
+  return path.starts_with("load_") || is_among(path, {"run_name", "output_dir", "autoresume", "save_overwrite"});
+}
+
+/// Whether the key decides the weights' shapes, the optimizer's state, or which samples come in which step.
+bool is_fixed_for_a_run(const std::string& path) {
+  const std::vector<std::string> parts = split(path, ".");
+  if (parts.front() == "model") return parts.back() != "dropout";
+  if (parts.front() == "train_dataset") return !is_among(parts.back(), {"datadir", "download", "mirror"});
+  return is_among(path, {"optimizer", "seed", "val_fraction", "train_batch_size", "train_subset_num_batches"});
+}
+
+}  // namespace
+
+std::vector<RecipeChange> changes_between(const Recipe& saved, const Recipe& now) {
+  const std::vector<Setting> before = saved.settings();
+  std::vector<RecipeChange> changes;
+  for (const Setting& setting : now.settings()) {
+    // A key on one side only belongs to a choice, and that choice is reported.
+    const auto old = std::ranges::find(before, setting.path, &Setting::path);
+    if (old != before.end() && old->text() != setting.text() && !is_incidental(setting.path)) {
+      changes.push_back({setting.path, old->text(), setting.text()});
+    }
+  }
+  return changes;
+}
+
+void accept_changes(const std::vector<RecipeChange>& changes, const Recipe& now) {
+  std::vector<std::string> refusals;
+  for (const auto& [path, before, after] : changes) {
+    if (!is_fixed_for_a_run(path)) continue;
+    refusals.emplace_back(
+        now.error_at(path, cat("was ", before, " and cannot become ", after,
+                               " in mid-run; change it back, or start a new run from the checkpoint with load_path"))
+            .what());
+  }
+  if (!refusals.empty()) throw Error(ExitCode::bad_recipe, join(refusals, "\n"));
+  for (const auto& [path, before, after] : changes) log::info("changed: ", path, ": ", before, " -> ", after);
+}
+
+}  // namespace trainctl

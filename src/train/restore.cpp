@@ -1,0 +1,42 @@
+#include "train/restore.h"
+
+#include <random>
+
+#include "checkpoint/tensor_state.h"
+
+namespace trainctl {
+
+void settle_seed(const Recipe& recipe, const Checkpoint* start) {
+  if (!recipe->seed && start != nullptr && !start->weights_only) {
+    const Node stored = Recipe::parse_stored(start->recipe, "the checkpoint");
+    if (const Node* seed = stored.find("seed")) recipe->seed = Codec<std::optional<std::int64_t>>::read(*seed);
+  }
+  if (!recipe->seed) recipe->seed = std::random_device{}();
+}
+
+Checkpoint fetch_load_path(const Recipe& recipe, const fs::path& scratch_folder) {
+  const LoadSettings& load = recipe->load;
+  Checkpoint checkpoint = load.fetch(scratch_folder);
+  checkpoint.weights_only = checkpoint.weights_only || load.weights_only;
+  log::info("starting from ", load.shown_path(),
+            checkpoint.weights_only ? ", taking only its weights" : cat(", at batch ", checkpoint.clock.batch));
+  return checkpoint;
+}
+
+Position restore(Assembly& run, const Checkpoint& checkpoint, const std::string& name, bool strict_weights) {
+  State& state = run.state;
+  restore_model(checkpoint, name, state.tensors, strict_weights);
+  if (checkpoint.weights_only) return {};
+  restore_optimizer(checkpoint, name, *state.optimizer);
+  state.clock = checkpoint.clock;
+  if (const auto metrics = checkpoint.state.find("metrics"); metrics != checkpoint.state.end())
+    state.metrics = metrics->second;
+  try {
+    run.hooks.load(checkpoint.state);
+  } catch (const std::out_of_range&) {
+    throw Error(ExitCode::bad_data, name, ": a callback's saved state is incomplete; use another checkpoint");
+  }
+  return Position::of(checkpoint);
+}
+
+}  // namespace trainctl

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "train/assemble.h"
+#include "train/position.h"
+
+namespace trainctl {
+
+/// Gives a recipe without a seed that of `start`, if the run continues from that state, or else a drawn one.
+void settle_seed(const Recipe& recipe, const Checkpoint* start);
+
+/// Reads `load_path`. Downloads pass through `scratch_folder`. Marked weights-only if no more is to be taken from it.
+Checkpoint fetch_load_path(const Recipe& recipe, const fs::path& scratch_folder);
+
+/// Puts the checkpoint's weights into the run and, unless it is weights-only, all the rest of its state.
+Position restore(Assembly& run, const Checkpoint& checkpoint, const std::string& name, bool strict_weights);
+
+}  // namespace trainctl

@@ -1,0 +1,74 @@
+#include "train/result.h"
+
+#include <c10/util/Exception.h>
+
+#include "base/encoding.h"
+#include "base/log.h"
+
+namespace trainctl {
+namespace {
+
+Error explain(const std::exception_ptr& failure) {
+  const Error out_of_memory(
+      ExitCode::surroundings,
+      "out of memory; lower train_batch_size or eval_batch_size, raise grad_accum, or make the model smaller");
+  const std::string bug =
+      "this is a bug in trainctl; please report it with the recipe, and the output under --python_log_level DEBUG";
+  try {
+    std::rethrow_exception(failure);
+  } catch (const Error& error) {
+    return error;
+  } catch (const std::bad_alloc&) {
+    return out_of_memory;
+  } catch (const fs::filesystem_error& error) {
+    return Error(ExitCode::surroundings, error.path2().empty() ? error.path1() : error.path2(), ": ",
+                 error.code().message(), "; check the disk");
+  } catch (const std::system_error& error) {
+    return Error(ExitCode::surroundings, "the system refused a request: ", error.code().message(),
+                 "; check the limits on threads and memory");
+  } catch (const c10::Error& error) {
+    log::debug(error.what());
+    if (error.msg().find("allocate memory") != std::string::npos) return out_of_memory;
+    return Error(ExitCode::bug, "a tensor operation failed; ", bug);
+  } catch (const std::exception& error) {
+    log::debug(error.what());
+    return Error(ExitCode::bug, "an internal check failed; ", bug);
+  }
+}
+
+std::string json_text(const std::string& text) { return in_quotes(is_utf8(text) ? text : decode_text(text)); }
+std::string json_path(const std::optional<fs::path>& path) { return path ? json_text(*path) : "null"; }
+
+}  // namespace
+
+Result Result::of_failure(const std::exception_ptr& failure) {
+  const Error error = explain(failure);
+  Result result{.code = error.code(), .status = "failed", .error = error.what()};
+  if (error.code() == ExitCode::diverged) result.status = "diverged";
+  if (error.code() == ExitCode::interrupted) result.status = "interrupted";
+  return result;
+}
+
+std::string Result::to_json() const {
+  std::vector<std::string> members;
+  const auto add = [&](std::string_view name, const auto& value) {
+    members.push_back(cat(in_quotes(name), ": ", value));
+  };
+  add("status", in_quotes(status));
+  if (!error.empty()) add("error", json_text(error));
+  if (run) {
+    std::vector<std::string> metrics;
+    for (const auto& [name, value] : run->metrics) metrics.push_back(cat(in_quotes(name), ": ", json_number(value)));
+    add("run_name", run->name.empty() ? "null" : json_text(run->name));
+    add("run_dir", json_path(run->folder));
+    add("epoch", run->clock.epoch);
+    add("batch", run->clock.batch);
+    add("sample", run->clock.sample);
+    add("metrics", cat('{', join(metrics, ", "), '}'));
+    add("checkpoint", json_path(run->checkpoint));
+    if (run->best_checkpoint) add("best_checkpoint", json_path(run->best_checkpoint));
+  }
+  return cat('{', join(members, ", "), '}');
+}
+
+}  // namespace trainctl

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <exception>
+#include <optional>
+#include <string>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "core/metrics.h"
+
+namespace trainctl {
+
+/// How a command ended: the last line on stdout, and a run's result.json.
+struct Result {
+  /// What is known once a run has begun.
+  struct Run {
+    std::string name;
+    std::optional<fs::path> folder;
+    Clock clock;
+    Numbers metrics;
+    std::optional<fs::path> checkpoint;
+    std::optional<fs::path> best_checkpoint;
+  };
+
+  ExitCode code = ExitCode::ok;
+  std::string status = "finished";
+  std::string error;
+  std::optional<Run> run;
+
+  /// Any exception as a failure that a user can read. LibTorch's own text goes only to the debug log.
+  static Result of_failure(const std::exception_ptr& failure);
+  std::string to_json() const;
+};
+
+}  // namespace trainctl

@@ -1,0 +1,147 @@
+#include "train/resume.h"
+
+#include <algorithm>
+
+#include "config/yaml_reader.h"
+#include "train/checkpointer.h"
+#include "train/run_folder.h"
+
+namespace trainctl {
+namespace {
+
+/// The name of the run's link in an object store; empty if it has none.
+std::string remote_link(const Shelf& shelf) { return shelf.artifact_for({}).value_or(Artifact{}).link_name; }
+
+auto age_of(const Checkpoint& checkpoint) {
+  return std::tuple(checkpoint.started_at, checkpoint.clock.batch, checkpoint.clock.epoch);
+}
+
+/// Downloads the logger's newest checkpoint into the save folder, if it is newer than `local`.
+void fetch_if_newer(Logger& logger, std::optional<Shelved>& local, const Recipe& recipe, const fs::path& folder,
+                    const Shelf& shelf) {
+  const auto target = logger.follow(remote_link(shelf));
+  if (!target || (local && *target == shelf.artifact_for(local->checkpoint.clock).value_or(Artifact{}).name)) return;
+  const ScratchFile copy(shelf.folder() / ".download");
+  if (!logger.fetch({copy.path(), *target})) {
+    if (local) return;
+    throw Error(ExitCode::bad_data, *target,
+                ": the object store's link points at it, but it is gone; restore it, or start again without --resume "
+                "and with save_overwrite=true");
+  }
+  Checkpoint remote = read_checkpoint(copy.path(), *target);
+  if (local && age_of(remote) <= age_of(local->checkpoint)) return;
+  log::info("fetched ", *target, " from the object store");
+
+  // The log comes first. If the process dies in between, the next start fetches both again.
+  logger.fetch({RunFolder::metrics_file(folder), RunFolder::metrics_file(recipe.run_name())});
+  if (const auto best = shelf.best_artifact(remote.clock); best && recipe->save.best_metric) logger.fetch(*best);
+  const fs::path file = shelf.file_for(remote.clock);
+  make_folder(file.parent_path());
+  fs::rename(copy.path(), file);
+  local = Shelved{file, std::move(remote)};
+}
+
+/// Starting over is right only for a run that died before its first save.
+void require_never_saved(const Recipe& recipe, const fs::path& folder, const Shelf& shelf) {
+  if (!RunFolder::is_used(folder)) return;
+  if (path_exists(RunFolder::recipe_file(folder))) {
+    Problems ignored;
+    const Node before = read_yaml_file(RunFolder::recipe_file(folder), ignored);
+    for (const Setting& setting : recipe.settings()) {
+      const Node* old =
+          setting.path == "save_folder" || setting.path == "save_filename" ? before.find(setting.path) : nullptr;
+      if (old == nullptr || old->text == setting.value.text) continue;
+      throw recipe.error_at(setting.path, cat("was ", old->is_none() ? "None" : old->text,
+                                              ", and no checkpoint is found under the new value; change it back, or "
+                                              "start again without --resume and with save_overwrite=true"));
+    }
+  }
+  const fs::path result = RunFolder::result_file(folder);
+  const bool names_one =
+      path_exists(result) &&
+      File::to_read(result, ExitCode::bad_data).take(1U << 20U).find("\"checkpoint\": \"") != std::string::npos;
+  const auto link = shelf.latest_link({});
+  if (names_one || (link && fs::is_symlink(*link))) {
+    throw Error(
+        ExitCode::bad_data, shelf.folder(),
+        ": the run's checkpoints are gone; restore one, or start again without --resume and with save_overwrite=true");
+  }
+  log::warning(folder, ": the run has no checkpoint yet, so it starts from the beginning");
+}
+
+}  // namespace
+
+fs::path place_run(const Recipe& recipe) {
+  const fs::path file = recipe.files().empty() ? "run" : recipe.files().front();
+  const fs::path home = fs::absolute(file).lexically_normal().parent_path();
+  const auto is_from_file = [&](std::string_view key) { return recipe.origin_of(key).source == file; };
+  // A run folder's own recipe continues in that folder, wherever it now is.
+  if (recipe->autoresume && file.filename() == RunFolder::recipe_file("") && RunFolder::is_used(home) &&
+      is_from_file("run_name") && is_from_file("output_dir")) {
+    if (!home.native().ends_with('/' + recipe.run_name())) recipe.set_run_name(home.filename());
+    recipe->output_dir = fs::proximate(home.native().substr(0, home.native().size() - recipe.run_name().size()));
+  }
+  if (recipe.run_name().empty()) {
+    recipe.set_run_name(recipe->autoresume ? cat(file.stem(), '-', recipe.fingerprint())
+                                           : reserve_random_name(recipe->output_dir));
+  }
+  return (recipe->output_dir / recipe.run_name()).lexically_normal();
+}
+
+void require_unused(const fs::path& folder, const Shelf* shelf, const Loggers& loggers) {
+  const auto refuse = [](const std::string& what) {
+    return Error(ExitCode::bad_recipe, what,
+                 "; continue it with --resume, replace it with save_overwrite=true, or choose another run_name");
+  };
+  if (RunFolder::is_used(folder) || path_exists(RunFolder::recipe_file(folder)))
+    throw refuse(cat(folder, ": holds a run already"));
+  if (shelf == nullptr) return;
+  if (!shelf->files().empty() || path_exists(shelf->best_file()))
+    throw refuse(cat(shelf->folder(), ": holds a run's checkpoints already"));
+  const std::string link = remote_link(*shelf);
+  if (!link.empty() &&
+      std::ranges::any_of(loggers, [&](const auto& logger) { return logger->follow(link).has_value(); })) {
+    throw refuse(cat(link, ": the object store holds this run already"));
+  }
+}
+
+std::optional<Shelved> find_own_checkpoint(const Recipe& recipe, const fs::path& folder, const Shelf& shelf,
+                                           const Loggers& loggers) {
+  std::optional<Shelved> newest;
+  std::exception_ptr all_damaged;
+  try {
+    newest = shelf.newest();
+  } catch (const NewerFormat&) {
+    throw;
+  } catch (const Error&) {
+    all_damaged = std::current_exception();  // An object store may still have a whole one.
+  }
+  if (!remote_link(shelf).empty()) {
+    for (const auto& logger : loggers) fetch_if_newer(*logger, newest, recipe, folder, shelf);
+  }
+  if (!newest && all_damaged) std::rethrow_exception(all_damaged);
+  if (!newest) require_never_saved(recipe, folder, shelf);
+  if (newest && newest->checkpoint.weights_only) {
+    throw Error(ExitCode::bad_data, newest->path,
+                ": holds only weights, and cannot be resumed; start a new run from it with load_path");
+  }
+  return newest;
+}
+
+void catch_up(const Shelved& newest, const Recipe& recipe, const fs::path& folder, const Shelf& shelf,
+              const Loggers& loggers) {
+  const Clock& clock = newest.checkpoint.clock;
+  std::error_code no_link;
+  if (const auto link = shelf.latest_link(clock);
+      link && !(fs::is_symlink(*link) && fs::equivalent(*link, newest.path, no_link)))
+    replace_link(*link, newest.path);
+  const auto artifact = shelf.artifact_for(clock);
+  if (!artifact || artifact->link_name.empty()) return;
+  for (const auto& logger : loggers) {
+    if (logger->follow(artifact->link_name) == artifact->name) continue;
+    if (const auto best = shelf.best_artifact(clock); best && path_exists(best->file)) logger->keep(*best);
+    logger->keep(with_companions(*artifact, recipe.run_name(), folder));
+  }
+}
+
+}  // namespace trainctl

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/files.h"
+
+namespace trainctl {
+
+/// A run's own folder, locked for as long as this lives. A folder made here that stays empty is removed again.
+class RunFolder {
+ public:
+  /// Throws if a live run has the folder.
+  explicit RunFolder(fs::path path);
+  RunFolder(RunFolder&&) = delete;
+  ~RunFolder();
+
+  const fs::path& path() const { return path_; }
+
+  static fs::path recipe_file(const fs::path& folder) { return folder / "recipe.yaml"; }
+  static fs::path metrics_file(const fs::path& folder) { return folder / "metrics.jsonl"; }
+  static fs::path result_file(const fs::path& folder) { return folder / "result.json"; }
+  /// Whether a run has started in the folder.
+  static bool is_used(const fs::path& folder) {
+    return path_exists(metrics_file(folder)) || path_exists(result_file(folder));
+  }
+  static bool is_live(const fs::path& folder);
+
+ private:
+  fs::path path_;
+  std::optional<File> lock_;
+};
+
+/// `<Unix seconds>-<word>-<word>`, with its folder made in `output_dir`, so that no other launch can pick the same.
+std::string reserve_random_name(const fs::path& output_dir);
+
+}  // namespace trainctl

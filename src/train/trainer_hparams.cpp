@@ -1,0 +1,130 @@
+#include "train/trainer_hparams.h"
+
+#include <set>
+
+namespace trainctl {
+namespace {
+
+void refuse_what_is_not_built(Fields& f) {
+  f.refuse({"algorithms"}, "algorithms are not built yet; remove this key, or add `--algorithms` with no names");
+  f.refuse({"deepspeed", "pipeline", "dist_timeout", "ddp_sync_strategy"},
+           "training in several processes is not built yet; remove this key. num_threads and grad_accum work in one");
+  f.refuse({"gaudi_config"}, "precision policies are not built yet; remove this key to train in fp32");
+  f.refuse({"freeze", "param_groups"}, "settings by parameter are not built yet; the optimizer's apply to all");
+  f.refuse({"load_ignore_keys"}, "is not built yet; load_weights_only skips weights whose names do not match");
+  f.refuse({"prof_trace_handlers", "prof_schedule", "sys_prof_cpu", "sys_prof_memory", "sys_prof_disk", "sys_prof_net",
+            "sys_prof_stats_thread_interval_seconds", "torch_prof_folder", "torch_prof_filename",
+            "torch_prof_artifact_name", "torch_prof_overwrite", "torch_prof_use_gzip", "torch_prof_num_traces_to_keep",
+            "torch_prof_record_shapes", "torch_prof_profile_memory", "torch_prof_with_stack", "torch_prof_with_flops"},
+           "the profiler is not built yet; the callback speed_monitor logs throughput");
+  f.refuse({"optimizers"}, "only Composer's manual has this name; the key is optimizer");
+  f.refuse({"deepspeed_config"}, "only Composer's manual has this name; the key is deepspeed, which is not built yet");
+  f.refuse({"prof_skip_first"},
+           "only Composer's manual has this name; the key is prof_schedule.cyclic.skip_first, which is not built yet");
+  f.refuse({"prof_wait"},
+           "only Composer's manual has this name; the key is prof_schedule.cyclic.wait, which is not built yet");
+}
+
+}  // namespace
+
+void TrainerHparams::describe(Fields& f) {
+  f.required("model", model, "The model.");
+  f.required("train_dataset", train_dataset, "The training data.");
+  f.required("train_batch_size", train_batch_size, "Samples in one optimizer step.", {.min = 1, .max = 1e12});
+  f.required("max_duration", max_duration, "How long to train: 10ep, 500ba, 1e6sp.");
+  f("max_wall_time", max_wall_time, "Save and exit with 75 once the process has run this long: 3h50m.");
+  f("optimizer", optimizer, "The optimizer.", {.fallback = "{decoupled_sgdw: {lr: 0.1}}"});
+  f("schedulers", schedulers, "Factors of the learning rate. Several multiply.");
+  f("scale_schedule_ratio", scale_schedule_ratio, "Stretches max_duration and the schedules, except warm-ups.",
+    {.above = 0});
+  f("step_schedulers_every_batch", step_schedulers_every_batch, "False changes the rate only between epochs.");
+  f("grad_accum", grad_accum, "Microbatches that a batch is split into, to save memory.", {.min = 1, .max = 1e12});
+  f("grad_clip_norm", grad_clip_norm, "Scale the gradients down to this L2 norm.", {.above = 0});
+  f("seed", seed,
+    "Decides the initial weights, the order of samples and all other draws. Default: drawn, and recorded.",
+    {.min = 0, .max = 4294967295});
+
+  f("train_subset_num_batches", train_subset_num_batches, "End each epoch after this many batches.", {.min = 1});
+  f("datadir", datadir, "Replaces the datadir of every data set.");
+  f("dataloader", dataloader, "How batches are prepared.");
+  f("val_dataset", val_dataset, "Evaluation data, labelled `eval`.");
+  f("val_fraction", val_fraction,
+    "Hold this share of train_dataset out for evaluation, seeded and stratified by class.", {.above = 0, .below = 1});
+  f("evaluators", evaluators, "Several sets of evaluation data, each with a label.", {.full_paths_only = true});
+  f("eval_batch_size", eval_batch_size, "Samples evaluated at a time. Default: train_batch_size.",
+    {.min = 1, .max = 1e12});
+  f("eval_subset_num_batches", eval_subset_num_batches, "Evaluate at most this many batches of each set.", {.min = 1});
+  f("validate_every_n_epochs", validate_every_n_epochs, "Epochs between evaluations; 0 or less is never.");
+  f("validate_every_n_batches", validate_every_n_batches, "Batches between evaluations; 0 or less is never.");
+  f("compute_training_metrics", compute_training_metrics,
+    "Also measure on training batches, with an extra forward pass in evaluation mode.");
+
+  f("device", device, "Where to train.", {.fallback = "{cpu: {}}"});
+  f("precision", precision, "amp is fp32 on a CPU. bf16 and fp16 are not built yet.");
+  f("num_threads", num_threads,
+    "Threads that compute. Default: OMP_NUM_THREADS, or the cores that the process may use.", {.min = 1, .max = 1024});
+  f("deterministic_mode", deterministic_mode,
+    "Makes LibTorch refuse operators that may not repeat exactly. Those of the built-in models all do.");
+
+  f("run_name", run_name,
+    "The run's folder. It may quote keys: lr{optimizer.lr}. Default: the time and two random words.");
+  f("output_dir", output_dir, "Where relative output paths start.");
+  f("autoresume", autoresume, "The same as --resume: start, continue, or report that the run has finished.");
+  f("callbacks", callbacks, "Things that watch the run.");
+  f("loggers", loggers, "Destinations for metrics and checkpoints, besides the run's folder.");
+  console.describe(f);
+  save.describe(f);
+  load.describe(f);
+  refuse_what_is_not_built(f);
+}
+
+void TrainerHparams::resolve(Checker& check) {
+  if (train_dataset) train_dataset->take_role(true);
+  resolve_evaluation(check);
+  check_schedule(check);
+  save.resolve(check);
+  load.resolve(check);
+
+  if (precision == Precision::bf16 || precision == Precision::fp16)
+    check.fail("precision", "reduced precision is not built yet; write fp32");
+  if (check.is_valid("train_batch_size") && grad_accum > train_batch_size) {
+    check.fail("grad_accum", grad_accum, " microbatches cannot be made of ", train_batch_size,
+               " samples; lower it, or raise train_batch_size");
+  }
+  if (autoresume && !save.folder)
+    check.fail("save_folder", "saving is off, so there would be nothing to resume; remove this key, or drop --resume");
+  if (autoresume && save.weights_only)
+    check.fail("save_weights_only", "such checkpoints cannot be resumed; remove this key, or drop --resume");
+}
+
+void TrainerHparams::resolve_evaluation(Checker& check) {
+  if (val_dataset) val_dataset->take_role(false);
+  if (val_dataset && val_fraction) check.fail("val_fraction", "val_dataset is set too; set one of them to None");
+  if ((val_dataset || val_fraction) && !evaluators.entries.empty()) {
+    const std::string_view other = val_dataset ? "val_dataset" : "val_fraction";
+    check.fail("evaluators", other, " is set too; set ", other, " to None, or remove the evaluators");
+  }
+  std::set<std::string> labels;
+  for (const auto& [name, entry] : evaluators.entries) {
+    const std::string& label = static_cast<EvaluatorHparams&>(*entry).label;
+    if (!labels.insert(label).second)
+      check.fail(cat("evaluators.", name, ".label"), label, " is used twice; give each evaluator its own");
+  }
+}
+
+void TrainerHparams::check_schedule(Checker& check) const {
+  if (max_duration.unit == Unit::duration)
+    check.fail("max_duration", "dur is a share of max_duration itself; use ep, ba, sp or tok");
+  if (max_duration.amount == 0) check.fail("max_duration", "is 0; train for at least 1ba, or use --dry-run");
+  if (!check.is_valid("max_duration") || !check.is_valid("scale_schedule_ratio")) return;
+  check.attempt("scale_schedule_ratio", [&] {
+    // The length of an epoch is not known yet. What fails with long epochs fails with any.
+    const Timeline timeline(max_duration, scale_schedule_ratio, 1'000'000);
+    for (const auto& entry : schedulers.entries) {
+      check.attempt("schedulers." + entry.name,
+                    [&] { static_cast<Scheduler&>(*entry.hparams).multiplier({timeline, {}}); });
+    }
+  });
+}
+
+}  // namespace trainctl

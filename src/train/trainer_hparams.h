@@ -1,0 +1,75 @@
+#pragma once
+
+#include "callbacks/callback_hparams.h"
+#include "checkpoint/load_settings.h"
+#include "checkpoint/save_settings.h"
+#include "data/loader_hparams.h"
+#include "loggers/console.h"
+#include "loggers/logger_hparams.h"
+#include "models/model_hparams.h"
+#include "optim/optimizer_hparams.h"
+#include "optim/scheduler.h"
+#include "train/device.h"
+#include "train/evaluator_hparams.h"
+
+namespace trainctl {
+
+enum class Precision : std::uint8_t { amp, fp32, bf16, fp16 };
+
+template <>
+inline constexpr std::array<std::string_view, 4> enum_names<Precision> = {"amp", "fp32", "bf16", "fp16"};
+
+/// The top level of a recipe.
+struct TrainerHparams final : Hparams {
+  static constexpr std::string_view key = "recipe";
+  static constexpr std::string_view summary = "A training run.";
+
+  Choice<ModelHparams> model;
+  Choice<OptimizerHparams> optimizer;
+  Choices<Scheduler> schedulers;
+  Time max_duration;
+  std::optional<WallTime> max_wall_time;
+  double scale_schedule_ratio = 1;
+  bool step_schedulers_every_batch = true;
+  std::int64_t grad_accum = 1;
+  std::optional<double> grad_clip_norm;
+  std::optional<std::int64_t> seed;
+
+  Choice<DatasetHparams> train_dataset;
+  std::int64_t train_batch_size = 1;
+  std::optional<std::int64_t> train_subset_num_batches;
+  std::optional<fs::path> datadir;
+  Section<LoaderHparams> dataloader;
+
+  Choice<DatasetHparams> val_dataset;
+  std::optional<double> val_fraction;
+  Choices<EvaluatorHparams> evaluators;
+  std::optional<std::int64_t> eval_batch_size;
+  std::optional<std::int64_t> eval_subset_num_batches;
+  std::int64_t validate_every_n_epochs = 1;
+  std::int64_t validate_every_n_batches = -1;
+  bool compute_training_metrics = false;
+
+  Choice<DeviceHparams> device;
+  Precision precision = Precision::amp;
+  std::optional<std::int64_t> num_threads;
+  bool deterministic_mode = false;
+
+  std::optional<NameTemplate> run_name;
+  fs::path output_dir = ".";
+  bool autoresume = false;
+  Choices<CallbackHparams> callbacks;
+  Choices<LoggerHparams> loggers;
+  ConsoleSettings console;
+  SaveSettings save;
+  LoadSettings load;
+
+  void describe(Fields& f) override;
+  void resolve(Checker& check) override;
+
+ private:
+  void resolve_evaluation(Checker& check);
+  void check_schedule(Checker& check) const;
+};
+
+}  // namespace trainctl
