@@ -94,6 +94,7 @@ sources = files(
   'train/restore.cpp',
   'train/result.cpp',
   'train/resume.cpp',
+  'train/resumed_run.cpp',
   'train/run_folder.cpp',
   'train/trainer_hparams.cpp',
   'sweep/launcher.cpp',

@@ -1,0 +1,23 @@
+catch2 = dependency('catch2-with-main', version: '>=3', include_type: 'system', allow_fallback: true, required: get_option('tests'))
+if not catch2.found()
+  subdir_done()
+endif
+
+unit_tests = executable(
+  'unit_tests',
+  files(
+    'unit/base_test.cpp',
+    'unit/checkpoint_test.cpp',
+    'unit/config_test.cpp',
+    'unit/data_test.cpp',
+    'unit/kernels_test.cpp',
+    'unit/nn_test.cpp',
+    'unit/optim_test.cpp',
+    'unit/train_test.cpp',
+  ),
+  dependencies: [trainctl_dep, catch2],
+  cpp_args: '-DGOLDEN_DIR="@0@"'.format(meson.current_source_dir() / 'golden'),
+  override_options: ['optimization=0'],
+  build_by_default: false,
+)
+test('unit', unit_tests, timeout: 600)

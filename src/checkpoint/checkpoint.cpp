@@ -132,11 +132,14 @@ Checkpoint read_file(const fs::path& path, const std::string& name, bool with_te
 
 }  // namespace
 
+Numbers Checkpoint::numbers(const std::string& component) const {
+  return state.contains(component) ? state.at(component) : Numbers{};
+}
+
 double Checkpoint::number(const std::string& component, std::string_view name, double otherwise) const {
-  const auto numbers = state.find(component);
-  if (numbers == state.end()) return otherwise;
-  const auto value = numbers->second.find(name);
-  return value == numbers->second.end() ? otherwise : value->second;
+  const Numbers all = numbers(component);
+  const auto value = all.find(name);
+  return value == all.end() ? otherwise : value->second;
 }
 
 void write_checkpoint(const Checkpoint& checkpoint, const fs::path& path) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <tuple>
 
 #include "base/clock.h"
 #include "core/data_info.h"
@@ -28,6 +29,10 @@ struct Checkpoint {
   std::map<std::string, std::string> aliases;  ///< From a tied tensor's other name to the one that it is stored under.
   StoredTensors tensors;
 
+  /// Orders checkpoints from the oldest to the newest.
+  auto recency() const { return std::tuple(started_at, clock.batch, clock.epoch); }
+  /// A component's part of `state`; empty if it has none.
+  Numbers numbers(const std::string& component) const;
   /// One number of `state`, or `otherwise`.
   double number(const std::string& component, std::string_view name, double otherwise = 0) const;
 };

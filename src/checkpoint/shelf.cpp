@@ -78,9 +78,7 @@ std::vector<Shelved> Shelf::headers(std::vector<std::string>& unreadable) const 
       unreadable.emplace_back(error.what());
     }
   }
-  std::ranges::sort(found, {}, [](const Shelved& one) {
-    return std::tuple(one.checkpoint.started_at, one.checkpoint.clock.batch, one.checkpoint.clock.epoch);
-  });
+  std::ranges::sort(found, {}, [](const Shelved& one) { return one.checkpoint.recency(); });
   // What is left of a run that `save_overwrite` replaced is not this run's.
   const std::int64_t current = found.empty() ? 0 : found.back().checkpoint.started_at;
   std::erase_if(found, [&](const Shelved& one) { return one.checkpoint.started_at != current; });

@@ -11,9 +11,7 @@ std::string about_the_run(const Checkpoint& checkpoint) {
   facts.rows.push_back({{"weights_only"}, {checkpoint.weights_only ? "true" : "false"}});
   for (const auto& [name, counter] : clock_counters)
     facts.rows.push_back({{std::string(name)}, {cat(checkpoint.clock.*counter)}});
-  if (const auto metrics = checkpoint.state.find("metrics"); metrics != checkpoint.state.end()) {
-    for (const auto& [name, value] : metrics->second) facts.rows.push_back({{name}, Cell::of(value)});
-  }
+  for (const auto& [name, value] : checkpoint.numbers("metrics")) facts.rows.push_back({{name}, Cell::of(value)});
   Table recipe{.columns = {"recipe"}};
   for (const std::string& line : split(trim(checkpoint.recipe), "\n")) recipe.rows.push_back({{"  " + line}});
   return cat(facts.to_text(), "\n\n", recipe.to_text(), "\n\n");

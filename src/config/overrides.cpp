@@ -201,6 +201,7 @@ void apply_overrides(Node& recipe, std::vector<Override> overrides, const Kind& 
   for (const auto& [turn, change] : turns) {
     try {
       Editor(*change, find_key(change->key, recipe, root), problems).apply(recipe);
+      apply_fallbacks(recipe, root);
     } catch (const BadValue& error) {
       problems.add(change->origin, change->key, error.what());
     }

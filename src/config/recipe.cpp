@@ -24,7 +24,6 @@ Node read_recipe(Hparams& hparams, const Kind& root, const RecipeSources& source
 
   apply_fallbacks(recipe, root);  // So that `--lr` finds the default optimizer.
   apply_overrides(recipe, sources.overrides, root, problems);
-  apply_fallbacks(recipe, root);
   read_hparams(hparams, recipe, problems);
   problems.throw_if_any();
   return recipe;

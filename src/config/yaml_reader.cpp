@@ -33,9 +33,11 @@ class TreeBuilder final : public YAML::EventHandler {
  public:
   TreeBuilder(const Origin& start, Problems& problems) : start_(start), problems_(problems) {}
 
+  YAML::Mark last_mark;
+
   Node take_root() { return std::move(root_); }
 
-  void OnDocumentStart(const YAML::Mark& /*mark*/) override {}
+  void OnDocumentStart(const YAML::Mark& mark) override { last_mark = mark; }
   void OnDocumentEnd() override {}
 
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
@@ -220,7 +222,9 @@ Node parse_yaml(std::string_view text, const Origin& origin, Problems& problems)
     std::istringstream stream{std::string(text)};
     YAML::Parser parser(stream);
     TreeBuilder builder(origin, problems);
-    while (parser.HandleNextDocument(builder)) {
+    // On a stray comma the parser gives empty documents for ever.
+    for (int documents = 0; parser.HandleNextDocument(builder); ++documents) {
+      if (documents == 100) throw Unreadable(builder.last_mark, "not valid YAML; remove the stray comma or bracket");
     }
     return builder.take_root();
   } catch (const Unreadable& error) {

@@ -18,6 +18,9 @@ void Hooks::fire(Event event, State& state) {
   const auto run_callbacks = [&] {
     for (const auto& callback : callbacks_) callback->observe(event, state, outlet_);
   };
+  if (event == Event::eval_start) {
+    for (const auto& logger : loggers_) logger->flush();
+  }
   // Callbacks see what algorithms did, except at `init`, where they must be ready before model surgery.
   if (event == Event::init) run_callbacks();
   for (std::size_t i = 0; i < algorithms_.size(); ++i) {

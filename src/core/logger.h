@@ -28,6 +28,8 @@ class Logger {
   virtual ~Logger() = default;
 
   virtual void log(LogLevel /*level*/, const Clock& /*clock*/, const Metrics& /*metrics*/) {}
+  /// Called before an evaluation, when no record will come for a while.
+  virtual void flush() {}
   /// Called from the thread that writes checkpoints. The file may be deleted once this returns.
   virtual void keep(const Artifact& /*artifact*/) {}
   /// The name that a link made by `keep` points at, if the logger has it.
@@ -35,7 +37,7 @@ class Logger {
   /// Brings a kept artifact back to its file. False if the logger has none of that name.
   virtual bool fetch(const Artifact& /*artifact*/) { return false; }
   /// Returns when everything is delivered.
-  virtual void finish() {}
+  virtual void finish() { flush(); }
 };
 
 }  // namespace trainctl

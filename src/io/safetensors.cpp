@@ -69,6 +69,7 @@ SafetensorsReader::SafetensorsReader(ByteSource& source, std::string name) : sou
     fail("not a safetensors file, or its start is damaged");
   const std::string header = '{' + source_.take(length - 1);
   if (header.size() < length) fail("the file is truncated inside its header");
+  if (header.find('\0') != std::string::npos) fail("its header is damaged");  // The JSON parser would stop there.
   try {
     parse_header(header);
   } catch (const nlohmann::json::exception&) {

@@ -25,11 +25,11 @@ void MetricsLog::log(LogLevel level, const Clock& clock, const Metrics& metrics)
   if (level != LogLevel::batch || since_flush_.seconds() > longest_delay) flush();
 }
 
-std::int64_t MetricsLog::flush() {
+void MetricsLog::flush() {
   const std::string lines = std::exchange(buffer_, {});
   file_.write(lines);
   since_flush_.restart();
-  return length_ += std::ssize(lines);
+  length_ += std::ssize(lines);
 }
 
 }  // namespace trainctl

@@ -15,10 +15,10 @@ class MetricsLog final : public Logger {
   MetricsLog(const fs::path& path, std::int64_t length);
 
   void log(LogLevel level, const Clock& clock, const Metrics& metrics) override;
-  void finish() override { flush(); }
+  void flush() override;
 
-  /// Writes out what is buffered, and returns the file's length.
-  std::int64_t flush();
+  /// In bytes, as of the last flush.
+  std::int64_t length() const { return length_; }
   /// Safe to call from another thread.
   void sync() const { file_.sync(); }
   const fs::path& path() const { return path_; }

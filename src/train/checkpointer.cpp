@@ -8,9 +8,9 @@
 namespace trainctl {
 namespace {
 
-std::deque<fs::path> own_files(const Shelf& shelf, const std::optional<Shelved>& resumed) {
+std::deque<fs::path> own_files(const Shelf& shelf, const Shelved* resumed) {
   std::deque<fs::path> files;
-  if (!resumed) return files;
+  if (resumed == nullptr) return files;
   std::vector<std::string> unreadable;
   for (const Shelved& one : shelf.headers(unreadable)) {
     files.push_back(one.path);
@@ -38,7 +38,7 @@ Artifact with_companions(Artifact artifact, const std::string& run_name, const f
 }
 
 Checkpointer::Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& run, const Position& position,
-                           MetricsLog& log, const std::optional<Shelved>& resumed)
+                           MetricsLog& log, const Shelved* resumed)
     : shelf_(shelf),
       run_(run),
       position_(position),
@@ -60,17 +60,18 @@ Checkpointer::Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& r
   if (settings.best_metric) {
     best_metric_ = best_metric_key(recipe, run);
     best_direction_ = settings.best_mode.value_or(usual_direction(best_metric_));
-    if (resumed)
+    if (resumed != nullptr)
       best_value_ = resumed->checkpoint.number("best", best_key(best_metric_, best_direction_), std::nan(""));
   }
-  if (resumed)
-    saved_at_ = {resumed->checkpoint.clock, Position::of(resumed->checkpoint).phase,
-                 Position::of(resumed->checkpoint).evaluated_batch};
+  if (resumed != nullptr) {
+    const Position saved = Position::of(resumed->checkpoint);
+    saved_at_ = {resumed->checkpoint.clock, saved.phase, saved.evaluated_batch};
+  }
 
   Checkpoint& snapshot = saver_.snapshot();
   snapshot = {.recipe = recipe.to_yaml(),
               .run_name = recipe.run_name(),
-              .started_at = resumed ? resumed->checkpoint.started_at : microseconds_now(),
+              .started_at = resumed != nullptr ? resumed->checkpoint.started_at : microseconds_now(),
               .weights_only = settings.weights_only,
               .data = run.loader.value().dataset().info()};
   // Claims the snapshot's memory now: a shortage shows at once, and no save waits for page faults.
@@ -113,7 +114,8 @@ void Checkpointer::save(Saver::Job job) {
   snapshot.clock = state.clock;
   snapshot.state = run_.hooks.save();
   snapshot.state["metrics"] = state.metrics;
-  snapshot.state["metrics_log"] = {{"length", log_.flush()}};
+  log_.flush();
+  snapshot.state["metrics_log"] = {{"length", log_.length()}};
   if (!best_metric_.empty()) snapshot.state["best"] = {{best_key(best_metric_, best_direction_), best_value_}};
   position_.store_in(snapshot);
   store_tensors(state.tensors, snapshot.weights_only ? nullptr : state.optimizer.get(), snapshot);

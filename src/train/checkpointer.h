@@ -14,9 +14,9 @@ namespace trainctl {
 /// Decides when a run is saved, and takes the snapshots.
 class Checkpointer {
  public:
-  /// `resumed` is the run's own checkpoint that it continues from, without its tensors.
+  /// `resumed` is the run's own checkpoint that it continues from, or null.
   Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& run, const Position& position, MetricsLog& log,
-               const std::optional<Shelved>& resumed);
+               const Shelved* resumed);
 
   /// Saves if `save_interval` has passed, or if the metric is the best so far.
   void offer(Event event);

@@ -52,7 +52,7 @@ Result dry_run(const Recipe& recipe) {
   settle_seed(recipe, loaded ? &*loaded : nullptr);
   Assembly run = assemble_for_training(recipe);
   complete(run, recipe.hparams());
-  if (loaded) restore(run, *loaded, recipe->load.shown_path(), recipe->load.strict_model_weights);
+  if (loaded) start_from(*loaded, run, recipe->load);
 
   State& state = run.state;
   const Loader& loader = run.loader.value();

@@ -38,7 +38,7 @@ bool Loop::advance() {
         phase = Phase::closing;
       } else if (!loader_.has_batch_at(clock.sample_in_epoch)) {
         phase = Phase::epoch_end;  // A loaded state lies beyond the end of this recipe's epoch.
-      } else if (controls_.is_interrupted()) {
+      } else if (must_stop()) {
         return false;
       } else {
         train_batch();
@@ -97,7 +97,7 @@ void Loop::train_batch() {
   record.insert(record.begin(), {{"loss/train", state_.loss}, {"lr", state_.lr}});
   fire(Event::batch_end);
   run_.hooks.publish(LogLevel::batch, clock);
-  is_between_steps_ = true;
+  is_between_steps_ = has_progressed_ = true;
 }
 
 /// Returns the factor that clips them.
@@ -122,8 +122,9 @@ double Loop::compute_gradients() {
 
 bool Loop::evaluate_if(bool is_due, LogLevel level) {
   if (!is_due || run_.evaluators.empty()) return true;
-  if (!evaluate(state_, run_.hooks, run_.evaluators, level, controls_.is_interrupted)) return false;
+  if (!evaluate(state_, run_.hooks, run_.evaluators, level, [this] { return must_stop(); })) return false;
   position_.evaluated_batch = state_.clock.batch;
+  has_progressed_ = true;
 
   return true;
 }

@@ -12,6 +12,8 @@ namespace trainctl {
 struct LoopControls {
   /// Asked before every step and every evaluation batch.
   std::function<bool()> is_interrupted = [] { return false; };
+  /// The same, but only once a step or an evaluation is done, so that every start makes progress.
+  std::function<bool()> is_out_of_time = [] { return false; };
   /// Called after each `batch_checkpoint` and `epoch_checkpoint` event, unless the run is about to end.
   std::function<void(Event)> offer_checkpoint = [](Event /*event*/) {};
   /// Evaluate and return on reaching this count, though the run is not over.
@@ -36,6 +38,7 @@ class Loop {
   bool evaluate_if(bool is_due, LogLevel level);
   void reach(Event checkpoint_event, Phase next);
   bool is_ending() const;
+  bool must_stop() const { return controls_.is_interrupted() || (has_progressed_ && controls_.is_out_of_time()); }
   void heed_callbacks();
   void fire(Event event) { run_.hooks.fire(event, run_.state); }
 
@@ -47,6 +50,7 @@ class Loop {
   Position& position_;
   LoopControls controls_;
   bool is_between_steps_ = true;
+  bool has_progressed_ = false;
 };
 
 }  // namespace trainctl

@@ -5,12 +5,11 @@
 namespace trainctl {
 
 Position Position::of(const Checkpoint& checkpoint) {
-  const auto sums = checkpoint.state.find("training_metrics");
   return {.phase = static_cast<Phase>(
               std::clamp(checkpoint.number("loop", "phase"), 0.0, static_cast<double>(Phase::stopped_early))),
           .evaluated_batch = static_cast<std::int64_t>(checkpoint.number("loop", "evaluated_batch", -1)),
           .is_stopping_early = checkpoint.number("loop", "stopping_early") != 0,
-          .training_sums = sums != checkpoint.state.end() ? sums->second : Numbers{}};
+          .training_sums = checkpoint.numbers("training_metrics")};
 }
 
 void Position::store_in(Checkpoint& checkpoint) const {

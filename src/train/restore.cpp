@@ -29,14 +29,26 @@ Position restore(Assembly& run, const Checkpoint& checkpoint, const std::string&
   if (checkpoint.weights_only) return {};
   restore_optimizer(checkpoint, name, *state.optimizer);
   state.clock = checkpoint.clock;
-  if (const auto metrics = checkpoint.state.find("metrics"); metrics != checkpoint.state.end())
-    state.metrics = metrics->second;
+  state.metrics = checkpoint.numbers("metrics");
   try {
     run.hooks.load(checkpoint.state);
   } catch (const std::out_of_range&) {
     throw Error(ExitCode::bad_data, name, ": a callback's saved state is incomplete; use another checkpoint");
   }
   return Position::of(checkpoint);
+}
+
+Position start_from(const Checkpoint& loaded, Assembly& run, const LoadSettings& load) {
+  Position position = restore(run, loaded, load.shown_path(), load.strict_model_weights);
+  position.reopen();
+  position.evaluated_batch = -1;
+  std::erase_if(run.state.metrics, [](const auto& metric) { return metric.first.starts_with("metrics/"); });
+  if (run.state.is_complete()) {
+    log::warning(
+        "the loaded state has reached max_duration, so no step is left; raise max_duration, or set "
+        "load_weights_only=true");
+  }
+  return position;
 }
 
 }  // namespace trainctl

@@ -14,4 +14,7 @@ Checkpoint fetch_load_path(const Recipe& recipe, const fs::path& scratch_folder)
 /// Puts the checkpoint's weights into the run and, unless it is weights-only, all the rest of its state.
 Position restore(Assembly& run, const Checkpoint& checkpoint, const std::string& name, bool strict_weights);
 
+/// The same for the checkpoint that `load_path` gave, as the start of a new run.
+Position start_from(const Checkpoint& loaded, Assembly& run, const LoadSettings& load);
+
 }  // namespace trainctl

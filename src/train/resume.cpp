@@ -12,8 +12,9 @@ namespace {
 /// The name of the run's link in an object store; empty if it has none.
 std::string remote_link(const Shelf& shelf) { return shelf.artifact_for({}).value_or(Artifact{}).link_name; }
 
-auto age_of(const Checkpoint& checkpoint) {
-  return std::tuple(checkpoint.started_at, checkpoint.clock.batch, checkpoint.clock.epoch);
+Error in_use(const fs::path& place, std::string_view cause) {
+  return Error(ExitCode::bad_recipe, place, ": ", cause,
+               "; continue it with --resume, replace it with save_overwrite=true, or choose another run_name");
 }
 
 /// Downloads the logger's newest checkpoint into the save folder, if it is newer than `local`.
@@ -29,7 +30,7 @@ void fetch_if_newer(Logger& logger, std::optional<Shelved>& local, const Recipe&
                 "and with save_overwrite=true");
   }
   Checkpoint remote = read_checkpoint(copy.path(), *target);
-  if (local && age_of(remote) <= age_of(local->checkpoint)) return;
+  if (local && remote.recency() <= local->checkpoint.recency()) return;
   log::info("fetched ", *target, " from the object store");
 
   // The log comes first. If the process dies in between, the next start fetches both again.
@@ -88,20 +89,18 @@ fs::path place_run(const Recipe& recipe) {
   return (recipe->output_dir / recipe.run_name()).lexically_normal();
 }
 
-void require_unused(const fs::path& folder, const Shelf* shelf, const Loggers& loggers) {
-  const auto refuse = [](const std::string& what) {
-    return Error(ExitCode::bad_recipe, what,
-                 "; continue it with --resume, replace it with save_overwrite=true, or choose another run_name");
-  };
+void require_unused(const fs::path& folder, const std::optional<Shelf>& shelf) {
   if (RunFolder::is_used(folder) || path_exists(RunFolder::recipe_file(folder)))
-    throw refuse(cat(folder, ": holds a run already"));
-  if (shelf == nullptr) return;
-  if (!shelf->files().empty() || path_exists(shelf->best_file()))
-    throw refuse(cat(shelf->folder(), ": holds a run's checkpoints already"));
-  const std::string link = remote_link(*shelf);
+    throw in_use(folder, "holds a run already");
+  if (shelf && (!shelf->files().empty() || path_exists(shelf->best_file())))
+    throw in_use(shelf->folder(), "holds a run's checkpoints already");
+}
+
+void require_unused_remotely(const Shelf& shelf, const Loggers& loggers) {
+  const std::string link = remote_link(shelf);
   if (!link.empty() &&
       std::ranges::any_of(loggers, [&](const auto& logger) { return logger->follow(link).has_value(); })) {
-    throw refuse(cat(link, ": the object store holds this run already"));
+    throw in_use(link, "the object store holds this run already");
   }
 }
 

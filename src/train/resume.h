@@ -14,8 +14,9 @@ using Loggers = std::vector<std::shared_ptr<Logger>>;
 /// Gives the recipe a run name, if it has none, and returns the run's folder.
 fs::path place_run(const Recipe& recipe);
 
-/// Throws if starting afresh would overwrite a run, here or in an object store.
-void require_unused(const fs::path& folder, const Shelf* shelf, const Loggers& loggers);
+/// Throw if starting afresh would overwrite a run on disk, or in an object store.
+void require_unused(const fs::path& folder, const std::optional<Shelf>& shelf);
+void require_unused_remotely(const Shelf& shelf, const Loggers& loggers);
 
 /// The run's newest whole checkpoint, brought back from an object store if a newer one is there.
 /// Nothing only if the run has never saved one.

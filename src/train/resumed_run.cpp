@@ -1,0 +1,53 @@
+#include "train/resumed_run.h"
+
+#include <algorithm>
+
+#include "train/recipe_changes.h"
+#include "train/restore.h"
+
+namespace trainctl {
+
+ResumedRun::ResumedRun(Shelved own, const Recipe& recipe)
+    : own_(std::move(own)), saved_({}, Recipe::parse_stored(own_.checkpoint.recipe, own_.path)) {
+  const Checkpoint& checkpoint = own_.checkpoint;
+  settle_seed(recipe, &checkpoint);
+  const std::vector<RecipeChange> changes = changes_between(saved_, recipe);
+  accept_changes(changes, recipe);
+
+  // A run that stopped early goes on only if what stopped it has changed.
+  const Position position = Position::of(checkpoint);
+  stops_early_ = position.is_stopping_early && std::ranges::none_of(changes, [](const RecipeChange& change) {
+                   return change.path.starts_with("callbacks");
+                 });
+  const bool is_complete =
+      checkpoint.clock.has_reached(Timeline(recipe->max_duration, recipe->scale_schedule_ratio, 1).end());
+  is_over_ = position.has_ended() && (is_complete || stops_early_);
+  if (is_over_) {
+    log::info(recipe.run_name(), ": already finished, at batch ", checkpoint.clock.batch,
+              changes.empty() ? "" : ", so the changes have no effect");
+  }
+}
+
+Position ResumedRun::restore_into(Assembly& run) {
+  Position position = restore(run, own_.checkpoint, own_.path, true);
+  own_.checkpoint.tensors.clear();
+  if (!stops_early_) position.reopen();
+  log::info("resuming from ", own_.path, ", at batch ", run.state.clock.batch);
+  explain_new_length(run);
+  return position;
+}
+
+void ResumedRun::explain_new_length(const Assembly& run) const {
+  const Timeline old_timeline(saved_->max_duration, saved_->scale_schedule_ratio,
+                              run.loader.value().batches_per_epoch());
+  if (old_timeline.end() == run.state.max_duration || run.state.is_complete()) return;
+  const Schedule old{saved_->optimizer->lr, saved_->schedulers.all(), old_timeline,
+                     saved_->step_schedulers_every_batch};
+  const double before = old.rate(run.state.clock);
+  const double after = run.schedule.value().rate(run.state.clock);
+  log::info("the run now ends at ", run.state.max_duration.str(),
+            ", and schedule times in dur follow the new length: the next step's rate ",
+            before == after ? "stays " : cat("moves from ", significant(before, 4), " to "), significant(after, 4));
+}
+
+}  // namespace trainctl

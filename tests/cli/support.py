@@ -1,0 +1,136 @@
+"""Running the binary, and making the files that it reads."""
+
+import gzip
+import json
+import os
+import re
+import struct
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from safetensors import safe_open
+from safetensors.numpy import load_file
+
+ROOT = Path(__file__).resolve().parents[2]
+TRAINCTL = str(ROOT / "build/trainctl")
+QUICKSTART = str(ROOT / "recipes/quickstart.yaml")
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
+COMPAT = Path(os.environ.get("TEST_DATA_DIR", "/nonexistent"), "compat")
+
+needs_fashion_mnist = pytest.mark.skipif(not FASHION_MNIST.is_dir(), reason="needs Debian's dataset-fashion-mnist")
+needs_compat = pytest.mark.skipif(not COMPAT.is_dir(), reason="needs Composer's recipes in TEST_DATA_DIR/compat")
+
+# Ten batches an epoch. The `workplace` fixture writes it to small.yaml.
+SMALL = """\
+model:
+  mlp: {hidden: [16], dropout: 0.1}
+train_dataset: {digits: {}}
+val_dataset: {digits: {}}
+optimizer:
+  adamw: {lr: 0.01}
+schedulers:
+  - cosine_decay: {t_max: 40ba, alpha_f: 0.1}
+train_batch_size: 144
+max_duration: 3ep
+precision: fp32
+seed: 1
+run_name: a
+"""
+
+
+@dataclass
+class Ran:
+    out: str
+    err: str
+
+    @property
+    def result(self):
+        return json.loads(self.out.splitlines()[-1])
+
+
+def trainctl(*arguments, code=0, env=None, **options):
+    command = [TRAINCTL, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | (env or {}), timeout=300, **options)
+    assert done.returncode == code, done.stderr
+    assert not re.search(r"frame #|c10::|terminate called|\x1b", done.stderr), done.stderr
+    return Ran(done.stdout, done.stderr)
+
+
+def fit(*arguments, **options):
+    return trainctl("fit", "small.yaml", *arguments, **options)
+
+
+def resolved(*arguments, **options):
+    return yaml.safe_load(trainctl("check", *arguments, **options).out)
+
+
+def start(*arguments, **options):
+    command = [TRAINCTL, *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+
+def finish(process, code):
+    out, err = process.communicate(timeout=200)
+    assert process.returncode == code, err
+    return Ran(out, err)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline, "what the test waits for never happened"
+        time.sleep(0.002)
+
+
+def has_logged(run):
+    log = Path(run, "metrics.jsonl")
+    return lambda: log.exists() and log.stat().st_size > 0
+
+
+def records(run, key=None):
+    lines = [json.loads(line) for line in Path(run, "metrics.jsonl").read_text().splitlines()]
+    return [line for line in lines if key is None or key in line]
+
+
+def column(run, key):
+    return [line[key] for line in records(run, key)]
+
+
+def saved_names(run):
+    return sorted(path.name for path in Path(run, "checkpoints").iterdir())
+
+
+def tensors(checkpoint):
+    return {name: array.tobytes() for name, array in load_file(checkpoint).items()}
+
+
+def metadata(checkpoint):
+    with safe_open(checkpoint, "numpy") as file:
+        return file.metadata()
+
+
+def assert_same_run(first, second):
+    assert records(first) == records(second)
+    assert tensors(Path(first, "checkpoints/latest-rank0")) == tensors(Path(second, "checkpoints/latest-rank0"))
+
+
+def write_idx(path, array):
+    data = struct.pack(f">4B{array.ndim}I", 0, 0, 8, array.ndim, *array.shape) + array.astype(np.uint8).tobytes()
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_bytes(gzip.compress(data) if str(path).endswith(".gz") else data)
+
+
+def write_mnist(folder, images, labels, suffix=""):
+    for split in ("train", "t10k"):
+        write_idx(f"{folder}/{split}-images-idx3-ubyte{suffix}", images)
+        write_idx(f"{folder}/{split}-labels-idx1-ubyte{suffix}", labels)
+
+
+def write_files(**texts):
+    for name, text in texts.items():
+        Path(f"{name}.yaml").write_text(text)

@@ -1,0 +1,44 @@
+"""The rules of docs/architecture.md."""
+
+import re
+
+import pytest
+
+from support import ROOT
+from tidy import with_headers
+
+SOURCE = ROOT / "src"
+ROWS = [
+    ["base"],
+    ["config"],
+    ["io"],
+    ["core"],
+    ["kernels"],
+    ["nn"],
+    ["models", "data", "optim", "checkpoint"],
+    ["callbacks", "loggers", "parallel"],
+    ["train"],
+    ["sweep"],
+    ["cli"],
+]
+ROW_OF = {folder: index for index, row in enumerate(ROWS) for folder in row}
+FILES = sorted(path for path in SOURCE.rglob("*") if path.suffix in (".h", ".cpp"))
+
+
+def sees_libtorch(path):
+    return any(re.search(r"#include <(ATen|c10|torch)/", file.read_text()) for file in with_headers(path))
+
+
+@pytest.mark.parametrize("folder", sorted(path.name for path in SOURCE.iterdir() if path.is_dir()))
+def test_a_folder_includes_only_rows_above_it(folder):
+    for path in (SOURCE / folder).iterdir():
+        for other in re.findall(r'#include "(\w+)/', path.read_text()):
+            assert other == folder or ROW_OF[other] < ROW_OF[folder], f"{path} includes {other}"
+
+
+def test_libtorch_stays_out_of_the_outer_rows_and_of_every_hparams_header():
+    assert sees_libtorch(SOURCE / "nn/graph.h")
+    for path in FILES:
+        declares_keys = path.suffix == ".h" and "describe(Fields&" in path.read_text()
+        if declares_keys or path.parent.name in ("base", "config", "io", "sweep", "cli"):
+            assert not sees_libtorch(path), path

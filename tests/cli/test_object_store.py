@@ -1,0 +1,227 @@
+"""Uploads and downloads, against a real MinIO server on loopback."""
+
+import os
+import secrets
+import shutil
+import socket
+import ssl
+import subprocess
+import threading
+from pathlib import Path
+
+import boto3
+import pytest
+
+from support import assert_same_run, finish, fit, start, tensors, trainctl, wait_until
+
+KEY, SECRET = "test-" + secrets.token_hex(4), secrets.token_hex(16)
+LARGE = ["hidden=[2048, 2048]", "max_duration=1ba"]  # A checkpoint of 52 MB, in four parts.
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def start_minio(folder, port):
+    settings = {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET, "MINIO_UPDATE": "off", "MINIO_BROWSER": "off"}
+    command = [
+        "minio",
+        "server",
+        folder / "data",
+        "--address",
+        f"127.0.0.1:{port}",
+        "--certs-dir",
+        folder / "certs",
+        "--quiet",
+    ]
+    server = subprocess.Popen(
+        command,
+        env={"PATH": os.environ["PATH"], "HOME": str(folder), **settings},
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+    wait_until(lambda: is_listening(port))
+    return server
+
+
+@pytest.fixture(scope="module")
+def minio_port(tmp_path_factory):
+    port = free_port()
+    server = start_minio(tmp_path_factory.mktemp("minio"), port)
+    yield port
+    server.kill()
+    server.wait()
+
+
+class Bucket:
+    def __init__(self, port, scheme="http", **options):
+        self.port, self.scheme, self.name = port, scheme, "runs-" + secrets.token_hex(4)
+        address = f"{scheme}://127.0.0.1:{port}"
+        self.client = boto3.client(
+            "s3", "us-east-1", endpoint_url=address, aws_access_key_id=KEY, aws_secret_access_key=SECRET, **options
+        )
+        self.client.create_bucket(Bucket=self.name)
+
+    def section(self, provider="s3", port=None):
+        place = f"host: '{self.scheme}://127.0.0.1', port: {port or self.port}, container: {self.name}"
+        return f"{{provider: {provider}, {place}, key_environ: STORE_KEY, secret_environ: STORE_SECRET}}"
+
+    def logger(self, more="", **options):
+        return f"loggers={{object_store: {{object_store_hparams: {self.section(**options)}, {more}}}}}"
+
+    def names(self):
+        return sorted(item["Key"] for item in self.client.list_objects_v2(Bucket=self.name).get("Contents", []))
+
+    def read(self, name):
+        return self.client.get_object(Bucket=self.name, Key=name)["Body"].read()
+
+
+@pytest.fixture(autouse=True)
+def credentials(monkeypatch):
+    monkeypatch.setenv("STORE_KEY", KEY)
+    monkeypatch.setenv("STORE_SECRET", SECRET)
+
+
+@pytest.fixture
+def bucket(minio_port):
+    return Bucket(minio_port)
+
+
+class FlakyLink:
+    """Relays to the server, and goes down once `budget` bytes have been sent up."""
+
+    def __init__(self, target_port, budget):
+        self.target_port, self.budget = target_port, budget
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self.listener.getsockname()[1]
+        self.cuts = 0
+        threading.Thread(target=self.accept, daemon=True).start()
+
+    def accept(self):
+        while True:
+            client, _ = self.listener.accept()
+            server = socket.create_connection(("127.0.0.1", self.target_port))
+            threading.Thread(target=self.relay, args=(client, server, 1), daemon=True).start()
+            threading.Thread(target=self.relay, args=(server, client, 0), daemon=True).start()
+
+    def relay(self, source, target, cost):
+        with source, target:
+            try:
+                while (data := source.recv(65536)) and self.budget > 0:
+                    self.budget -= cost * len(data)
+                    target.sendall(data)
+                self.cuts += self.budget <= 0
+                target.shutdown(socket.SHUT_RDWR)
+            except OSError:
+                pass
+
+
+@pytest.mark.parametrize("provider", ["s3", "google_storage"])
+def test_checkpoints_are_uploaded_and_the_link_points_at_the_last(bucket, provider):
+    ran = fit(bucket.logger("object_name: 'team/{artifact_name}'", provider=provider), "python_log_level=debug")
+    assert [name for name in bucket.names() if "-ba" in name] == [
+        f"team/a/checkpoints/ep{i}-ba{i}0-rank0" for i in (1, 2, 3)
+    ]
+    target = bucket.read("team/a/checkpoints/latest-rank0.symlink").decode()
+    assert bucket.read(target) == Path(ran.result["checkpoint"]).read_bytes()
+    everything = (
+        ran.out + ran.err + "".join(path.read_text("latin1") for path in Path("a").rglob("*") if path.is_file())
+    )
+    assert KEY not in everything
+    assert SECRET not in everything
+
+
+@pytest.mark.parametrize("provider", ["s3", "local"])
+def test_a_run_resumes_on_an_empty_disk(bucket, provider):
+    section = bucket.section() if provider == "s3" else "{provider: local, container: store}"
+    options = [
+        f"loggers={{object_store: {{object_name: 'x/{{artifact_name}}', object_store_hparams: {section}}}}}",
+        "save_best_metric=Accuracy",
+    ]
+    fit("run_name=b")
+    fit(*options, "max_duration=2ep")
+    shutil.rmtree("a")
+    assert "the object store holds this run already" in fit(*options, code=2).err
+    assert "fetched a/checkpoints/ep2-ba20-rank0" in fit(*options, "--resume").err
+    assert_same_run("a", "b")
+    shutil.rmtree("a")
+    ran = fit(*options, "--resume")
+    assert "already finished" in ran.err
+    assert Path(ran.result["best_checkpoint"]).is_file()
+    assert_same_run("a", "b")
+
+
+def test_a_newer_checkpoint_in_the_store_beats_an_older_one_on_disk(bucket):
+    fit(bucket.logger(), "max_duration=1ep")
+    shutil.copytree("a", "stale/a", symlinks=True)
+    fit(bucket.logger(), "--resume", "max_duration=2ep")
+    assert "at batch 20" in fit(bucket.logger(), "--resume", "output_dir=stale").err
+
+
+def test_load_path_follows_a_link_in_a_store(bucket):
+    fit(bucket.logger(), "max_duration=2ep", "save_num_checkpoints_to_keep=0")
+    load = [f"load_object_store={bucket.section()}", "load_chunk_size=5000", "load_progress_bar=false"]
+    fit("run_name=b", *load, "load_path=a/checkpoints/latest-rank{rank}")
+    fit("run_name=c")
+    assert tensors("b/checkpoints/latest-rank0") == tensors("c/checkpoints/latest-rank0")
+    assert "absent: no such object" in fit("run_name=d", *load, "load_path=absent", code=3).err
+
+
+def test_wrong_credentials_fail_before_the_first_step(bucket):
+    assert "check the credentials" in fit(bucket.logger(), env={"STORE_SECRET": "wrong-secret"}, code=5).err
+    assert (
+        "secret_environ: the variable that it names is not set"
+        in fit(bucket.logger(), env={"STORE_SECRET": ""}, code=2).err
+    )
+    assert not Path("a").exists()
+
+
+def test_an_upload_outlasts_an_outage_and_the_link_waits_for_it(bucket):
+    link = FlakyLink(bucket.port, budget=20_000_000)
+    run = start("fit", "small.yaml", *LARGE, bucket.logger(port=link.port))
+    wait_until(lambda: link.cuts >= 2)
+    assert not any("checkpoints" in name for name in bucket.names())
+    link.budget = float("inf")
+    ran = finish(run, 0)
+    assert "trying again" in ran.err
+    target = bucket.read("a/checkpoints/latest-rank0.symlink").decode()
+    assert bucket.read(target) == Path(ran.result["checkpoint"]).read_bytes()
+    assert bucket.client.head_object(Bucket=bucket.name, Key=target)["ETag"].endswith('-4"')
+
+
+def test_a_store_that_stays_down_fails_the_run_and_a_resume_uploads_what_it_missed(bucket):
+    link = FlakyLink(bucket.port, budget=20_000_000)
+    logger = bucket.logger("max_retries: 1", port=link.port)
+    checkpoint = fit(*LARGE, logger, code=5).result["checkpoint"]
+    assert not any("checkpoints" in name for name in bucket.names())
+    link.budget = float("inf")
+    fit(*LARGE, logger, "--resume")
+    assert bucket.read(bucket.read("a/checkpoints/latest-rank0.symlink").decode()) == Path(checkpoint).read_bytes()
+
+
+def test_tls_is_verified(tmp_path, serve):
+    os.mkdir("certs")
+    certificate, key = str(tmp_path / "certs/public.crt"), "certs/private.key"
+    request = "req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", *request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    trusting = {"SSL_CERT_FILE": certificate}
+    server = start_minio(tmp_path, port := free_port())
+    try:
+        logger = Bucket(port, "https", verify=certificate).logger()
+        assert "certificate is not trusted" in fit(logger, code=5).err
+        fit(logger, env=trusting)
+    finally:
+        server.kill()
+        server.wait()
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    address = serve("a", tls=context) + "/checkpoints/latest-rank0"
+    assert "certificate is not trusted" in trainctl("inspect", address, code=5).err
+    assert "all checksums match" in trainctl("inspect", address, env=trusting).out

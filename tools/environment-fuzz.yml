@@ -1,0 +1,5 @@
+# Clang with libFuzzer and the sanitizers.
+channels: [conda-forge]
+dependencies:
+  - clangxx=22
+  - compiler-rt=22
