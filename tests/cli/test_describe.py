@@ -79,7 +79,8 @@ def test_the_reference_page_is_current():
     ],
 )
 def test_bash_completes_commands_options_and_keys(words, expected):
-    script = f'source <("$0" completion bash); COMP_WORDS=({words}); COMP_CWORD={words.count(" ")}; _trainctl; echo "${{COMPREPLY[@]}}"'
+    typed = f"COMP_WORDS=({words}); COMP_CWORD={words.count(' ')}"
+    script = f'source <("$0" completion bash); {typed}; _trainctl; echo "${{COMPREPLY[@]}}"'
     assert subprocess.check_output(["bash", "-c", script, TRAINCTL], text=True).split() == expected
 
 

@@ -169,7 +169,8 @@ def test_inheritance_goes_from_own_values_to_deeper_to_later_files():
     write_files(
         second="seed: 3\noptimizer: {adamw: {lr: 0.2, eps: 0.2, weight_decay: 0.2}}",
         deep="seed: 4\noptimizer: {adamw: {lr: 0.3, eps: 0.3}}\ngrad_clip_norm: 5",
-        child="inherits: [parts/first.yaml, second.yaml]\noptimizer: {inherits: deep.yaml, adamw: {lr: 0.4}}\ngrad_clip_norm: {inherits: deep.yaml}",
+        child="inherits: [parts/first.yaml, second.yaml]\n"
+        "optimizer: {inherits: deep.yaml, adamw: {lr: 0.4}}\ngrad_clip_norm: {inherits: deep.yaml}",
     )
     recipe = resolved("child.yaml")
     adamw = recipe["optimizer"]["adamw"]
