@@ -7,6 +7,7 @@ dependencies:
   - safetensors=0.7
   - pytest=9.1
   - pytest-xdist
+  - mypy=1.20
   - pyyaml
   - jsonschema
   - python-xxhash

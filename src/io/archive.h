@@ -7,7 +7,7 @@
 
 #include "base/files.h"
 
-struct archive;
+struct archive;  // NOLINT(readability-identifier-naming): libarchive's name
 
 namespace trainctl {
 

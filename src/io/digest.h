@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-struct evp_md_ctx_st;
+struct evp_md_ctx_st;  // NOLINT(readability-identifier-naming): OpenSSL's name
 
 namespace trainctl {
 

@@ -32,8 +32,8 @@ class EvaluatorBuilder {
                   const DatasetHparams* settings) const {
     require_fit(path, dataset->info());
     const Sampling sampling{.batch_size = recipe_->eval_batch_size.value_or(recipe_->train_batch_size),
-                            .shuffle = settings != nullptr && settings->shuffle == true,
-                            .drop_last = settings != nullptr && settings->drop_last == true,
+                            .shuffle = settings != nullptr && settings->shuffle.value(),
+                            .drop_last = settings != nullptr && settings->drop_last.value(),
                             .max_batches = recipe_->eval_subset_num_batches,
                             .key = recipe_.key().with("evaluation")};
     require_room_for_batch(*dataset, sampling.batch_size, "eval_batch_size");
@@ -86,7 +86,7 @@ Loader build_training_loader(const Recipe& recipe, const DatasetPtr& dataset) {
   const std::optional<std::int64_t> subset = recipe->train_subset_num_batches;
   require_room_for_batch(*dataset, recipe->train_batch_size, "train_batch_size");
   Loader loader(dataset,
-                {recipe->train_batch_size, settings.shuffle == true, settings.drop_last == true, true, subset,
+                {recipe->train_batch_size, settings.shuffle.value(), settings.drop_last.value(), true, subset,
                  recipe.key().with("training")},
                 *recipe->dataloader);
   if (loader.samples_per_epoch() == 0) {
@@ -96,7 +96,7 @@ Loader build_training_loader(const Recipe& recipe, const DatasetPtr& dataset) {
   if (subset && *subset > loader.batches_per_epoch()) {
     log::warning("train_subset_num_batches is ", *subset, ", but an epoch has only ", loader.batches_per_epoch(),
                  " batches");
-  } else if (subset && settings.shuffle == true) {
+  } else if (subset && settings.shuffle.value()) {
     log::warning(
         "train_subset_num_batches takes other samples in each epoch; for the same ones, set "
         "train_dataset.shuffle=false");
