@@ -96,6 +96,7 @@ sources = files(
   'train/resume.cpp',
   'train/resumed_run.cpp',
   'train/run_folder.cpp',
+  'train/run_identity.cpp',
   'train/trainer_hparams.cpp',
   'sweep/launcher.cpp',
   'sweep/point.cpp',

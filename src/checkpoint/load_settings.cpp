@@ -35,7 +35,13 @@ std::string LoadSettings::shown_path() const { return without_credentials(filled
 
 Checkpoint LoadSettings::fetch(const fs::path& scratch_folder) const {
   const std::string source = filled(path);
-  if (!object_store && !is_http_url(source)) return read_checkpoint(source);
+  if (!object_store && !is_http_url(source)) {
+    std::error_code ignored;
+    if (!fs::is_directory(source, ignored)) return read_checkpoint(source);
+    const fs::path inner = fs::path(source) / "checkpoints";
+    throw Error(ExitCode::bad_data, source, ": is a folder; name a checkpoint, such as ",
+                (path_exists(inner) ? inner : fs::path(source)) / "latest-rank0");
+  }
 
   const ScratchFile copy(scratch_folder / (".download-" + hex(std::random_device{}())));
   const DownloadOptions options{.chunk_size = chunk_size, .progress_bar = progress_bar};

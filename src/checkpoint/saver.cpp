@@ -61,7 +61,7 @@ std::optional<fs::path> Saver::newest() const {
 void Saver::write(Job job) {
   require_finite_weights(snapshot_);
   listeners_.before_writing();
-  // The best goes first: a later checkpoint records that it has been saved.
+  // The best goes first: a run that resumes from the other would not come back to this evaluation.
   if (job.as_best) {
     write_checkpoint(snapshot_, shelf_.best_file());
     if (const auto artifact = shelf_.best_artifact(snapshot_.clock)) listeners_.written(*artifact);

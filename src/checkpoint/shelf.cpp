@@ -59,9 +59,17 @@ std::vector<fs::path> Shelf::files() const {
   return paths;
 }
 
-std::vector<Shelved> Shelf::headers(std::vector<std::string>& unreadable) const {
+std::vector<Shelved> Shelf::headers(std::int64_t since, std::vector<std::string>& unreadable) const {
+  std::vector<fs::path> paths = files();
+  // The link also finds a checkpoint whose name has the run's old name in it, or follows an older template.
+  std::error_code no_link;
+  if (const auto link = latest_link({}); link && is_inside_run_folder_ && path_exists(*link)) {
+    const fs::path target = (link->parent_path() / fs::read_symlink(*link, no_link)).lexically_normal();
+    if (!no_link && target.native().starts_with((folder_ / "").native()) && std::ranges::count(paths, target) == 0)
+      paths.push_back(target);
+  }
   std::vector<Shelved> found;
-  for (const fs::path& path : files()) {
+  for (const fs::path& path : paths) {
     try {
       Checkpoint header = read_checkpoint_header(path);
       if (header.format_version == 0)
@@ -80,14 +88,14 @@ std::vector<Shelved> Shelf::headers(std::vector<std::string>& unreadable) const 
   }
   std::ranges::sort(found, {}, [](const Shelved& one) { return one.checkpoint.recency(); });
   // What is left of a run that `save_overwrite` replaced is not this run's.
-  const std::int64_t current = found.empty() ? 0 : found.back().checkpoint.started_at;
+  const std::int64_t current = found.empty() ? 0 : std::max(since, found.back().checkpoint.started_at);
   std::erase_if(found, [&](const Shelved& one) { return one.checkpoint.started_at != current; });
   return found;
 }
 
-std::optional<Shelved> Shelf::newest() const {
+std::optional<Shelved> Shelf::newest(std::int64_t since) const {
   std::vector<std::string> failures;
-  for (std::vector<Shelved> found = headers(failures); !found.empty(); found.pop_back()) {
+  for (std::vector<Shelved> found = headers(since, failures); !found.empty(); found.pop_back()) {
     try {
       Shelved whole{found.back().path, read_checkpoint(found.back().path)};
       for (const std::string& failure : failures) log::warning("passing over ", failure.substr(0, failure.rfind(';')));

@@ -31,10 +31,11 @@ class Shelf {
 
   /// The files that have a checkpoint's name.
   std::vector<fs::path> files() const;
-  /// The headers of this run's checkpoints, oldest first. Files that cannot be read go to `unreadable`.
-  std::vector<Shelved> headers(std::vector<std::string>& unreadable) const;
+  /// The headers of this run's checkpoints, oldest first. Those of runs that started before `since` have been replaced.
+  /// Files that cannot be read go to `unreadable`.
+  std::vector<Shelved> headers(std::int64_t since, std::vector<std::string>& unreadable) const;
   /// This run's newest checkpoint that is whole, with a warning for each newer one. Throws if there are only bad ones.
-  std::optional<Shelved> newest() const;
+  std::optional<Shelved> newest(std::int64_t since) const;
   /// Removes what a killed run left half written.
   void remove_fragments() const;
 

@@ -34,7 +34,9 @@ class SweepCommand final : public Command {
     read_options();
     std::vector<std::string> shared = invocation.arguments;
     std::erase(shared, "--resume");  // A sweep always resumes.
-    std::vector<Point> points = plan_points(shared, space_.variations(), space_.seed);
+    const std::vector<Variation> variations = space_.variations();
+    if (!halving_.empty()) settings_.pauses = halving_pauses(std::ssize(variations), settings_.halving);
+    std::vector<Point> points = plan_points(shared, variations, space_.seed, settings_.pauses);
     if (print_commands_) {
       for (const Point& point : points) print_output(command_line(invocation.words[0], point));
       return ExitCode::ok;

@@ -108,7 +108,7 @@ class Editor {
     return is_flow_yaml(change_) ? parse_flow(change_) : single_value(change_, {.scalar = Scalar::mapping});
   }
 
-  Node values(Node current) const {
+  Node values(const Node& current) const {
     Node given = list_value(change_, !is_textual(key_.field.type));
     if (change_.action == Action::set) return given;
     Node list = Node::of(Node::Kind::list, change_.origin);

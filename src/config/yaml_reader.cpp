@@ -239,6 +239,8 @@ Node parse_yaml(std::string_view text, const Origin& origin, Problems& problems)
 }
 
 Node read_yaml_file(const std::filesystem::path& path, Problems& problems) {
+  if (path_exists(path / "recipe.yaml"))
+    throw Error(ExitCode::bad_recipe, path, ": is a folder; did you mean ", path / "recipe.yaml", "?");
   const Origin start{path, 1};
   const std::string bytes = File::to_read(path, ExitCode::bad_recipe).take(largest_file + 1);
   const std::string text = bytes.size() > largest_file ? "" : decode_text(bytes);

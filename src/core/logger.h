@@ -22,6 +22,9 @@ struct Artifact {
   std::vector<Artifact> companions;  ///< Files that must be up to date before the link moves.
 };
 
+/// The link that is left at a link's last target when that moves, to fall back on.
+inline std::string previous_link(const std::string& link_name) { return link_name + ".previous"; }
+
 /// A destination for metrics and artifacts.
 class Logger {
  public:

@@ -13,4 +13,9 @@ using Numbers = std::map<std::string, double, std::less<>>;
 /// Values to log, in the order that they were added.
 using Metrics = std::vector<std::pair<std::string, double>>;
 
+/// The key that a metric of the data labelled `label` is logged under.
+inline std::string metric_key(const std::string& label, const std::string& metric) {
+  return "metrics/" + label + '/' + metric;
+}
+
 }  // namespace trainctl

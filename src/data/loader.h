@@ -28,9 +28,10 @@ class Loader {
 
   const Dataset& dataset() const { return *dataset_; }
   std::int64_t samples_per_epoch() const { return samples_per_epoch_; }
-  std::int64_t batches_per_epoch() const {
-    return (samples_per_epoch_ + sampling_.batch_size - 1) / sampling_.batch_size;
+  std::int64_t batches_in(std::int64_t samples) const {
+    return (samples + sampling_.batch_size - 1) / sampling_.batch_size;
   }
+  std::int64_t batches_per_epoch() const { return batches_in(samples_per_epoch_); }
   /// Whether a batch starts after this many samples of an epoch.
   bool has_batch_at(std::int64_t sample) const;
 

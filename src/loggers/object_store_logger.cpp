@@ -130,6 +130,8 @@ class Uploader final : public Logger {
     if (artifact.link_name.empty()) return;
     write_in_order(object(artifact.link_name), number, [&](bool /*is_first*/) {
       for (const Artifact& companion : artifact.companions) store_->upload(companion.file, object(companion.name));
+      const auto last = store_->read_link(object(artifact.link_name));
+      if (last && *last != name) store_->put_link(object(previous_link(artifact.link_name)), *last);
       store_->put_link(object(artifact.link_name), name);
     });
   }

@@ -22,6 +22,12 @@ Model ClassifierHparams::build(const DataInfo& data, RandomKey key) const {
   return model;
 }
 
+std::vector<std::string> ClassifierHparams::metric_names() const {
+  std::vector<std::string> names;
+  for (const auto& metric : Classification().metrics({})) names.push_back(metric.first);
+  return names;
+}
+
 std::int64_t ClassifierHparams::image_channels(const DataInfo& data, std::string_view model, std::int64_t least_side) {
   const auto& shape = data.input_shape;
   if (shape.size() != 3 || shape[1] < least_side || shape[2] < least_side) {

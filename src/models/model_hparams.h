@@ -18,6 +18,8 @@ struct ModelHparams : Hparams {
 
   /// An initialised model for this data. Throws if the two do not suit each other.
   virtual Model build(const DataInfo& data, RandomKey key) const = 0;
+  /// The metrics that its objective gives.
+  virtual std::vector<std::string> metric_names() const = 0;
   /// How many classes that model tells apart.
   virtual std::int64_t classes_for(const DataInfo& data) const = 0;
 };
@@ -29,6 +31,7 @@ struct ClassifierHparams : ModelHparams {
 
   void describe(Fields& f) override;
   Model build(const DataInfo& data, RandomKey key) const final;
+  std::vector<std::string> metric_names() const final;
   std::int64_t classes_for(const DataInfo& data) const final { return num_classes.value_or(data.num_classes); }
 
   virtual Graph layers(const DataInfo& data, std::int64_t classes) const = 0;

@@ -2,8 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
+#include "checkpoint/shelf.h"
+#include "io/digest.h"
 #include "train/recipe.h"
+#include "train/run_folder.h"
 
 namespace trainctl {
 namespace {
@@ -27,36 +31,61 @@ std::string label_of(const Variation& variation) {
   return join(parts, "_").substr(0, longest);
 }
 
-Point plan_point(const std::vector<std::string>& shared, const Variation& variation, std::int64_t seed) {
+/// A run that is there already must be this point, or its old results would pass for new ones.
+void require_same_run(const Recipe& recipe, const fs::path& folder) {
+  if (!path_exists(RunFolder::recipe_file(folder))) return;
+  const Recipe earlier({.files = {RunFolder::recipe_file(folder)}});
+  const bool was_longer = earlier->max_duration.unit == recipe->max_duration.unit &&
+                          earlier->max_duration.amount > recipe->max_duration.amount;
+  if (was_longer || earlier.fingerprint() != recipe.fingerprint()) {
+    throw Error(ExitCode::bad_recipe, folder, ": holds a run with ",
+                was_longer ? "a longer max_duration" : "other settings", "; choose another output_dir or run_name");
+  }
+}
+
+Point plan_point(const std::vector<std::string>& shared, const Variation& variation, std::int64_t seed,
+                 const std::vector<std::string>& pauses) {
   Point point{.arguments = shared};
   std::vector<std::string>& arguments = point.arguments;
   std::ranges::copy(variation.recipes, std::back_inserter(arguments));
   for (const std::string& change : variation.overrides) arguments.push_back("--" + change);
   const RecipeSources sources = parse_arguments(arguments, process_environment());
+  for (const fs::path& file : sources.files) {
+    std::error_code ignored;
+    if (fs::is_fifo(file, ignored))
+      throw Error(ExitCode::bad_recipe, file, ": is a pipe, but every run reads the recipe; save it to a file");
+  }
   const Recipe recipe(sources);
+  if (!pauses.empty() && !recipe->can_resume())
+    throw Error(ExitCode::bad_recipe,
+                "--halving: continues runs from their checkpoints; turn saving on, with the optimizer's state");
+  if (!pauses.empty() && recipe.run_name_quotes_keys())
+    throw recipe.error_at("run_name", "--halving names its runs itself; write a plain name, or leave it out");
   if (!recipe->seed) {
     recipe->seed = seed;
     arguments.push_back(cat("--seed=", seed));
   }
 
-  // The hash makes a changed recipe a new run, and not an old one that has "already finished".
+  // The hash makes a changed recipe a new run, and not an old one that has "already finished". So do other
+  // rounds of halving: runs can be compared only at points where all of them were evaluated.
   if (!recipe.run_name_quotes_keys()) {
     std::string stem = recipe.run_name();
     if (stem.empty() && sources.files.size() > variation.recipes.size()) stem = sources.files.front().stem();
-    recipe.set_run_name(
-        cat(stem, stem.empty() ? "" : "_", label_of(variation), '_', recipe.fingerprint().substr(0, 6)));
+    const std::string hash = pauses.empty()
+                                 ? recipe.fingerprint()
+                                 : xxh3(cat(recipe.fingerprint(), recipe->max_duration.str(), join(pauses, ",")));
+    recipe.set_run_name(cat(stem, stem.empty() ? "" : "_", label_of(variation), '_', hash.substr(0, 6)));
     arguments.push_back("--run_name=" + NameTemplate::literal(recipe.run_name()).str());
   }
-  point.can_resume = recipe->save.folder && !recipe->save.weights_only;
-  arguments.emplace_back(point.can_resume ? "--resume" : "--save_overwrite=true");
+
+  arguments.emplace_back(recipe->can_resume() ? "--resume" : "--save_overwrite=true");
   point.folder = (recipe->output_dir / recipe.run_name()).lexically_normal();
-  point.max_duration = recipe->max_duration.str();
+  if (recipe->save.folder)
+    point.first_checkpoint = Shelf(recipe->save, recipe->output_dir, recipe.run_name()).file_for({});
+  require_same_run(recipe, point.folder);
   point.record = {.name = recipe.run_name(), .status = "pending"};
   point.record.read_settings(recipe.to_yaml());
-  if (recipe->validate_every_n_epochs > 0 || recipe->validate_every_n_batches > 0) {
-    if (recipe->val_dataset || recipe->val_fraction) point.labels.emplace_back("eval");
-    for (const EvaluatorHparams* evaluator : recipe->evaluators.all()) point.labels.push_back(evaluator->label);
-  }
+  point.evaluation_keys = recipe->evaluation_keys();
   return point;
 }
 
@@ -69,15 +98,21 @@ bool has_same_settings(const Point& a, const Point& b) {
 }  // namespace
 
 std::vector<Point> plan_points(const std::vector<std::string>& shared, const std::vector<Variation>& variations,
-                               std::int64_t seed) {
+                               std::int64_t seed, const std::vector<std::string>& pauses) {
   std::vector<Point> points;
   std::map<fs::path, std::size_t> by_folder;
+  std::set<fs::path> checkpoints;
   std::vector<std::string> problems;
   for (const Variation& variation : variations) {
     try {
-      Point point = plan_point(shared, variation, seed);
+      Point point = plan_point(shared, variation, seed, pauses);
       const auto [known, is_new] = by_folder.try_emplace(point.folder, points.size());
       if (is_new) {
+        if (!point.first_checkpoint.empty() && !checkpoints.insert(point.first_checkpoint).second) {
+          by_folder.erase(known);
+          throw Error(ExitCode::bad_recipe,
+                      "save_folder: the runs would write over each other's checkpoints; put {run_name} in it");
+        }
         points.push_back(std::move(point));
       } else if (!has_same_settings(points[known->second], point)) {
         throw Error(ExitCode::bad_recipe, "run_name: two points are both called ", point.record.name,

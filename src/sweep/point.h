@@ -13,18 +13,17 @@ namespace trainctl {
 struct Point {
   RunRecord record;
   fs::path folder;
-  std::string max_duration;
-  bool can_resume = false;
+  fs::path first_checkpoint;  ///< Empty with saving off.
   ExitCode exit_code = ExitCode::ok;
   /// What follows `trainctl fit`. The same words start the run, continue it, or report that it has finished.
   std::vector<std::string> arguments;
-  /// The labels that its evaluations log under.
-  std::vector<std::string> labels;
+  std::vector<std::string> evaluation_keys;
 };
 
 /// Validates every variation of the shared command line, and names its run. Variations that come to the same recipe
-/// make one point. A recipe without a seed gets `seed`. Throws one Error with all the problems.
+/// make one point. A recipe without a seed gets `seed`. `pauses` are the ends of the rounds of successive halving, if
+/// any. Throws one Error with all the problems.
 std::vector<Point> plan_points(const std::vector<std::string>& shared, const std::vector<Variation>& variations,
-                               std::int64_t seed);
+                               std::int64_t seed, const std::vector<std::string>& pauses);
 
 }  // namespace trainctl

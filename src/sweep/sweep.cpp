@@ -23,10 +23,7 @@ bool has_finished(const Point& point) {
 bool is_in_the_race(const Point& point) { return has_finished(point) || point.record.status == "paused"; }
 
 std::string ranking_metric(const std::vector<Point>& points, const std::string& wanted) {
-  std::vector<std::string> known;
-  for (const std::string& label : points.front().labels) {
-    for (const char* name : {"Accuracy", "CrossEntropy"}) known.push_back(cat("metrics/", label, '/', name));
-  }
+  std::vector<std::string> known = points.front().evaluation_keys;
   known.emplace_back("loss/train");
   try {
     return wanted.empty() ? known.front() : find_metric(wanted, known);
@@ -42,26 +39,21 @@ class Sweep {
         settings_(settings),
         metric_(ranking_metric(points_, settings.metric)),
         direction_(settings.direction.value_or(usual_direction(metric_))) {
-    for (Point& point : points_) {
-      if (settings.halving && !point.can_resume)
-        throw Error(ExitCode::bad_recipe,
-                    "--halving: continues runs from their checkpoints; turn saving on, with the optimizer's state");
-      ranking_.push_back(&point);
-    }
+    for (Point& point : points_) ranking_.push_back(&point);
   }
 
   SweepOutcome run() {
-    const std::int64_t factor = settings_.halving.value_or(0);
-    std::int64_t divisor = 1;
-    while (factor > 0 && divisor <= std::ssize(ranking_) / factor) divisor *= factor;
+    const std::int64_t factor = settings_.halving;
+    std::vector<std::string> rounds = settings_.pauses;
+    rounds.emplace_back();
 
     // Those who drop out stay behind the survivors, in the order of the round that they lost.
     std::span<Point*> racing = ranking_;
-    for (;; divisor /= factor) {
-      run_round(racing, divisor > 1 ? significant(1 / static_cast<double>(divisor), 15) + "dur" : "");
+    for (const std::string& pause_at : rounds) {
+      run_round(racing, pause_at);
       std::ranges::stable_sort(
           racing, [&](const Point* a, const Point* b) { return improves(direction_, score(*a), score(*b)); });
-      if (divisor == 1 || is_interrupted()) break;
+      if (pause_at.empty() || is_interrupted()) break;
       const std::int64_t able =
           std::ranges::count_if(racing, [](const Point* point) { return is_in_the_race(*point); });
       const auto kept = static_cast<std::size_t>(std::min(able, (std::ssize(racing) + factor - 1) / factor));
@@ -87,7 +79,7 @@ class Sweep {
 
   /// A round's result is kept, because a survivor's own result.json moves on.
   static fs::path round_file(const Point& point, const std::string& pause_at) {
-    return point.folder / cat("result-at-", pause_at, "-of-", point.max_duration, ".json");
+    return point.folder / cat("result-at-", pause_at, ".json");
   }
 
   static bool recall(Point& point, const std::string& pause_at) {
@@ -168,6 +160,15 @@ class Sweep {
 };
 
 }  // namespace
+
+std::vector<std::string> halving_pauses(std::int64_t points, std::int64_t halving) {
+  std::vector<std::string> pauses;
+  for (double share = 1; (points /= halving) > 0;) {
+    share /= static_cast<double>(halving);
+    pauses.insert(pauses.begin(), shortest(share) + "dur");
+  }
+  return pauses;
+}
 
 SweepOutcome run_sweep(std::vector<Point> points, const SweepSettings& settings) {
   return Sweep(std::move(points), settings).run();

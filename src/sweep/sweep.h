@@ -11,8 +11,9 @@ namespace trainctl {
 
 struct SweepSettings {
   std::int64_t at_once = 1;
-  /// Successive halving keeps one run in this many after each round. Without it every run goes to its end.
-  std::optional<std::int64_t> halving;
+  /// Successive halving keeps one run in `halving` at each of `pauses`. Without pauses every run goes to its end.
+  std::int64_t halving = 2;
+  std::vector<std::string> pauses;
   std::string metric;  ///< Empty for the evaluation's accuracy, or else the training loss.
   std::optional<Direction> direction;
 };
@@ -21,6 +22,9 @@ struct SweepOutcome {
   Table table;  ///< Best first.
   ExitCode code = ExitCode::ok;
 };
+
+/// Where successive halving ends its rounds, as shares of the run, so that about one of `points` is left at the end.
+std::vector<std::string> halving_pauses(std::int64_t points, std::int64_t halving);
 
 /// Runs the points that have not finished, and ranks them all.
 SweepOutcome run_sweep(std::vector<Point> points, const SweepSettings& settings);

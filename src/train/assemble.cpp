@@ -12,15 +12,6 @@
 namespace trainctl {
 namespace {
 
-/// Runs `action`, and turns a BadValue from it into an error at `path`.
-void at_key(const Recipe& recipe, const std::string& path, const auto& action) {
-  try {
-    action();
-  } catch (const BadValue& error) {
-    throw recipe.error_at(path, error.what());
-  }
-}
-
 /// No data set here counts tokens, and a time in `tok` would never come.
 void refuse_tokens(const Recipe& recipe) {
   for (const Setting& setting : recipe.settings()) {
@@ -38,12 +29,14 @@ Schedule build_schedule(const Recipe& recipe, const Loader& loader) {
   const std::int64_t batch_size = recipe->train_batch_size;
   const std::int64_t last = end.unit == Unit::batch ? end.count() - 1 : (end.count() - 1) / batch_size;
   for (const auto& entry : recipe->schedulers.entries) {
-    at_key(recipe, "schedulers." + entry.name, [&] {
+    try {
       static_cast<const Scheduler&>(*entry.hparams)
           .multiplier(
               {timeline,
                {.batch = last, .sample = whole_product(static_cast<double>(last), static_cast<double>(batch_size))}});
-    });
+    } catch (const BadValue& error) {
+      throw recipe.error_at("schedulers." + entry.name, error.what());
+    }
   }
   return {recipe->optimizer->lr, recipe->schedulers.all(), timeline, recipe->step_schedulers_every_batch};
 }
@@ -54,26 +47,18 @@ void add_hooks(Assembly& assembly, const Recipe& recipe) {
     assembly.hooks.add(make_console_logger(console.level, console.stream));
   if (console.progress_bar) assembly.hooks.add("progress_bar", make_progress_display(console.stream));
   for (const auto& entry : recipe->callbacks.entries) {
-    const std::string path = "callbacks." + entry.name;
-    at_key(recipe, path, [&] {
-      assembly.hooks.add(path, static_cast<const CallbackHparams&>(*entry.hparams).build(assembly.evaluation_keys()));
-    });
+    assembly.hooks.add("callbacks." + entry.name,
+                       static_cast<const CallbackHparams&>(*entry.hparams).build(recipe->evaluation_keys()));
   }
 }
 
 void add_model_and_evaluators(Assembly& assembly, const Recipe& recipe, const DataInfo& data,
                               const DatasetPtr& held_out) {
   assembly.state.model = recipe->model->build(data, assembly.state.key.with("weights"));
-  assembly.evaluators = build_evaluators(recipe, held_out, data, *assembly.state.model.objective);
+  assembly.evaluators = build_evaluators(recipe, held_out, data);
 }
 
 }  // namespace
-
-std::vector<std::string> Assembly::evaluation_keys() const {
-  std::vector<std::string> keys;
-  for (const Evaluator& evaluator : evaluators) std::ranges::copy(evaluator.keys(), std::back_inserter(keys));
-  return keys;
-}
 
 int prepare_device(const TrainerHparams& hparams) {
   hparams.device->claim();
@@ -92,9 +77,8 @@ Assembly assemble_for_training(const Recipe& recipe) {
   assembly.state.samples_per_epoch = loader.samples_per_epoch();
   assembly.strategy = std::make_unique<SingleProcess>(recipe->grad_accum);
   add_model_and_evaluators(assembly, recipe, data.kept->info(), data.held_out);
-  if (recipe->validate_every_n_epochs <= 0 && recipe->validate_every_n_batches <= 0) assembly.evaluators.clear();
+  if (!recipe->evaluates_while_training()) assembly.evaluators.clear();
   add_hooks(assembly, recipe);
-  best_metric_key(recipe, assembly);
   return assembly;
 }
 
@@ -104,13 +88,6 @@ Assembly assemble_for_evaluation(const Recipe& recipe, const DataInfo& data) {
                            recipe->val_fraction ? open_training_data(recipe).held_out : nullptr);
   add_hooks(assembly, recipe);
   return assembly;
-}
-
-std::string best_metric_key(const Recipe& recipe, const Assembly& assembly) {
-  std::string key;
-  if (const auto& name = recipe->save.best_metric)
-    at_key(recipe, "save_best_metric", [&] { key = find_metric(*name, assembly.evaluation_keys()); });
-  return key;
 }
 
 void complete(Assembly& assembly, const TrainerHparams& hparams) {

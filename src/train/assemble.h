@@ -20,9 +20,6 @@ struct Assembly {
   std::optional<Loader> loader;
   std::optional<Schedule> schedule;
   std::unique_ptr<Strategy> strategy;
-
-  /// The keys of the metrics that evaluation gives.
-  std::vector<std::string> evaluation_keys() const;
 };
 
 /// Claims the device and sets the process up. Returns the number of threads.
@@ -32,9 +29,6 @@ int prepare_device(const TrainerHparams& hparams);
 Assembly assemble_for_training(const Recipe& recipe);
 /// The same for a model that was built for `data`, reading only the evaluation data.
 Assembly assemble_for_evaluation(const Recipe& recipe, const DataInfo& data);
-
-/// The key that `save_best_metric` stands for; empty if it is not set. Throws if the run does not measure it.
-std::string best_metric_key(const Recipe& recipe, const Assembly& assembly);
 
 /// Fires `init`, fuses the model as that leaves it, and gives a training run its optimizer.
 void complete(Assembly& assembly, const TrainerHparams& hparams);

@@ -22,10 +22,7 @@ void require_room_for_batch(const Dataset& dataset, std::int64_t batch_size, std
 
 class EvaluatorBuilder {
  public:
-  EvaluatorBuilder(const Recipe& recipe, const DataInfo& trained_on, const Objective& objective)
-      : recipe_(recipe), trained_on_(trained_on) {
-    for (const auto& metric : objective.metrics({})) all_metrics_.push_back(metric.first);
-  }
+  EvaluatorBuilder(const Recipe& recipe, const DataInfo& trained_on) : recipe_(recipe), trained_on_(trained_on) {}
 
   /// `settings` is null for held-out data, which is read once, in order.
   Evaluator build(const std::string& path, const std::string& label, const DatasetPtr& dataset,
@@ -37,21 +34,13 @@ class EvaluatorBuilder {
                             .max_batches = recipe_->eval_subset_num_batches,
                             .key = recipe_.key().with("evaluation")};
     require_room_for_batch(*dataset, sampling.batch_size, "eval_batch_size");
-    Evaluator evaluator{label, Loader(dataset, sampling, *recipe_->dataloader), all_metrics_};
+    Evaluator evaluator{label, Loader(dataset, sampling, *recipe_->dataloader), recipe_->model->metric_names()};
     const std::int64_t dropped = sampling.drop_last ? dataset->size() % sampling.batch_size : 0;
     if (dropped == dataset->size())
       throw recipe_.error_at(path, "drop_last leaves no batch to evaluate; set it to false");
     if (dropped > 0)
       log::warning(path, ": drop_last leaves ", dropped, " of ", dataset->size(), " samples out of every evaluation");
     return evaluator;
-  }
-
-  std::vector<std::string> checked_names(const std::string& path, const std::vector<std::string>& names) const {
-    for (const std::string& name : names) {
-      if (std::ranges::count(all_metrics_, name) == 0)
-        throw recipe_.error_at(path, cat("the model has no metric ", name, "; ", suggestion(name, all_metrics_)));
-    }
-    return names;
   }
 
  private:
@@ -70,7 +59,6 @@ class EvaluatorBuilder {
 
   const Recipe& recipe_;
   const DataInfo& trained_on_;
-  std::vector<std::string> all_metrics_;
 };
 
 }  // namespace
@@ -104,9 +92,8 @@ Loader build_training_loader(const Recipe& recipe, const DatasetPtr& dataset) {
   return loader;
 }
 
-std::vector<Evaluator> build_evaluators(const Recipe& recipe, const DatasetPtr& held_out, const DataInfo& trained_on,
-                                        const Objective& objective) {
-  const EvaluatorBuilder builder(recipe, trained_on, objective);
+std::vector<Evaluator> build_evaluators(const Recipe& recipe, const DatasetPtr& held_out, const DataInfo& trained_on) {
+  const EvaluatorBuilder builder(recipe, trained_on);
   std::vector<Evaluator> evaluators;
   if (held_out) evaluators.push_back(builder.build("val_fraction", "eval", held_out, nullptr));
   if (const auto& data = recipe->val_dataset)
@@ -116,8 +103,7 @@ std::vector<Evaluator> build_evaluators(const Recipe& recipe, const DatasetPtr& 
     const std::string path = "evaluators." + entry.name;
     evaluators.push_back(
         builder.build(path, settings.label, open(recipe, settings.eval_dataset), &*settings.eval_dataset));
-    if (settings.metric_names)
-      evaluators.back().metric_names = builder.checked_names(path + ".metric_names", *settings.metric_names);
+    if (settings.metric_names) evaluators.back().metric_names = *settings.metric_names;
   }
   return evaluators;
 }

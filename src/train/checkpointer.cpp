@@ -1,7 +1,5 @@
 #include "train/checkpointer.h"
 
-#include <chrono>
-
 #include "checkpoint/tensor_state.h"
 #include "train/run_folder.h"
 
@@ -12,20 +10,22 @@ std::deque<fs::path> own_files(const Shelf& shelf, const Shelved* resumed) {
   std::deque<fs::path> files;
   if (resumed == nullptr) return files;
   std::vector<std::string> unreadable;
-  for (const Shelved& one : shelf.headers(unreadable)) {
+  for (const Shelved& one : shelf.headers(resumed->checkpoint.started_at, unreadable)) {
     files.push_back(one.path);
     if (one.path == resumed->path) break;  // Any that follow are damaged.
   }
   return files;
 }
 
-std::int64_t microseconds_now() {
-  return std::chrono::duration_cast<std::chrono::microseconds>(std::chrono::system_clock::now().time_since_epoch())
-      .count();
-}
-
-std::string best_key(const std::string& metric, Direction direction) {
-  return cat(metric, direction == Direction::max ? "/max" : "/min");
+/// The metric's value in the best checkpoint on disk, or NaN. That file is the only record of the best so far.
+double best_on_disk(const Shelf& shelf, const std::string& metric) {
+  try {
+    if (path_exists(shelf.best_file()))
+      return read_checkpoint_header(shelf.best_file()).number("metrics", metric, std::nan(""));
+  } catch (const Error& error) {
+    log::warning(error.what());
+  }
+  return std::nan("");
 }
 
 }  // namespace
@@ -38,12 +38,12 @@ Artifact with_companions(Artifact artifact, const std::string& run_name, const f
 }
 
 Checkpointer::Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& run, const Position& position,
-                           MetricsLog& log, const Shelved* resumed)
+                           MetricsLog& log, const Start& start)
     : shelf_(shelf),
       run_(run),
       position_(position),
       log_(log),
-      saver_(shelf, own_files(shelf, resumed),
+      saver_(shelf, own_files(shelf, start.resumed),
              {.before_writing = [&log] { log.sync(); },
               .written = [&run, name = recipe.run_name(), folder = log.path().parent_path()](
                              const Artifact& artifact) { run.hooks.keep(with_companions(artifact, name, folder)); }}) {
@@ -58,12 +58,11 @@ Checkpointer::Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& r
     intervals_done_ = (state.clock.in(length.unit) - (is_owed ? 1 : 0)) / length.count();
   }
   if (settings.best_metric) {
-    best_metric_ = best_metric_key(recipe, run);
+    best_metric_ = find_metric(*settings.best_metric, recipe->evaluation_keys());
     best_direction_ = settings.best_mode.value_or(usual_direction(best_metric_));
-    if (resumed != nullptr)
-      best_value_ = resumed->checkpoint.number("best", best_key(best_metric_, best_direction_), std::nan(""));
+    if (start.keeps_best) best_value_ = best_on_disk(shelf, best_metric_);
   }
-  if (resumed != nullptr) {
+  if (const Shelved* resumed = start.resumed) {
     const Position saved = Position::of(resumed->checkpoint);
     saved_at_ = {resumed->checkpoint.clock, saved.phase, saved.evaluated_batch};
   }
@@ -71,7 +70,7 @@ Checkpointer::Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& r
   Checkpoint& snapshot = saver_.snapshot();
   snapshot = {.recipe = recipe.to_yaml(),
               .run_name = recipe.run_name(),
-              .started_at = resumed != nullptr ? resumed->checkpoint.started_at : microseconds_now(),
+              .started_at = start.started_at,
               .weights_only = settings.weights_only,
               .data = run.loader.value().dataset().info()};
   // Claims the snapshot's memory now: a shortage shows at once, and no save waits for page faults.
@@ -116,7 +115,7 @@ void Checkpointer::save(Saver::Job job) {
   snapshot.state["metrics"] = state.metrics;
   log_.flush();
   snapshot.state["metrics_log"] = {{"length", log_.length()}};
-  if (!best_metric_.empty()) snapshot.state["best"] = {{best_key(best_metric_, best_direction_), best_value_}};
+
   position_.store_in(snapshot);
   store_tensors(state.tensors, snapshot.weights_only ? nullptr : state.optimizer.get(), snapshot);
   saver_.start_writing(job);

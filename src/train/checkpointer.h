@@ -14,9 +14,14 @@ namespace trainctl {
 /// Decides when a run is saved, and takes the snapshots.
 class Checkpointer {
  public:
-  /// `resumed` is the run's own checkpoint that it continues from, or null.
+  struct Start {
+    std::int64_t started_at = 0;
+    const Shelved* resumed = nullptr;  ///< The run's own checkpoint that it continues from.
+    bool keeps_best = false;           ///< Whether a best checkpoint in the folder is this run's.
+  };
+
   Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& run, const Position& position, MetricsLog& log,
-               const Shelved* resumed);
+               const Start& start);
 
   /// Saves if `save_interval` has passed, or if the metric is the best so far.
   void offer(Event event);

@@ -4,16 +4,12 @@
 
 #include <algorithm>
 
-#include "base/text.h"
-
 namespace trainctl {
 namespace {
 
-std::string key_of(std::string_view label, std::string_view metric) { return cat("metrics/", label, '/', metric); }
-
-void select(const Metrics& all, const std::vector<std::string>& names, std::string_view label, Metrics& out) {
+void select(const Metrics& all, const std::vector<std::string>& names, const std::string& label, Metrics& out) {
   for (const auto& [name, value] : all) {
-    if (std::ranges::count(names, name) > 0) out.emplace_back(key_of(label, name), value);
+    if (std::ranges::count(names, name) > 0) out.emplace_back(metric_key(label, name), value);
   }
 }
 
@@ -25,12 +21,6 @@ void record(const Metrics& metrics, State& state, Hooks& hooks) {
 }
 
 }  // namespace
-
-std::vector<std::string> Evaluator::keys() const {
-  std::vector<std::string> all(metric_names.size());
-  std::ranges::transform(metric_names, all.begin(), [&](const std::string& name) { return key_of(label, name); });
-  return all;
-}
 
 bool evaluate(State& state, Hooks& hooks, std::vector<Evaluator>& evaluators, LogLevel level,
               const std::function<bool()>& should_stop) {
@@ -57,7 +47,7 @@ bool evaluate(State& state, Hooks& hooks, std::vector<Evaluator>& evaluators, Lo
       part = {};
     }
     select(objective.metrics(sums), metric_names, label, metrics);
-    metrics.emplace_back(key_of(label, "samples"), samples);
+    metrics.emplace_back(metric_key(label, "samples"), samples);
   }
   record(metrics, state, hooks);
   hooks.fire(Event::eval_end, state);

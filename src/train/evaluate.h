@@ -14,9 +14,6 @@ struct Evaluator {
   std::string label;
   Loader loader;
   std::vector<std::string> metric_names;
-
-  /// The keys that its metrics are logged under.
-  std::vector<std::string> keys() const;
 };
 
 /// Runs every evaluator, then records and publishes the metrics. If `should_stop` cuts it short, it records nothing and

@@ -50,6 +50,11 @@ Result evaluate_checkpoint(const std::string& checkpoint, const RecipeSources& s
     throw recipe.error_at("loggers",
                           "object_store uploads checkpoints, and eval makes none; write the result with -o FILE");
   default_to_test_split(recipe.hparams());
+  if (const Recipe trained({}, recipe_for_evaluation(stored, name));
+      recipe->val_fraction && (recipe->val_fraction != trained->val_fraction || recipe->seed != trained->seed)) {
+    log::warning(
+        "val_fraction or seed is not the run's, so the model was trained on some of the samples that it is scored on");
+  }
 
   prepare_device(recipe.hparams());
   Assembly run = assemble_for_evaluation(recipe, stored.data);

@@ -9,6 +9,7 @@
 #include "train/resume.h"
 #include "train/resumed_run.h"
 #include "train/run_folder.h"
+#include "train/run_identity.h"
 
 namespace trainctl {
 namespace {
@@ -60,18 +61,24 @@ class Fit {
     announce(run);
     Position position;
     std::int64_t log_length = 0;
+    Checkpointer::Start start;
     if (resumed_) {
       position = resumed_->restore_into(run);
       log_length = log_length_at(resumed_->own().checkpoint);
+      start = {.resumed = &resumed_->own(), .keeps_best = true};
     } else if (loaded) {
       position = start_from(*loaded, run, recipe_->load);
-      // Going back to one of the folder's own checkpoints keeps the log up to there.
+      // Going back to one of the folder's own checkpoints keeps the log up to there, and the best so far.
       const bool is_own =
           !loaded->weights_only && loaded->run_name == recipe_.run_name() && RunFolder::is_used(folder());
       log_length = is_own ? log_length_at(*loaded) : 0;
+      start.keeps_best = is_own;
       loaded.reset();
     }
-    return train(run, position, open_outputs(run, log_length));
+    if (shelf_) require_writable(shelf_->folder());
+    start.started_at =
+        RunIdentity::claim(folder(), shelf_, resumed_ ? &resumed_->own().checkpoint : nullptr).started_at;
+    return train(run, position, open_outputs(run, log_length), start);
   }
 
  private:
@@ -97,12 +104,8 @@ class Fit {
               recipe_->seed.value_or(0), "; writing to ", folder());
   }
 
-  /// The first thing that changes the run's folder.
   MetricsLog& open_outputs(Assembly& run, std::int64_t log_length) {
-    if (shelf_) {
-      require_writable(shelf_->folder());
-      shelf_->remove_fragments();
-    }
+    if (shelf_) shelf_->remove_fragments();
     const auto log = std::make_shared<MetricsLog>(RunFolder::metrics_file(folder()), log_length);
     write_file(RunFolder::recipe_file(folder()), recipe_.to_yaml());
     fs::remove(RunFolder::result_file(folder()));
@@ -112,9 +115,9 @@ class Fit {
     return *log;
   }
 
-  Result train(Assembly& run, Position& position, MetricsLog& log) {
+  Result train(Assembly& run, Position& position, MetricsLog& log, const Checkpointer::Start& start) {
     std::optional<Checkpointer> checkpointer;
-    if (shelf_) checkpointer.emplace(recipe_, *shelf_, run, position, log, resumed_ ? &resumed_->own() : nullptr);
+    if (shelf_) checkpointer.emplace(recipe_, *shelf_, run, position, log, start);
     LoopControls controls{.is_interrupted = [] { return !stop_signal().empty(); }};
     if (const auto limit = recipe_->max_wall_time)
       controls.is_out_of_time = [this, limit] { return since_start_.seconds() >= limit->seconds; };
@@ -149,10 +152,10 @@ class Fit {
     if (position.has_ended()) return {.status = position.is_stopping_early ? "stopped_early" : "finished"};
     std::string_view cause = stop_signal().empty() ? "max_wall_time" : stop_signal();
     if (is_paused) cause = "--pause-at";
-    const bool can_resume = shelf_ && !recipe_->save.weights_only;
+
     log::failure("stopped by ", cause, " at batch ", clock.batch,
-                 can_resume ? " and saved; continue with:\n  " + resume_command(is_paused)
-                            : "; this recipe saves no state to resume from");
+                 recipe_->can_resume() ? " and saved; continue with:\n  " + resume_command(is_paused)
+                                       : "; this recipe saves no state to resume from");
     return {.code = ExitCode::interrupted, .status = is_paused ? "paused" : "interrupted"};
   }
 

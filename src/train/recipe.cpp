@@ -100,12 +100,14 @@ std::string Recipe::run_name() const { return hparams_->run_name ? hparams_->run
 void Recipe::set_run_name(const std::string& name) const { hparams_->run_name = NameTemplate::literal(name); }
 
 std::string Recipe::fingerprint() const {
-  constexpr std::array<std::string_view, 5> left_out = {"max_duration", "max_wall_time", "output_dir", "run_name",
-                                                        "autoresume"};
+  constexpr std::array<std::string_view, 12> left_out = {
+      "max_duration", "max_wall_time", "output_dir",   "run_name",       "autoresume", "save_",
+      "num_threads",  "dataloader.",   "progress_bar", "log_to_console", "console_",   "python_log_level"};
   std::vector<std::string> lines;
   for (const Setting& setting : settings()) {
     // Defaults are skipped and the rest sorted, so that a release with new keys derives the same name.
-    if (setting.is_default || setting.path.starts_with("save_") || std::ranges::count(left_out, setting.path) > 0)
+    if (setting.is_default ||
+        std::ranges::any_of(left_out, [&](std::string_view start) { return setting.path.starts_with(start); }))
       continue;
     lines.push_back(cat(setting.path, '=', setting.text()));
   }

@@ -1,10 +1,28 @@
 #include "train/restore.h"
 
+#include <algorithm>
 #include <random>
 
 #include "checkpoint/tensor_state.h"
 
 namespace trainctl {
+
+namespace {
+
+/// Schedules count a run of epochs in batches. If an epoch now has another number of them, so must those that are done.
+void recount_batches(Assembly& run) {
+  Clock& clock = run.state.clock;
+  const Loader& loader = run.loader.value();
+  const std::int64_t in_epoch = loader.batches_in(std::min(clock.sample_in_epoch, loader.samples_per_epoch()));
+  const std::int64_t in_all = (clock.epoch * loader.batches_per_epoch()) + in_epoch;
+  if (run.state.max_duration.unit != Unit::epoch || in_all == clock.batch) return;
+  log::info("an epoch now has ", loader.batches_per_epoch(), " batches, so the ", clock.batch,
+            " that are done count as ", in_all);
+  clock.batch = in_all;
+  clock.batch_in_epoch = in_epoch;
+}
+
+}  // namespace
 
 void settle_seed(const Recipe& recipe, const Checkpoint* start) {
   if (!recipe->seed && start != nullptr && !start->weights_only) {
@@ -41,6 +59,7 @@ Position restore(Assembly& run, const Checkpoint& checkpoint, const std::string&
 Position start_from(const Checkpoint& loaded, Assembly& run, const LoadSettings& load) {
   Position position = restore(run, loaded, load.shown_path(), load.strict_model_weights);
   position.reopen();
+  recount_batches(run);
   position.evaluated_batch = -1;
   std::erase_if(run.state.metrics, [](const auto& metric) { return metric.first.starts_with("metrics/"); });
   if (run.state.is_complete()) {

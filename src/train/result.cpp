@@ -9,7 +9,7 @@ namespace trainctl {
 namespace {
 
 Error explain(const std::exception_ptr& failure) {
-  const Error out_of_memory(
+  Error out_of_memory(
       ExitCode::surroundings,
       "out of memory; lower train_batch_size or eval_batch_size, raise grad_accum, or make the model smaller");
   const std::string bug =

@@ -5,6 +5,7 @@
 #include "config/yaml_reader.h"
 #include "train/checkpointer.h"
 #include "train/run_folder.h"
+#include "train/run_identity.h"
 
 namespace trainctl {
 namespace {
@@ -17,20 +18,20 @@ Error in_use(const fs::path& place, std::string_view cause) {
                "; continue it with --resume, replace it with save_overwrite=true, or choose another run_name");
 }
 
-/// Downloads the logger's newest checkpoint into the save folder, if it is newer than `local`.
-void fetch_if_newer(Logger& logger, std::optional<Shelved>& local, const Recipe& recipe, const fs::path& folder,
-                    const Shelf& shelf) {
-  const auto target = logger.follow(remote_link(shelf));
+/// Downloads the checkpoint behind `link` into the save folder, if it is newer than `local`.
+void fetch_if_newer(Logger& logger, const std::string& link, std::optional<Shelved>& local, const Recipe& recipe,
+                    const fs::path& folder, const Shelf& shelf) {
+  const auto target = logger.follow(link);
   if (!target || (local && *target == shelf.artifact_for(local->checkpoint.clock).value_or(Artifact{}).name)) return;
   const ScratchFile copy(shelf.folder() / ".download");
   if (!logger.fetch({copy.path(), *target})) {
-    if (local) return;
     throw Error(ExitCode::bad_data, *target,
                 ": the object store's link points at it, but it is gone; restore it, or start again without --resume "
                 "and with save_overwrite=true");
   }
   Checkpoint remote = read_checkpoint(copy.path(), *target);
-  if (local && remote.recency() <= local->checkpoint.recency()) return;
+  const bool is_replaced = remote.started_at < RunIdentity::read(folder).started_at;
+  if (is_replaced || (local && remote.recency() <= local->checkpoint.recency())) return;
   log::info("fetched ", *target, " from the object store");
 
   // The log comes first. If the process dies in between, the next start fetches both again.
@@ -62,12 +63,25 @@ void require_never_saved(const Recipe& recipe, const fs::path& folder, const She
       path_exists(result) &&
       File::to_read(result, ExitCode::bad_data).take(1U << 20U).find("\"checkpoint\": \"") != std::string::npos;
   const auto link = shelf.latest_link({});
-  if (names_one || (link && fs::is_symlink(*link))) {
-    throw Error(
-        ExitCode::bad_data, shelf.folder(),
-        ": the run's checkpoints are gone; restore one, or start again without --resume and with save_overwrite=true");
+  if (names_one || (link && fs::is_symlink(*link) && !path_exists(*link))) {
+    throw Error(ExitCode::bad_data, shelf.folder(),
+                ": the run's checkpoints are gone; restore one, set save_folder to where they are, or start again "
+                "without --resume and with save_overwrite=true");
   }
   log::warning(folder, ": the run has no checkpoint yet, so it starts from the beginning");
+}
+
+std::string derived_name(const Recipe& recipe, const std::string& stem) {
+  std::string name = cat(stem, '-', recipe.fingerprint());
+  if (path_exists(recipe->output_dir / name)) return name;
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(recipe->output_dir, ignored)) {
+    const std::string other = entry.path().filename();
+    if (other.size() != name.size() || !other.starts_with(stem + '-')) continue;
+    log::info("these settings make a new run; to continue ", other, " under them, add run_name=", shell_word(other));
+    break;
+  }
+  return name;
 }
 
 }  // namespace
@@ -83,7 +97,7 @@ fs::path place_run(const Recipe& recipe) {
     recipe->output_dir = fs::proximate(home.native().substr(0, home.native().size() - recipe.run_name().size()));
   }
   if (recipe.run_name().empty()) {
-    recipe.set_run_name(recipe->autoresume ? cat(file.stem(), '-', recipe.fingerprint())
+    recipe.set_run_name(recipe->autoresume ? derived_name(recipe, file.stem())
                                            : reserve_random_name(recipe->output_dir));
   }
   return (recipe->output_dir / recipe.run_name()).lexically_normal();
@@ -106,17 +120,32 @@ void require_unused_remotely(const Shelf& shelf, const Loggers& loggers) {
 
 std::optional<Shelved> find_own_checkpoint(const Recipe& recipe, const fs::path& folder, const Shelf& shelf,
                                            const Loggers& loggers) {
+  require_own_save_folder(folder, shelf);
+  const std::int64_t since = RunIdentity::read(folder).started_at;
   std::optional<Shelved> newest;
   std::exception_ptr all_damaged;
   try {
-    newest = shelf.newest();
+    newest = shelf.newest(since);
   } catch (const NewerFormat&) {
     throw;
   } catch (const Error&) {
     all_damaged = std::current_exception();  // An object store may still have a whole one.
   }
   if (!remote_link(shelf).empty()) {
-    for (const auto& logger : loggers) fetch_if_newer(*logger, newest, recipe, folder, shelf);
+    for (const auto& logger : loggers) {
+      for (const std::string& link : {remote_link(shelf), previous_link(remote_link(shelf))}) {
+        try {
+          fetch_if_newer(*logger, link, newest, recipe, folder, shelf);
+          break;
+        } catch (const NewerFormat&) {
+          throw;
+        } catch (const Error& error) {
+          if (error.code() != ExitCode::bad_data) throw;
+          log::warning("passing over ", error.what());
+          all_damaged = std::current_exception();
+        }
+      }
+    }
   }
   if (!newest && all_damaged) std::rethrow_exception(all_damaged);
   if (!newest) require_never_saved(recipe, folder, shelf);

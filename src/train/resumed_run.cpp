@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "callbacks/early_stopper.h"
 #include "train/recipe_changes.h"
 #include "train/restore.h"
 
@@ -11,13 +12,18 @@ ResumedRun::ResumedRun(Shelved own, const Recipe& recipe)
     : own_(std::move(own)), saved_({}, Recipe::parse_stored(own_.checkpoint.recipe, own_.path)) {
   const Checkpoint& checkpoint = own_.checkpoint;
   settle_seed(recipe, &checkpoint);
+  // A default must not delete checkpoints that the run was told to keep.
+  if (recipe.origin_of("save_num_checkpoints_to_keep").is_default() && recipe.origin_of("save_folder").is_default())
+    recipe->save.num_to_keep = saved_->save.num_to_keep;
   const std::vector<RecipeChange> changes = changes_between(saved_, recipe);
   accept_changes(changes, recipe);
 
   // A run that stopped early goes on only if what stopped it has changed.
   const Position position = Position::of(checkpoint);
   stops_early_ = position.is_stopping_early && std::ranges::none_of(changes, [](const RecipeChange& change) {
-                   return change.path.starts_with("callbacks");
+                   const std::string_view stopper = EarlyStopper::key;
+                   return change.path.starts_with(cat("callbacks.", stopper)) ||
+                          (change.path == "callbacks" && change.after.find(stopper) == std::string::npos);
                  });
   const bool is_complete =
       checkpoint.clock.has_reached(Timeline(recipe->max_duration, recipe->scale_schedule_ratio, 1).end());

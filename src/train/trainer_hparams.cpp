@@ -1,6 +1,9 @@
 #include "train/trainer_hparams.h"
 
+#include <algorithm>
 #include <set>
+
+#include "core/hooks.h"
 
 namespace trainctl {
 namespace {
@@ -17,6 +20,8 @@ void refuse_what_is_not_built(Fields& f) {
             "torch_prof_artifact_name", "torch_prof_overwrite", "torch_prof_use_gzip", "torch_prof_num_traces_to_keep",
             "torch_prof_record_shapes", "torch_prof_profile_memory", "torch_prof_with_stack", "torch_prof_with_flops"},
            "the profiler is not built yet; the callback speed_monitor logs throughput");
+  f.refuse({"epochs", "max_epochs", "num_epochs", "max_steps"}, "the key is max_duration, such as 10ep or 500ba");
+  f.refuse({"learning_rate"}, "the key is the optimizer's lr; on the command line, --lr");
   f.refuse({"optimizers"}, "only Composer's manual has this name; the key is optimizer");
   f.refuse({"deepspeed_config"}, "only Composer's manual has this name; the key is deepspeed, which is not built yet");
   f.refuse({"prof_skip_first"},
@@ -84,6 +89,7 @@ void TrainerHparams::resolve(Checker& check) {
   check_schedule(check);
   save.resolve(check);
   load.resolve(check);
+  check_metric_names(check);
 
   if (precision == Precision::bf16 || precision == Precision::fp16)
     check.fail("precision", "reduced precision is not built yet; write fp32");
@@ -91,10 +97,39 @@ void TrainerHparams::resolve(Checker& check) {
     check.fail("grad_accum", grad_accum, " microbatches cannot be made of ", train_batch_size,
                " samples; lower it, or raise train_batch_size");
   }
-  if (autoresume && !save.folder)
-    check.fail("save_folder", "saving is off, so there would be nothing to resume; remove this key, or drop --resume");
-  if (autoresume && save.weights_only)
-    check.fail("save_weights_only", "such checkpoints cannot be resumed; remove this key, or drop --resume");
+  if (autoresume && !can_resume()) {
+    const std::string_view cause = save.weights_only ? "save_weights_only" : "save_num_checkpoints_to_keep";
+    check.fail(save.folder ? cause : "save_folder", "leaves nothing to resume from; remove this key, or drop --resume");
+  }
+}
+
+std::vector<std::string> TrainerHparams::evaluation_keys() const {
+  std::vector<std::string> keys;
+  const auto add = [&](const std::string& label, const std::vector<std::string>& names) {
+    for (const std::string& name : names) keys.push_back(metric_key(label, name));
+  };
+  if (!evaluates_while_training()) return keys;
+  if (val_dataset || val_fraction) add("eval", model->metric_names());
+  for (const EvaluatorHparams* evaluator : evaluators.all())
+    add(evaluator->label, evaluator->metric_names.value_or(model->metric_names()));
+  return keys;
+}
+
+void TrainerHparams::check_metric_names(Checker& check) const {
+  if (!model || !check.is_valid("val_dataset") || !check.is_valid("val_fraction")) return;
+  const std::vector<std::string> known = model->metric_names();
+  for (const auto& [name, entry] : evaluators.entries) {
+    for (const std::string& metric : static_cast<EvaluatorHparams&>(*entry).metric_names.value_or(known)) {
+      if (std::ranges::count(known, metric) == 0)
+        check.fail(cat("evaluators.", name, ".metric_names"), "the model has no metric ", metric, "; ",
+                   suggestion(metric, known));
+    }
+  }
+  if (save.best_metric) check.attempt("save_best_metric", [&] { find_metric(*save.best_metric, evaluation_keys()); });
+  for (const auto& entry : callbacks.entries) {
+    check.attempt("callbacks." + entry.name,
+                  [&] { static_cast<CallbackHparams&>(*entry.hparams).build(evaluation_keys()); });
+  }
 }
 
 void TrainerHparams::resolve_evaluation(Checker& check) {

@@ -67,8 +67,17 @@ struct TrainerHparams final : Hparams {
   void describe(Fields& f) override;
   void resolve(Checker& check) override;
 
+  bool evaluates_while_training() const { return validate_every_n_epochs > 0 || validate_every_n_batches > 0; }
+  /// The keys of the metrics that evaluation gives while training.
+  std::vector<std::string> evaluation_keys() const;
+  /// Whether a checkpoint with the whole state is kept somewhere.
+  bool can_resume() const {
+    return save.folder && !save.weights_only && (save.num_to_keep != 0 || !loggers.entries.empty());
+  }
+
  private:
   void resolve_evaluation(Checker& check);
+  void check_metric_names(Checker& check) const;
   void check_schedule(Checker& check) const;
 };
 

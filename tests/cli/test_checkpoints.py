@@ -105,6 +105,12 @@ def test_load_path_starts_a_new_run_that_continues_the_saved_one(serve):
     )
 
 
+def test_load_path_with_another_batch_size_goes_on_along_the_schedule():
+    fit("schedulers=linear_decay", "max_duration=4ep", "--pause-at=2ep", code=75)
+    fit("schedulers=linear_decay", "max_duration=4ep", "run_name=b", f"load_path={LATEST}", "train_batch_size=288")
+    assert column("b", "lr") == pytest.approx([0.01 * (1 - step / 20) for step in range(10, 20)])
+
+
 def test_weights_only_starts_the_clock_and_the_optimizer_afresh():
     fit("save_weights_only=true")
     assert all(name.startswith("model.") for name in tensors(LATEST))
@@ -223,5 +229,6 @@ def test_eval_takes_other_data_and_defaults_to_the_test_split():
         trainctl("eval", LATEST, "val_dataset={digits: {is_train: true}}").result["metrics"]["metrics/eval/samples"]
         == 1442
     )
+    assert "was trained on some" in trainctl("eval", LATEST, "val_fraction=0.2").err
     assert trainctl("eval", LATEST, "hidden=8", code=3).result["status"] == "failed"
     assert yaml.safe_load(metadata(LATEST)["recipe"])["val_dataset"] is None

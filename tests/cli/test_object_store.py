@@ -164,6 +164,21 @@ def test_a_newer_checkpoint_in_the_store_beats_an_older_one_on_disk(bucket):
     assert "at batch 20" in fit(bucket.logger(), "--resume", "output_dir=stale").err
 
 
+def test_a_corrupt_upload_falls_back_to_the_one_before_and_then_to_nothing(bucket):
+    fit("run_name=b")
+    fit(bucket.logger("num_concurrent_uploads: 1"), "max_duration=2ep")
+    shutil.rmtree("a")
+    bucket.client.put_object(Bucket=bucket.name, Key="a/checkpoints/ep2-ba20-rank0", Body=b"damaged")
+    assert "passing over a/checkpoints/ep2-ba20-rank0" in fit(bucket.logger(), "--resume").err
+    assert_same_run("a", "b")
+
+    shutil.rmtree("a")
+    for name in bucket.names():
+        if "-ba" in name:
+            bucket.client.put_object(Bucket=bucket.name, Key=name, Body=b"damaged")
+    fit(bucket.logger(), "--resume", code=3)
+
+
 def test_load_path_follows_a_link_in_a_store(bucket):
     fit(bucket.logger(), "max_duration=2ep", "save_num_checkpoints_to_keep=0")
     load = [f"load_object_store={bucket.section()}", "load_chunk_size=5000", "load_progress_bar=false"]

@@ -77,7 +77,7 @@ def test_one_command_starts_continues_and_reports():
     assert second.result["run_name"] == first["run_name"]
     assert "changed: max_duration: 1ep -> 3ep" in second.err
     log = records(first["run_dir"])
-    third = fit(*command)
+    third = fit(*command, "num_threads=1", "num_workers=0", "progress_bar=false")
     assert "already finished" in third.err
     assert third.result == second.result
     assert records(first["run_dir"]) == log
@@ -104,7 +104,6 @@ def test_the_recipe_wins_on_resume():
         ("amsgrad=true", "max_exp_avg_sq"),
         ("train_batch_size=8", "train_batch_size"),
         ("save_folder=elsewhere", "save_folder"),
-        ("save_filename=x{batch}", "save_filename"),
     ],
 )
 def test_a_change_that_cannot_be_applied_is_refused_by_name_and_touches_nothing(change, name):
@@ -145,6 +144,45 @@ def test_after_save_overwrite_a_resume_continues_the_new_run_and_deletes_no_othe
     fit("--resume", "max_duration=2ep")
     assert saved_names("a") == ["ep2-ba20-rank0", "ep3-ba30-rank0", "latest-rank0", "notes.txt"]
     assert [line["batch"] for line in records("a", "lr")] == list(range(1, 21))
+
+
+def test_a_run_that_replaces_another_and_dies_unsaved_does_not_resume_the_old_one():
+    fit()
+    fit("--save_overwrite", "lr=1e30", "max_duration=1ep", "optimizer=sgd", code=4)
+    assert "starts from the beginning" in fit("--resume", "lr=0.001").err
+    fit("run_name=b", "lr=0.001")
+    assert_same_run("a", "b")
+
+
+def test_a_renamed_folder_resumes_though_its_checkpoints_have_the_old_name():
+    fit("save_filename={run_name}-{batch}", "max_duration=1ep")
+    os.rename("a", "b")
+    assert "resuming from b/checkpoints/a-10" in trainctl("fit", "b/recipe.yaml", "--resume", "max_duration=2ep").err
+    assert saved_names("b") == ["b-20", "latest-rank0"]
+
+
+def test_a_copied_folder_does_not_write_over_the_originals_checkpoints(tmp_path):
+    fit(f"save_folder={tmp_path}/scratch", "max_duration=1ep")
+    shutil.copytree("a", "copy/a")
+    resume = ["fit", "copy/a/recipe.yaml", "--resume", "max_duration=2ep"]
+    assert "is a copy of" in trainctl(*resume, code=2).err
+    shutil.rmtree("a")
+    trainctl(*resume)
+
+
+def test_a_default_does_not_delete_checkpoints_that_the_run_was_told_to_keep():
+    fit(KEEP_ALL, "max_duration=2ep")
+    fit("--resume")
+    assert len(saved_names("a")) == 4
+
+
+def test_a_worse_model_never_replaces_the_best():
+    best = Path(fit("save_best_metric=Accuracy").result["best_checkpoint"])
+    before = best.read_bytes()
+    fit("--resume", "max_duration=4ep")
+    fit("--resume", "max_duration=5ep", "save_best_metric=Accuracy", "lr=5")
+    fit(f"load_path={best}", "--save_overwrite", "max_duration=5ep", "save_best_metric=Accuracy", "lr=5")
+    assert best.read_bytes() == before
 
 
 def test_keep_n_counts_across_resumes():
@@ -248,7 +286,7 @@ def test_early_stopping_and_the_best_checkpoint_follow_the_metric():
     assert result["epoch"] == best["epoch"] + 3
     evaluated = trainctl("eval", result["best_checkpoint"]).result
     assert (evaluated["batch"], evaluated["metrics"][ACCURACY]) == (best["batch"], best[ACCURACY])
-    assert fit(*STOPPER, "--resume").result == result
+    assert fit(*STOPPER, "--resume", "callbacks+=speed_monitor").result == result
     assert fit(*STOPPER, "--resume", "patience=20ep").result["epoch"] > result["epoch"]
 
 

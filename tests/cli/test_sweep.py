@@ -49,6 +49,19 @@ def test_a_changed_recipe_is_not_taken_for_a_finished_run():
     assert decayed["run"] != first["run"]
     [longer] = sweep("--grid", "lr=0.01", "max_duration=4ep")
     assert (longer["run"], longer["epoch"]) == (first["run"], 4)
+    assert (
+        "a longer max_duration" in trainctl("sweep", "small.yaml", "output_dir=runs", "--grid", "lr=0.01", code=2).err
+    )
+
+    named = ["sweep", "small.yaml", "--grid", "lr=0.01", "run_name=x{lr}"]
+    trainctl(*named)
+    assert "other settings" in trainctl(*named, "dropout=0.9", code=2).err
+
+
+def test_a_wider_halving_sweep_ranks_as_it_does_in_a_fresh_folder():
+    sweep("--grid", "lr=0.001,0.003", "--halving", "2")
+    wider = ["--grid", "lr=0.001,0.003,0.01,0.02", "--halving", "2"]
+    assert sweep(*wider) == sweep(*wider, folder="fresh")
 
 
 @pytest.mark.parametrize(
@@ -60,7 +73,9 @@ def test_a_changed_recipe_is_not_taken_for_a_finished_run():
         (["--random", "lr=loguniform(0,1)", "--samples", "2"], "raise the low end"),
         (["--random", "lr=normal(0,1)", "--samples", "2"], "not a distribution"),
         (["--grid", "lr=1", "--metric", "F1"], "F1 is not measured"),
-        (["--grid", "lr=1", "--halving", "2", "save_folder=None"], "turn saving on"),
+        (["--grid", "lr=1,2", "--halving", "2", "save_folder=None"], "turn saving on"),
+        (["--grid", "lr=1,2", "save_folder=shared"], "write over each other's checkpoints"),
+        (["--grid", "lr=1,2", "save_best_metric=Acuracy"], "Acuracy is not measured"),
         ([], "nothing varies"),
     ],
 )

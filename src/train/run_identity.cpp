@@ -1,0 +1,45 @@
+#include "train/run_identity.h"
+
+#include <algorithm>
+#include <chrono>
+
+namespace trainctl {
+namespace {
+
+fs::path identity_file(const fs::path& run_folder) { return run_folder / ".identity"; }
+
+}  // namespace
+
+RunIdentity RunIdentity::read(const fs::path& run_folder) {
+  if (!path_exists(identity_file(run_folder))) return {};
+  const std::vector<std::string> lines =
+      split(File::to_read(identity_file(run_folder), ExitCode::bad_data).take(1U << 16U), "\n");
+  if (lines.size() < 3) return {};
+  return {std::strtoll(lines[0].c_str(), nullptr, 10), lines[1], lines[2]};
+}
+
+RunIdentity RunIdentity::claim(const fs::path& run_folder, const std::optional<Shelf>& shelf,
+                               const Checkpoint* resumed) {
+  const auto now =
+      std::chrono::duration_cast<std::chrono::microseconds>(std::chrono::system_clock::now().time_since_epoch());
+  // Later than the run that it replaces, even if this machine's clock is behind.
+  RunIdentity identity{
+      resumed != nullptr ? resumed->started_at : std::max<std::int64_t>(now.count(), read(run_folder).started_at + 1),
+      fs::weakly_canonical(run_folder), shelf ? fs::weakly_canonical(shelf->folder()) : ""};
+  write_file(identity_file(run_folder),
+             cat(identity.started_at, '\n', identity.run_folder, '\n', identity.save_folder, '\n'));
+  return identity;
+}
+
+void require_own_save_folder(const fs::path& run_folder, const Shelf& shelf) {
+  const RunIdentity identity = RunIdentity::read(run_folder);
+  std::error_code absent;
+  if (identity.run_folder.empty() || fs::equivalent(identity.run_folder, run_folder, absent)) return;
+  const RunIdentity original = RunIdentity::read(identity.run_folder);
+  if (original.started_at == identity.started_at && fs::equivalent(original.save_folder, shelf.folder(), absent)) {
+    throw Error(ExitCode::bad_recipe, run_folder, ": is a copy of ", identity.run_folder, ", whose checkpoints are in ",
+                shelf.folder(), " too; copy that folder as well and set save_folder to the copy");
+  }
+}
+
+}  // namespace trainctl
