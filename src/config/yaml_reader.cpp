@@ -5,6 +5,7 @@
 #include <yaml-cpp/parser.h>
 
 #include <algorithm>
+#include <charconv>
 #include <map>
 #include <optional>
 #include <sstream>
@@ -183,14 +184,20 @@ class TreeBuilder final : public YAML::EventHandler {
   std::size_t text_size_ = 0;
 };
 
-/// Reports indentation that looks right in an editor but is not YAML's.
-bool find_false_indentation(std::string_view text, const Origin& start, bool tabs_too, Problems& problems) {
+/// Reports a line that looks right in an editor but is not YAML. Some forms are suspect only once parsing has failed.
+bool find_false_line(std::string_view text, const Origin& start, bool has_failed, Problems& problems) {
   int line_number = 0;
   for (const std::string& line : split(text, "\n")) {
     const Origin origin{start.source, start.is_file() ? start.line + line_number++ : 0};
     const std::string_view content = trim(line);
     if (content.empty() || content.starts_with('#')) continue;
-    if (tabs_too && line[line.find_first_not_of(' ')] == '\t') {
+    if (has_failed && (content.starts_with("```") || content.starts_with("//"))) {
+      problems.add(origin, "",
+                   cat("this line is a ", content[0] == '/' ? "// comment" : "Markdown fence",
+                       "; remove it, or start it with #"));
+      return true;
+    }
+    if (has_failed && line[line.find_first_not_of(' ')] == '\t') {
       problems.add(origin, "", "this line is indented with a tab, which YAML forbids; indent with spaces");
       return true;
     }
@@ -201,6 +208,25 @@ bool find_false_indentation(std::string_view text, const Origin& start, bool tab
     }
   }
   return false;
+}
+
+/// JSON escapes a letter beyond U+FFFF as two surrogates. YAML takes it only as one long escape.
+std::string join_surrogate_escapes(std::string_view json) {
+  const auto unit_at = [&](std::size_t at) {
+    std::uint32_t unit = 0;
+    if (json.size() >= at + 6 && json.substr(at).starts_with("\\u"))
+      std::from_chars(&json[at + 2], &json[at + 2] + 4, unit, 16);
+    return unit;
+  };
+  std::string out;
+  while (!json.empty()) {
+    const bool is_pair = unit_at(0) >> 10U == 0x36 && unit_at(6) >> 10U == 0x37;
+    const std::size_t length = std::min<std::size_t>(json[0] == '\\' ? 2 : 1, json.size());
+    out += is_pair ? "\\U" + hex(0x10000 + ((unit_at(0) & 0x3ffU) << 10U) + (unit_at(6) & 0x3ffU)).substr(8)
+                   : std::string(json.substr(0, length));
+    json.remove_prefix(is_pair ? 12 : length);
+  }
+  return out;
 }
 
 std::string advice_for(const std::string& message) {
@@ -214,12 +240,12 @@ std::string advice_for(const std::string& message) {
 
 Node parse_yaml(std::string_view text, const Origin& origin, Problems& problems) {
   try {
-    if (find_false_indentation(text, origin, false, problems)) {
+    if (find_false_line(text, origin, false, problems)) {
       problems.note_unread_file();
       return {};
     }
 
-    std::istringstream stream{std::string(text)};
+    std::istringstream stream{trim(text).starts_with('{') ? join_surrogate_escapes(text) : std::string(text)};
     YAML::Parser parser(stream);
     TreeBuilder builder(origin, problems);
     // On a stray comma the parser gives empty documents for ever.
@@ -230,7 +256,7 @@ Node parse_yaml(std::string_view text, const Origin& origin, Problems& problems)
   } catch (const Unreadable& error) {
     problems.add(origin_at(origin, error.mark), "", error.what());
   } catch (const YAML::Exception& error) {
-    if (!find_false_indentation(text, origin, true, problems)) {
+    if (!find_false_line(text, origin, true, problems)) {
       problems.add(origin_at(origin, error.mark), "", cat("not valid YAML (", error.msg, "); ", advice_for(error.msg)));
     }
   }

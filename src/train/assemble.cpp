@@ -75,7 +75,7 @@ Assembly assemble_for_training(const Recipe& recipe) {
   const Loader& loader = assembly.loader.emplace(build_training_loader(recipe, data.kept));
   assembly.state.max_duration = assembly.schedule.emplace(build_schedule(recipe, loader)).timeline.end();
   assembly.state.samples_per_epoch = loader.samples_per_epoch();
-  assembly.strategy = std::make_unique<SingleProcess>(recipe->grad_accum);
+  assembly.strategy = std::make_unique<SingleProcess>(recipe->grad_accum.count);
   add_model_and_evaluators(assembly, recipe, data.kept->info(), data.held_out);
   if (!recipe->evaluates_while_training()) assembly.evaluators.clear();
   add_hooks(assembly, recipe);

@@ -93,8 +93,8 @@ void TrainerHparams::resolve(Checker& check) {
 
   if (precision == Precision::bf16 || precision == Precision::fp16)
     check.fail("precision", "reduced precision is not built yet; write fp32");
-  if (check.is_valid("train_batch_size") && grad_accum > train_batch_size) {
-    check.fail("grad_accum", grad_accum, " microbatches cannot be made of ", train_batch_size,
+  if (check.is_valid("train_batch_size") && grad_accum.count > train_batch_size) {
+    check.fail("grad_accum", grad_accum.count, " microbatches cannot be made of ", train_batch_size,
                " samples; lower it, or raise train_batch_size");
   }
   if (autoresume && !can_resume()) {

@@ -19,6 +19,22 @@ enum class Precision : std::uint8_t { amp, fp32, bf16, fp16 };
 template <>
 inline constexpr std::array<std::string_view, 4> enum_names<Precision> = {"amp", "fp32", "bf16", "fp16"};
 
+/// `grad_accum`, for which Composer also takes `auto`.
+struct Microbatches {
+  std::int64_t count = 1;
+};
+
+template <>
+struct Codec<Microbatches> {
+  static ValueType type() { return Codec<std::int64_t>::type(); }
+  static Microbatches read(const Node& node) {
+    if (lower(node.text) == "auto")
+      throw BadValue("auto is for GPUs, and this release trains on the CPU; write a number");
+    return {Codec<std::int64_t>::read(node)};
+  }
+  static Node write(Microbatches value) { return Codec<std::int64_t>::write(value.count); }
+};
+
 /// The top level of a recipe.
 struct TrainerHparams final : Hparams {
   static constexpr std::string_view key = "recipe";
@@ -31,7 +47,7 @@ struct TrainerHparams final : Hparams {
   std::optional<WallTime> max_wall_time;
   double scale_schedule_ratio = 1;
   bool step_schedulers_every_batch = true;
-  std::int64_t grad_accum = 1;
+  Microbatches grad_accum;
   std::optional<double> grad_clip_norm;
   std::optional<std::int64_t> seed;
 

@@ -113,7 +113,7 @@ def test_a_list_of_choices_can_be_replaced_added_to_and_shortened(words, names):
         (["max_duration=1.5ep"], "count batches with ba"),
         (["max_duration=1dur"], "use ep, ba, sp or tok"),
         (["grad_accum=200"], "cannot be made of 144 samples"),
-        (["grad_accum=auto"], '"auto" is not a whole number'),
+        (["grad_accum=auto"], "auto is for GPUs"),
         (["val_fraction=0.1"], "val_dataset is set too"),
         (["optimizer=adamx"], "did you mean adam"),
         (["optimizer=sgd"], "optimizer.sgd.lr: missing"),
@@ -254,15 +254,22 @@ def test_a_file_reads_the_same_however_it_was_saved(data):
         (SMALL + "---\nseed: 2\n", "a second YAML document"),
         (SMALL.replace("{lr: 0.01}", "\n  lr: 0.01"), "indented once more"),
         (SMALL + "datadir: !include x\n", "the tag !include is not supported"),
+        (f"```yaml\n{SMALL}```\n", "bad.yaml:1: this line is a Markdown fence"),
         ("- a\n- b\n", "a recipe is a mapping"),
         ("# " + "x" * 2**20, "at most 1 MiB"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_file_that_cannot_be_read_gets_one_message_with_the_cause(text, message):
     write_files(bad=text)
     [line] = problems("bad.yaml")
     assert message in line
+
+
+def test_json_escapes_read_as_their_letters():
+    name = "😀 \\ud83d\\ude00 é"
+    Path("top.json").write_text(json.dumps({"run_name": name}))
+    assert resolved("small.yaml", "top.json")["run_name"] == name
 
 
 def test_composers_flags_dump_a_recipe_and_write_a_template():
