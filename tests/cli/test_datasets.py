@@ -3,16 +3,20 @@
 import gzip
 import os
 import pickle
+import pty
+import re
 import shutil
 import struct
+import subprocess
 import tarfile
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from conftest import QuietHandler
-from support import FASHION_MNIST, fit, needs_fashion_mnist, records, write_idx, write_mnist
+from support import FASHION_MNIST, TRAINCTL, fit, needs_fashion_mnist, records, write_idx, write_mnist
 
 DRAW = np.random.default_rng(0)
 GREY, LABELS = DRAW.integers(256, size=(40, 9, 7)), DRAW.integers(10, size=40)
@@ -204,3 +208,19 @@ def test_a_download_with_a_wrong_checksum_or_address_leaves_nothing(serve, key, 
     shutil.copy("small.yaml", file)
     assert "checksum" in download(key, mirror, code=3).err
     assert cached_files() == []
+
+
+@needs_fashion_mnist
+def test_a_download_shows_a_bar_on_a_terminal(serve):
+    class Slow(QuietHandler):
+        def copyfile(self, source, target):
+            while data := source.read(10_000_000):
+                target.write(data)
+                time.sleep(0.2)
+
+    ours, theirs = pty.openpty()
+    data = f"train_dataset={{fashion_mnist: {{mirror: '{serve(FASHION_MNIST, Slow)}'}}}}"
+    command = [TRAINCTL, "fit", "small.yaml", data, "val_dataset=None", "max_duration=1ba"]
+    subprocess.run(command, stderr=theirs, env=os.environ | {"TERM": "xterm"}, check=True)
+    os.set_blocking(ours, False)
+    assert re.search(r"\rtrain-images\S+ .*\d+%  [\d.]+ MB  [\d.]+ MB/s", os.read(ours, 65536).decode())
