@@ -21,3 +21,9 @@ dependencies:
   - xxhash=0.8.3
   - catch2=3.16.0
   - aws-sdk-cpp=1.11.833
+  - libparquet=25.0.0
+  - libjpeg-turbo=3.2.0
+  - libpng=1.6.59
+  - libwebp-base=1.6.0
+  - libutf8proc=2.11.3
+  - fast_float=8.1.0

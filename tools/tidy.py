@@ -97,7 +97,7 @@ def main() -> None:
     def check(path: Path) -> bool:
         return tidy(path, clang_flags(commands.get(path, borrowed), args.toolchain), args.cache)
 
-    with ThreadPoolExecutor(os.process_cpu_count()) as pool:
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(check, files))
     print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
     sys.exit(0 if all(results) else 1)

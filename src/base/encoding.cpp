@@ -69,8 +69,9 @@ bool is_utf8(std::string_view bytes) {
     if (ones == 1 || ones > 4 || ones > bytes.size()) return false;
     const std::size_t length = ones == 0 ? 1 : ones;
     char32_t code = lead & (0x7fU >> ones);
-    for (const char letter : bytes.substr(1, length - 1))
+    for (const char letter : bytes.substr(1, length - 1)) {
       code = code << 6U | (static_cast<std::uint8_t>(letter) & 0x3fU);
+    }
     if (code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) return false;
     // Only the one shortest form of a code point is valid.
     std::string canonical;

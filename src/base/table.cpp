@@ -56,14 +56,16 @@ std::string Table::to_text() const {
   const auto cells = render(*this, terminal_text);
   std::vector<std::size_t> widths(columns.size());
   for (const auto& line : cells) {
-    for (std::size_t column = 0; column < line.size(); ++column)
+    for (std::size_t column = 0; column < line.size(); ++column) {
       widths[column] = std::max(widths[column], letters_in(line[column]));
+    }
   }
   std::vector<std::string> lines;
   for (const auto& line : cells) {
     std::string& text = lines.emplace_back();
-    for (std::size_t column = 0; column < line.size(); ++column)
+    for (std::size_t column = 0; column < line.size(); ++column) {
       text += line[column] + std::string(widths[column] + 2 - letters_in(line[column]), ' ');
+    }
     text.erase(text.find_last_not_of(' ') + 1);
   }
   return join(lines, "\n");

@@ -68,8 +68,9 @@ Checkpoint decode(const Metadata& metadata) {
   }
   const json state = field("state");
   for (const auto& [component, numbers] : state.items()) {
-    for (const auto& [name, value] : numbers.items())
+    for (const auto& [name, value] : numbers.items()) {
       checkpoint.state[component][name] = value.is_null() ? std::nan("") : value.get<double>();
+    }
   }
   return checkpoint;
 }
@@ -95,8 +96,9 @@ Checkpoint read_from(ByteSource& source, const std::string& name, bool with_tens
                       ", and this release reads up to ", checkpoint_format_version, "; upgrade trainctl");
   }
   try {
-    if (metadata.at("header_checksum") != header_checksum(metadata, reader.layout()))
+    if (metadata.at("header_checksum") != header_checksum(metadata, reader.layout())) {
       throw damaged(name, "its header fails its checksum");
+    }
     Checkpoint checkpoint = decode(metadata);
     if (!with_tensors) return checkpoint;
     checkpoint.tensors = reader.read_tensors();

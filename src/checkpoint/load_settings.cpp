@@ -27,8 +27,9 @@ void LoadSettings::describe(Fields& f) {
 
 void LoadSettings::resolve(Checker& check) const {
   check.attempt("load_path", [&] { filled(path); });
-  if (object_store && !path)
+  if (object_store && !path) {
     check.fail("load_object_store", "there is nothing to load; set load_path to an object's name");
+  }
 }
 
 std::string LoadSettings::shown_path() const { return without_credentials(filled(path)); }

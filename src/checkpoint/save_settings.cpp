@@ -47,10 +47,12 @@ void SaveSettings::resolve(Checker& check) {
   const auto is_taken = [&](const std::filesystem::path& name) {
     return check.is_valid("save_filename") && (name == file || filename.matches(name.native(), of_run));
   };
-  if (latest_filename && is_taken(link))
+  if (latest_filename && is_taken(link)) {
     check.fail("save_latest_filename", "would replace a checkpoint of the same name; change it, or write None");
-  if (best_metric && (is_taken(best) || best == link))
+  }
+  if (best_metric && (is_taken(best) || best == link)) {
     check.fail("save_best_filename", "is also another checkpoint's name; change it");
+  }
   if (best_metric && !folder) check.fail("save_best_metric", "saving is off; remove `save_folder: None`");
   if (best_mode && !best_metric) check.fail("save_best_mode", "has no metric to apply to; set save_best_metric");
 }

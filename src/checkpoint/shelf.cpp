@@ -65,15 +65,17 @@ std::vector<Shelved> Shelf::headers(std::int64_t since, std::vector<std::string>
   std::error_code no_link;
   if (const auto link = latest_link({}); link && is_inside_run_folder_ && path_exists(*link)) {
     const fs::path target = (link->parent_path() / fs::read_symlink(*link, no_link)).lexically_normal();
-    if (!no_link && target.native().starts_with((folder_ / "").native()) && std::ranges::count(paths, target) == 0)
+    if (!no_link && target.native().starts_with((folder_ / "").native()) && std::ranges::count(paths, target) == 0) {
       paths.push_back(target);
+    }
   }
   std::vector<Shelved> found;
   for (const fs::path& path : paths) {
     try {
       Checkpoint header = read_checkpoint_header(path);
-      if (header.format_version == 0)
+      if (header.format_version == 0) {
         throw Error(ExitCode::bad_data, path, ": holds weights from elsewhere; start from it with load_path");
+      }
       // A run folder may have been renamed. Anywhere else, another name means another run.
       if (!is_inside_run_folder_ && header.run_name != run_name_) {
         throw Error(ExitCode::bad_data, path, ": belongs to the run ", header.run_name,
@@ -114,8 +116,10 @@ void Shelf::remove_fragments() const {
     const fs::path meant = name_behind_fragment(path);
     const bool is_link = settings_.latest_filename && is_named_by(*settings_.latest_filename, meant);
     std::error_code ignored;
-    if (!meant.empty() && (is_link || is_named_by(settings_.filename, meant) || meant == best_file()))
+    if (!meant.empty() &&
+        (is_link || is_named_by(settings_.filename, meant) || meant == best_file() || meant == download_file())) {
       fs::remove(path, ignored);
+    }
   }
 }
 

@@ -24,6 +24,8 @@ class Shelf {
   const fs::path& folder() const { return folder_; }
   fs::path file_for(const Clock& clock) const { return folder_ / name(settings_.filename, clock); }
   fs::path best_file() const { return folder_ / name(settings_.best_filename, {}); }
+  /// Where a checkpoint from an object store waits until it has been verified.
+  fs::path download_file() const { return folder_ / ".download"; }
   std::optional<fs::path> latest_link(const Clock& clock) const;
   /// How loggers are told of the checkpoint at `clock`; nothing if uploads are off.
   std::optional<Artifact> artifact_for(const Clock& clock) const;

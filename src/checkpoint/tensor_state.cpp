@@ -32,8 +32,9 @@ void store(const Tensor& tensor, StoredTensor& stored) {
 
 void restore(const StoredTensor& stored, const std::string& place, const Tensor& tensor) {
   const auto* dtype = std::ranges::find(dtypes, stored.dtype, &Dtype::first);
-  if (dtype == dtypes.end())
+  if (dtype == dtypes.end()) {
     throw Error(ExitCode::bad_data, place, " has the type ", stored.dtype, "; convert it to F32");
+  }
   if (stored.shape != tensor.sizes().vec()) {
     throw Error(ExitCode::bad_data, place, " has shape ", shape_text(stored.shape), ", but this model needs ",
                 shape_text(tensor.sizes()), "; use the model that it was saved from");
@@ -111,8 +112,9 @@ void restore_optimizer(const Checkpoint& checkpoint, const std::string& name, co
                 "); keep the model and the optimizer as they were, or start a new run with load_path and "
                 "load_weights_only=true");
   }
-  for (const auto& [key, tensor] : state)
+  for (const auto& [key, tensor] : state) {
     restore(checkpoint.tensors.at("optimizer." + key), cat(name, ": ", key), tensor);
+  }
 }
 
 }  // namespace trainctl

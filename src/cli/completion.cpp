@@ -60,8 +60,9 @@ class Completion final : public Command {
 
   ExitCode run(const Invocation& invocation) override {
     const std::string& shell = sole_argument(invocation, *this);
-    if (shell != "bash" && shell != "zsh")
+    if (shell != "bash" && shell != "zsh") {
       throw Error(ExitCode::bad_recipe, shell, ": unknown shell; choose from bash, zsh");
+    }
     constexpr std::string_view zsh_start =
         "(( $+functions[compdef] )) || { autoload -Uz compinit && compinit -i; }\nautoload -Uz bashcompinit && "
         "bashcompinit\n";

@@ -17,11 +17,13 @@ class Eval final : public Command {
 
   ExitCode run(const Invocation& invocation) override {
     const std::span<const std::string> arguments = invocation.arguments;
-    if (arguments.empty() || arguments[0].starts_with("--"))
+    if (arguments.empty() || arguments[0].starts_with("--")) {
       throw Error(ExitCode::bad_recipe, "eval: the checkpoint must come first; write trainctl eval ", about().usage);
+    }
     std::error_code absent;
-    if (fs::equivalent(output_, arguments[0], absent))
+    if (fs::equivalent(output_, arguments[0], absent)) {
       throw Error(ExitCode::bad_recipe, "-o: ", output_, " is the checkpoint; name another file");
+    }
     std::optional<AtomicFile> output;
     if (!output_.empty()) output.emplace(output_);
 

@@ -58,14 +58,17 @@ class Fit final : public Command {
   }
 
   ExitCode run(const Invocation& invocation) override {
-    if (count_option("-n", processes_, 1) != 1)
+    if (count_option("-n", processes_, 1) != 1) {
       throw Error(ExitCode::bad_recipe,
                   "-n: training in several processes is not built yet; one process uses all cores");
-    if (!devices_.empty())
+    }
+    if (!devices_.empty()) {
       throw Error(ExitCode::bad_recipe, "--devices: this release trains on the CPU only; remove the option");
+    }
     std::vector<std::string> arguments = invocation.arguments;
-    if (const auto destination = take_destination(arguments, "--save_template", "-s"))
+    if (const auto destination = take_destination(arguments, "--save_template", "-s")) {
       return deliver(recipe_template(recipe_kind, !concise_), *destination);
+    }
     if (concise_) throw Error(ExitCode::bad_recipe, "--concise: applies only to --save_template; remove it");
     const auto dump_to = take_destination(arguments, "--dump", "-d");
 

@@ -9,8 +9,9 @@ std::string about_the_run(const Checkpoint& checkpoint) {
   Table facts{.columns = {"run", checkpoint.run_name}};
   facts.rows.push_back({{"format_version"}, {cat(checkpoint.format_version)}});
   facts.rows.push_back({{"weights_only"}, {checkpoint.weights_only ? "true" : "false"}});
-  for (const auto& [name, counter] : clock_counters)
+  for (const auto& [name, counter] : clock_counters) {
     facts.rows.push_back({{std::string(name)}, {cat(checkpoint.clock.*counter)}});
+  }
   for (const auto& [name, value] : checkpoint.numbers("metrics")) facts.rows.push_back({{name}, Cell::of(value)});
   Table recipe{.columns = {"recipe"}};
   for (const std::string& line : split(trim(checkpoint.recipe), "\n")) recipe.rows.push_back({{"  " + line}});

@@ -89,8 +89,9 @@ ExitCode run(std::vector<std::string> words) {
       print_output(first == "--version" ? cat("trainctl ", TRAINCTL_VERSION, '\n') : overview(commands));
       return words.size() > 1 ? ExitCode::ok : ExitCode::bad_recipe;
     }
-    if (first == "-f" || first.starts_with("--file"))
-      words.insert(words.begin() + 1, "fit");  // As Composer's script is called.
+    if (first == "-f" || first.starts_with("--file")) {  // As Composer's script is called.
+      words.insert(words.begin() + 1, "fit");
+    }
     const auto command = std::ranges::find(commands, words[1], [](const auto& one) { return one->about().name; });
     if (command == commands.end()) refuse_command(first, commands);
     prints_result = (*command)->about().prints_result;

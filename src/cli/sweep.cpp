@@ -52,17 +52,20 @@ class SweepCommand final : public Command {
     if (space_.grids.empty() && space_.recipe_lists.empty() && space_.randoms.empty()) {
       throw Error(ExitCode::bad_recipe, "sweep: nothing varies; add --grid, --random or --recipes");
     }
-    if (space_.randoms.empty() != samples_.empty())
+    if (space_.randoms.empty() != samples_.empty()) {
       throw Error(ExitCode::bad_recipe, "--random and --samples go together; give both");
-    if (print_commands_ && !halving_.empty())
+    }
+    if (print_commands_ && !halving_.empty()) {
       throw Error(ExitCode::bad_recipe,
                   "--print-commands: with --halving, commands depend on results; drop one of the two");
+    }
     if (!samples_.empty()) space_.samples = count_option("--samples", samples_, 1);
     if (!halving_.empty()) settings_.halving = count_option("--halving", halving_, 2);
     space_.seed = count_option("--sweep-seed", seed_, 0);
     settings_.at_once = count_option("-j", jobs_, 1);
-    if (!mode_.empty() && mode_ != "min" && mode_ != "max")
+    if (!mode_.empty() && mode_ != "min" && mode_ != "max") {
       throw Error(ExitCode::bad_recipe, "--mode: ", mode_, " is not an option; choose from min, max");
+    }
     if (!mode_.empty()) settings_.direction = mode_ == "min" ? Direction::min : Direction::max;
     render_table({}, format_);  // A misspelt format should not surface only after the last run.
   }
@@ -70,8 +73,9 @@ class SweepCommand final : public Command {
   static std::string command_line(const std::string& program, const Point& point) {
     std::string line = shell_word(program) + " fit";
     for (const std::string& word : point.arguments) line += ' ' + shell_word(word);
-    if (line.find('\n') != std::string::npos)
+    if (line.find('\n') != std::string::npos) {
       throw Error(ExitCode::bad_recipe, "--print-commands: an argument holds a line break; remove it");
+    }
     return line + '\n';
   }
 

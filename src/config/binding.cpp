@@ -91,8 +91,9 @@ class Reader {
       if (field.required) throw BadValue("nothing is chosen; choose from ", options);
       return;
     }
-    if (!node.is(Node::Kind::mapping))
+    if (!node.is(Node::Kind::mapping)) {
       throw BadValue("takes a name with its settings, not a list; write it like {name: {key: value}}");
+    }
     if (field.shape == Shape::choice && node.children.size() > 1) {
       const auto stray =
           std::ranges::find_if(node.children, [&](const Node& entry) { return field.kind_of(entry.key) == nullptr; });
@@ -130,8 +131,9 @@ Node dump_field(const Field& field, const Node* written) {
   if (entries.empty() && field.shape != Shape::choices) return {};
   if (field.shape == Shape::section) return dump_hparams(*entries[0].hparams, written);
   Node mapping = Node::of(Node::Kind::mapping);
-  for (const auto& entry : entries)
+  for (const auto& entry : entries) {
     mapping.set(entry.name, dump_hparams(*entry.hparams, child_of(written, entry.name)));
+  }
   return mapping;
 }
 

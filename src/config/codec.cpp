@@ -92,8 +92,9 @@ void require_scalar(const Node& node) {
     throw BadValue("takes a single value, not ", node.description(),
                    "; if this is text that starts with a bracket, put it in quotes");
   }
-  if (!is_utf8(node.text))
+  if (!is_utf8(node.text)) {
     throw BadValue("the text is not UTF-8; rename what it refers to, or change the shell's encoding");
+  }
 }
 
 }  // namespace
@@ -133,8 +134,9 @@ Node Codec<Node>::read(const Node& node) {
   if (node.is_none()) return Node::of(Node::Kind::mapping);
   Problems problems;
   Node mapping = node.is(Node::Kind::scalar) ? parse_yaml(node.text, {}, problems) : node;
-  if (!mapping.is(Node::Kind::mapping))
+  if (!mapping.is(Node::Kind::mapping)) {
     throw BadValue("takes a mapping, not ", node.description(), "; write it like {a: 1}");
+  }
   return mapping;
 }
 

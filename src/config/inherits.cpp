@@ -93,8 +93,9 @@ class Loader {
       for (auto link = start; link != chain_.end(); ++link) places.push_back(link->inherits.str());
       throw BadValue("these inherit in a cycle: ", join(places, " -> "), " -> ", parent, "; remove one of them");
     }
-    if (chain_.size() > longest_chain)
+    if (chain_.size() > longest_chain) {
       throw BadValue("more than ", longest_chain, " files inherit in a chain; shorten it");
+    }
     if (auto taken = branch(load(parent), request.path)) return std::move(*taken);
     log::warning(request.file.origin.str(), ": ", parent, " has no ", join(request.path, "."),
                  ", so nothing is inherited here");

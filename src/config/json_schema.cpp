@@ -19,9 +19,10 @@ Json array_of(Json items) { return {{"type", "array"}, {"items", std::move(items
 /// JSON Schema's patterns have no flag for letter case.
 std::string in_any_case(std::string_view words) {
   std::string pattern;
-  for (const char letter : lower(words))
+  for (const char letter : lower(words)) {
     pattern +=
         letter >= 'a' && letter <= 'z' ? cat('[', letter, static_cast<char>(letter - 'a' + 'A'), ']') : cat(letter);
+  }
   return cat('(', pattern, ')');
 }
 
@@ -96,9 +97,10 @@ class SchemaWriter {
 
   Json alternatives(const Field& field) {
     if (field.shape == Shape::section) return Json::array({object(field.registry->kinds[0])});
-    if (field.shape == Shape::value)
+    if (field.shape == Shape::value) {
       return field.type.is_list ? Json::array({array_of(scalar_schema(field)), scalar_schema(field)})
                                 : Json::array({scalar_schema(field)});
+    }
 
     Json entries = Json::object();
     Json labelled = Json::object();

@@ -14,8 +14,9 @@ using Shape = Field::Shape;
 
 std::string type_text(const Field& field) {
   if (field.shape == Shape::section) return "section";
-  if (field.is_choice())
+  if (field.is_choice()) {
     return cat(field.shape == Shape::choice ? "one of " : "any of ", join(field.registry->keys(), ", "));
+  }
   constexpr std::array<std::string_view, 11> names = {
       "true or false", "integer",           "number", "text",   "path", "name template", "time",
       "wall time",     "time or wall time", "",       "mapping"};
@@ -72,9 +73,10 @@ void collect_topics(const Kind& kind, const std::string& path, const std::string
     if (field.registry == nullptr) continue;
     for (const Kind& entry : field.registry->kinds) {
       const std::string entry_path = dotted(own, entry.key);
-      if (field.is_choice())
+      if (field.is_choice()) {
         topics.push_back(
             {entry_path, entry_path, cat(entry_path, "\n    ", entry.summary, "\n\n", fields_text(entry))});
+      }
       collect_topics(entry, entry_path, short_path, with_refused, topics);
     }
   }
@@ -135,15 +137,17 @@ void write_template(const Kind& kind, const std::string& indent, bool with_comme
   const Defaults defaults(kind);
   for (const Field& field : defaults.fields) {
     if (field.shape == Shape::refused) continue;
-    if (with_comments)
+    if (with_comments) {
       out += cat(indent, "# ", field.help, " (", type_text(field), field.required ? "; required" : "", ")\n");
+    }
     const bool is_spelt_out =
         field.registry != nullptr && (field.required || (field.shape == Shape::section && !field.options.optional));
     out += cat(indent, field.name, ':', field.required || is_spelt_out ? "" : ' ' + default_text(field), '\n');
     if (!is_spelt_out) continue;
     for (const Kind& entry : field.registry->kinds) {
-      if (field.is_choice())
+      if (field.is_choice()) {
         out += cat(indent, "  ", entry.key, ':', with_comments ? cat("  # ", entry.summary) : "", '\n');
+      }
       write_template(entry, indent + (field.is_choice() ? "    " : "  "), with_comments, out);
     }
   }

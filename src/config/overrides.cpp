@@ -132,8 +132,9 @@ class Editor {
     }
     Node given = list_value(change_, true);
     if (given.children.size() == 1 && given.is(Node::Kind::list) &&
-        (given.children[0].is_none() || given.children[0].text == "null"))
+        (given.children[0].is_none() || given.children[0].text == "null")) {
       given.children.clear();
+    }
     canonicalize(given, key_.field, key_.full(), problems_);
     if (change_.action == Action::set) {
       // A bare name keeps the settings that the recipe has under that name.

@@ -21,8 +21,9 @@ void collect(Hparams& hparams, const Kind& kind, const std::string& parent, std:
       if (field.shape == Field::Shape::choice) names = is_empty ? Node{} : Node(names.children[0]);
       settings.emplace_back(path, std::move(names), ValueType{}, is_empty);
     }
-    for (const auto& entry : field.selection->entries)
+    for (const auto& entry : field.selection->entries) {
       collect(*entry.hparams, *field.kind_of(entry.name), dotted(path, entry.name), settings);
+    }
   }
 }
 

@@ -57,8 +57,9 @@ class TreeBuilder final : public YAML::EventHandler {
 
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     const auto target = anchors_.find(anchor);
-    if (target == anchors_.end())
+    if (target == anchors_.end()) {
       throw Unreadable(mark, "this alias refers to the value that holds it; break the cycle");
+    }
     count(target->second, mark, open_.size());
     add(target->second, mark);
   }
@@ -85,8 +86,9 @@ class TreeBuilder final : public YAML::EventHandler {
 
   static void require_plain_tag(const YAML::Mark& mark, const std::string& tag) {
     constexpr std::string_view standard = "tag:yaml.org,2002:";
-    if (tag.empty() || tag == "?" || tag == "!" || (tag.starts_with(standard) && tag.find('/') == std::string::npos))
+    if (tag.empty() || tag == "?" || tag == "!" || (tag.starts_with(standard) && tag.find('/') == std::string::npos)) {
       return;
+    }
     throw Unreadable(
         mark, cat("the tag ", tag, " is not supported; write a plain value, or use `inherits` to read another file"));
   }
@@ -214,8 +216,9 @@ bool find_false_line(std::string_view text, const Origin& start, bool has_failed
 std::string join_surrogate_escapes(std::string_view json) {
   const auto unit_at = [&](std::size_t at) {
     std::uint32_t unit = 0;
-    if (json.size() >= at + 6 && json.substr(at).starts_with("\\u"))
+    if (json.size() >= at + 6 && json.substr(at).starts_with("\\u")) {
       std::from_chars(&json[at + 2], &json[at + 2] + 4, unit, 16);
+    }
     return unit;
   };
   std::string out;
@@ -265,8 +268,9 @@ Node parse_yaml(std::string_view text, const Origin& origin, Problems& problems)
 }
 
 Node read_yaml_file(const std::filesystem::path& path, Problems& problems) {
-  if (path_exists(path / "recipe.yaml"))
+  if (path_exists(path / "recipe.yaml")) {
     throw Error(ExitCode::bad_recipe, path, ": is a folder; did you mean ", path / "recipe.yaml", "?");
+  }
   const Origin start{path, 1};
   const std::string bytes = File::to_read(path, ExitCode::bad_recipe).take(largest_file + 1);
   const std::string text = bytes.size() > largest_file ? "" : decode_text(bytes);

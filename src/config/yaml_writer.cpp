@@ -17,10 +17,13 @@ bool is_plain_text(std::string_view text) {
     return std::isalnum(letter) != 0 ||
            std::string_view("_-+./").find(static_cast<char>(letter)) != std::string_view::npos;
   };
-  if (text.empty() || !std::ranges::all_of(text, is_safe) || std::ranges::count(keywords, lower(text)) > 0)
+  if (text.empty() || !std::ranges::all_of(text, is_safe) || std::ranges::count(keywords, lower(text)) > 0) {
     return false;
-  if (std::isalpha(static_cast<unsigned char>(text[0])) != 0 || text[0] == '/' || text == "." || text.starts_with("./"))
+  }
+  if (std::isalpha(static_cast<unsigned char>(text[0])) != 0 || text[0] == '/' || text == "." ||
+      text.starts_with("./")) {
     return true;
+  }
   const bool is_time = text.ends_with("ep") || text.ends_with("ba") || text.ends_with("sp") || text.ends_with("tok") ||
                        text.ends_with("dur");
   return is_time && std::isdigit(static_cast<unsigned char>(text[0])) != 0 && !text.starts_with("0x");
@@ -57,8 +60,9 @@ std::string to_flow_yaml(const Node& node) {
   const bool is_list = node.is(Node::Kind::list);
   std::vector<std::string> items;
   items.reserve(node.children.size());
-  for (const Node& child : node.children)
+  for (const Node& child : node.children) {
     items.push_back((is_list ? "" : text_to_yaml(child.key) + ": ") + to_flow_yaml(child));
+  }
   return cat(is_list ? '[' : '{', join(items, ", "), is_list ? ']' : '}');
 }
 

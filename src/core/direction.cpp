@@ -26,8 +26,9 @@ std::string find_metric(std::string_view name, const std::vector<std::string>& k
     if (metric == name) return metric;
     if (lower(metric).ends_with('/' + lower(name))) matches.push_back(metric);
   }
-  if (matches.size() > 1)
+  if (matches.size() > 1) {
     std::erase_if(matches, [](const std::string& metric) { return metric.starts_with("metrics/train/"); });
+  }
   if (matches.size() == 1) return matches[0];
   if (known.empty()) throw BadValue("there is no evaluation to give ", name, "; set val_dataset or val_fraction");
   throw BadValue(name, matches.empty() ? " is not measured" : " is ambiguous", "; choose from ",

@@ -12,8 +12,9 @@ namespace {
 TRAINCTL_VECTORIZED void to_floats(std::int64_t n, const char* __restrict bytes, float divisor, float mean,
                                    float inverse_std, float* __restrict out) {
 #pragma omp simd
-  for (std::int64_t i = 0; i < n; ++i)
+  for (std::int64_t i = 0; i < n; ++i) {
     out[i] = ((static_cast<float>(static_cast<std::uint8_t>(bytes[i])) / divisor) - mean) * inverse_std;
+  }
 }
 
 }  // namespace

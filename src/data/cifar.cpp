@@ -46,12 +46,14 @@ Samples from_pickle(std::string_view bytes, const std::string& file, const Sourc
     const Pickle pickle(bytes);
     const PickleValue* data = pickle.root().find("data");
     const PickleValue* labels = pickle.root().find(source.labels_key);
-    if (data == nullptr || labels == nullptr)
+    if (data == nullptr || labels == nullptr) {
       throw damaged(file, "the pickle lacks `data` or `", source.labels_key, "`");
+    }
     Samples samples{.pixels = numpy_bytes(*data)};
     for (const PickleValue* label : labels->items) {
-      if (label->kind != PickleValue::Kind::integer)
+      if (label->kind != PickleValue::Kind::integer) {
         throw damaged(file, "`", source.labels_key, "` is not a list of plain integers");
+      }
       samples.labels.push_back(label->integer);
     }
     if (samples.labels.empty() || samples.pixels.size() != samples.labels.size() * image_bytes) {
@@ -116,16 +118,18 @@ class SplitReader {
     const bool is_binary = file.ends_with(".bin") || file.ends_with(".bin.gz");
     Samples samples = is_binary ? from_records(bytes, file, source_) : from_pickle(bytes, file, source_);
     const auto [least, most] = std::ranges::minmax(samples.labels);
-    if (least < 0 || most >= classes_)
+    if (least < 0 || most >= classes_) {
       throw damaged(file, "it has the label ", least < 0 ? least : most, ", outside 0 to ", classes_ - 1);
+    }
     parts_[bare_name(file)] = std::move(samples);
   }
 
   void require_all(const fs::path& place) const {
     for (const std::string& name : wanted_) {
-      if (!parts_.contains(name))
+      if (!parts_.contains(name)) {
         throw Error(ExitCode::bad_data, place / name,
                     ": no such file, with or without .bin; put it beside the other files");
+      }
     }
   }
 

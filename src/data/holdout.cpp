@@ -47,8 +47,9 @@ Holdout hold_out(const DatasetPtr& dataset, double fraction, RandomKey key) {
   std::vector<std::int64_t> kept;
   std::vector<std::int64_t> held_out;
   double seen = 0;
-  for (const std::int64_t index : order)
+  for (const std::int64_t index : order) {
     (std::ssize(held_out) < std::llround(++seen * fraction) ? held_out : kept).push_back(index);
+  }
   if (kept.empty() || held_out.empty()) {
     throw Error(ExitCode::bad_recipe, "val_fraction: ", fraction, " of ", order.size(), " samples leaves none for ",
                 kept.empty() ? "training; lower it" : "evaluation; raise it");

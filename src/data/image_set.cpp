@@ -19,10 +19,12 @@ void ImageSet::describe(Fields& f) {
 }
 
 void ImageSet::resolve(Checker& check) {
-  if (lower(synthetic_device) != "cpu")
+  if (lower(synthetic_device) != "cpu") {
     check.fail("synthetic_device", "this release trains on the CPU only; write cpu");
-  if (mirror && !is_http_url(*mirror))
+  }
+  if (mirror && !is_http_url(*mirror)) {
     check.fail("mirror", "is not an http or https address; for a local folder, set datadir");
+  }
   if (mirror && without_credentials(*mirror) != *mirror) {
     check.fail(
         "mirror",

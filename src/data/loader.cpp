@@ -14,8 +14,9 @@ Loader::Loader(DatasetPtr dataset, const Sampling& sampling, const LoaderHparams
       timeout_(settings.timeout),
       samples_per_epoch_(dataset_->size() - (sampling.drop_last ? dataset_->size() % sampling.batch_size : 0)) {
   require_memory(8 * static_cast<double>(dataset_->size()), "the order of the samples", "use fewer samples");
-  if (sampling.max_batches && *sampling.max_batches < batches_per_epoch())
+  if (sampling.max_batches && *sampling.max_batches < batches_per_epoch()) {
     samples_per_epoch_ = *sampling.max_batches * sampling.batch_size;
+  }
   if (settings.num_workers > 0) workers_ = std::make_unique<WorkerPool>(settings.num_workers);
 }
 

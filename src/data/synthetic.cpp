@@ -23,8 +23,9 @@ class SyntheticDataset final : public Dataset {
     if (floats * static_cast<double>(spec_.unique_samples) > most_floats_kept) return;
     kept_.resize(static_cast<std::size_t>(spec_.unique_samples * sample_size_));
     kernels::run_parts(kernels::parts_for(std::ssize(kept_)), spec_.unique_samples, [&](kernels::Part part) {
-      for (std::int64_t sample = part.begin; sample < part.end; ++sample)
+      for (std::int64_t sample = part.begin; sample < part.end; ++sample) {
         generate(sample, kept_.data() + (sample * sample_size_));
+      }
     });
   }
 

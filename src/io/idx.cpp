@@ -25,13 +25,15 @@ IdxArray read_idx(const fs::path& path, int rank) {
     array.shape.push_back(length);
     size *= static_cast<double>(length);
   }
-  if (size == 0 || size > static_cast<double>(memory_size()))
+  if (size == 0 || size > static_cast<double>(memory_size())) {
     throw damaged("its header gives the impossible shape ", shape_text(array.shape));
+  }
 
   const auto expected = static_cast<std::size_t>(size);
   array.bytes = source.take(expected);
-  if (array.bytes.size() < expected)
+  if (array.bytes.size() < expected) {
     throw damaged("the file is truncated: it holds ", array.bytes.size(), " of ", expected, " bytes");
+  }
   // Reading on to the end also makes zlib verify its checksum.
   if (!source.take(1).empty()) throw damaged("the file is longer than its header says");
   return array;

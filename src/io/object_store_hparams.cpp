@@ -46,11 +46,13 @@ void ObjectStoreHparams::describe(Fields& f) {
 
 void ObjectStoreHparams::resolve(Checker& check) {
   for (const auto& [key, name] : {std::pair("key_environ", key_environ), std::pair("secret_environ", secret_environ)}) {
-    if (name && !is_variable_name(*name))
+    if (name && !is_variable_name(*name)) {
       check.fail(key, "takes the name of a variable, not the credential; export it, and write its name here");
+    }
   }
-  if (host && host->find_first_of("@?") != std::string::npos)
+  if (host && host->find_first_of("@?") != std::string::npos) {
     check.fail("host", "must not hold credentials; name them with key_environ and secret_environ");
+  }
   if (port && !host) check.fail("port", "has no host to go with; set host");
   for (const Node& extra : extra_init_kwargs.children) {
     const std::string key = "extra_init_kwargs." + extra.key;
@@ -69,14 +71,16 @@ std::string ObjectStoreHparams::endpoint() const {
   std::string address = host.value_or("storage.googleapis.com");
   while (address.ends_with('/')) address.pop_back();
   const Node* secure = extra_init_kwargs.find("secure");
-  if (!is_http_url(address))
+  if (!is_http_url(address)) {
     address.insert(0, secure == nullptr || Codec<bool>::read(*secure) ? "https://" : "http://");
+  }
   return port ? cat(address, ':', *port) : address;
 }
 
 std::unique_ptr<ObjectStore> ObjectStoreHparams::connect(std::int64_t retries) const {
-  if (provider == Provider::local)
+  if (provider == Provider::local) {
     return open_local_store(fs::path(key_environ ? required_variable("key_environ", *key_environ) : "") / container);
+  }
   return open_s3_store(
       {.bucket = container,
        .region = region.value_or(variable_or("AWS_REGION", variable_or("AWS_DEFAULT_REGION", "us-east-1"))),

@@ -183,8 +183,9 @@ class Machine {
 };
 
 const PickleValue& item(const PickleValue* value, std::size_t index) {
-  if (value == nullptr || index >= value->items.size())
+  if (value == nullptr || index >= value->items.size()) {
     throw BadPickle("the pickle does not hold a NumPy array where one is expected");
+  }
   return *value->items[index];
 }
 

@@ -113,8 +113,9 @@ class S3Store final : public ObjectStore {
     const std::int64_t size = object->GetContentLength();
     for (std::int64_t done = 0; done < size;) {
       const std::string chunk = read(name, object->GetETag(), done, std::min(options.chunk_size, size - done));
-      if (chunk.empty())
+      if (chunk.empty()) {
         throw Error(ExitCode::surroundings, address_of(name), ": the server sent less than it announced; try again");
+      }
       target.write(chunk);
       bar.update(done += std::ssize(chunk), size);
     }
@@ -174,8 +175,9 @@ class S3Store final : public ObjectStore {
     }
     const std::string answer =
         cat("the store answered ", status, error.GetExceptionName().empty() ? "" : " ", error.GetExceptionName());
-    if (error.ShouldRetry() || status >= 500 || status == 408 || status == 409 || status == 425 || status == 429)
+    if (error.ShouldRetry() || status >= 500 || status == 408 || status == 409 || status == 425 || status == 429) {
       throw PassingFailure(place, answer);
+    }
     const bool is_denied = status == 401 || status == 403;
     throw Error(ExitCode::surroundings, place, answer,
                 is_denied ? "; check the credentials in the variables that key_environ and secret_environ name"

@@ -65,8 +65,9 @@ SafetensorsReader::SafetensorsReader(ByteSource& source, std::string name) : sou
   std::uint64_t length = 0;
   if (start.size() < 9) fail("the file is truncated inside its header");
   std::memcpy(&length, start.data(), sizeof length);
-  if (start[8] != '{' || length == 0 || length > largest_header)
+  if (start[8] != '{' || length == 0 || length > largest_header) {
     fail("not a safetensors file, or its start is damaged");
+  }
   const std::string header = '{' + source_.take(length - 1);
   if (header.size() < length) fail("the file is truncated inside its header");
   if (header.find('\0') != std::string::npos) fail("its header is damaged");  // The JSON parser would stop there.
@@ -89,8 +90,9 @@ void SafetensorsReader::parse_header(const std::string& header) {
       continue;
     }
     const auto whole_number = [&](const nlohmann::json& number) {
-      if (!number.is_number_unsigned() || number > std::uint64_t{1} << 53U)
+      if (!number.is_number_unsigned() || number > std::uint64_t{1} << 53U) {
         fail(cat("the sizes of ", name, " are damaged"));
+      }
       return number.get<std::uint64_t>();
     };
     Entry entry{name,

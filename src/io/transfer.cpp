@@ -27,9 +27,10 @@ DownloadBar::DownloadBar(std::string name, const DownloadOptions& options) : nam
 }
 
 void DownloadBar::update(std::int64_t done, std::int64_t total) {
-  if (!stop_signal().empty())
+  if (!stop_signal().empty()) {
     throw Error(ExitCode::interrupted, name_, ": the download was stopped by ", stop_signal(),
                 "; run the command again");
+  }
   if (!line_ || !line_->is_due()) return;
   const double megabytes = static_cast<double>(done) / 1e6;
   const double fraction = total > 0 ? static_cast<double>(done) / static_cast<double>(total) : 0;

@@ -77,8 +77,9 @@ Moments batch_moments(const ChannelPass& pass, const Tensor& x) {
   const std::vector<float> pivot = pass.repeated([&](std::size_t channel) {
     constexpr std::int64_t samples = 7;
     double sum = 0;
-    for (std::int64_t i = 0; i < samples; ++i)
+    for (std::int64_t i = 0; i < samples; ++i) {
       sum += values[(static_cast<std::size_t>(rows * i / samples) * channels) + channel];
+    }
     return sum / samples;
   });
   auto [mean, variance] = pass.sum([&](Span span, float* sums, float* squares) {

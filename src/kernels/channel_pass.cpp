@@ -37,8 +37,9 @@ ChannelPass::ChannelPass(std::int64_t size, std::int64_t channels)
 
 std::vector<float> ChannelPass::repeated(c10::function_ref<double(std::size_t)> value) const {
   std::vector<float> values(static_cast<std::size_t>(width_));
-  for (std::size_t i = 0; i < values.size(); ++i)
+  for (std::size_t i = 0; i < values.size(); ++i) {
     values[i] = i < channels_ ? static_cast<float>(value(i)) : values[i - channels_];
+  }
   return values;
 }
 
@@ -56,8 +57,9 @@ ChannelPass::Sums ChannelPass::sum(Summing add) const {
     std::vector<double> total(2 * width);
     for (std::int64_t index = part.begin; index < part.end; ++index) {
       add(span_at(index), recent.data(), recent.data() + width);
-      if ((index + 1) % spans_summed_in_float == 0 || index + 1 == part.end)
+      if ((index + 1) % spans_summed_in_float == 0 || index + 1 == part.end) {
         drain(2 * width, recent.data(), total.data());
+      }
     }
     totals[static_cast<std::size_t>(part.index)] = std::move(total);
   });

@@ -14,8 +14,9 @@ Tensor plain_conv2d(const Tensor& input, const Tensor& weight, const Tensor& bia
 }
 
 Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry, bool relu) {
-  if (!onednn::is_available() || !is_tunable(input) || !is_tunable(weight))
+  if (!onednn::is_available() || !is_tunable(input) || !is_tunable(weight)) {
     return plain_conv2d(input, weight, bias, geometry, relu);
+  }
   const Tensor x = input.tensor_data().contiguous(at::MemoryFormat::ChannelsLast);
   const Tensor w = weight.tensor_data().contiguous();
   const Tensor output = onednn::conv_forward(x, w, bias, geometry, relu);

@@ -20,8 +20,9 @@ TRAINCTL_VECTORIZED void fill_mask(Part part, RandomKey key, float rate, float* 
 
 void fill_uniform(const Tensor& tensor, RandomKey key, double low, double high) {
   tensor.tensor_data().copy_(draw(tensor.sizes(), [&](Part part, float* values) {
-    for (std::int64_t i = part.begin; i < part.end; ++i)
+    for (std::int64_t i = part.begin; i < part.end; ++i) {
       values[i] = static_cast<float>(low + ((high - low) * key.uniform(i)));
+    }
   }));
 }
 

@@ -85,8 +85,9 @@ TRAINCTL_VECTORIZED double sum_of_squares(const float* values, std::int64_t n) {
   std::array<double, lanes> sums{};
   std::int64_t i = 0;
   for (; i + lanes <= n; i += lanes) {
-    for (std::int64_t lane = 0; lane < lanes; ++lane)
+    for (std::int64_t lane = 0; lane < lanes; ++lane) {
       sums[static_cast<std::size_t>(lane)] += static_cast<double>(values[i + lane]) * values[i + lane];
+    }
   }
   for (; i < n; ++i) sums[0] += static_cast<double>(values[i]) * values[i];
   return std::accumulate(sums.begin(), sums.end(), 0.0);

@@ -14,8 +14,9 @@ class ConsoleLogger final : public Logger {
     constexpr std::array<std::string_view, 3> tags = {"FIT", "EPOCH", "BATCH"};
     std::string line = cat('[', tags.at(static_cast<std::size_t>(level)), "][batch=", clock.batch, "]: { ");
     if (metrics.empty()) line += cat("\"epoch\": ", clock.epoch, ", ");
-    for (const auto& [name, value] : metrics)
+    for (const auto& [name, value] : metrics) {
       line += cat(in_quotes(name), ": ", fixed(value, value == std::floor(value) ? 0 : 4), ", ");
+    }
     print_line(stream_, line + '}');
   }
 

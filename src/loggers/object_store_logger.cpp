@@ -73,8 +73,9 @@ class Uploader final : public Logger {
   void finish() override {
     const std::scoped_lock lock(uploads_mutex_);
     for (; !uploads_.empty(); uploads_.pop_front()) {
-      if (uploads_.front().wait_for(std::chrono::seconds(1)) == std::future_status::timeout)
+      if (uploads_.front().wait_for(std::chrono::seconds(1)) == std::future_status::timeout) {
         log::info("waiting for uploads to finish");
+      }
       uploads_.front().get();
     }
   }

@@ -11,8 +11,9 @@ namespace {
 class Edges {
  public:
   void write(const std::vector<std::string>& names, Tensors values) {
-    if (names.size() != values.size())
+    if (names.size() != values.size()) {
       throw std::logic_error(cat(values.size(), " tensors came for the edges ", join(names, ", ")));
+    }
     for (std::size_t i = 0; i < names.size(); ++i) edges_.emplace_back(&names[i], std::move(values[i]));
   }
 
@@ -32,8 +33,9 @@ class Edges {
     for (const std::string& name : names) {
       const auto reads = [&](const Graph::Step& step) { return std::ranges::count(step.inputs, name) > 0; };
       if (std::ranges::count(graph.outputs, name) > 0 ||
-          std::ranges::any_of(std::span(graph.steps).subspan(next), reads))
+          std::ranges::any_of(std::span(graph.steps).subspan(next), reads)) {
         continue;
+      }
       std::erase_if(edges_, [&](const auto& edge) { return *edge.first == name; });
     }
   }

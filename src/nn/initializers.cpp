@@ -10,8 +10,9 @@ namespace {
 
 void apply(Initializer initializer, AffineLayer& layer, RandomKey key) {
   const auto uniform_within = [&](double bound) { kernels::fill_uniform(layer.weight, key, -bound, bound); };
-  if (initializer == Initializer::kaiming_normal)
+  if (initializer == Initializer::kaiming_normal) {
     kernels::fill_normal(layer.weight, key, std::sqrt(2 / layer.fan_in()));
+  }
   if (initializer == Initializer::kaiming_uniform) uniform_within(std::sqrt(6 / layer.fan_in()));
   if (initializer == Initializer::xavier_uniform) uniform_within(std::sqrt(6 / (layer.fan_in() + layer.fan_out())));
   if (initializer == Initializer::linear_log_constant_bias && dynamic_cast<Linear*>(&layer) != nullptr &&

@@ -67,8 +67,9 @@ std::vector<OwnTensor> BatchNorm2d::tensors() const {
 }
 
 void BatchNorm2d::initialize(RandomKey /*key*/) {
-  for (const auto& [name, tensor] : tensors())
+  for (const auto& [name, tensor] : tensors()) {
     tensor.tensor_data().fill_(name == "weight" || name == "running_var" ? 1 : 0);
+  }
 }
 
 Tensors BatchNorm2d::forward(const Tensors& inputs, const Context& context) {

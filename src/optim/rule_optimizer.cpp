@@ -15,8 +15,9 @@ RuleOptimizer::RuleOptimizer(const OptimizerHparams& hparams, const TensorStore&
   for (const StoreEntry& entry : tensors) {
     if (!entry.tensor.requires_grad()) continue;
     Parameter& parameter = parameters_.emplace_back(entry.name, entry.tensor, Tensors(), at::zeros({}, at::kLong));
-    while (parameter.slots.size() < slots)
+    while (parameter.slots.size() < slots) {
       parameter.slots.push_back(at::zeros(entry.tensor.sizes(), entry.tensor.options()));
+    }
   }
 }
 
@@ -38,8 +39,9 @@ NamedTensors RuleOptimizer::state() const {
   NamedTensors state;
   for (const Parameter& parameter : parameters_) {
     state[parameter.name + ".step"] = parameter.steps_taken;
-    for (std::size_t slot = 0; slot < slot_names.size(); ++slot)
+    for (std::size_t slot = 0; slot < slot_names.size(); ++slot) {
       state[cat(parameter.name, '.', slot_names[slot])] = parameter.slots[slot];
+    }
   }
   return state;
 }

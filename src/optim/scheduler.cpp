@@ -8,8 +8,9 @@ namespace trainctl {
 
 Time Moment::period(std::string_view key, Time time) const {
   const Time length = timeline.scaled(time);
-  if (length.amount == 0)
+  if (length.amount == 0) {
     throw BadValue(key, " is ", time.str(), ", which comes to ", length.str(), " in this run; make it longer");
+  }
   return length;
 }
 

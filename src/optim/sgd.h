@@ -23,8 +23,9 @@ struct Sgd : OptimizerHparams {
   }
 
   void resolve(Checker& check) override {
-    if (nesterov && (momentum == 0 || dampening != 0))
+    if (nesterov && (momentum == 0 || dampening != 0)) {
       check.fail("nesterov", "needs momentum above 0 and no dampening; set momentum: 0.9");
+    }
   }
 
   std::vector<std::string_view> slots() const override {

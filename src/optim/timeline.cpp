@@ -15,8 +15,9 @@ Timeline::Timeline(Time max_duration, double ratio, std::int64_t batches_per_epo
     : end_(whole(max_duration.amount, ratio, max_duration.unit)),
       ratio_(ratio),
       batches_per_epoch_(static_cast<double>(batches_per_epoch)) {
-  if (end_.amount == 0)
+  if (end_.amount == 0) {
     throw BadValue(ratio, " times ", max_duration.str(), " leaves nothing to train; raise one of them");
+  }
 }
 
 Time Timeline::convert(Time time, double ratio) const {

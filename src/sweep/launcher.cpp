@@ -48,8 +48,9 @@ pid_t start(const Launch& launch, std::vector<std::string> environment) {
   ::prctl(PR_SET_PDEATHSIG, SIGTERM);
   const int output = ::open(log.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
   // By this name the same binary runs even if its file has been replaced since the sweep began.
-  if (::getppid() == parent && ::dup2(output, STDOUT_FILENO) >= 0 && ::dup2(output, STDERR_FILENO) >= 0)
+  if (::getppid() == parent && ::dup2(output, STDOUT_FILENO) >= 0 && ::dup2(output, STDERR_FILENO) >= 0) {
     ::execve("/proc/self/exe", argv.data(), envp.data());
+  }
   ::_exit(static_cast<int>(ExitCode::surroundings));
 }
 
@@ -67,8 +68,9 @@ void launch_all(const std::vector<Launch>& launches, std::int64_t at_once,
                 const std::function<void(const Ending&)>& ended) {
   std::vector<std::string> environment = process_environment();
   // Not a key of the recipe, so that a sweep can be run again with another -j.
-  if (std::getenv("OMP_NUM_THREADS") == nullptr)
+  if (std::getenv("OMP_NUM_THREADS") == nullptr) {
     environment.push_back(cat("OMP_NUM_THREADS=", std::max<std::int64_t>(usable_cores() / at_once, 1)));
+  }
 
   std::map<pid_t, Child> running;
   std::size_t next = 0;
@@ -87,8 +89,9 @@ void launch_all(const std::vector<Launch>& launches, std::int64_t at_once,
         running[start(launch, environment)] = {next++, log_start};
         continue;
       }
-      if (std::exchange(announced_wait, next) != next)
+      if (std::exchange(announced_wait, next) != next) {
         log::info(launch.folder, ": waiting for the live run in this folder");
+      }
     }
     int status = 0;
     if (const auto child = running.extract(::waitpid(-1, &status, WNOHANG))) {

@@ -52,15 +52,18 @@ Point plan_point(const std::vector<std::string>& shared, const Variation& variat
   const RecipeSources sources = parse_arguments(arguments, process_environment());
   for (const fs::path& file : sources.files) {
     std::error_code ignored;
-    if (fs::is_fifo(file, ignored))
+    if (fs::is_fifo(file, ignored)) {
       throw Error(ExitCode::bad_recipe, file, ": is a pipe, but every run reads the recipe; save it to a file");
+    }
   }
   const Recipe recipe(sources);
-  if (!pauses.empty() && !recipe->can_resume())
+  if (!pauses.empty() && !recipe->can_resume()) {
     throw Error(ExitCode::bad_recipe,
                 "--halving: continues runs from their checkpoints; turn saving on, with the optimizer's state");
-  if (!pauses.empty() && recipe.run_name_quotes_keys())
+  }
+  if (!pauses.empty() && recipe.run_name_quotes_keys()) {
     throw recipe.error_at("run_name", "--halving names its runs itself; write a plain name, or leave it out");
+  }
   if (!recipe->seed) {
     recipe->seed = seed;
     arguments.push_back(cat("--seed=", seed));
@@ -80,8 +83,9 @@ Point plan_point(const std::vector<std::string>& shared, const Variation& variat
 
   arguments.emplace_back(recipe->can_resume() ? "--resume" : "--save_overwrite=true");
   point.folder = (recipe->output_dir / recipe.run_name()).lexically_normal();
-  if (recipe->save.folder)
+  if (recipe->save.folder) {
     point.first_checkpoint = Shelf(recipe->save, recipe->output_dir, recipe.run_name()).file_for({});
+  }
   require_same_run(recipe, point.folder);
   point.record = {.name = recipe.run_name(), .status = "pending"};
   point.record.read_settings(recipe.to_yaml());

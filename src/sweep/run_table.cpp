@@ -77,8 +77,9 @@ void collect_runs(const fs::path& folder, const fs::path& name, std::vector<RunR
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator(folder, ignored)) {
     const bool goes_deeper = !entry.is_symlink(ignored) || RunFolder::is_used(entry);
-    if (entry.is_directory(ignored) && goes_deeper && std::distance(name.begin(), name.end()) < deepest)
+    if (entry.is_directory(ignored) && goes_deeper && std::distance(name.begin(), name.end()) < deepest) {
       collect_runs(entry, name / entry.path().filename(), runs);
+    }
   }
 }
 
@@ -118,8 +119,9 @@ void RunRecord::read_settings(const std::string& recipe_yaml) {
 
 std::vector<RunRecord> find_runs(const fs::path& folder) {
   std::error_code error;
-  if (!fs::is_directory(folder, error))
+  if (!fs::is_directory(folder, error)) {
     throw Error(ExitCode::bad_data, folder, ": no such folder; name the output_dir of some runs");
+  }
   std::vector<RunRecord> runs;
   collect_runs(folder, {}, runs);
   std::ranges::sort(runs, {}, &RunRecord::name);
@@ -153,15 +155,18 @@ std::size_t find_column(const Table& table, const std::string& name) {
   std::vector<std::string> matches;
   for (const std::string& column : table.columns) {
     if (lower(column).ends_with('/' + lower(name)) || lower(column).ends_with('.' + lower(name)) ||
-        column.starts_with(name + '/'))
+        column.starts_with(name + '/')) {
       matches.push_back(column);
+    }
   }
-  if (matches.size() > 1)
+  if (matches.size() > 1) {
     std::erase_if(matches, [](const std::string& column) { return column.starts_with("metrics/train/"); });
+  }
   if (std::ranges::count(table.columns, name) > 0) matches = {name};
-  if (matches.size() != 1)
+  if (matches.size() != 1) {
     throw BadValue(name, matches.empty() ? " is not a column" : " is ambiguous", "; choose from ",
                    join(matches.empty() ? table.columns : matches, ", "));
+  }
   return static_cast<std::size_t>(std::ranges::find(table.columns, matches[0]) - table.columns.begin());
 }
 

@@ -40,14 +40,16 @@ std::pair<std::string, std::string> key_and_rest(const std::string& text, std::s
 
 std::string draw(const std::string& distribution, RandomKey key, std::int64_t sample) {
   const std::size_t open = distribution.find('(');
-  if (open == std::string::npos || !distribution.ends_with(')'))
+  if (open == std::string::npos || !distribution.ends_with(')')) {
     throw BadValue("write the distribution like loguniform(1e-4,1e-1), in quotes");
+  }
   const std::string name = replace_all(replace_all(lower(distribution.substr(0, open)), "-", ""), "_", "");
   const std::vector<std::string> arguments =
       split_values(distribution.substr(open + 1, distribution.size() - open - 2));
   if (name == "choice") return arguments[static_cast<std::size_t>(key.below(sample, std::ssize(arguments)))];
-  if (name != "uniform" && name != "loguniform" && name != "int")
+  if (name != "uniform" && name != "loguniform" && name != "int") {
     throw BadValue(name, " is not a distribution; choose from uniform, loguniform, int, choice");
+  }
   if (arguments.size() != 2) throw BadValue(name, " takes a low and a high end; write two numbers");
 
   const double low = Codec<double>::read(Node::scalar(arguments[0]));
@@ -67,8 +69,9 @@ std::string draw(const std::string& distribution, RandomKey key, std::int64_t sa
 
 /// Each of `points` with each of `options`.
 std::vector<Variation> cross(const std::vector<Variation>& points, const std::vector<Variation>& options) {
-  if (std::ssize(points) * std::ssize(options) > most_points)
+  if (std::ssize(points) * std::ssize(options) > most_points) {
     throw Error(ExitCode::bad_recipe, "sweep: has more than ", most_points, " points; use --random");
+  }
   std::vector<Variation> all;
   for (const Variation& point : points) {
     for (const Variation& option : options) {
@@ -115,8 +118,9 @@ std::vector<Variation> SearchSpace::variations() const {
     const auto [key, distribution] = key_and_rest(text, "'lr=loguniform(1e-4,1e-1)'");
     claim(key);
     std::int64_t sample = 0;
-    for (Variation& one : draws)
+    for (Variation& one : draws) {
       one.overrides.push_back(cat(key, '=', draw(distribution, RandomKey(seed).with(key), sample++)));
+    }
   });
   return cross(points, draws);
 }

@@ -85,8 +85,9 @@ class Sweep {
   static bool recall(Point& point, const std::string& pause_at) {
     if (!pause_at.empty()) return point.record.read_result(read_if_there(round_file(point, pause_at)));
     Point earlier{.record = {.name = point.record.name}};
-    if (!earlier.record.read_result(read_if_there(RunFolder::result_file(point.folder))) || !has_finished(earlier))
+    if (!earlier.record.read_result(read_if_there(RunFolder::result_file(point.folder))) || !has_finished(earlier)) {
       return false;
+    }
     earlier.record.read_settings(read_if_there(RunFolder::recipe_file(point.folder)));
     const auto is_unchanged = [&](const auto& setting) {
       return setting.first == "autoresume" || setting.first == "save_overwrite" ||

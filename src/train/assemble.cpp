@@ -43,8 +43,9 @@ Schedule build_schedule(const Recipe& recipe, const Loader& loader) {
 
 void add_hooks(Assembly& assembly, const Recipe& recipe) {
   const ConsoleSettings& console = recipe->console;
-  if (console.log_to_console.value_or(!console.progress_bar))
+  if (console.log_to_console.value_or(!console.progress_bar)) {
     assembly.hooks.add(make_console_logger(console.level, console.stream));
+  }
   if (console.progress_bar) assembly.hooks.add("progress_bar", make_progress_display(console.stream));
   for (const auto& entry : recipe->callbacks.entries) {
     assembly.hooks.add("callbacks." + entry.name,
@@ -68,8 +69,9 @@ int prepare_device(const TrainerHparams& hparams) {
 
 Assembly assemble_for_training(const Recipe& recipe) {
   refuse_tokens(recipe);
-  if (recipe.origin_of("optimizer").is_default())
+  if (recipe.origin_of("optimizer").is_default()) {
     log::warning("no optimizer is set; using decoupled_sgdw with lr ", recipe->optimizer->lr);
+  }
   Assembly assembly{.state = {.key = recipe.key()}};
   const Holdout data = open_training_data(recipe);
   const Loader& loader = assembly.loader.emplace(build_training_loader(recipe, data.kept));

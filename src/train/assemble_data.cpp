@@ -9,8 +9,9 @@ namespace {
 
 DatasetPtr open(const Recipe& recipe, const Choice<DatasetHparams>& dataset) {
   const std::optional<fs::path> folder = recipe->datadir ? recipe->datadir : dataset->datadir;
-  if (folder && !dataset->reads_files())
+  if (folder && !dataset->reads_files()) {
     log::info("datadir is not used by ", dataset.key(), ", which reads no files here");
+  }
   return dataset->open(folder.value_or(cache_folder() / "datasets"));
 }
 
@@ -36,10 +37,12 @@ class EvaluatorBuilder {
     require_room_for_batch(*dataset, sampling.batch_size, "eval_batch_size");
     Evaluator evaluator{label, Loader(dataset, sampling, *recipe_->dataloader), recipe_->model->metric_names()};
     const std::int64_t dropped = sampling.drop_last ? dataset->size() % sampling.batch_size : 0;
-    if (dropped == dataset->size())
+    if (dropped == dataset->size()) {
       throw recipe_.error_at(path, "drop_last leaves no batch to evaluate; set it to false");
-    if (dropped > 0)
+    }
+    if (dropped > 0) {
       log::warning(path, ": drop_last leaves ", dropped, " of ", dataset->size(), " samples out of every evaluation");
+    }
     return evaluator;
   }
 
@@ -96,8 +99,9 @@ std::vector<Evaluator> build_evaluators(const Recipe& recipe, const DatasetPtr& 
   const EvaluatorBuilder builder(recipe, trained_on);
   std::vector<Evaluator> evaluators;
   if (held_out) evaluators.push_back(builder.build("val_fraction", "eval", held_out, nullptr));
-  if (const auto& data = recipe->val_dataset)
+  if (const auto& data = recipe->val_dataset) {
     evaluators.push_back(builder.build("val_dataset", "eval", open(recipe, data), &*data));
+  }
   for (const auto& entry : recipe->evaluators.entries) {
     const auto& settings = static_cast<const EvaluatorHparams&>(*entry.hparams);
     const std::string path = "evaluators." + entry.name;

@@ -17,15 +17,19 @@ std::deque<fs::path> own_files(const Shelf& shelf, const Shelved* resumed) {
   return files;
 }
 
-/// The metric's value in the best checkpoint on disk, or NaN. That file is the only record of the best so far.
-double best_on_disk(const Shelf& shelf, const std::string& metric) {
+/// The value to beat, or NaN. The best file is asked first, because it can be newer than the checkpoint being resumed.
+double best_so_far(const Shelf& shelf, const std::string& metric, const Checkpointer::Start& start) {
+  const double none = std::nan("");
+  if (!start.keeps_best || !path_exists(shelf.best_file())) return none;
   try {
-    if (path_exists(shelf.best_file()))
-      return read_checkpoint_header(shelf.best_file()).number("metrics", metric, std::nan(""));
+    const Checkpoint best = read_checkpoint_header(shelf.best_file());
+    if (start.resumed == nullptr || best.started_at == start.started_at) return best.number("metrics", metric, none);
+    // An earlier run wrote it. It counts only if this run took it over.
+    return start.resumed->checkpoint.number("best", metric, none);
   } catch (const Error& error) {
     log::warning(error.what());
+    return none;
   }
-  return std::nan("");
 }
 
 }  // namespace
@@ -60,7 +64,7 @@ Checkpointer::Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& r
   if (settings.best_metric) {
     best_metric_ = find_metric(*settings.best_metric, recipe->evaluation_keys());
     best_direction_ = settings.best_mode.value_or(usual_direction(best_metric_));
-    if (start.keeps_best) best_value_ = best_on_disk(shelf, best_metric_);
+    best_value_ = best_so_far(shelf, best_metric_, start);
   }
   if (const Shelved* resumed = start.resumed) {
     const Position saved = Position::of(resumed->checkpoint);
@@ -115,7 +119,7 @@ void Checkpointer::save(Saver::Job job) {
   snapshot.state["metrics"] = state.metrics;
   log_.flush();
   snapshot.state["metrics_log"] = {{"length", log_.length()}};
-
+  if (!best_metric_.empty()) snapshot.state["best"] = {{best_metric_, best_value_}};
   position_.store_in(snapshot);
   store_tensors(state.tensors, snapshot.weights_only ? nullptr : state.optimizer.get(), snapshot);
   saver_.start_writing(job);

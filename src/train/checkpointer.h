@@ -17,7 +17,7 @@ class Checkpointer {
   struct Start {
     std::int64_t started_at = 0;
     const Shelved* resumed = nullptr;  ///< The run's own checkpoint that it continues from.
-    bool keeps_best = false;           ///< Whether a best checkpoint in the folder is this run's.
+    bool keeps_best = false;           ///< Whether it goes on from a run of this folder.
   };
 
   Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& run, const Position& position, MetricsLog& log,

@@ -18,8 +18,9 @@ class LayerLister final : public LayerObserver {
   void saw(const Layer& layer, const Tensors& outputs) override {
     if (!layer.children().empty()) return;
     std::int64_t parameters = 0;
-    for (const auto& [name, tensor] : layer.tensors())
+    for (const auto& [name, tensor] : layer.tensors()) {
       parameters += tensor.defined() && tensor.requires_grad() ? tensor.numel() : 0;
+    }
     const std::string& path = std::ranges::find(layers_, &layer, &Child::layer)->name;
     table.rows.push_back({{path}, {layer.kind()}, {shape_text(outputs[0].sizes())}, {with_commas(parameters)}});
   }
@@ -34,8 +35,9 @@ void print_model(const State& state) {
   const at::NoGradGuard no_grad;
   const Batch& batch = state.batch;
   LayerLister lister(*state.model.root);
-  for (const Tensor& input : batch.inputs)
+  for (const Tensor& input : batch.inputs) {
     lister.table.rows.push_back({{"input"}, {}, {shape_text(input.sizes())}, {}});
+  }
   state.model.root->forward(batch.inputs, {.mode = Mode::eval, .side = &batch.side, .observer = &lister});
   lister.table.rows.push_back({{"total"}, {}, {}, {with_commas(count_parameters(state.tensors))}});
   print_line(Stream::err, lister.table.to_text());
@@ -60,8 +62,9 @@ Result dry_run(const Recipe& recipe) {
   log::info(with_commas(loader.dataset().size()), " training samples, ", with_commas(loader.batches_per_epoch()),
             " batches an epoch, ", with_commas(length.count()), length.unit == Unit::batch ? " batches" : " samples",
             " in all");
-  for (const Evaluator& evaluator : run.evaluators)
+  for (const Evaluator& evaluator : run.evaluators) {
     log::info(with_commas(evaluator.loader.samples_per_epoch()), " samples in ", evaluator.label);
+  }
 
   state.clock = {};
   Position position;

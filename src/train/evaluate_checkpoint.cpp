@@ -44,11 +44,13 @@ Result evaluate_checkpoint(const std::string& checkpoint, const RecipeSources& s
   drop_replaced_data(base, sources);
   const Recipe recipe(sources, std::move(base));
   log::set_level(recipe->console.message_level);
-  if (recipe->load.path)
+  if (recipe->load.path) {
     throw recipe.error_at("load_path", "eval reads the checkpoint that it is given; name that file in its place");
-  if (!recipe->loggers.entries.empty())
+  }
+  if (!recipe->loggers.entries.empty()) {
     throw recipe.error_at("loggers",
                           "object_store uploads checkpoints, and eval makes none; write the result with -o FILE");
+  }
   default_to_test_split(recipe.hparams());
   if (const Recipe trained({}, recipe_for_evaluation(stored, name));
       recipe->val_fraction && (recipe->val_fraction != trained->val_fraction || recipe->seed != trained->seed)) {

@@ -30,8 +30,9 @@ struct EvaluatorHparams final : Hparams {
 
   void resolve(Checker& check) override {
     if (eval_dataset) eval_dataset->take_role(false);
-    if (label == "train")
+    if (label == "train") {
       check.fail("label", "is what training metrics are logged under; choose another, such as train_set");
+    }
     if (label.empty()) check.fail("label", "is empty; write a name");
   }
 };

@@ -42,8 +42,9 @@ class Fit {
     if (recipe->save.folder) shelf_.emplace(recipe->save, recipe->output_dir, recipe.run_name());
     const bool may_overwrite = recipe->autoresume || recipe->save.overwrite;
     if (!may_overwrite) require_unused(folder(), shelf_);
-    for (const LoggerHparams* logger : recipe->loggers.all())
+    for (const LoggerHparams* logger : recipe->loggers.all()) {
       loggers_.push_back(logger->build({recipe.run_name(), folder(), may_overwrite}));
+    }
     if (!may_overwrite && shelf_) require_unused_remotely(*shelf_, loggers_);
   }
 
@@ -119,8 +120,9 @@ class Fit {
     std::optional<Checkpointer> checkpointer;
     if (shelf_) checkpointer.emplace(recipe_, *shelf_, run, position, log, start);
     LoopControls controls{.is_interrupted = [] { return !stop_signal().empty(); }};
-    if (const auto limit = recipe_->max_wall_time)
+    if (const auto limit = recipe_->max_wall_time) {
       controls.is_out_of_time = [this, limit] { return since_start_.seconds() >= limit->seconds; };
+    }
     if (checkpointer) controls.offer_checkpoint = [&](Event event) { checkpointer->offer(event); };
     if (options_.pause_at) controls.pause_at = run.schedule.value().timeline.unscaled(*options_.pause_at);
     Loop loop(run, recipe_.hparams(), position, controls);
@@ -135,8 +137,9 @@ class Fit {
       }
     };
     attempt([&] { loop.run(); });
-    if (loop.is_between_steps())
+    if (loop.is_between_steps()) {
       attempt([&] { checkpointer ? checkpointer->save_and_wait() : require_finite(run.state); });
+    }
     const std::optional<fs::path> checkpoint = checkpointer ? checkpointer->newest() : std::nullopt;
     attempt([&] { run.hooks.finish(); });
 
@@ -173,8 +176,9 @@ class Fit {
 
   Result::Run summary(const Clock& clock, Numbers metrics, std::optional<fs::path> checkpoint) const {
     Result::Run run{recipe_.run_name(), folder(), clock, std::move(metrics), std::move(checkpoint)};
-    if (shelf_ && recipe_->save.best_metric && path_exists(shelf_->best_file()))
+    if (shelf_ && recipe_->save.best_metric && path_exists(shelf_->best_file())) {
       run.best_checkpoint = shelf_->best_file();
+    }
     return run;
   }
 

@@ -20,10 +20,12 @@ Node shown_load_path(const Node& value) {
 Placeholders::mapped_type placeholder_value(const Setting& setting) {
   const Node& value = setting.value;
   if (value.is(Node::Kind::null)) return "None";
-  if (value.is(Node::Kind::scalar) && setting.type.scalar == ValueType::Scalar::integer)
+  if (value.is(Node::Kind::scalar) && setting.type.scalar == ValueType::Scalar::integer) {
     return Codec<std::int64_t>::read(value);
-  if (value.is(Node::Kind::scalar) && setting.type.scalar == ValueType::Scalar::number)
+  }
+  if (value.is(Node::Kind::scalar) && setting.type.scalar == ValueType::Scalar::number) {
     return Codec<double>::read(value);
+  }
   std::vector<std::string> items(value.children.size());
   std::ranges::transform(value.children, items.begin(), &Node::text);
   return replace_all(value.text + join(items, "-"), "/", "-");
@@ -45,8 +47,9 @@ Recipe::Recipe(const RecipeSources& sources, Node base)
 Node Recipe::parse_stored(const std::string& yaml, const std::string& place) {
   Problems problems;
   Node tree = parse_yaml(yaml, {place}, problems);
-  if (!tree.is(Node::Kind::mapping))
+  if (!tree.is(Node::Kind::mapping)) {
     throw Error(ExitCode::bad_data, place, ": holds no recipe; use a checkpoint that trainctl wrote");
+  }
   return tree;
 }
 
@@ -107,8 +110,9 @@ std::string Recipe::fingerprint() const {
   for (const Setting& setting : settings()) {
     // Defaults are skipped and the rest sorted, so that a release with new keys derives the same name.
     if (setting.is_default ||
-        std::ranges::any_of(left_out, [&](std::string_view start) { return setting.path.starts_with(start); }))
+        std::ranges::any_of(left_out, [&](std::string_view start) { return setting.path.starts_with(start); })) {
       continue;
+    }
     lines.push_back(cat(setting.path, '=', setting.text()));
   }
   std::ranges::sort(lines);

@@ -23,7 +23,7 @@ void fetch_if_newer(Logger& logger, const std::string& link, std::optional<Shelv
                     const fs::path& folder, const Shelf& shelf) {
   const auto target = logger.follow(link);
   if (!target || (local && *target == shelf.artifact_for(local->checkpoint.clock).value_or(Artifact{}).name)) return;
-  const ScratchFile copy(shelf.folder() / ".download");
+  const ScratchFile copy(shelf.download_file());
   if (!logger.fetch({copy.path(), *target})) {
     throw Error(ExitCode::bad_data, *target,
                 ": the object store's link points at it, but it is gone; restore it, or start again without --resume "
@@ -104,10 +104,12 @@ fs::path place_run(const Recipe& recipe) {
 }
 
 void require_unused(const fs::path& folder, const std::optional<Shelf>& shelf) {
-  if (RunFolder::is_used(folder) || path_exists(RunFolder::recipe_file(folder)))
+  if (RunFolder::is_used(folder) || path_exists(RunFolder::recipe_file(folder))) {
     throw in_use(folder, "holds a run already");
-  if (shelf && (!shelf->files().empty() || path_exists(shelf->best_file())))
+  }
+  if (shelf && (!shelf->files().empty() || path_exists(shelf->best_file()))) {
     throw in_use(shelf->folder(), "holds a run's checkpoints already");
+  }
 }
 
 void require_unused_remotely(const Shelf& shelf, const Loggers& loggers) {
@@ -161,8 +163,9 @@ void catch_up(const Shelved& newest, const Recipe& recipe, const fs::path& folde
   const Clock& clock = newest.checkpoint.clock;
   std::error_code no_link;
   if (const auto link = shelf.latest_link(clock);
-      link && !(fs::is_symlink(*link) && fs::equivalent(*link, newest.path, no_link)))
+      link && !(fs::is_symlink(*link) && fs::equivalent(*link, newest.path, no_link))) {
     replace_link(*link, newest.path);
+  }
   const auto artifact = shelf.artifact_for(clock);
   if (!artifact || artifact->link_name.empty()) return;
   for (const auto& logger : loggers) {

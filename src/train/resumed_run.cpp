@@ -13,8 +13,9 @@ ResumedRun::ResumedRun(Shelved own, const Recipe& recipe)
   const Checkpoint& checkpoint = own_.checkpoint;
   settle_seed(recipe, &checkpoint);
   // A default must not delete checkpoints that the run was told to keep.
-  if (recipe.origin_of("save_num_checkpoints_to_keep").is_default() && recipe.origin_of("save_folder").is_default())
+  if (recipe.origin_of("save_num_checkpoints_to_keep").is_default() && recipe.origin_of("save_folder").is_default()) {
     recipe->save.num_to_keep = saved_->save.num_to_keep;
+  }
   const std::vector<RecipeChange> changes = changes_between(saved_, recipe);
   accept_changes(changes, recipe);
 

@@ -17,17 +17,19 @@ RunFolder::RunFolder(fs::path path) : path_(std::move(path)) {
   lock_.emplace(File::to_append(lock_file(path_)));
   // `is_live` holds the lock for an instant, and a killed process takes a moment to let go of it.
   for (int tries = 0; !lock_->try_lock(); ++tries) {
-    if (tries == 20)
+    if (tries == 20) {
       throw Error(ExitCode::bad_recipe, path_,
                   ": a live run is using this folder; wait for it, stop it, or choose another run_name");
+    }
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator(path_, ignored)) {
     const fs::path meant = name_behind_fragment(entry.path());
     if (meant == recipe_file(path_) || meant == result_file(path_) ||
-        entry.path().filename().native().find(".download-") <= 1)
+        entry.path().filename().native().find(".download-") <= 1) {
       fs::remove(entry, ignored);
+    }
   }
 }
 

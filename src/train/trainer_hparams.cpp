@@ -91,8 +91,9 @@ void TrainerHparams::resolve(Checker& check) {
   load.resolve(check);
   check_metric_names(check);
 
-  if (precision == Precision::bf16 || precision == Precision::fp16)
+  if (precision == Precision::bf16 || precision == Precision::fp16) {
     check.fail("precision", "reduced precision is not built yet; write fp32");
+  }
   if (check.is_valid("train_batch_size") && grad_accum.count > train_batch_size) {
     check.fail("grad_accum", grad_accum.count, " microbatches cannot be made of ", train_batch_size,
                " samples; lower it, or raise train_batch_size");
@@ -110,8 +111,9 @@ std::vector<std::string> TrainerHparams::evaluation_keys() const {
   };
   if (!evaluates_while_training()) return keys;
   if (val_dataset || val_fraction) add("eval", model->metric_names());
-  for (const EvaluatorHparams* evaluator : evaluators.all())
+  for (const EvaluatorHparams* evaluator : evaluators.all()) {
     add(evaluator->label, evaluator->metric_names.value_or(model->metric_names()));
+  }
   return keys;
 }
 
@@ -120,9 +122,10 @@ void TrainerHparams::check_metric_names(Checker& check) const {
   const std::vector<std::string> known = model->metric_names();
   for (const auto& [name, entry] : evaluators.entries) {
     for (const std::string& metric : static_cast<EvaluatorHparams&>(*entry).metric_names.value_or(known)) {
-      if (std::ranges::count(known, metric) == 0)
+      if (std::ranges::count(known, metric) == 0) {
         check.fail(cat("evaluators.", name, ".metric_names"), "the model has no metric ", metric, "; ",
                    suggestion(metric, known));
+      }
     }
   }
   if (save.best_metric) check.attempt("save_best_metric", [&] { find_metric(*save.best_metric, evaluation_keys()); });
@@ -142,14 +145,16 @@ void TrainerHparams::resolve_evaluation(Checker& check) {
   std::set<std::string> labels;
   for (const auto& [name, entry] : evaluators.entries) {
     const std::string& label = static_cast<EvaluatorHparams&>(*entry).label;
-    if (!labels.insert(label).second)
+    if (!labels.insert(label).second) {
       check.fail(cat("evaluators.", name, ".label"), label, " is used twice; give each evaluator its own");
+    }
   }
 }
 
 void TrainerHparams::check_schedule(Checker& check) const {
-  if (max_duration.unit == Unit::duration)
+  if (max_duration.unit == Unit::duration) {
     check.fail("max_duration", "dur is a share of max_duration itself; use ep, ba, sp or tok");
+  }
   if (max_duration.amount == 0) check.fail("max_duration", "is 0; train for at least 1ba, or use --dry-run");
   if (!check.is_valid("max_duration") || !check.is_valid("scale_schedule_ratio")) return;
   check.attempt("scale_schedule_ratio", [&] {

@@ -28,8 +28,9 @@ template <>
 struct Codec<Microbatches> {
   static ValueType type() { return Codec<std::int64_t>::type(); }
   static Microbatches read(const Node& node) {
-    if (lower(node.text) == "auto")
+    if (lower(node.text) == "auto") {
       throw BadValue("auto is for GPUs, and this release trains on the CPU; write a number");
+    }
     return {Codec<std::int64_t>::read(node)};
   }
   static Node write(Microbatches value) { return Codec<std::int64_t>::write(value.count); }

@@ -14,6 +14,7 @@ import pytest
 from kill_test import kill_and_compare
 from support import (
     assert_same_run,
+    column,
     finish,
     fit,
     has_logged,
@@ -183,6 +184,14 @@ def test_a_worse_model_never_replaces_the_best():
     fit("--resume", "max_duration=5ep", "save_best_metric=Accuracy", "lr=5")
     fit(f"load_path={best}", "--save_overwrite", "max_duration=5ep", "save_best_metric=Accuracy", "lr=5")
     assert best.read_bytes() == before
+
+
+def test_the_best_of_a_replaced_run_is_not_taken_for_the_new_runs():
+    fit("save_best_metric=Accuracy")
+    slow = ["save_best_metric=Accuracy", "lr=0.0001"]
+    fit(*slow, "--save_overwrite", "max_wall_time=0.000001s", code=75)
+    best = fit(*slow, "--resume").result["best_checkpoint"]
+    assert json.loads(metadata(best)["state"])["metrics"][ACCURACY] == max(column("a", ACCURACY))
 
 
 def test_keep_n_counts_across_resumes():

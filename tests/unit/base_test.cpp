@@ -96,8 +96,9 @@ TEST_CASE("usable cores respect a container's quota and count sibling threads on
   CHECK(usable_cores(sys.path()) == 1);
   write_file(sys / "fs/cgroup/cpu.max", "max 100000\n");
   CHECK(usable_cores(sys.path()) == std::ssize(allowed_processors()));
-  for (const int cpu : allowed_processors())
+  for (const int cpu : allowed_processors()) {
     write_file(sys / cat("devices/system/cpu/cpu", cpu, "/topology/thread_siblings_list"), "0-255\n");
+  }
   CHECK(usable_cores(sys.path()) == 1);
 }
 

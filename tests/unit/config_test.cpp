@@ -18,11 +18,13 @@ std::vector<std::size_t> undescribed_bytes(const Kind& kind) {
     auto* storage = static_cast<std::byte*>(::operator new(kind.size));
     std::memset(storage, pattern, kind.size);
     const std::unique_ptr<Hparams> object(kind.construct(storage));
-    for (std::size_t i = 0; i < kind.size; ++i)
+    for (std::size_t i = 0; i < kind.size; ++i) {
       is_untouched[i] = is_untouched[i] && storage[i] == static_cast<std::byte>(pattern);
+    }
     for (const Field& field : Fields(*object)) {
-      if (!field.member.empty())
+      if (!field.member.empty()) {
         std::fill_n(is_described.begin() + (field.member.data() - storage), field.member.size(), true);
+      }
     }
   }
   std::vector<std::size_t> offsets;
@@ -70,8 +72,9 @@ std::string awkward_text(RandomKey key) {
                                                        "\\",    "\n",  "\t",  "é",    "😀", "-", "[",  "&",   "*", "!",
                                                        "0x1ba", "5ep", ".",   "a",    "%",  ",", ": ", "true"};
   std::string text;
-  for (std::int64_t i = 0; i <= key.below(0, 4); ++i)
+  for (std::int64_t i = 0; i <= key.below(0, 4); ++i) {
     text += pieces.at(static_cast<std::size_t>(key.below(i + 1, pieces.size())));
+  }
   return text;
 }
 
@@ -156,8 +159,9 @@ TEST_CASE("a field's type decides what a scalar means") {
   CHECK(Codec<Node>::read(Node::scalar(R"({"a": 1})")).find("a")->text == "1");
   CHECK(Codec<LogLevel>::read(Node::scalar("3")) == LogLevel::batch);
   CHECK(Codec<LogLevel>::read(Node::scalar("EPOCH")) == LogLevel::epoch);
-  for (const char* bad : {"3.7", "", "1,000", "true", "1e30"})
+  for (const char* bad : {"3.7", "", "1,000", "true", "1e30"}) {
     CHECK_THROWS_AS(Codec<std::int64_t>::read(Node::scalar(bad)), BadValue);
+  }
   CHECK_THROWS_AS(Codec<double>::read(Node::scalar("nan")), BadValue);
   CHECK_THROWS_AS(Codec<std::vector<double>>::read(yaml("[[1]]")), BadValue);
 }

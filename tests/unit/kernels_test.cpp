@@ -172,8 +172,9 @@ TEST_CASE("fused updates match their twins over odd sizes") {
   for (std::size_t i = 0; i < tuned.size(); ++i) {
     CAPTURE(i);
     CHECK(distance(tuned[i].weights, plain[i].weights) < 1e-6);
-    for (std::size_t slot = 0; slot < tuned[i].slots.size(); ++slot)
+    for (std::size_t slot = 0; slot < tuned[i].slots.size(); ++slot) {
       CHECK(distance(tuned[i].slots[slot], plain[i].slots[slot]) < 1e-6);
+    }
   }
 }
 

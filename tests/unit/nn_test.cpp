@@ -51,8 +51,9 @@ TEST_CASE("a model with two inputs and tied weights gets the mean loss's gradien
     Hooks hooks;
     CHECK_THAT(SingleProcess(grad_accum).accumulate(state, hooks), WithinRel(loss.item<double>(), 1e-6));
     const TensorStore tensors = gather_tensors(*state.model.root);
-    for (std::size_t i = 0; i < oracle.size(); ++i)
+    for (std::size_t i = 0; i < oracle.size(); ++i) {
       CHECK(distance(tensors[i].tensor.grad(), oracle[i].tensor.grad()) < 1e-6);
+    }
   }
 }
 

@@ -103,8 +103,9 @@ TEST_CASE("algorithms nest, and come before callbacks except at init") {
 
 TEST_CASE("a gradient that is not finite stops the run at its step, though the loss is finite") {
   const auto poison = [](Event event, State& state) {
-    if (event == after_backward && state.clock.batch == 1)
+    if (event == after_backward && state.clock.batch == 1) {
       state.tensors[0].tensor.mutable_grad().fill_(std::numeric_limits<float>::infinity());
+    }
   };
   CHECK_THROWS_WITH(fit_with({}, [&](Hooks& hooks) { hooks.add("poison", std::make_unique<Action>(poison)); }),
                     ContainsSubstring("step 2: the gradient is not finite"));
