@@ -7,6 +7,20 @@
 
 namespace trainctl::kernels {
 
+namespace {
+
+Tensor weight_gradient(const Tensor& grad, const Tensor& input, const Tensor& weight, ConvGeometry geometry) {
+  const std::int64_t stride = geometry.stride;
+  if (stride == 1 || geometry.padding > 0 || weight.size(2) * weight.size(3) > 1) {
+    return onednn::conv_weight_gradient(grad, input, weight, geometry);
+  }
+  // oneDNN 3.13's AVX2 code gets a strided 1x1 kernel's gradient wrong when there are few channels.
+  const Tensor seen = input.slice(2, {}, {}, stride).slice(3, {}, {}, stride);
+  return onednn::conv_weight_gradient(grad, seen.contiguous(at::MemoryFormat::ChannelsLast), weight, {});
+}
+
+}  // namespace
+
 Tensor plain_conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry, bool relu) {
   const Tensor output = at::conv2d(input.to(input.options(), false, false, at::MemoryFormat::ChannelsLast), weight,
                                    bias, at::IntArrayRef(geometry.stride), at::IntArrayRef(geometry.padding));
@@ -26,7 +40,7 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, Con
                          const auto [grad, bias_grad] = bias_relu_backward(
                              incoming.contiguous(at::MemoryFormat::ChannelsLast), relu_output, needs_gradient(bias));
                          return {to_input ? onednn::conv_input_gradient(grad, x, w, geometry) : Tensor(),
-                                 to_weight ? onednn::conv_weight_gradient(grad, x, w, geometry) : Tensor(), bias_grad};
+                                 to_weight ? weight_gradient(grad, x, w, geometry) : Tensor(), bias_grad};
                        });
 }
 

@@ -79,7 +79,7 @@ TEST_CASE("linear matches its twin with either matmul library") {
 }
 
 TEST_CASE("convolution matches its twin") {
-  for (std::int64_t seed = 0; seed < examples; ++seed) {
+  for (std::int64_t seed = 0; seed < 10 * examples; ++seed) {
     CAPTURE(seed);
     Draws draw(seed);
     const std::int64_t kernel = draw.size(1, 5);

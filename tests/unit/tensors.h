@@ -1,8 +1,15 @@
 #pragma once
 
 #include <ATen/ops/empty.h>
+#include <c10/util/Logging.h>
+
+#include <catch2/catch_test_macros.hpp>
 
 #include "kernels/random_fill.h"
+
+// LibTorch has a CHECK of its own, which aborts. This puts Catch2's back.
+#undef CHECK
+#define CHECK(...) INTERNAL_CATCH_TEST("CHECK", Catch::ResultDisposition::ContinueOnFailure, __VA_ARGS__)
 
 namespace trainctl::test {
 
