@@ -31,6 +31,7 @@ torch = declare_dependency(
 
 onednn = cpp.find_library('dnnl', has_headers: 'oneapi/dnnl/dnnl.hpp', required: get_option('onednn'))
 s3 = [cpp.find_library('aws-cpp-sdk-s3', has_headers: 'aws/s3/S3_EXPORTS.h', required: get_option('s3'))]
+parquet = dependency('parquet', version: '>=20', include_type: 'system', required: get_option('parquet'))
 has_s3 = s3[0].found()
 if has_s3
   s3 += [cpp.find_library('aws-cpp-sdk-core'), cpp.find_library('aws-crt-cpp')]
@@ -38,10 +39,12 @@ endif
 
 # Libraries that the system must have, and those that subprojects/ can build when it does not.
 
-libraries = [torch, onednn, s3, dependency('threads'), dependency('openmp')]
-foreach name : ['zlib', 'libarchive', 'libcrypto', 'libxxhash', 'nlohmann_json']
+libraries = [torch, onednn, s3, parquet, dependency('threads'), dependency('openmp'), dependency('iconv')]
+foreach name : ['zlib', 'libarchive', 'libcrypto', 'libxxhash', 'nlohmann_json', 'simdjson', 'libutf8proc', 'libpng', 'libwebp', 'libwebpdemux']
   libraries += dependency(name, include_type: 'system')
 endforeach
+libraries += dependency('libturbojpeg', version: '>=3', include_type: 'system')
+cpp.has_header('fast_float/fast_float.h', required: true)
 libraries += dependency('libcurl', version: '>=7.85', include_type: 'system')
 foreach name, version : {'yaml-cpp': '>=0.8', 'spdlog': '>=1.12', 'CLI11': '>=2.4'}
   libraries += dependency(name, version: version, include_type: 'system', allow_fallback: true)
@@ -49,4 +52,5 @@ endforeach
 
 subdir('src')
 executable('trainctl', cli_sources, dependencies: trainctl_dep, install: true, install_rpath: ':'.join(torch_lib_dirs))
+install_data('python/export_model.py', install_dir: get_option('datadir') / 'trainctl')
 subdir('tests')

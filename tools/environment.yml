@@ -27,3 +27,4 @@ dependencies:
   - libwebp-base=1.6.0
   - libutf8proc=2.11.3
   - fast_float=8.1.0
+  - simdjson=4.6

@@ -40,16 +40,6 @@ std::string from_wide(std::string_view bytes, std::size_t width, std::endian ord
   return out;
 }
 
-std::string from_windows_1252(std::string_view bytes) {
-  constexpr std::u32string_view from_0x80 = U"€\ufffd‚ƒ„…†‡ˆ‰Š‹Œ\ufffdŽ\ufffd\ufffd‘’“”•–—˜™š›œ\ufffdžŸ";
-  std::string out;
-  for (const char letter : bytes) {
-    const auto code = static_cast<std::uint8_t>(letter);
-    append_code_point(out, code >= 0x80 && code < 0xa0 ? from_0x80[code - 0x80] : code);
-  }
-  return out;
-}
-
 std::string to_utf8(std::string_view bytes) {
   if (bytes.starts_with("\xff\xfe\0\0"sv)) return from_wide(bytes, 4, std::endian::little);
   if (bytes.starts_with("\0\0\xfe\xff"sv)) return from_wide(bytes, 4, std::endian::big);
@@ -61,6 +51,16 @@ std::string to_utf8(std::string_view bytes) {
 }
 
 }  // namespace
+
+std::string from_windows_1252(std::string_view bytes) {
+  constexpr std::u32string_view from_0x80 = U"€\ufffd‚ƒ„…†‡ˆ‰Š‹Œ\ufffdŽ\ufffd\ufffd‘’“”•–—˜™š›œ\ufffdžŸ";
+  std::string out;
+  for (const char letter : bytes) {
+    const auto code = static_cast<std::uint8_t>(letter);
+    append_code_point(out, code >= 0x80 && code < 0xa0 ? from_0x80[code - 0x80] : code);
+  }
+  return out;
+}
 
 bool is_utf8(std::string_view bytes) {
   while (!bytes.empty()) {

@@ -7,6 +7,8 @@ namespace trainctl {
 
 bool is_utf8(std::string_view bytes);
 
+std::string from_windows_1252(std::string_view bytes);
+
 /// A text file's bytes as UTF-8 with LF line ends and no byte-order mark. Reads UTF-8, UTF-16, UTF-32 and Windows-1252.
 std::string decode_text(std::string_view bytes);
 

@@ -38,4 +38,18 @@ class BadValue : public Error {
   explicit BadValue(const Parts&... parts) : Error(ExitCode::bad_recipe, parts...) {}
 };
 
+/// A key whose value turns out wrong once data or files are read. Whoever has the recipe adds where it was written.
+class BadKey : public Error {
+ public:
+  template <class... Parts>
+  explicit BadKey(std::string path, const Parts&... parts)
+      : Error(ExitCode::bad_recipe, path, ": ", parts...), path_(std::move(path)) {}
+
+  const std::string& path() const { return path_; }
+  std::string_view cause() const { return std::string_view(what()).substr(path_.size() + 2); }
+
+ private:
+  std::string path_;
+};
+
 }  // namespace trainctl

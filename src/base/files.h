@@ -50,6 +50,7 @@ class File final : public ByteSink, public ByteSource {
 
  private:
   friend class AtomicFile;
+  friend class MappedFile;
   File(const fs::path& path, int flags, ExitCode blame, fs::path shown_as);
   [[noreturn]] void fail(std::string_view action) const;
 

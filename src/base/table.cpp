@@ -23,12 +23,7 @@ std::size_t letters_in(const std::string& utf8) {
       std::ranges::count_if(utf8, [](unsigned char byte) { return (byte & 0xc0U) != 0x80; }));
 }
 
-std::string csv_text(const Cell& cell) {
-  if (cell.number) return cell.text;
-  std::string text = valid_text(cell.text);
-  if (trim(text).find_first_of("=+-@") == 0 || text.find_first_of("\t\r") == 0) text.insert(0, "'");
-  return text.find_first_of(",;\"\t\r\n") == std::string::npos ? text : cat('"', replace_all(text, "\"", "\"\""), '"');
-}
+std::string csv_text(const Cell& cell) { return cell.number ? cell.text : csv_field(cell.text); }
 
 std::vector<std::vector<std::string>> render(const Table& table, std::string (*text_of)(const Cell&)) {
   std::vector<std::vector<std::string>> lines(1);
@@ -89,6 +84,15 @@ std::string Table::to_json() const {
     objects.push_back(cat("\n  {", join(members, ", "), '}'));
   }
   return cat('[', join(objects, ","), objects.empty() ? "]" : "\n]");
+}
+
+std::string csv_field(const std::string& given) {
+  std::string text = valid_text(given);
+  const bool is_negative_number =
+      text.size() > 1 && text[0] == '-' && text.find_first_not_of("0123456789.", 1) == std::string::npos;
+  if (!is_negative_number && (trim(text).find_first_of("=+-@") == 0 || text.find_first_of("\t\r") == 0))
+    text.insert(0, "'");
+  return text.find_first_of(",;\"\t\r\n") == std::string::npos ? text : cat('"', replace_all(text, "\"", "\"\""), '"');
 }
 
 }  // namespace trainctl

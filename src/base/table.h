@@ -22,10 +22,12 @@ struct Table {
 
   /// Aligned, with numbers rounded. None of the three ends in a newline.
   std::string to_text() const;
-  /// Text that a spreadsheet would take for a formula gets an apostrophe in front.
   std::string to_csv() const;
   /// An array of objects.
   std::string to_json() const;
 };
+
+/// Text as one field of a CSV file. What a spreadsheet would take for a formula gets an apostrophe in front.
+std::string csv_field(const std::string& given);
 
 }  // namespace trainctl

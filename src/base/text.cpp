@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -136,6 +138,31 @@ std::string suggestion(std::string_view word, std::span<const std::string> candi
   if (candidates.empty()) return "nothing can be set here";
   if (candidates.size() > most_listed) return "`trainctl describe` lists the keys";
   return "choose from " + join(candidates, ", ");
+}
+
+std::string few_of(std::span<const std::string> names, std::size_t most) {
+  return join(names.first(std::min(most, names.size())), ", ") +
+         (names.size() > most ? cat(" and ", names.size() - most, " more") : "");
+}
+
+std::string counted(std::int64_t count, std::string_view noun) {
+  return cat(with_commas(count), ' ', noun, count == 1 ? "" : "s");
+}
+
+bool matches_name(const std::string& pattern, const std::string& name) {
+  return fnmatch(pattern.c_str(), name.c_str(), 0) == 0 || fnmatch((pattern + ".*").c_str(), name.c_str(), 0) == 0;
+}
+
+std::string no_match_message(const std::string& pattern, std::span<const std::string> names) {
+  std::vector<std::string> layers;
+  for (const std::string& name : names) {
+    if (const std::string top = name.substr(0, name.find('.')); std::ranges::count(layers, top) == 0)
+      layers.push_back(top);
+  }
+  auto near = closest(pattern, layers);
+  if (!near) near = closest(pattern, names);
+  return cat(in_quotes(pattern), " matches nothing; ",
+             near ? cat("did you mean ", *near, "?") : "the names start with " + few_of(layers, 12));
 }
 
 }  // namespace trainctl

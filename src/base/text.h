@@ -61,6 +61,17 @@ std::string in_quotes(std::string_view text);
 /// `text` as one word of a POSIX shell command.
 std::string shell_word(std::string_view text);
 
+/// The first few of `names`, and how many more there are.
+std::string few_of(std::span<const std::string> names, std::size_t most = 4);
+/// "1 row" or "1,200 rows".
+std::string counted(std::int64_t count, std::string_view noun);
+
+/// Whether a glob matches a dotted name, or a part of it that ends before a dot: `head` and `*.bias` match `head.bias`.
+bool matches_name(const std::string& pattern, const std::string& name);
+
+/// Says that `pattern` matches none of `names`, and what they look like.
+std::string no_match_message(const std::string& pattern, std::span<const std::string> names);
+
 /// The candidate that `word` is most likely a misspelling of, if any is close.
 std::optional<std::string> closest(std::string_view word, std::span<const std::string> candidates);
 /// "did you mean x?" when a candidate is close, otherwise all the candidates.

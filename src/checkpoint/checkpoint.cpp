@@ -4,8 +4,11 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "base/mapped_file.h"
+#include "checkpoint/preprocessing.h"
 #include "io/archive.h"
 #include "io/digest.h"
+#include "io/torch_file.h"
 
 namespace trainctl {
 namespace {
@@ -13,6 +16,8 @@ namespace {
 using nlohmann::json;
 
 constexpr std::string_view archive_member = "checkpoint.safetensors";
+constexpr std::string_view composer_member = "composer_states.pt";
+constexpr std::string_view asset_prefix = "asset.";
 
 /// Covers the metadata, and each tensor's name, type and shape, so that no flipped bit goes unnoticed.
 std::string header_checksum(const Metadata& metadata, const StoredTensors& tensors) {
@@ -29,20 +34,13 @@ Metadata encode(const Checkpoint& checkpoint) {
   for (const auto& [name, counter] : clock_counters) clock[name] = checkpoint.clock.*counter;
   json checksums = json::object();
   for (const auto& [name, tensor] : checkpoint.tensors) checksums[name] = xxh3(tensor.bytes);
-  const DataInfo& data = checkpoint.data;
-  const json preprocessing = {{"input_shape", data.input_shape},
-                              {"num_classes", data.num_classes},
-                              {"class_names", data.class_names},
-                              {"divisor", data.divisor},
-                              {"mean", data.mean},
-                              {"std", data.stddev}};
   const json run = {
       {"name", checkpoint.run_name}, {"started_at", checkpoint.started_at}, {"weights_only", checkpoint.weights_only}};
   Metadata metadata = {{"format_version", cat(checkpoint_format_version)},
                        {"recipe", checkpoint.recipe},
                        {"run", run.dump()},
                        {"clock", clock.dump()},
-                       {"preprocessing", preprocessing.dump()},
+                       {"preprocessing", preprocessing_to_json(checkpoint.data)},
                        {"state", json(checkpoint.state).dump()},
                        {"aliases", json(checkpoint.aliases).dump()},
                        {"checksums", checksums.dump()}};
@@ -53,13 +51,12 @@ Metadata encode(const Checkpoint& checkpoint) {
 Checkpoint decode(const Metadata& metadata) {
   const auto field = [&](const char* key) { return json::parse(metadata.at(key)); };
   const json run = field("run");
-  const json data = field("preprocessing");
+
   Checkpoint checkpoint{.recipe = metadata.at("recipe"),
                         .run_name = run.at("name"),
                         .started_at = run.at("started_at"),
                         .weights_only = run.at("weights_only"),
-                        .data = {data.at("input_shape"), data.at("num_classes"), data.at("class_names"),
-                                 data.at("divisor"), data.at("mean"), data.at("std")},
+                        .data = preprocessing_from_json(metadata.at("preprocessing")),
                         .aliases = field("aliases")};
   const json clock = field("clock");
   for (const auto& [name, counter] : clock_counters) {
@@ -79,10 +76,9 @@ Error damaged(const std::string& name, const auto&... cause) {
   return Error(ExitCode::bad_data, name, ": ", cause..., "; copy it again, or use another checkpoint");
 }
 
-Checkpoint read_foreign(SafetensorsReader& reader, bool with_tensors) {
+Checkpoint from_weights(StoredTensors weights) {
   Checkpoint checkpoint{.format_version = 0, .weights_only = true};
-  if (!with_tensors) return checkpoint;
-  for (auto& [name, tensor] : reader.read_tensors()) checkpoint.tensors["model." + name] = std::move(tensor);
+  for (auto& [name, tensor] : weights) checkpoint.tensors["model." + name] = std::move(tensor);
   return checkpoint;
 }
 
@@ -90,7 +86,9 @@ Checkpoint read_from(ByteSource& source, const std::string& name, bool with_tens
   SafetensorsReader reader(source, name);
   const Metadata& metadata = reader.metadata();
   const auto version = metadata.find("format_version");
-  if (version == metadata.end() && !metadata.contains("header_checksum")) return read_foreign(reader, with_tensors);
+  if (version == metadata.end() && !metadata.contains("header_checksum")) {
+    return from_weights(with_tensors ? reader.read_tensors() : StoredTensors());
+  }
   if (version != metadata.end() && std::strtoll(version->second.c_str(), nullptr, 10) > checkpoint_format_version) {
     throw NewerFormat(ExitCode::bad_data, name, ": has format_version ", version->second,
                       ", and this release reads up to ", checkpoint_format_version, "; upgrade trainctl");
@@ -118,21 +116,36 @@ Checkpoint read_file(const fs::path& path, const std::string& name, bool with_te
   const std::string start = File::to_read(path, ExitCode::bad_data).take(512);
   // A header's length can by chance spell an archive's magic number.
   const bool is_bare = start.size() > 10 && start.compare(4, 6, std::string_view("\0\0\0\0{\"", 6)) == 0;
+  if (!is_bare && looks_like_torch_file(start)) {
+    return from_weights(with_tensors ? read_torch_weights(MappedFile(path).bytes(), name) : StoredTensors());
+  }
   if (is_bare || !looks_like_archive(start)) {
     File file = File::to_read(path, ExitCode::bad_data);
     return read_from(file, name, with_tensors);
   }
   ArchiveReader archive(path);
-  const std::string member = archive.next().value_or("");
-  if (member.ends_with(".pkl") || member.ends_with(".pt")) {
-    throw Error(ExitCode::bad_data, name,
-                ": a torch.save file, which cannot be read yet; save the state_dict with safetensors");
+  std::optional<std::string> member = archive.next();
+  while (member && member != archive_member && fs::path(*member).filename() != composer_member) member = archive.next();
+  if (!member) throw damaged(name, "the archive holds neither ", archive_member, " nor ", composer_member);
+  if (member != archive_member) {
+    return from_weights(with_tensors ? read_torch_weights(archive.take(std::string::npos), name) : StoredTensors());
   }
-  if (member != archive_member) throw damaged(name, "the archive holds ", in_quotes(member), ", not ", archive_member);
   return read_from(archive, name, with_tensors);
 }
 
 }  // namespace
+
+Assets Checkpoint::assets() const {
+  Assets files;
+  for (const auto& [name, tensor] : tensors) {
+    if (name.starts_with(asset_prefix)) files[name.substr(asset_prefix.size())] = tensor.bytes;
+  }
+  return files;
+}
+
+void Checkpoint::add(const Assets& files) {
+  for (const auto& [name, bytes] : files) tensors[cat(asset_prefix, name)] = {"U8", {std::ssize(bytes)}, bytes};
+}
 
 Numbers Checkpoint::numbers(const std::string& component) const {
   return state.contains(component) ? state.at(component) : Numbers{};

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "base/clock.h"
+#include "core/assets.h"
 #include "core/data_info.h"
 #include "core/metrics.h"
 #include "io/safetensors.h"
@@ -16,7 +17,7 @@ inline constexpr std::int64_t checkpoint_format_version = 1;
 
 /// A checkpoint in memory. docs/checkpoint-format.md describes the file.
 struct Checkpoint {
-  /// 0 for a safetensors file from elsewhere, whose tensors are all taken for weights.
+  /// 0 for a file from elsewhere, whose tensors are all taken for weights.
   std::int64_t format_version = checkpoint_format_version;
   std::string recipe;
   std::string run_name;
@@ -31,6 +32,9 @@ struct Checkpoint {
 
   /// Orders checkpoints from the oldest to the newest.
   auto recency() const { return std::tuple(started_at, clock.batch, clock.epoch); }
+  Assets assets() const;
+  void add(const Assets& files);
+
   /// A component's part of `state`; empty if it has none.
   Numbers numbers(const std::string& component) const;
   /// One number of `state`, or `otherwise`.

@@ -17,16 +17,20 @@ std::string filled(const std::optional<NameTemplate>& path) {
 
 void LoadSettings::describe(Fields& f) {
   f("load_path", path,
-    "Start a new run from this checkpoint: a file, an http(s) address, or a name in load_object_store.");
+    "Start a new run from this checkpoint or these weights: a file, an http(s) address, or a name in "
+    "load_object_store.");
   f("load_object_store", object_store, "The object store that load_path is in.", {.optional = true});
   f("load_weights_only", weights_only, "Take only the weights, and start the clock and the optimizer afresh.");
   f("load_strict_model_weights", strict_model_weights, "Missing or extra weights are an error, not a warning.");
+  f("load_ignore_keys", ignore_keys,
+    "Glob patterns of weights to leave out, such as a head. It implies load_weights_only.");
   f("load_chunk_size", chunk_size, "Bytes downloaded at a time.", {.min = 1});
   f("load_progress_bar", progress_bar, "Show a bar while downloading.");
 }
 
 void LoadSettings::resolve(Checker& check) const {
   check.attempt("load_path", [&] { filled(path); });
+  if (!ignore_keys.empty() && !path) check.fail("load_ignore_keys", "there is nothing to load; set load_path");
   if (object_store && !path) {
     check.fail("load_object_store", "there is nothing to load; set load_path to an object's name");
   }

@@ -14,6 +14,7 @@ struct LoadSettings {
   Section<ObjectStoreHparams> object_store;
   bool weights_only = false;
   bool strict_model_weights = false;
+  std::vector<std::string> ignore_keys;
   std::int64_t chunk_size = 1 << 20;
   bool progress_bar = true;
 

@@ -18,15 +18,21 @@ bool is_finite(std::string_view floats) {
   return bad == 0;
 }
 
-void require_finite_weights(const Checkpoint& checkpoint) {
+void require_finite_weights(const Checkpoint& checkpoint, const std::set<std::string>& exempt) {
   for (const auto& [name, tensor] : checkpoint.tensors) {
-    if (name.starts_with("model.") && tensor.dtype == "F32" && !is_finite(tensor.bytes)) {
+    if (name.starts_with("model.") && tensor.dtype == "F32" && !exempt.contains(name) && !is_finite(tensor.bytes)) {
       throw non_finite_weights(checkpoint.clock, name);
     }
   }
 }
 
 }  // namespace
+
+void Saver::accept_present_infinities() {
+  for (const auto& [name, tensor] : snapshot().tensors) {
+    if (name.starts_with("model.") && tensor.dtype == "F32" && !is_finite(tensor.bytes)) masks_.insert(name);
+  }
+}
 
 Error non_finite_weights(const Clock& clock, std::string_view tensor) {
   return Error(ExitCode::diverged, "step ", clock.batch, ": ", tensor,
@@ -59,7 +65,7 @@ std::optional<fs::path> Saver::newest() const {
 }
 
 void Saver::write(Job job) {
-  require_finite_weights(snapshot_);
+  require_finite_weights(snapshot_, masks_);
   listeners_.before_writing();
   // The best goes first: a run that resumes from the other would not come back to this evaluation.
   if (job.as_best) {

@@ -3,6 +3,7 @@
 #include <deque>
 #include <functional>
 #include <future>
+#include <set>
 
 #include "checkpoint/shelf.h"
 
@@ -26,6 +27,8 @@ class Saver {
 
   /// The snapshot, to be filled. It waits for the last write.
   Checkpoint& snapshot();
+  /// Weights that are not finite are never saved, except those that the snapshot has so now, such as attention masks.
+  void accept_present_infinities();
   void start_writing(Job job);
   /// Throws if the last write has failed. It does not wait.
   void check();
@@ -41,6 +44,7 @@ class Saver {
   Shelf shelf_;
   std::deque<fs::path> own_files_;
   Listeners listeners_;
+  std::set<std::string> masks_;
   Checkpoint snapshot_;
   std::future<void> writing_;  // Last, so that its destructor waits while the rest still exists.
 };

@@ -2,97 +2,89 @@
 
 #include <ATen/ops/from_blob.h>
 
-#include <algorithm>
-#include <cstring>
 #include <set>
 
 #include "base/log.h"
+#include "core/dtype.h"
 
 namespace trainctl {
+
 namespace {
 
-using Dtype = std::pair<std::string_view, at::ScalarType>;
-constexpr std::array<Dtype, 10> dtypes = {{{"F32", at::kFloat},
-                                           {"F64", at::kDouble},
-                                           {"F16", at::kHalf},
-                                           {"BF16", at::kBFloat16},
-                                           {"I64", at::kLong},
-                                           {"I32", at::kInt},
-                                           {"I16", at::kShort},
-                                           {"I8", at::kChar},
-                                           {"U8", at::kByte},
-                                           {"BOOL", at::kBool}}};
+using StoredByName = std::map<std::string, const StoredTensor*>;
 
 void store(const Tensor& tensor, StoredTensor& stored) {
   const Tensor dense = tensor.tensor_data().cpu().contiguous();
-  stored.dtype = std::ranges::find(dtypes, dense.scalar_type(), &Dtype::second)->first;
+  stored.dtype = dtype_name(dense.scalar_type());
   stored.shape = dense.sizes().vec();
   stored.bytes.assign(static_cast<const char*>(dense.const_data_ptr()), dense.nbytes());
 }
 
-void restore(const StoredTensor& stored, const std::string& place, const Tensor& tensor) {
-  const auto* dtype = std::ranges::find(dtypes, stored.dtype, &Dtype::first);
-  if (dtype == dtypes.end()) {
-    throw Error(ExitCode::bad_data, place, " has the type ", stored.dtype, "; convert it to F32");
-  }
+void restore(const StoredTensor& stored, const std::string& place, const Tensor& tensor,
+             std::string_view other_remedy = "") {
+  const auto type = scalar_type_named(stored.dtype);
+  if (!type) throw Error(ExitCode::bad_data, place, " has the type ", stored.dtype, "; convert it to F32");
   if (stored.shape != tensor.sizes().vec()) {
     throw Error(ExitCode::bad_data, place, " has shape ", shape_text(stored.shape), ", but this model needs ",
-                shape_text(tensor.sizes()), "; use the model that it was saved from");
+                shape_text(tensor.sizes()), "; use the model that it was saved from", other_remedy);
   }
-  tensor.tensor_data().copy_(at::from_blob(const_cast<char*>(stored.bytes.data()), stored.shape, dtype->second));
+  tensor.tensor_data().copy_(at::from_blob(const_cast<char*>(stored.bytes.data()), stored.shape, *type));
 }
 
-std::string few_of(const std::set<std::string>& names) {
-  constexpr std::size_t most = 4;
-  const std::vector<std::string> first(
-      names.begin(), std::next(names.begin(), static_cast<std::ptrdiff_t>(std::min(most, names.size()))));
-  return join(first, ", ") + (names.size() > most ? cat(" and ", names.size() - most, " more") : "");
-}
+std::string few_names(const std::set<std::string>& names) { return few_of(std::vector(names.begin(), names.end())); }
 
-/// The names of the stored tensors under `prefix`, without it.
-std::set<std::string> names_under(const Checkpoint& checkpoint, std::string_view prefix) {
-  std::set<std::string> names;
+/// The stored tensors under `prefix`, by all their names without it.
+StoredByName stored_under(const Checkpoint& checkpoint, std::string_view prefix) {
+  StoredByName found;
   for (const auto& [name, tensor] : checkpoint.tensors) {
-    if (name.starts_with(prefix)) names.insert(name.substr(prefix.size()));
+    if (name.starts_with(prefix)) found[name.substr(prefix.size())] = &tensor;
   }
-  return names;
+  for (const auto& [alias, name] : checkpoint.aliases) {
+    if (alias.starts_with(prefix) && checkpoint.tensors.contains(name))
+      found[alias.substr(prefix.size())] = &checkpoint.tensors.at(name);
+  }
+  return found;
 }
 
-}  // namespace
-
-void store_tensors(const TensorStore& model, const Optimizer* optimizer, Checkpoint& checkpoint) {
-  for (const StoreEntry& entry : model) {
-    store(entry.tensor, checkpoint.tensors["model." + entry.name]);
-    for (const std::string& alias : entry.aliases) checkpoint.aliases["model." + alias] = "model." + entry.name;
-  }
-  if (optimizer == nullptr) return;
-  for (const auto& [name, tensor] : optimizer->state()) store(tensor, checkpoint.tensors["optimizer." + name]);
-}
-
-void restore_model(const Checkpoint& checkpoint, const std::string& name, const TensorStore& model, bool strict) {
-  std::set<std::string> unused = names_under(checkpoint, "model.");
-  std::set<std::string> missing;
-  for (const StoreEntry& entry : model) {
-    std::vector<std::string> names = entry.aliases;
-    names.push_back(entry.name);
-    bool is_found = false;
-    for (const std::string& own : names) {
-      const auto alias = checkpoint.aliases.find("model." + own);
-      const auto stored = checkpoint.tensors.find(alias != checkpoint.aliases.end() ? alias->second : "model." + own);
-      if (stored == checkpoint.tensors.end()) continue;
-      restore(stored->second, cat(name, ": ", own), entry.tensor);
-      unused.erase(stored->first.substr(std::strlen("model.")));
-      is_found = true;
+/// Drops the prefixes that Composer, DataParallel, torch.compile and Lightning put on names, if more names match so.
+StoredByName unwrapped(StoredByName stored, const TensorStore& model) {
+  const auto matches = [&](const StoredByName& names) {
+    return std::ranges::count_if(model, [&](const StoreEntry& entry) { return names.contains(entry.name); });
+  };
+  StoredByName shorter = stored;
+  for (int layer = 0; layer < 3; ++layer) {
+    for (const std::string_view prefix : {"module.", "_orig_mod.", "model."}) {
+      StoredByName next;
+      for (const auto& [name, tensor] : shorter)
+        next[name.starts_with(prefix) ? name.substr(prefix.size()) : name] = tensor;
+      shorter = std::move(next);
+      if (matches(shorter) > matches(stored)) stored = shorter;
     }
-    if (!is_found) missing.insert(entry.name);
   }
-  if (missing.size() == model.size()) {
-    throw Error(ExitCode::bad_data, name, ": none of its weights (", few_of(unused), ") is one of this model's (",
-                few_of(missing), "); use the model that it was saved from");
+  return stored;
+}
+
+/// Takes the names that match a pattern out of `stored`, and returns the model's entries that are left to fill.
+TensorStore without_ignored(TensorStore model, StoredByName& stored, const std::vector<std::string>& patterns) {
+  std::vector<std::string> names;
+  for (const auto& [name, tensor] : stored) names.push_back(name);
+  for (const StoreEntry& entry : model) names.push_back(entry.name);
+  for (const std::string& pattern : patterns) {
+    const auto is_match = [&](const std::string& name) { return matches_name(pattern, name); };
+    if (std::ranges::none_of(names, is_match)) throw BadKey("load_ignore_keys", no_match_message(pattern, names));
+    std::erase_if(stored, [&](const auto& entry) { return is_match(entry.first); });
+    std::erase_if(model, [&](const StoreEntry& entry) { return is_match(entry.name); });
   }
+  if (model.empty() && !patterns.empty())
+    throw BadKey("load_ignore_keys", "leaves nothing to load; make the patterns narrower");
+  return model;
+}
+
+void report_differences(const std::string& name, const std::set<std::string>& missing,
+                        const std::set<std::string>& unused, bool strict) {
   std::vector<std::string> differences;
-  if (!missing.empty()) differences.push_back("it lacks " + few_of(missing));
-  if (!unused.empty()) differences.push_back("the model has no " + few_of(unused));
+  if (!missing.empty()) differences.push_back("it lacks " + few_names(missing));
+  if (!unused.empty()) differences.push_back("the model has no " + few_names(unused));
   if (differences.empty()) return;
   if (strict) {
     throw Error(ExitCode::bad_data, name, ": ", join(differences, ", and "),
@@ -101,20 +93,65 @@ void restore_model(const Checkpoint& checkpoint, const std::string& name, const 
   log::warning(name, ": ", join(differences, ", and "));
 }
 
+}  // namespace
+
+void store_tensors(const TensorStore& model, const Optimizer* optimizer, Checkpoint& checkpoint) {
+  for (const StoreEntry& entry : model) {
+    const std::string prefix = entry.in_state_dict ? "model." : "state.model.";
+    store(entry.tensor, checkpoint.tensors[prefix + entry.name]);
+    for (const std::string& alias : entry.aliases) checkpoint.aliases[prefix + alias] = prefix + entry.name;
+  }
+  if (optimizer == nullptr) return;
+  for (const auto& [name, tensor] : optimizer->state()) store(tensor, checkpoint.tensors["optimizer." + name]);
+}
+
+void restore_model(const Checkpoint& checkpoint, const std::string& name, const TensorStore& model,
+                   const RestoreOptions& options) {
+  StoredByName stored = unwrapped(stored_under(checkpoint, "model."), model);
+  TensorStore wanted = without_ignored(model, stored, options.ignored);
+  if (options.state_dict_only) {
+    std::erase_if(wanted, [](const StoreEntry& entry) { return !entry.in_state_dict; });
+  } else {
+    stored.merge(stored_under(checkpoint, "state.model."));
+  }
+
+  std::set<const StoredTensor*> used;
+  std::set<std::string> missing;
+  for (StoreEntry& entry : wanted) {
+    entry.aliases.push_back(entry.name);
+    std::erase_if(entry.aliases, [&](const std::string& own) { return !stored.contains(own); });
+    if (entry.aliases.empty()) missing.insert(entry.name);
+    for (const std::string& own : entry.aliases) {
+      restore(*stored.at(own), cat(name, ": ", own), entry.tensor,
+              options.state_dict_only ? ", or leave it out with load_ignore_keys" : "");
+      used.insert(stored.at(own));
+    }
+  }
+  std::set<std::string> unused;
+  for (const auto& [own, tensor] : stored) {
+    if (!used.contains(tensor)) unused.insert(own);
+  }
+  if (missing.size() == wanted.size()) {
+    throw Error(ExitCode::bad_data, name, ": none of its weights (", few_names(unused), ") is one of this model's (",
+                few_names(missing), "); use the model that it was saved from");
+  }
+  report_differences(name, missing, unused, options.strict);
+}
+
 void restore_optimizer(const Checkpoint& checkpoint, const std::string& name, const Optimizer& optimizer) {
   const NamedTensors state = optimizer.state();
-  std::set<std::string> different = names_under(checkpoint, "optimizer.");
+  std::set<std::string> different;
+  const StoredByName stored = stored_under(checkpoint, "optimizer.");
+  for (const auto& [key, tensor] : stored) different.insert(key);
   for (const auto& [key, tensor] : state) {
     if (different.erase(key) == 0) different.insert(key);
   }
   if (!different.empty()) {
-    throw Error(ExitCode::bad_recipe, "optimizer: keeps other state than ", name, " holds (", few_of(different),
-                "); keep the model and the optimizer as they were, or start a new run with load_path and "
+    throw Error(ExitCode::bad_recipe, "optimizer: keeps other state than ", name, " holds (", few_names(different),
+                "); keep the model, freeze and the optimizer as they were, or start a new run with load_path and "
                 "load_weights_only=true");
   }
-  for (const auto& [key, tensor] : state) {
-    restore(checkpoint.tensors.at("optimizer." + key), cat(name, ": ", key), tensor);
-  }
+  for (const auto& [key, tensor] : state) restore(*stored.at(key), cat(name, ": ", key), tensor);
 }
 
 }  // namespace trainctl

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-
 #include "checkpoint/checkpoint.h"
 #include "core/model.h"
 #include "core/optimizer.h"
@@ -11,8 +9,18 @@ namespace trainctl {
 /// Copies the model's tensors, and the optimizer's if there is one, into `checkpoint`, reusing the memory that it has.
 void store_tensors(const TensorStore& model, const Optimizer* optimizer, Checkpoint& checkpoint);
 
-/// Copies the stored weights into the model. Names on only one side are an error if `strict`, and otherwise a warning.
-void restore_model(const Checkpoint& checkpoint, const std::string& name, const TensorStore& model, bool strict);
+struct RestoreOptions {
+  /// Whether names on only one side are an error. Otherwise they are a warning.
+  bool strict = true;
+  /// Whether to leave the tensors alone that a `state_dict` would not hold.
+  bool state_dict_only = false;
+  /// Patterns of names that are left out, on both sides.
+  std::vector<std::string> ignored;
+};
+
+/// Copies the stored weights into the model.
+void restore_model(const Checkpoint& checkpoint, const std::string& name, const TensorStore& model,
+                   const RestoreOptions& options = {});
 
 void restore_optimizer(const Checkpoint& checkpoint, const std::string& name, const Optimizer& optimizer);
 

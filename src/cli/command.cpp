@@ -1,5 +1,6 @@
 #include "cli/command.h"
 
+#include <algorithm>
 #include <cstdio>
 
 #include "base/log.h"
@@ -10,8 +11,8 @@ namespace trainctl::cli {
 
 std::vector<std::unique_ptr<Command>> all_commands() {
   std::vector<std::unique_ptr<Command>> commands;
-  for (const auto make : {fit_command, check_command, eval_command, inspect_command, sweep_command, runs_command,
-                          describe_command, completion_command}) {
+  for (const auto make : {init_command, fit_command, check_command, eval_command, predict_command, export_command,
+                          inspect_command, sweep_command, runs_command, describe_command, completion_command}) {
     commands.push_back(make());
   }
   return commands;
@@ -31,13 +32,17 @@ void print_output(const std::string& text) {
   }
 }
 
-const std::string& sole_argument(const Invocation& invocation, const Command& command) {
+const std::vector<std::string>& plain_arguments(const Invocation& invocation, const Command& command,
+                                                std::size_t count) {
   const auto& arguments = invocation.arguments;
-  if (arguments.size() == 1 && !arguments[0].starts_with("--")) return arguments[0];
+  const bool has_option =
+      std::ranges::any_of(arguments, [](const std::string& word) { return word.starts_with("--"); });
+  if (arguments.size() == count && !has_option) return arguments;
   const Command::About about = command.about();
-  throw Error(ExitCode::bad_recipe, about.name, ": ",
-              arguments.empty() ? "an argument is missing" : "cannot take " + join(arguments, " "), "; write trainctl ",
-              about.name, ' ', about.usage);
+  throw Error(
+      ExitCode::bad_recipe, about.name, ": ",
+      arguments.size() < count && !has_option ? "an argument is missing" : "cannot take " + join(arguments, " "),
+      "; write trainctl ", about.name, ' ', about.usage);
 }
 
 std::int64_t count_option(const std::string& name, const std::string& text, std::int64_t least) {

@@ -46,6 +46,9 @@ std::vector<std::unique_ptr<Command>> all_commands();
 std::unique_ptr<Command> fit_command();
 std::unique_ptr<Command> check_command();
 std::unique_ptr<Command> eval_command();
+std::unique_ptr<Command> predict_command();
+std::unique_ptr<Command> export_command();
+std::unique_ptr<Command> init_command();
 std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> sweep_command();
 std::unique_ptr<Command> runs_command();
@@ -56,8 +59,13 @@ std::unique_ptr<Command> completion_command();
 ExitCode report(const Result& result);
 /// Writes a command's product to stdout. Unlike a message, it is a failure if that does not work.
 void print_output(const std::string& text);
-/// The one argument of a command that takes no others.
-const std::string& sole_argument(const Invocation& invocation, const Command& command);
+/// The arguments of a command that takes exactly `count`, and no overrides.
+const std::vector<std::string>& plain_arguments(const Invocation& invocation, const Command& command,
+                                                std::size_t count);
+
+inline const std::string& sole_argument(const Invocation& invocation, const Command& command) {
+  return plain_arguments(invocation, command, 1)[0];
+}
 std::int64_t count_option(const std::string& name, const std::string& text, std::int64_t least);
 
 }  // namespace trainctl::cli

@@ -26,9 +26,9 @@ std::string about_the_tensors(const Checkpoint& checkpoint) {
     total += std::ssize(tensor.bytes);
   }
   for (const auto& [alias, name] : checkpoint.aliases) table.rows.push_back({{alias}, {}, {"same as " + name}, {}});
-  return cat(
-      table.to_text(), "\n\n", checkpoint.tensors.size(), " tensors, ", with_commas(total), " bytes; ",
-      checkpoint.format_version > 0 ? "all checksums match\n" : "plain safetensors, with no checksums to verify\n");
+  return cat(table.to_text(), "\n\n", checkpoint.tensors.size(), " tensors, ", with_commas(total), " bytes; ",
+             checkpoint.format_version > 0 ? "all checksums match\n"
+                                           : "weights from elsewhere, with no checksums to verify\n");
 }
 
 class Inspect final : public Command {

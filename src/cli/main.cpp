@@ -46,13 +46,9 @@ std::string overview(const std::vector<std::unique_ptr<Command>>& commands) {
 }
 
 [[noreturn]] void refuse_command(const std::string& word, const std::vector<std::unique_ptr<Command>>& commands) {
-  if (word == "predict" || word == "generate" || word == "export") {
-    throw Error(ExitCode::bad_recipe, word,
-                ": this command is not built yet; a checkpoint is a safetensors file that Python can open");
-  }
-  if (word == "init" || word == "report") {
+  if (word == "generate" || word == "report") {
     throw Error(ExitCode::bad_recipe, word, ": this command is not built yet; the nearest is ",
-                word == "init" ? "fit --save_template" : "runs");
+                word == "generate" ? "predict" : "runs");
   }
   std::vector<std::string> names(commands.size());
   std::ranges::transform(commands, names.begin(), [](const auto& command) { return command->about().name; });

@@ -134,7 +134,12 @@ Node dump_field(const Field& field, const Node* written) {
   for (const auto& entry : entries) {
     mapping.set(entry.name, dump_hparams(*entry.hparams, child_of(written, entry.name)));
   }
-  return mapping;
+  if (!field.options.is_sequence) return mapping;
+  Node list = Node::of(Node::Kind::list);
+  for (Node& entry : mapping.children) {
+    list.children.emplace_back(Node::of(Node::Kind::mapping)).children.push_back(std::move(entry));
+  }
+  return list;
 }
 
 }  // namespace

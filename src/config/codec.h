@@ -28,7 +28,8 @@ struct ValueType {
     wall_time,
     interval,
     name,
-    mapping
+    mapping,
+    any
   };
 
   Scalar scalar = Scalar::text;

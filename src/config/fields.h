@@ -98,6 +98,12 @@ struct FieldOptions {
   bool optional = false;
   /// Whether overrides must spell out the path to the keys inside.
   bool full_paths_only = false;
+  /// Whether this key's value may stand for the whole mapping that holds it: `dropout: 0.1`.
+  bool is_shorthand = false;
+  /// For choices whose order is their meaning. They are written back as a list, which no YAML tool sorts.
+  bool is_sequence = false;
+  /// For choices, the name of a list item that holds only settings.
+  std::string_view implied_entry;
   /// The release that added the key. A suffix on the command line goes to the oldest key that has it.
   int since = 1;
 };

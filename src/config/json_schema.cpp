@@ -55,6 +55,7 @@ Json scalar_schema(const FieldInfo& field) {
       return any_of({{{"enum", names}}, matching("^" + in_any_case(join(names, "|")) + "$"), {{"type", "integer"}}});
     }
     case Scalar::mapping: return {{"type", {"object", "string", "null"}}};
+    case Scalar::any: return Json::object();
     case Scalar::text:
     case Scalar::path:
     case Scalar::name_template: break;
@@ -95,6 +96,15 @@ class SchemaWriter {
     return closed(std::move(properties));
   }
 
+  Json entry_forms(const Kind& kind) {
+    Json forms = Json::array({object(kind), reference("none")});
+    const Defaults defaults(kind);
+    for (const Field& field : defaults.fields) {
+      if (field.options.is_shorthand) forms.push_back({{"not", {{"type", "object"}}}, {"anyOf", alternatives(field)}});
+    }
+    return forms;
+  }
+
   Json alternatives(const Field& field) {
     if (field.shape == Shape::section) return Json::array({object(field.registry->kinds[0])});
     if (field.shape == Shape::value) {
@@ -107,7 +117,8 @@ class SchemaWriter {
     for (const Kind& kind : field.registry->kinds) {
       const std::string name = cat("entry.", kind.key);
       if (!definitions_.contains(name)) {
-        Json body = {{"description", kind.summary}, {"anyOf", {object(kind), reference("none")}}};
+        definitions_[name] = nullptr;  // An entry may hold others of its registry.
+        Json body = {{"description", kind.summary}, {"anyOf", entry_forms(kind)}};
         definitions_[name] = std::move(body);
       }
       entries[kind.key] = labelled[cat('^', kind.key, "\\+")] = reference(name);
@@ -116,7 +127,10 @@ class SchemaWriter {
     const Json names = {{"enum", field.registry->keys()}};
     if (field.shape == Shape::choice) return Json::array({mapping, names});
     mapping["patternProperties"] = labelled;
-    return Json::array({mapping, array_of(any_of({mapping, names})), names});
+    Json items = {mapping, names};
+    if (const std::string_view implied = field.options.implied_entry; !implied.empty())
+      items.push_back(entries[implied]);
+    return Json::array({mapping, array_of(any_of(items)), names});
   }
 
   Json definitions_ = Json::object();

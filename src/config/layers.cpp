@@ -16,13 +16,18 @@ Node entry_named(const Node& name) {
   return entry;
 }
 
-Node entries_of_list(const Node& list, const std::string& path, Problems& problems) {
+Node entries_of_list(const Node& list, const FieldInfo& field, const std::string& path, Problems& problems) {
   Node entries = Node::of(Node::Kind::mapping, list.origin);
   entries.key = list.key;
   entries.was_list = true;
   for (const Node& item : list.is(Node::Kind::list) ? list.children : std::vector{list}) {
     if (item.is(Node::Kind::scalar)) {
       append_entry(entries, entry_named(item));
+    } else if (!field.options.implied_entry.empty() && item.is(Node::Kind::mapping) &&
+               (item.children.size() != 1 || field.kind_of(item.children[0].key) == nullptr)) {
+      Node entry = item;
+      entry.key = field.options.implied_entry;
+      append_entry(entries, std::move(entry));
     } else if (item.is(Node::Kind::mapping) && item.children.size() == 1) {
       append_entry(entries, item.children[0]);
     } else {
@@ -76,7 +81,7 @@ void append_entry(Node& entries, Node entry) {
 void canonicalize(Node& value, const FieldInfo& field, const std::string& path, Problems& problems) {
   if (field.shape == Shape::section) canonicalize(value, field.registry->kinds[0], path, problems);
   if (!field.is_choice() || value.is_none()) return;
-  if (!value.is(Node::Kind::mapping)) value = entries_of_list(value, path, problems);
+  if (!value.is(Node::Kind::mapping)) value = entries_of_list(value, field, path, problems);
   for (Node& entry : value.children) {
     if (const Kind* kind = field.kind_of(entry.key)) canonicalize(entry, *kind, dotted(path, entry.key), problems);
   }
@@ -84,6 +89,14 @@ void canonicalize(Node& value, const FieldInfo& field, const std::string& path, 
 
 void canonicalize(Node& mapping, const Kind& kind, const std::string& path, Problems& problems) {
   const Defaults defaults(kind);
+  for (const Field& field : defaults.fields) {
+    if (field.options.is_shorthand && !mapping.is(Node::Kind::mapping) && !mapping.is_none()) {
+      Node body = Node::of(Node::Kind::mapping, mapping.origin);
+      body.key = mapping.key;
+      body.set(std::string(field.name), std::move(mapping));
+      mapping = std::move(body);
+    }
+  }
   for (const Field& field : defaults.fields) {
     if (Node* value = mapping.find(field.name)) canonicalize(*value, field, dotted(path, field.name), problems);
   }

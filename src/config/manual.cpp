@@ -17,9 +17,18 @@ std::string type_text(const Field& field) {
   if (field.is_choice()) {
     return cat(field.shape == Shape::choice ? "one of " : "any of ", join(field.registry->keys(), ", "));
   }
-  constexpr std::array<std::string_view, 11> names = {
-      "true or false", "integer",           "number", "text",   "path", "name template", "time",
-      "wall time",     "time or wall time", "",       "mapping"};
+  constexpr std::array<std::string_view, 12> names = {"true or false",
+                                                      "integer",
+                                                      "number",
+                                                      "text",
+                                                      "path",
+                                                      "name template",
+                                                      "time",
+                                                      "wall time",
+                                                      "time or wall time",
+                                                      "",
+                                                      "mapping",
+                                                      "word, list or mapping"};
   const ValueType& type = field.type;
   const std::string scalar = type.names.empty() ? std::string(names.at(static_cast<std::size_t>(type.scalar)))
                                                 : "one of " + join(type.names, ", ");
@@ -63,21 +72,21 @@ std::string contents_text(const Field& field) {
 }
 
 void collect_topics(const Kind& kind, const std::string& path, const std::string& without_entries, bool with_refused,
-                    std::vector<Topic>& topics) {
+                    std::vector<Topic>& topics, bool is_in_sequence = false) {
   const Defaults defaults(kind);
   for (const Field& field : defaults.fields) {
     if (field.shape == Shape::refused && !with_refused) continue;
     const std::string own = dotted(path, field.name);
     const std::string short_path = dotted(without_entries, field.name);
     topics.push_back({own, short_path, field_text(field, own) + contents_text(field)});
-    if (field.registry == nullptr) continue;
+    if (field.registry == nullptr || is_in_sequence) continue;  // Layers hold layers, without end.
     for (const Kind& entry : field.registry->kinds) {
       const std::string entry_path = dotted(own, entry.key);
       if (field.is_choice()) {
         topics.push_back(
             {entry_path, entry_path, cat(entry_path, "\n    ", entry.summary, "\n\n", fields_text(entry))});
       }
-      collect_topics(entry, entry_path, short_path, with_refused, topics);
+      collect_topics(entry, entry_path, short_path, with_refused, topics, field.options.is_sequence);
     }
   }
 }
@@ -143,7 +152,7 @@ void write_template(const Kind& kind, const std::string& indent, bool with_comme
     const bool is_spelt_out =
         field.registry != nullptr && (field.required || (field.shape == Shape::section && !field.options.optional));
     out += cat(indent, field.name, ':', field.required || is_spelt_out ? "" : ' ' + default_text(field), '\n');
-    if (!is_spelt_out) continue;
+    if (!is_spelt_out || field.options.is_sequence) continue;
     for (const Kind& entry : field.registry->kinds) {
       if (field.is_choice()) {
         out += cat(indent, "  ", entry.key, ':', with_comments ? cat("  # ", entry.summary) : "", '\n');

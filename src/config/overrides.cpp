@@ -93,7 +93,8 @@ class Editor {
       parent.set(name, std::move(body));
     } else if (field.is_choice()) {
       parent.set(name, choices(written != nullptr ? *written : Node{}));
-    } else if (field.shape != Shape::value || field.type.scalar == Scalar::mapping) {
+    } else if (field.shape != Shape::value || field.type.scalar == Scalar::mapping ||
+               field.type.scalar == Scalar::any) {
       canonicalize(parent.set(name, mapping_value()), field, key_.full(), problems_);
     } else if (is_list) {
       parent.set(name, values(written != nullptr ? *written : key_.default_value));

@@ -11,6 +11,7 @@ namespace trainctl {
 Node read_recipe(Hparams& hparams, const Kind& root, const RecipeSources& sources, Node base) {
   Problems problems;
   Node recipe = std::move(base);
+  canonicalize(recipe, root, "", problems);
   for (const auto& file : sources.files) {
     try {
       recipe = lay_over(recipe, load_with_inherited(file, root, problems), root, Layering::command_line);

@@ -31,18 +31,33 @@ bool is_plain_text(std::string_view text) {
 
 std::string text_to_yaml(const std::string& text) { return is_plain_text(text) ? text : in_quotes(text); }
 
+bool is_list_of_mappings(const Node& node) {
+  return node.is(Node::Kind::list) && !node.children.empty() &&
+         std::ranges::all_of(node.children,
+                             [](const Node& item) { return item.is(Node::Kind::mapping) && !item.children.empty(); });
+}
+
 void write_block(const Node& mapping, std::size_t indent, bool with_origins, std::string& out) {
   constexpr std::size_t comment_column = 44;
   for (const Node& child : mapping.children) {
     std::string line = cat(std::string(indent, ' '), text_to_yaml(child.key), ':');
-    const bool opens_block = child.is(Node::Kind::mapping) && !child.children.empty();
+    const bool opens_block = (child.is(Node::Kind::mapping) && !child.children.empty()) || is_list_of_mappings(child);
     if (!opens_block) line += ' ' + to_flow_yaml(child);
     if (with_origins && !opens_block) {
       line.resize(std::max(line.size(), comment_column), ' ');
       line += "  # " + replace_all(child.origin.str(), "\n", " ");
     }
     out += line + '\n';
-    if (opens_block) write_block(child, indent + 2, with_origins, out);
+    if (!opens_block) continue;
+    if (child.is(Node::Kind::mapping)) {
+      write_block(child, indent + 2, with_origins, out);
+      continue;
+    }
+    for (const Node& item : child.children) {
+      const std::size_t dash = out.size() + indent + 2;
+      write_block(item, indent + 4, with_origins, out);
+      out[dash] = '-';
+    }
   }
 }
 

@@ -1,21 +1,88 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "config/codec.h"
+
 namespace trainctl {
+
+enum class DataKind : std::uint8_t { built_in, table, images, tensors };
+template <>
+inline constexpr std::array<std::string_view, 4> enum_names<DataKind> = {"built_in", "table", "images", "tensors"};
+
+enum class ColumnType : std::uint8_t { number, date, category, ignore };
+template <>
+inline constexpr std::array<std::string_view, 4> enum_names<ColumnType> = {"number", "date", "category", "ignore"};
+
+/// How a table's column becomes inputs.
+struct Feature {
+  std::string name;
+  ColumnType type = ColumnType::number;
+  /// A number, or a date in days, becomes (value - mean) / stddev, and a blank becomes 0.
+  double mean = 0;
+  double stddev = 1;
+  bool flags_blanks = false;  ///< Whether a second input follows, which is 1 for a blank.
+  /// Each has an input, which is 1 for that category. The empty name stands for a blank.
+  std::vector<std::string> categories;
+
+  std::int64_t width() const {
+    return type == ColumnType::category ? std::ssize(categories) : 1 + static_cast<int>(flags_blanks);
+  }
+};
+
+/// One of the arrays that a sample of `tensors` consists of.
+struct TensorInput {
+  std::string name;
+  std::vector<std::int64_t> shape;
+  bool is_integer = false;
+  std::int64_t vocabulary = 0;  ///< One more than the largest integer; 0 if that is not known.
+};
 
 /// What a model and a checkpoint need to know about the data.
 struct DataInfo {
   std::vector<std::int64_t> input_shape;  ///< Of one sample.
-  std::int64_t num_classes = 0;
-  std::vector<std::string> class_names;  ///< Empty when classes are only numbers.
+  std::int64_t num_classes = 0;           ///< 0 when the targets are values.
+  std::vector<std::string> class_names;   ///< Empty when classes are only numbers.
 
   /// An input is (stored value / divisor - mean) / stddev, by channel. Empty lists mean 0 and 1.
   double divisor = 1;
   std::vector<double> mean;
   std::vector<double> stddev;
+
+  DataKind kind = DataKind::built_in;
+  std::int64_t samples = 0;  ///< That training had.
+
+  std::string target;
+  std::vector<std::int64_t> target_shape;  ///< Of one sample. Empty for one class; [1] for one value.
+  /// A model learns (value - target_mean) / target_stddev.
+  double target_mean = 0;
+  double target_stddev = 1;
+
+  // For a table.
+  std::vector<Feature> features;
+  std::vector<std::string> columns;  ///< All of the training file's, to read a file without a header by.
+  std::string id;
+
+  // For images.
+  std::int64_t resize_size = 0;  ///< Of the shorter side, before the centre is cropped.
+  std::optional<std::int64_t> background;
+
+  // For tensors.
+  std::vector<TensorInput> inputs;
+
+  bool has_classes() const { return num_classes > 0; }
+  bool takes_pictures() const {
+    const bool has_their_shape = input_shape.size() == 3 && (input_shape[0] == 1 || input_shape[0] == 3);
+    return has_their_shape && (kind == DataKind::images || kind == DataKind::built_in);
+  }
+  bool has_integer_input() const { return !inputs.empty() && inputs[0].is_integer; }
+  std::string class_name(std::int64_t label) const {
+    return label < std::ssize(class_names) ? class_names[static_cast<std::size_t>(label)] : std::to_string(label);
+  }
 };
 
 }  // namespace trainctl

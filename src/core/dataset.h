@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 
@@ -21,6 +22,8 @@ class Dataset {
   virtual std::int64_t label(std::int64_t index) const = 0;
   /// With `augmentation`, sample i is augmented by draws from `augmentation->with(i)`.
   virtual Batch gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const = 0;
+  /// The same samples with preprocessing fitted on `indices` alone. Null if there is nothing to fit.
+  virtual std::shared_ptr<const Dataset> fitted_on(std::span<const std::int64_t> /*indices*/) const { return nullptr; }
 };
 
 }  // namespace trainctl

@@ -27,6 +27,7 @@ struct Context {
   Mode mode = Mode::eval;
   RandomKey key;  ///< Differs for every step, microbatch and layer.
   const NamedTensors* side = nullptr;
+  const Tensor* targets = nullptr;  ///< For a model that computes its own loss.
   LayerObserver* observer = nullptr;
 };
 
@@ -34,6 +35,7 @@ struct Context {
 struct OwnTensor {
   std::string name;
   Tensor tensor;
+  bool in_state_dict = true;  ///< False for what PyTorch calls a non-persistent buffer.
 };
 
 struct Child {
@@ -50,8 +52,13 @@ class Layer {
   virtual Tensors forward(const Tensors& inputs, const Context& context) = 0;
   virtual std::vector<OwnTensor> tensors() const { return {}; }
   virtual std::vector<Child> children() const { return {}; }
+  /// Whether `tensors` lists those of its children too, under other names than their paths.
+  virtual bool names_all_tensors() const { return false; }
+
   /// Sets the layer's own tensors as PyTorch does by default.
   virtual void initialize(RandomKey /*key*/) {}
+  /// The PyTorch module that does the same with the same tensors, as a Python expression. Empty for a container.
+  virtual std::string python() const { return {}; }
 };
 
 using LayerPtr = std::unique_ptr<Layer>;

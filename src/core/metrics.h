@@ -18,4 +18,7 @@ inline std::string metric_key(const std::string& label, const std::string& metri
   return "metrics/" + label + '/' + metric;
 }
 
+/// Whether a metric is no sum, so that measuring it keeps every sample's result.
+inline bool needs_every_sample(std::string_view metric) { return metric == "F1" || metric == "AUROC"; }
+
 }  // namespace trainctl

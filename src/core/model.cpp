@@ -9,28 +9,32 @@ std::string path_of(const std::string& parent, const std::string& name) {
   return parent.empty() ? name : parent + '.' + name;
 }
 
-void collect(const Child& parent, std::vector<Child>& layers) {
+void collect(const Child& parent, std::vector<Child>& layers, bool only_owners) {
   layers.push_back(parent);
-  for (const Child& child : parent.layer->children()) collect({path_of(parent.name, child.name), child.layer}, layers);
+  if (only_owners && parent.layer->names_all_tensors()) return;
+  for (const Child& child : parent.layer->children())
+    collect({path_of(parent.name, child.name), child.layer}, layers, only_owners);
 }
 
 }  // namespace
 
 std::vector<Child> all_layers(Layer& root) {
   std::vector<Child> layers;
-  collect({"", &root}, layers);
+  collect({"", &root}, layers, false);
   return layers;
 }
 
 TensorStore gather_tensors(Layer& root) {
   TensorStore store;
   std::unordered_map<const void*, std::size_t> positions;
-  for (const auto& [path, layer] : all_layers(root)) {
-    for (const auto& [name, tensor] : layer->tensors()) {
+  std::vector<Child> owners;
+  collect({"", &root}, owners, true);
+  for (const auto& [path, layer] : owners) {
+    for (const auto& [name, tensor, in_state_dict] : layer->tensors()) {
       if (!tensor.defined()) continue;
       const auto [known, is_new] = positions.try_emplace(tensor.unsafeGetTensorImpl(), store.size());
       if (is_new) {
-        store.push_back({path_of(path, name), tensor});
+        store.push_back({path_of(path, name), tensor, {}, in_state_dict});
       } else {
         store[known->second].aliases.push_back(path_of(path, name));
       }

@@ -4,22 +4,37 @@
 #include <string>
 #include <vector>
 
+#include "core/assets.h"
 #include "core/layer.h"
 #include "core/metrics.h"
 
 namespace trainctl {
+
+/// What has been measured on some data so far.
+struct Tally {
+  std::vector<std::string>
+      wanted;  ///< The metrics to give. Those that are not sums make it keep every sample's result.
+  Numbers sums;
+  std::vector<std::int64_t> labels;
+  std::vector<std::int64_t> predicted;
+  std::vector<float> probabilities;  ///< One for each class, sample after sample.
+};
 
 /// What a model is trained for. Everything is a sum, divided once by the caller, so that batch sizes do not matter.
 class Objective {
  public:
   virtual ~Objective() = default;
 
-  /// How many terms `summed_loss` adds up.
-  virtual std::int64_t count_targets(const Batch& batch) const = 0;
+  /// What `summed_loss` is divided by: the number of its terms, or their total weight.
+  virtual double count_targets(const Batch& batch) const = 0;
   virtual Tensor summed_loss(const Tensors& outputs, const Batch& batch) const = 0;
-  virtual void tally(const Tensors& outputs, const Batch& batch, Numbers& sums) const = 0;
-  virtual Metrics metrics(const Numbers& sums) const = 0;
-  /// The metrics that `compute_training_metrics` reports.
+  /// Each class's probability along the last dimension, or values in the target's own units.
+  virtual Tensor predictions(const Tensors& outputs) const = 0;
+
+  virtual std::vector<std::string> metric_names() const = 0;
+  virtual void tally(const Tensors& outputs, const Batch& batch, Tally& tally) const = 0;
+  virtual double metric(std::string_view name, const Tally& tally) const = 0;
+  /// The metrics that `compute_training_metrics` reports. They need only the sums.
   virtual std::vector<std::string> training_metric_names() const = 0;
 };
 
@@ -28,6 +43,7 @@ struct StoreEntry {
   std::string name;
   Tensor tensor;
   std::vector<std::string> aliases;  ///< Its other names, if layers share it.
+  bool in_state_dict = true;
 };
 
 using TensorStore = std::vector<StoreEntry>;
@@ -39,9 +55,11 @@ std::int64_t count_parameters(const TensorStore& store);
 struct Model {
   LayerPtr root;
   std::unique_ptr<Objective> objective;
+  std::int64_t num_classes = 0;
+  Assets assets;
 
   Tensors forward(const Batch& batch, Mode mode, RandomKey key = {}) const {
-    return root->forward(batch.inputs, {.mode = mode, .key = key, .side = &batch.side});
+    return root->forward(batch.inputs, {.mode = mode, .key = key, .side = &batch.side, .targets = &batch.targets});
   }
 };
 

@@ -2,39 +2,85 @@
 
 #include <filesystem>
 #include <memory>
-#include <optional>
 
+#include "config/checker.h"
 #include "config/fields.h"
+#include "core/data_info.h"
 
 namespace trainctl {
 
 class Dataset;
 using DatasetPtr = std::shared_ptr<const Dataset>;
 
+/// The circumstances in which a data set is opened.
+struct Opening {
+  std::optional<std::filesystem::path> datadir;  ///< All overrides applied.
+  /// The preprocessing that a model has been trained with. Null when it is still to be fitted.
+  const DataInfo* fitted = nullptr;
+  /// Whether classes or the target's scale are fitted anew all the same, for a new head.
+  bool refits_targets = false;
+
+  const DataInfo* fitted_for(DataKind kind) const {
+    return fitted != nullptr && fitted->kind == kind ? fitted : nullptr;
+  }
+};
+
 struct DatasetHparams : Hparams {
   static const Registry& registry();
 
-  std::optional<bool> is_train;
   std::optional<bool> shuffle;
   std::optional<bool> drop_last;
   std::optional<std::filesystem::path> datadir;
 
   void describe(Fields& f) override {
-    f("is_train", is_train,
-      "The training split, not the test split. Default: true for training data, false for evaluation.");
-    f("shuffle", shuffle, "Visit samples in a seeded random order. Default: as `is_train`'s.");
-    f("drop_last", drop_last, "Leave out a short last batch. Default: as `is_train`'s.");
-    f("datadir", datadir, "The folder of the files, or one above it. Default: ~/.cache/trainctl/datasets.");
+    f("shuffle", shuffle,
+      "Visit samples in a seeded random order. Default: true for training data, false for evaluation.");
+    f("drop_last", drop_last, "Leave out a short last batch. Default: true for training data, false for evaluation.");
+    f("datadir", datadir,
+      is_published() ? "The folder of the files, or one above it. Default: ~/.cache/trainctl/datasets."
+                     : "Where a relative `path` starts. Default: the working directory.");
   }
 
   /// Fills in the defaults that differ between training and evaluation.
-  void take_role(bool training) {
-    for (std::optional<bool>* key : {&is_train, &shuffle, &drop_last}) *key = key->value_or(training);
+  virtual void take_role(bool training) {
+    for (std::optional<bool>* key : {&shuffle, &drop_last}) *key = key->value_or(training);
   }
 
+  /// Reports keys that only training data needs. `place` is the data set's path from `check`.
+  virtual void check_for_training(Checker& /*check*/, const std::string& /*place*/) const {}
+
+  virtual bool is_published() const = 0;
   virtual bool reads_files() const { return false; }
-  /// `folder` is where the files are, all defaults and overrides applied.
-  virtual DatasetPtr open(const std::filesystem::path& folder) const = 0;
+
+  /// Throws BadKey, with a path inside the data set, for a key that does not suit the files.
+  virtual DatasetPtr open(const Opening& opening) const = 0;
+};
+
+/// A known set of classified samples, with a training split and a test split.
+struct PublishedData : DatasetHparams {
+  std::optional<bool> is_train;
+
+  void describe(Fields& f) override {
+    f("is_train", is_train,
+      "The training split, not the test split. Default: true for training data, false for evaluation.");
+    DatasetHparams::describe(f);
+  }
+  void take_role(bool training) final {
+    is_train = is_train.value_or(training);
+    DatasetHparams::take_role(training);
+  }
+  bool is_published() const final { return true; }
+};
+
+/// Data that the user brings.
+struct OwnData : DatasetHparams {
+  std::filesystem::path path;
+
+  bool is_published() const final { return false; }
+  bool reads_files() const final { return true; }
+
+ protected:
+  std::filesystem::path located(const Opening& opening) const { return opening.datadir.value_or("") / path; }
 };
 
 }  // namespace trainctl

@@ -13,9 +13,8 @@ namespace {
 
 class Subset final : public Dataset {
  public:
-  Subset(DatasetPtr whole, std::vector<std::int64_t> members) : whole_(std::move(whole)), members_(std::move(members)) {
-    std::ranges::sort(members_);
-  }
+  Subset(DatasetPtr whole, std::vector<std::int64_t> members)
+      : whole_(std::move(whole)), members_(std::move(members)) {}
 
   std::int64_t size() const override { return std::ssize(members_); }
   const DataInfo& info() const override { return whole_->info(); }
@@ -54,7 +53,11 @@ Holdout hold_out(const DatasetPtr& dataset, double fraction, RandomKey key) {
     throw Error(ExitCode::bad_recipe, "val_fraction: ", fraction, " of ", order.size(), " samples leaves none for ",
                 kept.empty() ? "training; lower it" : "evaluation; raise it");
   }
-  return {std::make_shared<Subset>(dataset, std::move(kept)), std::make_shared<Subset>(dataset, std::move(held_out))};
+  std::ranges::sort(kept);
+  std::ranges::sort(held_out);
+  const DatasetPtr fitted = dataset->fitted_on(kept);
+  const DatasetPtr& whole = fitted ? fitted : dataset;
+  return {std::make_shared<Subset>(whole, std::move(kept)), std::make_shared<Subset>(whole, std::move(held_out))};
 }
 
 }  // namespace trainctl

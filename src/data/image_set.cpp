@@ -7,10 +7,8 @@
 
 namespace trainctl {
 
-void ImageSet::describe(Fields& f) {
-  DatasetHparams::describe(f);
-  f("download", download, "Fetch the files if they are missing, and verify their checksums.");
-  f("mirror", mirror, "The address of a folder to download from, in place of the data set's home.");
+void StandardSet::describe(Fields& f) {
+  PublishedData::describe(f);
   f("use_synthetic", use_synthetic, "Use random data of the same shape and size, and read no files.");
   f("synthetic_num_unique_samples", synthetic_num_unique_samples, "How many different synthetic samples there are.",
     {.min = 1});
@@ -18,10 +16,31 @@ void ImageSet::describe(Fields& f) {
   f("synthetic_memory_format", synthetic_memory_format, "Memory layout of synthetic batches.");
 }
 
-void ImageSet::resolve(Checker& check) {
+void StandardSet::resolve(Checker& check) {
   if (lower(synthetic_device) != "cpu") {
     check.fail("synthetic_device", "this release trains on the CPU only; write cpu");
   }
+}
+
+DatasetPtr StandardSet::open(const Opening& opening) const {
+  const bool train = is_train.value_or(true);
+  if (!use_synthetic) return open_files(opening);
+  const DataInfo real = published_info();
+  return make_synthetic({.info = {.input_shape = real.input_shape, .num_classes = real.num_classes},
+                         .size = published_size(train),
+                         .unique_samples = std::min(synthetic_num_unique_samples, published_size(train)),
+                         .is_train = train,
+                         .channels_last = synthetic_memory_format == SyntheticFormat::channels_last});
+}
+
+void ImageSet::describe(Fields& f) {
+  StandardSet::describe(f);
+  f("download", download, "Fetch the files if they are missing, and verify their checksums.");
+  f("mirror", mirror, "The address of a folder to download from, in place of the data set's home.");
+}
+
+void ImageSet::resolve(Checker& check) {
+  StandardSet::resolve(check);
   if (mirror && !is_http_url(*mirror)) {
     check.fail("mirror", "is not an http or https address; for a local folder, set datadir");
   }
@@ -32,15 +51,8 @@ void ImageSet::resolve(Checker& check) {
   }
 }
 
-DatasetPtr ImageSet::open(const fs::path& folder) const {
-  const bool train = is_train.value_or(true);
-  if (!use_synthetic) return read(folder, train);
-  const DataInfo real = published_info();
-  return make_synthetic({.info = {.input_shape = real.input_shape, .num_classes = real.num_classes},
-                         .size = published_size(train),
-                         .unique_samples = std::min(synthetic_num_unique_samples, published_size(train)),
-                         .is_train = train,
-                         .channels_last = synthetic_memory_format == SyntheticFormat::channels_last});
+DatasetPtr ImageSet::open_files(const Opening& opening) const {
+  return read(opening.datadir.value_or(cache_folder() / "datasets"), is_train.value_or(true));
 }
 
 void ImageSet::fetch(const fs::path& target, std::string_view home, std::span<const std::string_view> md5s) const {

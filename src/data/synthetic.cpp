@@ -71,7 +71,7 @@ void Synthetic::resolve(Checker& check) {
   if (shape.empty()) check.fail("shape", "is empty; write at least one length, such as [16]");
 }
 
-DatasetPtr Synthetic::open(const std::filesystem::path& /*folder*/) const {
+DatasetPtr Synthetic::open(const Opening& /*opening*/) const {
   return make_synthetic(
       {{.input_shape = shape, .num_classes = num_classes}, num_samples, num_samples, is_train.value_or(true)});
 }

@@ -19,7 +19,7 @@ struct SyntheticSpec {
 /// Standard normal inputs with uniform labels. They are the same in every run, and differ between the two splits.
 DatasetPtr make_synthetic(SyntheticSpec spec);
 
-struct Synthetic final : DatasetHparams {
+struct Synthetic final : PublishedData {
   static constexpr std::string_view key = "synthetic";
   static constexpr std::string_view summary = "Random inputs of any shape with random labels, for timing and tests.";
 
@@ -31,10 +31,10 @@ struct Synthetic final : DatasetHparams {
     f.required("shape", shape, "Shape of one sample, such as [3, 32, 32].", {.min = 1});
     f("num_classes", num_classes, "Number of classes.", {.min = 1});
     f("num_samples", num_samples, "Number of samples.", {.min = 1});
-    DatasetHparams::describe(f);
+    PublishedData::describe(f);
   }
   void resolve(Checker& check) override;
-  DatasetPtr open(const std::filesystem::path& folder) const override;
+  DatasetPtr open(const Opening& opening) const override;
 };
 
 }  // namespace trainctl

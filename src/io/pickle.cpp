@@ -12,7 +12,7 @@ using Kind = PickleValue::Kind;
 /// Pickle's stack machine. The opcodes are documented in Python's pickletools.
 class Machine {
  public:
-  Machine(std::string_view bytes, std::deque<PickleValue>& values) : rest_(bytes), values_(values) {}
+  Machine(std::string_view& bytes, std::deque<PickleValue>& values) : rest_(bytes), values_(values) {}
 
   PickleValue* run() {
     for (char code = take(1)[0]; code != '.'; code = take(1)[0]) {
@@ -36,6 +36,7 @@ class Machine {
       case 'J': push_integer(static_cast<std::int32_t>(unsigned_of(4))); break;
       case 'I': push_integer(std::strtoll(line().c_str(), nullptr, 10)); break;
       case '\x8a': push_long(length(1)); break;
+      case '\x8b': push_long(length(4)); break;
       case 'G': push_data(Kind::number, 8); break;
       case 'U':
       case 'C': push_data(Kind::bytes, length(1)); break;
@@ -55,16 +56,22 @@ class Machine {
     switch (code) {
       case '(': marks_.push_back(stack_.size()); break;
       case ']':
+      case '\x8f':  // EMPTY_SET
       case ')': push({.kind = Kind::sequence}); break;
       case '}': push({.kind = Kind::dict}); break;
       case 't':
+      case '\x91':  // FROZENSET
       case 'l': push({.kind = Kind::sequence, .items = pop_to_mark()}); break;
       case '\x85': push({.kind = Kind::sequence, .items = pop_last(1)}); break;
       case '\x86': push({.kind = Kind::sequence, .items = pop_last(2)}); break;
       case '\x87': push({.kind = Kind::sequence, .items = pop_last(3)}); break;
+      case '0': pop(); break;
+      case '1': pop_to_mark(); break;
+      case '2': stack_.push_back(top()); break;
       case 'a': extend(pop_last(1)); break;
       case 's': extend(pop_last(2)); break;
       case 'e':
+      case '\x90':  // ADDITEMS
       case 'u': extend(pop_to_mark()); break;
       default: return false;
     }
@@ -99,6 +106,8 @@ class Machine {
       }
       case 'R':
       case '\x81': push({.kind = Kind::call, .items = pop_last(2)}); break;
+      case '\x92': push({.kind = Kind::call, .items = pop_last(3)}); break;
+      case 'Q': push({.kind = Kind::reference, .items = pop_last(1)}); break;
       case 'b': {
         PickleValue* state = pop();
         top()->state = state;
@@ -140,7 +149,10 @@ class Machine {
   void push_data(Kind kind, std::size_t size) { push({.kind = kind, .data = std::string(take(size))}); }
 
   void push_long(std::size_t width) {
-    if (width > 8) throw BadPickle("the pickle holds an integer of more than 64 bits");
+    if (width > 8) {
+      push_data(Kind::number, width);
+      return;
+    }
     const std::size_t unused_bits = width == 0 ? 0 : 64 - (8 * width);
     push_integer(static_cast<std::int64_t>(length(width) << unused_bits) >> unused_bits);
   }
@@ -175,7 +187,7 @@ class Machine {
     stack_.push_back(memo_[slot]);
   }
 
-  std::string_view rest_;
+  std::string_view& rest_;
   std::deque<PickleValue>& values_;
   std::vector<PickleValue*> stack_;
   std::vector<std::size_t> marks_;
@@ -205,14 +217,27 @@ std::string bytes_of(const PickleValue& value) {
 
 }  // namespace
 
+const PickleValue& PickleValue::at(std::size_t index) const {
+  if (index >= items.size()) throw BadPickle("the pickle does not hold what is expected");
+  return *items[index];
+}
+
+std::vector<std::pair<const PickleValue*, const PickleValue*>> PickleValue::entries() const {
+  std::vector<std::pair<const PickleValue*, const PickleValue*>> pairs;
+  if (kind != Kind::dict && kind != Kind::call) return pairs;
+  for (std::size_t i = kind == Kind::call ? 2 : 0; i + 1 < items.size(); i += 2)
+    pairs.emplace_back(items[i], items[i + 1]);
+  return pairs;
+}
+
 const PickleValue* PickleValue::find(std::string_view key) const {
-  for (std::size_t i = 0; kind == Kind::dict && i + 1 < items.size(); i += 2) {
-    if (items[i]->data == key) return items[i + 1];
+  for (const auto& [name, value] : entries()) {
+    if (name->data == key) return value;
   }
   return nullptr;
 }
 
-Pickle::Pickle(std::string_view bytes) : root_(Machine(bytes, values_).run()) {}
+Pickle::Pickle(std::string_view bytes) : rest_(bytes), root_(Machine(rest_, values_).run()) {}
 
 std::string numpy_bytes(const PickleValue& array) {
   // Protocol 5 calls _frombuffer(data, dtype, shape, order). Older ones set the state (1, shape, dtype, fortran, data).

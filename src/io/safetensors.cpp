@@ -13,7 +13,8 @@ static_assert(std::endian::native == std::endian::little, "tensors are written a
 
 constexpr std::uint64_t largest_header = 100'000'000;  // The format's own limit.
 
-/// Bytes an element, or 0 for an unknown type.
+}  // namespace
+
 std::size_t element_size(const std::string& dtype) {
   static const std::map<std::string, std::size_t> sizes = {
       {"F64", 8}, {"I64", 8}, {"U64", 8}, {"F32", 4}, {"I32", 4},  {"U32", 4},     {"F16", 2},    {"BF16", 2},
@@ -21,8 +22,6 @@ std::size_t element_size(const std::string& dtype) {
   const auto size = sizes.find(dtype);
   return size == sizes.end() ? 0 : size->second;
 }
-
-}  // namespace
 
 std::int64_t StoredTensor::numel() const {
   return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies{});
@@ -137,8 +136,17 @@ StoredTensors SafetensorsReader::read_tensors() {
   return tensors;
 }
 
+std::map<std::string, std::string_view> SafetensorsReader::views(std::string_view data) const {
+  std::map<std::string, std::string_view> parts;
+  for (const Entry& entry : entries_) {
+    if (entry.end > data.size()) fail("the file is truncated inside " + entry.name);
+    parts[entry.name] = data.substr(entry.begin, entry.end - entry.begin);
+  }
+  return parts;
+}
+
 void SafetensorsReader::fail(const std::string& cause) const {
-  throw Error(ExitCode::bad_data, name_, ": ", cause, "; copy it again, or use another checkpoint");
+  throw Error(ExitCode::bad_data, name_, ": ", cause, "; copy it again, or use another file");
 }
 
 }  // namespace trainctl

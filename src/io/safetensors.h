@@ -18,6 +18,9 @@ struct StoredTensor {
   std::int64_t numel() const;
 };
 
+/// Bytes an element, or 0 for an unknown type.
+std::size_t element_size(const std::string& dtype);
+
 using StoredTensors = std::map<std::string, StoredTensor>;
 using Metadata = std::map<std::string, std::string>;
 
@@ -43,6 +46,9 @@ class SafetensorsReader {
   /// The tensors without their bytes.
   StoredTensors layout() const;
   StoredTensors read_tensors();
+
+  /// Each tensor's part of `data`, which is all that follows the header.
+  std::map<std::string, std::string_view> views(std::string_view data) const;
 
  private:
   struct Entry {

@@ -9,7 +9,7 @@
 
 namespace trainctl {
 
-Graph Mlp::layers(const DataInfo& data, std::int64_t classes) const {
+GraphModel::Network Mlp::network(const DataInfo& data, std::int64_t outputs) const {
   Graph net;
   net.then("flatten", Flatten());
   std::int64_t inputs = c10::multiply_integers(data.input_shape);
@@ -20,8 +20,8 @@ Graph Mlp::layers(const DataInfo& data, std::int64_t classes) const {
     inputs = width;
     ++depth;
   }
-  net.then(cat("fc", depth), Linear(inputs, classes));
-  return net;
+  net.then(cat("fc", depth), Linear(inputs, outputs));
+  return {std::make_unique<Graph>(std::move(net)), {outputs}};
 }
 
 }  // namespace trainctl

@@ -4,7 +4,7 @@
 
 namespace trainctl {
 
-struct Mlp final : ClassifierHparams {
+struct Mlp final : GraphModel {
   static constexpr std::string_view key = "mlp";
   static constexpr std::string_view summary = "Linear layers with ReLU between them, over the flattened input.";
 
@@ -14,9 +14,9 @@ struct Mlp final : ClassifierHparams {
   void describe(Fields& f) override {
     f("hidden", hidden, "Width of each hidden layer.", {.min = 1});
     f("dropout", dropout, "Share of each hidden layer's outputs dropped in training.", {.min = 0, .below = 1});
-    ClassifierHparams::describe(f);
+    GraphModel::describe(f);
   }
-  Graph layers(const DataInfo& data, std::int64_t classes) const override;
+  Network network(const DataInfo& data, std::int64_t outputs) const override;
 };
 
 }  // namespace trainctl

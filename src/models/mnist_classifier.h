@@ -4,11 +4,11 @@
 
 namespace trainctl {
 
-struct MnistClassifier final : ClassifierHparams {
+struct MnistClassifier final : GraphModel {
   static constexpr std::string_view key = "mnist_classifier";
   static constexpr std::string_view summary = "Two convolutions and two linear layers, for small images.";
 
-  Graph layers(const DataInfo& data, std::int64_t classes) const override;
+  Network network(const DataInfo& data, std::int64_t outputs) const override;
 };
 
 }  // namespace trainctl

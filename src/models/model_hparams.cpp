@@ -1,34 +1,43 @@
 #include "models/model_hparams.h"
 
 #include "base/error.h"
-#include "nn/classification.h"
+#include "core/model.h"
 #include "nn/graph.h"
+#include "nn/stateless_layers.h"
 
 namespace trainctl {
 
-void ClassifierHparams::describe(Fields& f) {
+void GraphModel::describe(Fields& f) {
   f("num_classes", num_classes, "Number of classes. Left out, it comes from the data.", {.min = 1});
   f("initializers", initializers, "Applied in order, after PyTorch's default initialisation.");
+  loss.describe(f);
 }
 
-Model ClassifierHparams::build(const DataInfo& data, RandomKey key) const {
-  const std::int64_t classes = classes_for(data);
-  if (classes < data.num_classes) {
-    throw Error(ExitCode::bad_recipe, "model.num_classes: is ", classes, ", but the data has ", data.num_classes,
-                " classes; raise it, or leave it out");
+Model GraphModel::build(const DataInfo& data, RandomKey key, const ModelSources& sources) const {
+  if (num_classes && !data.has_classes()) {
+    throw BadKey("num_classes",
+                 "the data's targets are values, not classes; leave it out, or set the data's task to classification");
   }
-  Model model{std::make_unique<Graph>(layers(data, classes)), std::make_unique<Classification>()};
-  initialize_layers(*model.root, key, initializers);
-  return model;
+  const std::int64_t classes = num_classes.value_or(data.num_classes);
+  if (classes < data.num_classes) {
+    throw BadKey("num_classes", "is ", classes, ", but the data has ", data.num_classes,
+                 " classes; raise it, or leave it out");
+  }
+  if (data.inputs.size() > 1) {
+    throw BadKey("", "takes one input, but the data has ", data.inputs.size(),
+                 "; name one in the data's `inputs`, or use an exported model");
+  }
+  auto [graph, output_shape, takes_integers] = network(data, loss.outputs_for(data, classes));
+  if (data.has_integer_input() && !takes_integers) {
+    graph->prepend("to_float", std::make_unique<Function>("to_float", "ToFloat()", [](const Tensors& inputs) {
+                     return inputs[0].to(at::kFloat);
+                   }));
+  }
+  initialize_layers(*graph, key, initializers);
+  return {std::move(graph), loss.objective(data, output_shape, sources.training_data), classes};
 }
 
-std::vector<std::string> ClassifierHparams::metric_names() const {
-  std::vector<std::string> names;
-  for (const auto& metric : Classification().metrics({})) names.push_back(metric.first);
-  return names;
-}
-
-std::int64_t ClassifierHparams::image_channels(const DataInfo& data, std::string_view model, std::int64_t least_side) {
+std::int64_t GraphModel::image_channels(const DataInfo& data, std::string_view model, std::int64_t least_side) {
   const auto& shape = data.input_shape;
   if (shape.size() != 3 || shape[1] < least_side || shape[2] < least_side) {
     throw Error(ExitCode::bad_recipe, "model: ", model, " takes images of shape [channels, height, width], at least ",

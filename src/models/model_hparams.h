@@ -5,7 +5,9 @@
 #include <vector>
 
 #include "config/fields.h"
+#include "core/assets.h"
 #include "core/data_info.h"
+#include "models/loss_settings.h"
 #include "nn/initializers.h"
 
 namespace trainctl {
@@ -13,28 +15,40 @@ namespace trainctl {
 class Graph;
 struct Model;
 
+/// What a model may need besides the description of its data.
+struct ModelSources {
+  const Dataset* training_data = nullptr;  ///< Null when it is not to be trained.
+  const Assets* stored = nullptr;          ///< A checkpoint's, to be read in place of the files that the recipe names.
+};
+
 struct ModelHparams : Hparams {
   static const Registry& registry();
 
-  /// An initialised model for this data. Throws if the two do not suit each other.
-  virtual Model build(const DataInfo& data, RandomKey key) const = 0;
-  /// The metrics that its objective gives.
-  virtual std::vector<std::string> metric_names() const = 0;
-  /// How many classes that model tells apart.
-  virtual std::int64_t classes_for(const DataInfo& data) const = 0;
+  /// An initialised model for this data. Throws BadKey, with a path inside the model, if the two do not suit each
+  /// other.
+  virtual Model build(const DataInfo& data, RandomKey key, const ModelSources& sources) const = 0;
+  /// Every metric that it can give for data of some kind.
+  virtual std::vector<std::string> possible_metrics() const {
+    return {"Accuracy", "CrossEntropy", "F1", "AUROC", "RMSE", "MAE"};
+  }
 };
 
-/// A model that maps one input to class scores.
-struct ClassifierHparams : ModelHparams {
+/// A model that is built here, layer by layer, and maps one input to class scores or values.
+struct GraphModel : ModelHparams {
   std::optional<std::int64_t> num_classes;
   std::vector<Initializer> initializers;
+  LossSettings loss;
 
   void describe(Fields& f) override;
-  Model build(const DataInfo& data, RandomKey key) const final;
-  std::vector<std::string> metric_names() const final;
-  std::int64_t classes_for(const DataInfo& data) const final { return num_classes.value_or(data.num_classes); }
+  Model build(const DataInfo& data, RandomKey key, const ModelSources& sources) const final;
 
-  virtual Graph layers(const DataInfo& data, std::int64_t classes) const = 0;
+  struct Network {
+    std::unique_ptr<Graph> graph;
+    std::vector<std::int64_t> output_shape;  ///< Of one sample.
+    bool takes_integers = false;
+  };
+  /// `outputs` is how many numbers the loss needs for a sample.
+  virtual Network network(const DataInfo& data, std::int64_t outputs) const = 0;
 
  protected:
   /// The channels of the data's images, which must be at least `least_side` pixels high and wide.

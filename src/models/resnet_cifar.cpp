@@ -15,11 +15,11 @@ Conv2d conv(std::int64_t inputs, std::int64_t outputs, std::int64_t kernel = 3, 
 Graph basic_block(std::int64_t inputs, std::int64_t outputs) {
   const std::int64_t stride = inputs == outputs ? 1 : 2;
   Graph block;
-  block.then("conv1", conv(inputs, outputs, 3, stride)).then("bn1", BatchNorm2d(outputs)).then("relu1", Relu());
-  block.then("conv2", conv(outputs, outputs)).then("bn2", BatchNorm2d(outputs));
+  block.then("conv1", conv(inputs, outputs, 3, stride)).then("bn1", BatchNorm(outputs)).then("relu1", Relu());
+  block.then("conv2", conv(outputs, outputs)).then("bn2", BatchNorm(outputs));
   if (stride == 2) {
     Graph shortcut;
-    shortcut.then(conv(inputs, outputs, 1, stride)).then(BatchNorm2d(outputs));
+    shortcut.then(conv(inputs, outputs, 1, stride)).then(BatchNorm(outputs));
     block.add("shortcut", std::move(shortcut), {"input"});
   }
   block.add("add", Add(), {"bn2", stride == 2 ? "shortcut" : "input"}).then("relu2", Relu());
@@ -29,7 +29,7 @@ Graph basic_block(std::int64_t inputs, std::int64_t outputs) {
 void add_resnet_9(Graph& net, std::int64_t channels) {
   Graph body;
   const auto widen_to = [&](std::int64_t width) -> Graph& {
-    return body.then(conv(std::exchange(channels, width), width)).then(BatchNorm2d(width, 0.9)).then(Relu());
+    return body.then(conv(std::exchange(channels, width), width)).then(BatchNorm(width, 0.9)).then(Relu());
   };
   widen_to(64);
   widen_to(128).then(MaxPool2d(2)).then(basic_block(128, 128));
@@ -44,15 +44,12 @@ void add_three_stages(Graph& net, std::int64_t channels, int blocks_per_stage) {
   for (const std::int64_t width : {16, 32, 64}) {
     for (int i = 0; i < blocks_per_stage; ++i) blocks.then(basic_block(std::exchange(inputs, width), width));
   }
-  net.then("conv", conv(channels, 16))
-      .then("bn", BatchNorm2d(16))
-      .then("relu", Relu())
-      .then("blocks", std::move(blocks));
+  net.then("conv", conv(channels, 16)).then("bn", BatchNorm(16)).then("relu", Relu()).then("blocks", std::move(blocks));
 }
 
 }  // namespace
 
-Graph ResnetCifar::layers(const DataInfo& data, std::int64_t classes) const {
+GraphModel::Network ResnetCifar::network(const DataInfo& data, std::int64_t outputs) const {
   const bool is_resnet_9 = model_name == CifarResnet::resnet_9;
   Graph net;
   if (is_resnet_9) {
@@ -60,8 +57,8 @@ Graph ResnetCifar::layers(const DataInfo& data, std::int64_t classes) const {
   } else {
     add_three_stages(net, image_channels(data, key, 1), model_name == CifarResnet::resnet_20 ? 3 : 9);
   }
-  net.then("pool", AdaptiveAvgPool2d(1)).then("flatten", Flatten()).then("fc", Linear(is_resnet_9 ? 256 : 64, classes));
-  return net;
+  net.then("pool", AdaptiveAvgPool2d(1)).then("flatten", Flatten()).then("fc", Linear(is_resnet_9 ? 256 : 64, outputs));
+  return {std::make_unique<Graph>(std::move(net)), {outputs}};
 }
 
 }  // namespace trainctl

@@ -1,39 +1,85 @@
 #include "nn/classification.h"
 
+#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/cross_entropy_loss.h>
+#include <ATen/ops/from_blob.h>
 
 #include <algorithm>
+#include <cmath>
+#include <span>
+
+#include "nn/class_metrics.h"
 
 namespace trainctl {
+
 namespace {
 
 constexpr std::int64_t ignored_target = -100;
 
-Tensor cross_entropy(const Tensors& outputs, const Batch& batch, at::Reduction::Reduction reduction) {
-  return at::cross_entropy_loss(outputs[0].flatten(0, -2), batch.targets.flatten(), {}, reduction, ignored_target);
+template <class T>
+void append_to(std::vector<T>& values, const Tensor& tensor) {
+  const Tensor dense = tensor.cpu().contiguous();
+  values.insert(values.end(), dense.const_data_ptr<T>(), dense.const_data_ptr<T>() + dense.numel());
 }
 
 }  // namespace
 
-std::int64_t Classification::count_targets(const Batch& batch) const {
+Classification::Classification(ScoreLayout layout, std::vector<double> class_weights)
+    : layout_(layout), class_weights_(std::move(class_weights)) {
+  if (class_weights_.empty()) return;
+  weights_ = at::from_blob(class_weights_.data(), {std::ssize(class_weights_)}, at::kDouble).to(at::kFloat);
+}
+
+Tensor Classification::scores(const Tensors& outputs) const {
+  const Tensor& output = outputs[0];
+  // Softmax over (0, score) is the sigmoid of the score.
+  if (layout_ == ScoreLayout::single) return at::constant_pad_nd(output.reshape({output.size(0), -1, 1}), {1, 0});
+  const Tensor ordered = layout_ == ScoreLayout::channels ? output.movedim(1, -1) : output;
+  return ordered.reshape({output.size(0), -1, ordered.size(-1)});
+}
+
+double Classification::count_targets(const Batch& batch) const {
   const Tensor targets = batch.targets.cpu().contiguous();
-  const std::span labels(targets.const_data_ptr<std::int64_t>(), static_cast<std::size_t>(targets.numel()));
-  return targets.numel() - std::ranges::count(labels, ignored_target);
+  double count = 0;
+  for (const std::int64_t label :
+       std::span(targets.const_data_ptr<std::int64_t>(), static_cast<std::size_t>(targets.numel()))) {
+    if (label != ignored_target)
+      count += class_weights_.empty() ? 1 : class_weights_.at(static_cast<std::size_t>(label));
+  }
+  return count;
 }
 
 Tensor Classification::summed_loss(const Tensors& outputs, const Batch& batch) const {
-  return cross_entropy(outputs, batch, at::Reduction::Sum);
+  const bool is_matrix = layout_ == ScoreLayout::last && outputs[0].dim() == 2;
+  return at::cross_entropy_loss(is_matrix ? outputs[0] : scores(outputs).flatten(0, 1), batch.targets.flatten(),
+                                weights_, at::Reduction::Sum, ignored_target);
 }
 
-void Classification::tally(const Tensors& outputs, const Batch& batch, Numbers& sums) const {
-  sums["targets"] += static_cast<double>(count_targets(batch));
-  sums["correct"] += outputs[0].argmax(-1).eq(batch.targets).sum().item<double>();
-  sums["loss"] += cross_entropy(outputs, batch, at::Reduction::None).sum(at::kDouble).item<double>();
+void Classification::tally(const Tensors& outputs, const Batch& batch, Tally& tally) const {
+  const Tensor counts = batch.targets.flatten().ne(ignored_target).nonzero().flatten();
+  const Tensor labels = batch.targets.flatten().index_select(0, counts);
+  const Tensor rows = scores(outputs).flatten(0, 1).index_select(0, counts);
+  const Tensor predicted = rows.argmax(-1);
+  tally.sums["targets"] += static_cast<double>(labels.numel());
+  tally.sums["correct"] += predicted.eq(labels).sum().item<double>();
+  tally.sums["loss"] += at::cross_entropy_loss(rows, labels, {}, at::Reduction::None).sum(at::kDouble).item<double>();
+
+  const bool wants_auroc = std::ranges::count(tally.wanted, "AUROC") > 0;
+  if (!wants_auroc && std::ranges::count(tally.wanted, "F1") == 0) return;
+  tally.sums["classes"] = static_cast<double>(rows.size(1));
+  append_to(tally.labels, labels);
+  append_to(tally.predicted, predicted);
+  if (wants_auroc) append_to(tally.probabilities, rows.softmax(-1).to(at::kFloat));
 }
 
-Metrics Classification::metrics(const Numbers& sums) const {
-  const auto mean = [&](const char* name) { return sums.empty() ? std::nan("") : sums.at(name) / sums.at("targets"); };
-  return {{"Accuracy", mean("correct")}, {"CrossEntropy", mean("loss")}};
+double Classification::metric(std::string_view name, const Tally& tally) const {
+  const Numbers& sums = tally.sums;
+  if (sums.empty()) return std::nan("");
+  if (name == "Accuracy") return sums.at("correct") / sums.at("targets");
+  if (name == "CrossEntropy") return sums.at("loss") / sums.at("targets");
+  const auto classes = static_cast<std::int64_t>(sums.at("classes"));
+  return name == "F1" ? f1_score(tally.labels, tally.predicted, classes)
+                      : area_under_roc(tally.labels, tally.probabilities, classes);
 }
 
 }  // namespace trainctl

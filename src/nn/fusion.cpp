@@ -26,9 +26,9 @@ void take_place_of(Graph::Step& reader, Graph::Step& source) {
 
 void fuse_addition(Graph& graph, Graph::Step& addition) {
   for (std::size_t side = 0; side < 2; ++side) {
-    Graph::Step* source = sole_source<BatchNorm2d>(graph, addition.inputs[side]);
+    Graph::Step* source = sole_source<BatchNorm>(graph, addition.inputs[side]);
     if (source == nullptr) continue;
-    auto& norm = static_cast<BatchNorm2d&>(*source->layer);
+    auto& norm = static_cast<BatchNorm&>(*source->layer);
     if (norm.relu || norm.adds_residual) continue;
     norm.adds_residual = true;
     source->inputs.push_back(addition.inputs[1 - side]);

@@ -23,7 +23,11 @@ class Graph final : public Layer {
   /// Appends a layer that reads `from`. Its output edge has its name, and becomes the graph's output.
   template <class L>
   Graph& add(const std::string& name, L layer, std::vector<std::string> from) {
-    steps.push_back({name, std::make_unique<L>(std::move(layer)), std::move(from), {name}});
+    if constexpr (std::is_same_v<L, LayerPtr>) {
+      steps.push_back({name, std::move(layer), std::move(from), {name}});
+    } else {
+      steps.push_back({name, std::make_unique<L>(std::move(layer)), std::move(from), {name}});
+    }
     outputs = {name};
     return *this;
   }
@@ -32,6 +36,12 @@ class Graph final : public Layer {
   template <class L>
   Graph& then(const std::string& name, L layer) {
     return add(name, std::move(layer), outputs);
+  }
+
+  /// Puts a layer between the graph's one input and all its steps.
+  void prepend(const std::string& name, LayerPtr layer) {
+    steps.insert(steps.begin(), {name, std::move(layer), {name}, inputs});
+    inputs = {name};
   }
 
   /// The same under the next number, as in PyTorch's Sequential.

@@ -21,7 +21,7 @@ void apply(Initializer initializer, AffineLayer& layer, RandomKey key) {
   }
 }
 
-void apply(Initializer initializer, BatchNorm2d& layer, RandomKey key) {
+void apply(Initializer initializer, BatchNorm& layer, RandomKey key) {
   if (initializer == Initializer::bn_ones) layer.state.weight.tensor_data().fill_(1);
   if (initializer == Initializer::bn_uniform) kernels::fill_uniform(layer.state.weight, key, 0, 1);
 }
@@ -34,7 +34,7 @@ void initialize_layers(Layer& root, RandomKey key, std::span<const Initializer> 
     layer->initialize(own);
     for (const Initializer initializer : initializers) {
       if (auto* affine = dynamic_cast<AffineLayer*>(layer)) apply(initializer, *affine, own);
-      if (auto* norm = dynamic_cast<BatchNorm2d*>(layer)) apply(initializer, *norm, own);
+      if (auto* norm = dynamic_cast<BatchNorm*>(layer)) apply(initializer, *norm, own);
     }
   }
 }

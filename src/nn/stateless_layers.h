@@ -1,27 +1,34 @@
 #pragma once
 
+#include <functional>
+
+#include "base/text.h"
 #include "core/layer.h"
 
 namespace trainctl {
 
 struct Relu final : Layer {
   std::string kind() const override { return "relu"; }
+  std::string python() const override { return "nn.ReLU()"; }
   Tensors forward(const Tensors& inputs, const Context& /*context*/) override { return {inputs[0].relu()}; }
 };
 
 struct Add final : Layer {
   std::string kind() const override { return "add"; }
+  std::string python() const override { return "Add()"; }
   Tensors forward(const Tensors& inputs, const Context& /*context*/) override { return {inputs[0].add(inputs[1])}; }
 };
 
 struct Flatten final : Layer {
   std::string kind() const override { return "flatten"; }
+  std::string python() const override { return "nn.Flatten()"; }
   Tensors forward(const Tensors& inputs, const Context& /*context*/) override { return {inputs[0].flatten(1)}; }
 };
 
 struct Dropout final : Layer {
   explicit Dropout(double dropped_share) : rate(dropped_share) {}
   std::string kind() const override { return "dropout"; }
+  std::string python() const override { return cat("nn.Dropout(", rate, ')'); }
   Tensors forward(const Tensors& inputs, const Context& context) override;
 
   double rate;
@@ -30,6 +37,7 @@ struct Dropout final : Layer {
 struct MaxPool2d final : Layer {
   explicit MaxPool2d(std::int64_t window) : kernel(window) {}
   std::string kind() const override { return "max_pool"; }
+  std::string python() const override { return cat("nn.MaxPool2d(", kernel, ')'); }
   Tensors forward(const Tensors& inputs, const Context& context) override;
 
   std::int64_t kernel;
@@ -38,9 +46,28 @@ struct MaxPool2d final : Layer {
 struct AdaptiveAvgPool2d final : Layer {
   explicit AdaptiveAvgPool2d(std::int64_t output_side) : side(output_side) {}
   std::string kind() const override { return "adaptive_avg_pool"; }
+  std::string python() const override { return cat("nn.AdaptiveAvgPool2d(", side, ')'); }
   Tensors forward(const Tensors& inputs, const Context& context) override;
 
   std::int64_t side;
+};
+
+/// A layer that is one call, and that no rewrite needs to know by its type.
+class Function final : public Layer {
+ public:
+  using Body = std::function<Tensor(const Tensors&)>;
+
+  Function(std::string kind, std::string python, Body body)
+      : kind_(std::move(kind)), python_(std::move(python)), body_(std::move(body)) {}
+
+  std::string kind() const override { return kind_; }
+  std::string python() const override { return python_; }
+  Tensors forward(const Tensors& inputs, const Context& /*context*/) override { return {body_(inputs)}; }
+
+ private:
+  std::string kind_;
+  std::string python_;
+  Body body_;
 };
 
 }  // namespace trainctl

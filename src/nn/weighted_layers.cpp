@@ -1,5 +1,7 @@
 #include "nn/weighted_layers.h"
 
+#include <ATen/ops/conv1d.h>
+#include <ATen/ops/conv2d.h>
 #include <ATen/ops/zeros.h>
 
 #include <cmath>
@@ -21,6 +23,31 @@ void require_shape(bool fits, const Layer& layer, const Tensor& input, const Ten
               "; choose a model that suits the data");
 }
 
+std::string python_bias(const Tensor& bias) { return bias.defined() ? "" : ", bias=False"; }
+
+std::string python_convolution(const AffineLayer& layer, const Conv2dOptions& options) {
+  const auto unless = [](std::int64_t usual, std::string_view name, std::int64_t value) {
+    return value == usual ? "" : cat(", ", name, '=', value);
+  };
+  const Tensor& weight = layer.weight;
+  return cat("nn.Conv", weight.dim() - 2, "d(", weight.size(1) * options.groups, ", ", weight.size(0), ", ",
+             weight.size(2), unless(1, "stride", options.stride), unless(0, "padding", options.padding),
+             unless(1, "dilation", options.dilation), unless(1, "groups", options.groups), python_bias(layer.bias),
+             ')');
+}
+
+std::vector<std::int64_t> convolution_shape(std::size_t dimensions, std::int64_t inputs, std::int64_t outputs,
+                                            const Conv2dOptions& options) {
+  std::vector<std::int64_t> shape = {outputs, inputs / options.groups};
+  shape.resize(2 + dimensions, options.kernel);
+  return shape;
+}
+
+/// Vectors and sequences as images one pixel wide, which is what the batch norm kernel takes.
+Tensor as_images(const Tensor& tensor) {
+  return !tensor.defined() || tensor.dim() == 4 ? tensor : tensor.reshape({tensor.size(0), tensor.size(1), -1, 1});
+}
+
 }  // namespace
 
 Tensor new_parameter(at::IntArrayRef shape) {
@@ -40,10 +67,18 @@ void AffineLayer::initialize(RandomKey key) {
   if (bias.defined()) kernels::fill_uniform(bias, key.with("bias"), -bound, bound);
 }
 
+std::string Linear::python() const {
+  return cat("nn.Linear(", weight.size(1), ", ", weight.size(0), python_bias(bias), ')');
+}
+
 Tensors Linear::forward(const Tensors& inputs, const Context& /*context*/) {
   const Tensor& x = inputs[0];
   require_shape(x.dim() > 0 && x.size(-1) == weight.size(1), *this, x, weight);
   return {kernels::linear(x, weight, bias, relu)};
+}
+
+std::string Conv2d::python() const {
+  return python_convolution(*this, {.stride = geometry.stride, .padding = geometry.padding});
 }
 
 Tensors Conv2d::forward(const Tensors& inputs, const Context& /*context*/) {
@@ -53,12 +88,29 @@ Tensors Conv2d::forward(const Tensors& inputs, const Context& /*context*/) {
   return {kernels::conv2d(x, weight, bias, geometry, relu)};
 }
 
-BatchNorm2d::BatchNorm2d(std::int64_t channels, double momentum)
+Convolution::Convolution(std::size_t dimensions, std::int64_t inputs, std::int64_t outputs,
+                         const Conv2dOptions& options)
+    : AffineLayer(convolution_shape(dimensions, inputs, outputs, options), options.bias), options_(options) {}
+
+std::string Convolution::python() const { return python_convolution(*this, options_); }
+
+Tensors Convolution::forward(const Tensors& inputs, const Context& /*context*/) {
+  const at::IntArrayRef stride(options_.stride);
+  const at::IntArrayRef padding(options_.padding);
+  const at::IntArrayRef dilation(options_.dilation);
+  const Tensor output = weight.dim() == 3
+                            ? at::conv1d(inputs[0], weight, bias, stride, padding, dilation, options_.groups)
+                            : at::conv2d(inputs[0].contiguous(at::MemoryFormat::ChannelsLast), weight, bias, stride,
+                                         padding, dilation, options_.groups);
+  return {relu ? output.relu() : output};
+}
+
+BatchNorm::BatchNorm(std::int64_t channels, double momentum)
     : state{new_parameter({channels}), new_parameter({channels}), at::zeros({channels}), at::zeros({channels}),
             momentum},
       batches_tracked(at::zeros({}, at::kLong)) {}
 
-std::vector<OwnTensor> BatchNorm2d::tensors() const {
+std::vector<OwnTensor> BatchNorm::tensors() const {
   return {{"weight", state.weight},
           {"bias", state.bias},
           {"running_mean", state.running_mean},
@@ -66,22 +118,28 @@ std::vector<OwnTensor> BatchNorm2d::tensors() const {
           {"num_batches_tracked", batches_tracked}};
 }
 
-void BatchNorm2d::initialize(RandomKey /*key*/) {
-  for (const auto& [name, tensor] : tensors()) {
+void BatchNorm::initialize(RandomKey /*key*/) {
+  for (const auto& [name, tensor, in_state_dict] : tensors()) {
     tensor.tensor_data().fill_(name == "weight" || name == "running_var" ? 1 : 0);
   }
 }
 
-Tensors BatchNorm2d::forward(const Tensors& inputs, const Context& context) {
+std::string BatchNorm::python() const {
+  return cat("nn.BatchNorm", takes_images ? 2 : 1, "d(", state.weight.size(0), ", momentum=", state.momentum, ')');
+}
+
+Tensors BatchNorm::forward(const Tensors& inputs, const Context& context) {
   const Tensor& x = inputs[0];
   const bool training = context.mode == Mode::train;
-  require_shape(x.dim() == 4 && x.size(1) == state.weight.size(0), *this, x, state.weight);
+  require_shape(x.dim() >= 2 && x.size(1) == state.weight.size(0), *this, x, state.weight);
   if (training && x.numel() == x.size(1)) {
     throw Error(ExitCode::bad_recipe, "model: batch norm cannot train on one value a channel (input ",
                 shape_text(x.sizes()), "); use microbatches of at least 2 samples, and drop_last: true");
   }
-  if (training) batches_tracked.add_(1);
-  return {kernels::batch_norm(x, adds_residual ? inputs[1] : Tensor(), state, training, relu)};
+  if (training && batches_tracked.defined()) batches_tracked.add_(1);
+  const Tensor output =
+      kernels::batch_norm(as_images(x), as_images(adds_residual ? inputs[1] : Tensor()), state, training, relu);
+  return {x.dim() == 4 ? output : output.reshape(x.sizes())};
 }
 
 }  // namespace trainctl

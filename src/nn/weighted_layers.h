@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/text.h"
 #include "core/layer.h"
 #include "kernels/batch_norm.h"
 #include "kernels/conv.h"
@@ -22,6 +23,7 @@ class RectifiableLayer : public Layer {
 class AffineLayer : public RectifiableLayer {
  public:
   AffineLayer(at::IntArrayRef weight_shape, bool has_bias);
+  AffineLayer(Tensor given_weight, Tensor given_bias) : weight(std::move(given_weight)), bias(std::move(given_bias)) {}
 
   double fan_in() const { return static_cast<double>(weight.numel()) / static_cast<double>(weight.size(0)); }
   double fan_out() const { return static_cast<double>(weight.numel()) / static_cast<double>(weight.size(1)); }
@@ -35,9 +37,12 @@ class AffineLayer : public RectifiableLayer {
 
 class Linear final : public AffineLayer {
  public:
-  Linear(std::int64_t inputs, std::int64_t outputs, bool has_bias = true) : AffineLayer({outputs, inputs}, has_bias) {}
+  Linear(std::int64_t inputs, std::int64_t outputs, bool has_bias = true)
+      : AffineLayer(at::IntArrayRef{outputs, inputs}, has_bias) {}
+  Linear(Tensor given_weight, Tensor given_bias) : AffineLayer(std::move(given_weight), std::move(given_bias)) {}
 
   std::string kind() const override { return with_fused("linear"); }
+  std::string python() const override;
   Tensors forward(const Tensors& inputs, const Context& context) override;
 };
 
@@ -46,6 +51,9 @@ struct Conv2dOptions {
   std::int64_t stride = 1;
   std::int64_t padding = 0;
   bool bias = true;
+  // For Convolution only.
+  std::int64_t dilation = 1;
+  std::int64_t groups = 1;
 };
 
 class Conv2d final : public AffineLayer {
@@ -53,26 +61,46 @@ class Conv2d final : public AffineLayer {
   Conv2d(std::int64_t inputs, std::int64_t outputs, const Conv2dOptions& options = {})
       : AffineLayer({outputs, inputs, options.kernel, options.kernel}, options.bias),
         geometry{options.stride, options.padding} {}
+  Conv2d(Tensor given_weight, Tensor given_bias, kernels::ConvGeometry given_geometry)
+      : AffineLayer(std::move(given_weight), std::move(given_bias)), geometry(given_geometry) {}
 
   std::string kind() const override { return with_fused("conv2d"); }
+  std::string python() const override;
   Tensors forward(const Tensors& inputs, const Context& context) override;
 
   kernels::ConvGeometry geometry;
 };
 
-/// A second input, if there is one, is added after normalising.
-class BatchNorm2d final : public RectifiableLayer {
+/// The convolutions that have no tuned kernel: over one dimension, dilated, or in groups.
+class Convolution final : public AffineLayer {
  public:
-  explicit BatchNorm2d(std::int64_t channels, double momentum = 0.1);
+  Convolution(std::size_t dimensions, std::int64_t inputs, std::int64_t outputs, const Conv2dOptions& options);
+
+  std::string kind() const override { return with_fused(cat("conv", weight.dim() - 2, 'd')); }
+  std::string python() const override;
+  Tensors forward(const Tensors& inputs, const Context& context) override;
+
+ private:
+  Conv2dOptions options_;
+};
+
+/// Normalises dimension 1 of vectors, sequences or images. /// A second input, if there is one, is added after
+/// normalising.
+class BatchNorm final : public RectifiableLayer {
+ public:
+  explicit BatchNorm(std::int64_t channels, double momentum = 0.1);
+  explicit BatchNorm(kernels::BatchNormState given) : state(std::move(given)) {}
 
   std::string kind() const override { return with_fused(adds_residual ? "batch_norm + add" : "batch_norm"); }
   Tensors forward(const Tensors& inputs, const Context& context) override;
   std::vector<OwnTensor> tensors() const override;
+  std::string python() const override;
   void initialize(RandomKey key) override;
 
   kernels::BatchNormState state;
   Tensor batches_tracked;
   bool adds_residual = false;
+  bool takes_images = true;
 };
 
 }  // namespace trainctl

@@ -21,6 +21,17 @@ RuleOptimizer::RuleOptimizer(const OptimizerHparams& hparams, const TensorStore&
   }
 }
 
+std::size_t RuleOptimizer::add_group(const TensorStore& members,
+                                     const std::shared_ptr<const OptimizerHparams>& settings) {
+  std::size_t added = 0;
+  for (Parameter& parameter : parameters_) {
+    if (parameter.group || std::ranges::count(members, parameter.name, &StoreEntry::name) == 0) continue;
+    parameter.group = settings;
+    ++added;
+  }
+  return added;
+}
+
 void RuleOptimizer::step(double lr, const Gradients& gradients) {
   const double grad_scale = gradients();
   std::vector<kernels::Update> updates;
@@ -29,7 +40,9 @@ void RuleOptimizer::step(double lr, const Gradients& gradients) {
     const Tensor& grad = parameter.weights.grad();
     if (!grad.defined()) continue;
     const std::int64_t step = ++*parameter.steps_taken.data_ptr<std::int64_t>();
-    updates.push_back({parameter.weights, grad.contiguous(), parameter.slots, hparams_.rule(step, lr)});
+    const OptimizerHparams& settings = parameter.group ? *parameter.group : hparams_;
+    const double rate = settings.lr == hparams_.lr ? lr : lr * settings.lr / hparams_.lr;
+    updates.push_back({parameter.weights, grad.contiguous(), parameter.slots, settings.rule(step, rate)});
   }
   kernels::apply_updates(updates, grad_scale);
 }

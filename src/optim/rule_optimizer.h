@@ -13,6 +13,9 @@ class RuleOptimizer final : public Optimizer {
  public:
   RuleOptimizer(const OptimizerHparams& hparams, const TensorStore& tensors);
 
+  /// Gives those of `members` that are in no group yet these settings. Returns how many they are.
+  std::size_t add_group(const TensorStore& members, const std::shared_ptr<const OptimizerHparams>& settings);
+
   void step(double lr, const Gradients& gradients) override;
   NamedTensors state() const override;
 
@@ -22,6 +25,7 @@ class RuleOptimizer final : public Optimizer {
     Tensor weights;
     Tensors slots;
     Tensor steps_taken;
+    std::shared_ptr<const OptimizerHparams> group;
   };
 
   const OptimizerHparams& hparams_;

@@ -14,7 +14,8 @@ double SingleProcess::accumulate(State& state, Hooks& hooks) {
   const std::int64_t samples = state.batch.size();
   const std::int64_t stride = (samples + grad_accum_ - 1) / grad_accum_;
   // Every target weighs the same, however unevenly the microbatches share them.
-  const double weight = 1 / static_cast<double>(std::max<std::int64_t>(model.objective->count_targets(state.batch), 1));
+  const double targets = model.objective->count_targets(state.batch);
+  const double weight = targets > 0 ? 1 / targets : 1;
   const RandomKey key = state.key.with("layers").with(state.clock.batch);
 
   double loss = 0;

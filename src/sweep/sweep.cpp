@@ -51,6 +51,7 @@ class Sweep {
     std::span<Point*> racing = ranking_;
     for (const std::string& pause_at : rounds) {
       run_round(racing, pause_at);
+      if (settings_.metric.empty()) settle_metric();
       std::ranges::stable_sort(
           racing, [&](const Point* a, const Point* b) { return improves(direction_, score(*a), score(*b)); });
       if (pause_at.empty() || is_interrupted()) break;
@@ -66,6 +67,17 @@ class Sweep {
   }
 
  private:
+  /// Which metrics there are depends on the data, so the default is the first that a point has given.
+  void settle_metric() {
+    for (const std::string& key : points_.front().evaluation_keys) {
+      if (std::ranges::none_of(points_, [&](const Point& point) { return point.record.outcome.contains(key); }))
+        continue;
+      metric_ = key;
+      direction_ = settings_.direction.value_or(usual_direction(key));
+      return;
+    }
+  }
+
   double score(const Point& point) const {
     const auto cell = point.record.outcome.find(metric_);
     return is_in_the_race(point) && cell != point.record.outcome.end() ? cell->second.number.value_or(std::nan(""))
@@ -121,6 +133,7 @@ class Sweep {
         record.error = cat("it ended without a result; see ", point.folder / "console.log");
       }
       if (!pause_at.empty() && is_in_the_race(point)) write_file(round_file(point, pause_at), line + '\n');
+      if (settings_.metric.empty()) settle_metric();
       const double value = score(point);
       log::info('[', ++done, '/', waiting.size(), "] ", record.name, ": ", record.status,
                 std::isnan(value) ? "" : cat(", ", metric_, ' ', significant(value, 5)),

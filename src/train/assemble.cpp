@@ -3,11 +3,12 @@
 #include <algorithm>
 
 #include "callbacks/progress_display.h"
+#include "core/direction.h"
 #include "kernels/cpu.h"
 #include "nn/fusion.h"
-#include "optim/rule_optimizer.h"
 #include "parallel/single_process.h"
 #include "train/assemble_data.h"
+#include "train/assemble_optimizer.h"
 
 namespace trainctl {
 namespace {
@@ -48,18 +49,33 @@ void add_hooks(Assembly& assembly, const Recipe& recipe) {
   }
   if (console.progress_bar) assembly.hooks.add("progress_bar", make_progress_display(console.stream));
   for (const auto& entry : recipe->callbacks.entries) {
-    assembly.hooks.add("callbacks." + entry.name,
-                       static_cast<const CallbackHparams&>(*entry.hparams).build(recipe->evaluation_keys()));
+    const std::string key = "callbacks." + entry.name;
+    try {
+      assembly.hooks.add(key,
+                         static_cast<const CallbackHparams&>(*entry.hparams).build(metric_keys(assembly.evaluators)));
+    } catch (const BadValue& error) {
+      throw recipe.error_at(key, error.what());
+    }
   }
 }
 
-void add_model_and_evaluators(Assembly& assembly, const Recipe& recipe, const DataInfo& data,
-                              const DatasetPtr& held_out) {
-  assembly.state.model = recipe->model->build(data, assembly.state.key.with("weights"));
-  assembly.evaluators = build_evaluators(recipe, held_out, data);
+void check_best_metric(const Recipe& recipe, const Assembly& assembly) {
+  try {
+    if (recipe->save.best_metric) find_metric(*recipe->save.best_metric, metric_keys(assembly.evaluators));
+  } catch (const BadValue& error) {
+    throw recipe.error_at("save_best_metric", error.what());
+  }
 }
 
 }  // namespace
+
+Model build_model(const Recipe& recipe, const DataInfo& data, const ModelSources& sources) {
+  try {
+    return recipe->model->build(data, recipe.key().with("weights"), sources);
+  } catch (const BadKey& error) {
+    throw recipe.error_in(dotted("model", recipe->model.key()), error);
+  }
+}
 
 int prepare_device(const TrainerHparams& hparams) {
   hparams.device->claim();
@@ -67,37 +83,56 @@ int prepare_device(const TrainerHparams& hparams) {
   return kernels::configure_cpu(hparams.num_threads, hparams.deterministic_mode);
 }
 
-Assembly assemble_for_training(const Recipe& recipe) {
+Assembly assemble_for_training(const Recipe& recipe, const Inheritance& from) {
   refuse_tokens(recipe);
   if (recipe.origin_of("optimizer").is_default()) {
     log::warning("no optimizer is set; using decoupled_sgdw with lr ", recipe->optimizer->lr);
   }
   Assembly assembly{.state = {.key = recipe.key()}};
-  const Holdout data = open_training_data(recipe);
+  const DataInfo* fitted = from.checkpoint != nullptr ? &from.checkpoint->data : nullptr;
+  const Holdout data = open_training_data(recipe, fitted, !from.is_resumed && !recipe->load.ignore_keys.empty());
+  assembly.data = data.kept->info();
+  assembly.data.samples = data.kept->size();
+  if (from.is_resumed && fitted != nullptr && fitted->samples > 0 && fitted->samples != assembly.data.samples) {
+    log::warning("the training data had ", with_commas(fitted->samples), " samples and now has ",
+                 with_commas(assembly.data.samples), ", so their order",
+                 recipe->val_fraction ? " and the held-out part differ" : " differs", " from here on");
+  }
   const Loader& loader = assembly.loader.emplace(build_training_loader(recipe, data.kept));
   assembly.state.max_duration = assembly.schedule.emplace(build_schedule(recipe, loader)).timeline.end();
   assembly.state.samples_per_epoch = loader.samples_per_epoch();
   assembly.strategy = std::make_unique<SingleProcess>(recipe->grad_accum.count);
-  add_model_and_evaluators(assembly, recipe, data.kept->info(), data.held_out);
+  const Assets stored = from.is_resumed ? from.checkpoint->assets() : Assets();
+  assembly.state.model = build_model(recipe, assembly.data, {data.kept.get(), from.is_resumed ? &stored : nullptr});
+  assembly.evaluators = build_evaluators(recipe, data.held_out, assembly.data, assembly.state.model);
   if (!recipe->evaluates_while_training()) assembly.evaluators.clear();
+  check_best_metric(recipe, assembly);
   add_hooks(assembly, recipe);
   return assembly;
 }
 
-Assembly assemble_for_evaluation(const Recipe& recipe, const DataInfo& data) {
-  Assembly assembly{.state = {.max_duration = recipe->max_duration, .samples_per_epoch = 1, .key = recipe.key()}};
-  add_model_and_evaluators(assembly, recipe, data,
-                           recipe->val_fraction ? open_training_data(recipe).held_out : nullptr);
+Assembly assemble_for_evaluation(const Recipe& recipe, const DataInfo& data, Model model) {
+  Assembly assembly{.data = data,
+                    .state = {.max_duration = recipe->max_duration,
+                              .samples_per_epoch = 1,
+                              .key = recipe.key(),
+                              .model = std::move(model)}};
+  const Holdout split = recipe->val_fraction ? open_training_data(recipe, &data) : Holdout{};
+  if (split.kept && data.samples > 0 && split.kept->size() != data.samples) {
+    log::warning("the run trained on ", with_commas(data.samples), " samples and this split leaves ",
+                 with_commas(split.kept->size()), ", so the held-out part is not the run's");
+  }
+  assembly.evaluators = build_evaluators(recipe, split.held_out, data, assembly.state.model);
   add_hooks(assembly, recipe);
   return assembly;
 }
 
-void complete(Assembly& assembly, const TrainerHparams& hparams) {
+void complete(Assembly& assembly, const Recipe& recipe) {
   State& state = assembly.state;
   assembly.hooks.fire(Event::init, state);
   state.tensors = gather_tensors(*state.model.root);
   fuse_layers(*state.model.root);
-  if (assembly.loader) state.optimizer = std::make_unique<RuleOptimizer>(*hparams.optimizer, state.tensors);
+  if (assembly.loader) state.optimizer = build_optimizer(recipe, state.tensors);
 }
 
 }  // namespace trainctl

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "checkpoint/checkpoint.h"
 #include "core/strategy.h"
 #include "train/evaluate.h"
 #include "train/recipe.h"
@@ -12,6 +13,7 @@ namespace trainctl {
 
 /// The objects of a run, ready for the loop. They refer to the recipe, which must outlive them.
 struct Assembly {
+  DataInfo data;  ///< What the model is built for.
   State state;
   Hooks hooks;
   std::vector<Evaluator> evaluators;
@@ -25,12 +27,20 @@ struct Assembly {
 /// Claims the device and sets the process up. Returns the number of threads.
 int prepare_device(const TrainerHparams& hparams);
 
+Model build_model(const Recipe& recipe, const DataInfo& data, const ModelSources& sources);
+
+/// The checkpoint whose preprocessing a run takes over, if there is one.
+struct Inheritance {
+  const Checkpoint* checkpoint = nullptr;
+  bool is_resumed = false;  ///< Then its assets stand in for the model's files too.
+};
+
 /// Data, schedule, model and callbacks. The recipe must have a seed. Hooks may be added before `complete`.
-Assembly assemble_for_training(const Recipe& recipe);
+Assembly assemble_for_training(const Recipe& recipe, const Inheritance& from = {});
 /// The same for a model that was built for `data`, reading only the evaluation data.
-Assembly assemble_for_evaluation(const Recipe& recipe, const DataInfo& data);
+Assembly assemble_for_evaluation(const Recipe& recipe, const DataInfo& data, Model model);
 
 /// Fires `init`, fuses the model as that leaves it, and gives a training run its optimizer.
-void complete(Assembly& assembly, const TrainerHparams& hparams);
+void complete(Assembly& assembly, const Recipe& recipe);
 
 }  // namespace trainctl

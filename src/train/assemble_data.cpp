@@ -7,12 +7,15 @@
 namespace trainctl {
 namespace {
 
-DatasetPtr open(const Recipe& recipe, const Choice<DatasetHparams>& dataset) {
-  const std::optional<fs::path> folder = recipe->datadir ? recipe->datadir : dataset->datadir;
-  if (folder && !dataset->reads_files()) {
+DatasetPtr open(const Recipe& recipe, const std::string& path, const Choice<DatasetHparams>& dataset, Opening opening) {
+  opening.datadir = recipe->datadir ? recipe->datadir : dataset->datadir;
+  if (opening.datadir && !dataset->reads_files())
     log::info("datadir is not used by ", dataset.key(), ", which reads no files here");
+  try {
+    return dataset->open(opening);
+  } catch (const BadKey& error) {
+    throw recipe.error_in(dotted(path, dataset.key()), error);
   }
-  return dataset->open(folder.value_or(cache_folder() / "datasets"));
 }
 
 void require_room_for_batch(const Dataset& dataset, std::int64_t batch_size, std::string_view key) {
@@ -23,7 +26,8 @@ void require_room_for_batch(const Dataset& dataset, std::int64_t batch_size, std
 
 class EvaluatorBuilder {
  public:
-  EvaluatorBuilder(const Recipe& recipe, const DataInfo& trained_on) : recipe_(recipe), trained_on_(trained_on) {}
+  EvaluatorBuilder(const Recipe& recipe, const DataInfo& trained_on, const Model& model)
+      : recipe_(recipe), trained_on_(trained_on), model_(model) {}
 
   /// `settings` is null for held-out data, which is read once, in order.
   Evaluator build(const std::string& path, const std::string& label, const DatasetPtr& dataset,
@@ -35,7 +39,7 @@ class EvaluatorBuilder {
                             .max_batches = recipe_->eval_subset_num_batches,
                             .key = recipe_.key().with("evaluation")};
     require_room_for_batch(*dataset, sampling.batch_size, "eval_batch_size");
-    Evaluator evaluator{label, Loader(dataset, sampling, *recipe_->dataloader), recipe_->model->metric_names()};
+    Evaluator evaluator{label, Loader(dataset, sampling, *recipe_->dataloader), usual_metrics()};
     const std::int64_t dropped = sampling.drop_last ? dataset->size() % sampling.batch_size : 0;
     if (dropped == dataset->size()) {
       throw recipe_.error_at(path, "drop_last leaves no batch to evaluate; set it to false");
@@ -47,13 +51,29 @@ class EvaluatorBuilder {
   }
 
  private:
+  std::vector<std::string> usual_metrics() const {
+    constexpr std::int64_t most_classes = 100;  // AUROC keeps a number for each class and sample.
+    std::vector<std::string> names = model_.objective->metric_names();
+    if (recipe_->train_dataset->is_published() || !trained_on_.target_shape.empty())
+      std::erase_if(names, needs_every_sample);
+    if (model_.num_classes > most_classes) std::erase(names, "AUROC");
+    return names;
+  }
+
   void require_fit(const std::string& path, const DataInfo& data) const {
+    if ((data.kind == DataKind::table) != (trained_on_.kind == DataKind::table) ||
+        data.has_classes() != trained_on_.has_classes() || data.target_shape != trained_on_.target_shape ||
+        std::max<std::size_t>(data.inputs.size(), 1) != std::max<std::size_t>(trained_on_.inputs.size(), 1)) {
+      throw recipe_.error_at(
+          path,
+          "its inputs or targets are of another kind than the training data's; evaluate on data of the same kind");
+    }
     if (data.input_shape != trained_on_.input_shape) {
       throw recipe_.error_at(
           path, cat("its samples have shape ", shape_text(data.input_shape), ", but the training data's have ",
                     shape_text(trained_on_.input_shape), "; evaluate on data of the same shape"));
     }
-    const std::int64_t classes = recipe_->model->classes_for(trained_on_);
+    const std::int64_t classes = model_.num_classes;
     if (data.num_classes > classes) {
       throw recipe_.error_at(path, cat("has ", data.num_classes, " classes, but the model has ", classes,
                                        "; raise model.num_classes, or evaluate on other data"));
@@ -62,12 +82,14 @@ class EvaluatorBuilder {
 
   const Recipe& recipe_;
   const DataInfo& trained_on_;
+  const Model& model_;
 };
 
 }  // namespace
 
-Holdout open_training_data(const Recipe& recipe) {
-  const DatasetPtr whole = open(recipe, recipe->train_dataset);
+Holdout open_training_data(const Recipe& recipe, const DataInfo* fitted, bool refits_targets) {
+  const DatasetPtr whole =
+      open(recipe, "train_dataset", recipe->train_dataset, {.fitted = fitted, .refits_targets = refits_targets});
   const std::optional<double> fraction = recipe->val_fraction;
   return fraction ? hold_out(whole, *fraction, recipe.key().with("holdout")) : Holdout{.kept = whole};
 }
@@ -95,19 +117,28 @@ Loader build_training_loader(const Recipe& recipe, const DatasetPtr& dataset) {
   return loader;
 }
 
-std::vector<Evaluator> build_evaluators(const Recipe& recipe, const DatasetPtr& held_out, const DataInfo& trained_on) {
-  const EvaluatorBuilder builder(recipe, trained_on);
+std::vector<Evaluator> build_evaluators(const Recipe& recipe, const DatasetPtr& held_out, const DataInfo& trained_on,
+                                        const Model& model) {
+  const EvaluatorBuilder builder(recipe, trained_on, model);
+  const Opening opening{.fitted = &trained_on};
   std::vector<Evaluator> evaluators;
   if (held_out) evaluators.push_back(builder.build("val_fraction", "eval", held_out, nullptr));
   if (const auto& data = recipe->val_dataset) {
-    evaluators.push_back(builder.build("val_dataset", "eval", open(recipe, data), &*data));
+    evaluators.push_back(builder.build("val_dataset", "eval", open(recipe, "val_dataset", data, opening), &*data));
   }
+  const std::vector<std::string> known = model.objective->metric_names();
   for (const auto& entry : recipe->evaluators.entries) {
     const auto& settings = static_cast<const EvaluatorHparams&>(*entry.hparams);
     const std::string path = "evaluators." + entry.name;
-    evaluators.push_back(
-        builder.build(path, settings.label, open(recipe, settings.eval_dataset), &*settings.eval_dataset));
-    if (settings.metric_names) evaluators.back().metric_names = *settings.metric_names;
+    const DatasetPtr dataset = open(recipe, path + ".eval_dataset", settings.eval_dataset, opening);
+    std::vector<std::string>& names =
+        evaluators.emplace_back(builder.build(path, settings.label, dataset, &*settings.eval_dataset)).metric_names;
+    if (settings.metric_names) names = *settings.metric_names;
+    for (const std::string& name : names) {
+      if (std::ranges::count(known, name) > 0) continue;
+      throw recipe.error_at(path + ".metric_names",
+                            cat(name, " is not measured for these targets; choose from ", join(known, ", ")));
+    }
   }
   return evaluators;
 }

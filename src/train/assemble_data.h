@@ -1,19 +1,19 @@
 #pragma once
 
-#include <vector>
-
 #include "data/holdout.h"
 #include "train/evaluate.h"
 #include "train/recipe.h"
 
 namespace trainctl {
 
-/// `train_dataset`, and the part of it that `val_fraction` holds out, if any.
-Holdout open_training_data(const Recipe& recipe);
+/// `train_dataset`, and the part of it that `val_fraction` holds out, if any. Preprocessing is `fitted`'s, if that is
+/// given and of the same kind of data.
+Holdout open_training_data(const Recipe& recipe, const DataInfo* fitted, bool refits_targets = false);
 
 Loader build_training_loader(const Recipe& recipe, const DatasetPtr& dataset);
 
-/// Opens the evaluation data, and checks that a model built for `trained_on` can take it.
-std::vector<Evaluator> build_evaluators(const Recipe& recipe, const DatasetPtr& held_out, const DataInfo& trained_on);
+/// Opens the evaluation data, and checks that `model`, which was built for `trained_on`, can take it.
+std::vector<Evaluator> build_evaluators(const Recipe& recipe, const DatasetPtr& held_out, const DataInfo& trained_on,
+                                        const Model& model);
 
 }  // namespace trainctl

@@ -62,7 +62,7 @@ Checkpointer::Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& r
     intervals_done_ = (state.clock.in(length.unit) - (is_owed ? 1 : 0)) / length.count();
   }
   if (settings.best_metric) {
-    best_metric_ = find_metric(*settings.best_metric, recipe->evaluation_keys());
+    best_metric_ = find_metric(*settings.best_metric, metric_keys(run.evaluators));
     best_direction_ = settings.best_mode.value_or(usual_direction(best_metric_));
     best_value_ = best_so_far(shelf, best_metric_, start);
   }
@@ -76,9 +76,11 @@ Checkpointer::Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& r
               .run_name = recipe.run_name(),
               .started_at = start.started_at,
               .weights_only = settings.weights_only,
-              .data = run.loader.value().dataset().info()};
+              .data = run.data};
+  snapshot.add(state.model.assets);
   // Claims the snapshot's memory now: a shortage shows at once, and no save waits for page faults.
   store_tensors(state.tensors, settings.weights_only ? nullptr : state.optimizer.get(), snapshot);
+  saver_.accept_present_infinities();
 }
 
 void Checkpointer::offer(Event event) {

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "data/feed.h"
 #include "train/recipe.h"
 #include "train/result.h"
 
@@ -23,5 +24,18 @@ Result dry_run(const Recipe& recipe);
 
 /// Evaluates a checkpoint under its own recipe with `sources` laid over it.
 Result evaluate_checkpoint(const std::string& checkpoint, const RecipeSources& sources);
+
+struct PredictOptions {
+  FeedSettings input;
+  std::optional<std::int64_t> batch_size;
+  bool as_json_lines = false;
+  bool with_probabilities = false;
+};
+
+/// Writes a line for each sample of `input`, as it goes.
+void predict(const std::string& checkpoint, const fs::path& input, const PredictOptions& options, ByteSink& output);
+
+/// Writes the weights as Python names them, and what is needed to use them.
+void export_weights(const std::string& checkpoint, const fs::path& folder, bool may_overwrite);
 
 }  // namespace trainctl

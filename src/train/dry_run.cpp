@@ -16,13 +16,14 @@ class LayerLister final : public LayerObserver {
   explicit LayerLister(Layer& root) : layers_(all_layers(root)) {}
 
   void saw(const Layer& layer, const Tensors& outputs) override {
-    if (!layer.children().empty()) return;
+    const auto known = std::ranges::find(layers_, &layer, &Child::layer);
+    if (outputs.empty() || known == layers_.end() || !layer.children().empty()) return;
     std::int64_t parameters = 0;
-    for (const auto& [name, tensor] : layer.tensors()) {
+    for (const auto& [name, tensor, in_state_dict] : layer.tensors()) {
       parameters += tensor.defined() && tensor.requires_grad() ? tensor.numel() : 0;
     }
-    const std::string& path = std::ranges::find(layers_, &layer, &Child::layer)->name;
-    table.rows.push_back({{path}, {layer.kind()}, {shape_text(outputs[0].sizes())}, {with_commas(parameters)}});
+
+    table.rows.push_back({{known->name}, {layer.kind()}, {shape_text(outputs[0].sizes())}, {with_commas(parameters)}});
   }
 
   Table table{.columns = {"layer", "kind", "output", "parameters"}};
@@ -38,7 +39,8 @@ void print_model(const State& state) {
   for (const Tensor& input : batch.inputs) {
     lister.table.rows.push_back({{"input"}, {}, {shape_text(input.sizes())}, {}});
   }
-  state.model.root->forward(batch.inputs, {.mode = Mode::eval, .side = &batch.side, .observer = &lister});
+  state.model.root->forward(batch.inputs,
+                            {.mode = Mode::eval, .side = &batch.side, .targets = &batch.targets, .observer = &lister});
   lister.table.rows.push_back({{"total"}, {}, {}, {with_commas(count_parameters(state.tensors))}});
   print_line(Stream::err, lister.table.to_text());
 }
@@ -52,9 +54,9 @@ Result dry_run(const Recipe& recipe) {
   std::optional<Checkpoint> loaded;
   if (recipe->load.path) loaded = fetch_load_path(recipe, fs::temp_directory_path());
   settle_seed(recipe, loaded ? &*loaded : nullptr);
-  Assembly run = assemble_for_training(recipe);
-  complete(run, recipe.hparams());
-  if (loaded) start_from(*loaded, run, recipe->load);
+  Assembly run = assemble_for_training(recipe, {loaded ? &*loaded : nullptr});
+  complete(run, recipe);
+  if (loaded) start_from(*loaded, run, recipe);
 
   State& state = run.state;
   const Loader& loader = run.loader.value();

@@ -7,10 +7,8 @@
 namespace trainctl {
 namespace {
 
-void select(const Metrics& all, const std::vector<std::string>& names, const std::string& label, Metrics& out) {
-  for (const auto& [name, value] : all) {
-    if (std::ranges::count(names, name) > 0) out.emplace_back(metric_key(label, name), value);
-  }
+void read_off(const Objective& objective, const Tally& tally, const std::string& label, Metrics& out) {
+  for (const std::string& name : tally.wanted) out.emplace_back(metric_key(label, name), objective.metric(name, tally));
 }
 
 void record(const Metrics& metrics, State& state, Hooks& hooks) {
@@ -22,6 +20,14 @@ void record(const Metrics& metrics, State& state, Hooks& hooks) {
 
 }  // namespace
 
+std::vector<std::string> metric_keys(const std::vector<Evaluator>& evaluators) {
+  std::vector<std::string> keys;
+  for (const Evaluator& evaluator : evaluators) {
+    for (const std::string& name : evaluator.metric_names) keys.push_back(metric_key(evaluator.label, name));
+  }
+  return keys;
+}
+
 bool evaluate(State& state, Hooks& hooks, std::vector<Evaluator>& evaluators, LogLevel level,
               const std::function<bool()>& should_stop) {
   const at::NoGradGuard no_grad;
@@ -31,7 +37,7 @@ bool evaluate(State& state, Hooks& hooks, std::vector<Evaluator>& evaluators, Lo
   hooks.fire(Event::eval_start, state);
   for (auto& [label, loader, metric_names] : evaluators) {
     state.eval = {.label = label, .batches = loader.batches_per_epoch()};
-    Numbers sums;
+    Tally tally{.wanted = metric_names};
     std::int64_t samples = 0;
     while (loader.has_batch_at(samples)) {
       if (should_stop()) return false;
@@ -41,12 +47,12 @@ bool evaluate(State& state, Hooks& hooks, std::vector<Evaluator>& evaluators, Lo
       hooks.fire(Event::eval_before_forward, state);
       part.outputs = state.model.forward(part.batch, Mode::eval);
       hooks.fire(Event::eval_after_forward, state);
-      objective.tally(part.outputs, part.batch, sums);
+      objective.tally(part.outputs, part.batch, tally);
       ++state.eval.batches_done;
       hooks.fire(Event::eval_batch_end, state);
       part = {};
     }
-    select(objective.metrics(sums), metric_names, label, metrics);
+    read_off(objective, tally, label, metrics);
     metrics.emplace_back(metric_key(label, "samples"), samples);
   }
   record(metrics, state, hooks);
@@ -58,9 +64,11 @@ bool evaluate(State& state, Hooks& hooks, std::vector<Evaluator>& evaluators, Lo
 void measure_training_batch(State& state, Hooks& hooks, Numbers& sums) {
   const at::NoGradGuard no_grad;
   const Objective& objective = *state.model.objective;
-  objective.tally(state.model.forward(state.batch, Mode::eval), state.batch, sums);
+  Tally tally{.wanted = objective.training_metric_names(), .sums = sums};
+  objective.tally(state.model.forward(state.batch, Mode::eval), state.batch, tally);
+  sums = tally.sums;
   Metrics metrics;
-  select(objective.metrics(sums), objective.training_metric_names(), "train", metrics);
+  read_off(objective, tally, "train", metrics);
   record(metrics, state, hooks);
 }
 

@@ -16,6 +16,9 @@ struct Evaluator {
   std::vector<std::string> metric_names;
 };
 
+/// The keys of the metrics that they give.
+std::vector<std::string> metric_keys(const std::vector<Evaluator>& evaluators);
+
 /// Runs every evaluator, then records and publishes the metrics. If `should_stop` cuts it short, it records nothing and
 /// returns false.
 bool evaluate(State& state, Hooks& hooks, std::vector<Evaluator>& evaluators, LogLevel level,

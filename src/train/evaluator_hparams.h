@@ -25,7 +25,8 @@ struct EvaluatorHparams final : Hparams {
   void describe(Fields& f) override {
     f.required("label", label, "The name in its metrics' keys.");
     f.required("eval_dataset", eval_dataset, "The data.");
-    f("metric_names", metric_names, "Which of the model's metrics to compute. Default: all.");
+    f("metric_names", metric_names,
+      "Which of the model's metrics to compute. Default: all, but F1 and AUROC only for your own data.");
   }
 
   void resolve(Checker& check) override {

@@ -20,7 +20,8 @@ std::int64_t log_length_at(const Checkpoint& checkpoint) {
 
 void require_finite(const State& state) {
   for (const StoreEntry& entry : state.tensors) {
-    if (!entry.tensor.tensor_data().isfinite().all().item<bool>()) throw non_finite_weights(state.clock, entry.name);
+    if (entry.tensor.requires_grad() && !entry.tensor.tensor_data().isfinite().all().item<bool>())
+      throw non_finite_weights(state.clock, entry.name);
   }
 }
 
@@ -57,8 +58,10 @@ class Fit {
     if (!resumed_ && recipe_->load.path) loaded = fetch_load_path(recipe_, folder());
     settle_seed(recipe_, loaded ? &*loaded : nullptr);
 
-    Assembly run = assemble_for_training(recipe_);
-    complete(run, recipe_.hparams());
+    const Inheritance from =
+        resumed_ ? Inheritance{&resumed_->own().checkpoint, true} : Inheritance{loaded ? &*loaded : nullptr};
+    Assembly run = assemble_for_training(recipe_, from);
+    complete(run, recipe_);
     announce(run);
     Position position;
     std::int64_t log_length = 0;
@@ -68,7 +71,7 @@ class Fit {
       log_length = log_length_at(resumed_->own().checkpoint);
       start = {.resumed = &resumed_->own(), .keeps_best = true};
     } else if (loaded) {
-      position = start_from(*loaded, run, recipe_->load);
+      position = start_from(*loaded, run, recipe_);
       // Going back to one of the folder's own checkpoints keeps the log up to there, and the best so far.
       const bool is_own =
           !loaded->weights_only && loaded->run_name == recipe_.run_name() && RunFolder::is_used(folder());

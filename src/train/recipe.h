@@ -27,6 +27,11 @@ class Recipe {
   Origin origin_of(std::string_view key) const;
   /// An error that names the place where `path`, or the nearest key above it, was written.
   Error error_at(const std::string& path, std::string_view message) const;
+  /// The same for a key inside the component at `path`.
+  Error error_in(const std::string& path, const BadKey& error) const {
+    return error_at(error.path().empty() ? path : dotted(path, error.path()), error.cause());
+  }
+
   /// The source of all the run's random draws.
   RandomKey key() const { return RandomKey(hparams_->seed.value_or(0)); }
   /// Every key with its value. An address has lost its credentials.

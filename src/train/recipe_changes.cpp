@@ -16,9 +16,11 @@ bool is_incidental(const std::string& path) {
 /// Whether the key decides the weights' shapes, the optimizer's state, or which samples come in which step.
 bool is_fixed_for_a_run(const std::string& path) {
   const std::vector<std::string> parts = split(path, ".");
-  if (parts.front() == "model") return parts.back() != "dropout";
-  if (parts.front() == "train_dataset") return !is_among(parts.back(), {"datadir", "download", "mirror"});
-  return is_among(path, {"optimizer", "seed", "val_fraction", "train_batch_size", "train_subset_num_batches"});
+  if (parts.front() == "model") return !is_among(parts.back(), {"dropout", "rate"});
+  if (parts.front() == "train_dataset")
+    return !is_among(parts.back(), {"datadir", "download", "mirror", "path", "skip_bad"});
+  return is_among(path,
+                  {"optimizer", "freeze", "seed", "val_fraction", "train_batch_size", "train_subset_num_batches"});
 }
 
 }  // namespace

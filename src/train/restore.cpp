@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <random>
 
-#include "checkpoint/tensor_state.h"
-
 namespace trainctl {
 
 namespace {
@@ -35,15 +33,15 @@ void settle_seed(const Recipe& recipe, const Checkpoint* start) {
 Checkpoint fetch_load_path(const Recipe& recipe, const fs::path& scratch_folder) {
   const LoadSettings& load = recipe->load;
   Checkpoint checkpoint = load.fetch(scratch_folder);
-  checkpoint.weights_only = checkpoint.weights_only || load.weights_only;
+  checkpoint.weights_only = checkpoint.weights_only || load.weights_only || !load.ignore_keys.empty();
   log::info("starting from ", load.shown_path(),
             checkpoint.weights_only ? ", taking only its weights" : cat(", at batch ", checkpoint.clock.batch));
   return checkpoint;
 }
 
-Position restore(Assembly& run, const Checkpoint& checkpoint, const std::string& name, bool strict_weights) {
+Position restore(Assembly& run, const Checkpoint& checkpoint, const std::string& name, const RestoreOptions& options) {
   State& state = run.state;
-  restore_model(checkpoint, name, state.tensors, strict_weights);
+  restore_model(checkpoint, name, state.tensors, options);
   if (checkpoint.weights_only) return {};
   restore_optimizer(checkpoint, name, *state.optimizer);
   state.clock = checkpoint.clock;
@@ -56,8 +54,15 @@ Position restore(Assembly& run, const Checkpoint& checkpoint, const std::string&
   return Position::of(checkpoint);
 }
 
-Position start_from(const Checkpoint& loaded, Assembly& run, const LoadSettings& load) {
-  Position position = restore(run, loaded, load.shown_path(), load.strict_model_weights);
+Position start_from(const Checkpoint& loaded, Assembly& run, const Recipe& recipe) {
+  const LoadSettings& load = recipe->load;
+  Position position;
+  try {
+    position =
+        restore(run, loaded, load.shown_path(), {load.strict_model_weights, loaded.weights_only, load.ignore_keys});
+  } catch (const BadKey& error) {
+    throw recipe.error_in("", error);
+  }
   position.reopen();
   recount_batches(run);
   position.evaluated_batch = -1;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "checkpoint/tensor_state.h"
 #include "train/assemble.h"
 #include "train/position.h"
 
@@ -12,9 +13,9 @@ void settle_seed(const Recipe& recipe, const Checkpoint* start);
 Checkpoint fetch_load_path(const Recipe& recipe, const fs::path& scratch_folder);
 
 /// Puts the checkpoint's weights into the run and, unless it is weights-only, all the rest of its state.
-Position restore(Assembly& run, const Checkpoint& checkpoint, const std::string& name, bool strict_weights);
+Position restore(Assembly& run, const Checkpoint& checkpoint, const std::string& name, const RestoreOptions& options);
 
 /// The same for the checkpoint that `load_path` gave, as the start of a new run.
-Position start_from(const Checkpoint& loaded, Assembly& run, const LoadSettings& load);
+Position start_from(const Checkpoint& loaded, Assembly& run, const Recipe& recipe);
 
 }  // namespace trainctl

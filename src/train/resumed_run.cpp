@@ -36,7 +36,7 @@ ResumedRun::ResumedRun(Shelved own, const Recipe& recipe)
 }
 
 Position ResumedRun::restore_into(Assembly& run) {
-  Position position = restore(run, own_.checkpoint, own_.path, true);
+  Position position = restore(run, own_.checkpoint, own_.path, {});
   own_.checkpoint.tensors.clear();
   if (!stops_early_) position.reopen();
   log::info("resuming from ", own_.path, ", at batch ", run.state.clock.batch);

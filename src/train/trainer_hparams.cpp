@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/hooks.h"
+#include "core/metrics.h"
 
 namespace trainctl {
 namespace {
@@ -13,8 +14,6 @@ void refuse_what_is_not_built(Fields& f) {
   f.refuse({"deepspeed", "pipeline", "dist_timeout", "ddp_sync_strategy"},
            "training in several processes is not built yet; remove this key. num_threads and grad_accum work in one");
   f.refuse({"gaudi_config"}, "precision policies are not built yet; remove this key to train in fp32");
-  f.refuse({"freeze", "param_groups"}, "settings by parameter are not built yet; the optimizer's apply to all");
-  f.refuse({"load_ignore_keys"}, "is not built yet; load_weights_only skips weights whose names do not match");
   f.refuse({"prof_trace_handlers", "prof_schedule", "sys_prof_cpu", "sys_prof_memory", "sys_prof_disk", "sys_prof_net",
             "sys_prof_stats_thread_interval_seconds", "torch_prof_folder", "torch_prof_filename",
             "torch_prof_artifact_name", "torch_prof_overwrite", "torch_prof_use_gzip", "torch_prof_num_traces_to_keep",
@@ -39,6 +38,10 @@ void TrainerHparams::describe(Fields& f) {
   f.required("max_duration", max_duration, "How long to train: 10ep, 500ba, 1e6sp.");
   f("max_wall_time", max_wall_time, "Save and exit with 75 once the process has run this long: 3h50m.");
   f("optimizer", optimizer, "The optimizer.", {.fallback = "{decoupled_sgdw: {lr: 0.1}}"});
+  f("freeze", freeze, "Glob patterns of parameters that are not trained. A layer's name stands for all of its own.");
+  f("param_groups", param_groups,
+    "Rates and decays by pattern. A parameter belongs to the first group that matches it.",
+    {.full_paths_only = true, .is_sequence = true, .implied_entry = ParamGroup::key});
   f("schedulers", schedulers, "Factors of the learning rate. Several multiply.");
   f("scale_schedule_ratio", scale_schedule_ratio, "Stretches max_duration and the schedules, except warm-ups.",
     {.above = 0});
@@ -84,9 +87,13 @@ void TrainerHparams::describe(Fields& f) {
 }
 
 void TrainerHparams::resolve(Checker& check) {
-  if (train_dataset) train_dataset->take_role(true);
+  if (train_dataset) {
+    train_dataset->take_role(true);
+    train_dataset->check_for_training(check, dotted("train_dataset", train_dataset.key()));
+  }
   resolve_evaluation(check);
   check_schedule(check);
+  check_param_groups(check);
   save.resolve(check);
   load.resolve(check);
   check_metric_names(check);
@@ -110,16 +117,21 @@ std::vector<std::string> TrainerHparams::evaluation_keys() const {
     for (const std::string& name : names) keys.push_back(metric_key(label, name));
   };
   if (!evaluates_while_training()) return keys;
-  if (val_dataset || val_fraction) add("eval", model->metric_names());
+  std::vector<std::string> usual = model->possible_metrics();
+  if (train_dataset && train_dataset->is_published()) {
+    std::erase_if(usual,
+                  [](const std::string& name) { return needs_every_sample(name) || name == "RMSE" || name == "MAE"; });
+  }
+  if (val_dataset || val_fraction) add("eval", usual);
   for (const EvaluatorHparams* evaluator : evaluators.all()) {
-    add(evaluator->label, evaluator->metric_names.value_or(model->metric_names()));
+    add(evaluator->label, evaluator->metric_names.value_or(usual));
   }
   return keys;
 }
 
 void TrainerHparams::check_metric_names(Checker& check) const {
   if (!model || !check.is_valid("val_dataset") || !check.is_valid("val_fraction")) return;
-  const std::vector<std::string> known = model->metric_names();
+  const std::vector<std::string> known = model->possible_metrics();
   for (const auto& [name, entry] : evaluators.entries) {
     for (const std::string& metric : static_cast<EvaluatorHparams&>(*entry).metric_names.value_or(known)) {
       if (std::ranges::count(known, metric) == 0) {
@@ -148,6 +160,14 @@ void TrainerHparams::resolve_evaluation(Checker& check) {
     if (!labels.insert(label).second) {
       check.fail(cat("evaluators.", name, ".label"), label, " is used twice; give each evaluator its own");
     }
+  }
+}
+
+void TrainerHparams::check_param_groups(Checker& check) const {
+  if (!optimizer || !check.is_valid("optimizer") || optimizer->lr > 0) return;
+  if (std::ranges::any_of(param_groups.all(), [](const ParamGroup* group) { return group->lr > 0; })) {
+    check.fail("param_groups",
+               "a group's rate follows the optimizer's, which is 0; raise that, and freeze what is not to be trained");
   }
 }
 

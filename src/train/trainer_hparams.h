@@ -8,6 +8,7 @@
 #include "loggers/logger_hparams.h"
 #include "models/model_hparams.h"
 #include "optim/optimizer_hparams.h"
+#include "optim/param_group.h"
 #include "optim/scheduler.h"
 #include "train/device.h"
 #include "train/evaluator_hparams.h"
@@ -43,6 +44,8 @@ struct TrainerHparams final : Hparams {
 
   Choice<ModelHparams> model;
   Choice<OptimizerHparams> optimizer;
+  std::vector<std::string> freeze;
+  Choices<ParamGroup> param_groups;
   Choices<Scheduler> schedulers;
   Time max_duration;
   std::optional<WallTime> max_wall_time;
@@ -85,7 +88,7 @@ struct TrainerHparams final : Hparams {
   void resolve(Checker& check) override;
 
   bool evaluates_while_training() const { return validate_every_n_epochs > 0 || validate_every_n_batches > 0; }
-  /// The keys of the metrics that evaluation gives while training.
+  /// The keys of the metrics that evaluation may give while training. Which it does give depends on the data.
   std::vector<std::string> evaluation_keys() const;
   /// Whether a checkpoint with the whole state is kept somewhere.
   bool can_resume() const {
@@ -96,6 +99,7 @@ struct TrainerHparams final : Hparams {
   void resolve_evaluation(Checker& check);
   void check_metric_names(Checker& check) const;
   void check_schedule(Checker& check) const;
+  void check_param_groups(Checker& check) const;
 };
 
 }  // namespace trainctl

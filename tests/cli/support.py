@@ -1,6 +1,8 @@
 """Running the binary, and making the files that it reads."""
 
+import csv
 import gzip
+import io
 import json
 import os
 import re
@@ -19,10 +21,13 @@ from safetensors.numpy import load_file
 ROOT = Path(__file__).resolve().parents[2]
 TRAINCTL = str(ROOT / "build/trainctl")
 QUICKSTART = str(ROOT / "recipes/quickstart.yaml")
+LATEST = "a/checkpoints/latest-rank0"
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
+PENGUINS = Path(os.environ.get("TEST_DATA_DIR", "/nonexistent"), "data/penguins.csv")
 COMPAT = Path(os.environ.get("TEST_DATA_DIR", "/nonexistent"), "compat")
 
 needs_fashion_mnist = pytest.mark.skipif(not FASHION_MNIST.is_dir(), reason="needs Debian's dataset-fashion-mnist")
+needs_penguins = pytest.mark.skipif(not PENGUINS.is_file(), reason="needs TEST_DATA_DIR/data/penguins.csv")
 needs_compat = pytest.mark.skipif(not COMPAT.is_dir(), reason="needs Composer's recipes in TEST_DATA_DIR/compat")
 
 # Ten batches an epoch. The `workplace` fixture writes it to small.yaml.
@@ -63,6 +68,24 @@ def trainctl(*arguments, code=0, env=None, **options):
 
 def fit(*arguments, **options):
     return trainctl("fit", "small.yaml", *arguments, **options)
+
+
+def fit_on(data, *arguments, **options):
+    """Trains small.yaml on other data, which is evaluated too."""
+    return fit(f"train_dataset={data}", f"val_dataset={data}", "train_batch_size=16", *arguments, **options)
+
+
+def predictions(*arguments, checkpoint=LATEST, **options):
+    return list(csv.DictReader(io.StringIO(trainctl("predict", checkpoint, *arguments, **options).out)))
+
+
+def probabilities(*arguments, **options):
+    rows = predictions(*arguments, "--probabilities", **options)
+    return np.array([[float(value) for key, value in row.items() if key.startswith("probability")] for row in rows])
+
+
+def preprocessing(checkpoint=LATEST):
+    return json.loads(metadata(checkpoint)["preprocessing"])
 
 
 def resolved(*arguments, **options):

@@ -177,7 +177,7 @@ def floats(shape, offsets, dtype="F32"):
         (lambda: safetensors_file({"w": floats([-1], [0, 4])}), "sizes of w"),
         (lambda: safetensors_file({"w": floats([1], [0, 4], "F33")}), "unknown type"),
         (lambda: safetensors_file({"w": floats([2], [0, 8]), "v": floats([2], [4, 12])}, bytes(12)), "overlaps"),
-        (lambda: tar_file("../outside"), 'the archive holds "../outside"'),
+        (lambda: tar_file("../outside"), "the archive holds neither"),
         (lambda: VERSION_1.read_bytes().replace(b'"format_version":"1"', b'"format_version":"2"'), "upgrade trainctl"),
     ],
 )

@@ -72,7 +72,7 @@ def test_the_reference_page_is_current():
 @pytest.mark.parametrize(
     ("words", "expected"),
     [
-        ("trainctl in", ["inspect"]),
+        ("trainctl in", ["init", "inspect"]),
         ("trainctl fit a.yaml --grad_", ["--grad_accum", "--grad_clip_norm"]),
         ("trainctl fit --res", ["--resume"]),
         ("trainctl describe optimizer.nest", ["optimizer.nesterov"]),

@@ -13,6 +13,7 @@ Checkpoint tied_checkpoint() {
   Checkpoint checkpoint{.recipe = "seed: 1\n",
                         .run_name = "a",
                         .clock = {.epoch = 1, .batch = 5'000'000'000},
+                        .data = {.input_shape = {3}},
                         .state = {{"hook", {{"x", 0.1}}}}};
   store_tensors(gather_tensors(*tied_model(1).root), nullptr, checkpoint);
   return checkpoint;
@@ -34,7 +35,7 @@ TEST_CASE("a tied tensor is stored once, and comes back under both names, from a
     CHECK(read.clock.batch == 5'000'000'000);
     CHECK(read.number("hook", "x") == 0.1);
     const Model model = tied_model(2);
-    restore_model(read, name, gather_tensors(*model.root), true);
+    restore_model(read, name, gather_tensors(*model.root));
     CHECK(model.forward(token_batch(), Mode::eval)[0].equal(tied_model(1).forward(token_batch(), Mode::eval)[0]));
   }
 }

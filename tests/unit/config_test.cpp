@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 #include "base/random.h"
 #include "config/key_paths.h"
@@ -34,12 +35,13 @@ std::vector<std::size_t> undescribed_bytes(const Kind& kind) {
   return offsets;
 }
 
-void for_each_kind(const Kind& kind, const std::function<void(const Kind&)>& visit) {
+void for_each_kind(const Kind& kind, const std::function<void(const Kind&)>& visit,
+                   std::set<const Registry*> above = {}) {
   visit(kind);
   const Defaults defaults(kind);
   for (const Field& field : defaults.fields) {
-    if (field.registry == nullptr) continue;
-    for (const Kind& entry : field.registry->kinds) for_each_kind(entry, visit);
+    if (field.registry == nullptr || !above.insert(field.registry).second) continue;
+    for (const Kind& entry : field.registry->kinds) for_each_kind(entry, visit, above);
   }
 }
 

@@ -13,7 +13,8 @@ namespace trainctl::test {
 namespace {
 
 Model build(const std::string& key, const std::string& fields, std::vector<std::int64_t> shape = {3, 32, 32}) {
-  return entry<ModelHparams>(key, fields)->build({.input_shape = std::move(shape), .num_classes = 10}, RandomKey(1));
+  return entry<ModelHparams>(key, fields)
+      ->build({.input_shape = std::move(shape), .num_classes = 10}, RandomKey(1), {});
 }
 
 Tensor named(const Model& model, const std::string& name) {

@@ -6,6 +6,13 @@
 #include "train/loop.h"
 #include "train/restore.h"
 
+namespace trainctl {
+
+/// LibTorch prints vectors item by item, so Catch2 needs this to report them.
+inline std::ostream& operator<<(std::ostream& out, Event event) { return out << static_cast<int>(event); }
+
+}  // namespace trainctl
+
 namespace trainctl::test {
 namespace {
 
@@ -48,7 +55,7 @@ void fit_with(const std::vector<std::string>& overrides, const std::function<voi
   const Recipe recipe = small_recipe(overrides);
   Assembly run = assemble_for_training(recipe);
   add_hooks(run.hooks);
-  complete(run, recipe.hparams());
+  complete(run, recipe);
   Position position;
   Loop(run, recipe.hparams(), position, {}).run();
 }
@@ -116,9 +123,9 @@ TEST_CASE("a run stopped at every possible moment and resumed logs and ends as a
       {"max_duration=7ba", "validate_every_n_batches=2", "compute_training_metrics=true", "schedulers=cosine_decay"});
   const auto continue_from = [&](const Checkpoint* start, int stop_at, const std::shared_ptr<Transcript>& transcript) {
     Assembly run = assemble_for_training(recipe);
-    complete(run, recipe.hparams());
+    complete(run, recipe);
     run.hooks.add(transcript);
-    Position position = start != nullptr ? restore(run, *start, "memory", true) : Position{};
+    Position position = start != nullptr ? restore(run, *start, "memory", {}) : Position{};
     Loop(run, recipe.hparams(), position, {.is_interrupted = [&] { return stop_at-- == 0; }}).run();
     Checkpoint saved{.clock = run.state.clock};
     position.store_in(saved);

@@ -1,0 +1,114 @@
+#!/usr/bin/env python3
+"""Makes the file that trainctl's `exported` model trains, from any nn.Module. It needs only PyTorch, 2.9 or later.
+
+    python export_model.py torchvision.models:resnet18 num_classes=10 --input 3,224,224 -o model.pt2
+    python export_model.py my_model.py:Tagger --input 128:int64 --input 128:bool -o model.pt2
+
+Or from Python: export_model(model, (example_batch,), "model.pt2")
+"""
+
+import argparse
+import ast
+import copy
+import importlib
+import os
+import runpy
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.export.pt2_archive._package import package_pt2
+
+
+def export_model(model: nn.Module, example_inputs: Tensor | Sequence[Tensor], path: str | os.PathLike[str]) -> None:
+    """Writes the model's weights, and its graphs in training and in evaluation mode, for batches of any size.
+
+    `example_inputs` is one batch. If `forward` returns its own loss, the targets come last in it.
+    """
+    examples = [example_inputs] if isinstance(example_inputs, Tensor) else example_inputs
+    # The tracer takes a length of 1 for fixed, and one that equals another dimension's for related to it.
+    inputs = tuple(tensor.cpu()[torch.arange(7) % len(tensor)] for tensor in examples)
+    shapes = torch.export.ShapesCollection()
+    for tensor in inputs:
+        shapes[tensor] = {0: torch.export.Dim.DYNAMIC}
+
+    model = copy.deepcopy(model).cpu()
+    # The fused path of attention in evaluation mode cannot be traced.
+    had_fast_path = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        programs = {
+            name: torch.export.export(model.train(name == "train"), inputs, dynamic_shapes=shapes)
+            for name in ("train", "eval")
+        }
+    finally:
+        torch.backends.mha.set_fastpath_enabled(had_fast_path)
+    for program in programs.values():
+        program.example_inputs = None  # They are the user's data.
+
+    target = Path(path)
+    fragment = target.with_name(f".{target.name}.{os.getpid()}.pt2")
+    try:
+        with fragment.open("wb") as file:
+            package_pt2(file, exported_programs=programs)
+        fragment.replace(target)
+    finally:
+        fragment.unlink(missing_ok=True)
+
+
+def example_batch(text: str) -> Tensor:
+    lengths, _, name = text.partition(":")
+    dtype = getattr(torch, name or "float32", None)
+    if not isinstance(dtype, torch.dtype) or not all(part.strip().isdigit() for part in lengths.split(",") if part):
+        raise argparse.ArgumentTypeError(f"{text} is not a sample's shape; write it like 3,224,224 or 128:int64")
+    return torch.zeros(2, *(int(part) for part in lengths.split(",") if part), dtype=dtype)
+
+
+def keyword(text: str) -> tuple[str, object]:
+    name, is_split, value = text.partition("=")
+    if not is_split:
+        raise argparse.ArgumentTypeError(f"{text} is not an argument; write it like num_classes=10")
+    try:
+        return name, ast.literal_eval(value)
+    except (ValueError, SyntaxError):
+        return name, value
+
+
+def build_model(source: str, arguments: dict[str, object]) -> nn.Module:
+    place, _, name = source.rpartition(":")
+    if not place or (place.endswith(".py") and not Path(place).is_file()):
+        sys.exit(f"{source}: names no file or module; write it like my_model.py:Net or torchvision.models:resnet18")
+    sys.path.insert(0, str(Path(place).resolve().parent if place.endswith(".py") else Path.cwd()))
+    members = runpy.run_path(place) if place.endswith(".py") else vars(importlib.import_module(place))
+    if name not in members:
+        sys.exit(f"{place}: has no {name}; name a class or function that gives an nn.Module")
+    model = members[name] if isinstance(members[name], nn.Module) else members[name](**arguments)
+    if not isinstance(model, nn.Module):
+        sys.exit(f"{source}: gives a {type(model).__name__}; name a class or function that gives an nn.Module")
+    return model
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("model", help="MODULE:NAME or FILE.py:NAME, of a class or function that gives the model")
+    parser.add_argument("arguments", nargs="*", type=keyword, help="its keyword arguments, as NAME=VALUE")
+    parser.add_argument(
+        "--input",
+        action="append",
+        type=example_batch,
+        required=True,
+        metavar="SHAPE[:TYPE]",
+        help="one sample of an input, once for each; :int64 alone is a class label",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="decides the initial weights")
+    parser.add_argument("-o", "--output", type=Path, default=Path("model.pt2"))
+    options = parser.parse_intermixed_args()
+    torch.manual_seed(options.seed)
+    export_model(build_model(options.model, dict(options.arguments)), options.input, options.output)
+    print(f"wrote {options.output}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()

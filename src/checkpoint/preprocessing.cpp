@@ -1,0 +1,123 @@
+#include "checkpoint/preprocessing.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+namespace trainctl {
+
+namespace {
+
+using nlohmann::json;
+
+void require(bool holds) {
+  if (!holds) throw std::out_of_range("the preprocessing contradicts itself");
+}
+
+template <class Enum>
+std::string_view name_of(Enum value) {
+  return enum_names<Enum>.at(static_cast<std::size_t>(value));
+}
+
+template <class Enum>
+Enum named(const std::string& name) {
+  const auto* found = std::ranges::find(enum_names<Enum>, name);
+  require(found != enum_names<Enum>.end());
+  return static_cast<Enum>(found - enum_names<Enum>.begin());
+}
+
+json encode(const Feature& feature) {
+  json object = {{"name", feature.name}, {"type", name_of(feature.type)}};
+  if (feature.type == ColumnType::category) {
+    object["categories"] = feature.categories;
+  } else {
+    object.update({{"mean", feature.mean}, {"std", feature.stddev}, {"flags_blanks", feature.flags_blanks}});
+  }
+  return object;
+}
+
+Feature decode_feature(const json& object) {
+  return {object.at("name"),
+          named<ColumnType>(object.at("type")),
+          object.value("mean", 0.0),
+          object.value("std", 1.0),
+          object.value("flags_blanks", false),
+          object.value("categories", std::vector<std::string>())};
+}
+
+/// The readers of data index by these sizes.
+void require_consistent(const DataInfo& data) {
+  const auto is_sound = [](const std::vector<std::int64_t>& shape) {
+    double count = 1;
+    for (const std::int64_t length : shape) count *= length > 0 ? static_cast<double>(length) : 1e100;
+    return count < 1e12;
+  };
+  require(!data.input_shape.empty() && is_sound(data.input_shape) && is_sound(data.target_shape) &&
+          data.num_classes >= 0);
+  for (const auto* statistic : {&data.mean, &data.stddev})
+    require(statistic->empty() || std::ssize(*statistic) == data.input_shape[0]);
+  if (data.kind == DataKind::table) {
+    std::int64_t width = 0;
+    for (const Feature& feature : data.features) width += feature.width();
+    require(data.input_shape == std::vector{width} && std::ssize(data.class_names) == data.num_classes);
+  }
+  if (data.kind == DataKind::images)
+    require(data.input_shape.size() == 3 && (data.input_shape[0] == 1 || data.input_shape[0] == 3));
+  require(data.inputs.empty() == (data.kind != DataKind::tensors));
+}
+
+}  // namespace
+
+std::string preprocessing_to_json(const DataInfo& data, int indent) {
+  json object = {{"kind", name_of(data.kind)},
+                 {"samples", data.samples},
+                 {"input_shape", data.input_shape},
+                 {"num_classes", data.num_classes},
+                 {"class_names", data.class_names},
+                 {"divisor", data.divisor},
+                 {"mean", data.mean},
+                 {"std", data.stddev}};
+  if (data.kind == DataKind::table || data.kind == DataKind::tensors) {
+    object["target"] = {
+        {"name", data.target}, {"shape", data.target_shape}, {"mean", data.target_mean}, {"std", data.target_stddev}};
+  }
+  if (data.kind == DataKind::table) object.update({{"columns", data.columns}, {"id", data.id}});
+  for (const Feature& feature : data.features) object["features"].push_back(encode(feature));
+  if (data.kind == DataKind::images) object["resize_size"] = data.resize_size;
+  if (data.background) object["background"] = *data.background;
+  for (const auto& [name, shape, is_integer, vocabulary] : data.inputs) {
+    object["inputs"].push_back(
+        {{"name", name}, {"shape", shape}, {"is_integer", is_integer}, {"vocabulary", vocabulary}});
+  }
+  return object.dump(indent, ' ', false, json::error_handler_t::replace);
+}
+
+DataInfo preprocessing_from_json(const std::string& text) {
+  const json object = json::parse(text);
+  DataInfo data{.input_shape = object.at("input_shape"),
+                .num_classes = object.at("num_classes"),
+                .class_names = object.at("class_names"),
+                .divisor = object.at("divisor"),
+                .mean = object.at("mean"),
+                .stddev = object.at("std"),
+                .kind = named<DataKind>(object.value("kind", "built_in")),
+                .samples = object.value("samples", std::int64_t{0}),
+                .columns = object.value("columns", std::vector<std::string>()),
+                .id = object.value("id", ""),
+                .resize_size = object.value("resize_size", std::int64_t{0})};
+  if (object.contains("target")) {
+    const json& target = object.at("target");
+    target.at("name").get_to(data.target);
+    target.at("shape").get_to(data.target_shape);
+    target.at("mean").get_to(data.target_mean);
+    target.at("std").get_to(data.target_stddev);
+  }
+  if (object.contains("background")) data.background = object.at("background").get<std::int64_t>();
+  for (const json& feature : object.value("features", json::array())) data.features.push_back(decode_feature(feature));
+  for (const json& input : object.value("inputs", json::array())) {
+    data.inputs.push_back({input.at("name"), input.at("shape"), input.at("is_integer"), input.at("vocabulary")});
+  }
+  require_consistent(data);
+  return data;
+}
+
+}  // namespace trainctl

@@ -1,0 +1,126 @@
+#include <unistd.h>
+
+#include <random>
+
+#include "base/signals.h"
+#include "cli/command.h"
+#include "train/commands.h"
+
+namespace trainctl::cli {
+
+namespace {
+
+class StandardOutput final : public ByteSink {
+ public:
+  struct Closed {};
+
+  void write(std::string_view bytes) override {
+    print_output(std::string(bytes));
+    if (std::ferror(stdout) != 0) throw Closed();
+  }
+};
+
+std::optional<std::string> if_given(const std::string& text) {
+  return text.empty() ? std::nullopt : std::optional(text);
+}
+
+class Predict final : public Command {
+ public:
+  About about() const override {
+    return {"predict", "CHECKPOINT INPUT [-o FILE]", "Predict from a table, images or arrays, in their order."};
+  }
+
+  void declare(Options& options) override {
+    options.option("-o,--output", output_, "Write to this file, not to stdout.");
+    options.option("--format", format_, "csv or jsonl. Default: jsonl if the file's name ends so.");
+    options.flag("--probabilities", options_.with_probabilities, "Add a column for each class.");
+    options.option("--id", id_, "A column to copy to the output. Default: the training data's id column.");
+    options.option("--decimal", decimal_,
+                   "point or comma: the mark in a number like 1,234, where the table does not show it.");
+    options.option("--delimiter", delimiter_, "The table's delimiter. Default: inferred.");
+    options.option("--encoding", encoding_, "The table's encoding. Default: inferred.");
+    options.flag("--skip_bad,--skip-bad", options_.input.skip_bad, "Leave out images that cannot be decoded.");
+    options.option("--batch_size,--batch-size", batch_size_,
+                   "Samples at a time. Default: as in evaluation, up to 256.");
+  }
+
+  ExitCode run(const Invocation& invocation) override {
+    const std::vector<std::string>& arguments = plain_arguments(invocation, *this, 2);
+    const std::string checkpoint = expand_home(arguments[0]);
+    fs::path input = arguments[1] == "-" ? "/dev/stdin" : expand_home(arguments[1]);
+    read_options();
+    for (const fs::path& source : {fs::path(checkpoint), input}) {
+      if (std::error_code absent; fs::equivalent(output_, source, absent))
+        throw Error(ExitCode::bad_recipe, "-o: ", output_, " is being read; name another file");
+    }
+    // A table is read twice, so what comes down a pipe is kept in a file.
+    const ScratchFile copy(fs::temp_directory_path() / ("trainctl-input-" + hex(std::random_device{}())));
+    if (std::error_code absent; fs::is_other(input, absent)) {
+      File source = File::to_read(input, ExitCode::bad_data);
+      make_folder(copy.path());
+      fs::permissions(copy.path(), fs::perms::owner_all);
+      input = copy.path() / "stdin";
+      File kept = File::to_append(input);
+      for (std::string block; !(block = source.take(1U << 20U)).empty();) kept.write(block);
+    }
+    catch_stop_signals();
+    try {
+      write_predictions(checkpoint, input);
+    } catch (const BadKey& error) {
+      throw Error(ExitCode::bad_recipe, "--", error.what());
+    } catch (const StandardOutput::Closed&) {
+      return ExitCode::ok;  // The reader has had enough.
+    }
+    return ExitCode::ok;
+  }
+
+ private:
+  void read_options() {
+    const std::string ending = lower(fs::path(output_).extension().native());
+    if (format_.empty()) format_ = ending == ".jsonl" || ending == ".ndjson" ? "jsonl" : "csv";
+    if (format_ != "csv" && format_ != "jsonl")
+      throw Error(ExitCode::bad_recipe, "--format: ", format_, " is not an option; choose from csv, jsonl");
+    for (const char* other : {".json", ".tsv", ".parquet", ".xlsx", ".gz", ".npy", ".npz", ".safetensors"}) {
+      if (ending == other)
+        throw Error(ExitCode::bad_recipe, "-o: predictions are not written as ", ending,
+                    "; name a .csv or .jsonl file");
+    }
+    options_.as_json_lines = format_ == "jsonl";
+    if (!batch_size_.empty()) options_.batch_size = count_option("--batch_size", batch_size_, 1);
+    if (!decimal_.empty() && decimal_ != "point" && decimal_ != "comma")
+      throw Error(ExitCode::bad_recipe, "--decimal: ", decimal_, " is not an option; choose from point, comma");
+    if (!decimal_.empty()) options_.input.decimal = decimal_ == "point" ? DecimalMark::point : DecimalMark::comma;
+    options_.input.id = if_given(id_);
+    options_.input.delimiter = if_given(delimiter_);
+    options_.input.encoding = if_given(encoding_);
+  }
+
+  void write_predictions(const std::string& checkpoint, const fs::path& input) const {
+    if (output_.empty() || output_ == "-" || output_ == "/dev/stdout") {
+      StandardOutput out;
+      predict(checkpoint, input, options_, out);
+      return;
+    }
+    if (std::error_code absent; path_exists(output_) && !fs::is_regular_file(output_, absent)) {
+      throw Error(ExitCode::bad_recipe, "-o: ", output_, " is not a regular file; name one, or leave -o out");
+    }
+    AtomicFile file(expand_home(output_));
+    predict(checkpoint, input, options_, file);
+    file.commit();
+  }
+
+  PredictOptions options_;
+  std::string output_;
+  std::string format_;
+  std::string id_;
+  std::string decimal_;
+  std::string delimiter_;
+  std::string encoding_;
+  std::string batch_size_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> predict_command() { return std::make_unique<Predict>(); }
+
+}  // namespace trainctl::cli

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+namespace trainctl {
+
+/// The contents of files, by name, that a checkpoint carries so that it needs no other.
+using Assets = std::map<std::string, std::string>;
+
+}  // namespace trainctl

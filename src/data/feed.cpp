@@ -1,0 +1,125 @@
+#include "data/feed.h"
+
+#include "base/encoding.h"
+#include "base/log.h"
+#include "data/image_files.h"
+#include "data/image_listing.h"
+#include "data/table_dataset.h"
+#include "data/tensors.h"
+#include "io/array_file.h"
+#include "io/gzip.h"
+
+namespace trainctl {
+
+namespace {
+
+class TableFeed final : public Feed {
+ public:
+  TableFeed(const fs::path& input, const TableData& table, const DataInfo& info)
+      : use_{&info, false, false},
+        source_(table.open_file(input, &info)),
+        plan_(plan_table(*source_, table, use_)),
+        has_warned_(info.features.size()) {}
+
+  std::string id_column() const override { return plan_.id ? plan_.columns[*plan_.id] : ""; }
+
+  DatasetPtr next(std::vector<std::string>& ids) override {
+    constexpr std::int64_t cells_at_a_time = 1 << 20;
+    const auto rows = std::make_shared<TableRows>(plan_);
+    ids.clear();
+    if (!is_done_)
+      rows->read(*source_, std::max<std::int64_t>(cells_at_a_time / std::ssize(plan_.columns) / 1024, 1) * 1024, &ids);
+    is_done_ = rows->size() == 0;
+    if (is_done_) return nullptr;
+    report_unseen(*rows);
+    return table_dataset(rows, use_, 0);
+  }
+
+ private:
+  void report_unseen(const TableRows& rows) {
+    for (std::size_t input = 0; input < has_warned_.size(); ++input) {
+      if (has_warned_[input]) continue;
+      const Feature& feature = use_.fitted->features[input];
+      const std::vector<std::string>& keys = rows.vocabulary(input).keys;
+      const auto unseen = std::ranges::find_if(keys, [&](const std::string& key) {
+        return !key.empty() && std::ranges::count(feature.categories, key) == 0;
+      });
+      if (unseen == keys.end()) continue;
+      log::info(source_->path(), ": column ", feature.name,
+                ": has categories that the model has no input for, such as ", in_quotes(*unseen), "; they give zeros");
+      has_warned_[input] = true;
+    }
+  }
+
+  TableUse use_;
+  std::unique_ptr<RowSource> source_;
+  TablePlan plan_;
+  std::vector<bool> has_warned_;
+  bool is_done_ = false;
+};
+
+/// A data set that reads its samples only as they are needed.
+class WholeFeed final : public Feed {
+ public:
+  explicit WholeFeed(DatasetPtr dataset, std::string id_column = "", std::vector<std::string> ids = {})
+      : dataset_(std::move(dataset)), id_column_(std::move(id_column)), ids_(std::move(ids)) {}
+
+  std::string id_column() const override { return id_column_; }
+
+  DatasetPtr next(std::vector<std::string>& ids) override {
+    ids = std::exchange(ids_, {});
+    return std::exchange(dataset_, nullptr);
+  }
+
+ private:
+  DatasetPtr dataset_;
+  std::string id_column_;
+  std::vector<std::string> ids_;
+};
+
+std::unique_ptr<Feed> open_table(const fs::path& input, const DatasetHparams& trained_on, const DataInfo& info,
+                                 const FeedSettings& settings) {
+  TableData table;
+  if (const auto* training = dynamic_cast<const TableData*>(&trained_on)) {
+    table.missing = training->missing;
+    table.decimal = training->decimal;
+    if (training->delimiter == "space") table.delimiter = training->delimiter;
+    const std::string start = training->encoding ? GzipSource(input).take(1U << 20U) : "";
+    if (!is_utf8(start.substr(0, start.rfind('\n'))) && !start.starts_with("PAR1")) table.encoding = training->encoding;
+  }
+  table.id = settings.id;
+  if (settings.decimal) table.decimal = settings.decimal;
+  if (settings.delimiter) table.delimiter = settings.delimiter;
+  if (settings.encoding) table.encoding = settings.encoding;
+  return std::make_unique<TableFeed>(input, table, info);
+}
+
+std::unique_ptr<Feed> open_images(const fs::path& input, const DataInfo& info, bool skips_bad) {
+  std::vector<ImageFiles::Sample> samples;
+  for (std::string& file : fs::is_directory(input) ? list_images(input) : std::vector{input.native()})
+    samples.push_back({std::move(file)});
+  const auto images = std::make_shared<ImageFiles>(info, std::move(samples));
+  if (skips_bad) images->skip_bad_files();
+  std::vector<std::string> files;
+  for (std::int64_t index = 0; index < images->size(); ++index) files.push_back(images->sample(index).file);
+  return std::make_unique<WholeFeed>(images, "file", std::move(files));
+}
+
+}  // namespace
+
+std::unique_ptr<Feed> open_feed(const fs::path& input, const DatasetHparams& trained_on, const DataInfo& info,
+                                const FeedSettings& settings) {
+  if (!path_exists(input)) throw Error(ExitCode::bad_data, input, ": no such file or folder; check the path");
+  const bool is_table = info.kind == DataKind::table;
+  const bool is_pictures = info.takes_pictures() && !holds_arrays(input);
+  if (!is_table && (settings.id || settings.decimal || settings.delimiter || settings.encoding)) {
+    throw Error(ExitCode::bad_recipe,
+                "--id, --decimal, --delimiter and --encoding: the model does not read tables; remove them");
+  }
+  if (!is_pictures && settings.skip_bad) throw Error(ExitCode::bad_recipe, "--skip_bad: is for images; remove it");
+  if (is_table) return open_table(input, trained_on, info, settings);
+  if (is_pictures) return open_images(input, info, settings.skip_bad);
+  return std::make_unique<WholeFeed>(open_unlabelled_tensors(input, info));
+}
+
+}  // namespace trainctl

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "data/table.h"
+
+namespace trainctl {
+
+/// What the command line can say about an input to predict from. Those left out are the training data's.
+struct FeedSettings {
+  std::optional<std::string> id;
+  std::optional<DecimalMark> decimal;
+  std::optional<std::string> delimiter;
+  std::optional<std::string> encoding;
+  bool skip_bad = false;
+};
+
+/// Samples without targets, in the input's order and in portions that fit in memory.
+class Feed {
+ public:
+  virtual ~Feed() = default;
+
+  /// The name of what `next` identifies samples by. Empty if there is nothing.
+  virtual std::string id_column() const = 0;
+
+  /// Null after the last portion. It replaces `ids`.
+  virtual DatasetPtr next(std::vector<std::string>& ids) = 0;
+};
+
+/// `trained_on` and `info` describe the model's training data.
+std::unique_ptr<Feed> open_feed(const std::filesystem::path& input, const DatasetHparams& trained_on,
+                                const DataInfo& info, const FeedSettings& settings);
+
+}  // namespace trainctl

@@ -1,0 +1,66 @@
+#include "data/image_files.h"
+
+#include "base/files.h"
+#include "base/log.h"
+#include "data/byte_images.h"
+#include "io/image.h"
+#include "kernels/cpu.h"
+
+namespace trainctl {
+
+std::string read_image_file(const std::string& file) {
+  if (std::error_code error; !fs::is_regular_file(file, error))
+    throw BadImage(error ? error.message() : "it is not a file");
+  File source = File::to_read(file, ExitCode::bad_data);
+  std::string bytes(static_cast<std::size_t>(source.size()), 0);
+  bytes.resize(source.read(bytes.data(), bytes.size()));
+  return bytes;
+}
+
+void ImageFiles::skip_bad_files() {
+  constexpr std::size_t most_named = 20;
+  std::vector<std::string> causes(samples_.size());
+  kernels::run_parts(kernels::parts_for(size() << 14), size(), [&](kernels::Part part) {
+    for (std::int64_t index = part.begin; index < part.end; ++index) {
+      try {
+        EncodedImage(read_image_file(sample(index).file)).decode({.most_shrinking = 8});
+      } catch (const std::runtime_error& error) {
+        causes[static_cast<std::size_t>(index)] = error.what();
+      }
+    }
+  });
+  std::vector<Sample> good;
+  for (std::size_t index = 0; index < samples_.size(); ++index) {
+    if (causes[index].empty()) {
+      good.push_back(samples_[index]);
+    } else {
+      log::write(index - good.size() < most_named ? log::Level::warning : log::Level::debug,
+                 cat("skipping ", samples_[index].file, ": ", causes[index]));
+    }
+  }
+  if (good.empty())
+    throw Error(ExitCode::bad_data, samples_[0].file,
+                ": neither this image nor any other can be read; use JPEG, PNG or WebP");
+  if (good.size() < samples_.size())
+    log::warning("skipped ", counted(size() - std::ssize(good), "bad image"), " of ", with_commas(size()));
+  samples_ = std::move(good);
+}
+
+Batch ImageFiles::gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const {
+  Batch batch = labelled_batch(*this, indices);
+  float* out = kernels::floats(batch.inputs[0]);
+  for (const std::int64_t index : indices) {
+    const std::string& file = sample(index).file;
+    try {
+      transform_image(read_image_file(file), info_, augmentation_,
+                      augmentation ? std::optional(augmentation->with(index)) : std::nullopt, out);
+    } catch (const BadImage& error) {
+      throw Error(ExitCode::bad_data, file, ": cannot be decoded: ", error.what(),
+                  "; replace it, or leave such files out with --skip_bad");
+    }
+    out += batch.inputs[0].stride(0);
+  }
+  return batch;
+}
+
+}  // namespace trainctl

@@ -1,0 +1,111 @@
+#include "data/image_folder.h"
+
+#include "data/image_files.h"
+#include "data/image_listing.h"
+#include "io/cell_values.h"
+
+namespace trainctl {
+
+namespace {
+
+/// A value for each channel: the written ones, the model's, or ImageNet's.
+std::vector<double> statistic(const std::string& key, const std::optional<std::vector<double>>& written,
+                              const std::vector<double>& fitted, const std::vector<double>& usual,
+                              std::size_t channels) {
+  if (!written && fitted.size() == channels) return fitted;
+  if (!written) return channels == 3 ? usual : std::vector{(usual[0] + usual[1] + usual[2]) / 3};
+  if (written->size() != 1 && written->size() != channels)
+    throw BadKey(key, "has ", written->size(), " values; give one, or one for each of the channels");
+  return written->size() == 1 ? std::vector(channels, written->front()) : *written;
+}
+
+std::int64_t label_of(const ClassFolder& folder, const std::vector<std::string>& names, const fs::path& root) {
+  auto name = std::ranges::find(names, folder.name);
+  if (name == names.end()) name = std::ranges::find(names, folded(folder.name), folded);
+  if (name != names.end()) return name - names.begin();
+  throw Error(ExitCode::bad_data, root / folder.name, ": is none of the model's classes (", few_of(names),
+              "); rename or remove it, or train a new head with load_ignore_keys");
+}
+
+}  // namespace
+
+void ImageFolder::describe(Fields& f) {
+  f.required("path", path, "The folder that holds the classes' folders.");
+  f("crop_size", crop_size, "The side of a sample in pixels, or [height, width]. Default: the model's, or 224.",
+    {.min = 1, .max = 16384});
+  f("resize_size", resize_size,
+    "The shorter side is resized to this before the centre is cropped. Default: the model's, or crop_size.",
+    {.min = 1, .max = 16384});
+  f("channels", channels, "3 for colour, 1 for grey. Default: the model's, or 3.");
+  f("mean", mean, "Taken off each channel, whose values go from 0 to 1. Default: the model's, or ImageNet's.");
+  f("std", stddev, "What each channel is then divided by. Default: the model's, or ImageNet's.", {.above = 0});
+  f("background", background,
+    "The grey behind what is transparent, from 0 to 255. Default: transparency is disregarded, as in torchvision.",
+    {.min = 0, .max = 255});
+  f("random_crop", augmentation.random_crop, "In training, crop at random, keeping at least this share of the area.",
+    {.above = 0, .max = 1});
+  f("flip", augmentation.flip, "In training, mirror half of the images.");
+  f("brightness", augmentation.brightness, "In training, scale the brightness by up to this much more or less than 1.",
+    {.min = 0});
+  f("contrast", augmentation.contrast, "The same for the contrast.", {.min = 0});
+  f("saturation", augmentation.saturation, "The same for the saturation.", {.min = 0});
+  f("hue", augmentation.hue, "In training, turn the hue by up to this share of the colour circle.",
+    {.min = 0, .max = 0.5});
+  f("skip_bad", skip_bad, skip_bad_help);
+  DatasetHparams::describe(f);
+}
+
+void ImageFolder::resolve(Checker& check) {
+  if (channels && channels != 1 && channels != 3) check.fail("channels", "must be 1 or 3");
+  if (!crop_size || !check.is_valid("crop_size")) return;
+  if (crop_size->empty() || crop_size->size() > 2) {
+    check.fail("crop_size", "takes one length or two; write it like 224 or [96, 128]");
+  } else if (resize_size && *resize_size < std::ranges::min(*crop_size)) {
+    check.fail("resize_size", "is less than crop_size; raise it, or leave it out");
+  }
+}
+
+DataInfo ImageFolder::preprocessing(const DataInfo* fitted) const {
+  DataInfo info = fitted != nullptr ? *fitted : DataInfo{.input_shape = {3, 224, 224}};
+  const std::int64_t side_before = std::min(info.input_shape[1], info.input_shape[2]);
+  info.kind = DataKind::images;
+  info.divisor = 255;
+  info.input_shape[0] = channels.value_or(info.input_shape[0]);
+  if (crop_size) info.input_shape = {info.input_shape[0], crop_size->front(), crop_size->back()};
+  const std::int64_t side = std::min(info.input_shape[1], info.input_shape[2]);
+  info.resize_size = resize_size.value_or(std::max(side, info.resize_size * side / side_before));
+  const auto count = static_cast<std::size_t>(info.input_shape[0]);
+  const bool is_unscaled = fitted != nullptr && fitted->mean.empty();
+  info.mean = statistic("mean", mean, is_unscaled ? std::vector(count, 0.0) : info.mean, {0.485, 0.456, 0.406}, count);
+  info.stddev =
+      statistic("std", stddev, is_unscaled ? std::vector(count, 1.0) : info.stddev, {0.229, 0.224, 0.225}, count);
+  if (background) info.background = background;
+  return info;
+}
+
+DatasetPtr ImageFolder::open(const Opening& opening) const {
+  const DataInfo* fitted = opening.fitted != nullptr && opening.fitted->takes_pictures() ? opening.fitted : nullptr;
+  DataInfo info = preprocessing(fitted);
+  const fs::path root = located(opening);
+  std::vector<ClassFolder> classes = list_class_folders(root);
+  if (fitted == nullptr || opening.refits_targets) {
+    if (classes.size() == 1)
+      throw Error(ExitCode::bad_data, root, ": has only the class ", classes[0].name,
+                  "; name the folder that holds a subfolder for each class");
+    info.num_classes = std::ssize(classes);
+    info.class_names.resize(classes.size());
+    std::ranges::transform(classes, info.class_names.begin(), &ClassFolder::name);
+  }
+  while (std::ssize(info.class_names) < info.num_classes) info.class_names.push_back(cat(info.class_names.size()));
+
+  std::vector<ImageFiles::Sample> samples;
+  for (ClassFolder& folder : classes) {
+    const std::int64_t label = label_of(folder, info.class_names, root);
+    for (std::string& file : folder.files) samples.push_back({std::move(file), label});
+  }
+  const auto images = std::make_shared<ImageFiles>(std::move(info), std::move(samples), augmentation);
+  if (skip_bad) images->skip_bad_files();
+  return images;
+}
+
+}  // namespace trainctl

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "base/files.h"
+
+namespace trainctl {
+
+/// Whether the name ends as pictures' do, in a format that can be read or not.
+bool is_image_name(const fs::path& file);
+
+/// The pictures in a folder and below it, in the order of their paths. Hidden files and folders are passed over.
+std::vector<std::string> list_images(const fs::path& folder);
+
+struct ClassFolder {
+  std::string name;
+  std::vector<std::string> files;
+};
+
+/// The subfolders that hold pictures, in the order of their names. Throws if there is none.
+std::vector<ClassFolder> list_class_folders(const fs::path& folder);
+
+bool has_subfolders(const fs::path& folder);
+
+/// Whether the folder holds splits, such as `train`, which in turn hold the classes.
+bool holds_splits(const fs::path& folder);
+
+}  // namespace trainctl

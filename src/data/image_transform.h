@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/random.h"
+#include "core/data_info.h"
+
+namespace trainctl {
+
+struct ImageAugmentation {
+  /// The least share of the area that a random crop keeps. Without it, the centre is cropped.
+  std::optional<double> random_crop;
+  bool flip = false;
+  double brightness = 0;
+  double contrast = 0;
+  double saturation = 0;
+  double hue = 0;
+};
+
+/// Decodes a picture into one sample, as `info` describes it. With `key` it is augmented. Throws BadImage.
+void transform_image(std::string_view bytes, const DataInfo& info, const ImageAugmentation& augmentation,
+                     std::optional<RandomKey> key, float* out);
+
+}  // namespace trainctl

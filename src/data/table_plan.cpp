@@ -1,0 +1,206 @@
+#include "data/table_plan.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+
+namespace trainctl {
+
+namespace {
+
+constexpr std::size_t most_numbered_classes = 20;
+
+bool is_named_like_id(const std::string& name) {
+  const std::string key = folded(name);
+  const bool is_camel_case = (name.ends_with("Id") || name.ends_with("ID")) && name.size() > 2 &&
+                             std::islower(static_cast<unsigned char>(name[name.size() - 3])) != 0;
+  return is_camel_case || key.ends_with("_id") || key.ends_with(" id") || key.ends_with("-id") ||
+         key.ends_with(".id") || key.starts_with("unnamed: ") ||
+         std::string_view(" id index rowid row uuid key # column_1 __index_level_0__ ").find(cat(' ', key, ' ')) !=
+             std::string_view::npos;
+}
+
+bool is_id(const std::string& name, const ColumnSurvey& column) {
+  // A first column without a name is an index only if it counts from the start.
+  const bool is_counter =
+      !column.first_values.empty() && column.first_values[0].with_point <= 1 && column.first_values[0].with_point >= 0;
+  return is_named_like_id(name) && (name != "column_1" || is_counter || column.texts > 0) && !column.has_fractions &&
+         column.tracked > 1 && std::ssize(column.distinct) == column.tracked;
+}
+
+bool is_free_text(const ColumnSurvey& column) {
+  return column.distinct.size() > 30 && 10 * std::ssize(column.distinct) > 7 * column.tracked;
+}
+
+class Planner {
+ public:
+  Planner(RowSource& rows, const TableData& settings, const TableUse& use)
+      : rows_(rows),
+        settings_(settings),
+        use_(use),
+        plan_{CellRules(settings.missing), use.has_target ? settings.blanks : Blanks::fill, rows.columns()} {}
+
+  TablePlan plan() {
+    const DataInfo* fitted = use_.fitted;
+    std::optional<std::size_t> target;
+    if (use_.has_target)
+      target = column_named(
+          rows_, settings_.target || fitted == nullptr ? settings_.target.value_or("") : fitted->target, "target");
+    if (settings_.id) plan_.id = column_named(rows_, *settings_.id, "id");
+    if (fitted != nullptr && !plan_.id && !fitted->id.empty()) plan_.id = rows_.find_column(fitted->id);
+    for (const Node& type : settings_.types.children) {
+      const std::size_t index = column_named(rows_, type.key, "types." + type.key);
+      if (index == target) throw BadKey("types." + type.key, "is the target; set `task` to say what it holds");
+      given_types_[index] = Codec<ColumnType>::read(type);
+    }
+    if (fitted != nullptr) find_fitted_inputs(*fitted);
+
+    surveys_ = survey_table(rows_, plan_.rules, target);
+    if (target && surveys_[*target].values() + surveys_[*target].placeholders == 0) {
+      throw Error(ExitCode::bad_data, rows_.path(), ": has no row with a value of ", rows_.columns()[*target],
+                  "; check the file and `target`");
+    }
+    if (fitted == nullptr) choose_inputs(target);
+    if (target) plan_.target = {rows_.columns()[*target], *target, target_type(*target)};
+    for (TableColumn& column : plan_.inputs) settle_numbers(column);
+    if (plan_.target) settle_numbers(*plan_.target);
+    return std::move(plan_);
+  }
+
+ private:
+  void find_fitted_inputs(const DataInfo& fitted) {
+    std::vector<std::string> absent;
+    for (const Feature& feature : fitted.features) {
+      const auto index = rows_.find_column(feature.name);
+      if (!index) absent.push_back(feature.name);
+      plan_.inputs.push_back({feature.name, index.value_or(0), feature.type});
+    }
+    if (!absent.empty()) {
+      throw Error(ExitCode::bad_data, rows_.path(), ": has no column ", few_of(absent),
+                  ", which the model reads; its columns are ", few_of(rows_.columns(), 12));
+    }
+    for (const auto& [index, type] : given_types_) {
+      const auto input = std::ranges::find(plan_.inputs, index, &TableColumn::index);
+      if (type == (input == plan_.inputs.end() ? ColumnType::ignore : input->type)) continue;
+      throw BadKey("types", rows_.columns()[index], " has another type in the model's training data; leave it out");
+    }
+  }
+
+  void choose_inputs(std::optional<std::size_t> target) {
+    for (std::size_t index = 0; index < surveys_.size(); ++index) {
+      if (index == target || index == plan_.id) continue;
+      const ColumnType type = given_types_.contains(index) ? given_types_.at(index) : input_type(index);
+      if (type != ColumnType::ignore) plan_.inputs.push_back({rows_.columns()[index], index, type});
+    }
+    if (!plan_.inputs.empty()) return;
+    throw Error(ExitCode::bad_data, rows_.path(), ": has no column to learn from among ", few_of(rows_.columns(), 12),
+                "; check `delimiter`, or set `types`");
+  }
+
+  ColumnType input_type(std::size_t index) {
+    const std::string& name = rows_.columns()[index];
+    const ColumnSurvey& column = surveys_[index];
+    const auto leave_out = [&](std::string_view reason) {
+      plan_.left_out.emplace_back(name, reason);
+      return ColumnType::ignore;
+    };
+    if (column.values() == 0) return name == cat("column_", index + 1) ? ColumnType::ignore : leave_out("it is blank");
+    if (is_id(name, column)) {
+      if (!plan_.id) plan_.id = index;
+      return leave_out("it is an id");
+    }
+    const ColumnType type = content_type(index, cat("set types: {", name, ": category}"));
+    return type == ColumnType::category && is_free_text(column) ? leave_out("its text hardly ever repeats") : type;
+  }
+
+  ColumnType content_type(std::size_t index, const std::string& remedy) const {
+    const ColumnSurvey& column = surveys_[index];
+    const std::int64_t most = std::max(column.numbers, column.dates);
+    const ColumnType type = column.numbers >= column.dates ? ColumnType::number : ColumnType::date;
+    if (most == 0 || 10 * most < 9 * column.values()) return ColumnType::category;
+    if (!column.first_text) return type;
+    const std::string cause =
+        cat(column.first_text->place, ": column ", rows_.columns()[index], ": ", in_quotes(column.first_text->text),
+            " is not a ", type == ColumnType::number ? "number" : "date", ", though ", with_commas(most),
+            " other cells are");
+    if (column.distinct.size() > most_numbered_classes)
+      throw Error(ExitCode::bad_data, cause, "; correct it, add it to `missing`, or ", remedy);
+    log::warning(cause, "; the column's few values are taken for categories");
+    return ColumnType::category;
+  }
+
+  ColumnType target_type(std::size_t index) const {
+    const auto type_for = [](bool has_classes) { return has_classes ? ColumnType::category : ColumnType::number; };
+    if (!use_.fits_target) {
+      require_same_task(settings_.task, *use_.fitted);
+      return type_for(use_.fitted->has_classes());
+    }
+    if (settings_.task) return type_for(settings_.task == Task::classification);
+    const ColumnType content = content_type(index, "set task: classification");
+    if (content == ColumnType::date || (content == ColumnType::category && is_free_text(surveys_[index]))) {
+      throw BadKey(
+          "target", rows_.columns()[index],
+          " holds dates, or text that hardly ever repeats; choose another column, or set task: classification");
+    }
+    return type_for(holds_classes(surveys_[index]));
+  }
+
+  void settle_numbers(TableColumn& column) const {
+    if (column.type == ColumnType::category) return;
+    column.prefers_comma = prefers_comma(column);
+    std::vector<double> values;
+    for (const NumberReading& reading : surveys_[column.index].first_values)
+      values.push_back(reading.value(column.prefers_comma));
+    std::ranges::sort(values);
+    if (!values.empty()) column.origin = values[values.size() / 2];
+  }
+
+  /// For 1,234 and 1.234, the column's other numbers decide; then the file's; then its delimiter.
+  bool prefers_comma(const TableColumn& column) const {
+    const ColumnSurvey& own = surveys_[column.index];
+    if (!own.first_ambiguous) return false;
+    if (settings_.decimal) return settings_.decimal == DecimalMark::comma;
+    const auto shows = [](const ColumnSurvey& survey, bool comma) {
+      return survey.texts == 0 && (comma ? survey.need_comma : survey.need_point) > 0 &&
+             (comma ? survey.need_point : survey.need_comma) == 0;
+    };
+    if (shows(own, true) || shows(own, false)) return shows(own, true);
+    const auto file_shows = [&](bool comma) {
+      return std::ranges::any_of(surveys_, [&](const ColumnSurvey& survey) { return shows(survey, comma); });
+    };
+    if (file_shows(true) != file_shows(false)) return file_shows(true);
+    const auto& [place, text] = *own.first_ambiguous;
+    if (text.find(',') == std::string::npos) return false;
+    if (rows_.suggests_decimal_commas()) return true;
+    throw Error(ExitCode::bad_data, place, ": column ", column.name, ": ", in_quotes(text), " could be ",
+                json_number(read_number(text).with_point), " or ", read_number(text).with_comma,
+                "; set decimal to point for the first, or to comma for the second");
+  }
+
+  RowSource& rows_;
+  const TableData& settings_;
+  TableUse use_;
+  TablePlan plan_;
+  std::map<std::size_t, ColumnType> given_types_;
+  std::vector<ColumnSurvey> surveys_;
+};
+
+}  // namespace
+
+TablePlan plan_table(RowSource& rows, const TableData& settings, const TableUse& use) {
+  return Planner(rows, settings, use).plan();
+}
+
+bool holds_classes(const ColumnSurvey& column) {
+  return column.numbers == 0 || column.numbers < column.values() ||
+         (!column.has_fractions && column.distinct.size() <= most_numbered_classes);
+}
+
+std::size_t column_named(const RowSource& rows, const std::string& name, const std::string& key) {
+  if (const auto index = rows.find_column(name)) return *index;
+  const auto near = closest(name, rows.columns());
+  throw BadKey(key, rows.path(), " has no column ", in_quotes(name), "; ",
+               near ? cat("did you mean ", *near, "?") : "its columns are " + few_of(rows.columns(), 30));
+}
+
+}  // namespace trainctl

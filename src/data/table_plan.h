@@ -1,0 +1,44 @@
+#pragma once
+
+#include "data/table.h"
+#include "data/table_survey.h"
+
+namespace trainctl {
+
+/// How one of a file's columns is read.
+struct TableColumn {
+  std::string name;  ///< As the model knows it.
+  std::size_t index = 0;
+  ColumnType type = ColumnType::number;
+  bool prefers_comma = false;
+  /// A typical value. Differences from it are stored, so that float32 keeps the digits of times and the like.
+  double origin = 0;
+};
+
+struct TablePlan {
+  CellRules rules;
+  Blanks blanks = Blanks::fill;
+  std::vector<std::string> columns;
+  std::vector<TableColumn> inputs;
+  std::optional<TableColumn> target;
+  std::optional<std::size_t> id;
+  std::vector<std::pair<std::string, std::string>> left_out;  ///< Columns that were found to be of no use, and why.
+};
+
+/// What a table is read for.
+struct TableUse {
+  const DataInfo* fitted = nullptr;  ///< Decides the inputs, if it is given.
+  bool fits_target = true;
+  bool has_target = true;  ///< False for predictions, for which no row is dropped.
+};
+
+/// Surveys the file, and decides what each column is.
+TablePlan plan_table(RowSource& rows, const TableData& settings, const TableUse& use);
+
+/// Whether the target would be taken for classes.
+bool holds_classes(const ColumnSurvey& column);
+
+/// Throws BadKey at `key` if the file has no such column.
+std::size_t column_named(const RowSource& rows, const std::string& name, const std::string& key);
+
+}  // namespace trainctl

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "data/dataset_hparams.h"
+#include "data/task.h"
+
+namespace trainctl {
+
+struct TensorData final : OwnData {
+  static constexpr std::string_view key = "tensors";
+  static constexpr std::string_view summary =
+      "Your own arrays, with a sample for each index of their first dimension: safetensors, npz or npy.";
+
+  std::vector<std::string> inputs;
+  std::optional<std::string> targets;
+  std::optional<Task> task;
+  std::optional<double> divisor;
+
+  void describe(Fields& f) override {
+    f.required("path", path, "A safetensors or npz file, a folder of npy files, or the npy file of the inputs.");
+    f("inputs", inputs,
+      "The arrays that the model gets, in order. Default: `inputs`, or the only one besides the targets.");
+    f("targets", targets, "The array to predict. Default: `targets`.");
+    f("task", task, "Default: classification for integer targets, regression for floats.");
+    f("divisor", divisor, "Inputs are divided by it, which makes floats of integers: 255 for images of bytes.",
+      {.above = 0});
+    DatasetHparams::describe(f);
+  }
+
+  DatasetPtr open(const Opening& opening) const override;
+};
+
+/// Samples without targets, for a model that was trained on `fitted`.
+DatasetPtr open_unlabelled_tensors(const std::filesystem::path& file, const DataInfo& fitted);
+
+}  // namespace trainctl

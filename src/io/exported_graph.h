@@ -1,0 +1,98 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "io/safetensors.h"
+
+namespace trainctl {
+
+/// An operator's argument or result.
+struct GraphValue {
+  enum class Kind : std::uint8_t {
+    none,
+    edge,
+    integer,
+    number,
+    boolean,
+    text,
+    scalar_type,
+    memory_format,
+    layout,
+    device,
+    list
+  };
+
+  Kind kind = Kind::none;
+  std::string text;          ///< An edge's name, text, or a type as safetensors names it.
+  std::int64_t integer = 0;  ///< Also a boolean, or a memory format as the file numbers it.
+  double number = 0;
+  std::vector<GraphValue> items;
+
+  /// Adds the edges in it, in order.
+  void list_edges(std::vector<std::string>& edges) const;
+};
+
+struct GraphNode {
+  std::string name;
+  std::string target;  ///< Like `torch.ops.aten.add.Tensor`.
+  std::string module;  ///< The path of the module that made the call.
+  std::vector<std::pair<std::string, GraphValue>> arguments;
+  std::vector<GraphValue> results;
+  bool tracks_gradient = true;
+
+  /// A value of kind none if there is no such argument.
+  const GraphValue& argument(std::string_view key) const;
+};
+
+/// The operator and where it is called, for messages.
+std::string describe_node(const GraphNode& node);
+
+struct GraphTensor {
+  std::string dtype;
+  std::vector<std::string> shape;  ///< Numbers, or expressions for the lengths that vary.
+
+  bool operator==(const GraphTensor&) const = default;
+};
+
+/// One graph from `torch.export`, with its subgraphs written out in line.
+struct ExportedGraph {
+  std::vector<std::string> inputs;
+  std::vector<GraphNode> nodes;
+  std::vector<std::string> outputs;
+  std::map<std::string, std::string> state;  ///< From an edge to the name of the model's tensor that it stands for.
+  std::map<std::string, GraphTensor> tensors;
+};
+
+struct ExportedTensor {
+  std::string name;
+  StoredTensor stored;  ///< Without bytes, if it was not read from a .pt2 file.
+  bool is_trained = false;
+  bool in_state_dict = true;
+  std::string same_as;  ///< The earlier tensor that it is tied to.
+};
+
+struct ExportedModel {
+  ExportedGraph train;
+  ExportedGraph eval;
+  std::vector<ExportedTensor> tensors;
+  /// All of it but the tensors' values, as JSON.
+  std::string description;
+};
+
+/// Reads a .pt2 file. `name` is for errors.
+ExportedModel read_pt2(std::string_view bytes, const std::string& name);
+
+/// Reads a `description` back.
+ExportedModel parse_exported_model(std::string description, const std::string& name);
+
+/// A type's number in PyTorch's export schema, as safetensors names it. Empty for others.
+std::string exported_dtype(std::int64_t code);
+
+/// JSON with Python's bare NaN and Infinity in quotes. Empty if it is nested too deep.
+std::string standard_json(std::string_view text);
+
+inline constexpr std::string_view export_remedy = "make the file with trainctl's python/export_model.py";
+
+}  // namespace trainctl

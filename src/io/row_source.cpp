@@ -1,0 +1,77 @@
+#include "io/row_source.h"
+
+#include <algorithm>
+#include <set>
+
+#include "io/cell_values.h"
+#include "io/text_stream.h"
+
+namespace trainctl {
+
+namespace {
+
+void refuse_other_files(const fs::path& path, std::string_view start) {
+  const auto refuse = [&](std::string_view what, std::string_view remedy) {
+    throw Error(ExitCode::bad_data, path, ": is ", what, "; ", remedy);
+  };
+  if (start.empty()) refuse("empty", "check how it was written");
+  if (start.starts_with("PK\x03\x04") || start.starts_with("\xd0\xcf\x11\xe0"))
+    refuse("a workbook or a zip archive", "save the table as CSV, or unpack it");
+  if (start.starts_with("ARROW1")) refuse("a Feather file", "save it as Parquet");
+  for (const std::string_view magic : {"BZh91AY", "\xfd\x37zXZ", "\x28\xb5\x2f\xfd"}) {
+    if (start.starts_with(magic)) refuse("compressed, but not with gzip", "unpack it");
+  }
+  for (const std::string_view magic : {"\x93NUMPY", "\x89PNG", "\xff\xd8\xff", "SQLite format", "%PDF"}) {
+    if (start.starts_with(magic)) refuse("not a table", "use CSV, TSV, JSON Lines or Parquet");
+  }
+}
+
+bool holds_json(const fs::path& path, const TableFormat& format) {
+  TextStream text(path, format.encoding);
+  text.extend();
+  std::string_view start = trim(text.window());
+  if (start.starts_with('[')) start = trim(start.substr(1));
+  return start.starts_with('{') && trim(start.substr(1)).find_first_of("\"}") == 0;
+}
+
+}  // namespace
+
+std::optional<std::size_t> RowSource::find_column(const std::string& name) const {
+  auto column = std::ranges::find(columns_, name);
+  if (column == columns_.end()) column = std::ranges::find(columns_, folded(name), folded);
+  return column == columns_.end() ? std::nullopt : std::optional(static_cast<std::size_t>(column - columns_.begin()));
+}
+
+void RowSource::name_columns(const std::vector<std::string>& names) {
+  std::set<std::string> taken;
+  columns_.clear();
+  for (const std::string& written : names) {
+    const std::string stem = trim(written).empty() ? cat("column_", columns_.size() + 1) : std::string(trim(written));
+    std::string name = stem;
+    for (int repeat = 1; !taken.insert(name).second; ++repeat) name = cat(stem, '.', repeat);
+    columns_.push_back(name);
+  }
+  cells_.assign(columns_.size(), {});
+}
+
+std::unique_ptr<RowSource> open_rows(const fs::path& path, const TableFormat& format) {
+  if (std::error_code ignored; path_exists(path) && !fs::is_regular_file(path, ignored)) {
+    throw Error(ExitCode::bad_data, path, ": is ",
+                fs::is_directory(path, ignored) ? "a folder" : "a pipe, and a table is read twice", "; name a file");
+  }
+  const std::string start = GzipSource(path).take(16);
+  refuse_other_files(path, start);
+  const bool is_parquet = start.starts_with("PAR1") && start.size() > 4 && static_cast<unsigned char>(start[4]) < ' ';
+  if (!is_parquet && !holds_json(path, format)) return open_csv_rows(path, format);
+
+  const std::string_view kind = is_parquet ? "Parquet" : "JSON";
+  for (const auto& [key, is_set] : {std::pair("delimiter", format.delimiter.has_value()),
+                                    {"header", format.has_header.has_value()},
+                                    {"columns", !format.columns.empty()},
+                                    {"encoding", is_parquet && format.encoding}}) {
+    if (is_set) throw BadKey(key, "is for delimited text, but ", path, " is ", kind, "; remove it");
+  }
+  return is_parquet ? open_parquet_rows(path) : open_json_rows(path, format.encoding);
+}
+
+}  // namespace trainctl

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace trainctl {
+
+// As scikit-learn computes them. Of two classes the second is the positive one; more are averaged, each weighing the
+// same.
+
+/// Classes that are neither present nor predicted are left out of the average.
+double f1_score(std::span<const std::int64_t> labels, std::span<const std::int64_t> predicted, std::int64_t classes);
+
+/// Each class against the rest. `probabilities` has a row for each label. NaN if only one class is present.
+double area_under_roc(std::span<const std::int64_t> labels, std::span<const float> probabilities, std::int64_t classes);
+
+}  // namespace trainctl

@@ -1,0 +1,56 @@
+#include "nn/exported_network.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/ops/zeros.h>
+
+#include "base/error.h"
+#include "base/machine.h"
+#include "core/dtype.h"
+#include "nn/lifting.h"
+
+namespace trainctl {
+
+namespace {
+
+Tensor tensor_of(const ExportedTensor& exported) {
+  const StoredTensor& stored = exported.stored;
+  const auto type = scalar_type_named(stored.dtype);
+  if (!type || (exported.is_trained && type != at::kFloat))
+    throw BadValue("the parameter ", exported.name, " is ", stored.dtype, ", but training needs model.float()");
+  double count = 1;
+  for (const std::int64_t length : stored.shape) count *= static_cast<double>(length);
+  require_memory(4 * count, exported.name, "make the model smaller");
+  const Tensor tensor = at::zeros(stored.shape, *type);
+  stored.bytes.copy(static_cast<char*>(tensor.data_ptr()), tensor.nbytes());
+  return tensor.requires_grad_(exported.is_trained);
+}
+
+}  // namespace
+
+ExportedNetwork::ExportedNetwork(const ExportedModel& model, std::vector<Input> inputs) : inputs_(std::move(inputs)) {
+  NamedTensors state;
+  for (const ExportedTensor& exported : model.tensors) {
+    state[exported.name] = exported.same_as.empty() ? tensor_of(exported) : state.at(exported.same_as);
+    tensors_.push_back({exported.name, state[exported.name], exported.in_state_dict});
+  }
+  train_ = std::make_unique<Graph>(lift_graph(model.train, Mode::train, state));
+  eval_ = std::make_unique<Graph>(lift_graph(model.eval, Mode::eval, state));
+}
+
+Tensors ExportedNetwork::forward(const Tensors& inputs, const Context& context) {
+  Tensors given;
+  for (const auto& [type, sample_shape] : inputs_) {
+    std::vector<std::int64_t> shape = sample_shape;
+    shape.insert(shape.begin(), inputs[0].size(0));
+    const Tensor* source = given.size() < inputs.size() ? &inputs[given.size()] : context.targets;
+    // Predictions have no targets, and their loss is not looked at.
+    given.push_back(source != nullptr && source->defined() ? source->to(type).reshape(shape).contiguous()
+                                                           : at::zeros(shape, type));
+  }
+  // Random operators draw from LibTorch's generator. Seeding it makes them a function of the clock too.
+  at::Generator generator = at::detail::getDefaultCPUGenerator();
+  generator.set_current_seed(context.key.bits(0));
+  return (context.mode == Mode::train ? train_ : eval_)->forward(given, context);
+}
+
+}  // namespace trainctl

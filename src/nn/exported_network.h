@@ -1,0 +1,33 @@
+#pragma once
+
+#include "io/exported_graph.h"
+#include "nn/graph.h"
+
+namespace trainctl {
+
+/// The two graphs of an exported model over one set of tensors, which keep their names from Python.
+class ExportedNetwork final : public Layer {
+ public:
+  /// How a batch's tensor is handed to the graphs.
+  struct Input {
+    at::ScalarType type = at::kFloat;
+    std::vector<std::int64_t> shape;  ///< Of one sample.
+  };
+
+  /// If there are more `inputs` than a batch has, the last is the targets. Throws BadValue for what cannot be run.
+  ExportedNetwork(const ExportedModel& model, std::vector<Input> inputs);
+
+  std::string kind() const override { return "exported"; }
+  Tensors forward(const Tensors& inputs, const Context& context) override;
+  std::vector<OwnTensor> tensors() const override { return tensors_; }
+  bool names_all_tensors() const override { return true; }
+  std::vector<Child> children() const override { return {{"train", train_.get()}, {"eval", eval_.get()}}; }
+
+ private:
+  std::vector<Input> inputs_;
+  std::vector<OwnTensor> tensors_;
+  std::unique_ptr<Graph> train_;
+  std::unique_ptr<Graph> eval_;
+};
+
+}  // namespace trainctl

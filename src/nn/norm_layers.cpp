@@ -1,0 +1,29 @@
+#include "nn/norm_layers.h"
+
+#include <ATen/ops/group_norm.h>
+#include <ATen/ops/layer_norm.h>
+
+#include "nn/weighted_layers.h"
+
+namespace trainctl {
+
+ScaledNorm::ScaledNorm(std::int64_t channels) : weight(new_parameter({channels})), bias(new_parameter({channels})) {}
+
+void ScaledNorm::initialize(RandomKey /*key*/) {
+  weight.tensor_data().fill_(1);
+  bias.tensor_data().zero_();
+}
+
+std::string LayerNorm::python() const { return cat("nn.LayerNorm(", weight.numel(), ')'); }
+
+Tensors LayerNorm::forward(const Tensors& inputs, const Context& /*context*/) {
+  return {at::layer_norm(inputs[0], weight.sizes(), weight, bias)};
+}
+
+std::string GroupNorm::python() const { return cat("nn.GroupNorm(", groups_, ", ", weight.numel(), ')'); }
+
+Tensors GroupNorm::forward(const Tensors& inputs, const Context& /*context*/) {
+  return {at::group_norm(inputs[0], groups_, weight, bias)};
+}
+
+}  // namespace trainctl

@@ -1,0 +1,54 @@
+#include "nn/regression.h"
+
+#include <ATen/ops/binary_cross_entropy_with_logits.h>
+#include <ATen/ops/huber_loss.h>
+#include <ATen/ops/l1_loss.h>
+#include <ATen/ops/mse_loss.h>
+
+#include <cmath>
+
+namespace trainctl {
+
+Tensor Regression::summed_loss(const Tensors& outputs, const Batch& batch) const {
+  const Tensor values = outputs[0].reshape(batch.targets.sizes());
+  const Tensor targets = batch.targets.to(values.scalar_type());
+  switch (loss_) {
+    case Loss::mae: return at::l1_loss(values, targets, at::Reduction::Sum);
+    case Loss::huber: return at::huber_loss(values, targets, at::Reduction::Sum);
+    case Loss::binary_cross_entropy:
+      return at::binary_cross_entropy_with_logits(values, targets, {}, {}, at::Reduction::Sum);
+    default: return at::mse_loss(values, targets, at::Reduction::Sum);
+  }
+}
+
+Tensor Regression::predictions(const Tensors& outputs) const {
+  const Tensor values = outputs[0].reshape({outputs[0].size(0), -1}).to(at::kDouble);
+  return loss_ == Loss::binary_cross_entropy ? values.sigmoid() : values.mul(stddev_).add(mean_);
+}
+
+std::vector<std::string> Regression::metric_names() const {
+  if (loss_ == Loss::binary_cross_entropy) return {"Accuracy", "CrossEntropy"};
+  return {"RMSE", "MAE"};
+}
+
+void Regression::tally(const Tensors& outputs, const Batch& batch, Tally& tally) const {
+  const Tensor values = outputs[0].reshape(batch.targets.sizes());
+  tally.sums["targets"] += count_targets(batch);
+  if (loss_ == Loss::binary_cross_entropy) {
+    tally.sums["Accuracy"] += values.gt(0).eq(batch.targets.gt(0.5)).sum().item<double>();
+    tally.sums["CrossEntropy"] += summed_loss(outputs, batch).item<double>();
+    return;
+  }
+  const Tensor errors = values.to(at::kDouble).sub(batch.targets).mul(stddev_);
+  tally.sums["RMSE"] += errors.square().sum().item<double>();
+  tally.sums["MAE"] += errors.abs().sum().item<double>();
+}
+
+double Regression::metric(std::string_view name, const Tally& tally) const {
+  const auto sum = tally.sums.find(name);
+  if (sum == tally.sums.end()) return std::nan("");
+  const double mean = sum->second / tally.sums.at("targets");
+  return name == "RMSE" ? std::sqrt(mean) : mean;
+}
+
+}  // namespace trainctl

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "config/checker.h"
+#include "config/fields.h"
+
+namespace trainctl {
+
+struct ParamGroup final : Hparams {
+  static constexpr std::string_view key = "group";
+  static constexpr std::string_view summary = "Parameters with a rate or a decay of their own.";
+
+  static const Registry& registry() {
+    static const Registry groups{.kinds = {kind<ParamGroup>()}};
+    return groups;
+  }
+
+  std::vector<std::string> params;
+  std::optional<double> lr;
+  std::optional<double> weight_decay;
+
+  void describe(Fields& f) override {
+    f.required("params", params, "Glob patterns over parameter names, such as `*.bias`.");
+    f("lr", lr, "Their learning rate, which the schedulers scale. Default: the optimizer's.", {.min = 0});
+    f("weight_decay", weight_decay, "Their weight decay. Default: the optimizer's.", {.min = 0});
+  }
+
+  void resolve(Checker& check) override {
+    if (params.empty() && check.given("params")) check.fail("params", "is empty; write a pattern");
+  }
+};
+
+}  // namespace trainctl

@@ -1,0 +1,69 @@
+#include "train/assemble_optimizer.h"
+
+#include "base/log.h"
+#include "optim/rule_optimizer.h"
+
+namespace trainctl {
+
+namespace {
+
+/// The entries that one of the patterns matches, under any of their names. Every pattern must match one.
+TensorStore matching(const TensorStore& parameters, const std::vector<std::string>& patterns, const Recipe& recipe,
+                     const std::string& key) {
+  const auto matches = [](const std::string& pattern, const StoreEntry& entry) {
+    return matches_name(pattern, entry.name) ||
+           std::ranges::any_of(entry.aliases, [&](const std::string& name) { return matches_name(pattern, name); });
+  };
+  for (const std::string& pattern : patterns) {
+    if (std::ranges::any_of(parameters, [&](const StoreEntry& entry) { return matches(pattern, entry); })) continue;
+    std::vector<std::string> names(parameters.size());
+    std::ranges::transform(parameters, names.begin(), &StoreEntry::name);
+    throw recipe.error_at(key, no_match_message(pattern, names));
+  }
+  TensorStore found = parameters;
+  std::erase_if(found, [&](const StoreEntry& entry) {
+    return std::ranges::none_of(patterns, [&](const std::string& pattern) { return matches(pattern, entry); });
+  });
+  return found;
+}
+
+std::unique_ptr<OptimizerHparams> settings_of(const ParamGroup& group, const Choice<OptimizerHparams>& optimizer) {
+  std::unique_ptr<OptimizerHparams> copy(
+      static_cast<OptimizerHparams*>(OptimizerHparams::registry().find(optimizer.key())->make().release()));
+  const Fields original(*optimizer);
+  for (const Field& field : Fields(*copy)) {
+    if (field.shape == Field::Shape::value) field.read(original.find(field.name)->write());
+  }
+  copy->lr = group.lr.value_or(copy->lr);
+  copy->weight_decay = group.weight_decay.value_or(copy->weight_decay);
+  return copy;
+}
+
+}  // namespace
+
+std::unique_ptr<Optimizer> build_optimizer(const Recipe& recipe, const TensorStore& tensors) {
+  TensorStore parameters = tensors;
+  std::erase_if(parameters, [](const StoreEntry& entry) { return !entry.tensor.requires_grad(); });
+  if (parameters.empty()) throw recipe.error_at("model", "has no parameters to train; add a layer with weights");
+
+  const TensorStore frozen = matching(parameters, recipe->freeze, recipe, "freeze");
+  if (frozen.size() == parameters.size())
+    throw recipe.error_at("freeze", "leaves nothing to train; make the patterns narrower");
+  if (!frozen.empty())
+    log::info("frozen: ", counted(count_parameters(frozen), "parameter"), " in ",
+              counted(std::ssize(frozen), "tensor"));
+  for (const StoreEntry& entry : frozen) entry.tensor.requires_grad_(false);
+
+  auto optimizer = std::make_unique<RuleOptimizer>(*recipe->optimizer, tensors);
+  for (const auto& entry : recipe->param_groups.entries) {
+    const auto& group = static_cast<const ParamGroup&>(*entry.hparams);
+    const std::string key = cat("param_groups.", entry.name, ".params");
+    if (optimizer->add_group(matching(parameters, group.params, recipe, key), settings_of(group, recipe->optimizer)) ==
+        0) {
+      throw recipe.error_at(key, "all that it matches is frozen or in an earlier group; move it up, or remove it");
+    }
+  }
+  return optimizer;
+}
+
+}  // namespace trainctl

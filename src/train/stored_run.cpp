@@ -1,0 +1,30 @@
+#include "train/stored_run.h"
+
+#include "checkpoint/tensor_state.h"
+
+namespace trainctl {
+
+StoredRun::StoredRun(const std::string& source) {
+  const LoadSettings load{.path = NameTemplate::literal(source)};
+  name = load.shown_path();
+  checkpoint = load.fetch(fs::temp_directory_path());
+  Recipe::parse_stored(checkpoint.recipe, name);
+}
+
+Node StoredRun::harmless_recipe() const {
+  Node recipe = Recipe::parse_stored(checkpoint.recipe, name);
+  std::erase_if(recipe.children, [](const Node& value) {
+    return value.key == "callbacks" || value.key == "loggers" || value.key == "autoresume" ||
+           value.key == "console_stream" || value.key.starts_with("load_") || value.key.starts_with("save_");
+  });
+  return recipe;
+}
+
+Model StoredRun::model(const Recipe& recipe) const {
+  const Assets assets = checkpoint.assets();
+  Model built = build_model(recipe, checkpoint.data, {.stored = &assets});
+  restore_model(checkpoint, name, gather_tensors(*built.root));
+  return built;
+}
+
+}  // namespace trainctl
