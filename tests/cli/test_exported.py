@@ -1,0 +1,271 @@
+"""Models from torch.export, against the same modules in Python."""
+
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import torchvision
+from safetensors.torch import load_file
+from torch import nn
+from torch.nn import functional as F
+
+from export_model import export_model
+from following import assert_follows, cross_entropy, fit_in_order
+from support import LATEST, ROOT, assert_same_run, fit, metadata, probabilities, trainctl
+
+EXPORTED = "model={exported: {path: m.pt2}}"
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+class Encoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed = nn.Embedding(20, 32)
+        layer = nn.TransformerEncoderLayer(32, 4, 64, dropout=0, batch_first=True)
+        self.encoder = nn.TransformerEncoder(layer, 2, enable_nested_tensor=False)
+        self.head = nn.Linear(32, 4)
+
+    def forward(self, tokens, padding):
+        return self.head(self.encoder(self.embed(tokens), src_key_padding_mask=padding)[:, 0])
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm, self.head = nn.LSTM(5, 8, batch_first=True), nn.Linear(8, 4)
+
+    def forward(self, x):
+        return self.head(self.lstm(x)[0][:, -1])
+
+
+class Stateful(nn.Module):
+    """Buffers, constants, a frozen parameter, arithmetic on sizes, and changes in place through views."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.head = nn.Linear(6, 8), nn.Linear(8, 4)
+        self.frozen = nn.Parameter(torch.randn(8), requires_grad=False)
+        self.constant = torch.randn(8)
+        self.register_buffer("average", torch.zeros(8))
+        self.register_buffer("calls", torch.zeros(()), persistent=False)
+        self.register_buffer("limit", torch.full((8,), -torch.inf))
+
+    def forward(self, x):
+        hidden = self.first(x) * self.constant + self.frozen + torch.tensor([0.5, 1.0]).repeat(4)
+        if self.training:
+            with torch.no_grad():
+                self.average.lerp_(hidden.mean(0), 0.1)
+                self.calls += 1
+        hidden = torch.maximum(hidden - self.average, self.limit).clone()
+        hidden[:, :2] *= 1 + self.calls / 10
+        return self.head(hidden.view(2 * x.shape[0], 4).relu_().view(-1, 8))
+
+
+def images(side):
+    return [torch.randn(80, 3, side, side)]
+
+
+# The rates of the networks with batch norm are small, because they amplify rounding.
+MODELS = {
+    "resnet18": lambda: (torchvision.models.resnet18(num_classes=4), images(64), 1e-5),
+    "mobilenet_v3": lambda: (torchvision.models.mobilenet_v3_small(num_classes=4, dropout=0), images(64), 1e-4),
+    "encoder": lambda: (Encoder(), [torch.randint(20, (80, 9)), torch.arange(9) > torch.randint(9, (80, 1))], 0.01),
+    "lstm": lambda: (Recurrent(), [torch.randn(80, 3, 5)], 0.1),
+    "stateful": lambda: (Stateful(), [torch.randn(80, 6)], 0.01),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_follows_python_and_python_reproduces_its_predictions(name):
+    model, inputs, lr = MODELS[name]()
+    targets = torch.randint(4, (80,))
+    export_model(model, inputs, "m.pt2")
+    fit_in_order(inputs, targets, EXPORTED, "eval_batch_size=79", lr=lr)
+    Path("m.pt2").unlink()
+    assert_follows(model, inputs, targets, lr=lr)
+    np.testing.assert_allclose(probabilities("t.npz"), model(*inputs).softmax(1).detach().numpy(), atol=1e-5)
+
+
+class Tied(nn.Module):
+    """It returns its own loss among its outputs."""
+
+    def __init__(self):
+        super().__init__()
+        self.embed, self.head = nn.Embedding(6, 8), nn.Linear(8, 6, bias=False)
+        self.head.weight = self.embed.weight
+
+    def forward(self, tokens, targets):
+        hidden = self.embed(tokens).cumsum(1).tanh()
+        scores = self.head(hidden)
+        loss = F.cross_entropy(scores.flatten(0, 1), targets.flatten(), label_smoothing=0.2)
+        return {"loss": loss, "scores": scores, "hidden": hidden}
+
+
+def test_tied_weights_and_a_models_own_loss():
+    model, tokens, targets = Tied(), torch.randint(6, (80, 5)), torch.randint(6, (80, 5))
+    export_model(model, (tokens, targets), "m.pt2")
+    measured = fit_in_order([tokens], targets, EXPORTED, "grad_accum=3").result["metrics"]
+    assert len(json.loads(metadata(LATEST)["aliases"])) == 1
+    assert_follows(model, [tokens], targets, lambda model, x, y: model(*x, y)["loss"])
+
+    outputs = model(tokens, targets)
+    assert measured["metrics/eval/Loss"] == pytest.approx(outputs["loss"].item(), rel=1e-5)
+    assert measured["metrics/eval/Accuracy"] == pytest.approx((outputs["scores"].argmax(2) == targets).float().mean())
+    np.testing.assert_allclose(probabilities("t.npz"), outputs["scores"].softmax(2).flatten(1).detach(), atol=1e-5)
+
+
+class Noisy(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.attention, self.head = nn.BatchNorm1d(8), nn.MultiheadAttention(8, 2, 0.3), nn.Linear(64, 10)
+
+    def forward(self, x):
+        x = F.dropout(self.norm(x[:, 0]), 0.2, self.training).transpose(0, 1)
+        x = self.attention(x, x, x, need_weights=False)[0].transpose(0, 1).flatten(1)
+        return self.head(x + 0.1 * torch.randn_like(x) * self.training)
+
+
+def test_a_resume_is_exact_with_random_operators_and_needs_no_file():
+    export_model(Noisy(), torch.randn(2, 1, 8, 8), "m.pt2")
+    trained = fit(EXPORTED).result
+    fit(EXPORTED, "run_name=b", "--pause-at", "10ba", code=75)
+    Path("m.pt2").unlink()
+    fit(EXPORTED, "run_name=b", "--resume")
+    assert_same_run("a", "b")
+    accuracy = trainctl("eval", LATEST).result["metrics"]["metrics/eval/Accuracy"]
+    assert accuracy == trained["metrics"]["metrics/eval/Accuracy"] > 0.3
+
+
+def test_the_script_exports_a_class_from_a_file():
+    Path("mine.py").write_text(
+        "from torch import nn\n"
+        "def net(width): return nn.Sequential(nn.Flatten(), nn.Linear(64, width), nn.Linear(width, 10))"
+    )
+    command = [
+        sys.executable,
+        ROOT / "python/export_model.py",
+        "mine.py:net",
+        "width=5",
+        "--input",
+        "1,8,8",
+        "-o",
+        "m.pt2",
+    ]
+    subprocess.run(command, check=True)
+    fit(EXPORTED)
+    assert load_file(LATEST)["model.1.weight"].shape == (5, 64)
+
+
+def digits_model(*layers):
+    return nn.Sequential(nn.Flatten(), nn.Linear(64, 10), *layers)
+
+
+def save_one_graph(model, is_dynamic=True):
+    shapes = [{0: torch.export.Dim.DYNAMIC}] if is_dynamic else None
+    torch.export.save(torch.export.export(model, (torch.randn(4, 1, 8, 8),), dynamic_shapes=shapes), "m.pt2")
+
+
+@pytest.mark.parametrize("is_decomposed", [False, True])
+def test_one_graph_is_enough_when_the_modes_do_not_differ(is_decomposed):
+    model, inputs, targets = (
+        digits_model(nn.GELU(), nn.Linear(10, 4)),
+        [torch.randn(80, 1, 8, 8)],
+        torch.randint(4, (80,)),
+    )
+    save_one_graph(model)
+    if is_decomposed:
+        torch.export.save(torch.export.load("m.pt2").run_decompositions(), "m.pt2")
+    fit_in_order(inputs, targets, EXPORTED)
+    assert_follows(model, inputs, targets, cross_entropy)
+
+
+class Calling(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+def save_calling(function):
+    export_model(digits_model(Calling(function)), torch.randn(2, 1, 8, 8), "m.pt2")
+
+
+@torch.library.custom_op("mine::double", mutates_args=())
+def double(x: torch.Tensor) -> torch.Tensor:
+    return 2 * x
+
+
+double.register_fake(torch.empty_like)
+
+
+def rewrite_archive(change):
+    with zipfile.ZipFile("m.pt2") as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile("m.pt2", "w") as archive:
+        for name, contents in members.items():
+            archive.writestr(*change(name, contents))
+
+
+def save_with_operator(name):
+    save_calling(torch.tanh)
+    rewrite_archive(lambda member, contents: (member, contents.replace(b"aten.tanh.default", name)))
+
+
+def save_as_aotinductor():
+    """Compiling one takes a minute, so this only has its folder."""
+    save_one_graph(digits_model())
+    rewrite_archive(lambda name, contents: (name.replace("/models/", "/data/aotinductor/model/"), contents))
+
+
+def save_truncated():
+    save_calling(torch.tanh)
+    Path("m.pt2").write_bytes(Path("m.pt2").read_bytes()[:-300])
+
+
+REFUSED = {
+    "a fixed batch": (lambda: save_one_graph(digits_model(), False), "has the fixed batch size 4"),
+    "eval mode alone": (lambda: save_one_graph(digits_model(nn.Dropout()).eval()), "only the graph of evaluation mode"),
+    "train mode alone": (lambda: save_one_graph(digits_model(nn.BatchNorm1d(10))), "only the graph of training mode"),
+    "TorchScript": (lambda: torch.jit.script(digits_model()).save("m.pt2"), "is a TorchScript file"),
+    "AOTInductor": (save_as_aotinductor, "is an AOTInductor package"),
+    "weights": (lambda: torch.save(digits_model().state_dict(), "m.pt2"), "has weights but no graph"),
+    "a custom operator": (lambda: save_calling(lambda x: double(x)), "mine.double.default in 2 cannot be run"),
+    "control flow": (
+        lambda: save_calling(lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))),
+        "control flow and autocast are not supported",
+    ),
+    "reading a file": (lambda: save_with_operator(b"aten.from_file.default"), "it reaches beyond tensors"),
+    "writing a file": (lambda: save_with_operator(b"aten.save.default"), "aten.save.default in 2 cannot be run"),
+    "printing": (lambda: save_with_operator(b"aten._print.default"), "it reaches beyond tensors"),
+    "a collective": (
+        lambda: save_with_operator(b"c10d.allreduce_.default"),
+        "not one of PyTorch's own tensor operators",
+    ),
+    "truncated": (save_truncated, "truncated or damaged"),
+}
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("case", REFUSED)
+def test_what_cannot_be_trained_is_explained_before_the_first_step(case):
+    save, message = REFUSED[case]
+    save()
+    error = fit(EXPORTED, code=3).err
+    assert "m.pt2: " in error and message in error
+    assert not Path("a").exists()
+
+
+def test_data_of_another_shape_is_refused_with_both_shapes():
+    export_model(digits_model(), torch.randn(2, 4, 16), "m.pt2")
+    assert "takes samples of shape [4, 16], but the data gives it input of shape [1, 8, 8]" in fit(EXPORTED, code=2).err
