@@ -4,16 +4,15 @@ tools/python tools/bench/saving.py
 """
 
 import json
-import os
 import statistics
-import subprocess
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 
-TRAINCTL = Path(__file__).resolve().parents[2] / "build/trainctl"
+from measuring import run
+
 BATCH, INTERVAL = 8, 60  # Long enough for one write to end before the next save.
 RECIPE = f"""
 model: {{mlp: {{hidden: [6400, 6400]}}}}
@@ -28,12 +27,7 @@ callbacks: {{speed_monitor: {{window_size: 1}}}}
 
 def fit(folder: Path, name: str, *overrides: str) -> int:
     """Return the peak memory in bytes."""
-    command = [str(TRAINCTL), "fit", str(folder / "recipe.yaml"), f"output_dir={folder}", f"run_name={name}"]
-    run = subprocess.Popen([*command, *overrides], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(run.pid, 0)
-    if status != 0:
-        raise RuntimeError(f"the run {name} failed")
-    return usage.ru_maxrss * 1024
+    return run("fit", folder / "recipe.yaml", f"output_dir={folder}", f"run_name={name}", *overrides).peak_bytes
 
 
 def copy_seconds(size: int) -> float:

@@ -5,29 +5,19 @@ tools/python tools/bench/speed.py [WORKLOAD...] [--rounds N] [--mode tuned|plain
 
 import argparse
 import json
-import statistics
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
+from measuring import compared, samples_a_second
+
 HERE = Path(__file__).resolve().parent
-TRAINCTL = HERE.parent.parent / "build/trainctl"
 STEPS = {"mlp": 2000, "cnn": 150, "resnet20": 20}
-WARMUP = 5  # As in peer.py.
+BATCH, WARMUP = 128, 5  # As in peer.py.
 
 
 def time_trainctl(workload: str) -> float:
-    """Milliseconds a step after the warm-up, with loading and logging."""
-    steps = STEPS[workload]
-    with tempfile.TemporaryDirectory() as folder:
-        overrides = [f"max_duration={WARMUP + steps}ba", f"callbacks={{speed_monitor: {{window_size: {steps}}}}}"]
-        command = [str(TRAINCTL), "fit", str(HERE / f"{workload}.yaml"), f"output_dir={folder}", "run_name=a"]
-        subprocess.run([*command, *overrides], check=True, capture_output=True)
-        lines = [json.loads(line) for line in Path(folder, "a/metrics.jsonl").read_text().splitlines()]
-        result = json.loads(Path(folder, "a/result.json").read_text())
-    samples_a_second = [line["throughput/step"] for line in lines if "throughput/step" in line][-1]
-    return float(1e3 * result["sample"] / result["batch"] / samples_a_second)
+    return 1e3 * BATCH / samples_a_second(HERE / f"{workload}.yaml", WARMUP, STEPS[workload])
 
 
 def time_peer(workload: str, mode: str) -> float:
@@ -46,10 +36,7 @@ def main() -> None:
     print("|---|---|---|---|---|")
     for workload in args.workloads or STEPS:
         pairs = [(time_trainctl(workload), time_peer(workload, args.mode)) for _ in range(args.rounds)]
-        ours, theirs = (statistics.median(times) for times in zip(*pairs, strict=True))
-        ratios = [peer / own for own, peer in pairs]
-        spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-        print(f"| {workload} | {ours:.3g} | {theirs:.3g} | {statistics.median(ratios):.2f}x | {spread} |", flush=True)
+        print(f"| {workload} | {compared(pairs)} |", flush=True)
 
 
 if __name__ == "__main__":
