@@ -36,17 +36,20 @@ class Subset final : public Dataset {
 }  // namespace
 
 Holdout hold_out(const DatasetPtr& dataset, double fraction, RandomKey key) {
-  require_memory(16 * static_cast<double>(dataset->size()), "splitting the data", "use fewer samples");
+  require_memory(40 * static_cast<double>(dataset->size()), "splitting the data", "use fewer samples");
   std::vector<std::int64_t> order(static_cast<std::size_t>(dataset->size()));
   std::iota(order.begin(), order.end(), 0);
   key.shuffle(order);
-  std::ranges::stable_sort(order, {}, [&](std::int64_t index) { return dataset->label(index); });
+  std::vector<std::pair<std::int64_t, std::int64_t>> labelled;
+  labelled.reserve(order.size());
+  for (const std::int64_t index : order) labelled.emplace_back(dataset->label(index), index);
+  std::ranges::stable_sort(labelled, {}, [](const auto& sample) { return sample.first; });
 
   // Going through the classes in turn, take a sample whenever the share taken falls behind.
   std::vector<std::int64_t> kept;
   std::vector<std::int64_t> held_out;
   double seen = 0;
-  for (const std::int64_t index : order) {
+  for (const auto& [label, index] : labelled) {
     (std::ssize(held_out) < std::llround(++seen * fraction) ? held_out : kept).push_back(index);
   }
   if (kept.empty() || held_out.empty()) {

@@ -158,13 +158,13 @@ class Planner {
   /// For 1,234 and 1.234, the column's other numbers decide; then the file's; then its delimiter.
   bool prefers_comma(const TableColumn& column) const {
     const ColumnSurvey& own = surveys_[column.index];
-    if (!own.first_ambiguous) return false;
+
     if (settings_.decimal) return settings_.decimal == DecimalMark::comma;
     const auto shows = [](const ColumnSurvey& survey, bool comma) {
       return survey.texts == 0 && (comma ? survey.need_comma : survey.need_point) > 0 &&
              (comma ? survey.need_point : survey.need_comma) == 0;
     };
-    if (shows(own, true) || shows(own, false)) return shows(own, true);
+    if (shows(own, true) || shows(own, false) || !own.first_ambiguous) return shows(own, true);
     const auto file_shows = [&](bool comma) {
       return std::ranges::any_of(surveys_, [&](const ColumnSurvey& survey) { return shows(survey, comma); });
     };

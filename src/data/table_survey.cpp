@@ -13,6 +13,12 @@ bool equal_but_for_case(std::string_view a, std::string_view b) {
   return a.size() == b.size() && (a[0] | 0x20) == (b[0] | 0x20) && strncasecmp(a.data(), b.data(), a.size()) == 0;
 }
 
+/// So many different fractions, all with one mark, that the rest could only be errors. Reading the rows finds those.
+bool is_settled(const ColumnSurvey& column) {
+  return column.distinct.size() == ColumnSurvey::most_tracked && column.has_fractions &&
+         column.numbers == column.values() && (column.need_point == 0) != (column.need_comma == 0);
+}
+
 void note(ColumnSurvey& column, const TableCell& cell, const RowSource& rows) {
   constexpr std::size_t values_kept = 101;
   const auto witness = [&](std::optional<Witness>& first) {
@@ -82,7 +88,7 @@ std::vector<ColumnSurvey> survey_table(RowSource& rows, const CellRules& rules, 
     const std::vector<TableCell>& cells = rows.cells();
     if (target && rules.is_blank(cells[*target])) continue;
     for (std::size_t index = 0; index < cells.size(); ++index) {
-      if (!rules.is_blank(cells[index])) note(columns[index], cells[index], rows);
+      if (!is_settled(columns[index]) && !rules.is_blank(cells[index])) note(columns[index], cells[index], rows);
     }
   }
   rows.rewind();

@@ -60,7 +60,7 @@ bool CsvRecords::split_record(std::vector<TableCell>& fields) {
       rest.remove_prefix(field.size());
     }
     has_quotes = has_quotes || quoted == Quoted::yes;
-    fields.push_back({without_padding(field)});
+    fields.emplace_back().text = without_padding(field);
     ending = rest[0];
   }
   const std::string_view record = window.substr(0, window.size() - rest.size());

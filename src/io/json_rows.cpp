@@ -58,8 +58,16 @@ class JsonRows final : public RowSource {
     std::ranges::fill(cells_, TableCell{});
     long_integers_.clear();
     next_column_ = 0;
-    key_.clear();
-    flatten(parse_object());
+
+    for (const auto [name, value] : simdjson::dom::object(parse_object())) {
+      // Objects nearly always have their keys in the same order.
+      if (next_column_ < keys_.size() && keys_[next_column_] == name && !value.is_object() && !value.is_array()) {
+        cells_[next_column_++] = cell_of(value);
+      } else {
+        key_ = name;
+        flatten(value);
+      }
+    }
     return true;
   }
 
@@ -124,19 +132,18 @@ class JsonRows final : public RowSource {
   }
 
   TableCell cell_of(element value) {
+    if (value.type() == element_type::DOUBLE) return {.number = value.get_double().value_unsafe()};
     if (value.is_null()) return {};
     if (value.is_string()) return {trim(value.get_string().value_unsafe())};
     if (value.is_bool()) return {value.get_bool().value_unsafe() ? "true" : "false"};
     const double number = value.get_double().value_unsafe();
     // A double cannot hold all the digits of a long id.
-    if (value.type() != element_type::DOUBLE && std::abs(number) >= 1e15)
-      return {long_integers_.emplace_back(simdjson::minify(value)), number};
+    if (std::abs(number) >= 1e15) return {long_integers_.emplace_back(simdjson::minify(value)), number};
     return {.number = number};
   }
 
   std::size_t column_of_key() {
     constexpr std::size_t most_columns = 100'000;
-    // Objects nearly always have their keys in the same order.
     if (next_column_ >= keys_.size() || keys_[next_column_] != key_) {
       const auto [known, is_new] = positions_.try_emplace(key_, keys_.size());
       if (is_new) {

@@ -60,12 +60,24 @@ class ParquetRows final : public RowSource {
       if (!batch) return false;
       check(batch->ValidateFull());
       arrays_ = batch->columns();
+      dense_.resize(arrays_.size());
+      std::ranges::transform(arrays_, dense_.begin(), [](const auto& array) {
+        const bool is_dense = array->type_id() == arrow::Type::DOUBLE && array->null_count() == 0;
+        return is_dense ? array->data()->template GetValues<double>(1) : nullptr;
+      });
       batch_size_ = batch->num_rows();
       row_in_batch_ = 0;
     }
     texts_.clear();
-    for (std::size_t column = 0; column < arrays_.size(); ++column)
-      cells_[column] = cell_of(*arrays_[column], row_in_batch_);
+    for (std::size_t column = 0; column < arrays_.size(); ++column) {
+      const double* values = dense_[column];
+      if (values != nullptr && std::isfinite(values[row_in_batch_])) {
+        cells_[column].text = {};
+        cells_[column].number = values[row_in_batch_];
+      } else {
+        cells_[column] = cell_of(*arrays_[column], row_in_batch_);
+      }
+    }
     ++row_in_batch_;
     ++row_;
     return true;
@@ -147,6 +159,7 @@ class ParquetRows final : public RowSource {
   std::unique_ptr<parquet::arrow::FileReader> file_;
   std::unique_ptr<arrow::RecordBatchReader> batches_;
   arrow::ArrayVector arrays_;
+  std::vector<const double*> dense_;  ///< For columns of doubles without nulls, the usual kind.
   std::deque<std::string> texts_;
   std::int64_t batch_size_ = 0;
   std::int64_t row_in_batch_ = 0;

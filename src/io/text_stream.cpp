@@ -82,10 +82,17 @@ bool TextStream::extend() {
   return true;
 }
 
+/// Another thread reads and unpacks the block after it meanwhile.
+std::string TextStream::next_block() {
+  std::string block = ahead_.valid() ? ahead_.get() : source_.take(block_size);
+  if (block.size() == block_size) ahead_ = std::async(std::launch::async, [this] { return source_.take(block_size); });
+  return block;
+}
+
 bool TextStream::read_more(std::size_t size) {
   const std::size_t before = unconverted_.size();
-  unconverted_.resize(before + size);
-  unconverted_.resize(before + source_.read(unconverted_.data() + before, size));
+  for (std::string block; unconverted_.size() < before + size && !(block = next_block()).empty();)
+    unconverted_ += block;
   if (unconverted_.empty()) return false;
   if (converter_) {
     convert(unconverted_.size() == before);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <memory>
 #include <optional>
 
@@ -21,6 +22,7 @@ class TextStream {
   bool extend();
 
  private:
+  std::string next_block();
   bool read_more(std::size_t size);
   void convert(bool is_last);
 
@@ -31,6 +33,7 @@ class TextStream {
   std::string unfinished_line_;
   std::string text_;
   std::size_t consumed_ = 0;
+  std::future<std::string> ahead_;  // Last, so that its destructor waits while the rest still exists.
 };
 
 }  // namespace trainctl
