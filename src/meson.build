@@ -34,6 +34,7 @@ sources = files(
   'io/csv_layout.cpp',
   'io/csv_records.cpp',
   'io/csv_rows.cpp',
+  'io/dates.cpp',
   'io/digest.cpp',
   'io/exported_graph.cpp',
   'io/gzip.cpp',

@@ -24,6 +24,15 @@ std::optional<std::string> if_given(const std::string& text) {
   return text.empty() ? std::nullopt : std::optional(text);
 }
 
+template <class Enum>
+std::optional<Enum> if_chosen(std::string_view option, const std::string& text) {
+  try {
+    return text.empty() ? std::nullopt : std::optional(Codec<Enum>::read(Node::scalar(text)));
+  } catch (const BadValue& error) {
+    throw Error(ExitCode::bad_recipe, option, ": ", error.what());
+  }
+}
+
 class Predict final : public Command {
  public:
   About about() const override {
@@ -37,6 +46,8 @@ class Predict final : public Command {
     options.option("--id", id_, "A column to copy to the output. Default: the training data's id column.");
     options.option("--decimal", decimal_,
                    "point or comma: the mark in a number like 1,234, where the table does not show it.");
+    options.option("--date_order,--date-order", date_order_,
+                   "day_first or month_first: the same for a date like 01/02/2024.");
     options.option("--delimiter", delimiter_, "The table's delimiter. Default: inferred.");
     options.option("--encoding", encoding_, "The table's encoding. Default: inferred.");
     options.flag("--skip_bad,--skip-bad", options_.input.skip_bad, "Leave out images that cannot be decoded.");
@@ -87,9 +98,8 @@ class Predict final : public Command {
     }
     options_.as_json_lines = format_ == "jsonl";
     if (!batch_size_.empty()) options_.batch_size = count_option("--batch_size", batch_size_, 1);
-    if (!decimal_.empty() && decimal_ != "point" && decimal_ != "comma")
-      throw Error(ExitCode::bad_recipe, "--decimal: ", decimal_, " is not an option; choose from point, comma");
-    if (!decimal_.empty()) options_.input.decimal = decimal_ == "point" ? DecimalMark::point : DecimalMark::comma;
+    options_.input.decimal = if_chosen<DecimalMark>("--decimal", decimal_);
+    options_.input.date_order = if_chosen<DateOrder>("--date_order", date_order_);
     options_.input.id = if_given(id_);
     options_.input.delimiter = if_given(delimiter_);
     options_.input.encoding = if_given(encoding_);
@@ -114,6 +124,7 @@ class Predict final : public Command {
   std::string format_;
   std::string id_;
   std::string decimal_;
+  std::string date_order_;
   std::string delimiter_;
   std::string encoding_;
   std::string batch_size_;

@@ -83,12 +83,14 @@ std::unique_ptr<Feed> open_table(const fs::path& input, const DatasetHparams& tr
   if (const auto* training = dynamic_cast<const TableData*>(&trained_on)) {
     table.missing = training->missing;
     table.decimal = training->decimal;
+    table.date_order = training->date_order;
     if (training->delimiter == "space") table.delimiter = training->delimiter;
     const std::string start = training->encoding ? GzipSource(input).take(1U << 20U) : "";
     if (!is_utf8(start.substr(0, start.rfind('\n'))) && !start.starts_with("PAR1")) table.encoding = training->encoding;
   }
   table.id = settings.id;
   if (settings.decimal) table.decimal = settings.decimal;
+  if (settings.date_order) table.date_order = settings.date_order;
   if (settings.delimiter) table.delimiter = settings.delimiter;
   if (settings.encoding) table.encoding = settings.encoding;
   return std::make_unique<TableFeed>(input, table, info);
@@ -112,9 +114,11 @@ std::unique_ptr<Feed> open_feed(const fs::path& input, const DatasetHparams& tra
   if (!path_exists(input)) throw Error(ExitCode::bad_data, input, ": no such file or folder; check the path");
   const bool is_table = info.kind == DataKind::table;
   const bool is_pictures = info.takes_pictures() && !holds_arrays(input);
-  if (!is_table && (settings.id || settings.decimal || settings.delimiter || settings.encoding)) {
-    throw Error(ExitCode::bad_recipe,
-                "--id, --decimal, --delimiter and --encoding: the model does not read tables; remove them");
+  if (!is_table &&
+      (settings.id || settings.decimal || settings.date_order || settings.delimiter || settings.encoding)) {
+    throw Error(
+        ExitCode::bad_recipe,
+        "--id, --decimal, --date_order, --delimiter and --encoding: the model does not read tables; remove them");
   }
   if (!is_pictures && settings.skip_bad) throw Error(ExitCode::bad_recipe, "--skip_bad: is for images; remove it");
   if (is_table) return open_table(input, trained_on, info, settings);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "data/table.h"
+#include "io/dates.h"
 
 namespace trainctl {
 
@@ -8,6 +9,7 @@ namespace trainctl {
 struct FeedSettings {
   std::optional<std::string> id;
   std::optional<DecimalMark> decimal;
+  std::optional<DateOrder> date_order;
   std::optional<std::string> delimiter;
   std::optional<std::string> encoding;
   bool skip_bad = false;

@@ -32,6 +32,7 @@ void TableData::describe(Fields& f) {
   f("max_categories", max_categories,
     "A column's most frequent categories get an input each. Others, and unseen ones, give zeros.", {.min = 1});
   f("decimal", decimal, "What the mark in a number like 1,234 or 1.234 is, where the file does not show it.");
+  f("date_order", date_order, "How a date like 01/02/2024 is meant, where its column does not show it.");
   f("delimiter", delimiter, "One character, tab or space. Default: whichever of , ; | and tab fits.");
   f("header", header, "Whether the file has a row of names. Default: inferred.");
   f("columns", columns, "Names for all the columns. Default: the header's, or else column_1, column_2...");
@@ -72,7 +73,7 @@ DatasetPtr TableData::open(const Opening& opening) const {
   for (const auto& [name, reason] : rows->plan().left_out)
     log::info(source->path(), ": the column ", name, " is left out: ", reason);
   rows->read(*source);
-  rows->report_dropped(source->path());
+  rows->report_rows(source->path());
   return table_dataset(rows, use, max_categories);
 }
 

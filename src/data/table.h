@@ -2,6 +2,7 @@
 
 #include "data/dataset_hparams.h"
 #include "data/task.h"
+#include "io/dates.h"
 
 namespace trainctl {
 
@@ -12,6 +13,9 @@ inline constexpr std::array<std::string_view, 3> enum_names<Blanks> = {"fill", "
 enum class DecimalMark : std::uint8_t { point, comma };
 template <>
 inline constexpr std::array<std::string_view, 2> enum_names<DecimalMark> = {"point", "comma"};
+
+template <>
+inline constexpr std::array<std::string_view, 2> enum_names<DateOrder> = {"day_first", "month_first"};
 
 class RowSource;
 
@@ -27,6 +31,7 @@ struct TableData final : OwnData {
   std::vector<std::string> missing = {"NA", "N/A", "#N/A", "NaN", "null", "?"};
   std::int64_t max_categories = 100;
   std::optional<DecimalMark> decimal;
+  std::optional<DateOrder> date_order;
   std::optional<std::string> delimiter;
   std::optional<bool> header;
   std::vector<std::string> columns;

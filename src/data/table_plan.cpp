@@ -110,7 +110,12 @@ class Planner {
       return leave_out("it is an id");
     }
     const ColumnType type = content_type(index, cat("set types: {", name, ": category}"));
-    return type == ColumnType::category && is_free_text(column) ? leave_out("its text hardly ever repeats") : type;
+    if (type != ColumnType::category) return type;
+    if (column.distinct.size() > most_numbered_classes && 10 * column.texts_after_digits > 9 * column.values()) {
+      log::warning(column.first_text.value().place, ": column ", name, ": holds text like ",
+                   in_quotes(column.first_text.value().text), "; if these are quantities, take the units out");
+    }
+    return is_free_text(column) ? leave_out("its text hardly ever repeats") : type;
   }
 
   ColumnType content_type(std::size_t index, const std::string& remedy) const {
@@ -147,12 +152,26 @@ class Planner {
 
   void settle_numbers(TableColumn& column) const {
     if (column.type == ColumnType::category) return;
-    column.prefers_comma = prefers_comma(column);
+    if (column.type == ColumnType::date) {
+      column.date_order = date_order(column);
+    } else {
+      column.prefers_comma = prefers_comma(column);
+    }
     std::vector<double> values;
     for (const NumberReading& reading : surveys_[column.index].first_values)
-      values.push_back(reading.value(column.prefers_comma));
+      values.push_back(reading.value(column.prefers_comma || column.date_order == DateOrder::month_first));
     std::ranges::sort(values);
     if (!values.empty()) column.origin = values[values.size() / 2];
+  }
+
+  DateOrder date_order(const TableColumn& column) const {
+    const ColumnSurvey& own = surveys_[column.index];
+    if (own.need_day_first != own.need_month_first)
+      return own.need_day_first > own.need_month_first ? DateOrder::day_first : DateOrder::month_first;
+    if (settings_.date_order || !own.first_ambiguous_date) return settings_.date_order.value_or(DateOrder::day_first);
+    throw Error(ExitCode::bad_data, own.first_ambiguous_date->place, ": column ", column.name, ": ",
+                in_quotes(own.first_ambiguous_date->text),
+                " could start with the day or the month; set date_order to day_first or month_first");
   }
 
   /// For 1,234 and 1.234, the column's other numbers decide; then the file's; then its delimiter.

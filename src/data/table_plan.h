@@ -11,6 +11,7 @@ struct TableColumn {
   std::size_t index = 0;
   ColumnType type = ColumnType::number;
   bool prefers_comma = false;
+  DateOrder date_order = DateOrder::day_first;
   /// A typical value. Differences from it are stored, so that float32 keeps the digits of times and the like.
   double origin = 0;
 };

@@ -21,15 +21,26 @@ void TableRows::read(RowSource& source, std::int64_t most, std::vector<std::stri
   }
 }
 
-void TableRows::report_dropped(const fs::path& file) const {
+void TableRows::report_rows(const fs::path& file) const {
   for (const auto& [dropped, cause] : {std::pair(without_target_, "a blank target"), {with_blanks_, "blank inputs"}}) {
     if (dropped.count > 0)
       log::warning(dropped.first_place, ": leaving out ", counted(dropped.count, "row"), " with ", cause,
                    ", starting here");
   }
+  report_lone_classes();
   if (size_ == 0)
     throw Error(ExitCode::bad_data, file,
                 ": every row has a blank; set blanks: fill, or ignore the columns that have them");
+}
+
+/// Among well-filled classes, one with a single row is most likely a typing error or a row of totals.
+void TableRows::report_lone_classes() const {
+  const auto is_lone = [](const Class& one) { return one.spellings.size() == 1 && one.spellings.begin()->second == 1; };
+  if (size_ < 10 * std::ssize(classes_) || std::ranges::count_if(classes_, is_lone) > 3) return;
+  for (const Class& one : classes_) {
+    if (is_lone(one))
+      log::warning(one.first_place, ": no other row has the class ", in_quotes(one.spellings.begin()->first));
+  }
 }
 
 bool TableRows::is_blank(const TableCell& cell, const TableColumn& column) const {
@@ -79,8 +90,8 @@ double TableRows::value_of(const RowSource& source, const TableColumn& column) c
   const TableCell& cell = source.cells()[column.index];
   if (plan_.rules.is_blank(cell)) return std::nan("");
   const bool is_date = column.type == ColumnType::date;
-  const double value =
-      is_date ? read_date(cell.text).value_or(std::nan("")) : CellRules::number(cell).value(column.prefers_comma);
+  const double value = is_date ? read_date(cell.text, column.date_order).value_or(std::nan(""))
+                               : CellRules::number(cell).value(column.prefers_comma);
   if (std::abs(value) < 1e37 || CellRules::is_placeholder(cell)) return value;
   const std::string_view kind = is_date ? "a date like 2024-01-31" : "a number";
   throw Error(ExitCode::bad_data, source.place(), ": column ", column.name, ": ", in_quotes(cell.str()),

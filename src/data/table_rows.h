@@ -25,8 +25,8 @@ class TableRows {
   void read(RowSource& source, std::int64_t most = std::numeric_limits<std::int64_t>::max(),
             std::vector<std::string>* ids = nullptr);
 
-  /// Says which rows were left out. Throws if all were.
-  void report_dropped(const fs::path& file) const;
+  /// Says which rows were left out or look out of place. Throws if none is left.
+  void report_rows(const fs::path& file) const;
 
   const TablePlan& plan() const { return plan_; }
   std::int64_t size() const { return size_; }
@@ -56,6 +56,7 @@ class TableRows {
     std::string first_place;
   };
 
+  void report_lone_classes() const;
   bool is_blank(const TableCell& cell, const TableColumn& column) const;
   bool is_kept(const RowSource& source);
   void add_row(const RowSource& source);

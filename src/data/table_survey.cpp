@@ -13,6 +13,12 @@ bool equal_but_for_case(std::string_view a, std::string_view b) {
   return a.size() == b.size() && (a[0] | 0x20) == (b[0] | 0x20) && strncasecmp(a.data(), b.data(), a.size()) == 0;
 }
 
+/// Days with the day first and with the month first, in place of a number's two readings.
+NumberReading both_dates(std::string_view text) {
+  return {read_date(text, DateOrder::day_first).value_or(std::nan("")),
+          read_date(text, DateOrder::month_first).value_or(std::nan(""))};
+}
+
 /// So many different fractions, all with one mark, that the rest could only be errors. Reading the rows finds those.
 bool is_settled(const ColumnSurvey& column) {
   return column.distinct.size() == ColumnSurvey::most_tracked && column.has_fractions &&
@@ -32,13 +38,17 @@ void note(ColumnSurvey& column, const TableCell& cell, const RowSource& rows) {
     column.need_comma += static_cast<int>(std::isnan(reading.with_point));
     column.has_fractions = column.has_fractions || value != std::floor(value);
     if (reading.is_ambiguous()) witness(column.first_ambiguous);
-  } else if (const auto days = read_date(cell.text)) {
+  } else if (const NumberReading days = both_dates(cell.text); days.is_number()) {
     ++column.dates;
-    reading = {*days, *days};
+    column.need_day_first += static_cast<int>(std::isnan(days.with_comma));
+    column.need_month_first += static_cast<int>(std::isnan(days.with_point));
+    if (days.is_ambiguous()) witness(column.first_ambiguous_date);
+    reading = days;
   } else if (CellRules::is_placeholder(cell)) {
     ++column.placeholders;
   } else {
     ++column.texts;
+    column.texts_after_digits += static_cast<int>(cell.text[0] >= '0' && cell.text[0] <= '9');
     witness(column.first_text);
   }
   if (reading.is_number() && column.first_values.size() < values_kept) column.first_values.push_back(reading);

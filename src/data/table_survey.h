@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "io/cell_values.h"
+#include "io/dates.h"
 #include "io/row_source.h"
 
 namespace trainctl {
@@ -41,6 +42,7 @@ struct ColumnSurvey {
   std::int64_t numbers = 0;
   std::int64_t dates = 0;
   std::int64_t texts = 0;
+  std::int64_t texts_after_digits = 0;  ///< Those of the texts that start with one.
   std::int64_t placeholders = 0;
   bool has_fractions = false;
 
@@ -49,7 +51,11 @@ struct ColumnSurvey {
   std::int64_t need_comma = 0;
   std::optional<Witness> first_ambiguous;
   std::optional<Witness> first_text;
-  std::vector<NumberReading> first_values;
+  /// The same for dates, and the order of day and month.
+  std::int64_t need_day_first = 0;
+  std::int64_t need_month_first = 0;
+  std::optional<Witness> first_ambiguous_date;
+  std::vector<NumberReading> first_values;  ///< Of dates: day first, and month first.
 
   /// Hashes of the values, until there are `most_tracked`, and how many cells it took to find them.
   std::unordered_set<std::size_t> distinct;

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <memory>
 
 #include "base/text.h"
@@ -15,7 +14,6 @@ namespace trainctl {
 namespace {
 
 constexpr double no_number = std::numeric_limits<double>::quiet_NaN();
-constexpr double seconds_a_day = 86'400;
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 
@@ -69,53 +67,6 @@ NumberReading formatted_number(std::string_view written) {
   return {grouped_number(std::string(rest), '.') / divisor, grouped_number(std::string(rest), ',') / divisor};
 }
 
-/// Reads a date from left to right.
-class Cursor {
- public:
-  explicit Cursor(std::string_view text) : rest_(text) {}
-
-  /// -1 unless from `least` to `most` digits follow.
-  int digits(std::size_t least, std::size_t most) {
-    int value = 0;
-    std::size_t count = 0;
-    for (; count < std::min(most, rest_.size()) && is_digit(rest_[count]); ++count)
-      value = (10 * value) + (rest_[count] - '0');
-    rest_.remove_prefix(count);
-    return count >= least ? value : -1;
-  }
-
-  bool skip(std::string_view any_of) {
-    const bool is_there = !rest_.empty() && any_of.find(rest_[0]) != std::string_view::npos;
-    rest_.remove_prefix(is_there ? 1 : 0);
-    return is_there;
-  }
-
-  bool is_at_end() const { return rest_.empty(); }
-
- private:
-  std::string_view rest_;
-};
-
-std::optional<double> seconds_of_day(Cursor& cursor) {
-  const int hours = cursor.digits(1, 2);
-  const int minutes = cursor.skip(":") ? cursor.digits(2, 2) : -1;
-  double seconds = cursor.skip(":") ? cursor.digits(2, 2) : 0;
-  if (hours < 0 || hours > 24 || minutes < 0 || minutes > 59 || seconds < 0) return std::nullopt;
-  if (cursor.skip(".,")) {
-    double unit = 1;
-    for (int digit = 0; (digit = cursor.digits(1, 1)) >= 0;) seconds += digit * (unit /= 10);
-  }
-  seconds += (3600 * hours) + (60 * minutes);
-  cursor.skip(" ");
-  if (const bool is_ahead = cursor.skip("+"); is_ahead || cursor.skip("-")) {
-    const int zone_hours = cursor.digits(2, 2);
-    cursor.skip(":");
-    seconds -= (is_ahead ? 1 : -1) * ((3600 * zone_hours) + (60 * cursor.digits(0, 2)));
-  }
-  cursor.skip("Zz");
-  return seconds;
-}
-
 }  // namespace
 
 NumberReading read_number(std::string_view text) {
@@ -137,37 +88,6 @@ NumberReading read_number(std::string_view text) {
   };
   return std::ranges::any_of(text, is_digit) && std::ranges::none_of(text, is_letter) ? formatted_number(text)
                                                                                       : NumberReading{};
-}
-
-std::optional<double> read_date(std::string_view text) {
-  if (text.size() < 8 || !is_digit(text[0])) return std::nullopt;
-  const bool is_day_first = text[1] == '.' || text[2] == '.';
-  const std::string_view marks = is_day_first ? "." : "-/";
-  Cursor cursor(text);
-  int year = is_day_first ? cursor.digits(1, 2) : cursor.digits(4, 4);
-  const int month = cursor.skip(marks) ? cursor.digits(1, 2) : -1;
-  int day = -1;
-  if (cursor.skip(marks)) day = is_day_first ? cursor.digits(4, 4) : cursor.digits(1, 2);
-  if (is_day_first) std::swap(year, day);
-  if (year < 0 || month < 0 || day < 0) return std::nullopt;
-  const auto date = std::chrono::year(year) / month / day;
-  const std::optional<double> seconds = cursor.skip("Tt ") ? seconds_of_day(cursor) : 0;
-  if (!date.ok() || !seconds || !cursor.is_at_end()) return std::nullopt;
-  return static_cast<double>(std::chrono::sys_days(date).time_since_epoch().count()) + (*seconds / seconds_a_day);
-}
-
-std::string date_text(double days) {
-  const double milliseconds = std::round(std::clamp(days, -7e5, 2.9e6) * seconds_a_day * 1000);
-  const double whole = std::floor(milliseconds / (seconds_a_day * 1000));
-  const std::chrono::year_month_day date{std::chrono::sys_days(std::chrono::days(static_cast<int>(whole)))};
-  const auto rest = static_cast<unsigned>(milliseconds - (whole * seconds_a_day * 1000));
-  const auto padded = [](unsigned value, std::size_t width) { return cat(100'000 + value).substr(6 - width); };
-  std::string text =
-      cat(padded(static_cast<unsigned>(static_cast<int>(date.year())), 4), '-',
-          padded(static_cast<unsigned>(date.month()), 2), '-', padded(static_cast<unsigned>(date.day()), 2));
-  if (rest > 0)
-    text += cat(' ', padded(rest / 3'600'000, 2), ':', padded(rest / 60'000 % 60, 2), ':', padded(rest / 1000 % 60, 2));
-  return rest % 1000 > 0 ? cat(text, '.', padded(rest % 1000, 3)) : text;
 }
 
 std::string folded(std::string_view text) {

@@ -22,12 +22,6 @@ struct NumberReading {
 /// Also takes separators of thousands, a currency sign and a percent sign, as spreadsheets write them.
 NumberReading read_number(std::string_view text);
 
-/// Days since 1970 of 2024-01-31, 2024/01/31 or 31.01.2024, with a time of day and a zone if it has them.
-std::optional<double> read_date(std::string_view text);
-
-/// In ISO 8601.
-std::string date_text(double days);
-
 /// `text` without letter case, stray spaces or differences in Unicode's forms, to compare names and categories by.
 std::string folded(std::string_view text);
 

@@ -6,6 +6,7 @@
 
 #include "io/cell_values.h"
 #include "io/csv_records.h"
+#include "io/dates.h"
 
 namespace trainctl {
 
@@ -55,7 +56,10 @@ Sample best_sample(const fs::path& path, const TableFormat& format) {
   return best;
 }
 
-bool is_value(const std::string& field) { return read_number(field).is_number() || read_date(field); }
+bool is_value(const std::string& field) {
+  return read_number(field).is_number() || read_date(field, DateOrder::day_first) ||
+         read_date(field, DateOrder::month_first);
+}
 
 std::size_t filled(const Record& record) {
   return record.size() - static_cast<std::size_t>(std::ranges::count(record, ""));

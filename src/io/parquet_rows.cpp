@@ -11,6 +11,7 @@
 
 #include "base/encoding.h"
 #include "io/cell_values.h"
+#include "io/dates.h"
 #include "io/gzip.h"
 #include "io/row_source.h"
 

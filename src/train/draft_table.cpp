@@ -53,7 +53,7 @@ Draft draft_for_table(TableData& table) {
   }
   const auto rows = std::make_shared<TableRows>(plan_table(*source, table, {}));
   rows->read(*source);
-  rows->report_dropped(table.path);
+  rows->report_rows(table.path);
   const DatasetPtr dataset = table_dataset(rows, {}, table.max_categories);
   const DataInfo& info = dataset->info();
   table.target = info.target;

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from support import LATEST, fit_on, predictions, preprocessing, records, tensors
+from support import LATEST, fit_on, predictions, preprocessing, records, tensors, trainctl
 from tables import HEADER, as_csv, changed, make_rows, table, write_table
 
 ROWS = make_rows()
@@ -21,6 +21,10 @@ OBJECTS = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
 
 def with_comma(number):
     return str(number).replace(".", ",")
+
+
+def with_days(pattern):
+    return as_csv(changed(ROWS, day=lambda day: datetime.date.fromisoformat(day).strftime(pattern)))
 
 
 def parquet(**types):
@@ -57,6 +61,11 @@ SAVED = {
     ),
     "two files joined": as_csv(ROWS[:50]) + as_csv(ROWS[50:]),
     "days first": as_csv(changed(ROWS, day=lambda day: ".".join(reversed(day.split("-"))))),
+    "days first, slashes": with_days("%d/%m/%Y"),
+    "months first": with_days("%-m/%-d/%y 12:00 AM"),
+    "month names": with_days("%B %-d, %Y"),
+    "short month names": with_days("%d-%b-%Y"),
+    "time zones": with_days("%Y-%m-%dT01:30:00+01:30"),
     "gzip": gzip.compress(CLEAN.encode()),
     "JSON Lines": "".join(json.dumps(row) + "\n" for row in OBJECTS),
     "JSON Lines, gzip": gzip.compress("\r\n".join(json.dumps(row, ensure_ascii=False) for row in OBJECTS).encode()),
@@ -113,6 +122,24 @@ def test_only_a_number_that_nothing_settles_is_ambiguous():
     for mark, mean in [("point", 1215.5), ("comma", 1.2155)]:
         fit_on(table(more=f"decimal: {mark}"), "--save_overwrite")
         assert preprocessing()["features"][0]["mean"] == pytest.approx(mean)
+
+
+def test_a_date_that_could_be_two_needs_an_order():
+    write_table()
+    fit_on(table())
+    Path("new.csv").write_text(as_csv(changed(ROWS[:1], day=lambda _: "01/02/2024")))
+    error = trainctl("predict", LATEST, "new.csv", code=3).err
+    assert 'new.csv:2: column day: "01/02/2024" could start with the day or the month' in error
+    for order, meant in [("day_first", "2024-02-01"), ("month_first", "2024-01-02")]:
+        write_table(changed(ROWS[:1], day=lambda _, meant=meant: meant))
+        assert predictions("new.csv", "--date_order", order) == predictions("t.csv")
+
+
+def test_units_and_a_row_of_totals_get_a_warning():
+    write_table([*changed(ROWS, size="{} cm".format), ["", "", 240_000, "", "", "Total", 5e6]])
+    warnings = fit_on(table()).err
+    assert f't.csv:2: column size: holds text like "{ROWS[0][1]} cm"' in warnings
+    assert 't.csv:98: no other row has the class "Total"' in warnings
 
 
 BROKEN = {
