@@ -1,0 +1,108 @@
+#include <archive.h>
+#include <archive_entry.h>
+
+#include <fstream>
+
+#include "base/mapped_file.h"
+#include "checkpoint/checkpoint.h"
+#include "core/dataset.h"
+#include "data/image_transform.h"
+#include "data/table.h"
+#include "io/array_file.h"
+#include "io/exported_graph.h"
+#include "io/idx.h"
+#include "io/image.h"
+#include "io/pickle.h"
+#include "io/torch_file.h"
+#include "nn/exported_network.h"
+
+namespace trainctl {
+namespace {
+
+/// A zip archive of `name, contents, name, contents...`, so that its checksums do not hide what lies behind them.
+std::string zipped(std::string_view listing) {
+  const std::vector<std::string> parts = split(listing, "<|>");
+  std::string bytes((listing.size() * 100) + 20'000, 0);
+  std::size_t used = 0;
+  archive* writer = archive_write_new();
+  archive_write_set_format_zip(writer);
+  archive_write_zip_set_compression_store(writer);
+  archive_write_set_bytes_in_last_block(writer, 1);
+  archive_write_open_memory(writer, bytes.data(), bytes.size(), &used);
+  for (std::size_t i = 0; i + 1 < parts.size(); i += 2) {
+    archive_entry* entry = archive_entry_new();
+    archive_entry_set_pathname(entry, parts[i].c_str());
+    archive_entry_set_filetype(entry, AE_IFREG);
+    archive_entry_set_size(entry, std::ssize(parts[i + 1]));
+    if (archive_write_header(writer, entry) == ARCHIVE_OK)
+      archive_write_data(writer, parts[i + 1].data(), parts[i + 1].size());
+    archive_entry_free(entry);
+  }
+  archive_write_free(writer);
+  return bytes.substr(0, used);
+}
+
+fs::path as_file(std::string_view bytes) {
+  std::ofstream("input", std::ios::binary) << bytes;
+  return "input";
+}
+
+void read_image(std::string_view bytes) {
+  const EncodedImage image(bytes);
+  if (image.width() * image.height() > 1'000'000) return;
+  const DataInfo info{.input_shape = {3, 5, 7},
+                      .background = bytes.size() % 2 == 0 ? std::optional(255) : std::nullopt};
+  std::vector<float> sample(105);
+  transform_image(bytes, info, {}, std::nullopt, sample.data());
+  transform_image(bytes, info, {.random_crop = 0.01}, RandomKey(std::ssize(bytes)), sample.data());
+}
+
+void read_arrays(std::string_view bytes) {
+  const ArrayFile file(as_file(bytes));
+  for (const std::string& name : file.names()) {
+    const ArrayView array = file.array(name);
+    const auto count = static_cast<std::size_t>(StoredTensor{.shape = array.shape}.numel());
+    if (array.bytes.size() != count * element_size(array.dtype)) std::abort();
+  }
+}
+
+void read_table(std::string_view bytes) {
+  TableData table;
+  table.path = as_file(bytes);
+  table.target = "y";
+  table.open({})->gather(std::vector<std::int64_t>{0}, std::nullopt);
+}
+
+void read_as(char reader, std::string_view bytes) {
+  switch (reader) {
+    case 'a': read_arrays(bytes); break;
+    case 'c': read_checkpoint(as_file(bytes)); break;
+    case 'e': ExportedNetwork(read_pt2(zipped(bytes), "input"), {}); break;
+    case 'i': read_image(bytes); break;
+    case 'p': numpy_bytes(Pickle(bytes).root()); break;
+    case 't': read_table(bytes); break;
+    case 'w': read_torch_weights(bytes, "input"); break;
+    case 'x': read_idx(as_file(bytes), 2); break;
+    case 'z': read_torch_weights(zipped(bytes), "input"); break;
+    default: break;
+  }
+}
+
+}  // namespace
+}  // namespace trainctl
+
+/// The first byte picks a reader, and the rest is its file. It must be read, or refused with the reader's own error.
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
+extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
+  if (size == 0) return -1;
+  try {
+    trainctl::read_as(data[0], {data + 1, size - 1});
+  } catch (const trainctl::Error&) {
+    return 0;
+  } catch (const trainctl::BadImage&) {
+    return 0;
+  } catch (const trainctl::BadPickle&) {
+    return 0;
+  }
+  return 0;
+}

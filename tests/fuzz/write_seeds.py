@@ -1,0 +1,92 @@
+"""Writes a small file of each format, as its own library makes it, for file_fuzzer.cpp: write_seeds.py FOLDER"""
+
+import gzip
+import io
+import json
+import pickle
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+import torch
+from PIL import Image
+from torch import nn
+
+ROOT = Path(__file__).resolve().parents[2]
+ARRAY = np.arange(24, dtype=np.uint8).reshape(2, 4, 3)
+
+
+def saved(save):
+    file = io.BytesIO()
+    save(file)
+    return file.getvalue()
+
+
+def listing(archive):
+    with zipfile.ZipFile(io.BytesIO(archive)) as members:
+        names = [name for name in members.namelist() if "sample_inputs" not in name]
+        return b"<|>".join(part for name in names for part in (name.encode(), without_notes(name, members.read(name))))
+
+
+def without_notes(name, contents):
+    """They are most of a graph's bytes, and are not read."""
+    if "/models/" not in name:
+        return contents
+    program = json.loads(contents, object_hook=lambda node: node | {"metadata": {}} if "target" in node else node)
+    program["graph_module"].pop("module_call_graph")
+    return json.dumps(program, separators=(",", ":")).encode()
+
+
+def exported():
+    model = nn.Sequential(nn.Conv2d(1, 2, 1), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(2, 2), nn.GELU())
+    program = torch.export.export(model, (torch.zeros(3, 1, 2, 2),), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
+    return saved(lambda file: torch.export.save(program, file))
+
+
+def pictures():
+    exif = Image.Exif()
+    exif[0x112] = 6
+    image = Image.fromarray(ARRAY).resize((40, 24))
+    for kind, mode in [("JPEG", "RGB"), ("JPEG", "CMYK"), ("PNG", "RGBA"), ("PNG", "P"), ("WEBP", "RGBA")]:
+        for options in ({}, {"exif": exif}):
+            file = io.BytesIO()
+            image.convert(mode).save(file, kind, **options)
+            yield file.getvalue()
+
+
+def main():
+    weights = {"state_dict": nn.BatchNorm1d(2).state_dict() | {"view": torch.ones(3, 2).t()[1:]}}
+    table = b'Title\nid;x;when;y\n1;"1.234,5";2024-01-31 10:00+01:00;a\n2;NA;31.01.2024;"b\n""c"\n'
+    seeds = {
+        "a": [
+            safetensors.numpy.save({"x": ARRAY}),
+            saved(lambda file: np.save(file, ARRAY.T)),
+            saved(lambda file: np.savez(file, x=ARRAY)),
+            saved(lambda file: np.savez_compressed(file, x=ARRAY)),
+        ],
+        "c": [(ROOT / "tests/golden/version-1.checkpoint").read_bytes(), safetensors.numpy.save({"x": ARRAY})],
+        "e": [listing(exported())],
+        "i": list(pictures()),
+        "p": [pickle.dumps(ARRAY, protocol) for protocol in (2, 4, 5)],
+        "t": [
+            table,
+            gzip.compress(table),
+            table.decode().encode("utf-16"),
+            b'{"x": [1, NaN], "y": 1}\n{"x": {}, "y": 2}',
+        ],
+        "w": [
+            saved(lambda file: torch.save(weights, file)),
+            saved(lambda file: torch.save(weights, file, _use_new_zipfile_serialization=False)),
+        ],
+        "x": [b"\0\0\x08\x02\0\0\0\x02\0\0\0\x01ab"],
+        "z": [listing(saved(lambda file: torch.save(weights, file)))],
+    }
+    for reader, files in seeds.items():
+        for number, contents in enumerate(files):
+            Path(sys.argv[1], f"{reader}{number}").write_bytes(reader.encode() + contents)
+
+
+if __name__ == "__main__":
+    main()
