@@ -16,6 +16,7 @@ import runpy
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -30,11 +31,13 @@ def export_model(model: nn.Module, example_inputs: Tensor | Sequence[Tensor], pa
     examples = [example_inputs] if isinstance(example_inputs, Tensor) else example_inputs
     # The tracer takes a length of 1 for fixed, and one that equals another dimension's for related to it.
     inputs = tuple(tensor.cpu()[torch.arange(7) % len(tensor)] for tensor in examples)
-    shapes = torch.export.ShapesCollection()
+    shapes: Any = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
     for tensor in inputs:
         shapes[tensor] = {0: torch.export.Dim.DYNAMIC}
 
-    model = copy.deepcopy(model).cpu()
+    if any(not tensor.is_cpu for tensor in [*model.parameters(), *model.buffers()]):
+        model = copy.deepcopy(model).cpu()
+    modes = {module: module.training for module in model.modules()}
     # The fused path of attention in evaluation mode cannot be traced.
     had_fast_path = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)
@@ -45,6 +48,8 @@ def export_model(model: nn.Module, example_inputs: Tensor | Sequence[Tensor], pa
         }
     finally:
         torch.backends.mha.set_fastpath_enabled(had_fast_path)
+        for module, mode in modes.items():
+            module.training = mode
     for program in programs.values():
         program.example_inputs = None  # They are the user's data.
 

@@ -30,6 +30,10 @@ class TableFeed final : public Feed {
     if (!is_done_)
       rows->read(*source_, std::max<std::int64_t>(cells_at_a_time / std::ssize(plan_.columns) / 1024, 1) * 1024, &ids);
     is_done_ = rows->size() == 0;
+    if (is_done_ && source_->empty_rows() > 0) {
+      log::warning(source_->path(), ": has no prediction for ", counted(source_->empty_rows(), "row"),
+                   " of empty cells; write NA in such a row to get one");
+    }
     if (is_done_) return nullptr;
     report_unseen(*rows);
     return table_dataset(rows, use_, 0);

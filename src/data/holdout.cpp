@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/machine.h"
 #include "core/dataset.h"
 
@@ -33,6 +34,17 @@ class Subset final : public Dataset {
   std::vector<std::int64_t> members_;
 };
 
+void report_absent_classes(const Dataset& dataset, const std::vector<std::int64_t>& held_out) {
+  const DataInfo& info = dataset.info();
+  std::vector<std::string> absent = info.class_names;
+  for (const std::int64_t index : held_out) {
+    if (!absent.empty()) absent.at(static_cast<std::size_t>(dataset.label(index))).clear();
+  }
+  std::erase(absent, "");
+  if (!absent.empty())
+    log::warning("val_fraction holds out no sample of ", few_of(absent), ", so the metrics say nothing of that");
+}
+
 }  // namespace
 
 Holdout hold_out(const DatasetPtr& dataset, double fraction, RandomKey key) {
@@ -56,6 +68,7 @@ Holdout hold_out(const DatasetPtr& dataset, double fraction, RandomKey key) {
     throw Error(ExitCode::bad_recipe, "val_fraction: ", fraction, " of ", order.size(), " samples leaves none for ",
                 kept.empty() ? "training; lower it" : "evaluation; raise it");
   }
+  report_absent_classes(*dataset, held_out);
   std::ranges::sort(kept);
   std::ranges::sort(held_out);
   const DatasetPtr fitted = dataset->fitted_on(kept);

@@ -54,6 +54,11 @@ class Planner {
       given_types_[index] = Codec<ColumnType>::read(type);
     }
     if (fitted != nullptr) find_fitted_inputs(*fitted);
+    if (target && std::ranges::count(plan_.inputs, *target, &TableColumn::index) > 0) {
+      throw BadKey(
+          "target", rows_.columns()[*target],
+          " is one of the model's inputs, so it would only be copied; choose another column, or train a new model");
+    }
 
     surveys_ = survey_table(rows_, plan_.rules, target);
     if (target && surveys_[*target].values() + surveys_[*target].placeholders == 0) {
@@ -109,7 +114,9 @@ class Planner {
       if (!plan_.id) plan_.id = index;
       return leave_out("it is an id");
     }
-    const ColumnType type = content_type(index, cat("set types: {", name, ": category}"));
+    const bool holds_codes = is_named_like_id(name) && name != "column_1" && !column.has_fractions && column.dates == 0;
+    const ColumnType type =
+        holds_codes ? ColumnType::category : content_type(index, cat("set types: {", name, ": category}"));
     if (type != ColumnType::category) return type;
     if (column.distinct.size() > most_numbered_classes && 10 * column.texts_after_digits > 9 * column.values()) {
       log::warning(column.first_text.value().place, ": column ", name, ": holds text like ",
@@ -122,7 +129,7 @@ class Planner {
     const ColumnSurvey& column = surveys_[index];
     const std::int64_t most = std::max(column.numbers, column.dates);
     const ColumnType type = column.numbers >= column.dates ? ColumnType::number : ColumnType::date;
-    if (most == 0 || 10 * most < 9 * column.values()) return ColumnType::category;
+    if (most == 0 || 10 * most < 9 * column.values() || column.holds_padded_codes()) return ColumnType::category;
     if (!column.first_text) return type;
     const std::string cause =
         cat(column.first_text->place, ": column ", rows_.columns()[index], ": ", in_quotes(column.first_text->text),
@@ -211,7 +218,7 @@ TablePlan plan_table(RowSource& rows, const TableData& settings, const TableUse&
 }
 
 bool holds_classes(const ColumnSurvey& column) {
-  return column.numbers == 0 || column.numbers < column.values() ||
+  return column.numbers == 0 || column.numbers < column.values() || column.holds_padded_codes() ||
          (!column.has_fractions && column.distinct.size() <= most_numbered_classes);
 }
 

@@ -28,6 +28,11 @@ void TableRows::report_rows(const fs::path& file) const {
                    ", starting here");
   }
   report_lone_classes();
+  const auto merged = std::ranges::find_if(classes_, [](const Class& one) { return one.spellings.size() > 1; });
+  if (merged != classes_.end()) {
+    log::warning(file, ": spellings like ", in_quotes(merged->spellings.begin()->first), " and ",
+                 in_quotes(merged->spellings.rbegin()->first), " are taken for one class");
+  }
   if (size_ == 0)
     throw Error(ExitCode::bad_data, file,
                 ": every row has a blank; set blanks: fill, or ignore the columns that have them");

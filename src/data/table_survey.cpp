@@ -9,6 +9,10 @@ namespace trainctl {
 
 namespace {
 
+bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+
+bool is_padded(std::string_view number) { return number.size() > 1 && number[0] == '0' && is_digit(number[1]); }
+
 bool equal_but_for_case(std::string_view a, std::string_view b) {
   return a.size() == b.size() && (a[0] | 0x20) == (b[0] | 0x20) && strncasecmp(a.data(), b.data(), a.size()) == 0;
 }
@@ -34,6 +38,7 @@ void note(ColumnSurvey& column, const TableCell& cell, const RowSource& rows) {
   if (reading.is_number()) {
     const double value = reading.value(false);
     ++column.numbers;
+    column.has_leading_zeros = column.has_leading_zeros || is_padded(cell.text);
     column.need_point += static_cast<int>(std::isnan(reading.with_comma));
     column.need_comma += static_cast<int>(std::isnan(reading.with_point));
     column.has_fractions = column.has_fractions || value != std::floor(value);
@@ -48,7 +53,7 @@ void note(ColumnSurvey& column, const TableCell& cell, const RowSource& rows) {
     ++column.placeholders;
   } else {
     ++column.texts;
-    column.texts_after_digits += static_cast<int>(cell.text[0] >= '0' && cell.text[0] <= '9');
+    column.texts_after_digits += static_cast<int>(is_digit(cell.text.front()) && !is_digit(cell.text.back()));
     witness(column.first_text);
   }
   if (reading.is_number() && column.first_values.size() < values_kept) column.first_values.push_back(reading);
@@ -86,7 +91,8 @@ bool CellRules::is_placeholder(const TableCell& cell) {
 
 std::string CellRules::category(const TableCell& cell) {
   const NumberReading reading = number(cell);
-  const bool is_plain = cell.text.find_first_not_of("0123456789.,+-") == std::string_view::npos;
+  const bool is_plain =
+      cell.text.find_first_not_of("0123456789.,+-") == std::string_view::npos && !is_padded(cell.text);
   return is_plain && std::abs(reading.value(true)) < 1e15
              ? json_number(reading.value(cell.text.find(',') != std::string_view::npos) + 0.0)
              : folded(cell.str());

@@ -42,9 +42,10 @@ struct ColumnSurvey {
   std::int64_t numbers = 0;
   std::int64_t dates = 0;
   std::int64_t texts = 0;
-  std::int64_t texts_after_digits = 0;  ///< Those of the texts that start with one.
+  std::int64_t texts_after_digits = 0;  ///< Those of the texts that start with one and end without.
   std::int64_t placeholders = 0;
   bool has_fractions = false;
+  bool has_leading_zeros = false;
 
   /// Numbers that can be read with only one of the two decimal marks.
   std::int64_t need_point = 0;
@@ -62,6 +63,8 @@ struct ColumnSurvey {
   std::int64_t tracked = 0;
 
   std::int64_t values() const { return numbers + dates + texts; }
+  /// Such as postcodes.
+  bool holds_padded_codes() const { return has_leading_zeros && !has_fractions; }
 };
 
 /// Reads all the rows, except those whose `target` is blank, and rewinds.

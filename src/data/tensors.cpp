@@ -1,5 +1,7 @@
 #include "data/tensors.h"
 
+#include <c10/util/accumulate.h>
+
 #include "data/array_dataset.h"
 
 namespace trainctl {
@@ -54,8 +56,10 @@ void fit_targets(const SampleArray& targets, std::optional<Task> task, DataInfo&
   constexpr double most_classes = 1e7;
   const bool has_classes = task ? task == Task::classification : targets.holds_integers();
   const double most = has_classes ? targets.range(ignored_label).most : -1;
-  if (most > most_classes)
-    targets.fail("holds ", json_number(most), ", which is too large for a class; set task: regression");
+  const bool is_implausible = !task && most > std::max(1000.0, static_cast<double>(targets.size())) &&
+                              c10::multiply_integers(targets.sample_shape()) == 1;
+  if (most > most_classes || is_implausible)
+    targets.fail("holds ", json_number(most), ", which is large for a class; set task to say what the targets are");
   info.num_classes = has_classes ? static_cast<std::int64_t>(std::max(most + 1, 2.0)) : 0;
   info.target_shape = targets.sample_shape();
   if (info.target_shape.empty() || info.target_shape == std::vector<std::int64_t>{1})
@@ -73,6 +77,10 @@ DatasetPtr TensorData::open(const Opening& opening) const {
                       : DataInfo{.divisor = divisor.value_or(1), .kind = DataKind::tensors, .target = "targets"};
   if (divisor && *divisor != info.divisor)
     throw BadKey("divisor", "the model is trained with ", info.divisor, "; leave it out");
+  for (const char* usual : {"labels", "y", "arr_1"}) {
+    if (std::ranges::count(file.names(), info.target) == 0 && std::ranges::count(file.names(), usual) > 0)
+      info.target = usual;
+  }
   info.target = targets.value_or(info.target);
 
   SampleArray target_array(file.array(info.target), cat(place, ": ", info.target));

@@ -19,7 +19,7 @@ struct TensorData final : OwnData {
     f.required("path", path, "A safetensors or npz file, a folder of npy files, or the npy file of the inputs.");
     f("inputs", inputs,
       "The arrays that the model gets, in order. Default: `inputs`, or the only one besides the targets.");
-    f("targets", targets, "The array to predict. Default: `targets`.");
+    f("targets", targets, "The array to predict. Default: `targets`, or else `labels`, `y` or `arr_1`.");
     f("task", task, "Default: classification for integer targets, regression for floats.");
     f("divisor", divisor, "Inputs are divided by it, which makes floats of integers: 255 for images of bytes.",
       {.above = 0});

@@ -28,7 +28,7 @@ std::string_view without_padding(std::string_view field) {
 
 bool CsvRecords::next(std::vector<TableCell>& fields) {
   constexpr std::size_t longest_record = 16U << 20U;
-  do {
+  for (;;) {
     if (text_.window().empty() && !text_.extend()) return false;
     line_ = lines_done_ + 1;
     while (!split_record(fields)) {
@@ -36,8 +36,9 @@ bool CsvRecords::next(std::vector<TableCell>& fields) {
       throw Error(ExitCode::bad_data, path_, ':', line_, ": column ", fields.size() + 1,
                   ": its quote is never closed; close it, or remove it");
     }
-  } while (std::ranges::all_of(fields, [](const TableCell& field) { return field.text.empty(); }));
-  return true;
+    if (std::ranges::any_of(fields, [](const TableCell& field) { return !field.text.empty(); })) return true;
+    if (fields.size() > 1 || had_quotes_) ++empty_records_;
+  }
 }
 
 /// False if a quote is still open at the end of the window.
@@ -64,6 +65,7 @@ bool CsvRecords::split_record(std::vector<TableCell>& fields) {
     ending = rest[0];
   }
   const std::string_view record = window.substr(0, window.size() - rest.size());
+  had_quotes_ = has_quotes;
   lines_done_ += has_quotes ? std::ranges::count(record, '\n') : 1;
   text_.consume(record.size());
   return true;

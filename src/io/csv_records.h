@@ -18,6 +18,8 @@ class CsvRecords {
 
   /// Where that record starts, from 1.
   std::int64_t line() const { return line_; }
+  /// How many that had fields, but no text, have been passed over.
+  std::int64_t empty_records() const { return empty_records_; }
 
  private:
   enum class Quoted : std::uint8_t { yes, no, unfinished };
@@ -32,6 +34,8 @@ class CsvRecords {
   std::deque<std::string> unescaped_;
   std::int64_t line_ = 0;
   std::int64_t lines_done_ = 0;
+  std::int64_t empty_records_ = 0;
+  bool had_quotes_ = false;
 };
 
 }  // namespace trainctl

@@ -36,6 +36,7 @@ class CsvRows final : public RowSource {
   }
 
   std::string place() const override { return cat(path(), ':', records_->line()); }
+  std::int64_t empty_rows() const override { return records_->empty_records(); }
   bool suggests_decimal_commas() const override { return layout_.delimiter == ';'; }
 
  private:

@@ -40,6 +40,8 @@ class RowSource {
   virtual void rewind() = 0;
   /// The file and the current row, for errors.
   virtual std::string place() const = 0;
+  /// How many rows of empty cells have been passed over since the last rewind.
+  virtual std::int64_t empty_rows() const { return 0; }
   /// Whether the format itself suggests decimal commas.
   virtual bool suggests_decimal_commas() const { return false; }
 

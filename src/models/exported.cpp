@@ -3,6 +3,7 @@
 #include <charconv>
 #include <set>
 
+#include "base/log.h"
 #include "base/mapped_file.h"
 #include "core/dtype.h"
 #include "core/model.h"
@@ -95,13 +96,13 @@ class Signature {
 
 /// Leaves the outputs that are used: the first that has dimensions, and then the first single float, which is a loss.
 /// Returns whether there is a loss.
-bool order_outputs(ExportedGraph& graph) {
+bool order_outputs(ExportedGraph& graph, bool wants_loss) {
   const auto is_single = [&](const std::string& edge) { return graph.tensors.at(edge).shape.empty(); };
   const auto scores = std::ranges::find_if_not(graph.outputs, is_single);
   const auto loss = std::ranges::find_if(graph.outputs, [&](const std::string& edge) {
     return is_single(edge) && graph.tensors.at(edge).dtype.starts_with('F');
   });
-  const bool has_loss = loss != graph.outputs.end();
+  const bool has_loss = wants_loss && loss != graph.outputs.end();
   std::vector<std::string> used;
   if (scores != graph.outputs.end()) used.push_back(*scores);
   if (has_loss) used.push_back(*loss);
@@ -121,16 +122,15 @@ Model Exported::build(const DataInfo& data, RandomKey /*key*/, const ModelSource
 
   const Signature signature(model.train, data, file);
   const Signature in_evaluation(model.eval, data, file);
-  const bool has_own_loss = order_outputs(model.train);
+  const bool has_own_loss = order_outputs(model.train, loss.is_default());
   const std::optional<Shape> output = signature.sample_shape(model.train.outputs[0]);
-  if (order_outputs(model.eval) != has_own_loss || model.train.inputs.size() != model.eval.inputs.size() ||
+  if (order_outputs(model.eval, loss.is_default()) != has_own_loss ||
+      model.train.inputs.size() != model.eval.inputs.size() ||
       in_evaluation.sample_shape(model.eval.outputs[0]) != output) {
     throw BadKey(
         "",
         "takes or returns other things in evaluation mode than in training mode; make forward return the same in both");
   }
-  if (has_own_loss && !loss.is_default())
-    throw BadKey(loss.loss ? "loss" : "class_weights", "the model returns its own loss; remove this key");
   if (!has_own_loss && (!output || !model.train.tensors.at(model.train.outputs[0]).dtype.starts_with('F'))) {
     throw BadKey("",
                  "its first output is not floats with a row for each sample; make forward return such scores first, or "
@@ -142,6 +142,12 @@ Model Exported::build(const DataInfo& data, RandomKey /*key*/, const ModelSource
   } catch (const BadKey&) {
     // A model with its own loss may predict anything.
     if (!has_own_loss) throw;
+  }
+  const bool sees_targets = model.train.inputs.size() > std::max<std::size_t>(data.inputs.size(), 1);
+  if (has_own_loss && objective && !sees_targets && sources.training_data != nullptr) {
+    log::warning(
+        "the model's single float is taken for its loss, though it does not get the targets; to train on those, set "
+        "model.loss");
   }
   if (has_own_loss) objective = std::make_unique<OwnLoss>(std::move(objective));
   try {

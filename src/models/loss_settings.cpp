@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "core/dataset.h"
 #include "nn/classification.h"
 #include "nn/regression.h"
@@ -100,7 +101,7 @@ std::int64_t LossSettings::outputs_for(const DataInfo& data, std::int64_t classe
 }
 
 std::unique_ptr<Objective> LossSettings::objective(const DataInfo& data, const Shape& output_shape,
-                                                   const Dataset* training_data) const {
+                                                   const Dataset* training_data, std::int64_t declared_classes) const {
   if (data.has_classes()) {
     if (loss == Loss::binary_cross_entropy && data.num_classes > 2) {
       throw BadKey("loss", "binary_cross_entropy takes 2 classes, but the data has ", data.num_classes,
@@ -111,6 +112,12 @@ std::unique_ptr<Objective> LossSettings::objective(const DataInfo& data, const S
                    "is for values, but the targets are classes; leave it out, or set the data's task to regression");
     }
     const auto [layout, classes] = find_scores(data, output_shape);
+    if (classes > std::max(data.num_classes, declared_classes)) {
+      const std::string cause = cat("gives ", classes, " scores, but the data has ", data.num_classes, " classes");
+      // Numbered classes, such as tokens, need not all occur.
+      if (!data.class_names.empty()) throw BadKey("", cause, "; give its last layer ", data.num_classes, " outputs");
+      if (training_data != nullptr) log::warning("the model ", cause);
+    }
     if (loss == Loss::binary_cross_entropy && layout != ScoreLayout::single) {
       throw BadKey("loss", "binary_cross_entropy needs one output, but the model gives ", shape_text(output_shape),
                    "; write cross_entropy");

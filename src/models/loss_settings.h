@@ -33,7 +33,7 @@ struct LossSettings {
   std::int64_t outputs_for(const DataInfo& data, std::int64_t classes) const;
   /// For a model that gives `output_shape` for one sample. Throws BadKey if that, or the loss, does not suit the data.
   std::unique_ptr<Objective> objective(const DataInfo& data, const std::vector<std::int64_t>& output_shape,
-                                       const Dataset* training_data) const;
+                                       const Dataset* training_data, std::int64_t declared_classes = 0) const;
 };
 
 }  // namespace trainctl

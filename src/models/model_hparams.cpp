@@ -34,7 +34,7 @@ Model GraphModel::build(const DataInfo& data, RandomKey key, const ModelSources&
                    }));
   }
   initialize_layers(*graph, key, initializers);
-  return {std::move(graph), loss.objective(data, output_shape, sources.training_data), classes};
+  return {std::move(graph), loss.objective(data, output_shape, sources.training_data, classes), classes};
 }
 
 std::int64_t GraphModel::image_channels(const DataInfo& data, std::string_view model, std::int64_t least_side) {

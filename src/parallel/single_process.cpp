@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "core/state.h"
 
 namespace trainctl {
@@ -30,6 +31,10 @@ double SingleProcess::accumulate(State& state, Hooks& hooks) {
     part.summed_loss = model.objective->summed_loss(part.outputs, part.batch);
     hooks.fire(Event::after_loss, state);
 
+    if (!part.summed_loss.requires_grad()) {
+      throw Error(ExitCode::bad_recipe,
+                  "model: its loss depends on no parameter that is trained; freeze less, or change the model");
+    }
     hooks.fire(Event::before_backward, state);
     part.summed_loss.backward(at::scalar_tensor(weight, part.summed_loss.options()));
     hooks.fire(Event::after_backward, state);

@@ -80,6 +80,7 @@ MODELS = {
     "mobilenet_v3": lambda: (torchvision.models.mobilenet_v3_small(num_classes=4, dropout=0), images(64), 1e-4),
     "encoder": lambda: (Encoder(), [torch.randint(20, (80, 9)), torch.arange(9) > torch.randint(9, (80, 1))], 0.01),
     "lstm": lambda: (Recurrent(), [torch.randn(80, 3, 5)], 0.1),
+    "weight_norm": lambda: (nn.utils.weight_norm(nn.Linear(5, 4)), [torch.randn(80, 5)], 0.1),
     "stateful": lambda: (Stateful(), [torch.randn(80, 6)], 0.01),
 }
 
@@ -269,3 +270,16 @@ def test_what_cannot_be_trained_is_explained_before_the_first_step(case):
 def test_data_of_another_shape_is_refused_with_both_shapes():
     export_model(digits_model(), torch.randn(2, 4, 16), "m.pt2")
     assert "takes samples of shape [4, 16], but the data gives it input of shape [1, 8, 8]" in fit(EXPORTED, code=2).err
+
+
+def test_a_single_float_that_ignores_the_targets_gets_a_warning_and_loss_overrules_it():
+    save_calling(lambda scores: (scores, scores.square().mean()))
+    assert "it does not get the targets; to train on those, set model.loss" in fit(EXPORTED).err
+    assert fit(EXPORTED, "model.loss=cross_entropy", "run_name=b").result["metrics"]["metrics/eval/Accuracy"] > 0.7
+
+
+def test_a_loss_that_no_trained_parameter_reaches_is_explained():
+    model = digits_model()
+    model.register_parameter("spare", nn.Parameter(torch.zeros(1)))
+    export_model(model, torch.randn(2, 1, 8, 8), "m.pt2")
+    assert "its loss depends on no parameter that is trained" in fit(EXPORTED, "freeze=1", code=2).err

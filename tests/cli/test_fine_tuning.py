@@ -143,3 +143,10 @@ def test_schedulers_scale_a_groups_rate():
 def test_a_pattern_that_matches_nothing_is_an_error(arguments, message):
     torch.save(network().state_dict(), "w")
     assert message in fit(*arguments, code=2).err
+
+
+def test_an_input_cannot_become_the_new_heads_target():
+    write_table()
+    fit_on(table())
+    error = fit_on(table("price"), f"load_path={LATEST}", "load_ignore_keys=fc2", "run_name=b", code=2).err
+    assert "target: price is one of the model's inputs" in error

@@ -133,3 +133,9 @@ def test_export_replaces_nothing_unasked(trained):
     Path("out/model.py").write_text("mine")
     assert "out/model.py: exists already" in trainctl("export", "model", "-o", "out", code=2).err
     assert [(file.name, file.read_text()) for file in Path("out").iterdir()] == [("model.py", "mine")]
+
+
+def test_rows_of_empty_cells_are_counted(trained):
+    write_table([*make_rows(2), [""] * 7, ["NA"] * 7], "new.csv")
+    ran = trainctl("predict", "model", "new.csv")
+    assert len(ran.out.splitlines()) == 4 and "has no prediction for 1 row of empty cells" in ran.err

@@ -141,6 +141,7 @@ def test_a_target_of_at_most_twenty_integers_is_taken_for_classes(values, task, 
         (table(more="types: {sise: number}"), "seed=1", "did you mean size?"),
         (table(more="types: {size: float}"), "seed=1", "types.size"),
         (table("id"), "seed=1", "text that hardly ever repeats"),
+        (table(), "model={layers: [linear: 8]}", "gives 8 scores, but the data has 3 classes"),
         (table(), "model.loss=mse", "model.mlp.loss: is for values, but the targets are classes"),
         (table(), "model.class_weights={dgo: 2}", "there is no class dgo; did you mean dog?"),
     ],
@@ -148,3 +149,19 @@ def test_a_target_of_at_most_twenty_integers_is_taken_for_classes(values, task, 
 def test_keys_that_do_not_suit_the_table_are_named(data, more, message):
     write_table()
     assert message in fit_on(data, more, code=2).err
+
+
+def test_codes_keep_their_leading_zeros_and_are_categories():
+    lines = [f"{n % 30:05},{100 + n % 25},{n / 3},{['007', '07', '7'][n % 3]}\n" for n in range(90)]
+    Path("t.csv").write_text("zip,user_id,x,y\n" + "".join(lines))
+    fit_on(table("y"))
+    assert [feature["type"] for feature in features().values()] == ["category", "category", "number"]
+    assert preprocessing()["class_names"] == ["007", "07", "7"]
+    assert {row["prediction"] for row in predictions("t.csv")} <= {"007", "07", "7"}
+
+
+def test_merged_spellings_and_classes_too_rare_to_hold_out_get_a_warning():
+    Path("t.csv").write_text("x,y\n" + "".join(f"{n},{'aA'[n % 2] if n > 1 else 'rare'}\n" for n in range(100)))
+    warnings = fit_on(table("y"), "val_dataset=None", "val_fraction=0.2").err
+    assert 'spellings like "A" and "a" are taken for one class' in warnings
+    assert "val_fraction holds out no sample of rare" in warnings

@@ -76,9 +76,10 @@ def test_a_target_of_minus_100_counts_for_nothing():
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
-        ({"inputs": INPUTS, "labels": TARGETS}, 't.npz: has no array "targets", only inputs, labels'),
+        ({"inputs": INPUTS, "kinds": TARGETS}, 't.npz: has no array "targets", only inputs, kinds'),
         ({"inputs": INPUTS, "targets": TARGETS[:60]}, "t.npz: targets: has 60 samples, but the first input has 64"),
         ({"inputs": INPUTS, "targets": TARGETS - 1}, "t.npz: targets: holds -1, but classes are numbered from 0"),
+        ({"inputs": INPUTS, "y": TARGETS * 9000}, "t.npz: y: holds 18000, which is large for a class; set task"),
         ({"inputs": INPUTS.astype(object), "targets": TARGETS}, "t.npz: inputs: holds text, objects"),
         ({"inputs": np.where(INPUTS[9, 0, 0] == INPUTS, np.nan, INPUTS), "targets": TARGETS}, "sample 9 holds nan"),
     ],

@@ -24,7 +24,7 @@ def write_tables(folder: Path) -> None:
     """40 columns of six-digit numbers, 4 of integers, 5 of categories, and the class."""
     draw = np.random.default_rng(0)
     towns = np.array([f"Town {number}" for number in range(20)])
-    columns = {f"x{n}": draw.normal(size=ROWS).round(5) for n in range(40)}
+    columns: dict[str, object] = {f"x{n}": draw.normal(size=ROWS).round(5) for n in range(40)}
     columns |= {f"n{n}": draw.integers(10_000, size=ROWS) for n in range(4)}
     columns |= {f"c{n}": draw.choice(towns, ROWS) for n in range(5)} | {"y": draw.integers(3, size=ROWS)}
     table = pa.table(columns)
