@@ -90,8 +90,9 @@ std::string csv_field(const std::string& given) {
   std::string text = valid_text(given);
   const bool is_negative_number =
       text.size() > 1 && text[0] == '-' && text.find_first_not_of("0123456789.", 1) == std::string::npos;
-  if (!is_negative_number && (trim(text).find_first_of("=+-@") == 0 || text.find_first_of("\t\r") == 0))
+  if (!is_negative_number && (trim(text).find_first_of("=+-@") == 0 || text.find_first_of("\t\r") == 0)) {
     text.insert(0, "'");
+  }
   return text.find_first_of(",;\"\t\r\n") == std::string::npos ? text : cat('"', replace_all(text, "\"", "\"\""), '"');
 }
 

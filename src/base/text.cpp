@@ -156,8 +156,9 @@ bool matches_name(const std::string& pattern, const std::string& name) {
 std::string no_match_message(const std::string& pattern, std::span<const std::string> names) {
   std::vector<std::string> layers;
   for (const std::string& name : names) {
-    if (const std::string top = name.substr(0, name.find('.')); std::ranges::count(layers, top) == 0)
+    if (const std::string top = name.substr(0, name.find('.')); std::ranges::count(layers, top) == 0) {
       layers.push_back(top);
+    }
   }
   auto near = closest(pattern, layers);
   if (!near) near = closest(pattern, names);

@@ -53,15 +53,17 @@ void require_consistent(const DataInfo& data) {
   };
   require(!data.input_shape.empty() && is_sound(data.input_shape) && is_sound(data.target_shape) &&
           data.num_classes >= 0);
-  for (const auto* statistic : {&data.mean, &data.stddev})
+  for (const auto* statistic : {&data.mean, &data.stddev}) {
     require(statistic->empty() || std::ssize(*statistic) == data.input_shape[0]);
+  }
   if (data.kind == DataKind::table) {
     std::int64_t width = 0;
     for (const Feature& feature : data.features) width += feature.width();
     require(data.input_shape == std::vector{width} && std::ssize(data.class_names) == data.num_classes);
   }
-  if (data.kind == DataKind::images)
+  if (data.kind == DataKind::images) {
     require(data.input_shape.size() == 3 && (data.input_shape[0] == 1 || data.input_shape[0] == 3));
+  }
   require(data.inputs.empty() == (data.kind != DataKind::tensors));
 }
 

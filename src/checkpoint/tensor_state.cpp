@@ -40,8 +40,9 @@ StoredByName stored_under(const Checkpoint& checkpoint, std::string_view prefix)
     if (name.starts_with(prefix)) found[name.substr(prefix.size())] = &tensor;
   }
   for (const auto& [alias, name] : checkpoint.aliases) {
-    if (alias.starts_with(prefix) && checkpoint.tensors.contains(name))
+    if (alias.starts_with(prefix) && checkpoint.tensors.contains(name)) {
       found[alias.substr(prefix.size())] = &checkpoint.tensors.at(name);
+    }
   }
   return found;
 }
@@ -55,8 +56,9 @@ StoredByName unwrapped(StoredByName stored, const TensorStore& model) {
   for (int layer = 0; layer < 3; ++layer) {
     for (const std::string_view prefix : {"module.", "_orig_mod.", "model."}) {
       StoredByName next;
-      for (const auto& [name, tensor] : shorter)
+      for (const auto& [name, tensor] : shorter) {
         next[name.starts_with(prefix) ? name.substr(prefix.size()) : name] = tensor;
+      }
       shorter = std::move(next);
       if (matches(shorter) > matches(stored)) stored = shorter;
     }
@@ -75,8 +77,9 @@ TensorStore without_ignored(TensorStore model, StoredByName& stored, const std::
     std::erase_if(stored, [&](const auto& entry) { return is_match(entry.first); });
     std::erase_if(model, [&](const StoreEntry& entry) { return is_match(entry.name); });
   }
-  if (model.empty() && !patterns.empty())
+  if (model.empty() && !patterns.empty()) {
     throw BadKey("load_ignore_keys", "leaves nothing to load; make the patterns narrower");
+  }
   return model;
 }
 

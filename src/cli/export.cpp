@@ -18,8 +18,9 @@ class Export final : public Command {
 
   ExitCode run(const Invocation& invocation) override {
     const std::string& checkpoint = sole_argument(invocation, *this);
-    if (folder_.empty())
+    if (folder_.empty()) {
       throw Error(ExitCode::bad_recipe, "export: -o is missing; write trainctl export ", about().usage);
+    }
     export_weights(expand_home(checkpoint), expand_home(folder_), may_overwrite_);
     return ExitCode::ok;
   }

@@ -20,12 +20,14 @@ class Init final : public Command {
 
   ExitCode run(const Invocation& invocation) override {
     const std::span<const std::string> arguments = invocation.arguments;
-    if (arguments.empty() || arguments[0].starts_with("--"))
+    if (arguments.empty() || arguments[0].starts_with("--")) {
       throw Error(ExitCode::bad_recipe, "init: the data must come first; write trainctl init ", about().usage);
+    }
     if (path_exists(output_)) throw Error(ExitCode::bad_recipe, output_, ": exists already; name a new file");
     RecipeSources keys = parse_arguments(arguments.subspan(1), {});
-    if (!keys.files.empty())
+    if (!keys.files.empty()) {
       throw Error(ExitCode::bad_recipe, "init: cannot take ", keys.files[0], "; write trainctl init ", about().usage);
+    }
     if (!target_.empty()) keys.overrides.push_back({.key = "target", .words = {target_}, .origin = {"--target"}});
     const std::string recipe = draft_recipe(expand_home(arguments[0]), keys.overrides);
     output_.empty() ? print_output(recipe) : write_file(output_, recipe);

@@ -61,8 +61,9 @@ class Predict final : public Command {
     fs::path input = arguments[1] == "-" ? "/dev/stdin" : expand_home(arguments[1]);
     read_options();
     for (const fs::path& source : {fs::path(checkpoint), input}) {
-      if (std::error_code absent; fs::equivalent(output_, source, absent))
+      if (std::error_code absent; fs::equivalent(output_, source, absent)) {
         throw Error(ExitCode::bad_recipe, "-o: ", output_, " is being read; name another file");
+      }
     }
     // A table is read twice, so what comes down a pipe is kept in a file.
     const ScratchFile copy(fs::temp_directory_path() / ("trainctl-input-" + hex(std::random_device{}())));
@@ -89,12 +90,14 @@ class Predict final : public Command {
   void read_options() {
     const std::string ending = lower(fs::path(output_).extension().native());
     if (format_.empty()) format_ = ending == ".jsonl" || ending == ".ndjson" ? "jsonl" : "csv";
-    if (format_ != "csv" && format_ != "jsonl")
+    if (format_ != "csv" && format_ != "jsonl") {
       throw Error(ExitCode::bad_recipe, "--format: ", format_, " is not an option; choose from csv, jsonl");
+    }
     for (const char* other : {".json", ".tsv", ".parquet", ".xlsx", ".gz", ".npy", ".npz", ".safetensors"}) {
-      if (ending == other)
+      if (ending == other) {
         throw Error(ExitCode::bad_recipe, "-o: predictions are not written as ", ending,
                     "; name a .csv or .jsonl file");
+      }
     }
     options_.as_json_lines = format_ == "jsonl";
     if (!batch_size_.empty()) options_.batch_size = count_option("--batch_size", batch_size_, 1);

@@ -128,8 +128,9 @@ class SchemaWriter {
     if (field.shape == Shape::choice) return Json::array({mapping, names});
     mapping["patternProperties"] = labelled;
     Json items = {mapping, names};
-    if (const std::string_view implied = field.options.implied_entry; !implied.empty())
+    if (const std::string_view implied = field.options.implied_entry; !implied.empty()) {
       items.push_back(entries[implied]);
+    }
     return Json::array({mapping, array_of(any_of(items)), names});
   }
 

@@ -12,8 +12,9 @@ std::string path_of(const std::string& parent, const std::string& name) {
 void collect(const Child& parent, std::vector<Child>& layers, bool only_owners) {
   layers.push_back(parent);
   if (only_owners && parent.layer->names_all_tensors()) return;
-  for (const Child& child : parent.layer->children())
+  for (const Child& child : parent.layer->children()) {
     collect({path_of(parent.name, child.name), child.layer}, layers, only_owners);
+  }
 }
 
 }  // namespace

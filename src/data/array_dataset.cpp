@@ -25,8 +25,9 @@ std::vector<std::int64_t> counting(std::int64_t from, std::int64_t to) {
 
 SampleArray::SampleArray(ArrayView view, std::string name) : view_(std::move(view)), name_(std::move(name)) {
   if (!scalar_type_named(view_.dtype)) fail("has the type ", view_.dtype, "; convert it to float32");
-  if (view_.shape.empty() || view_.bytes.empty())
+  if (view_.shape.empty() || view_.bytes.empty()) {
     fail("has the shape ", shape_text(view_.shape), ", and so no samples; save an array with a row for each");
+  }
   type_ = *scalar_type_named(view_.dtype);
   shape_ = sample_shape();
   sample_size_ = c10::multiply_integers(shape_);
@@ -52,8 +53,9 @@ Tensor SampleArray::gather(std::span<const std::int64_t> indices, at::ScalarType
       out += view_.bytes.copy(out, static_cast<std::size_t>(run) * width, static_cast<std::size_t>(first) * width);
     }
   }
-  for (char* value = static_cast<char*>(values.data_ptr()); view_.is_big_endian && value < out; value += width)
+  for (char* value = static_cast<char*>(values.data_ptr()); view_.is_big_endian && value < out; value += width) {
     std::reverse(value, value + width);
+  }
 
   std::vector<std::int64_t> shape = view_.shape;
   shape[0] = std::ssize(indices);
@@ -82,9 +84,10 @@ SampleArray::Range SampleArray::range(double ignored) const {
   for (std::int64_t start = 0; start < size(); start += step) {
     const Tensor part = gather(counting(start, std::min(start + step, size())), at::kDouble);
     for (const double value : std::span(part.const_data_ptr<double>(), static_cast<std::size_t>(part.numel()))) {
-      if (value != ignored)
+      if (value != ignored) {
         range = {std::min(range.least, value), std::max(range.most, value),
                  range.is_whole && value == std::floor(value)};
+      }
     }
   }
   return range;
@@ -93,17 +96,20 @@ SampleArray::Range SampleArray::range(double ignored) const {
 ArrayDataset::ArrayDataset(DataInfo info, std::vector<SampleArray> inputs, std::optional<SampleArray> targets)
     : info_(std::move(info)), inputs_(std::move(inputs)), targets_(std::move(targets)) {
   const auto require_size = [&](const SampleArray& array) {
-    if (array.size() != size())
+    if (array.size() != size()) {
       array.fail("has ", counted(array.size(), "sample"), ", but the first input has ", with_commas(size()),
                  "; use arrays that belong together");
+    }
   };
   std::ranges::for_each(inputs_, require_size);
   if (targets_) require_size(*targets_);
-  if (targets_ && info_.has_classes() && info_.target_shape.empty())
+  if (targets_ && info_.has_classes() && info_.target_shape.empty()) {
     labels_ = targets_->gather(counting(0, size()), at::kLong);
+  }
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
-    if (info_.inputs[i].is_integer && !inputs_[i].holds_integers())
+    if (info_.inputs[i].is_integer && !inputs_[i].holds_integers()) {
       inputs_[i].fail("holds floats, but the model is trained on integers; save it as integers");
+    }
   }
 }
 

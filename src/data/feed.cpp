@@ -27,8 +27,9 @@ class TableFeed final : public Feed {
     constexpr std::int64_t cells_at_a_time = 1 << 20;
     const auto rows = std::make_shared<TableRows>(plan_);
     ids.clear();
-    if (!is_done_)
+    if (!is_done_) {
       rows->read(*source_, std::max<std::int64_t>(cells_at_a_time / std::ssize(plan_.columns) / 1024, 1) * 1024, &ids);
+    }
     is_done_ = rows->size() == 0;
     if (is_done_ && source_->empty_rows() > 0) {
       log::warning(source_->path(), ": has no prediction for ", counted(source_->empty_rows(), "row"),
@@ -102,8 +103,9 @@ std::unique_ptr<Feed> open_table(const fs::path& input, const DatasetHparams& tr
 
 std::unique_ptr<Feed> open_images(const fs::path& input, const DataInfo& info, bool skips_bad) {
   std::vector<ImageFiles::Sample> samples;
-  for (std::string& file : fs::is_directory(input) ? list_images(input) : std::vector{input.native()})
+  for (std::string& file : fs::is_directory(input) ? list_images(input) : std::vector{input.native()}) {
     samples.push_back({std::move(file)});
+  }
   const auto images = std::make_shared<ImageFiles>(info, std::move(samples));
   if (skips_bad) images->skip_bad_files();
   std::vector<std::string> files;

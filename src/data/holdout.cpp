@@ -41,8 +41,9 @@ void report_absent_classes(const Dataset& dataset, const std::vector<std::int64_
     if (!absent.empty()) absent.at(static_cast<std::size_t>(dataset.label(index))).clear();
   }
   std::erase(absent, "");
-  if (!absent.empty())
+  if (!absent.empty()) {
     log::warning("val_fraction holds out no sample of ", few_of(absent), ", so the metrics say nothing of that");
+  }
 }
 
 }  // namespace

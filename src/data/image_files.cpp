@@ -9,8 +9,9 @@
 namespace trainctl {
 
 std::string read_image_file(const std::string& file) {
-  if (std::error_code error; !fs::is_regular_file(file, error))
+  if (std::error_code error; !fs::is_regular_file(file, error)) {
     throw BadImage(error ? error.message() : "it is not a file");
+  }
   File source = File::to_read(file, ExitCode::bad_data);
   std::string bytes(static_cast<std::size_t>(source.size()), 0);
   bytes.resize(source.read(bytes.data(), bytes.size()));
@@ -38,11 +39,13 @@ void ImageFiles::skip_bad_files() {
                  cat("skipping ", samples_[index].file, ": ", causes[index]));
     }
   }
-  if (good.empty())
+  if (good.empty()) {
     throw Error(ExitCode::bad_data, samples_[0].file,
                 ": neither this image nor any other can be read; use JPEG, PNG or WebP");
-  if (good.size() < samples_.size())
+  }
+  if (good.size() < samples_.size()) {
     log::warning("skipped ", counted(size() - std::ssize(good), "bad image"), " of ", with_commas(size()));
+  }
   samples_ = std::move(good);
 }
 

@@ -14,8 +14,9 @@ std::vector<double> statistic(const std::string& key, const std::optional<std::v
                               std::size_t channels) {
   if (!written && fitted.size() == channels) return fitted;
   if (!written) return channels == 3 ? usual : std::vector{(usual[0] + usual[1] + usual[2]) / 3};
-  if (written->size() != 1 && written->size() != channels)
+  if (written->size() != 1 && written->size() != channels) {
     throw BadKey(key, "has ", written->size(), " values; give one, or one for each of the channels");
+  }
   return written->size() == 1 ? std::vector(channels, written->front()) : *written;
 }
 
@@ -89,9 +90,10 @@ DatasetPtr ImageFolder::open(const Opening& opening) const {
   const fs::path root = located(opening);
   std::vector<ClassFolder> classes = list_class_folders(root);
   if (fitted == nullptr || opening.refits_targets) {
-    if (classes.size() == 1)
+    if (classes.size() == 1) {
       throw Error(ExitCode::bad_data, root, ": has only the class ", classes[0].name,
                   "; name the folder that holds a subfolder for each class");
+    }
     info.num_classes = std::ssize(classes);
     info.class_names.resize(classes.size());
     std::ranges::transform(classes, info.class_names.begin(), &ClassFolder::name);

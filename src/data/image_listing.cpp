@@ -23,8 +23,9 @@ std::vector<fs::directory_entry> visible_entries(const fs::path& folder) {
     const std::string name = entry.path().filename();
     if (!name.starts_with('.') && name != "__MACOSX" && name != "@eaDir") entries.push_back(entry);
   }
-  if (error)
+  if (error) {
     throw Error(ExitCode::bad_data, folder, ": cannot list it: ", error.message(), "; name a folder of images");
+  }
   std::ranges::sort(entries, {},
                     [](const fs::directory_entry& entry) { return std::string_view(entry.path().native()); });
   return entries;
@@ -43,8 +44,9 @@ void collect(const fs::path& folder, int depth, std::vector<std::string>& images
 }
 
 void report(const std::vector<std::string>& others, std::string_view what) {
-  if (!others.empty())
+  if (!others.empty()) {
     log::info("passing over ", counted(std::ssize(others), "file"), ' ', what, ": ", few_of(others, 2));
+  }
 }
 
 }  // namespace
@@ -60,14 +62,16 @@ std::vector<std::string> list_images(const fs::path& folder) {
   std::vector<std::string> others;
   collect(folder, 0, images, others);
   report(others, "not named as images");
-  if (images.empty())
+  if (images.empty()) {
     throw Error(ExitCode::bad_data, folder, ": holds no images; name a folder of JPEG, PNG or WebP files");
+  }
   return images;
 }
 
 std::vector<ClassFolder> list_class_folders(const fs::path& folder) {
-  if (holds_splits(folder))
+  if (holds_splits(folder)) {
     throw Error(ExitCode::bad_data, folder, ": holds splits, not classes; name ", folder / "train");
+  }
   std::vector<ClassFolder> classes;
   std::vector<std::string> others;
   std::vector<std::string> unclassified;
@@ -84,9 +88,10 @@ std::vector<ClassFolder> list_class_folders(const fs::path& folder) {
       classes.push_back(std::move(one));
     }
   }
-  if (classes.empty())
+  if (classes.empty()) {
     throw Error(ExitCode::bad_data, folder,
                 ": has no subfolders with images; put each class's images in a folder of its own");
+  }
   report(others, "not named as images");
   report(unclassified, "outside the classes' folders");
   return classes;

@@ -18,8 +18,9 @@ void ImageNet::describe(Fields& f) {
 void ImageNet::resolve(Checker& check) {
   StandardSet::resolve(check);
   if (use_ffcv) check.fail("use_ffcv", "FFCV is not used, as the images are decoded as they are; write false");
-  if (resize_size != -1 && resize_size < crop_size)
+  if (resize_size != -1 && resize_size < crop_size) {
     check.fail("resize_size", "is less than crop_size; raise it, or write -1");
+  }
 }
 
 DatasetPtr ImageNet::open_files(const Opening& opening) const {

@@ -11,8 +11,9 @@ std::optional<char> delimiter_named(const std::optional<std::string>& name) {
   if (!name) return std::nullopt;
   if (*name == "tab" || *name == "\\t") return '\t';
   if (*name == "space") return ' ';
-  if (name->size() != 1 || name->find_first_of("\"\r\n") == 0)
+  if (name->size() != 1 || name->find_first_of("\"\r\n") == 0) {
     throw BadValue(in_quotes(*name), " is not a delimiter; write one character, tab or space");
+  }
   return name->front();
 }
 
@@ -70,8 +71,9 @@ DatasetPtr TableData::open(const Opening& opening) const {
   const std::unique_ptr<RowSource> source = open_file(located(opening), fitted);
   const TableUse use{.fitted = fitted, .fits_target = fitted == nullptr || opening.refits_targets};
   const auto rows = std::make_shared<TableRows>(plan_table(*source, *this, use));
-  for (const auto& [name, reason] : rows->plan().left_out)
+  for (const auto& [name, reason] : rows->plan().left_out) {
     log::info(source->path(), ": the column ", name, " is left out: ", reason);
+  }
   rows->read(*source);
   rows->report_rows(source->path());
   return table_dataset(rows, use, max_categories);

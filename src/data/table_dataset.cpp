@@ -90,16 +90,18 @@ class TableDataset final : public Dataset {
                     std::vector<std::int64_t>(vocabulary.keys.size(), -1)};
     for (std::size_t slot = 0; slot < feature.categories.size(); ++slot) {
       const auto code = vocabulary.codes.find(feature.categories[slot]);
-      if (code != vocabulary.codes.end())
+      if (code != vocabulary.codes.end()) {
         encoder.slots[static_cast<std::size_t>(code->second)] = static_cast<std::int64_t>(slot);
+      }
     }
     return encoder;
   }
 
   void number_classes() {
     std::unordered_map<std::string, std::int64_t> known;
-    for (std::int64_t label = 0; label < info_.num_classes; ++label)
+    for (std::int64_t label = 0; label < info_.num_classes; ++label) {
       known[CellRules::category({info_.class_name(label)})] = label;
+    }
     for (const std::string& key : rows_->class_keys().keys) {
       if (!known.contains(key)) {
         const TableRows::Class& stranger = rows_->classes()[labels_.size()];

@@ -43,9 +43,10 @@ class Planner {
   TablePlan plan() {
     const DataInfo* fitted = use_.fitted;
     std::optional<std::size_t> target;
-    if (use_.has_target)
+    if (use_.has_target) {
       target = column_named(
           rows_, settings_.target || fitted == nullptr ? settings_.target.value_or("") : fitted->target, "target");
+    }
     if (settings_.id) plan_.id = column_named(rows_, *settings_.id, "id");
     if (fitted != nullptr && !plan_.id && !fitted->id.empty()) plan_.id = rows_.find_column(fitted->id);
     for (const Node& type : settings_.types.children) {
@@ -135,8 +136,9 @@ class Planner {
         cat(column.first_text->place, ": column ", rows_.columns()[index], ": ", in_quotes(column.first_text->text),
             " is not a ", type == ColumnType::number ? "number" : "date", ", though ", with_commas(most),
             " other cells are");
-    if (column.distinct.size() > most_numbered_classes)
+    if (column.distinct.size() > most_numbered_classes) {
       throw Error(ExitCode::bad_data, cause, "; correct it, add it to `missing`, or ", remedy);
+    }
     log::warning(cause, "; the column's few values are taken for categories");
     return ColumnType::category;
   }
@@ -165,16 +167,18 @@ class Planner {
       column.prefers_comma = prefers_comma(column);
     }
     std::vector<double> values;
-    for (const NumberReading& reading : surveys_[column.index].first_values)
+    for (const NumberReading& reading : surveys_[column.index].first_values) {
       values.push_back(reading.value(column.prefers_comma || column.date_order == DateOrder::month_first));
+    }
     std::ranges::sort(values);
     if (!values.empty()) column.origin = values[values.size() / 2];
   }
 
   DateOrder date_order(const TableColumn& column) const {
     const ColumnSurvey& own = surveys_[column.index];
-    if (own.need_day_first != own.need_month_first)
+    if (own.need_day_first != own.need_month_first) {
       return own.need_day_first > own.need_month_first ? DateOrder::day_first : DateOrder::month_first;
+    }
     if (settings_.date_order || !own.first_ambiguous_date) return settings_.date_order.value_or(DateOrder::day_first);
     throw Error(ExitCode::bad_data, own.first_ambiguous_date->place, ": column ", column.name, ": ",
                 in_quotes(own.first_ambiguous_date->text),

@@ -23,9 +23,10 @@ void TableRows::read(RowSource& source, std::int64_t most, std::vector<std::stri
 
 void TableRows::report_rows(const fs::path& file) const {
   for (const auto& [dropped, cause] : {std::pair(without_target_, "a blank target"), {with_blanks_, "blank inputs"}}) {
-    if (dropped.count > 0)
+    if (dropped.count > 0) {
       log::warning(dropped.first_place, ": leaving out ", counted(dropped.count, "row"), " with ", cause,
                    ", starting here");
+    }
   }
   report_lone_classes();
   const auto merged = std::ranges::find_if(classes_, [](const Class& one) { return one.spellings.size() > 1; });
@@ -33,9 +34,10 @@ void TableRows::report_rows(const fs::path& file) const {
     log::warning(file, ": spellings like ", in_quotes(merged->spellings.begin()->first), " and ",
                  in_quotes(merged->spellings.rbegin()->first), " are taken for one class");
   }
-  if (size_ == 0)
+  if (size_ == 0) {
     throw Error(ExitCode::bad_data, file,
                 ": every row has a blank; set blanks: fill, or ignore the columns that have them");
+  }
 }
 
 /// Among well-filled classes, one with a single row is most likely a typing error or a row of totals.
@@ -43,8 +45,9 @@ void TableRows::report_lone_classes() const {
   const auto is_lone = [](const Class& one) { return one.spellings.size() == 1 && one.spellings.begin()->second == 1; };
   if (size_ < 10 * std::ssize(classes_) || std::ranges::count_if(classes_, is_lone) > 3) return;
   for (const Class& one : classes_) {
-    if (is_lone(one))
+    if (is_lone(one)) {
       log::warning(one.first_place, ": no other row has the class ", in_quotes(one.spellings.begin()->first));
+    }
   }
 }
 
@@ -86,8 +89,9 @@ void TableRows::add_row(const RowSource& source) {
       chunk.push_back(static_cast<float>(value_of(source, column) - column.origin));
     }
   }
-  if (plan_.target)
+  if (plan_.target) {
     targets_.push_back(plan_.target->type == ColumnType::category ? class_of(source) : value_of(source, *plan_.target));
+  }
   ++size_;
 }
 

@@ -33,9 +33,10 @@ std::vector<SampleArray> open_inputs(const ArrayFile& file, const fs::path& path
     if (input.shape.empty()) input.shape = {1};
     if (input.is_integer) input.vocabulary = array.bound_above();
   }
-  if (arrays.size() != info.inputs.size())
+  if (arrays.size() != info.inputs.size()) {
     throw BadKey("inputs", "names ", arrays.size(), ", but the model takes ", counted(std::ssize(info.inputs), "input"),
                  "; name as many");
+  }
   for (std::size_t i = 0; i < arrays.size(); ++i) arrays[i].require_shape(info.inputs[i].shape);
   info.input_shape = info.inputs[0].shape;
   return arrays;
@@ -43,9 +44,10 @@ std::vector<SampleArray> open_inputs(const ArrayFile& file, const fs::path& path
 
 void require_labels(const SampleArray& targets, const DataInfo& info) {
   const auto [least, most, is_whole] = targets.range(ignored_label);
-  if (!is_whole || least < 0)
+  if (!is_whole || least < 0) {
     targets.fail("holds ", is_whole ? json_number(least) : "fractions",
                  ", but classes are numbered from 0; number them so, or set task: regression");
+  }
   if (most >= static_cast<double>(info.num_classes)) {
     targets.fail("holds ", json_number(most), ", but the model has ", info.num_classes,
                  " classes; correct it, or train a new head with load_ignore_keys");
@@ -58,12 +60,14 @@ void fit_targets(const SampleArray& targets, std::optional<Task> task, DataInfo&
   const double most = has_classes ? targets.range(ignored_label).most : -1;
   const bool is_implausible = !task && most > std::max(1000.0, static_cast<double>(targets.size())) &&
                               c10::multiply_integers(targets.sample_shape()) == 1;
-  if (most > most_classes || is_implausible)
+  if (most > most_classes || is_implausible) {
     targets.fail("holds ", json_number(most), ", which is large for a class; set task to say what the targets are");
+  }
   info.num_classes = has_classes ? static_cast<std::int64_t>(std::max(most + 1, 2.0)) : 0;
   info.target_shape = targets.sample_shape();
-  if (info.target_shape.empty() || info.target_shape == std::vector<std::int64_t>{1})
+  if (info.target_shape.empty() || info.target_shape == std::vector<std::int64_t>{1}) {
     info.target_shape.assign(has_classes ? 0 : 1, 1);
+  }
 }
 
 }  // namespace
@@ -75,11 +79,13 @@ DatasetPtr TensorData::open(const Opening& opening) const {
   DataInfo info = fitted != nullptr
                       ? *fitted
                       : DataInfo{.divisor = divisor.value_or(1), .kind = DataKind::tensors, .target = "targets"};
-  if (divisor && *divisor != info.divisor)
+  if (divisor && *divisor != info.divisor) {
     throw BadKey("divisor", "the model is trained with ", info.divisor, "; leave it out");
+  }
   for (const char* usual : {"labels", "y", "arr_1"}) {
-    if (std::ranges::count(file.names(), info.target) == 0 && std::ranges::count(file.names(), usual) > 0)
+    if (std::ranges::count(file.names(), info.target) == 0 && std::ranges::count(file.names(), usual) > 0) {
       info.target = usual;
+    }
   }
   info.target = targets.value_or(info.target);
 

@@ -81,8 +81,9 @@ ArrayView parse_npy(std::string_view bytes, const std::string& name) {
 
 bool holds_arrays(const fs::path& path) {
   const auto is_npy = [](const fs::path& file) { return file.extension() == ".npy"; };
-  if (std::error_code ignored; fs::is_directory(path, ignored))
+  if (std::error_code ignored; fs::is_directory(path, ignored)) {
     return std::ranges::any_of(fs::directory_iterator(path, ignored), is_npy);
+  }
   return is_npy(path) || path.extension() == ".npz" || path.extension() == ".safetensors";
 }
 
@@ -102,8 +103,9 @@ ArrayFile::ArrayFile(const fs::path& path) : path_(path) {
     for (const auto& [name, member] : archive->zip.members()) {
       if (name.ends_with(".npy")) zipped_[names_.emplace_back(without_suffix(name))] = member;
     }
-    if (names_.empty())
+    if (names_.empty()) {
       throw Error(ExitCode::bad_data, path, ": holds no npy arrays; save them with numpy.savez or safetensors");
+    }
   } else {
     MemorySource source(file->bytes());
     const SafetensorsReader reader(source, path);
@@ -118,12 +120,14 @@ ArrayFile::ArrayFile(const fs::path& path) : path_(path) {
 void ArrayFile::list_folder(const fs::path& folder) {
   std::error_code unlisted;
   for (const auto& entry : fs::directory_iterator(folder, unlisted)) {
-    if (entry.path().extension() == ".npy" && !entry.path().filename().native().starts_with('.'))
+    if (entry.path().extension() == ".npy" && !entry.path().filename().native().starts_with('.')) {
       files_[entry.path().stem()] = entry.path();
+    }
   }
   for (const auto& [name, file] : files_) names_.push_back(name);
-  if (names_.empty())
+  if (names_.empty()) {
     throw Error(ExitCode::bad_data, folder, ": holds no npy files; name a safetensors, npz or npy file");
+  }
 }
 
 ArrayView ArrayFile::array(const std::string& name) const {

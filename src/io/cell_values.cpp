@@ -81,8 +81,9 @@ NumberReading read_number(std::string_view text) {
     if (may_group('.')) return {value, as_thousands(value)};
     return {value, value == std::floor(value) && text.find('.') == std::string_view::npos ? value : no_number};
   }
-  if (const double value = plain_number(text, ','); !std::isnan(value))
+  if (const double value = plain_number(text, ','); !std::isnan(value)) {
     return {may_group(',') ? as_thousands(value) : no_number, value};
+  }
   const auto is_letter = [](char letter) {
     return (letter | 0x20) >= 'a' && (letter | 0x20) <= 'z' && (letter | 0x20) != 'e';
   };

@@ -38,8 +38,9 @@ Sample take_sample(const fs::path& path, const TableFormat& format, char delimit
     if (sample.records.empty()) throw;
   }
   for (const auto& [width, count] : widths) {
-    if (count >= sample.records_of_that_width)
+    if (count >= sample.records_of_that_width) {
       std::tie(sample.width, sample.records_of_that_width) = std::pair(width, count);
+    }
   }
   return sample;
 }
@@ -112,8 +113,9 @@ std::optional<bool> looks_like_header(const Record& record, Records below) {
 
 std::optional<std::size_t> find_header(const Sample& sample, const TableFormat& format) {
   if (format.has_header == false) return std::nullopt;
-  if (const auto named = find_by_names(sample, format.columns.empty() ? format.expected_names : format.columns))
+  if (const auto named = find_by_names(sample, format.columns.empty() ? format.expected_names : format.columns)) {
     return named;
+  }
   const Records records = sample.records;
   auto first = std::ranges::find_if(records, [&](const Record& record) {
     return could_be_header(record, sample.width) && (record.size() == sample.width || !record[0].starts_with('#'));
@@ -124,8 +126,9 @@ std::optional<std::size_t> find_header(const Sample& sample, const TableFormat& 
   };
   if (first == records.end()) first = records.begin();
   while (is_header(first + 1) && could_be_header(first[1], sample.width) && std::ranges::none_of(first[1], is_value) &&
-         first->size() != sample.width)
+         first->size() != sample.width) {
     ++first;
+  }
   const bool has_header =
       format.has_header || looks_like_header(*first, {first + 1, records.end()}).value_or(format.columns.empty());
   return has_header ? std::optional(static_cast<std::size_t>(first - records.begin())) : std::nullopt;

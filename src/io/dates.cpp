@@ -113,8 +113,9 @@ std::optional<double> seconds_of_day(Cursor& cursor) {
     for (int digit = 0; (digit = cursor.digits(1, 1)) >= 0;) seconds += digit * (unit /= 10);
   }
   cursor.skip(" ");
-  if (const bool is_late = cursor.skip_word("pm"); is_late || cursor.skip_word("am"))
+  if (const bool is_late = cursor.skip_word("pm"); is_late || cursor.skip_word("am")) {
     hours = (hours % 12) + (is_late ? 12 : 0);
+  }
   seconds += (3600 * hours) + (60 * minutes);
   if (const bool is_ahead = cursor.skip("+"); is_ahead || cursor.skip("-")) {
     const int zone_hours = cursor.digits(2, 2);
@@ -147,8 +148,9 @@ std::string date_text(double days) {
   std::string text =
       cat(padded(static_cast<unsigned>(static_cast<int>(date.year())), 4), '-',
           padded(static_cast<unsigned>(date.month()), 2), '-', padded(static_cast<unsigned>(date.day()), 2));
-  if (rest > 0)
+  if (rest > 0) {
     text += cat(' ', padded(rest / 3'600'000, 2), ':', padded(rest / 60'000 % 60, 2), ':', padded(rest / 1000 % 60, 2));
+  }
   return rest % 1000 > 0 ? cat(text, '.', padded(rest % 1000, 3)) : text;
 }
 

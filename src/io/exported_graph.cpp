@@ -46,17 +46,19 @@ GraphValue parse_plain(const std::string& tag, const json& value, const Scope& s
   if (tag == "as_name") return scope.edge(value);
   if (tag.starts_with("as_sym_") || tag == "as_optional_tensor") return parse_value(value, scope);
   if (tag == "as_int") return {.kind = Kind::integer, .integer = integer_of(value)};
-  if (tag == "as_float")
+  if (tag == "as_float") {
     return {.kind = Kind::number,
             .number = value.is_string() ? std::strtod(value.get<std::string>().c_str(), nullptr) : value.get<double>()};
+  }
   if (tag == "as_bool") return {.kind = Kind::boolean, .integer = value.get<bool>() ? 1 : 0};
   if (tag == "as_string") return {Kind::text, value};
   if (tag == "as_memory_format") return {.kind = Kind::memory_format, .integer = integer_of(value)};
   if (tag == "as_device") return {Kind::device};
   constexpr int strided = 7;
   if (tag == "as_layout" && value == strided) return {Kind::layout};
-  if (tag == "as_scalar_type" && !exported_dtype(integer_of(value)).empty())
+  if (tag == "as_scalar_type" && !exported_dtype(integer_of(value)).empty()) {
     return {Kind::scalar_type, exported_dtype(integer_of(value))};
+  }
   throw BadGraph(cat("it has an argument of an unsupported kind (", tag, ')'));
 }
 
@@ -116,9 +118,10 @@ class GraphParser {
     for (const auto& [name, meta] : graph.at("tensor_values").items()) {
       GraphTensor& tensor = graph_.tensors[scope.prefix + name];
       tensor = {exported_dtype(integer_of(meta.at("dtype")))};
-      for (const json& size : meta.at("sizes"))
+      for (const json& size : meta.at("sizes")) {
         tensor.shape.push_back(size.contains("as_int") ? cat(integer_of(size.at("as_int")))
                                                        : size.at("as_expr").at("expr_str").get<std::string>());
+      }
     }
     for (const json& node : graph.at("nodes")) {
       const std::string target = node.at("target");
@@ -138,13 +141,15 @@ class GraphParser {
                                                           .module = written.value("module", ""),
                                                           .tracks_gradient = scope.tracks_gradient});
     std::vector<std::string> edges;
-    for (const json& result : written.at("outputs"))
+    for (const json& result : written.at("outputs")) {
       node.results.emplace_back(parse_value(result, scope)).list_edges(edges);
+    }
     node.name = edges.empty() ? cat("check_", graph_.nodes.size()) : edges[0];
     // Their arguments are graphs. They are reported with the other operators that cannot be run.
     if (node.target.starts_with("torch.ops.higher_order.")) return;
-    for (const json& input : written.at("inputs"))
+    for (const json& input : written.at("inputs")) {
       node.arguments.emplace_back(input.at("name"), parse_value(input.at("arg"), scope));
+    }
   }
 
   /// The node's arguments are `settings` values, a subgraph, and the subgraph's inputs.
@@ -152,13 +157,15 @@ class GraphParser {
     const json& arguments = node.at("inputs");
     const json& subgraph = arguments.at(settings).at("arg").at("as_graph").at("graph");
     Scope inner{.prefix = cat("block", ++blocks_, '_'), .tracks_gradient = tracks_gradient};
-    for (const json& input : subgraph.at("inputs"))
+    for (const json& input : subgraph.at("inputs")) {
       inner.bound[parse_value(input, {}).text] = parse_value(arguments.at(++settings).at("arg"), outer);
+    }
     add_nodes(subgraph, inner);
     std::vector<std::string> names;
     for (const json& result : node.at("outputs")) parse_value(result, {}).list_edges(names);
-    for (std::size_t i = 0; i < names.size(); ++i)
+    for (std::size_t i = 0; i < names.size(); ++i) {
       outer.bound[names[i]] = parse_value(subgraph.at("outputs").at(i), inner);
+    }
   }
 
   void require_written_before_read() {
@@ -251,8 +258,9 @@ ExportedModel parse_exported_model(std::string description, const std::string& n
       std::ranges::transform(entry.at("shape"), std::back_inserter(tensor.stored.shape), integer_of);
       const bool is_sound = std::ranges::none_of(tensor.stored.shape, [](std::int64_t length) { return length < 0; });
       if (!is_sound || (!tensor.same_as.empty() && !known.contains(tensor.same_as)) ||
-          !known.insert(tensor.name).second)
+          !known.insert(tensor.name).second) {
         throw BadGraph("its list of tensors is damaged");
+      }
       model.tensors.push_back(std::move(tensor));
     }
     for (const ExportedGraph* graph : {&model.train, &model.eval}) {

@@ -18,8 +18,9 @@ int orientation_in(std::string_view exif) {
   const std::size_t list = number(4, 4);
   for (std::size_t index = 0; index < number(list, 2); ++index) {
     const std::size_t entry = list + 2 + (12 * index);
-    if (number(entry, 2) == orientation_tag)
+    if (number(entry, 2) == orientation_tag) {
       return number(entry + 8, 2) <= 8 ? static_cast<int>(number(entry + 8, 2)) : 1;
+    }
   }
   return 1;
 }
@@ -86,8 +87,9 @@ void blend_onto(Image& image, std::int64_t background) {
 std::uint32_t number_at(std::string_view bytes, std::size_t at, std::size_t width, bool is_big_endian) {
   std::uint32_t value = 0;
   if (at + width > bytes.size()) return value;
-  for (std::size_t i = 0; i < width; ++i)
+  for (std::size_t i = 0; i < width; ++i) {
     value = value << 8U | static_cast<std::uint8_t>(bytes[at + (is_big_endian ? i : width - 1 - i)]);
+  }
   return value;
 }
 

@@ -27,8 +27,9 @@ class Decoder {
     const tjscalingfactor factor{1, shrinking};
     check(tj3SetScalingFactor(handle_.get(), factor));
     Box box{0, 0, TJSCALED(get(TJPARAM_JPEGWIDTH), factor), TJSCALED(get(TJPARAM_JPEGHEIGHT), factor)};
-    if (request.needed && get(TJPARAM_SUBSAMP) >= 0 && get(TJPARAM_LOSSLESS) == 0)
+    if (request.needed && get(TJPARAM_SUBSAMP) >= 0 && get(TJPARAM_LOSSLESS) == 0) {
       box = crop(box, *request.needed, shrinking);
+    }
 
     const bool is_cmyk = get(TJPARAM_COLORSPACE) == TJCS_CMYK || get(TJPARAM_COLORSPACE) == TJCS_YCCK;
     Image image(box.width, box.height, is_cmyk ? 4 : 3);

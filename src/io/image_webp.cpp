@@ -13,8 +13,9 @@ const std::uint8_t* data_of(std::string_view bytes) { return reinterpret_cast<co
 
 ImageHeader webp_header(std::string_view bytes) {
   WebPBitstreamFeatures features{};
-  if (WebPGetFeatures(data_of(bytes), bytes.size(), &features) != VP8_STATUS_OK)
+  if (WebPGetFeatures(data_of(bytes), bytes.size(), &features) != VP8_STATUS_OK) {
     throw BadImage("its header is damaged");
+  }
   if (features.has_animation != 0) throw BadImage("it is an animation");
   ImageHeader header{features.width, features.height};
   const WebPData whole{data_of(bytes), bytes.size()};

@@ -88,8 +88,9 @@ class ParquetRows final : public RowSource {
 
  private:
   std::shared_ptr<arrow::io::RandomAccessFile> contents() const {
-    if (File::to_read(path(), ExitCode::bad_data).take(4) == "PAR1")
+    if (File::to_read(path(), ExitCode::bad_data).take(4) == "PAR1") {
       return checked(arrow::io::ReadableFile::Open(path(), arrow::system_memory_pool()));
+    }
     return std::make_shared<arrow::io::BufferReader>(
         arrow::Buffer::FromString(GzipSource(path()).take(std::string::npos)));
   }

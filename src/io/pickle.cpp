@@ -225,8 +225,9 @@ const PickleValue& PickleValue::at(std::size_t index) const {
 std::vector<std::pair<const PickleValue*, const PickleValue*>> PickleValue::entries() const {
   std::vector<std::pair<const PickleValue*, const PickleValue*>> pairs;
   if (kind != Kind::dict && kind != Kind::call) return pairs;
-  for (std::size_t i = kind == Kind::call ? 2 : 0; i + 1 < items.size(); i += 2)
+  for (std::size_t i = kind == Kind::call ? 2 : 0; i + 1 < items.size(); i += 2) {
     pairs.emplace_back(items[i], items[i + 1]);
+  }
   return pairs;
 }
 

@@ -35,8 +35,9 @@ std::string mode_shown_by(const ExportedGraph& graph) {
     const bool has_statistics = node.argument("running_mean").kind == GraphValue::Kind::edge;
     if (node.target.find("_no_training") != std::string::npos) return "evaluation";
     for (const char* key : {"train", "training", "use_input_stats"}) {
-      if ((drops || has_statistics) && node.argument(key).kind == GraphValue::Kind::boolean)
+      if ((drops || has_statistics) && node.argument(key).kind == GraphValue::Kind::boolean) {
         return node.argument(key).integer != 0 ? "training" : "evaluation";
+      }
     }
   }
   return "";
@@ -72,8 +73,9 @@ class Package {
  private:
   void refuse_other_files() const {
     for (const auto& [member, bytes] : zip_.members()) {
-      if (member.find("data/aotinductor/") != std::string::npos)
+      if (member.find("data/aotinductor/") != std::string::npos) {
         fail("is an AOTInductor package, whose compiled code cannot be trained");
+      }
       if (member == "serialized_exported_program.json") fail("is in the format of PyTorch 2.7 or earlier");
     }
     if (zip_.in_top_folder("constants.pkl")) fail("is a TorchScript file, not one from torch.export");
@@ -87,9 +89,10 @@ class Package {
       const fs::path path = member;
       if (path.parent_path().filename() == "models" && path.extension() == ".json") names.push_back(path.stem());
     }
-    if (names.size() != 1)
+    if (names.size() != 1) {
       fail(names.empty() ? "is not from torch.export"
                          : cat("holds the graphs ", few_of(names), ", not train and eval"));
+    }
     return names[0];
   }
 
@@ -111,8 +114,9 @@ class Package {
     const json constants = read_json(cat("data/constants/", program, "_constants_config.json")).at("config");
     for (const auto& [name, entry] : weights.items()) add_tensor(name, entry, "data/weights/", true);
     std::map<std::string, std::string> renamed;
-    for (const auto& [name, entry] : constants.items())
+    for (const auto& [name, entry] : constants.items()) {
       renamed[name] = add_tensor(name, entry, "data/constants/", false);
+    }
     for (json& spec : module["signature"].at("input_specs")) {
       if (!spec.contains("tensor_constant")) continue;
       json& name = spec["tensor_constant"].at("tensor_constant_name");
@@ -125,8 +129,9 @@ class Package {
   std::string add_tensor(std::string name, const json& entry, const std::string& folder, bool in_state_dict) {
     const auto known = std::ranges::find(tensors_, name, &ExportedTensor::name);
     if (known != tensors_.end() && in_state_dict) return name;
-    if (entry.at("use_pickle"))
+    if (entry.at("use_pickle")) {
       fail(name, " is pickled, as tensor subclasses and custom objects are, and cannot be read");
+    }
     const json& meta = entry.at("tensor_meta");
     const auto integer = [&](const json& value) {
       if (!value.is_number_integer()) fail("the sizes of ", name, " are damaged");
@@ -167,9 +172,10 @@ class Package {
 }  // namespace
 
 ExportedModel read_pt2(std::string_view bytes, const std::string& name) {
-  if (bytes.starts_with("\177ELF"))
+  if (bytes.starts_with("\177ELF")) {
     throw Error(ExitCode::bad_data, name, ": is compiled code, as AOTInductor makes it, and cannot be trained; ",
                 export_remedy);
+  }
   if (!Zip::starts(bytes)) throw Error(ExitCode::bad_data, name, ": is not from torch.export; ", export_remedy);
   try {
     return Package(bytes, name).read();

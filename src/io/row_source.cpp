@@ -15,8 +15,9 @@ void refuse_other_files(const fs::path& path, std::string_view start) {
     throw Error(ExitCode::bad_data, path, ": is ", what, "; ", remedy);
   };
   if (start.empty()) refuse("empty", "check how it was written");
-  if (start.starts_with("PK\x03\x04") || start.starts_with("\xd0\xcf\x11\xe0"))
+  if (start.starts_with("PK\x03\x04") || start.starts_with("\xd0\xcf\x11\xe0")) {
     refuse("a workbook or a zip archive", "save the table as CSV, or unpack it");
+  }
   if (start.starts_with("ARROW1")) refuse("a Feather file", "save it as Parquet");
   for (const std::string_view magic : {"BZh91AY", "\xfd\x37zXZ", "\x28\xb5\x2f\xfd"}) {
     if (start.starts_with(magic)) refuse("compressed, but not with gzip", "unpack it");

@@ -55,8 +55,9 @@ TextStream::TextStream(const fs::path& path, const std::optional<std::string>& e
   const std::string name = encoding.value_or(wide_encoding(unconverted_));
   if (name.empty()) return;
   iconv_t converter = iconv_open("UTF-8", name.c_str());
-  if (reinterpret_cast<std::intptr_t>(converter) == -1)
+  if (reinterpret_cast<std::intptr_t>(converter) == -1) {
     throw BadKey("encoding", name, " is not known; write a name such as windows-1251 or shift_jis");
+  }
   converter_.reset(converter);
 }
 
@@ -74,8 +75,9 @@ bool TextStream::extend() {
   unfinished_line_.erase(0, length);
 
   constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-  for (std::size_t at = 0; (at = lines.find(byte_order_mark, at)) != std::string::npos;)
+  for (std::size_t at = 0; (at = lines.find(byte_order_mark, at)) != std::string::npos;) {
     lines.erase(at, byte_order_mark.size());
+  }
   unify_line_ends(lines);
   text_ += simdjson::validate_utf8(lines) ? lines : repaired(lines);
   if (!text_.ends_with('\n')) text_ += '\n';
@@ -91,8 +93,9 @@ std::string TextStream::next_block() {
 
 bool TextStream::read_more(std::size_t size) {
   const std::size_t before = unconverted_.size();
-  for (std::string block; unconverted_.size() < before + size && !(block = next_block()).empty();)
+  for (std::string block; unconverted_.size() < before + size && !(block = next_block()).empty();) {
     unconverted_ += block;
+  }
   if (unconverted_.empty()) return false;
   if (converter_) {
     convert(unconverted_.size() == before);

@@ -56,8 +56,9 @@ const PickleValue* find_state_dict(const PickleValue& value, int depth = 0) {
 
 StoredTensors collect(const PickleValue& root, const Blocks& blocks, std::size_t file_size) {
   const PickleValue* state_dict = find_state_dict(root);
-  if (state_dict == nullptr)
+  if (state_dict == nullptr) {
     throw BadPickle(root.state != nullptr ? "it holds a whole Python object" : "it holds no state_dict");
+  }
   TensorCopier copier(file_size);
   StoredTensors tensors;
   for (auto [key, value] : state_dict->entries()) {
@@ -97,8 +98,9 @@ StoredTensors read_legacy(std::string_view bytes) {
   const Pickle keys(object.rest());
   std::map<std::string, std::size_t> widths;
   for (const PickleValue& value : object.values()) {
-    if (value.kind == Kind::reference && value.at(0).at(0).data == "storage")
+    if (value.kind == Kind::reference && value.at(0).at(0).data == "storage") {
       widths[value.at(0).at(2).data] = element_size(dtype_of(value.at(0)));
+    }
   }
   std::map<std::string, std::string_view> blocks;
   rest = keys.rest();
@@ -106,8 +108,9 @@ StoredTensors read_legacy(std::string_view bytes) {
     const std::size_t width = widths[key->data];
     std::uint64_t length = 0;
     if (rest.size() >= sizeof length) std::memcpy(&length, rest.data(), sizeof length);
-    if (width == 0 || rest.size() < sizeof length || length > (rest.size() - sizeof length) / width)
+    if (width == 0 || rest.size() < sizeof length || length > (rest.size() - sizeof length) / width) {
       throw BadPickle("it is truncated or damaged");
+    }
     blocks[key->data] = rest.substr(sizeof length, length * width);
     rest.remove_prefix(sizeof length + (length * width));
   }

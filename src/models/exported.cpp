@@ -26,8 +26,9 @@ std::optional<std::int64_t> fixed_length(const std::string& text) {
 
 std::string sample_text(const GraphTensor& tensor) {
   std::vector<std::string> lengths;
-  for (const std::string& length : std::span(tensor.shape).subspan(1))
+  for (const std::string& length : std::span(tensor.shape).subspan(1)) {
     lengths.push_back(fixed_length(length) ? length : "any");
+  }
   return cat('[', join(lengths, ", "), ']');
 }
 
@@ -115,8 +116,9 @@ bool order_outputs(ExportedGraph& graph, bool wants_loss) {
 
 Model Exported::build(const DataInfo& data, RandomKey /*key*/, const ModelSources& sources) const {
   const std::string file = sources.stored != nullptr ? "the checkpoint's graph" : path.native();
-  if (sources.stored != nullptr && !sources.stored->contains(asset_name))
+  if (sources.stored != nullptr && !sources.stored->contains(asset_name)) {
     throw Error(ExitCode::bad_data, file, ": is missing; use another checkpoint");
+  }
   ExportedModel model = sources.stored != nullptr ? parse_exported_model(sources.stored->at(asset_name), file)
                                                   : read_pt2(MappedFile(path).bytes(), file);
 

@@ -47,8 +47,9 @@ std::int64_t LayerSite::value_of(const LayerSize& size, std::int64_t input) cons
     base = sizes->values.at(size.name);
   }
   const double value = static_cast<double>(size.factor) * static_cast<double>(base) / static_cast<double>(size.divisor);
-  if (value < 1 || value > 1e9)
+  if (value < 1 || value > 1e9) {
     fail(Codec<LayerSize>::write(size).text, " comes to ", value, "; make it from 1 to 1e9");
+  }
   return static_cast<std::int64_t>(value);
 }
 
@@ -61,8 +62,9 @@ LayerPtr build_entry(const Selection::Entry& entry, std::string_view key, LayerS
   constexpr std::int64_t most_layers = 100'000;
   const auto& layer = static_cast<const LayerHparams&>(*entry.hparams);
   const std::string outer = std::exchange(site.path, dotted(dotted(site.path, key), entry.name));
-  if (++site.sizes->layers_built > most_layers)
+  if (++site.sizes->layers_built > most_layers) {
     site.fail("makes more than ", with_commas(most_layers), " layers; repeat less");
+  }
   if (!layer.is_container() && site.is_integer != layer.takes_integers()) {
     site.fail(site.is_integer
                   ? "takes floats, but gets integers; put the embedding before it"

@@ -33,8 +33,9 @@ struct RepeatKeys final : SequenceKeys {
   }
   LayerPtr build(LayerSite& site) const override {
     auto graph = std::make_unique<Graph>();
-    for (std::int64_t left = site.value_of(times, site.shape[0]); left > 0; --left)
+    for (std::int64_t left = site.value_of(times, site.shape[0]); left > 0; --left) {
       graph->then(build_sequence(net, "net", site));
+    }
     return graph;
   }
 };
@@ -94,8 +95,9 @@ struct ConcatKeys final : LayerHparams {
       if (names.size() == 1) {
         site = branch;
         axis = static_cast<std::size_t>(dim.value_or(site.shape.size() == 3 ? 1 : std::ssize(site.shape))) - 1;
-        if (axis >= site.shape.size())
+        if (axis >= site.shape.size()) {
           site.fail("dim is ", axis + 1, ", but its branches give ", shape_text(site.shape), "; lower it");
+        }
       } else {
         join_shape(site, branch.shape, axis);
       }

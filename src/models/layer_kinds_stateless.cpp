@@ -89,13 +89,15 @@ struct PoolKeys final : LayerHparams {
       site.fail("its window of ", shape_text(window), " is larger than its input of ", shape_text(site.shape),
                 "; shrink less before it");
     }
-    for (std::int64_t& length : std::span(site.shape).subspan(1))
+    for (std::int64_t& length : std::span(site.shape).subspan(1)) {
       length = ((length + (2 * padding) - kernel) / steps[0]) + 1;
+    }
     const std::string python =
         cat("nn.", TakesMaximum ? "Max" : "Avg", "Pool", dimensions, "d(", kernel, ", ", steps[0], ", ", padding, ')');
     return unary(TakesMaximum ? "max_pool" : "avg_pool", python, [=](const Tensor& x) {
-      if (dimensions == 1)
+      if (dimensions == 1) {
         return TakesMaximum ? at::max_pool1d(x, window, steps, margin) : at::avg_pool1d(x, window, steps, margin);
+      }
       return TakesMaximum ? at::max_pool2d(x, window, steps, margin) : at::avg_pool2d(x, window, steps, margin);
     });
   }

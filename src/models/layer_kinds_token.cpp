@@ -27,8 +27,9 @@ struct EmbeddingKeys final : LayerHparams {
   bool takes_integers() const override { return true; }
   LayerPtr build(LayerSite& site) const override {
     const std::int64_t count = vocabulary.value_or(site.vocabulary);
-    if (count < std::max<std::int64_t>(site.vocabulary, 1))
+    if (count < std::max<std::int64_t>(site.vocabulary, 1)) {
       site.fail("has ", count, " vectors, but the data holds the integer ", site.vocabulary - 1, "; raise vocabulary");
+    }
     site.shape.push_back(site.value_of(out, count));
     site.is_integer = false;
     return std::make_unique<Embedding>(count, site.shape.back());
@@ -61,8 +62,9 @@ struct AttentionKeys : LayerHparams {
   LayerPtr build(LayerSite& site) const override {
     site.require_rank(2, 2, sequence_shape);
     const std::int64_t count = site.value_of(heads, site.shape[1]);
-    if (site.shape[1] % count != 0)
+    if (site.shape[1] % count != 0) {
       site.fail("cannot split the width of ", shape_text(site.shape), " among ", count, " heads; change heads");
+    }
     return std::make_unique<SelfAttention>(site.shape[1], AttentionOptions{count, dropout, causal});
   }
 };

@@ -64,8 +64,9 @@ struct ConvolutionKeys final : LayerHparams {
       result.push_back(((length + (2 * options.padding) - span) / stride) + 1);
     }
     site.shape = result;
-    if (Dimensions == 2 && dilation == 1 && options.groups == 1 && options.padding < kernel)
+    if (Dimensions == 2 && dilation == 1 && options.groups == 1 && options.padding < kernel) {
       return std::make_unique<Conv2d>(inputs, outputs, options);
+    }
     return std::make_unique<Convolution>(Dimensions, inputs, outputs, options);
   }
 };
@@ -103,8 +104,9 @@ struct GroupNormKeys final : LayerHparams {
   void describe(Fields& f) override { f.required("groups", groups, "Number of groups.", {.is_shorthand = true}); }
   LayerPtr build(LayerSite& site) const override {
     const std::int64_t count = site.value_of(groups, site.shape[0]);
-    if (site.shape[0] % count != 0)
+    if (site.shape[0] % count != 0) {
       site.fail("cannot split the channels of ", shape_text(site.shape), " into ", count, " groups; change groups");
+    }
     return std::make_unique<GroupNorm>(count, site.shape[0]);
   }
 };

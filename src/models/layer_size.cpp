@@ -23,8 +23,9 @@ LayerSize Codec<LayerSize>::read(const Node& node) {
     if (fraction.size() > 2 || (is_name ? !size.name.empty() : std::exchange(has_factor, true))) {
       throw BadValue(node.description(), " is not a size; write it like 64, width, 2*width or input/4");
     }
-    if (is_name && std::ranges::count(names, term) == 0)
+    if (is_name && std::ranges::count(names, term) == 0) {
       throw BadValue(term, " is not a size; ", suggestion(term, names));
+    }
     if (is_name) {
       size.name = term;
     } else {

@@ -31,8 +31,9 @@ GraphModel::Network Layers::network(const DataInfo& data, std::int64_t outputs) 
                  .sizes = &sizes};
   auto graph = std::make_unique<Graph>(build_sequence(net, "net", site));
   for (const char* name : {"width", "depth"}) {
-    if (sizes.values.contains(name) && !sizes.used.contains(name))
+    if (sizes.values.contains(name) && !sizes.used.contains(name)) {
       throw BadKey(name, "no layer uses it; write ", name, " as a layer's size, or remove it");
+    }
   }
   return {std::move(graph), site.shape, takes_integers};
 }

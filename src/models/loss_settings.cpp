@@ -18,14 +18,17 @@ using Shape = std::vector<std::int64_t>;
 
 /// As scikit-learn's: samples / (classes present x samples of the class).
 std::vector<double> balanced_weights(const DataInfo& data, const Dataset& training_data, std::size_t classes) {
-  if (!data.target_shape.empty())
+  if (!data.target_shape.empty()) {
     throw BadKey("class_weights", "balanced needs one class a sample; write a list of weights");
+  }
   std::vector<double> weights(classes);
-  for (std::int64_t i = 0; i < training_data.size(); ++i)
+  for (std::int64_t i = 0; i < training_data.size(); ++i) {
     ++weights.at(static_cast<std::size_t>(training_data.label(i)));
+  }
   const auto present = static_cast<double>(std::ranges::count_if(weights, [](double count) { return count > 0; }));
-  for (double& weight : weights)
+  for (double& weight : weights) {
     weight = weight > 0 ? static_cast<double>(training_data.size()) / (present * weight) : 0;
+  }
   return weights;
 }
 
@@ -45,8 +48,9 @@ std::vector<double> weights_for(const Node& written, const DataInfo& data, const
   for (const Node& weight : written.children) {
     auto name = std::ranges::find(names, weight.key);
     if (name == names.end()) name = std::ranges::find(names, lower(weight.key), lower);
-    if (name == names.end())
+    if (name == names.end()) {
       throw BadKey("class_weights", "there is no class ", weight.key, "; ", suggestion(weight.key, names));
+    }
     weights[static_cast<std::size_t>(name - names.begin())] = Codec<double>::read(weight);
   }
   return weights;
@@ -55,13 +59,16 @@ std::vector<double> weights_for(const Node& written, const DataInfo& data, const
 /// Where the output has its scores, and for how many classes.
 std::pair<ScoreLayout, std::int64_t> find_scores(const DataInfo& data, const Shape& output) {
   const Shape& target = data.target_shape;
-  if (data.num_classes == 2 && c10::multiply_integers(output) == c10::multiply_integers(target))
+  if (data.num_classes == 2 && c10::multiply_integers(output) == c10::multiply_integers(target)) {
     return {ScoreLayout::single, 2};
+  }
   if (output.size() == target.size() + 1) {
-    if (std::equal(target.begin(), target.end(), output.begin()) && output.back() >= data.num_classes)
+    if (std::equal(target.begin(), target.end(), output.begin()) && output.back() >= data.num_classes) {
       return {ScoreLayout::last, output.back()};
-    if (std::equal(target.begin(), target.end(), output.begin() + 1) && output[0] >= data.num_classes)
+    }
+    if (std::equal(target.begin(), target.end(), output.begin() + 1) && output[0] >= data.num_classes) {
       return {ScoreLayout::channels, output[0]};
+    }
   }
   Shape needed = target;
   needed.push_back(data.num_classes);

@@ -43,8 +43,9 @@ double Classification::count_targets(const Batch& batch) const {
   double count = 0;
   for (const std::int64_t label :
        std::span(targets.const_data_ptr<std::int64_t>(), static_cast<std::size_t>(targets.numel()))) {
-    if (label != ignored_target)
+    if (label != ignored_target) {
       count += class_weights_.empty() ? 1 : class_weights_.at(static_cast<std::size_t>(label));
+    }
   }
   return count;
 }

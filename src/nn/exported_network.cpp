@@ -15,8 +15,9 @@ namespace {
 Tensor tensor_of(const ExportedTensor& exported) {
   const StoredTensor& stored = exported.stored;
   const auto type = scalar_type_named(stored.dtype);
-  if (!type || (exported.is_trained && type != at::kFloat))
+  if (!type || (exported.is_trained && type != at::kFloat)) {
     throw BadValue("the parameter ", exported.name, " is ", stored.dtype, ", but training needs model.float()");
+  }
   double count = 1;
   for (const std::int64_t length : stored.shape) count *= static_cast<double>(length);
   require_memory(4 * count, exported.name, "make the model smaller");

@@ -37,8 +37,9 @@ bool depends_on_layout(const ExportedGraph& graph) {
   }
   std::set<std::string> unshared;
   for (const GraphNode& node : graph.nodes) {
-    if (node.target.find("stride") != std::string::npos || node.target.find("view.dtype") != std::string::npos)
+    if (node.target.find("stride") != std::string::npos || node.target.find("view.dtype") != std::string::npos) {
       return true;
+    }
     const OperatorTraits traits = traits_of(node);
     const auto is_private = [&](const std::string& edge) {
       return unshared.contains(edge) && std::ranges::count(reads, edge) == 1;
@@ -81,8 +82,9 @@ class Lifter {
       }
       Graph::Step step{node.module.empty() ? node.name : cat(node.module, '.', node.name)};
       for (const GraphValue& result : node.results) result.list_edges(step.outputs);
-      if (may_lift_ && node.tracks_gradient && step.outputs.size() == 1)
+      if (may_lift_ && node.tracks_gradient && step.outputs.size() == 1) {
         step.layer = ordinary_layer(node, name, step.inputs);
+      }
       if (!step.layer) step.layer = make_operator_call(node, held_, step.inputs = {});
       if (std::ranges::any_of(step.inputs, [&](const std::string& edge) { return held_.contains(edge); })) {
         throw BadValue(describe_node(node), " takes a weight for a size");
@@ -91,12 +93,13 @@ class Lifter {
     }
     graph.outputs = exported_.outputs;
     for (const std::string& edge : std::set(graph.outputs.begin(), graph.outputs.end())) {
-      if (held_.contains(edge))
+      if (held_.contains(edge)) {
         graph.steps.push_back({edge,
                                std::make_unique<Function>(
                                    "tensor", "", [tensor = held_.at(edge)](const Tensors& /*none*/) { return tensor; }),
                                {},
                                {edge}});
+      }
     }
     return graph;
   }
@@ -136,8 +139,9 @@ class Lifter {
         rate >= 0 && rate < 1) {
       return std::make_unique<Dropout>(rate);
     }
-    if (name == "adaptive_avg_pool2d" && is_image && uniform(node.argument("output_size"), 0) == 1)
+    if (name == "adaptive_avg_pool2d" && is_image && uniform(node.argument("output_size"), 0) == 1) {
       return std::make_unique<AdaptiveAvgPool2d>(1);
+    }
     return nullptr;
   }
 
@@ -145,8 +149,9 @@ class Lifter {
     const Tensor weights = weight(node, "weight", is_linear ? 2 : 4);
     const Tensor bias = weight(node, "bias", 1);
     if (!weights.defined() ||
-        (bias.defined() ? bias.size(0) != weights.size(0) : node.argument("bias").kind != Form::none))
+        (bias.defined() ? bias.size(0) != weights.size(0) : node.argument("bias").kind != Form::none)) {
       return nullptr;
+    }
     if (is_linear) return std::make_unique<Linear>(weights, bias);
     const auto stride = uniform(node.argument("stride"), 1);
     const auto padding = uniform(node.argument("padding"), 0);

@@ -56,8 +56,9 @@ struct Argument {
   std::vector<Argument> items;
 
   IValue value(const Tensors& inputs) const {
-    if (input)
+    if (input) {
       return wanted == TypeKind::TensorType ? IValue(inputs[*input]) : converted(inputs[*input].item(), wanted);
+    }
     if (!item_type) return constant;
     c10::impl::GenericList list(item_type);
     list.reserve(items.size());
@@ -76,8 +77,9 @@ class OperatorCall final : public Layer {
         tracks_gradient_(node.tracks_gradient) {
     const std::vector<c10::Argument>& parameters = handle_.schema().arguments();
     for (const auto& [key, value] : node.arguments) {
-      if (std::ranges::count(parameters, key, &c10::Argument::name) == 0)
+      if (std::ranges::count(parameters, key, &c10::Argument::name) == 0) {
         throw BadValue(place_, " has the unknown argument ", key);
+      }
     }
     for (const c10::Argument& parameter : parameters) {
       GraphValue value = node.argument(parameter.name());
@@ -87,8 +89,9 @@ class OperatorCall final : public Layer {
                  0) {
         arguments_.push_back({parameter.default_value().value_or(IValue())});
       } else {
-        if (value.kind == Form::integer && parameter.N())
+        if (value.kind == Form::integer && parameter.N()) {
           value = {.kind = Form::list, .items = std::vector(static_cast<std::size_t>(*parameter.N()), value)};
+        }
         arguments_.push_back(bind(value, parameter.type(), held, inputs));
       }
     }
@@ -105,8 +108,9 @@ class OperatorCall final : public Layer {
       for (const Argument& argument : arguments_) stack.push_back(argument.value(inputs));
       handle_.callBoxed(stack);
       Tensors outputs;
-      for (std::size_t i = 0; i < results_.size(); ++i)
+      for (std::size_t i = 0; i < results_.size(); ++i) {
         take(results_[i], i < stack.size() ? stack[i] : IValue(), outputs);
+      }
       return outputs;
     } catch (const c10::Error& error) {
       if (error.msg().find("allocate memory") != std::string::npos) throw;
@@ -133,8 +137,9 @@ class OperatorCall final : public Layer {
       case Form::layout: return {at::kStrided};
       case Form::device: return {at::Device(at::kCPU)};
       case Form::edge:
-        if (const auto tensor = held.find(value.text); tensor != held.end())
+        if (const auto tensor = held.find(value.text); tensor != held.end()) {
           return {held_.emplace_back(value.text, tensor->second).tensor};
+        }
         inputs.push_back(value.text);
         return {.input = inputs.size() - 1, .wanted = type->kind()};
       case Form::list: break;
@@ -146,8 +151,9 @@ class OperatorCall final : public Layer {
   }
 
   static void take(const GraphValue& result, const IValue& value, Tensors& outputs) {
-    if (result.kind == Form::edge)
+    if (result.kind == Form::edge) {
       outputs.push_back(value.isTensor() ? value.toTensor() : number_tensor(value.toScalar()));
+    }
     if (result.kind != Form::list) return;
     TORCH_CHECK(value.toListRef().size() == result.items.size(),
                 "it gave another number of results than when it was exported");
@@ -169,9 +175,10 @@ OperatorTraits traits_of(const GraphNode& node) {
   if (is_size_arithmetic(node.target)) return {};
   if (node.target.starts_with("torch.ops.higher_order.")) return {"control flow and autocast are not supported"};
   const auto handle = find_operator(node.target);
-  if (!handle)
+  if (!handle) {
     return {node.target.starts_with(aten_prefix) ? "this LibTorch does not have it"
                                                  : "it is not one of PyTorch's own tensor operators"};
+  }
   const c10::FunctionSchema& schema = handle->schema();
   if (leaves_tensors(schema)) return {"it reaches beyond tensors"};
   OperatorTraits traits;

@@ -112,8 +112,9 @@ from torch import Tensor, nn
   std::string body_of(const Graph& graph) {
     std::string text = cat(is_chain(graph) ? "(nn.Sequential)" : "(nn.Module)",
                            ":\n    def __init__(self) -> None:\n        super().__init__()\n");
-    for (const Graph::Step& step : graph.steps)
+    for (const Graph::Step& step : graph.steps) {
       text += cat("        self.add_module(", in_quotes(step.name), ", ", expression(*step.layer), ")\n");
+    }
     if (is_chain(graph)) return text;
     text += cat("\n    def forward(self, ", variables(graph.inputs), ": Tensor) -> Tensor:\n");
     for (const Graph::Step& step : graph.steps) {

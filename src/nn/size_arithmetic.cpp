@@ -80,15 +80,18 @@ LayerPtr make_size_arithmetic(const GraphNode& node, std::vector<std::string>& i
   return std::make_unique<Function>(
       "size", "", [&operation, constants, place = describe_node(node)](const Tensors& given) {
         std::array<at::Scalar, 2> operands;
-        for (std::size_t i = 0, next = 0; i < constants.size(); ++i)
+        for (std::size_t i = 0, next = 0; i < constants.size(); ++i) {
           operands.at(i) = constants[i] ? *constants[i] : given[next++].item();
+        }
         const double result = operation.apply(operands[0].toDouble(), operands[1].toDouble());
         const bool has_fraction = operands[0].isFloatingPoint() || operands[1].isFloatingPoint();
-        if (operation.gives == Gives::number || (operation.gives == Gives::as_operands && has_fraction))
+        if (operation.gives == Gives::number || (operation.gives == Gives::as_operands && has_fraction)) {
           return number_tensor(result);
-        if (!(std::abs(result) < 0x1p63))
+        }
+        if (!(std::abs(result) < 0x1p63)) {
           throw Error(ExitCode::bad_data, "model: ", place, " gives ", result,
                       " for a size; check that the model takes this data in Python");
+        }
         return number_tensor(static_cast<std::int64_t>(result));
       });
 }

@@ -70,8 +70,9 @@ class Sweep {
   /// Which metrics there are depends on the data, so the default is the first that a point has given.
   void settle_metric() {
     for (const std::string& key : points_.front().evaluation_keys) {
-      if (std::ranges::none_of(points_, [&](const Point& point) { return point.record.outcome.contains(key); }))
+      if (std::ranges::none_of(points_, [&](const Point& point) { return point.record.outcome.contains(key); })) {
         continue;
+      }
       metric_ = key;
       direction_ = settings_.direction.value_or(usual_direction(key));
       return;

@@ -9,8 +9,9 @@ namespace {
 
 DatasetPtr open(const Recipe& recipe, const std::string& path, const Choice<DatasetHparams>& dataset, Opening opening) {
   opening.datadir = recipe->datadir ? recipe->datadir : dataset->datadir;
-  if (opening.datadir && !dataset->reads_files())
+  if (opening.datadir && !dataset->reads_files()) {
     log::info("datadir is not used by ", dataset.key(), ", which reads no files here");
+  }
   try {
     return dataset->open(opening);
   } catch (const BadKey& error) {
@@ -54,8 +55,9 @@ class EvaluatorBuilder {
   std::vector<std::string> usual_metrics() const {
     constexpr std::int64_t most_classes = 100;  // AUROC keeps a number for each class and sample.
     std::vector<std::string> names = model_.objective->metric_names();
-    if (recipe_->train_dataset->is_published() || !trained_on_.target_shape.empty())
+    if (recipe_->train_dataset->is_published() || !trained_on_.target_shape.empty()) {
       std::erase_if(names, needs_every_sample);
+    }
     if (model_.num_classes > most_classes) std::erase(names, "AUROC");
     return names;
   }

@@ -47,11 +47,13 @@ std::unique_ptr<Optimizer> build_optimizer(const Recipe& recipe, const TensorSto
   if (parameters.empty()) throw recipe.error_at("model", "has no parameters to train; add a layer with weights");
 
   const TensorStore frozen = matching(parameters, recipe->freeze, recipe, "freeze");
-  if (frozen.size() == parameters.size())
+  if (frozen.size() == parameters.size()) {
     throw recipe.error_at("freeze", "leaves nothing to train; make the patterns narrower");
-  if (!frozen.empty())
+  }
+  if (!frozen.empty()) {
     log::info("frozen: ", counted(count_parameters(frozen), "parameter"), " in ",
               counted(std::ssize(frozen), "tensor"));
+  }
   for (const StoreEntry& entry : frozen) entry.tensor.requires_grad_(false);
 
   auto optimizer = std::make_unique<RuleOptimizer>(*recipe->optimizer, tensors);

@@ -24,8 +24,9 @@ Look look_at(const ImageFiles& images) {
       const EncodedImage encoded(bytes);
       const Image image = encoded.decode({.most_shrinking = 8});
       const std::span values(image.pixels.get(), static_cast<std::size_t>(3 * image.box.width * image.box.height));
-      for (std::size_t at = 0; at < values.size(); at += 3)
+      for (std::size_t at = 0; at < values.size(); at += 3) {
         look.has_colour = look.has_colour || values[at] != values[at + 1] || values[at] != values[at + 2];
+      }
       sides.push_back(std::min(encoded.width(), encoded.height()));
     } catch (const BadImage& error) {
       throw Error(ExitCode::bad_data, images.sample(index).file, ": cannot be decoded: ", error.what(),
@@ -44,9 +45,10 @@ Draft draft_for_images(ImageFolder& folder) {
   Draft draft{.largest_batch = 64};
   if (holds_splits(folder.path)) {
     for (const char* split : {"test", "validation", "valid", "val"}) {
-      if (has_subfolders(folder.path / split))
+      if (has_subfolders(folder.path / split)) {
         draft.val_data = cat("  image_folder:\n    path: ", in_quotes((folder.path / split).native()),
                              folder.skip_bad ? "\n    skip_bad: true\n" : "\n");
+      }
     }
     folder.path /= "train";
   }

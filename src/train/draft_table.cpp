@@ -11,8 +11,9 @@ namespace {
 std::string guess_target(RowSource& rows, const TableData& table) {
   for (const char* name : {"target", "label", "class", "y", "outcome"}) {
     if (const auto index = rows.find_column(name);
-        index && (*index + 1 == rows.columns().size() || folded(name) != "y"))
+        index && (*index + 1 == rows.columns().size() || folded(name) != "y")) {
       return rows.columns()[*index];
+    }
   }
   const std::vector<ColumnSurvey> columns = survey_table(rows, CellRules(table.missing), std::nullopt);
   std::size_t last = columns.size() - 1;
@@ -24,8 +25,9 @@ std::string guess_target(RowSource& rows, const TableData& table) {
 std::string column_notes(const TablePlan& plan, const DataInfo& info) {
   constexpr std::size_t most_listed = 40;
   std::vector<std::string> lines;
-  for (const auto& [name, reason] : plan.left_out)
+  for (const auto& [name, reason] : plan.left_out) {
     lines.push_back(cat(in_quotes(name), ": ignore  # As ", reason, '.'));
+  }
   for (const Feature& feature : info.features) {
     std::string note = feature.flags_blanks ? "  # Has blanks." : "";
     if (feature.type == ColumnType::category) note = cat("  # ", counted(std::ssize(feature.categories), "value"), '.');
@@ -45,8 +47,9 @@ std::string column_notes(const TablePlan& plan, const DataInfo& info) {
 
 Draft draft_for_table(TableData& table) {
   const std::unique_ptr<RowSource> source = table.open_file(table.path, nullptr);
-  if (source->columns().empty())
+  if (source->columns().empty()) {
     throw Error(ExitCode::bad_data, table.path, ": has no columns; check how it was written");
+  }
   if (!table.target) {
     table.target = guess_target(*source, table);
     log::info("taking ", *table.target, " for the target; name another with --target");

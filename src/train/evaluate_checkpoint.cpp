@@ -49,8 +49,9 @@ Result evaluate_checkpoint(const std::string& checkpoint, const RecipeSources& s
   default_to_test_split(recipe.hparams());
   const Recipe trained({}, source.harmless_recipe());
   for (const RecipeChange& change : changes_between(trained, recipe)) {
-    if (change.path == "model.exported.path")
+    if (change.path == "model.exported.path") {
       throw recipe.error_at(change.path, "eval runs the graph that the checkpoint holds; remove this key");
+    }
   }
   if (recipe->val_fraction && (recipe->val_fraction != trained->val_fraction || recipe->seed != trained->seed)) {
     log::warning(

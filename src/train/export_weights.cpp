@@ -16,8 +16,9 @@ StoredTensors state_dict_of(const Checkpoint& checkpoint) {
     if (name.starts_with(prefix)) weights[name.substr(prefix.size())] = tensor;
   }
   for (const auto& [alias, name] : checkpoint.aliases) {
-    if (alias.starts_with(prefix) && checkpoint.tensors.contains(name))
+    if (alias.starts_with(prefix) && checkpoint.tensors.contains(name)) {
       weights[alias.substr(prefix.size())] = checkpoint.tensors.at(name);
+    }
   }
   return weights;
 }
@@ -42,10 +43,12 @@ void export_weights(const std::string& checkpoint, const fs::path& folder, bool 
   std::vector<std::string> names = {"model.safetensors"};
   for (const auto& [name, text] : texts) names.push_back(name);
   for (const std::string& name : names) {
-    if (!may_overwrite && path_exists(folder / name))
+    if (!may_overwrite && path_exists(folder / name)) {
       throw Error(ExitCode::bad_recipe, folder / name, ": exists already; name a new folder, or add --overwrite");
-    if (std::error_code absent; fs::equivalent(folder / name, checkpoint, absent))
+    }
+    if (std::error_code absent; fs::equivalent(folder / name, checkpoint, absent)) {
       throw Error(ExitCode::bad_recipe, folder / name, ": is the checkpoint; name another folder");
+    }
   }
   const StoredTensors weights = state_dict_of(run.checkpoint);
   AtomicFile file(folder / names[0]);

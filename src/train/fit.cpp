@@ -20,8 +20,9 @@ std::int64_t log_length_at(const Checkpoint& checkpoint) {
 
 void require_finite(const State& state) {
   for (const StoreEntry& entry : state.tensors) {
-    if (entry.tensor.requires_grad() && !entry.tensor.tensor_data().isfinite().all().item<bool>())
+    if (entry.tensor.requires_grad() && !entry.tensor.tensor_data().isfinite().all().item<bool>()) {
       throw non_finite_weights(state.clock, entry.name);
+    }
   }
 }
 

@@ -31,8 +31,9 @@ void predict(const std::string& checkpoint, const fs::path& input, const Predict
   while (const DatasetPtr portion = feed->next(ids)) {
     Loader loader(portion, {.batch_size = batch_size}, loading);
     for (std::int64_t done = 0; loader.has_batch_at(done); done += batch_size) {
-      if (!stop_signal().empty())
+      if (!stop_signal().empty()) {
         throw Error(ExitCode::interrupted, "stopped by ", stop_signal(), "; run the command again");
+      }
       const Tensor predictions = model.objective->predictions(model.forward(loader.fetch(0, done), Mode::eval));
       writer.write(predictions, std::span(ids).subspan(ids.empty() ? 0 : static_cast<std::size_t>(done)));
     }

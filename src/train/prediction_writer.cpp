@@ -29,8 +29,9 @@ void PredictionWriter::finish() {
 }
 
 void PredictionWriter::start(std::int64_t targets, std::int64_t classes) {
-  if (options_.with_probabilities && classes == 0)
+  if (options_.with_probabilities && classes == 0) {
     throw Error(ExitCode::bad_recipe, "--probabilities: the model predicts values, not classes; remove it");
+  }
   if (!id_column_.empty()) columns_.push_back(text_field(id_column_));
   for (std::int64_t target = 0; target < targets; ++target) {
     const std::string suffix = targets == 1 ? "" : cat('_', target);

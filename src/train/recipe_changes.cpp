@@ -17,8 +17,9 @@ bool is_incidental(const std::string& path) {
 bool is_fixed_for_a_run(const std::string& path) {
   const std::vector<std::string> parts = split(path, ".");
   if (parts.front() == "model") return !is_among(parts.back(), {"dropout", "rate"});
-  if (parts.front() == "train_dataset")
+  if (parts.front() == "train_dataset") {
     return !is_among(parts.back(), {"datadir", "download", "mirror", "path", "skip_bad"});
+  }
   return is_among(path,
                   {"optimizer", "freeze", "seed", "val_fraction", "train_batch_size", "train_subset_num_batches"});
 }

@@ -34,8 +34,9 @@ std::string zipped(std::string_view listing) {
     archive_entry_set_pathname(entry, parts[i].c_str());
     archive_entry_set_filetype(entry, AE_IFREG);
     archive_entry_set_size(entry, std::ssize(parts[i + 1]));
-    if (archive_write_header(writer, entry) == ARCHIVE_OK)
+    if (archive_write_header(writer, entry) == ARCHIVE_OK) {
       archive_write_data(writer, parts[i + 1].data(), parts[i + 1].size());
+    }
     archive_entry_free(entry);
   }
   archive_write_free(writer);
