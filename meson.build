@@ -22,8 +22,13 @@ if torch_root != '' and not fs.is_file(torch_root / 'include/ATen/ATen.h')
   error(f'-Dlibtorch: @torch_root@ has no include/ATen/ATen.h; name the folder of a LibTorch')
 endif
 torch_lib_dirs = torch_root == '' ? [] : [torch_root / 'lib']
+torch_args = torch_root == '' ? [] : ['-isystem', torch_root / 'include']
+if not cpp.has_header('gloo/context.h', args: torch_args)
+  torch_args += ['-isystem', meson.project_source_root() / 'src/distributed/gloo_declarations']
+endif
+torch_front_end = (torch_root == '' ? '/usr' : torch_root) / 'include/torch/csrc/api/include'
 torch = declare_dependency(
-  compile_args: torch_root == '' ? [] : ['-isystem', torch_root / 'include'],
+  compile_args: [torch_args, '-DUSE_DISTRIBUTED', '-DUSE_C10D_GLOO'],
   dependencies: [cpp.find_library('torch_cpu', dirs: torch_lib_dirs), cpp.find_library('c10', dirs: torch_lib_dirs)],
 )
 

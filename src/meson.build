@@ -59,6 +59,18 @@ sources = files(
   'core/direction.cpp',
   'core/hooks.cpp',
   'core/model.cpp',
+  'distributed/board.cpp',
+  'distributed/buckets.cpp',
+  'distributed/collectives.cpp',
+  'distributed/config.cpp',
+  'distributed/devices.cpp',
+  'distributed/launch.cpp',
+  'distributed/messages.cpp',
+  'distributed/placement.cpp',
+  'distributed/session.cpp',
+  'distributed/sockets.cpp',
+  'distributed/supervisor.cpp',
+  'distributed/watchdog.cpp',
   'nn/class_metrics.cpp',
   'nn/classification.cpp',
   'nn/exported_network.cpp',
@@ -121,6 +133,7 @@ sources = files(
   'checkpoint/preprocessing.cpp',
   'checkpoint/save_settings.cpp',
   'checkpoint/saver.cpp',
+  'checkpoint/shards.cpp',
   'checkpoint/shelf.cpp',
   'checkpoint/tensor_state.cpp',
   'callbacks/early_stopper.cpp',
@@ -131,10 +144,23 @@ sources = files(
   'loggers/metrics_log.cpp',
   'loggers/object_store_logger.cpp',
   'loggers/registry.cpp',
+  'parallel/data_parallel.cpp',
+  'parallel/gradient_shards.cpp',
+  'parallel/microbatches.cpp',
+  'parallel/model_cuts.cpp',
+  'parallel/parallel_settings.cpp',
+  'parallel/pipeline.cpp',
+  'parallel/pipeline_order.cpp',
+  'parallel/replicated.cpp',
+  'parallel/stage_link.cpp',
+  'parallel/synchronised_norm.cpp',
   'parallel/single_process.cpp',
   'train/assemble.cpp',
   'train/assemble_data.cpp',
   'train/assemble_optimizer.cpp',
+  'train/assemble_strategy.cpp',
+  'train/briefing.cpp',
+  'train/tally_merging.cpp',
   'train/checkpointer.cpp',
   'train/device.cpp',
   'train/draft.cpp',
@@ -194,6 +220,7 @@ cli_sources = files(
   'cli/fit.cpp',
   'cli/init.cpp',
   'cli/inspect.cpp',
+  'cli/launch_options.cpp',
   'cli/main.cpp',
   'cli/predict.cpp',
   'cli/runs.cpp',
@@ -206,5 +233,8 @@ includes = include_directories('.')
 # These flags let loops with square roots and comparisons be vectorised. They change no result.
 vector_flags = ['-O3', '-fno-math-errno', '-fno-trapping-math']
 kernels = static_library('kernels', kernel_sources, include_directories: includes, dependencies: libraries, cpp_args: vector_flags)
+# c10d's headers need those of LibTorch's C++ front end, which no other file should reach.
+c10d = static_library('c10d', 'distributed/backward.cpp', 'distributed/group.cpp', include_directories: includes,
+                      dependencies: libraries, cpp_args: '-isystem' + torch_front_end)
 core = static_library('trainctl', sources, include_directories: includes, dependencies: libraries)
-trainctl_dep = declare_dependency(link_with: [core, kernels], include_directories: includes, dependencies: libraries)
+trainctl_dep = declare_dependency(link_with: [core, c10d, kernels], include_directories: includes, dependencies: libraries)

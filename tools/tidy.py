@@ -51,7 +51,8 @@ def with_headers(path: Path) -> frozenset[Path]:
 
 def clang_flags(command: str, toolchain: Path) -> list[str]:
     """A GCC command's flags, with GCC's own search paths spelt out."""
-    flags = [word for word in shlex.split(command) if word.startswith(("-I", "-D", "-std", "-isystem/"))]
+    words = shlex.split(command.replace("-isystem ", "-isystem"))
+    flags = [word for word in words if word.startswith(("-I", "-D", "-std", "-isystem/"))]
     [library] = toolchain.glob("lib/gcc/*/*/include/c++")
     target = library.parents[2].name
     folders = [library, library / target, toolchain / "include"]

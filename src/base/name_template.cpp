@@ -9,6 +9,9 @@
 namespace trainctl {
 namespace {
 
+std::int64_t processes = 1;
+std::int64_t local_processes = 1;
+
 /// C++ took its format specifications from Python, except for digit grouping, which is added here.
 std::string format_value(const Placeholders::mapped_type& value, const std::string& name, const std::string& format) {
   const std::size_t grouping = format.find_last_of(",_");
@@ -41,9 +44,14 @@ bool is_formatted_count(std::string_view text, const std::string& name, const st
 
 Placeholders run_placeholders(const std::string& run_name) {
   constexpr std::int64_t first = 0;
-  constexpr std::int64_t processes = 1;
+
   return {{"run_name", run_name}, {"rank", first},           {"local_rank", first},
-          {"node_rank", first},   {"world_size", processes}, {"local_world_size", processes}};
+          {"node_rank", first},   {"world_size", processes}, {"local_world_size", local_processes}};
+}
+
+void set_process_counts(std::int64_t world_size, std::int64_t local_world_size) {
+  processes = world_size;
+  local_processes = local_world_size;
 }
 
 Placeholders with_clock(Placeholders values, const Clock& clock) {

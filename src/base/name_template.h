@@ -13,8 +13,9 @@ namespace trainctl {
 
 using Placeholders = std::map<std::string, std::variant<std::int64_t, double, std::string>, std::less<>>;
 
-/// `{run_name}` and the rank and size placeholders of a run in one process.
+/// `{run_name}`, and the rank and size placeholders as rank 0 has them.
 Placeholders run_placeholders(const std::string& run_name);
+void set_process_counts(std::int64_t world_size, std::int64_t local_world_size);
 /// `values` and the clock's counters.
 Placeholders with_clock(Placeholders values, const Clock& clock);
 

@@ -20,7 +20,8 @@ std::atomic<int> received{0};
 std::atomic<double> first_interrupt_time{0};
 
 void note_signal(int number) {
-  received = number;
+  int none = 0;
+  received.compare_exchange_strong(none, number);
   if (number != SIGINT) return;
   // Wrappers such as timeout(1) deliver one Ctrl-C twice: directly, and through the process group.
   constexpr double echo_seconds = 0.05;
@@ -49,6 +50,14 @@ void catch_stop_signals() {
 std::string_view stop_signal() {
   const auto* signal = std::ranges::find(stop_signals, received.load(), &NamedSignal::number);
   return signal == stop_signals.end() ? "" : signal->name;
+}
+
+int stop_signal_number() { return received; }
+
+void release_stop_signals() {
+  for (const NamedSignal& signal : stop_signals) {
+    if (std::signal(signal.number, SIG_DFL) == SIG_IGN) (void)std::signal(signal.number, SIG_IGN);
+  }
 }
 
 }  // namespace trainctl

@@ -11,4 +11,9 @@ void catch_stop_signals();
 /// The name of the signal that asked the process to stop; empty if none has.
 std::string_view stop_signal();
 
+int stop_signal_number();
+
+/// Undoes `catch_stop_signals`, for while there is nothing to save.
+void release_stop_signals();
+
 }  // namespace trainctl

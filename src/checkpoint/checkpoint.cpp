@@ -6,6 +6,7 @@
 
 #include "base/mapped_file.h"
 #include "checkpoint/preprocessing.h"
+#include "checkpoint/shards.h"
 #include "io/archive.h"
 #include "io/digest.h"
 #include "io/torch_file.h"
@@ -44,6 +45,9 @@ Metadata encode(const Checkpoint& checkpoint) {
                        {"state", json(checkpoint.state).dump()},
                        {"aliases", json(checkpoint.aliases).dump()},
                        {"checksums", checksums.dump()}};
+  if (!checkpoint.shards.empty()) {
+    metadata["shards"] = json{{"rank", checkpoint.shard}, {"files", checkpoint.shards}}.dump();
+  }
   metadata["header_checksum"] = header_checksum(metadata, checkpoint.tensors);
   return metadata;
 }
@@ -58,6 +62,17 @@ Checkpoint decode(const Metadata& metadata) {
                         .weights_only = run.at("weights_only"),
                         .data = preprocessing_from_json(metadata.at("preprocessing")),
                         .aliases = field("aliases")};
+  if (metadata.contains("shards")) {
+    field("shards").at("files").get_to(checkpoint.shards);
+    field("shards").at("rank").get_to(checkpoint.shard);
+    const auto leads_away = [](const std::string& name) {
+      return name.find('/') != std::string::npos || name.find_first_not_of('.') == std::string::npos;
+    };
+    if (checkpoint.shard < 0 || checkpoint.shard >= std::ssize(checkpoint.shards) ||
+        std::ranges::any_of(checkpoint.shards, leads_away)) {
+      throw std::out_of_range("a bad list of shards");
+    }
+  }
   const json clock = field("clock");
   for (const auto& [name, counter] : clock_counters) {
     checkpoint.clock.*counter = clock.at(name);
@@ -157,7 +172,7 @@ double Checkpoint::number(const std::string& component, std::string_view name, d
   return value == all.end() ? otherwise : value->second;
 }
 
-void write_checkpoint(const Checkpoint& checkpoint, const fs::path& path) {
+void write_checkpoint(const Checkpoint& checkpoint, const fs::path& path, const std::function<void()>& before_naming) {
   const SafetensorsWriter contents(checkpoint.tensors, encode(checkpoint));
   AtomicFile file(path);
   if (const std::string_view suffix = archive_suffix(path.native()); suffix.empty()) {
@@ -167,11 +182,25 @@ void write_checkpoint(const Checkpoint& checkpoint, const fs::path& path) {
     contents.write(archive);
     archive.finish();
   }
+  before_naming();
   file.commit();
 }
 
 Checkpoint read_checkpoint(const fs::path& path, const std::string& shown_as) {
-  return read_file(path, shown_as.empty() ? path.native() : shown_as, true);
+  const std::string name = shown_as.empty() ? path.native() : shown_as;
+  return with_all_shards(read_checkpoint_file(path, name), path, name);
+}
+
+Checkpoint read_checkpoint_file(const fs::path& path, const std::string& shown_as) {
+  return read_file(path, shown_as, true);
+}
+
+std::string header_bytes(const Checkpoint& checkpoint) {
+  return checkpoint.format_version == 0 ? "" : json(encode(checkpoint)).dump();
+}
+
+Checkpoint from_header_bytes(std::string_view bytes) {
+  return bytes.empty() ? from_weights({}) : decode(json::parse(bytes).get<Metadata>());
 }
 
 Checkpoint read_checkpoint_header(const fs::path& path) { return read_file(path, path, false); }

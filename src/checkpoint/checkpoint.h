@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
 #include <tuple>
@@ -29,6 +30,9 @@ struct Checkpoint {
   std::map<std::string, Numbers> state;        ///< By component.
   std::map<std::string, std::string> aliases;  ///< From a tied tensor's other name to the one that it is stored under.
   StoredTensors tensors;
+  /// For a rank's part of a sharded checkpoint: the names of all ranks' files, and which of them this is.
+  std::vector<std::string> shards;
+  std::int64_t shard = 0;
 
   /// Orders checkpoints from the oldest to the newest.
   auto recency() const { return std::tuple(started_at, clock.batch, clock.epoch); }
@@ -42,12 +46,21 @@ struct Checkpoint {
 };
 
 /// Writes it whole or not at all. An archive suffix on `path` wraps the file in that archive.
-void write_checkpoint(const Checkpoint& checkpoint, const fs::path& path);
+/// `before_naming` is called once it is written, and before it gets its name.
+void write_checkpoint(
+    const Checkpoint& checkpoint, const fs::path& path, const std::function<void()>& before_naming = [] {});
 
-/// Reads and verifies it. Errors name `shown_as`, if that is given.
+/// Reads and verifies it, with all its shards. Errors name `shown_as`, if that is given.
 Checkpoint read_checkpoint(const fs::path& path, const std::string& shown_as = "");
 /// The same without the tensors, at a cost that does not depend on their size.
 Checkpoint read_checkpoint_header(const fs::path& path);
+
+/// Only the one file of a sharded checkpoint.
+Checkpoint read_checkpoint_file(const fs::path& path, const std::string& shown_as);
+
+/// A checkpoint without tensors, to send to another process.
+std::string header_bytes(const Checkpoint& checkpoint);
+Checkpoint from_header_bytes(std::string_view bytes);
 
 /// A checkpoint from a later release. Unlike a damaged one, it must not be passed over.
 class NewerFormat : public Error {

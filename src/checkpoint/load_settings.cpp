@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "checkpoint/shards.h"
 #include "config/checker.h"
 #include "io/http.h"
 
@@ -48,18 +49,26 @@ Checkpoint LoadSettings::fetch(const fs::path& scratch_folder) const {
                 (path_exists(inner) ? inner : fs::path(source)) / "latest-rank0");
   }
 
-  const ScratchFile copy(scratch_folder / (".download-" + hex(std::random_device{}())));
+  const ScratchFile folder(scratch_folder / (".download-" + hex(std::random_device{}())));
+  const fs::path copy = folder.path() / ".first";
   const DownloadOptions options{.chunk_size = chunk_size, .progress_bar = progress_bar};
   if (object_store) {
     const auto store = object_store->connect(options.retries);
     const std::string name = store->exists(source) ? source : store->read_link(source).value_or(source);
-    if (!store->download(name, copy.path(), options)) {
-      throw Error(ExitCode::bad_data, store->address_of(name), ": no such object; check load_path and the container");
-    }
+    const auto fetch_object = [&](const std::string& object, const fs::path& to) {
+      if (store->download(object, to, options)) return;
+      throw Error(ExitCode::bad_data, store->address_of(object), ": no such object; check load_path and the container");
+    };
+    fetch_object(name, copy);
+    fetch_shards(copy, [&](const std::string& shard, const fs::path& to) {
+      fetch_object(fs::path(name).replace_filename(shard), to);
+    });
   } else {
-    download(source, copy.path(), options);
+    download(source, copy, options);
+    const std::string beside = source.substr(0, source.rfind('/', source.find('?')) + 1);
+    fetch_shards(copy, [&](const std::string& shard, const fs::path& to) { download(beside + shard, to, options); });
   }
-  return read_checkpoint(copy.path(), shown_path());
+  return read_checkpoint(copy, shown_path());
 }
 
 }  // namespace trainctl

@@ -1,8 +1,12 @@
 #include "checkpoint/saver.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/log.h"
+#include "checkpoint/shards.h"
+#include "distributed/config.h"
+#include "distributed/session.h"
 
 namespace trainctl {
 namespace {
@@ -39,8 +43,11 @@ Error non_finite_weights(const Clock& clock, std::string_view tensor) {
                " is not finite, and was not saved; lower optimizer.lr, or set grad_clip_norm");
 }
 
-Saver::Saver(Shelf shelf, std::deque<fs::path> own_files, Listeners listeners)
-    : shelf_(std::move(shelf)), own_files_(std::move(own_files)), listeners_(std::move(listeners)) {}
+Saver::Saver(Shelf shelf, std::deque<fs::path> own_files, Listeners listeners, std::optional<Sharding> sharding)
+    : shelf_(std::move(shelf)),
+      own_files_(std::move(own_files)),
+      listeners_(std::move(listeners)),
+      sharding_(std::move(sharding)) {}
 
 Checkpoint& Saver::snapshot() {
   finish();
@@ -69,27 +76,48 @@ void Saver::write(Job job) {
   listeners_.before_writing();
   // The best goes first: a run that resumes from the other would not come back to this evaluation.
   if (job.as_best) {
-    write_checkpoint(snapshot_, shelf_.best_file());
-    if (const auto artifact = shelf_.best_artifact(snapshot_.clock)) listeners_.written(*artifact);
+    write_as(shelf_.best_file());
+    if (const auto artifact = shelf_.best_artifact(snapshot_.clock); artifact && dist::is_rank0()) {
+      listeners_.written(*artifact);
+    }
   }
   if (job.as_newest) write_newest();
+}
+
+void Saver::write_as(const fs::path& file) {
+  const std::vector<std::string> replaced = dist::is_rank0() ? other_shards(file) : std::vector<std::string>();
+  const auto meet = [&] { dist::meet_rank0(cat("saved/", ++files_written_)); };
+  if (!sharding_) {
+    write_checkpoint(snapshot_, file);
+  } else {
+    snapshot_.shards = shelf_.shard_names(file, snapshot_.clock, dist::get_world_size(),
+                                          snapshot_.clock.batch == sharding_->first_batch ? sharding_->mark : "");
+    snapshot_.shard = dist::get_rank();
+    if (dist::is_rank0()) {
+      write_checkpoint(snapshot_, file, meet);
+    } else {
+      write_checkpoint(snapshot_, file.parent_path() / snapshot_.shards.at(static_cast<std::size_t>(snapshot_.shard)));
+      meet();
+    }
+  }
+  for (const std::string& name : replaced) {
+    std::error_code ignored;
+    if (std::ranges::count(snapshot_.shards, name) == 0) fs::remove(file.parent_path() / name, ignored);
+  }
 }
 
 void Saver::write_newest() {
   const fs::path file = shelf_.file_for(snapshot_.clock);
   const std::int64_t keep = shelf_.settings().num_to_keep.value_or(-1);
-  write_checkpoint(snapshot_, file);
+  write_as(file);
+  if (!dist::is_rank0()) return;
   std::erase(own_files_, file);
   own_files_.push_back(file);
   log::debug("saved ", file);
   if (const auto link = shelf_.latest_link(snapshot_.clock); link && keep != 0) replace_link(*link, file);
   if (const auto artifact = shelf_.artifact_for(snapshot_.clock)) listeners_.written(*artifact);
 
-  for (; keep >= 0 && std::ssize(own_files_) > keep; own_files_.pop_front()) {
-    std::error_code error;
-    fs::remove(own_files_.front(), error);
-    if (error) log::warning(own_files_.front(), ": cannot remove this old checkpoint: ", error.message());
-  }
+  for (; keep >= 0 && std::ssize(own_files_) > keep; own_files_.pop_front()) remove_checkpoint(own_files_.front());
 }
 
 }  // namespace trainctl

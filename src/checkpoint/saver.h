@@ -22,8 +22,17 @@ class Saver {
     std::function<void(const Artifact&)> written;
   };
 
+  /// Every rank has a saver then, and gives it the same jobs.
+  struct Sharding {
+    /// The step that the process started from may be on disk in another layout. Its new shards get `mark` in their
+    /// names.
+    std::int64_t first_batch = 0;
+    std::string mark;
+  };
+
   /// `own_files` are the run's earlier checkpoints, oldest first. No other file is ever deleted.
-  Saver(Shelf shelf, std::deque<fs::path> own_files, Listeners listeners);
+  Saver(Shelf shelf, std::deque<fs::path> own_files, Listeners listeners,
+        std::optional<Sharding> sharding = std::nullopt);
 
   /// The snapshot, to be filled. It waits for the last write.
   Checkpoint& snapshot();
@@ -39,11 +48,14 @@ class Saver {
 
  private:
   void write(Job job);
+  void write_as(const fs::path& file);
   void write_newest();
 
   Shelf shelf_;
   std::deque<fs::path> own_files_;
   Listeners listeners_;
+  std::optional<Sharding> sharding_;
+  std::int64_t files_written_ = 0;
   std::set<std::string> masks_;
   Checkpoint snapshot_;
   std::future<void> writing_;  // Last, so that its destructor waits while the rest still exists.

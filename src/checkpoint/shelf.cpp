@@ -6,6 +6,12 @@
 
 namespace trainctl {
 
+namespace {
+
+constexpr std::string_view shard_mark = ".shard";
+
+}  // namespace
+
 Shelf::Shelf(const SaveSettings& settings, const fs::path& output_dir, const std::string& run_name)
     : settings_(settings),
       run_name_(run_name),
@@ -17,6 +23,21 @@ Shelf::Shelf(const SaveSettings& settings, const fs::path& output_dir, const std
 std::optional<fs::path> Shelf::latest_link(const Clock& clock) const {
   if (!settings_.latest_filename) return std::nullopt;
   return folder_ / name(*settings_.latest_filename, clock);
+}
+
+std::vector<std::string> Shelf::shard_names(const fs::path& first, const Clock& clock, int ranks,
+                                            const std::string& mark) const {
+  const std::vector<std::string> quoted = settings_.filename.placeholders();
+  const bool tells_steps_apart = mark.empty() && first == file_for(clock) && std::ranges::count(quoted, "batch") > 0;
+  std::vector<std::string> names = {first.filename()};
+  Placeholders values = with_clock(placeholders_, clock);
+  for (std::int64_t rank = 1; rank < ranks; ++rank) {
+    values["rank"] = rank;
+    const fs::path own = folder_ / settings_.filename.fill(values);
+    const bool suits = tells_steps_apart && own != first && own.parent_path() == first.parent_path();
+    names.push_back(suits ? own.filename().native() : cat(names[0], ".ba", clock.batch, mark, shard_mark, rank));
+  }
+  return names;
 }
 
 std::optional<Artifact> Shelf::artifact_for(const Clock& clock) const {
@@ -48,9 +69,12 @@ std::vector<fs::path> Shelf::all_entries() const {
   return paths;
 }
 
-bool Shelf::is_named_by(const NameTemplate& pattern, const fs::path& path) const {
+bool Shelf::is_named_by(const NameTemplate& pattern, const fs::path& path, bool for_any_rank) const {
+  // A run may go on with another number of ranks.
+  Placeholders known = placeholders_;
+  for (const char* name : {"world_size", "local_world_size", for_any_rank ? "rank" : ""}) known.erase(name);
   const std::string relative = path.lexically_relative(folder_);
-  return pattern.matches(relative, placeholders_) || pattern.matches("./" + relative, placeholders_);
+  return pattern.matches(relative, known) || pattern.matches("./" + relative, known);
 }
 
 std::vector<fs::path> Shelf::files() const {
@@ -113,12 +137,29 @@ std::optional<Shelved> Shelf::newest(std::int64_t since) const {
 
 void Shelf::remove_fragments() const {
   for (const fs::path& path : all_entries()) {
-    const fs::path meant = name_behind_fragment(path);
+    fs::path meant = name_behind_fragment(path);
+    if (meant.extension().native().starts_with(shard_mark)) meant.replace_extension().replace_extension();
     const bool is_link = settings_.latest_filename && is_named_by(*settings_.latest_filename, meant);
     std::error_code ignored;
-    if (!meant.empty() &&
-        (is_link || is_named_by(settings_.filename, meant) || meant == best_file() || meant == download_file())) {
+    if (!meant.empty() && (is_link || is_named_by(settings_.filename, meant, true) || meant == best_file())) {
       fs::remove(path, ignored);
+    }
+    if (path == download_folder()) fs::remove_all(path, ignored);
+  }
+}
+
+void Shelf::remove_unfinished_shards(const Checkpoint& newest) const {
+  for (const fs::path& path : all_entries()) {
+    const bool may_be_shard = path.extension().native().starts_with(shard_mark) ||
+                              (is_named_by(settings_.filename, path, true) && !is_named_by(settings_.filename, path));
+    if (!may_be_shard) continue;
+    try {
+      const Checkpoint header = read_checkpoint_header(path);
+      const bool is_later =
+          header.shard > 0 && header.started_at == newest.started_at && header.clock.batch > newest.clock.batch;
+      if (is_later && !path_exists(path.parent_path() / header.shards[0])) fs::remove(path);
+    } catch (const Error& error) {
+      log::debug(error.what());
     }
   }
 }

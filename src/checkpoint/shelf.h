@@ -25,8 +25,12 @@ class Shelf {
   fs::path file_for(const Clock& clock) const { return folder_ / name(settings_.filename, clock); }
   fs::path best_file() const { return folder_ / name(settings_.best_filename, {}); }
   /// Where a checkpoint from an object store waits until it has been verified.
-  fs::path download_file() const { return folder_ / ".download"; }
+  fs::path download_folder() const { return folder_ / ".download"; }
   std::optional<fs::path> latest_link(const Clock& clock) const;
+  /// The names of all ranks' files, for the checkpoint at `first`. No other step's has any but the first of them, nor
+  /// has any save with another `mark`.
+  std::vector<std::string> shard_names(const fs::path& first, const Clock& clock, int ranks,
+                                       const std::string& mark) const;
   /// How loggers are told of the checkpoint at `clock`; nothing if uploads are off.
   std::optional<Artifact> artifact_for(const Clock& clock) const;
   std::optional<Artifact> best_artifact(const Clock& clock) const;
@@ -40,13 +44,15 @@ class Shelf {
   std::optional<Shelved> newest(std::int64_t since) const;
   /// Removes what a killed run left half written.
   void remove_fragments() const;
+  /// Removes the shards of saves after `newest` whose first file never came.
+  void remove_unfinished_shards(const Checkpoint& newest) const;
 
  private:
   std::string name(const NameTemplate& pattern, const Clock& clock) const {
     return pattern.fill(with_clock(placeholders_, clock));
   }
   std::vector<fs::path> all_entries() const;
-  bool is_named_by(const NameTemplate& pattern, const fs::path& path) const;
+  bool is_named_by(const NameTemplate& pattern, const fs::path& path, bool for_any_rank = false) const;
 
   const SaveSettings& settings_;
   std::string run_name_;

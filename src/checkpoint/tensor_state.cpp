@@ -108,6 +108,21 @@ void store_tensors(const TensorStore& model, const Optimizer* optimizer, Checkpo
   for (const auto& [name, tensor] : optimizer->state()) store(tensor, checkpoint.tensors["optimizer." + name]);
 }
 
+void store_share(const TensorStore& model, const Optimizer* optimizer, const Strategy& strategy,
+                 Checkpoint& checkpoint) {
+  TensorStore own;
+  std::set<std::string> with_state;
+  for (const StoreEntry& entry : model) {
+    if (strategy.saves(entry)) own.push_back(entry);
+    if (strategy.saves_state_of(entry)) with_state.insert(entry.name);
+  }
+  store_tensors(own, nullptr, checkpoint);
+  if (optimizer == nullptr) return;
+  for (const auto& [name, tensor] : optimizer->state()) {
+    if (with_state.contains(name.substr(0, name.rfind('.')))) store(tensor, checkpoint.tensors["optimizer." + name]);
+  }
+}
+
 void restore_model(const Checkpoint& checkpoint, const std::string& name, const TensorStore& model,
                    const RestoreOptions& options) {
   StoredByName stored = unwrapped(stored_under(checkpoint, "model."), model);
@@ -141,11 +156,14 @@ void restore_model(const Checkpoint& checkpoint, const std::string& name, const 
   report_differences(name, missing, unused, options.strict);
 }
 
-void restore_optimizer(const Checkpoint& checkpoint, const std::string& name, const Optimizer& optimizer) {
+void restore_optimizer(const Checkpoint& checkpoint, const std::string& name, const Optimizer& optimizer,
+                       bool is_shard) {
   const NamedTensors state = optimizer.state();
   std::set<std::string> different;
   const StoredByName stored = stored_under(checkpoint, "optimizer.");
-  for (const auto& [key, tensor] : stored) different.insert(key);
+  for (const auto& [key, tensor] : stored) {
+    if (!is_shard || state.contains(key)) different.insert(key);
+  }
   for (const auto& [key, tensor] : state) {
     if (different.erase(key) == 0) different.insert(key);
   }

@@ -3,11 +3,16 @@
 #include "checkpoint/checkpoint.h"
 #include "core/model.h"
 #include "core/optimizer.h"
+#include "core/strategy.h"
 
 namespace trainctl {
 
 /// Copies the model's tensors, and the optimizer's if there is one, into `checkpoint`, reusing the memory that it has.
 void store_tensors(const TensorStore& model, const Optimizer* optimizer, Checkpoint& checkpoint);
+
+/// The same for the part of them that `strategy` has this rank save.
+void store_share(const TensorStore& model, const Optimizer* optimizer, const Strategy& strategy,
+                 Checkpoint& checkpoint);
 
 struct RestoreOptions {
   /// Whether names on only one side are an error. Otherwise they are a warning.
@@ -22,6 +27,8 @@ struct RestoreOptions {
 void restore_model(const Checkpoint& checkpoint, const std::string& name, const TensorStore& model,
                    const RestoreOptions& options = {});
 
-void restore_optimizer(const Checkpoint& checkpoint, const std::string& name, const Optimizer& optimizer);
+/// An optimizer that `is_shard` has only some of the stored state.
+void restore_optimizer(const Checkpoint& checkpoint, const std::string& name, const Optimizer& optimizer,
+                       bool is_shard = false);
 
 }  // namespace trainctl

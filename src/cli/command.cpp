@@ -6,6 +6,8 @@
 #include "base/log.h"
 #include "base/terminal.h"
 #include "config/codec.h"
+#include "distributed/config.h"
+#include "distributed/launch.h"
 
 namespace trainctl::cli {
 
@@ -19,8 +21,8 @@ std::vector<std::unique_ptr<Command>> all_commands() {
 }
 
 ExitCode report(const Result& result) {
-  if (!result.error.empty()) log::failure(result.error);
-  print_line(Stream::out, result.to_json());
+  if (!result.error.empty() && dist::shows_failures()) log::failure(result.error);
+  if (dist::is_rank0()) print_line(Stream::out, result.to_json());
   return result.code;
 }
 

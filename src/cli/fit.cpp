@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/signals.h"
+#include "cli/launch_options.h"
 #include "cli/recipe_options.h"
 #include "config/manual.h"
 #include "train/commands.h"
@@ -52,19 +53,12 @@ class Fit final : public Command {
     options.flag("--dry-run,--dry_run", dry_run_,
                  "Build everything, run one batch, print the layers, and write nothing.");
     options.option("--pause-at", pause_at_, "Evaluate, save and exit with 75 at this point of the run: 2ep, 0.25dur.");
-    options.option("-n,--nproc", processes_, "Processes to train in. Only 1 works in this release.");
-    options.option("--devices", devices_, "GPUs to train on. Not built yet.");
+    launch_.declare(options);
     options.flag("-c,--concise", concise_, "Leave the comments out of --save_template.");
   }
 
   ExitCode run(const Invocation& invocation) override {
-    if (count_option("-n", processes_, 1) != 1) {
-      throw Error(ExitCode::bad_recipe,
-                  "-n: training in several processes is not built yet; one process uses all cores");
-    }
-    if (!devices_.empty()) {
-      throw Error(ExitCode::bad_recipe, "--devices: this release trains on the CPU only; remove the option");
-    }
+    dist::LaunchOptions launch = launch_.read();
     std::vector<std::string> arguments = invocation.arguments;
     if (const auto destination = take_destination(arguments, "--save_template", "-s")) {
       return deliver(recipe_template(recipe_kind, !concise_), *destination);
@@ -77,10 +71,21 @@ class Fit final : public Command {
     const Recipe recipe(sources);
     if (dump_to) return deliver(recipe.to_yaml(), *dump_to);
     log::set_level(recipe->console.message_level);
+    if (dry_run_ && (launch.devices || launch.flags.nproc > 1)) log::info("--dry-run runs in one process");
     if (dry_run_) return report(dry_run(recipe));
     const FitOptions options{.pause_at = pause_time(), .command = invocation.words};
     catch_stop_signals();
-    return report(fit(recipe, options));
+    launch.timeout = recipe->parallel.timeout;
+    launch.report = [](const Error& failure) { report(Result::of_failure(std::make_exception_ptr(failure))); };
+    return dist::run(
+        [&](const std::string& /*device*/) {
+          try {
+            return report(fit(recipe, options));
+          } catch (...) {
+            throw explain(std::current_exception());
+          }
+        },
+        launch);
   }
 
  private:
@@ -100,8 +105,7 @@ class Fit final : public Command {
   bool dry_run_ = false;
   bool concise_ = false;
   std::string pause_at_;
-  std::string processes_ = "1";
-  std::string devices_;
+  LaunchArguments launch_;
 };
 
 }  // namespace

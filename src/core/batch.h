@@ -19,6 +19,9 @@ struct Batch {
   Tensor targets;
   NamedTensors side;  ///< What layers look up by name, such as masks and positions.
   std::int64_t tokens = 0;
+  std::int64_t samples_of_all_ranks = 0;  ///< In the loader's batch that this is a share of.
+  /// It stands in for an empty share, so that the rank takes part in collectives. It counts for nothing.
+  bool is_padding = false;
 
   std::int64_t size() const { return inputs[0].size(0); }
 

@@ -29,6 +29,7 @@ struct Context {
   const NamedTensors* side = nullptr;
   const Tensor* targets = nullptr;  ///< For a model that computes its own loss.
   LayerObserver* observer = nullptr;
+  bool is_padding = false;
 };
 
 /// A tensor that a layer keeps. It is a parameter if it requires a gradient, and otherwise a buffer.

@@ -19,6 +19,7 @@ struct Artifact {
   std::filesystem::path file;
   std::string name;
   std::string link_name;             ///< To be pointed at `name` once the copy is whole; empty for none.
+  std::vector<Artifact> shards;      ///< Files without which it is not whole.
   std::vector<Artifact> companions;  ///< Files that must be up to date before the link moves.
 };
 

@@ -35,7 +35,7 @@ TensorStore gather_tensors(Layer& root) {
       if (!tensor.defined()) continue;
       const auto [known, is_new] = positions.try_emplace(tensor.unsafeGetTensorImpl(), store.size());
       if (is_new) {
-        store.push_back({path_of(path, name), tensor, {}, in_state_dict});
+        store.push_back({path_of(path, name), tensor, {}, in_state_dict, tensor.requires_grad()});
       } else {
         store[known->second].aliases.push_back(path_of(path, name));
       }

@@ -44,6 +44,7 @@ struct StoreEntry {
   Tensor tensor;
   std::vector<std::string> aliases;  ///< Its other names, if layers share it.
   bool in_state_dict = true;
+  bool is_parameter = false;  ///< Even once it is frozen.
 };
 
 using TensorStore = std::vector<StoreEntry>;
@@ -59,7 +60,10 @@ struct Model {
   Assets assets;
 
   Tensors forward(const Batch& batch, Mode mode, RandomKey key = {}) const {
-    return root->forward(batch.inputs, {.mode = mode, .key = key, .side = &batch.side, .targets = &batch.targets});
+    return root->forward(batch.inputs, context_for(batch, mode, key));
+  }
+  static Context context_for(const Batch& batch, Mode mode, RandomKey key = {}) {
+    return {.mode = mode, .key = key, .side = &batch.side, .targets = &batch.targets, .is_padding = batch.is_padding};
   }
 };
 

@@ -23,6 +23,12 @@ struct EvalProgress {
   std::int64_t batches = 0;
 };
 
+/// What ranks must do at the same step, though their signals and clocks differ.
+struct Wishes {
+  bool stop = false;
+  bool save = false;
+};
+
 /// Everything that the loop and its hooks share.
 struct State {
   Clock clock;
@@ -38,6 +44,8 @@ struct State {
   Microbatch microbatch;
   double loss = 0;  ///< The mean over the step's targets.
   double lr = 0;
+  Wishes wishes;  ///< This rank's, for the next step.
+  Wishes agreed;  ///< Those that any rank had at the last step.
   EvalProgress eval;
   Numbers metrics;  ///< The newest value of the loss and of each metric.
 

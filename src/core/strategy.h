@@ -1,16 +1,36 @@
 #pragma once
 
 #include "core/hooks.h"
+#include "core/state.h"
 
 namespace trainctl {
 
-/// How a batch becomes gradients.
+/// How a batch becomes gradients: in one process, or in several.
 class Strategy {
  public:
   virtual ~Strategy() = default;
 
-  /// Adds the gradient of the mean loss over `state.batch` to the parameters, and returns that loss.
+  /// Whether this rank updates the parameter, and keeps its optimizer state.
+  virtual bool updates(const StoreEntry& /*parameter*/) const { return true; }
+  /// Whether this rank's part of a checkpoint has the tensor, or its optimizer state.
+  virtual bool saves(const StoreEntry& /*entry*/) const { return true; }
+  virtual bool saves_state_of(const StoreEntry& /*parameter*/) const { return true; }
+  /// Whether each rank writes a part of a checkpoint. Otherwise rank 0 writes it all.
+  virtual bool is_sharded() const { return false; }
+
+  /// Called once the weights are in place. It lets go of what other ranks hold.
+  virtual void begin(State& /*state*/) {}
+
+  /// Adds the gradient of the mean loss over all ranks' batches to the parameters, and returns that loss.
+  /// It also settles `state.agreed`.
   virtual double accumulate(State& state, Hooks& hooks) = 0;
+  /// Of the whole model's gradient.
+  virtual double gradient_norm(const State& state) const = 0;
+  /// Called after the optimizer's step, to bring the ranks back in step.
+  virtual void finish_step(State& /*state*/) {}
+
+  /// The outputs in evaluation mode. Empty on a rank that does not hold the model's end.
+  virtual Tensors infer(const State& state, const Batch& batch) const { return state.model.forward(batch, Mode::eval); }
 };
 
 }  // namespace trainctl

@@ -109,6 +109,7 @@ std::unique_ptr<Feed> open_images(const fs::path& input, const DataInfo& info, b
   const auto images = std::make_shared<ImageFiles>(info, std::move(samples));
   if (skips_bad) images->skip_bad_files();
   std::vector<std::string> files;
+  files.reserve(static_cast<std::size_t>(images->size()));
   for (std::int64_t index = 0; index < images->size(); ++index) files.push_back(images->sample(index).file);
   return std::make_unique<WholeFeed>(images, "file", std::move(files));
 }

@@ -55,11 +55,18 @@ void Loader::start_epoch(std::int64_t epoch) {
 }
 
 std::packaged_task<Batch()> Loader::task_for(std::int64_t sample) const {
-  const auto count = static_cast<std::size_t>(std::min(sampling_.batch_size, samples_per_epoch_ - sample));
+  const std::int64_t count = std::min(sampling_.batch_size, samples_per_epoch_ - sample);
   std::optional<RandomKey> augmentation;
   if (sampling_.augment) augmentation = sampling_.key.with("augmentation").with(epoch_.value_or(0));
-  return std::packaged_task<Batch()>([dataset = dataset_, order = order_, sample, count, augmentation] {
-    return dataset->gather(std::span(*order).subspan(static_cast<std::size_t>(sample), count), augmentation);
+  return std::packaged_task<Batch()>([dataset = dataset_, order = order_, share = sampling_.share, sample, count,
+                                      augmentation] {
+    const auto border = [&](std::int64_t index) { return ((count * index) + share.count - 1) / share.count; };
+    const auto all = std::span(*order).subspan(static_cast<std::size_t>(sample), static_cast<std::size_t>(count));
+    const std::span own(all.begin() + border(share.index), all.begin() + border(share.index + 1));
+    Batch batch = dataset->gather(own.empty() ? all.first(std::min<std::size_t>(2, all.size())) : own, augmentation);
+    batch.samples_of_all_ranks = count;
+    batch.is_padding = own.empty();
+    return batch;
   });
 }
 

@@ -12,6 +12,12 @@
 
 namespace trainctl {
 
+/// The part of each batch that a rank takes.
+struct BatchShare {
+  std::int64_t index = 0;
+  std::int64_t count = 1;
+};
+
 struct Sampling {
   std::int64_t batch_size = 1;
   bool shuffle = false;
@@ -19,6 +25,7 @@ struct Sampling {
   bool augment = false;
   std::optional<std::int64_t> max_batches;
   RandomKey key;
+  BatchShare share;
 };
 
 /// Batches by position. A batch depends on the key, the epoch and the position alone, so resuming is a seek.
@@ -35,7 +42,8 @@ class Loader {
   /// Whether a batch starts after this many samples of an epoch.
   bool has_batch_at(std::int64_t sample) const;
 
-  /// The batch that starts after `sample` samples of `epoch`. Workers go on to prepare those that follow it.
+  /// This rank's share of the batch that starts after `sample` samples of `epoch`. Workers go on to prepare those that
+  /// follow it.
   Batch fetch(std::int64_t epoch, std::int64_t sample);
 
  private:

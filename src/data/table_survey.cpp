@@ -1,7 +1,5 @@
 #include "data/table_survey.h"
 
-#include <strings.h>
-
 #include <algorithm>
 #include <bit>
 
@@ -14,7 +12,8 @@ bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 bool is_padded(std::string_view number) { return number.size() > 1 && number[0] == '0' && is_digit(number[1]); }
 
 bool equal_but_for_case(std::string_view a, std::string_view b) {
-  return a.size() == b.size() && (a[0] | 0x20) == (b[0] | 0x20) && strncasecmp(a.data(), b.data(), a.size()) == 0;
+  return a.size() == b.size() && (a[0] | 0x20) == (b[0] | 0x20) &&
+         std::ranges::equal(a, b, [](unsigned char x, unsigned char y) { return std::tolower(x) == std::tolower(y); });
 }
 
 /// Days with the day first and with the month first, in place of a number's two readings.

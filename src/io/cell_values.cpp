@@ -21,7 +21,7 @@ double plain_number(std::string_view text, char decimal) {
   double value = 0;
   const char* end = text.data() + text.size();
   const auto [stop, error] = fast_float::from_chars_advanced(
-      text.data(), end, value, fast_float::parse_options(fast_float::chars_format::general, decimal));
+      end - text.size(), end, value, fast_float::parse_options(fast_float::chars_format::general, decimal));
   return error == std::errc() && stop == end && std::isfinite(value) ? value : no_number;
 }
 

@@ -122,7 +122,7 @@ std::optional<std::size_t> find_header(const Sample& sample, const TableFormat& 
   });
   // A line of prose can by chance have nearly the table's width.
   const auto is_header = [&](auto record) {
-    return record != records.end() && looks_like_header(*record, {record + 1, records.end()}) == true;
+    return record != records.end() && looks_like_header(*record, {record + 1, records.end()}).value_or(false);
   };
   if (first == records.end()) first = records.begin();
   while (is_header(first + 1) && could_be_header(first[1], sample.width) && std::ranges::none_of(first[1], is_value) &&

@@ -55,9 +55,9 @@ bool CsvRecords::split_record(std::vector<TableCell>& fields) {
     const Quoted quoted = rest[0] == '"' ? take_quoted(rest, field) : Quoted::no;
     if (quoted == Quoted::unfinished) return false;
     if (quoted == Quoted::no) {
-      const char* end = rest.data();
+      const auto* end = rest.begin();
       while (*end != delimiter_ && *end != '\n') ++end;
-      field = {rest.data(), end};
+      field = {rest.begin(), end};
       rest.remove_prefix(field.size());
     }
     has_quotes = has_quotes || quoted == Quoted::yes;

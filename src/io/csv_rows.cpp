@@ -30,7 +30,7 @@ class CsvRows final : public RowSource {
       if (!records_->next(cells_)) return false;
       // Files that were joined repeat their header.
     } while (std::ranges::equal(cells_, layout_.header, {}, &TableCell::text) &&
-             !std::isdigit(static_cast<unsigned char>(layout_.header.back()[0])));
+             std::isdigit(static_cast<unsigned char>(layout_.header.back()[0])) == 0);
     if (cells_.size() != columns().size()) fit_width();
     return true;
   }

@@ -96,7 +96,7 @@ class JsonRows final : public RowSource {
     element object;
     const std::size_t line_end = text_->window().substr(0, longest_line_tried).find('\n');
     if (line_end != std::string_view::npos && text_->window()[line_end - 1] == '}' &&
-        parser_.parse(text_->window().data(), line_end).get(object) == simdjson::SUCCESS) {
+        parser_.parse(text_->window().begin(), line_end).get(object) == simdjson::SUCCESS) {
       text_->consume(line_end);
       return object;
     }

@@ -36,6 +36,12 @@ int configure_cpu(std::optional<std::int64_t> num_threads, bool deterministic) {
   return threads;
 }
 
+void return_freed_memory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
 int parts_for(std::int64_t floats) {
   constexpr std::int64_t floats_worth_a_thread = 1 << 14;
   return static_cast<int>(std::clamp<std::int64_t>(floats / floats_worth_a_thread, 1, at::get_num_threads()));

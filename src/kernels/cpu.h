@@ -13,6 +13,9 @@ namespace trainctl::kernels {
 /// Prepares the process for training: threads, reuse of freed memory, no denormals. Returns the number of threads.
 int configure_cpu(std::optional<std::int64_t> num_threads, bool deterministic);
 
+/// Gives the system back the freed memory that is kept for reuse.
+void return_freed_memory();
+
 /// Whether the tuned kernels can take this tensor. If not, their plain twins do.
 inline bool is_tunable(const Tensor& tensor) { return tensor.is_cpu() && tensor.scalar_type() == at::kFloat; }
 

@@ -94,10 +94,14 @@ class Uploader final : public Logger {
   Artifact stage(Artifact artifact, std::int64_t number) const {
     const fs::path folder = staging_.path() / cat(number);
     make_folder(folder);
-    std::error_code no_link;
-    fs::create_hard_link(artifact.file, folder / "artifact", no_link);
-    if (no_link) fs::copy_file(artifact.file, folder / "artifact");
-    artifact.file = folder / "artifact";
+    const auto link = [&](fs::path& file, const fs::path& name) {
+      std::error_code no_link;
+      fs::create_hard_link(file, folder / name, no_link);
+      if (no_link) fs::copy_file(file, folder / name);
+      file = folder / name;
+    };
+    link(artifact.file, "artifact");
+    for (Artifact& shard : artifact.shards) link(shard.file, shard.file.filename());
     for (Artifact& companion : artifact.companions) {
       // Copied, because a companion may still be growing.
       fs::copy_file(companion.file, folder / companion.file.filename());
@@ -126,6 +130,7 @@ class Uploader final : public Logger {
         throw Error(ExitCode::bad_recipe, store_->address_of(name),
                     ": exists already; continue that run with --resume, or replace it with save_overwrite=true");
       }
+      for (const Artifact& shard : artifact.shards) store_->upload(shard.file, object(shard.name));
       store_->upload(artifact.file, name);
     });
     if (artifact.link_name.empty()) return;

@@ -16,7 +16,7 @@ namespace trainctl {
 namespace {
 
 template <class Call>
-LayerPtr unary(std::string kind, std::string python, Call call) {
+LayerPtr unary(std::string kind, std::string python, const Call& call) {
   return std::make_unique<Function>(std::move(kind), std::move(python),
                                     [call](const Tensors& inputs) { return call(inputs[0]); });
 }

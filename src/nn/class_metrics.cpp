@@ -9,7 +9,7 @@ namespace trainctl {
 namespace {
 
 /// The chance that a positive sample scores above a negative one, with ties counting half.
-double chance_of_right_order(std::vector<float> positives, std::vector<float> negatives) {
+double chance_of_right_order(const std::vector<float>& positives, std::vector<float> negatives) {
   std::ranges::sort(negatives);
   double pairs = 0;
   for (const float score : positives) {
@@ -53,7 +53,7 @@ double area_under_roc(std::span<const std::int64_t> labels, std::span<const floa
           .push_back(probabilities[(i * width) + label]);
     }
     if (positives.empty() || negatives.empty()) continue;
-    sum += chance_of_right_order(std::move(positives), std::move(negatives));
+    sum += chance_of_right_order(positives, std::move(negatives));
     ++count;
   }
   return count > 0 ? sum / count : std::nan("");

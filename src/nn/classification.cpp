@@ -67,7 +67,7 @@ void Classification::tally(const Tensors& outputs, const Batch& batch, Tally& ta
 
   const bool wants_auroc = std::ranges::count(tally.wanted, "AUROC") > 0;
   if (!wants_auroc && std::ranges::count(tally.wanted, "F1") == 0) return;
-  tally.sums["classes"] = static_cast<double>(rows.size(1));
+  tally.sums["scores"] += static_cast<double>(rows.numel());
   append_to(tally.labels, labels);
   append_to(tally.predicted, predicted);
   if (wants_auroc) append_to(tally.probabilities, rows.softmax(-1).to(at::kFloat));
@@ -78,7 +78,7 @@ double Classification::metric(std::string_view name, const Tally& tally) const {
   if (sums.empty()) return std::nan("");
   if (name == "Accuracy") return sums.at("correct") / sums.at("targets");
   if (name == "CrossEntropy") return sums.at("loss") / sums.at("targets");
-  const auto classes = static_cast<std::int64_t>(sums.at("classes"));
+  const auto classes = static_cast<std::int64_t>(sums.at("scores") / std::max(sums.at("targets"), 1.0));
   return name == "F1" ? f1_score(tally.labels, tally.predicted, classes)
                       : area_under_roc(tally.labels, tally.probabilities, classes);
 }

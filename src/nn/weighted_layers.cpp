@@ -132,11 +132,16 @@ Tensors BatchNorm::forward(const Tensors& inputs, const Context& context) {
   const Tensor& x = inputs[0];
   const bool training = context.mode == Mode::train;
   require_shape(x.dim() >= 2 && x.size(1) == state.weight.size(0), *this, x, state.weight);
-  if (training && x.numel() == x.size(1)) {
+  if (training && !over_ranks && x.numel() == x.size(1)) {
     throw Error(ExitCode::bad_recipe, "model: batch norm cannot train on one value a channel (input ",
                 shape_text(x.sizes()), "); use microbatches of at least 2 samples, and drop_last: true");
   }
   if (training && batches_tracked.defined()) batches_tracked.add_(1);
+  if (training && over_ranks) {
+    Tensor output = over_ranks(as_images(x), state, context.is_padding).reshape(x.sizes());
+    if (adds_residual) output = output.add(inputs[1]);
+    return {relu ? output.relu() : output};
+  }
   const Tensor output =
       kernels::batch_norm(as_images(x), as_images(adds_residual ? inputs[1] : Tensor()), state, training, relu);
   return {x.dim() == 4 ? output : output.reshape(x.sizes())};

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "base/text.h"
 #include "core/layer.h"
 #include "kernels/batch_norm.h"
@@ -84,7 +86,7 @@ class Convolution final : public AffineLayer {
   Conv2dOptions options_;
 };
 
-/// Normalises dimension 1 of vectors, sequences or images. /// A second input, if there is one, is added after
+/// Normalises dimension 1 of vectors, sequences or images. A second input, if there is one, is added after
 /// normalising.
 class BatchNorm final : public RectifiableLayer {
  public:
@@ -101,6 +103,8 @@ class BatchNorm final : public RectifiableLayer {
   Tensor batches_tracked;
   bool adds_residual = false;
   bool takes_images = true;
+  /// If it is set, it normalises in training, by the statistics of all ranks.
+  std::function<Tensor(const Tensor& images, const kernels::BatchNormState& state, bool is_padding)> over_ranks;
 };
 
 }  // namespace trainctl

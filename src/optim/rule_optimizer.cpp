@@ -8,12 +8,20 @@
 
 namespace trainctl {
 
-RuleOptimizer::RuleOptimizer(const OptimizerHparams& hparams, const TensorStore& tensors) : hparams_(hparams) {
+RuleOptimizer::RuleOptimizer(const OptimizerHparams& hparams, const TensorStore& tensors,
+                             const std::function<bool(const StoreEntry&)>& is_own)
+    : hparams_(hparams) {
   const std::size_t slots = hparams.slots().size();
-  require_memory(4 * static_cast<double>(count_parameters(tensors)) * static_cast<double>(2 + slots),
+  TensorStore own = tensors;
+  std::erase_if(own, std::not_fn(is_own));
+  require_memory(4 * static_cast<double>(count_parameters(own)) * static_cast<double>(2 + slots),
                  "the model with its gradients and optimizer state", "make the model smaller");
   for (const StoreEntry& entry : tensors) {
     if (!entry.tensor.requires_grad()) continue;
+    if (!is_own(entry)) {
+      parameters_.emplace_back(entry.name);
+      continue;
+    }
     Parameter& parameter = parameters_.emplace_back(entry.name, entry.tensor, Tensors(), at::zeros({}, at::kLong));
     while (parameter.slots.size() < slots) {
       parameter.slots.push_back(at::zeros(entry.tensor.sizes(), entry.tensor.options()));
@@ -37,6 +45,7 @@ void RuleOptimizer::step(double lr, const Gradients& gradients) {
   std::vector<kernels::Update> updates;
   updates.reserve(parameters_.size());
   for (const Parameter& parameter : parameters_) {
+    if (!parameter.weights.defined()) continue;
     const Tensor& grad = parameter.weights.grad();
     if (!grad.defined()) continue;
     const std::int64_t step = ++*parameter.steps_taken.data_ptr<std::int64_t>();
@@ -51,6 +60,7 @@ NamedTensors RuleOptimizer::state() const {
   const std::vector<std::string_view> slot_names = hparams_.slots();
   NamedTensors state;
   for (const Parameter& parameter : parameters_) {
+    if (!parameter.weights.defined()) continue;
     state[parameter.name + ".step"] = parameter.steps_taken;
     for (std::size_t slot = 0; slot < slot_names.size(); ++slot) {
       state[cat(parameter.name, '.', slot_names[slot])] = parameter.slots[slot];

@@ -11,7 +11,10 @@ namespace trainctl {
 /// Applies an optimizer's update rule to every parameter that has a gradient. `hparams` must outlive it.
 class RuleOptimizer final : public Optimizer {
  public:
-  RuleOptimizer(const OptimizerHparams& hparams, const TensorStore& tensors);
+  /// It knows the parameters that are not `is_own` only by name.
+  RuleOptimizer(
+      const OptimizerHparams& hparams, const TensorStore& tensors,
+      const std::function<bool(const StoreEntry&)>& is_own = [](const StoreEntry& /*entry*/) { return true; });
 
   /// Gives those of `members` that are in no group yet these settings. Returns how many they are.
   std::size_t add_group(const TensorStore& members, const std::shared_ptr<const OptimizerHparams>& settings);

@@ -2,47 +2,37 @@
 
 #include <ATen/ops/scalar_tensor.h>
 
-#include <algorithm>
-
-#include "base/error.h"
-#include "core/state.h"
+#include "kernels/update.h"
+#include "parallel/microbatches.h"
 
 namespace trainctl {
 
 double SingleProcess::accumulate(State& state, Hooks& hooks) {
-  constexpr std::int64_t data_rank = 0;
-  const Model& model = state.model;
-  const std::int64_t samples = state.batch.size();
-  const std::int64_t stride = (samples + grad_accum_ - 1) / grad_accum_;
   // Every target weighs the same, however unevenly the microbatches share them.
-  const double targets = model.objective->count_targets(state.batch);
+  const double targets = state.model.objective->count_targets(state.batch);
   const double weight = targets > 0 ? 1 / targets : 1;
-  const RandomKey key = state.key.with("layers").with(state.clock.batch);
-
   double loss = 0;
   Microbatch& part = state.microbatch;
-  for (std::int64_t index = 0; index * stride < samples; ++index) {
-    part.batch = state.batch.slice(index * stride, std::min((index + 1) * stride, samples));
+  std::int64_t index = 0;
+  for (Batch& batch : split_for_accumulation(state.batch, grad_accum_, 1)) {
+    part.batch = std::move(batch);
     hooks.fire(Event::before_forward, state);
-    part.outputs = model.forward(part.batch, Mode::train, key.with(index).with(data_rank));
+    part.outputs = state.model.forward(part.batch, Mode::train, microbatch_key(state, index++, 0));
     hooks.fire(Event::after_forward, state);
+    compute_loss(state, hooks);
 
-    hooks.fire(Event::before_loss, state);
-    part.summed_loss = model.objective->summed_loss(part.outputs, part.batch);
-    hooks.fire(Event::after_loss, state);
-
-    if (!part.summed_loss.requires_grad()) {
-      throw Error(ExitCode::bad_recipe,
-                  "model: its loss depends on no parameter that is trained; freeze less, or change the model");
-    }
     hooks.fire(Event::before_backward, state);
     part.summed_loss.backward(at::scalar_tensor(weight, part.summed_loss.options()));
     hooks.fire(Event::after_backward, state);
-
     loss += weight * part.summed_loss.item<double>();
     part = {};
   }
+  state.agreed = state.wishes;
   return loss;
+}
+
+double SingleProcess::gradient_norm(const State& state) const {
+  return kernels::total_norm(gradients_of(state.tensors));
 }
 
 }  // namespace trainctl

@@ -12,6 +12,7 @@ class SingleProcess final : public Strategy {
   explicit SingleProcess(std::int64_t grad_accum) : grad_accum_(grad_accum) {}
 
   double accumulate(State& state, Hooks& hooks) override;
+  double gradient_norm(const State& state) const override;
 
  private:
   std::int64_t grad_accum_;

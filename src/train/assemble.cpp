@@ -4,11 +4,15 @@
 
 #include "callbacks/progress_display.h"
 #include "core/direction.h"
+#include "distributed/config.h"
+#include "distributed/session.h"
 #include "kernels/cpu.h"
 #include "nn/fusion.h"
 #include "parallel/single_process.h"
 #include "train/assemble_data.h"
 #include "train/assemble_optimizer.h"
+#include "train/assemble_strategy.h"
+#include "train/briefing.h"
 
 namespace trainctl {
 namespace {
@@ -44,10 +48,12 @@ Schedule build_schedule(const Recipe& recipe, const Loader& loader) {
 
 void add_hooks(Assembly& assembly, const Recipe& recipe) {
   const ConsoleSettings& console = recipe->console;
-  if (console.log_to_console.value_or(!console.progress_bar)) {
+  if (dist::is_rank0() && console.log_to_console.value_or(!console.progress_bar)) {
     assembly.hooks.add(make_console_logger(console.level, console.stream));
   }
-  if (console.progress_bar) assembly.hooks.add("progress_bar", make_progress_display(console.stream));
+  if (dist::is_rank0() && console.progress_bar) {
+    assembly.hooks.add("progress_bar", make_progress_display(console.stream));
+  }
   for (const auto& entry : recipe->callbacks.entries) {
     const std::string key = "callbacks." + entry.name;
     try {
@@ -80,7 +86,9 @@ Model build_model(const Recipe& recipe, const DataInfo& data, const ModelSources
 int prepare_device(const TrainerHparams& hparams) {
   hparams.device->claim();
   if (hparams.precision == Precision::amp) log::info("precision amp is fp32 on a CPU");
-  return kernels::configure_cpu(hparams.num_threads, hparams.deterministic_mode);
+  return kernels::configure_cpu(
+      hparams.num_threads ? hparams.num_threads : std::optional<std::int64_t>(dist::share_of_cores()),
+      hparams.deterministic_mode);
 }
 
 Assembly assemble_for_training(const Recipe& recipe, const Inheritance& from) {
@@ -93,6 +101,7 @@ Assembly assemble_for_training(const Recipe& recipe, const Inheritance& from) {
   const Holdout data = open_training_data(recipe, fitted, !from.is_resumed && !recipe->load.ignore_keys.empty());
   assembly.data = data.kept->info();
   assembly.data.samples = data.kept->size();
+  require_same_data(*data.kept, "train_dataset");
   if (from.is_resumed && fitted != nullptr && fitted->samples > 0 && fitted->samples != assembly.data.samples) {
     log::warning("the training data had ", with_commas(fitted->samples), " samples and now has ",
                  with_commas(assembly.data.samples), ", so their order",
@@ -101,11 +110,12 @@ Assembly assemble_for_training(const Recipe& recipe, const Inheritance& from) {
   const Loader& loader = assembly.loader.emplace(build_training_loader(recipe, data.kept));
   assembly.state.max_duration = assembly.schedule.emplace(build_schedule(recipe, loader)).timeline.end();
   assembly.state.samples_per_epoch = loader.samples_per_epoch();
-  assembly.strategy = std::make_unique<SingleProcess>(recipe->grad_accum.count);
+
   const Assets stored = from.is_resumed ? from.checkpoint->assets() : Assets();
   assembly.state.model = build_model(recipe, assembly.data, {data.kept.get(), from.is_resumed ? &stored : nullptr});
   assembly.evaluators = build_evaluators(recipe, data.held_out, assembly.data, assembly.state.model);
   if (!recipe->evaluates_while_training()) assembly.evaluators.clear();
+  for (const Evaluator& evaluator : assembly.evaluators) require_same_data(evaluator.loader.dataset(), evaluator.label);
   check_best_metric(recipe, assembly);
   add_hooks(assembly, recipe);
   return assembly;
@@ -132,7 +142,19 @@ void complete(Assembly& assembly, const Recipe& recipe) {
   assembly.hooks.fire(Event::init, state);
   state.tensors = gather_tensors(*state.model.root);
   fuse_layers(*state.model.root);
-  if (assembly.loader) state.optimizer = build_optimizer(recipe, state.tensors);
+  if (!assembly.loader) {
+    assembly.strategy = std::make_unique<SingleProcess>(1);
+    return;
+  }
+  share_weights(state.tensors);
+  freeze_parameters(recipe, state.tensors);
+  assembly.strategy = build_strategy(recipe, state, assembly.loader->dataset());
+  state.optimizer = build_optimizer(recipe, state.tensors, *assembly.strategy);
+}
+
+void settle(Assembly& assembly) {
+  assembly.strategy->begin(assembly.state);
+  kernels::return_freed_memory();
 }
 
 }  // namespace trainctl

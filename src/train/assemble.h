@@ -17,11 +17,11 @@ struct Assembly {
   State state;
   Hooks hooks;
   std::vector<Evaluator> evaluators;
+  std::unique_ptr<Strategy> strategy;
 
   // For training only.
   std::optional<Loader> loader;
   std::optional<Schedule> schedule;
-  std::unique_ptr<Strategy> strategy;
 };
 
 /// Claims the device and sets the process up. Returns the number of threads.
@@ -40,7 +40,10 @@ Assembly assemble_for_training(const Recipe& recipe, const Inheritance& from = {
 /// The same for a model that was built for `data`, reading only the evaluation data.
 Assembly assemble_for_evaluation(const Recipe& recipe, const DataInfo& data, Model model);
 
-/// Fires `init`, fuses the model as that leaves it, and gives a training run its optimizer.
+/// Fires `init`, fuses the model as that leaves it, and gives the run its strategy and its optimizer.
 void complete(Assembly& assembly, const Recipe& recipe);
+
+/// Once the weights are in place: lets go of what other ranks hold, and of the memory that starting took.
+void settle(Assembly& assembly);
 
 }  // namespace trainctl

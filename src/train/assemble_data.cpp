@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/machine.h"
+#include "distributed/config.h"
+#include "train/assemble_strategy.h"
 
 namespace trainctl {
 namespace {
@@ -12,8 +14,13 @@ DatasetPtr open(const Recipe& recipe, const std::string& path, const Choice<Data
   if (opening.datadir && !dataset->reads_files()) {
     log::info("datadir is not used by ", dataset.key(), ", which reads no files here");
   }
+  // One rank of each node goes first, in case there is something to download.
+  const bool takes_turns = dataset->is_published() && dataset->reads_files();
+  if (takes_turns && !dist::is_data_rank0()) dist::barrier();
   try {
-    return dataset->open(opening);
+    DatasetPtr opened = dataset->open(opening);
+    if (takes_turns && dist::is_data_rank0()) dist::barrier();
+    return opened;
   } catch (const BadKey& error) {
     throw recipe.error_in(dotted(path, dataset.key()), error);
   }
@@ -38,7 +45,8 @@ class EvaluatorBuilder {
                             .shuffle = settings != nullptr && settings->shuffle.value(),
                             .drop_last = settings != nullptr && settings->drop_last.value(),
                             .max_batches = recipe_->eval_subset_num_batches,
-                            .key = recipe_.key().with("evaluation")};
+                            .key = recipe_.key().with("evaluation"),
+                            .share = batch_share(recipe_)};
     require_room_for_batch(*dataset, sampling.batch_size, "eval_batch_size");
     Evaluator evaluator{label, Loader(dataset, sampling, *recipe_->dataloader), usual_metrics()};
     const std::int64_t dropped = sampling.drop_last ? dataset->size() % sampling.batch_size : 0;
@@ -102,7 +110,7 @@ Loader build_training_loader(const Recipe& recipe, const DatasetPtr& dataset) {
   require_room_for_batch(*dataset, recipe->train_batch_size, "train_batch_size");
   Loader loader(dataset,
                 {recipe->train_batch_size, settings.shuffle.value(), settings.drop_last.value(), true, subset,
-                 recipe.key().with("training")},
+                 recipe.key().with("training"), batch_share(recipe)},
                 *recipe->dataloader);
   if (loader.samples_per_epoch() == 0) {
     throw recipe.error_at("train_batch_size", cat("is more than the ", dataset->size(),

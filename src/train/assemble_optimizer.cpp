@@ -39,11 +39,15 @@ std::unique_ptr<OptimizerHparams> settings_of(const ParamGroup& group, const Cho
   return copy;
 }
 
+TensorStore parameters_among(TensorStore tensors) {
+  std::erase_if(tensors, [](const StoreEntry& entry) { return !entry.is_parameter; });
+  return tensors;
+}
+
 }  // namespace
 
-std::unique_ptr<Optimizer> build_optimizer(const Recipe& recipe, const TensorStore& tensors) {
-  TensorStore parameters = tensors;
-  std::erase_if(parameters, [](const StoreEntry& entry) { return !entry.tensor.requires_grad(); });
+void freeze_parameters(const Recipe& recipe, const TensorStore& tensors) {
+  const TensorStore parameters = parameters_among(tensors);
   if (parameters.empty()) throw recipe.error_at("model", "has no parameters to train; add a layer with weights");
 
   const TensorStore frozen = matching(parameters, recipe->freeze, recipe, "freeze");
@@ -55,8 +59,12 @@ std::unique_ptr<Optimizer> build_optimizer(const Recipe& recipe, const TensorSto
               counted(std::ssize(frozen), "tensor"));
   }
   for (const StoreEntry& entry : frozen) entry.tensor.requires_grad_(false);
+}
 
-  auto optimizer = std::make_unique<RuleOptimizer>(*recipe->optimizer, tensors);
+std::unique_ptr<Optimizer> build_optimizer(const Recipe& recipe, const TensorStore& tensors, const Strategy& strategy) {
+  const TensorStore parameters = parameters_among(tensors);
+  auto optimizer = std::make_unique<RuleOptimizer>(*recipe->optimizer, tensors,
+                                                   [&](const StoreEntry& entry) { return strategy.updates(entry); });
   for (const auto& entry : recipe->param_groups.entries) {
     const auto& group = static_cast<const ParamGroup&>(*entry.hparams);
     const std::string key = cat("param_groups.", entry.name, ".params");

@@ -2,11 +2,14 @@
 
 #include "core/model.h"
 #include "core/optimizer.h"
+#include "core/strategy.h"
 #include "train/recipe.h"
 
 namespace trainctl {
 
-/// Applies `freeze` to the tensors, and builds the optimizer of the rest with its `param_groups`.
-std::unique_ptr<Optimizer> build_optimizer(const Recipe& recipe, const TensorStore& tensors);
+void freeze_parameters(const Recipe& recipe, const TensorStore& tensors);
+
+/// For the parameters that `strategy` gives to this rank, with their `param_groups`.
+std::unique_ptr<Optimizer> build_optimizer(const Recipe& recipe, const TensorStore& tensors, const Strategy& strategy);
 
 }  // namespace trainctl

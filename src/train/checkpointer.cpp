@@ -1,6 +1,11 @@
 #include "train/checkpointer.h"
 
+#include <random>
+
+#include "checkpoint/shards.h"
 #include "checkpoint/tensor_state.h"
+#include "distributed/config.h"
+#include "distributed/messages.h"
 #include "train/run_folder.h"
 
 namespace trainctl {
@@ -8,13 +13,20 @@ namespace {
 
 std::deque<fs::path> own_files(const Shelf& shelf, const Shelved* resumed) {
   std::deque<fs::path> files;
-  if (resumed == nullptr) return files;
+  if (resumed == nullptr || !dist::is_rank0()) return files;
   std::vector<std::string> unreadable;
   for (const Shelved& one : shelf.headers(resumed->checkpoint.started_at, unreadable)) {
     files.push_back(one.path);
     if (one.path == resumed->path) break;  // Any that follow are damaged.
   }
   return files;
+}
+
+std::optional<Saver::Sharding> sharding_of(const Assembly& run) {
+  if (!run.strategy->is_sharded()) return std::nullopt;
+  std::string mark = '-' + hex(std::random_device{}()).substr(8);
+  dist::share(mark);
+  return Saver::Sharding{run.state.clock.batch, mark};
 }
 
 /// The value to beat, or NaN. The best file is asked first, because it can be newer than the checkpoint being resumed.
@@ -35,6 +47,9 @@ double best_so_far(const Shelf& shelf, const std::string& metric, const Checkpoi
 }  // namespace
 
 Artifact with_companions(Artifact artifact, const std::string& run_name, const fs::path& run_folder) {
+  for (const std::string& name : other_shards(artifact.file)) {
+    artifact.shards.push_back({artifact.file.parent_path() / name, fs::path(artifact.name).replace_filename(name)});
+  }
   if (artifact.link_name.empty()) return artifact;
   artifact.companions = {{RunFolder::metrics_file(run_folder), RunFolder::metrics_file(run_name)},
                          {RunFolder::recipe_file(run_folder), RunFolder::recipe_file(run_name)}};
@@ -42,15 +57,20 @@ Artifact with_companions(Artifact artifact, const std::string& run_name, const f
 }
 
 Checkpointer::Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& run, const Position& position,
-                           MetricsLog& log, const Start& start)
+                           MetricsLog* log, const Start& start)
     : shelf_(shelf),
       run_(run),
       position_(position),
       log_(log),
       saver_(shelf, own_files(shelf, start.resumed),
-             {.before_writing = [&log] { log.sync(); },
-              .written = [&run, name = recipe.run_name(), folder = log.path().parent_path()](
-                             const Artifact& artifact) { run.hooks.keep(with_companions(artifact, name, folder)); }}) {
+             {.before_writing =
+                  [log] {
+                    if (log != nullptr) log->sync();
+                  },
+              .written = [&run, name = recipe.run_name(),
+                          folder = (recipe->output_dir / recipe.run_name()).lexically_normal()](
+                             const Artifact& artifact) { run.hooks.keep(with_companions(artifact, name, folder)); }},
+             sharding_of(run)) {
   const SaveSettings& settings = shelf.settings();
   const State& state = run.state;
   if (const Time* time = std::get_if<Time>(&settings.interval.length)) {
@@ -77,9 +97,9 @@ Checkpointer::Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& r
               .started_at = start.started_at,
               .weights_only = settings.weights_only,
               .data = run.data};
-  snapshot.add(state.model.assets);
+  if (dist::is_rank0()) snapshot.add(state.model.assets);
   // Claims the snapshot's memory now: a shortage shows at once, and no save waits for page faults.
-  store_tensors(state.tensors, settings.weights_only ? nullptr : state.optimizer.get(), snapshot);
+  store_state(snapshot);
   saver_.accept_present_infinities();
 }
 
@@ -98,7 +118,13 @@ void Checkpointer::save_and_wait() {
 }
 
 bool Checkpointer::is_interval_over(Event event) {
-  if (!interval_) return since_saved_.seconds() >= std::get<WallTime>(shelf_.settings().interval.length).seconds;
+  if (!interval_) {
+    const bool is_due = since_saved_.seconds() >= std::get<WallTime>(shelf_.settings().interval.length).seconds;
+    if (!run_.strategy->is_sharded()) return is_due;
+    const bool is_agreed = std::exchange(run_.state.agreed.save, false);
+    run_.state.wishes.save = is_due && !is_agreed;
+    return is_agreed;
+  }
   if ((interval_->unit == Unit::epoch) != (event == Event::epoch_checkpoint)) return false;
   const std::int64_t done = run_.state.clock.in(interval_->unit) / interval_->count();
   return std::exchange(intervals_done_, done) < done;
@@ -113,17 +139,24 @@ bool Checkpointer::is_new_best() {
   return true;
 }
 
+void Checkpointer::store_state(Checkpoint& snapshot) const {
+  const State& state = run_.state;
+  store_share(state.tensors, snapshot.weights_only ? nullptr : state.optimizer.get(), *run_.strategy, snapshot);
+}
+
 void Checkpointer::save(Saver::Job job) {
   const State& state = run_.state;
   Checkpoint& snapshot = saver_.snapshot();
   snapshot.clock = state.clock;
   snapshot.state = run_.hooks.save();
   snapshot.state["metrics"] = state.metrics;
-  log_.flush();
-  snapshot.state["metrics_log"] = {{"length", log_.length()}};
+  if (log_ != nullptr) {
+    log_->flush();
+    snapshot.state["metrics_log"] = {{"length", log_->length()}};
+  }
   if (!best_metric_.empty()) snapshot.state["best"] = {{best_metric_, best_value_}};
   position_.store_in(snapshot);
-  store_tensors(state.tensors, snapshot.weights_only ? nullptr : state.optimizer.get(), snapshot);
+  store_state(snapshot);
   saver_.start_writing(job);
   if (!job.as_newest) return;
   saved_at_ = {state.clock, position_.phase, position_.evaluated_batch};

@@ -20,7 +20,8 @@ class Checkpointer {
     bool keeps_best = false;           ///< Whether it goes on from a run of this folder.
   };
 
-  Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& run, const Position& position, MetricsLog& log,
+  /// Only rank 0 has a `log`.
+  Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& run, const Position& position, MetricsLog* log,
                const Start& start);
 
   /// Saves if `save_interval` has passed, or if the metric is the best so far.
@@ -33,12 +34,13 @@ class Checkpointer {
  private:
   bool is_interval_over(Event event);
   bool is_new_best();
+  void store_state(Checkpoint& snapshot) const;
   void save(Saver::Job job);
 
   const Shelf& shelf_;
   Assembly& run_;
   const Position& position_;
-  MetricsLog& log_;
+  MetricsLog* log_;
   Saver saver_;
 
   std::optional<Time> interval_;  ///< Empty when the interval is on the wall clock.
@@ -51,7 +53,7 @@ class Checkpointer {
   double best_value_ = std::nan("");
 };
 
-/// The artifact of a checkpoint with the files that a resume on an empty disk needs besides.
+/// The artifact of a checkpoint with its shards, and the files that a resume on an empty disk needs besides.
 Artifact with_companions(Artifact artifact, const std::string& run_name, const fs::path& run_folder);
 
 }  // namespace trainctl

@@ -36,8 +36,9 @@ std::string training_yaml(const Draft& draft) {
   const double held_out = draft.samples > 50'000 ? 0.1 : 0.2;
   const auto samples =
       static_cast<std::int64_t>(static_cast<double>(draft.samples) * (draft.val_data.empty() ? 1 - held_out : 1));
-  const auto batch = std::clamp<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(std::sqrt(4 * samples))), 1,
-                                              std::clamp<std::int64_t>(samples, 1, draft.largest_batch));
+  const auto batch = std::clamp<std::int64_t>(
+      static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(std::sqrt(4 * samples)))), 1,
+      std::clamp<std::int64_t>(samples, 1, draft.largest_batch));
   const std::int64_t epochs = std::clamp<std::int64_t>(4000 * batch / std::max<std::int64_t>(samples, 1), 5, 40);
   return cat(draft.val_data.empty()
                  ? cat("val_fraction: ", held_out, "  # Held out to measure on, and never trained on.\n")

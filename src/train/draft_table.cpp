@@ -25,6 +25,7 @@ std::string guess_target(RowSource& rows, const TableData& table) {
 std::string column_notes(const TablePlan& plan, const DataInfo& info) {
   constexpr std::size_t most_listed = 40;
   std::vector<std::string> lines;
+  lines.reserve(plan.columns.size());
   for (const auto& [name, reason] : plan.left_out) {
     lines.push_back(cat(in_quotes(name), ": ignore  # As ", reason, '.'));
   }

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include "distributed/messages.h"
+#include "train/tally_merging.h"
+
 namespace trainctl {
 namespace {
 
@@ -28,7 +31,7 @@ std::vector<std::string> metric_keys(const std::vector<Evaluator>& evaluators) {
   return keys;
 }
 
-bool evaluate(State& state, Hooks& hooks, std::vector<Evaluator>& evaluators, LogLevel level,
+bool evaluate(State& state, Hooks& hooks, const Strategy& strategy, std::vector<Evaluator>& evaluators, LogLevel level,
               const std::function<bool()>& should_stop) {
   const at::NoGradGuard no_grad;
   const Objective& objective = *state.model.objective;
@@ -40,18 +43,19 @@ bool evaluate(State& state, Hooks& hooks, std::vector<Evaluator>& evaluators, Lo
     Tally tally{.wanted = metric_names};
     std::int64_t samples = 0;
     while (loader.has_batch_at(samples)) {
-      if (should_stop()) return false;
+      if (dist::on_any_rank(should_stop())) return false;
       part.batch = loader.fetch(0, samples);
-      samples += part.batch.size();
+      samples += part.batch.samples_of_all_ranks;
       hooks.fire(Event::eval_batch_start, state);
       hooks.fire(Event::eval_before_forward, state);
-      part.outputs = state.model.forward(part.batch, Mode::eval);
+      if (!part.batch.is_padding) part.outputs = strategy.infer(state, part.batch);
       hooks.fire(Event::eval_after_forward, state);
-      objective.tally(part.outputs, part.batch, tally);
+      if (!part.outputs.empty()) objective.tally(part.outputs, part.batch, tally);
       ++state.eval.batches_done;
       hooks.fire(Event::eval_batch_end, state);
       part = {};
     }
+    merge_over_ranks(tally);
     read_off(objective, tally, label, metrics);
     metrics.emplace_back(metric_key(label, "samples"), samples);
   }
@@ -61,12 +65,15 @@ bool evaluate(State& state, Hooks& hooks, std::vector<Evaluator>& evaluators, Lo
   return true;
 }
 
-void measure_training_batch(State& state, Hooks& hooks, Numbers& sums) {
+void measure_training_batch(State& state, Hooks& hooks, const Strategy& strategy, Numbers& sums) {
   const at::NoGradGuard no_grad;
   const Objective& objective = *state.model.objective;
-  Tally tally{.wanted = objective.training_metric_names(), .sums = sums};
-  objective.tally(state.model.forward(state.batch, Mode::eval), state.batch, tally);
-  sums = tally.sums;
+  Tally tally{.wanted = objective.training_metric_names()};
+  const Tensors outputs = state.batch.is_padding ? Tensors() : strategy.infer(state, state.batch);
+  if (!outputs.empty()) objective.tally(outputs, state.batch, tally);
+  merge_over_ranks(tally);
+  for (const auto& [name, sum] : tally.sums) sums[name] += sum;
+  tally.sums = sums;
   Metrics metrics;
   read_off(objective, tally, "train", metrics);
   record(metrics, state, hooks);

@@ -6,6 +6,7 @@
 
 #include "core/hooks.h"
 #include "core/state.h"
+#include "core/strategy.h"
 #include "data/loader.h"
 
 namespace trainctl {
@@ -21,10 +22,10 @@ std::vector<std::string> metric_keys(const std::vector<Evaluator>& evaluators);
 
 /// Runs every evaluator, then records and publishes the metrics. If `should_stop` cuts it short, it records nothing and
 /// returns false.
-bool evaluate(State& state, Hooks& hooks, std::vector<Evaluator>& evaluators, LogLevel level,
+bool evaluate(State& state, Hooks& hooks, const Strategy& strategy, std::vector<Evaluator>& evaluators, LogLevel level,
               const std::function<bool()>& should_stop);
 
 /// Measures the model on `state.batch`, adds that to `sums`, and records the training metrics so far.
-void measure_training_batch(State& state, Hooks& hooks, Numbers& sums);
+void measure_training_batch(State& state, Hooks& hooks, const Strategy& strategy, Numbers& sums);
 
 }  // namespace trainctl

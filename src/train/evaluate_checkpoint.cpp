@@ -62,7 +62,8 @@ Result evaluate_checkpoint(const std::string& checkpoint, const RecipeSources& s
   Assembly run = assemble_for_evaluation(recipe, stored.data, source.model(recipe));
   complete(run, recipe);
   run.state.clock = stored.clock;
-  if (!evaluate(run.state, run.hooks, run.evaluators, LogLevel::fit, [] { return !stop_signal().empty(); })) {
+  if (!evaluate(run.state, run.hooks, *run.strategy, run.evaluators, LogLevel::fit,
+                [] { return !stop_signal().empty(); })) {
     throw Error(ExitCode::interrupted, "stopped by ", stop_signal(), "; run the command again");
   }
   return {.run = Result::Run{

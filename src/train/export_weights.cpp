@@ -25,6 +25,7 @@ StoredTensors state_dict_of(const Checkpoint& checkpoint) {
 
 std::string labels_of(const DataInfo& data, std::int64_t classes) {
   std::vector<std::string> lines;
+  lines.reserve(static_cast<std::size_t>(classes));
   for (std::int64_t label = 0; label < classes; ++label) lines.push_back("  " + in_quotes(data.class_name(label)));
   return cat("[\n", join(lines, ",\n"), "\n]\n");
 }

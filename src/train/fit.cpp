@@ -1,7 +1,11 @@
 #include <algorithm>
 
 #include "base/signals.h"
+#include "distributed/config.h"
+#include "distributed/messages.h"
+#include "distributed/session.h"
 #include "io/http.h"
+#include "train/briefing.h"
 #include "train/checkpointer.h"
 #include "train/commands.h"
 #include "train/loop.h"
@@ -32,16 +36,19 @@ std::string shown_word(const std::string& word) {
   return shell_word(word.substr(0, address) + without_credentials(word.substr(address)));
 }
 
-/// One `fit`, from finding the run's folder to writing its result.
+/// One `fit`, from finding the run's folder to writing its result. Only rank 0 touches the folder and the loggers.
 class Fit {
  public:
   Fit(const Recipe& recipe, const FitOptions& options)
       : recipe_(recipe),
         options_(options),
         has_given_name_(!recipe.run_name().empty()),
-        threads_(prepare_device(recipe.hparams())),
-        folder_(place_run(recipe)) {
+        threads_(prepare_device(recipe.hparams())) {
+    require_same_recipe(recipe);
+    if (dist::is_rank0()) lock_.emplace(place_run(recipe));
+    share_name(recipe);
     if (recipe->save.folder) shelf_.emplace(recipe->save, recipe->output_dir, recipe.run_name());
+    if (!dist::is_rank0()) return;
     const bool may_overwrite = recipe->autoresume || recipe->save.overwrite;
     if (!may_overwrite) require_unused(folder(), shelf_);
     for (const LoggerHparams* logger : recipe->loggers.all()) {
@@ -51,19 +58,24 @@ class Fit {
   }
 
   Result run() {
-    if (auto own =
-            recipe_->autoresume ? find_own_checkpoint(recipe_, folder(), shelf_.value(), loggers_) : std::nullopt) {
-      if (resumed_.emplace(std::move(*own), recipe_).is_over()) return report_again(*resumed_);
+    std::optional<Shelved> own;
+    if (dist::is_rank0() && recipe_->autoresume) own = find_own_checkpoint(recipe_, folder(), shelf_.value(), loggers_);
+    share_checkpoint(own);
+    if (own && resumed_.emplace(std::move(*own), recipe_).is_over()) {
+      return dist::is_rank0() ? report_again(*resumed_) : Result{};
     }
-    std::optional<Checkpoint> loaded;
-    if (!resumed_ && recipe_->load.path) loaded = fetch_load_path(recipe_, folder());
-    settle_seed(recipe_, loaded ? &*loaded : nullptr);
+    std::optional<Shelved> fetched;
+    if (dist::is_rank0() && !resumed_ && recipe_->load.path) fetched = {{}, fetch_load_path(recipe_, folder())};
+    share_checkpoint(fetched);
+    const Checkpoint* loaded = fetched ? &fetched->checkpoint : nullptr;
+    settle_seed(recipe_, loaded);
+    share_seed(recipe_);
 
-    const Inheritance from =
-        resumed_ ? Inheritance{&resumed_->own().checkpoint, true} : Inheritance{loaded ? &*loaded : nullptr};
-    Assembly run = assemble_for_training(recipe_, from);
+    Assembly run =
+        assemble_for_training(recipe_, resumed_ ? Inheritance{&resumed_->own().checkpoint, true} : Inheritance{loaded});
     complete(run, recipe_);
     announce(run);
+
     Position position;
     std::int64_t log_length = 0;
     Checkpointer::Start start;
@@ -71,23 +83,34 @@ class Fit {
       position = resumed_->restore_into(run);
       log_length = log_length_at(resumed_->own().checkpoint);
       start = {.resumed = &resumed_->own(), .keeps_best = true};
-    } else if (loaded) {
+    } else if (loaded != nullptr) {
       position = start_from(*loaded, run, recipe_);
       // Going back to one of the folder's own checkpoints keeps the log up to there, and the best so far.
-      const bool is_own =
+      start.keeps_best =
           !loaded->weights_only && loaded->run_name == recipe_.run_name() && RunFolder::is_used(folder());
-      log_length = is_own ? log_length_at(*loaded) : 0;
-      start.keeps_best = is_own;
-      loaded.reset();
+      log_length = start.keeps_best ? log_length_at(*loaded) : 0;
+      fetched.reset();
     }
-    if (shelf_) require_writable(shelf_->folder());
-    start.started_at =
-        RunIdentity::claim(folder(), shelf_, resumed_ ? &resumed_->own().checkpoint : nullptr).started_at;
-    return train(run, position, open_outputs(run, log_length), start);
+    settle(run);
+    claim_folder(run, start);
+    return train(run, position, dist::is_rank0() ? &open_outputs(run, log_length) : nullptr, start);
   }
 
  private:
-  const fs::path& folder() const { return folder_.path(); }
+  fs::path folder() const { return (recipe_->output_dir / recipe_.run_name()).lexically_normal(); }
+
+  void claim_folder(const Assembly& run, Checkpointer::Start& start) const {
+    dist::barrier();  // A run that some rank cannot start leaves nothing.
+    if (dist::is_rank0() && shelf_) require_writable(shelf_->folder());
+    if (shelf_ && run.strategy->is_sharded()) require_shared_folder(shelf_->folder());
+    if (dist::is_rank0()) {
+      start.started_at =
+          RunIdentity::claim(folder(), shelf_, resumed_ ? &resumed_->own().checkpoint : nullptr).started_at;
+    }
+    std::vector<std::int64_t> facts = {start.started_at, start.keeps_best ? 1 : 0};
+    dist::share(facts);
+    start = {facts[0], start.resumed, facts[1] != 0};
+  }
 
   /// Also completes the folder and the stores, which a kill or an empty disk may have left short.
   Result report_again(const ResumedRun& resumed) {
@@ -105,12 +128,14 @@ class Fit {
   void announce(const Assembly& run) const {
     log::info(recipe_->model.key(), " (", with_commas(count_parameters(run.state.tensors)), " parameters) on ",
               recipe_->train_dataset.key(), " (", with_commas(run.loader.value().dataset().size()), " samples) for ",
-              run.state.max_duration.str(), ", ", threads_, threads_ == 1 ? " thread" : " threads", ", seed ",
-              recipe_->seed.value_or(0), "; writing to ", folder());
+              run.state.max_duration.str(), ", ",
+              dist::is_distributed() ? cat(dist::get_world_size(), " ranks of ") : "", counted(threads_, "thread"),
+              ", seed ", recipe_->seed.value_or(0), "; writing to ", folder());
   }
 
   MetricsLog& open_outputs(Assembly& run, std::int64_t log_length) {
     if (shelf_) shelf_->remove_fragments();
+    if (shelf_ && resumed_) shelf_->remove_unfinished_shards(resumed_->own().checkpoint);
     const auto log = std::make_shared<MetricsLog>(RunFolder::metrics_file(folder()), log_length);
     write_file(RunFolder::recipe_file(folder()), recipe_.to_yaml());
     fs::remove(RunFolder::result_file(folder()));
@@ -120,9 +145,10 @@ class Fit {
     return *log;
   }
 
-  Result train(Assembly& run, Position& position, MetricsLog& log, const Checkpointer::Start& start) {
+  Result train(Assembly& run, Position& position, MetricsLog* log, const Checkpointer::Start& start) {
+    const bool is_sharded = run.strategy->is_sharded();
     std::optional<Checkpointer> checkpointer;
-    if (shelf_) checkpointer.emplace(recipe_, *shelf_, run, position, log, start);
+    if (shelf_ && (dist::is_rank0() || is_sharded)) checkpointer.emplace(recipe_, *shelf_, run, position, log, start);
     LoopControls controls{.is_interrupted = [] { return !stop_signal().empty(); }};
     if (const auto limit = recipe_->max_wall_time) {
       controls.is_out_of_time = [this, limit] { return since_start_.seconds() >= limit->seconds; };
@@ -137,19 +163,22 @@ class Fit {
       try {
         action();
       } catch (...) {
-        if (!failure) failure = std::current_exception();
+        if (!failure) failure = std::make_exception_ptr(dist::first_failure(explain(std::current_exception())));
       }
     };
     attempt([&] { loop.run(); });
-    if (loop.is_between_steps()) {
+    // Shards are of use only if every rank writes its own.
+    if (loop.is_between_steps() && !(failure && is_sharded)) {
       attempt([&] { checkpointer ? checkpointer->save_and_wait() : require_finite(run.state); });
     }
     const std::optional<fs::path> checkpoint = checkpointer ? checkpointer->newest() : std::nullopt;
     attempt([&] { run.hooks.finish(); });
+    if (!failure) attempt(dist::barrier);
 
     Result result = failure ? Result::of_failure(failure) : outcome(position, run.state.clock, loop.is_paused());
     result.run = summary(run.state.clock, run.state.metrics, checkpoint);
     if (result.code == ExitCode::diverged) result.run->metrics["loss/train"] = run.state.loss;
+    if (!dist::is_rank0()) return result;
     const auto write_result = [&] { write_file(RunFolder::result_file(folder()), result.to_json() + '\n'); };
     failure ? attempt(write_result) : write_result();
     return result;
@@ -157,12 +186,14 @@ class Fit {
 
   Result outcome(const Position& position, const Clock& clock, bool is_paused) const {
     if (position.has_ended()) return {.status = position.is_stopping_early ? "stopped_early" : "finished"};
-    std::string_view cause = stop_signal().empty() ? "max_wall_time" : stop_signal();
+    std::string_view cause = recipe_->max_wall_time ? "max_wall_time" : "a signal to another rank";
+    if (!stop_signal().empty()) cause = stop_signal();
     if (is_paused) cause = "--pause-at";
-
-    log::failure("stopped by ", cause, " at batch ", clock.batch,
-                 recipe_->can_resume() ? " and saved; continue with:\n  " + resume_command(is_paused)
-                                       : "; this recipe saves no state to resume from");
+    if (dist::is_rank0()) {
+      log::failure("stopped by ", cause, " at batch ", clock.batch,
+                   recipe_->can_resume() ? " and saved; continue with:\n  " + resume_command(is_paused)
+                                         : "; this recipe saves no state to resume from");
+    }
     return {.code = ExitCode::interrupted, .status = is_paused ? "paused" : "interrupted"};
   }
 
@@ -170,6 +201,9 @@ class Fit {
     std::vector<std::string> words = options_.command;
     if (is_paused) {
       words = {words.at(0), "fit", RunFolder::recipe_file(folder()), "--resume"};
+      if (const dist::Placement& place = dist::placement(); place.is_supervised && place.is_one_node()) {
+        words.insert(words.end(), {"-n", cat(place.world_size)});
+      }
     } else if (!recipe_->autoresume) {
       if (!has_given_name_) words.push_back("run_name=" + recipe_.run_name());
       words.emplace_back("--resume");
@@ -191,7 +225,7 @@ class Fit {
   const FitOptions& options_;
   bool has_given_name_;
   int threads_;
-  RunFolder folder_;
+  std::optional<RunFolder> lock_;
   std::optional<Shelf> shelf_;
   Loggers loggers_;
   std::optional<ResumedRun> resumed_;

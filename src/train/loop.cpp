@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/update.h"
+#include "distributed/config.h"
 
 namespace trainctl {
 namespace {
@@ -80,16 +80,20 @@ bool Loop::advance() {
 void Loop::train_batch() {
   Clock& clock = state_.clock;
   state_.batch = loader_.fetch(clock.epoch, clock.sample_in_epoch);
-  const std::int64_t samples = state_.batch.size();  // Algorithms may change the batch, but not the clock.
+  const std::int64_t samples =
+      state_.batch.samples_of_all_ranks;  // Algorithms may change the batch, but not the clock.
   const std::int64_t tokens = state_.batch.tokens;
   is_between_steps_ = false;
 
   if (clock.batch_in_epoch == 0) fire(Event::epoch_start);
-  if (hparams_.compute_training_metrics) measure_training_batch(state_, run_.hooks, position_.training_sums);
+  if (hparams_.compute_training_metrics) {
+    measure_training_batch(state_, run_.hooks, *run_.strategy, position_.training_sums);
+  }
   fire(Event::after_dataloader);
   fire(Event::batch_start);
   state_.lr = schedule_.rate(clock);
   state_.optimizer->step(state_.lr, [this] { return compute_gradients(); });
+  run_.strategy->finish_step(state_);
   clock.finish_batch(samples, tokens);
 
   state_.metrics["loss/train"] = state_.loss;
@@ -106,11 +110,7 @@ double Loop::compute_gradients() {
   for (const StoreEntry& entry : state_.tensors) entry.tensor.mutable_grad().reset();
   state_.loss = run_.strategy->accumulate(state_, run_.hooks);
 
-  std::vector<Tensor> gradients;
-  for (const StoreEntry& entry : state_.tensors) {
-    if (entry.tensor.grad().defined()) gradients.push_back(entry.tensor.grad());
-  }
-  const double norm = kernels::total_norm(gradients);
+  const double norm = run_.strategy->gradient_norm(state_);
   if (!std::isfinite(state_.loss) || !std::isfinite(norm)) {
     throw Error(ExitCode::diverged, "step ", state_.clock.batch + 1, ": the ",
                 std::isfinite(state_.loss) ? "gradient" : "loss",
@@ -122,7 +122,9 @@ double Loop::compute_gradients() {
 
 bool Loop::evaluate_if(bool is_due, LogLevel level) {
   if (!is_due || run_.evaluators.empty()) return true;
-  if (!evaluate(state_, run_.hooks, run_.evaluators, level, [this] { return must_stop(); })) return false;
+  if (!evaluate(state_, run_.hooks, *run_.strategy, run_.evaluators, level, [this] { return wants_to_stop(); })) {
+    return false;
+  }
   position_.evaluated_batch = state_.clock.batch;
   has_progressed_ = true;
 
@@ -142,6 +144,13 @@ void Loop::heed_callbacks() {
   const std::string reason = std::exchange(run_.hooks.outlet().stop_reason, {});
   if (reason.empty() || state_.is_complete() || std::exchange(position_.is_stopping_early, true)) return;
   log::info("stopping early: ", reason);
+}
+
+/// Ranks learn of each other's wishes during a step, at no cost, and so stop one step later than a process on its own.
+bool Loop::must_stop() {
+  if (!dist::is_distributed()) return wants_to_stop();
+  state_.wishes.stop = controls_.is_interrupted() || controls_.is_out_of_time();
+  return state_.agreed.stop;
 }
 
 bool Loop::is_ending() const {

@@ -38,7 +38,8 @@ class Loop {
   bool evaluate_if(bool is_due, LogLevel level);
   void reach(Event checkpoint_event, Phase next);
   bool is_ending() const;
-  bool must_stop() const { return controls_.is_interrupted() || (has_progressed_ && controls_.is_out_of_time()); }
+  bool wants_to_stop() const { return controls_.is_interrupted() || (has_progressed_ && controls_.is_out_of_time()); }
+  bool must_stop();
   void heed_callbacks();
   void fire(Event event) { run_.hooks.fire(event, run_.state); }
 

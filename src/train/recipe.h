@@ -42,7 +42,8 @@ class Recipe {
   std::string run_name() const;
   bool run_name_quotes_keys() const { return run_name_quotes_keys_; }
   void set_run_name(const std::string& name) const;
-  /// A hash of what makes this run what it is: not its length, its name, its threads, or what it writes and shows.
+  /// A hash of what makes this run what it is: not its length, its name, its threads and ranks, or what it writes and
+  /// shows.
   std::string fingerprint() const;
 
  private:

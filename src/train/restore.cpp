@@ -43,7 +43,7 @@ Position restore(Assembly& run, const Checkpoint& checkpoint, const std::string&
   State& state = run.state;
   restore_model(checkpoint, name, state.tensors, options);
   if (checkpoint.weights_only) return {};
-  restore_optimizer(checkpoint, name, *state.optimizer);
+  restore_optimizer(checkpoint, name, *state.optimizer, run.strategy->is_sharded());
   state.clock = checkpoint.clock;
   state.metrics = checkpoint.numbers("metrics");
   try {

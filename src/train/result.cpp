@@ -6,8 +6,6 @@
 #include "base/log.h"
 
 namespace trainctl {
-namespace {
-
 Error explain(const std::exception_ptr& failure) {
   Error out_of_memory(
       ExitCode::surroundings,
@@ -35,6 +33,8 @@ Error explain(const std::exception_ptr& failure) {
     return Error(ExitCode::bug, "an internal check failed; ", bug);
   }
 }
+
+namespace {
 
 std::string json_text(const std::string& text) { return in_quotes(is_utf8(text) ? text : decode_text(text)); }
 std::string json_path(const std::optional<fs::path>& path) { return path ? json_text(*path) : "null"; }

@@ -10,6 +10,9 @@
 
 namespace trainctl {
 
+/// Any exception as a failure that a user can read. LibTorch's own text goes only to the debug log.
+Error explain(const std::exception_ptr& failure);
+
 /// How a command ended: the last line on stdout, and a run's result.json.
 struct Result {
   /// What is known once a run has begun.
@@ -27,7 +30,6 @@ struct Result {
   std::string error;
   std::optional<Run> run;
 
-  /// Any exception as a failure that a user can read. LibTorch's own text goes only to the debug log.
   static Result of_failure(const std::exception_ptr& failure);
   std::string to_json() const;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "checkpoint/shards.h"
 #include "config/yaml_reader.h"
 #include "train/checkpointer.h"
 #include "train/run_folder.h"
@@ -18,28 +19,40 @@ Error in_use(const fs::path& place, std::string_view cause) {
                "; continue it with --resume, replace it with save_overwrite=true, or choose another run_name");
 }
 
+/// Fetches the other shards of the artifact, whose own file is in place.
+void fetch_rest(Logger& logger, const Artifact& first) {
+  fetch_shards(first.file, [&](const std::string& name, const fs::path& to) {
+    logger.fetch({to, fs::path(first.name).replace_filename(name)});
+  });
+}
+
 /// Downloads the checkpoint behind `link` into the save folder, if it is newer than `local`.
 void fetch_if_newer(Logger& logger, const std::string& link, std::optional<Shelved>& local, const Recipe& recipe,
                     const fs::path& folder, const Shelf& shelf) {
   const auto target = logger.follow(link);
   if (!target || (local && *target == shelf.artifact_for(local->checkpoint.clock).value_or(Artifact{}).name)) return;
-  const ScratchFile copy(shelf.download_file());
-  if (!logger.fetch({copy.path(), *target})) {
+  const ScratchFile scratch(shelf.download_folder());
+  const fs::path copy = scratch.path() / ".first";
+  if (!logger.fetch({copy, *target})) {
     throw Error(ExitCode::bad_data, *target,
                 ": the object store's link points at it, but it is gone; restore it, or start again without --resume "
                 "and with save_overwrite=true");
   }
-  Checkpoint remote = read_checkpoint(copy.path(), *target);
+  fetch_rest(logger, {copy, *target});
+  Checkpoint remote = read_checkpoint(copy, *target);
   const bool is_replaced = remote.started_at < RunIdentity::read(folder).started_at;
   if (is_replaced || (local && remote.recency() <= local->checkpoint.recency())) return;
   log::info("fetched ", *target, " from the object store");
 
   // The log comes first. If the process dies in between, the next start fetches both again.
   logger.fetch({RunFolder::metrics_file(folder), RunFolder::metrics_file(recipe.run_name())});
-  if (const auto best = shelf.best_artifact(remote.clock); best && recipe->save.best_metric) logger.fetch(*best);
+  if (const auto best = shelf.best_artifact(remote.clock); best && recipe->save.best_metric && logger.fetch(*best)) {
+    fetch_rest(logger, *best);
+  }
   const fs::path file = shelf.file_for(remote.clock);
   make_folder(file.parent_path());
-  fs::rename(copy.path(), file);
+  for (const std::string& name : other_shards(copy)) fs::rename(scratch.path() / name, file.parent_path() / name);
+  fs::rename(copy, file);
   local = Shelved{file, std::move(remote)};
 }
 
@@ -170,7 +183,9 @@ void catch_up(const Shelved& newest, const Recipe& recipe, const fs::path& folde
   if (!artifact || artifact->link_name.empty()) return;
   for (const auto& logger : loggers) {
     if (logger->follow(artifact->link_name) == artifact->name) continue;
-    if (const auto best = shelf.best_artifact(clock); best && path_exists(best->file)) logger->keep(*best);
+    if (const auto best = shelf.best_artifact(clock); best && path_exists(best->file)) {
+      logger->keep(with_companions(*best, recipe.run_name(), folder));
+    }
     logger->keep(with_companions(*artifact, recipe.run_name(), folder));
   }
 }

@@ -28,7 +28,7 @@ RunFolder::RunFolder(fs::path path) : path_(std::move(path)) {
     const fs::path meant = name_behind_fragment(entry.path());
     if (meant == recipe_file(path_) || meant == result_file(path_) ||
         entry.path().filename().native().find(".download-") <= 1) {
-      fs::remove(entry, ignored);
+      fs::remove_all(entry, ignored);
     }
   }
 }

@@ -11,8 +11,6 @@ namespace {
 
 void refuse_what_is_not_built(Fields& f) {
   f.refuse({"algorithms"}, "algorithms are not built yet; remove this key, or add `--algorithms` with no names");
-  f.refuse({"deepspeed", "pipeline", "dist_timeout", "ddp_sync_strategy"},
-           "training in several processes is not built yet; remove this key. num_threads and grad_accum work in one");
   f.refuse({"gaudi_config"}, "precision policies are not built yet; remove this key to train in fp32");
   f.refuse({"prof_trace_handlers", "prof_schedule", "sys_prof_cpu", "sys_prof_memory", "sys_prof_disk", "sys_prof_net",
             "sys_prof_stats_thread_interval_seconds", "torch_prof_folder", "torch_prof_filename",
@@ -22,7 +20,7 @@ void refuse_what_is_not_built(Fields& f) {
   f.refuse({"epochs", "max_epochs", "num_epochs", "max_steps"}, "the key is max_duration, such as 10ep or 500ba");
   f.refuse({"learning_rate"}, "the key is the optimizer's lr; on the command line, --lr");
   f.refuse({"optimizers"}, "only Composer's manual has this name; the key is optimizer");
-  f.refuse({"deepspeed_config"}, "only Composer's manual has this name; the key is deepspeed, which is not built yet");
+  f.refuse({"deepspeed_config"}, "only Composer's manual has this name; the key is deepspeed");
   f.refuse({"prof_skip_first"},
            "only Composer's manual has this name; the key is prof_schedule.cyclic.skip_first, which is not built yet");
   f.refuse({"prof_wait"},
@@ -34,7 +32,8 @@ void refuse_what_is_not_built(Fields& f) {
 void TrainerHparams::describe(Fields& f) {
   f.required("model", model, "The model.");
   f.required("train_dataset", train_dataset, "The training data.");
-  f.required("train_batch_size", train_batch_size, "Samples in one optimizer step.", {.min = 1, .max = 1e12});
+  f.required("train_batch_size", train_batch_size, "Samples in one optimizer step, over all ranks.",
+             {.min = 1, .max = 1e12});
   f.required("max_duration", max_duration, "How long to train: 10ep, 500ba, 1e6sp.");
   f("max_wall_time", max_wall_time, "Save and exit with 75 once the process has run this long: 3h50m.");
   f("optimizer", optimizer, "The optimizer.", {.fallback = "{decoupled_sgdw: {lr: 0.1}}"});
@@ -59,7 +58,7 @@ void TrainerHparams::describe(Fields& f) {
   f("val_fraction", val_fraction,
     "Hold this share of train_dataset out for evaluation, seeded and stratified by class.", {.above = 0, .below = 1});
   f("evaluators", evaluators, "Several sets of evaluation data, each with a label.", {.full_paths_only = true});
-  f("eval_batch_size", eval_batch_size, "Samples evaluated at a time. Default: train_batch_size.",
+  f("eval_batch_size", eval_batch_size, "Samples evaluated at a time, over all ranks. Default: train_batch_size.",
     {.min = 1, .max = 1e12});
   f("eval_subset_num_batches", eval_subset_num_batches, "Evaluate at most this many batches of each set.", {.min = 1});
   f("validate_every_n_epochs", validate_every_n_epochs, "Epochs between evaluations; 0 or less is never.");
@@ -69,8 +68,8 @@ void TrainerHparams::describe(Fields& f) {
 
   f("device", device, "Where to train.", {.fallback = "{cpu: {}}"});
   f("precision", precision, "amp is fp32 on a CPU. bf16 and fp16 are not built yet.");
-  f("num_threads", num_threads,
-    "Threads that compute. Default: OMP_NUM_THREADS, or the cores that the process may use.", {.min = 1, .max = 1024});
+  f("num_threads", num_threads, "Threads that compute. Default: OMP_NUM_THREADS, or this rank's share of the cores.",
+    {.min = 1, .max = 1024});
   f("deterministic_mode", deterministic_mode,
     "Makes LibTorch refuse operators that may not repeat exactly. Those of the built-in models all do.");
 
@@ -80,6 +79,7 @@ void TrainerHparams::describe(Fields& f) {
   f("autoresume", autoresume, "The same as --resume: start, continue, or report that the run has finished.");
   f("callbacks", callbacks, "Things that watch the run.");
   f("loggers", loggers, "Destinations for metrics and checkpoints, besides the run's folder.");
+  parallel.describe(f);
   console.describe(f);
   save.describe(f);
   load.describe(f);
@@ -94,6 +94,7 @@ void TrainerHparams::resolve(Checker& check) {
   resolve_evaluation(check);
   check_schedule(check);
   check_param_groups(check);
+  if (check.is_valid("train_batch_size") && check.is_valid("grad_accum")) parallel.resolve(check, step());
   save.resolve(check);
   load.resolve(check);
   check_metric_names(check);

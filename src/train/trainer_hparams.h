@@ -10,6 +10,7 @@
 #include "optim/optimizer_hparams.h"
 #include "optim/param_group.h"
 #include "optim/scheduler.h"
+#include "parallel/parallel_settings.h"
 #include "train/device.h"
 #include "train/evaluator_hparams.h"
 
@@ -80,6 +81,7 @@ struct TrainerHparams final : Hparams {
   bool autoresume = false;
   Choices<CallbackHparams> callbacks;
   Choices<LoggerHparams> loggers;
+  ParallelSettings parallel;
   ConsoleSettings console;
   SaveSettings save;
   LoadSettings load;
@@ -87,6 +89,7 @@ struct TrainerHparams final : Hparams {
   void describe(Fields& f) override;
   void resolve(Checker& check) override;
 
+  ParallelSettings::Step step() const { return {train_batch_size, grad_accum.count, grad_clip_norm}; }
   bool evaluates_while_training() const { return validate_every_n_epochs > 0 || validate_every_n_batches > 0; }
   /// The keys of the metrics that evaluation may give while training. Which it does give depends on the data.
   std::vector<std::string> evaluation_keys() const;

@@ -173,7 +173,6 @@ def test_weights_that_overflow_in_the_last_step_are_divergence(saving):
         (["val_dataset={synthetic: {shape: [1, 8, 8], num_classes: 11}}"], 2, "has 11 classes"),
         (["val_dataset=None", "val_fraction=0.0001"], 2, "leaves none for evaluation"),
         (["save_best_metric=F1"], 2, "F1 is not measured"),
-        (["-n", "2"], 2, "not built yet"),
         (["load_path=absent"], 3, "absent: cannot read"),
         (["device=gpu"], 5, "--device cpu"),
         (["hidden=[1000000, 1000000000]"], 5, "GB of memory"),

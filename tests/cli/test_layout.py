@@ -14,6 +14,7 @@ ROWS = [
     ["io"],
     ["core"],
     ["kernels"],
+    ["distributed"],
     ["nn"],
     ["models", "data", "optim", "checkpoint"],
     ["callbacks", "loggers", "parallel"],
@@ -31,7 +32,7 @@ def sees_libtorch(path):
 
 @pytest.mark.parametrize("folder", sorted(path.name for path in SOURCE.iterdir() if path.is_dir()))
 def test_a_folder_includes_only_rows_above_it(folder):
-    for path in (SOURCE / folder).iterdir():
+    for path in (SOURCE / folder).glob("*.*"):
         for other in re.findall(r'#include "(\w+)/', path.read_text()):
             assert other == folder or ROW_OF[other] < ROW_OF[folder], f"{path} includes {other}"
 

@@ -122,7 +122,7 @@ def test_a_list_of_choices_can_be_replaced_added_to_and_shortened(words, names):
         (["save_filename=ep{epoc}"], "did you mean epoch?"),
         (["run_name=../x"], "not a folder inside output_dir"),
         (["optimizers={adam: {}}"], "the key is optimizer"),
-        (["deepspeed={}"], "not built yet"),
+        (["gaudi_config={from: a}"], "not built yet"),
         (["--algorithms", "mixup"], "not built yet"),
         (["model=gpt2"], "not built yet"),
         (["loggers=wandb"], "metrics.jsonl"),

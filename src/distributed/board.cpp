@@ -1,0 +1,71 @@
+#include "distributed/board.h"
+
+#include <c10/util/Logging.h>
+
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
+#include <torch/csrc/distributed/c10d/TCPStore.hpp>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "distributed/sockets.h"
+
+namespace trainctl::dist {
+
+namespace {
+
+std::shared_ptr<c10d::Store> shared(const c10::intrusive_ptr<c10d::Store>& store) {
+  return {store.get(), [store](c10d::Store* /*same*/) {}};
+}
+
+std::vector<std::uint8_t> bytes_of(const std::string& text) { return {text.begin(), text.end()}; }
+
+std::string text_of(const std::vector<std::uint8_t>& bytes) { return {bytes.begin(), bytes.end()}; }
+
+}  // namespace
+
+Board::Board(const Placement& place, double patience) {
+  // c10d would print a stack trace for each failure that is reported here in a line.
+  FLAGS_caffe2_log_level = c10::GLOG_FATAL;
+  c10d::TCPStoreOptions options{.port = static_cast<std::uint16_t>(place.port),
+                                .isServer = place.rank == 0 && place.agent_prefix.empty(),
+                                .waitWorkers = false,
+                                .timeout = std::chrono::milliseconds(static_cast<std::int64_t>(1000 * patience))};
+  if (options.isServer && (place.address == "127.0.0.1" || place.address == "localhost")) {
+    options.masterListenFd = place.listener >= 0 ? place.listener : listen_on_loopback(place.port).socket;
+  }
+  try {
+    const std::string host = place.address == "localhost" ? "127.0.0.1" : place.address;
+    store_ = shared(
+        c10::make_intrusive<c10d::PrefixStore>(place.agent_prefix, c10::make_intrusive<c10d::TCPStore>(host, options)));
+  } catch (const c10::Error& error) {
+    log::debug(error.what());
+    if (options.isServer) {
+      throw Error(ExitCode::surroundings, place.address, ':', place.port,
+                  ": rank 0 cannot serve there; name its own machine, and a free port");
+    }
+    throw Error(ExitCode::surroundings, place.address, ':', place.port, ": rank 0 did not answer within ", patience,
+                " s; start it, check the address and the firewall, or raise dist_timeout");
+  }
+}
+
+Board Board::second_connection() const { return Board(shared(store_->clone())); }
+
+void Board::post(const std::string& key, const std::string& text) const { store_->set(key, bytes_of(text)); }
+
+std::string Board::post_first(const std::string& key, const std::string& text) const {
+  return text_of(store_->compareSet(key, std::vector<std::uint8_t>(), bytes_of(text)));
+}
+
+std::optional<std::string> Board::read(const std::string& key) const {
+  return store_->check({key}) ? std::optional(text_of(store_->get(key))) : std::nullopt;
+}
+
+std::vector<std::string> Board::read_all(const std::vector<std::string>& keys) const {
+  std::vector<std::string> texts;
+  for (const auto& bytes : store_->multiGet(keys)) texts.push_back(text_of(bytes));
+  return texts;
+}
+
+void Board::remove(const std::string& key) const { store_->deleteKey(key); }
+
+}  // namespace trainctl::dist

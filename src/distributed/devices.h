@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace trainctl::dist {
+
+// An accelerator is `cpu` or `gpu`. All of these throw for any other, `mps` included.
+
+/// `cpu` or `cuda`.
+std::string accelerator_to_device(const std::string& accelerator);
+
+/// The ids in a list like `0,1`, whose size is the number of ranks. Without a list: all GPUs, or one CPU.
+std::vector<std::string> parse_devices(const std::string& accelerator, const std::optional<std::string>& devices);
+
+/// Hides all GPUs from this process but the one at this position among those that it sees.
+void keep_one_gpu_visible(int position);
+void check_single_device_visible(const std::string& accelerator);
+
+/// A debug line for each.
+void log_device_info(const std::string& accelerator, const std::vector<std::string>& device_ids);
+
+}  // namespace trainctl::dist

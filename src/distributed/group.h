@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/batch.h"
+
+namespace c10d {
+class ProcessGroup;
+}  // namespace c10d
+
+namespace trainctl::dist {
+
+class Board;
+
+/// Waits for an operation that is under way. Its tensors must be left alone until then.
+using Pending = std::function<void()>;
+
+/// Ranks that take part in collectives together, through c10d. All of them must make the same calls in the same order.
+/// Tensors are contiguous, and ranks are counted within the group. A group of one does nothing.
+class Group {
+ public:
+  Group() = default;
+  /// Connects to the others that use this name.
+  Group(const Board& board, const std::string& name, int rank, int size, const std::string& own_address);
+
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+
+  void barrier() const;
+  [[nodiscard]] Pending sum(const Tensor& tensor) const;
+  /// On the other ranks, the tensor is left with rubbish.
+  [[nodiscard]] Pending sum_into(int root, const Tensor& tensor) const;
+  [[nodiscard]] Pending broadcast(int root, const Tensor& tensor) const;
+  std::vector<Tensor> gather(const Tensor& tensor) const;
+
+  /// Messages with the same tag arrive in order.
+  [[nodiscard]] Pending send(const Tensor& tensor, int to, int tag) const;
+  void receive(const Tensor& tensor, int from, int tag) const;
+
+  c10d::ProcessGroup& process_group() const { return *process_group_; }
+
+ private:
+  int rank_ = 0;
+  int size_ = 1;
+  c10d::ProcessGroup* process_group_ = nullptr;
+};
+
+}  // namespace trainctl::dist

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+
+#include "distributed/backward.h"
+#include "parallel/gradient_shards.h"
+#include "parallel/parallel_settings.h"
+#include "parallel/replicated.h"
+
+namespace trainctl {
+
+/// Every rank runs the whole model on its share of the batch. Under ZeRO, each updates only its own parameters.
+class DataParallel final : public Replicated {
+ public:
+  DataParallel(const ParallelSettings& settings, std::int64_t grad_accum, const TensorStore& tensors);
+
+  double accumulate(State& state, Hooks& hooks) override;
+  double gradient_norm(const State& state) const override;
+
+ private:
+  /// Returns what the gradient must be multiplied by for the ranks' to add up.
+  double prepare_backward(const State& state, bool is_last);
+
+  std::int64_t grad_accum_;
+  SyncStrategy sync_;
+  std::optional<dist::GradientAverager> averager_;
+  std::optional<GradientShards> gradient_shards_;
+};
+
+}  // namespace trainctl

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "core/hooks.h"
+#include "core/state.h"
+
+namespace trainctl {
+
+/// This rank's batch in up to `most` parts. All ranks get the same number, some of them padding if need be.
+std::vector<Batch> split_for_accumulation(const Batch& batch, std::int64_t most, std::int64_t data_ranks);
+
+/// The same in exactly `count` parts, as even as can be.
+std::vector<Batch> split_evenly(const Batch& batch, std::int64_t count);
+
+RandomKey microbatch_key(const State& state, std::int64_t index, std::int64_t data_rank);
+
+/// Sets `state.microbatch.summed_loss` from its outputs, between the loss's events. Padding gives a loss of 0.
+void compute_loss(State& state, Hooks& hooks);
+
+std::vector<Tensor> gradients_of(const TensorStore& tensors);
+
+}  // namespace trainctl

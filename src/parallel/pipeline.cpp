@@ -1,0 +1,172 @@
+#include "parallel/pipeline.h"
+
+#include <ATen/ops/scalar_tensor.h>
+#include <ATen/ops/zeros_like.h>
+
+#include <numeric>
+
+#include "base/log.h"
+#include "distributed/backward.h"
+#include "distributed/config.h"
+#include "distributed/session.h"
+#include "kernels/cpu.h"
+#include "parallel/microbatches.h"
+#include "parallel/model_cuts.h"
+
+namespace trainctl {
+
+namespace {
+
+dist::Group stages_of_this_copy(std::int64_t stages) {
+  std::vector<int> ranks(static_cast<std::size_t>(stages));
+  std::iota(ranks.begin(), ranks.end(), dist::get_rank() - (dist::get_rank() % stages));
+  return dist::group_of(ranks);
+}
+
+std::vector<Graph> balanced_parts(Layer& root, std::size_t count, const Batch& sample) {
+  auto* graph = dynamic_cast<Graph*>(&root);
+  if (graph == nullptr) {
+    throw BadKey("pipeline", "an ", root.kind(), " model cannot be cut; remove this key, and shard with `deepspeed`");
+  }
+  Graph flat = flattened(std::move(*graph));
+  if (flat.steps.size() < count) {
+    throw BadKey("pipeline", "the model has ", counted(std::ssize(flat.steps), "layer"),
+                 " to cut between, too few for ", count, " parts; use fewer stages or chunks");
+  }
+  const std::vector<std::size_t> starts = balanced_cuts(step_costs(flat, sample), count);
+  return cut_graph(std::move(flat), starts);
+}
+
+}  // namespace
+
+Pipeline::Pipeline(const ParallelSettings& settings, dist::Group copies, State& state, const Batch& sample)
+    : Replicated(copies),
+      shape_{settings.pipeline->stages, settings.pipeline->num_model_chunks.value_or(1), settings.microbatches(1),
+             settings.pipeline->schedule == PipelineSchedule::interleaved},
+      stage_(dist::get_rank() % shape_.stages),
+      link_(stages_of_this_copy(shape_.stages)) {
+  std::map<const void*, std::string> names;
+  for (const StoreEntry& entry : state.tensors) names[entry.tensor.unsafeGetTensorImpl()] = entry.name;
+  std::int64_t number = 0;
+  for (Graph& part : balanced_parts(*state.model.root, static_cast<std::size_t>(last_part() + 1), sample)) {
+    const std::int64_t stage = number++ % shape_.stages;
+    const TensorStore own = gather_tensors(part);
+    log::info("stage ", stage, ": ", part.steps.front().name, " to ", part.steps.back().name, ", ",
+              counted(count_parameters(own), "parameter"));
+    for (const StoreEntry& entry : own) holders_[names.at(entry.tensor.unsafeGetTensorImpl())].insert(stage);
+    if (stage == stage_) chunks_.push_back(std::make_unique<Graph>(std::move(part)));
+  }
+  state.model.root.reset();
+  TensorStore held = state.tensors;
+  std::erase_if(held, [&](const StoreEntry& entry) { return !holds(entry); });
+  if (settings.zero_stage() > 0) shard(held);
+}
+
+void Pipeline::begin(State& state) {
+  std::erase_if(state.tensors, [&](const StoreEntry& entry) { return !holds(entry); });
+}
+
+std::int64_t Pipeline::tag(bool is_forward, std::int64_t part, std::int64_t microbatch) const {
+  return 1 + (2 * ((microbatch * (last_part() + 1)) + part)) + (is_forward ? 1 : 0);
+}
+
+double Pipeline::accumulate(State& state, Hooks& hooks) {
+  Totals totals(state, stage_ == shape_.stages - 1);
+  const std::vector<Batch> batches = split_evenly(state.batch, shape_.microbatches);
+  std::map<std::pair<std::int64_t, std::int64_t>, InFlight> in_flight;
+  std::vector<dist::Pending> sent;
+  for (const PipelineTask& task : pipeline_order(shape_, stage_)) {
+    const std::pair key(task.chunk, task.microbatch);
+    if (task.is_forward) {
+      const InFlight& flight = in_flight[key] =
+          forward(state, hooks, task, batches[static_cast<std::size_t>(task.microbatch)]);
+      if (flight.microbatch.summed_loss.defined()) totals.add(flight.microbatch.summed_loss);
+    } else {
+      sent.push_back(backward(state, hooks, task, std::move(in_flight.extract(key).mapped()), totals.weight()));
+    }
+  }
+  for (const dist::Pending& wait : sent) wait();
+  totals.start_summing();
+  sum_tied_gradients(state);
+  sum_gradients(state);
+  return totals.finish(state);
+}
+
+Tensors Pipeline::inputs_of(std::int64_t chunk, std::int64_t microbatch, const Batch& batch) const {
+  const std::int64_t part = part_of(chunk);
+  return part == 0 ? batch.inputs : link_.receive((part - 1) % shape_.stages, tag(true, part, microbatch));
+}
+
+Pipeline::InFlight Pipeline::forward(State& state, Hooks& hooks, const PipelineTask& task, const Batch& batch) const {
+  const std::int64_t part = part_of(task.chunk);
+  InFlight flight{.inputs = inputs_of(task.chunk, task.microbatch, batch)};
+  Microbatch& own = state.microbatch = {batch};
+  hooks.fire(Event::before_forward, state);
+  const Context context =
+      Model::context_for(own.batch, Mode::train, microbatch_key(state, task.microbatch, copies_.rank()));
+  own.outputs =
+      chunks_[static_cast<std::size_t>(task.chunk)]->forward(part == 0 ? own.batch.inputs : flight.inputs, context);
+  hooks.fire(Event::after_forward, state);
+  if (part == last_part()) {
+    compute_loss(state, hooks);
+  } else {
+    flight.sent = link_.send(own.outputs, (part + 1) % shape_.stages, tag(true, part + 1, task.microbatch));
+  }
+  flight.microbatch = std::exchange(own, {});
+  return flight;
+}
+
+dist::Pending Pipeline::backward(State& state, Hooks& hooks, const PipelineTask& task, InFlight flight,
+                                 double weight) const {
+  const std::int64_t part = part_of(task.chunk);
+  const Microbatch& own = state.microbatch = std::move(flight.microbatch);
+  const bool is_last = part == last_part();
+  const Tensors ends = is_last ? Tensors{own.summed_loss} : own.outputs;
+  const Tensors arrived = is_last ? Tensors{at::scalar_tensor(weight)}
+                                  : link_.receive((part + 1) % shape_.stages, tag(false, part, task.microbatch));
+  flight.sent();
+  std::vector<Tensor> outputs;
+  std::vector<Tensor> gradients;
+  for (std::size_t i = 0; i < ends.size(); ++i) {
+    if (!arrived[i].defined() || !ends[i].requires_grad()) continue;
+    outputs.push_back(ends[i]);
+    gradients.push_back(arrived[i]);
+  }
+  hooks.fire(Event::before_backward, state);
+  if (!outputs.empty()) dist::backward_from(outputs, gradients);
+  hooks.fire(Event::after_backward, state);
+  state.microbatch = {};
+  if (part == 0) return [] {};
+  for (Tensor& input : flight.inputs) input = Tensor(input.grad());
+  return link_.send(flight.inputs, (part - 1) % shape_.stages, tag(false, part - 1, task.microbatch));
+}
+
+/// Every stage that uses a parameter adds the same parts in the same order, so their copies stay equal.
+void Pipeline::sum_tied_gradients(const State& state) const {
+  for (const StoreEntry& entry : state.tensors) {
+    const std::set<std::int64_t>& stages = holders_.at(entry.name);
+    if (stages.size() == 1 || !entry.tensor.requires_grad()) continue;
+    const Tensor own = entry.tensor.grad().defined() ? entry.tensor.grad() : at::zeros_like(entry.tensor);
+    std::vector<dist::Pending> sent;
+    for (const std::int64_t stage : stages) {
+      if (stage != stage_) sent.push_back(link_.send({own}, stage, 0));
+    }
+    const Tensor sum = at::zeros_like(entry.tensor);
+    for (const std::int64_t stage : stages) sum.add_(stage == stage_ ? own : link_.receive(stage, 0)[0]);
+    for (const dist::Pending& wait : sent) wait();
+    entry.tensor.mutable_grad() = sum;
+  }
+}
+
+Tensors Pipeline::infer(const State& /*state*/, const Batch& batch) const {
+  for (std::int64_t chunk = 0; chunk < shape_.chunks; ++chunk) {
+    const std::int64_t part = part_of(chunk);
+    Tensors outputs = chunks_[static_cast<std::size_t>(chunk)]->forward(inputs_of(chunk, 0, batch),
+                                                                        Model::context_for(batch, Mode::eval));
+    if (part == last_part()) return outputs;
+    link_.send(outputs, (part + 1) % shape_.stages, tag(true, part + 1, 0))();
+  }
+  return {};
+}
+
+}  // namespace trainctl

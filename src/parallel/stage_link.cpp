@@ -1,0 +1,63 @@
+#include "parallel/stage_link.h"
+
+#include <ATen/ops/empty.h>
+#include <ATen/ops/zeros.h>
+
+#include <span>
+
+#include "base/error.h"
+
+namespace trainctl {
+
+namespace {
+
+/// The count of tensors, then for each its number of dimensions (-1 if undefined), its type, whether it needs a
+/// gradient, and its shape.
+constexpr std::int64_t header_length = 256;
+
+}  // namespace
+
+dist::Pending StageLink::send(const Tensors& tensors, std::int64_t stage, std::int64_t tag) const {
+  std::vector<std::int64_t> layout = {std::ssize(tensors)};
+  for (const Tensor& tensor : tensors) {
+    layout.push_back(tensor.defined() ? tensor.dim() : -1);
+    if (!tensor.defined()) continue;
+    layout.insert(layout.end(), {static_cast<std::int64_t>(tensor.scalar_type()), tensor.requires_grad() ? 1 : 0});
+    layout.insert(layout.end(), tensor.sizes().begin(), tensor.sizes().end());
+  }
+  if (std::ssize(layout) > header_length) {
+    throw Error(ExitCode::bad_recipe, "pipeline: ", tensors.size(),
+                " tensors cross a cut, which is too many; use other stages");
+  }
+  const Tensor header = at::zeros({header_length}, at::kLong);
+  std::ranges::copy(layout, header.data_ptr<std::int64_t>());
+
+  std::vector<dist::Pending> sends = {stages_.send(header, static_cast<int>(stage), static_cast<int>(tag))};
+  for (const Tensor& tensor : tensors) {
+    if (tensor.defined()) {
+      sends.push_back(stages_.send(tensor.tensor_data().contiguous(), static_cast<int>(stage), static_cast<int>(tag)));
+    }
+  }
+  return [sends] {
+    for (const dist::Pending& wait : sends) wait();
+  };
+}
+
+Tensors StageLink::receive(std::int64_t stage, std::int64_t tag) const {
+  const Tensor header = at::empty({header_length}, at::kLong);
+  stages_.receive(header, static_cast<int>(stage), static_cast<int>(tag));
+  const auto* next = header.const_data_ptr<std::int64_t>();
+  Tensors tensors(static_cast<std::size_t>(*next++));
+  for (Tensor& tensor : tensors) {
+    const std::int64_t dimensions = *next++;
+    if (dimensions < 0) continue;
+    tensor = at::empty(at::IntArrayRef(next + 2, static_cast<std::size_t>(dimensions)),
+                       static_cast<at::ScalarType>(next[0]));
+    stages_.receive(tensor, static_cast<int>(stage), static_cast<int>(tag));
+    tensor.requires_grad_(next[1] != 0);
+    next += 2 + dimensions;
+  }
+  return tensors;
+}
+
+}  // namespace trainctl

@@ -1,0 +1,44 @@
+#include "train/tally_merging.h"
+
+#include <cstring>
+
+#include "base/text.h"
+#include "distributed/config.h"
+#include "distributed/messages.h"
+
+namespace trainctl {
+
+namespace {
+
+template <class T>
+void join_over_ranks(std::vector<T>& values) {
+  const std::string all =
+      join(dist::from_all_ranks({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)}), "");
+  values.resize(all.size() / sizeof(T));
+  all.copy(reinterpret_cast<char*>(values.data()), all.size());
+}
+
+}  // namespace
+
+void merge_over_ranks(Tally& tally) {
+  if (!dist::is_distributed()) return;
+  std::vector<char> names;
+  std::vector<double> sums;
+  for (const auto& [name, sum] : std::exchange(tally.sums, {})) {
+    names.insert(names.end(), name.c_str(), name.c_str() + name.size() + 1);
+    sums.push_back(sum);
+  }
+  join_over_ranks(names);
+  join_over_ranks(sums);
+  const char* name = names.data();
+  for (const double sum : sums) {
+    tally.sums[name] += sum;
+    name += std::strlen(name) + 1;
+  }
+  if (std::ranges::none_of(tally.wanted, needs_every_sample)) return;
+  join_over_ranks(tally.labels);
+  join_over_ranks(tally.predicted);
+  join_over_ranks(tally.probabilities);
+}
+
+}  // namespace trainctl
