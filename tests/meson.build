@@ -13,6 +13,7 @@ unit_tests = executable(
     'unit/kernels_test.cpp',
     'unit/nn_test.cpp',
     'unit/optim_test.cpp',
+    'unit/parallel_test.cpp',
     'unit/train_test.cpp',
   ),
   dependencies: [trainctl_dep, catch2],
@@ -21,3 +22,7 @@ unit_tests = executable(
   build_by_default: false,
 )
 test('unit', unit_tests, timeout: 600)
+
+rank_tests = executable('rank_tests', 'unit/ranks_test.cpp', dependencies: [trainctl_dep, catch2],
+                        override_options: ['optimization=0'], build_by_default: false)
+test('ranks', rank_tests)

@@ -15,7 +15,7 @@ from support import SMALL  # noqa: E402
 def workplace(tmp_path, monkeypatch):
     """An empty working directory, and an environment with none of the user's settings or credentials."""
     for name in list(os.environ):
-        if name.startswith(("TRAINCTL_", "AWS_")) or name.lower().endswith("_proxy"):
+        if name.startswith(("TRAINCTL_", "AWS_", "SLURM_", "MASTER_", "GLOO_")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
