@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,11 +34,20 @@ def run(*arguments: object) -> Cost:
     return Cost(time.perf_counter() - start, peak)
 
 
-def samples_a_second(recipe: Path, warmup: int, steps: int, *overrides: str) -> float:
+def samples_a_second(recipe: Path, warmup: int, steps: int, *overrides: str, launcher: Sequence[str] = ()) -> float:
     """Of whole `fit` steps after the warm-up, with loading and logging."""
     with tempfile.TemporaryDirectory() as folder:
         timed = [f"max_duration={warmup + steps}ba", f"callbacks={{speed_monitor: {{window_size: {steps}}}}}"]
-        command = [str(TRAINCTL), "fit", str(recipe), f"output_dir={folder}", "run_name=a", *timed, *overrides]
+        command = [
+            *launcher,
+            str(TRAINCTL),
+            "fit",
+            str(recipe),
+            f"output_dir={folder}",
+            "run_name=a",
+            *timed,
+            *overrides,
+        ]
         subprocess.run(command, check=True, capture_output=True)
         lines = [json.loads(line) for line in Path(folder, "a/metrics.jsonl").read_text().splitlines()]
     return float([line["throughput/step"] for line in lines if "throughput/step" in line][-1])
