@@ -18,7 +18,7 @@ from measuring import TRAINCTL, compared, samples_a_second
 
 HERE = Path(__file__).resolve().parent
 STEPS = {"mlp": 1000, "resnet20": 12}
-BATCH, WARMUP, ROUNDS = 128, 5, 5
+BATCH, WARMUP, ROUNDS = 128, 5, 7
 LARGE_MODEL = "model={mlp: {hidden: [2500, 2500, 2500, 2500, 2500]}}"
 
 
