@@ -18,7 +18,7 @@ def test_all_problems_come_at_once_with_place_and_remedy():
     text = SMALL.replace("lr: 0.01", "weight_decy: 1").replace("3ep", "10").replace("fp32", "fp23")
     write_files(bad=text.replace("train_batch_size: 144\n", "") + "seed: 2\n")
     assert problems("bad.yaml", "--dropuot", "0") == [
-        "bad.yaml:1: train_batch_size: missing; add it. Samples in one optimizer step.",
+        "bad.yaml:1: train_batch_size: missing; add it. Samples in one optimizer step, over all ranks.",
         "bad.yaml:6: optimizer.adamw.weight_decy: unknown key; did you mean weight_decay?",
         'bad.yaml:9: max_duration: "10" has no unit; write 10ep or 10ba',
         'bad.yaml:10: precision: "fp23" is not an option; did you mean fp32?',
