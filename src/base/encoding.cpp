@@ -89,4 +89,6 @@ std::string decode_text(std::string_view bytes) {
   return replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n");
 }
 
+std::string json_text(std::string_view text) { return is_utf8(text) ? in_quotes(text) : in_quotes(decode_text(text)); }
+
 }  // namespace trainctl

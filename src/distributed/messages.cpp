@@ -10,19 +10,19 @@ namespace trainctl::dist {
 namespace {
 
 template <class Values>
-void broadcast_from(int root, Values& values) {
+void broadcast(Values& values) {
   const Tensor size = at::scalar_tensor(static_cast<std::int64_t>(values.size()), at::kLong);
-  world().broadcast(root, size)();
+  world().broadcast(0, size)();
   values.resize(static_cast<std::size_t>(size.item<std::int64_t>()));
   world().broadcast(
-      root, at::from_blob(values.data(), {static_cast<std::int64_t>(values.size() * sizeof values[0])}, at::kByte))();
+      0, at::from_blob(values.data(), {static_cast<std::int64_t>(values.size() * sizeof values[0])}, at::kByte))();
 }
 
 }  // namespace
 
-void share(std::string& bytes) { broadcast_from(0, bytes); }
+void share(std::string& bytes) { broadcast(bytes); }
 
-void share(std::vector<std::int64_t>& numbers) { broadcast_from(0, numbers); }
+void share(std::vector<std::int64_t>& numbers) { broadcast(numbers); }
 
 std::vector<std::string> from_all_ranks(const std::string& bytes) {
   const Tensor sizes = all_gather_nograd(at::scalar_tensor(static_cast<std::int64_t>(bytes.size()), at::kLong));

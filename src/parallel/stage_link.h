@@ -9,7 +9,7 @@ class StageLink {
  public:
   explicit StageLink(dist::Group stages) : stages_(stages) {}
 
-  const dist::Group& group() const { return stages_; }
+  
 
   /// Their shapes and types go along, and whether they need a gradient. Undefined ones stay so.
   [[nodiscard]] dist::Pending send(const Tensors& tensors, std::int64_t stage, std::int64_t tag) const;

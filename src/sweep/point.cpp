@@ -82,7 +82,7 @@ Point plan_point(const std::vector<std::string>& shared, const Variation& variat
   }
 
   arguments.emplace_back(recipe->can_resume() ? "--resume" : "--save_overwrite=true");
-  point.folder = (recipe->output_dir / recipe.run_name()).lexically_normal();
+  point.folder = recipe.folder();
   if (recipe->save.folder) {
     point.first_checkpoint = Shelf(recipe->save, recipe->output_dir, recipe.run_name()).file_for({});
   }

@@ -146,13 +146,14 @@ void complete(Assembly& assembly, const Recipe& recipe) {
     assembly.strategy = std::make_unique<SingleProcess>(1);
     return;
   }
-  share_weights(state.tensors);
+  
   freeze_parameters(recipe, state.tensors);
   assembly.strategy = build_strategy(recipe, state, assembly.loader->dataset());
   state.optimizer = build_optimizer(recipe, state.tensors, *assembly.strategy);
 }
 
 void settle(Assembly& assembly) {
+
   assembly.strategy->begin(assembly.state);
   kernels::return_freed_memory();
 }

@@ -16,7 +16,7 @@ namespace trainctl {
 void require_same_recipe(const Recipe& recipe);
 /// Compares the preprocessing, the size and some labels. `key` is for the error.
 void require_same_data(const Dataset& data, const std::string& key);
-/// An exported model's file may differ between machines.
+/// A model's files, and what is loaded over them, may differ between machines.
 void share_weights(const TensorStore& tensors);
 
 void share_name(const Recipe& recipe);

@@ -68,7 +68,7 @@ Checkpointer::Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& r
                     if (log != nullptr) log->sync();
                   },
               .written = [&run, name = recipe.run_name(),
-                          folder = (recipe->output_dir / recipe.run_name()).lexically_normal()](
+                          folder = recipe.folder()](
                              const Artifact& artifact) { run.hooks.keep(with_companions(artifact, name, folder)); }},
              sharding_of(run)) {
   const SaveSettings& settings = shelf.settings();

@@ -91,13 +91,14 @@ class Fit {
       log_length = start.keeps_best ? log_length_at(*loaded) : 0;
       fetched.reset();
     }
-    settle(run);
+    if (!resumed_) share_weights(run.state.tensors);
+settle(run);
     claim_folder(run, start);
     return train(run, position, dist::is_rank0() ? &open_outputs(run, log_length) : nullptr, start);
   }
 
  private:
-  fs::path folder() const { return (recipe_->output_dir / recipe_.run_name()).lexically_normal(); }
+  fs::path folder() const { return recipe_.folder(); }
 
   void claim_folder(const Assembly& run, Checkpointer::Start& start) const {
     dist::barrier();  // A run that some rank cannot start leaves nothing.

@@ -65,7 +65,7 @@ void PredictionWriter::add(std::string_view field) {
 }
 
 std::string PredictionWriter::text_field(const std::string& text) const {
-  return options_.as_json_lines ? in_quotes(is_utf8(text) ? text : decode_text(text)) : csv_field(text);
+  return options_.as_json_lines ? json_text(text) : csv_field(text);
 }
 
 std::string PredictionWriter::number_field(double value) const {

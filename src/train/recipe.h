@@ -40,6 +40,8 @@ class Recipe {
 
   /// `run_name` as plain text; empty if there is none.
   std::string run_name() const;
+/// The run's own folder.
+fs::path folder() const { return (hparams_->output_dir / run_name()).lexically_normal(); }
   bool run_name_quotes_keys() const { return run_name_quotes_keys_; }
   void set_run_name(const std::string& name) const;
   /// A hash of what makes this run what it is: not its length, its name, its threads and ranks, or what it writes and

@@ -36,7 +36,7 @@ Error explain(const std::exception_ptr& failure) {
 
 namespace {
 
-std::string json_text(const std::string& text) { return in_quotes(is_utf8(text) ? text : decode_text(text)); }
+
 std::string json_path(const std::optional<fs::path>& path) { return path ? json_text(*path) : "null"; }
 
 }  // namespace

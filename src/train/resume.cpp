@@ -113,7 +113,7 @@ fs::path place_run(const Recipe& recipe) {
     recipe.set_run_name(recipe->autoresume ? derived_name(recipe, file.stem())
                                            : reserve_random_name(recipe->output_dir));
   }
-  return (recipe->output_dir / recipe.run_name()).lexically_normal();
+  return recipe.folder();
 }
 
 void require_unused(const fs::path& folder, const std::optional<Shelf>& shelf) {
