@@ -45,7 +45,7 @@ endif
 # Libraries that the system must have, and those that subprojects/ can build when it does not.
 
 libraries = [torch, onednn, s3, parquet, dependency('threads'), dependency('openmp'), dependency('iconv')]
-foreach name : ['zlib', 'libarchive', 'libcrypto', 'libxxhash', 'nlohmann_json', 'simdjson', 'libutf8proc', 'libpng', 'libwebp', 'libwebpdemux']
+foreach name : ['zlib', 'libarchive', 'libcrypto', 'libxxhash', 'nlohmann_json', 'simdjson', 'libutf8proc', 'oniguruma', 'libpng', 'libwebp', 'libwebpdemux']
   libraries += dependency(name, include_type: 'system')
 endforeach
 libraries += dependency('libturbojpeg', version: '>=3', include_type: 'system')

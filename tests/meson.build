@@ -14,6 +14,7 @@ unit_tests = executable(
     'unit/nn_test.cpp',
     'unit/optim_test.cpp',
     'unit/parallel_test.cpp',
+    'unit/text_test.cpp',
     'unit/train_test.cpp',
   ),
   dependencies: [trainctl_dep, catch2],

@@ -4,10 +4,14 @@ dependencies:
   - python=3.12
   - pytorch=2.13.*=cpu_mkl*
   - torchvision=0.28
+  - timm=1.0
+  - transformers=5.17
+  - peft=0.18
+  - datasets=5.0
   - scikit-learn=1.9
   - pyarrow=25
   - numpy=2.5
-  - safetensors=0.7
+  - safetensors=0.8
   - pytest=9.1
   - pytest-xdist
   - mypy=1.20

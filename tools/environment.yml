@@ -28,3 +28,4 @@ dependencies:
   - libutf8proc=2.11.3
   - fast_float=8.1.0
   - simdjson=4.6
+  - oniguruma=6.9.10

@@ -9,7 +9,11 @@
 #include <cerrno>
 #include <cstdlib>
 #include <random>
+#include <thread>
 #include <utility>
+
+#include "base/log.h"
+#include "base/signals.h"
 
 namespace trainctl {
 namespace {
@@ -139,6 +143,26 @@ fs::path name_behind_fragment(const fs::path& path) {
   return path.parent_path() / name.substr(1);
 }
 
+void remove_fragments_of(const fs::path& path) {
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(path.parent_path(), ignored)) {
+    if (name_behind_fragment(entry) == path) fs::remove(entry, ignored);
+  }
+}
+
+File wait_for_lock(const fs::path& path, std::string_view work) {
+  make_folder(folder_of(path));
+  File lock = File::to_append(path);
+  for (int tries = 0; !lock.try_lock(); ++tries) {
+    if (tries == 20) log::info("waiting for another process to finish ", work);
+    heed_stop_signal();
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  }
+  return lock;
+}
+
+std::string read_file(const fs::path& path) { return File::to_read(path, ExitCode::bad_data).take(std::string::npos); }
+
 void write_file(const fs::path& path, std::string_view bytes) {
   AtomicFile file(path);
   file.write(bytes);
@@ -176,9 +200,11 @@ fs::path expand_home(std::string_view path) {
   return cat(home, path.substr(1));
 }
 
-fs::path cache_folder() {
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  return (cache != nullptr && *cache != 0 ? fs::path(cache) : expand_home("~/.cache")) / "trainctl";
+std::string variable_or(const char* name, const std::string& otherwise) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != 0 ? value : otherwise;
 }
+
+fs::path cache_folder() { return fs::path(variable_or("XDG_CACHE_HOME", expand_home("~/.cache"))) / "trainctl"; }
 
 }  // namespace trainctl

@@ -91,6 +91,12 @@ class ScratchFile {
 /// If `path` is the fragment of an AtomicFile or a link, the name that it was meant to get; otherwise empty.
 fs::path name_behind_fragment(const fs::path& path);
 
+/// Removes what killed writers of `path` have left. The caller must hold a lock that all its writers take.
+void remove_fragments_of(const fs::path& path);
+
+/// Returns once no other process or thread holds the lock on `path`. `work` says what is being waited for.
+File wait_for_lock(const fs::path& path, std::string_view work);
+
 void write_file(const fs::path& path, std::string_view bytes);
 /// Points `link` at `target` in one step, by a relative path, so that the folder can be moved.
 void replace_link(const fs::path& link, const fs::path& target);
@@ -101,6 +107,12 @@ void require_writable(const fs::path& folder);
 bool path_exists(const fs::path& path);
 
 fs::path expand_home(std::string_view path);
+
+/// An environment variable, or `otherwise` if it is unset or empty.
+std::string variable_or(const char* name, const std::string& otherwise = "");
+
+/// All of a file that is small enough to hold. A failure counts as bad data.
+std::string read_file(const fs::path& path);
 /// `$XDG_CACHE_HOME/trainctl`, or `~/.cache/trainctl`.
 fs::path cache_folder();
 

@@ -21,4 +21,8 @@ MappedFile::~MappedFile() {
   if (start_ != nullptr) ::munmap(start_, size_);
 }
 
+void MappedFile::release() const {
+  if (start_ != nullptr) ::madvise(start_, size_, MADV_DONTNEED);
+}
+
 }  // namespace trainctl

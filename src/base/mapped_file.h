@@ -16,6 +16,9 @@ class MappedFile {
 
   std::string_view bytes() const { return {static_cast<const char*>(start_), size_}; }
 
+  /// Takes the pages that were touched off the process's account. They come back from the system's cache if need be.
+  void release() const;
+
  private:
   void* start_ = nullptr;
   std::size_t size_ = 0;

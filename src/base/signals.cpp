@@ -6,6 +6,8 @@
 #include <csignal>
 #include <ctime>
 
+#include "base/error.h"
+
 namespace trainctl {
 namespace {
 
@@ -57,6 +59,12 @@ int stop_signal_number() { return received; }
 void release_stop_signals() {
   for (const NamedSignal& signal : stop_signals) {
     if (std::signal(signal.number, SIG_DFL) == SIG_IGN) (void)std::signal(signal.number, SIG_IGN);
+  }
+}
+
+void heed_stop_signal() {
+  if (!stop_signal().empty()) {
+    throw Error(ExitCode::interrupted, "stopped by ", stop_signal(), "; run the command again");
   }
 }
 

@@ -10,6 +10,7 @@
 #include "io/archive.h"
 #include "io/digest.h"
 #include "io/torch_file.h"
+#include "text/tokenizer_sources.h"
 
 namespace trainctl {
 namespace {
@@ -149,6 +150,12 @@ Checkpoint read_file(const fs::path& path, const std::string& name, bool with_te
 }
 
 }  // namespace
+
+DataInfo Checkpoint::trained_on() const {
+  DataInfo whole = data;
+  if (data.kind == DataKind::text) whole.text.tokenizer = stored_tokenizer(assets());
+  return whole;
+}
 
 Assets Checkpoint::assets() const {
   Assets files;

@@ -6,8 +6,8 @@
 #include <string>
 #include <tuple>
 
+#include "base/assets.h"
 #include "base/clock.h"
-#include "core/assets.h"
 #include "core/data_info.h"
 #include "core/metrics.h"
 #include "io/safetensors.h"
@@ -36,6 +36,8 @@ struct Checkpoint {
 
   /// Orders checkpoints from the oldest to the newest.
   auto recency() const { return std::tuple(started_at, clock.batch, clock.epoch); }
+  /// `data` with its tokenizer.
+  DataInfo trained_on() const;
   Assets assets() const;
   void add(const Assets& files);
 

@@ -64,7 +64,12 @@ void require_consistent(const DataInfo& data) {
   if (data.kind == DataKind::images) {
     require(data.input_shape.size() == 3 && (data.input_shape[0] == 1 || data.input_shape[0] == 3));
   }
-  require(data.inputs.empty() == (data.kind != DataKind::tensors));
+  require(data.inputs.empty() == (data.kind != DataKind::tensors && data.kind != DataKind::text));
+  if (data.kind == DataKind::text) {
+    require(data.input_shape.size() == 1 && data.text.columns.size() <= 2);
+    require(data.has_token_targets() ? data.has_classes() && data.target_shape == data.input_shape
+                                     : !data.text.columns.empty());
+  }
 }
 
 }  // namespace
@@ -78,11 +83,15 @@ std::string preprocessing_to_json(const DataInfo& data, int indent) {
                  {"divisor", data.divisor},
                  {"mean", data.mean},
                  {"std", data.stddev}};
-  if (data.kind == DataKind::table || data.kind == DataKind::tensors) {
+  if (data.kind == DataKind::text) {
+    object["text"] = {
+        {"task", name_of(data.text.task)}, {"tokenizer", data.text.tokenizer_name}, {"columns", data.text.columns}};
+  }
+  if (data.kind != DataKind::built_in && data.kind != DataKind::images) {
     object["target"] = {
         {"name", data.target}, {"shape", data.target_shape}, {"mean", data.target_mean}, {"std", data.target_stddev}};
   }
-  if (data.kind == DataKind::table) object.update({{"columns", data.columns}, {"id", data.id}});
+  if (!data.columns.empty()) object.update({{"columns", data.columns}, {"id", data.id}});
   for (const Feature& feature : data.features) object["features"].push_back(encode(feature));
   if (data.kind == DataKind::images) object["resize_size"] = data.resize_size;
   if (data.background) object["background"] = *data.background;
@@ -112,6 +121,12 @@ DataInfo preprocessing_from_json(const std::string& text) {
     target.at("shape").get_to(data.target_shape);
     target.at("mean").get_to(data.target_mean);
     target.at("std").get_to(data.target_stddev);
+  }
+  if (object.contains("text")) {
+    const json& entry = object.at("text");
+    data.text = {.task = named<TextTask>(entry.at("task")),
+                 .tokenizer_name = entry.at("tokenizer"),
+                 .columns = entry.at("columns")};
   }
   if (object.contains("background")) data.background = object.at("background").get<std::int64_t>();
   for (const json& feature : object.value("features", json::array())) data.features.push_back(decode_feature(feature));

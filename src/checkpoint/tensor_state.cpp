@@ -13,13 +13,6 @@ namespace {
 
 using StoredByName = std::map<std::string, const StoredTensor*>;
 
-void store(const Tensor& tensor, StoredTensor& stored) {
-  const Tensor dense = tensor.tensor_data().cpu().contiguous();
-  stored.dtype = dtype_name(dense.scalar_type());
-  stored.shape = dense.sizes().vec();
-  stored.bytes.assign(static_cast<const char*>(dense.const_data_ptr()), dense.nbytes());
-}
-
 void restore(const StoredTensor& stored, const std::string& place, const Tensor& tensor,
              std::string_view other_remedy = "") {
   const auto type = scalar_type_named(stored.dtype);
@@ -98,14 +91,21 @@ void report_differences(const std::string& name, const std::set<std::string>& mi
 
 }  // namespace
 
+void store_tensor(const Tensor& tensor, StoredTensor& stored) {
+  const Tensor dense = tensor.tensor_data().cpu().contiguous();
+  stored.dtype = dtype_name(dense.scalar_type());
+  stored.shape = dense.sizes().vec();
+  stored.bytes.assign(static_cast<const char*>(dense.const_data_ptr()), dense.nbytes());
+}
+
 void store_tensors(const TensorStore& model, const Optimizer* optimizer, Checkpoint& checkpoint) {
   for (const StoreEntry& entry : model) {
     const std::string prefix = entry.in_state_dict ? "model." : "state.model.";
-    store(entry.tensor, checkpoint.tensors[prefix + entry.name]);
+    store_tensor(entry.tensor, checkpoint.tensors[prefix + entry.name]);
     for (const std::string& alias : entry.aliases) checkpoint.aliases[prefix + alias] = prefix + entry.name;
   }
   if (optimizer == nullptr) return;
-  for (const auto& [name, tensor] : optimizer->state()) store(tensor, checkpoint.tensors["optimizer." + name]);
+  for (const auto& [name, tensor] : optimizer->state()) store_tensor(tensor, checkpoint.tensors["optimizer." + name]);
 }
 
 void store_share(const TensorStore& model, const Optimizer* optimizer, const Strategy& strategy,
@@ -119,7 +119,9 @@ void store_share(const TensorStore& model, const Optimizer* optimizer, const Str
   store_tensors(own, nullptr, checkpoint);
   if (optimizer == nullptr) return;
   for (const auto& [name, tensor] : optimizer->state()) {
-    if (with_state.contains(name.substr(0, name.rfind('.')))) store(tensor, checkpoint.tensors["optimizer." + name]);
+    if (with_state.contains(name.substr(0, name.rfind('.')))) {
+      store_tensor(tensor, checkpoint.tensors["optimizer." + name]);
+    }
   }
 }
 

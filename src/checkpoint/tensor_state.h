@@ -7,6 +7,8 @@
 
 namespace trainctl {
 
+void store_tensor(const Tensor& tensor, StoredTensor& stored);
+
 /// Copies the model's tensors, and the optimizer's if there is one, into `checkpoint`, reusing the memory that it has.
 void store_tensors(const TensorStore& model, const Optimizer* optimizer, Checkpoint& checkpoint);
 

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <cstdio>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "train/result.h"
 
 namespace trainctl::cli {
@@ -47,6 +49,7 @@ std::unique_ptr<Command> fit_command();
 std::unique_ptr<Command> check_command();
 std::unique_ptr<Command> eval_command();
 std::unique_ptr<Command> predict_command();
+std::unique_ptr<Command> generate_command();
 std::unique_ptr<Command> export_command();
 std::unique_ptr<Command> init_command();
 std::unique_ptr<Command> inspect_command();
@@ -59,6 +62,17 @@ std::unique_ptr<Command> completion_command();
 ExitCode report(const Result& result);
 /// Writes a command's product to stdout. Unlike a message, it is a failure if that does not work.
 void print_output(const std::string& text);
+/// Stdout, for a product that is written as it is made. It throws `Closed` once the reader has had enough.
+class StandardOutput final : public ByteSink {
+ public:
+  struct Closed {};
+
+  void write(std::string_view bytes) override {
+    print_output(std::string(bytes));
+    if (std::ferror(stdout) != 0) throw Closed();
+  }
+};
+
 /// The arguments of a command that takes exactly `count`, and no overrides.
 const std::vector<std::string>& plain_arguments(const Invocation& invocation, const Command& command,
                                                 std::size_t count);

@@ -13,7 +13,9 @@ class Export final : public Command {
 
   void declare(Options& options) override {
     options.option("-o,--output", folder_, "The folder to write to.");
-    options.flag("--overwrite", may_overwrite_, "Replace files of the same names.");
+    options.flag("--overwrite", options_.may_overwrite, "Replace files of the same names.");
+    options.flag("--adapter", options_.is_adapter,
+                 "Write only what `lora` trained, in PEFT's layout. Otherwise it is merged in.");
   }
 
   ExitCode run(const Invocation& invocation) override {
@@ -21,13 +23,13 @@ class Export final : public Command {
     if (folder_.empty()) {
       throw Error(ExitCode::bad_recipe, "export: -o is missing; write trainctl export ", about().usage);
     }
-    export_weights(expand_home(checkpoint), expand_home(folder_), may_overwrite_);
+    export_weights(expand_home(checkpoint), expand_home(folder_), options_);
     return ExitCode::ok;
   }
 
  private:
   std::string folder_;
-  bool may_overwrite_ = false;
+  ExportOptions options_;
 };
 
 }  // namespace

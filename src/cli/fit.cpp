@@ -92,9 +92,7 @@ class Fit final : public Command {
   std::optional<Time> pause_time() const {
     if (pause_at_.empty()) return std::nullopt;
     try {
-      const Time time = Time::parse(pause_at_);
-      if (time.unit == Unit::token) throw BadValue("no data set counts tokens; use ep, ba, sp or dur");
-      return time;
+      return Time::parse(pause_at_);
     } catch (const BadValue& error) {
       throw Error(ExitCode::bad_recipe, "--pause-at: ", error.what());
     }

@@ -9,7 +9,7 @@ class Init final : public Command {
  public:
   About about() const override {
     return {"init", "DATA [--target COLUMN] [KEY=VALUE...] [-o FILE]",
-            "Print a recipe for a table, a folder of images or arrays."};
+            "Print a recipe for a table, text, a folder of images or arrays."};
   }
 
   void declare(Options& options) override {

@@ -46,10 +46,7 @@ std::string overview(const std::vector<std::unique_ptr<Command>>& commands) {
 }
 
 [[noreturn]] void refuse_command(const std::string& word, const std::vector<std::unique_ptr<Command>>& commands) {
-  if (word == "generate" || word == "report") {
-    throw Error(ExitCode::bad_recipe, word, ": this command is not built yet; the nearest is ",
-                word == "generate" ? "predict" : "runs");
-  }
+  if (word == "report") throw Error(ExitCode::bad_recipe, "report: this command is not built yet; the nearest is runs");
   std::vector<std::string> names(commands.size());
   std::ranges::transform(commands, names.begin(), [](const auto& command) { return command->about().name; });
   throw Error(ExitCode::bad_recipe, word, ": unknown command; ",

@@ -10,16 +10,6 @@ namespace trainctl::cli {
 
 namespace {
 
-class StandardOutput final : public ByteSink {
- public:
-  struct Closed {};
-
-  void write(std::string_view bytes) override {
-    print_output(std::string(bytes));
-    if (std::ferror(stdout) != 0) throw Closed();
-  }
-};
-
 std::optional<std::string> if_given(const std::string& text) {
   return text.empty() ? std::nullopt : std::optional(text);
 }
@@ -36,7 +26,7 @@ std::optional<Enum> if_chosen(std::string_view option, const std::string& text) 
 class Predict final : public Command {
  public:
   About about() const override {
-    return {"predict", "CHECKPOINT INPUT [-o FILE]", "Predict from a table, images or arrays, in their order."};
+    return {"predict", "CHECKPOINT INPUT [-o FILE]", "Predict from a table, images, text or arrays, in their order."};
   }
 
   void declare(Options& options) override {
@@ -49,7 +39,7 @@ class Predict final : public Command {
     options.option("--date_order,--date-order", date_order_,
                    "day_first or month_first: the same for a date like 01/02/2024.");
     options.option("--delimiter", delimiter_, "The table's delimiter. Default: inferred.");
-    options.option("--encoding", encoding_, "The table's encoding. Default: inferred.");
+    options.option("--encoding", encoding_, "The text's encoding. Default: inferred.");
     options.flag("--skip_bad,--skip-bad", options_.input.skip_bad, "Leave out images that cannot be decoded.");
     options.option("--batch_size,--batch-size", batch_size_,
                    "Samples at a time. Default: as in evaluation, up to 256.");

@@ -79,6 +79,7 @@ class Reader {
         break;
       case Shape::choice:
       case Shape::choices: read_choices(field, node, path); break;
+      case Shape::inert: break;
       case Shape::refused:
         if (!node.is_none() && !(node.is(Node::Kind::list) && node.children.empty())) throw BadValue(field.help);
         break;
@@ -151,7 +152,7 @@ void read_hparams(Hparams& hparams, const Node& mapping, Problems& problems) {
 Node dump_hparams(Hparams& hparams, const Node* written) {
   Node mapping = Node::of(Node::Kind::mapping, written != nullptr ? written->origin : Origin{});
   for (const Field& field : Fields(hparams)) {
-    if (field.shape == Shape::refused) continue;
+    if (!field.has_value()) continue;
     const Node* source = child_of(written, field.name);
     Node& value = mapping.set(std::string(field.name), dump_field(field, source));
     if (source != nullptr) value.origin = source->origin;

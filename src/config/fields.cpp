@@ -23,6 +23,10 @@ void Fields::refuse(std::initializer_list<std::string_view> names, std::string_v
   for (const std::string_view name : names) add(name, reason, {}).shape = Field::Shape::refused;
 }
 
+void Fields::pass_over(std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names) add(name, "No effect.", {}).shape = Field::Shape::inert;
+}
+
 const Field* Fields::find(std::string_view name) const {
   const auto field = std::ranges::find(fields_, name, &Field::name);
   return field == fields_.end() ? nullptr : &*field;
@@ -31,7 +35,7 @@ const Field* Fields::find(std::string_view name) const {
 std::vector<std::string> Fields::names() const {
   std::vector<std::string> names;
   for (const Field& field : fields_) {
-    if (field.shape != Field::Shape::refused) names.emplace_back(field.name);
+    if (field.has_value()) names.emplace_back(field.name);
   }
   return names;
 }

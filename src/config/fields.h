@@ -110,7 +110,7 @@ struct FieldOptions {
 
 /// What is known about a key without an object to hold its value.
 struct FieldInfo {
-  enum class Shape : std::uint8_t { value, section, choice, choices, refused };
+  enum class Shape : std::uint8_t { value, section, choice, choices, refused, inert };
 
   std::string_view name;
   std::string_view help;
@@ -120,6 +120,7 @@ struct FieldInfo {
   ValueType type;
   const Registry* registry = nullptr;  ///< A section's has one kind.
 
+  bool has_value() const { return shape != Shape::refused && shape != Shape::inert; }
   bool is_choice() const { return shape == Shape::choice || shape == Shape::choices; }
   /// The kind that reads the entry called `entry`, or null.
   const Kind* kind_of(std::string_view entry) const;
@@ -152,6 +153,9 @@ class Fields {
 
   /// Keys that give an error with `reason`, unless their value is empty.
   void refuse(std::initializer_list<std::string_view> names, std::string_view reason);
+
+  /// Keys of another program that mean nothing here. They take any value, and the manual lists them.
+  void pass_over(std::initializer_list<std::string_view> names);
 
   auto begin() const { return fields_.begin(); }
   auto end() const { return fields_.end(); }

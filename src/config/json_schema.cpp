@@ -85,7 +85,8 @@ class SchemaWriter {
     Json properties = Json::object();
     const Defaults defaults(kind);
     for (const Field& field : defaults.fields) {
-      if (field.shape == Shape::refused) continue;
+      if (field.shape == Shape::inert) properties[std::string(field.name)] = {{"description", field.help}};
+      if (!field.has_value()) continue;
       Json options = alternatives(field);
       if (field.type.is_optional || field.shape != Shape::value) options.push_back(reference("none"));
       if (field.shape == Shape::value) options.push_back(closed(Json::object()));

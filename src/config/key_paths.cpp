@@ -15,6 +15,7 @@ void collect(const Node* mapping, const Kind& kind, const KeyPath& parent, std::
   for (const Field& field : defaults.fields) {
     KeyPath key{parent.parts, dotted(parent.without_entries, field.name), FieldInfo(field), false, parent.takes_suffix};
     key.parts.emplace_back(field.name);
+    if (field.shape == Shape::inert) key.takes_suffix = false;
     if (field.shape == Shape::value) key.default_value = field.write();
     key.field.options.since = std::max(field.options.since, parent.field.options.since);
     keys.push_back(key);
@@ -76,7 +77,7 @@ std::string advice(std::string_view name, const std::vector<KeyPath>& keys, cons
   const std::size_t length = split(name, ".").size();
   std::vector<std::string> candidates;
   for (const KeyPath& key : keys) {
-    if (key.field.shape == Shape::refused) continue;
+    if (!key.field.has_value()) continue;
     for (const std::vector<std::string>& parts : {key.parts, split(key.without_entries, ".")}) {
       if (parts.size() >= length) candidates.push_back(join(std::span(parts).last(length), "."));
     }

@@ -51,6 +51,7 @@ struct Topic {
 };
 
 std::string field_text(const Field& field, std::string_view name) {
+  if (field.shape == Shape::inert) return cat(name, "\n    ", field.help, '\n');
   if (field.shape == Shape::refused) return cat(name, "\n    Refused: ", field.help, '\n');
   return cat(name, "  (", type_text(field), "; ", field.required ? "" : "default ", default_text(field), ")\n    ",
              field.help, '\n');
@@ -59,7 +60,7 @@ std::string field_text(const Field& field, std::string_view name) {
 std::string fields_text(const Kind& kind) {
   std::string text;
   const Defaults defaults(kind);
-  for (const Field& field : defaults.fields) text += field.shape == Shape::refused ? "" : field_text(field, field.name);
+  for (const Field& field : defaults.fields) text += field.has_value() ? field_text(field, field.name) : "";
   return text;
 }
 
@@ -75,7 +76,7 @@ void collect_topics(const Kind& kind, const std::string& path, const std::string
                     std::vector<Topic>& topics, bool is_in_sequence = false) {
   const Defaults defaults(kind);
   for (const Field& field : defaults.fields) {
-    if (field.shape == Shape::refused && !with_refused) continue;
+    if (!field.has_value() && !with_refused) continue;
     const std::string own = dotted(path, field.name);
     const std::string short_path = dotted(without_entries, field.name);
     topics.push_back({own, short_path, field_text(field, own) + contents_text(field)});
@@ -119,12 +120,17 @@ class ReferenceWriter {
     const Defaults defaults(kind);
     if (!defaults.fields.names().empty()) text_ += "| Key | Type | Default | Meaning |\n|---|---|---|---|\n";
     for (const Field& field : defaults.fields) {
-      if (field.shape == Shape::refused) continue;
+      if (!field.has_value()) continue;
       const std::string type = field.registry != nullptr ? link_to(field) : type_text(field);
       text_ +=
           cat("| `", field.name, "` | ", type, " | ", field.required ? "required" : cat('`', default_text(field), '`'),
               " | ", markdown_text(field.help), " |\n");
     }
+    std::vector<std::string_view> inert;
+    for (const Field& field : defaults.fields) {
+      if (field.shape == Shape::inert) inert.push_back(field.name);
+    }
+    if (!inert.empty()) text_ += cat("\nAccepted, with no effect: `", join(inert, "`, `"), "`.\n");
   }
 
   std::string link_to(const Field& field) {
@@ -145,7 +151,7 @@ class ReferenceWriter {
 void write_template(const Kind& kind, const std::string& indent, bool with_comments, std::string& out) {
   const Defaults defaults(kind);
   for (const Field& field : defaults.fields) {
-    if (field.shape == Shape::refused) continue;
+    if (!field.has_value()) continue;
     if (with_comments) {
       out += cat(indent, "# ", field.help, " (", type_text(field), field.required ? "; required" : "", ")\n");
     }

@@ -13,13 +13,17 @@ using at::Tensor;
 using Tensors = c10::SmallVector<Tensor, 3>;
 using NamedTensors = std::map<std::string, Tensor, std::less<>>;
 
+/// A target that counts for nothing.
+inline constexpr std::int64_t ignored_target = -100;
+
 /// Samples along the first dimension of every tensor.
 struct Batch {
   Tensors inputs;
   Tensor targets;
   NamedTensors side;  ///< What layers look up by name, such as masks and positions.
-  std::int64_t tokens = 0;
-  std::int64_t samples_of_all_ranks = 0;  ///< In the loader's batch that this is a share of.
+  /// In the loader's batch that this is a share of.
+  std::int64_t samples_of_all_ranks = 0;
+  std::int64_t tokens_of_all_ranks = 0;
   /// It stands in for an empty share, so that the rank takes part in collectives. It counts for nothing.
   bool is_padding = false;
 

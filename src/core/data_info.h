@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,9 +11,10 @@
 
 namespace trainctl {
 
-enum class DataKind : std::uint8_t { built_in, table, images, tensors };
+enum class DataKind : std::uint8_t { built_in, table, images, tensors, text };
 template <>
-inline constexpr std::array<std::string_view, 4> enum_names<DataKind> = {"built_in", "table", "images", "tensors"};
+inline constexpr std::array<std::string_view, 5> enum_names<DataKind> = {"built_in", "table", "images", "tensors",
+                                                                         "text"};
 
 enum class ColumnType : std::uint8_t { number, date, category, ignore };
 template <>
@@ -40,6 +42,21 @@ struct TensorInput {
   std::vector<std::int64_t> shape;
   bool is_integer = false;
   std::int64_t vocabulary = 0;  ///< One more than the largest integer; 0 if that is not known.
+};
+
+/// What is predicted from text: each token from those before it, tokens that are hidden, or a label for the whole.
+enum class TextTask : std::uint8_t { next_token, masked_token, label };
+template <>
+inline constexpr std::array<std::string_view, 3> enum_names<TextTask> = {"next_token", "masked_token", "label"};
+
+class Tokenizer;
+
+struct TextInfo {
+  TextTask task = TextTask::next_token;
+  std::string tokenizer_name;
+  /// Null for token files that come without one. A checkpoint keeps it among its assets.
+  std::shared_ptr<const Tokenizer> tokenizer;
+  std::vector<std::string> columns;  ///< Of a table: one, or two for a pair.
 };
 
 /// What a model and a checkpoint need to know about the data.
@@ -71,14 +88,16 @@ struct DataInfo {
   std::int64_t resize_size = 0;  ///< Of the shorter side, before the centre is cropped.
   std::optional<std::int64_t> background;
 
-  // For tensors.
+  // For tensors and text.
   std::vector<TensorInput> inputs;
+  TextInfo text;
 
   bool has_classes() const { return num_classes > 0; }
   bool takes_pictures() const {
     const bool has_their_shape = input_shape.size() == 3 && (input_shape[0] == 1 || input_shape[0] == 3);
     return has_their_shape && (kind == DataKind::images || kind == DataKind::built_in);
   }
+  bool has_token_targets() const { return kind == DataKind::text && text.task != TextTask::label; }
   bool has_integer_input() const { return !inputs.empty() && inputs[0].is_integer; }
   std::string class_name(std::int64_t label) const {
     return label < std::ssize(class_names) ? class_names[static_cast<std::size_t>(label)] : std::to_string(label);

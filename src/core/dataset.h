@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -10,6 +11,9 @@
 #include "core/data_info.h"
 
 namespace trainctl {
+
+/// From a position in an epoch to the index of its sample.
+using SampleOrder = std::function<std::int64_t(std::int64_t position)>;
 
 /// Samples by index. It is read from several threads at once.
 class Dataset {
@@ -22,6 +26,15 @@ class Dataset {
   virtual std::int64_t label(std::int64_t index) const = 0;
   /// With `augmentation`, sample i is augmented by draws from `augmentation->with(i)`.
   virtual Batch gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const = 0;
+  /// How many tokens the samples have, without padding.
+  virtual std::int64_t count_tokens(std::span<const std::int64_t> /*indices*/) const { return 0; }
+
+  /// A random order of the first `count` samples.
+  virtual SampleOrder shuffled(std::int64_t count, RandomKey key) const;
+
+  /// Whether it is running text or a stream. Then its tail is held out, and no one goes through its labels.
+  virtual bool is_sequential() const { return false; }
+
   /// The same samples with preprocessing fitted on `indices` alone. Null if there is nothing to fit.
   virtual std::shared_ptr<const Dataset> fitted_on(std::span<const std::int64_t> /*indices*/) const { return nullptr; }
 };

@@ -22,6 +22,12 @@ class LayerObserver {
   virtual void saw(const Layer& layer, const Tensors& outputs) = 0;
 };
 
+/// What attention layers keep of the positions so far, so that generation runs the model on the new ones alone.
+struct AttentionCache {
+  std::int64_t length = 0;
+  std::map<const Layer*, std::pair<Tensor, Tensor>> keys_and_values;
+};
+
 /// What a layer may read besides its inputs.
 struct Context {
   Mode mode = Mode::eval;
@@ -30,11 +36,18 @@ struct Context {
   const Tensor* targets = nullptr;  ///< For a model that computes its own loss.
   LayerObserver* observer = nullptr;
   bool is_padding = false;
+  AttentionCache* cache = nullptr;
+
+  std::int64_t first_position() const { return cache != nullptr ? cache->length : 0; }
+  /// Undefined if the batch has none of that name.
+  Tensor side_input(std::string_view name) const {
+    return side != nullptr && side->contains(name) ? side->find(name)->second : Tensor();
+  }
 };
 
 /// A tensor that a layer keeps. It is a parameter if it requires a gradient, and otherwise a buffer.
 struct OwnTensor {
-  std::string name;
+  std::string name;  ///< Empty to take the layer's own.
   Tensor tensor;
   bool in_state_dict = true;  ///< False for what PyTorch calls a non-persistent buffer.
 };

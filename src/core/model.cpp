@@ -2,11 +2,13 @@
 
 #include <unordered_map>
 
+#include "base/text.h"
+
 namespace trainctl {
 namespace {
 
 std::string path_of(const std::string& parent, const std::string& name) {
-  return parent.empty() ? name : parent + '.' + name;
+  return parent.empty() || name.empty() ? parent + name : parent + '.' + name;
 }
 
 void collect(const Child& parent, std::vector<Child>& layers, bool only_owners) {
@@ -23,6 +25,11 @@ std::vector<Child> all_layers(Layer& root) {
   std::vector<Child> layers;
   collect({"", &root}, layers, false);
   return layers;
+}
+
+bool StoreEntry::is_named_by(const std::string& pattern) const {
+  return matches_name(pattern, name) ||
+         std::ranges::any_of(aliases, [&](const std::string& alias) { return matches_name(pattern, alias); });
 }
 
 TensorStore gather_tensors(Layer& root) {

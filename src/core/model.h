@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/assets.h"
+#include "base/assets.h"
 #include "core/layer.h"
 #include "core/metrics.h"
 
@@ -17,7 +17,8 @@ struct Tally {
   Numbers sums;
   std::vector<std::int64_t> labels;
   std::vector<std::int64_t> predicted;
-  std::vector<float> probabilities;  ///< One for each class, sample after sample.
+  /// Sample after sample: the probability of each class, or the predicted value and then the true one.
+  std::vector<float> values;
 };
 
 /// What a model is trained for. Everything is a sum, divided once by the caller, so that batch sizes do not matter.
@@ -45,6 +46,9 @@ struct StoreEntry {
   std::vector<std::string> aliases;  ///< Its other names, if layers share it.
   bool in_state_dict = true;
   bool is_parameter = false;  ///< Even once it is frozen.
+
+  /// Whether a glob matches one of its names.
+  bool is_named_by(const std::string& pattern) const;
 };
 
 using TensorStore = std::vector<StoreEntry>;
@@ -58,6 +62,8 @@ struct Model {
   std::unique_ptr<Objective> objective;
   std::int64_t num_classes = 0;
   Assets assets;
+  /// Patterns of the only parameters that are trained. Empty for all.
+  std::vector<std::string> trained;
 
   Tensors forward(const Batch& batch, Mode mode, RandomKey key = {}) const {
     return root->forward(batch.inputs, context_for(batch, mode, key));

@@ -17,6 +17,23 @@ TRAINCTL_VECTORIZED void to_floats(std::int64_t n, const char* __restrict bytes,
   }
 }
 
+void crop_and_mirror(const char* image, const DataInfo& info, std::int64_t padding, RandomKey key, std::string& out) {
+  const std::int64_t height = info.input_shape[1];
+  const std::int64_t width = info.input_shape[2];
+  const std::int64_t rows = info.input_shape[0] * height;
+  const std::int64_t down = key.below(0, (2 * padding) + 1) - padding;
+  const std::int64_t right = key.below(1, (2 * padding) + 1) - padding;
+  const bool mirrored = key.below(2, 2) == 1;
+  out.assign(static_cast<std::size_t>(rows * width), 0);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    if (const std::int64_t y = (row % height) + down; y < 0 || y >= height) continue;
+    char* target = out.data() + (row * width);
+    std::copy_n(image + ((row + down) * width) + std::max<std::int64_t>(right, 0), width - std::abs(right),
+                target + std::max<std::int64_t>(-right, 0));
+    if (mirrored) std::reverse(target, target + width);
+  }
+}
+
 }  // namespace
 
 Batch labelled_batch(const Dataset& dataset, std::span<const std::int64_t> indices) {
@@ -32,41 +49,30 @@ ByteImages::ByteImages(DataInfo info, std::string pixels, std::vector<std::int64
     : info_(std::move(info)), pixels_(std::move(pixels)), labels_(std::move(labels)), crop_padding_(crop_padding) {}
 
 Batch ByteImages::gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const {
-  const std::int64_t channels = info_.input_shape[0];
-  const std::int64_t plane = info_.input_shape[1] * info_.input_shape[2];
   Batch batch = labelled_batch(*this, indices);
+  const std::int64_t sample_size = batch.inputs[0].stride(0);
   float* out = kernels::floats(batch.inputs[0]);
-  std::string augmented;
   for (const std::int64_t index : indices) {
-    const char* image = pixels_.data() + (index * channels * plane);
-    if (augmentation && crop_padding_ > 0) {
-      crop_and_mirror(image, augmentation->with(index), augmented);
-      image = augmented.data();
-    }
-    for (std::size_t channel = 0; std::cmp_less(channel, channels); ++channel, image += plane, out += plane) {
-      const double mean = info_.mean.empty() ? 0 : info_.mean[channel];
-      const double stddev = info_.stddev.empty() ? 1 : info_.stddev[channel];
-      to_floats(plane, image, static_cast<float>(info_.divisor), static_cast<float>(mean),
-                static_cast<float>(1 / stddev), out);
-    }
+    write_byte_image(pixels_.data() + (index * sample_size), info_, crop_padding_,
+                     augmentation ? std::optional(augmentation->with(index)) : std::nullopt, out);
+    out += sample_size;
   }
   return batch;
 }
 
-void ByteImages::crop_and_mirror(const char* image, RandomKey key, std::string& out) const {
-  const std::int64_t height = info_.input_shape[1];
-  const std::int64_t width = info_.input_shape[2];
-  const std::int64_t rows = info_.input_shape[0] * height;
-  const std::int64_t down = key.below(0, (2 * crop_padding_) + 1) - crop_padding_;
-  const std::int64_t right = key.below(1, (2 * crop_padding_) + 1) - crop_padding_;
-  const bool mirrored = key.below(2, 2) == 1;
-  out.assign(static_cast<std::size_t>(rows * width), 0);
-  for (std::int64_t row = 0; row < rows; ++row) {
-    if (const std::int64_t y = (row % height) + down; y < 0 || y >= height) continue;
-    char* target = out.data() + (row * width);
-    std::copy_n(image + ((row + down) * width) + std::max<std::int64_t>(right, 0), width - std::abs(right),
-                target + std::max<std::int64_t>(-right, 0));
-    if (mirrored) std::reverse(target, target + width);
+void write_byte_image(const char* image, const DataInfo& info, std::int64_t crop_padding, std::optional<RandomKey> key,
+                      float* out) {
+  std::string augmented;
+  if (key && crop_padding > 0) {
+    crop_and_mirror(image, info, crop_padding, *key, augmented);
+    image = augmented.data();
+  }
+  const std::int64_t plane = info.input_shape[1] * info.input_shape[2];
+  for (std::size_t channel = 0; std::cmp_less(channel, info.input_shape[0]); ++channel, image += plane, out += plane) {
+    const double mean = info.mean.empty() ? 0 : info.mean[channel];
+    const double stddev = info.stddev.empty() ? 1 : info.stddev[channel];
+    to_floats(plane, image, static_cast<float>(info.divisor), static_cast<float>(mean), static_cast<float>(1 / stddev),
+              out);
   }
 }
 

@@ -19,13 +19,15 @@ class ByteImages final : public Dataset {
   Batch gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const override;
 
  private:
-  void crop_and_mirror(const char* image, RandomKey key, std::string& out) const;
-
   DataInfo info_;
   std::string pixels_;
   std::vector<std::int64_t> labels_;
   std::int64_t crop_padding_;
 };
+
+/// One such image as a sample. With `key` it is augmented.
+void write_byte_image(const char* image, const DataInfo& info, std::int64_t crop_padding, std::optional<RandomKey> key,
+                      float* out);
 
 /// An uninitialised batch of floats and class labels for `indices`, with the labels filled in.
 Batch labelled_batch(const Dataset& dataset, std::span<const std::int64_t> indices);

@@ -6,6 +6,7 @@
 #include "config/checker.h"
 #include "config/fields.h"
 #include "core/data_info.h"
+#include "core/model_needs.h"
 
 namespace trainctl {
 
@@ -19,7 +20,9 @@ struct Opening {
   const DataInfo* fitted = nullptr;
   /// Whether classes or the target's scale are fitted anew all the same, for a new head.
   bool refits_targets = false;
+  ModelNeeds needs;
 
+  const DataInfo* fitted_pictures() const { return fitted != nullptr && fitted->takes_pictures() ? fitted : nullptr; }
   const DataInfo* fitted_for(DataKind kind) const {
     return fitted != nullptr && fitted->kind == kind ? fitted : nullptr;
   }
@@ -30,15 +33,11 @@ struct DatasetHparams : Hparams {
 
   std::optional<bool> shuffle;
   std::optional<bool> drop_last;
-  std::optional<std::filesystem::path> datadir;
 
   void describe(Fields& f) override {
     f("shuffle", shuffle,
       "Visit samples in a seeded random order. Default: true for training data, false for evaluation.");
     f("drop_last", drop_last, "Leave out a short last batch. Default: true for training data, false for evaluation.");
-    f("datadir", datadir,
-      is_published() ? "The folder of the files, or one above it. Default: ~/.cache/trainctl/datasets."
-                     : "Where a relative `path` starts. Default: the working directory.");
   }
 
   /// Fills in the defaults that differ between training and evaluation.
@@ -49,6 +48,7 @@ struct DatasetHparams : Hparams {
   /// Reports keys that only training data needs. `place` is the data set's path from `check`.
   virtual void check_for_training(Checker& /*check*/, const std::string& /*place*/) const {}
 
+  virtual std::optional<std::filesystem::path> own_datadir() const { return std::nullopt; }
   virtual bool is_published() const = 0;
   virtual bool reads_files() const { return false; }
 
@@ -56,14 +56,26 @@ struct DatasetHparams : Hparams {
   virtual DatasetPtr open(const Opening& opening) const = 0;
 };
 
+struct FolderData : DatasetHparams {
+  std::optional<std::filesystem::path> datadir;
+
+  void describe(Fields& f) override {
+    DatasetHparams::describe(f);
+    f("datadir", datadir,
+      is_published() ? "The folder of the files, or one above it. Default: ~/.cache/trainctl/datasets."
+                     : "Where a relative `path` starts. Default: the working directory.");
+  }
+  std::optional<std::filesystem::path> own_datadir() const final { return datadir; }
+};
+
 /// A known set of classified samples, with a training split and a test split.
-struct PublishedData : DatasetHparams {
+struct PublishedData : FolderData {
   std::optional<bool> is_train;
 
   void describe(Fields& f) override {
     f("is_train", is_train,
       "The training split, not the test split. Default: true for training data, false for evaluation.");
-    DatasetHparams::describe(f);
+    FolderData::describe(f);
   }
   void take_role(bool training) final {
     is_train = is_train.value_or(training);
@@ -73,7 +85,7 @@ struct PublishedData : DatasetHparams {
 };
 
 /// Data that the user brings.
-struct OwnData : DatasetHparams {
+struct OwnData : FolderData {
   std::filesystem::path path;
 
   bool is_published() const final { return false; }

@@ -5,9 +5,12 @@
 #include "data/image_files.h"
 #include "data/image_listing.h"
 #include "data/table_dataset.h"
+#include "data/table_text.h"
 #include "data/tensors.h"
+#include "data/text_feed.h"
 #include "io/array_file.h"
 #include "io/gzip.h"
+#include "text/corpus.h"
 
 namespace trainctl {
 
@@ -15,8 +18,9 @@ namespace {
 
 class TableFeed final : public Feed {
  public:
-  TableFeed(const fs::path& input, const TableData& table, const DataInfo& info)
-      : use_{&info, false, false},
+  TableFeed(const fs::path& input, const TableData& table, const DataInfo& info, bool pads_to_longest)
+      : pads_to_longest_(pads_to_longest),
+        use_{&info, false, false},
         source_(table.open_file(input, &info)),
         plan_(plan_table(*source_, table, use_)),
         has_warned_(info.features.size()) {}
@@ -37,7 +41,8 @@ class TableFeed final : public Feed {
     }
     if (is_done_) return nullptr;
     report_unseen(*rows);
-    return table_dataset(rows, use_, 0);
+    const DatasetPtr table = table_dataset(rows, use_, 0);
+    return plan_.texts.empty() ? table : with_texts(rows, table, source_->path(), pads_to_longest_);
   }
 
  private:
@@ -56,6 +61,7 @@ class TableFeed final : public Feed {
     }
   }
 
+  bool pads_to_longest_;
   TableUse use_;
   std::unique_ptr<RowSource> source_;
   TablePlan plan_;
@@ -98,7 +104,7 @@ std::unique_ptr<Feed> open_table(const fs::path& input, const DatasetHparams& tr
   if (settings.date_order) table.date_order = settings.date_order;
   if (settings.delimiter) table.delimiter = settings.delimiter;
   if (settings.encoding) table.encoding = settings.encoding;
-  return std::make_unique<TableFeed>(input, table, info);
+  return std::make_unique<TableFeed>(input, table, info, settings.pads_to_longest);
 }
 
 std::unique_ptr<Feed> open_images(const fs::path& input, const DataInfo& info, bool skips_bad) {
@@ -119,16 +125,24 @@ std::unique_ptr<Feed> open_images(const fs::path& input, const DataInfo& info, b
 std::unique_ptr<Feed> open_feed(const fs::path& input, const DatasetHparams& trained_on, const DataInfo& info,
                                 const FeedSettings& settings) {
   if (!path_exists(input)) throw Error(ExitCode::bad_data, input, ": no such file or folder; check the path");
-  const bool is_table = info.kind == DataKind::table;
+  const bool is_text = info.kind == DataKind::text;
+  const bool has_columns =
+      is_named_like_records(input) || settings.delimiter || settings.id || info.text.columns.size() > 1;
+  const bool is_table = info.kind == DataKind::table || (is_text && !info.has_token_targets() && has_columns);
   const bool is_pictures = info.takes_pictures() && !holds_arrays(input);
-  if (!is_table &&
-      (settings.id || settings.decimal || settings.date_order || settings.delimiter || settings.encoding)) {
+  if (!is_table && (settings.id || settings.decimal || settings.date_order || settings.delimiter ||
+                    (settings.encoding && !is_text))) {
     throw Error(
         ExitCode::bad_recipe,
         "--id, --decimal, --date_order, --delimiter and --encoding: the model does not read tables; remove them");
   }
   if (!is_pictures && settings.skip_bad) throw Error(ExitCode::bad_recipe, "--skip_bad: is for images; remove it");
   if (is_table) return open_table(input, trained_on, info, settings);
+  if (is_text && has_columns) {
+    throw Error(ExitCode::bad_data, input,
+                ": a language model takes plain text, with a sample on each line; save it so");
+  }
+  if (is_text) return open_lines(input, info, settings);
   if (is_pictures) return open_images(input, info, settings.skip_bad);
   return std::make_unique<WholeFeed>(open_unlabelled_tensors(input, info));
 }

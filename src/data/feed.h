@@ -13,6 +13,7 @@ struct FeedSettings {
   std::optional<std::string> delimiter;
   std::optional<std::string> encoding;
   bool skip_bad = false;
+  bool pads_to_longest = false;  ///< Whether the model takes text of any length.
 };
 
 /// Samples without targets, in the input's order and in portions that fit in memory.

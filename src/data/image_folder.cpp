@@ -53,7 +53,7 @@ void ImageFolder::describe(Fields& f) {
   f("hue", augmentation.hue, "In training, turn the hue by up to this share of the colour circle.",
     {.min = 0, .max = 0.5});
   f("skip_bad", skip_bad, skip_bad_help);
-  DatasetHparams::describe(f);
+  FolderData::describe(f);
 }
 
 void ImageFolder::resolve(Checker& check) {
@@ -66,7 +66,9 @@ void ImageFolder::resolve(Checker& check) {
   }
 }
 
-DataInfo ImageFolder::preprocessing(const DataInfo* fitted) const {
+DataInfo ImageFolder::preprocessing(const Opening& opening) const {
+  const DataInfo* fitted = opening.fitted_pictures();
+  if (fitted == nullptr && opening.needs.pictures) fitted = &*opening.needs.pictures;
   DataInfo info = fitted != nullptr ? *fitted : DataInfo{.input_shape = {3, 224, 224}};
   const std::int64_t side_before = std::min(info.input_shape[1], info.input_shape[2]);
   info.kind = DataKind::images;
@@ -85,11 +87,10 @@ DataInfo ImageFolder::preprocessing(const DataInfo* fitted) const {
 }
 
 DatasetPtr ImageFolder::open(const Opening& opening) const {
-  const DataInfo* fitted = opening.fitted != nullptr && opening.fitted->takes_pictures() ? opening.fitted : nullptr;
-  DataInfo info = preprocessing(fitted);
+  DataInfo info = preprocessing(opening);
   const fs::path root = located(opening);
   std::vector<ClassFolder> classes = list_class_folders(root);
-  if (fitted == nullptr || opening.refits_targets) {
+  if (opening.fitted_pictures() == nullptr || opening.refits_targets) {
     if (classes.size() == 1) {
       throw Error(ExitCode::bad_data, root, ": has only the class ", classes[0].name,
                   "; name the folder that holds a subfolder for each class");

@@ -23,8 +23,8 @@ struct ImageFolder final : OwnData {
   void resolve(Checker& check) override;
   DatasetPtr open(const Opening& opening) const override;
 
- private:
-  DataInfo preprocessing(const DataInfo* fitted) const;
+  /// How a picture becomes a sample.
+  DataInfo preprocessing(const Opening& opening) const;
 };
 
 inline constexpr std::string_view skip_bad_help =

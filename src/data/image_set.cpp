@@ -9,28 +9,20 @@ namespace trainctl {
 
 void StandardSet::describe(Fields& f) {
   PublishedData::describe(f);
-  f("use_synthetic", use_synthetic, "Use random data of the same shape and size, and read no files.");
-  f("synthetic_num_unique_samples", synthetic_num_unique_samples, "How many different synthetic samples there are.",
-    {.min = 1});
-  f("synthetic_device", synthetic_device, "Where synthetic samples are kept. Only `cpu`.");
-  f("synthetic_memory_format", synthetic_memory_format, "Memory layout of synthetic batches.");
+  synthetic.describe(f);
 }
 
-void StandardSet::resolve(Checker& check) {
-  if (lower(synthetic_device) != "cpu") {
-    check.fail("synthetic_device", "this release trains on the CPU only; write cpu");
-  }
-}
+void StandardSet::resolve(Checker& check) { synthetic.resolve(check, true); }
 
 DatasetPtr StandardSet::open(const Opening& opening) const {
   const bool train = is_train.value_or(true);
-  if (!use_synthetic) return open_files(opening);
+  if (!synthetic.is_used) return open_files(opening);
   const DataInfo real = published_info();
   return make_synthetic({.info = {.input_shape = real.input_shape, .num_classes = real.num_classes},
                          .size = published_size(train),
-                         .unique_samples = std::min(synthetic_num_unique_samples, published_size(train)),
+                         .unique_samples = std::min(synthetic.unique_samples, published_size(train)),
                          .is_train = train,
-                         .channels_last = synthetic_memory_format == SyntheticFormat::channels_last});
+                         .channels_last = synthetic.format == SyntheticFormat::channels_last});
 }
 
 void ImageSet::describe(Fields& f) {

@@ -7,25 +7,17 @@
 
 #include "core/data_info.h"
 #include "data/dataset_hparams.h"
+#include "data/synthetic_settings.h"
 
 namespace trainctl {
 
-enum class SyntheticFormat : std::uint8_t { contiguous_format, channels_last, preserve_format };
-
-template <>
-inline constexpr std::array<std::string_view, 3> enum_names<SyntheticFormat> = {"contiguous_format", "channels_last",
-                                                                                "preserve_format"};
-
 /// A published set of images, which can be stood in for by synthetic ones.
 struct StandardSet : PublishedData {
-  bool use_synthetic = false;
-  std::int64_t synthetic_num_unique_samples = 100;
-  std::string synthetic_device = "cpu";
-  SyntheticFormat synthetic_memory_format = SyntheticFormat::contiguous_format;
+  SyntheticSettings synthetic;
 
   void describe(Fields& f) override;
   void resolve(Checker& check) override;
-  bool reads_files() const override { return !use_synthetic; }
+  bool reads_files() const override { return !synthetic.is_used; }
   DatasetPtr open(const Opening& opening) const final;
 
  protected:

@@ -4,12 +4,30 @@
 
 namespace trainctl {
 
-void ImageNet::describe(Fields& f) {
-  StandardSet::describe(f);
+void ImageNetSizes::describe(Fields& f) {
   f("resize_size", resize_size,
     "Outside training, the shorter side is resized to this before the centre is cropped. -1 is 8/7 of crop_size.",
     {.min = -1, .max = 16384});
   f("crop_size", crop_size, "The side of a sample in pixels.", {.min = 1, .max = 16384});
+}
+
+void ImageNetSizes::resolve(Checker& check) const {
+  if (resize_size != -1 && resize_size < crop_size) {
+    check.fail("resize_size", "is less than crop_size; raise it, or write -1");
+  }
+}
+
+ImageFolder ImageNetSizes::folder() const {
+  ImageFolder pictures;
+  pictures.crop_size = {{crop_size}};
+  pictures.resize_size = resize_size > 0 ? resize_size : crop_size * 8 / 7;
+  pictures.augmentation = imagenet_augmentation;
+  return pictures;
+}
+
+void ImageNet::describe(Fields& f) {
+  StandardSet::describe(f);
+  sizes.describe(f);
   f("skip_bad", skip_bad, skip_bad_help);
   f("use_ffcv", use_ffcv, "Must be false: the images are decoded as they are.");
   f.refuse({"ffcv_dir", "ffcv_dest", "ffcv_write_dataset"}, "FFCV is not used; remove this key");
@@ -18,18 +36,14 @@ void ImageNet::describe(Fields& f) {
 void ImageNet::resolve(Checker& check) {
   StandardSet::resolve(check);
   if (use_ffcv) check.fail("use_ffcv", "FFCV is not used, as the images are decoded as they are; write false");
-  if (resize_size != -1 && resize_size < crop_size) {
-    check.fail("resize_size", "is less than crop_size; raise it, or write -1");
-  }
+  sizes.resolve(check);
 }
 
 DatasetPtr ImageNet::open_files(const Opening& opening) const {
   if (!opening.datadir) throw BadKey("datadir", "missing; name the folder that holds train and val");
-  ImageFolder folder;
+  ImageFolder folder = sizes.folder();
   folder.path = is_train.value_or(true) ? "train" : "val";
-  folder.crop_size = {{crop_size}};
-  folder.resize_size = resize_size > 0 ? resize_size : crop_size * 8 / 7;
-  folder.augmentation = {.random_crop = 0.08, .flip = true};
+
   folder.skip_bad = skip_bad;
   return folder.open(opening);
 }

@@ -13,7 +13,6 @@ Loader::Loader(DatasetPtr dataset, const Sampling& sampling, const LoaderHparams
       window_(static_cast<std::size_t>(settings.num_workers * settings.prefetch_factor)),
       timeout_(settings.timeout),
       samples_per_epoch_(dataset_->size() - (sampling.drop_last ? dataset_->size() % sampling.batch_size : 0)) {
-  require_memory(8 * static_cast<double>(dataset_->size()), "the order of the samples", "use fewer samples");
   if (sampling.max_batches && *sampling.max_batches < batches_per_epoch()) {
     samples_per_epoch_ = *sampling.max_batches * sampling.batch_size;
   }
@@ -46,10 +45,8 @@ Batch Loader::fetch(std::int64_t epoch, std::int64_t sample) {
 }
 
 void Loader::start_epoch(std::int64_t epoch) {
-  std::vector<std::int64_t> order(static_cast<std::size_t>(dataset_->size()));
-  std::iota(order.begin(), order.end(), 0);
-  if (sampling_.shuffle) sampling_.key.with("order").with(epoch).shuffle(order);
-  order_ = std::make_shared<const std::vector<std::int64_t>>(std::move(order));
+  order_ = sampling_.shuffle ? dataset_->shuffled(dataset_->size(), sampling_.key.with("order").with(epoch))
+                             : std::identity();
   epoch_ = epoch;
   pending_.clear();
 }
@@ -61,10 +58,13 @@ std::packaged_task<Batch()> Loader::task_for(std::int64_t sample) const {
   return std::packaged_task<Batch()>([dataset = dataset_, order = order_, share = sampling_.share, sample, count,
                                       augmentation] {
     const auto border = [&](std::int64_t index) { return ((count * index) + share.count - 1) / share.count; };
-    const auto all = std::span(*order).subspan(static_cast<std::size_t>(sample), static_cast<std::size_t>(count));
+    std::vector<std::int64_t> indices(static_cast<std::size_t>(count));
+    std::ranges::generate(indices, [&, position = sample]() mutable { return order(position++); });
+    const std::span<const std::int64_t> all = indices;
     const std::span own(all.begin() + border(share.index), all.begin() + border(share.index + 1));
     Batch batch = dataset->gather(own.empty() ? all.first(std::min<std::size_t>(2, all.size())) : own, augmentation);
     batch.samples_of_all_ranks = count;
+    batch.tokens_of_all_ranks = dataset->count_tokens(all);
     batch.is_padding = own.empty();
     return batch;
   });

@@ -62,7 +62,7 @@ class Loader {
   double timeout_;
   std::int64_t samples_per_epoch_;
   std::optional<std::int64_t> epoch_;
-  std::shared_ptr<const std::vector<std::int64_t>> order_;
+  SampleOrder order_;
   std::deque<Pending> pending_;
   std::unique_ptr<WorkerPool> workers_;
 };

@@ -36,6 +36,9 @@ struct TableData final : OwnData {
   std::optional<bool> header;
   std::vector<std::string> columns;
   std::optional<std::string> encoding;
+  std::vector<std::string> text;
+  std::optional<std::filesystem::path> tokenizer;
+  std::optional<std::int64_t> seq_len;
 
   void describe(Fields& f) override;
   void resolve(Checker& check) override;

@@ -55,7 +55,8 @@ class Planner {
       given_types_[index] = Codec<ColumnType>::read(type);
     }
     if (fitted != nullptr) find_fitted_inputs(*fitted);
-    if (target && std::ranges::count(plan_.inputs, *target, &TableColumn::index) > 0) {
+    const auto is_target = [&](const TableColumn& column) { return column.index == target; };
+    if (std::ranges::any_of(plan_.inputs, is_target) || std::ranges::any_of(plan_.texts, is_target)) {
       throw BadKey(
           "target", rows_.columns()[*target],
           " is one of the model's inputs, so it would only be copied; choose another column, or train a new model");
@@ -67,6 +68,7 @@ class Planner {
                   "; check the file and `target`");
     }
     if (fitted == nullptr) choose_inputs(target);
+    if (!plan_.texts.empty() && use_.fits_target) find_id();
     if (target) plan_.target = {rows_.columns()[*target], *target, target_type(*target)};
     for (TableColumn& column : plan_.inputs) settle_numbers(column);
     if (plan_.target) settle_numbers(*plan_.target);
@@ -81,6 +83,11 @@ class Planner {
       if (!index) absent.push_back(feature.name);
       plan_.inputs.push_back({feature.name, index.value_or(0), feature.type});
     }
+    for (const std::string& name : fitted.text.columns) {
+      const auto index = rows_.find_column(name);
+      if (!index) absent.push_back(name);
+      plan_.texts.push_back({name, index.value_or(0), ColumnType::category});
+    }
     if (!absent.empty()) {
       throw Error(ExitCode::bad_data, rows_.path(), ": has no column ", few_of(absent),
                   ", which the model reads; its columns are ", few_of(rows_.columns(), 12));
@@ -92,6 +99,15 @@ class Planner {
     }
   }
 
+  void find_id() {
+    for (std::size_t index = 0; index < surveys_.size() && !plan_.id; ++index) {
+      if (index != plan_.texts[0].index && surveys_[index].values() > 0 &&
+          is_id(rows_.columns()[index], surveys_[index])) {
+        plan_.id = index;
+      }
+    }
+  }
+
   void choose_inputs(std::optional<std::size_t> target) {
     for (std::size_t index = 0; index < surveys_.size(); ++index) {
       if (index == target || index == plan_.id) continue;
@@ -100,7 +116,7 @@ class Planner {
     }
     if (!plan_.inputs.empty()) return;
     throw Error(ExitCode::bad_data, rows_.path(), ": has no column to learn from among ", few_of(rows_.columns(), 12),
-                "; check `delimiter`, or set `types`");
+                "; check `delimiter`, set `types`, or name a column of text in `text`");
   }
 
   ColumnType input_type(std::size_t index) {
@@ -224,13 +240,6 @@ TablePlan plan_table(RowSource& rows, const TableData& settings, const TableUse&
 bool holds_classes(const ColumnSurvey& column) {
   return column.numbers == 0 || column.numbers < column.values() || column.holds_padded_codes() ||
          (!column.has_fractions && column.distinct.size() <= most_numbered_classes);
-}
-
-std::size_t column_named(const RowSource& rows, const std::string& name, const std::string& key) {
-  if (const auto index = rows.find_column(name)) return *index;
-  const auto near = closest(name, rows.columns());
-  throw BadKey(key, rows.path(), " has no column ", in_quotes(name), "; ",
-               near ? cat("did you mean ", *near, "?") : "its columns are " + few_of(rows.columns(), 30));
 }
 
 }  // namespace trainctl

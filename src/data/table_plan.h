@@ -21,6 +21,7 @@ struct TablePlan {
   Blanks blanks = Blanks::fill;
   std::vector<std::string> columns;
   std::vector<TableColumn> inputs;
+  std::vector<TableColumn> texts;
   std::optional<TableColumn> target;
   std::optional<std::size_t> id;
   std::vector<std::pair<std::string, std::string>> left_out;  ///< Columns that were found to be of no use, and why.
@@ -38,8 +39,5 @@ TablePlan plan_table(RowSource& rows, const TableData& settings, const TableUse&
 
 /// Whether the target would be taken for classes.
 bool holds_classes(const ColumnSurvey& column);
-
-/// Throws BadKey at `key` if the file has no such column.
-std::size_t column_named(const RowSource& rows, const std::string& name, const std::string& key);
 
 }  // namespace trainctl

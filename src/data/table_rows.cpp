@@ -67,8 +67,9 @@ bool TableRows::is_kept(const RowSource& source) {
   };
   if (plan_.target && has_blank(*plan_.target)) return drop(*plan_.target, without_target_);
   if (plan_.blanks == Blanks::fill) return true;
-  const auto blank = std::ranges::find_if(plan_.inputs, has_blank);
-  return blank == plan_.inputs.end() || drop(*blank, with_blanks_);
+  const std::vector<TableColumn>& columns = plan_.texts.empty() ? plan_.inputs : plan_.texts;
+  const auto blank = std::ranges::find_if(columns, has_blank);
+  return blank == columns.end() || drop(*blank, with_blanks_);
 }
 
 void TableRows::add_row(const RowSource& source) {
@@ -89,6 +90,7 @@ void TableRows::add_row(const RowSource& source) {
       chunk.push_back(static_cast<float>(value_of(source, column) - column.origin));
     }
   }
+  for (const TableColumn& column : plan_.texts) texts_.push_back(source.cells()[column.index].str());
   if (plan_.target) {
     targets_.push_back(plan_.target->type == ColumnType::category ? class_of(source) : value_of(source, *plan_.target));
   }

@@ -38,6 +38,9 @@ class TableRows {
            (index % chunk_rows * std::ssize(plan_.inputs));
   }
 
+  std::span<const std::string> texts(std::int64_t index) const {
+    return std::span(texts_).subspan(static_cast<std::size_t>(index) * plan_.texts.size(), plan_.texts.size());
+  }
   /// A value, or a code in `classes`.
   double target(std::int64_t index) const { return targets_[static_cast<std::size_t>(index)]; }
 
@@ -66,6 +69,7 @@ class TableRows {
   TablePlan plan_;
   std::vector<Vocabulary> vocabularies_;
   std::vector<std::vector<float>> chunks_;
+  std::vector<std::string> texts_;
   std::vector<double> targets_;
   Vocabulary class_keys_;
   std::vector<Class> classes_;

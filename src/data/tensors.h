@@ -23,7 +23,7 @@ struct TensorData final : OwnData {
     f("task", task, "Default: classification for integer targets, regression for floats.");
     f("divisor", divisor, "Inputs are divided by it, which makes floats of integers: 255 for images of bytes.",
       {.above = 0});
-    DatasetHparams::describe(f);
+    FolderData::describe(f);
   }
 
   DatasetPtr open(const Opening& opening) const override;

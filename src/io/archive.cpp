@@ -58,9 +58,16 @@ std::optional<std::string> ArchiveReader::next() {
     const int status = archive_read_next_header(archive_.get(), &entry);
     if (status == ARCHIVE_EOF) return std::nullopt;
     if (status != ARCHIVE_OK && status != ARCHIVE_WARN) fail();
+    member_size_ = archive_entry_size(entry);
     const char* name = archive_entry_pathname(entry);
     if (archive_entry_filetype(entry) == AE_IFREG && name != nullptr) return name;
   }
+}
+
+std::optional<ArchiveReader::Extent> ArchiveReader::extent() const {
+  const bool is_plain = archive_filter_code(archive_.get(), 0) == ARCHIVE_FILTER_NONE &&
+                        (archive_format(archive_.get()) & ARCHIVE_FORMAT_BASE_MASK) == ARCHIVE_FORMAT_TAR;
+  return is_plain ? std::optional(Extent{archive_filter_bytes(archive_.get(), 0), member_size_}) : std::nullopt;
 }
 
 std::size_t ArchiveReader::read(char* out, std::size_t size) {

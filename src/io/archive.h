@@ -25,12 +25,20 @@ class ArchiveReader final : public ByteSource {
 
   /// Moves to the next regular file and returns its name.
   std::optional<std::string> next();
+
+  struct Extent {
+    std::int64_t offset = 0;
+    std::int64_t size = 0;
+  };
+  /// Where the member that `next` has just named lies in the file. Nothing unless that is a plain tar archive.
+  std::optional<Extent> extent() const;
   std::size_t read(char* out, std::size_t size) override;
 
  private:
   [[noreturn]] void fail() const;
 
   fs::path path_;
+  std::int64_t member_size_ = 0;
   std::unique_ptr<archive, int (*)(archive*)> archive_;
 };
 

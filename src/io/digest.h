@@ -11,10 +11,11 @@ namespace trainctl {
 /// XXH3 (64 bits, seed 0) as 16 hex digits.
 std::string xxh3(std::string_view bytes);
 
-/// MD5, which is what the makers of the classic data sets publish.
-class Md5 {
+/// A checksum that others publish: MD5, SHA1 or SHA256.
+class Digest {
  public:
-  Md5();
+  explicit Digest(const char* method);
+
   void add(std::string_view bytes);
   std::string finish();
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "io/json_tree.h"
 
 namespace trainctl {
 
@@ -219,28 +220,6 @@ std::string exported_dtype(std::int64_t code) {
                                                              {5, "I64"},   {6, "F16"},  {7, "F32"}, {8, "F64"},
                                                              {12, "BOOL"}, {13, "BF16"}};
   return dtypes.contains(code) ? dtypes.at(code) : "";
-}
-
-std::string standard_json(std::string_view text) {
-  constexpr int deepest = 100;
-  std::string out;
-  int depth = 0;
-  bool is_in_string = false;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const char letter = text[at];
-    if (!is_in_string && (letter == 'N' || letter == 'I' || text.substr(at).starts_with("-I"))) {
-      const std::string_view word = text.substr(at, text.find_first_of(",]} \n", at) - at);
-      out += in_quotes(word);
-      at += word.size() - 1;
-      continue;
-    }
-    out += letter;
-    if (is_in_string && letter == '\\' && at + 1 < text.size()) out += text[++at];
-    if (letter == '"') is_in_string = !is_in_string;
-    if (!is_in_string && (letter == '{' || letter == '[') && ++depth > deepest) return "";
-    if (!is_in_string && (letter == '}' || letter == ']')) --depth;
-  }
-  return out;
 }
 
 ExportedModel parse_exported_model(std::string description, const std::string& name) {

@@ -90,9 +90,6 @@ ExportedModel parse_exported_model(std::string description, const std::string& n
 /// A type's number in PyTorch's export schema, as safetensors names it. Empty for others.
 std::string exported_dtype(std::int64_t code);
 
-/// JSON with Python's bare NaN and Infinity in quotes. Empty if it is nested too deep.
-std::string standard_json(std::string_view text);
-
 inline constexpr std::string_view export_remedy = "make the file with trainctl's python/export_model.py";
 
 }  // namespace trainctl

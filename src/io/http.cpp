@@ -11,10 +11,12 @@
 namespace trainctl {
 namespace {
 
+using Handle = std::unique_ptr<CURL, void (*)(CURL*)>;
+
 struct Receiver {
-  AtomicFile file;
-  DownloadBar bar;
-  std::optional<Md5> md5;
+  ByteSink& sink;
+  DownloadBar& bar;
+  std::int64_t first_byte;
   std::exception_ptr failure;
 
   /// Keeps an exception from crossing libcurl's C frames.
@@ -30,49 +32,46 @@ struct Receiver {
 
 std::size_t receive(char* bytes, std::size_t /*one*/, std::size_t count, void* context) {
   auto* receiver = static_cast<Receiver*>(context);
-  const bool is_kept = receiver->guard([&] {
-    receiver->file.write({bytes, count});
-    if (receiver->md5) receiver->md5->add({bytes, count});
-  });
-  return is_kept ? count : 0;
+  return receiver->guard([&] { receiver->sink.write({bytes, count}); }) ? count : 0;
 }
 
 int report_progress(void* context, curl_off_t total, curl_off_t done, curl_off_t /*to_send*/, curl_off_t /*sent*/) {
   auto* receiver = static_cast<Receiver*>(context);
-  return receiver->guard([&] { receiver->bar.update(done, total); }) ? 0 : 1;
+  const std::int64_t before = receiver->first_byte;
+  return receiver->guard([&] { receiver->bar.update(before + done, total > 0 ? before + total : 0); }) ? 0 : 1;
 }
 
-void fetch(const std::string& url, const DownloadOptions& options, Receiver& receiver) {
-  const std::unique_ptr<CURL, void (*)(CURL*)> handle(curl_easy_init(), curl_easy_cleanup);
+Handle prepare(const HttpRequest& request) {
+  Handle handle(curl_easy_init(), curl_easy_cleanup);
   CURL* curl = handle.get();
-  curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
+  curl_easy_setopt(curl, CURLOPT_URL, request.url.c_str());
   curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
-  curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR, lower(url).starts_with("https") ? "https" : "http,https");
-  curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
-  curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 10L);
-  curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "trainctl");
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, 20L);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, 60L);
-  curl_easy_setopt(curl, CURLOPT_BUFFERSIZE,
-                   static_cast<long>(std::clamp<std::int64_t>(options.chunk_size, 1024, CURL_MAX_READ_SIZE)));
   if (const char* authorities = std::getenv("SSL_CERT_FILE")) curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
-  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
-  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &receiver);
-  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, report_progress);
-  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &receiver);
+  if (!request.token.empty()) {
+    // libcurl keeps these credentials from any other scheme, host or port.
+    curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+    curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, request.token.c_str());
+  }
+  return handle;
+}
 
-  const CURLcode result = curl_easy_perform(curl);
-  if (receiver.failure) std::rethrow_exception(receiver.failure);
+long status_of(const Handle& handle) {
+  long status = 0;
+  curl_easy_getinfo(handle.get(), CURLINFO_RESPONSE_CODE, &status);
+  return status;
+}
+
+void require_success(CURLcode result, const Handle& handle, const std::string& url) {
   if (result == CURLE_OK) return;
   const std::string place = without_credentials(url) + ": cannot download: ";
   if (result == CURLE_HTTP_RETURNED_ERROR) {
-    long status = 0;
-    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-    if (status >= 500 || status == 408 || status == 429) throw PassingFailure(place, "the server answered ", status);
+    const long status = status_of(handle);
+    if (is_passing_status(status)) throw PassingFailure(place, "the server answered ", status);
     throw Error(ExitCode::bad_data, place, "the server answered ", status, "; check the address");
   }
   if (result == CURLE_PEER_FAILED_VERIFICATION) {
@@ -85,7 +84,59 @@ void fetch(const std::string& url, const DownloadOptions& options, Receiver& rec
   throw PassingFailure(place, curl_easy_strerror(result));
 }
 
+struct ChecksummedFile final : ByteSink {
+  explicit ChecksummedFile(const fs::path& path) : file(path) {}
+
+  void write(std::string_view bytes) override {
+    file.write(bytes);
+    if (md5) md5->add(bytes);
+  }
+
+  AtomicFile file;
+  std::optional<Digest> md5;
+};
+
 }  // namespace
+
+HttpHeaders fetch_headers(const HttpRequest& request) {
+  const Handle handle = prepare(request);
+  CURL* curl = handle.get();
+  curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
+  require_success(curl_easy_perform(curl), handle, request.url);
+
+  HttpHeaders headers{status_of(handle)};
+  for (curl_header* header = nullptr; (header = curl_easy_nextheader(curl, CURLH_HEADER, -1, header)) != nullptr;) {
+    headers.values[lower(header->name)] = header->value;
+  }
+  const char* redirect = nullptr;
+  curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &redirect);
+  if (redirect != nullptr) headers.redirect = redirect;
+  return headers;
+}
+
+bool fetch_contents(const HttpRequest& request, ByteSink& sink, DownloadBar& bar, const DownloadOptions& options) {
+  Receiver receiver{sink, bar, request.first_byte};
+  const Handle handle = prepare(request);
+  CURL* curl = handle.get();
+  curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR, lower(request.url).starts_with("https") ? "https" : "http,https");
+  curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
+  curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 10L);
+  curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
+  curl_easy_setopt(curl, CURLOPT_RESUME_FROM_LARGE, curl_off_t{request.first_byte});
+  curl_easy_setopt(curl, CURLOPT_BUFFERSIZE,
+                   static_cast<long>(std::clamp<std::int64_t>(options.chunk_size, 1024, CURL_MAX_READ_SIZE)));
+  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
+  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &receiver);
+  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, report_progress);
+  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &receiver);
+
+  const CURLcode result = curl_easy_perform(curl);
+  if (receiver.failure) std::rethrow_exception(receiver.failure);
+  if (result == CURLE_RANGE_ERROR) return false;
+  require_success(result, handle, request.url);
+  return true;
+}
 
 bool is_http_url(std::string_view text) {
   return lower(text).starts_with("http://") || lower(text).starts_with("https://");
@@ -102,9 +153,10 @@ std::string without_credentials(std::string_view url) {
 void download(const std::string& url, const fs::path& path, const DownloadOptions& options,
               std::span<const std::string_view> md5s) {
   with_retries(options.retries, [&] {
-    Receiver receiver{.file = AtomicFile(path), .bar = {fs::path(without_credentials(url)).filename(), options}};
-    if (!md5s.empty()) receiver.md5.emplace();
-    fetch(url, options, receiver);
+    ChecksummedFile receiver(path);
+    DownloadBar bar(fs::path(without_credentials(url)).filename(), options);
+    if (!md5s.empty()) receiver.md5.emplace("MD5");
+    fetch_contents({url}, receiver, bar, options);
     if (const std::string md5 = receiver.md5 ? receiver.md5->finish() : "";
         !md5.empty() && std::ranges::count(md5s, md5) == 0) {
       throw Error(ExitCode::bad_data, without_credentials(url), ": the download has MD5 checksum ", md5, ", not ",

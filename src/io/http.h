@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,6 +14,29 @@ bool is_http_url(std::string_view text);
 
 /// `url` without a user name, password or query, any of which may be a secret.
 std::string without_credentials(std::string_view url);
+
+struct HttpRequest {
+  std::string url;
+  std::string token;  ///< It goes only to the scheme, host and port of `url`, whatever the redirects.
+  std::int64_t first_byte = 0;
+};
+
+struct HttpHeaders {
+  long status = 0;
+  std::map<std::string, std::string> values;  ///< By their names in lower case.
+  std::string redirect;                       ///< The whole address that a 3xx answer points to.
+
+  std::string value(const std::string& name) const { return values.contains(name) ? values.at(name) : ""; }
+};
+
+/// Whether asking again may give another answer.
+inline bool is_passing_status(long status) { return status >= 500 || status == 408 || status == 429; }
+
+/// One HEAD request. Throws PassingFailure if no answer comes.
+HttpHeaders fetch_headers(const HttpRequest& request);
+
+/// One attempt at the contents. False, with nothing written, if the server cannot start at `first_byte`.
+bool fetch_contents(const HttpRequest& request, ByteSink& sink, DownloadBar& bar, const DownloadOptions& options);
 
 /// Fetches `url` into `path`, whole or not at all. Unless `md5s` is empty, the file must have one of those checksums.
 void download(const std::string& url, const fs::path& path, const DownloadOptions& options,

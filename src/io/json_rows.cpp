@@ -134,7 +134,7 @@ class JsonRows final : public RowSource {
   TableCell cell_of(element value) {
     if (value.type() == element_type::DOUBLE) return {.number = value.get_double().value_unsafe()};
     if (value.is_null()) return {};
-    if (value.is_string()) return {trim(value.get_string().value_unsafe())};
+    if (value.is_string()) return text_cell(value.get_string().value_unsafe());
     if (value.is_bool()) return {value.get_bool().value_unsafe() ? "true" : "false"};
     const double number = value.get_double().value_unsafe();
     // A double cannot hold all the digits of a long id.

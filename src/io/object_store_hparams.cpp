@@ -11,11 +11,6 @@
 namespace trainctl {
 namespace {
 
-std::string variable_or(const char* name, const std::string& otherwise) {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != 0 ? value : otherwise;
-}
-
 /// The name is not repeated in the error, in case the user wrote the secret itself there.
 std::string required_variable(std::string_view key, const std::string& name) {
   std::string value = variable_or(name.c_str(), "");

@@ -107,8 +107,8 @@ class ParquetRows final : public RowSource {
       case Type::INT32: return real(stored_at<std::int32_t>(array, row));
       case Type::INT64: return integer(stored_at<std::int64_t>(array, row));
       case Type::BOOL: return {static_cast<const arrow::BooleanArray&>(array).Value(row) ? "true" : "false"};
-      case Type::STRING: return {trim(static_cast<const arrow::StringArray&>(array).GetView(row))};
-      case Type::LARGE_STRING: return {trim(static_cast<const arrow::LargeStringArray&>(array).GetView(row))};
+      case Type::STRING: return text_cell(static_cast<const arrow::StringArray&>(array).GetView(row));
+      case Type::LARGE_STRING: return text_cell(static_cast<const arrow::LargeStringArray&>(array).GetView(row));
       case Type::BINARY: return text(decode_text(static_cast<const arrow::BinaryArray&>(array).GetView(row)));
       case Type::DATE32: return text(date_text(stored_at<std::int32_t>(array, row)));
       case Type::DATE64:

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "io/exported_graph.h"
+#include "io/json_tree.h"
 #include "io/strided.h"
 #include "io/torch_file.h"
 #include "io/zip.h"

@@ -75,4 +75,11 @@ std::unique_ptr<RowSource> open_rows(const fs::path& path, const TableFormat& fo
   return is_parquet ? open_parquet_rows(path) : open_json_rows(path, format.encoding);
 }
 
+std::size_t column_named(const RowSource& rows, const std::string& name, const std::string& key) {
+  if (const auto index = rows.find_column(name)) return *index;
+  const auto near = closest(name, rows.columns());
+  throw BadKey(key, rows.path(), " has no column ", in_quotes(name), "; ",
+               near ? cat("did you mean ", *near, "?") : "its columns are " + few_of(rows.columns(), 30));
+}
+
 }  // namespace trainctl

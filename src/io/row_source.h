@@ -45,6 +45,9 @@ class RowSource {
   /// Whether the format itself suggests decimal commas.
   virtual bool suggests_decimal_commas() const { return false; }
 
+  /// From now on the spaces around a JSON or Parquet string are part of its cell.
+  void keep_spaces() { keeps_spaces_ = true; }
+
   const fs::path& path() const { return path_; }
   /// All different.
   const std::vector<std::string>& columns() const { return columns_; }
@@ -58,15 +61,21 @@ class RowSource {
   /// An empty name becomes `column_N`, and a repeated one `name.1`.
   void name_columns(const std::vector<std::string>& names);
 
+  TableCell text_cell(std::string_view text) const { return {keeps_spaces_ ? text : trim(text)}; }
+
   std::vector<TableCell> cells_;
 
  private:
   fs::path path_;
   std::vector<std::string> columns_;
+  bool keeps_spaces_ = false;
 };
 
 /// The contents decide between delimited text, JSON and Parquet. Any of them may be gzipped.
 std::unique_ptr<RowSource> open_rows(const fs::path& path, const TableFormat& format);
+
+/// Throws BadKey at `key` if the file has no such column.
+std::size_t column_named(const RowSource& rows, const std::string& name, const std::string& key);
 
 // The formats.
 std::unique_ptr<RowSource> open_csv_rows(const fs::path& path, const TableFormat& format);

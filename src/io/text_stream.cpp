@@ -70,18 +70,35 @@ bool TextStream::extend() {
     end = unfinished_line_.find_last_of("\r\n", unfinished_line_.size() - (unfinished_line_.ends_with('\r') ? 2 : 1));
   }
   if (unfinished_line_.empty()) return false;
-  const std::size_t length = end == std::string::npos ? unfinished_line_.size() : end + 1;
+  text_ += take_decoded(end == std::string::npos ? unfinished_line_.size() : end + 1);
+  if (!text_.ends_with('\n')) text_ += '\n';
+  return true;
+}
+
+std::string TextStream::next_stretch() {
+  std::string stretch;
+  while (stretch.empty() && read_more(block_size)) {
+    // What is held back may be half of a letter, or of a line end.
+    std::size_t length = unfinished_line_.size() - std::min<std::size_t>(unfinished_line_.size(), 1);
+    for (int back = 0; back < 3 && length > 0 && (static_cast<unsigned char>(unfinished_line_[length]) & 0xc0U) == 0x80;
+         ++back) {
+      --length;
+    }
+    if (length > 0 && unfinished_line_[length - 1] == '\r') --length;
+    stretch = take_decoded(length);
+  }
+  return stretch.empty() ? take_decoded(unfinished_line_.size()) : stretch;
+}
+
+std::string TextStream::take_decoded(std::size_t length) {
   std::string lines = unfinished_line_.substr(0, length);
   unfinished_line_.erase(0, length);
-
   constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
   for (std::size_t at = 0; (at = lines.find(byte_order_mark, at)) != std::string::npos;) {
     lines.erase(at, byte_order_mark.size());
   }
   unify_line_ends(lines);
-  text_ += simdjson::validate_utf8(lines) ? lines : repaired(lines);
-  if (!text_.ends_with('\n')) text_ += '\n';
-  return true;
+  return simdjson::validate_utf8(lines) ? lines : repaired(lines);
 }
 
 /// Another thread reads and unpacks the block after it meanwhile.

@@ -21,7 +21,11 @@ class TextStream {
   /// Makes the window longer, which may move it. False at the end of the file.
   bool extend();
 
+  /// In place of the window: the next stretch of the text, which need not end a line. Empty at the end of the file.
+  std::string next_stretch();
+
  private:
+  std::string take_decoded(std::size_t length);
   std::string next_block();
   bool read_more(std::size_t size);
   void convert(bool is_last);

@@ -1,5 +1,6 @@
 #include "kernels/autograd.h"
 
+#include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/custom_function.h>
 
 #include <algorithm>
@@ -49,6 +50,17 @@ Tensor with_gradient(const Tensor& output, const Tensors& inputs, Backward backw
     closure->tracked.push_back(position);
   }
   return TunedKernel::apply(at::TensorList(tracked), closure);
+}
+
+Tensors gradients_for(const Tensor& output, const Tensor& grad, const Tensors& inputs) {
+  variable_list tracked;
+  std::ranges::copy_if(inputs, std::back_inserter(tracked), needs_gradient);
+  constexpr bool allows_unused = true;
+  const variable_list found = torch::autograd::grad({output}, tracked, {grad}, false, false, allows_unused);
+  auto next = found.begin();
+  Tensors gradients;
+  for (const Tensor& input : inputs) gradients.push_back(needs_gradient(input) ? *next++ : Tensor());
+  return gradients;
 }
 
 }  // namespace trainctl::kernels

@@ -15,4 +15,7 @@ inline bool needs_gradient(const Tensor& tensor) { return tensor.defined() && te
 /// `output` itself: the result is another handle on the same memory, so no cycle forms.
 Tensor with_gradient(const Tensor& output, const Tensors& inputs, Backward backward);
 
+/// The gradient of `output`, weighted by `grad`, for each of `inputs`. No tensor's own gradient changes.
+Tensors gradients_for(const Tensor& output, const Tensor& grad, const Tensors& inputs);
+
 }  // namespace trainctl::kernels

@@ -40,16 +40,20 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias, boo
     return linear(input.reshape({-1, input.size(-1)}), weight, bias, relu, library).view(shape);
   }
   const Tensor x = input.contiguous().tensor_data();
-  const Tensor w = weight.contiguous().tensor_data();
+  const bool is_transposed = !weight.is_contiguous() && weight.t().is_contiguous();
+  const Tensor w = (is_transposed ? weight : weight.contiguous()).tensor_data();
   const Tensor output = multiply(library, x, w.t(), bias, relu);
-  return with_gradient(output, {input, weight, bias},
-                       [=, relu_output = relu ? output : Tensor(), to_input = needs_gradient(input),
-                        to_weight = needs_gradient(weight)](const Tensor& incoming) -> Tensors {
-                         const auto [grad, bias_grad] =
-                             bias_relu_backward(incoming.contiguous(), relu_output, needs_gradient(bias));
-                         return {to_input ? multiply(library, grad, w) : Tensor(),
-                                 to_weight ? multiply(library, grad.t(), x) : Tensor(), bias_grad};
-                       });
+  return with_gradient(
+      output, {input, weight, bias},
+      [=, relu_output = relu ? output : Tensor(), to_input = needs_gradient(input),
+       to_weight = needs_gradient(weight)](const Tensor& incoming) -> Tensors {
+        const auto [grad, bias_grad] = bias_relu_backward(incoming.contiguous(), relu_output, needs_gradient(bias));
+        Tensor weight_grad;
+        if (to_weight) {
+          weight_grad = is_transposed ? multiply(library, x.t(), grad).t() : multiply(library, grad.t(), x);
+        }
+        return {to_input ? multiply(library, grad, w) : Tensor(), weight_grad, bias_grad};
+      });
 }
 
 }  // namespace trainctl::kernels

@@ -20,6 +20,7 @@ struct Exported final : ModelHparams {
 
   Model build(const DataInfo& data, RandomKey key, const ModelSources& sources) const override;
 
+  bool brings_weights() const override { return true; }
   std::vector<std::string> possible_metrics() const override {
     std::vector<std::string> names = ModelHparams::possible_metrics();
     names.emplace_back("Loss");

@@ -1,14 +1,13 @@
 #include <ATen/ops/avg_pool1d.h>
 #include <ATen/ops/avg_pool2d.h>
-#include <ATen/ops/gelu.h>
 #include <ATen/ops/leaky_relu.h>
 #include <ATen/ops/max_pool1d.h>
 #include <ATen/ops/max_pool2d.h>
-#include <ATen/ops/silu.h>
 #include <c10/util/accumulate.h>
 
 #include "kernels/pool.h"
 #include "models/layer_hparams.h"
+#include "nn/activation.h"
 #include "nn/stateless_layers.h"
 
 namespace trainctl {
@@ -27,19 +26,11 @@ struct Plain final : LayerHparams {
   LayerPtr build(LayerSite& /*site*/) const override { return Make(); }
 };
 
-LayerPtr relu() { return std::make_unique<Relu>(); }
-LayerPtr gelu() {
-  return unary("gelu", "nn.GELU()", [](const Tensor& x) { return at::gelu(x); });
+template <Activation Which>
+LayerPtr activation() {
+  return activation_layer(Which);
 }
-LayerPtr silu() {
-  return unary("silu", "nn.SiLU()", [](const Tensor& x) { return at::silu(x); });
-}
-LayerPtr tanh() {
-  return unary("tanh", "nn.Tanh()", [](const Tensor& x) { return x.tanh(); });
-}
-LayerPtr sigmoid() {
-  return unary("sigmoid", "nn.Sigmoid()", [](const Tensor& x) { return x.sigmoid(); });
-}
+
 LayerPtr identity() {
   return unary("identity", "nn.Identity()", [](const Tensor& x) { return x; });
 }
@@ -153,11 +144,11 @@ struct TransposeKeys final : LayerHparams {
 }  // namespace
 
 std::vector<Kind> stateless_layer_kinds() {
-  return {kind<Plain<relu>>("relu", "max(x, 0)."),
-          kind<Plain<gelu>>("gelu", "The Gaussian error linear unit."),
-          kind<Plain<silu>>("silu", "x times its sigmoid."),
-          kind<Plain<tanh>>("tanh", "The hyperbolic tangent."),
-          kind<Plain<sigmoid>>("sigmoid", "The logistic function."),
+  return {kind<Plain<activation<Activation::relu>>>("relu", "max(x, 0)."),
+          kind<Plain<activation<Activation::gelu>>>("gelu", "The Gaussian error linear unit."),
+          kind<Plain<activation<Activation::silu>>>("silu", "x times its sigmoid."),
+          kind<Plain<activation<Activation::tanh>>>("tanh", "The hyperbolic tangent."),
+          kind<Plain<activation<Activation::sigmoid>>>("sigmoid", "The logistic function."),
           kind<LeakyReluKeys>(),
           kind<DropoutKeys>(),
           kind<PoolKeys<true>>("max_pool", "The largest value of each window."),

@@ -1,6 +1,5 @@
-#include <ATen/ops/gelu.h>
-
 #include "models/layer_hparams.h"
+#include "nn/activation.h"
 #include "nn/graph.h"
 #include "nn/norm_layers.h"
 #include "nn/stateless_layers.h"
@@ -65,7 +64,8 @@ struct AttentionKeys : LayerHparams {
     if (site.shape[1] % count != 0) {
       site.fail("cannot split the width of ", shape_text(site.shape), " among ", count, " heads; change heads");
     }
-    return std::make_unique<SelfAttention>(site.shape[1], AttentionOptions{count, dropout, causal});
+    return std::make_unique<SelfAttention>(site.shape[1],
+                                           AttentionOptions{.heads = count, .dropout = dropout, .causal = causal});
   }
 };
 
@@ -89,7 +89,7 @@ struct TransformerKeys final : AttentionKeys {
     block.add("add1", Add(), {"input", "dropout1"})
         .then("norm2", LayerNorm(width))
         .then("linear1", Linear(width, hidden));
-    block.then("gelu", Function("gelu", "nn.GELU()", [](const Tensors& inputs) { return at::gelu(inputs[0]); }));
+    block.then("gelu", activation_layer(Activation::gelu));
     block.then("dropout", Dropout(dropout)).then("linear2", Linear(hidden, width)).then("dropout2", Dropout(dropout));
     block.add("add2", Add(), {"add1", "dropout2"});
     return std::make_unique<Graph>(std::move(block));

@@ -64,10 +64,7 @@ struct ConvolutionKeys final : LayerHparams {
       result.push_back(((length + (2 * options.padding) - span) / stride) + 1);
     }
     site.shape = result;
-    if (Dimensions == 2 && dilation == 1 && options.groups == 1 && options.padding < kernel) {
-      return std::make_unique<Conv2d>(inputs, outputs, options);
-    }
-    return std::make_unique<Convolution>(Dimensions, inputs, outputs, options);
+    return make_convolution(Dimensions, inputs, outputs, options);
   }
 };
 

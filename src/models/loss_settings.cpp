@@ -9,6 +9,7 @@
 #include "core/dataset.h"
 #include "nn/classification.h"
 #include "nn/regression.h"
+#include "nn/token_prediction.h"
 
 namespace trainctl {
 
@@ -129,7 +130,15 @@ std::unique_ptr<Objective> LossSettings::objective(const DataInfo& data, const S
       throw BadKey("loss", "binary_cross_entropy needs one output, but the model gives ", shape_text(output_shape),
                    "; write cross_entropy");
     }
-    return std::make_unique<Classification>(layout, weights_for(class_weights.written, data, training_data, classes));
+    if (data.has_token_targets()) {
+      if (!is_default() || layout != ScoreLayout::last) {
+        throw BadKey("",
+                     "tokens are predicted by cross-entropy over the last dimension; leave loss and class_weights out");
+      }
+      return std::make_unique<TokenPrediction>(data.text.task);
+    }
+    return std::make_unique<Classification>(classes, layout,
+                                            weights_for(class_weights.written, data, training_data, classes));
   }
   const bool is_scaled = data.kind == DataKind::table;
   if (loss == Loss::cross_entropy || (loss == Loss::binary_cross_entropy && is_scaled) ||

@@ -9,7 +9,7 @@ namespace trainctl {
 
 void GraphModel::describe(Fields& f) {
   f("num_classes", num_classes, "Number of classes. Left out, it comes from the data.", {.min = 1});
-  f("initializers", initializers, "Applied in order, after PyTorch's default initialisation.");
+  f("initializers", initializers, "Applied in order, after the model's own initialisation.");
   loss.describe(f);
 }
 
@@ -33,7 +33,9 @@ Model GraphModel::build(const DataInfo& data, RandomKey key, const ModelSources&
                      return inputs[0].to(at::kFloat);
                    }));
   }
-  initialize_layers(*graph, key, initializers);
+  initialize_layers(*graph, key);
+  initialize(*graph, key);
+  apply_initializers(*graph, key, initializers);
   return {std::move(graph), loss.objective(data, output_shape, sources.training_data, classes), classes};
 }
 

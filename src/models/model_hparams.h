@@ -4,9 +4,10 @@
 #include <optional>
 #include <vector>
 
+#include "base/assets.h"
 #include "config/fields.h"
-#include "core/assets.h"
 #include "core/data_info.h"
+#include "core/model_needs.h"
 #include "models/loss_settings.h"
 #include "nn/initializers.h"
 
@@ -27,10 +28,17 @@ struct ModelHparams : Hparams {
   /// An initialised model for this data. Throws BadKey, with a path inside the model, if the two do not suit each
   /// other.
   virtual Model build(const DataInfo& data, RandomKey key, const ModelSources& sources) const = 0;
-  /// Every metric that it can give for data of some kind.
-  virtual std::vector<std::string> possible_metrics() const {
-    return {"Accuracy", "CrossEntropy", "F1", "AUROC", "RMSE", "MAE"};
-  }
+  /// Whether its weights come from a file, and are not drawn at random.
+  virtual bool brings_weights() const { return false; }
+
+  /// `stored` is a checkpoint's assets, or null. It may throw BadKey too.
+  virtual ModelNeeds needs(const Assets* /*stored*/) const { return {}; }
+
+  /// Every metric that it can give for data of some kind, apart from `text_metrics`.
+  virtual std::vector<std::string> possible_metrics() const { return {usual_metrics.begin(), usual_metrics.end()}; }
+
+  static constexpr std::array<const char*, 6> usual_metrics = {"Accuracy", "CrossEntropy", "F1",
+                                                               "AUROC",    "RMSE",         "MAE"};
 };
 
 /// A model that is built here, layer by layer, and maps one input to class scores or values.
@@ -40,7 +48,7 @@ struct GraphModel : ModelHparams {
   LossSettings loss;
 
   void describe(Fields& f) override;
-  Model build(const DataInfo& data, RandomKey key, const ModelSources& sources) const final;
+  Model build(const DataInfo& data, RandomKey key, const ModelSources& sources) const override;
 
   struct Network {
     std::unique_ptr<Graph> graph;
@@ -51,6 +59,9 @@ struct GraphModel : ModelHparams {
   virtual Network network(const DataInfo& data, std::int64_t outputs) const = 0;
 
  protected:
+  /// Replaces PyTorch's default values where the architecture has its own.
+  virtual void initialize(Graph& /*graph*/, RandomKey /*key*/) const {}
+
   /// The channels of the data's images, which must be at least `least_side` pixels high and wide.
   static std::int64_t image_channels(const DataInfo& data, std::string_view model, std::int64_t least_side);
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 namespace trainctl {
@@ -17,6 +18,23 @@ double chance_of_right_order(const std::vector<float>& positives, std::vector<fl
     pairs += static_cast<double>(ties.begin() - negatives.begin()) + (0.5 * static_cast<double>(ties.size()));
   }
   return pairs / (static_cast<double>(positives.size()) * static_cast<double>(negatives.size()));
+}
+
+/// Of every second value from `first` on, less the mean rank.
+std::vector<double> centred_ranks(std::span<const float> pairs, std::size_t first) {
+  std::vector<float> sorted;
+  for (std::size_t i = first; i < pairs.size(); i += 2) sorted.push_back(pairs[i]);
+  std::ranges::sort(sorted);
+  std::vector<double> ranks;
+  for (std::size_t i = first; i < pairs.size(); i += 2) {
+    const auto ties = std::ranges::equal_range(sorted, pairs[i]);
+    ranks.push_back(static_cast<double>((ties.begin() - sorted.begin()) - (sorted.end() - ties.end())) / 2);
+  }
+  return ranks;
+}
+
+double dot(const std::vector<double>& a, const std::vector<double>& b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
 }
 
 }  // namespace
@@ -57,6 +75,29 @@ double area_under_roc(std::span<const std::int64_t> labels, std::span<const floa
     ++count;
   }
   return count > 0 ? sum / count : std::nan("");
+}
+
+double matthews_correlation(std::span<const std::int64_t> labels, std::span<const std::int64_t> predicted,
+                            std::int64_t classes) {
+  std::vector<double> true_counts(static_cast<std::size_t>(classes));
+  std::vector<double> predicted_counts(true_counts.size());
+  double correct = 0;
+  for (std::size_t i = 0; i < labels.size(); ++i) {
+    ++true_counts.at(static_cast<std::size_t>(labels[i]));
+    ++predicted_counts.at(static_cast<std::size_t>(predicted[i]));
+    if (labels[i] == predicted[i]) ++correct;
+  }
+  const auto all = static_cast<double>(labels.size());
+  const double spread =
+      ((all * all) - dot(true_counts, true_counts)) * ((all * all) - dot(predicted_counts, predicted_counts));
+  return spread > 0 ? ((correct * all) - dot(true_counts, predicted_counts)) / std::sqrt(spread) : 0;
+}
+
+double rank_correlation(std::span<const float> pairs) {
+  if (std::ranges::any_of(pairs, [](float value) { return std::isnan(value); })) return std::nan("");
+  const std::vector<double> first = centred_ranks(pairs, 0);
+  const std::vector<double> second = centred_ranks(pairs, 1);
+  return dot(first, second) / std::sqrt(dot(first, first) * dot(second, second));
 }
 
 }  // namespace trainctl

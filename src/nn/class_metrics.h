@@ -14,4 +14,11 @@ double f1_score(std::span<const std::int64_t> labels, std::span<const std::int64
 /// Each class against the rest. `probabilities` has a row for each label. NaN if only one class is present.
 double area_under_roc(std::span<const std::int64_t> labels, std::span<const float> probabilities, std::int64_t classes);
 
+/// Matthews' correlation, for any number of classes. 0 if either side has only one.
+double matthews_correlation(std::span<const std::int64_t> labels, std::span<const std::int64_t> predicted,
+                            std::int64_t classes);
+
+/// Spearman's correlation of values that come in pairs. Equal values share their mean rank.
+double rank_correlation(std::span<const float> pairs);
+
 }  // namespace trainctl

@@ -1,8 +1,10 @@
 #include "nn/classification.h"
 
+#include <ATen/ops/binary_cross_entropy_with_logits.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/cross_entropy_loss.h>
 #include <ATen/ops/from_blob.h>
+#include <ATen/ops/one_hot.h>
 
 #include <algorithm>
 #include <cmath>
@@ -14,8 +16,6 @@ namespace trainctl {
 
 namespace {
 
-constexpr std::int64_t ignored_target = -100;
-
 template <class T>
 void append_to(std::vector<T>& values, const Tensor& tensor) {
   const Tensor dense = tensor.cpu().contiguous();
@@ -24,8 +24,8 @@ void append_to(std::vector<T>& values, const Tensor& tensor) {
 
 }  // namespace
 
-Classification::Classification(ScoreLayout layout, std::vector<double> class_weights)
-    : layout_(layout), class_weights_(std::move(class_weights)) {
+Classification::Classification(std::int64_t classes, ScoreLayout layout, std::vector<double> class_weights)
+    : classes_(classes), layout_(layout), class_weights_(std::move(class_weights)) {
   if (class_weights_.empty()) return;
   weights_ = at::from_blob(class_weights_.data(), {std::ssize(class_weights_)}, at::kDouble).to(at::kFloat);
 }
@@ -51,9 +51,20 @@ double Classification::count_targets(const Batch& batch) const {
 }
 
 Tensor Classification::summed_loss(const Tensors& outputs, const Batch& batch) const {
+  if (is_one_against_rest_) {
+    const Tensor targets = at::one_hot(batch.targets.clamp_min(0), classes_).to(outputs[0].scalar_type());
+    const Tensor counts = batch.targets.ne(ignored_target).unsqueeze(1).to(targets.scalar_type());
+    return at::binary_cross_entropy_with_logits(outputs[0], targets, counts, {}, at::Reduction::Sum);
+  }
   const bool is_matrix = layout_ == ScoreLayout::last && outputs[0].dim() == 2;
   return at::cross_entropy_loss(is_matrix ? outputs[0] : scores(outputs).flatten(0, 1), batch.targets.flatten(),
                                 weights_, at::Reduction::Sum, ignored_target);
+}
+
+std::vector<std::string> Classification::metric_names() const {
+  std::vector<std::string> names = {"Accuracy", "CrossEntropy", "F1", "AUROC", "MatthewsCorrCoef"};
+  if (classes_ == 2) names.emplace_back("BinaryF1Score");
+  return names;
 }
 
 void Classification::tally(const Tensors& outputs, const Batch& batch, Tally& tally) const {
@@ -66,11 +77,10 @@ void Classification::tally(const Tensors& outputs, const Batch& batch, Tally& ta
   tally.sums["loss"] += at::cross_entropy_loss(rows, labels, {}, at::Reduction::None).sum(at::kDouble).item<double>();
 
   const bool wants_auroc = std::ranges::count(tally.wanted, "AUROC") > 0;
-  if (!wants_auroc && std::ranges::count(tally.wanted, "F1") == 0) return;
-  tally.sums["scores"] += static_cast<double>(rows.numel());
+  if (std::ranges::none_of(tally.wanted, needs_every_sample)) return;
   append_to(tally.labels, labels);
   append_to(tally.predicted, predicted);
-  if (wants_auroc) append_to(tally.probabilities, rows.softmax(-1).to(at::kFloat));
+  if (wants_auroc) append_to(tally.values, rows.softmax(-1).to(at::kFloat));
 }
 
 double Classification::metric(std::string_view name, const Tally& tally) const {
@@ -78,9 +88,9 @@ double Classification::metric(std::string_view name, const Tally& tally) const {
   if (sums.empty()) return std::nan("");
   if (name == "Accuracy") return sums.at("correct") / sums.at("targets");
   if (name == "CrossEntropy") return sums.at("loss") / sums.at("targets");
-  const auto classes = static_cast<std::int64_t>(sums.at("scores") / std::max(sums.at("targets"), 1.0));
-  return name == "F1" ? f1_score(tally.labels, tally.predicted, classes)
-                      : area_under_roc(tally.labels, tally.probabilities, classes);
+  if (name == "AUROC") return area_under_roc(tally.labels, tally.values, classes_);
+  if (name == "MatthewsCorrCoef") return matthews_correlation(tally.labels, tally.predicted, classes_);
+  return f1_score(tally.labels, tally.predicted, classes_);
 }
 
 }  // namespace trainctl

@@ -14,13 +14,17 @@ enum class ScoreLayout : std::uint8_t {
 /// Cross-entropy. A target of -100 is left out of everything. `class_weights` weigh the loss, but not the metrics.
 class Classification final : public Objective {
  public:
-  explicit Classification(ScoreLayout layout = ScoreLayout::last, std::vector<double> class_weights = {});
+  explicit Classification(std::int64_t classes, ScoreLayout layout = ScoreLayout::last,
+                          std::vector<double> class_weights = {});
+
+  /// From now on the loss asks of each class on its own whether it is the one, and sums over the classes.
+  void use_binary_loss() { is_one_against_rest_ = true; }
 
   double count_targets(const Batch& batch) const override;
   Tensor summed_loss(const Tensors& outputs, const Batch& batch) const override;
   Tensor predictions(const Tensors& outputs) const override { return scores(outputs).softmax(-1); }
 
-  std::vector<std::string> metric_names() const override { return {"Accuracy", "CrossEntropy", "F1", "AUROC"}; }
+  std::vector<std::string> metric_names() const override;
   void tally(const Tensors& outputs, const Batch& batch, Tally& tally) const override;
   double metric(std::string_view name, const Tally& tally) const override;
   std::vector<std::string> training_metric_names() const override { return {"Accuracy"}; }
@@ -29,7 +33,9 @@ class Classification final : public Objective {
   /// [samples, targets a sample, classes]
   Tensor scores(const Tensors& outputs) const;
 
+  std::int64_t classes_;
   ScoreLayout layout_;
+  bool is_one_against_rest_ = false;
   std::vector<double> class_weights_;
   Tensor weights_;
 };

@@ -21,6 +21,8 @@ class ExportedNetwork final : public Layer {
   Tensors forward(const Tensors& inputs, const Context& context) override;
   std::vector<OwnTensor> tensors() const override { return tensors_; }
   bool names_all_tensors() const override { return true; }
+  /// Lists a tensor that a rewrite has given to its layers.
+  void adopt(OwnTensor tensor) { tensors_.push_back(std::move(tensor)); }
   std::vector<Child> children() const override { return {{"train", train_.get()}, {"eval", eval_.get()}}; }
 
  private:

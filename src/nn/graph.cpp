@@ -1,8 +1,12 @@
 #include "nn/graph.h"
 
+#include <ATen/core/grad_mode.h>
+
 #include <algorithm>
 
 #include "base/text.h"
+#include "core/model.h"
+#include "kernels/autograd.h"
 
 namespace trainctl {
 namespace {
@@ -53,6 +57,30 @@ std::size_t Graph::readers_of(const std::string& edge) const {
 }
 
 Tensors Graph::forward(const Tensors& given, const Context& context) {
+  if (recomputes && at::GradMode::is_enabled()) return {run_again_for_gradients(given[0], context)};
+  return run(given, context);
+}
+
+Tensor Graph::run_again_for_gradients(const Tensor& input, const Context& context) {
+  Tensors sources = {input};
+  for (const StoreEntry& entry : gather_tensors(*this)) sources.push_back(entry.tensor);
+  const Tensor output = [&] {
+    const at::NoGradGuard no_grad;
+    return run({input}, context)[0];
+  }();
+  // The batch may be gone by then. Dropout repeats itself, as it is a function of the key.
+  return kernels::with_gradient(output, sources,
+                                [this, sources, key = context.key, mode = context.mode,
+                                 side = context.side != nullptr ? *context.side : NamedTensors()](const Tensor& grad) {
+                                  const at::AutoGradMode tracks(true);
+                                  Tensors again = sources;
+                                  again[0] = sources[0].detach().requires_grad_(sources[0].requires_grad());
+                                  return kernels::gradients_for(
+                                      run({again[0]}, {.mode = mode, .key = key, .side = &side})[0], grad, again);
+                                });
+}
+
+Tensors Graph::run(const Tensors& given, const Context& context) {
   Edges edges;
   edges.write(inputs, given);
   for (std::size_t i = 0; i < steps.size(); ++i) {

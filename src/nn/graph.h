@@ -61,6 +61,19 @@ class Graph final : public Layer {
   std::vector<std::string> inputs;
   std::vector<Step> steps;
   std::vector<std::string> outputs;
+
+  /// Gradient checkpointing: training keeps only the input, and runs the steps again during backward. That takes one
+  /// input, one output, and steps that change no tensor.
+  bool recomputes = false;
+
+ private:
+  Tensors run(const Tensors& given, const Context& context);
+  Tensor run_again_for_gradients(const Tensor& input, const Context& context);
 };
+
+inline Graph recomputed_if(bool recomputes, Graph graph) {
+  graph.recomputes = recomputes;
+  return graph;
+}
 
 }  // namespace trainctl

@@ -28,10 +28,13 @@ void apply(Initializer initializer, BatchNorm& layer, RandomKey key) {
 
 }  // namespace
 
-void initialize_layers(Layer& root, RandomKey key, std::span<const Initializer> initializers) {
+void initialize_layers(Layer& root, RandomKey key) {
+  for (const auto& [path, layer] : all_layers(root)) layer->initialize(key.with(path));
+}
+
+void apply_initializers(Layer& root, RandomKey key, std::span<const Initializer> initializers) {
   for (const auto& [path, layer] : all_layers(root)) {
     const RandomKey own = key.with(path);
-    layer->initialize(own);
     for (const Initializer initializer : initializers) {
       if (auto* affine = dynamic_cast<AffineLayer*>(layer)) apply(initializer, *affine, own);
       if (auto* norm = dynamic_cast<BatchNorm*>(layer)) apply(initializer, *norm, own);

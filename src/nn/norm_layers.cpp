@@ -2,6 +2,7 @@
 
 #include <ATen/ops/group_norm.h>
 #include <ATen/ops/layer_norm.h>
+#include <ATen/ops/rms_norm.h>
 
 #include "nn/weighted_layers.h"
 
@@ -14,10 +15,16 @@ void ScaledNorm::initialize(RandomKey /*key*/) {
   bias.tensor_data().zero_();
 }
 
-std::string LayerNorm::python() const { return cat("nn.LayerNorm(", weight.numel(), ')'); }
+std::string LayerNorm::python() const { return cat("nn.LayerNorm(", weight.numel(), ", eps=", eps_, ')'); }
 
 Tensors LayerNorm::forward(const Tensors& inputs, const Context& /*context*/) {
-  return {at::layer_norm(inputs[0], weight.sizes(), weight, bias)};
+  return {at::layer_norm(inputs[0], weight.sizes(), weight, bias, eps_)};
+}
+
+RmsNorm::RmsNorm(std::int64_t width, double eps) : weight_(new_parameter({width})), eps_(eps) {}
+
+Tensors RmsNorm::forward(const Tensors& inputs, const Context& /*context*/) {
+  return {at::rms_norm(inputs[0], weight_.sizes(), weight_, eps_)};
 }
 
 std::string GroupNorm::python() const { return cat("nn.GroupNorm(", groups_, ", ", weight.numel(), ')'); }

@@ -19,11 +19,29 @@ class ScaledNorm : public Layer {
 /// Over the last dimension.
 class LayerNorm final : public ScaledNorm {
  public:
-  using ScaledNorm::ScaledNorm;
+  explicit LayerNorm(std::int64_t width, double eps = 1e-5) : ScaledNorm(width), eps_(eps) {}
 
   std::string kind() const override { return "layer_norm"; }
   std::string python() const override;
   Tensors forward(const Tensors& inputs, const Context& context) override;
+
+ private:
+  double eps_;
+};
+
+/// Divides the last dimension by its root mean square, and scales it.
+class RmsNorm final : public Layer {
+ public:
+  RmsNorm(std::int64_t width, double eps);
+
+  std::string kind() const override { return "rms_norm"; }
+  Tensors forward(const Tensors& inputs, const Context& context) override;
+  std::vector<OwnTensor> tensors() const override { return {{"weight", weight_}}; }
+  void initialize(RandomKey /*key*/) override { weight_.tensor_data().fill_(1); }
+
+ private:
+  Tensor weight_;
+  double eps_;
 };
 
 class GroupNorm final : public ScaledNorm {

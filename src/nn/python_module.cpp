@@ -17,7 +17,7 @@ struct Helper {
 };
 
 /// The layers that PyTorch has no module for.
-constexpr std::array<Helper, 7> helpers = {{
+constexpr std::array<Helper, 9> helpers = {{
     {"Add", R"((nn.Module):
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
         return a + b
@@ -30,6 +30,10 @@ constexpr std::array<Helper, 7> helpers = {{
     def forward(self, *parts: Tensor) -> Tensor:
         return torch.cat(parts, self.dim)
 )"},
+    {"DropPath", R"((nn.Dropout):
+    def forward(self, x: Tensor) -> Tensor:
+        return x * super().forward(x.new_ones(len(x), *[1] * (x.dim() - 1)))
+)"},
     {"Mean", R"((nn.Module):
     def __init__(self, *dims: int) -> None:
         super().__init__()
@@ -37,6 +41,10 @@ constexpr std::array<Helper, 7> helpers = {{
 
     def forward(self, x: Tensor) -> Tensor:
         return x.mean(self.dims)
+)"},
+    {"Multiply", R"((nn.Module):
+    def forward(self, a: Tensor, b: Tensor) -> Tensor:
+        return a * b
 )"},
     {"Positions", R"((nn.Module):
     def __init__(self, length: int, width: int) -> None:
@@ -72,6 +80,11 @@ bool is_chain(const Graph& graph) {
     last = &step.outputs;
   }
   return *last == graph.outputs;
+}
+
+bool is_known_to_python(const Layer& layer) {
+  if (dynamic_cast<const Graph*>(&layer) == nullptr) return !layer.python().empty();
+  return std::ranges::all_of(layer.children(), [](const Child& child) { return is_known_to_python(*child.layer); });
 }
 
 std::string variables(const std::vector<std::string>& edges) { return join(edges, "_, ") + '_'; }
@@ -130,7 +143,7 @@ from torch import Tensor, nn
 
 std::string python_module(const Layer& root) {
   const auto* graph = dynamic_cast<const Graph*>(&root);
-  return graph != nullptr ? ModuleWriter().source(*graph) : "";
+  return graph != nullptr && is_known_to_python(root) ? ModuleWriter().source(*graph) : "";
 }
 
 }  // namespace trainctl

@@ -4,8 +4,11 @@
 #include <ATen/ops/huber_loss.h>
 #include <ATen/ops/l1_loss.h>
 #include <ATen/ops/mse_loss.h>
+#include <ATen/ops/stack.h>
 
 #include <cmath>
+
+#include "nn/class_metrics.h"
 
 namespace trainctl {
 
@@ -28,7 +31,7 @@ Tensor Regression::predictions(const Tensors& outputs) const {
 
 std::vector<std::string> Regression::metric_names() const {
   if (loss_ == Loss::binary_cross_entropy) return {"Accuracy", "CrossEntropy"};
-  return {"RMSE", "MAE"};
+  return {"RMSE", "MAE", "MeanSquaredError", "SpearmanCorrCoef"};
 }
 
 void Regression::tally(const Tensors& outputs, const Batch& batch, Tally& tally) const {
@@ -42,10 +45,14 @@ void Regression::tally(const Tensors& outputs, const Batch& batch, Tally& tally)
   const Tensor errors = values.to(at::kDouble).sub(batch.targets).mul(stddev_);
   tally.sums["RMSE"] += errors.square().sum().item<double>();
   tally.sums["MAE"] += errors.abs().sum().item<double>();
+  if (std::ranges::none_of(tally.wanted, needs_every_sample)) return;
+  const Tensor pairs = at::stack({values.flatten().to(at::kFloat), batch.targets.flatten()}, 1).cpu();
+  tally.values.insert(tally.values.end(), pairs.const_data_ptr<float>(), pairs.const_data_ptr<float>() + pairs.numel());
 }
 
 double Regression::metric(std::string_view name, const Tally& tally) const {
-  const auto sum = tally.sums.find(name);
+  if (name == "SpearmanCorrCoef") return rank_correlation(tally.values);
+  const auto sum = tally.sums.find(name == "MeanSquaredError" ? "RMSE" : name);
   if (sum == tally.sums.end()) return std::nan("");
   const double mean = sum->second / tally.sums.at("targets");
   return name == "RMSE" ? std::sqrt(mean) : mean;

@@ -14,7 +14,15 @@ Tensors Dropout::forward(const Tensors& inputs, const Context& context) {
 }
 
 Tensors MaxPool2d::forward(const Tensors& inputs, const Context& /*context*/) {
-  return {at::max_pool2d(inputs[0], {kernel, kernel})};
+  return {at::max_pool2d(inputs[0], {kernel, kernel}, {stride, stride}, {padding, padding})};
+}
+
+Tensors DropPath::forward(const Tensors& inputs, const Context& context) {
+  const Tensor& x = inputs[0];
+  if (context.mode == Mode::eval || rate == 0) return {x};
+  std::vector<std::int64_t> shape(x.sizes().size(), 1);
+  shape[0] = x.size(0);
+  return {x.mul(kernels::dropout_mask(shape, context.key, rate).to(x.options()))};
 }
 
 Tensors AdaptiveAvgPool2d::forward(const Tensors& inputs, const Context& /*context*/) {

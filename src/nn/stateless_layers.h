@@ -19,6 +19,12 @@ struct Add final : Layer {
   Tensors forward(const Tensors& inputs, const Context& /*context*/) override { return {inputs[0].add(inputs[1])}; }
 };
 
+struct Multiply final : Layer {
+  std::string kind() const override { return "multiply"; }
+  std::string python() const override { return "Multiply()"; }
+  Tensors forward(const Tensors& inputs, const Context& /*context*/) override { return {inputs[0].mul(inputs[1])}; }
+};
+
 struct Flatten final : Layer {
   std::string kind() const override { return "flatten"; }
   std::string python() const override { return "nn.Flatten()"; }
@@ -34,13 +40,29 @@ struct Dropout final : Layer {
   double rate;
 };
 
+/// Drops a residual branch for whole samples: stochastic depth.
+struct DropPath final : Layer {
+  explicit DropPath(double dropped_share) : rate(dropped_share) {}
+
+  std::string kind() const override { return "drop_path"; }
+  std::string python() const override { return cat("DropPath(", rate, ')'); }
+  Tensors forward(const Tensors& inputs, const Context& context) override;
+
+  double rate;
+};
+
 struct MaxPool2d final : Layer {
-  explicit MaxPool2d(std::int64_t window) : kernel(window) {}
+  explicit MaxPool2d(std::int64_t window) : MaxPool2d(window, window, 0) {}
+  MaxPool2d(std::int64_t window, std::int64_t step, std::int64_t margin)
+      : kernel(window), stride(step), padding(margin) {}
+
   std::string kind() const override { return "max_pool"; }
-  std::string python() const override { return cat("nn.MaxPool2d(", kernel, ')'); }
+  std::string python() const override { return cat("nn.MaxPool2d(", kernel, ", ", stride, ", ", padding, ')'); }
   Tensors forward(const Tensors& inputs, const Context& context) override;
 
   std::int64_t kernel;
+  std::int64_t stride;
+  std::int64_t padding;
 };
 
 struct AdaptiveAvgPool2d final : Layer {

@@ -1,7 +1,7 @@
 #include "nn/token_layers.h"
 
+#include <ATen/ops/cat.h>
 #include <ATen/ops/embedding.h>
-#include <ATen/ops/scaled_dot_product_attention.h>
 
 #include <cmath>
 #include <limits>
@@ -11,23 +11,6 @@
 
 namespace trainctl {
 
-namespace {
-
-/// LibTorch's own attention would draw its dropout from a generator with state.
-Tensor attention_with_dropout(const Tensor& queries, const Tensor& keys, const Tensor& values,
-                              const AttentionOptions& options, RandomKey key) {
-  Tensor scores = queries.matmul(keys.transpose(-2, -1)).div(std::sqrt(static_cast<double>(queries.size(-1))));
-  if (options.causal) {
-    const std::int64_t length = scores.size(-1);
-    scores = scores.add(scores.new_full({length, length}, -std::numeric_limits<double>::infinity()).triu(1));
-  }
-  return scores.softmax(-1)
-      .mul(kernels::dropout_mask(scores.sizes(), key, options.dropout).to(scores.options()))
-      .matmul(values);
-}
-
-}  // namespace
-
 Tensors Embedding::forward(const Tensors& inputs, const Context& /*context*/) {
   const Tensor& indices = inputs[0];
   for (const auto index : {indices.min().item<std::int64_t>(), indices.max().item<std::int64_t>()}) {
@@ -35,28 +18,47 @@ Tensors Embedding::forward(const Tensors& inputs, const Context& /*context*/) {
     throw Error(ExitCode::bad_data, "model: the input holds ", index, ", but the embedding takes 0 to ",
                 weight.size(0) - 1, "; correct the data, or train with a larger vocabulary");
   }
-  return {at::embedding(weight, indices)};
+  return {at::embedding(weight, indices, padding_id.value_or(-1))};
 }
 
 void Embedding::initialize(RandomKey key) { kernels::fill_normal(weight, key, 1); }
 
 void Positions::initialize(RandomKey key) { kernels::fill_normal(weight, key, 1); }
 
+Tensors Positions::forward(const Tensors& inputs, const Context& context) {
+  const std::int64_t end = context.first_position() + inputs[0].size(1);
+  if (end > weight.size(0)) {
+    throw Error(ExitCode::bad_data, "model: takes ", weight.size(0), " positions, but the input has ", end,
+                "; shorten it");
+  }
+  return {inputs[0].add(inputs[0].size(1) == weight.size(0) ? weight : weight.slice(0, context.first_position(), end))};
+}
+
+Tensors TokenTypes::forward(const Tensors& inputs, const Context& context) {
+  const Tensor types = context.side_input("token_type_ids");
+  return {inputs[0].add(types.defined() ? table_.forward({types}, context)[0] : table_.weight[0])};
+}
+
+Tensors AddedParameter::forward(const Tensors& inputs, const Context& /*context*/) {
+  return {inputs[0].add(value_.dim() == 3 ? value_.slice(1, 0, inputs[0].size(1)) : value_)};
+}
+
+void AddedParameter::initialize(RandomKey key) { kernels::fill_normal(value_, key, 1); }
+
+Tensors ClassToken::forward(const Tensors& inputs, const Context& /*context*/) {
+  return {at::cat({value_.expand({inputs[0].size(0), 1, -1}), inputs[0]}, 1)};
+}
+
+void ClassToken::initialize(RandomKey key) { kernels::fill_normal(value_, key, 1); }
+
 std::string SelfAttention::python() const {
-  return cat("SelfAttention(", output_.weight.size(0), ", ", options_.heads, ", dropout=", options_.dropout,
-             ", causal=", options_.causal ? "True" : "False", ')');
+  const AttentionOptions& options = attention_.options();
+  return cat("SelfAttention(", output_.weight.size(0), ", ", options.heads, ", dropout=", options.dropout,
+             ", causal=", options.causal ? "True" : "False", ')');
 }
 
 Tensors SelfAttention::forward(const Tensors& inputs, const Context& context) {
-  const Tensor& x = inputs[0];
-  const std::vector<Tensor> parts = input_.forward(inputs, context)[0]
-                                        .view({x.size(0), x.size(1), 3, options_.heads, -1})
-                                        .permute({2, 0, 3, 1, 4})
-                                        .unbind(0);
-  const Tensor mixed = context.mode == Mode::train && options_.dropout > 0
-                           ? attention_with_dropout(parts[0], parts[1], parts[2], options_, context.key)
-                           : at::scaled_dot_product_attention(parts[0], parts[1], parts[2], {}, 0, options_.causal);
-  return output_.forward({mixed.transpose(1, 2).reshape(x.sizes())}, context);
+  return output_.forward(attention_.forward(input_.forward(inputs, context), context), context);
 }
 
 std::vector<OwnTensor> SelfAttention::tensors() const {

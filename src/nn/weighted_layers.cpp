@@ -67,14 +67,20 @@ void AffineLayer::initialize(RandomKey key) {
   if (bias.defined()) kernels::fill_uniform(bias, key.with("bias"), -bound, bound);
 }
 
+Linear Linear::transposed(std::int64_t inputs, std::int64_t outputs) {
+  Linear layer(new_parameter({inputs, outputs}), new_parameter({outputs}));
+  layer.is_transposed = true;
+  return layer;
+}
+
 std::string Linear::python() const {
   return cat("nn.Linear(", weight.size(1), ", ", weight.size(0), python_bias(bias), ')');
 }
 
 Tensors Linear::forward(const Tensors& inputs, const Context& /*context*/) {
   const Tensor& x = inputs[0];
-  require_shape(x.dim() > 0 && x.size(-1) == weight.size(1), *this, x, weight);
-  return {kernels::linear(x, weight, bias, relu)};
+  require_shape(x.dim() > 0 && x.size(-1) == weight.size(is_transposed ? 0 : 1), *this, x, weight);
+  return {kernels::linear(x, matrix(), bias, relu)};
 }
 
 std::string Conv2d::python() const {
@@ -105,9 +111,21 @@ Tensors Convolution::forward(const Tensors& inputs, const Context& /*context*/) 
   return {relu ? output.relu() : output};
 }
 
-BatchNorm::BatchNorm(std::int64_t channels, double momentum)
-    : state{new_parameter({channels}), new_parameter({channels}), at::zeros({channels}), at::zeros({channels}),
-            momentum},
+LayerPtr make_convolution(std::size_t dimensions, std::int64_t inputs, std::int64_t outputs,
+                          const Conv2dOptions& options) {
+  if (dimensions == 2 && options.dilation == 1 && options.groups == 1 && options.padding < options.kernel) {
+    return std::make_unique<Conv2d>(inputs, outputs, options);
+  }
+  return std::make_unique<Convolution>(dimensions, inputs, outputs, options);
+}
+
+BatchNorm::BatchNorm(std::int64_t channels, double momentum, double eps)
+    : state{new_parameter({channels}),
+            new_parameter({channels}),
+            at::zeros({channels}),
+            at::zeros({channels}),
+            momentum,
+            eps},
       batches_tracked(at::zeros({}, at::kLong)) {}
 
 std::vector<OwnTensor> BatchNorm::tensors() const {
@@ -125,7 +143,8 @@ void BatchNorm::initialize(RandomKey /*key*/) {
 }
 
 std::string BatchNorm::python() const {
-  return cat("nn.BatchNorm", takes_images ? 2 : 1, "d(", state.weight.size(0), ", momentum=", state.momentum, ')');
+  return cat("nn.BatchNorm", takes_images ? 2 : 1, "d(", state.weight.size(0), ", eps=", state.eps,
+             ", momentum=", state.momentum, ')');
 }
 
 Tensors BatchNorm::forward(const Tensors& inputs, const Context& context) {

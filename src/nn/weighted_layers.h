@@ -21,20 +21,23 @@ class RectifiableLayer : public Layer {
   std::string with_fused(const std::string& kind) const { return relu ? kind + " + relu" : kind; }
 };
 
-/// What linear and convolution layers share: a weight whose first dimension is the outputs, and perhaps a bias.
+/// What linear and convolution layers share: a weight, and perhaps a bias.
 class AffineLayer : public RectifiableLayer {
  public:
   AffineLayer(at::IntArrayRef weight_shape, bool has_bias);
   AffineLayer(Tensor given_weight, Tensor given_bias) : weight(std::move(given_weight)), bias(std::move(given_bias)) {}
 
-  double fan_in() const { return static_cast<double>(weight.numel()) / static_cast<double>(weight.size(0)); }
-  double fan_out() const { return static_cast<double>(weight.numel()) / static_cast<double>(weight.size(1)); }
+  /// A view of the weight with the outputs first.
+  Tensor matrix() const { return is_transposed ? weight.t() : weight; }
+  double fan_in() const { return static_cast<double>(weight.numel()) / static_cast<double>(matrix().size(0)); }
+  double fan_out() const { return static_cast<double>(weight.numel()) / static_cast<double>(matrix().size(1)); }
 
   std::vector<OwnTensor> tensors() const override { return {{"weight", weight}, {"bias", bias}}; }
   void initialize(RandomKey key) override;
 
   Tensor weight;
   Tensor bias;
+  bool is_transposed = false;
 };
 
 class Linear final : public AffineLayer {
@@ -42,6 +45,9 @@ class Linear final : public AffineLayer {
   Linear(std::int64_t inputs, std::int64_t outputs, bool has_bias = true)
       : AffineLayer(at::IntArrayRef{outputs, inputs}, has_bias) {}
   Linear(Tensor given_weight, Tensor given_bias) : AffineLayer(std::move(given_weight), std::move(given_bias)) {}
+
+  /// One that keeps its weight as [inputs, outputs], like the Conv1D of Hugging Face's GPT-2.
+  static Linear transposed(std::int64_t inputs, std::int64_t outputs);
 
   std::string kind() const override { return with_fused("linear"); }
   std::string python() const override;
@@ -86,11 +92,15 @@ class Convolution final : public AffineLayer {
   Conv2dOptions options_;
 };
 
+/// A Conv2d where that can do it, and otherwise a Convolution.
+LayerPtr make_convolution(std::size_t dimensions, std::int64_t inputs, std::int64_t outputs,
+                          const Conv2dOptions& options);
+
 /// Normalises dimension 1 of vectors, sequences or images. A second input, if there is one, is added after
 /// normalising.
 class BatchNorm final : public RectifiableLayer {
  public:
-  explicit BatchNorm(std::int64_t channels, double momentum = 0.1);
+  explicit BatchNorm(std::int64_t channels, double momentum = 0.1, double eps = 1e-5);
   explicit BatchNorm(kernels::BatchNormState given) : state(std::move(given)) {}
 
   std::string kind() const override { return with_fused(adds_residual ? "batch_norm + add" : "batch_norm"); }

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "core/model.h"
 
 namespace trainctl {
 
@@ -23,7 +24,7 @@ Names inline_into(Graph& flat, Graph& graph, const std::string& prefix, const Na
   };
   for (Graph::Step& step : graph.steps) {
     Names outputs;
-    if (auto* inner = dynamic_cast<Graph*>(step.layer.get())) {
+    if (auto* inner = dynamic_cast<Graph*>(step.layer.get()); inner != nullptr && !inner->recomputes) {
       outputs = inline_into(flat, *inner, prefix + step.name + '.', renamed(step.inputs));
     } else {
       for (const std::string& edge : step.outputs) outputs.push_back(cat(edge, '@', flat.steps.size()));
@@ -46,10 +47,15 @@ struct CostMeter final : LayerObserver {
       const std::int64_t uses = output.numel() / output.size(weight.dim() > 2 ? 1 : -1);
       cost += static_cast<double>(weight.numel()) * (multiplies ? static_cast<double>(uses) : 0.1);
     }
-    costs.push_back(cost);
+    inside += cost;
+    if (&layer == flat.steps[costs.size()].layer.get()) costs.push_back(std::exchange(inside, 0));
   }
 
+  explicit CostMeter(const Graph& measured) : flat(measured) {}
+
+  const Graph& flat;
   std::vector<double> costs;
+  double inside = 0;  ///< So far, in a step that has layers of its own.
 };
 
 Names edges_crossing(const Graph& flat, std::size_t cut) {
@@ -71,8 +77,10 @@ Graph flattened(Graph graph) {
 
 std::vector<double> step_costs(Graph& flat, const Batch& sample) {
   const at::NoGradGuard no_grad;
-  CostMeter meter;
-  flat.forward(sample.inputs, {.side = &sample.side, .targets = &sample.targets, .observer = &meter});
+  CostMeter meter(flat);
+  Context context = Model::context_for(sample, Mode::eval);
+  context.observer = &meter;
+  flat.forward(sample.inputs, context);
   return meter.costs;
 }
 

@@ -9,8 +9,6 @@ class StageLink {
  public:
   explicit StageLink(dist::Group stages) : stages_(stages) {}
 
-  
-
   /// Their shapes and types go along, and whether they need a gradient. Undefined ones stay so.
   [[nodiscard]] dist::Pending send(const Tensors& tensors, std::int64_t stage, std::int64_t tag) const;
   Tensors receive(std::int64_t stage, std::int64_t tag) const;

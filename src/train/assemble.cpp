@@ -9,6 +9,7 @@
 #include "kernels/cpu.h"
 #include "nn/fusion.h"
 #include "parallel/single_process.h"
+#include "text/tokenizer.h"
 #include "train/assemble_data.h"
 #include "train/assemble_optimizer.h"
 #include "train/assemble_strategy.h"
@@ -17,7 +18,7 @@
 namespace trainctl {
 namespace {
 
-/// No data set here counts tokens, and a time in `tok` would never come.
+/// Without text, a time in `tok` would never come.
 void refuse_tokens(const Recipe& recipe) {
   for (const Setting& setting : recipe.settings()) {
     if (setting.type.scalar != ValueType::Scalar::time && setting.type.scalar != ValueType::Scalar::interval) continue;
@@ -32,13 +33,16 @@ Schedule build_schedule(const Recipe& recipe, const Loader& loader) {
   // Trying the last step now finds a schedule that would fail hours into the run.
   const Time end = timeline.unscaled(timeline.end());
   const std::int64_t batch_size = recipe->train_batch_size;
-  const std::int64_t last = end.unit == Unit::batch ? end.count() - 1 : (end.count() - 1) / batch_size;
+  const std::int64_t tokens_a_sample = end.unit == Unit::token ? loader.dataset().info().input_shape[0] : 1;
+  const std::int64_t last =
+      end.unit == Unit::batch ? end.count() - 1 : (end.count() - 1) / tokens_a_sample / batch_size;
   for (const auto& entry : recipe->schedulers.entries) {
     try {
       static_cast<const Scheduler&>(*entry.hparams)
-          .multiplier(
-              {timeline,
-               {.batch = last, .sample = whole_product(static_cast<double>(last), static_cast<double>(batch_size))}});
+          .multiplier({timeline,
+                       {.batch = last,
+                        .sample = whole_product(static_cast<double>(last), static_cast<double>(batch_size)),
+                        .token = end.unit == Unit::token ? end.count() - 1 : 0}});
     } catch (const BadValue& error) {
       throw recipe.error_at("schedulers." + entry.name, error.what());
     }
@@ -76,11 +80,16 @@ void check_best_metric(const Recipe& recipe, const Assembly& assembly) {
 }  // namespace
 
 Model build_model(const Recipe& recipe, const DataInfo& data, const ModelSources& sources) {
-  try {
-    return recipe->model->build(data, recipe.key().with("weights"), sources);
-  } catch (const BadKey& error) {
-    throw recipe.error_in(dotted("model", recipe->model.key()), error);
+  Model model = recipe.within(dotted("model", recipe->model.key()),
+                              [&] { return recipe->model->build(data, recipe.key().with("weights"), sources); });
+  if (recipe->lora) recipe.within("lora", [&] { recipe->lora->adapt(model, data, recipe.key().with("adapters")); });
+  if (recipe->lora && sources.stored == nullptr && !recipe->load.path && !recipe->model->brings_weights()) {
+    log::warning(
+        "lora keeps the model's weights as they are, and those are random; start from pretrained ones, or from "
+        "load_path");
   }
+  if (data.text.tokenizer) model.assets.merge(Assets(data.text.tokenizer->files()));
+  return model;
 }
 
 int prepare_device(const TrainerHparams& hparams) {
@@ -92,14 +101,19 @@ int prepare_device(const TrainerHparams& hparams) {
 }
 
 Assembly assemble_for_training(const Recipe& recipe, const Inheritance& from) {
-  refuse_tokens(recipe);
   if (recipe.origin_of("optimizer").is_default()) {
     log::warning("no optimizer is set; using decoupled_sgdw with lr ", recipe->optimizer->lr);
   }
   Assembly assembly{.state = {.key = recipe.key()}};
-  const DataInfo* fitted = from.checkpoint != nullptr ? &from.checkpoint->data : nullptr;
-  const Holdout data = open_training_data(recipe, fitted, !from.is_resumed && !recipe->load.ignore_keys.empty());
+  const DataInfo trained_on = from.checkpoint != nullptr ? from.checkpoint->trained_on() : DataInfo();
+  const DataInfo* fitted = from.checkpoint != nullptr ? &trained_on : nullptr;
+  const Assets stored = from.is_resumed ? from.checkpoint->assets() : Assets();
+  const Holdout data =
+      open_training_data(recipe, {.fitted = fitted,
+                                  .refits_targets = !from.is_resumed && !recipe->load.ignore_keys.empty(),
+                                  .needs = needs_of_model(recipe, from.is_resumed ? &stored : nullptr)});
   assembly.data = data.kept->info();
+  if (assembly.data.kind != DataKind::text) refuse_tokens(recipe);
   assembly.data.samples = data.kept->size();
   require_same_data(*data.kept, "train_dataset");
   if (from.is_resumed && fitted != nullptr && fitted->samples > 0 && fitted->samples != assembly.data.samples) {
@@ -111,7 +125,6 @@ Assembly assemble_for_training(const Recipe& recipe, const Inheritance& from) {
   assembly.state.max_duration = assembly.schedule.emplace(build_schedule(recipe, loader)).timeline.end();
   assembly.state.samples_per_epoch = loader.samples_per_epoch();
 
-  const Assets stored = from.is_resumed ? from.checkpoint->assets() : Assets();
   assembly.state.model = build_model(recipe, assembly.data, {data.kept.get(), from.is_resumed ? &stored : nullptr});
   assembly.evaluators = build_evaluators(recipe, data.held_out, assembly.data, assembly.state.model);
   if (!recipe->evaluates_while_training()) assembly.evaluators.clear();
@@ -127,7 +140,10 @@ Assembly assemble_for_evaluation(const Recipe& recipe, const DataInfo& data, Mod
                               .samples_per_epoch = 1,
                               .key = recipe.key(),
                               .model = std::move(model)}};
-  const Holdout split = recipe->val_fraction ? open_training_data(recipe, &data) : Holdout{};
+  const Holdout split =
+      recipe->val_fraction
+          ? open_training_data(recipe, {.fitted = &data, .needs = needs_of_model(recipe, &assembly.state.model.assets)})
+          : Holdout{};
   if (split.kept && data.samples > 0 && split.kept->size() != data.samples) {
     log::warning("the run trained on ", with_commas(data.samples), " samples and this split leaves ",
                  with_commas(split.kept->size()), ", so the held-out part is not the run's");
@@ -146,14 +162,13 @@ void complete(Assembly& assembly, const Recipe& recipe) {
     assembly.strategy = std::make_unique<SingleProcess>(1);
     return;
   }
-  
-  freeze_parameters(recipe, state.tensors);
+
+  freeze_parameters(recipe, state.tensors, state.model.trained);
   assembly.strategy = build_strategy(recipe, state, assembly.loader->dataset());
   state.optimizer = build_optimizer(recipe, state.tensors, *assembly.strategy);
 }
 
 void settle(Assembly& assembly) {
-
   assembly.strategy->begin(assembly.state);
   kernels::return_freed_memory();
 }

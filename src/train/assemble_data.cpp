@@ -10,20 +10,16 @@ namespace trainctl {
 namespace {
 
 DatasetPtr open(const Recipe& recipe, const std::string& path, const Choice<DatasetHparams>& dataset, Opening opening) {
-  opening.datadir = recipe->datadir ? recipe->datadir : dataset->datadir;
+  opening.datadir = recipe->datadir ? recipe->datadir : dataset->own_datadir();
   if (opening.datadir && !dataset->reads_files()) {
     log::info("datadir is not used by ", dataset.key(), ", which reads no files here");
   }
   // One rank of each node goes first, in case there is something to download.
   const bool takes_turns = dataset->is_published() && dataset->reads_files();
   if (takes_turns && !dist::is_data_rank0()) dist::barrier();
-  try {
-    DatasetPtr opened = dataset->open(opening);
-    if (takes_turns && dist::is_data_rank0()) dist::barrier();
-    return opened;
-  } catch (const BadKey& error) {
-    throw recipe.error_in(dotted(path, dataset.key()), error);
-  }
+  DatasetPtr opened = recipe.within(dotted(path, dataset.key()), [&] { return dataset->open(opening); });
+  if (takes_turns && dist::is_data_rank0()) dist::barrier();
+  return opened;
 }
 
 void require_room_for_batch(const Dataset& dataset, std::int64_t batch_size, std::string_view key) {
@@ -34,8 +30,8 @@ void require_room_for_batch(const Dataset& dataset, std::int64_t batch_size, std
 
 class EvaluatorBuilder {
  public:
-  EvaluatorBuilder(const Recipe& recipe, const DataInfo& trained_on, const Model& model)
-      : recipe_(recipe), trained_on_(trained_on), model_(model) {}
+  EvaluatorBuilder(const Recipe& recipe, const Opening& opening, const Model& model)
+      : recipe_(recipe), trained_on_(*opening.fitted), needs_(opening.needs), model_(model) {}
 
   /// `settings` is null for held-out data, which is read once, in order.
   Evaluator build(const std::string& path, const std::string& label, const DatasetPtr& dataset,
@@ -63,16 +59,35 @@ class EvaluatorBuilder {
   std::vector<std::string> usual_metrics() const {
     constexpr std::int64_t most_classes = 100;  // AUROC keeps a number for each class and sample.
     std::vector<std::string> names = model_.objective->metric_names();
-    if (recipe_->train_dataset->is_published() || !trained_on_.target_shape.empty()) {
+    if (recipe_->train_dataset->is_published() || (trained_on_.has_classes() && !trained_on_.target_shape.empty())) {
       std::erase_if(names, needs_every_sample);
+    }
+    if (trained_on_.kind != DataKind::text && needs_.positions == 0) {
+      std::erase_if(names, [](const std::string& name) { return std::ranges::count(text_metrics, name) > 0; });
     }
     if (model_.num_classes > most_classes) std::erase(names, "AUROC");
     return names;
   }
 
   void require_fit(const std::string& path, const DataInfo& data) const {
+    if (needs_.text_task && data.kind == DataKind::text && data.text.task == needs_.text_task) {
+      if (data.input_shape[0] > needs_.positions) {
+        throw recipe_.error_at(path, cat("its samples have ", data.input_shape[0], " tokens, but the model takes ",
+                                         needs_.positions, "; shorten them"));
+      }
+      DataInfo resized = data;
+      resized.input_shape = trained_on_.input_shape;
+      if (data.has_token_targets()) resized.target_shape = resized.input_shape;
+      require_same_kind(path, resized);
+    } else {
+      require_same_kind(path, data);
+    }
+  }
+
+  void require_same_kind(const std::string& path, const DataInfo& data) const {
     if ((data.kind == DataKind::table) != (trained_on_.kind == DataKind::table) ||
-        data.has_classes() != trained_on_.has_classes() || data.target_shape != trained_on_.target_shape ||
+        data.has_classes() != trained_on_.has_classes() || data.text.task != trained_on_.text.task ||
+        data.target_shape != trained_on_.target_shape ||
         std::max<std::size_t>(data.inputs.size(), 1) != std::max<std::size_t>(trained_on_.inputs.size(), 1)) {
       throw recipe_.error_at(
           path,
@@ -92,14 +107,18 @@ class EvaluatorBuilder {
 
   const Recipe& recipe_;
   const DataInfo& trained_on_;
+  const ModelNeeds& needs_;
   const Model& model_;
 };
 
 }  // namespace
 
-Holdout open_training_data(const Recipe& recipe, const DataInfo* fitted, bool refits_targets) {
-  const DatasetPtr whole =
-      open(recipe, "train_dataset", recipe->train_dataset, {.fitted = fitted, .refits_targets = refits_targets});
+ModelNeeds needs_of_model(const Recipe& recipe, const Assets* stored) {
+  return recipe.within(dotted("model", recipe->model.key()), [&] { return recipe->model->needs(stored); });
+}
+
+Holdout open_training_data(const Recipe& recipe, const Opening& opening) {
+  const DatasetPtr whole = open(recipe, "train_dataset", recipe->train_dataset, opening);
   const std::optional<double> fraction = recipe->val_fraction;
   return fraction ? hold_out(whole, *fraction, recipe.key().with("holdout")) : Holdout{.kept = whole};
 }
@@ -129,8 +148,8 @@ Loader build_training_loader(const Recipe& recipe, const DatasetPtr& dataset) {
 
 std::vector<Evaluator> build_evaluators(const Recipe& recipe, const DatasetPtr& held_out, const DataInfo& trained_on,
                                         const Model& model) {
-  const EvaluatorBuilder builder(recipe, trained_on, model);
-  const Opening opening{.fitted = &trained_on};
+  const Opening opening{.fitted = &trained_on, .needs = needs_of_model(recipe, &model.assets)};
+  const EvaluatorBuilder builder(recipe, opening, model);
   std::vector<Evaluator> evaluators;
   if (held_out) evaluators.push_back(builder.build("val_fraction", "eval", held_out, nullptr));
   if (const auto& data = recipe->val_dataset) {

@@ -6,9 +6,11 @@
 
 namespace trainctl {
 
-/// `train_dataset`, and the part of it that `val_fraction` holds out, if any. Preprocessing is `fitted`'s, if that is
-/// given and of the same kind of data.
-Holdout open_training_data(const Recipe& recipe, const DataInfo* fitted, bool refits_targets = false);
+/// `stored` is a checkpoint's assets, or null.
+ModelNeeds needs_of_model(const Recipe& recipe, const Assets* stored);
+
+/// `train_dataset`, and the part of it that `val_fraction` holds out, if any.
+Holdout open_training_data(const Recipe& recipe, const Opening& opening);
 
 Loader build_training_loader(const Recipe& recipe, const DatasetPtr& dataset);
 

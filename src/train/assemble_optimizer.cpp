@@ -10,19 +10,15 @@ namespace {
 /// The entries that one of the patterns matches, under any of their names. Every pattern must match one.
 TensorStore matching(const TensorStore& parameters, const std::vector<std::string>& patterns, const Recipe& recipe,
                      const std::string& key) {
-  const auto matches = [](const std::string& pattern, const StoreEntry& entry) {
-    return matches_name(pattern, entry.name) ||
-           std::ranges::any_of(entry.aliases, [&](const std::string& name) { return matches_name(pattern, name); });
-  };
   for (const std::string& pattern : patterns) {
-    if (std::ranges::any_of(parameters, [&](const StoreEntry& entry) { return matches(pattern, entry); })) continue;
+    if (std::ranges::any_of(parameters, [&](const StoreEntry& entry) { return entry.is_named_by(pattern); })) continue;
     std::vector<std::string> names(parameters.size());
     std::ranges::transform(parameters, names.begin(), &StoreEntry::name);
     throw recipe.error_at(key, no_match_message(pattern, names));
   }
   TensorStore found = parameters;
   std::erase_if(found, [&](const StoreEntry& entry) {
-    return std::ranges::none_of(patterns, [&](const std::string& pattern) { return matches(pattern, entry); });
+    return std::ranges::none_of(patterns, [&](const std::string& pattern) { return entry.is_named_by(pattern); });
   });
   return found;
 }
@@ -46,11 +42,17 @@ TensorStore parameters_among(TensorStore tensors) {
 
 }  // namespace
 
-void freeze_parameters(const Recipe& recipe, const TensorStore& tensors) {
+void freeze_parameters(const Recipe& recipe, const TensorStore& tensors, const std::vector<std::string>& trained) {
   const TensorStore parameters = parameters_among(tensors);
   if (parameters.empty()) throw recipe.error_at("model", "has no parameters to train; add a layer with weights");
 
-  const TensorStore frozen = matching(parameters, recipe->freeze, recipe, "freeze");
+  const TensorStore named = matching(parameters, recipe->freeze, recipe, "freeze");
+  const TensorStore allowed = trained.empty() ? parameters : matching(parameters, trained, recipe, "lora.also_train");
+  TensorStore frozen = parameters;
+  std::erase_if(frozen, [&](const StoreEntry& entry) {
+    return std::ranges::count(allowed, entry.name, &StoreEntry::name) >
+           std::ranges::count(named, entry.name, &StoreEntry::name);
+  });
   if (frozen.size() == parameters.size()) {
     throw recipe.error_at("freeze", "leaves nothing to train; make the patterns narrower");
   }

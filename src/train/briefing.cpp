@@ -9,6 +9,7 @@
 #include "distributed/config.h"
 #include "distributed/messages.h"
 #include "distributed/session.h"
+#include "text/tokenizer.h"
 #include "train/recipe_changes.h"
 
 namespace trainctl {
@@ -17,8 +18,8 @@ namespace {
 
 bool may_differ(const std::string& path) {
   const std::string last = split(path, ".").back();
-  return path.starts_with("dataloader.") || last == "datadir" || last == "path" || last == "num_threads" ||
-         last == "python_log_level";
+  return path.starts_with("dataloader.") || last == "datadir" || last == "path" || last == "remote" ||
+         last == "webdataset_cache_dir" || last == "num_threads" || last == "python_log_level";
 }
 
 std::int64_t shared_number(std::int64_t number) {
@@ -45,7 +46,8 @@ void require_same_data(const Dataset& data, const std::string& key) {
   constexpr std::int64_t most_labels = 10'000;
   if (!dist::is_distributed()) return;
   std::string own = cat(data.size(), preprocessing_to_json(data.info()));
-  for (std::int64_t index = 0; index < data.size(); index += (data.size() / most_labels) + 1) {
+  if (const auto& tokenizer = data.info().text.tokenizer) own += tokenizer->fingerprint();
+  for (std::int64_t index = 0; index < data.size() && !data.is_sequential(); index += (data.size() / most_labels) + 1) {
     own += cat(' ', data.label(index));
   }
   std::string first = own;

@@ -67,8 +67,7 @@ Checkpointer::Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& r
                   [log] {
                     if (log != nullptr) log->sync();
                   },
-              .written = [&run, name = recipe.run_name(),
-                          folder = recipe.folder()](
+              .written = [&run, name = recipe.run_name(), folder = recipe.folder()](
                              const Artifact& artifact) { run.hooks.keep(with_companions(artifact, name, folder)); }},
              sharding_of(run)) {
   const SaveSettings& settings = shelf.settings();

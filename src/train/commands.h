@@ -6,6 +6,7 @@
 #include "data/feed.h"
 #include "train/recipe.h"
 #include "train/result.h"
+#include "train/token_sampling.h"
 
 /// What the command line can ask of the trainer. Failures before any work is done are thrown.
 namespace trainctl {
@@ -35,7 +36,24 @@ struct PredictOptions {
 /// Writes a line for each sample of `input`, as it goes.
 void predict(const std::string& checkpoint, const fs::path& input, const PredictOptions& options, ByteSink& output);
 
+struct GenerateOptions {
+  std::string prompt;
+  std::int64_t max_new_tokens = 0;
+  SamplingSettings sampling;
+  std::optional<std::int64_t> seed;
+  std::vector<std::string> stops;
+  bool hides_prompt = false;
+};
+
+/// Writes the prompt and its continuation, token by token.
+void generate(const std::string& checkpoint, const GenerateOptions& options, ByteSink& output);
+
+struct ExportOptions {
+  bool may_overwrite = false;
+  bool is_adapter = false;
+};
+
 /// Writes the weights as Python names them, and what is needed to use them.
-void export_weights(const std::string& checkpoint, const fs::path& folder, bool may_overwrite);
+void export_weights(const std::string& checkpoint, const fs::path& folder, const ExportOptions& options);
 
 }  // namespace trainctl

@@ -9,6 +9,7 @@
 #include "data/image_listing.h"
 #include "data/table.h"
 #include "data/tensors.h"
+#include "data/text.h"
 #include "io/array_file.h"
 
 namespace trainctl {
@@ -33,17 +34,20 @@ Draft draft_for_tensors(TensorData& tensors) {
 }
 
 std::string training_yaml(const Draft& draft) {
-  const double held_out = draft.samples > 50'000 ? 0.1 : 0.2;
+  const double held_out = draft.held_out.value_or(draft.samples > 50'000 ? 0.1 : 0.2);
+  const std::string start = cat(
+      draft.val_data.empty() ? cat("val_fraction: ", held_out, "  # Held out to measure on, and never trained on.\n")
+                             : "val_dataset:\n" + draft.val_data,
+      "\nmodel:\n", draft.model);
+  if (!draft.training.empty()) return cat(start, '\n', draft.training);
+
   const auto samples =
       static_cast<std::int64_t>(static_cast<double>(draft.samples) * (draft.val_data.empty() ? 1 - held_out : 1));
   const auto batch = std::clamp<std::int64_t>(
       static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(std::sqrt(4 * samples)))), 1,
       std::clamp<std::int64_t>(samples, 1, draft.largest_batch));
   const std::int64_t epochs = std::clamp<std::int64_t>(4000 * batch / std::max<std::int64_t>(samples, 1), 5, 40);
-  return cat(draft.val_data.empty()
-                 ? cat("val_fraction: ", held_out, "  # Held out to measure on, and never trained on.\n")
-                 : "val_dataset:\n" + draft.val_data,
-             "\nmodel:\n", draft.model, R"(
+  return cat(start, R"(
 optimizer:
   adamw: {lr: 0.003, weight_decay: 0.01}
 schedulers:
@@ -97,6 +101,14 @@ std::string convolutional_yaml(std::int64_t side) {
 
 std::string draft_recipe(const fs::path& data, const std::vector<Override>& overrides) {
   if (holds_arrays(data)) return recipe_for<TensorData>(data, overrides, draft_for_tensors);
+  const auto is_for = [&](std::initializer_list<std::string_view> keys) {
+    return std::ranges::any_of(overrides,
+                               [&](const Override& change) { return std::ranges::count(keys, change.key) > 0; });
+  };
+  if (is_for({"format", "field", "prompt_field", "completion_field"}) ||
+      (!is_for({"target", "delimiter", "header", "columns", "text"}) && holds_text(data))) {
+    return recipe_for<TextData>(data, overrides, draft_for_text);
+  }
   std::error_code ignored;
   const bool is_folder = fs::is_directory(data, ignored);
   return is_folder ? recipe_for<ImageFolder>(data, overrides, draft_for_images)

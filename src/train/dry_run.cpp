@@ -32,6 +32,11 @@ class LayerLister final : public LayerObserver {
   std::vector<Child> layers_;
 };
 
+std::string_view plural_of(Unit unit) {
+  if (unit == Unit::token) return "tokens";
+  return unit == Unit::batch ? "batches" : "samples";
+}
+
 void print_model(const State& state) {
   const at::NoGradGuard no_grad;
   const Batch& batch = state.batch;
@@ -39,8 +44,9 @@ void print_model(const State& state) {
   for (const Tensor& input : batch.inputs) {
     lister.table.rows.push_back({{"input"}, {}, {shape_text(input.sizes())}, {}});
   }
-  state.model.root->forward(batch.inputs,
-                            {.mode = Mode::eval, .side = &batch.side, .targets = &batch.targets, .observer = &lister});
+  Context context = Model::context_for(batch, Mode::eval);
+  context.observer = &lister;
+  state.model.root->forward(batch.inputs, context);
   lister.table.rows.push_back({{"total"}, {}, {}, {with_commas(count_parameters(state.tensors))}});
   print_line(Stream::err, lister.table.to_text());
 }
@@ -62,8 +68,7 @@ Result dry_run(const Recipe& recipe) {
   const Loader& loader = run.loader.value();
   const Time length = run.schedule.value().timeline.unscaled(state.max_duration);
   log::info(with_commas(loader.dataset().size()), " training samples, ", with_commas(loader.batches_per_epoch()),
-            " batches an epoch, ", with_commas(length.count()), length.unit == Unit::batch ? " batches" : " samples",
-            " in all");
+            " batches an epoch, ", with_commas(length.count()), ' ', plural_of(length.unit), " in all");
   for (const Evaluator& evaluator : run.evaluators) {
     log::info(with_commas(evaluator.loader.samples_per_epoch()), " samples in ", evaluator.label);
   }

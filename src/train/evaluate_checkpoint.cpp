@@ -1,4 +1,5 @@
 #include "base/signals.h"
+#include "data/split_text.h"
 #include "train/assemble.h"
 #include "train/commands.h"
 #include "train/recipe_changes.h"
@@ -20,6 +21,13 @@ void drop_replaced_data(Node& recipe, const RecipeSources& sources) {
 
 void default_to_test_split(TrainerHparams& hparams) {
   if (hparams.val_dataset || hparams.val_fraction || !hparams.evaluators.entries.empty()) return;
+  if (auto* text = dynamic_cast<SplitText*>(&*hparams.train_dataset)) {
+    log::info("the recipe has no evaluation data; using the validation split of ", hparams.train_dataset.key());
+    hparams.val_dataset = hparams.train_dataset;
+    text->split = "validation";
+    text->shuffle = text->drop_last = false;
+    return;
+  }
   if (!hparams.train_dataset->is_published()) {
     throw Error(ExitCode::bad_recipe, "val_dataset: the recipe has no evaluation data; add val_dataset='{",
                 hparams.train_dataset.key(), ": {path: ...}}'");
@@ -51,6 +59,10 @@ Result evaluate_checkpoint(const std::string& checkpoint, const RecipeSources& s
   for (const RecipeChange& change : changes_between(trained, recipe)) {
     if (change.path == "model.exported.path") {
       throw recipe.error_at(change.path, "eval runs the graph that the checkpoint holds; remove this key");
+    }
+    if (change.path.find("config") != std::string::npos || change.path.find("pretrained") != std::string::npos) {
+      throw recipe.error_at(change.path,
+                            "eval takes the model's config and weights from the checkpoint; remove this key");
     }
   }
   if (recipe->val_fraction && (recipe->val_fraction != trained->val_fraction || recipe->seed != trained->seed)) {

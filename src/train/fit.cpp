@@ -73,6 +73,9 @@ class Fit {
 
     Assembly run =
         assemble_for_training(recipe_, resumed_ ? Inheritance{&resumed_->own().checkpoint, true} : Inheritance{loaded});
+    if (options_.pause_at && options_.pause_at->unit == Unit::token && run.data.kind != DataKind::text) {
+      throw Error(ExitCode::bad_recipe, "--pause-at: the data has no tokens to count; use ep, ba, sp or dur");
+    }
     complete(run, recipe_);
     announce(run);
 
@@ -92,7 +95,7 @@ class Fit {
       fetched.reset();
     }
     if (!resumed_) share_weights(run.state.tensors);
-settle(run);
+    settle(run);
     claim_folder(run, start);
     return train(run, position, dist::is_rank0() ? &open_outputs(run, log_length) : nullptr, start);
   }

@@ -82,7 +82,7 @@ void Loop::train_batch() {
   state_.batch = loader_.fetch(clock.epoch, clock.sample_in_epoch);
   const std::int64_t samples =
       state_.batch.samples_of_all_ranks;  // Algorithms may change the batch, but not the clock.
-  const std::int64_t tokens = state_.batch.tokens;
+  const std::int64_t tokens = state_.batch.tokens_of_all_ranks;
   is_between_steps_ = false;
 
   if (clock.batch_in_epoch == 0) fire(Event::epoch_start);

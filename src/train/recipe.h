@@ -32,6 +32,15 @@ class Recipe {
     return error_at(error.path().empty() ? path : dotted(path, error.path()), error.cause());
   }
 
+  /// Runs `action`, and gives a BadKey from it the place of the component at `path`.
+  auto within(const std::string& path, const auto& action) const {
+    try {
+      return action();
+    } catch (const BadKey& error) {
+      throw error_in(path, error);
+    }
+  }
+
   /// The source of all the run's random draws.
   RandomKey key() const { return RandomKey(hparams_->seed.value_or(0)); }
   /// Every key with its value. An address has lost its credentials.
@@ -40,8 +49,8 @@ class Recipe {
 
   /// `run_name` as plain text; empty if there is none.
   std::string run_name() const;
-/// The run's own folder.
-fs::path folder() const { return (hparams_->output_dir / run_name()).lexically_normal(); }
+  /// The run's own folder.
+  fs::path folder() const { return (hparams_->output_dir / run_name()).lexically_normal(); }
   bool run_name_quotes_keys() const { return run_name_quotes_keys_; }
   void set_run_name(const std::string& name) const;
   /// A hash of what makes this run what it is: not its length, its name, its threads and ranks, or what it writes and

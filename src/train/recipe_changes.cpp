@@ -16,9 +16,12 @@ bool is_incidental(const std::string& path) {
 /// Whether the key decides the weights' shapes, the optimizer's state, or which samples come in which step.
 bool is_fixed_for_a_run(const std::string& path) {
   const std::vector<std::string> parts = split(path, ".");
-  if (parts.front() == "model") return !is_among(parts.back(), {"dropout", "rate"});
+  if (parts.front() == "model" || parts.front() == "lora") {
+    return !is_among(parts.back(), {"dropout", "rate", "gradient_checkpointing"});
+  }
   if (parts.front() == "train_dataset") {
-    return !is_among(parts.back(), {"datadir", "download", "mirror", "path", "skip_bad"});
+    return !is_among(parts.back(), {"datadir", "download", "mirror", "path", "skip_bad", "remote",
+                                    "webdataset_cache_dir", "webdataset_cache_verbose", "max_network_retries"});
   }
   return is_among(path,
                   {"optimizer", "freeze", "seed", "val_fraction", "train_batch_size", "train_subset_num_batches"});

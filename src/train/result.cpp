@@ -36,8 +36,7 @@ Error explain(const std::exception_ptr& failure) {
 
 namespace {
 
-
-std::string json_path(const std::optional<fs::path>& path) { return path ? json_text(*path) : "null"; }
+std::string json_path(const std::optional<fs::path>& path) { return path ? json_text(path->native()) : "null"; }
 
 }  // namespace
 
@@ -64,6 +63,7 @@ std::string Result::to_json() const {
     add("epoch", run->clock.epoch);
     add("batch", run->clock.batch);
     add("sample", run->clock.sample);
+    if (run->clock.token > 0) add("token", run->clock.token);
     add("metrics", cat('{', join(metrics, ", "), '}'));
     add("checkpoint", json_path(run->checkpoint));
     if (run->best_checkpoint) add("best_checkpoint", json_path(run->best_checkpoint));

@@ -9,6 +9,14 @@ StoredRun::StoredRun(const std::string& source) {
   name = load.shown_path();
   checkpoint = load.fetch(fs::temp_directory_path());
   Recipe::parse_stored(checkpoint.recipe, name);
+  checkpoint.data = checkpoint.trained_on();
+}
+
+const Tokenizer& StoredRun::tokenizer() const {
+  if (checkpoint.data.text.tokenizer) return *checkpoint.data.text.tokenizer;
+  throw Error(ExitCode::bad_data, name,
+              ": was trained on ids alone, so it cannot read or write text; start a run from it with load_path, and "
+              "name the data's tokenizer");
 }
 
 Node StoredRun::harmless_recipe() const {

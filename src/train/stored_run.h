@@ -16,6 +16,9 @@ struct StoredRun {
   /// The model with its trained weights, not yet fused.
   Model model(const Recipe& recipe) const;
 
+  /// Throws if it has none.
+  const Tokenizer& tokenizer() const;
+
   std::string name;
   Checkpoint checkpoint;
 };

@@ -38,7 +38,7 @@ void merge_over_ranks(Tally& tally) {
   if (std::ranges::none_of(tally.wanted, needs_every_sample)) return;
   join_over_ranks(tally.labels);
   join_over_ranks(tally.predicted);
-  join_over_ranks(tally.probabilities);
+  join_over_ranks(tally.values);
 }
 
 }  // namespace trainctl

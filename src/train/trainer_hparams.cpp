@@ -34,10 +34,12 @@ void TrainerHparams::describe(Fields& f) {
   f.required("train_dataset", train_dataset, "The training data.");
   f.required("train_batch_size", train_batch_size, "Samples in one optimizer step, over all ranks.",
              {.min = 1, .max = 1e12});
-  f.required("max_duration", max_duration, "How long to train: 10ep, 500ba, 1e6sp.");
+  f.required("max_duration", max_duration, "How long to train: 10ep, 500ba, 1e6sp, 1e9tok.");
   f("max_wall_time", max_wall_time, "Save and exit with 75 once the process has run this long: 3h50m.");
   f("optimizer", optimizer, "The optimizer.", {.fallback = "{decoupled_sgdw: {lr: 0.1}}"});
   f("freeze", freeze, "Glob patterns of parameters that are not trained. A layer's name stands for all of its own.");
+  f("lora", lora, "Train low-rank changes to the model's layers, and keep its weights as they are.",
+    {.optional = true, .full_paths_only = true});
   f("param_groups", param_groups,
     "Rates and decays by pattern. A parameter belongs to the first group that matches it.",
     {.full_paths_only = true, .is_sequence = true, .implied_entry = ParamGroup::key});
@@ -56,7 +58,8 @@ void TrainerHparams::describe(Fields& f) {
   f("dataloader", dataloader, "How batches are prepared.");
   f("val_dataset", val_dataset, "Evaluation data, labelled `eval`.");
   f("val_fraction", val_fraction,
-    "Hold this share of train_dataset out for evaluation, seeded and stratified by class.", {.above = 0, .below = 1});
+    "Hold this share of train_dataset out for evaluation, seeded and stratified by class, or the tail of a text.",
+    {.above = 0, .below = 1});
   f("evaluators", evaluators, "Several sets of evaluation data, each with a label.", {.full_paths_only = true});
   f("eval_batch_size", eval_batch_size, "Samples evaluated at a time, over all ranks. Default: train_batch_size.",
     {.min = 1, .max = 1e12});
@@ -122,6 +125,8 @@ std::vector<std::string> TrainerHparams::evaluation_keys() const {
   if (train_dataset && train_dataset->is_published()) {
     std::erase_if(usual,
                   [](const std::string& name) { return needs_every_sample(name) || name == "RMSE" || name == "MAE"; });
+  } else {
+    usual.insert(usual.end(), text_metrics.begin(), text_metrics.end());
   }
   if (val_dataset || val_fraction) add("eval", usual);
   for (const EvaluatorHparams* evaluator : evaluators.all()) {
@@ -132,7 +137,8 @@ std::vector<std::string> TrainerHparams::evaluation_keys() const {
 
 void TrainerHparams::check_metric_names(Checker& check) const {
   if (!model || !check.is_valid("val_dataset") || !check.is_valid("val_fraction")) return;
-  const std::vector<std::string> known = model->possible_metrics();
+  std::vector<std::string> known = model->possible_metrics();
+  known.insert(known.end(), text_metrics.begin(), text_metrics.end());
   for (const auto& [name, entry] : evaluators.entries) {
     for (const std::string& metric : static_cast<EvaluatorHparams&>(*entry).metric_names.value_or(known)) {
       if (std::ranges::count(known, metric) == 0) {

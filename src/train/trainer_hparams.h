@@ -6,6 +6,7 @@
 #include "data/loader_hparams.h"
 #include "loggers/console.h"
 #include "loggers/logger_hparams.h"
+#include "models/lora.h"
 #include "models/model_hparams.h"
 #include "optim/optimizer_hparams.h"
 #include "optim/param_group.h"
@@ -46,6 +47,7 @@ struct TrainerHparams final : Hparams {
   Choice<ModelHparams> model;
   Choice<OptimizerHparams> optimizer;
   std::vector<std::string> freeze;
+  Section<Lora> lora;
   Choices<ParamGroup> param_groups;
   Choices<Scheduler> schedulers;
   Time max_duration;

@@ -6,8 +6,11 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "following", "language")
 
+from hub import hub  # noqa: E402, F401
+from published import on_hub  # noqa: E402, F401
+from s3_server import bucket, minio_port  # noqa: E402, F401
 from support import SMALL  # noqa: E402
 
 
@@ -15,9 +18,12 @@ from support import SMALL  # noqa: E402
 def workplace(tmp_path, monkeypatch):
     """An empty working directory, and an environment with none of the user's settings or credentials."""
     for name in list(os.environ):
-        if name.startswith(("TRAINCTL_", "AWS_", "SLURM_", "MASTER_", "GLOO_")) or name.lower().endswith("_proxy"):
+        if name.startswith(
+            ("TRAINCTL_", "AWS_", "SLURM_", "MASTER_", "GLOO_", "HF_", "HUGGING")
+        ) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("OMP_NUM_THREADS", "1")  # The tests run side by side.
     monkeypatch.chdir(tmp_path)

@@ -24,10 +24,12 @@ QUICKSTART = str(ROOT / "recipes/quickstart.yaml")
 LATEST = "a/checkpoints/latest-rank0"
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 PENGUINS = Path(os.environ.get("TEST_DATA_DIR", "/nonexistent"), "data/penguins.csv")
+SHAKESPEARE = PENGUINS.with_name("tinyshakespeare.txt")
 COMPAT = Path(os.environ.get("TEST_DATA_DIR", "/nonexistent"), "compat")
 
 needs_fashion_mnist = pytest.mark.skipif(not FASHION_MNIST.is_dir(), reason="needs Debian's dataset-fashion-mnist")
 needs_penguins = pytest.mark.skipif(not PENGUINS.is_file(), reason="needs TEST_DATA_DIR/data/penguins.csv")
+needs_shakespeare = pytest.mark.skipif(not SHAKESPEARE.is_file(), reason="needs TEST_DATA_DIR/data/tinyshakespeare.txt")
 needs_compat = pytest.mark.skipif(not COMPAT.is_dir(), reason="needs Composer's recipes in TEST_DATA_DIR/compat")
 
 # Ten batches an epoch. The `workplace` fixture writes it to small.yaml.

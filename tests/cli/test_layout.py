@@ -12,6 +12,7 @@ ROWS = [
     ["base"],
     ["config"],
     ["io"],
+    ["text"],
     ["core"],
     ["kernels"],
     ["distributed"],

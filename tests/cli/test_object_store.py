@@ -1,7 +1,6 @@
 """Uploads and downloads, against a real MinIO server on loopback."""
 
 import os
-import secrets
 import shutil
 import socket
 import ssl
@@ -9,88 +8,19 @@ import subprocess
 import threading
 from pathlib import Path
 
-import boto3
 import pytest
 
+from ranks import free_port
+from s3_server import KEY, SECRET, Bucket, start_minio
 from support import assert_same_run, finish, fit, start, tensors, trainctl, wait_until
 
-KEY, SECRET = "test-" + secrets.token_hex(4), secrets.token_hex(16)
 LARGE = ["hidden=[2048, 2048]", "max_duration=1ba"]  # A checkpoint of 52 MB, in four parts.
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-def start_minio(folder, port):
-    settings = {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET, "MINIO_UPDATE": "off", "MINIO_BROWSER": "off"}
-    command = [
-        "minio",
-        "server",
-        folder / "data",
-        "--address",
-        f"127.0.0.1:{port}",
-        "--certs-dir",
-        folder / "certs",
-        "--quiet",
-    ]
-    server = subprocess.Popen(
-        command,
-        env={"PATH": os.environ["PATH"], "HOME": str(folder), **settings},
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
-    wait_until(lambda: is_listening(port))
-    return server
-
-
-@pytest.fixture(scope="module")
-def minio_port(tmp_path_factory):
-    port = free_port()
-    server = start_minio(tmp_path_factory.mktemp("minio"), port)
-    yield port
-    server.kill()
-    server.wait()
-
-
-class Bucket:
-    def __init__(self, port, scheme="http", **options):
-        self.port, self.scheme, self.name = port, scheme, "runs-" + secrets.token_hex(4)
-        address = f"{scheme}://127.0.0.1:{port}"
-        self.client = boto3.client(
-            "s3", "us-east-1", endpoint_url=address, aws_access_key_id=KEY, aws_secret_access_key=SECRET, **options
-        )
-        self.client.create_bucket(Bucket=self.name)
-
-    def section(self, provider="s3", port=None):
-        place = f"host: '{self.scheme}://127.0.0.1', port: {port or self.port}, container: {self.name}"
-        return f"{{provider: {provider}, {place}, key_environ: STORE_KEY, secret_environ: STORE_SECRET}}"
-
-    def logger(self, more="", **options):
-        return f"loggers={{object_store: {{object_store_hparams: {self.section(**options)}, {more}}}}}"
-
-    def names(self):
-        return sorted(item["Key"] for item in self.client.list_objects_v2(Bucket=self.name).get("Contents", []))
-
-    def read(self, name):
-        return self.client.get_object(Bucket=self.name, Key=name)["Body"].read()
 
 
 @pytest.fixture(autouse=True)
 def credentials(monkeypatch):
     monkeypatch.setenv("STORE_KEY", KEY)
     monkeypatch.setenv("STORE_SECRET", SECRET)
-
-
-@pytest.fixture
-def bucket(minio_port):
-    return Bucket(minio_port)
 
 
 class FlakyLink:

@@ -41,8 +41,8 @@ inline Model tied_model(std::int64_t seed) {
   net->add("tokens", std::move(tokens), {"token_ids"}).add("positions", Embedding(4, 6), {"position_ids"});
   net->add("sum", Add(), {"tokens", "positions"}).then("mask", ApplyMask());
   net->then("fc", Linear(6, 6)).then("relu", Relu()).then("head", std::move(head));
-  initialize_layers(*net, RandomKey(seed), {});
-  return {std::move(net), std::make_unique<Classification>()};
+  initialize_layers(*net, RandomKey(seed));
+  return {std::move(net), std::make_unique<Classification>(11)};
 }
 
 /// Seven sequences of four tokens. The early ones have most of their targets masked.

@@ -1,10 +1,13 @@
 """Time whole `fit` steps against the same work in PyTorch, in interleaved runs. Run it with nothing else going on.
 
 tools/python tools/bench/speed.py [WORKLOAD...] [--rounds N] [--mode tuned|plain|compile]
+
+gpt reads data/tinyshakespeare.txt in TEST_DATA_DIR, or else in the working directory.
 """
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -12,12 +15,13 @@ from pathlib import Path
 from measuring import compared, samples_a_second
 
 HERE = Path(__file__).resolve().parent
-STEPS = {"mlp": 2000, "cnn": 150, "resnet20": 20}
-BATCH, WARMUP = 128, 5  # As in peer.py.
+STEPS = {"mlp": 2000, "cnn": 150, "resnet20": 20, "gpt": 200}
+WARMUP = 5  # As in peer.py.
 
 
 def time_trainctl(workload: str) -> float:
-    return 1e3 * BATCH / samples_a_second(HERE / f"{workload}.yaml", WARMUP, STEPS[workload])
+    batch, data = (12, [f"datadir={os.environ.get('TEST_DATA_DIR', '.')}"]) if workload == "gpt" else (128, [])
+    return 1e3 * batch / samples_a_second(HERE / f"{workload}.yaml", WARMUP, STEPS[workload], *data)
 
 
 def time_peer(workload: str, mode: str) -> float:

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "core/data_info.h"
+
+namespace trainctl {
+
+/// What a model tells its data before either is built. The data's own keys win.
+struct ModelNeeds {
+  /// Set by a model that is made for text. It takes any length, so a batch is padded only to its longest sample.
+  std::optional<TextTask> text_task;
+  std::int64_t positions = 0;   ///< The most tokens that it takes; 0 for no limit.
+  std::int64_t vocabulary = 0;  ///< 0 if it takes the data's.
+  std::string tokenizer;
+  bool is_pretrained = false;  ///< Then it has learnt all its positions, whatever the data's length.
+
+  /// How pictures were prepared for its pretrained weights.
+  std::optional<DataInfo> pictures;
+};
+
+}  // namespace trainctl

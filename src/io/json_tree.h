@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "config/node.h"
+
+namespace trainctl {
+
+/// JSON with Python's bare NaN and Infinity in quotes. Empty if it is nested too deep.
+std::string standard_json(std::string_view text);
+
+/// A small JSON file that holds an object. `place` is for errors, which count as bad data.
+Node parse_json_object(std::string_view text, const std::string& place);
+
+/// Indented, and with a newline at the end.
+std::string to_json(const Node& tree);
+
+}  // namespace trainctl

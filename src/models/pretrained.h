@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+
+#include "core/model.h"
+#include "io/repository.h"
+
+namespace trainctl {
+
+struct PretrainedRules {
+  /// What the model's names start with, and a file of the bare network lacks: `bert.`.
+  std::string base_prefix;
+  /// Patterns of the layers that may be absent, or of another size. They then start afresh.
+  std::vector<std::string> heads;
+  /// May give a stored tensor the shape that the model needs.
+  std::function<Tensor(const std::string& name, const Tensor& stored, at::IntArrayRef shape)> refit;
+};
+
+/// Copies a repository's weights into the model, and returns the entries that it has nothing for.
+TensorStore load_pretrained(Repository& repository, const TensorStore& model, const PretrainedRules& rules);
+
+}  // namespace trainctl

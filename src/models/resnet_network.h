@@ -1,0 +1,29 @@
+#pragma once
+
+#include "nn/graph.h"
+
+namespace trainctl {
+
+struct ResnetSpec {
+  std::int64_t depth = 18;
+  std::int64_t groups = 1;
+  std::int64_t width_per_group = 64;
+  /// ResNet-D (He and others, 2019): three small convolutions open it, and shortcuts average before they project.
+  bool is_variant_d = false;
+
+  bool pools_by_maximum = false;
+  double dropout = 0;
+  double drop_path = 0;
+  double norm_momentum = 0.1;
+  double norm_eps = 1e-5;
+
+  bool has_bottlenecks() const { return depth != 18 && depth != 34; }
+};
+
+/// With the names that torchvision and timm share.
+Graph resnet_network(const ResnetSpec& spec, std::int64_t channels, std::int64_t outputs);
+
+/// Draws each convolution's weights with a variance of 2 over its fan-out, as both do.
+void initialize_by_fan_out(Graph& graph, RandomKey key);
+
+}  // namespace trainctl

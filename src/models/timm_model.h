@@ -1,0 +1,36 @@
+#pragma once
+
+#include "models/model_hparams.h"
+
+namespace trainctl {
+
+/// An image classifier that timm has too. It takes timm's pretrained weights, and timm opens its export.
+struct TimmModel : GraphModel {
+  std::optional<bool> pretrained;
+  std::optional<std::filesystem::path> pretrained_model_name;
+
+  void describe(Fields& f) override;
+  void resolve(Checker& check) override;
+
+  ModelNeeds needs(const Assets* stored) const final;
+  Model build(const DataInfo& data, RandomKey key, const ModelSources& sources) const override;
+
+  bool brings_weights() const final { return pretrained.value_or(pretrained_model_name.has_value()); }
+
+ protected:
+  struct Identity {
+    std::string architecture;
+    std::string default_weights;  ///< A Hub id; empty if there are none.
+    std::string head;
+    std::int64_t image_size = 0;  ///< That its name stands for, if any.
+    /// What timm must be told besides the name. Null if it cannot build this model.
+    Node arguments = Node::of(Node::Kind::mapping);
+  };
+  /// `data` is null before the data is opened.
+  virtual Identity identity(const DataInfo* data) const = 0;
+
+ private:
+  std::string weights_name() const;
+};
+
+}  // namespace trainctl

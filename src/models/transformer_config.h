@@ -1,0 +1,30 @@
+#pragma once
+
+#include "config/checker.h"
+#include "config/fields.h"
+
+namespace trainctl {
+
+/// The keys of Hugging Face's config.json that every language model has.
+struct TransformerConfig : Hparams {
+  std::optional<std::int64_t> vocab_size;
+  double initializer_range = 0.02;
+  bool add_cross_attention = false;
+  std::optional<std::string> model_type;
+
+  void describe(Fields& f) override;
+  void resolve(Checker& check) override;
+
+  virtual std::string_view own_type() const = 0;
+  virtual std::int64_t positions() const = 0;
+
+ protected:
+  static constexpr FieldOptions size{.min = 1, .max = 1e9};
+  static constexpr FieldOptions depth{.min = 1, .max = 1e4};
+  static constexpr FieldOptions share{.min = 0, .below = 1};
+
+  static void require_division(Checker& check, std::string_view key, std::int64_t parts, std::string_view whole_key,
+                               std::int64_t whole);
+};
+
+}  // namespace trainctl

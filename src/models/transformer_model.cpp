@@ -1,0 +1,220 @@
+#include "models/transformer_model.h"
+
+#include "base/log.h"
+#include "config/binding.h"
+#include "io/json_tree.h"
+#include "kernels/random_fill.h"
+#include "models/pretrained.h"
+#include "nn/graph.h"
+#include "nn/token_layers.h"
+#include "nn/token_prediction.h"
+#include "text/tokenizer.h"
+
+namespace trainctl {
+namespace {
+
+constexpr const char* config_file = "config.json";
+
+Node without_nulls(Node tree) {
+  std::erase_if(tree.children, [](const Node& value) { return value.is(Node::Kind::null); });
+  for (Node& value : tree.children) value = without_nulls(std::move(value));
+  return tree;
+}
+
+Node id_node(std::optional<TokenId> id) { return id ? Node::scalar(cat(*id)) : Node(); }
+
+std::string_view task_text(TextTask task) {
+  constexpr std::array<std::string_view, 3> texts = {"the next token", "masked tokens", "a label for each text"};
+  return texts.at(static_cast<std::size_t>(task));
+}
+
+}  // namespace
+
+void TransformerModel::describe(Fields& f) {
+  f("pretrained_model_name", pretrained_model_name, "A folder or a Hub id, whose config.json gives the sizes.");
+  f("use_pretrained", use_pretrained, "Also start from its weights.");
+  f("revision", revision, "Its branch, tag or commit on the Hub. The same as name@revision.");
+  f("config_overrides", config_overrides, "Keys of model_config to change in its config.json, such as dropout rates.");
+  f("tokenizer_name", tokenizer_name, "The tokenizer for data that names none. Default: pretrained_model_name.");
+  f("gradient_checkpointing", gradient_checkpointing,
+    "Compute each block again in backward, in place of keeping its activations.");
+  f("num_classes", num_classes, "If it is given, it must be the number of tokens or labels.", {.min = 1});
+  f("initializers", initializers, "Applied in order, after the model's own initialisation.");
+}
+
+void TransformerModel::resolve(Checker& check) {
+  if (!check.is_valid("model_config") || !check.is_valid("pretrained_model_name")) return;
+  if (pretrained_model_name && written_config() != nullptr) {
+    check.fail("model_config",
+               "pretrained_model_name is set too; set one of them to None, and put changes to a pretrained config in "
+               "config_overrides");
+  } else if (!pretrained_model_name && written_config() == nullptr) {
+    check.fail("model_config", "missing; give the sizes here, or name a model in pretrained_model_name");
+  }
+  for (const auto& [key, is_set] : {std::pair("use_pretrained", use_pretrained),
+                                    {"revision", revision.has_value()},
+                                    {"config_overrides", !config_overrides.children.empty()}}) {
+    if (is_set && !pretrained_model_name) check.fail(key, "needs pretrained_model_name; set that, or remove this key");
+  }
+  if (use_pretrained && !initializers.empty()) {
+    check.fail("initializers", "would replace the pretrained weights; remove them");
+  }
+
+  const std::unique_ptr<TransformerConfig> config = default_config();
+  const Fields fields(*config);
+  for (const Node& value : config_overrides.children) {
+    if (fields.find(value.key) == nullptr) {
+      check.fail("config_overrides." + value.key, "unknown key; ", suggestion(value.key, fields.names()));
+    }
+  }
+}
+
+std::string TransformerModel::source_name() const {
+  return pretrained_model_name ? cat(*pretrained_model_name, revision ? '@' + *revision : "") : "";
+}
+
+Node TransformerModel::config_tree(const Assets* stored) const {
+  if (stored != nullptr && stored->contains(config_file)) {
+    return parse_json_object(stored->at(config_file), "the checkpoint's config");
+  }
+  if (!pretrained_model_name) return without_nulls(dump_hparams(*written_config()));
+  if (revision && path_exists(*pretrained_model_name)) {
+    throw BadKey("revision", *pretrained_model_name, " is a folder, which has no revisions; remove this key");
+  }
+  Node tree = parse_json_object(read_file(Repository::open(source_name()).get(config_file)),
+                                cat(source_name(), '/', config_file));
+  for (const Node& value : config_overrides.children) tree.set(value.key, value);
+  return tree;
+}
+
+std::unique_ptr<TransformerConfig> TransformerModel::read_config(const Node& tree) const {
+  std::unique_ptr<TransformerConfig> config = default_config();
+  const Fields fields(*config);
+  // A config of another architecture would give a list of errors, where its type says it all.
+  const Node* type = tree.find("model_type");
+  const bool is_foreign = type != nullptr && type->text != config->own_type();
+  Node known = without_nulls(tree);
+  std::erase_if(known.children, [&](const Node& value) {
+    return is_foreign ? value.key != "model_type" : fields.find(value.key) == nullptr;
+  });
+  Problems problems;
+  read_hparams(*config, known, problems);
+  try {
+    problems.throw_if_any();
+  } catch (const Error& error) {
+    const bool is_overridden =
+        std::ranges::any_of(config_overrides.children, [&](const Node& value) { return problems.concern(value.key); });
+    if (is_overridden) throw BadKey("config_overrides", error.what());
+    throw Error(ExitCode::bad_data, pretrained_model_name ? source_name() + '/' : "", config_file, ": ", error.what());
+  }
+  return config;
+}
+
+ModelNeeds TransformerModel::needs(const Assets* stored) const {
+  const std::unique_ptr<TransformerConfig> config = read_config(config_tree(stored));
+  return {.text_task = traits().task,
+          .positions = config->positions(),
+          .vocabulary = config->vocab_size.value_or(0),
+          .tokenizer = tokenizer_name ? tokenizer_name->native() : source_name(),
+          .is_pretrained = use_pretrained};
+}
+
+void TransformerModel::require_fitting_data(const DataInfo& data, const TransformerConfig& config) const {
+  const TextTask task = traits().task;
+  if (data.kind == DataKind::text && data.text.task != task) {
+    throw BadKey("", "predicts ", task_text(task), ", but the data is set up for ", task_text(data.text.task),
+                 "; change the model, or the data and its masking");
+  }
+  const bool has_fitting_targets =
+      task == TextTask::label || (data.has_classes() && data.target_shape == data.input_shape);
+  if (data.inputs.size() != 1 || !data.has_integer_input() || data.input_shape.size() != 1 || !has_fitting_targets) {
+    throw BadKey("", "takes tokens, but the data has none to predict ", task_text(task), " from; use ",
+                 task == TextTask::label ? "glue, or a table with a column of text" : "text, lm or c4");
+  }
+  if (data.input_shape[0] > config.positions()) {
+    throw BadKey("", "takes ", config.positions(), " positions, but the data's samples have ", data.input_shape[0],
+                 "; shorten them, or give the model more");
+  }
+}
+
+std::int64_t TransformerModel::output_size(const DataInfo& /*data*/, std::int64_t vocabulary) const {
+  return vocabulary;
+}
+
+std::unique_ptr<Objective> TransformerModel::objective(const DataInfo& /*data*/, std::int64_t /*outputs*/,
+                                                       const Dataset* /*training_data*/) const {
+  return std::make_unique<TokenPrediction>(traits().task);
+}
+
+Model TransformerModel::build(const DataInfo& data, RandomKey key, const ModelSources& sources) const {
+  Node tree = config_tree(sources.stored);
+  const std::unique_ptr<TransformerConfig> config = read_config(tree);
+  require_fitting_data(data, *config);
+  const std::int64_t tokens =
+      std::max(data.inputs[0].vocabulary, traits().task == TextTask::label ? 0 : data.num_classes);
+  const std::int64_t vocabulary = *(config->vocab_size = config->vocab_size.value_or(tokens));
+  if (vocabulary < tokens) {
+    throw BadKey("", "has a vocab_size of ", vocabulary, ", but the data has ", tokens,
+                 " tokens; use the model's own tokenizer, or leave vocab_size out");
+  }
+  const std::int64_t outputs = output_size(data, vocabulary);
+  if (num_classes && num_classes != outputs) {
+    throw BadKey("num_classes", "is ", *num_classes, ", but the model gives ", outputs, "; leave it out");
+  }
+
+  auto graph = std::make_unique<Graph>(network(*config, outputs));
+  if (sources.stored == nullptr) set_weights(*graph, *config, key);
+  tree.set("vocab_size", Node::scalar(cat(vocabulary)));
+  tree.set("model_type", Node::string(std::string(config->own_type())));
+  return {std::move(graph),
+          objective(data, outputs, sources.training_data),
+          data.has_classes() ? outputs : 0,
+          {{config_file, to_json(exported_config(std::move(tree), data, outputs))}}};
+}
+
+void TransformerModel::set_weights(Graph& graph, const TransformerConfig& config, RandomKey key) const {
+  TensorStore fresh = gather_tensors(graph);
+  if (use_pretrained) {
+    fresh = load_pretrained(Repository::open(source_name()), fresh, {traits().base_prefix, traits().heads});
+  } else if (pretrained_model_name) {
+    log::warning("the model has the sizes of ", source_name(),
+                 " but new weights; for its own, set use_pretrained: true");
+  }
+  for (const StoreEntry& entry : fresh) {
+    if (entry.tensor.dim() == 1) {
+      entry.tensor.tensor_data().fill_(entry.name.ends_with("bias") ? 0 : 1);
+    } else {
+      kernels::fill_normal(entry.tensor, key.with(entry.name), spread_of(entry.name, config));
+    }
+  }
+  apply_initializers(graph, key, initializers);
+}
+
+Node TransformerModel::exported_config(Node tree, const DataInfo& data, std::int64_t outputs) const {
+  for (const char* stale :
+       {"_name_or_path", "_num_labels", "auto_map", "id2label", "label2id", "problem_type", "torch_dtype"}) {
+    tree.erase(stale);
+  }
+  tree.set("architectures", Node::of(Node::Kind::list)).children = {Node::string(std::string(traits().python_class))};
+  tree.set("dtype", Node::string("float32"));
+  if (!use_pretrained) {
+    const SpecialTokens special = data.text.tokenizer ? data.text.tokenizer->special() : SpecialTokens();
+    tree.set("bos_token_id", id_node(special.start));
+    tree.set("eos_token_id", id_node(special.end));
+  }
+  if (traits().task != TextTask::label) return tree;
+  Node names = Node::of(Node::Kind::mapping);
+  Node ids = names;
+  for (std::int64_t label = 0; label < outputs; ++label) {
+    const std::string name =
+        data.has_classes() ? data.class_name(label) : cat(data.target, outputs == 1 ? "" : cat('_', label));
+    names.set(cat(label), Node::string(name));
+    ids.set(name, Node::scalar(cat(label)));
+  }
+  tree.set("id2label", std::move(names));
+  tree.set("label2id", std::move(ids));
+  if (!data.has_classes()) tree.set("problem_type", Node::string("regression"));
+  return tree;
+}
+
+}  // namespace trainctl

@@ -1,0 +1,84 @@
+#include "nn/attention.h"
+
+#include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/from_blob.h>
+#include <ATen/ops/scaled_dot_product_attention.h>
+
+#include <cmath>
+
+#include "kernels/random_fill.h"
+
+namespace trainctl {
+namespace {
+
+/// It is finite, so that a row without any key gives no NaN.
+constexpr double passed_over = -1e30;
+
+/// Channel i pairs with channel i + width / 2, as in Hugging Face's Llama.
+void rotate(std::span<Tensor> tensors, std::vector<float> frequencies, std::int64_t first_position) {
+  const Tensor positions =
+      at::arange(first_position, first_position + tensors[0].size(2), tensors[0].options().dtype(at::kFloat));
+  const Tensor angles =
+      positions.outer(at::from_blob(frequencies.data(), {std::ssize(frequencies)}).to(positions.device()));
+  const Tensor cosines = angles.cos().repeat({1, 2});
+  const Tensor sines = at::cat({angles.sin().neg(), angles.sin()}, 1);
+  for (Tensor& tensor : tensors) tensor = tensor.mul(cosines).addcmul(tensor.roll(std::ssize(frequencies), -1), sines);
+}
+
+/// What is added to the scores. Undefined if that is nothing.
+Tensor score_bias(const Tensor& queries, std::int64_t keys, const Tensor& mask, bool hides_later_keys) {
+  Tensor bias;
+  if (hides_later_keys) bias = queries.new_full({queries.size(2), keys}, passed_over).triu(keys - queries.size(2) + 1);
+  if (!mask.defined()) return bias;
+  const Tensor padding = mask.logical_not().to(queries.scalar_type()).mul(passed_over).view({-1, 1, 1, keys});
+  return bias.defined() ? padding.add(bias) : padding;
+}
+
+}  // namespace
+
+Tensors Attention::forward(const Tensors& inputs, const Context& context) {
+  std::vector<Tensor> parts = heads_of(inputs);
+  if (!options_.frequencies.empty()) rotate(std::span(parts).first(2), options_.frequencies, context.first_position());
+  if (context.cache != nullptr) {
+    auto& [keys, values] = context.cache->keys_and_values[this];
+    parts[1] = keys = keys.defined() ? at::cat({keys, parts[1]}, 2) : parts[1];
+    parts[2] = values = values.defined() ? at::cat({values, parts[2]}, 2) : parts[2];
+  }
+  return {attend(parts[0], parts[1], parts[2], context).transpose(1, 2).flatten(2)};
+}
+
+std::vector<Tensor> Attention::heads_of(const Tensors& inputs) const {
+  if (inputs.size() == 1) return inputs[0].unflatten(2, {3, options_.heads, -1}).permute({2, 0, 3, 1, 4}).unbind(0);
+  const auto split = [](const Tensor& tensor, std::int64_t heads) {
+    return tensor.unflatten(2, {heads, -1}).transpose(1, 2);
+  };
+  const std::int64_t key_heads = options_.key_heads.value_or(options_.heads);
+  return {split(inputs[0], options_.heads), split(inputs[1], key_heads), split(inputs[2], key_heads)};
+}
+
+Tensor Attention::attend(const Tensor& queries, Tensor keys, Tensor values, const Context& context) const {
+  const Tensor mask = context.side_input("attention_mask");
+  const std::int64_t group = queries.size(1) / keys.size(1);
+  const bool hides_later_keys = options_.causal && queries.size(2) > 1;
+  if (context.mode == Mode::eval || options_.dropout == 0) {
+    const bool is_triangle = hides_later_keys && !mask.defined() && queries.size(2) == keys.size(2);
+    const Tensor bias = score_bias(queries, keys.size(2), mask, hides_later_keys && !is_triangle);
+    return at::scaled_dot_product_attention(queries, keys, values, bias.defined() ? std::optional(bias) : std::nullopt,
+                                            0, is_triangle, options_.scale, group > 1);
+  }
+
+  // LibTorch's own attention would draw its dropout from a generator with state.
+  if (group > 1) {
+    keys = keys.repeat_interleave(group, 1);
+    values = values.repeat_interleave(group, 1);
+  }
+  const double scale = options_.scale.value_or(1 / std::sqrt(static_cast<double>(queries.size(-1))));
+  const Tensor scores = queries.mul(scale).matmul(keys.transpose(-2, -1));
+  if (const Tensor bias = score_bias(queries, keys.size(2), mask, hides_later_keys); bias.defined()) scores.add_(bias);
+  return scores.softmax(-1)
+      .mul(kernels::dropout_mask(scores.sizes(), context.key, options_.dropout).to(scores.options()))
+      .matmul(values);
+}
+
+}  // namespace trainctl

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "core/layer.h"
+
+namespace trainctl {
+
+struct AttentionOptions {
+  std::int64_t heads = 1;
+  /// Fewer than `heads` in grouped-query attention.
+  std::optional<std::int64_t> key_heads;
+  double dropout = 0;
+  bool causal = false;
+  /// Default: one over the root of a head's width.
+  std::optional<double> scale;
+  /// For rotary positions: how far each pair of a head's channels turns from one position to the next.
+  std::vector<float> frequencies;
+};
+
+/// Mixes values by the agreement of queries and keys. Its inputs are those three, or one tensor that has them side by
+/// side, as [samples, positions, width]. Keys are passed over where the side input `attention_mask` is false.
+class Attention final : public Layer {
+ public:
+  explicit Attention(AttentionOptions options) : options_(std::move(options)) {}
+
+  const AttentionOptions& options() const { return options_; }
+
+  std::string kind() const override { return "attention"; }
+  Tensors forward(const Tensors& inputs, const Context& context) override;
+
+ private:
+  /// Each as [samples, heads, positions, width of a head].
+  std::vector<Tensor> heads_of(const Tensors& inputs) const;
+  Tensor attend(const Tensor& queries, Tensor keys, Tensor values, const Context& context) const;
+
+  AttentionOptions options_;
+};
+
+}  // namespace trainctl

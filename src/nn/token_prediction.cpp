@@ -1,0 +1,51 @@
+#include "nn/token_prediction.h"
+
+#include <ATen/ops/cross_entropy_loss.h>
+
+#include <cmath>
+
+namespace trainctl {
+namespace {
+
+Tensor scored_targets(const Batch& batch) { return scored_rows(batch.targets.unsqueeze(2), batch.targets).flatten(); }
+
+}  // namespace
+
+Tensor scored_rows(const Tensor& values, const Tensor& targets) {
+  if (values.dim() == 2) return values;
+  const Tensor rows = values.flatten(0, 1);
+  const Tensor scored = targets.flatten().ne(ignored_target).nonzero().flatten();
+  if (scored.numel() == 0) return rows.slice(0, 0, 1);
+  return scored.numel() == rows.size(0) ? rows : rows.index_select(0, scored);
+}
+
+Tensor TokenPrediction::summed_loss(const Tensors& outputs, const Batch& batch) const {
+  return at::cross_entropy_loss(scored_rows(outputs[0], batch.targets), scored_targets(batch), {}, at::Reduction::Sum,
+                                ignored_target);
+}
+
+Tensor TokenPrediction::predictions(const Tensors& outputs) const {
+  return (outputs[0].dim() == 2 ? outputs[0].unsqueeze(1) : outputs[0]).softmax(-1);
+}
+
+std::vector<std::string> TokenPrediction::metric_names() const {
+  if (task_ == TextTask::masked_token) return {"LanguageCrossEntropy", "MaskedAccuracy"};
+  return {"HFCrossEntropy", "Perplexity"};
+}
+
+void TokenPrediction::tally(const Tensors& outputs, const Batch& batch, Tally& tally) const {
+  const Tensor rows = scored_rows(outputs[0], batch.targets);
+  const Tensor targets = scored_targets(batch);
+  tally.sums["targets"] += count_targets(batch);
+  tally.sums["loss"] +=
+      at::cross_entropy_loss(rows, targets, {}, at::Reduction::None, ignored_target).sum(at::kDouble).item<double>();
+  if (task_ == TextTask::masked_token) tally.sums["correct"] += rows.argmax(-1).eq(targets).sum().item<double>();
+}
+
+double TokenPrediction::metric(std::string_view name, const Tally& tally) const {
+  if (tally.sums.empty()) return std::nan("");
+  const double mean = tally.sums.at(name == "MaskedAccuracy" ? "correct" : "loss") / tally.sums.at("targets");
+  return name == "Perplexity" ? std::exp(mean) : mean;
+}
+
+}  // namespace trainctl

@@ -1,0 +1,118 @@
+#include "text/corpus.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.h"
+#include "io/row_source.h"
+#include "io/text_stream.h"
+
+namespace trainctl {
+namespace {
+
+/// The last space between two letters. Cutting the text before it changes no token. 0 if there is none.
+std::size_t last_word_gap(std::string_view text) {
+  const auto is_letter = [&](std::size_t at) { return std::isalpha(static_cast<unsigned char>(text[at])) != 0; };
+  for (std::size_t at = text.size() - 2; at > 0; --at) {
+    if (text[at] == ' ' && is_letter(at - 1) && is_letter(at + 1)) return at;
+  }
+  return 0;
+}
+
+/// For scripts without such gaps: the last start of a line that has no white space around it, or else the end.
+std::size_t last_line_start(std::string_view text) {
+  const auto is_visible = [&](std::size_t at) { return static_cast<unsigned char>(text[at]) > ' '; };
+  for (std::size_t at = text.size() - 2; at > 0; --at) {
+    if (text[at] == '\n' && is_visible(at - 1) && is_visible(at + 1)) return at + 1;
+  }
+  return text.size();
+}
+
+void refuse_binary(std::string_view start, const fs::path& file) {
+  if (start.substr(0, 4096).find('\0') == std::string_view::npos && !start.starts_with("%PDF")) return;
+  throw Error(ExitCode::bad_data, file,
+              ": is not text; save it as plain text, or for a file of token ids set format: tokens");
+}
+
+void read_plain(const fs::path& file, const Corpus& corpus, const std::function<void(Passage, const fs::path&)>& sink) {
+  constexpr std::size_t usual_passage = 1U << 18U;
+  constexpr std::size_t longest_passage = 1U << 21U;
+  TextStream stream(file, corpus.encoding);
+  std::string text = stream.next_stretch();
+  refuse_binary(text, file);
+  bool is_start = true;
+  for (std::string more; !(more = stream.next_stretch()).empty(); text += more) {
+    if (text.size() < usual_passage) continue;
+    std::size_t cut = last_word_gap(text);
+    if (cut == 0 && text.size() > longest_passage) cut = last_line_start(text);
+    if (cut == 0) continue;
+    sink({"", text.substr(0, cut), std::exchange(is_start, false), false}, file);
+    text.erase(0, cut);
+  }
+  if (!text.empty()) sink({"", std::move(text), is_start, true}, file);
+}
+
+void read_records(const fs::path& file, const Corpus& corpus,
+                  const std::function<void(Passage, const fs::path&)>& sink) {
+  TableFormat format{.encoding = corpus.encoding, .expected_names = {*corpus.field}};
+  if (corpus.prompt_field) format.expected_names.push_back(*corpus.prompt_field);
+  const std::unique_ptr<RowSource> rows = open_rows(file, format);
+  rows->keep_spaces();
+  const std::size_t text = column_named(*rows, *corpus.field, corpus.prompt_field ? "completion_field" : "field");
+  const std::size_t prompt = corpus.prompt_field ? column_named(*rows, *corpus.prompt_field, "prompt_field") : text;
+  std::int64_t blanks = 0;
+  std::string first_blank;
+  while (rows->next()) {
+    Passage passage{corpus.prompt_field ? rows->cells()[prompt].str() : "", rows->cells()[text].str()};
+    if (!passage.text.empty()) {
+      sink(std::move(passage), file);
+    } else if (blanks++ == 0) {
+      first_blank = rows->place();
+    }
+  }
+  if (blanks > 0) {
+    log::warning(first_blank, ": leaving out ", counted(blanks, "record"), " with no ", *corpus.field,
+                 ", starting here");
+  }
+}
+
+}  // namespace
+
+void read_corpus(const Corpus& corpus, const std::function<void(Passage, const fs::path& file)>& sink) {
+  for (const fs::path& file : corpus.files) (corpus.field ? read_records : read_plain)(file, corpus, sink);
+}
+
+std::vector<fs::path> list_text_files(const fs::path& path) {
+  std::error_code error;
+  if (fs::is_regular_file(path, error)) return {path};
+  if (!fs::is_directory(path, error)) {
+    throw Error(ExitCode::bad_data, path,
+                path_exists(path) ? ": is a pipe, and text is read more than once; name a file"
+                                  : ": no such file or folder; check the path");
+  }
+  std::vector<fs::path> files;
+  for (fs::recursive_directory_iterator entry(path, error), end; !error && entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    if (name.starts_with('.') || name == "__MACOSX" || name == "Thumbs.db" || name == "desktop.ini") {
+      entry.disable_recursion_pending();
+    } else if (std::error_code broken; entry->is_regular_file(broken)) {
+      files.push_back(entry->path());
+    }
+  }
+  if (error) throw Error(ExitCode::bad_data, path, ": cannot be listed: ", error.message(), "; check its permissions");
+  if (files.empty()) throw Error(ExitCode::bad_data, path, ": holds no files; check the path");
+  std::ranges::sort(files);
+  return files;
+}
+
+std::string content_extension(const fs::path& file) {
+  const fs::path name = lower(file.filename().native());
+  return (name.extension() == ".gz" ? name.stem() : name).extension();
+}
+
+bool is_named_like_records(const fs::path& file) {
+  constexpr std::array<std::string_view, 6> extensions = {".jsonl", ".ndjson", ".json", ".parquet", ".csv", ".tsv"};
+  return std::ranges::count(extensions, content_extension(file)) > 0;
+}
+
+}  // namespace trainctl

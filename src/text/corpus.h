@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "base/files.h"
+
+namespace trainctl {
+
+/// Files of text. Without `field`, each is one document. With it, each is a table with a document in each row.
+struct Corpus {
+  std::vector<fs::path> files;
+  std::optional<std::string> field;
+  std::optional<std::string> prompt_field;
+  std::optional<std::string> encoding;
+};
+
+/// A document, or a part of a long one that can be tokenised on its own.
+struct Passage {
+  std::string prompt;
+  std::string text;
+  bool starts_document = true;
+  bool ends_document = true;
+};
+
+/// Goes through the corpus with little memory. Throws BadKey for a field that a file lacks.
+void read_corpus(const Corpus& corpus, const std::function<void(Passage, const fs::path& file)>& sink);
+
+/// The file, or the visible files in a folder and below it in the order of their paths.
+std::vector<fs::path> list_text_files(const fs::path& path);
+
+/// The file's last extension but for `.gz`, in lower case.
+std::string content_extension(const fs::path& file);
+
+/// Whether the name says that the file holds records: JSON, JSON Lines, Parquet, CSV or TSV.
+bool is_named_like_records(const fs::path& file);
+
+}  // namespace trainctl

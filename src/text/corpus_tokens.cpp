@@ -1,0 +1,134 @@
+#include "text/corpus_tokens.h"
+
+#include <future>
+#include <utility>
+
+#include "base/encoding.h"
+#include "base/log.h"
+#include "base/machine.h"
+#include "base/signals.h"
+#include "base/terminal.h"
+#include "text/unicode.h"
+
+namespace trainctl {
+namespace {
+
+struct Encoded {
+  Encoding encoding;
+  std::vector<TokenRecord> records;
+};
+
+Encoded encode_passages(const std::vector<Passage>& passages, const Tokenizer& tokenizer,
+                        const DocumentLayout& layout) {
+  Encoded result;
+  TokenIds& ids = result.encoding.ids;
+  for (const Passage& passage : passages) {
+    const std::int64_t begin = std::ssize(ids);
+    if (passage.starts_document) ids.insert(ids.end(), layout.before.begin(), layout.before.end());
+    tokenizer.encode(passage.prompt, result.encoding);
+    const auto prompt_length = static_cast<std::int32_t>(std::ssize(ids) - begin);
+    tokenizer.encode(passage.text, result.encoding);
+    if (passage.ends_document) ids.insert(ids.end(), layout.after.begin(), layout.after.end());
+    if (layout.lists_records) {
+      result.records.push_back({begin, static_cast<std::int32_t>(std::ssize(ids) - begin), prompt_length});
+    }
+  }
+  result.encoding.known_words = {};
+  return result;
+}
+
+/// Encodes portions of the corpus side by side, and writes them in their order.
+class CorpusEncoder {
+ public:
+  CorpusEncoder(const Corpus& corpus, const Tokenizer& tokenizer, const DocumentLayout& layout, TokenWriter& writer)
+      : corpus_(corpus), tokenizer_(tokenizer), layout_(layout), writer_(writer) {
+    for (const fs::path& file : corpus.files) {
+      bytes_on_disk_ += static_cast<double>(File::to_read(file, ExitCode::bad_data).size());
+    }
+  }
+
+  void run() {
+    constexpr std::size_t portion_bytes = 1U << 20U;
+    constexpr int most_threads = 8;  // Each holds a portion and its tokens.
+    const auto threads = static_cast<std::size_t>(std::min(usable_cores(), most_threads));
+    std::size_t waiting_bytes = 0;
+    read_corpus(corpus_, [&](Passage passage, const fs::path& file) {
+      waiting_bytes += passage.prompt.size() + passage.text.size() + sizeof passage;
+      waiting_.push_back(std::move(passage));
+      if (waiting_bytes < portion_bytes) return;
+      if (running_.size() == threads) write_oldest();
+      start();
+      show_progress(file, std::exchange(waiting_bytes, 0));
+    });
+    start();
+    while (!running_.empty()) write_oldest();
+    if (unknown_letters_ > 0) {
+      log::warning(corpus_.files[0], ": the tokenizer has no token for ", counted(unknown_letters_, "letter"),
+                   ", such as ", json_text(first_unknown_), "; they are left out");
+    }
+  }
+
+ private:
+  void start() {
+    running_.push_back(std::async(std::launch::async, [this, passages = std::exchange(waiting_, {})] {
+      return encode_passages(passages, tokenizer_, layout_);
+    }));
+  }
+
+  void write_oldest() {
+    const Encoded done = running_.front().get();
+    running_.pop_front();
+    for (const TokenRecord& record : done.records) writer_.add_record(record);
+    writer_.write(done.encoding.ids);
+    if (unknown_letters_ == 0) first_unknown_ = done.encoding.first_unknown;
+    unknown_letters_ += done.encoding.unknown_letters;
+  }
+
+  void show_progress(const fs::path& file, std::size_t more_bytes) {
+    heed_stop_signal();
+    bytes_read_ += static_cast<double>(more_bytes);
+    if (!progress_.is_due()) return;
+    progress_.show(cat("tokenising ", file.filename()),
+                   file.extension() == ".gz" ? 0 : std::min(bytes_read_ / bytes_on_disk_, 1.0),
+                   fixed(bytes_read_ / 1e6, 0) + " MB");
+  }
+
+  const Corpus& corpus_;
+  const Tokenizer& tokenizer_;
+  const DocumentLayout& layout_;
+  TokenWriter& writer_;
+  ProgressLine progress_{Stream::err};
+  double bytes_on_disk_ = 0;
+  double bytes_read_ = 0;
+  std::int64_t unknown_letters_ = 0;
+  std::string first_unknown_;
+  std::vector<Passage> waiting_;
+  std::deque<std::future<Encoded>> running_;
+};
+
+}  // namespace
+
+std::shared_ptr<const TokenFile> tokenise(const Corpus& corpus, const Tokenizer& tokenizer,
+                                          const DocumentLayout& layout) {
+  std::string recipe = cat(tokenizer.fingerprint(), '\n', join(layout.before, " "), '\n', join(layout.after, " "),
+                           layout.lists_records ? "\nrecords" : "\n");
+  for (const auto& setting : {corpus.field, corpus.prompt_field, corpus.encoding}) {
+    recipe += setting ? in_quotes(*setting) : "-";
+  }
+  return TokenFile::cached(corpus.files, recipe, tokenizer.size(),
+                           [&](TokenWriter& writer) { CorpusEncoder(corpus, tokenizer, layout, writer).run(); });
+}
+
+void LetterSet::add(std::string_view text) {
+  for_each_letter(text, [&](const Letter& letter) { is_seen_[letter.code] = 1; });
+}
+
+std::vector<std::string> LetterSet::letters() const {
+  std::vector<std::string> seen;
+  for (char32_t code = 0; code < is_seen_.size(); ++code) {
+    if (is_seen_[code] != 0) seen.push_back(utf8_of(code));
+  }
+  return seen;
+}
+
+}  // namespace trainctl

@@ -1,0 +1,132 @@
+#include "text/tokenizer.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "io/digest.h"
+#include "text/unicode.h"
+
+namespace trainctl {
+namespace {
+
+std::string_view without_space_at_start(std::string_view text) {
+  while (!text.empty() && is_white_space(first_letter(text).code)) text.remove_prefix(first_letter(text).bytes.size());
+  return text;
+}
+
+std::string_view without_space_at_end(std::string_view text) {
+  std::string_view kept = text.substr(0, 0);
+  for_each_letter(text, [&](const Letter& letter) {
+    if (!is_white_space(letter.code)) kept = {text.begin(), letter.bytes.end()};
+  });
+  return kept;
+}
+
+}  // namespace
+
+Tokenizer::Tokenizer(Assets files, const std::string& place)
+    : files_(std::move(files)), parts_(read_tokenizer_parts(files_, place)), is_special_(parts_.texts.size()) {
+  if (parts_.texts.empty()) throw Error(ExitCode::bad_data, place, ": its vocabulary is empty; use another tokenizer");
+  for (const auto& [name, bytes] : files_) fingerprint_ = xxh3(fingerprint_ + xxh3(bytes));
+  for (AddedToken token : parts_.added) {
+    is_special_[static_cast<std::size_t>(token.id)] = token.is_special;
+    if (token.is_normalised) token.text = normalised(token.text);
+    if (token.text.empty()) continue;
+    auto& tokens = (token.is_normalised ? normalised_added_ : raw_added_).at(static_cast<unsigned char>(token.text[0]));
+    const auto shorter =
+        std::ranges::find_if(tokens, [&](const AddedToken& other) { return other.text.size() < token.text.size(); });
+    tokens.insert(shorter, std::move(token));
+  }
+}
+
+void Tokenizer::encode(std::string_view text, Encoding& encoding) const {
+  split_at_added(text, raw_added_, encoding, [&](std::string_view raw) {
+    split_at_added(normalised(raw), normalised_added_, encoding,
+                   [&](std::string_view piece) { encode_pieces(piece, 0, encoding); });
+  });
+}
+
+TokenIds Tokenizer::encode(std::string_view text) const {
+  Encoding encoding;
+  encode(text, encoding);
+  return std::move(encoding.ids);
+}
+
+void Tokenizer::split_at_added(std::string_view text, const AddedTokens& added, Encoding& encoding,
+                               const PieceSink& sink) {
+  for (std::size_t at = 0; at < text.size();) {
+    const std::vector<AddedToken>& candidates = added[static_cast<unsigned char>(text[at])];
+    const auto token =
+        std::ranges::find_if(candidates, [&](const AddedToken& one) { return text.substr(at).starts_with(one.text); });
+    if (token == candidates.end()) {
+      ++at;
+      continue;
+    }
+    const std::string_view before =
+        token->takes_space_before ? without_space_at_end(text.substr(0, at)) : text.substr(0, at);
+    if (!before.empty()) sink(before);
+    encoding.ids.push_back(token->id);
+    text.remove_prefix(std::exchange(at, 0) + token->text.size());
+    if (token->takes_space_after) text = without_space_at_start(text);
+  }
+  if (!text.empty()) sink(text);
+}
+
+std::string Tokenizer::normalised(std::string_view text) const {
+  std::string result(text);
+  for (const auto& normalise : parts_.normalisers) result = normalise(result);
+  return result;
+}
+
+void Tokenizer::encode_pieces(std::string_view text, std::size_t stage, Encoding& encoding) const {
+  if (stage == parts_.splitters.size()) {
+    parts_.model->encode(text, encoding);
+    return;
+  }
+  const auto next_stage = [&](std::string_view piece) { encode_pieces(piece, stage + 1, encoding); };
+  parts_.splitters[stage](text, std::cref(next_stage));
+}
+
+FramedText Tokenizer::frame(std::vector<TokenIds> texts, std::int64_t most) const {
+  const std::vector<FramePart>& frame = parts_.frames.at(texts.size() - 1);
+  for (const FramePart& part : frame) most -= std::ssize(part.ids);
+  if (most < std::ssize(texts)) {
+    throw Error(ExitCode::bad_recipe,
+                "the sequence length leaves no room for text beside the tokenizer's own tokens; raise it");
+  }
+  const auto room = static_cast<std::size_t>(most);
+  texts.resize(2);
+  FramedText framed{.is_cut = texts[0].size() + texts[1].size() > room};
+  if (framed.is_cut) {
+    const std::size_t longer = texts[0].size() > texts[1].size() ? 0 : 1;
+    texts[1 - longer].resize(std::min(texts[1 - longer].size(), room / 2));
+    texts[longer].resize(room - texts[1 - longer].size());
+  }
+  for (const FramePart& part : frame) {
+    const TokenIds& ids = part.text ? texts[*part.text] : part.ids;
+    framed.ids.insert(framed.ids.end(), ids.begin(), ids.end());
+    framed.types.resize(framed.ids.size(), part.type);
+  }
+  return framed;
+}
+
+TokenIds Tokenizer::opening() const {
+  TokenIds ids;
+  for (const FramePart& part : parts_.frames[0]) {
+    if (part.text) break;
+    ids.insert(ids.end(), part.ids.begin(), part.ids.end());
+  }
+  return ids;
+}
+
+TokenIds Tokenizer::closing() const {
+  TokenIds ids;
+  for (const FramePart& part : parts_.frames[0]) {
+    if (part.text) ids.clear();
+    ids.insert(ids.end(), part.ids.begin(), part.ids.end());
+  }
+  return ids;
+}
+
+}  // namespace trainctl

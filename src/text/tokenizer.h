@@ -1,0 +1,62 @@
+#pragma once
+
+#include <span>
+
+#include "text/tokenizer_parts.h"
+
+namespace trainctl {
+
+/// A model's input, with the frame that its tokenizer puts around one text or a pair.
+struct FramedText {
+  TokenIds ids;
+  TokenIds types;
+  bool is_cut = false;
+};
+
+/// Gives the ids that Hugging Face's `tokenizers` gives. It may be used from several threads.
+class Tokenizer {
+ public:
+  /// `files` has tokenizer.json, and may have others. `place` is for errors.
+  Tokenizer(Assets files, const std::string& place);
+
+  const Assets& files() const { return files_; }
+  /// Equal for tokenizers that have the same files.
+  const std::string& fingerprint() const { return fingerprint_; }
+  std::int64_t size() const { return std::ssize(parts_.texts); }
+  const SpecialTokens& special() const { return parts_.special; }
+  bool is_special(TokenId id) const { return id < size() && is_special_[static_cast<std::size_t>(id)]; }
+
+  /// Adds the tokens of `text`, which is UTF-8, without a frame.
+  void encode(std::string_view text, Encoding& encoding) const;
+  TokenIds encode(std::string_view text) const;
+
+  /// Frames one text or two. The longer loses its end until there are at most `most` tokens.
+  FramedText frame(std::vector<TokenIds> texts, std::int64_t most) const;
+
+  /// The frame's tokens before and after a single text.
+  TokenIds opening() const;
+  TokenIds closing() const;
+
+  /// It may be only part of a letter.
+  const std::string& bytes_of(TokenId id) const { return parts_.texts.at(static_cast<std::size_t>(id)); }
+
+ private:
+  /// Added tokens by their first byte, longest first.
+  using AddedTokens = std::array<std::vector<AddedToken>, 256>;
+
+  static void split_at_added(std::string_view text, const AddedTokens& added, Encoding& encoding,
+                             const PieceSink& sink);
+  std::string normalised(std::string_view text) const;
+  void encode_pieces(std::string_view text, std::size_t stage, Encoding& encoding) const;
+
+  Assets files_;
+  std::string fingerprint_;
+  TokenizerParts parts_;
+  AddedTokens raw_added_;
+  AddedTokens normalised_added_;
+  std::vector<bool> is_special_;
+};
+
+using TokenizerPtr = std::shared_ptr<const Tokenizer>;
+
+}  // namespace trainctl

@@ -1,0 +1,277 @@
+#include "text/tokenizer_parts.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/encoding.h"
+#include "base/error.h"
+#include "io/json_tree.h"
+#include "text/unicode.h"
+
+namespace trainctl {
+namespace {
+
+using nlohmann::json;
+
+const json& member(const json& object, const char* key) {
+  static const json null;
+  return object.contains(key) ? object.at(key) : null;
+}
+
+template <class T>
+T value_or(const json& object, const char* key, T otherwise) {
+  return member(object, key).is_null() ? std::move(otherwise) : object.at(key).get<T>();
+}
+
+bool is_ideograph(char32_t code) {
+  constexpr std::array<std::pair<char32_t, char32_t>, 7> ranges = {{{0x3400, 0x4dbf},
+                                                                    {0x4e00, 0x9fff},
+                                                                    {0xf900, 0xfaff},
+                                                                    {0x20000, 0x2a6df},
+                                                                    {0x2a700, 0x2b81f},
+                                                                    {0x2b920, 0x2ceaf},
+                                                                    {0x2f800, 0x2fa1f}}};
+  return code >= 0x3400 &&
+         std::ranges::any_of(ranges, [&](const auto& range) { return code >= range.first && code <= range.second; });
+}
+
+std::string cleaned_for_bert(std::string_view text, bool cleans, bool spaces_ideographs) {
+  std::string result;
+  for_each_letter(text, [&](const Letter& letter) {
+    const bool is_layout = letter.code == '\t' || letter.code == '\n' || letter.code == '\r';
+    if (cleans && !is_layout && (letter.code == 0xfffd || is_invisible(letter.code))) return;
+    if (spaces_ideographs && is_ideograph(letter.code)) {
+      result += cat(' ', letter.bytes, ' ');
+    } else {
+      result += cleans && is_white_space(letter.code) ? " " : letter.bytes;
+    }
+  });
+  return result;
+}
+
+class PartsReader {
+ public:
+  TokenizerParts read(const json& file, const std::vector<json>& settings) {
+    each_stage(member(file, "normalizer"), "normalizers", &PartsReader::add_normaliser);
+    each_stage(member(file, "pre_tokenizer"), "pretokenizers", &PartsReader::add_splitter);
+    each_stage(member(file, "post_processor"), "processors", &PartsReader::set_frames);
+    read_model(file.at("model"));
+    each_stage(member(file, "decoder"), "decoders", &PartsReader::decode_texts);
+    for (const json& token : member(file, "added_tokens")) add_token(token);
+    for (const std::vector<FramePart>& frame : parts_.frames) {
+      for (const FramePart& part : frame) std::ranges::for_each(part.ids, [&](TokenId id) { text_of(id); });
+    }
+    parts_.special = {role(settings, {"bos_token"}, {"<s>", "<|begin_of_text|>"}),
+                      role(settings, {"eos_token", "sep_token"}, {"<|endoftext|>", "</s>", "<|end_of_text|>", "[SEP]"}),
+                      role(settings, {"pad_token"}, {"[PAD]", "<pad>"}),
+                      role(settings, {"mask_token"}, {"[MASK]", "<mask>"})};
+    return std::move(parts_);
+  }
+
+ private:
+  using StageReader = void (PartsReader::*)(const std::string& type, const json& stage);
+
+  void each_stage(const json& stage, const char* list, StageReader reader) {
+    if (stage.is_null()) return;
+    if (stage.at("type") != "Sequence") return (this->*reader)(stage.at("type"), stage);
+    for (const json& inner : stage.at(list)) each_stage(inner, list, reader);
+  }
+
+  void add_normal_form(NormalForm form) {
+    parts_.normalisers.emplace_back([form](std::string_view text) { return in_normal_form(text, form); });
+  }
+
+  void add_normaliser(const std::string& type, const json& stage) {
+    static const std::map<std::string, NormalForm> forms = {
+        {"NFC", NormalForm::nfc}, {"NFD", NormalForm::nfd}, {"NFKC", NormalForm::nfkc}, {"NFKD", NormalForm::nfkd}};
+    auto& normalisers = parts_.normalisers;
+    if (forms.contains(type)) {
+      add_normal_form(forms.at(type));
+    } else if (type == "Lowercase") {
+      normalisers.emplace_back(in_lower_case);
+    } else if (type == "StripAccents") {
+      normalisers.emplace_back([](std::string_view text) { return without_marks(text, false); });
+    } else if (type == "BertNormalizer") {
+      normalisers.emplace_back([cleans = value_or(stage, "clean_text", true),
+                                spaces = value_or(stage, "handle_chinese_chars", true)](std::string_view text) {
+        return cleaned_for_bert(text, cleans, spaces);
+      });
+      const bool lowers = value_or(stage, "lowercase", true);
+      if (value_or(stage, "strip_accents", lowers)) {
+        add_normal_form(NormalForm::nfd);
+        normalisers.emplace_back([](std::string_view text) { return without_marks(text, true); });
+      }
+      if (lowers) normalisers.emplace_back(in_lower_case);
+    } else {
+      throw BadValue("the normalizer ", type);
+    }
+  }
+
+  void add_splitter(const std::string& type, const json& stage) {
+    auto& splitters = parts_.splitters;
+    const auto behaviour = value_or<std::string>(stage, "behavior", "Isolated");
+    if (is_over_bytes_) throw BadValue("the pre-tokenizer ", type, " after ByteLevel");
+    if (behaviour != "Isolated" && behaviour != "Removed") throw BadValue("the behavior ", behaviour, " of ", type);
+    KeptPieces kept{.matches = behaviour == "Isolated"};
+    if (value_or(stage, "invert", false)) std::swap(kept.matches, kept.gaps);
+
+    if (type == "ByteLevel") {
+      is_over_bytes_ = true;
+      if (value_or(stage, "add_prefix_space", true)) {
+        splitters.emplace_back(
+            [](std::string_view text, const PieceSink& sink) { sink(cat(text[0] == ' ' ? "" : " ", text)); });
+      }
+      if (value_or(stage, "use_regex", true)) splitters.push_back(split_as_gpt2());
+    } else if (type == "BertPreTokenizer" || type == "WhitespaceSplit" || type == "Punctuation") {
+      if (type != "Punctuation") splitters.push_back(split_by_letter(is_white_space, {.matches = false}));
+      if (type != "WhitespaceSplit") splitters.push_back(split_by_letter(is_punctuation, kept));
+    } else if (type == "Whitespace") {
+      const std::string word = R"(\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control})";
+      splitters.push_back(split_by_pattern(cat('[', word, "]+|[^", word, "\\s]+"), {.gaps = false}));
+    } else if (type == "Digits") {
+      splitters.push_back(split_by_letter(is_numeric, {}, !value_or(stage, "individual_digits", false)));
+    } else if (type == "Split") {
+      const bool is_literal = stage.at("pattern").contains("String");
+      splitters.push_back(split_by_pattern(stage.at("pattern").at(is_literal ? "String" : "Regex"), kept, is_literal));
+    } else {
+      throw BadValue("the pre-tokenizer ", type);
+    }
+  }
+
+  static std::vector<FramePart> frame_of(const json& items, const json& tokens, std::size_t texts) {
+    std::vector<FramePart> frame;
+    for (const json& item : items) {
+      const bool is_text = item.contains("Sequence");
+      const json& body = item.at(is_text ? "Sequence" : "SpecialToken");
+      FramePart& part = frame.emplace_back(FramePart{.type = body.at("type_id")});
+      if (is_text) {
+        part.text = body.at("id") == "A" ? 0 : 1;
+      } else {
+        tokens.at(body.at("id").get<std::string>()).at("ids").get_to(part.ids);
+      }
+      if (part.text >= texts || part.type < 0) throw BadValue("a template that does not fit its texts");
+    }
+    return frame;
+  }
+
+  void set_frames(const std::string& type, const json& stage) {
+    if (type == "TemplateProcessing") {
+      parts_.frames = {frame_of(stage.at("single"), stage.at("special_tokens"), 1),
+                       frame_of(stage.at("pair"), stage.at("special_tokens"), 2)};
+    } else if (type == "BertProcessing" || type == "RobertaProcessing") {
+      const TokenIds start(1, stage.at("cls").at(1).get<TokenId>());
+      const TokenIds end(1, stage.at("sep").at(1).get<TokenId>());
+      const TokenId second = type == "BertProcessing" ? 1 : 0;
+      parts_.frames[0] = parts_.frames[1] = {{start}, {.text = 0}, {end}};
+      parts_.frames[1].insert(
+          parts_.frames[1].end(),
+          {{second == 0 ? end : TokenIds()}, {.text = 1, .type = second}, {.ids = end, .type = second}});
+    } else if (type != "ByteLevel") {
+      throw BadValue("the post-processor ", type);
+    }
+  }
+
+  std::string& text_of(TokenId id) {
+    constexpr TokenId most_tokens = 1 << 22;
+    if (id < 0 || id >= most_tokens) throw BadValue("the id ", id);
+    const auto index = static_cast<std::size_t>(id);
+    if (index >= parts_.texts.size()) parts_.texts.resize(index + 1);
+    return parts_.texts[index];
+  }
+
+  void read_model(const json& model) {
+    // Early files do not name the type.
+    const auto type = value_or<std::string>(model, "type", model.contains("merges") ? "BPE" : "WordPiece");
+    if ((type != "BPE" && type != "WordPiece") || !model.at("vocab").is_object()) {
+      throw BadValue("the model ", model.contains("type") ? type : "Unigram");
+    }
+    ByText<TokenId> vocabulary;
+    for (const auto& [token, id] : model.at("vocab").items()) text_of(vocabulary[token] = id.get<TokenId>()) = token;
+    const auto unknown = vocabulary.find(value_or<std::string>(model, "unk_token", ""));
+    const auto unknown_id = unknown == vocabulary.end() ? std::nullopt : std::optional(unknown->second);
+    const auto prefix = value_or<std::string>(model, "continuing_subword_prefix", "");
+
+    if (type == "WordPiece") {
+      if (!unknown_id || is_over_bytes_) throw BadValue("WordPiece over bytes, or without an unk_token");
+      parts_.model = make_word_piece_model(std::move(vocabulary), *unknown_id, prefix,
+                                           value_or(model, "max_input_chars_per_word", 100));
+      return;
+    }
+    for (const char* option :
+         {"byte_fallback", "fuse_unk", "dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
+      const json& value = member(model, option);
+      const bool is_off =
+          value.is_null() || value == false || value == 0 || (value.is_string() && value.get<std::string>().empty());
+      if (!is_off) throw BadValue("BPE with ", option);
+    }
+    BytePairs pairs{std::move(vocabulary), {}, is_over_bytes_, value_or(model, "ignore_merges", false), unknown_id};
+    for (const json& merge : model.at("merges")) {
+      const auto sides =
+          merge.is_string() ? split(merge.get<std::string>(), " ") : merge.get<std::vector<std::string>>();
+      if (sides.size() != 2) throw BadValue("the merge ", merge.dump());
+      pairs.merges.emplace_back(sides[0], sides[1]);
+    }
+    parts_.model = make_byte_pair_model(std::move(pairs));
+  }
+
+  void decode_texts(const std::string& type, const json& stage) {
+    if (type != "ByteLevel" && type != "WordPiece" && type != "Fuse") throw BadValue("the decoder ", type);
+    const auto prefix = value_or<std::string>(stage, "prefix", "##");
+    for (std::string& text : parts_.texts) {
+      if (type == "ByteLevel") text = unspelled(text);
+      if (type == "WordPiece") text = text.starts_with(prefix) ? text.substr(prefix.size()) : cat(' ', text);
+    }
+  }
+
+  void add_token(const json& token) {
+    const AddedToken& added = parts_.added.emplace_back(
+        token.at("content"), token.at("id"), value_or(token, "special", false), value_or(token, "normalized", false),
+        value_or(token, "lstrip", false), value_or(token, "rstrip", false));
+    if (value_or(token, "single_word", false)) throw BadValue("single_word, for ", in_quotes(added.text));
+    text_of(added.id) = added.text;
+  }
+
+  /// The token that the settings give this role, or else one that usually has it.
+  std::optional<TokenId> role(const std::vector<json>& settings, std::initializer_list<const char*> keys,
+                              std::initializer_list<const char*> usual) const {
+    std::vector<std::string> candidates;
+    for (const char* key : keys) {
+      for (const json& file : settings) {
+        const json& value = member(file, key).is_object() ? member(file.at(key), "content") : member(file, key);
+        if (value.is_string()) candidates.push_back(value);
+      }
+    }
+    candidates.insert(candidates.end(), usual.begin(), usual.end());
+    for (const std::string& text : candidates) {
+      const auto token = std::ranges::find(parts_.added, text, &AddedToken::text);
+      if (token != parts_.added.end()) return token->id;
+    }
+    return std::nullopt;
+  }
+
+  TokenizerParts parts_;
+  bool is_over_bytes_ = false;
+};
+
+}  // namespace
+
+TokenizerParts read_tokenizer_parts(const Assets& files, const std::string& place) {
+  std::string current = "tokenizer.json";
+  try {
+    const auto parsed = [&](const char* name) {
+      return json::parse(standard_json(decode_text(files.at(current = name))));
+    };
+    std::vector<json> settings;
+    for (const char* name : {"tokenizer_config.json", "special_tokens_map.json"}) {
+      if (files.contains(name)) settings.push_back(parsed(name));
+    }
+    return PartsReader().read(parsed("tokenizer.json"), settings);
+  } catch (const json::exception&) {
+    throw Error(ExitCode::bad_data, place, ": its ", current, " is damaged; save or copy it again");
+  } catch (const BadValue& stage) {
+    throw Error(ExitCode::bad_data, place, ": its tokenizer.json has ", stage.what(),
+                ", which is not implemented; use a byte-level BPE or WordPiece tokenizer, or tokenise the text in "
+                "Python for `lm`");
+  }
+}
+
+}  // namespace trainctl

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+
+#include "base/assets.h"
+#include "text/splitters.h"
+#include "text/word_model.h"
+
+namespace trainctl {
+
+/// A token that is matched in the text as it stands, before any splitting.
+struct AddedToken {
+  std::string text;
+  TokenId id = 0;
+  bool is_special = false;
+  bool is_normalised = false;  ///< Whether it is looked for after the normalisers.
+  bool takes_space_before = false;
+  bool takes_space_after = false;
+};
+
+/// One item of the frame around a model's input: fixed tokens, or the place of the first or second text.
+struct FramePart {
+  TokenIds ids;
+  std::optional<std::size_t> text;
+  TokenId type = 0;
+};
+
+struct SpecialTokens {
+  std::optional<TokenId> start;
+  std::optional<TokenId> end;
+  std::optional<TokenId> padding;
+  std::optional<TokenId> mask;
+};
+
+/// What a tokenizer's files describe.
+struct TokenizerParts {
+  std::vector<AddedToken> added;
+  std::vector<std::function<std::string(std::string_view)>> normalisers;
+  std::vector<Splitter> splitters;
+  std::unique_ptr<WordModel> model;
+  /// For one text, and for a pair.
+  std::array<std::vector<FramePart>, 2> frames = {{{{.text = 0}}, {{.text = 0}, {.text = 1, .type = 1}}}};
+  std::vector<std::string> texts;  ///< What each id stands for, as bytes.
+  SpecialTokens special;
+};
+
+/// Reads tokenizer.json, and the roles of tokens from tokenizer_config.json and special_tokens_map.json. It throws for
+/// a stage that is not implemented. `place` is for errors.
+TokenizerParts read_tokenizer_parts(const Assets& files, const std::string& place);
+
+}  // namespace trainctl

@@ -1,0 +1,112 @@
+#include "text/unicode.h"
+
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <memory>
+
+namespace trainctl {
+namespace {
+
+constexpr char32_t replacement = 0xfffd;
+
+utf8proc_category_t category_of(char32_t code) { return utf8proc_category(static_cast<utf8proc_int32_t>(code)); }
+
+bool is_between(char32_t code, utf8proc_category_t first, utf8proc_category_t last) {
+  const utf8proc_category_t category = category_of(code);
+  return category >= first && category <= last;
+}
+
+bool is_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; });
+}
+
+const utf8proc_uint8_t* bytes_of(std::string_view text) {
+  return reinterpret_cast<const utf8proc_uint8_t*>(text.data());
+}
+
+}  // namespace
+
+Letter first_letter(std::string_view text) {
+  utf8proc_int32_t code = 0;
+  const utf8proc_ssize_t length = utf8proc_iterate(bytes_of(text), std::ssize(text), &code);
+  if (length <= 0) return {replacement, text.substr(0, 1)};
+  return {static_cast<char32_t>(code), text.substr(0, static_cast<std::size_t>(length))};
+}
+
+std::string utf8_of(char32_t code) {
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  return {bytes.begin(), bytes.begin() + utf8proc_encode_char(static_cast<utf8proc_int32_t>(code), bytes.data())};
+}
+
+bool is_white_space(char32_t code) {
+  if (code < 0x80) return code == ' ' || (code >= '\t' && code <= '\r');
+  return code == 0x85 || is_between(code, UTF8PROC_CATEGORY_ZS, UTF8PROC_CATEGORY_ZP);
+}
+
+bool is_punctuation(char32_t code) {
+  return code < 0x80 ? std::ispunct(static_cast<int>(code)) != 0
+                     : is_between(code, UTF8PROC_CATEGORY_PC, UTF8PROC_CATEGORY_PO);
+}
+
+bool is_numeric(char32_t code) {
+  return code < 0x80 ? code >= '0' && code <= '9' : is_between(code, UTF8PROC_CATEGORY_ND, UTF8PROC_CATEGORY_NO);
+}
+
+bool is_invisible(char32_t code) { return is_between(code, UTF8PROC_CATEGORY_CC, UTF8PROC_CATEGORY_CO); }
+
+std::string in_normal_form(std::string_view text, NormalForm form) {
+  if (is_ascii(text)) return std::string(text);
+  const bool composes = form == NormalForm::nfc || form == NormalForm::nfkc;
+  const bool simplifies = form == NormalForm::nfkc || form == NormalForm::nfkd;
+  const auto options = static_cast<utf8proc_option_t>(
+      UTF8PROC_STABLE | (composes ? UTF8PROC_COMPOSE : UTF8PROC_DECOMPOSE) | (simplifies ? UTF8PROC_COMPAT : 0));
+  utf8proc_uint8_t* result = nullptr;
+  const utf8proc_ssize_t length = utf8proc_map(bytes_of(text), std::ssize(text), &result, options);
+  const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> owner(result, std::free);
+  return length < 0 ? std::string(text) : std::string(result, result + length);
+}
+
+std::string in_lower_case(std::string_view text) {
+  constexpr char32_t dotted_capital_i = 0x130;  // The one letter that becomes two.
+  std::string result;
+  for_each_letter(text, [&](const Letter& letter) {
+    const auto code = static_cast<char32_t>(utf8proc_tolower(static_cast<utf8proc_int32_t>(letter.code)));
+    if (code == letter.code) {
+      result += letter.bytes;
+    } else {
+      result += letter.code == dotted_capital_i ? "i\u0307" : utf8_of(code);
+    }
+  });
+  return result;
+}
+
+std::string without_marks(std::string_view text, bool only_nonspacing) {
+  std::string result;
+  for_each_letter(text, [&](const Letter& letter) {
+    if (letter.code < 0x80 ||
+        !is_between(letter.code, UTF8PROC_CATEGORY_MN, only_nonspacing ? UTF8PROC_CATEGORY_MN : UTF8PROC_CATEGORY_ME)) {
+      result += letter.bytes;
+    }
+  });
+  return result;
+}
+
+std::string take_letters(std::string& bytes, bool is_last) {
+  const auto continues = [](unsigned char byte) { return (byte & 0xc0U) == 0x80; };
+  std::string letters;
+  std::string_view rest = bytes;
+  while (!rest.empty()) {
+    const Letter letter = first_letter(rest);
+    const bool is_broken = letter.code == replacement && letter.bytes.size() == 1;
+    if (is_broken && !is_last && rest.size() < 4 && std::ranges::all_of(rest.substr(1), continues)) break;
+    letters += utf8_of(letter.code);
+    rest.remove_prefix(letter.bytes.size());
+  }
+  bytes.erase(0, bytes.size() - rest.size());
+  return letters;
+}
+
+}  // namespace trainctl

@@ -1,0 +1,139 @@
+#include "train/export_files.h"
+
+#include <set>
+
+#include "checkpoint/preprocessing.h"
+#include "checkpoint/tensor_state.h"
+#include "io/json_tree.h"
+#include "models/transformer_model.h"
+#include "nn/low_rank.h"
+#include "nn/python_module.h"
+#include "text/tokenizer.h"
+
+namespace trainctl {
+namespace {
+
+std::string labels_of(const DataInfo& data, std::int64_t classes) {
+  std::vector<std::string> lines;
+  lines.reserve(static_cast<std::size_t>(classes));
+  for (std::int64_t label = 0; label < classes; ++label) lines.push_back("  " + in_quotes(data.class_name(label)));
+  return cat("[\n", join(lines, ",\n"), "\n]\n");
+}
+
+const TransformerModel* as_transformer(const Recipe& recipe) {
+  return dynamic_cast<const TransformerModel*>(&*recipe->model);
+}
+
+/// `transformers` knows nothing of the preprocessing, so the last layer is made to give values in their own units.
+void undo_target_scaling(const TensorStore& tensors, DataInfo& data) {
+  for (const StoreEntry& entry : tensors) {
+    if (entry.name.starts_with("classifier.") && !is_adapter_weight(entry.name)) {
+      entry.tensor.tensor_data().mul_(data.target_stddev);
+    }
+    if (entry.name == "classifier.lora_B.weight") entry.tensor.tensor_data().mul_(data.target_stddev);
+    if (entry.name == "classifier.bias") entry.tensor.tensor_data().add_(data.target_mean);
+  }
+  data.target_mean = 0;
+  data.target_stddev = 1;
+}
+
+/// The files that go with the weights in either layout.
+Assets companions(const StoredRun& run, const Recipe& recipe, const Model& model) {
+  DataInfo data = run.checkpoint.data;
+  if (as_transformer(recipe) != nullptr && !data.has_classes()) undo_target_scaling(gather_tensors(*model.root), data);
+  Assets texts = data.text.tokenizer ? data.text.tokenizer->files() : Assets();
+  texts["preprocessing.json"] = preprocessing_to_json(data, 2) + '\n';
+  texts["recipe.yaml"] = run.checkpoint.recipe;
+  if (data.has_classes() && !data.has_token_targets()) texts["labels.json"] = labels_of(data, model.num_classes);
+  return texts;
+}
+
+std::string module_of(const std::string& tensor_name) { return tensor_name.substr(0, tensor_name.rfind('.')); }
+
+Node names_node(const std::set<std::string>& names) {
+  return Codec<std::vector<std::string>>::write({names.begin(), names.end()});
+}
+
+Node adapter_config(const Recipe& recipe, const Model& model) {
+  const Lora& lora = *recipe->lora;
+  Node config = Node::of(Node::Kind::mapping);
+  config.set("peft_type", Node::string("LORA"));
+  config.set("r", Node::scalar(cat(lora.rank)));
+  config.set("lora_alpha", Node::scalar(cat(lora.alpha_or_default())));
+  config.set("lora_dropout", Codec<double>::write(lora.dropout));
+  const auto is_transposed = [](const Child& child) {
+    const auto* adapted = dynamic_cast<const LowRank*>(child.layer);
+    return adapted != nullptr && adapted->base().is_transposed;
+  };
+  config.set("fan_in_fan_out", Codec<bool>::write(std::ranges::any_of(all_layers(*model.root), is_transposed)));
+  if (const TransformerModel* transformer = as_transformer(recipe)) {
+    const TextTask task = transformer->needs(&model.assets).text_task.value();
+    if (task != TextTask::masked_token) {
+      config.set("task_type", Node::string(task == TextTask::label ? "SEQ_CLS" : "CAUSAL_LM"));
+    }
+    if (transformer->use_pretrained) {
+      config.set("base_model_name_or_path", Node::string(transformer->pretrained_model_name.value()));
+    }
+    if (transformer->revision) config.set("revision", Node::string(*transformer->revision));
+  }
+  return config;
+}
+
+}  // namespace
+
+ExportFiles whole_model_files(const StoredRun& run, const Recipe& recipe) {
+  const Model model = run.model(recipe);
+  for (const Child& child : all_layers(*model.root)) {
+    if (auto* adapted = dynamic_cast<LowRank*>(child.layer)) adapted->merge();
+  }
+  ExportFiles files{"model.safetensors", {}, companions(run, recipe, model)};
+  if (model.assets.contains("config.json")) files.texts["config.json"] = model.assets.at("config.json");
+  if (const std::string source = python_module(*model.root); !source.empty()) files.texts["model.py"] = source;
+  for (const StoreEntry& entry : gather_tensors(*model.root)) {
+    if (!entry.in_state_dict || is_adapter_weight(entry.name)) continue;
+    store_tensor(entry.tensor, files.weights[entry.name]);
+    // `load_state_dict` wants a tied tensor under each of its names, and `from_pretrained` under one.
+    if (as_transformer(recipe) != nullptr) continue;
+    for (const std::string& alias : entry.aliases) files.weights[alias] = files.weights[entry.name];
+  }
+  return files;
+}
+
+ExportFiles adapter_files(const StoredRun& run, const Recipe& recipe) {
+  if (!recipe->lora) throw Error(ExitCode::bad_recipe, "--adapter: the run was trained without `lora`; remove it");
+  const Model model = run.model(recipe);
+  ExportFiles files{"adapter_model.safetensors", {}, companions(run, recipe, model)};
+  const TensorStore tensors = gather_tensors(*model.root);
+  std::set<std::string> adapted;
+  std::set<std::string> whole;
+  for (const StoreEntry& entry : tensors) {
+    const auto is_trained = [&](const std::string& pattern) { return entry.is_named_by(pattern); };
+    if (is_adapter_weight(entry.name)) {
+      adapted.insert(module_of(module_of(entry.name)));
+    } else if (entry.name.ends_with(".running_mean") || std::ranges::any_of(model.trained, is_trained)) {
+      whole.insert(module_of(entry.name));
+      for (const std::string& alias : entry.aliases) whole.insert(module_of(alias));
+    }
+  }
+  for (const std::string& module : whole) {
+    if (adapted.contains(module)) {
+      throw Error(ExitCode::bad_recipe, "--adapter: ", module,
+                  " is both adapted and trained, which PEFT's layout cannot hold; leave --adapter out");
+    }
+  }
+  for (StoreEntry entry : tensors) {
+    entry.aliases.push_back(entry.name);
+    for (const std::string& name : entry.aliases) {
+      if (is_adapter_weight(name) || (entry.in_state_dict && whole.contains(module_of(name)))) {
+        store_tensor(entry.tensor, files.weights["base_model.model." + name]);
+      }
+    }
+  }
+  Node config = adapter_config(recipe, model);
+  config.set("target_modules", names_node(adapted));
+  config.set("modules_to_save", whole.empty() ? Node() : names_node(whole));
+  files.texts["adapter_config.json"] = to_json(config);
+  return files;
+}
+
+}  // namespace trainctl

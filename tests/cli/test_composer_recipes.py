@@ -1,0 +1,82 @@
+"""The model and the data of each recipe that Composer shipped take two steps."""
+
+import math
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from language import WIDTHS, sentences, tiny
+from support import COMPAT, column, needs_compat, trainctl
+from test_pretraining_data import write_c4
+from test_webdataset import write_shards
+
+pytestmark = needs_compat
+
+USUAL = ["device=cpu", "precision=fp32", "max_duration=2ba", "train_batch_size=2", "eval_batch_size=2", "grad_accum=1"]
+USUAL += ["eval_subset_num_batches=1", "callbacks=None", "load_path=None", "run_name=a", "save_folder=None"]
+EVALUATOR = "evaluators.evaluator.eval_dataset"
+
+
+def both(*settings, other="val_dataset"):
+    return [f"{place}.{setting}" for place in ("train_dataset", other) for setting in settings]
+
+
+def pictures(tmp_path):
+    for name in ("train/a/1", "train/a/2", "train/b/1", "train/b/2", "val/a/1", "val/b/1"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.random.default_rng(0).integers(0, 256, (90, 70, 3), np.uint8)).save(f"{name}.jpg")
+    return ["datadir=.", *both("crop_size=64")]
+
+
+def shards(_):
+    write_shards("shards", ending="jpg")
+    return both("remote=shards", "crop_size=64")
+
+
+def small_bert(_):
+    tiny("bert", max_position_embeddings=256, **WIDTHS)
+    return ["pretrained_model_name=base", *both("use_synthetic=true", other=EVALUATOR)]
+
+
+def small_gpt(_):
+    return ["n_layer=1", *both("use_synthetic=true", "max_seq_length=32")]
+
+
+def crawl(_):
+    tiny("gpt2")
+    for split in ("train", "validation"):
+        write_c4("c4", split, [sentences(50)], 1)
+    return ["n_layer=1", "datadir=c4", *both("tokenizer_name=base", "max_seq_len=32")]
+
+
+OVERRIDES = {
+    "bert-base": small_bert,
+    "classify_mnist_cpu": lambda _: both("use_synthetic=true"),
+    "efficientnetb0": pictures,
+    "glue/sst-2": small_bert,
+    "glue/stsb": small_bert,
+    "gpt2_52m": small_gpt,
+    "gpt3_125m": crawl,
+    "resnet18_synthetic": lambda _: [],
+    "resnet50": pictures,
+    "resnet50_webdataset": shards,
+    "resnet56_cifar10_synthetic": lambda _: [],
+    "resnet9_cifar10": lambda _: both("use_synthetic=true"),
+    "timm_resnet50_imagenet": pictures,
+    "vit_small_patch16": pictures,
+}
+
+
+@pytest.mark.parametrize("name", OVERRIDES)
+def test_a_shipped_recipe_trains(name, tmp_path):
+    result = trainctl("fit", COMPAT / f"{name}.yaml", *USUAL, *OVERRIDES[name](tmp_path)).result
+    assert [math.isfinite(loss) for loss in column("a", "loss/train")] == [True, True]
+    assert any(key.endswith("/samples") for key in result["metrics"])
+
+
+def test_only_segmentation_is_left_and_it_is_refused_by_name():
+    assert {str(path.relative_to(COMPAT))[:-5] for path in COMPAT.rglob("*.yaml")} == {*OVERRIDES, "unet"}
+    error = trainctl("fit", COMPAT / "unet.yaml", code=2).result["error"]
+    assert "model.unet: segmentation" in error
+    assert "train_dataset.brats: data for segmentation" in error
