@@ -2,6 +2,7 @@
 
 #include "nn/graph.h"
 #include "nn/norm_layers.h"
+#include "nn/padding.h"
 #include "nn/stateless_layers.h"
 #include "nn/token_layers.h"
 #include "nn/token_prediction.h"
@@ -38,11 +39,13 @@ Graph encoder(const BertConfig& config, const Embedding& tokens, bool recomputes
   net.then("bert.embeddings.word_embeddings", tokens)
       .then("bert.embeddings.token_type_embeddings", TokenTypes(config.type_vocab_size, width))
       .then("bert.embeddings.position_embeddings", Positions(config.max_position_embeddings, width))
+      .then("unpadded", DropPadding())
       .then("bert.embeddings.LayerNorm", LayerNorm(width, config.layer_norm_eps))
       .then("bert.embeddings.dropout", Dropout(config.hidden_dropout_prob));
   for (std::int64_t index = 0; index < config.num_hidden_layers; ++index) {
     net.then(cat("bert.encoder.layer.", index), recomputed_if(recomputes, block(config)));
   }
+  net.then("padded", RestorePadding());
   return net;
 }
 

@@ -4,6 +4,7 @@
 
 #include "nn/graph.h"
 #include "nn/norm_layers.h"
+#include "nn/padding.h"
 #include "nn/stateless_layers.h"
 #include "nn/token_layers.h"
 #include "nn/token_prediction.h"
@@ -67,11 +68,14 @@ Graph Gpt2::network(const TransformerConfig& settings, std::int64_t outputs) con
   Graph net;
   net.then("transformer.wte", tokens)
       .then("transformer.wpe", Positions(config.n_positions, config.n_embd))
+      .then("unpadded", DropPadding())
       .then("transformer.drop", Dropout(config.embd_pdrop));
   for (std::int64_t index = 0; index < config.n_layer; ++index) {
     net.then(cat("transformer.h.", index), recomputed_if(gradient_checkpointing, block(config, index)));
   }
-  net.then("scored", ScoredRows()).then("transformer.ln_f", LayerNorm(config.n_embd, config.layer_norm_epsilon));
+  net.then("padded", RestorePadding())
+      .then("scored", ScoredRows())
+      .then("transformer.ln_f", LayerNorm(config.n_embd, config.layer_norm_epsilon));
   net.then("lm_head",
            config.tie_word_embeddings ? Linear(tokens.weight, Tensor()) : Linear(config.n_embd, outputs, false));
   return net;

@@ -5,6 +5,7 @@
 
 #include "nn/graph.h"
 #include "nn/norm_layers.h"
+#include "nn/padding.h"
 #include "nn/stateless_layers.h"
 #include "nn/token_layers.h"
 #include "nn/token_prediction.h"
@@ -129,11 +130,13 @@ Graph Llama::network(const TransformerConfig& settings, std::int64_t outputs) co
   const auto& config = static_cast<const LlamaConfig&>(settings);
   const Embedding tokens(outputs, config.hidden_size, config.pad_token_id);
   Graph net;
-  net.then("model.embed_tokens", tokens);
+  net.then("model.embed_tokens", tokens).then("unpadded", DropPadding());
   for (std::int64_t index = 0; index < config.num_hidden_layers; ++index) {
     net.then(cat("model.layers.", index), recomputed_if(gradient_checkpointing, block(config)));
   }
-  net.then("scored", ScoredRows()).then("model.norm", RmsNorm(config.hidden_size, config.rms_norm_eps));
+  net.then("padded", RestorePadding())
+      .then("scored", ScoredRows())
+      .then("model.norm", RmsNorm(config.hidden_size, config.rms_norm_eps));
   net.then("lm_head",
            config.tie_word_embeddings ? Linear(tokens.weight, Tensor()) : Linear(config.hidden_size, outputs, false));
   return net;

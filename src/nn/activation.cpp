@@ -1,8 +1,8 @@
 #include "nn/activation.h"
 
-#include <ATen/ops/gelu.h>
 #include <ATen/ops/silu.h>
 
+#include "kernels/gelu.h"
 #include "nn/stateless_layers.h"
 
 namespace trainctl {
@@ -12,10 +12,10 @@ LayerPtr activation_layer(Activation activation) {
     return std::make_unique<Function>(kind, python, [apply](const Tensors& inputs) { return apply(inputs[0]); });
   };
   switch (activation) {
-    case Activation::gelu: return layer("gelu", "nn.GELU()", [](const Tensor& x) { return at::gelu(x); });
+    case Activation::gelu: return layer("gelu", "nn.GELU()", [](const Tensor& x) { return kernels::gelu(x, false); });
     case Activation::gelu_new:
     case Activation::gelu_pytorch_tanh:
-      return layer("gelu", R"(nn.GELU("tanh"))", [](const Tensor& x) { return at::gelu(x, "tanh"); });
+      return layer("gelu", R"(nn.GELU("tanh"))", [](const Tensor& x) { return kernels::gelu(x, true); });
     case Activation::silu:
     case Activation::swish: return layer("silu", "nn.SiLU()", [](const Tensor& x) { return at::silu(x); });
     case Activation::tanh: return layer("tanh", "nn.Tanh()", [](const Tensor& x) { return x.tanh(); });

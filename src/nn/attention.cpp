@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "kernels/random_fill.h"
+#include "nn/padding.h"
 
 namespace trainctl {
 namespace {
@@ -38,14 +39,18 @@ Tensor score_bias(const Tensor& queries, std::int64_t keys, const Tensor& mask, 
 }  // namespace
 
 Tensors Attention::forward(const Tensors& inputs, const Context& context) {
-  std::vector<Tensor> parts = heads_of(inputs);
+  const Tensor rows = inputs[0].dim() == 2 ? unpadded_rows(context) : Tensor();
+  Tensors padded;
+  for (const Tensor& input : inputs) padded.push_back(with_padding(input, rows, context));
+  std::vector<Tensor> parts = heads_of(padded);
   if (!options_.frequencies.empty()) rotate(std::span(parts).first(2), options_.frequencies, context.first_position());
   if (context.cache != nullptr) {
     auto& [keys, values] = context.cache->keys_and_values[this];
     parts[1] = keys = keys.defined() ? at::cat({keys, parts[1]}, 2) : parts[1];
     parts[2] = values = values.defined() ? at::cat({values, parts[2]}, 2) : parts[2];
   }
-  return {attend(parts[0], parts[1], parts[2], context).transpose(1, 2).flatten(2)};
+  const Tensor mixed = attend(parts[0], parts[1], parts[2], context).transpose(1, 2).flatten(2);
+  return {rows.defined() ? mixed.flatten(0, 1).index_select(0, rows) : mixed};
 }
 
 std::vector<Tensor> Attention::heads_of(const Tensors& inputs) const {

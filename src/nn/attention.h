@@ -17,7 +17,8 @@ struct AttentionOptions {
 };
 
 /// Mixes values by the agreement of queries and keys. Its inputs are those three, or one tensor that has them side by
-/// side, as [samples, positions, width]. Keys are passed over where the side input `attention_mask` is false.
+/// side, as [samples, positions, width] or as the rows that DropPadding leaves. Keys are passed over where the side
+/// input `attention_mask` is false.
 class Attention final : public Layer {
  public:
   explicit Attention(AttentionOptions options) : options_(std::move(options)) {}

@@ -16,27 +16,7 @@ torch.set_num_threads(1)
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 
-WORDS = [
-    "the",
-    "quick",
-    "brown",
-    "fox",
-    "jumps",
-    "over",
-    "a",
-    "lazy",
-    "dog",
-    "while",
-    "five",
-    "wizards",
-    "box",
-    "and",
-    "naïve",
-    "zebras",
-    "sing",
-    "12",
-    "songs",
-]
+VOCABULARY = "the quick brown fox jumps over a lazy dog while five wizards box and naïve zebras sing 12 songs"
 AWKWARD = [
     "Héllo wörld, café naïve Ångström; cafe\u0301 ẞ İstanbul ΟΔΥΣΣΕΥΣ ǅ ﬁn",
     "你好，世界。日本語のテキスト、한국어 텍스트 𠀀𪜀",  # noqa: RUF001
@@ -71,7 +51,7 @@ CLASSES = {
 
 def sentences(count, seed=0, most=9):
     random = np.random.default_rng(seed)
-    return [" ".join(random.choice(WORDS, random.integers(2, most))) for _ in range(count)]
+    return [" ".join(random.choice(VOCABULARY.split(), random.integers(2, most))) for _ in range(count)]
 
 
 def write_records(path, records):

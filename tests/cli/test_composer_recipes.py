@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from language import WIDTHS, sentences, tiny
+from language import sentences, tiny
 from support import COMPAT, column, needs_compat, trainctl
 from test_pretraining_data import write_c4
 from test_webdataset import write_shards
@@ -35,7 +35,7 @@ def shards(_):
 
 
 def small_bert(_):
-    tiny("bert", max_position_embeddings=256, **WIDTHS)
+    tiny("bert", max_position_embeddings=256, vocab_size=256)
     return ["pretrained_model_name=base", *both("use_synthetic=true", other=EVALUATOR)]
 
 

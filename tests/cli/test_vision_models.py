@@ -30,6 +30,13 @@ def save(model, folder="base"):
     return model
 
 
+def calibrated(model, inputs):
+    """With the inputs' own statistics in its batch norms, so that every layer shows in the output."""
+    torch.optim.swa_utils.update_bn([inputs], model)
+    assert model.eval()(inputs).std(0).min() > 0.01
+    return model
+
+
 def assert_predicts_as(model, inputs):
     with torch.no_grad():
         assert np.log(probabilities("t.npz")) == pytest.approx(model.eval()(inputs).log_softmax(-1).numpy(), abs=1e-3)
@@ -89,10 +96,14 @@ def test_groups_width_and_the_binary_loss():
         ("deit_tiny_patch16_224", {}),
     ],
 )
-def test_timm_opens_the_export_and_predicts_the_same(name, settings):
+def test_timms_models_load_predict_the_same_and_open_in_timm_again(name, settings):
     inputs, targets = samples(48, count=20)
-    hparams = {"model_name": name, "drop_rate": 0.1, "drop_path_rate": 0.1} | settings
-    fit_in_order([inputs], targets, f"model={json.dumps({'timm': hparams})}", lr=1e-3)
+    size = {} if "resne" in name else {"img_size": 48}
+    start = save(timm.create_model(name, num_classes=5, **size, **settings))
+    save_file(calibrated(start, inputs).state_dict(), "base/model.safetensors")
+    hparams = {"model_name": name, "drop_rate": 0.1, "drop_path_rate": 0.1, "pretrained_model_name": "base"} | settings
+    fit_in_order([inputs], targets, f"model={json.dumps({'timm': hparams})}", "--pause-at", "0ba", code=75)
+    assert_predicts_as(start, inputs)
     model = opened_by_timm()
     assert model.state_dict().keys() == load_file("out/model.safetensors").keys()
     assert_predicts_as(model, inputs)
@@ -133,18 +144,19 @@ def test_pretrained_weights_are_fitted_to_other_images_and_bring_their_preproces
 
 
 def test_efficientnet_is_timms_but_for_one_activation_and_the_names():
-    inputs, targets = samples(32, count=20)
-    fit_in_order([inputs], targets, "model=efficientnetb0", lr=1e-3)
+    inputs, targets = samples(64, count=20)
+    fit_in_order([inputs], targets, "model=efficientnetb0", lr=1e-4)
     trainctl("export", LATEST, "-o", "out")
     ours = exported_module()
-    assert {
-        "blocks.0.conv_pointwise.weight",
-        "blocks.15.conv1x1_contract.weight",
-        "blocks.3.se.conv_reduce.bias",
-    } < ours.state_dict().keys()
+    for name in ("0.conv_pointwise.weight", "15.conv1x1_contract.weight", "3.se.conv_reduce.bias"):
+        assert f"blocks.{name}" in ours.state_dict()
+
     theirs = timm.create_model("efficientnet_b0", num_classes=5)
-    theirs.load_state_dict(dict(zip(theirs.state_dict(), ours.state_dict().values(), strict=True)))
     theirs.blocks[0][0].bn2.act = torch.nn.SiLU()
+    ours.load_state_dict(dict(zip(ours.state_dict(), calibrated(theirs, inputs).state_dict().values(), strict=True)))
+    save_file(ours.state_dict(), "start.safetensors")
+    start = "load_path=start.safetensors", "load_strict_model_weights=true", "save_overwrite=true"
+    fit_in_order([inputs], targets, "model=efficientnetb0", *start, "--pause-at", "0ba", code=75)
     assert_predicts_as(theirs, inputs)
     assert_predicts_as(ours, inputs)
 

@@ -1,9 +1,11 @@
 #include <ATen/core/grad_mode.h>
 
+#include <cmath>
 #include <limits>
 
 #include "kernels/batch_norm.h"
 #include "kernels/conv.h"
+#include "kernels/gelu.h"
 #include "kernels/linear.h"
 #include "kernels/pool.h"
 #include "kernels/update.h"
@@ -72,9 +74,22 @@ TEST_CASE("linear matches its twin with either matmul library") {
                                  : draw.tensor({3, inputs, 5}).transpose(1, 2);
     const bool relu = draw.coin();
     const auto library = draw.coin() && onednn::is_available() ? MatmulLibrary::onednn : MatmulLibrary::libtorch;
-    check_twins([&](const Tensors& t) { return linear(t[0], t[1], t[2], relu, library); },
-                [&](const Tensors& t) { return plain_linear(t[0], t[1], t[2], relu); },
-                {x, draw.tensor({outputs, inputs}), draw.maybe({outputs})});
+    check_twins(
+        [&](const Tensors& t) { return linear(t[0], t[1], t[2], relu, library); },
+        [&](const Tensors& t) { return plain_linear(t[0], t[1], t[2], relu); },
+        {x, draw.coin() ? draw.tensor({outputs, inputs}) : draw.tensor({inputs, outputs}).t(), draw.maybe({outputs})});
+  }
+}
+
+TEST_CASE("GELU matches its twin in both forms, near zero and far from it") {
+  for (std::int64_t seed = 0; seed < examples; ++seed) {
+    CAPTURE(seed);
+    Draws draw(seed);
+    const bool by_tanh = draw.coin();
+    const Tensor x =
+        draw.tensor({draw.size(1, 300), draw.size(8, 300)}).mul(std::pow(10.0, static_cast<double>(draw.size(-3, 3))));
+    check_twins([&](const Tensors& t) { return kernels::gelu(t[0], by_tanh); },
+                [&](const Tensors& t) { return plain_gelu(t[0], by_tanh); }, {x}, 2e-6);
   }
 }
 

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "core/layer.h"
+
+namespace trainctl {
+
+// Most of a transformer works on each position alone, and need not see the padding. The side input `is_token` says
+// which positions are none. Without it, these change nothing.
+
+/// Which rows of the flattened [samples, positions] are worked on. Undefined for all.
+Tensor unpadded_rows(const Context& context);
+
+/// From such rows back to [samples, positions, width], with zeros for the others.
+Tensor with_padding(const Tensor& values, const Tensor& rows, const Context& context);
+
+struct DropPadding final : Layer {
+  std::string kind() const override { return "drop_padding"; }
+  Tensors forward(const Tensors& inputs, const Context& context) override {
+    const Tensor rows = unpadded_rows(context);
+    return {rows.defined() ? inputs[0].flatten(0, 1).index_select(0, rows) : inputs[0]};
+  }
+};
+
+struct RestorePadding final : Layer {
+  std::string kind() const override { return "restore_padding"; }
+  Tensors forward(const Tensors& inputs, const Context& context) override {
+    return {with_padding(inputs[0], unpadded_rows(context), context)};
+  }
+};
+
+}  // namespace trainctl
