@@ -6,6 +6,7 @@ endif
 unit_tests = executable(
   'unit_tests',
   files(
+    'unit/algorithms_test.cpp',
     'unit/base_test.cpp',
     'unit/checkpoint_test.cpp',
     'unit/config_test.cpp',

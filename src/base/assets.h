@@ -8,4 +8,7 @@ namespace trainctl {
 /// The contents of files, by name, that a checkpoint carries so that it needs no other.
 using Assets = std::map<std::string, std::string>;
 
+/// A model's description for the library that it comes from.
+inline constexpr const char* config_file = "config.json";
+
 }  // namespace trainctl

@@ -177,4 +177,36 @@ void restore_optimizer(const Checkpoint& checkpoint, const std::string& name, co
   for (const auto& [key, tensor] : state) restore(*stored.at(key), cat(name, ": ", key), tensor);
 }
 
+void store_algorithms(const AlgorithmTensors& algorithms, const TensorStore& model, const Strategy& strategy,
+                      Checkpoint& checkpoint) {
+  for (const auto& [algorithm, tensors] : algorithms) {
+    for (const StoreEntry& entry : model) {
+      if (tensors.contains(entry.name) && strategy.saves(entry)) {
+        store_tensor(tensors.at(entry.name), checkpoint.tensors[cat("state.", algorithm, '.', entry.name)]);
+      }
+    }
+  }
+}
+
+void restore_algorithms(const Checkpoint& checkpoint, const std::string& name, const AlgorithmTensors& algorithms) {
+  for (const auto& [algorithm, tensors] : algorithms) {
+    if (!checkpoint.state.contains(algorithm)) continue;
+    for (const auto& [own, tensor] : tensors) {
+      const std::string key = cat("state.", algorithm, '.', own);
+      if (!checkpoint.tensors.contains(key)) {
+        throw Error(ExitCode::bad_data, name, ": it lacks ", key, "; keep the model and freeze as they were");
+      }
+      restore(checkpoint.tensors.at(key), cat(name, ": ", key), tensor);
+    }
+  }
+}
+
+void restore_from_algorithm(const Checkpoint& checkpoint, const std::string& name, const std::string& algorithm,
+                            const TensorStore& model) {
+  const StoredByName stored = stored_under(checkpoint, cat("state.", algorithm, '.'));
+  for (const StoreEntry& entry : model) {
+    if (stored.contains(entry.name)) restore(*stored.at(entry.name), cat(name, ": ", entry.name), entry.tensor);
+  }
+}
+
 }  // namespace trainctl

@@ -33,4 +33,18 @@ void restore_model(const Checkpoint& checkpoint, const std::string& name, const 
 void restore_optimizer(const Checkpoint& checkpoint, const std::string& name, const Optimizer& optimizer,
                        bool is_shard = false);
 
+/// What algorithms keep for the model's tensors, by the algorithms' names.
+using AlgorithmTensors = std::map<std::string, NamedTensors>;
+
+/// Copies those that belong to the tensors that `strategy` has this rank save.
+void store_algorithms(const AlgorithmTensors& algorithms, const TensorStore& model, const Strategy& strategy,
+                      Checkpoint& checkpoint);
+
+/// Those of an algorithm that the checkpoint knows nothing of stay as they are.
+void restore_algorithms(const Checkpoint& checkpoint, const std::string& name, const AlgorithmTensors& algorithms);
+
+/// Gives the model's tensors the values that `algorithm` kept for them.
+void restore_from_algorithm(const Checkpoint& checkpoint, const std::string& name, const std::string& algorithm,
+                            const TensorStore& model);
+
 }  // namespace trainctl

@@ -14,6 +14,7 @@ class Export final : public Command {
   void declare(Options& options) override {
     options.option("-o,--output", folder_, "The folder to write to.");
     options.flag("--overwrite", options_.may_overwrite, "Replace files of the same names.");
+    options.flag("--averaged", options_.is_averaged, "Write the average that ema or swa kept, not the last weights.");
     options.flag("--adapter", options_.is_adapter,
                  "Write only what `lora` trained, in PEFT's layout. Otherwise it is merged in.");
   }

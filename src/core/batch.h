@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
 
 namespace trainctl {
 
@@ -15,6 +16,14 @@ using NamedTensors = std::map<std::string, Tensor, std::less<>>;
 
 /// A target that counts for nothing.
 inline constexpr std::int64_t ignored_target = -100;
+
+/// Targets that the loss takes a share of, as algorithms blend and smooth them.
+struct TargetPart {
+  Tensor targets;
+  double share = 1;
+  double smoothing = 0;
+  bool takes_smoothing = true;
+};
 
 /// Samples along the first dimension of every tensor.
 struct Batch {
@@ -27,14 +36,25 @@ struct Batch {
   /// It stands in for an empty share, so that the rank takes part in collectives. It counts for nothing.
   bool is_padding = false;
 
+  /// What the loss takes in place of `targets`. Empty for those alone.
+  std::vector<TargetPart> blend;
+  /// The share of each class target that is spread over all the classes.
+  double smoothing = 0;
+
   std::int64_t size() const { return inputs[0].size(0); }
 
-  /// A view of some samples. Tokens are counted for whole batches only.
+  /// Replaces each tensor by what `change` makes of it.
+  void transform(const auto& change) {
+    for (Tensor& input : inputs) input = change(input);
+    if (targets.defined()) targets = change(targets);
+    for (auto& [name, tensor] : side) tensor = change(tensor);
+    for (TargetPart& part : blend) part.targets = change(part.targets);
+  }
+
+  /// A view of some samples.
   Batch slice(std::int64_t begin, std::int64_t end) const {
-    if (begin == 0 && end == size()) return *this;
-    Batch part{.targets = targets.slice(0, begin, end)};
-    for (const Tensor& input : inputs) part.inputs.push_back(input.slice(0, begin, end));
-    for (const auto& [name, tensor] : side) part.side[name] = tensor.slice(0, begin, end);
+    Batch part = *this;
+    if (begin != 0 || end != size()) part.transform([&](const Tensor& tensor) { return tensor.slice(0, begin, end); });
     return part;
   }
 };

@@ -1,5 +1,7 @@
 #include "core/hooks.h"
 
+#include "core/state.h"
+
 namespace trainctl {
 
 void Hooks::add(std::string name, std::unique_ptr<Algorithm> algorithm) {
@@ -23,10 +25,28 @@ void Hooks::fire(Event event, State& state) {
   }
   // Callbacks see what algorithms did, except at `init`, where they must be ready before model surgery.
   if (event == Event::init) run_callbacks();
+  tell_algorithms(event, state);
+  if (event != Event::init) run_callbacks();
+}
+
+void Hooks::tell_algorithms(Event event, State& state) {
   for (std::size_t i = 0; i < algorithms_.size(); ++i) {
     algorithms_[is_closing(event) ? algorithms_.size() - 1 - i : i]->apply(event, state);
   }
-  if (event != Event::init) run_callbacks();
+  std::ranges::move(state.notes, std::back_inserter(outlet_.record));
+  state.notes.clear();
+}
+
+void Hooks::begin(State& state) const {
+  for (const auto& algorithm : algorithms_) algorithm->begin(state);
+}
+
+std::map<std::string, NamedTensors> Hooks::tensors() const {
+  std::map<std::string, NamedTensors> all;
+  for (const auto& [name, hook] : by_name_) {
+    if (const auto* algorithm = dynamic_cast<const Algorithm*>(hook)) all[name] = algorithm->tensors();
+  }
+  return all;
 }
 
 void Hooks::publish(LogLevel level, const Clock& clock) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/batch.h"
 #include "core/event.h"
 #include "core/logger.h"
 
@@ -22,7 +23,11 @@ class Hook {
 
 class Algorithm : public Hook {
  public:
+  /// Called once the optimizer exists, and before any checkpoint is loaded.
+  virtual void begin(State& /*state*/) {}
   virtual void apply(Event event, State& state) = 0;
+  /// What it keeps for each of the model's tensors, under that tensor's name. Writing into these restores them.
+  virtual NamedTensors tensors() const { return {}; }
 };
 
 /// All that a callback can do to a run.
@@ -45,13 +50,18 @@ class Hooks {
   void add(std::string name, std::unique_ptr<Callback> callback);
   void add(std::shared_ptr<Logger> logger);
 
+  void begin(State& state) const;
   void fire(Event event, State& state);
+  /// For algorithms alone, when the event must undo what they did but has not really come.
+  void tell_algorithms(Event event, State& state);
   Outlet& outlet() { return outlet_; }
   /// Hands the current record to the loggers, and starts a new one.
   void publish(LogLevel level, const Clock& clock);
   void keep(const Artifact& artifact) const;
   void finish() const;
 
+  /// By the algorithms' names.
+  std::map<std::string, NamedTensors> tensors() const;
   SavedHooks save() const;
   void load(const SavedHooks& saved);
 

@@ -71,6 +71,9 @@ class Layer {
 
   /// Sets the layer's own tensors as PyTorch does by default.
   virtual void initialize(RandomKey /*key*/) {}
+  /// For export: moves what it does beyond the original architecture into that architecture's weights.
+  virtual void fold() {}
+
   /// The PyTorch module that does the same with the same tensors, as a Python expression. Empty for a container.
   virtual std::string python() const { return {}; }
 };

@@ -57,4 +57,17 @@ std::int64_t count_parameters(const TensorStore& store) {
   return count;
 }
 
+Tensor Model::summed_loss(const Tensors& outputs, const Batch& batch) const {
+  if (batch.blend.empty()) return objective->summed_loss(outputs, batch);
+  Tensor sum;
+  Batch plain = batch;
+  for (const TargetPart& part : batch.blend) {
+    plain.targets = part.targets;
+    plain.smoothing = part.smoothing;
+    const Tensor loss = objective->summed_loss(outputs, plain).mul(part.share);
+    sum = sum.defined() ? sum.add(loss) : loss;
+  }
+  return sum;
+}
+
 }  // namespace trainctl

@@ -64,6 +64,16 @@ struct Model {
   Assets assets;
   /// Patterns of the only parameters that are trained. Empty for all.
   std::vector<std::string> trained;
+  /// Layers that pretrained weights may lack. Adapters leave them to be trained in full.
+  std::vector<std::string> heads;
+  bool has_pretrained_weights = false;
+  /// How many layers algorithms have changed, by metric.
+  Metrics surgery;
+  /// Whether they have made it differ from the library's class that its config names.
+  bool has_own_architecture = false;
+
+  /// The objective's, over the batch's blend of targets.
+  Tensor summed_loss(const Tensors& outputs, const Batch& batch) const;
 
   Tensors forward(const Batch& batch, Mode mode, RandomKey key = {}) const {
     return root->forward(batch.inputs, context_for(batch, mode, key));

@@ -11,7 +11,9 @@ struct ModelNeeds {
   std::int64_t positions = 0;   ///< The most tokens that it takes; 0 for no limit.
   std::int64_t vocabulary = 0;  ///< 0 if it takes the data's.
   std::string tokenizer;
-  bool is_pretrained = false;  ///< Then it has learnt all its positions, whatever the data's length.
+  /// Whether it is of use at all those positions, whatever the length that it is trained on.
+  bool takes_all_positions = false;
+  std::int64_t usual_length = 0;  ///< For data that names none; 0 for `positions`.
 
   /// How pictures were prepared for its pretrained weights.
   std::optional<DataInfo> pictures;

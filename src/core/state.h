@@ -14,6 +14,7 @@ struct Microbatch {
   Batch batch;
   Tensors outputs;
   Tensor summed_loss;
+  std::int64_t index = 0;
 };
 
 /// How far the current evaluation has come.
@@ -35,6 +36,9 @@ struct State {
   Time max_duration;
   std::int64_t samples_per_epoch = 0;
   RandomKey key;
+  /// Which share of each batch this rank takes, and of how many.
+  std::int64_t data_rank = 0;
+  std::int64_t data_ranks = 1;
 
   Model model;
   TensorStore tensors;
@@ -44,6 +48,13 @@ struct State {
   Microbatch microbatch;
   double loss = 0;  ///< The mean over the step's targets.
   double lr = 0;
+  double grad_norm = 0;
+  double grad_scale = 1;  ///< The factor that clips the gradients. The optimizer applies it.
+  /// While it is set, the ranks that share a batch do not sum their gradients.
+  bool keeps_gradients_local = false;
+  /// What algorithms add to the record of the current step or epoch.
+  Metrics notes;
+
   Wishes wishes;  ///< This rank's, for the next step.
   Wishes agreed;  ///< Those that any rank had at the last step.
   EvalProgress eval;
@@ -58,6 +69,9 @@ struct State {
         unit == Unit::epoch ? static_cast<double>(clock.sample_in_epoch) / static_cast<double>(samples_per_epoch) : 0;
     return static_cast<double>(clock.in(unit)) + part;
   }
+
+  /// Composer's measure for algorithms. In a run of epochs it moves only at their ends.
+  double elapsed_duration() const { return static_cast<double>(clock.in(max_duration.unit)) / max_duration.amount; }
 
   /// The share of the run that is done, from 0 to 1.
   double progress() const { return elapsed(Unit::duration); }

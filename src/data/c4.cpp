@@ -15,6 +15,7 @@ namespace {
 using ShardSource = std::function<fs::path()>;
 
 std::vector<ShardSource> shards_on_hub(const std::string& split) {
+  constexpr std::int64_t retries = 10;  // Five minutes. A failure would end a long run.
   const int count = split == "train" ? 1024 : 8;
   const auto five_digits = [](int number) { return cat(100'000 + number).substr(1); };
   std::vector<ShardSource> shards;
@@ -22,7 +23,7 @@ std::vector<ShardSource> shards_on_hub(const std::string& split) {
   for (int number = 0; number < count; ++number) {
     shards.emplace_back(
         [name = cat("en/c4-", split, '.', five_digits(number), "-of-", five_digits(count), ".json.gz")] {
-          return Repository::open("allenai/c4", Repository::Type::dataset).get(name);
+          return Repository::open("allenai/c4", Repository::Type::dataset).get(name, retries);
         });
   }
   return shards;

@@ -55,14 +55,16 @@ std::packaged_task<Batch()> Loader::task_for(std::int64_t sample) const {
   const std::int64_t count = std::min(sampling_.batch_size, samples_per_epoch_ - sample);
   std::optional<RandomKey> augmentation;
   if (sampling_.augment) augmentation = sampling_.key.with("augmentation").with(epoch_.value_or(0));
-  return std::packaged_task<Batch()>([dataset = dataset_, order = order_, share = sampling_.share, sample, count,
-                                      augmentation] {
+  return std::packaged_task<Batch()>([dataset = dataset_, order = order_, share = sampling_.share,
+                                      transform = sampling_.transform, sample, count, augmentation] {
     const auto border = [&](std::int64_t index) { return ((count * index) + share.count - 1) / share.count; };
     std::vector<std::int64_t> indices(static_cast<std::size_t>(count));
     std::ranges::generate(indices, [&, position = sample]() mutable { return order(position++); });
     const std::span<const std::int64_t> all = indices;
     const std::span own(all.begin() + border(share.index), all.begin() + border(share.index + 1));
-    Batch batch = dataset->gather(own.empty() ? all.first(std::min<std::size_t>(2, all.size())) : own, augmentation);
+    const std::span taken = own.empty() ? all.first(std::min<std::size_t>(2, all.size())) : own;
+    Batch batch = dataset->gather(taken, augmentation);
+    if (transform && augmentation) transform(batch, taken, *augmentation);
     batch.samples_of_all_ranks = count;
     batch.tokens_of_all_ranks = dataset->count_tokens(all);
     batch.is_padding = own.empty();

@@ -26,6 +26,8 @@ struct Sampling {
   std::optional<std::int64_t> max_batches;
   RandomKey key;
   BatchShare share;
+  /// Applied to samples that are augmented, with the same indices and key.
+  std::function<void(Batch&, std::span<const std::int64_t>, RandomKey)> transform;
 };
 
 /// Batches by position. A batch depends on the key, the epoch and the position alone, so resuming is a seek.

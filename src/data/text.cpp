@@ -3,8 +3,10 @@
 #include "base/log.h"
 #include "data/text_info.h"
 #include "data/text_rows.h"
+#include "io/json_tree.h"
 #include "io/pickle.h"
 #include "io/row_source.h"
+#include "io/text_stream.h"
 #include "text/corpus_tokens.h"
 
 namespace trainctl {
@@ -44,6 +46,19 @@ std::vector<std::string> letters_in_pickle(const fs::path& file) {
     return letters;
   } catch (const BadPickle& error) {
     throw Error(ExitCode::bad_data, file, ": ", error.what(), "; write it again, or name the tokenizer");
+  }
+}
+
+/// Opening JSON as a table reads all of it, which a large corpus should not wait for at every start.
+std::optional<TextFormat> format_of_first_line(const fs::path& file, const std::optional<std::string>& encoding) {
+  if (content_extension(file).find("json") == std::string::npos) return std::nullopt;
+  const std::string start = TextStream(file, encoding).next_stretch();
+  try {
+    const Node record = parse_json_object(start.substr(0, start.find('\n')), file);
+    if (record.find("prompt") != nullptr && record.find("completion") != nullptr) return TextFormat::pairs;
+    return record.find("text") != nullptr ? std::optional(TextFormat::records) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
   }
 }
 
@@ -91,6 +106,7 @@ TextFormat TextData::format_of(const std::vector<fs::path>& files) const {
     throw BadKey("path", files[0], " and ", *other, " are of different kinds; name one, or set format");
   }
   if (first != TextFormat::records) return first;
+  if (const auto seen = format_of_first_line(files[0], encoding)) return *seen;
   const auto rows = open_rows(files[0], {.encoding = encoding, .expected_names = {"text", "prompt", "completion"}});
   if (rows->find_column("prompt") && rows->find_column("completion")) return TextFormat::pairs;
   if (rows->find_column("text")) return TextFormat::records;
@@ -162,7 +178,11 @@ DatasetPtr TextData::open_token_file(const fs::path& file, const Opening& openin
     info.text = {};
     set_vocabulary(
         info, fitted != nullptr ? fitted->num_classes : std::max(opening.needs.vocabulary, tokens->largest_id() + 1));
-    if (fitted == nullptr) log::info(file, ": no tokenizer is named, so the model will not be able to generate text");
+    if (fitted == nullptr) {
+      log::warning(
+          file,
+          ": no tokenizer is named, so the model will not be able to generate text; set `tokenizer`, such as gpt2");
+    }
   }
   return window_rows(tokens, info,
                      {file, opening.needs.text_task.has_value(), mlm_probability.value_or(usual_mlm_probability)});

@@ -1,13 +1,10 @@
 #include "data/text_info.h"
 
 #include "base/files.h"
-#include "base/log.h"
 #include "text/tokenizer_sources.h"
 
 namespace trainctl {
 namespace {
-
-constexpr std::string_view synthetic_name = "synthetic";
 
 TokenizerPtr synthetic_tokenizer(TextTask task) {
   if (task == TextTask::next_token) return byte_tokenizer();
@@ -30,19 +27,16 @@ TextInfo choose_tokenizer(const TextRequest& request, const Opening& opening) {
   const DataInfo* fitted = opening.fitted_for(DataKind::text);
   const std::string& models = opening.needs.tokenizer;
   std::string name = request.tokenizer.value_or(models.empty() ? "bytes" : models);
-  if (fitted != nullptr && (request.is_synthetic || !request.tokenizer || name == fitted->text.tokenizer_name)) {
+  const bool takes_new_letters = opening.refits_targets && name == "chars" && request.task != TextTask::label;
+  if (fitted != nullptr && !takes_new_letters &&
+      (request.is_synthetic || !request.tokenizer || name == fitted->text.tokenizer_name)) {
     return fitted->text;
   }
-  if (request.is_synthetic) name = synthetic_name;
+  if (request.is_synthetic) name = synthetic_tokenizer_name;
 
   TextInfo text{.tokenizer_name = name, .tokenizer = tokenizer_named(name, request)};
-  if (fitted == nullptr) {
-    if (!request.is_synthetic && !models.empty() && fs::path(models).filename() != fs::path(name).filename()) {
-      log::warning("the data's tokenizer, ", name, ", is used in place of the model's, ", models);
-    }
-  } else if (const TokenizerPtr& known = fitted->text.tokenizer;
-             known && !opening.refits_targets &&
-             known->files().at("tokenizer.json") != text.tokenizer->files().at("tokenizer.json")) {
+  const TokenizerPtr known = fitted != nullptr && !opening.refits_targets ? fitted->text.tokenizer : nullptr;
+  if (known && known->files().at("tokenizer.json") != text.tokenizer->files().at("tokenizer.json")) {
     throw BadKey(request.tokenizer_key, "the model is trained with the tokenizer ", fitted->text.tokenizer_name,
                  "; leave this key out, or give the model new embeddings with load_ignore_keys");
   }
@@ -53,7 +47,9 @@ std::int64_t usual_length(const Opening& opening) {
   constexpr std::int64_t without_limit = 256;
   constexpr std::int64_t longest = 1024;
   if (const DataInfo* fitted = opening.fitted_for(DataKind::text)) return fitted->input_shape[0];
-  return opening.needs.positions > 0 ? std::min(opening.needs.positions, longest) : without_limit;
+  const ModelNeeds& needs = opening.needs;
+  if (!needs.text_task) return without_limit;
+  return std::min(needs.usual_length > 0 ? needs.usual_length : needs.positions, longest);
 }
 
 }  // namespace

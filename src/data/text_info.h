@@ -23,6 +23,7 @@ DataInfo text_info(const TextRequest& request, const Opening& opening);
 /// For ids that come without a tokenizer.
 void set_vocabulary(DataInfo& info, std::int64_t size);
 
+inline constexpr std::string_view synthetic_tokenizer_name = "synthetic";
 inline constexpr std::string_view tokenizer_help =
     "bytes, chars, a folder or a Hub id. Default: the model's, or else bytes.";
 

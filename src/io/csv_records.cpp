@@ -52,7 +52,7 @@ bool CsvRecords::split_record(std::vector<TableCell>& fields) {
   for (char ending = 0; ending != '\n'; rest.remove_prefix(1)) {
     while (is_padding(rest[0])) rest.remove_prefix(1);
     std::string_view field;
-    const Quoted quoted = rest[0] == '"' ? take_quoted(rest, field) : Quoted::no;
+    const Quoted quoted = rest[0] == '"' && !is_among_whole_lines(rest) ? take_quoted(rest, field) : Quoted::no;
     if (quoted == Quoted::unfinished) return false;
     if (quoted == Quoted::no) {
       const auto* end = rest.begin();
@@ -66,9 +66,21 @@ bool CsvRecords::split_record(std::vector<TableCell>& fields) {
   }
   const std::string_view record = window.substr(0, window.size() - rest.size());
   had_quotes_ = has_quotes;
+  last_delimiters_ = std::ssize(fields) - 1;
   lines_done_ += has_quotes ? std::ranges::count(record, '\n') : 1;
   text_.consume(record.size());
   return true;
+}
+
+/// TSV is often written without any quoting. A quote that stays open is then a letter, and must not swallow the rows
+/// after it: its line and the next each have as many tabs as the record before.
+bool CsvRecords::is_among_whole_lines(std::string_view rest) const {
+  if (delimiter_ != '\t' || last_delimiters_ == 0) return false;
+  const std::string_view own = rest.substr(0, rest.find('\n'));
+  const std::string_view after = rest.substr(own.size() + 1);
+  const auto is_whole = [&](std::string_view line) { return std::ranges::count(line, '\t') == last_delimiters_; };
+  return std::ranges::count(own, '"') % 2 == 1 && is_whole({text_.window().begin(), own.end()}) &&
+         is_whole(after.substr(0, after.find('\n')));
 }
 
 CsvRecords::Quoted CsvRecords::take_quoted(std::string_view& rest, std::string_view& field) {

@@ -26,6 +26,7 @@ class CsvRecords {
 
   bool split_record(std::vector<TableCell>& fields);
   Quoted take_quoted(std::string_view& rest, std::string_view& field);
+  bool is_among_whole_lines(std::string_view rest) const;
   bool is_padding(char letter) const { return letter == ' ' || (letter == '\t' && delimiter_ != '\t'); }
 
   fs::path path_;
@@ -36,6 +37,7 @@ class CsvRecords {
   std::int64_t lines_done_ = 0;
   std::int64_t empty_records_ = 0;
   bool had_quotes_ = false;
+  std::ptrdiff_t last_delimiters_ = 0;
 };
 
 }  // namespace trainctl

@@ -112,8 +112,10 @@ std::optional<fs::path> Repository::find(const std::string& file, std::int64_t r
   if (!is_settled && why_offline_.empty()) {
     std::optional<fs::path> fetched = ask_hub(file, retries);
     if (why_offline_.empty()) return fetched;
+    // A file that the Hub failed to speak of must not pass for one that the model does not have.
+    if (has_answered_) report_missing(file);
     if (commit_.empty() && path_exists(cache_->place_of(cache_->commit_of(revision_), file))) {
-      log::warning(name_, ": the Hub cannot be reached, so the cache's copy is used");
+      log::warning(name_, ": the Hub cannot be reached or does not give it out, so the cache's copy is used");
     }
   }
   if (commit_.empty()) commit_ = cache_->commit_of(revision_);
@@ -141,8 +143,8 @@ std::optional<fs::path> Repository::ask_hub(const std::string& file, std::int64_
                           replace_all(percent_encoded(file), "%2f", "/")),
                       access_token()};
   const std::optional<HttpHeaders> headers = headers_of(request, retries);
-  if (!headers) return std::nullopt;
-  require_access(*headers);
+  if (!headers || !has_access(*headers, file)) return std::nullopt;
+  has_answered_ = true;
 
   const std::string commit = headers->value("x-repo-commit");
   if (commit_.empty() && is_commit_hash(commit)) cache_->note_commit(revision_, commit_ = commit);
@@ -173,7 +175,7 @@ std::optional<HttpHeaders> Repository::headers_of(HttpRequest& request, std::int
       headers = fetch_headers(request);
     } catch (const PassingFailure& failure) {
       // Only a Hub that has answered before is worth waiting for.
-      if (!commit_.empty() && commit_ != revision_) throw;
+      if (has_answered_) throw;
       why_offline_ = cat("the Hub cannot be reached (", failure.what(), "); check the network");
       return;
     }
@@ -197,20 +199,26 @@ std::optional<HttpHeaders> Repository::headers_of(HttpRequest& request, std::int
   return headers;
 }
 
-void Repository::require_access(const HttpHeaders& headers) const {
+bool Repository::has_access(const HttpHeaders& headers, const std::string& file) {
+  const bool is_denied = headers.status == 401 || headers.status == 403;
+  if (is_denied && !has_answered_ && path_exists(cache_->place_of(cache_->commit_of(revision_), file))) {
+    why_offline_ = "the Hub does not give it out; set HF_TOKEN";
+    return false;
+  }
   const std::string code = headers.value("x-error-code");
   const auto refuse = [&](const auto&... message) { throw Error(ExitCode::bad_data, name_, ": ", message...); };
   if (code == "RevisionNotFound") {
     refuse("the Hub has no revision ", revision_, " of it; name a branch, a tag or a commit");
   }
   if (code == "GatedRepo") refuse("is gated; accept its terms on the Hub, and set HF_TOKEN");
-  if (code == "RepoNotFound" || headers.status == 401 || headers.status == 403) {
+  if (code == "RepoNotFound" || is_denied) {
     refuse("is no folder, and the Hub does not have it or does not give it out (", headers.status,
            "); check the name, or set HF_TOKEN");
   }
   if (headers.status >= 400 && headers.status != 404) {
     refuse("the Hub answered ", headers.status, "; check the name and HF_ENDPOINT");
   }
+  return true;
 }
 
 }  // namespace trainctl

@@ -32,7 +32,8 @@ class Repository {
   std::optional<fs::path> ask_hub(const std::string& file, std::int64_t retries);
   /// Nothing if the Hub cannot be reached.
   std::optional<HttpHeaders> headers_of(HttpRequest& request, std::int64_t retries);
-  void require_access(const HttpHeaders& headers) const;
+  /// Throws for a refusal, unless the cache has the file. Then it returns false.
+  bool has_access(const HttpHeaders& headers, const std::string& file);
 
   std::string name_;
   std::string address_;
@@ -40,6 +41,7 @@ class Repository {
   std::optional<HubCache> cache_;  ///< Empty for a folder.
   std::string commit_;
   std::string why_offline_;
+  bool has_answered_ = false;
   std::mutex mutex_;
 };
 

@@ -10,8 +10,6 @@
 namespace trainctl {
 namespace {
 
-using Weights = std::map<std::string, ArrayView>;
-
 void add_file(const fs::path& path, Weights& weights) {
   const auto file = std::make_shared<MappedFile>(path);
   if (file->bytes().starts_with("version https://git-lfs")) {

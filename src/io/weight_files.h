@@ -7,7 +7,9 @@
 
 namespace trainctl {
 
+using Weights = std::map<std::string, ArrayView>;
+
 /// A pretrained model's tensors by name: from safetensors or `torch.save`, in one file or in shards.
-std::map<std::string, ArrayView> read_pretrained_weights(Repository& repository);
+Weights read_pretrained_weights(Repository& repository);
 
 }  // namespace trainctl

@@ -2,7 +2,6 @@
 #include <ATen/ops/avg_pool2d.h>
 #include <ATen/ops/leaky_relu.h>
 #include <ATen/ops/max_pool1d.h>
-#include <ATen/ops/max_pool2d.h>
 #include <c10/util/accumulate.h>
 
 #include "kernels/pool.h"
@@ -83,13 +82,14 @@ struct PoolKeys final : LayerHparams {
     for (std::int64_t& length : std::span(site.shape).subspan(1)) {
       length = ((length + (2 * padding) - kernel) / steps[0]) + 1;
     }
+    if (TakesMaximum && dimensions == 2) return std::make_unique<MaxPool2d>(kernel, steps[0], padding);
     const std::string python =
         cat("nn.", TakesMaximum ? "Max" : "Avg", "Pool", dimensions, "d(", kernel, ", ", steps[0], ", ", padding, ')');
     return unary(TakesMaximum ? "max_pool" : "avg_pool", python, [=](const Tensor& x) {
       if (dimensions == 1) {
         return TakesMaximum ? at::max_pool1d(x, window, steps, margin) : at::avg_pool1d(x, window, steps, margin);
       }
-      return TakesMaximum ? at::max_pool2d(x, window, steps, margin) : at::avg_pool2d(x, window, steps, margin);
+      return at::avg_pool2d(x, window, steps, margin);
     });
   }
 };

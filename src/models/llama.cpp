@@ -128,6 +128,9 @@ void LlamaConfig::resolve(Checker& check) {
 
 Graph Llama::network(const TransformerConfig& settings, std::int64_t outputs) const {
   const auto& config = static_cast<const LlamaConfig&>(settings);
+  if (config.pad_token_id >= outputs) {
+    throw BadKey("", "its pad_token_id is not among its ", outputs, " tokens; leave that out");
+  }
   const Embedding tokens(outputs, config.hidden_size, config.pad_token_id);
   Graph net;
   net.then("model.embed_tokens", tokens).then("unpadded", DropPadding());

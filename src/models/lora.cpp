@@ -76,7 +76,10 @@ void Lora::adapt(Model& model, const DataInfo& data, RandomKey key) const {
   const bool has_tied_head = predicts_tokens && !sites.empty() && sites.front().is_tied;
   const std::string head = sites.empty() || has_tied_head ? "" : sites.back().name;
   if (targets.empty()) {
-    std::erase_if(sites, [&](const Site& site) { return site.is_tied || site.name == head; });
+    std::erase_if(sites, [&](const Site& site) {
+      return site.is_tied || site.name == head ||
+             std::ranges::any_of(model.heads, [&](const std::string& name) { return is_target(name, site); });
+    });
   } else {
     sites = chosen_sites(std::move(sites), targets);
   }
@@ -85,8 +88,11 @@ void Lora::adapt(Model& model, const DataInfo& data, RandomKey key) const {
   }
 
   model.trained = also_train.value_or(std::vector<std::string>());
-  if (!also_train && !predicts_tokens && std::ranges::count(sites, head, &Site::name) == 0) {
-    model.trained.push_back(head);
+  if (model.heads.empty() && !predicts_tokens) model.heads = {head};
+  for (const std::string& name : model.heads) {
+    if (!also_train && std::ranges::none_of(sites, [&](const Site& site) { return matches_name(name, site.name); })) {
+      model.trained.push_back(name);
+    }
   }
   model.trained.emplace_back("*.lora_[AB].weight");
 

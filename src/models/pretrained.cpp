@@ -2,14 +2,14 @@
 
 #include <ATen/ops/empty.h>
 
+#include <set>
+
 #include "base/log.h"
 #include "core/dtype.h"
 #include "io/weight_files.h"
 
 namespace trainctl {
 namespace {
-
-using Weights = std::map<std::string, ArrayView>;
 
 const ArrayView* stored_for(const StoreEntry& entry, const Weights& weights, const std::string& base_prefix) {
   std::vector<std::string> names = entry.aliases;
@@ -41,6 +41,21 @@ Tensor tensor_of(const ArrayView& view, const StoreEntry& entry, const std::stri
   return tensor;
 }
 
+/// Weights of a deeper model would fit a shallower one.
+void report_leftovers(const Weights& weights, const std::set<const ArrayView*>& used, const PretrainedRules& rules,
+                      const std::string& place) {
+  std::vector<std::string> names;
+  for (const auto& [name, view] : weights) {
+    const bool is_spare =
+        std::ranges::any_of(rules.spare, [&](const std::string& pattern) { return matches_name(pattern, name); });
+    if (!is_spare && !used.contains(&view)) names.push_back(name);
+  }
+  if (names.empty()) return;
+  const std::string cause = cat(place, ": the model has no place for its ", few_of(names));
+  if (rules.refuses_other_tensors) throw Error(ExitCode::bad_data, cause, "; name weights of this architecture");
+  log::warning(cause);
+}
+
 std::vector<std::string> names_of(const TensorStore& entries) {
   std::vector<std::string> names(entries.size());
   std::ranges::transform(entries, names.begin(), &StoreEntry::name);
@@ -54,6 +69,7 @@ TensorStore load_pretrained(Repository& repository, const TensorStore& model, co
   const std::string& place = repository.name();
   TensorStore fresh;
   TensorStore missing;
+  std::set<const ArrayView*> used;
   for (const StoreEntry& entry : model) {
     const bool is_head =
         std::ranges::any_of(rules.heads, [&](const std::string& head) { return matches_name(head, entry.name); });
@@ -62,6 +78,7 @@ TensorStore load_pretrained(Repository& repository, const TensorStore& model, co
       if (!entry.name.ends_with("num_batches_tracked")) (is_head ? fresh : missing).push_back(entry);
       continue;
     }
+    used.insert(view);
     const at::IntArrayRef shape = entry.tensor.sizes();
     Tensor stored = tensor_of(*view, entry, place);
     if (stored.sizes() != shape && rules.refit) {
@@ -80,6 +97,7 @@ TensorStore load_pretrained(Repository& repository, const TensorStore& model, co
     throw Error(ExitCode::bad_data, place, ": its weights lack ", few_of(names_of(missing)),
                 "; name weights of this architecture");
   }
+  report_leftovers(weights, used, rules, place);
   log::info("loaded the weights of ", place, fresh.empty() ? "" : cat("; new are ", few_of(names_of(fresh))));
   return fresh;
 }

@@ -12,6 +12,9 @@ struct PretrainedRules {
   std::string base_prefix;
   /// Patterns of the layers that may be absent, or of another size. They then start afresh.
   std::vector<std::string> heads;
+  /// Patterns of stored tensors that the model has no use for. Any other that is left over is reported.
+  std::vector<std::string> spare;
+  bool refuses_other_tensors = false;
   /// May give a stored tensor the shape that the model needs.
   std::function<Tensor(const std::string& name, const Tensor& stored, at::IntArrayRef shape)> refit;
 };

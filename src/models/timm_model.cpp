@@ -12,8 +12,6 @@
 namespace trainctl {
 namespace {
 
-constexpr const char* config_file = "config.json";
-
 /// A vision transformer's positions for another size of image. The first is the class token's.
 Tensor resampled_positions(const Tensor& stored, std::int64_t positions) {
   const auto side_of = [](std::int64_t count) { return std::llround(std::sqrt(static_cast<double>(count - 1))); };
@@ -113,7 +111,10 @@ Model TimmModel::build(const DataInfo& data, RandomKey key, const ModelSources& 
   Identity own = identity(&data);
   if (brings_weights() && sources.stored == nullptr) {
     load_pretrained(Repository::open(weights_name()), gather_tensors(*model.root),
-                    {.heads = {own.head, "fc_norm"}, .refit = refitted});
+                    {.heads = {own.head, "fc_norm", "norm"},
+                     .spare = {"norm", "fc_norm"},
+                     .refuses_other_tensors = true,
+                     .refit = refitted});
   }
   if (own.arguments.is(Node::Kind::null)) return model;
 

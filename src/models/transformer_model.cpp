@@ -13,8 +13,6 @@
 namespace trainctl {
 namespace {
 
-constexpr const char* config_file = "config.json";
-
 Node without_nulls(Node tree) {
   std::erase_if(tree.children, [](const Node& value) { return value.is(Node::Kind::null); });
   for (Node& value : tree.children) value = without_nulls(std::move(value));
@@ -116,7 +114,7 @@ ModelNeeds TransformerModel::needs(const Assets* stored) const {
           .positions = config->positions(),
           .vocabulary = config->vocab_size.value_or(0),
           .tokenizer = tokenizer_name ? tokenizer_name->native() : source_name(),
-          .is_pretrained = use_pretrained};
+          .takes_all_positions = use_pretrained};
 }
 
 void TransformerModel::require_fitting_data(const DataInfo& data, const TransformerConfig& config) const {
@@ -169,13 +167,19 @@ Model TransformerModel::build(const DataInfo& data, RandomKey key, const ModelSo
   return {std::move(graph),
           objective(data, outputs, sources.training_data),
           data.has_classes() ? outputs : 0,
-          {{config_file, to_json(exported_config(std::move(tree), data, outputs))}}};
+          {{config_file, to_json(exported_config(std::move(tree), data, outputs))}},
+          {},
+          traits().task == TextTask::label ? traits().heads : std::vector<std::string>()};
 }
 
 void TransformerModel::set_weights(Graph& graph, const TransformerConfig& config, RandomKey key) const {
   TensorStore fresh = gather_tensors(graph);
   if (use_pretrained) {
-    fresh = load_pretrained(Repository::open(source_name()), fresh, {traits().base_prefix, traits().heads});
+    fresh = load_pretrained(Repository::open(source_name()), fresh,
+                            {traits().base_prefix,
+                             traits().heads,
+                             {"*cls.*", "*pooler.*", "classifier.*", "lm_head.*", "*attn.bias", "*masked_bias",
+                              "*position_ids", "*inv_freq"}});
   } else if (pretrained_model_name) {
     log::warning("the model has the sizes of ", source_name(),
                  " but new weights; for its own, set use_pretrained: true");

@@ -21,6 +21,9 @@ struct TransformerModel : ModelHparams {
   void describe(Fields& f) override;
   void resolve(Checker& check) override;
 
+  /// With its revision; empty for a model from a config.
+  std::string source_name() const;
+
   bool brings_weights() const final { return use_pretrained; }
   ModelNeeds needs(const Assets* stored) const final;
   Model build(const DataInfo& data, RandomKey key, const ModelSources& sources) const final;
@@ -51,7 +54,6 @@ struct TransformerModel : ModelHparams {
   }
 
  private:
-  std::string source_name() const;
   Node config_tree(const Assets* stored) const;
   std::unique_ptr<TransformerConfig> read_config(const Node& tree) const;
   void require_fitting_data(const DataInfo& data, const TransformerConfig& config) const;

@@ -28,12 +28,17 @@ void rotate(std::span<Tensor> tensors, std::vector<float> frequencies, std::int6
 }
 
 /// What is added to the scores. Undefined if that is nothing.
-Tensor score_bias(const Tensor& queries, std::int64_t keys, const Tensor& mask, bool hides_later_keys) {
+Tensor score_bias(const Tensor& queries, std::int64_t keys, const Tensor& mask, bool hides_later_keys,
+                  std::vector<float> slopes) {
   Tensor bias;
+  const auto add = [&](const Tensor& more) { bias = bias.defined() ? bias.add(more) : more; };
   if (hides_later_keys) bias = queries.new_full({queries.size(2), keys}, passed_over).triu(keys - queries.size(2) + 1);
-  if (!mask.defined()) return bias;
-  const Tensor padding = mask.logical_not().to(queries.scalar_type()).mul(passed_over).view({-1, 1, 1, keys});
-  return bias.defined() ? padding.add(bias) : padding;
+  if (mask.defined()) add(mask.logical_not().to(queries.scalar_type()).mul(passed_over).view({-1, 1, 1, keys}));
+  if (slopes.empty()) return bias;
+  const Tensor positions = at::arange(keys, queries.options());
+  const Tensor distances = positions.slice(0, keys - queries.size(2)).unsqueeze(1).sub(positions);
+  add(at::from_blob(slopes.data(), {1, std::ssize(slopes), 1, 1}).to(queries.options()).mul(distances).neg());
+  return bias;
 }
 
 }  // namespace
@@ -67,8 +72,8 @@ Tensor Attention::attend(const Tensor& queries, Tensor keys, Tensor values, cons
   const std::int64_t group = queries.size(1) / keys.size(1);
   const bool hides_later_keys = options_.causal && queries.size(2) > 1;
   if (context.mode == Mode::eval || options_.dropout == 0) {
-    const bool is_triangle = hides_later_keys && !mask.defined() && queries.size(2) == keys.size(2);
-    const Tensor bias = score_bias(queries, keys.size(2), mask, hides_later_keys && !is_triangle);
+    const bool is_triangle = hides_later_keys && !mask.defined() && slopes_.empty() && queries.size(2) == keys.size(2);
+    const Tensor bias = score_bias(queries, keys.size(2), mask, hides_later_keys && !is_triangle, slopes_);
     return at::scaled_dot_product_attention(queries, keys, values, bias.defined() ? std::optional(bias) : std::nullopt,
                                             0, is_triangle, options_.scale, group > 1);
   }
@@ -80,7 +85,9 @@ Tensor Attention::attend(const Tensor& queries, Tensor keys, Tensor values, cons
   }
   const double scale = options_.scale.value_or(1 / std::sqrt(static_cast<double>(queries.size(-1))));
   const Tensor scores = queries.mul(scale).matmul(keys.transpose(-2, -1));
-  if (const Tensor bias = score_bias(queries, keys.size(2), mask, hides_later_keys); bias.defined()) scores.add_(bias);
+  if (const Tensor bias = score_bias(queries, keys.size(2), mask, hides_later_keys, slopes_); bias.defined()) {
+    scores.add_(bias);
+  }
   return scores.softmax(-1)
       .mul(kernels::dropout_mask(scores.sizes(), context.key, options_.dropout).to(scores.options()))
       .matmul(values);

@@ -25,6 +25,10 @@ class Attention final : public Layer {
 
   const AttentionOptions& options() const { return options_; }
 
+  /// ALiBi: each head takes its slope times the distance off a key's score.
+  void penalise_distance(std::vector<float> slopes) { slopes_ = std::move(slopes); }
+  bool penalises_distance() const { return !slopes_.empty(); }
+
   std::string kind() const override { return "attention"; }
   Tensors forward(const Tensors& inputs, const Context& context) override;
 
@@ -34,6 +38,7 @@ class Attention final : public Layer {
   Tensor attend(const Tensor& queries, Tensor keys, Tensor values, const Context& context) const;
 
   AttentionOptions options_;
+  std::vector<float> slopes_;
 };
 
 }  // namespace trainctl

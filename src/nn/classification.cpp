@@ -52,13 +52,16 @@ double Classification::count_targets(const Batch& batch) const {
 
 Tensor Classification::summed_loss(const Tensors& outputs, const Batch& batch) const {
   if (is_one_against_rest_) {
-    const Tensor targets = at::one_hot(batch.targets.clamp_min(0), classes_).to(outputs[0].scalar_type());
+    const Tensor targets = at::one_hot(batch.targets.clamp_min(0), classes_)
+                               .to(outputs[0].scalar_type())
+                               .mul(1 - batch.smoothing)
+                               .add(batch.smoothing / static_cast<double>(classes_));
     const Tensor counts = batch.targets.ne(ignored_target).unsqueeze(1).to(targets.scalar_type());
     return at::binary_cross_entropy_with_logits(outputs[0], targets, counts, {}, at::Reduction::Sum);
   }
   const bool is_matrix = layout_ == ScoreLayout::last && outputs[0].dim() == 2;
   return at::cross_entropy_loss(is_matrix ? outputs[0] : scores(outputs).flatten(0, 1), batch.targets.flatten(),
-                                weights_, at::Reduction::Sum, ignored_target);
+                                weights_, at::Reduction::Sum, ignored_target, batch.smoothing);
 }
 
 std::vector<std::string> Classification::metric_names() const {

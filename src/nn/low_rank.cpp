@@ -34,7 +34,7 @@ LowRank::LowRank(LayerPtr base, const Adapter& adapter)
   }
 }
 
-void LowRank::merge() {
+void LowRank::fold() {
   const at::NoGradGuard no_grad;
   const Tensor weight = base().matrix();
   weight.add_(adapter_.up.flatten(1).mm(adapter_.down.flatten(1)).view(weight.sizes()), adapter_.scale);

@@ -25,8 +25,7 @@ class LowRank final : public Layer {
 
   const AffineLayer& base() const { return static_cast<const AffineLayer&>(*base_); }
 
-  /// Moves the change into the base layer's weight.
-  void merge();
+  void fold() override;
 
   std::string kind() const override { return base_->kind() + " + lora"; }
   std::string python() const override { return base_->python(); }

@@ -17,10 +17,19 @@ struct Helper {
 };
 
 /// The layers that PyTorch has no module for.
-constexpr std::array<Helper, 9> helpers = {{
+constexpr std::array<Helper, 10> helpers = {{
     {"Add", R"((nn.Module):
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
         return a + b
+)"},
+    {"Blur", R"((nn.Module):
+    def __init__(self, stride: int) -> None:
+        super().__init__()
+        self.stride = stride
+
+    def forward(self, x: Tensor) -> Tensor:
+        taps = x.new_tensor([0.25, 0.5, 0.25])
+        return torch.conv2d(x, taps.outer(taps).repeat(x.shape[1], 1, 1, 1), None, self.stride, 1, 1, x.shape[1])
 )"},
     {"Concat", R"((nn.Module):
     def __init__(self, dim: int) -> None:

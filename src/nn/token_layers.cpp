@@ -52,6 +52,7 @@ Tensors ClassToken::forward(const Tensors& inputs, const Context& /*context*/) {
 void ClassToken::initialize(RandomKey key) { kernels::fill_normal(value_, key, 1); }
 
 std::string SelfAttention::python() const {
+  if (attention_.penalises_distance()) return "";
   const AttentionOptions& options = attention_.options();
   return cat("SelfAttention(", output_.weight.size(0), ", ", options.heads, ", dropout=", options.dropout,
              ", causal=", options.causal ? "True" : "False", ')');

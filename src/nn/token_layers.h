@@ -94,6 +94,8 @@ class SelfAttention final : public Layer {
   std::vector<OwnTensor> tensors() const override;
   void initialize(RandomKey key) override;
 
+  Attention& attention() { return attention_; }
+
  private:
   Linear input_;
   Linear output_;

@@ -21,7 +21,7 @@ Tensor scored_rows(const Tensor& values, const Tensor& targets) {
 
 Tensor TokenPrediction::summed_loss(const Tensors& outputs, const Batch& batch) const {
   return at::cross_entropy_loss(scored_rows(outputs[0], batch.targets), scored_targets(batch), {}, at::Reduction::Sum,
-                                ignored_target);
+                                ignored_target, batch.smoothing);
 }
 
 Tensor TokenPrediction::predictions(const Tensors& outputs) const {

@@ -1,5 +1,6 @@
 #include "nn/weighted_layers.h"
 
+#include <ATen/ops/cat.h>
 #include <ATen/ops/conv1d.h>
 #include <ATen/ops/conv2d.h>
 #include <ATen/ops/zeros.h>
@@ -151,6 +152,7 @@ Tensors BatchNorm::forward(const Tensors& inputs, const Context& context) {
   const Tensor& x = inputs[0];
   const bool training = context.mode == Mode::train;
   require_shape(x.dim() >= 2 && x.size(1) == state.weight.size(0), *this, x, state.weight);
+  if (training && group_size > 0 && x.size(0) > group_size) return {normalise_in_groups(inputs, context)};
   if (training && !over_ranks && x.numel() == x.size(1)) {
     throw Error(ExitCode::bad_recipe, "model: batch norm cannot train on one value a channel (input ",
                 shape_text(x.sizes()), "); use microbatches of at least 2 samples, and drop_last: true");
@@ -164,6 +166,20 @@ Tensors BatchNorm::forward(const Tensors& inputs, const Context& context) {
   const Tensor output =
       kernels::batch_norm(as_images(x), as_images(adds_residual ? inputs[1] : Tensor()), state, training, relu);
   return {x.dim() == 4 ? output : output.reshape(x.sizes())};
+}
+
+Tensor BatchNorm::normalise_in_groups(const Tensors& inputs, const Context& context) const {
+  const std::int64_t samples = inputs[0].size(0);
+  const std::int64_t groups = (samples + group_size - 1) / group_size;
+  const std::int64_t size = (samples + groups - 1) / groups;
+  BatchNorm one_group = *this;
+  one_group.state.momentum /= static_cast<double>(groups);
+  const std::vector<Tensor> residuals = adds_residual ? inputs[1].split(size) : std::vector<Tensor>();
+  std::vector<Tensor> outputs;
+  for (const Tensor& part : inputs[0].split(size)) {
+    outputs.push_back(one_group.forward({part, adds_residual ? residuals[outputs.size()] : Tensor()}, context)[0]);
+  }
+  return at::cat(outputs);
 }
 
 }  // namespace trainctl

@@ -21,11 +21,26 @@ class RectifiableLayer : public Layer {
   std::string with_fused(const std::string& kind) const { return relu ? kind + " + relu" : kind; }
 };
 
+struct Conv2dOptions {
+  std::int64_t kernel = 3;
+  std::int64_t stride = 1;
+  std::int64_t padding = 0;
+  bool bias = true;
+  // For Convolution only.
+  std::int64_t dilation = 1;
+  std::int64_t groups = 1;
+};
+
 /// What linear and convolution layers share: a weight, and perhaps a bias.
 class AffineLayer : public RectifiableLayer {
  public:
   AffineLayer(at::IntArrayRef weight_shape, bool has_bias);
   AffineLayer(Tensor given_weight, Tensor given_bias) : weight(std::move(given_weight)), bias(std::move(given_bias)) {}
+
+  bool takes_images() const { return weight.dim() == 4; }
+  // For convolutions.
+  virtual Conv2dOptions convolution() const { return {}; }
+  virtual void set_stride(std::int64_t /*stride*/) {}
 
   /// A view of the weight with the outputs first.
   Tensor matrix() const { return is_transposed ? weight.t() : weight; }
@@ -54,16 +69,6 @@ class Linear final : public AffineLayer {
   Tensors forward(const Tensors& inputs, const Context& context) override;
 };
 
-struct Conv2dOptions {
-  std::int64_t kernel = 3;
-  std::int64_t stride = 1;
-  std::int64_t padding = 0;
-  bool bias = true;
-  // For Convolution only.
-  std::int64_t dilation = 1;
-  std::int64_t groups = 1;
-};
-
 class Conv2d final : public AffineLayer {
  public:
   Conv2d(std::int64_t inputs, std::int64_t outputs, const Conv2dOptions& options = {})
@@ -76,6 +81,11 @@ class Conv2d final : public AffineLayer {
   std::string python() const override;
   Tensors forward(const Tensors& inputs, const Context& context) override;
 
+  Conv2dOptions convolution() const override {
+    return {weight.size(2), geometry.stride, geometry.padding, bias.defined()};
+  }
+  void set_stride(std::int64_t stride) override { geometry.stride = stride; }
+
   kernels::ConvGeometry geometry;
 };
 
@@ -87,6 +97,9 @@ class Convolution final : public AffineLayer {
   std::string kind() const override { return with_fused(cat("conv", weight.dim() - 2, 'd')); }
   std::string python() const override;
   Tensors forward(const Tensors& inputs, const Context& context) override;
+
+  Conv2dOptions convolution() const override { return options_; }
+  void set_stride(std::int64_t stride) override { options_.stride = stride; }
 
  private:
   Conv2dOptions options_;
@@ -113,8 +126,13 @@ class BatchNorm final : public RectifiableLayer {
   Tensor batches_tracked;
   bool adds_residual = false;
   bool takes_images = true;
+  /// In training, groups of at most this many samples are normalised apart. 0 is for all together.
+  std::int64_t group_size = 0;
   /// If it is set, it normalises in training, by the statistics of all ranks.
   std::function<Tensor(const Tensor& images, const kernels::BatchNormState& state, bool is_padding)> over_ranks;
+
+ private:
+  Tensor normalise_in_groups(const Tensors& inputs, const Context& context) const;
 };
 
 }  // namespace trainctl

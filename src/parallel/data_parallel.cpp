@@ -26,10 +26,7 @@ double DataParallel::accumulate(State& state, Hooks& hooks) {
   const std::vector<Batch> batches = split_for_accumulation(state.batch, grad_accum_, copies_.size());
   for (std::int64_t index = 0; index < std::ssize(batches); ++index) {
     const bool is_last = index + 1 == std::ssize(batches);
-    part.batch = batches[static_cast<std::size_t>(index)];
-    hooks.fire(Event::before_forward, state);
-    part.outputs = state.model.forward(part.batch, Mode::train, microbatch_key(state, index, copies_.rank()));
-    hooks.fire(Event::after_forward, state);
+    compute_outputs(state, hooks, batches[static_cast<std::size_t>(index)], index);
     compute_loss(state, hooks);
     totals.add(part.summed_loss);
     if (is_last) totals.start_summing();
@@ -43,14 +40,14 @@ double DataParallel::accumulate(State& state, Hooks& hooks) {
   }
   if (gradient_shards_) {
     gradient_shards_->hand_over();
-  } else if (!averager_) {
+  } else if (!averager_ && !state.keeps_gradients_local) {
     sum_gradients(state);
   }
   return totals.finish(state);
 }
 
 double DataParallel::prepare_backward(const State& state, bool is_last) {
-  if (gradient_shards_ || sync_ == SyncStrategy::forced_sync) return 1;
+  if (gradient_shards_ || sync_ == SyncStrategy::forced_sync || state.keeps_gradients_local) return 1;
   if (!averager_) {
     std::vector<Tensor> parameters(state.tensors.size());
     std::ranges::transform(state.tensors, parameters.begin(), &StoreEntry::tensor);

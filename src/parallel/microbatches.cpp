@@ -35,14 +35,21 @@ std::vector<Batch> split_evenly(const Batch& batch, std::int64_t count) {
   return parts;
 }
 
-RandomKey microbatch_key(const State& state, std::int64_t index, std::int64_t data_rank) {
-  return state.key.with("layers").with(state.clock.batch).with(index).with(data_rank);
+RandomKey microbatch_key(const State& state) {
+  return state.key.with("layers").with(state.clock.batch).with(state.microbatch.index).with(state.data_rank);
+}
+
+void compute_outputs(State& state, Hooks& hooks, Batch batch, std::int64_t index) {
+  Microbatch& part = state.microbatch = {.batch = std::move(batch), .index = index};
+  hooks.fire(Event::before_forward, state);
+  part.outputs = state.model.forward(part.batch, Mode::train, microbatch_key(state));
+  hooks.fire(Event::after_forward, state);
 }
 
 void compute_loss(State& state, Hooks& hooks) {
   Microbatch& part = state.microbatch;
   hooks.fire(Event::before_loss, state);
-  part.summed_loss = state.model.objective->summed_loss(part.outputs, part.batch);
+  part.summed_loss = state.model.summed_loss(part.outputs, part.batch);
   hooks.fire(Event::after_loss, state);
   if (!part.summed_loss.requires_grad()) {
     throw Error(ExitCode::bad_recipe,

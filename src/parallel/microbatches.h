@@ -13,7 +13,10 @@ std::vector<Batch> split_for_accumulation(const Batch& batch, std::int64_t most,
 /// The same in exactly `count` parts, as even as can be.
 std::vector<Batch> split_evenly(const Batch& batch, std::int64_t count);
 
-RandomKey microbatch_key(const State& state, std::int64_t index, std::int64_t data_rank);
+RandomKey microbatch_key(const State& state);
+
+/// Makes `batch` the state's microbatch, and runs the whole model on it between the forward events.
+void compute_outputs(State& state, Hooks& hooks, Batch batch, std::int64_t index);
 
 /// Sets `state.microbatch.summed_loss` from its outputs, between the loss's events. Padding gives a loss of 0.
 void compute_loss(State& state, Hooks& hooks);

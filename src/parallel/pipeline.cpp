@@ -100,10 +100,9 @@ Tensors Pipeline::inputs_of(std::int64_t chunk, std::int64_t microbatch, const B
 Pipeline::InFlight Pipeline::forward(State& state, Hooks& hooks, const PipelineTask& task, const Batch& batch) const {
   const std::int64_t part = part_of(task.chunk);
   InFlight flight{.inputs = inputs_of(task.chunk, task.microbatch, batch)};
-  Microbatch& own = state.microbatch = {batch};
+  Microbatch& own = state.microbatch = {.batch = batch, .index = task.microbatch};
   hooks.fire(Event::before_forward, state);
-  const Context context =
-      Model::context_for(own.batch, Mode::train, microbatch_key(state, task.microbatch, copies_.rank()));
+  const Context context = Model::context_for(own.batch, Mode::train, microbatch_key(state));
   own.outputs =
       chunks_[static_cast<std::size_t>(task.chunk)]->forward(part == 0 ? own.batch.inputs : flight.inputs, context);
   hooks.fire(Event::after_forward, state);

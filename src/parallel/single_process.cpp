@@ -15,10 +15,7 @@ double SingleProcess::accumulate(State& state, Hooks& hooks) {
   Microbatch& part = state.microbatch;
   std::int64_t index = 0;
   for (Batch& batch : split_for_accumulation(state.batch, grad_accum_, 1)) {
-    part.batch = std::move(batch);
-    hooks.fire(Event::before_forward, state);
-    part.outputs = state.model.forward(part.batch, Mode::train, microbatch_key(state, index++, 0));
-    hooks.fire(Event::after_forward, state);
+    compute_outputs(state, hooks, std::move(batch), index++);
     compute_loss(state, hooks);
 
     hooks.fire(Event::before_backward, state);

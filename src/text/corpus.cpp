@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/log.h"
 #include "io/row_source.h"
 #include "io/text_stream.h"
 
@@ -52,34 +51,53 @@ void read_plain(const fs::path& file, const Corpus& corpus, const std::function<
   if (!text.empty()) sink({"", std::move(text), is_start, true}, file);
 }
 
-void read_records(const fs::path& file, const Corpus& corpus,
-                  const std::function<void(Passage, const fs::path&)>& sink) {
+struct Blanks {
+  void add(const RowSource& rows) {
+    if (count++ == 0) first_place = rows.place();
+  }
+
+  std::int64_t count = 0;
+  std::string first_place;
+};
+
+void read_records(const fs::path& file, const Corpus& corpus, const std::function<void(Passage, const fs::path&)>& sink,
+                  std::vector<std::string>& warnings) {
   TableFormat format{.encoding = corpus.encoding, .expected_names = {*corpus.field}};
   if (corpus.prompt_field) format.expected_names.push_back(*corpus.prompt_field);
   const std::unique_ptr<RowSource> rows = open_rows(file, format);
   rows->keep_spaces();
   const std::size_t text = column_named(*rows, *corpus.field, corpus.prompt_field ? "completion_field" : "field");
   const std::size_t prompt = corpus.prompt_field ? column_named(*rows, *corpus.prompt_field, "prompt_field") : text;
-  std::int64_t blanks = 0;
-  std::string first_blank;
+  Blanks without_text;
+  Blanks without_prompt;
   while (rows->next()) {
     Passage passage{corpus.prompt_field ? rows->cells()[prompt].str() : "", rows->cells()[text].str()};
-    if (!passage.text.empty()) {
-      sink(std::move(passage), file);
-    } else if (blanks++ == 0) {
-      first_blank = rows->place();
+    if (passage.text.empty()) {
+      without_text.add(*rows);
+      continue;
     }
+    if (corpus.prompt_field && passage.prompt.empty()) without_prompt.add(*rows);
+    sink(std::move(passage), file);
   }
-  if (blanks > 0) {
-    log::warning(first_blank, ": leaving out ", counted(blanks, "record"), " with no ", *corpus.field,
-                 ", starting here");
+  if (without_text.count > 0) {
+    warnings.push_back(cat(without_text.first_place, ": leaving out ", counted(without_text.count, "record"),
+                           " with no ", *corpus.field, ", starting here"));
+  }
+  if (without_prompt.count > 0) {
+    warnings.push_back(cat(without_prompt.first_place, ": there is no text in ", *corpus.prompt_field, " in ",
+                           counted(without_prompt.count, "record"), ", starting here"));
   }
 }
 
 }  // namespace
 
-void read_corpus(const Corpus& corpus, const std::function<void(Passage, const fs::path& file)>& sink) {
-  for (const fs::path& file : corpus.files) (corpus.field ? read_records : read_plain)(file, corpus, sink);
+std::vector<std::string> read_corpus(const Corpus& corpus,
+                                     const std::function<void(Passage, const fs::path& file)>& sink) {
+  std::vector<std::string> warnings;
+  for (const fs::path& file : corpus.files) {
+    corpus.field ? read_records(file, corpus, sink, warnings) : read_plain(file, corpus, sink);
+  }
+  return warnings;
 }
 
 std::vector<fs::path> list_text_files(const fs::path& path) {

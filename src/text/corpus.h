@@ -23,8 +23,9 @@ struct Passage {
   bool ends_document = true;
 };
 
-/// Goes through the corpus with little memory. Throws BadKey for a field that a file lacks.
-void read_corpus(const Corpus& corpus, const std::function<void(Passage, const fs::path& file)>& sink);
+/// Goes through the corpus with little memory. It returns warnings, and throws BadKey for a field that a file lacks.
+std::vector<std::string> read_corpus(const Corpus& corpus,
+                                     const std::function<void(Passage, const fs::path& file)>& sink);
 
 /// The file, or the visible files in a folder and below it in the order of their paths.
 std::vector<fs::path> list_text_files(const fs::path& path);

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/encoding.h"
-#include "base/log.h"
 #include "base/machine.h"
 #include "base/signals.h"
 #include "base/terminal.h"
@@ -52,7 +51,7 @@ class CorpusEncoder {
     constexpr int most_threads = 8;  // Each holds a portion and its tokens.
     const auto threads = static_cast<std::size_t>(std::min(usable_cores(), most_threads));
     std::size_t waiting_bytes = 0;
-    read_corpus(corpus_, [&](Passage passage, const fs::path& file) {
+    writer_.warnings = read_corpus(corpus_, [&](Passage passage, const fs::path& file) {
       waiting_bytes += passage.prompt.size() + passage.text.size() + sizeof passage;
       waiting_.push_back(std::move(passage));
       if (waiting_bytes < portion_bytes) return;
@@ -63,8 +62,9 @@ class CorpusEncoder {
     start();
     while (!running_.empty()) write_oldest();
     if (unknown_letters_ > 0) {
-      log::warning(corpus_.files[0], ": the tokenizer has no token for ", counted(unknown_letters_, "letter"),
-                   ", such as ", json_text(first_unknown_), "; they are left out");
+      writer_.warnings.push_back(cat(corpus_.files[0], ": the tokenizer has no token for ",
+                                     counted(unknown_letters_, "letter"), ", such as ", json_text(first_unknown_),
+                                     "; they are left out"));
     }
   }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/log.h"
 #include "io/digest.h"
 
 namespace trainctl {
@@ -93,17 +94,25 @@ std::shared_ptr<const TokenFile> TokenFile::cached(std::span<const fs::path> sou
   const fs::path path = cache_folder() / "tokens" / (xxh3(identity) + ".tokens");
   const std::int64_t width = vocabulary <= 0x10000 ? 2 : 4;
   const std::uint64_t stamp = stamp_of(sources);
-  if (auto tokens = if_current(path, width, stamp)) return tokens;
-
-  const File lock = wait_for_lock(fs::path(path).replace_extension(".lock"), cat("tokenising ", sources[0]));
-  if (auto tokens = if_current(path, width, stamp)) return tokens;
-  remove_fragments_of(path);
-  TokenWriter writer(path, width);
-  fill(writer);
-  writer.commit(stamp);
-  if (auto tokens = if_current(path, width, stamp)) return tokens;
-  throw Error(ExitCode::surroundings, path,
-              ": was removed as soon as it was written; set XDG_CACHE_HOME to a folder that lasts");
+  const fs::path warnings = fs::path(path).replace_extension(".warnings");
+  std::shared_ptr<const TokenFile> tokens = if_current(path, width, stamp);
+  if (!tokens) {
+    const File lock = wait_for_lock(fs::path(path).replace_extension(".lock"), cat("tokenising ", sources[0]));
+    if (!if_current(path, width, stamp)) {
+      remove_fragments_of(path);
+      TokenWriter writer(path, width);
+      fill(writer);
+      write_file(warnings, join(writer.warnings, "\n"));
+      writer.commit(stamp);
+    }
+    tokens = if_current(path, width, stamp);
+  }
+  if (!tokens) {
+    throw Error(ExitCode::surroundings, path,
+                ": was removed as soon as it was written; set XDG_CACHE_HOME to a folder that lasts");
+  }
+  if (const std::string kept = path_exists(warnings) ? read_file(warnings) : ""; !kept.empty()) log::warning(kept);
+  return tokens;
 }
 
 TokenIds TokenFile::read(std::int64_t begin, std::int64_t count) const {

@@ -26,6 +26,9 @@ class TokenWriter {
   void add_record(TokenRecord record);
   void commit(std::uint64_t stamp);
 
+  /// They are kept, and shown whenever the file is used.
+  std::vector<std::string> warnings;
+
  private:
   AtomicFile file_;
   std::int64_t width_;

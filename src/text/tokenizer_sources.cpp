@@ -36,6 +36,12 @@ TokenizerPtr from_vocabulary_file(const fs::path& file, const Assets& companions
   if (vocabulary.back().empty()) vocabulary.pop_back();
   const auto settings = companions.find("tokenizer_config.json");
   const Node tree = settings == companions.end() ? Node() : parse_json_object(settings->second, name);
+  for (const auto& [key, usual] : {std::pair("strip_accents", ""), {"tokenize_chinese_chars", "true"}}) {
+    if (tree.find(key) != nullptr && tree.find(key)->text != usual) {
+      throw Error(ExitCode::bad_data, name, ": sets ", key,
+                  " but has no tokenizer.json; save the tokenizer again with transformers");
+    }
+  }
   const Node* lowers = tree.find("do_lower_case");
   return word_piece_tokenizer(vocabulary, lowers == nullptr || lowers->text != "false", name);
 }

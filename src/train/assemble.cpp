@@ -10,6 +10,7 @@
 #include "nn/fusion.h"
 #include "parallel/single_process.h"
 #include "text/tokenizer.h"
+#include "train/assemble_algorithms.h"
 #include "train/assemble_data.h"
 #include "train/assemble_optimizer.h"
 #include "train/assemble_strategy.h"
@@ -82,6 +83,8 @@ void check_best_metric(const Recipe& recipe, const Assembly& assembly) {
 Model build_model(const Recipe& recipe, const DataInfo& data, const ModelSources& sources) {
   Model model = recipe.within(dotted("model", recipe->model.key()),
                               [&] { return recipe->model->build(data, recipe.key().with("weights"), sources); });
+  model.has_pretrained_weights = sources.stored == nullptr && recipe->model->brings_weights();
+  rewrite_model(recipe, model, sources.training_data != nullptr);
   if (recipe->lora) recipe.within("lora", [&] { recipe->lora->adapt(model, data, recipe.key().with("adapters")); });
   if (recipe->lora && sources.stored == nullptr && !recipe->load.path && !recipe->model->brings_weights()) {
     log::warning(
@@ -130,6 +133,7 @@ Assembly assemble_for_training(const Recipe& recipe, const Inheritance& from) {
   if (!recipe->evaluates_while_training()) assembly.evaluators.clear();
   for (const Evaluator& evaluator : assembly.evaluators) require_same_data(evaluator.loader.dataset(), evaluator.label);
   check_best_metric(recipe, assembly);
+  add_algorithms(assembly, recipe);
   add_hooks(assembly, recipe);
   return assembly;
 }
@@ -166,6 +170,7 @@ void complete(Assembly& assembly, const Recipe& recipe) {
   freeze_parameters(recipe, state.tensors, state.model.trained);
   assembly.strategy = build_strategy(recipe, state, assembly.loader->dataset());
   state.optimizer = build_optimizer(recipe, state.tensors, *assembly.strategy);
+  assembly.hooks.begin(state);
 }
 
 void settle(Assembly& assembly) {

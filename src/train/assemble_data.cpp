@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "base/machine.h"
+#include "data/text_info.h"
 #include "distributed/config.h"
+#include "train/assemble_algorithms.h"
 #include "train/assemble_strategy.h"
 
 namespace trainctl {
@@ -62,7 +64,7 @@ class EvaluatorBuilder {
     if (recipe_->train_dataset->is_published() || (trained_on_.has_classes() && !trained_on_.target_shape.empty())) {
       std::erase_if(names, needs_every_sample);
     }
-    if (trained_on_.kind != DataKind::text && needs_.positions == 0) {
+    if (trained_on_.kind != DataKind::text && !needs_.text_task) {
       std::erase_if(names, [](const std::string& name) { return std::ranges::count(text_metrics, name) > 0; });
     }
     if (model_.num_classes > most_classes) std::erase(names, "AUROC");
@@ -114,11 +116,20 @@ class EvaluatorBuilder {
 }  // namespace
 
 ModelNeeds needs_of_model(const Recipe& recipe, const Assets* stored) {
-  return recipe.within(dotted("model", recipe->model.key()), [&] { return recipe->model->needs(stored); });
+  ModelNeeds needs = recipe.within(dotted("model", recipe->model.key()), [&] { return recipe->model->needs(stored); });
+  for (const AlgorithmHparams* algorithm : recipe->algorithms.all()) algorithm->adjust(needs);
+  return needs;
 }
 
 Holdout open_training_data(const Recipe& recipe, const Opening& opening) {
   const DatasetPtr whole = open(recipe, "train_dataset", recipe->train_dataset, opening);
+  const std::string& used = whole->info().text.tokenizer_name;
+  const std::string& models = opening.needs.tokenizer;
+  if (!used.empty() && !models.empty() && used != synthetic_tokenizer_name &&
+      fs::path(used).filename() != fs::path(models).filename()) {
+    log::warning("the tokenizer ", used, ", which the data or the checkpoint brings, is used in place of the model's, ",
+                 models);
+  }
   const std::optional<double> fraction = recipe->val_fraction;
   return fraction ? hold_out(whole, *fraction, recipe.key().with("holdout")) : Holdout{.kept = whole};
 }
@@ -129,7 +140,7 @@ Loader build_training_loader(const Recipe& recipe, const DatasetPtr& dataset) {
   require_room_for_batch(*dataset, recipe->train_batch_size, "train_batch_size");
   Loader loader(dataset,
                 {recipe->train_batch_size, settings.shuffle.value(), settings.drop_last.value(), true, subset,
-                 recipe.key().with("training"), batch_share(recipe)},
+                 recipe.key().with("training"), batch_share(recipe), sample_transforms(recipe, dataset->info())},
                 *recipe->dataloader);
   if (loader.samples_per_epoch() == 0) {
     throw recipe.error_at("train_batch_size", cat("is more than the ", dataset->size(),

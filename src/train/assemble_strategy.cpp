@@ -27,7 +27,10 @@ BatchShare batch_share(const Recipe& recipe) {
 }
 
 std::unique_ptr<Strategy> build_strategy(const Recipe& recipe, State& state, const Dataset& training_data) {
-  const ParallelSettings& settings = recipe->parallel;
+  ParallelSettings settings = recipe->parallel;
+  if (std::ranges::any_of(recipe->algorithms.all(), &AlgorithmHparams::leaves_parameters_unused)) {
+    settings.sync_strategy = SyncStrategy::forced_sync;
+  }
   const auto stages = static_cast<int>(settings.stages(dist::get_world_size()));
   try {
     settings.require_fit(dist::get_world_size(), recipe->step());

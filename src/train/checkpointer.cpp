@@ -141,6 +141,7 @@ bool Checkpointer::is_new_best() {
 void Checkpointer::store_state(Checkpoint& snapshot) const {
   const State& state = run_.state;
   store_share(state.tensors, snapshot.weights_only ? nullptr : state.optimizer.get(), *run_.strategy, snapshot);
+  store_algorithms(run_.hooks.tensors(), state.tensors, *run_.strategy, snapshot);
 }
 
 void Checkpointer::save(Saver::Job job) {

@@ -51,6 +51,7 @@ void generate(const std::string& checkpoint, const GenerateOptions& options, Byt
 struct ExportOptions {
   bool may_overwrite = false;
   bool is_adapter = false;
+  bool is_averaged = false;
 };
 
 /// Writes the weights as Python names them, and what is needed to use them.

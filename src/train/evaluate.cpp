@@ -1,6 +1,7 @@
 #include "train/evaluate.h"
 
 #include <ATen/core/grad_mode.h>
+#include <c10/util/ScopeExit.h>
 
 #include <algorithm>
 
@@ -38,6 +39,8 @@ bool evaluate(State& state, Hooks& hooks, const Strategy& strategy, std::vector<
   Microbatch& part = state.microbatch;
   Metrics metrics;
   hooks.fire(Event::eval_start, state);
+  // An algorithm may have put other weights in the model, which must not be saved in place of its own.
+  auto if_cut_short = c10::make_scope_exit([&] { hooks.tell_algorithms(Event::eval_end, state); });
   for (auto& [label, loader, metric_names] : evaluators) {
     state.eval = {.label = label, .batches = loader.batches_per_epoch()};
     Tally tally{.wanted = metric_names};
@@ -60,6 +63,7 @@ bool evaluate(State& state, Hooks& hooks, const Strategy& strategy, std::vector<
     metrics.emplace_back(metric_key(label, "samples"), samples);
   }
   record(metrics, state, hooks);
+  if_cut_short.release();
   hooks.fire(Event::eval_end, state);
   hooks.publish(level, state.clock);
   return true;

@@ -1,5 +1,6 @@
 #include "base/signals.h"
-#include "data/split_text.h"
+#include "data/c4.h"
+#include "data/lm.h"
 #include "train/assemble.h"
 #include "train/commands.h"
 #include "train/recipe_changes.h"
@@ -21,6 +22,15 @@ void drop_replaced_data(Node& recipe, const RecipeSources& sources) {
 
 void default_to_test_split(TrainerHparams& hparams) {
   if (hparams.val_dataset || hparams.val_fraction || !hparams.evaluators.entries.empty()) return;
+  if (hparams.train_dataset.key() == C4Data::key) {
+    throw Error(ExitCode::bad_recipe,
+                "val_dataset: the recipe has no evaluation data; add val_dataset='{c4: {num_samples: ..., max_seq_len: "
+                "..., group_method: ...}}'");
+  }
+  if (auto* saved = dynamic_cast<LmData*>(&*hparams.train_dataset)) {
+    saved->num_tokens = 0;
+    saved->subsample_ratio = 1;
+  }
   if (auto* text = dynamic_cast<SplitText*>(&*hparams.train_dataset)) {
     log::info("the recipe has no evaluation data; using the validation split of ", hparams.train_dataset.key());
     hparams.val_dataset = hparams.train_dataset;

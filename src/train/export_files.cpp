@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/log.h"
 #include "checkpoint/preprocessing.h"
 #include "checkpoint/tensor_state.h"
 #include "io/json_tree.h"
@@ -71,23 +72,27 @@ Node adapter_config(const Recipe& recipe, const Model& model) {
     if (task != TextTask::masked_token) {
       config.set("task_type", Node::string(task == TextTask::label ? "SEQ_CLS" : "CAUSAL_LM"));
     }
-    if (transformer->use_pretrained) {
-      config.set("base_model_name_or_path", Node::string(transformer->pretrained_model_name.value()));
-    }
-    if (transformer->revision) config.set("revision", Node::string(*transformer->revision));
+    const std::string name = transformer->use_pretrained ? transformer->source_name() : "";
+    const std::size_t at = path_exists(name) ? std::string::npos : name.find('@');
+    if (!name.empty()) config.set("base_model_name_or_path", Node::string(name.substr(0, at)));
+    if (at != std::string::npos) config.set("revision", Node::string(name.substr(at + 1)));
   }
   return config;
 }
 
 }  // namespace
 
-ExportFiles whole_model_files(const StoredRun& run, const Recipe& recipe) {
-  const Model model = run.model(recipe);
-  for (const Child& child : all_layers(*model.root)) {
-    if (auto* adapted = dynamic_cast<LowRank*>(child.layer)) adapted->merge();
-  }
+ExportFiles whole_model_files(const StoredRun& run, const Recipe& recipe, const Model& model) {
+  for (const Child& child : all_layers(*model.root)) child.layer->fold();
   ExportFiles files{"model.safetensors", {}, companions(run, recipe, model)};
-  if (model.assets.contains("config.json")) files.texts["config.json"] = model.assets.at("config.json");
+  if (model.assets.contains(config_file)) {
+    if (model.has_own_architecture) {
+      log::warning(
+          "algorithms have changed the architecture, so there is no config.json for the model's library to open");
+    } else {
+      files.texts[config_file] = model.assets.at(config_file);
+    }
+  }
   if (const std::string source = python_module(*model.root); !source.empty()) files.texts["model.py"] = source;
   for (const StoreEntry& entry : gather_tensors(*model.root)) {
     if (!entry.in_state_dict || is_adapter_weight(entry.name)) continue;
@@ -99,9 +104,8 @@ ExportFiles whole_model_files(const StoredRun& run, const Recipe& recipe) {
   return files;
 }
 
-ExportFiles adapter_files(const StoredRun& run, const Recipe& recipe) {
+ExportFiles adapter_files(const StoredRun& run, const Recipe& recipe, const Model& model) {
   if (!recipe->lora) throw Error(ExitCode::bad_recipe, "--adapter: the run was trained without `lora`; remove it");
-  const Model model = run.model(recipe);
   ExportFiles files{"adapter_model.safetensors", {}, companions(run, recipe, model)};
   const TensorStore tensors = gather_tensors(*model.root);
   std::set<std::string> adapted;
@@ -115,10 +119,16 @@ ExportFiles adapter_files(const StoredRun& run, const Recipe& recipe) {
       for (const std::string& alias : entry.aliases) whole.insert(module_of(alias));
     }
   }
+  // They may have started afresh, so the base model does not have them, even if they were not trained.
+  for (const StoreEntry& entry : tensors) {
+    const bool is_head =
+        std::ranges::any_of(model.heads, [&](const std::string& head) { return entry.is_named_by(head); });
+    if (is_head && entry.name.ends_with(".bias")) whole.insert(module_of(entry.name));
+  }
   for (const std::string& module : whole) {
     if (adapted.contains(module)) {
       throw Error(ExitCode::bad_recipe, "--adapter: ", module,
-                  " is both adapted and trained, which PEFT's layout cannot hold; leave --adapter out");
+                  " is adapted, and is a head or is trained too, which PEFT's layout cannot hold; leave --adapter out");
     }
   }
   for (StoreEntry entry : tensors) {

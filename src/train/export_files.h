@@ -14,9 +14,9 @@ struct ExportFiles {
 };
 
 /// The whole model, with its adapters merged in.
-ExportFiles whole_model_files(const StoredRun& run, const Recipe& recipe);
+ExportFiles whole_model_files(const StoredRun& run, const Recipe& recipe, const Model& model);
 
 /// The adapters and what else was trained, in PEFT's layout.
-ExportFiles adapter_files(const StoredRun& run, const Recipe& recipe);
+ExportFiles adapter_files(const StoredRun& run, const Recipe& recipe, const Model& model);
 
 }  // namespace trainctl

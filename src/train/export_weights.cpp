@@ -7,7 +7,13 @@ namespace trainctl {
 void export_weights(const std::string& checkpoint, const fs::path& folder, const ExportOptions& options) {
   const StoredRun run(checkpoint);
   const Recipe recipe({}, run.harmless_recipe());
-  const ExportFiles files = options.is_adapter ? adapter_files(run, recipe) : whole_model_files(run, recipe);
+  using Weights = StoredRun::Weights;
+  const Model model = run.model(recipe, options.is_averaged ? Weights::averaged : Weights::trained);
+  if (!options.is_averaged && !run.averaging_algorithm(Weights::evaluated).empty()) {
+    log::warning("the run was evaluated with the average of its weights; to write that, add --averaged");
+  }
+  const ExportFiles files =
+      options.is_adapter ? adapter_files(run, recipe, model) : whole_model_files(run, recipe, model);
 
   std::vector<std::string> names = {files.weights_name};
   for (const auto& [name, text] : files.texts) names.push_back(name);

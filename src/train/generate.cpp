@@ -12,6 +12,7 @@
 #include "nn/fusion.h"
 #include "nn/token_prediction.h"
 #include "text/unicode.h"
+#include "train/assemble_data.h"
 #include "train/commands.h"
 #include "train/stored_run.h"
 
@@ -24,7 +25,7 @@ class Continuation {
   Continuation(const Model& model, const ModelNeeds& needs, const DataInfo& data)
       : model_(model),
         has_cache_(needs.text_task.has_value()),
-        window_(needs.is_pretrained ? needs.positions : data.input_shape[0]) {}
+        window_(needs.takes_all_positions && has_cache_ ? needs.positions : data.input_shape[0]) {}
 
   std::int64_t window() const { return window_; }
 
@@ -90,8 +91,8 @@ class TextOutput {
 /// A chat model's config may list more than its tokenizer's one.
 std::vector<std::int64_t> end_tokens(const Model& model, const Tokenizer& tokenizer) {
   std::vector<std::int64_t> ids;
-  if (model.assets.contains("config.json")) {
-    const Node config = parse_json_object(model.assets.at("config.json"), "config.json");
+  if (model.assets.contains(config_file)) {
+    const Node config = parse_json_object(model.assets.at(config_file), config_file);
     if (const Node* listed = config.find("eos_token_id"); listed != nullptr && !listed->is_none()) {
       ids = Codec<std::vector<std::int64_t>>::read(*listed);
     }
@@ -116,7 +117,7 @@ void generate(const std::string& checkpoint, const GenerateOptions& options, Byt
 
   const std::string prompt = is_utf8(options.prompt) ? options.prompt : decode_text(options.prompt);
   TokenIds text = prompt_tokens(tokenizer, prompt, "--prompt");
-  Continuation continuation(model, recipe->model->needs(&model.assets), data);
+  Continuation continuation(model, needs_of_model(recipe, &model.assets), data);
   if (std::ssize(text) > continuation.window()) {
     log::warning("the model sees only the last ", continuation.window(), " of the prompt's ", text.size(), " tokens");
   }

@@ -89,9 +89,10 @@ void Loop::train_batch() {
   if (hparams_.compute_training_metrics) {
     measure_training_batch(state_, run_.hooks, *run_.strategy, position_.training_sums);
   }
+  if (clock.batch == 0) state_.notes = state_.model.surgery;
   fire(Event::after_dataloader);
-  fire(Event::batch_start);
   state_.lr = schedule_.rate(clock);
+  fire(Event::batch_start);
   state_.optimizer->step(state_.lr, [this] { return compute_gradients(); });
   run_.strategy->finish_step(state_);
   clock.finish_batch(samples, tokens);
@@ -110,14 +111,15 @@ double Loop::compute_gradients() {
   for (const StoreEntry& entry : state_.tensors) entry.tensor.mutable_grad().reset();
   state_.loss = run_.strategy->accumulate(state_, run_.hooks);
 
-  const double norm = run_.strategy->gradient_norm(state_);
+  const double norm = state_.grad_norm = run_.strategy->gradient_norm(state_);
   if (!std::isfinite(state_.loss) || !std::isfinite(norm)) {
     throw Error(ExitCode::diverged, "step ", state_.clock.batch + 1, ": the ",
                 std::isfinite(state_.loss) ? "gradient" : "loss",
                 " is not finite; lower optimizer.lr, add a warm-up, or set grad_clip_norm");
   }
+  state_.grad_scale = hparams_.grad_clip_norm ? std::min(1.0, *hparams_.grad_clip_norm / (norm + 1e-6)) : 1;
   fire(Event::after_train_batch);
-  return hparams_.grad_clip_norm ? std::min(1.0, *hparams_.grad_clip_norm / (norm + 1e-6)) : 1;
+  return state_.grad_scale;
 }
 
 bool Loop::evaluate_if(bool is_due, LogLevel level) {

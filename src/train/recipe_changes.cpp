@@ -13,11 +13,28 @@ bool is_incidental(const std::string& path) {
   return path.starts_with("load_") || is_among(path, {"run_name", "output_dir", "autoresume", "save_overwrite"});
 }
 
+bool changes_model(const std::string& entry) {
+  const Kind* kind = AlgorithmHparams::registry().find(split(entry, "+")[0]);
+  return kind != nullptr && static_cast<const AlgorithmHparams&>(*kind->make()).changes_model();
+}
+
+/// From a list of algorithms as flow YAML.
+std::vector<std::string> surgery_in(std::string list) {
+  std::erase_if(list, [](char letter) { return std::string_view("[] \"'").find(letter) != std::string_view::npos; });
+  std::vector<std::string> names = split(list, ",");
+  std::erase_if(names, std::not_fn(changes_model));
+  return names;
+}
+
 /// Whether the key decides the weights' shapes, the optimizer's state, or which samples come in which step.
-bool is_fixed_for_a_run(const std::string& path) {
+bool is_fixed_for_a_run(const RecipeChange& change) {
+  const std::string& path = change.path;
   const std::vector<std::string> parts = split(path, ".");
   if (parts.front() == "model" || parts.front() == "lora") {
     return !is_among(parts.back(), {"dropout", "rate", "gradient_checkpointing"});
+  }
+  if (parts.front() == "algorithms") {
+    return parts.size() > 1 ? changes_model(parts[1]) : surgery_in(change.before) != surgery_in(change.after);
   }
   if (parts.front() == "train_dataset") {
     return !is_among(parts.back(), {"datadir", "download", "mirror", "path", "skip_bad", "remote",
@@ -45,7 +62,7 @@ std::vector<RecipeChange> changes_between(const Recipe& saved, const Recipe& now
 void accept_changes(const std::vector<RecipeChange>& changes, const Recipe& now) {
   std::vector<std::string> refusals;
   for (const auto& [path, before, after] : changes) {
-    if (!is_fixed_for_a_run(path)) continue;
+    if (!is_fixed_for_a_run({path, before, after})) continue;
     refusals.emplace_back(
         now.error_at(path, cat("was ", before, " and cannot become ", after,
                                " in mid-run; change it back, or start a new run from the checkpoint with load_path"))

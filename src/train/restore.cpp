@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <random>
 
+#include "config/binding.h"
+
 namespace trainctl {
 
 namespace {
@@ -18,6 +20,21 @@ void recount_batches(Assembly& run) {
             " that are done count as ", in_all);
   clock.batch = in_all;
   clock.batch_in_epoch = in_epoch;
+}
+
+/// Its adapters would be dropped, or count for more or less than they were trained to.
+void require_same_adapters(const Checkpoint& loaded, const Recipe& recipe) {
+  if (loaded.recipe.empty() || !recipe->load.ignore_keys.empty()) return;
+  const Node stored = Recipe::parse_stored(loaded.recipe, recipe->load.shown_path());
+  const Node* written = stored.find("lora");
+  if (written == nullptr || written->is_none()) return;
+  Lora trained;
+  Problems problems;
+  read_hparams(trained, *written, problems);
+  if (recipe->lora && recipe->lora->alpha_or_default() == trained.alpha_or_default()) return;
+  throw recipe.error_at("load_path",
+                        cat("was trained with lora of rank ", trained.rank, " and alpha ", trained.alpha_or_default(),
+                            "; set the same here, or load what trainctl export makes of it"));
 }
 
 }  // namespace
@@ -44,18 +61,21 @@ Position restore(Assembly& run, const Checkpoint& checkpoint, const std::string&
   restore_model(checkpoint, name, state.tensors, options);
   if (checkpoint.weights_only) return {};
   restore_optimizer(checkpoint, name, *state.optimizer, run.strategy->is_sharded());
+  restore_algorithms(checkpoint, name, run.hooks.tensors());
   state.clock = checkpoint.clock;
   state.metrics = checkpoint.numbers("metrics");
   try {
     run.hooks.load(checkpoint.state);
   } catch (const std::out_of_range&) {
-    throw Error(ExitCode::bad_data, name, ": a callback's saved state is incomplete; use another checkpoint");
+    throw Error(ExitCode::bad_data, name,
+                ": the saved state of a callback or an algorithm is incomplete; use another checkpoint");
   }
   return Position::of(checkpoint);
 }
 
 Position start_from(const Checkpoint& loaded, Assembly& run, const Recipe& recipe) {
   const LoadSettings& load = recipe->load;
+  require_same_adapters(loaded, recipe);
   Position position;
   try {
     position =

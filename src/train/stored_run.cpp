@@ -15,8 +15,8 @@ StoredRun::StoredRun(const std::string& source) {
 const Tokenizer& StoredRun::tokenizer() const {
   if (checkpoint.data.text.tokenizer) return *checkpoint.data.text.tokenizer;
   throw Error(ExitCode::bad_data, name,
-              ": was trained on ids alone, so it cannot read or write text; start a run from it with load_path, and "
-              "name the data's tokenizer");
+              ": was trained on ids alone, so it cannot read or write text; train with the data's `tokenizer` set, or "
+              "export it and bring the tokenizer in Python");
 }
 
 Node StoredRun::harmless_recipe() const {
@@ -28,10 +28,24 @@ Node StoredRun::harmless_recipe() const {
   return recipe;
 }
 
-Model StoredRun::model(const Recipe& recipe) const {
+std::string StoredRun::averaging_algorithm(Weights weights) const {
+  for (const auto& [component, numbers] : checkpoint.state) {
+    const bool counts =
+        weights == Weights::averaged || (weights == Weights::evaluated && numbers.contains("stands_for_model"));
+    if (counts && component.starts_with("algorithms.") && checkpoint.number(component, "updates") > 0) return component;
+  }
+  return "";
+}
+
+Model StoredRun::model(const Recipe& recipe, Weights weights) const {
+  const std::string average = averaging_algorithm(weights);
+  if (weights == Weights::averaged && average.empty()) {
+    throw Error(ExitCode::bad_recipe, "--averaged: ", name, " holds no average of ema or swa; remove it");
+  }
   const Assets assets = checkpoint.assets();
   Model built = build_model(recipe, checkpoint.data, {.stored = &assets});
   restore_model(checkpoint, name, gather_tensors(*built.root));
+  if (!average.empty()) restore_from_algorithm(checkpoint, name, average, gather_tensors(*built.root));
   return built;
 }
 

@@ -13,8 +13,17 @@ struct StoredRun {
   /// Its recipe without what acts on the world. A checkpoint may come from a stranger.
   Node harmless_recipe() const;
 
-  /// The model with its trained weights, not yet fused.
-  Model model(const Recipe& recipe) const;
+  enum class Weights : std::uint8_t {
+    trained,
+    evaluated,  ///< As the run evaluated them: `ema`'s average, if there is one.
+    averaged,   ///< That of `ema` or `swa`. It throws if there is none.
+  };
+
+  /// The model, not yet fused.
+  Model model(const Recipe& recipe, Weights weights = Weights::evaluated) const;
+
+  /// The algorithm whose average `weights` stands for; empty for none.
+  std::string averaging_algorithm(Weights weights) const;
 
   /// Throws if it has none.
   const Tokenizer& tokenizer() const;

@@ -10,7 +10,6 @@ namespace trainctl {
 namespace {
 
 void refuse_what_is_not_built(Fields& f) {
-  f.refuse({"algorithms"}, "algorithms are not built yet; remove this key, or add `--algorithms` with no names");
   f.refuse({"gaudi_config"}, "precision policies are not built yet; remove this key to train in fp32");
   f.refuse({"prof_trace_handlers", "prof_schedule", "sys_prof_cpu", "sys_prof_memory", "sys_prof_disk", "sys_prof_net",
             "sys_prof_stats_thread_interval_seconds", "torch_prof_folder", "torch_prof_filename",
@@ -44,6 +43,7 @@ void TrainerHparams::describe(Fields& f) {
     "Rates and decays by pattern. A parameter belongs to the first group that matches it.",
     {.full_paths_only = true, .is_sequence = true, .implied_entry = ParamGroup::key});
   f("schedulers", schedulers, "Factors of the learning rate. Several multiply.");
+  f("algorithms", algorithms, "Changes to the model, the data or the step that make training faster or better.");
   f("scale_schedule_ratio", scale_schedule_ratio, "Stretches max_duration and the schedules, except warm-ups.",
     {.above = 0});
   f("step_schedulers_every_batch", step_schedulers_every_batch, "False changes the rate only between epochs.");
@@ -95,6 +95,7 @@ void TrainerHparams::resolve(Checker& check) {
     train_dataset->check_for_training(check, dotted("train_dataset", train_dataset.key()));
   }
   resolve_evaluation(check);
+  resolve_algorithms(check);
   check_schedule(check);
   check_param_groups(check);
   if (check.is_valid("train_batch_size") && check.is_valid("grad_accum")) parallel.resolve(check, step());
@@ -166,6 +167,22 @@ void TrainerHparams::resolve_evaluation(Checker& check) {
     const std::string& label = static_cast<EvaluatorHparams&>(*entry).label;
     if (!labels.insert(label).second) {
       check.fail(cat("evaluators.", name, ".label"), label, " is used twice; give each evaluator its own");
+    }
+  }
+}
+
+void TrainerHparams::resolve_algorithms(Checker& check) {
+  for (const Selection::Entry& entry : algorithms.entries) {
+    const AlgorithmHparams& algorithm = algorithm_of(entry);
+    const std::string path = "algorithms." + entry.name;
+    if (check.is_valid(path)) scale_schedule_ratio = algorithm.schedule_ratio().value_or(scale_schedule_ratio);
+    if (algorithm.leaves_parameters_unused() &&
+        parallel.sync_strategy.value_or(SyncStrategy::forced_sync) != SyncStrategy::forced_sync) {
+      check.fail("ddp_sync_strategy", entry.name,
+                 " leaves some parameters without a gradient; write forced_sync, or leave it out");
+    }
+    if (entry.name.starts_with("ghost_batchnorm") && parallel.sync_batch_norm) {
+      check.fail(path, "sync_batch_norm is its opposite; remove one of them");
     }
   }
 }

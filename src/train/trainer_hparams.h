@@ -1,5 +1,6 @@
 #pragma once
 
+#include "algorithms/algorithm_hparams.h"
 #include "callbacks/callback_hparams.h"
 #include "checkpoint/load_settings.h"
 #include "checkpoint/save_settings.h"
@@ -50,6 +51,7 @@ struct TrainerHparams final : Hparams {
   Section<Lora> lora;
   Choices<ParamGroup> param_groups;
   Choices<Scheduler> schedulers;
+  Choices<AlgorithmHparams> algorithms;
   Time max_duration;
   std::optional<WallTime> max_wall_time;
   double scale_schedule_ratio = 1;
@@ -103,6 +105,7 @@ struct TrainerHparams final : Hparams {
  private:
   void resolve_evaluation(Checker& check);
   void check_metric_names(Checker& check) const;
+  void resolve_algorithms(Checker& check);
   void check_schedule(Checker& check) const;
   void check_param_groups(Checker& check) const;
 };

@@ -16,6 +16,7 @@ class Hub:
         self.requests = []  # The host, the path, and the headers.
         self.tokens = {}  # For private repositories.
         self.moved = {}
+        self.failing = set()
         self.send = lambda handler, contents: handler.wfile.write(contents)
         self.takes_ranges = True
         self.address, self.storage = (serve(".", self.handler(host)) for host in ("hub", "storage"))
@@ -57,6 +58,8 @@ class Hub:
 
     def describe(self, path, asked):
         name, revision, file = map(unquote, re.fullmatch(r"/(.+)/resolve/([^/]+)/(.+)", path).groups())
+        if file in self.failing:
+            return 503, {}, b""
         if name in self.moved:
             return 307, {"Location": path.replace(name, self.moved[name])}, b""
         if name not in self.commits or (

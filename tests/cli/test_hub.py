@@ -105,6 +105,17 @@ def test_without_a_network_the_cache_serves_or_one_line_says_why_not(served):
     assert "the cache's copy is used" in load(env=nowhere).err
 
 
+def test_a_file_that_the_hub_fails_on_is_not_taken_for_absent(served):
+    served.failing.add("tokenizer_config.json")
+    assert "tokenizer_config.json is not in the cache" in load(code=5).result["error"]
+
+
+def test_a_private_model_that_is_cached_needs_no_token(served):
+    load()
+    served.tokens["org/tiny"] = "hf_secret"
+    assert "the cache's copy is used" in load().err
+
+
 def test_a_download_that_does_not_match_its_checksum_is_discarded(served):
     served.send = lambda handler, contents: handler.wfile.write(contents[:-1] + bytes([contents[-1] ^ 1]))
     assert "does not match the Hub's checksum" in one_line(3)

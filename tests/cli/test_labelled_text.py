@@ -127,6 +127,15 @@ def test_a_pretraining_checkpoint_brings_its_tokenizer_to_a_classifier():
     assert "it lacks bert.pooler.dense.bias" in ran.err
 
 
+def test_a_stray_quote_in_unquoted_tsv_swallows_no_rows():
+    rows = ["sentence\tlabel", '"an open quote\t1', "plain\t0", 'a closing one"\t1', '"two\nlines"\t0', "last\t1"]
+    Path("train.tsv").write_text("\n".join(rows))
+    assert (
+        "(5 samples)"
+        in fit_text(from_config(KEY), {"glue": {"task": "sst2", "datadir": ".", "max_seq_length": 40}}).err
+    )
+
+
 def test_a_network_of_layers_classifies_text():
     Path("t.csv").write_text("text,label\n" + "good day,yes\nbad night,no\n" * 20)
     data = {"table": {"path": "t.csv", "target": "label", "text": "text", "tokenizer": "chars", "seq_len": 12}}

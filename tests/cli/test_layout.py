@@ -18,7 +18,7 @@ ROWS = [
     ["distributed"],
     ["nn"],
     ["models", "data", "optim", "checkpoint"],
-    ["callbacks", "loggers", "parallel"],
+    ["algorithms", "callbacks", "loggers", "parallel"],
     ["train"],
     ["sweep"],
     ["cli"],

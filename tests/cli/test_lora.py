@@ -12,6 +12,7 @@ from torch import nn
 from export_model import export_model
 from following import exported_module, fit_in_order
 from language import (
+    CLASSES,
     assert_same_weights,
     assert_steps_match,
     exported,
@@ -57,12 +58,14 @@ def test_training_follows_peft_and_both_exports_give_its_model(key, lora, text):
     assert len([name for name in ours if "lora_B" in name]) == (8 if key == "gpt2" else 5)
 
 
-def test_a_classifiers_new_head_is_trained_and_saved_with_the_adapter():
-    model, tokenizer = tiny("bert_classification")
+@pytest.mark.parametrize("lora", ["2", "{rank: 2, also_train: []}"])
+def test_a_classifiers_new_head_and_pooler_are_saved_with_the_adapter(lora):
+    _, tokenizer = tiny("bert", initializer_range=0.5)
+    model = CLASSES["bert_classification"].from_pretrained("base")
     lines = sentences(12)
     Path("t.csv").write_text("text,label\n" + "".join(f"{line},{at % 2}\n" for at, line in enumerate(lines)))
-    fit_text(pretrained("bert_classification"), {"table": {"path": "t.csv", "target": "label"}}, "lora=2")
-    assert not torch.equal(stored_weights()["classifier.weight"], model.classifier.weight)
+    fit_text(pretrained("bert_classification"), {"table": {"path": "t.csv", "target": "label"}}, f"lora={lora}")
+    assert stored_weights()["classifier.bias"].any() == (lora == "2")
     logits = with_adapter(model, "adapter")(**tokenizer(lines, padding=True, return_tensors="pt")).logits
     assert probabilities("t.csv") == pytest.approx(logits.softmax(-1).detach().numpy(), abs=1e-5)
 
@@ -100,6 +103,11 @@ def test_a_run_with_adapters_resumes_exactly():
     assert "lora.rank: was 2" in fit("lora={rank: 3, dropout: 0.1}", "--resume", code=2).err
     fit("lora={rank: 2, dropout: 0.1}", "--resume")
     assert_same_run("a", "b")
+    for other in ("lora=None", "lora={rank: 2, alpha: 1}"):
+        assert (
+            "rank 2 and alpha 4"
+            in fit(other, f"load_path={LATEST}", "load_weights_only=true", "run_name=c", code=2).err
+        )
 
 
 @pytest.mark.parametrize(

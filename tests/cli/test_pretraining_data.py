@@ -123,4 +123,4 @@ def test_shuffled_and_masked_c4_resumes_exactly():
     fit_text(pretrained("bert"), data, "max_duration=2ep", "--pause-at", "7ba", code=75)
     fit_text(pretrained("bert"), data, "max_duration=2ep", "--resume")
     assert_same_run("a", "b")
-    assert trainctl("eval", LATEST).result["metrics"]["metrics/eval/samples"] == 45
+    assert "add val_dataset" in trainctl("eval", LATEST, code=2).err

@@ -123,7 +123,7 @@ def test_a_list_of_choices_can_be_replaced_added_to_and_shortened(words, names):
         (["run_name=../x"], "not a folder inside output_dir"),
         (["optimizers={adam: {}}"], "the key is optimizer"),
         (["gaudi_config={from: a}"], "not built yet"),
-        (["--algorithms", "mixup"], "not built yet"),
+        (["--algorithms", "mixupp"], "did you mean mixup?"),
         (["model=ssd"], "not built yet"),
         (["loggers=wandb"], "metrics.jsonl"),
         (["precision=bf16"], "not built yet"),

@@ -60,7 +60,13 @@ def test_the_files_of_a_folder_and_the_records_of_a_file_are_documents():
     for data in (text("docs"), text("t.jsonl", field="body")):
         ran = fit_text(pretrained("gpt2"), data, "--dry-run")
         assert cached_ids() == expected
-    assert "t.jsonl:13: leaving out 1 record with no body" in ran.err
+    for again in (ran, fit_text(pretrained("gpt2"), data, "--dry-run")):
+        assert "t.jsonl:13: leaving out 1 record with no body" in again.err
+
+
+def test_records_without_a_prompt_are_reported():
+    write_records("t.jsonl", [{"prompt": "a", "completion": "b"}] + [{"question": "a", "completion": "b"}] * 3)
+    assert "t.jsonl:2: there is no text in prompt in 3 records" in fit_text(GPT, text("t.jsonl")).err
 
 
 def test_only_completions_are_learnt_and_only_real_tokens_are_counted():

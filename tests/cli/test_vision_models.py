@@ -74,6 +74,14 @@ def test_resnet_trains_as_torchvisions_does():
     assert_follows(model, [inputs], targets, lr=1e-5)
 
 
+def test_a_deeper_networks_weights_are_not_taken_for_a_shallower_ones():
+    save(torchvision.models.resnet34())
+    assert (
+        "has no place for its layer1.2"
+        in fit("model={resnet: {model_name: resnet18, pretrained_model_name: base}}", code=3).err
+    )
+
+
 def test_groups_width_and_the_binary_loss():
     inputs, targets = samples(32)
     model = save(

@@ -1,0 +1,3 @@
+# Blur before every stride and max pool.
+algorithms:
+  blurpool: {blur_first: true}

@@ -1,0 +1,3 @@
+# For Composer's recipes. Convolutions always have this layout.
+algorithms:
+  channels_last: {}

@@ -1,0 +1,3 @@
+# Take the model out, to time the loader.
+algorithms:
+  no_op_model: {}

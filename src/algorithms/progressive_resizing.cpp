@@ -1,0 +1,94 @@
+#include <cmath>
+
+#include "algorithms/batch_support.h"
+#include "algorithms/kinds.h"
+#include "core/hooks.h"
+
+namespace trainctl {
+
+enum class ResizingMode : std::uint8_t { resize, crop };
+template <>
+inline constexpr std::array<std::string_view, 2> enum_names<ResizingMode> = {"resize", "crop"};
+
+namespace {
+
+struct ProgressiveResizing final : AlgorithmHparams {
+  static constexpr std::string_view key = "progressive_resizing";
+  static constexpr std::string_view summary = "Starts on small images, and lets them grow to their full size.";
+
+  ResizingMode mode = ResizingMode::resize;
+  double initial_scale = 0.5;
+  double finetune_fraction = 0.2;
+  double delay_fraction = 0;
+  std::int64_t size_increment = 1;
+  bool resize_targets = false;
+
+  void describe(Fields& f) override {
+    f("mode", mode, "Take the nearest pixels, or a random window.");
+    f("initial_scale", initial_scale, "Share of the sides at the start.", {.above = 0, .max = 1});
+    f("finetune_fraction", finetune_fraction, "Share of the run, at its end, that has the full size.",
+      {.min = 0, .max = 1});
+    f("delay_fraction", delay_fraction, "Share of the run before the images start to grow.", {.min = 0, .max = 1});
+    f("size_increment", size_increment, "The width is a multiple of this.", {.min = 1});
+    f("resize_targets", resize_targets, "Shrink targets with a value for each pixel too.");
+  }
+
+  void resolve(Checker& check) override {
+    if (delay_fraction + finetune_fraction > 1) {
+      check.fail("delay_fraction", "with finetune_fraction it is more than the whole run; lower one of them");
+    }
+  }
+
+  std::unique_ptr<Algorithm> build(const AlgorithmSite& site) const override {
+    require_images(site.data);
+    if (resize_targets != has_pixel_targets(site.data)) {
+      throw BadKey("resize_targets", "the targets have ", resize_targets ? "no" : "a", " value for each pixel; write ",
+                   resize_targets ? "false" : "true");
+    }
+    const auto [height, width] = sides_at(initial_scale, site.data.input_shape[1], site.data.input_shape[2]);
+    require_other_size(site, height, width);
+    return at_event(Event::after_dataloader, [this, random = site.key](State& state) {
+      Batch& batch = state.batch;
+      const double scale = scale_at(state.elapsed_duration());
+      const auto sides = sides_at(scale, batch.inputs[0].size(2), batch.inputs[0].size(3));
+      batch.inputs[0] = shrunk(batch.inputs[0], sides, batch_draws(random, state));
+      if (resize_targets) batch.targets = shrunk(batch.targets, sides, batch_draws(random, state));
+      state.notes.insert(state.notes.end(), {{"progressive_resizing/height", sides[0]},
+                                             {"progressive_resizing/width", sides[1]},
+                                             {"progressive_resizing/scale_factor", scale}});
+    });
+  }
+
+  double scale_at(double elapsed) const {
+    if (elapsed >= 1 - finetune_fraction) return 1;
+    return elapsed <= delay_fraction
+               ? initial_scale
+               : std::lerp(initial_scale, 1.0, (elapsed - delay_fraction) / (1 - finetune_fraction - delay_fraction));
+  }
+
+  std::array<std::int64_t, 2> sides_at(double scale, std::int64_t height, std::int64_t width) const {
+    const std::int64_t pinned =
+        std::llrint(static_cast<double>(width) * scale / static_cast<double>(size_increment)) * size_increment;
+    return scale == 1 || pinned >= width ? std::array{height, width} : std::array{height * pinned / width, pinned};
+  }
+
+  Tensor shrunk(Tensor pixels, std::array<std::int64_t, 2> sides, Draws draws) const {
+    for (std::int64_t axis = -2; const std::int64_t side : sides) {
+      const std::int64_t length = pixels.size(axis);
+      std::vector<std::int64_t> kept;
+      const std::int64_t offset = draws.below(std::max<std::int64_t>(length - side, 1));
+      while (std::ssize(kept) < side) {
+        kept.push_back(mode == ResizingMode::crop ? offset + std::ssize(kept) : std::ssize(kept) * length / side);
+      }
+      if (side < length) pixels = pixels.index_select(axis, index_tensor(kept));
+      ++axis;
+    }
+    return pixels;
+  }
+};
+
+}  // namespace
+
+Kind algorithms::progressive_resizing() { return kind<ProgressiveResizing>(); }
+
+}  // namespace trainctl

@@ -1,0 +1,85 @@
+#include "algorithms/batch_support.h"
+#include "algorithms/kinds.h"
+#include "core/hooks.h"
+
+namespace trainctl {
+namespace {
+
+struct Sam final : AlgorithmHparams {
+  static constexpr std::string_view key = "sam";
+  static constexpr std::string_view summary =
+      "Takes the gradient a little uphill from the weights, to prefer flat minima. Such a step costs twice as much.";
+
+  double rho = 0.05;
+  double epsilon = 1e-12;
+  std::int64_t interval = 1;
+
+  void describe(Fields& f) override {
+    f("rho", rho, "How far uphill.", {.min = 0});
+    f("epsilon", epsilon, "Added to the gradient's norm.", {.above = 0});
+    f("interval", interval, "Do it at every so many steps.", {.min = 1});
+  }
+
+  std::unique_ptr<Algorithm> build(const AlgorithmSite& site) const override;
+};
+
+class SamOptimizer final : public Optimizer {
+ public:
+  SamOptimizer(const Sam& settings, State& state)
+      : settings_(settings), state_(state), inner_(std::move(state.optimizer)) {}
+
+  NamedTensors state() const override { return inner_->state(); }
+
+  void step(double lr, const Gradients& gradients) override {
+    if ((state_.clock.batch + 1) % settings_.interval != 0) {
+      inner_->step(lr, gradients);
+      return;
+    }
+    inner_->step(lr, [&] {
+      state_.keeps_gradients_local = true;
+      const double clipping = gradients();
+      state_.keeps_gradients_local = false;
+      const double loss = state_.loss;
+      // Copies bring the weights back to the bit, where a subtraction would let ranks drift apart.
+      std::vector<std::pair<Tensor, Tensor>> originals;
+      for (const StoreEntry& entry : state_.tensors) {
+        if (!entry.tensor.grad().defined()) continue;
+        const Tensor weights = entry.tensor.tensor_data();
+        originals.emplace_back(weights, weights.clone());
+        weights.add_(entry.tensor.grad(),
+                     settings_.rho * clipping / ((clipping * state_.grad_norm) + settings_.epsilon));
+      }
+      const double scale = gradients();
+      for (const auto& [weights, original] : originals) weights.copy_(original);
+      state_.loss = loss;
+      return scale;
+    });
+  }
+
+ private:
+  const Sam& settings_;
+  State& state_;
+  std::unique_ptr<Optimizer> inner_;
+};
+
+struct SamWrapper final : Algorithm {
+  explicit SamWrapper(const Sam& given) : settings(given) {}
+
+  void begin(State& state) override { state.optimizer = std::make_unique<SamOptimizer>(settings, state); }
+  void apply(Event /*event*/, State& /*state*/) override {}
+
+  const Sam& settings;
+};
+
+std::unique_ptr<Algorithm> Sam::build(const AlgorithmSite& site) const {
+  if (site.shards_gradients) {
+    throw BadKey("", "needs all the gradients on each rank, which ZeRO stage 2 does not keep; use stage 1");
+  }
+  return std::make_unique<SamWrapper>(*this);
+}
+
+}  // namespace
+
+Kind algorithms::sam() { return kind<Sam>(); }
+
+}  // namespace trainctl

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "core/hooks.h"
+#include "core/state.h"
+
+namespace trainctl {
+
+/// An algorithm that keeps a running average of the model's tensors.
+class WeightAverage : public Algorithm {
+ public:
+  explicit WeightAverage(bool averages_buffers) : averages_buffers_(averages_buffers) {}
+
+  void begin(State& state) final;
+  NamedTensors tensors() const final { return averages_; }
+
+ protected:
+  /// Moves the average by `share` of the way to the model. The first call takes the model as it is.
+  void update(const State& state, double share);
+  void copy_to_model(const State& state) const;
+  void swap_with_model(const State& state) const;
+
+  std::int64_t updates_ = 0;
+
+ private:
+  void for_each_pair(const State& state,
+                     const std::function<void(const Tensor& average, const Tensor& own)>& action) const;
+
+  bool averages_buffers_;
+  NamedTensors averages_;
+};
+
+}  // namespace trainctl
