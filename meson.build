@@ -28,9 +28,29 @@ if not cpp.has_header('gloo/context.h', args: torch_args)
 endif
 torch_front_end = (torch_root == '' ? '/usr' : torch_root) / 'include/torch/csrc/api/include'
 torch = declare_dependency(
-  compile_args: [torch_args, '-DUSE_DISTRIBUTED', '-DUSE_C10D_GLOO'],
+  # LibTorch is built with NDEBUG, and some of its classes have other members without it.
+  compile_args: [torch_args, '-DNDEBUG', '-DUSE_DISTRIBUTED', '-DUSE_C10D_GLOO'],
   dependencies: [cpp.find_library('torch_cpu', dirs: torch_lib_dirs), cpp.find_library('c10', dirs: torch_lib_dirs)],
 )
+
+# CUDA. No symbol of libtorch_cuda need be used for its kernels to be wanted, so the linker is told to keep it.
+
+cuda = []
+nccl_args = []
+has_nccl = false
+if torch_root != '' and fs.is_file(torch_root / 'lib/libtorch_cuda.so')
+  cuda = declare_dependency(link_args: f'-Wl,--push-state,--no-as-needed,@torch_root@/lib/libtorch_cuda.so,--pop-state',
+                            dependencies: cpp.find_library('c10_cuda', dirs: torch_lib_dirs))
+  # Where conda, PyTorch's wheels and NVIDIA's installer put the headers.
+  foreach folder : ['targets/x86_64-linux/include', '../nvidia/nccl/include', '../nvidia/cuda_runtime/include',
+                    '../nvidia/cu13/include', '/usr/local/cuda/include']
+    if fs.is_dir(torch_root / folder)
+      nccl_args += '-isystem' + (torch_root / folder)
+    endif
+  endforeach
+  nccl_args += '-DUSE_C10D_NCCL'
+  has_nccl = cpp.check_header('nccl.h', args: [torch_args, nccl_args], required: get_option('nccl'))
+endif
 
 # Optional libraries. The AWS SDK's pkg-config files carry flags that would break the build, so it is found by name.
 
@@ -44,7 +64,7 @@ endif
 
 # Libraries that the system must have, and those that subprojects/ can build when it does not.
 
-libraries = [torch, onednn, s3, parquet, dependency('threads'), dependency('openmp'), dependency('iconv')]
+libraries = [torch, cuda, onednn, s3, parquet, dependency('threads'), dependency('openmp'), dependency('iconv')]
 foreach name : ['zlib', 'libarchive', 'libcrypto', 'libxxhash', 'nlohmann_json', 'simdjson', 'libutf8proc', 'oniguruma', 'libpng', 'libwebp', 'libwebpdemux']
   libraries += dependency(name, include_type: 'system')
 endforeach

@@ -90,7 +90,9 @@ sources = files(
   'algorithms/swa.cpp',
   'algorithms/token_rows.cpp',
   'algorithms/weight_average.cpp',
+  'core/autocast.cpp',
   'core/dataset.cpp',
+  'core/device.cpp',
   'core/direction.cpp',
   'core/hooks.cpp',
   'core/model.cpp',
@@ -122,14 +124,17 @@ sources = files(
   'nn/classification.cpp',
   'nn/exported_network.cpp',
   'nn/fusion.cpp',
+  'nn/gaudi_config.cpp',
   'nn/graph.cpp',
   'nn/initializers.cpp',
   'nn/lifting.cpp',
   'nn/low_rank.cpp',
   'nn/norm_layers.cpp',
   'nn/operator_call.cpp',
+  'nn/operator_lists.cpp',
   'nn/own_loss.cpp',
   'nn/padding.cpp',
+  'nn/precision_settings.cpp',
   'nn/python_module.cpp',
   'nn/regression.cpp',
   'nn/size_arithmetic.cpp',
@@ -234,12 +239,14 @@ sources = files(
   'train/assemble.cpp',
   'train/assemble_algorithms.cpp',
   'train/assemble_data.cpp',
+  'train/assemble_device.cpp',
   'train/assemble_optimizer.cpp',
   'train/assemble_strategy.cpp',
   'train/briefing.cpp',
   'train/draft_text.cpp',
   'train/export_files.cpp',
   'train/generate.cpp',
+  'train/step_accounts.cpp',
   'train/tally_merging.cpp',
   'train/checkpointer.cpp',
   'train/device.cpp',
@@ -289,6 +296,7 @@ kernel_sources = files(
   'kernels/random_fill.cpp',
   'kernels/resize.cpp',
   'kernels/update.cpp',
+  'kernels/update_library.cpp',
   'kernels/update_plain.cpp',
 )
 kernel_sources += files(onednn.found() ? 'kernels/onednn.cpp' : 'kernels/onednn_absent.cpp')
@@ -320,5 +328,9 @@ kernels = static_library('kernels', kernel_sources, include_directories: include
 # c10d's headers need those of LibTorch's C++ front end, which no other file should reach.
 c10d = static_library('c10d', 'distributed/backward.cpp', 'distributed/group.cpp', include_directories: includes,
                       dependencies: libraries, cpp_args: '-isystem' + torch_front_end)
+# CUDA's headers go no further than this file either.
+collectives = static_library('nccl', has_nccl ? 'distributed/nccl.cpp' : 'distributed/nccl_absent.cpp',
+                             include_directories: includes, dependencies: libraries,
+                             cpp_args: ['-isystem' + torch_front_end, nccl_args])
 core = static_library('trainctl', sources, include_directories: includes, dependencies: libraries)
-trainctl_dep = declare_dependency(link_with: [core, c10d, kernels], include_directories: includes, dependencies: libraries)
+trainctl_dep = declare_dependency(link_with: [core, c10d, collectives, kernels], include_directories: includes, dependencies: libraries)

@@ -15,6 +15,7 @@ unit_tests = executable(
     'unit/nn_test.cpp',
     'unit/optim_test.cpp',
     'unit/parallel_test.cpp',
+    'unit/precision_test.cpp',
     'unit/text_test.cpp',
     'unit/train_test.cpp',
   ),
@@ -28,3 +29,7 @@ test('unit', unit_tests, timeout: 600)
 rank_tests = executable('rank_tests', 'unit/ranks_test.cpp', dependencies: [trainctl_dep, catch2],
                         override_options: ['optimization=0'], build_by_default: false)
 test('ranks', rank_tests)
+
+# Preloaded into a build without CUDA, it stands in for libtorch_cuda.
+shared_module('simulated_gpu', 'simulated_gpu/driver.cpp', 'simulated_gpu/operators.cpp', dependencies: torch,
+              override_options: ['optimization=1'], build_by_default: false)

@@ -37,48 +37,68 @@ fetch_micromamba() {
   chmod +x "$part" && mv "$part" "$cache/bin/micromamba"
 }
 
+# packages_in FILE...: their packages, a line each. A later file's version of a package wins.
+packages_in() {
+  local package names=()
+  local -A versions
+  while read -r package; do
+    [ -v "versions[${package%%=*}]" ] || names+=("${package%%=*}")
+    versions[${package%%=*}]=$package
+  done < <(sed -n 's/^  - \([^ ]*\).*/\1/p' "$@")
+  for package in "${names[@]}"; do echo "${versions[$package]}"; done
+}
+
 create_environment() {
-  local file=$1 prefix=$2 installer packages
+  local prefix=$1 installer packages
+  shift
   [ -e "$prefix/.complete" ] && return
   installer=$(type -P micromamba || type -P mamba || type -P conda || echo "$cache/bin/micromamba")
   [ -x "$installer" ] || fetch_micromamba
   echo "setting up $prefix (once)"
   rm -rf "$prefix" # What an interrupted set-up left.
-  mapfile -t packages < <(sed -n 's/^  - \([^ ]*\).*/\1/p' "$file")
-  MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$cache/mamba} "$installer" create --yes --quiet --prefix "$prefix" \
-    --override-channels --channel conda-forge "${packages[@]}" || die "cannot install the packages in $file; check the network and the disk"
+  mapfile -t packages < <(packages_in "$@")
+  # The override lets a machine without a GPU, such as a cluster's login node, build for one.
+  CONDA_OVERRIDE_CUDA=12.9 MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$cache/mamba} "$installer" create --yes --quiet --prefix "$prefix" \
+    --override-channels --channel conda-forge "${packages[@]}" || die "cannot install the packages in $*; check the network and the disk"
   touch "$prefix/.complete"
 }
 
-# environment FILE: prints the folder of that environment, making it first if need be. Each set of packages has its own.
+# environment FILE...: prints the folder of that environment, making it first if need be. Each set of packages has its own.
 environment() {
-  local file=$1 prefix
-  prefix=$cache/envs/$(basename "$file" .yml)-$(sed -n 's/^  - \([^ ]*\).*/\1/p' "$file" | sha256sum | cut -c1-12)
-  [ -e "$prefix/.complete" ] || with_lock "$cache/envs/.lock" create_environment "$file" "$prefix" || exit 5
+  local prefix
+  prefix=$cache/envs/$(basename "${!#}" .yml)-$(packages_in "$@" | sha256sum | cut -c1-12)
+  [ -e "$prefix/.complete" ] || with_lock "$cache/envs/.lock" create_environment "$prefix" "$@" || exit 5
   echo "$prefix"
 }
 
 build_in() {
-  local prefix=$1
-  shift
+  local prefix=$1 folder=$2
+  shift 2
   # The user's own flags and search paths would mix another toolchain's files into this one's.
   unset CFLAGS CXXFLAGS CPPFLAGS CPATH CPLUS_INCLUDE_PATH LIBRARY_PATH LD_LIBRARY_PATH PKG_CONFIG_PATH PYTHONPATH PYTHONHOME
   export PATH=$prefix/bin:$PATH CXX="ccache g++" CXX_LD=mold LDFLAGS="-Wl,-rpath,$prefix/lib -Wl,--disable-new-dtags"
   export PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig:$prefix/share/pkgconfig CCACHE_BASEDIR=$root CCACHE_DIR=${CCACHE_DIR:-$cache/ccache}
 
-  if [ "$(cat "$root/build/.environment" 2>/dev/null)" != "$prefix $root" ]; then
-    echo "configuring $root/build"
-    find "$root/build" -mindepth 1 -maxdepth 1 ! -name .lock -exec rm -rf {} +
-    meson setup "$root/build" "$root" -Dlibtorch="$prefix" -Dwerror=true -Dauto_features=enabled --wrap-mode=nofallback \
-      >"$root/build/setup.log" || die "$(cat "$root/build/setup.log")"
-    echo "$prefix $root" >"$root/build/.environment"
+  if [ "$(cat "$folder/.environment" 2>/dev/null)" != "$prefix $root" ]; then
+    echo "configuring $folder"
+    find "$folder" -mindepth 1 -maxdepth 1 ! -name .lock -exec rm -rf {} +
+    meson setup "$folder" "$root" -Dlibtorch="$prefix" -Dwerror=true -Dauto_features=enabled --wrap-mode=nofallback \
+      >"$folder/setup.log" || die "$(cat "$folder/setup.log")"
+    echo "$prefix $root" >"$folder/.environment"
   fi
-  ninja -C "$root/build" -n "$@" | grep -q 'no work to do' || ninja -C "$root/build" -j "$(nproc)" "$@" || die "the build failed"
+  ninja -C "$folder" -n "$@" | grep -q 'no work to do' || ninja -C "$folder" -j "$(nproc)" "$@" || die "the build failed"
 }
 
 # build TARGET...: brings those targets in build/ up to date.
 build() {
   local prefix
   prefix=$(environment "$root/tools/environment.yml") || exit 5
-  with_lock "$root/build/.lock" build_in "$prefix" "$@" || exit 5
+  with_lock "$root/build/.lock" build_in "$prefix" "$root/build" "$@" || exit 5
+}
+
+# build_for_cuda TARGET...: the same in build-cuda/, against a LibTorch with CUDA.
+build_for_cuda() {
+  local prefix
+  prefix=$(environment "$root/tools/environment.yml" "$root/tools/environment-cuda.yml") || exit 5
+  with_lock "$root/build-cuda/.lock" build_in "$prefix" "$root/build-cuda" "$@" || exit 5
 }

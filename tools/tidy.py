@@ -92,6 +92,7 @@ def main() -> None:
     # Files that this build leaves out, such as the stand-ins for absent libraries, borrow another file's flags.
     borrowed = commands[ROOT / "src/cli/main.cpp"]
     files = sorted(path for folder in ("src", "tests") for path in (ROOT / folder).rglob("*.cpp"))
+    files = [path for path in files if path in commands or path.name != "nccl.cpp"]  # It needs CUDA's headers.
     if changed is not None and changed.isdisjoint(CONFIGURATION):
         files = [path for path in files if not changed.isdisjoint(with_headers(path))]
 

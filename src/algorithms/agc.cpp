@@ -23,19 +23,42 @@ struct Agc final : AlgorithmHparams {
     f("clipping_threshold", clipping_threshold, "The share. A norm below 0.001 counts as that.", {.above = 0});
   }
 
-  std::unique_ptr<Algorithm> build(const AlgorithmSite& /*site*/) const override {
-    return at_event(Event::after_train_batch, [this](State& state) {
-      constexpr double least_norm = 1e-3;  // As in Brock and others, 2021.
-      for (const StoreEntry& entry : state.tensors) {
-        const Tensor& grad = entry.tensor.grad();
-        if (!grad.defined()) continue;
-        const Tensor limit =
-            unit_norms(entry.tensor.tensor_data()).clamp_min(least_norm).mul(clipping_threshold / state.grad_scale);
-        grad.mul_(limit.div(unit_norms(grad).maximum(limit)));
-      }
-    });
-  }
+  std::unique_ptr<Algorithm> build(const AlgorithmSite& site) const override;
 };
+
+class UnitClipper final : public Algorithm {
+ public:
+  explicit UnitClipper(double threshold) : threshold_(threshold) {}
+
+  void apply(Event event, State& state) override {
+    if (event == Event::batch_start) measure_weights(state);
+    if (event != Event::after_train_batch) return;
+    for (const auto& [parameter, unscaled] : limits_) {
+      const Tensor& grad = parameter.grad();
+      if (!grad.defined()) continue;
+      const Tensor limit = state.grad_scale.defined() ? unscaled.div(state.grad_scale) : unscaled;
+      grad.mul_(limit.div(unit_norms(grad).maximum(limit)));
+    }
+  }
+
+ private:
+  /// Before the step, since sam moves each rank's weights another way, and ranks must clip alike.
+  void measure_weights(const State& state) {
+    constexpr double least_norm = 1e-3;  // As in Brock and others, 2021.
+    limits_.clear();
+    for (const StoreEntry& entry : state.tensors) {
+      if (!entry.tensor.requires_grad()) continue;
+      limits_.emplace_back(entry.tensor, unit_norms(entry.tensor.tensor_data()).clamp_min(least_norm).mul(threshold_));
+    }
+  }
+
+  double threshold_;
+  std::vector<std::pair<Tensor, Tensor>> limits_;
+};
+
+std::unique_ptr<Algorithm> Agc::build(const AlgorithmSite& /*site*/) const {
+  return std::make_unique<UnitClipper>(clipping_threshold);
+}
 
 }  // namespace
 

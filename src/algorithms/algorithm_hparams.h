@@ -24,6 +24,7 @@ struct AlgorithmSite {
   std::vector<std::string> earlier;  ///< The keys of the algorithms before it.
   bool is_pipelined = false;
   bool shards_gradients = false;
+  std::int64_t microbatches = 1;
 };
 
 /// Changes training samples in the loader's threads. Sample i draws from `key.with(indices[i])`.
@@ -51,11 +52,16 @@ struct AlgorithmHparams : Hparams {
   virtual bool goes_first() const { return false; }
   /// Whether some trained parameter may get no gradient in a step.
   virtual bool leaves_parameters_unused() const { return false; }
+  /// Why it cannot work with `sync_batch_norm`, and the remedy. Empty if it can.
+  virtual std::string_view conflict_with_synced_norms() const { return ""; }
   virtual std::optional<double> schedule_ratio() const { return std::nullopt; }
 };
 
 /// The entries in the order that they act.
 std::vector<Selection::Entry> in_acting_order(const Choices<AlgorithmHparams>& algorithms);
+
+/// Whether the algorithm that a recipe's entry names changes what the model computes.
+bool changes_model(const std::string& entry);
 
 inline const AlgorithmHparams& algorithm_of(const Selection::Entry& entry) {
   return static_cast<const AlgorithmHparams&>(*entry.hparams);

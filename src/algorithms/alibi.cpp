@@ -92,6 +92,7 @@ struct Alibi final : AlgorithmHparams {
   std::unique_ptr<Algorithm> build(const AlgorithmSite& site) const override {
     if (train_sequence_length_scaling == 1) return nullptr;
     require_next_tokens(site.data);
+    require_running_text(site.sample_batch());
     const std::int64_t full = site.data.input_shape[0];
     const std::int64_t length = whole_product(static_cast<double>(full), train_sequence_length_scaling);
     if (length == 0 || full % length != 0) {

@@ -3,6 +3,7 @@
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/from_blob.h>
 
+#include "base/log.h"
 #include "core/hooks.h"
 #include "nn/own_loss.h"
 
@@ -81,6 +82,15 @@ void require_other_size(const AlgorithmSite& site, std::int64_t height, std::int
     refuse();
   } catch (const c10::Error&) {
     refuse();
+  }
+}
+
+void warn_if_no_epoch_ends(const AlgorithmSite& site, std::string_view name) {
+  const Time run = site.state.max_duration;
+  if ((run.unit == Unit::batch && run.count() < site.batches_per_epoch) ||
+      (run.unit == Unit::sample && run.count() < site.state.samples_per_epoch)) {
+    log::warning("algorithms.", name,
+                 ": acts at the ends of epochs, and the run ends before the first does, so it has no effect");
   }
 }
 

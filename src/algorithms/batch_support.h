@@ -2,6 +2,7 @@
 
 #include "algorithms/algorithm_hparams.h"
 #include "algorithms/draws.h"
+#include "core/device.h"
 #include "core/hooks.h"
 #include "core/state.h"
 
@@ -33,6 +34,9 @@ inline bool has_pixel_targets(const DataInfo& data) {
   return data.target_shape.size() >= 2 &&
          std::ranges::equal(std::span(data.target_shape).last(2), std::span(data.input_shape).last(2));
 }
+
+/// For an algorithm that acts at the ends of epochs.
+void warn_if_no_epoch_ends(const AlgorithmSite& site, std::string_view name);
 
 // These throw BadKey.
 void require_images(const DataInfo& data);

@@ -69,7 +69,7 @@ struct Colout final : AlgorithmHparams {
   Tensor thinned(const Tensor& pixels, Draws draws) const {
     const Tensor rows = index_tensor(draws.subset(pixels.size(-2), kept(pixels.size(-2), p_row)));
     const Tensor columns = index_tensor(draws.subset(pixels.size(-1), kept(pixels.size(-1), p_col)));
-    return pixels.index_select(-2, rows).index_select(-1, columns);
+    return picked(picked(pixels, -2, rows), -1, columns);
   }
 };
 

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "algorithms/algorithm_hparams.h"
+#include "algorithms/batch_support.h"
 #include "algorithms/kinds.h"
 #include "algorithms/weight_average.h"
 
@@ -57,7 +58,8 @@ class MovingAverage final : public WeightAverage {
   const Ema& settings_;
 };
 
-std::unique_ptr<Algorithm> Ema::build(const AlgorithmSite& /*site*/) const {
+std::unique_ptr<Algorithm> Ema::build(const AlgorithmSite& site) const {
+  if (half_life.unit == Unit::epoch) warn_if_no_epoch_ends(site, key);
   return std::make_unique<MovingAverage>(*this);
 }
 

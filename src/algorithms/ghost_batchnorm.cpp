@@ -16,6 +16,10 @@ struct GhostBatchnorm final : AlgorithmHparams {
     f("ghost_batch_size", ghost_batch_size, "The most samples in a group.", {.min = 1});
   }
 
+  std::string_view conflict_with_synced_norms() const override {
+    return "sync_batch_norm is its opposite; remove one of them";
+  }
+
   void rewrite(Model& model, RandomKey /*key*/) const override {
     std::int64_t count = 0;
     for (const Site& site : surgery_sites(model)) {

@@ -1,4 +1,5 @@
 #include "algorithms/algorithm_hparams.h"
+#include "algorithms/batch_support.h"
 #include "algorithms/kinds.h"
 #include "core/hooks.h"
 #include "core/state.h"
@@ -65,7 +66,8 @@ class Freezer final : public Algorithm {
   std::int64_t frozen_ = 0;
 };
 
-std::unique_ptr<Algorithm> LayerFreezing::build(const AlgorithmSite& /*site*/) const {
+std::unique_ptr<Algorithm> LayerFreezing::build(const AlgorithmSite& site) const {
+  warn_if_no_epoch_ends(site, key);
   return std::make_unique<Freezer>(*this);
 }
 

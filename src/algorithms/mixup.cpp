@@ -1,6 +1,7 @@
 #include "algorithms/batch_support.h"
 #include "algorithms/kinds.h"
 #include "core/hooks.h"
+#include "nn/own_loss.h"
 
 namespace trainctl {
 namespace {
@@ -24,6 +25,9 @@ struct Mixup final : AlgorithmHparams {
       throw BadKey("", "blends one input of floats, which this data does not have; remove it");
     }
     if (site.data.has_classes()) require_class_scores(site);
+    if (interpolate_loss && dynamic_cast<const OwnLoss*>(site.state.model.objective.get()) != nullptr) {
+      throw BadKey("interpolate_loss", "the model computes its own loss, for one set of targets; remove this key");
+    }
     const bool blends_values = !site.data.has_classes() && !interpolate_loss;
     const bool takes_smoothing = !interpolate_loss && std::ranges::count(site.earlier, "label_smoothing") == 0;
     return at_event(Event::before_forward, [=, this, random = site.key](State& state) {
@@ -33,7 +37,7 @@ struct Mixup final : AlgorithmHparams {
       const double drawn = draws.beta(alpha);
       const double share = std::min(drawn, 1 - drawn);
       const Tensor partners = index_tensor(draws.permutation(batch.size()));
-      batch.inputs[0] = batch.inputs[0].lerp(batch.inputs[0].index_select(0, partners), share);
+      batch.inputs[0] = batch.inputs[0].lerp(picked(batch.inputs[0], 0, partners), share);
       if (blends_values) {
         batch.targets = batch.targets.lerp(batch.targets.index_select(0, partners), share);
       } else {

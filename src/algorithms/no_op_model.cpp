@@ -1,5 +1,6 @@
 #include "algorithms/kinds.h"
 #include "algorithms/surgery.h"
+#include "core/device.h"
 #include "nn/regression.h"
 #include "nn/weighted_layers.h"
 
@@ -13,8 +14,8 @@ struct ScaledTargets final : Layer {
 
   Tensors forward(const Tensors& inputs, const Context& context) override {
     const bool has_targets = context.targets != nullptr && context.targets->defined();
-    return {
-        weight.mul(has_targets ? context.targets->to(weight.scalar_type()) : weight.new_zeros({inputs[0].size(0)}))};
+    return {weight.mul(has_targets ? beside(*context.targets, weight).to(weight.scalar_type())
+                                   : weight.new_zeros({inputs[0].size(0)}))};
   }
 
   Tensor weight = new_parameter({1});

@@ -36,15 +36,15 @@ struct PictureAugmentation : AlgorithmHparams {
       auto* sample = images.data_ptr<float>();
       for (const std::int64_t index : indices) {
         Draws draws(random.with(index));
-        augment_sample({sample, static_cast<std::size_t>(images.stride(0))}, data, draws);
+        augment_sample({sample, static_cast<std::size_t>(images.stride(0))}, images.sizes().slice(2), data, draws);
         sample += images.stride(0);
       }
     };
   }
 
   /// A sample is standardised already, so that is undone and done again.
-  void augment_sample(std::span<float> sample, const DataInfo& data, Draws& draws) const {
-    Picture picture{data.input_shape[1], data.input_shape[2], std::vector<std::uint8_t>(sample.size())};
+  void augment_sample(std::span<float> sample, at::IntArrayRef sides, const DataInfo& data, Draws& draws) const {
+    Picture picture{sides[0], sides[1], std::vector<std::uint8_t>(sample.size())};
     const auto plane = static_cast<std::size_t>(picture.plane());
     const auto mean = [&](std::size_t i) { return data.mean.empty() ? 0 : data.mean[i / plane]; };
     const auto stddev = [&](std::size_t i) { return data.stddev.empty() ? 1 : data.stddev[i / plane]; };

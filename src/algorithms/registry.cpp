@@ -42,4 +42,9 @@ std::vector<Selection::Entry> in_acting_order(const Choices<AlgorithmHparams>& a
   return entries;
 }
 
+bool changes_model(const std::string& entry) {
+  const Kind* kind = AlgorithmHparams::registry().find(split(entry, "+")[0]);
+  return kind != nullptr && static_cast<const AlgorithmHparams&>(*kind->make()).changes_model();
+}
+
 }  // namespace trainctl

@@ -37,24 +37,25 @@ class SamOptimizer final : public Optimizer {
     }
     inner_->step(lr, [&] {
       state_.keeps_gradients_local = true;
-      const double clipping = gradients();
+      gradients();
       state_.keeps_gradients_local = false;
-      const double loss = state_.loss;
+      const Tensor clipping = state_.grad_scale.defined() ? state_.grad_scale : state_.grad_norm.new_ones({});
+      const Tensor factor = clipping.mul(settings_.rho).div(clipping.mul(state_.grad_norm).add(settings_.epsilon));
       // Copies bring the weights back to the bit, where a subtraction would let ranks drift apart.
       std::vector<std::pair<Tensor, Tensor>> originals;
       for (const StoreEntry& entry : state_.tensors) {
         if (!entry.tensor.grad().defined()) continue;
         const Tensor weights = entry.tensor.tensor_data();
         originals.emplace_back(weights, weights.clone());
-        weights.add_(entry.tensor.grad(),
-                     settings_.rho * clipping / ((clipping * state_.grad_norm) + settings_.epsilon));
+        // After an overflow the step is skipped, but batch norm would remember weights that are not finite.
+        weights.add_(entry.tensor.grad().mul(factor).nan_to_num_(0, 0, 0));
       }
-      const double scale = gradients();
+      StepGate gate = gradients();
       for (const auto& [weights, original] : originals) weights.copy_(original);
-      state_.loss = loss;
-      return scale;
+      return gate;
     });
   }
+  void uncount_step() override { inner_->uncount_step(); }
 
  private:
   const Sam& settings_;

@@ -52,30 +52,32 @@ struct SelectiveBackprop final : AlgorithmHparams {
       if (site.data.input_shape.size() != 3) throw BadKey("scale_factor", "only images can be shrunk; write 1");
       require_other_size(site, shrunk(site.data.input_shape[1]), shrunk(site.data.input_shape[2]));
     }
-    return at_event(Event::after_dataloader, [this, random = site.key](State& state) {
+    return at_event(Event::after_dataloader, [this, random = site.key, parts = site.microbatches](State& state) {
       const double elapsed = state.elapsed_duration();
       if (keep == 1 || elapsed < start || elapsed >= end ||
           (interrupt > 0 && (state.clock.batch_in_epoch + 1) % interrupt == 0)) {
         return;
       }
-      const Tensor chosen = index_tensor(choose(losses(state.model, state.batch), batch_draws(random, state)));
-      state.batch.transform([&](const Tensor& tensor) { return tensor.index_select(0, chosen); });
-      note_new_batch_size(state, [this](std::int64_t size) { return kept(size); });
+      const Tensor chosen = index_tensor(choose(losses(state.model, state.batch), parts, batch_draws(random, state)));
+      state.batch.transform([&](const Tensor& tensor) { return picked(tensor, 0, chosen); });
+      note_new_batch_size(state, [&](std::int64_t size) { return kept(size, parts); });
     });
   }
 
   std::int64_t shrunk(std::int64_t side) const { return whole_product(static_cast<double>(side), scale_factor); }
 
-  /// Batch norm needs two.
-  std::int64_t kept(std::int64_t size) const {
-    return std::min(std::max<std::int64_t>(whole_product(static_cast<double>(size), keep), 2), size);
+  /// Batch norm needs two in each microbatch.
+  std::int64_t kept(std::int64_t size, std::int64_t microbatches) const {
+    std::int64_t count = std::max(whole_product(static_cast<double>(size), keep), 2 * microbatches);
+    while (count % ((count + microbatches - 1) / microbatches) == 1) ++count;
+    return std::min(count, size);
   }
 
   std::vector<double> losses(const Model& model, Batch batch) const {
     const at::NoGradGuard no_grad;
     Tensor& input = batch.inputs[0];
     if (scale_factor < 1) input = at::upsample_bilinear2d(input, {shrunk(input.size(2)), shrunk(input.size(3))}, false);
-    const Tensor scores = model.forward(batch, Mode::eval)[0];
+    const Tensor scores = model.forward(batch, Mode::eval)[0].cpu();
     std::vector<double> each;
     for (std::int64_t i = 0; i < batch.size(); ++i) {
       const auto loss = model.objective->summed_loss({scores.slice(0, i, i + 1)}, batch.slice(i, i + 1)).item<double>();
@@ -85,7 +87,7 @@ struct SelectiveBackprop final : AlgorithmHparams {
   }
 
   /// Weighted sampling without replacement: the first to arrive, at times drawn at the rates of their weights.
-  std::vector<std::int64_t> choose(const std::vector<double>& scores, Draws draws) const {
+  std::vector<std::int64_t> choose(const std::vector<double>& scores, std::int64_t microbatches, Draws draws) const {
     std::vector<std::int64_t> samples(scores.size());
     std::iota(samples.begin(), samples.end(), 0);
     std::ranges::stable_sort(samples, {}, [&](std::int64_t sample) { return scores.begin()[sample]; });
@@ -94,7 +96,7 @@ struct SelectiveBackprop final : AlgorithmHparams {
       log_times.begin()[sample] = std::log(-std::log(1 - draws.uniform())) - (((1 / keep) - 1) * std::log(place++));
     }
     std::ranges::stable_sort(samples, {}, [&](std::int64_t sample) { return log_times.begin()[sample]; });
-    samples.resize(static_cast<std::size_t>(kept(std::ssize(samples))));
+    samples.resize(static_cast<std::size_t>(kept(std::ssize(samples), microbatches)));
     return samples;
   }
 };

@@ -31,7 +31,9 @@ struct SeqLengthWarmup final : AlgorithmHparams {
 
   std::unique_ptr<Algorithm> build(const AlgorithmSite& site) const override {
     require_next_tokens(site.data);
-    if (!truncate && std::ranges::count(site.earlier, "alibi") > 0) {
+    require_running_text(site.sample_batch());
+    const bool follows_alibi = std::ranges::count(site.earlier, "alibi") > 0;
+    if (!truncate && follows_alibi) {
       throw BadKey("truncate", "alibi cuts the rows anew already; write true");
     }
     const Time run = site.state.max_duration;
@@ -40,16 +42,18 @@ struct SeqLengthWarmup final : AlgorithmHparams {
     }
     const std::int64_t warmup =
         whole_product(run.amount * static_cast<double>(run.unit == Unit::epoch ? site.batches_per_epoch : 1), duration);
-    return at_event(Event::after_dataloader, [this, warmup, full = site.data.input_shape[0]](State& state) {
-      const std::int64_t length = length_at(state.clock.batch, warmup, std::min(max_seq_length, full));
-      if (truncate) {
-        state.batch.transform([&](const Tensor& tensor) { return tensor.slice(1, 0, length).contiguous(); });
-      } else if (length < full) {
-        recut_rows(state, full, length);
-      }
-      state.notes.insert(state.notes.end(), {{"seq_length_warmup/curr_seq_len", length},
-                                             {"seq_length_warmup/curr_bs", state.batch.samples_of_all_ranks}});
-    });
+    return at_event(
+        Event::after_dataloader, [this, warmup, usual = site.data.input_shape[0], follows_alibi](State& state) {
+          const std::int64_t full = follows_alibi ? state.batch.inputs[0].size(1) : usual;
+          const std::int64_t length = length_at(state.clock.batch, warmup, std::min(max_seq_length, full));
+          if (truncate) {
+            state.batch.transform([&](const Tensor& tensor) { return tensor.slice(1, 0, length).contiguous(); });
+          } else if (length < full) {
+            recut_rows(state, full, length);
+          }
+          state.notes.insert(state.notes.end(), {{"seq_length_warmup/curr_seq_len", length},
+                                                 {"seq_length_warmup/curr_bs", state.batch.samples_of_all_ranks}});
+        });
   }
 
   std::int64_t length_at(std::int64_t batch, std::int64_t warmup, std::int64_t longest) const {

@@ -29,12 +29,17 @@ class OptionalBranch final : public Layer {
   std::vector<Child> children() const override { return {{"", &branch_}}; }
 
   Tensors forward(const Tensors& inputs, const Context& context) override {
-    if (context.mode == Mode::train && is_skipped) return {inputs[1]};
+    // All that is trained may lie in skipped branches, and backward still needs somewhere to go.
+    if (context.mode == Mode::train && is_skipped) {
+      return {inputs[1].requires_grad() ? inputs[1] : inputs[1].detach().requires_grad_()};
+    }
     const Tensor change = branch_.forward({inputs[0]}, context)[0];
     if (context.mode == Mode::eval) return {inputs[1].add(change, 1 - rate)};
     if (!drops_samples_) return {inputs[1].add(change)};
-    return {inputs[1].addcmul(
-        change, kernels::dropout_mask({change.size(0), 1, 1, 1}, context.key, rate).gt(0).to(change.options()))};
+    return {
+        inputs[1].addcmul(change, kernels::dropout_mask({change.size(0), 1, 1, 1}, context.key, rate, change.device())
+                                      .gt(0)
+                                      .to(change.options()))};
   }
 
   /// Evaluation's factor moves into the last batch norm, which leaves an ordinary block.
@@ -107,6 +112,11 @@ struct StochasticDepth final : AlgorithmHparams {
   }
 
   bool drops_samples() const { return stochastic_method == StochasticMethod::sample; }
+  std::string_view conflict_with_synced_norms() const override {
+    return use_same_gpu_seed || drops_samples()
+               ? ""
+               : "under sync_batch_norm all ranks must skip the same blocks; set use_same_gpu_seed: true";
+  }
   bool goes_first() const override { return true; }
   bool leaves_parameters_unused() const override { return !drops_samples(); }
 

@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include "algorithms/algorithm_hparams.h"
+#include "algorithms/batch_support.h"
 #include "algorithms/kinds.h"
 #include "algorithms/weight_average.h"
 #include "base/log.h"
@@ -63,7 +64,13 @@ class EqualAverage final : public WeightAverage {
     if (is_finished_) return;
     if (event == Event::batch_end) last_rate_ = state.lr;
     if (event == Event::batch_start && settings_.schedule_swa_lr && updates_ > 0) state.lr = annealed_rate();
-    if (event != (settings_.update_interval.unit == Unit::epoch ? Event::epoch_end : Event::batch_end)) return;
+    // A run in batches may end within an epoch.
+    const bool is_last_chance =
+        event == Event::batch_end && state.is_complete() && state.clock.sample_in_epoch < state.samples_per_epoch;
+    if (!is_last_chance &&
+        event != (settings_.update_interval.unit == Unit::epoch ? Event::epoch_end : Event::batch_end)) {
+      return;
+    }
     const auto has_reached = [&](Time time) {
       return time.unit == Unit::epoch ? state.clock.has_reached(time) : state.elapsed_duration() >= time.amount;
     };
@@ -108,6 +115,7 @@ class EqualAverage final : public WeightAverage {
 };
 
 std::unique_ptr<Algorithm> Swa::build(const AlgorithmSite& site) const {
+  if (update_interval.unit == Unit::epoch) warn_if_no_epoch_ends(site, key);
   const Time run = site.state.max_duration;
   const auto is_batch_norm = [](const StoreEntry& entry) { return entry.name.ends_with("running_mean"); };
   const bool ends_in_last_epoch =

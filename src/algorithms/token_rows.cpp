@@ -26,4 +26,9 @@ void require_next_tokens(const DataInfo& data) {
   throw BadKey("", "is for a model that predicts the next token of a text; remove it");
 }
 
+void require_running_text(const Batch& sample) {
+  if (sample.targets[0][0].item<std::int64_t>() != ignored_target) return;
+  throw BadKey("", "cuts rows short, which would part prompts from their completions; remove it");
+}
+
 }  // namespace trainctl

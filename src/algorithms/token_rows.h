@@ -9,6 +9,9 @@ namespace trainctl {
 /// is left at the end is dropped.
 void recut_rows(State& state, std::int64_t full_length, std::int64_t length);
 
+/// Throws BadKey if the rows start with a prompt, which cutting would part from its completion.
+void require_running_text(const Batch& sample);
+
 /// Throws BadKey unless each token of the data predicts the next.
 void require_next_tokens(const DataInfo& data);
 

@@ -21,8 +21,7 @@ class ProgressDisplay final : public Callback {
         start_sample_ = state.clock.sample;
         break;
       case Event::batch_end:
-        loss_sum_ += state.loss;
-        ++steps_summed_;
+
         if (bar_.is_due()) show_training(state);
         break;
       case Event::eval_batch_end:
@@ -31,7 +30,7 @@ class ProgressDisplay final : public Callback {
       case Event::eval_end: print_summary(state); break;
       case Event::epoch_checkpoint:
       case Event::fit_end:
-        if (steps_summed_ > 0) print_summary(state, false);
+        if (state.losses.steps > shown_.steps) print_summary(state, false);
         if (event == Event::fit_end) bar_.clear();
         break;
       default: break;
@@ -64,15 +63,16 @@ class ProgressDisplay final : public Callback {
   void print_summary(const State& state, bool with_evaluation = true) {
     std::string line = cat("epoch ", state.clock.epoch, out_of(state, Unit::epoch), "  batch ", state.clock.batch,
                            out_of(state, Unit::batch));
-    if (steps_summed_ > 0) line += "  loss " + significant(loss_sum_ / steps_summed_, 4);
+    if (const std::int64_t steps = state.losses.steps - shown_.steps; steps > 0) {
+      line += "  loss " + significant((state.losses.sum - shown_.sum) / static_cast<double>(steps), 4);
+    }
     constexpr std::string_view prefix = "metrics/";
     for (const auto& [name, value] : state.metrics) {
       if (!name.starts_with(with_evaluation ? prefix : "metrics/train/") || name.ends_with("/samples")) continue;
       line += cat("  ", name.substr(prefix.size()), ' ', fixed(value, 4));
     }
     print_line(stream_, line);
-    loss_sum_ = 0;
-    steps_summed_ = 0;
+    shown_ = state.losses;
   }
 
   Stream stream_;
@@ -80,8 +80,7 @@ class ProgressDisplay final : public Callback {
   Stopwatch since_start_;
   double start_progress_ = 0;
   std::int64_t start_sample_ = 0;
-  double loss_sum_ = 0;
-  double steps_summed_ = 0;
+  LossTotal shown_;
 };
 
 }  // namespace

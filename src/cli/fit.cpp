@@ -75,6 +75,8 @@ class Fit final : public Command {
     if (dry_run_) return report(dry_run(recipe));
     const FitOptions options{.pause_at = pause_time(), .command = invocation.words};
     catch_stop_signals();
+    launch.accelerator = recipe->device->accelerator();
+    launch.takes_all_devices = false;
     launch.timeout = recipe->parallel.timeout;
     launch.report = [](const Error& failure) { report(Result::of_failure(std::make_exception_ptr(failure))); };
     return dist::run(

@@ -48,12 +48,19 @@ Override Override::parse(std::string_view assignment) {
 RecipeSources parse_arguments(std::span<const std::string> arguments, std::span<const std::string> environment) {
   RecipeSources sources;
   for (const std::string& variable : environment) {
-    if (variable.starts_with(variable_prefix)) sources.overrides.push_back(from_variable(variable));
+    if (variable.starts_with(variable_prefix)) {
+      sources.overrides.push_back(from_variable(variable));
+    } else if (const std::size_t equals = variable.find('='); equals != std::string::npos) {
+      sources.variables[variable.substr(0, equals)] = variable.substr(equals + 1);
+    }
   }
   bool flag_is_open = false;
   for (const std::string& word : arguments) {
     const bool has_equals = word.find('=') != std::string::npos;
-    if (word.starts_with("--")) {
+    if (word == "--bf16") {
+      sources.overrides.push_back(Override::parse("precision=bf16"));
+      flag_is_open = false;
+    } else if (word.starts_with("--")) {
       sources.overrides.push_back(Override::parse(word.substr(2)));
       flag_is_open = sources.overrides.back().may_be_bare = !has_equals;
     } else if (flag_is_open && is_value_of(sources.overrides.back(), word)) {

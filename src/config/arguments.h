@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -28,6 +29,7 @@ struct Override {
 struct RecipeSources {
   std::vector<std::filesystem::path> files;
   std::vector<Override> overrides;
+  std::map<std::string, std::string> variables;  ///< The rest of the environment.
 };
 
 /// Tells recipes from overrides, and adds the `TRAINCTL_*` entries of `environment` (`NAME=VALUE`).

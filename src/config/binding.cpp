@@ -12,7 +12,7 @@ using Shape = Field::Shape;
 void check_limits(const Node& value, const FieldOptions& options) {
   for (const Node& item : value.children) check_limits(item, options);
   const std::string limits = limits_text(options);
-  if (limits.empty() || !value.is(Node::Kind::scalar)) return;
+  if (limits.empty() || !value.is(Node::Kind::scalar) || value.is_text) return;
   const double number = Codec<double>::read(value);
   if ((options.min && number < *options.min) || (options.above && number <= *options.above) ||
       (options.max && number > *options.max) || (options.below && number >= *options.below)) {

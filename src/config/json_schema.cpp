@@ -45,7 +45,9 @@ Json scalar_schema(const FieldInfo& field) {
       if (limits.above) schema["exclusiveMinimum"] = *limits.above;
       if (limits.max) schema["maximum"] = *limits.max;
       if (limits.below) schema["exclusiveMaximum"] = *limits.below;
-      return any_of({schema, matching("^[-+]?(?=\\.?[0-9])" + number + "$")});  // YAML 1.1 reads 1e-3 as text.
+      Json forms = {schema, matching("^[-+]?(?=\\.?[0-9])" + number + "$")};  // YAML 1.1 reads 1e-3 as text.
+      for (const std::string_view name : field.type.names) forms.push_back({{"const", name}});
+      return any_of(forms);
     }
     case Scalar::time: return matching("^" + time + "$");
     case Scalar::wall_time: return matching("^" + wall_time + "$");

@@ -30,8 +30,10 @@ std::string type_text(const Field& field) {
                                                       "mapping",
                                                       "word, list or mapping"};
   const ValueType& type = field.type;
-  const std::string scalar = type.names.empty() ? std::string(names.at(static_cast<std::size_t>(type.scalar)))
-                                                : "one of " + join(type.names, ", ");
+  const std::string scalar =
+      type.names.empty()
+          ? std::string(names.at(static_cast<std::size_t>(type.scalar)))
+          : cat(type.scalar == ValueType::Scalar::integer ? "integer or " : "one of ", join(type.names, ", "));
   const std::string limits = limits_text(field.options);
   return cat(type.is_list ? "list, each " : "", scalar, limits.empty() ? "" : ", ", limits);
 }

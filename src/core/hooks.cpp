@@ -49,9 +49,10 @@ std::map<std::string, NamedTensors> Hooks::tensors() const {
   return all;
 }
 
-void Hooks::publish(LogLevel level, const Clock& clock) {
-  for (const auto& logger : loggers_) logger->log(level, clock, outlet_.record);
-  outlet_.record.clear();
+void Hooks::publish(LogLevel level, const Clock& clock) { publish(level, clock, std::exchange(outlet_.record, {})); }
+
+void Hooks::publish(LogLevel level, const Clock& clock, const Metrics& record) const {
+  for (const auto& logger : loggers_) logger->log(level, clock, record);
 }
 
 void Hooks::keep(const Artifact& artifact) const {

@@ -57,6 +57,7 @@ class Hooks {
   Outlet& outlet() { return outlet_; }
   /// Hands the current record to the loggers, and starts a new one.
   void publish(LogLevel level, const Clock& clock);
+  void publish(LogLevel level, const Clock& clock, const Metrics& record) const;
   void keep(const Artifact& artifact) const;
   void finish() const;
 

@@ -31,7 +31,8 @@ struct AttentionCache {
 /// What a layer may read besides its inputs.
 struct Context {
   Mode mode = Mode::eval;
-  RandomKey key;  ///< Differs for every step, microbatch and layer.
+  RandomKey key;                 ///< Differs for every step, microbatch and layer.
+  at::Device device = at::kCPU;  ///< Of the weights. Ids, targets and side inputs come on the host.
   const NamedTensors* side = nullptr;
   const Tensor* targets = nullptr;  ///< For a model that computes its own loss.
   LayerObserver* observer = nullptr;

@@ -3,6 +3,8 @@
 #include <unordered_map>
 
 #include "base/text.h"
+#include "core/autocast.h"
+#include "core/device.h"
 
 namespace trainctl {
 namespace {
@@ -58,16 +60,32 @@ std::int64_t count_parameters(const TensorStore& store) {
 }
 
 Tensor Model::summed_loss(const Tensors& outputs, const Batch& batch) const {
-  if (batch.blend.empty()) return objective->summed_loss(outputs, batch);
+  const Autocast precision(device.type(), lower_type);
+  if (batch.blend.empty()) return widened(objective->summed_loss(outputs, batch));
   Tensor sum;
   Batch plain = batch;
   for (const TargetPart& part : batch.blend) {
     plain.targets = part.targets;
     plain.smoothing = part.smoothing;
-    const Tensor loss = objective->summed_loss(outputs, plain).mul(part.share);
-    sum = sum.defined() ? sum.add(loss) : loss;
+    const Tensor loss = widened(objective->summed_loss(outputs, plain));
+    const NoAutocast exact;
+    sum = sum.defined() ? sum.add(loss.mul(part.share)) : loss.mul(part.share);
   }
   return sum;
+}
+
+Tensors Model::forward(const Batch& batch, Mode mode, RandomKey key) const {
+  Tensors outputs = run(*root, batch.inputs, context_for(batch, mode, key));
+  for (Tensor& output : outputs) output = widened(output);
+  return outputs;
+}
+
+Tensors Model::run(Layer& part, Tensors inputs, const Context& context) const {
+  for (Tensor& input : inputs) {
+    if (input.is_floating_point() && input.dim() > 0) input = moved_to(input, device);
+  }
+  const Autocast precision(device.type(), lower_type);
+  return part.forward(inputs, context);
 }
 
 }  // namespace trainctl

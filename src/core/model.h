@@ -72,14 +72,24 @@ struct Model {
   /// Whether they have made it differ from the library's class that its config names.
   bool has_own_architecture = false;
 
+  at::Device device = at::kCPU;
+  at::ScalarType lower_type = at::kFloat;  ///< What autocast computes in. float32 is for none.
+
   /// The objective's, over the batch's blend of targets.
   Tensor summed_loss(const Tensors& outputs, const Batch& batch) const;
 
-  Tensors forward(const Batch& batch, Mode mode, RandomKey key = {}) const {
-    return root->forward(batch.inputs, context_for(batch, mode, key));
-  }
-  static Context context_for(const Batch& batch, Mode mode, RandomKey key = {}) {
-    return {.mode = mode, .key = key, .side = &batch.side, .targets = &batch.targets, .is_padding = batch.is_padding};
+  /// The outputs are never of a lower type.
+  Tensors forward(const Batch& batch, Mode mode, RandomKey key = {}) const;
+  /// Runs the root, or a part that was cut out of it, in the model's precision.
+  Tensors run(Layer& part, Tensors inputs, const Context& context) const;
+
+  Context context_for(const Batch& batch, Mode mode, RandomKey key = {}) const {
+    return {.mode = mode,
+            .key = key,
+            .device = device,
+            .side = &batch.side,
+            .targets = &batch.targets,
+            .is_padding = batch.is_padding};
   }
 };
 

@@ -6,7 +6,7 @@ namespace trainctl {
 
 /// What a model tells its data before either is built. The data's own keys win.
 struct ModelNeeds {
-  /// Set by a model that is made for text. It takes any length, so a batch is padded only to its longest sample.
+  /// Set by a model that is made for text. It takes any length.
   std::optional<TextTask> text_task;
   std::int64_t positions = 0;   ///< The most tokens that it takes; 0 for no limit.
   std::int64_t vocabulary = 0;  ///< 0 if it takes the data's.
@@ -17,6 +17,9 @@ struct ModelNeeds {
 
   /// How pictures were prepared for its pretrained weights.
   std::optional<DataInfo> pictures;
+  bool has_fixed_shapes = false;
+
+  bool pads_to_longest() const { return text_task && !has_fixed_shapes; }
 };
 
 }  // namespace trainctl

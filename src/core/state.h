@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "base/clock.h"
+#include "core/loss_scaler.h"
 #include "core/model.h"
 #include "core/optimizer.h"
 
@@ -30,6 +32,12 @@ struct Wishes {
   bool save = false;
 };
 
+/// Of the finite losses since the process started.
+struct LossTotal {
+  double sum = 0;
+  std::int64_t steps = 0;
+};
+
 /// Everything that the loop and its hooks share.
 struct State {
   Clock clock;
@@ -46,10 +54,19 @@ struct State {
 
   Batch batch;
   Microbatch microbatch;
-  double loss = 0;  ///< The mean over the step's targets.
+  /// The mean over a step's targets. On a GPU it is that of the newest step that has been read, which may be the one
+  /// before.
+  double loss = 0;
+  LossTotal losses;
   double lr = 0;
-  double grad_norm = 0;
-  double grad_scale = 1;  ///< The factor that clips the gradients. The optimizer applies it.
+  /// Single numbers on the device: the gradients' norm, and the factor that clips them, which the optimizer applies.
+  /// That is undefined for 1.
+  Tensor grad_norm;
+  Tensor grad_scale;
+  bool fuses_norm = true;
+  std::optional<LossScaler> loss_scaler;
+  /// With `grad_accum: auto`, how many have been found to fit.
+  std::optional<std::int64_t> automatic_microbatches;
   /// While it is set, the ranks that share a batch do not sum their gradients.
   bool keeps_gradients_local = false;
   /// What algorithms add to the record of the current step or epoch.

@@ -21,11 +21,14 @@ class Strategy {
   /// Called once the weights are in place. It lets go of what other ranks hold.
   virtual void begin(State& /*state*/) {}
 
-  /// Adds the gradient of the mean loss over all ranks' batches to the parameters, and returns that loss.
+  /// Gives the factor for the loss. It is asked as late as can be, before a backward pass.
+  using LossScale = std::function<double()>;
+
+  /// Adds the gradient of the scaled mean loss over all ranks' batches to the parameters, and returns the loss itself.
   /// It also settles `state.agreed`.
-  virtual double accumulate(State& state, Hooks& hooks) = 0;
+  virtual Tensor accumulate(State& state, Hooks& hooks, const LossScale& scale) = 0;
   /// Of the whole model's gradient.
-  virtual double gradient_norm(const State& state) const = 0;
+  virtual Tensor gradient_norm(const State& state) const = 0;
   /// Called after the optimizer's step, to bring the ranks back in step.
   virtual void finish_step(State& /*state*/) {}
 

@@ -144,8 +144,7 @@ DatasetPtr C4Data::open(const Opening& opening) const {
   }
   return std::make_shared<ShardStream>(
       *this, std::move(shards), info,
-      TokenBatching{opening.datadir.value_or("c4"), opening.needs.text_task.has_value(), mlm_probability,
-                    RandomKey(seed)});
+      TokenBatching{opening.datadir.value_or("c4"), opening.needs.pads_to_longest(), mlm_probability, RandomKey(seed)});
 }
 
 }  // namespace trainctl

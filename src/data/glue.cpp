@@ -83,7 +83,7 @@ DatasetPtr GlueData::open(const Opening& opening) const {
                              .is_synthetic = synthetic.is_used},
                             opening);
   describe_labels(task, info);
-  const bool pads_to_longest = opening.needs.text_task.has_value();
+  const bool pads_to_longest = opening.needs.pads_to_longest();
   if (synthetic.is_used) {
     return make_synthetic_text(info, {"glue", pads_to_longest}, synthetic.unique_samples, synthetic.unique_samples,
                                split.value());

@@ -104,7 +104,7 @@ std::int64_t LmData::rows_wanted(std::int64_t available, std::int64_t length) co
 
 DatasetPtr LmData::open(const Opening& opening) const {
   TextRequest request{use_masked_lm ? TextTask::masked_token : TextTask::next_token, max_seq_length, tokenizer_name};
-  TokenBatching batching{"lm", opening.needs.text_task.has_value(), mlm_probability, RandomKey(seed)};
+  TokenBatching batching{"lm", opening.needs.pads_to_longest(), mlm_probability, RandomKey(seed)};
   if (synthetic.is_used) {
     request.is_synthetic = true;
     return make_synthetic_text(text_info(request, opening), batching,

@@ -19,7 +19,7 @@ struct LoaderHparams final : Hparams {
     f("timeout", timeout, "Seconds to wait for a worker's batch before giving up; 0 waits for ever.",
       {.min = 0, .max = 1e6});
     f("persistent_workers", persistent_workers, "No effect: workers are threads, and always stay.");
-    f("pin_memory", pin_memory, "No effect on a CPU.");
+    f("pin_memory", pin_memory, "Prepare batches in memory that a GPU copies from on its own. No effect on a CPU.");
   }
 };
 

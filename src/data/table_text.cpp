@@ -1,6 +1,7 @@
 #include "data/table_text.h"
 
 #include <atomic>
+#include <ranges>
 
 #include "base/log.h"
 #include "data/table_dataset.h"
@@ -83,13 +84,20 @@ DatasetPtr open_text_table(const TableData& settings, const fs::path& file, cons
   info.text = text.text;
   info.text.columns = columns;
   return read_labelled_text(*source, settings, {.fitted = &info, .fits_target = fits_target},
-                            opening.needs.text_task.has_value());
+                            opening.needs.pads_to_longest());
 }
 
 DatasetPtr read_labelled_text(RowSource& source, const TableData& settings, const TableUse& use, bool pads_to_longest) {
   const auto rows = std::make_shared<TableRows>(plan_table(source, settings, use));
   rows->read(source);
   rows->report_rows(source.path());
+  const auto is_blank = [&](std::int64_t row) {
+    return std::ranges::all_of(rows->texts(row), [](const std::string& text) { return trim(text).empty(); });
+  };
+  if (rows->size() > 0 && std::ranges::all_of(std::views::iota(std::int64_t{0}, rows->size()), is_blank)) {
+    throw Error(ExitCode::bad_data, source.path(),
+                ": the text is blank in every row; name the column that has it with `text`");
+  }
   return with_texts(rows, table_dataset(rows, use, 0), source.path(), pads_to_longest);
 }
 

@@ -151,7 +151,7 @@ DatasetPtr TextData::open(const Opening& opening) const {
   const Corpus corpus = corpus_of(files, known);
   const DataInfo info = text_info({task, seq_len, tokenizer, "tokenizer", [&] { return letters_of(corpus); }}, opening);
   const auto tokens = tokenise(corpus, *info.text.tokenizer, layout_for(info, corpus));
-  const TokenBatching batching{located(opening), opening.needs.text_task.has_value(),
+  const TokenBatching batching{located(opening), opening.needs.pads_to_longest(),
                                mlm_probability.value_or(usual_mlm_probability)};
   return known == TextFormat::pairs ? completion_rows(tokens, info, batching) : window_rows(tokens, info, batching);
 }
@@ -185,7 +185,7 @@ DatasetPtr TextData::open_token_file(const fs::path& file, const Opening& openin
     }
   }
   return window_rows(tokens, info,
-                     {file, opening.needs.text_task.has_value(), mlm_probability.value_or(usual_mlm_probability)});
+                     {file, opening.needs.pads_to_longest(), mlm_probability.value_or(usual_mlm_probability)});
 }
 
 }  // namespace trainctl

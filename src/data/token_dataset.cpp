@@ -63,7 +63,7 @@ Batch TokenDataset::gather(std::span<const std::int64_t> indices, std::optional<
 
     // Padding at the end is behind every position that predicts the next token.
     const bool has_gaps = std::ranges::count(own.is_padding, true) > 0;
-    if (has_gaps || count < columns) batch.side["is_token"] = attended;
+    if (batching_.pads_to_longest && (has_gaps || count < columns)) batch.side["is_token"] = attended;
     if (has_gaps || (count < columns && task != TextTask::next_token)) batch.side["attention_mask"] = attended;
     if (std::ranges::any_of(own.types, [](TokenId type) { return type != 0; })) batch.side["token_type_ids"] = types;
   }

@@ -21,6 +21,16 @@ struct AfterGradient final : torch::autograd::FunctionPostHook {
   std::function<void()> action;
 };
 
+/// Later LibTorch takes a list of bucket sizes too.
+template <class... Arguments>
+std::shared_ptr<c10d::Reducer> make_reducer(Arguments... arguments) {
+  if constexpr (std::is_constructible_v<c10d::Reducer, Arguments...>) {
+    return std::make_shared<c10d::Reducer>(std::move(arguments)...);
+  } else {
+    return std::make_shared<c10d::Reducer>(std::move(arguments)..., std::vector<std::int64_t>());
+  }
+}
+
 }  // namespace
 
 std::vector<Tensor> parameters_behind(const Tensor& loss, std::span<const Tensor> parameters) {
@@ -46,11 +56,10 @@ GradientAverager::GradientAverager(const std::vector<Tensor>& parameters, const 
       last_first, {c10d::kDefaultFirstBucketBytes, c10d::kDefaultBucketBytesCap});
   constexpr bool finds_unused = false;
   constexpr bool gradients_are_views = true;
-  reducer_ = std::make_shared<c10d::Reducer>(
-      last_first, std::move(buckets), c10::intrusive_ptr<c10d::ProcessGroup>::reclaim_copy(&group.process_group()),
-      std::vector<bool>(), c10d::kDefaultBucketBytesCap, finds_unused, gradients_are_views,
-      std::unordered_map<std::size_t, std::string>(), c10d::kDefaultFirstBucketBytes, false, false,
-      std::vector<std::int64_t>());
+  reducer_ = make_reducer(last_first, std::move(buckets),
+                          c10::intrusive_ptr<c10d::ProcessGroup>::reclaim_copy(&group.process_group()),
+                          std::vector<bool>(), c10d::kDefaultBucketBytesCap, finds_unused, gradients_are_views,
+                          std::unordered_map<std::size_t, std::string>(), c10d::kDefaultFirstBucketBytes, false, false);
 }
 
 void GradientAverager::arm() const {

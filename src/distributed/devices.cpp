@@ -1,9 +1,13 @@
 #include "distributed/devices.h"
 
 #include <ATen/detail/CUDAHooksInterface.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdlib>
+#include <system_error>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -16,9 +20,32 @@ namespace {
 
 constexpr const char* visible_gpus = "CUDA_VISIBLE_DEVICES";
 
-int gpu_count() { return at::detail::getCUDAHooks().deviceCount(); }
+bool is_built_for_gpus() { return at::detail::getCUDAHooks().isBuilt(); }
 
 }  // namespace
+
+int count_gpus() { return is_built_for_gpus() ? at::detail::getCUDAHooks().deviceCount() : 0; }
+
+int count_gpus_from_outside() {
+  if (!is_built_for_gpus()) return 0;
+  const pid_t child = ::fork();
+  if (child < 0) throw std::system_error(errno, std::generic_category());
+  if (child == 0) {
+    ::close(STDERR_FILENO);  // LibTorch warns of a missing driver.
+    std::_Exit(count_gpus());
+  }
+  int status = 0;
+  while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return WIFEXITED(status) ? WEXITSTATUS(status) : 0;
+}
+
+Error no_gpu() {
+  return Error(ExitCode::surroundings,
+               is_built_for_gpus()
+                   ? "device: no GPU can be used; check nvidia-smi and CUDA_VISIBLE_DEVICES, or add --device cpu"
+                   : "device: this build has no CUDA; add --device cpu, or build with tools/run --cuda");
+}
 
 std::string accelerator_to_device(const std::string& accelerator) {
   if (accelerator == "cpu") return "cpu";
@@ -30,9 +57,10 @@ std::string accelerator_to_device(const std::string& accelerator) {
 
 std::vector<std::string> parse_devices(const std::string& accelerator, const std::optional<std::string>& devices) {
   std::vector<std::string> ids;
-  const int present = accelerator_to_device(accelerator) == "cpu" ? 1 : gpu_count();
+  const bool is_gpu = accelerator_to_device(accelerator) != "cpu";
+  const int present = is_gpu ? count_gpus_from_outside() : 1;
+  if (present == 0) throw no_gpu();
   if (!devices) {
-    if (present == 0) throw Error(ExitCode::surroundings, "device: no GPU can be used; add --device cpu");
     while (std::ssize(ids) < present) ids.push_back(cat(ids.size()));
     return ids;
   }
@@ -45,6 +73,10 @@ std::vector<std::string> parse_devices(const std::string& accelerator, const std
     const std::string id = cat(std::stoi(digits));
     if (std::ranges::count(ids, id) > 0) {
       throw Error(ExitCode::bad_recipe, "--devices: ", id, " is there twice; name each once");
+    }
+    if (is_gpu && std::stoi(id) >= present) {
+      throw Error(ExitCode::surroundings, "--devices: there is no GPU ", id,
+                  "; those that can be used are numbered 0 to ", present - 1);
     }
     ids.push_back(id);
   }
@@ -69,7 +101,7 @@ void check_single_device_visible(const std::string& accelerator) {
   if (text_variable(visible_gpus).value_or(",").find(',') != std::string::npos) {
     throw Error(ExitCode::surroundings, visible_gpus, ": does not name exactly one device; set it for each rank");
   }
-  if (gpu_count() != 1) throw Error(ExitCode::surroundings, "device: no GPU can be used; add --device cpu");
+  if (count_gpus() != 1) throw no_gpu();
 }
 
 void log_device_info(const std::string& accelerator, const std::vector<std::string>& device_ids) {

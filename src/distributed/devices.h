@@ -4,9 +4,18 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
+
 namespace trainctl::dist {
 
 // An accelerator is `cpu` or `gpu`. All of these throw for any other, `mps` included.
+
+/// How many GPUs can be used. It starts CUDA, after which this process can neither fork a rank nor choose another GPU.
+int count_gpus();
+/// The same from a child process, which leaves this one as it is. No thread may be running.
+int count_gpus_from_outside();
+/// For when there is none.
+Error no_gpu();
 
 /// `cpu` or `cuda`.
 std::string accelerator_to_device(const std::string& accelerator);

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "distributed/board.h"
+#include "distributed/nccl.h"
 
 namespace trainctl::dist {
 
@@ -14,18 +15,25 @@ namespace {
 /// A rank may take any time over a download or a save. The watchdog finds those that are lost.
 constexpr std::chrono::hours no_limit(24 * 20);
 
-c10::intrusive_ptr<c10d::Backend> backend_of(const Group& group) { return group.process_group().getDefaultBackend(); }
+c10::intrusive_ptr<c10d::Backend> backend_of(const Group& group, at::DeviceType device = at::kCPU) {
+  return group.process_group().getBackend(device);
+}
 
 template <class Start>
-Pending begin(const Group& group, const Tensor& tensor, const Start& start) {
+Pending begin(const Group& group, const Tensor& tensor, const Start& start, bool needs_host = false) {
   if (group.size() == 1 || tensor.numel() == 0) return [] {};
-  std::vector<Tensor> tensors = {tensor.tensor_data()};
-  return [work = start(*backend_of(group), tensors)] { work->wait(); };
+  const Tensor own = tensor.tensor_data();
+  std::vector<Tensor> tensors = {needs_host || !group.reaches(own.device()) ? own.cpu() : own};
+  return [own, sent = tensors[0], work = start(*backend_of(group, tensors[0].device().type()), tensors)] {
+    work->wait();
+    if (!sent.is_same(own)) own.copy_(sent);
+  };
 }
 
 }  // namespace
 
-Group::Group(const Board& board, const std::string& name, int rank, int size, const std::string& own_address)
+Group::Group(const Board& board, const std::string& name, int rank, int size, const std::string& own_address,
+             bool uses_gpu)
     : rank_(rank), size_(size) {
   using Gloo = c10d::ProcessGroupGloo;
   const auto store =
@@ -37,6 +45,7 @@ Group::Group(const Board& board, const std::string& name, int rank, int size, co
   auto group = c10::make_intrusive<c10d::ProcessGroup>(store, rank, size);
   group->setBackend(at::kCPU, c10d::ProcessGroup::GLOO, c10::make_intrusive<Gloo>(store, rank, size, options));
   group->setDefaultBackend(c10d::ProcessGroup::GLOO);
+  has_nccl_ = uses_gpu && add_nccl(*group, *c10::make_intrusive<c10d::PrefixStore>("nccl", store), no_limit);
   // It lasts as long as the process: taking Gloo apart waits for collectives that a lost rank will never finish.
   process_group_ = group.release();
 }
@@ -60,6 +69,11 @@ Pending Group::broadcast(int root, const Tensor& tensor) const {
 }
 
 std::vector<Tensor> Group::gather(const Tensor& tensor) const {
+  if (!reaches(tensor.device())) {
+    std::vector<Tensor> on_host = gather(tensor.cpu());
+    for (Tensor& part : on_host) part = part.to(tensor.device());
+    return on_host;
+  }
   std::vector<std::vector<Tensor>> parts(1);
   while (std::ssize(parts[0]) < size_) parts[0].push_back(tensor.tensor_data().clone());
   begin(*this, tensor, [&](c10d::Backend& backend, auto& tensors) { return backend.allgather(parts, tensors); })();
@@ -67,11 +81,12 @@ std::vector<Tensor> Group::gather(const Tensor& tensor) const {
 }
 
 Pending Group::send(const Tensor& tensor, int to, int tag) const {
-  return begin(*this, tensor, [&](c10d::Backend& backend, auto& tensors) { return backend.send(tensors, to, tag); });
+  return begin(*this, tensor.cpu(),
+               [&](c10d::Backend& backend, auto& tensors) { return backend.send(tensors, to, tag); });
 }
 
 void Group::receive(const Tensor& tensor, int from, int tag) const {
-  begin(*this, tensor, [&](c10d::Backend& backend, auto& tensors) { return backend.recv(tensors, from, tag); })();
+  begin(*this, tensor, [&](c10d::Backend& backend, auto& tensors) { return backend.recv(tensors, from, tag); }, true)();
 }
 
 }  // namespace trainctl::dist

@@ -24,11 +24,13 @@ class Group {
  public:
   Group() = default;
   /// Connects to the others that use this name.
-  Group(const Board& board, const std::string& name, int rank, int size, const std::string& own_address);
+  Group(const Board& board, const std::string& name, int rank, int size, const std::string& own_address, bool uses_gpu);
 
   int rank() const { return rank_; }
   int size() const { return size_; }
 
+  /// Whether tensors on this device travel as they are. Others pass through the host, and wait for their device.
+  bool reaches(at::Device device) const { return device.is_cpu() || has_nccl_; }
   void barrier() const;
   [[nodiscard]] Pending sum(const Tensor& tensor) const;
   /// On the other ranks, the tensor is left with rubbish.
@@ -36,7 +38,7 @@ class Group {
   [[nodiscard]] Pending broadcast(int root, const Tensor& tensor) const;
   std::vector<Tensor> gather(const Tensor& tensor) const;
 
-  /// Messages with the same tag arrive in order.
+  /// Messages with the same tag arrive in order. They always pass through the host, since NCCL has no tags.
   [[nodiscard]] Pending send(const Tensor& tensor, int to, int tag) const;
   void receive(const Tensor& tensor, int from, int tag) const;
 
@@ -45,6 +47,7 @@ class Group {
  private:
   int rank_ = 0;
   int size_ = 1;
+  bool has_nccl_ = false;
   c10d::ProcessGroup* process_group_ = nullptr;
 };
 

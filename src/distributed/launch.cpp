@@ -107,8 +107,14 @@ ExitCode run_unmanaged(const Main& main, const LaunchOptions& options) {
     throw Error(ExitCode::bad_recipe, "--devices: names ", ids.size(), ", but -n is ", flags.nproc.value_or(0),
                 "; leave one of them out");
   }
-  if (options.devices || (!flags.nproc && ids.size() > 1)) flags.nproc = static_cast<int>(ids.size());
+  if (options.devices || (!flags.nproc && options.takes_all_devices && ids.size() > 1)) {
+    flags.nproc = static_cast<int>(ids.size());
+  }
   auto [first, node] = placement_from_flags(flags);
+  if (options.accelerator == "gpu" && std::ssize(ids) < first.local_world_size) {
+    throw Error(ExitCode::surroundings, "-n: ", first.local_world_size, " ranks need a GPU each, but there ",
+                ids.size() == 1 ? "is " : "are ", ids.size(), "; lower it, or add --device cpu");
+  }
   while (std::ssize(ids) < first.local_world_size) ids.push_back(cat(ids.size()));
   if (first.world_size == 1) {
     take_gpu(options, std::stoi(ids[0]));

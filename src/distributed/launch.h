@@ -13,7 +13,8 @@ using Main = std::function<ExitCode(const std::string& device)>;
 
 struct LaunchOptions : SessionOptions {
   std::optional<std::string> devices;
-  std::string accelerator = "cpu";
+  /// Without `devices` or a number of ranks: whether to start a rank for every GPU, or only one.
+  bool takes_all_devices = true;
   LaunchFlags flags;
 };
 

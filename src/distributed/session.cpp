@@ -21,6 +21,7 @@ using namespace std::chrono_literals;
 struct Live {
   Placement place;
   std::string own_address;
+  bool uses_gpu = false;
   std::optional<Board> board;
   std::optional<Board> side_board;
   Watchdog* watchdog = nullptr;
@@ -74,6 +75,7 @@ Session::Session(const Placement& place, const SessionOptions& options) {
   Live& state = *live();
   const double patience = options.timeout.value_or(usual_patience);
   state.place = place;
+  state.uses_gpu = options.accelerator == "gpu";
   schedule_as_batch_job();
   state.own_address = place.is_one_node() ? "127.0.0.1" : own_address_towards(place.address);
   const Board& board = state.board.emplace(place, patience);
@@ -90,7 +92,7 @@ Session::Session(const Placement& place, const SessionOptions& options) {
                        std::this_thread::sleep_for(300ms);  // So that the others can still read the failure.
                        std::_Exit(static_cast<int>(failure.code()));
                      });
-    state.world = Group(board, "world", place.rank, place.world_size, state.own_address);
+    state.world = Group(board, "world", place.rank, place.world_size, state.own_address, state.uses_gpu);
   } catch (const Error&) {
     throw;
   } catch (const std::exception& error) {
@@ -113,8 +115,12 @@ Group group_of(const std::vector<int>& ranks) {
   if (std::ssize(ranks) == state.place.world_size) return state.world;
   if (ranks.size() == 1) return {};
   const auto position = static_cast<int>(std::ranges::find(ranks, state.place.rank) - ranks.begin());
-  return {state.board.value(), cat(++state.groups_made, ':', join(ranks, ",")), position,
-          static_cast<int>(ranks.size()), state.own_address};
+  return {state.board.value(),
+          cat(++state.groups_made, ':', join(ranks, ",")),
+          position,
+          static_cast<int>(ranks.size()),
+          state.own_address,
+          state.uses_gpu};
 }
 
 Error first_failure(const Error& own) {

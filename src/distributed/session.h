@@ -15,6 +15,7 @@ class Group;
 struct SessionOptions {
   /// Seconds of silence after which a rank counts as lost. If it is given, it also limits the wait at the start.
   std::optional<double> timeout;
+  std::string accelerator = "cpu";
   /// Tells the user of a failure, when the code that runs cannot.
   std::function<void(const Error&)> report = [](const Error& /*error*/) {};
 };

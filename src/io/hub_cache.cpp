@@ -65,7 +65,8 @@ fs::path hub_home() { return expand_home(variable_or("HF_HOME", cache_folder().p
 
 bool is_commit_hash(std::string_view text) { return is_hex(text, 40); }
 
-HubCache::HubCache(const std::string& folder_name) : folder_(cache_root() / folder_name) {}
+HubCache::HubCache(const std::string& folder_name, const std::optional<fs::path>& root)
+    : folder_((root ? *root : cache_root()) / folder_name) {}
 
 std::string HubCache::commit_of(const std::string& revision) const {
   const fs::path note = folder_ / "refs" / revision;

@@ -24,7 +24,7 @@ bool is_commit_hash(std::string_view text);
 class HubCache {
  public:
   /// `folder_name` is like `models--google-bert--bert-base-uncased`.
-  explicit HubCache(const std::string& folder_name);
+  explicit HubCache(const std::string& folder_name, const std::optional<fs::path>& root = std::nullopt);
 
   /// The commit that a branch or tag was last seen at; empty if it never was.
   std::string commit_of(const std::string& revision) const;

@@ -80,7 +80,8 @@ Repository& Repository::open(const std::string& name, Type type) {
   return known.try_emplace({name, type}, name, type).first->second;
 }
 
-Repository::Repository(std::string name, Type type) : name_(std::move(name)) {
+Repository::Repository(std::string name, Type type, HubAccess access)
+    : name_(std::move(name)), token_(std::move(access.token)) {
   if (std::error_code ignored; fs::is_directory(name_, ignored)) return;
   if (path_exists(name_)) throw Error(ExitCode::bad_data, name_, ": is a file; name the folder that holds it");
   const std::size_t at = name_.find('@');
@@ -91,7 +92,8 @@ Repository::Repository(std::string name, Type type) : name_(std::move(name)) {
                 ": no such folder, and it is no Hub id like owner/name or owner/name@revision; check it");
   }
   address_ = cat(endpoint(), type == Type::dataset ? "/datasets/" : "/", id, "/resolve/");
-  cache_.emplace(cat(type == Type::dataset ? "datasets--" : "models--", replace_all(id, "/", "--")));
+  cache_.emplace(cat(type == Type::dataset ? "datasets--" : "models--", replace_all(id, "/", "--")),
+                 access.cache_folder);
   if (is_commit_hash(revision_)) commit_ = revision_;
   for (const char* variable : {"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}) {
     if (is_switched_on(variable)) why_offline_ = cat(variable, " is set; unset it");
@@ -141,7 +143,7 @@ void Repository::report_missing(std::string_view what) const {
 std::optional<fs::path> Repository::ask_hub(const std::string& file, std::int64_t retries) {
   HttpRequest request{cat(address_, commit_.empty() ? percent_encoded(revision_) : commit_, '/',
                           replace_all(percent_encoded(file), "%2f", "/")),
-                      access_token()};
+                      token_ ? *token_ : access_token()};
   const std::optional<HttpHeaders> headers = headers_of(request, retries);
   if (!headers || !has_access(*headers, file)) return std::nullopt;
   has_answered_ = true;
@@ -156,7 +158,7 @@ std::optional<fs::path> Repository::ask_hub(const std::string& file, std::int64_
     throw Error(ExitCode::surroundings, without_credentials(request.url),
                 ": the answer names no commit, so it is not the Hub's; check HF_ENDPOINT and any proxy");
   }
-  const fs::path place = cache_->place_of(commit_, file);
+  fs::path place = cache_->place_of(commit_, file);
   try {
     if (!path_exists(place)) {
       cache_->fetch(described_by(*headers, file, commit_), request,

@@ -7,6 +7,12 @@
 
 namespace trainctl {
 
+/// What stands in for the usual cache and token.
+struct HubAccess {
+  std::optional<fs::path> cache_folder;
+  std::optional<std::string> token;
+};
+
 /// The files of a model or a data set: a folder, or a repository on the Hugging Face Hub, all from one commit.
 class Repository {
  public:
@@ -15,7 +21,7 @@ class Repository {
   /// `name` is a folder, or a Hub id with an optional `@revision`. One name gives one object for the whole process.
   static Repository& open(const std::string& name, Type type = Type::model);
 
-  Repository(std::string name, Type type);
+  Repository(std::string name, Type type, HubAccess access = {});
 
   const std::string& name() const { return name_; }
 
@@ -37,6 +43,7 @@ class Repository {
 
   std::string name_;
   std::string address_;
+  std::optional<std::string> token_;
   std::string revision_ = "main";
   std::optional<HubCache> cache_;  ///< Empty for a folder.
   std::string commit_;

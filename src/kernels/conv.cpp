@@ -1,5 +1,6 @@
 #include "kernels/conv.h"
 
+#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/conv2d.h>
 
 #include "kernels/autograd.h"
@@ -21,9 +22,21 @@ Tensor weight_gradient(const Tensor& grad, const Tensor& input, const Tensor& we
 
 }  // namespace
 
+Tensor library_conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry,
+                      std::int64_t dilation, std::int64_t groups) {
+  const auto [stride, padding] = geometry;
+  // In bf16, oneDNN 3.13 leaves part of the weights' gradient unwritten if an image is smaller than the stride.
+  if (padding > 0 && std::min(input.size(2), input.size(3)) < stride) {
+    return library_conv2d(at::constant_pad_nd(input, {padding, padding, padding, padding}), weight, bias, {stride, 0},
+                          dilation, groups);
+  }
+  return at::conv2d(input.to(input.options(), false, false, at::MemoryFormat::ChannelsLast), weight, bias,
+                    at::IntArrayRef(geometry.stride), at::IntArrayRef(geometry.padding), at::IntArrayRef(dilation),
+                    groups);
+}
+
 Tensor plain_conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry, bool relu) {
-  const Tensor output = at::conv2d(input.to(input.options(), false, false, at::MemoryFormat::ChannelsLast), weight,
-                                   bias, at::IntArrayRef(geometry.stride), at::IntArrayRef(geometry.padding));
+  const Tensor output = library_conv2d(input, weight, bias, geometry);
   return relu ? output.relu() : output;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <c10/core/impl/LocalDispatchKeySet.h>
 #include <c10/util/FunctionRef.h>
 
 #include <cstdint>
@@ -16,8 +17,12 @@ int configure_cpu(std::optional<std::int64_t> num_threads, bool deterministic);
 /// Gives the system back the freed memory that is kept for reuse.
 void return_freed_memory();
 
-/// Whether the tuned kernels can take this tensor. If not, their plain twins do.
-inline bool is_tunable(const Tensor& tensor) { return tensor.is_cpu() && tensor.scalar_type() == at::kFloat; }
+/// Whether the tuned kernels can take this tensor. If not, their plain twins do, and so they do under autocast, whose
+/// lists then choose each operator's type.
+inline bool is_tunable(const Tensor& tensor) {
+  return tensor.is_cpu() && tensor.scalar_type() == at::kFloat &&
+         c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::AutocastCPU);
+}
 
 /// How many threads are worth waking for a pass over this many floats.
 int parts_for(std::int64_t floats);

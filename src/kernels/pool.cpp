@@ -1,6 +1,8 @@
 #include "kernels/pool.h"
 
+#include <ATen/Context.h>
 #include <ATen/ops/adaptive_avg_pool2d.h>
+#include <ATen/ops/cat.h>
 
 #include <algorithm>
 
@@ -56,7 +58,21 @@ void spread_batch(Shape shape, bool is_backward, const Tensor& images, const Ten
 }  // namespace
 
 Tensor plain_adaptive_avg_pool(const Tensor& input, std::int64_t side) {
-  return at::adaptive_avg_pool2d(input, {side, side});
+  if (input.is_cpu() || !at::globalContext().deterministicAlgorithms()) {
+    return at::adaptive_avg_pool2d(input, {side, side});
+  }
+  // A GPU has no deterministic backward pass for that operator.
+  Tensor pooled = input;
+  for (const std::int64_t axis : {-2, -1}) {
+    const std::int64_t length = pooled.size(axis);
+    std::vector<Tensor> means(static_cast<std::size_t>(side));
+    for (std::int64_t cell = 0; Tensor& mean : means) {
+      mean = pooled.slice(axis, cell * length / side, (((cell + 1) * length) + side - 1) / side).mean(axis, true);
+      ++cell;
+    }
+    pooled = at::cat(means, axis);
+  }
+  return pooled;
 }
 
 Tensor adaptive_avg_pool(const Tensor& input, std::int64_t side) {

@@ -1,5 +1,10 @@
 #include "kernels/random_fill.h"
 
+#include <ATen/Context.h>
+#include <ATen/ops/empty.h>
+
+#include <mutex>
+
 #include "kernels/cpu.h"
 
 namespace trainctl::kernels {
@@ -32,8 +37,18 @@ void fill_normal(const Tensor& tensor, RandomKey key, double stddev) {
   }));
 }
 
-Tensor dropout_mask(at::IntArrayRef shape, RandomKey key, double rate) {
+Tensor dropout_mask(at::IntArrayRef shape, RandomKey key, double rate, at::Device device) {
+  if (!device.is_cpu()) {
+    seed_library(device, key);
+    return at::empty(shape, at::TensorOptions(device)).bernoulli_(1 - rate).mul_(rate < 1 ? 1 / (1 - rate) : 0);
+  }
   return draw(shape, [&](Part part, float* mask) { fill_mask(part, key, static_cast<float>(rate), mask); });
+}
+
+void seed_library(at::Device device, RandomKey key) {
+  at::Generator generator = at::globalContext().defaultGenerator(device);
+  const std::scoped_lock lock(generator.mutex());
+  generator.set_current_seed(key.bits(0));
 }
 
 }  // namespace trainctl::kernels

@@ -9,7 +9,10 @@ namespace trainctl::kernels {
 void fill_uniform(const Tensor& tensor, RandomKey key, double low, double high);
 void fill_normal(const Tensor& tensor, RandomKey key, double stddev);
 
-/// 0 with probability `rate`, and otherwise 1 / (1 - rate).
-Tensor dropout_mask(at::IntArrayRef shape, RandomKey key, double rate);
+/// 0 with probability `rate`, and otherwise 1 / (1 - rate). A GPU makes other draws, which also follow from the key.
+Tensor dropout_mask(at::IntArrayRef shape, RandomKey key, double rate, at::Device device = at::kCPU);
+
+/// Makes the draws of LibTorch's own operators on the device follow from the key.
+void seed_library(at::Device device, RandomKey key);
 
 }  // namespace trainctl::kernels

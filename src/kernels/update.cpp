@@ -1,5 +1,7 @@
 #include "kernels/update.h"
 
+#include <ATen/ops/scalar_tensor.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -101,13 +103,15 @@ std::pair<std::int64_t, std::int64_t> share_of(std::int64_t size, int part, int 
 
 }  // namespace
 
-void apply_updates(std::span<const Update> updates, double grad_scale) {
+void apply_updates(std::span<const Update> updates, const StepGate& gate) {
   std::int64_t total = 0;
   for (const Update& one : updates) total += one.weights.numel();
   if (!std::ranges::all_of(updates, is_tunable, &Update::weights)) {
-    plain_apply_updates(updates, grad_scale);
+    apply_library_updates(updates, gate);
     return;
   }
+  if (gate.is_skipped.defined() && gate.is_skipped.item<bool>()) return;
+  const double grad_scale = gate.scale.defined() ? gate.scale.item<double>() : 1;
   const int parts = parts_for(total);
   run_parts(parts, parts, [&](Part part) {
     for (const Update& one : updates) {
@@ -119,10 +123,10 @@ void apply_updates(std::span<const Update> updates, double grad_scale) {
   });
 }
 
-double total_norm(std::span<const Tensor> tensors) {
+Tensor total_norm(std::span<const Tensor> tensors) {
   std::int64_t total = 0;
   for (const Tensor& tensor : tensors) {
-    if (!is_tunable(tensor) || !tensor.is_non_overlapping_and_dense()) return plain_total_norm(tensors);
+    if (!is_tunable(tensor) || !tensor.is_non_overlapping_and_dense()) return library_total_norm(tensors);
     total += tensor.numel();
   }
   const int parts = parts_for(total);
@@ -135,7 +139,7 @@ double total_norm(std::span<const Tensor> tensors) {
     }
     sums[static_cast<std::size_t>(part.index)] = sum;
   });
-  return std::sqrt(std::accumulate(sums.begin(), sums.end(), 0.0));
+  return at::scalar_tensor(std::sqrt(std::accumulate(sums.begin(), sums.end(), 0.0)), at::kDouble);
 }
 
 }  // namespace trainctl::kernels

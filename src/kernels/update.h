@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "core/batch.h"
+#include "core/optimizer.h"
 #include "kernels/update_rule.h"
 
 namespace trainctl::kernels {
@@ -15,12 +15,15 @@ struct Update {
   UpdateRule rule;
 };
 
-/// Applies every update in one pass, with the gradients multiplied by `grad_scale`.
-void apply_updates(std::span<const Update> updates, double grad_scale);
-void plain_apply_updates(std::span<const Update> updates, double grad_scale);
+/// Applies every update in one pass.
+void apply_updates(std::span<const Update> updates, const StepGate& gate);
+/// The same through LibTorch's fused optimizers, which is what a GPU runs.
+void apply_library_updates(std::span<const Update> updates, const StepGate& gate);
+void plain_apply_updates(std::span<const Update> updates, const StepGate& gate);
 
-/// The L2 norm of all the tensors together.
-double total_norm(std::span<const Tensor> tensors);
-double plain_total_norm(std::span<const Tensor> tensors);
+/// The L2 norm of all the tensors together, as a double on their device.
+Tensor total_norm(std::span<const Tensor> tensors);
+Tensor library_total_norm(std::span<const Tensor> tensors);
+Tensor plain_total_norm(std::span<const Tensor> tensors);
 
 }  // namespace trainctl::kernels

@@ -1,5 +1,6 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/core/grad_mode.h>
+#include <ATen/ops/scalar_tensor.h>
 
 #include <cmath>
 
@@ -30,24 +31,29 @@ Tensor step_of(const RmsPropRule& rule, const Tensor& g, const Tensors& slots) {
 
 }  // namespace
 
-void plain_apply_updates(std::span<const Update> updates, double grad_scale) {
+void plain_apply_updates(std::span<const Update> updates, const StepGate& gate) {
   const at::NoGradGuard no_grad;
   for (const Update& update : updates) {
+    // Only the device knows whether the step counts, so it is taken, and then undone.
+    std::vector<std::pair<Tensor, Tensor>> originals;
+    if (gate.is_skipped.defined()) {
+      originals.emplace_back(update.weights, update.weights.clone());
+      for (const Tensor& slot : update.slots) originals.emplace_back(slot, slot.clone());
+    }
+    const Tensor grad = gate.scale.defined() ? update.grad.mul(gate.scale) : update.grad;
     const auto apply = [&](const auto& rule) {
-      const Tensor step = step_of(rule, grad_scale * update.grad + rule.decay.l2 * update.weights, update.slots);
+      const Tensor step = step_of(rule, grad + rule.decay.l2 * update.weights, update.slots);
       update.weights.mul_(rule.decay.shrink).sub_(step);
     };
     std::visit(apply, update.rule);
+    for (const auto& [tensor, original] : originals) tensor.copy_(original.where(gate.is_skipped, tensor));
   }
 }
 
-double plain_total_norm(std::span<const Tensor> tensors) {
-  Tensor total;
-  for (const Tensor& tensor : tensors) {
-    const Tensor squares = tensor.to(at::kDouble).square().sum();
-    total = total.defined() ? total + squares : squares;
-  }
-  return total.defined() ? std::sqrt(total.item<double>()) : 0;
+Tensor plain_total_norm(std::span<const Tensor> tensors) {
+  Tensor total = at::scalar_tensor(0, at::kDouble);
+  for (const Tensor& tensor : tensors) total = total + tensor.to(at::kDouble).square().sum();
+  return total.sqrt();
 }
 
 }  // namespace trainctl::kernels

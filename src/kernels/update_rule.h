@@ -9,6 +9,8 @@ namespace trainctl::kernels {
 struct Decay {
   double l2 = 0;
   double shrink = 1;
+
+  bool operator==(const Decay&) const = default;
 };
 
 /// Slots: momentum buffer b, if any. b = momentum b + intake g. The step is lr times g, b, or g + momentum b.
@@ -18,6 +20,8 @@ struct SgdRule {
   double momentum = 0;
   double intake = 1;
   bool nesterov = false;
+
+  bool operator==(const SgdRule&) const = default;
 };
 
 /// Slots: m, v and, for AMSGrad, the largest v. The step is step_size m / (root_scale sqrt(v) + eps).
@@ -28,6 +32,8 @@ struct AdamRule {
   double step_size = 0;
   double root_scale = 1;
   double eps = 0;
+
+  bool operator==(const AdamRule&) const = default;
 };
 
 /// Slots: mean square, then mean gradient if centred, then momentum buffer if any.
@@ -38,6 +44,8 @@ struct RmsPropRule {
   double eps = 0;
   double momentum = 0;
   bool centered = false;
+
+  bool operator==(const RmsPropRule&) const = default;
 };
 
 /// One step of an optimizer, reduced to coefficients. All seven optimizers are one of these three.

@@ -7,37 +7,47 @@
 
 #include <cmath>
 
+#include "core/device.h"
 #include "kernels/random_fill.h"
+#include "nn/operator_lists.h"
 #include "nn/padding.h"
 
 namespace trainctl {
 namespace {
 
-/// It is finite, so that a row without any key gives no NaN.
-constexpr double passed_over = -1e30;
+/// It is finite, even twice over, so that a row without any key gives no NaN.
+double lowest_score(at::Device device) { return Autocast::type_on(device.type()) == at::kHalf ? -2e4 : -1e30; }
+
+/// The cosines and sines that turn each position's channels.
+std::pair<Tensor, Tensor> turns(const Tensor& heads, std::vector<float> frequencies, std::int64_t first_position) {
+  const NoAutocast exact;
+  const Tensor positions =
+      at::arange(first_position, first_position + heads.size(2), heads.options().dtype(at::kFloat));
+  const Tensor angles = positions.outer(beside(at::from_blob(frequencies.data(), {std::ssize(frequencies)}), heads));
+  return {angles.cos().repeat({1, 2}), at::cat({angles.sin().neg(), angles.sin()}, 1)};
+}
 
 /// Channel i pairs with channel i + width / 2, as in Hugging Face's Llama.
-void rotate(std::span<Tensor> tensors, std::vector<float> frequencies, std::int64_t first_position) {
-  const Tensor positions =
-      at::arange(first_position, first_position + tensors[0].size(2), tensors[0].options().dtype(at::kFloat));
-  const Tensor angles =
-      positions.outer(at::from_blob(frequencies.data(), {std::ssize(frequencies)}).to(positions.device()));
-  const Tensor cosines = angles.cos().repeat({1, 2});
-  const Tensor sines = at::cat({angles.sin().neg(), angles.sin()}, 1);
+void rotate(std::span<Tensor> tensors, const std::vector<float>& frequencies, std::int64_t first_position) {
+  const auto [cosines, sines] = turns(tensors[0], frequencies, first_position);
   for (Tensor& tensor : tensors) tensor = tensor.mul(cosines).addcmul(tensor.roll(std::ssize(frequencies), -1), sines);
 }
 
 /// What is added to the scores. Undefined if that is nothing.
 Tensor score_bias(const Tensor& queries, std::int64_t keys, const Tensor& mask, bool hides_later_keys,
-                  std::vector<float> slopes) {
+                  std::vector<float> slopes, double passed_over) {
+  const NoAutocast exact;
+  const auto options = queries.options().dtype(c10::promoteTypes(queries.scalar_type(), at::kFloat));
   Tensor bias;
   const auto add = [&](const Tensor& more) { bias = bias.defined() ? bias.add(more) : more; };
-  if (hides_later_keys) bias = queries.new_full({queries.size(2), keys}, passed_over).triu(keys - queries.size(2) + 1);
-  if (mask.defined()) add(mask.logical_not().to(queries.scalar_type()).mul(passed_over).view({-1, 1, 1, keys}));
+  if (hides_later_keys) {
+    bias = queries.new_full({queries.size(2), keys}, passed_over, options).triu(keys - queries.size(2) + 1);
+  }
+  if (mask.defined()) add(beside(mask, queries).logical_not().to(options).mul(passed_over).view({-1, 1, 1, keys}));
   if (slopes.empty()) return bias;
-  const Tensor positions = at::arange(keys, queries.options());
+  const Tensor positions = at::arange(keys, options);
   const Tensor distances = positions.slice(0, keys - queries.size(2)).unsqueeze(1).sub(positions);
-  add(at::from_blob(slopes.data(), {1, std::ssize(slopes), 1, 1}).to(queries.options()).mul(distances).neg());
+  add(beside(at::from_blob(slopes.data(), {1, std::ssize(slopes), 1, 1}), queries).mul(distances).neg());
   return bias;
 }
 
@@ -55,7 +65,7 @@ Tensors Attention::forward(const Tensors& inputs, const Context& context) {
     parts[2] = values = values.defined() ? at::cat({values, parts[2]}, 2) : parts[2];
   }
   const Tensor mixed = attend(parts[0], parts[1], parts[2], context).transpose(1, 2).flatten(2);
-  return {rows.defined() ? mixed.flatten(0, 1).index_select(0, rows) : mixed};
+  return {rows.defined() ? picked(mixed.flatten(0, 1), 0, rows) : mixed};
 }
 
 std::vector<Tensor> Attention::heads_of(const Tensors& inputs) const {
@@ -69,28 +79,33 @@ std::vector<Tensor> Attention::heads_of(const Tensors& inputs) const {
 
 Tensor Attention::attend(const Tensor& queries, Tensor keys, Tensor values, const Context& context) const {
   const Tensor mask = context.side_input("attention_mask");
+  const double passed_over = lowest_score(queries.device());
   const std::int64_t group = queries.size(1) / keys.size(1);
   const bool hides_later_keys = options_.causal && queries.size(2) > 1;
-  if (context.mode == Mode::eval || options_.dropout == 0) {
+  const double dropout = context.mode == Mode::train ? options_.dropout : 0;
+  if (dropout == 0 || !queries.is_cpu()) {
+    if (dropout > 0) kernels::seed_library(queries.device(), context.key);
     const bool is_triangle = hides_later_keys && !mask.defined() && slopes_.empty() && queries.size(2) == keys.size(2);
-    const Tensor bias = score_bias(queries, keys.size(2), mask, hides_later_keys && !is_triangle, slopes_);
+    const Tensor bias = score_bias(queries, keys.size(2), mask, hides_later_keys && !is_triangle, slopes_, passed_over);
     return at::scaled_dot_product_attention(queries, keys, values, bias.defined() ? std::optional(bias) : std::nullopt,
-                                            0, is_triangle, options_.scale, group > 1);
+                                            dropout, is_triangle, options_.scale, group > 1);
   }
 
-  // LibTorch's own attention would draw its dropout from a generator with state.
+  // On the CPU, these draws do not depend on the threads or on LibTorch's version.
+  const OperatorScope scope("scaled_dot_product_attention", queries);
   if (group > 1) {
     keys = keys.repeat_interleave(group, 1);
     values = values.repeat_interleave(group, 1);
   }
   const double scale = options_.scale.value_or(1 / std::sqrt(static_cast<double>(queries.size(-1))));
-  const Tensor scores = queries.mul(scale).matmul(keys.transpose(-2, -1));
-  if (const Tensor bias = score_bias(queries, keys.size(2), mask, hides_later_keys, slopes_); bias.defined()) {
+  const Tensor scores = scope.cast(queries).mul(scale).matmul(scope.cast(keys).transpose(-2, -1));
+  if (const Tensor bias = score_bias(queries, keys.size(2), mask, hides_later_keys, slopes_, passed_over);
+      bias.defined()) {
     scores.add_(bias);
   }
   return scores.softmax(-1)
-      .mul(kernels::dropout_mask(scores.sizes(), context.key, options_.dropout).to(scores.options()))
-      .matmul(values);
+      .mul(kernels::dropout_mask(scores.sizes(), context.key, options_.dropout, scores.device()).to(scores.options()))
+      .matmul(scope.cast(values));
 }
 
 }  // namespace trainctl

@@ -10,6 +10,7 @@
 #include <cmath>
 #include <span>
 
+#include "core/device.h"
 #include "nn/class_metrics.h"
 
 namespace trainctl {
@@ -51,17 +52,18 @@ double Classification::count_targets(const Batch& batch) const {
 }
 
 Tensor Classification::summed_loss(const Tensors& outputs, const Batch& batch) const {
+  const Tensor labels = beside(batch.targets, outputs[0]);
   if (is_one_against_rest_) {
-    const Tensor targets = at::one_hot(batch.targets.clamp_min(0), classes_)
+    const Tensor targets = at::one_hot(labels.clamp_min(0), classes_)
                                .to(outputs[0].scalar_type())
                                .mul(1 - batch.smoothing)
                                .add(batch.smoothing / static_cast<double>(classes_));
-    const Tensor counts = batch.targets.ne(ignored_target).unsqueeze(1).to(targets.scalar_type());
+    const Tensor counts = labels.ne(ignored_target).unsqueeze(1).to(targets.scalar_type());
     return at::binary_cross_entropy_with_logits(outputs[0], targets, counts, {}, at::Reduction::Sum);
   }
   const bool is_matrix = layout_ == ScoreLayout::last && outputs[0].dim() == 2;
-  return at::cross_entropy_loss(is_matrix ? outputs[0] : scores(outputs).flatten(0, 1), batch.targets.flatten(),
-                                weights_, at::Reduction::Sum, ignored_target, batch.smoothing);
+  return at::cross_entropy_loss(is_matrix ? outputs[0] : scores(outputs).flatten(0, 1), labels.flatten(),
+                                beside(weights_, labels), at::Reduction::Sum, ignored_target, batch.smoothing);
 }
 
 std::vector<std::string> Classification::metric_names() const {
@@ -72,8 +74,8 @@ std::vector<std::string> Classification::metric_names() const {
 
 void Classification::tally(const Tensors& outputs, const Batch& batch, Tally& tally) const {
   const Tensor counts = batch.targets.flatten().ne(ignored_target).nonzero().flatten();
-  const Tensor labels = batch.targets.flatten().index_select(0, counts);
-  const Tensor rows = scores(outputs).flatten(0, 1).index_select(0, counts);
+  const Tensor labels = beside(batch.targets.flatten().index_select(0, counts), outputs[0]);
+  const Tensor rows = picked(scores(outputs).flatten(0, 1), 0, counts);
   const Tensor predicted = rows.argmax(-1);
   tally.sums["targets"] += static_cast<double>(labels.numel());
   tally.sums["correct"] += predicted.eq(labels).sum().item<double>();

@@ -1,11 +1,12 @@
 #include "nn/exported_network.h"
 
-#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/zeros.h>
 
 #include "base/error.h"
 #include "base/machine.h"
+#include "core/device.h"
 #include "core/dtype.h"
+#include "kernels/random_fill.h"
 #include "nn/lifting.h"
 
 namespace trainctl {
@@ -45,12 +46,12 @@ Tensors ExportedNetwork::forward(const Tensors& inputs, const Context& context) 
     shape.insert(shape.begin(), inputs[0].size(0));
     const Tensor* source = given.size() < inputs.size() ? &inputs[given.size()] : context.targets;
     // Predictions have no targets, and their loss is not looked at.
-    given.push_back(source != nullptr && source->defined() ? source->to(type).reshape(shape).contiguous()
-                                                           : at::zeros(shape, type));
+    given.push_back(source != nullptr && source->defined()
+                        ? moved_to(*source, context.device).to(type).reshape(shape).contiguous()
+                        : at::zeros(shape, at::TensorOptions(type).device(context.device)));
   }
   // Random operators draw from LibTorch's generator. Seeding it makes them a function of the clock too.
-  at::Generator generator = at::detail::getDefaultCPUGenerator();
-  generator.set_current_seed(context.key.bits(0));
+  kernels::seed_library(context.device, context.key);
   return (context.mode == Mode::train ? train_ : eval_)->forward(given, context);
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "core/autocast.h"
 #include "core/model.h"
 #include "kernels/autograd.h"
 
@@ -70,13 +71,18 @@ Tensor Graph::run_again_for_gradients(const Tensor& input, const Context& contex
   }();
   // The batch may be gone by then. Dropout repeats itself, as it is a function of the key.
   return kernels::with_gradient(output, sources,
-                                [this, sources, key = context.key, mode = context.mode,
+                                [this, sources, key = context.key, mode = context.mode, device = context.device,
+                                 lower_type = Autocast::type_on(context.device.type()),
                                  side = context.side != nullptr ? *context.side : NamedTensors()](const Tensor& grad) {
                                   const at::AutoGradMode tracks(true);
                                   Tensors again = sources;
                                   again[0] = sources[0].detach().requires_grad_(sources[0].requires_grad());
-                                  return kernels::gradients_for(
-                                      run({again[0]}, {.mode = mode, .key = key, .side = &side})[0], grad, again);
+                                  const Tensor repeated = [&] {
+                                    const Autocast precision(device.type(), lower_type);
+                                    return run({again[0]},
+                                               {.mode = mode, .key = key, .device = device, .side = &side})[0];
+                                  }();
+                                  return kernels::gradients_for(repeated, grad, again);
                                 });
 }
 

@@ -4,6 +4,7 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 
 #include "base/error.h"
+#include "core/device.h"
 #include "core/dtype.h"
 #include "nn/size_arithmetic.h"
 
@@ -55,14 +56,15 @@ struct Argument {
   c10::TypePtr item_type;
   std::vector<Argument> items;
 
-  IValue value(const Tensors& inputs) const {
+  IValue value(const Tensors& inputs, at::Device device) const {
+    if (constant.isDevice()) return device;
     if (input) {
       return wanted == TypeKind::TensorType ? IValue(inputs[*input]) : converted(inputs[*input].item(), wanted);
     }
     if (!item_type) return constant;
     c10::impl::GenericList list(item_type);
     list.reserve(items.size());
-    for (const Argument& item : items) list.push_back(item.value(inputs));
+    for (const Argument& item : items) list.push_back(item.value(inputs, device));
     return list;
   }
 };
@@ -100,12 +102,12 @@ class OperatorCall final : public Layer {
   std::string kind() const override { return kind_; }
   std::vector<OwnTensor> tensors() const override { return held_; }
 
-  Tensors forward(const Tensors& inputs, const Context& /*context*/) override {
+  Tensors forward(const Tensors& inputs, const Context& context) override {
     const at::AutoGradMode gradients(tracks_gradient_ && at::GradMode::is_enabled());
     try {
       torch::jit::Stack stack;
       stack.reserve(arguments_.size());
-      for (const Argument& argument : arguments_) stack.push_back(argument.value(inputs));
+      for (const Argument& argument : arguments_) stack.push_back(argument.value(inputs, context.device));
       handle_.callBoxed(stack);
       Tensors outputs;
       for (std::size_t i = 0; i < results_.size(); ++i) {
@@ -113,7 +115,7 @@ class OperatorCall final : public Layer {
       }
       return outputs;
     } catch (const c10::Error& error) {
-      if (error.msg().find("allocate memory") != std::string::npos) throw;
+      if (is_out_of_memory(std::current_exception())) throw;
       throw Error(ExitCode::bad_data, "model: ", place_, " failed: ", split(error.msg(), "\n")[0],
                   "; check that the model takes this data in Python");
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/device.h"
 #include "core/layer.h"
 
 namespace trainctl {
@@ -17,7 +18,7 @@ struct DropPadding final : Layer {
   std::string kind() const override { return "drop_padding"; }
   Tensors forward(const Tensors& inputs, const Context& context) override {
     const Tensor rows = unpadded_rows(context);
-    return {rows.defined() ? inputs[0].flatten(0, 1).index_select(0, rows) : inputs[0]};
+    return {rows.defined() ? picked(inputs[0].flatten(0, 1), 0, rows) : inputs[0]};
   }
 };
 

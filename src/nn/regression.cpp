@@ -8,13 +8,14 @@
 
 #include <cmath>
 
+#include "core/device.h"
 #include "nn/class_metrics.h"
 
 namespace trainctl {
 
 Tensor Regression::summed_loss(const Tensors& outputs, const Batch& batch) const {
   const Tensor values = outputs[0].reshape(batch.targets.sizes());
-  const Tensor targets = batch.targets.to(values.scalar_type());
+  const Tensor targets = beside(batch.targets, values).to(values.scalar_type());
   switch (loss_) {
     case Loss::mae: return at::l1_loss(values, targets, at::Reduction::Sum);
     case Loss::huber: return at::huber_loss(values, targets, at::Reduction::Sum);
@@ -36,17 +37,18 @@ std::vector<std::string> Regression::metric_names() const {
 
 void Regression::tally(const Tensors& outputs, const Batch& batch, Tally& tally) const {
   const Tensor values = outputs[0].reshape(batch.targets.sizes());
+  const Tensor targets = beside(batch.targets, values);
   tally.sums["targets"] += count_targets(batch);
   if (loss_ == Loss::binary_cross_entropy) {
-    tally.sums["Accuracy"] += values.gt(0).eq(batch.targets.gt(0.5)).sum().item<double>();
+    tally.sums["Accuracy"] += values.gt(0).eq(targets.gt(0.5)).sum().item<double>();
     tally.sums["CrossEntropy"] += summed_loss(outputs, batch).item<double>();
     return;
   }
-  const Tensor errors = values.to(at::kDouble).sub(batch.targets).mul(stddev_);
+  const Tensor errors = values.to(at::kDouble).sub(targets).mul(stddev_);
   tally.sums["RMSE"] += errors.square().sum().item<double>();
   tally.sums["MAE"] += errors.abs().sum().item<double>();
   if (std::ranges::none_of(tally.wanted, needs_every_sample)) return;
-  const Tensor pairs = at::stack({values.flatten().to(at::kFloat), batch.targets.flatten()}, 1).cpu();
+  const Tensor pairs = at::stack({values.flatten().to(at::kFloat), targets.flatten()}, 1).cpu();
   tally.values.insert(tally.values.end(), pairs.const_data_ptr<float>(), pairs.const_data_ptr<float>() + pairs.numel());
 }
 

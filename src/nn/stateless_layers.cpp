@@ -4,13 +4,15 @@
 
 #include "kernels/pool.h"
 #include "kernels/random_fill.h"
+#include "nn/operator_lists.h"
 
 namespace trainctl {
 
 Tensors Dropout::forward(const Tensors& inputs, const Context& context) {
-  const Tensor& x = inputs[0];
+  const OperatorScope scope("dropout", inputs[0]);
+  const Tensor x = scope.cast(inputs[0]);
   if (context.mode == Mode::eval || rate == 0) return {x};
-  return {x.mul(kernels::dropout_mask(x.sizes(), context.key, rate).to(x.options()))};
+  return {x.mul(kernels::dropout_mask(x.sizes(), context.key, rate, x.device()).to(x.options()))};
 }
 
 Tensors MaxPool2d::forward(const Tensors& inputs, const Context& /*context*/) {
@@ -22,7 +24,7 @@ Tensors DropPath::forward(const Tensors& inputs, const Context& context) {
   if (context.mode == Mode::eval || rate == 0) return {x};
   std::vector<std::int64_t> shape(x.sizes().size(), 1);
   shape[0] = x.size(0);
-  return {x.mul(kernels::dropout_mask(shape, context.key, rate).to(x.options()))};
+  return {x.mul(kernels::dropout_mask(shape, context.key, rate, x.device()).to(x.options()))};
 }
 
 Tensors AdaptiveAvgPool2d::forward(const Tensors& inputs, const Context& /*context*/) {

@@ -7,18 +7,27 @@
 #include <limits>
 
 #include "base/error.h"
+#include "core/device.h"
 #include "kernels/random_fill.h"
 
 namespace trainctl {
 
+namespace {
+
+void require_within(const Tensor& indices, std::int64_t vocabulary) {
+  for (const auto index : {indices.min().item<std::int64_t>(), indices.max().item<std::int64_t>()}) {
+    if (index >= 0 && index < vocabulary) continue;
+    throw Error(ExitCode::bad_data, "model: the input holds ", index, ", but the embedding takes 0 to ", vocabulary - 1,
+                "; correct the data, or train with a larger vocabulary");
+  }
+}
+
+}  // namespace
+
 Tensors Embedding::forward(const Tensors& inputs, const Context& /*context*/) {
   const Tensor& indices = inputs[0];
-  for (const auto index : {indices.min().item<std::int64_t>(), indices.max().item<std::int64_t>()}) {
-    if (index >= 0 && index < weight.size(0)) continue;
-    throw Error(ExitCode::bad_data, "model: the input holds ", index, ", but the embedding takes 0 to ",
-                weight.size(0) - 1, "; correct the data, or train with a larger vocabulary");
-  }
-  return {at::embedding(weight, indices, padding_id.value_or(-1))};
+  if (indices.is_cpu()) require_within(indices, weight.size(0));
+  return {at::embedding(weight, beside(indices, weight), padding_id.value_or(-1))};
 }
 
 void Embedding::initialize(RandomKey key) { kernels::fill_normal(weight, key, 1); }

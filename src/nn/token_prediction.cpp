@@ -4,10 +4,14 @@
 
 #include <cmath>
 
+#include "core/device.h"
+
 namespace trainctl {
 namespace {
 
-Tensor scored_targets(const Batch& batch) { return scored_rows(batch.targets.unsqueeze(2), batch.targets).flatten(); }
+Tensor scored_targets(const Batch& batch, const Tensor& scores) {
+  return beside(scored_rows(batch.targets.unsqueeze(2), batch.targets).flatten(), scores);
+}
 
 }  // namespace
 
@@ -16,12 +20,12 @@ Tensor scored_rows(const Tensor& values, const Tensor& targets) {
   const Tensor rows = values.flatten(0, 1);
   const Tensor scored = targets.flatten().ne(ignored_target).nonzero().flatten();
   if (scored.numel() == 0) return rows.slice(0, 0, 1);
-  return scored.numel() == rows.size(0) ? rows : rows.index_select(0, scored);
+  return scored.numel() == rows.size(0) ? rows : picked(rows, 0, scored);
 }
 
 Tensor TokenPrediction::summed_loss(const Tensors& outputs, const Batch& batch) const {
-  return at::cross_entropy_loss(scored_rows(outputs[0], batch.targets), scored_targets(batch), {}, at::Reduction::Sum,
-                                ignored_target, batch.smoothing);
+  return at::cross_entropy_loss(scored_rows(outputs[0], batch.targets), scored_targets(batch, outputs[0]), {},
+                                at::Reduction::Sum, ignored_target, batch.smoothing);
 }
 
 Tensor TokenPrediction::predictions(const Tensors& outputs) const {
@@ -35,7 +39,7 @@ std::vector<std::string> TokenPrediction::metric_names() const {
 
 void TokenPrediction::tally(const Tensors& outputs, const Batch& batch, Tally& tally) const {
   const Tensor rows = scored_rows(outputs[0], batch.targets);
-  const Tensor targets = scored_targets(batch);
+  const Tensor targets = scored_targets(batch, rows);
   tally.sums["targets"] += count_targets(batch);
   tally.sums["loss"] +=
       at::cross_entropy_loss(rows, targets, {}, at::Reduction::None, ignored_target).sum(at::kDouble).item<double>();

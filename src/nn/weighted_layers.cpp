@@ -2,7 +2,6 @@
 
 #include <ATen/ops/cat.h>
 #include <ATen/ops/conv1d.h>
-#include <ATen/ops/conv2d.h>
 #include <ATen/ops/zeros.h>
 
 #include <cmath>
@@ -12,6 +11,7 @@
 #include "kernels/cpu.h"
 #include "kernels/linear.h"
 #include "kernels/random_fill.h"
+#include "nn/operator_lists.h"
 
 namespace trainctl {
 namespace {
@@ -107,8 +107,8 @@ Tensors Convolution::forward(const Tensors& inputs, const Context& /*context*/) 
   const at::IntArrayRef dilation(options_.dilation);
   const Tensor output = weight.dim() == 3
                             ? at::conv1d(inputs[0], weight, bias, stride, padding, dilation, options_.groups)
-                            : at::conv2d(inputs[0].contiguous(at::MemoryFormat::ChannelsLast), weight, bias, stride,
-                                         padding, dilation, options_.groups);
+                            : kernels::library_conv2d(inputs[0], weight, bias, {options_.stride, options_.padding},
+                                                      options_.dilation, options_.groups);
   return {relu ? output.relu() : output};
 }
 
@@ -159,7 +159,7 @@ Tensors BatchNorm::forward(const Tensors& inputs, const Context& context) {
   }
   if (training && batches_tracked.defined()) batches_tracked.add_(1);
   if (training && over_ranks) {
-    Tensor output = over_ranks(as_images(x), state, context.is_padding).reshape(x.sizes());
+    Tensor output = normalise_over_ranks(x, context);
     if (adds_residual) output = output.add(inputs[1]);
     return {relu ? output.relu() : output};
   }
@@ -168,15 +168,25 @@ Tensors BatchNorm::forward(const Tensors& inputs, const Context& context) {
   return {x.dim() == 4 ? output : output.reshape(x.sizes())};
 }
 
+Tensor BatchNorm::normalise_over_ranks(const Tensor& input, const Context& context) const {
+  const Tensor x = OperatorScope("batch_norm", input).cast(input);
+  const NoAutocast exact;
+  return over_ranks(as_images(widened(x)), state, context.is_padding).reshape(x.sizes()).to(x.scalar_type());
+}
+
 Tensor BatchNorm::normalise_in_groups(const Tensors& inputs, const Context& context) const {
   const std::int64_t samples = inputs[0].size(0);
   const std::int64_t groups = (samples + group_size - 1) / group_size;
   const std::int64_t size = (samples + groups - 1) / groups;
+  // A last group of one sample may have no statistics, so then the groups are made even.
+  const auto split = [&](const Tensor& tensor) {
+    return samples % size == 1 ? tensor.tensor_split(groups) : tensor.split(size);
+  };
   BatchNorm one_group = *this;
   one_group.state.momentum /= static_cast<double>(groups);
-  const std::vector<Tensor> residuals = adds_residual ? inputs[1].split(size) : std::vector<Tensor>();
+  const std::vector<Tensor> residuals = adds_residual ? split(inputs[1]) : std::vector<Tensor>();
   std::vector<Tensor> outputs;
-  for (const Tensor& part : inputs[0].split(size)) {
+  for (const Tensor& part : split(inputs[0])) {
     outputs.push_back(one_group.forward({part, adds_residual ? residuals[outputs.size()] : Tensor()}, context)[0]);
   }
   return at::cat(outputs);

@@ -132,6 +132,7 @@ class BatchNorm final : public RectifiableLayer {
   std::function<Tensor(const Tensor& images, const kernels::BatchNormState& state, bool is_padding)> over_ranks;
 
  private:
+  Tensor normalise_over_ranks(const Tensor& input, const Context& context) const;
   Tensor normalise_in_groups(const Tensors& inputs, const Context& context) const;
 };
 

@@ -41,19 +41,24 @@ std::size_t RuleOptimizer::add_group(const TensorStore& members,
 }
 
 void RuleOptimizer::step(double lr, const Gradients& gradients) {
-  const double grad_scale = gradients();
+  const StepGate gate = gradients();
+  counted_.clear();
   std::vector<kernels::Update> updates;
   updates.reserve(parameters_.size());
   for (const Parameter& parameter : parameters_) {
     if (!parameter.weights.defined()) continue;
     const Tensor& grad = parameter.weights.grad();
     if (!grad.defined()) continue;
-    const std::int64_t step = ++*parameter.steps_taken.data_ptr<std::int64_t>();
+    const std::int64_t step = ++*counted_.emplace_back(parameter.steps_taken.data_ptr<std::int64_t>());
     const OptimizerHparams& settings = parameter.group ? *parameter.group : hparams_;
     const double rate = settings.lr == hparams_.lr ? lr : lr * settings.lr / hparams_.lr;
     updates.push_back({parameter.weights, grad.contiguous(), parameter.slots, settings.rule(step, rate)});
   }
-  kernels::apply_updates(updates, grad_scale);
+  (is_fused ? kernels::apply_updates : kernels::plain_apply_updates)(updates, gate);
+}
+
+void RuleOptimizer::uncount_step() {
+  for (std::int64_t* count : std::exchange(counted_, {})) --*count;
 }
 
 NamedTensors RuleOptimizer::state() const {

@@ -20,7 +20,10 @@ class RuleOptimizer final : public Optimizer {
   std::size_t add_group(const TensorStore& members, const std::shared_ptr<const OptimizerHparams>& settings);
 
   void step(double lr, const Gradients& gradients) override;
+  void uncount_step() override;
   NamedTensors state() const override;
+
+  bool is_fused = true;
 
  private:
   struct Parameter {
@@ -33,6 +36,7 @@ class RuleOptimizer final : public Optimizer {
 
   const OptimizerHparams& hparams_;
   std::vector<Parameter> parameters_;
+  std::vector<std::int64_t*> counted_;  ///< The counts that the last step raised.
 };
 
 }  // namespace trainctl

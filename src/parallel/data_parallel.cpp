@@ -3,7 +3,6 @@
 #include <ATen/ops/scalar_tensor.h>
 
 #include "distributed/session.h"
-#include "kernels/update.h"
 #include "parallel/microbatches.h"
 
 namespace trainctl {
@@ -13,41 +12,50 @@ DataParallel::DataParallel(const ParallelSettings& settings, std::int64_t grad_a
       grad_accum_(grad_accum),
       sync_(settings.sync_strategy.value_or(SyncStrategy::single_auto_sync)) {
   if (settings.zero_stage() > 0) shard(tensors);
-  if (settings.zero_stage() < 2) return;
-  gradient_shards_.emplace(copies_);
-  for (const StoreEntry& entry : tensors) {
-    if (entry.tensor.requires_grad()) gradient_shards_->watch(entry.tensor, owner_of(entry.tensor));
-  }
+  if (settings.zero_stage() == 2) gradient_shards_.emplace(copies_);
 }
 
-double DataParallel::accumulate(State& state, Hooks& hooks) {
-  Totals totals(state, true);
-  Microbatch& part = state.microbatch;
-  const std::vector<Batch> batches = split_for_accumulation(state.batch, grad_accum_, copies_.size());
-  for (std::int64_t index = 0; index < std::ssize(batches); ++index) {
-    const bool is_last = index + 1 == std::ssize(batches);
-    compute_outputs(state, hooks, batches[static_cast<std::size_t>(index)], index);
-    compute_loss(state, hooks);
-    totals.add(part.summed_loss);
-    if (is_last) totals.start_summing();
-
-    hooks.fire(Event::before_backward, state);
-    const double weight = totals.weight() * prepare_backward(state, is_last);
-    part.summed_loss.backward(at::scalar_tensor(weight, part.summed_loss.options()));
-    if (gradient_shards_) gradient_shards_->finish_pass();
-    hooks.fire(Event::after_backward, state);
-    part = {};
+Tensor DataParallel::accumulate(State& state, Hooks& hooks, const LossScale& scale) {
+  // Moving a parameter to its device drops its hooks, so they are not set before the first step.
+  if (gradient_shards_ && !std::exchange(is_watching_, true)) {
+    for (const StoreEntry& entry : state.tensors) {
+      if (entry.tensor.requires_grad()) gradient_shards_->watch(entry.tensor, owner_of(entry.tensor));
+    }
   }
+  std::optional<Totals> totals;
+  const bool may_start_again = state.automatic_microbatches.has_value();
+  Microbatch& part = state.microbatch;
+  in_microbatches(state, grad_accum_, copies_.size(), [&](const std::vector<Batch>& batches) {
+    totals.emplace(state, true);
+    for (std::int64_t index = 0; index < std::ssize(batches); ++index) {
+      const bool is_last = index + 1 == std::ssize(batches);
+      compute_outputs(state, hooks, batches[static_cast<std::size_t>(index)], index);
+      compute_loss(state, hooks);
+      totals->add(part.summed_loss);
+      if (is_last && !may_start_again) totals->start_summing();
+
+      hooks.fire(Event::before_backward, state);
+      const double weight = totals->weight() * prepare_backward(state, is_last) * scale();
+      part.summed_loss.backward(at::scalar_tensor(weight, part.summed_loss.options()));
+      if (gradient_shards_) gradient_shards_->finish_pass();
+      hooks.fire(Event::after_backward, state);
+      part = {};
+    }
+  });
+  if (may_start_again) totals.value().start_summing();
   if (gradient_shards_) {
     gradient_shards_->hand_over();
   } else if (!averager_ && !state.keeps_gradients_local) {
     sum_gradients(state);
   }
-  return totals.finish(state);
+  return totals.value().finish(state);
 }
 
 double DataParallel::prepare_backward(const State& state, bool is_last) {
-  if (gradient_shards_ || sync_ == SyncStrategy::forced_sync || state.keeps_gradients_local) return 1;
+  if (gradient_shards_ || sync_ == SyncStrategy::forced_sync || state.keeps_gradients_local ||
+      !copies_.reaches(state.model.device)) {
+    return 1;
+  }
   if (!averager_) {
     std::vector<Tensor> parameters(state.tensors.size());
     std::ranges::transform(state.tensors, parameters.begin(), &StoreEntry::tensor);
@@ -57,8 +65,8 @@ double DataParallel::prepare_backward(const State& state, bool is_last) {
   return copies_.size();
 }
 
-double DataParallel::gradient_norm(const State& state) const {
-  return gradient_shards_ ? norm_over_ranks(state) : kernels::total_norm(gradients_of(state.tensors));
+Tensor DataParallel::gradient_norm(const State& state) const {
+  return gradient_shards_ ? norm_over_ranks(state) : norm_of_gradients(state, state.tensors);
 }
 
 }  // namespace trainctl

@@ -14,8 +14,8 @@ class DataParallel final : public Replicated {
  public:
   DataParallel(const ParallelSettings& settings, std::int64_t grad_accum, const TensorStore& tensors);
 
-  double accumulate(State& state, Hooks& hooks) override;
-  double gradient_norm(const State& state) const override;
+  Tensor accumulate(State& state, Hooks& hooks, const LossScale& scale) override;
+  Tensor gradient_norm(const State& state) const override;
 
  private:
   /// Returns what the gradient must be multiplied by for the ranks' to add up.
@@ -25,6 +25,7 @@ class DataParallel final : public Replicated {
   SyncStrategy sync_;
   std::optional<dist::GradientAverager> averager_;
   std::optional<GradientShards> gradient_shards_;
+  bool is_watching_ = false;
 };
 
 }  // namespace trainctl

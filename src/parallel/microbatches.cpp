@@ -1,10 +1,26 @@
 #include "parallel/microbatches.h"
 
+#include <ATen/ops/_foreach_mul.h>
+
 #include "base/error.h"
+#include "base/log.h"
+#include "core/device.h"
+#include "distributed/messages.h"
+#include "kernels/update.h"
 
 namespace trainctl {
 
 namespace {
+
+bool fits(const std::function<void()>& work) {
+  try {
+    work();
+    return true;
+  } catch (...) {
+    if (!is_out_of_memory(std::current_exception())) throw;
+    return false;
+  }
+}
 
 Batch part_of(const Batch& batch, std::int64_t begin, std::int64_t end) {
   // Two samples, where there are, so that batch norm takes the padding.
@@ -33,6 +49,33 @@ std::vector<Batch> split_evenly(const Batch& batch, std::int64_t count) {
     parts.push_back(part_of(batch, border(std::ssize(parts)), border(std::ssize(parts) + 1)));
   }
   return parts;
+}
+
+void in_microbatches(State& state, std::int64_t count, std::int64_t data_ranks,
+                     const std::function<void(std::vector<Batch>)>& pass) {
+  if (!state.automatic_microbatches) {
+    pass(split_for_accumulation(state.batch, count, data_ranks));
+    return;
+  }
+  // Batch norm must not count the microbatches of an attempt that failed.
+  std::vector<std::pair<Tensor, Tensor>> buffers;
+  for (const StoreEntry& entry : state.tensors) {
+    if (!entry.is_parameter && entry.in_state_dict) buffers.emplace_back(entry.tensor, entry.tensor.clone());
+  }
+  std::int64_t& found = *state.automatic_microbatches;
+  const std::int64_t most = (state.batch.samples_of_all_ranks + data_ranks - 1) / data_ranks;
+  while (dist::on_any_rank(!fits([&] { pass(split_for_accumulation(state.batch, found, data_ranks)); }))) {
+    state.microbatch = {};
+    for (const StoreEntry& entry : state.tensors) entry.tensor.mutable_grad().reset();
+    for (const auto& [buffer, original] : buffers) buffer.copy_(original);
+    if (found >= most) {
+      throw Error(
+          ExitCode::surroundings,
+          "out of memory, even for one sample at a time; make the model or the samples smaller, or use a pipeline");
+    }
+    found = std::min(2 * found, most);
+    log::info("step ", state.clock.batch + 1, ": out of memory, so it is taken again with grad_accum ", found);
+  }
 }
 
 RandomKey microbatch_key(const State& state) {
@@ -64,6 +107,18 @@ std::vector<Tensor> gradients_of(const TensorStore& tensors) {
     if (entry.tensor.grad().defined()) gradients.push_back(entry.tensor.grad());
   }
   return gradients;
+}
+
+Tensor norm_of_gradients(const State& state, const TensorStore& tensors) {
+  const std::vector<Tensor> gradients = gradients_of(tensors);
+  return moved_to(state.fuses_norm ? kernels::total_norm(gradients) : kernels::plain_total_norm(gradients),
+                  state.model.device);
+}
+
+void scale_gradients(const TensorStore& tensors, double factor) {
+  if (const std::vector<Tensor> gradients = gradients_of(tensors); !gradients.empty()) {
+    at::_foreach_mul_(gradients, factor);
+  }
 }
 
 }  // namespace trainctl

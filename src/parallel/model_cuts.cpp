@@ -78,7 +78,7 @@ Graph flattened(Graph graph) {
 std::vector<double> step_costs(Graph& flat, const Batch& sample) {
   const at::NoGradGuard no_grad;
   CostMeter meter(flat);
-  Context context = Model::context_for(sample, Mode::eval);
+  Context context = Model().context_for(sample, Mode::eval);
   context.observer = &meter;
   flat.forward(sample.inputs, context);
   return meter.costs;

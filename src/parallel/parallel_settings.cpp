@@ -40,7 +40,7 @@ void DeepSpeedHparams::describe(Fields& f) {
   f("train_micro_batch_size_per_gpu", train_micro_batch_size_per_gpu,
     "Must equal what the batch, the ranks and grad_accum give.");
   f("gradient_clipping", gradient_clipping, "Must equal grad_clip_norm, or be 0 without it.");
-  f("fp16", fp16, "DeepSpeed's switch for float16.", {.optional = true});
+  f("fp16", fp16, "The loss scaler of precision fp16.", {.optional = true});
   f("bf16", bf16, "DeepSpeed's switch for bfloat16.", {.optional = true});
   f.refuse({"optimizer", "scheduler"}, "comes from the recipe's own optimizer and schedulers; remove this key");
   f.refuse({"amp", "steps_per_print", "wall_clock_breakdown", "zero_allow_untested_optimizer",
@@ -79,7 +79,31 @@ void ParallelSettings::resolve(Checker& check, const Step& step) const {
                  "a pipeline averages after all microbatches; write forced_sync, or remove this key");
     }
   }
-  if (!deepspeed || !check.is_valid("deepspeed")) return;
+  if (step.is_automatic) check_automatic_splitting(check);
+  if (deepspeed && check.is_valid("deepspeed")) check_deepspeed(check, step);
+}
+
+/// A rank that runs out of memory must not leave the others waiting in a collective.
+void ParallelSettings::check_automatic_splitting(Checker& check) const {
+  const auto refuse = [&](bool conflicts, std::string_view other) {
+    if (conflicts) check.fail("grad_accum", "auto does not work with ", other, "; write a number");
+  };
+  refuse(static_cast<bool>(pipeline), "a pipeline");
+  refuse(zero_stage() == 2, "ZeRO stage 2");
+  refuse(sync_batch_norm, "sync_batch_norm");
+  refuse(sync_strategy && sync_strategy != SyncStrategy::forced_sync, "a ddp_sync_strategy other than forced_sync");
+  refuse(deepspeed && (deepspeed->gradient_accumulation_steps || deepspeed->train_micro_batch_size_per_gpu),
+         "DeepSpeed's own count of microbatches");
+}
+
+void ParallelSettings::check_deepspeed(Checker& check, const Step& step) const {
+  const auto agree = [&](std::string_view type, const DeepSpeedPrecision& section) {
+    if (section.enabled.value_or(true) == (step.precision == type)) return;
+    check.fail(cat("deepspeed.", type), "disagrees with precision, which is ", step.precision,
+               "; make them agree, or remove this key");
+  };
+  if (deepspeed->fp16) agree("fp16", *deepspeed->fp16);
+  if (deepspeed->bf16) agree("bf16", *deepspeed->bf16);
   if (zero_stage() == 2 && sync_strategy && sync_strategy != SyncStrategy::multi_auto_sync) {
     check.fail("ddp_sync_strategy",
                "ZeRO stage 2 reduces during each backward pass; write multi_auto_sync, or remove this key");

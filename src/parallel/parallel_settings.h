@@ -33,12 +33,20 @@ struct ZeroHparams final : Hparams {
   void resolve(Checker& check) override;
 };
 
-struct DeepSpeedPrecision final : Hparams {
-  bool enabled = false;
+struct DeepSpeedPrecision : Hparams {
+  std::optional<bool> enabled;
 
-  void describe(Fields& f) override { f("enabled", enabled, "Must be false: reduced precision is not built yet."); }
-  void resolve(Checker& check) override {
-    if (enabled) check.fail("enabled", "reduced precision is not built yet; write false");
+  void describe(Fields& f) override { f("enabled", enabled, "Must agree with precision."); }
+};
+
+struct DeepSpeedFp16 final : DeepSpeedPrecision {
+  std::int64_t initial_scale_power = 16;
+  std::int64_t loss_scale_window = 2000;
+
+  void describe(Fields& f) override {
+    DeepSpeedPrecision::describe(f);
+    f("initial_scale_power", initial_scale_power, "The loss's first factor is 2 to this power.", {.min = 0, .max = 64});
+    f("loss_scale_window", loss_scale_window, "It doubles after this many steps without an overflow.", {.min = 1});
   }
 };
 
@@ -49,7 +57,7 @@ struct DeepSpeedHparams final : Hparams {
   std::optional<std::int64_t> gradient_accumulation_steps;
   std::optional<std::int64_t> train_micro_batch_size_per_gpu;
   std::optional<double> gradient_clipping;
-  Section<DeepSpeedPrecision> fp16;
+  Section<DeepSpeedFp16> fp16;
   Section<DeepSpeedPrecision> bf16;
 
   void describe(Fields& f) override;
@@ -68,6 +76,8 @@ struct ParallelSettings {
     std::int64_t batch_size;
     std::int64_t grad_accum;
     std::optional<double> clip_norm;
+    bool is_automatic;  ///< Whether `grad_accum` is only where it starts.
+    std::string_view precision;
   };
 
   void describe(Fields& f);
@@ -82,6 +92,10 @@ struct ParallelSettings {
   std::int64_t microbatches(std::int64_t grad_accum) const {
     return pipeline ? pipeline->num_microbatches.value_or(grad_accum) : grad_accum;
   }
+
+ private:
+  void check_automatic_splitting(Checker& check) const;
+  void check_deepspeed(Checker& check, const Step& step) const;
 };
 
 }  // namespace trainctl

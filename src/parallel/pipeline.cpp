@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/log.h"
+#include "core/autocast.h"
 #include "distributed/backward.h"
 #include "distributed/config.h"
 #include "distributed/session.h"
@@ -70,7 +71,7 @@ std::int64_t Pipeline::tag(bool is_forward, std::int64_t part, std::int64_t micr
   return 1 + (2 * ((microbatch * (last_part() + 1)) + part)) + (is_forward ? 1 : 0);
 }
 
-double Pipeline::accumulate(State& state, Hooks& hooks) {
+Tensor Pipeline::accumulate(State& state, Hooks& hooks, const LossScale& scale) {
   Totals totals(state, stage_ == shape_.stages - 1);
   const std::vector<Batch> batches = split_evenly(state.batch, shape_.microbatches);
   std::map<std::pair<std::int64_t, std::int64_t>, InFlight> in_flight;
@@ -82,7 +83,8 @@ double Pipeline::accumulate(State& state, Hooks& hooks) {
           forward(state, hooks, task, batches[static_cast<std::size_t>(task.microbatch)]);
       if (flight.microbatch.summed_loss.defined()) totals.add(flight.microbatch.summed_loss);
     } else {
-      sent.push_back(backward(state, hooks, task, std::move(in_flight.extract(key).mapped()), totals.weight()));
+      sent.push_back(
+          backward(state, hooks, task, std::move(in_flight.extract(key).mapped()), totals.weight() * scale()));
     }
   }
   for (const dist::Pending& wait : sent) wait();
@@ -97,14 +99,19 @@ Tensors Pipeline::inputs_of(std::int64_t chunk, std::int64_t microbatch, const B
   return part == 0 ? batch.inputs : link_.receive((part - 1) % shape_.stages, tag(true, part, microbatch));
 }
 
+Tensors Pipeline::run(const Model& model, std::int64_t chunk, const Tensors& inputs, const Context& context) const {
+  Tensors outputs = model.run(*chunks_[static_cast<std::size_t>(chunk)], inputs, context);
+  if (part_of(chunk) == last_part()) std::ranges::transform(outputs, outputs.begin(), widened);
+  return outputs;
+}
+
 Pipeline::InFlight Pipeline::forward(State& state, Hooks& hooks, const PipelineTask& task, const Batch& batch) const {
   const std::int64_t part = part_of(task.chunk);
   InFlight flight{.inputs = inputs_of(task.chunk, task.microbatch, batch)};
   Microbatch& own = state.microbatch = {.batch = batch, .index = task.microbatch};
   hooks.fire(Event::before_forward, state);
-  const Context context = Model::context_for(own.batch, Mode::train, microbatch_key(state));
-  own.outputs =
-      chunks_[static_cast<std::size_t>(task.chunk)]->forward(part == 0 ? own.batch.inputs : flight.inputs, context);
+  own.outputs = run(state.model, task.chunk, part == 0 ? own.batch.inputs : flight.inputs,
+                    state.model.context_for(own.batch, Mode::train, microbatch_key(state)));
   hooks.fire(Event::after_forward, state);
   if (part == last_part()) {
     compute_loss(state, hooks);
@@ -121,7 +128,7 @@ dist::Pending Pipeline::backward(State& state, Hooks& hooks, const PipelineTask&
   const Microbatch& own = state.microbatch = std::move(flight.microbatch);
   const bool is_last = part == last_part();
   const Tensors ends = is_last ? Tensors{own.summed_loss} : own.outputs;
-  const Tensors arrived = is_last ? Tensors{at::scalar_tensor(weight)}
+  const Tensors arrived = is_last ? Tensors{at::scalar_tensor(weight, own.summed_loss.options())}
                                   : link_.receive((part + 1) % shape_.stages, tag(false, part, task.microbatch));
   flight.sent();
   std::vector<Tensor> outputs;
@@ -157,11 +164,10 @@ void Pipeline::sum_tied_gradients(const State& state) const {
   }
 }
 
-Tensors Pipeline::infer(const State& /*state*/, const Batch& batch) const {
+Tensors Pipeline::infer(const State& state, const Batch& batch) const {
   for (std::int64_t chunk = 0; chunk < shape_.chunks; ++chunk) {
     const std::int64_t part = part_of(chunk);
-    Tensors outputs = chunks_[static_cast<std::size_t>(chunk)]->forward(inputs_of(chunk, 0, batch),
-                                                                        Model::context_for(batch, Mode::eval));
+    Tensors outputs = run(state.model, chunk, inputs_of(chunk, 0, batch), state.model.context_for(batch, Mode::eval));
     if (part == last_part()) return outputs;
     link_.send(outputs, (part + 1) % shape_.stages, tag(true, part + 1, 0))();
   }

@@ -28,8 +28,8 @@ class Pipeline final : public Replicated {
   bool is_sharded() const override { return true; }
 
   void begin(State& state) override;
-  double accumulate(State& state, Hooks& hooks) override;
-  double gradient_norm(const State& state) const override { return norm_over_ranks(state); }
+  Tensor accumulate(State& state, Hooks& hooks, const LossScale& scale) override;
+  Tensor gradient_norm(const State& state) const override { return norm_over_ranks(state); }
   Tensors infer(const State& state, const Batch& batch) const override;
 
  private:
@@ -48,6 +48,7 @@ class Pipeline final : public Replicated {
   std::int64_t tag(bool is_forward, std::int64_t part, std::int64_t microbatch) const;
 
   Tensors inputs_of(std::int64_t chunk, std::int64_t microbatch, const Batch& batch) const;
+  Tensors run(const Model& model, std::int64_t chunk, const Tensors& inputs, const Context& context) const;
   InFlight forward(State& state, Hooks& hooks, const PipelineTask& task, const Batch& batch) const;
   dist::Pending backward(State& state, Hooks& hooks, const PipelineTask& task, InFlight flight, double weight) const;
   void sum_tied_gradients(const State& state) const;

@@ -8,7 +8,6 @@
 
 #include "distributed/buckets.h"
 #include "distributed/collectives.h"
-#include "kernels/update.h"
 #include "parallel/microbatches.h"
 
 namespace trainctl {
@@ -60,36 +59,36 @@ void Replicated::sum_gradients(const State& state) const {
   }
 }
 
-double Replicated::norm_over_ranks(const State& state) const {
+Tensor Replicated::norm_over_ranks(const State& state) const {
   TensorStore own = state.tensors;
   std::erase_if(own, [&](const StoreEntry& entry) { return !saves_state_of(entry); });
-  const double norm = kernels::total_norm(gradients_of(own));
-  return std::sqrt(dist::all_reduce_sum_nograd(at::scalar_tensor(norm * norm, at::kDouble)).item<double>());
+  return dist::all_reduce_sum_nograd(norm_of_gradients(state, own).square()).sqrt();
 }
 
 Replicated::Totals::Totals(const State& state, bool counts)
-    : samples_(static_cast<double>(state.batch.samples_of_all_ranks)), sums_(at::zeros({totals}, at::kDouble)) {
+    : samples_(static_cast<double>(state.batch.samples_of_all_ranks)),
+      sums_(at::zeros({totals}, at::kDouble)),
+      loss_(at::zeros({}, at::TensorOptions(at::kDouble).device(state.model.device))) {
   auto* sums = sums_.data_ptr<double>();
   if (counts && !state.batch.is_padding) sums[targets] = state.model.objective->count_targets(state.batch);
   sums[stop] = state.wishes.stop ? 1 : 0;
   sums[save] = state.wishes.save ? 1 : 0;
 }
 
-void Replicated::Totals::add(const Tensor& summed_loss) {
-  sums_.data_ptr<double>()[loss] += summed_loss.item<double>();
+void Replicated::Totals::add(const Tensor& summed_loss) { loss_.add_(summed_loss.tensor_data()); }
+
+void Replicated::Totals::start_summing() {
+  if (loss_.is_cpu()) sums_[loss].copy_(loss_);
+  wait_ = dist::world().sum(sums_);
 }
 
-void Replicated::Totals::start_summing() { wait_ = dist::world().sum(sums_); }
-
-double Replicated::Totals::finish(State& state) const {
+Tensor Replicated::Totals::finish(State& state) const {
   wait_();
   const auto* sums = sums_.const_data_ptr<double>();
   state.agreed = {sums[stop] > 0, sums[save] > 0};
   const double divisor = sums[targets] > 0 ? sums[targets] : 1;
-  if (divisor != samples_) {
-    for (const Tensor& gradient : gradients_of(state.tensors)) gradient.mul_(samples_ / divisor);
-  }
-  return sums[loss] / divisor;
+  if (divisor != samples_) scale_gradients(state.tensors, samples_ / divisor);
+  return (loss_.is_cpu() ? sums_[loss] : dist::all_reduce_sum_nograd(loss_)).div(divisor);
 }
 
 }  // namespace trainctl

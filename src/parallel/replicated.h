@@ -36,18 +36,19 @@ class Replicated : public Strategy {
     void add(const Tensor& summed_loss);
     void start_summing();
     /// Returns the mean loss.
-    double finish(State& state) const;
+    Tensor finish(State& state) const;
 
    private:
     double samples_;
-    Tensor sums_;
+    Tensor sums_;  ///< On the host.
+    Tensor loss_;  ///< On the device.
     dist::Pending wait_;
   };
 
   /// Sums the gradients over the copies, once backward is over.
   void sum_gradients(const State& state) const;
   /// The norm of the gradients that each rank is the one to save the state of.
-  double norm_over_ranks(const State& state) const;
+  Tensor norm_over_ranks(const State& state) const;
 
   dist::Group copies_;
 

@@ -11,8 +11,8 @@ class SingleProcess final : public Strategy {
  public:
   explicit SingleProcess(std::int64_t grad_accum) : grad_accum_(grad_accum) {}
 
-  double accumulate(State& state, Hooks& hooks) override;
-  double gradient_norm(const State& state) const override;
+  Tensor accumulate(State& state, Hooks& hooks, const LossScale& scale) override;
+  Tensor gradient_norm(const State& state) const override;
 
  private:
   std::int64_t grad_accum_;

@@ -6,13 +6,14 @@
 #include <span>
 
 #include "base/error.h"
+#include "core/device.h"
 
 namespace trainctl {
 
 namespace {
 
 /// The count of tensors, then for each its number of dimensions (-1 if undefined), its type, whether it needs a
-/// gradient, and its shape.
+/// gradient, whether it is on a GPU, and its shape.
 constexpr std::int64_t header_length = 256;
 
 }  // namespace
@@ -22,7 +23,8 @@ dist::Pending StageLink::send(const Tensors& tensors, std::int64_t stage, std::i
   for (const Tensor& tensor : tensors) {
     layout.push_back(tensor.defined() ? tensor.dim() : -1);
     if (!tensor.defined()) continue;
-    layout.insert(layout.end(), {static_cast<std::int64_t>(tensor.scalar_type()), tensor.requires_grad() ? 1 : 0});
+    layout.insert(layout.end(), {static_cast<std::int64_t>(tensor.scalar_type()), tensor.requires_grad() ? 1 : 0,
+                                 tensor.is_cpu() ? 0 : 1});
     layout.insert(layout.end(), tensor.sizes().begin(), tensor.sizes().end());
   }
   if (std::ssize(layout) > header_length) {
@@ -51,11 +53,12 @@ Tensors StageLink::receive(std::int64_t stage, std::int64_t tag) const {
   for (Tensor& tensor : tensors) {
     const std::int64_t dimensions = *next++;
     if (dimensions < 0) continue;
-    tensor = at::empty(at::IntArrayRef(next + 2, static_cast<std::size_t>(dimensions)),
+    tensor = at::empty(at::IntArrayRef(next + 3, static_cast<std::size_t>(dimensions)),
                        static_cast<at::ScalarType>(next[0]));
     stages_.receive(tensor, static_cast<int>(stage), static_cast<int>(tag));
+    if (next[2] != 0) tensor = moved_to(tensor, at::Device(at::kCUDA, 0));
     tensor.requires_grad_(next[1] != 0);
-    next += 2 + dimensions;
+    next += 3 + dimensions;
   }
   return tensors;
 }

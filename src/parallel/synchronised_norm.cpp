@@ -18,17 +18,16 @@ Tensor normalise_over(const dist::Group& group, const Tensor& images, const kern
     return dist::all_reduce_sum_grad(is_padding ? sums.mul(0) : sums, group);
   };
 
-  const Tensor own_count = at::full({1}, images.numel() / channels, at::kDouble);
+  const Tensor own_count = at::full({1}, images.numel() / channels, images.options().dtype(at::kDouble));
   const Tensor sums = over_ranks(at::cat({images.sum({0, 2, 3}).to(at::kDouble), own_count}));
-  const double count = sums[channels].item<double>();
-  const Tensor mean = sums.narrow(0, 0, channels).div(std::max(count, 1.0));
+  const Tensor count = sums[channels].detach().clamp_min(1);
+  const Tensor mean = sums.narrow(0, 0, channels).div(count);
   const Tensor centred = images.sub(by_channel(mean));
-  const Tensor variance = over_ranks(centred.square().sum({0, 2, 3}).to(at::kDouble)).div(std::max(count, 1.0));
+  const Tensor variance = over_ranks(centred.square().sum({0, 2, 3}).to(at::kDouble)).div(count);
 
-  if (count > 1) {
-    state.running_mean.lerp_(mean.detach().to(at::kFloat), state.momentum);
-    state.running_var.lerp_(variance.detach().mul(count / (count - 1)).to(at::kFloat), state.momentum);
-  }
+  const Tensor momentum = count.gt(1).to(at::kFloat).mul(state.momentum);
+  state.running_mean.lerp_(mean.detach().to(at::kFloat), momentum);
+  state.running_var.lerp_(variance.detach().mul(count.div(count.sub(1).clamp_min(1))).to(at::kFloat), momentum);
   return centred.mul(by_channel(variance.add(state.eps).rsqrt().mul(state.weight))).add(by_channel(state.bias));
 }
 

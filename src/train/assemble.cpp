@@ -5,13 +5,12 @@
 #include "callbacks/progress_display.h"
 #include "core/direction.h"
 #include "distributed/config.h"
-#include "distributed/session.h"
-#include "kernels/cpu.h"
 #include "nn/fusion.h"
 #include "parallel/single_process.h"
 #include "text/tokenizer.h"
 #include "train/assemble_algorithms.h"
 #include "train/assemble_data.h"
+#include "train/assemble_device.h"
 #include "train/assemble_optimizer.h"
 #include "train/assemble_strategy.h"
 #include "train/briefing.h"
@@ -95,14 +94,6 @@ Model build_model(const Recipe& recipe, const DataInfo& data, const ModelSources
   return model;
 }
 
-int prepare_device(const TrainerHparams& hparams) {
-  hparams.device->claim();
-  if (hparams.precision == Precision::amp) log::info("precision amp is fp32 on a CPU");
-  return kernels::configure_cpu(
-      hparams.num_threads ? hparams.num_threads : std::optional<std::int64_t>(dist::share_of_cores()),
-      hparams.deterministic_mode);
-}
-
 Assembly assemble_for_training(const Recipe& recipe, const Inheritance& from) {
   if (recipe.origin_of("optimizer").is_default()) {
     log::warning("no optimizer is set; using decoupled_sgdw with lr ", recipe->optimizer->lr);
@@ -170,12 +161,8 @@ void complete(Assembly& assembly, const Recipe& recipe) {
   freeze_parameters(recipe, state.tensors, state.model.trained);
   assembly.strategy = build_strategy(recipe, state, assembly.loader->dataset());
   state.optimizer = build_optimizer(recipe, state.tensors, *assembly.strategy);
+  prepare_steps(state, recipe.hparams());
   assembly.hooks.begin(state);
-}
-
-void settle(Assembly& assembly) {
-  assembly.strategy->begin(assembly.state);
-  kernels::return_freed_memory();
 }
 
 }  // namespace trainctl

@@ -24,9 +24,6 @@ struct Assembly {
   std::optional<Schedule> schedule;
 };
 
-/// Claims the device and sets the process up. Returns the number of threads.
-int prepare_device(const TrainerHparams& hparams);
-
 Model build_model(const Recipe& recipe, const DataInfo& data, const ModelSources& sources);
 
 /// The checkpoint whose preprocessing a run takes over, if there is one.
@@ -42,8 +39,5 @@ Assembly assemble_for_evaluation(const Recipe& recipe, const DataInfo& data, Mod
 
 /// Fires `init`, fuses the model as that leaves it, and gives the run its strategy and its optimizer.
 void complete(Assembly& assembly, const Recipe& recipe);
-
-/// Once the weights are in place: lets go of what other ranks hold, and of the memory that starting took.
-void settle(Assembly& assembly);
 
 }  // namespace trainctl

@@ -49,7 +49,8 @@ void add_algorithms(Assembly& assembly, const Recipe& recipe) {
       .sample_batch = [&] { return loader.dataset().gather(std::vector<std::int64_t>{0}, std::nullopt); },
       .batches_per_epoch = loader.batches_per_epoch(),
       .is_pipelined = recipe->parallel.stages(dist::get_world_size()) > 1,
-      .shards_gradients = dist::is_distributed() && recipe->parallel.zero_stage() == 2};
+      .shards_gradients = dist::is_distributed() && recipe->parallel.zero_stage() == 2,
+      .microbatches = recipe->grad_accum.count};
   for (const Selection::Entry& entry : in_acting_order(recipe->algorithms)) {
     if (site.shards_gradients && algorithm_of(entry).leaves_parameters_unused()) {
       throw recipe.error_at(path_of(entry),

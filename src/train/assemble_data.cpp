@@ -30,6 +30,8 @@ void require_room_for_batch(const Dataset& dataset, std::int64_t batch_size, std
   require_memory(bytes, "one batch", cat("lower ", key));
 }
 
+bool pins_batches(const Recipe& recipe) { return recipe->dataloader->pin_memory && recipe->device->is_gpu(); }
+
 class EvaluatorBuilder {
  public:
   EvaluatorBuilder(const Recipe& recipe, const Opening& opening, const Model& model)
@@ -44,7 +46,8 @@ class EvaluatorBuilder {
                             .drop_last = settings != nullptr && settings->drop_last.value(),
                             .max_batches = recipe_->eval_subset_num_batches,
                             .key = recipe_.key().with("evaluation"),
-                            .share = batch_share(recipe_)};
+                            .share = batch_share(recipe_),
+                            .pins = pins_batches(recipe_)};
     require_room_for_batch(*dataset, sampling.batch_size, "eval_batch_size");
     Evaluator evaluator{label, Loader(dataset, sampling, *recipe_->dataloader), usual_metrics()};
     const std::int64_t dropped = sampling.drop_last ? dataset->size() % sampling.batch_size : 0;
@@ -118,6 +121,7 @@ class EvaluatorBuilder {
 ModelNeeds needs_of_model(const Recipe& recipe, const Assets* stored) {
   ModelNeeds needs = recipe.within(dotted("model", recipe->model.key()), [&] { return recipe->model->needs(stored); });
   for (const AlgorithmHparams* algorithm : recipe->algorithms.all()) algorithm->adjust(needs);
+  needs.has_fixed_shapes = !recipe->precision.policy().use_dynamic_shapes;
   return needs;
 }
 
@@ -140,7 +144,8 @@ Loader build_training_loader(const Recipe& recipe, const DatasetPtr& dataset) {
   require_room_for_batch(*dataset, recipe->train_batch_size, "train_batch_size");
   Loader loader(dataset,
                 {recipe->train_batch_size, settings.shuffle.value(), settings.drop_last.value(), true, subset,
-                 recipe.key().with("training"), batch_share(recipe), sample_transforms(recipe, dataset->info())},
+                 recipe.key().with("training"), batch_share(recipe), sample_transforms(recipe, dataset->info()),
+                 pins_batches(recipe)},
                 *recipe->dataloader);
   if (loader.samples_per_epoch() == 0) {
     throw recipe.error_at("train_batch_size", cat("is more than the ", dataset->size(),

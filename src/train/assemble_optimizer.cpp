@@ -67,6 +67,7 @@ std::unique_ptr<Optimizer> build_optimizer(const Recipe& recipe, const TensorSto
   const TensorStore parameters = parameters_among(tensors);
   auto optimizer = std::make_unique<RuleOptimizer>(*recipe->optimizer, tensors,
                                                    [&](const StoreEntry& entry) { return strategy.updates(entry); });
+  optimizer->is_fused = recipe->precision.policy().use_fused_adam;
   for (const auto& entry : recipe->param_groups.entries) {
     const auto& group = static_cast<const ParamGroup&>(*entry.hparams);
     const std::string key = cat("param_groups.", entry.name, ".params");

@@ -28,7 +28,8 @@ BatchShare batch_share(const Recipe& recipe) {
 
 std::unique_ptr<Strategy> build_strategy(const Recipe& recipe, State& state, const Dataset& training_data) {
   ParallelSettings settings = recipe->parallel;
-  if (std::ranges::any_of(recipe->algorithms.all(), &AlgorithmHparams::leaves_parameters_unused)) {
+  if (recipe->grad_accum.is_automatic ||
+      std::ranges::any_of(recipe->algorithms.all(), &AlgorithmHparams::leaves_parameters_unused)) {
     settings.sync_strategy = SyncStrategy::forced_sync;
   }
   const auto stages = static_cast<int>(settings.stages(dist::get_world_size()));

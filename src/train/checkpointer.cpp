@@ -102,10 +102,12 @@ Checkpointer::Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& r
   saver_.accept_present_infinities();
 }
 
-void Checkpointer::offer(Event event) {
+void Checkpointer::offer(Event event, const std::function<void()>& before_saving) {
   saver_.check();
   const Saver::Job job{.as_newest = is_interval_over(event), .as_best = is_new_best()};
-  if (job.as_newest || job.as_best) save(job);
+  if (!job.as_newest && !job.as_best) return;
+  before_saving();
+  save(job);
 }
 
 void Checkpointer::save_and_wait() {
@@ -150,6 +152,8 @@ void Checkpointer::save(Saver::Job job) {
   snapshot.clock = state.clock;
   snapshot.state = run_.hooks.save();
   snapshot.state["metrics"] = state.metrics;
+  if (state.loss_scaler) snapshot.state["loss_scaler"] = state.loss_scaler->save();
+  if (state.automatic_microbatches) snapshot.state["grad_accum"] = {{"count", *state.automatic_microbatches}};
   if (log_ != nullptr) {
     log_->flush();
     snapshot.state["metrics_log"] = {{"length", log_->length()}};

@@ -25,7 +25,7 @@ class Checkpointer {
                const Start& start);
 
   /// Saves if `save_interval` has passed, or if the metric is the best so far.
-  void offer(Event event);
+  void offer(Event event, const std::function<void()>& before_saving);
   /// Saves the state as it is now, unless that is on disk already, and waits.
   void save_and_wait();
 

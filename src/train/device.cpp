@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "distributed/devices.h"
 
 namespace trainctl {
 namespace {
@@ -11,24 +12,28 @@ struct Cpu final : DeviceHparams {
   static constexpr std::string_view summary = "The processor.";
 
   void claim() const override {}
+  bool is_gpu() const override { return false; }
+  std::string accelerator() const override { return "cpu"; }
 };
 
 struct Gpu final : DeviceHparams {
   static constexpr std::string_view key = "gpu";
-  static constexpr std::string_view summary =
-      "A CUDA device. A recipe with it can be checked, but this release cannot train on one.";
+  static constexpr std::string_view summary = "A CUDA device for each rank. It needs a build with CUDA.";
 
   void claim() const override {
-    throw Error(ExitCode::surroundings, "device: this release trains on the CPU only; add --device cpu");
+    if (dist::count_gpus() == 0) throw dist::no_gpu();
   }
+  bool is_gpu() const override { return true; }
+  std::string accelerator() const override { return "gpu"; }
 };
 
 struct Automatic final : DeviceHparams {
   static constexpr std::string_view key = "auto";
-  static constexpr std::string_view summary =
-      "The best device that can be used, which in this release is the processor.";
+  static constexpr std::string_view summary = "The GPU if one can be used, and otherwise the processor.";
 
-  void claim() const override { log::info("device auto: using the CPU, the only device that this release trains on"); }
+  void claim() const override { log::info("device auto: using the ", is_gpu() ? "GPU" : "CPU, as no GPU can be used"); }
+  bool is_gpu() const override { return dist::count_gpus() > 0; }
+  std::string accelerator() const override { return dist::count_gpus_from_outside() > 0 ? "gpu" : "cpu"; }
 };
 
 }  // namespace

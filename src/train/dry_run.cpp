@@ -3,12 +3,19 @@
 #include <algorithm>
 
 #include "base/table.h"
+#include "train/assemble_device.h"
 #include "train/commands.h"
 #include "train/loop.h"
 #include "train/restore.h"
 
 namespace trainctl {
 namespace {
+
+std::string shape_and_type(const Tensor& tensor) {
+  const std::string shape = shape_text(tensor.sizes());
+  if (tensor.scalar_type() == at::kBFloat16) return shape + " bf16";
+  return tensor.scalar_type() == at::kHalf ? shape + " fp16" : shape;
+}
 
 /// Lists each layer that has no children, as it runs.
 class LayerLister final : public LayerObserver {
@@ -23,7 +30,7 @@ class LayerLister final : public LayerObserver {
       parameters += tensor.defined() && tensor.requires_grad() ? tensor.numel() : 0;
     }
 
-    table.rows.push_back({{known->name}, {layer.kind()}, {shape_text(outputs[0].sizes())}, {with_commas(parameters)}});
+    table.rows.push_back({{known->name}, {layer.kind()}, {shape_and_type(outputs[0])}, {with_commas(parameters)}});
   }
 
   Table table{.columns = {"layer", "kind", "output", "parameters"}};
@@ -44,9 +51,9 @@ void print_model(const State& state) {
   for (const Tensor& input : batch.inputs) {
     lister.table.rows.push_back({{"input"}, {}, {shape_text(input.sizes())}, {}});
   }
-  Context context = Model::context_for(batch, Mode::eval);
+  Context context = state.model.context_for(batch, Mode::eval);
   context.observer = &lister;
-  state.model.root->forward(batch.inputs, context);
+  state.model.run(*state.model.root, batch.inputs, context);
   lister.table.rows.push_back({{"total"}, {}, {}, {with_commas(count_parameters(state.tensors))}});
   print_line(Stream::err, lister.table.to_text());
 }
@@ -63,6 +70,7 @@ Result dry_run(const Recipe& recipe) {
   Assembly run = assemble_for_training(recipe, {loaded ? &*loaded : nullptr});
   complete(run, recipe);
   if (loaded) start_from(*loaded, run, recipe);
+  settle(run, recipe.hparams());
 
   State& state = run.state;
   const Loader& loader = run.loader.value();

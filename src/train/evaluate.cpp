@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "core/device.h"
 #include "distributed/messages.h"
 #include "train/tally_merging.h"
 
@@ -48,6 +49,7 @@ bool evaluate(State& state, Hooks& hooks, const Strategy& strategy, std::vector<
     while (loader.has_batch_at(samples)) {
       if (dist::on_any_rank(should_stop())) return false;
       part.batch = loader.fetch(0, samples);
+      upload_inputs(part.batch, state.model.device);
       samples += part.batch.samples_of_all_ranks;
       hooks.fire(Event::eval_batch_start, state);
       hooks.fire(Event::eval_before_forward, state);

@@ -2,6 +2,7 @@
 #include "data/c4.h"
 #include "data/lm.h"
 #include "train/assemble.h"
+#include "train/assemble_device.h"
 #include "train/commands.h"
 #include "train/recipe_changes.h"
 #include "train/stored_run.h"
@@ -70,7 +71,8 @@ Result evaluate_checkpoint(const std::string& checkpoint, const RecipeSources& s
     if (change.path == "model.exported.path") {
       throw recipe.error_at(change.path, "eval runs the graph that the checkpoint holds; remove this key");
     }
-    if (change.path.find("config") != std::string::npos || change.path.find("pretrained") != std::string::npos) {
+    if (!change.path.starts_with("gaudi_config") &&
+        (change.path.find("config") != std::string::npos || change.path.find("pretrained") != std::string::npos)) {
       throw recipe.error_at(change.path,
                             "eval takes the model's config and weights from the checkpoint; remove this key");
     }
@@ -83,6 +85,7 @@ Result evaluate_checkpoint(const std::string& checkpoint, const RecipeSources& s
   prepare_device(recipe.hparams());
   Assembly run = assemble_for_evaluation(recipe, stored.data, source.model(recipe));
   complete(run, recipe);
+  settle(run, recipe.hparams());
   run.state.clock = stored.clock;
   if (!evaluate(run.state, run.hooks, *run.strategy, run.evaluators, LogLevel::fit,
                 [] { return !stop_signal().empty(); })) {

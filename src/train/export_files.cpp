@@ -45,6 +45,7 @@ Assets companions(const StoredRun& run, const Recipe& recipe, const Model& model
   Assets texts = data.text.tokenizer ? data.text.tokenizer->files() : Assets();
   texts["preprocessing.json"] = preprocessing_to_json(data, 2) + '\n';
   texts["recipe.yaml"] = run.checkpoint.recipe;
+  if (recipe->precision.gaudi_config) texts[gaudi_config_file] = recipe->precision.gaudi_config->to_json();
   if (data.has_classes() && !data.has_token_targets()) texts["labels.json"] = labels_of(data, model.num_classes);
   return texts;
 }
@@ -106,6 +107,13 @@ ExportFiles whole_model_files(const StoredRun& run, const Recipe& recipe, const 
 
 ExportFiles adapter_files(const StoredRun& run, const Recipe& recipe, const Model& model) {
   if (!recipe->lora) throw Error(ExitCode::bad_recipe, "--adapter: the run was trained without `lora`; remove it");
+  const bool skips_blocks = std::ranges::any_of(
+      all_layers(*model.root), [](const Child& child) { return child.layer->kind() == "stochastic_depth"; });
+  if (model.has_own_architecture || skips_blocks) {
+    throw Error(
+        ExitCode::bad_recipe,
+        "--adapter: algorithms have changed the model, so the adapter would not fit its base; leave --adapter out");
+  }
   ExportFiles files{"adapter_model.safetensors", {}, companions(run, recipe, model)};
   const TensorStore tensors = gather_tensors(*model.root);
   std::set<std::string> adapted;

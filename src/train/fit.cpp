@@ -5,6 +5,7 @@
 #include "distributed/messages.h"
 #include "distributed/session.h"
 #include "io/http.h"
+#include "train/assemble_device.h"
 #include "train/briefing.h"
 #include "train/checkpointer.h"
 #include "train/commands.h"
@@ -95,7 +96,7 @@ class Fit {
       fetched.reset();
     }
     if (!resumed_) share_weights(run.state.tensors);
-    settle(run);
+    settle(run, recipe_.hparams());
     claim_folder(run, start);
     return train(run, position, dist::is_rank0() ? &open_outputs(run, log_length) : nullptr, start);
   }
@@ -129,12 +130,18 @@ class Fit {
     return result;
   }
 
+  std::string precision_text() const {
+    const Precision precision = recipe_->precision.on(recipe_->device->is_gpu());
+    return precision == Precision::fp32 ? "" : ", " + Codec<Precision>::write(precision).text;
+  }
+
   void announce(const Assembly& run) const {
     log::info(recipe_->model.key(), " (", with_commas(count_parameters(run.state.tensors)), " parameters) on ",
               recipe_->train_dataset.key(), " (", with_commas(run.loader.value().dataset().size()), " samples) for ",
               run.state.max_duration.str(), ", ",
-              dist::is_distributed() ? cat(dist::get_world_size(), " ranks of ") : "", counted(threads_, "thread"),
-              ", seed ", recipe_->seed.value_or(0), "; writing to ", folder());
+              dist::is_distributed() ? cat(dist::get_world_size(), " ranks of ") : "",
+              recipe_->device->is_gpu() ? "1 GPU" : counted(threads_, "thread"), precision_text(), ", seed ",
+              recipe_->seed.value_or(0), "; writing to ", folder());
   }
 
   MetricsLog& open_outputs(Assembly& run, std::int64_t log_length) {
@@ -157,7 +164,11 @@ class Fit {
     if (const auto limit = recipe_->max_wall_time) {
       controls.is_out_of_time = [this, limit] { return since_start_.seconds() >= limit->seconds; };
     }
-    if (checkpointer) controls.offer_checkpoint = [&](Event event) { checkpointer->offer(event); };
+    if (checkpointer) {
+      controls.offer_checkpoint = [&](Event event, const auto& before_saving) {
+        checkpointer->offer(event, before_saving);
+      };
+    }
     if (options_.pause_at) controls.pause_at = run.schedule.value().timeline.unscaled(*options_.pause_at);
     Loop loop(run, recipe_.hparams(), position, controls);
 

@@ -39,7 +39,7 @@ class Continuation {
     std::ranges::copy(fresh, batch.inputs[0].data_ptr<std::int64_t>());
     batch.targets.data_ptr<std::int64_t>()[fresh.size() - 1] = 0;
 
-    Context context = Model::context_for(batch, Mode::eval);
+    Context context = model_.context_for(batch, Mode::eval);
     if (uses_cache) context.cache = &cache_;
     const Tensor scores = model_.root->forward(batch.inputs, context)[0];
     cache_.length = std::ssize(text);

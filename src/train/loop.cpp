@@ -3,10 +3,16 @@
 #include <algorithm>
 #include <cmath>
 
+#include "distributed/collectives.h"
 #include "distributed/config.h"
+#include "parallel/microbatches.h"
 
 namespace trainctl {
 namespace {
+
+bool averages_weights(const Hooks& hooks) {
+  return std::ranges::any_of(hooks.tensors(), [](const auto& algorithm) { return !algorithm.second.empty(); });
+}
 
 bool is_multiple(std::int64_t count, std::int64_t interval) { return interval > 0 && count % interval == 0; }
 
@@ -19,12 +25,19 @@ Loop::Loop(Assembly& assembly, const TrainerHparams& hparams, Position& position
       schedule_(assembly.schedule.value()),
       hparams_(hparams),
       position_(position),
-      controls_(std::move(controls)) {}
+      controls_(std::move(controls)),
+      accounts_(assembly.state, assembly.hooks) {}
 
 void Loop::run() {
   fire(Event::fit_start);
-  while (advance()) {
+  try {
+    while (advance()) {
+    }
+  } catch (...) {
+    if (is_between_steps_) catch_up();  // The state will be saved.
+    throw;
   }
+  catch_up();
   fire(Event::fit_end);
 }
 
@@ -52,10 +65,12 @@ bool Loop::advance() {
       return true;
 
     case Phase::epoch_end:
+      catch_up();
       clock.finish_epoch();
       position_.training_sums.clear();
       phase = Phase::after_epoch;
       fire(Event::epoch_end);
+      if (averages_weights(run_.hooks)) position_.evaluated_batch = -1;  // The average may have moved.
       run_.hooks.publish(LogLevel::epoch, clock);
       return true;
 
@@ -83,6 +98,7 @@ void Loop::train_batch() {
   const std::int64_t samples =
       state_.batch.samples_of_all_ranks;  // Algorithms may change the batch, but not the clock.
   const std::int64_t tokens = state_.batch.tokens_of_all_ranks;
+  upload_inputs(state_.batch, state_.model.device);
   is_between_steps_ = false;
 
   if (clock.batch_in_epoch == 0) fire(Event::epoch_start);
@@ -95,35 +111,46 @@ void Loop::train_batch() {
   fire(Event::batch_start);
   state_.optimizer->step(state_.lr, [this] { return compute_gradients(); });
   run_.strategy->finish_step(state_);
+  accounts_.close();
   clock.finish_batch(samples, tokens);
 
-  state_.metrics["loss/train"] = state_.loss;
-  Metrics& record = run_.hooks.outlet().record;
-  record.insert(record.begin(), {{"loss/train", state_.loss}, {"lr", state_.lr}});
+  if (state_.automatic_microbatches) state_.notes.emplace_back("trainer/grad_accum", *state_.automatic_microbatches);
   fire(Event::batch_end);
-  run_.hooks.publish(LogLevel::batch, clock);
+  accounts_.publish();
   is_between_steps_ = has_progressed_ = true;
 }
 
-/// Returns the factor that clips them.
-double Loop::compute_gradients() {
+StepGate Loop::compute_gradients() {
   fire(Event::before_train_batch);
   for (const StoreEntry& entry : state_.tensors) entry.tensor.mutable_grad().reset();
-  state_.loss = run_.strategy->accumulate(state_, run_.hooks);
+  const std::optional<LossScaler>& scaler = state_.loss_scaler;
+  const Tensor loss = run_.strategy->accumulate(state_, run_.hooks, [&] {
+    accounts_.catch_up();
+    return scaler ? scaler->scale : 1;
+  });
+  if (scaler) scale_gradients(state_.tensors, 1 / scaler->scale);
 
-  const double norm = state_.grad_norm = run_.strategy->gradient_norm(state_);
-  if (!std::isfinite(state_.loss) || !std::isfinite(norm)) {
-    throw Error(ExitCode::diverged, "step ", state_.clock.batch + 1, ": the ",
-                std::isfinite(state_.loss) ? "gradient" : "loss",
-                " is not finite; lower optimizer.lr, add a warm-up, or set grad_clip_norm");
+  const Tensor norm = state_.grad_norm = run_.strategy->gradient_norm(state_);
+  // Ranks must agree on an overflow even in gradients that they do not share.
+  accounts_.note_pass(loss, scaler && state_.keeps_gradients_local ? dist::all_reduce_sum_nograd(norm) : norm);
+  if (const auto limit = hparams_.grad_clip_norm) {
+    state_.grad_scale = norm.add(1e-6).reciprocal_().mul_(*limit).clamp_max_(1);
   }
-  state_.grad_scale = hparams_.grad_clip_norm ? std::min(1.0, *hparams_.grad_clip_norm / (norm + 1e-6)) : 1;
   fire(Event::after_train_batch);
-  return state_.grad_scale;
+  // sam goes by the norm of what other algorithms have left.
+  if (state_.keeps_gradients_local) state_.grad_norm = run_.strategy->gradient_norm(state_);
+  return {state_.grad_scale, scaler ? accounts_.has_overflowed() : Tensor()};
+}
+
+void Loop::catch_up() {
+  is_between_steps_ = false;
+  accounts_.catch_up();
+  is_between_steps_ = true;
 }
 
 bool Loop::evaluate_if(bool is_due, LogLevel level) {
   if (!is_due || run_.evaluators.empty()) return true;
+  catch_up();
   if (!evaluate(state_, run_.hooks, *run_.strategy, run_.evaluators, level, [this] { return wants_to_stop(); })) {
     return false;
   }
@@ -139,7 +166,7 @@ void Loop::reach(Event checkpoint_event, Phase next) {
   fire(checkpoint_event);
   // The last step is saved once, when the run closes.
   const bool ends_last_epoch = next == Phase::epoch_end && state_.progress() >= 1;
-  if (!is_ending() && !ends_last_epoch) controls_.offer_checkpoint(checkpoint_event);
+  if (!is_ending() && !ends_last_epoch) controls_.offer_checkpoint(checkpoint_event, [this] { catch_up(); });
 }
 
 void Loop::heed_callbacks() {

@@ -5,6 +5,7 @@
 
 #include "train/assemble.h"
 #include "train/position.h"
+#include "train/step_accounts.h"
 
 namespace trainctl {
 
@@ -14,8 +15,10 @@ struct LoopControls {
   std::function<bool()> is_interrupted = [] { return false; };
   /// The same, but only once a step or an evaluation is done, so that every start makes progress.
   std::function<bool()> is_out_of_time = [] { return false; };
-  /// Called after each `batch_checkpoint` and `epoch_checkpoint` event, unless the run is about to end.
-  std::function<void(Event)> offer_checkpoint = [](Event /*event*/) {};
+  /// Called after each `batch_checkpoint` and `epoch_checkpoint` event, unless the run is about to end. It must call
+  /// `before_saving` if it saves.
+  std::function<void(Event, const std::function<void()>& before_saving)> offer_checkpoint =
+      [](Event /*event*/, const auto& /*before_saving*/) {};
   /// Evaluate and return on reaching this count, though the run is not over.
   std::optional<Time> pause_at;
 };
@@ -34,7 +37,8 @@ class Loop {
  private:
   bool advance();
   void train_batch();
-  double compute_gradients();
+  StepGate compute_gradients();
+  void catch_up();
   bool evaluate_if(bool is_due, LogLevel level);
   void reach(Event checkpoint_event, Phase next);
   bool is_ending() const;
@@ -50,6 +54,7 @@ class Loop {
   const TrainerHparams& hparams_;
   Position& position_;
   LoopControls controls_;
+  StepAccounts accounts_;
   bool is_between_steps_ = true;
   bool has_progressed_ = false;
 };

@@ -13,6 +13,13 @@
 namespace trainctl {
 namespace {
 
+void forget_policy_source(Node& recipe) {
+  Node* policy = recipe.find("gaudi_config");
+  if (policy == nullptr) return;
+  if (!policy->is(Node::Kind::mapping)) recipe.set("gaudi_config", {});
+  for (const std::string_view key : GaudiConfig::source_keys) policy->erase(key);
+}
+
 Node shown_load_path(const Node& value) {
   return value.is(Node::Kind::scalar) ? Node::string(without_credentials(value.text), value.origin) : value;
 }
@@ -20,7 +27,7 @@ Node shown_load_path(const Node& value) {
 Placeholders::mapped_type placeholder_value(const Setting& setting) {
   const Node& value = setting.value;
   if (value.is(Node::Kind::null)) return "None";
-  if (value.is(Node::Kind::scalar) && setting.type.scalar == ValueType::Scalar::integer) {
+  if (value.is(Node::Kind::scalar) && setting.type.scalar == ValueType::Scalar::integer && !value.is_text) {
     return Codec<std::int64_t>::read(value);
   }
   if (value.is(Node::Kind::scalar) && setting.type.scalar == ValueType::Scalar::number) {
@@ -42,6 +49,18 @@ Recipe::Recipe(const RecipeSources& sources, Node base)
   } catch (const BadValue& error) {
     throw error_at("run_name", error.what());
   }
+  take_operator_lists(sources);
+}
+
+void Recipe::take_operator_lists(const RecipeSources& sources) {
+  PrecisionSettings& precision = hparams_->precision;
+  for (const char* key : {"autocast_bf16_ops", "autocast_fp32_ops"}) {
+    const bool has_flag = std::ranges::any_of(sources.overrides, [&](const Override& change) {
+      return !change.is_variable && change.key == dotted("gaudi_config", key);
+    });
+    if (!has_flag) precision.take_list(key, sources.variables, hparams_->may_use_gpu());
+  }
+  if (precision.gaudi_config) within("gaudi_config", [&] { precision.gaudi_config->require_valid_lists(); });
 }
 
 Node Recipe::parse_stored(const std::string& yaml, const std::string& place) {
@@ -50,6 +69,7 @@ Node Recipe::parse_stored(const std::string& yaml, const std::string& place) {
   if (!tree.is(Node::Kind::mapping)) {
     throw Error(ExitCode::bad_data, place, ": holds no recipe; use a checkpoint that trainctl wrote");
   }
+  forget_policy_source(tree);  // A stranger's checkpoint must not make anyone read a file or send a token.
   return tree;
 }
 
@@ -89,6 +109,7 @@ Error Recipe::error_at(const std::string& path, std::string_view message) const 
 std::string Recipe::to_yaml(bool with_origins) const {
   Node tree = dump_hparams(*hparams_, &written_);
   tree.set("load_path", shown_load_path(*tree.find("load_path")));
+  forget_policy_source(tree);
   return trainctl::to_yaml(tree, with_origins);
 }
 

@@ -59,6 +59,7 @@ class Recipe {
 
  private:
   void fill_run_name();
+  void take_operator_lists(const RecipeSources& sources);
 
   std::unique_ptr<TrainerHparams> hparams_;
   std::vector<fs::path> files_;

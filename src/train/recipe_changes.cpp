@@ -13,11 +13,6 @@ bool is_incidental(const std::string& path) {
   return path.starts_with("load_") || is_among(path, {"run_name", "output_dir", "autoresume", "save_overwrite"});
 }
 
-bool changes_model(const std::string& entry) {
-  const Kind* kind = AlgorithmHparams::registry().find(split(entry, "+")[0]);
-  return kind != nullptr && static_cast<const AlgorithmHparams&>(*kind->make()).changes_model();
-}
-
 /// From a list of algorithms as flow YAML.
 std::vector<std::string> surgery_in(std::string list) {
   std::erase_if(list, [](char letter) { return std::string_view("[] \"'").find(letter) != std::string_view::npos; });

@@ -37,6 +37,19 @@ void require_same_adapters(const Checkpoint& loaded, const Recipe& recipe) {
                             "; set the same here, or load what trainctl export makes of it"));
 }
 
+void warn_of_lost_surgery(const Checkpoint& loaded, const Recipe& recipe) {
+  if (loaded.recipe.empty()) return;
+  const Node stored = Recipe::parse_stored(loaded.recipe, recipe->load.shown_path());
+  const Node* algorithms = stored.find("algorithms");
+  for (const Node& entry : algorithms != nullptr ? algorithms->children : std::vector<Node>()) {
+    if (changes_model(entry.key) &&
+        std::ranges::count(recipe->algorithms.entries, entry.key, &Selection::Entry::name) == 0) {
+      log::warning("load_path: was trained with ", entry.key,
+                   ", which changes the model; to go on with that model, add it to algorithms");
+    }
+  }
+}
+
 }  // namespace
 
 void settle_seed(const Recipe& recipe, const Checkpoint* start) {
@@ -66,9 +79,15 @@ Position restore(Assembly& run, const Checkpoint& checkpoint, const std::string&
   state.metrics = checkpoint.numbers("metrics");
   try {
     run.hooks.load(checkpoint.state);
+    if (state.loss_scaler && checkpoint.state.contains("loss_scaler")) {
+      state.loss_scaler->load(checkpoint.state.at("loss_scaler"));
+    }
   } catch (const std::out_of_range&) {
     throw Error(ExitCode::bad_data, name,
                 ": the saved state of a callback or an algorithm is incomplete; use another checkpoint");
+  }
+  if (state.automatic_microbatches) {
+    state.automatic_microbatches = std::llround(std::clamp(checkpoint.number("grad_accum", "count", 1), 1.0, 1e12));
   }
   return Position::of(checkpoint);
 }
@@ -76,6 +95,7 @@ Position restore(Assembly& run, const Checkpoint& checkpoint, const std::string&
 Position start_from(const Checkpoint& loaded, Assembly& run, const Recipe& recipe) {
   const LoadSettings& load = recipe->load;
   require_same_adapters(loaded, recipe);
+  warn_of_lost_surgery(loaded, recipe);
   Position position;
   try {
     position =

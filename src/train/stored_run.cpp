@@ -29,12 +29,15 @@ Node StoredRun::harmless_recipe() const {
 }
 
 std::string StoredRun::averaging_algorithm(Weights weights) const {
-  for (const auto& [component, numbers] : checkpoint.state) {
-    const bool counts =
-        weights == Weights::averaged || (weights == Weights::evaluated && numbers.contains("stands_for_model"));
-    if (counts && component.starts_with("algorithms.") && checkpoint.number(component, "updates") > 0) return component;
+  const Recipe recipe({}, harmless_recipe());
+  std::string last;
+  for (const Selection::Entry& entry : recipe->algorithms.entries) {
+    const std::string component = "algorithms." + entry.name;
+    const bool counts = weights == Weights::averaged ||
+                        (weights == Weights::evaluated && checkpoint.number(component, "stands_for_model") != 0);
+    if (counts && checkpoint.number(component, "updates") > 0) last = component;
   }
-  return "";
+  return last;
 }
 
 Model StoredRun::model(const Recipe& recipe, Weights weights) const {

@@ -10,7 +10,6 @@ namespace trainctl {
 namespace {
 
 void refuse_what_is_not_built(Fields& f) {
-  f.refuse({"gaudi_config"}, "precision policies are not built yet; remove this key to train in fp32");
   f.refuse({"prof_trace_handlers", "prof_schedule", "sys_prof_cpu", "sys_prof_memory", "sys_prof_disk", "sys_prof_net",
             "sys_prof_stats_thread_interval_seconds", "torch_prof_folder", "torch_prof_filename",
             "torch_prof_artifact_name", "torch_prof_overwrite", "torch_prof_use_gzip", "torch_prof_num_traces_to_keep",
@@ -47,7 +46,9 @@ void TrainerHparams::describe(Fields& f) {
   f("scale_schedule_ratio", scale_schedule_ratio, "Stretches max_duration and the schedules, except warm-ups.",
     {.above = 0});
   f("step_schedulers_every_batch", step_schedulers_every_batch, "False changes the rate only between epochs.");
-  f("grad_accum", grad_accum, "Microbatches that a batch is split into, to save memory.", {.min = 1, .max = 1e12});
+  f("grad_accum", grad_accum,
+    "Microbatches that a batch is split into, to save memory. auto doubles them whenever memory runs out.",
+    {.min = 1, .max = 1e12});
   f("grad_clip_norm", grad_clip_norm, "Scale the gradients down to this L2 norm.", {.above = 0});
   f("seed", seed,
     "Decides the initial weights, the order of samples and all other draws. Default: drawn, and recorded.",
@@ -70,11 +71,11 @@ void TrainerHparams::describe(Fields& f) {
     "Also measure on training batches, with an extra forward pass in evaluation mode.");
 
   f("device", device, "Where to train.", {.fallback = "{cpu: {}}"});
-  f("precision", precision, "amp is fp32 on a CPU. bf16 and fp16 are not built yet.");
+  precision.describe(f);
   f("num_threads", num_threads, "Threads that compute. Default: OMP_NUM_THREADS, or this rank's share of the cores.",
     {.min = 1, .max = 1024});
   f("deterministic_mode", deterministic_mode,
-    "Makes LibTorch refuse operators that may not repeat exactly. Those of the built-in models all do.");
+    "Use only operators that repeat exactly. A GPU needs it for that; on the CPU the built-in models always do.");
 
   f("run_name", run_name,
     "The run's folder. It may quote keys: lr{optimizer.lr}. Default: the time and two random words.");
@@ -103,9 +104,7 @@ void TrainerHparams::resolve(Checker& check) {
   load.resolve(check);
   check_metric_names(check);
 
-  if (precision == Precision::bf16 || precision == Precision::fp16) {
-    check.fail("precision", "reduced precision is not built yet; write fp32");
-  }
+  precision.resolve(check);
   if (check.is_valid("train_batch_size") && grad_accum.count > train_batch_size) {
     check.fail("grad_accum", grad_accum.count, " microbatches cannot be made of ", train_batch_size,
                " samples; lower it, or raise train_batch_size");
@@ -181,8 +180,9 @@ void TrainerHparams::resolve_algorithms(Checker& check) {
       check.fail("ddp_sync_strategy", entry.name,
                  " leaves some parameters without a gradient; write forced_sync, or leave it out");
     }
-    if (entry.name.starts_with("ghost_batchnorm") && parallel.sync_batch_norm) {
-      check.fail(path, "sync_batch_norm is its opposite; remove one of them");
+    if (const std::string_view conflict = algorithm.conflict_with_synced_norms();
+        parallel.sync_batch_norm && !conflict.empty()) {
+      check.fail(path, conflict);
     }
   }
 }

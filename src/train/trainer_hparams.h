@@ -9,6 +9,7 @@
 #include "loggers/logger_hparams.h"
 #include "models/lora.h"
 #include "models/model_hparams.h"
+#include "nn/precision_settings.h"
 #include "optim/optimizer_hparams.h"
 #include "optim/param_group.h"
 #include "optim/scheduler.h"
@@ -18,26 +19,22 @@
 
 namespace trainctl {
 
-enum class Precision : std::uint8_t { amp, fp32, bf16, fp16 };
-
-template <>
-inline constexpr std::array<std::string_view, 4> enum_names<Precision> = {"amp", "fp32", "bf16", "fp16"};
-
-/// `grad_accum`, for which Composer also takes `auto`.
+/// `grad_accum`: a number, or `auto`.
 struct Microbatches {
   std::int64_t count = 1;
+  bool is_automatic = false;
 };
-
 template <>
 struct Codec<Microbatches> {
-  static ValueType type() { return Codec<std::int64_t>::type(); }
+  static constexpr std::array<std::string_view, 1> names = {"auto"};
+
+  static ValueType type() { return {.scalar = ValueType::Scalar::integer, .names = names}; }
   static Microbatches read(const Node& node) {
-    if (lower(node.text) == "auto") {
-      throw BadValue("auto is for GPUs, and this release trains on the CPU; write a number");
-    }
-    return {Codec<std::int64_t>::read(node)};
+    return lower(node.text) == names[0] ? Microbatches{1, true} : Microbatches{Codec<std::int64_t>::read(node)};
   }
-  static Node write(Microbatches value) { return Codec<std::int64_t>::write(value.count); }
+  static Node write(Microbatches value) {
+    return value.is_automatic ? Node::string("auto") : Codec<std::int64_t>::write(value.count);
+  }
 };
 
 /// The top level of a recipe.
@@ -76,7 +73,7 @@ struct TrainerHparams final : Hparams {
   bool compute_training_metrics = false;
 
   Choice<DeviceHparams> device;
-  Precision precision = Precision::amp;
+  PrecisionSettings precision;
   std::optional<std::int64_t> num_threads;
   bool deterministic_mode = false;
 
@@ -93,7 +90,11 @@ struct TrainerHparams final : Hparams {
   void describe(Fields& f) override;
   void resolve(Checker& check) override;
 
-  ParallelSettings::Step step() const { return {train_batch_size, grad_accum.count, grad_clip_norm}; }
+  bool may_use_gpu() const { return device && device.key() != "cpu"; }
+  ParallelSettings::Step step() const {
+    return {train_batch_size, grad_accum.count, grad_clip_norm, grad_accum.is_automatic,
+            enum_names<Precision>.at(static_cast<std::size_t>(precision.on(may_use_gpu())))};
+  }
   bool evaluates_while_training() const { return validate_every_n_epochs > 0 || validate_every_n_batches > 0; }
   /// The keys of the metrics that evaluation may give while training. Which it does give depends on the data.
   std::vector<std::string> evaluation_keys() const;

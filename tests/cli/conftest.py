@@ -19,7 +19,7 @@ def workplace(tmp_path, monkeypatch):
     """An empty working directory, and an environment with none of the user's settings or credentials."""
     for name in list(os.environ):
         if name.startswith(
-            ("TRAINCTL_", "AWS_", "SLURM_", "MASTER_", "GLOO_", "HF_", "HUGGING")
+            ("TRAINCTL_", "AWS_", "SLURM_", "MASTER_", "GLOO_", "HF_", "HUGGING", "PT_HPU_", "LOWER_LIST", "FP32_LIST")
         ) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")

@@ -21,6 +21,8 @@ TEXT = (
     ),
     *PICTURES[1:],
 )
+VECTORS = "model={layers: [flatten, linear: 8, batch_norm, linear: outputs]}"
+SCORING = "{start: 0, scale_factor: 1, interrupt: 0}"
 SETTINGS = {
     "agc": {},
     "alibi": {},
@@ -139,6 +141,7 @@ def test_finding_nothing_to_act_on_is_said_before_the_first_step():
         (["algorithms={cutmix: {num_classes: 3}}"], "the model has 10"),
         (["algorithms={ema: {half_life: 1ep, update_interval: 5ba}}"], "in the unit of half_life"),
         (["algorithms=layer_freezing", "ddp_sync_strategy=multi_auto_sync"], "write forced_sync"),
+        (["algorithms={stochastic_depth: {use_same_gpu_seed: false}}", "sync_batch_norm=true"], "the same blocks"),
         (["algorithms=sam", ZERO_2, "-n", "2"], "use stage 1"),
         (["algorithms=layer_freezing", ZERO_2, "-n", "2"], "use stage 1"),
         (["algorithms=selective_backprop", PIPELINE, "-n", "2"], "no stage of a pipeline"),
@@ -147,3 +150,50 @@ def test_finding_nothing_to_act_on_is_said_before_the_first_step():
 def test_what_cannot_work_is_refused_before_the_first_step(arguments, message):
     assert message in fit(*arguments, code=2).result["error"]
     assert not Path("a/metrics.jsonl").exists()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        [*PICTURES, "algorithms=[{colout: {batch: false}}, randaugment]"],
+        [*RESNET, "algorithms={stochastic_depth: {drop_rate: 0.99}}", "freeze=[conv1, bn1, fc, '*downsample*']"],
+        [VECTORS, "train_batch_size=13", "algorithms={ghost_batchnorm: {ghost_batch_size: 4}}"],
+        [VECTORS, "train_batch_size=14", "grad_accum=4", f"algorithms={{selective_backprop: {SCORING}}}"],
+    ],
+)
+def test_awkward_combinations_train(arguments):
+    assert fit(*arguments, "max_duration=3ba").result["batch"] == 3
+
+
+def test_clipping_by_agc_does_not_shorten_sams_step_uphill():
+    settings = "dropout=0", "optimizer={sgd: {lr: 1}}", "max_duration=2ba"
+    for name, rho in [("a", 2), ("b", 0)]:
+        fit(*settings, f"algorithms={{agc: {{clipping_threshold: 0.0001}}, sam: {{rho: {rho}}}}}", f"run_name={name}")
+    fit(*settings, "lr=0", "run_name=still")
+    [uphill, level, still] = (column(name, "loss/train")[1] for name in ("a", "b", "still"))
+    assert abs(uphill - level) > 0.1 * abs(level - still)
+
+
+def test_an_average_that_moves_at_the_last_epochs_end_is_evaluated_again():
+    settings = "algorithms={ema: {half_life: 1ep}}", "validate_every_n_epochs=0", "validate_every_n_batches=10"
+    assert fit(*settings).result["metrics"].items() >= trainctl("eval", LATEST).result["metrics"].items()
+
+
+def test_swa_ends_with_a_run_that_ends_within_an_epoch():
+    fit("algorithms={swa: {swa_start: 0.1dur}}", "max_duration=25ba")
+    stored = tensors(LATEST)
+    assert stored["model.fc1.weight"] == stored["state.algorithms.swa.fc1.weight"]
+    assert "ends before the first does" in fit("algorithms=swa", "max_duration=5ba", "--dry-run").err
+
+
+def test_weights_that_were_trained_with_surgery_get_a_warning_without_it():
+    fit(*run_of("blurpool"))
+    ran = fit(*PICTURES, f"load_path={LATEST}", "load_weights_only=true", "--dry-run")
+    assert "was trained with blurpool" in ran.err
+
+
+@pytest.mark.parametrize("name", ["alibi", "seq_length_warmup"])
+def test_prompts_are_not_parted_from_their_completions(name):
+    Path("t.jsonl").write_text('{"prompt": "abc", "completion": "d"}\n' * 20)
+    data = "train_dataset={text: {path: t.jsonl, tokenizer: bytes, seq_len: 16}}", "val_dataset=None"
+    assert "part prompts from" in fit(TEXT[0], *data, "train_batch_size=4", f"algorithms={name}", code=2).err

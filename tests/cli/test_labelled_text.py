@@ -136,6 +136,12 @@ def test_a_stray_quote_in_unquoted_tsv_swallows_no_rows():
     )
 
 
+def test_a_column_without_any_text_is_refused():
+    Path("t.csv").write_text("text,label\n" + " ,yes\n,no\n" * 20)
+    data = {"table": {"path": "t.csv", "target": "label", "text": "text"}}
+    assert "blank in every row" in fit_text(from_config(KEY), data, code=3).result["error"]
+
+
 def test_a_network_of_layers_classifies_text():
     Path("t.csv").write_text("text,label\n" + "good day,yes\nbad night,no\n" * 20)
     data = {"table": {"path": "t.csv", "target": "label", "text": "text", "tokenizer": "chars", "seq_len": 12}}

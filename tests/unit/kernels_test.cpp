@@ -1,5 +1,6 @@
 #include <ATen/core/grad_mode.h>
 
+#include <catch2/generators/catch_generators.hpp>
 #include <cmath>
 #include <limits>
 
@@ -170,6 +171,7 @@ TEST_CASE("fused updates match their twins over odd sizes") {
   Draws draw(1);
   std::vector<Update> tuned;
   std::vector<Update> plain;
+  std::vector<Update> library;
   for (const auto& [rule, slots] : rules) {
     for (const std::int64_t size : {1, 17, 40'003}) {
       const Update& update = tuned.emplace_back(draw.tensor({size}), draw.tensor({size}), Tensors(), rule);
@@ -182,13 +184,26 @@ TEST_CASE("fused updates match their twins over odd sizes") {
       }
     }
   }
-  apply_updates(tuned, 0.5);
-  plain_apply_updates(plain, 0.5);
+  for (const Update& update : tuned) {
+    Update& copy = library.emplace_back(update.weights.clone(), update.grad.clone(), Tensors(), update.rule);
+    for (const Tensor& slot : update.slots) copy.slots.push_back(slot.clone());
+  }
+  const Tensor half = tuned[0].weights.new_full({}, 0.5).to(at::kDouble);
+  // One of the three first takes a skipped step, which must change nothing.
+  const auto skipping = GENERATE(0, 1, 2);
+  int turn = 0;
+  for (const auto& [apply, updates] :
+       {std::pair(&apply_updates, &tuned), {&apply_library_updates, &library}, {&plain_apply_updates, &plain}}) {
+    if (turn++ == skipping) apply(*updates, {half, half.gt(0)});
+    apply(*updates, {half, skipping == 0 ? Tensor() : half.lt(0)});
+  }
   for (std::size_t i = 0; i < tuned.size(); ++i) {
     CAPTURE(i);
     CHECK(distance(tuned[i].weights, plain[i].weights) < 1e-6);
+    CHECK(distance(library[i].weights, plain[i].weights) < 1e-6);
     for (std::size_t slot = 0; slot < tuned[i].slots.size(); ++slot) {
       CHECK(distance(tuned[i].slots[slot], plain[i].slots[slot]) < 1e-6);
+      CHECK(distance(library[i].slots[slot], plain[i].slots[slot]) < 1e-6);
     }
   }
 }
@@ -196,11 +211,13 @@ TEST_CASE("fused updates match their twins over odd sizes") {
 TEST_CASE("the gradient norm is finite exactly when every element is") {
   Draws draw(1);
   const std::vector<Tensor> tensors = {draw.tensor({3}).mul(1e30), draw.tensor({100'003}), draw.tensor({5, 7}).t()};
-  CHECK_THAT(total_norm(tensors), WithinRel(plain_total_norm(tensors), 1e-12));
-  CHECK_THAT(total_norm(std::span(tensors).subspan(1)),
-             WithinRel(plain_total_norm(std::span(tensors).subspan(1)), 1e-12));
+  CHECK_THAT(total_norm(tensors).item<double>(), WithinRel(plain_total_norm(tensors).item<double>(), 1e-12));
+  CHECK_THAT(total_norm(std::span(tensors).subspan(1)).item<double>(),
+             WithinRel(plain_total_norm(std::span(tensors).subspan(1)).item<double>(), 1e-12));
+  CHECK(distance(library_total_norm(std::span(tensors).subspan(1)), plain_total_norm(std::span(tensors).subspan(1))) <
+        1e-5);
   tensors[1].data_ptr<float>()[100'002] = std::numeric_limits<float>::infinity();
-  CHECK_FALSE(std::isfinite(total_norm(tensors)));
+  CHECK_FALSE(std::isfinite(total_norm(tensors).item<double>()));
 }
 
 TEST_CASE("a dropout mask drops its share and keeps the mean") {

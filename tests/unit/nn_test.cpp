@@ -50,7 +50,8 @@ TEST_CASE("a model with two inputs and tied weights gets the mean loss's gradien
     State state{.model = tied_model(1), .batch = batch};
     fuse_layers(*state.model.root);
     Hooks hooks;
-    CHECK_THAT(SingleProcess(grad_accum).accumulate(state, hooks), WithinRel(loss.item<double>(), 1e-6));
+    CHECK_THAT(SingleProcess(grad_accum).accumulate(state, hooks, [] { return 1.0; }).item<double>(),
+               WithinRel(loss.item<double>(), 1e-6));
     const TensorStore tensors = gather_tensors(*state.model.root);
     for (std::size_t i = 0; i < oracle.size(); ++i) {
       CHECK(distance(tensors[i].tensor.grad(), oracle[i].tensor.grad()) < 1e-6);

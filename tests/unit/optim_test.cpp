@@ -32,7 +32,7 @@ TEST_CASE("optimizers take Composer's steps: the plain twins in float64, the fus
       for (std::size_t step = 0; step < example["lrs"].size(); ++step) {
         CAPTURE(example["name"].dump(), tolerance, step);
         weights.mutable_grad() = tensor_of(example["grads"][step], type);
-        optimizer.step(example["lrs"][step], [] { return 1.0; });
+        optimizer.step(example["lrs"][step], [] { return StepGate(); });
         CHECK(distance(weights, tensor_of(example["expected_params"][step], at::kDouble)) < tolerance);
       }
     }
@@ -44,7 +44,7 @@ TEST_CASE("a parameter without a gradient is neither decayed nor counted") {
   const auto hparams = entry<OptimizerHparams>("adamw", "{weight_decay: 0.5}");
   const Tensor weights = tensor_of({1, 2}, at::kFloat).requires_grad_();
   RuleOptimizer optimizer(*hparams, {{"w", weights}});
-  optimizer.step(0.1, [] { return 1.0; });
+  optimizer.step(0.1, [] { return StepGate(); });
   CHECK(distance(weights, tensor_of({1, 2}, at::kFloat)) == 0);
   CHECK(optimizer.state().at("w.step").item<std::int64_t>() == 0);
 }

@@ -82,7 +82,8 @@ TEST_CASE("a pipeline with tied weights, two inputs and masked targets has one p
       Hooks hooks;
       State whole = state_of();
       SingleProcess alone(1);
-      const double loss = alone.accumulate(whole, hooks);
+      const auto unscaled = [] { return 1.0; };
+      const Tensor loss = alone.accumulate(whole, hooks, unscaled);
 
       const auto shape = std::make_shared<PipelineHparams>();
       shape->num_microbatches = 4;
@@ -94,7 +95,7 @@ TEST_CASE("a pipeline with tied weights, two inputs and masked targets has one p
       Pipeline pipeline(settings, {}, stage, stage.batch);
       pipeline.begin(stage);
       const Tensor one = at::arange(1, 2, at::kDouble);
-      expect_equal(one.mul(pipeline.accumulate(stage, hooks)), one.mul(loss), "the loss");
+      expect_equal(one.mul(pipeline.accumulate(stage, hooks, unscaled)), one.mul(loss), "the loss");
       expect_equal(one.mul(pipeline.gradient_norm(stage)), one.mul(alone.gradient_norm(whole)), "the norm");
       for (const StoreEntry& entry : stage.tensors) {
         expect_equal(entry.tensor.grad(),

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <c10/core/Event.h>
+
+#include <exception>
+#include <optional>
+#include <vector>
+
+#include "core/batch.h"
+
+namespace trainctl {
+
+// What keeps a GPU busy: nothing here makes the host wait for it, except `LateNumbers::get`. On the CPU all of it is
+// free.
+
+/// The tensor on that device. Undefined ones stay so.
+Tensor moved_to(const Tensor& tensor, at::Device device);
+inline Tensor beside(const Tensor& tensor, const Tensor& other) { return moved_to(tensor, other.device()); }
+
+/// `index_select` with indices that are on the host.
+inline Tensor picked(const Tensor& tensor, std::int64_t axis, const Tensor& indices) {
+  return tensor.index_select(axis, beside(indices, tensor));
+}
+
+/// Copies the batch's inputs of floats to the device while that computes. Ids, targets and side inputs stay on the
+/// host, where they are counted and checked. Whoever computes with them takes a copy.
+void upload_inputs(Batch& batch, at::Device device);
+/// Puts those inputs in memory that the device can read on its own.
+void pin_inputs(Batch& batch);
+
+/// Single numbers on their way to the host.
+class LateNumbers {
+ public:
+  explicit LateNumbers(Tensors numbers);
+  /// Waits for the work that was queued before them, and for none that came after.
+  std::vector<double> get() const;
+
+ private:
+  Tensors copies_;
+  std::optional<c10::Event> arrival_;
+};
+
+bool is_out_of_memory(const std::exception_ptr& failure);
+
+}  // namespace trainctl

@@ -1,0 +1,146 @@
+#include <ATen/core/Tensor.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <c10/core/CPUAllocator.h>
+
+#include <map>
+#include <set>
+#include <span>
+
+#include "driver.h"
+
+namespace trainctl::simulated {
+namespace {
+
+using at::Tensor;
+using c10::IValue;
+
+Tensor laid_over(c10::Storage storage, c10::DispatchKey key, const Tensor& like) {
+  Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(std::move(storage), c10::DispatchKeySet(key), like.dtype());
+  tensor.unsafeGetTensorImpl()->set_sizes_and_strides(like.sizes(), like.strides(), like.storage_offset());
+  return tensor;
+}
+
+void for_each_tensor(IValue& value, const std::function<Tensor(const Tensor&)>& change) {
+  if (value.isTensor() && value.toTensor().defined()) value = change(value.toTensor());
+  if (!value.isTensorList() && !value.isOptionalTensorList()) return;
+  const c10::impl::GenericList list = value.toList().copy();
+  for (std::size_t i = 0; i < list.size(); ++i) {
+    IValue item = list.get(i);
+    for_each_tensor(item, change);
+    list.set(i, std::move(item));
+  }
+  value = list;
+}
+
+/// The GPU's tensors as the host's, over the same memory, for the length of one call.
+class Loan {
+ public:
+  Tensor lend(const Tensor& tensor) {
+    c10::StorageImpl* own = tensor.storage().unsafeGetStorageImpl();
+    if (!lent_storages_.contains(own)) {
+      const c10::Storage lent(c10::Storage::use_byte_size_t(), own->nbytes(),
+                              c10::DataPtr(own->mutable_data(), c10::kCPU), c10::GetCPUAllocator(), true);
+      lent_storages_[own] = lent;
+      storages_[lent.unsafeGetStorageImpl()] = tensor.storage();
+    }
+    return tensors_.emplace_back(tensor, laid_over(lent_storages_.at(own), c10::DispatchKey::CPU, tensor)).second;
+  }
+
+  /// The call may have resized what it was lent.
+  void take_back() const {
+    for (const auto& [own, lent] : lent_storages_) {
+      if (lent.data() == own->data()) continue;
+      own->set_data_ptr_noswap(adopt(lent.set_data_ptr(c10::DataPtr(lent.mutable_data(), c10::kCPU)), lent.nbytes()));
+      own->set_nbytes(lent.nbytes());
+    }
+    for (const auto& [own, lent] : tensors_) {
+      if (own.sizes() == lent.sizes() && own.strides() == lent.strides()) continue;
+      own.unsafeGetTensorImpl()->set_sizes_and_strides(lent.sizes(), lent.strides(), lent.storage_offset());
+    }
+  }
+
+  Tensor on_gpu(const Tensor& result) {
+    for (const auto& [own, lent] : tensors_) {
+      if (lent.is_same(result)) return own;
+    }
+    const c10::Storage& made = result.storage();
+    c10::Storage& storage = storages_[made.unsafeGetStorageImpl()];
+    if (!storage) {
+      c10::DataPtr memory = adopt(made.set_data_ptr(c10::DataPtr(made.mutable_data(), c10::kCPU)), made.nbytes());
+      storage = {c10::Storage::use_byte_size_t(), made.nbytes(), std::move(memory), &gpu_allocator(), true};
+    }
+    return laid_over(storage, c10::DispatchKey::CUDA, result);
+  }
+
+ private:
+  std::map<c10::StorageImpl*, c10::Storage> lent_storages_;
+  std::map<c10::StorageImpl*, c10::Storage> storages_;  ///< The GPU's, by the host's.
+  std::vector<std::pair<Tensor, Tensor>> tensors_;
+};
+
+/// Whether a real GPU would make the host wait.
+bool waits(const std::string& name, std::span<const IValue> arguments) {
+  static const std::set<std::string> readers = {"aten::_local_scalar_dense", "aten::nonzero", "aten::masked_select",
+                                                "aten::equal", "aten::_unique2"};
+  if (name != "aten::copy_") return readers.contains(name);
+  const Tensor& to = arguments[0].toTensor();
+  const Tensor& from = arguments[1].toTensor();
+  return to.device() != from.device() &&
+         !(arguments[2].toBool() && is_pinned((to.is_cpu() ? to : from).storage().data()));
+}
+
+void run_on_host(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
+  const c10::FunctionSchema& schema = handle.schema();
+  const std::span arguments = std::span(*stack).last(schema.arguments().size());
+  const bool takes_host_tensors =
+      schema.name() == "aten::copy_" || schema.name() == "aten::index" || schema.name() == "aten::_index_put_impl_";
+  std::string line = schema.name();
+  if (waits(line, arguments)) line = "wait " + line;
+  const bool is_copy_to_host = schema.name() == "aten::copy_" && arguments[0].toTensor().is_cpu();
+  Loan loan;
+  for (IValue& argument : arguments) {
+    if (argument.isDevice()) argument = c10::Device(c10::kCPU);
+    for_each_tensor(argument, [&](const Tensor& tensor) {
+      TORCH_CHECK(tensor.is_cuda() || tensor.dim() == 0 || takes_host_tensors, schema.name(),
+                  " got tensors on two devices");
+      line += std::string(" ") + c10::toString(tensor.scalar_type());
+      return tensor.is_cuda() ? loan.lend(tensor) : tensor;
+    });
+  }
+  note(line);
+
+  const c10::impl::ExcludeDispatchKeyGuard below(c10::autograd_dispatch_keyset_with_ADInplaceOrView |
+                                                 c10::autocast_dispatch_keyset);
+  handle.callBoxed(stack);
+  loan.take_back();
+  for (IValue& result : std::span(*stack).last(schema.returns().size())) {
+    if (!is_copy_to_host) for_each_tensor(result, [&](const Tensor& tensor) { return loan.on_gpu(tensor); });
+  }
+}
+
+void record_stream(const c10::OperatorHandle& /*handle*/, torch::jit::Stack* stack) {
+  stack->resize(stack->size() - 2);
+}
+
+/// Whatever has a kernel for the CPU gets one for the GPU, and so do the few operators that pick theirs by device.
+__attribute__((constructor)) void plug_in() {
+  static auto* kernels = new std::vector<c10::RegistrationHandleRAII>;
+  const std::set<std::string> by_device = {"aten::copy_", "aten::convolution", "aten::convolution_backward"};
+  c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
+  const auto add = [&](const c10::OperatorName& name, c10::KernelFunction kernel) {
+    kernels->push_back(dispatcher.registerImpl(name, c10::DispatchKey::CUDA, std::move(kernel), std::nullopt, nullptr,
+                                               "the simulated GPU"));
+  };
+  for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
+    const auto handle = dispatcher.findSchema(name);
+    if (handle && name.name.starts_with("aten::") && !handle->hasKernelForDispatchKey(c10::DispatchKey::CUDA) &&
+        (handle->hasKernelForDispatchKey(c10::DispatchKey::CPU) || by_device.contains(name.name))) {
+      add(name, c10::KernelFunction::makeFromBoxedFunction<&run_on_host>());
+    }
+  }
+  add({"aten::record_stream", ""}, c10::KernelFunction::makeFromBoxedFunction<&record_stream>());
+}
+
+}  // namespace
+
+}  // namespace trainctl::simulated
