@@ -41,15 +41,16 @@ has_nccl = false
 if torch_root != '' and fs.is_file(torch_root / 'lib/libtorch_cuda.so')
   cuda = declare_dependency(link_args: f'-Wl,--push-state,--no-as-needed,@torch_root@/lib/libtorch_cuda.so,--pop-state',
                             dependencies: cpp.find_library('c10_cuda', dirs: torch_lib_dirs))
-  # Where conda, PyTorch's wheels and NVIDIA's installer put the headers.
-  foreach folder : ['targets/x86_64-linux/include', '../nvidia/nccl/include', '../nvidia/cuda_runtime/include',
-                    '../nvidia/cu13/include', '/usr/local/cuda/include']
-    if fs.is_dir(torch_root / folder)
-      nccl_args += '-isystem' + (torch_root / folder)
-    endif
+  # Where conda and PyTorch's wheels put CUDA's headers. NVIDIA's installer comes last, as its version may differ.
+  folders = [torch_root / 'targets/x86_64-linux/include']
+  foreach package : ['cu13', 'cuda_runtime', 'cuda_nvcc', 'cuda_cccl', 'cublas', 'cusolver', 'cusparse', 'nccl']
+    folders += torch_root / '../nvidia' / package / 'include'
+  endforeach
+  foreach folder : folders + ['/usr/local/cuda/include']
+    nccl_args += fs.is_dir(folder) ? ['-isystem' + folder] : []
   endforeach
   nccl_args += '-DUSE_C10D_NCCL'
-  has_nccl = cpp.check_header('nccl.h', args: [torch_args, nccl_args], required: get_option('nccl'))
+  has_nccl = cpp.check_header('torch/csrc/distributed/c10d/NCCLUtils.hpp', args: [torch_args, nccl_args], required: get_option('nccl'))
 endif
 
 # Optional libraries. The AWS SDK's pkg-config files carry flags that would break the build, so it is found by name.

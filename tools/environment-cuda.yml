@@ -6,4 +6,7 @@ dependencies:
   - libparquet=24.0.0=*cpu
   - cuda-cudart-dev=12.9.*
   - cuda-crt-dev_linux-64=12.9.*
+  - libcublas-dev=12.9.*
+  - libcusolver-dev=11.*
+  - libcusparse-dev=12.*
   - nccl=2.*

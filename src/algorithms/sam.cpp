@@ -47,8 +47,7 @@ class SamOptimizer final : public Optimizer {
         if (!entry.tensor.grad().defined()) continue;
         const Tensor weights = entry.tensor.tensor_data();
         originals.emplace_back(weights, weights.clone());
-        // After an overflow the step is skipped, but batch norm would remember weights that are not finite.
-        weights.add_(entry.tensor.grad().mul(factor).nan_to_num_(0, 0, 0));
+        weights.add_(entry.tensor.grad().mul(factor));
       }
       StepGate gate = gradients();
       for (const auto& [weights, original] : originals) weights.copy_(original);

@@ -59,8 +59,9 @@ bool is_out_of_memory(const std::exception_ptr& failure) {
     return true;
   } catch (const c10::Error& error) {
     // The CPU's allocator, CUDA and its libraries each have their own words.
-    return std::ranges::any_of(std::array{"allocate memory", "out of memory", "STATUS_ALLOC_FAILED"},
-                               [&](const char* words) { return error.msg().find(words) != std::string::npos; });
+    return std::ranges::any_of(
+        std::array{"allocate memory", "out of memory", "STATUS_ALLOC_FAILED", "unable to find an engine"},
+        [&](const char* words) { return error.msg().find(words) != std::string::npos; });
   } catch (...) {
     return false;
   }

@@ -51,9 +51,10 @@ ExitCode run_placed(const Main& main, const Placement& place, const LaunchOption
     throw Error(ExitCode::bad_recipe, "-n, --devices and the other launch options: srun or torchrun has placed ",
                 counted(place.world_size, "rank"), " already; remove them");
   }
-  // A scheduler that gives each task one GPU has done this already.
-  take_gpu(options,
-           text_variable("CUDA_VISIBLE_DEVICES").value_or(",").find(',') == std::string::npos ? 0 : place.local_rank);
+  // A scheduler that gives each task one GPU has done this already. torchrun never does.
+  const bool has_own_gpu =
+      place.agent_prefix.empty() && text_variable("CUDA_VISIBLE_DEVICES").value_or(",").find(',') == std::string::npos;
+  take_gpu(options, has_own_gpu ? 0 : place.local_rank);
   return run_rank(main, place, options);
 }
 

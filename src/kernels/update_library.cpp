@@ -37,13 +37,13 @@ struct Unscaling {
 // Each returns false for a rule that no fused optimizer can follow.
 
 bool apply(const AdamRule& rule, const Lists& lists, const Unscaling& gate) {
-  if (rule.root_scale == 0 || rule.step_size == 0 || (rule.decay.l2 != 0 && rule.decay.shrink != 1)) return false;
+  if (rule.root_scale == 0 || (rule.decay.shrink != 1 && (rule.decay.l2 != 0 || rule.step_size == 0))) return false;
   // The rule has its bias corrections built in. After so many steps, the optimizer adds none of its own.
   const std::vector<Tensor> steps(lists.weights.size(), lists.weights[0].new_full({}, 1e30));
   const double lr = rule.step_size / rule.root_scale;
   const double eps = rule.eps / rule.root_scale;
   const auto& [m, v, largest_v] = lists.slots;
-  if (rule.decay.l2 != 0) {
+  if (rule.decay.shrink == 1) {
     at::_fused_adam_(lists.weights, lists.grads, m, v, largest_v, steps, lr, rule.beta1, rule.beta2, rule.decay.l2, eps,
                      !largest_v.empty(), false, gate.divisor, gate.found_inf);
   } else {

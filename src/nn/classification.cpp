@@ -12,6 +12,7 @@
 
 #include "core/device.h"
 #include "nn/class_metrics.h"
+#include "nn/loss_sum.h"
 
 namespace trainctl {
 
@@ -59,11 +60,15 @@ Tensor Classification::summed_loss(const Tensors& outputs, const Batch& batch) c
                                .mul(1 - batch.smoothing)
                                .add(batch.smoothing / static_cast<double>(classes_));
     const Tensor counts = labels.ne(ignored_target).unsqueeze(1).to(targets.scalar_type());
-    return at::binary_cross_entropy_with_logits(outputs[0], targets, counts, {}, at::Reduction::Sum);
+    return sum_of_loss(targets, [&](std::int64_t reduction) {
+      return at::binary_cross_entropy_with_logits(outputs[0], targets, counts, {}, reduction);
+    });
   }
   const bool is_matrix = layout_ == ScoreLayout::last && outputs[0].dim() == 2;
-  return at::cross_entropy_loss(is_matrix ? outputs[0] : scores(outputs).flatten(0, 1), labels.flatten(),
-                                beside(weights_, labels), at::Reduction::Sum, ignored_target, batch.smoothing);
+  return sum_of_loss(labels, [&](std::int64_t reduction) {
+    return at::cross_entropy_loss(is_matrix ? outputs[0] : scores(outputs).flatten(0, 1), labels.flatten(),
+                                  beside(weights_, labels), reduction, ignored_target, batch.smoothing);
+  });
 }
 
 std::vector<std::string> Classification::metric_names() const {

@@ -10,19 +10,21 @@
 
 #include "core/device.h"
 #include "nn/class_metrics.h"
+#include "nn/loss_sum.h"
 
 namespace trainctl {
 
 Tensor Regression::summed_loss(const Tensors& outputs, const Batch& batch) const {
   const Tensor values = outputs[0].reshape(batch.targets.sizes());
   const Tensor targets = beside(batch.targets, values).to(values.scalar_type());
-  switch (loss_) {
-    case Loss::mae: return at::l1_loss(values, targets, at::Reduction::Sum);
-    case Loss::huber: return at::huber_loss(values, targets, at::Reduction::Sum);
-    case Loss::binary_cross_entropy:
-      return at::binary_cross_entropy_with_logits(values, targets, {}, {}, at::Reduction::Sum);
-    default: return at::mse_loss(values, targets, at::Reduction::Sum);
-  }
+  return sum_of_loss(values, [&](std::int64_t reduction) {
+    switch (loss_) {
+      case Loss::mae: return at::l1_loss(values, targets, reduction);
+      case Loss::huber: return at::huber_loss(values, targets, reduction);
+      case Loss::binary_cross_entropy: return at::binary_cross_entropy_with_logits(values, targets, {}, {}, reduction);
+      default: return at::mse_loss(values, targets, reduction);
+    }
+  });
 }
 
 Tensor Regression::predictions(const Tensors& outputs) const {

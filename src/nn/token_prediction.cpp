@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/device.h"
+#include "nn/loss_sum.h"
 
 namespace trainctl {
 namespace {
@@ -24,8 +25,10 @@ Tensor scored_rows(const Tensor& values, const Tensor& targets) {
 }
 
 Tensor TokenPrediction::summed_loss(const Tensors& outputs, const Batch& batch) const {
-  return at::cross_entropy_loss(scored_rows(outputs[0], batch.targets), scored_targets(batch, outputs[0]), {},
-                                at::Reduction::Sum, ignored_target, batch.smoothing);
+  return sum_of_loss(outputs[0], [&](std::int64_t reduction) {
+    return at::cross_entropy_loss(scored_rows(outputs[0], batch.targets), scored_targets(batch, outputs[0]), {},
+                                  reduction, ignored_target, batch.smoothing);
+  });
 }
 
 Tensor TokenPrediction::predictions(const Tensors& outputs) const {

@@ -7,6 +7,7 @@
 #include "core/device.h"
 #include "distributed/messages.h"
 #include "kernels/update.h"
+#include "parallel/saved_buffers.h"
 
 namespace trainctl {
 
@@ -57,21 +58,19 @@ void in_microbatches(State& state, std::int64_t count, std::int64_t data_ranks,
     pass(split_for_accumulation(state.batch, count, data_ranks));
     return;
   }
-  // Batch norm must not count the microbatches of an attempt that failed.
-  std::vector<std::pair<Tensor, Tensor>> buffers;
-  for (const StoreEntry& entry : state.tensors) {
-    if (!entry.is_parameter && entry.in_state_dict) buffers.emplace_back(entry.tensor, entry.tensor.clone());
-  }
+  const SavedBuffers buffers(state.tensors);
+  const bool has_batch_norm =
+      std::ranges::any_of(state.tensors, [](const StoreEntry& entry) { return entry.name.ends_with("running_mean"); });
+  const std::int64_t most =
+      std::max<std::int64_t>(state.batch.samples_of_all_ranks / data_ranks / (has_batch_norm ? 2 : 1), 1);
   std::int64_t& found = *state.automatic_microbatches;
-  const std::int64_t most = (state.batch.samples_of_all_ranks + data_ranks - 1) / data_ranks;
-  while (dist::on_any_rank(!fits([&] { pass(split_for_accumulation(state.batch, found, data_ranks)); }))) {
+  while (dist::on_any_rank(!fits([&] { pass(split_evenly(state.batch, std::min(found, most))); }))) {
     state.microbatch = {};
     for (const StoreEntry& entry : state.tensors) entry.tensor.mutable_grad().reset();
-    for (const auto& [buffer, original] : buffers) buffer.copy_(original);
+    buffers.restore();
     if (found >= most) {
-      throw Error(
-          ExitCode::surroundings,
-          "out of memory, even for one sample at a time; make the model or the samples smaller, or use a pipeline");
+      throw Error(ExitCode::surroundings, "out of memory, even for ", has_batch_norm ? "two samples" : "one sample",
+                  " at a time; make the model or the samples smaller, or use a pipeline");
     }
     found = std::min(2 * found, most);
     log::info("step ", state.clock.batch + 1, ": out of memory, so it is taken again with grad_accum ", found);

@@ -85,7 +85,9 @@ struct ParallelSettings {
   /// Throws BadKey for what does not suit this many ranks.
   void require_fit(std::int64_t world_size, const Step& step) const;
 
-  std::int64_t zero_stage() const { return deepspeed ? deepspeed->zero_optimization->stage : 0; }
+  std::int64_t zero_stage() const {
+    return deepspeed && deepspeed->zero_optimization ? deepspeed->zero_optimization->stage : 0;
+  }
   /// One process runs a pipeline's recipe in one piece.
   std::int64_t stages(std::int64_t world_size) const { return pipeline && world_size > 1 ? pipeline->stages : 1; }
   /// That each rank splits its share of a batch into.

@@ -66,13 +66,17 @@ Tensor Replicated::norm_over_ranks(const State& state) const {
 }
 
 Replicated::Totals::Totals(const State& state, bool counts)
-    : samples_(static_cast<double>(state.batch.samples_of_all_ranks)),
-      sums_(at::zeros({totals}, at::kDouble)),
-      loss_(at::zeros({}, at::TensorOptions(at::kDouble).device(state.model.device))) {
+    : assumed_targets_(static_cast<double>(state.batch.samples_of_all_ranks)), sums_(at::zeros({totals}, at::kDouble)) {
   auto* sums = sums_.data_ptr<double>();
   if (counts && !state.batch.is_padding) sums[targets] = state.model.objective->count_targets(state.batch);
   sums[stop] = state.wishes.stop ? 1 : 0;
   sums[save] = state.wishes.save ? 1 : 0;
+  // A loss scale must mean the same on any number of ranks, so it is worth waiting for the true count.
+  if (state.loss_scaler) {
+    const auto count = dist::all_reduce_sum_nograd(sums_[targets]).item<double>();
+    assumed_targets_ = count > 0 ? count : 1;
+  }
+  loss_ = at::zeros({}, at::TensorOptions(at::kDouble).device(state.model.device));
 }
 
 void Replicated::Totals::add(const Tensor& summed_loss) { loss_.add_(summed_loss.tensor_data()); }
@@ -87,7 +91,7 @@ Tensor Replicated::Totals::finish(State& state) const {
   const auto* sums = sums_.const_data_ptr<double>();
   state.agreed = {sums[stop] > 0, sums[save] > 0};
   const double divisor = sums[targets] > 0 ? sums[targets] : 1;
-  if (divisor != samples_) scale_gradients(state.tensors, samples_ / divisor);
+  if (divisor != assumed_targets_) scale_gradients(state.tensors, assumed_targets_ / divisor);
   return (loss_.is_cpu() ? sums_[loss] : dist::all_reduce_sum_nograd(loss_)).div(divisor);
 }
 

@@ -32,14 +32,14 @@ class Replicated : public Strategy {
    public:
     /// `counts` is whether this rank computes a loss.
     Totals(const State& state, bool counts);
-    double weight() const { return 1 / samples_; }
+    double weight() const { return 1 / assumed_targets_; }
     void add(const Tensor& summed_loss);
     void start_summing();
     /// Returns the mean loss.
     Tensor finish(State& state) const;
 
    private:
-    double samples_;
+    double assumed_targets_;
     Tensor sums_;  ///< On the host.
     Tensor loss_;  ///< On the device.
     dist::Pending wait_;

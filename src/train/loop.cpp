@@ -6,6 +6,7 @@
 #include "distributed/collectives.h"
 #include "distributed/config.h"
 #include "parallel/microbatches.h"
+#include "parallel/saved_buffers.h"
 
 namespace trainctl {
 namespace {
@@ -34,7 +35,7 @@ void Loop::run() {
     while (advance()) {
     }
   } catch (...) {
-    if (is_between_steps_) catch_up();  // The state will be saved.
+    is_between_steps_ ? catch_up() : accounts_.catch_up();  // The last whole step keeps its record.
     throw;
   }
   catch_up();
@@ -109,7 +110,10 @@ void Loop::train_batch() {
   fire(Event::after_dataloader);
   state_.lr = schedule_.rate(clock);
   fire(Event::batch_start);
+  std::optional<SavedBuffers> buffers;
+  if (state_.loss_scaler) buffers.emplace(state_.tensors);
   state_.optimizer->step(state_.lr, [this] { return compute_gradients(); });
+  if (buffers) buffers->restore_if(accounts_.has_overflowed());
   run_.strategy->finish_step(state_);
   accounts_.close();
   clock.finish_batch(samples, tokens);

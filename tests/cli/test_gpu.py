@@ -232,9 +232,9 @@ def test_auto_splits_until_the_batch_fits_and_leaves_no_trace_of_the_attempts(si
     assert support.tensors(LATEST) == support.tensors("b/checkpoints/latest-rank0")
 
 
-def test_auto_gives_up_when_one_sample_does_not_fit(simulated):
-    result = fit(*WIDE, "grad_accum=auto", "train_batch_size=4", env={"SIMULATED_GPU_BYTES": "50000"}, code=5).result
-    assert "even for one sample at a time" in result["error"]
+def test_auto_gives_up_when_the_least_microbatch_does_not_fit(simulated):
+    result = fit(*WIDE, "grad_accum=auto", "train_batch_size=9", env={"SIMULATED_GPU_BYTES": "50000"}, code=5).result
+    assert "even for two samples at a time" in result["error"]
 
 
 def test_auto_takes_a_gpu_if_there_is_one(simulated):

@@ -1,5 +1,6 @@
 """bf16 and fp16, against PyTorch's own autocast and loss scaler."""
 
+import math
 import re
 
 import pytest
@@ -104,6 +105,28 @@ def test_ranks_agree_on_overflows_and_learn_as_one_process_does(layout):
     assert 3 < result["metrics"]["trainer/skipped_steps"] < 15
     assert column("b", "loss/train")[:4] == pytest.approx(column("a", "loss/train")[:4], rel=1e-3)
     assert column("b", "metrics/eval/Accuracy")[-1] == pytest.approx(column("a", "metrics/eval/Accuracy")[-1], abs=0.05)
+
+
+def test_a_batch_that_overflows_forward_is_skipped_and_leaves_batch_norm_sound():
+    inputs, targets = pictures()
+    inputs[20] = 1e6
+    fit_in_order([inputs], targets, LAYERS, "precision=fp16", "val_dataset=None", "validate_every_n_epochs=0")
+    assert [step for step, loss in enumerate(column("a", "loss/train")) if loss is None] == [2]
+    assert stored_weights()["1.running_var"].isfinite().all()
+
+
+def test_the_scale_means_the_same_on_two_ranks_though_samples_have_many_targets():
+    data = {"lm": {"use_synthetic": True, "use_masked_lm": False, "max_seq_length": 48}}
+    for ranks in (1, 2):
+        fit_text(from_config("llama"), data, *OVERFLOWING, "max_duration=12ba", f"run_name=n{ranks}", "-n", ranks)
+    assert 0.5 <= column("n2", "trainer/loss_scale")[-1] / column("n1", "trainer/loss_scale")[-1] <= 2
+
+
+def test_a_loss_that_is_listed_in_fp16_is_still_summed_in_fp32():
+    data = {"lm": {"use_synthetic": True, "use_masked_lm": False, "max_seq_length": 48}}
+    settings = "precision=fp16", "gaudi_config.autocast_bf16_ops=cross_entropy_loss", "train_batch_size=512"
+    fit_text(from_config("llama"), data, *settings, "synthetic_num_unique_samples=512", "max_duration=1ba")
+    assert column("a", "loss/train") == pytest.approx([math.log(256)], rel=0.01)
 
 
 def test_fp16_that_skipping_cannot_save_has_diverged():
