@@ -11,7 +11,9 @@ from pathlib import Path
 from measuring import Cost, run
 
 RECIPE = Path(__file__).resolve().parent / "gpt.yaml"
-SMALL_MODEL = "n_layer=1", "n_embd=8", "max_duration=300ba", "val_fraction=0.1", "eval_subset_num_batches=10"
+# The scores of a large vocabulary would hide the peak that is measured, so batches are tiny.
+SMALL_MODEL = ["n_layer=1", "n_embd=8", "train_batch_size=1", "max_duration=500ba"]
+SMALL_MODEL += ["val_fraction=0.1", "eval_subset_num_batches=10"]
 
 
 def main() -> None:
@@ -30,7 +32,9 @@ def main() -> None:
         def fit(path: Path, tokenizer: str) -> Cost:
             return run("fit", RECIPE, f"path={path}", f"tokenizer={tokenizer}", f"output_dir={folder}", *SMALL_MODEL)
 
-        print("| Tokenizer | First start, s | Its extra peak, MB | Later starts, s | Their extra peak, MB |")
+        print(
+            "| Tokenizer | First start, extra s | Its extra peak, MB | Later starts, extra s | Their extra peak, MB |"
+        )
         print("|---|---|---|---|---|")
         for tokenizer in sys.argv[2:] or ["bytes", "distilbert/distilgpt2"]:
             fit(small, tokenizer)
