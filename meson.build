@@ -70,8 +70,9 @@ foreach name : ['zlib', 'libarchive', 'libcrypto', 'libxxhash', 'nlohmann_json',
   libraries += dependency(name, include_type: 'system')
 endforeach
 libraries += dependency('libturbojpeg', version: '>=3', include_type: 'system')
+libraries += cpp.find_library('crc32c', has_headers: 'crc32c/crc32c.h')
 cpp.has_header('fast_float/fast_float.h', required: true)
-libraries += dependency('libcurl', version: '>=7.85', include_type: 'system')
+libraries += dependency('libcurl', version: '>=7.87', include_type: 'system')
 foreach name, version : {'yaml-cpp': '>=0.8', 'spdlog': '>=1.12', 'CLI11': '>=2.4'}
   libraries += dependency(name, version: version, include_type: 'system', allow_fallback: true)
 endforeach

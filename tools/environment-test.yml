@@ -21,3 +21,4 @@ dependencies:
   - boto3
   - minio-server
   - zsh
+  - selenium=4

@@ -29,3 +29,4 @@ dependencies:
   - fast_float=8.1.0
   - simdjson=4.6
   - oniguruma=6.9.10
+  - libcrc32c=1.1.2

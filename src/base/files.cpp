@@ -182,6 +182,7 @@ void replace_link(const fs::path& link, const fs::path& target) {
 }
 
 void make_folder(const fs::path& folder) {
+  if (folder.empty()) return;  // That of a bare file name.
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) fail_on(ExitCode::surroundings, folder, "make the folder", error);

@@ -1,5 +1,6 @@
 #include "base/machine.h"
 
+#include <malloc.h>
 #include <sched.h>
 #include <sys/sysinfo.h>
 
@@ -18,6 +19,15 @@ std::string first_line(const std::filesystem::path& path) {
   std::string line;
   std::getline(std::ifstream(path), line);
   return line;
+}
+
+/// From a file of `name: value` lines.
+std::string value_in(const char* path, std::string_view name) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with(name)) return std::string(trim(line.substr(line.find(':') + 1)));
+  }
+  return "";
 }
 
 /// Cores' worth of time that the container may use, from cgroup v2 or v1.
@@ -59,6 +69,22 @@ std::int64_t memory_size() {
   ::sysinfo(&info);
   return static_cast<std::int64_t>((info.totalram + info.totalswap) * info.mem_unit);
 }
+
+ProcessMemory process_memory() {
+  const auto bytes = [](const char* name) {
+    return 1024 * std::strtod(value_in("/proc/self/status", name).c_str(), nullptr);
+  };
+  ProcessMemory memory{.resident = bytes("VmRSS"), .peak_resident = bytes("VmHWM")};
+#if defined(__GLIBC__) && __GLIBC_MINOR__ >= 33
+  const auto heap = ::mallinfo2();
+  memory.allocated = static_cast<double>(heap.uordblks + heap.hblkhd);
+#else
+  memory.allocated = memory.resident;
+#endif
+  return memory;
+}
+
+std::string processor_name() { return value_in("/proc/cpuinfo", "model name"); }
 
 void require_memory(double bytes, std::string_view what, std::string_view remedy) {
   const auto available = static_cast<double>(memory_size());

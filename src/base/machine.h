@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -15,6 +16,17 @@ int usable_cores(const std::filesystem::path& sys = "/sys");
 
 /// Memory and swap of the machine, in bytes.
 std::int64_t memory_size();
+
+/// In bytes.
+struct ProcessMemory {
+  double allocated = 0;  ///< What malloc has handed out. Freed memory is kept for reuse, and so stays resident.
+  double resident = 0;
+  double peak_resident = 0;
+};
+
+ProcessMemory process_memory();
+
+std::string processor_name();
 
 /// Throws if `what` cannot fit in the machine's memory. Otherwise the system would kill the process without a word.
 void require_memory(double bytes, std::string_view what, std::string_view remedy);

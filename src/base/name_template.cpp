@@ -1,6 +1,7 @@
 #include "base/name_template.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <format>
 
@@ -11,6 +12,7 @@ namespace {
 
 std::int64_t processes = 1;
 std::int64_t local_processes = 1;
+std::array<std::int64_t, 3> own_ranks{};
 
 /// C++ took its format specifications from Python, except for digit grouping, which is added here.
 std::string format_value(const Placeholders::mapped_type& value, const std::string& name, const std::string& format) {
@@ -47,6 +49,16 @@ Placeholders run_placeholders(const std::string& run_name) {
 
   return {{"run_name", run_name}, {"rank", first},           {"local_rank", first},
           {"node_rank", first},   {"world_size", processes}, {"local_world_size", local_processes}};
+}
+
+Placeholders own_placeholders(const std::string& run_name) {
+  Placeholders values = run_placeholders(run_name);
+  for (std::size_t i = 0; const char* name : {"rank", "local_rank", "node_rank"}) values[name] = own_ranks.at(i++);
+  return values;
+}
+
+void set_own_ranks(std::int64_t rank, std::int64_t local_rank, std::int64_t node_rank) {
+  own_ranks = {rank, local_rank, node_rank};
 }
 
 void set_process_counts(std::int64_t world_size, std::int64_t local_world_size) {

@@ -15,7 +15,10 @@ using Placeholders = std::map<std::string, std::variant<std::int64_t, double, st
 
 /// `{run_name}`, and the rank and size placeholders as rank 0 has them.
 Placeholders run_placeholders(const std::string& run_name);
+/// The same as this process has them.
+Placeholders own_placeholders(const std::string& run_name);
 void set_process_counts(std::int64_t world_size, std::int64_t local_world_size);
+void set_own_ranks(std::int64_t rank, std::int64_t local_rank, std::int64_t node_rank);
 /// `values` and the clock's counters.
 Placeholders with_clock(Placeholders values, const Clock& clock);
 

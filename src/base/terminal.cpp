@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
+#include <vector>
 
 #include "base/text.h"
 
@@ -21,6 +22,7 @@ struct Screen {
   std::mutex mutex;
   std::string bar;
   Stream bar_stream = Stream::err;
+  std::vector<const LineListener::Function*> listeners;
 };
 
 Screen& screen() {
@@ -36,8 +38,6 @@ void put(Stream stream, std::string_view text) {
   (void)std::fflush(file_of(stream));
 }
 
-void draw_bar(Stream stream, std::string_view bar) { put(stream, cat('\r', bar, "\x1b[K")); }
-
 bool is_terminal(Stream stream) {
   const char* kind = std::getenv("TERM");
   return ::isatty(::fileno(file_of(stream))) == 1 && (kind == nullptr || std::string_view(kind) != "dumb");
@@ -48,6 +48,16 @@ std::size_t terminal_width(Stream stream) {
   return ::ioctl(::fileno(file_of(stream)), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
+/// The cursor rests at the bar's start, and all below it is erased. So nothing is left behind when a terminal is made
+/// narrower and wraps the bar.
+void draw_bar(Stream stream, std::string_view bar) {
+  // The last column stays empty: writing in it wraps the line on some terminals. No letter is wider than its bytes.
+  std::size_t length = std::min(bar.size(), terminal_width(stream) - 1);
+  while (length > 0 && length < bar.size() && (static_cast<unsigned char>(bar[length]) & 0xC0U) == 0x80U) --length;
+  // Wrapping is off meanwhile, as news of a new width comes late.
+  put(stream, cat("\r\x1b[J\x1b[?7l", bar.substr(0, length), "\x1b[?7h\r"));
+}
+
 }  // namespace
 
 void print_line(Stream stream, std::string_view line) {
@@ -56,6 +66,17 @@ void print_line(Stream stream, std::string_view line) {
   if (!shared.bar.empty()) draw_bar(shared.bar_stream, "");
   put(stream, cat(line, '\n'));
   if (!shared.bar.empty()) draw_bar(shared.bar_stream, shared.bar);
+  for (const auto* listener : shared.listeners) (*listener)(stream, line);
+}
+
+LineListener::LineListener(Function function) : function_(std::move(function)) {
+  const std::scoped_lock lock(screen().mutex);
+  screen().listeners.push_back(&function_);
+}
+
+LineListener::~LineListener() {
+  const std::scoped_lock lock(screen().mutex);
+  std::erase(screen().listeners, &function_);
 }
 
 std::string clock_text(double seconds) {
@@ -78,7 +99,6 @@ void ProgressLine::show(std::string_view title, double fraction, std::string_vie
     print_line(stream_, cat(title, "  ", figures));
     return;
   }
-  // The last column stays empty: writing in it wraps the line on some terminals.
   const std::size_t width = terminal_width(stream_) - 1;
   const std::size_t text_width = title.size() + figures.size() + 4;
   const std::size_t cells = std::min<std::size_t>(width - std::min(width, text_width), 24);
@@ -87,7 +107,8 @@ void ProgressLine::show(std::string_view title, double fraction, std::string_vie
 
   Screen& shared = screen();
   const std::scoped_lock lock(shared.mutex);
-  shared.bar = cat(title, ' ', bar, figures).substr(0, width);
+  shared.bar = cat(title, ' ', bar, figures);
+  std::ranges::replace_if(shared.bar, [](unsigned char letter) { return letter < ' '; }, ' ');
   shared.bar_stream = stream_;
   draw_bar(stream_, shared.bar);
 }

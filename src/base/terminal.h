@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -12,6 +13,19 @@ enum class Stream : std::uint8_t { out, err };
 
 /// Prints one line, from any thread, above the progress bar if there is one.
 void print_line(Stream stream, std::string_view line);
+
+/// Hears every line that is printed for as long as it lives, one at a time. It must not print.
+class LineListener {
+ public:
+  using Function = std::function<void(Stream, std::string_view)>;
+
+  explicit LineListener(Function function);
+  LineListener(LineListener&&) = delete;
+  ~LineListener();
+
+ private:
+  Function function_;
+};
 
 /// `1:05` or `2:01:05`.
 std::string clock_text(double seconds);

@@ -53,8 +53,8 @@ class Stopper final : public Callback {
 
 }  // namespace
 
-std::unique_ptr<Callback> EarlyStopper::build(const std::vector<std::string>& metrics) const {
-  return std::make_unique<Stopper>(*this, find_metric(monitor, metrics));
+std::unique_ptr<Callback> EarlyStopper::build(const CallbackSite& site) const {
+  return std::make_unique<Stopper>(*this, find_metric(monitor, site.metrics));
 }
 
 }  // namespace trainctl

@@ -14,13 +14,15 @@ struct EarlyStopper final : CallbackHparams {
   double min_delta = 0;
   Time patience = 1_ep;
 
-  void describe(Fields& f) override {
+  void describe_own(Fields& f) override {
     f.required("monitor", monitor, "The metric: Accuracy, or in full metrics/eval/Accuracy.");
     f("mode", mode, "Which end of the metric is best. Default: min for losses and errors, otherwise max.");
     f("min_delta", min_delta, "A gain must be larger than this to count.", {.min = 0});
     f("patience", patience, "The run stops at an evaluation this long after the last gain.");
   }
-  std::unique_ptr<Callback> build(const std::vector<std::string>& metrics) const override;
+  void check_metrics(const std::vector<std::string>& metrics) const override { find_metric(monitor, metrics); }
+  bool may_stop_run() const override { return true; }
+  std::unique_ptr<Callback> build(const CallbackSite& site) const override;
 };
 
 }  // namespace trainctl

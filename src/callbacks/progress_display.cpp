@@ -47,10 +47,10 @@ class ProgressDisplay final : public Callback {
     const double progress = std::min(state.progress(), 1.0);
     const double speed = static_cast<double>(state.clock.sample - start_sample_) / seconds;
     const double left = seconds * (1 - progress) / (progress - start_progress_);
-    bar_.show(
-        cat("epoch ", state.clock.epoch + 1, out_of(state, Unit::epoch)), progress,
-        cat("loss ", significant(state.loss, 4), "  ", speed < 10 ? fixed(speed, 2) : with_commas(std::llround(speed)),
-            " samples/s  ", clock_text(left), " left"));
+    bar_.show(cat("epoch ", state.clock.epoch + 1, out_of(state, Unit::epoch)), progress,
+              cat("loss ", significant(state.loss, 4), "  ", "lr ", significant(state.lr, 3), "  ",
+                  speed < 10 ? fixed(speed, 2) : with_commas(std::llround(speed)), " samples/s  ", clock_text(left),
+                  " left"));
   }
 
   void show_evaluation(const State& state) {

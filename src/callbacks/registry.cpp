@@ -1,15 +1,15 @@
+#include "callbacks/callback_hparams.h"
 #include "callbacks/early_stopper.h"
-#include "callbacks/speed_monitor.h"
+#include "callbacks/kinds.h"
 
 namespace trainctl {
 
 const Registry& CallbackHparams::registry() {
-  static const Registry callbacks{
-      .kinds = {kind<EarlyStopper>(), kind<SpeedMonitor>()},
-      .refusals = {{{"lr_monitor"}, "this callback is not built yet; every step's rate is in metrics.jsonl, as `lr`"},
-                   {{"grad_monitor", "memory_monitor", "mlperf"},
-                    "this callback is not built yet; there are early_stopper and speed_monitor"}}};
-  return callbacks;
+  using namespace callbacks;
+  static const Registry all{.kinds = {command(), kind<EarlyStopper>(), grad_monitor(), loss_monitor(), lr_monitor(),
+                                      memory_monitor(), mlperf(), speed_monitor(), step_limit(), threshold_stopper(),
+                                      timer()}};
+  return all;
 }
 
 }  // namespace trainctl

@@ -15,7 +15,7 @@ std::vector<std::unique_ptr<Command>> all_commands() {
   std::vector<std::unique_ptr<Command>> commands;
   for (const auto make :
        {init_command, fit_command, check_command, eval_command, predict_command, generate_command, export_command,
-        inspect_command, sweep_command, runs_command, describe_command, completion_command}) {
+        inspect_command, sweep_command, runs_command, report_command, describe_command, completion_command}) {
     commands.push_back(make());
   }
   return commands;

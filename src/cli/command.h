@@ -55,6 +55,7 @@ std::unique_ptr<Command> init_command();
 std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> sweep_command();
 std::unique_ptr<Command> runs_command();
+std::unique_ptr<Command> report_command();
 std::unique_ptr<Command> describe_command();
 std::unique_ptr<Command> completion_command();
 

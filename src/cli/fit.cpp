@@ -53,6 +53,7 @@ class Fit final : public Command {
     options.flag("--dry-run,--dry_run", dry_run_,
                  "Build everything, run one batch, print the layers, and write nothing.");
     options.option("--pause-at", pause_at_, "Evaluate, save and exit with 75 at this point of the run: 2ep, 0.25dur.");
+    options.flag("--profile", profiles_, "End with a table of where the time went, and trace a few steps.");
     launch_.declare(options);
     options.flag("-c,--concise", concise_, "Leave the comments out of --save_template.");
   }
@@ -72,8 +73,11 @@ class Fit final : public Command {
     if (dump_to) return deliver(recipe.to_yaml(), *dump_to);
     log::set_level(recipe->console.message_level);
     if (dry_run_ && (launch.devices || launch.flags.nproc > 1)) log::info("--dry-run runs in one process");
+    if (dry_run_ && profiles_) {
+      throw Error(ExitCode::bad_recipe, "--profile: --dry-run takes only one step; use max_duration=20ba in its place");
+    }
     if (dry_run_) return report(dry_run(recipe));
-    const FitOptions options{.pause_at = pause_time(), .command = invocation.words};
+    const FitOptions options{.pause_at = pause_time(), .profiles = profiles_, .command = invocation.words};
     catch_stop_signals();
     launch.accelerator = recipe->device->accelerator();
     launch.takes_all_devices = false;
@@ -104,6 +108,7 @@ class Fit final : public Command {
   bool resume_ = false;
   bool dry_run_ = false;
   bool concise_ = false;
+  bool profiles_ = false;
   std::string pause_at_;
   LaunchArguments launch_;
 };

@@ -46,7 +46,6 @@ std::string overview(const std::vector<std::unique_ptr<Command>>& commands) {
 }
 
 [[noreturn]] void refuse_command(const std::string& word, const std::vector<std::unique_ptr<Command>>& commands) {
-  if (word == "report") throw Error(ExitCode::bad_recipe, "report: this command is not built yet; the nearest is runs");
   std::vector<std::string> names(commands.size());
   std::ranges::transform(commands, names.begin(), [](const auto& command) { return command->about().name; });
   throw Error(ExitCode::bad_recipe, word, ": unknown command; ",

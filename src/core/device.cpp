@@ -50,6 +50,13 @@ std::vector<double> LateNumbers::get() const {
   return values;
 }
 
+void wait_for_device(at::Device device) {
+  if (device.is_cpu()) return;
+  c10::Event done(device.type());
+  done.record(c10::impl::VirtualGuardImpl(device.type()).getStream(device));
+  done.synchronize();
+}
+
 bool is_out_of_memory(const std::exception_ptr& failure) {
   try {
     std::rethrow_exception(failure);

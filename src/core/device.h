@@ -10,8 +10,8 @@
 
 namespace trainctl {
 
-// What keeps a GPU busy: nothing here makes the host wait for it, except `LateNumbers::get`. On the CPU all of it is
-// free.
+// What keeps a GPU busy: nothing here makes the host wait for it, except `LateNumbers::get` and `wait_for_device`. On
+// the CPU all of it is free.
 
 /// The tensor on that device. Undefined ones stay so.
 Tensor moved_to(const Tensor& tensor, at::Device device);
@@ -39,6 +39,9 @@ class LateNumbers {
   Tensors copies_;
   std::optional<c10::Event> arrival_;
 };
+
+/// For timers. It returns when all that is queued has been done.
+void wait_for_device(at::Device device);
 
 bool is_out_of_memory(const std::exception_ptr& failure);
 

@@ -8,6 +8,7 @@ namespace trainctl {
 enum class Event : std::uint8_t {
   init,
   fit_start,
+  before_dataloader,
   epoch_start,
   after_dataloader,
   batch_start,

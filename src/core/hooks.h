@@ -1,5 +1,7 @@
 #pragma once
 
+#include <exception>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -39,6 +41,17 @@ struct Outlet {
 class Callback : public Hook {
  public:
   virtual void observe(Event event, const State& state, Outlet& outlet) = 0;
+  /// Called after the last checkpoint, even if the run has failed. So it must take part in no collective.
+  virtual void conclude(const State& /*state*/, const Conclusion& /*conclusion*/) {}
+};
+
+/// The profiler's view of events, which lets it tell the hooks' time from the loop's.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+  virtual void before_hooks(Event event, const State& state, Outlet& outlet) = 0;
+  virtual void after_hooks(Event event) = 0;
+  virtual void conclude() = 0;
 };
 
 using SavedHooks = std::map<std::string, Numbers>;
@@ -49,8 +62,10 @@ class Hooks {
   void add(std::string name, std::unique_ptr<Algorithm> algorithm);
   void add(std::string name, std::unique_ptr<Callback> callback);
   void add(std::shared_ptr<Logger> logger);
+  void set_observer(std::unique_ptr<Observer> observer) { observer_ = std::move(observer); }
 
   void begin(State& state) const;
+  void begin(const LogStart& start) const;
   void fire(Event event, State& state);
   /// For algorithms alone, when the event must undo what they did but has not really come.
   void tell_algorithms(Event event, State& state);
@@ -60,6 +75,10 @@ class Hooks {
   void publish(LogLevel level, const Clock& clock, const Metrics& record) const;
   void keep(const Artifact& artifact) const;
   void finish() const;
+  /// Each hook has its turn, though an earlier one has failed.
+  void conclude(const State& state, const Conclusion& conclusion,
+                const std::function<void(const std::exception_ptr&)>& on_failure) const;
+  std::string records() const;
 
   /// By the algorithms' names.
   std::map<std::string, NamedTensors> tensors() const;
@@ -67,8 +86,15 @@ class Hooks {
   void load(const SavedHooks& saved);
 
  private:
-  std::vector<std::unique_ptr<Algorithm>> algorithms_;
-  std::vector<std::unique_ptr<Callback>> callbacks_;
+  template <class T>
+  struct Named {
+    std::string name;
+    std::unique_ptr<T> hook;
+  };
+
+  std::vector<Named<Algorithm>> algorithms_;
+  std::vector<Named<Callback>> callbacks_;
+  std::unique_ptr<Observer> observer_;
   std::vector<std::shared_ptr<Logger>> loggers_;
   std::map<std::string, Hook*> by_name_;
   Outlet outlet_;

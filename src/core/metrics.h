@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/text.h"
+
 namespace trainctl {
 
 /// Named numbers: the sums behind a metric, or what a component saves in a checkpoint.
@@ -13,6 +15,17 @@ using Numbers = std::map<std::string, double, std::less<>>;
 
 /// Values to log, in the order that they were added.
 using Metrics = std::vector<std::pair<std::string, double>>;
+
+inline std::string numbers_as_json(const Numbers& numbers) {
+  std::string members;
+  for (const auto& [name, value] : numbers) {
+    members += cat(members.empty() ? "" : ", ", in_quotes(name), ": ", json_number(value));
+  }
+  return cat('{', members, '}');
+}
+
+/// Whether a record is that of a training step, and not of an epoch or an evaluation.
+inline bool is_of_a_step(const Metrics& record) { return !record.empty() && record.front().first == "loss/train"; }
 
 /// The key that a metric of the data labelled `label` is logged under.
 inline std::string metric_key(const std::string& label, const std::string& metric) {

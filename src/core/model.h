@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/assets.h"
+#include "core/confusion.h"
 #include "core/layer.h"
 #include "core/metrics.h"
 
@@ -19,6 +20,8 @@ struct Tally {
   std::vector<std::int64_t> predicted;
   /// Sample after sample: the probability of each class, or the predicted value and then the true one.
   std::vector<float> values;
+  bool counts_confusions = false;
+  ConfusionCounts confusions;  ///< Empty unless the objective has classes, and not too many.
 };
 
 /// What a model is trained for. Everything is a sum, divided once by the caller, so that batch sizes do not matter.

@@ -11,6 +11,8 @@
 
 namespace trainctl {
 
+class Strategy;
+
 /// The part of a batch that is going through the model.
 struct Microbatch {
   Batch batch;
@@ -51,9 +53,11 @@ struct State {
   Model model;
   TensorStore tensors;
   std::unique_ptr<Optimizer> optimizer;
+  const Strategy* strategy = nullptr;
 
   Batch batch;
   Microbatch microbatch;
+  double data_wait = 0;  ///< Seconds that the step has waited for its batch.
   /// The mean over a step's targets. On a GPU it is that of the newest step that has been read, which may be the one
   /// before.
   double loss = 0;
@@ -75,7 +79,8 @@ struct State {
   Wishes wishes;  ///< This rank's, for the next step.
   Wishes agreed;  ///< Those that any rank had at the last step.
   EvalProgress eval;
-  Numbers metrics;  ///< The newest value of the loss and of each metric.
+  Numbers metrics;                                    ///< The newest value of the loss and of each metric.
+  std::map<std::string, ConfusionCounts> confusions;  ///< Of the newest evaluation, by label.
 
   bool is_complete() const { return clock.has_reached(max_duration); }
 

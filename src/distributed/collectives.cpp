@@ -26,7 +26,7 @@ Tensor all_gather_nograd(const Tensor& x, std::int64_t batch_dim, const Group& g
 }
 
 Tensor all_gather_grad(const Tensor& x, std::int64_t batch_dim, const Group& group) {
-  return kernels::with_gradient(all_gather_nograd(x, batch_dim, group), {x},
+  return kernels::with_gradient("trainctl::all_gather_backward", all_gather_nograd(x, batch_dim, group), {x},
                                 [group, batch_dim, shape = x.sizes().vec()](const Tensor& grad) -> Tensors {
                                   return {all_reduce_sum_nograd(grad, group)
                                               .chunk(group.size(), batch_dim)
@@ -48,9 +48,9 @@ Tensor all_reduce_sum_nograd(const Tensor& x, const Group& group) {
 }
 
 Tensor all_reduce_sum_grad(const Tensor& x, const Group& group) {
-  return kernels::with_gradient(all_reduce_sum_nograd(x, group), {x}, [group](const Tensor& grad) -> Tensors {
-    return {all_reduce_sum_nograd(grad, group)};
-  });
+  return kernels::with_gradient(
+      "trainctl::all_reduce_backward", all_reduce_sum_nograd(x, group), {x},
+      [group](const Tensor& grad) -> Tensors { return {all_reduce_sum_nograd(grad, group)}; });
 }
 
 Tensor all_reduce_mean_grad(const Tensor& x, const Group& group) {

@@ -5,6 +5,7 @@
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 
 #include "base/text.h"
+#include "base/trace.h"
 #include "distributed/board.h"
 #include "distributed/nccl.h"
 
@@ -20,11 +21,13 @@ c10::intrusive_ptr<c10d::Backend> backend_of(const Group& group, at::DeviceType 
 }
 
 template <class Start>
-Pending begin(const Group& group, const Tensor& tensor, const Start& start, bool needs_host = false) {
+Pending begin(const char* name, const Group& group, const Tensor& tensor, const Start& start, bool needs_host = false) {
   if (group.size() == 1 || tensor.numel() == 0) return [] {};
+  const Span starting(Work::communication, name);
   const Tensor own = tensor.tensor_data();
   std::vector<Tensor> tensors = {needs_host || !group.reaches(own.device()) ? own.cpu() : own};
-  return [own, sent = tensors[0], work = start(*backend_of(group, tensors[0].device().type()), tensors)] {
+  return [name, own, sent = tensors[0], work = start(*backend_of(group, tensors[0].device().type()), tensors)] {
+    const Span waiting(Work::communication, name);
     work->wait();
     if (!sent.is_same(own)) own.copy_(sent);
   };
@@ -51,20 +54,23 @@ Group::Group(const Board& board, const std::string& name, int rank, int size, co
 }
 
 void Group::barrier() const {
-  if (size_ > 1) backend_of(*this)->barrier()->wait();
+  if (size_ == 1) return;
+  const Span span(Work::communication, "communication/barrier");
+  backend_of(*this)->barrier()->wait();
 }
 
 Pending Group::sum(const Tensor& tensor) const {
-  return begin(*this, tensor, [](c10d::Backend& backend, auto& tensors) { return backend.allreduce(tensors); });
+  return begin("communication/all_reduce", *this, tensor,
+               [](c10d::Backend& backend, auto& tensors) { return backend.allreduce(tensors); });
 }
 
 Pending Group::sum_into(int root, const Tensor& tensor) const {
-  return begin(*this, tensor,
+  return begin("communication/reduce", *this, tensor,
                [&](c10d::Backend& backend, auto& tensors) { return backend.reduce(tensors, {.rootRank = root}); });
 }
 
 Pending Group::broadcast(int root, const Tensor& tensor) const {
-  return begin(*this, tensor,
+  return begin("communication/broadcast", *this, tensor,
                [&](c10d::Backend& backend, auto& tensors) { return backend.broadcast(tensors, {.rootRank = root}); });
 }
 
@@ -76,17 +82,20 @@ std::vector<Tensor> Group::gather(const Tensor& tensor) const {
   }
   std::vector<std::vector<Tensor>> parts(1);
   while (std::ssize(parts[0]) < size_) parts[0].push_back(tensor.tensor_data().clone());
-  begin(*this, tensor, [&](c10d::Backend& backend, auto& tensors) { return backend.allgather(parts, tensors); })();
+  begin("communication/all_gather", *this, tensor,
+        [&](c10d::Backend& backend, auto& tensors) { return backend.allgather(parts, tensors); })();
   return parts[0];
 }
 
 Pending Group::send(const Tensor& tensor, int to, int tag) const {
-  return begin(*this, tensor.cpu(),
+  return begin("communication/send", *this, tensor.cpu(),
                [&](c10d::Backend& backend, auto& tensors) { return backend.send(tensors, to, tag); });
 }
 
 void Group::receive(const Tensor& tensor, int from, int tag) const {
-  begin(*this, tensor, [&](c10d::Backend& backend, auto& tensors) { return backend.recv(tensors, from, tag); }, true)();
+  begin(
+      "communication/receive", *this, tensor,
+      [&](c10d::Backend& backend, auto& tensors) { return backend.recv(tensors, from, tag); }, true)();
 }
 
 }  // namespace trainctl::dist

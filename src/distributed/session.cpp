@@ -91,6 +91,7 @@ Session::Session(const Placement& place, const SessionOptions& options) {
     wait_for_all(board, place, patience);
     if (place.rank == 0) board.post("local_world_size", cat(place.local_world_size));
     set_process_counts(place.world_size, std::stoi(board.read_all({"local_world_size"})[0]));
+    set_own_ranks(place.rank, place.local_rank, (place.rank - place.local_rank) / place.local_world_size);
     state.side_board = board.second_connection();
     state.watchdog =
         new Watchdog(board.second_connection(), place, options.timeout.value_or(usual_timeout),

@@ -31,4 +31,27 @@ std::size_t GzipSource::read(char* out, std::size_t size) {
   return got;
 }
 
+std::string gzipped(std::string_view bytes) {
+  constexpr int with_gzip_header = MAX_WBITS + 16;
+  constexpr std::size_t chunk = 1U << 20U;
+  z_stream stream{};
+  if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, with_gzip_header, MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY) !=
+      Z_OK) {
+    throw std::bad_alloc();
+  }
+  std::string packed;
+  for (int status = Z_OK; status == Z_OK;) {
+    const std::string_view next = bytes.substr(stream.total_in, chunk);
+    packed.resize(stream.total_out + chunk);
+    stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(next.data()));
+    stream.avail_in = static_cast<uInt>(next.size());
+    stream.next_out = reinterpret_cast<Bytef*>(&packed[stream.total_out]);
+    stream.avail_out = chunk;
+    status = deflate(&stream, next.end() == bytes.end() ? Z_FINISH : Z_NO_FLUSH);
+  }
+  packed.resize(stream.total_out);
+  deflateEnd(&stream);
+  return packed;
+}
+
 }  // namespace trainctl

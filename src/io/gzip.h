@@ -6,6 +6,8 @@ struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib's name
 
 namespace trainctl {
 
+std::string gzipped(std::string_view bytes);
+
 /// A data file's bytes, unpacked if it is gzipped. The contents decide, not the name.
 class GzipSource final : public ByteSource {
  public:

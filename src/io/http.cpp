@@ -41,6 +41,17 @@ int report_progress(void* context, curl_off_t total, curl_off_t done, curl_off_t
   return receiver->guard([&] { receiver->bar.update(before + done, total > 0 ? before + total : 0); }) ? 0 : 1;
 }
 
+std::size_t receive_answer(char* bytes, std::size_t /*one*/, std::size_t count, void* context) {
+  constexpr std::size_t longest = 1U << 26U;
+  std::string& body = *static_cast<std::string*>(context);
+  return body.append(bytes, count).size() <= longest ? count : 0;
+}
+
+int heed_cancelling(void* flag, curl_off_t /*total*/, curl_off_t /*done*/, curl_off_t /*to_send*/,
+                    curl_off_t /*sent*/) {
+  return *static_cast<const std::atomic<bool>*>(flag) ? 1 : 0;
+}
+
 Handle prepare(const HttpRequest& request) {
   Handle handle(curl_easy_init(), curl_easy_cleanup);
   CURL* curl = handle.get();
@@ -56,6 +67,9 @@ Handle prepare(const HttpRequest& request) {
     // libcurl keeps these credentials from any other scheme, host or port.
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, request.token.c_str());
+  } else if (!request.user.empty()) {
+    curl_easy_setopt(curl, CURLOPT_USERNAME, request.user.c_str());
+    curl_easy_setopt(curl, CURLOPT_PASSWORD, request.password.c_str());
   }
   return handle;
 }
@@ -136,6 +150,36 @@ bool fetch_contents(const HttpRequest& request, ByteSink& sink, DownloadBar& bar
   if (result == CURLE_RANGE_ERROR) return false;
   require_success(result, handle, request.url);
   return true;
+}
+
+HttpAnswer exchange_json(const HttpRequest& request, const std::string& body, const std::atomic<bool>& is_cancelled) {
+  const std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(
+      curl_slist_append(nullptr, "Content-Type: application/json"), curl_slist_free_all);
+  const Handle handle = prepare(request);
+  CURL* curl = handle.get();
+  HttpAnswer answer;
+  if (!body.empty()) {
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body.c_str());
+  }
+  curl_easy_setopt(curl, CURLOPT_TIMEOUT, 20L);
+  curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);  // Or it would wait for a name server that does not answer.
+  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive_answer);
+  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &answer.body);
+  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, heed_cancelling);
+  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &is_cancelled);
+  if (const CURLcode result = curl_easy_perform(curl); result != CURLE_OK) {
+    throw PassingFailure(curl_easy_strerror(result));
+  }
+  answer.status = status_of(handle);
+  return answer;
+}
+
+std::string url_escaped(std::string_view text) {
+  const std::unique_ptr<char, void (*)(void*)> escaped(
+      curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())), curl_free);
+  return text.empty() ? "" : escaped.get();
 }
 
 bool is_http_url(std::string_view text) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <span>
 #include <string>
@@ -19,6 +20,13 @@ struct HttpRequest {
   std::string url;
   std::string token;  ///< It goes only to the scheme, host and port of `url`, whatever the redirects.
   std::int64_t first_byte = 0;
+  std::string user;  ///< With `password`, in place of a token.
+  std::string password;
+};
+
+struct HttpAnswer {
+  long status = 0;
+  std::string body;
 };
 
 struct HttpHeaders {
@@ -37,6 +45,12 @@ HttpHeaders fetch_headers(const HttpRequest& request);
 
 /// One attempt at the contents. False, with nothing written, if the server cannot start at `first_byte`.
 bool fetch_contents(const HttpRequest& request, ByteSink& sink, DownloadBar& bar, const DownloadOptions& options);
+
+/// One POST of `body`, or a GET if that is empty. It follows no redirect. Throws PassingFailure if no answer comes in
+/// 20 seconds, or once `is_cancelled` is set.
+HttpAnswer exchange_json(const HttpRequest& request, const std::string& body, const std::atomic<bool>& is_cancelled);
+
+std::string url_escaped(std::string_view text);
 
 /// Fetches `url` into `path`, whole or not at all. Unless `md5s` is empty, the file must have one of those checksums.
 void download(const std::string& url, const fs::path& path, const DownloadOptions& options,

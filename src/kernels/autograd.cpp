@@ -12,6 +12,7 @@ using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
 struct Closure : torch::CustomClassHolder {
+  const char* name = nullptr;
   Tensor output;
   Backward backward;
   c10::SmallVector<std::size_t, 4> tracked;  ///< Positions of the inputs that need a gradient.
@@ -28,6 +29,7 @@ struct TunedKernel : torch::autograd::Function<TunedKernel> {
     // Taken out of the context, so that the activations it holds are freed as soon as they have been used.
     const auto closure =
         c10::static_intrusive_pointer_cast<Closure>(std::move(context->saved_data.at("closure")).toCapsule());
+    const Span span(Work::kernel, closure->name);
     Tensors all = closure->backward(grads[0]);
     variable_list result;
     for (const std::size_t position : closure->tracked) result.push_back(std::move(all[position]));
@@ -38,9 +40,10 @@ struct TunedKernel : torch::autograd::Function<TunedKernel> {
 
 }  // namespace
 
-Tensor with_gradient(const Tensor& output, const Tensors& inputs, Backward backward) {
+Tensor with_gradient(const char* name, const Tensor& output, const Tensors& inputs, Backward backward) {
   if (!at::GradMode::is_enabled() || std::ranges::none_of(inputs, needs_gradient)) return output;
   auto closure = c10::make_intrusive<Closure>();
+  closure->name = name;
   closure->output = output.tensor_data();
   closure->backward = std::move(backward);
   Tensors tracked;

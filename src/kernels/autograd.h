@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "base/trace.h"
 #include "core/batch.h"
 
 namespace trainctl::kernels {
@@ -12,8 +13,9 @@ using Backward = std::function<Tensors(const Tensor& grad)>;
 inline bool needs_gradient(const Tensor& tensor) { return tensor.defined() && tensor.requires_grad(); }
 
 /// Tells autograd that `output` was computed from `inputs`, some of which may be undefined. `backward` may hold on to
-/// `output` itself: the result is another handle on the same memory, so no cycle forms.
-Tensor with_gradient(const Tensor& output, const Tensors& inputs, Backward backward);
+/// `output` itself: the result is another handle on the same memory, so no cycle forms. `name` is that of `backward` in
+/// a trace.
+Tensor with_gradient(const char* name, const Tensor& output, const Tensors& inputs, Backward backward);
 
 /// The gradient of `output`, weighted by `grad`, for each of `inputs`. No tensor's own gradient changes.
 Tensors gradients_for(const Tensor& output, const Tensor& grad, const Tensors& inputs);

@@ -170,6 +170,7 @@ Tensor batch_norm(const Tensor& input, const Tensor& residual, const BatchNormSt
   if (!is_tunable(input) || input.dim() != 4 || !adds_like_tensor || (!training && at::GradMode::is_enabled())) {
     return plain_batch_norm(input, residual, state, training, relu);
   }
+  const trainctl::Span span(Work::kernel, "trainctl::batch_norm");
   Saved saved{.x = input.tensor_data().contiguous(channels_last), .relu = relu};
   const Tensor addend = residual.defined() ? residual.tensor_data().contiguous(channels_last) : Tensor();
   const ChannelPass pass(input.numel(), input.size(1));
@@ -192,7 +193,8 @@ Tensor batch_norm(const Tensor& input, const Tensor& residual, const BatchNormSt
               saved.shift.data(), floor_of(relu), out + at);
   });
   if (relu && residual.defined()) saved.masking_output = output;
-  return with_gradient(output, {input, residual, state.weight, state.bias}, std::move(saved));
+  return with_gradient("trainctl::batch_norm_backward", output, {input, residual, state.weight, state.bias},
+                       std::move(saved));
 }
 
 }  // namespace trainctl::kernels

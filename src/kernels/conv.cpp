@@ -44,10 +44,11 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, Con
   if (!onednn::is_available() || !is_tunable(input) || !is_tunable(weight)) {
     return plain_conv2d(input, weight, bias, geometry, relu);
   }
+  const Span span(Work::kernel, "trainctl::conv2d");
   const Tensor x = input.tensor_data().contiguous(at::MemoryFormat::ChannelsLast);
   const Tensor w = weight.tensor_data().contiguous();
   const Tensor output = onednn::conv_forward(x, w, bias, geometry, relu);
-  return with_gradient(output, {input, weight, bias},
+  return with_gradient("trainctl::conv2d_backward", output, {input, weight, bias},
                        [=, relu_output = relu ? output : Tensor(), to_input = needs_gradient(input),
                         to_weight = needs_gradient(weight)](const Tensor& incoming) -> Tensors {
                          const auto [grad, bias_grad] = bias_relu_backward(

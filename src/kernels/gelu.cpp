@@ -86,8 +86,9 @@ Tensor plain_gelu(const Tensor& input, bool by_tanh) { return at::gelu(input, by
 
 Tensor gelu(const Tensor& input, bool by_tanh) {
   if (!is_tunable(input) || !input.is_contiguous()) return plain_gelu(input, by_tanh);
+  const Span span(Work::kernel, "trainctl::gelu");
   const Tensor x = input.tensor_data();
-  return with_gradient(pass(x, {}, by_tanh), {input},
+  return with_gradient("trainctl::gelu_backward", pass(x, {}, by_tanh), {input},
                        [x, by_tanh](const Tensor& grad) -> Tensors { return {pass(x, grad.contiguous(), by_tanh)}; });
 }
 

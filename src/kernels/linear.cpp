@@ -39,12 +39,13 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias, boo
     shape.back() = weight.size(0);
     return linear(input.reshape({-1, input.size(-1)}), weight, bias, relu, library).view(shape);
   }
+  const Span span(Work::kernel, "trainctl::linear");
   const Tensor x = input.contiguous().tensor_data();
   const bool is_transposed = !weight.is_contiguous() && weight.t().is_contiguous();
   const Tensor w = (is_transposed ? weight : weight.contiguous()).tensor_data();
   const Tensor output = multiply(library, x, w.t(), bias, relu);
   return with_gradient(
-      output, {input, weight, bias},
+      "trainctl::linear_backward", output, {input, weight, bias},
       [=, relu_output = relu ? output : Tensor(), to_input = needs_gradient(input),
        to_weight = needs_gradient(weight)](const Tensor& incoming) -> Tensors {
         const auto [grad, bias_grad] = bias_relu_backward(incoming.contiguous(), relu_output, needs_gradient(bias));

@@ -77,10 +77,11 @@ Tensor plain_adaptive_avg_pool(const Tensor& input, std::int64_t side) {
 
 Tensor adaptive_avg_pool(const Tensor& input, std::int64_t side) {
   if (!is_tunable(input) || input.dim() != 4) return plain_adaptive_avg_pool(input, side);
+  const Span span(Work::kernel, "trainctl::adaptive_avg_pool");
   const Shape shape{input.size(1), input.size(2), input.size(3), side};
   const Tensor output = empty_floats({input.size(0), shape.channels, side, side}, channels_last);
   spread_batch(shape, false, input.tensor_data().contiguous(channels_last), output);
-  return with_gradient(output, {input}, [shape](const Tensor& grad) -> Tensors {
+  return with_gradient("trainctl::adaptive_avg_pool_backward", output, {input}, [shape](const Tensor& grad) -> Tensors {
     const Tensor input_grad = empty_floats({grad.size(0), shape.channels, shape.height, shape.width}, channels_last);
     spread_batch(shape, true, input_grad, grad.contiguous(channels_last));
     return {input_grad};

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/trace.h"
 #include "kernels/cpu.h"
 
 namespace trainctl::kernels {
@@ -110,6 +111,7 @@ void apply_updates(std::span<const Update> updates, const StepGate& gate) {
     apply_library_updates(updates, gate);
     return;
   }
+  const Span span(Work::kernel, "trainctl::apply_updates");
   if (gate.is_skipped.defined() && gate.is_skipped.item<bool>()) return;
   const double grad_scale = gate.scale.defined() ? gate.scale.item<double>() : 1;
   const int parts = parts_for(total);
@@ -129,6 +131,7 @@ Tensor total_norm(std::span<const Tensor> tensors) {
     if (!is_tunable(tensor) || !tensor.is_non_overlapping_and_dense()) return library_total_norm(tensors);
     total += tensor.numel();
   }
+  const Span span(Work::kernel, "trainctl::total_norm");
   const int parts = parts_for(total);
   std::vector<double> sums(static_cast<std::size_t>(parts));
   run_parts(parts, parts, [&](Part part) {

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "loggers/record_text.h"
+
 namespace trainctl {
 namespace {
 
@@ -9,15 +11,12 @@ class ConsoleLogger final : public Logger {
  public:
   ConsoleLogger(LogLevel level, Stream stream) : level_(level), stream_(stream) {}
 
+  void begin(const LogStart& start) override {
+    if (!start.algorithms.empty()) print_line(stream_, algorithms_line(start));
+  }
+
   void log(LogLevel level, const Clock& clock, const Metrics& metrics) override {
-    if (level > level_) return;
-    constexpr std::array<std::string_view, 3> tags = {"FIT", "EPOCH", "BATCH"};
-    std::string line = cat('[', tags.at(static_cast<std::size_t>(level)), "][batch=", clock.batch, "]: { ");
-    if (metrics.empty()) line += cat("\"epoch\": ", clock.epoch, ", ");
-    for (const auto& [name, value] : metrics) {
-      line += cat(in_quotes(name), ": ", fixed(value, value == std::floor(value) ? 0 : 4), ", ");
-    }
-    print_line(stream_, line + '}');
+    if (level <= level_) print_line(stream_, record_as_line(level, clock, metrics));
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "loggers/record_text.h"
 
 namespace trainctl {
 
@@ -18,9 +19,8 @@ MetricsLog::MetricsLog(const fs::path& path, std::int64_t length)
 
 void MetricsLog::log(LogLevel level, const Clock& clock, const Metrics& metrics) {
   if (metrics.empty()) return;
-  buffer_ += cat("{\"epoch\": ", clock.epoch, ", \"batch\": ", clock.batch);
-  for (const auto& [name, value] : metrics) buffer_ += cat(", ", in_quotes(name), ": ", json_number(value));
-  buffer_ += "}\n";
+  buffer_ += record_as_json(clock, metrics);
+  buffer_ += '\n';
   constexpr double longest_delay = 0.2;
   if (level != LogLevel::batch || since_flush_.seconds() > longest_delay) flush();
 }

@@ -28,7 +28,7 @@ class Uploader final : public Logger {
       : settings_(settings),
         run_(std::move(run)),
         store_(settings.store->connect(settings.max_retries)),
-        staging_(settings.upload_staging_folder.value_or(run_.folder) /
+        staging_(settings.upload_staging_folder.value_or(run_.folder()) /
                  (".uploads-" + xxh3(store_->address_of(object(run_.name))))) {
     // A wrong address or key should fail now and quickly, not after the first epoch and all its retries.
     constexpr std::int64_t retries_at_start = 2;
@@ -96,8 +96,8 @@ class Uploader final : public Logger {
     make_folder(folder);
     const auto link = [&](fs::path& file, const fs::path& name) {
       std::error_code no_link;
-      fs::create_hard_link(file, folder / name, no_link);
-      if (no_link) fs::copy_file(file, folder / name);
+      if (!artifact.is_growing) fs::create_hard_link(file, folder / name, no_link);
+      if (no_link || artifact.is_growing) fs::copy_file(file, folder / name);
       file = folder / name;
     };
     link(artifact.file, "artifact");
@@ -126,7 +126,7 @@ class Uploader final : public Logger {
   void upload(const Artifact& artifact, std::int64_t number) {
     const std::string name = object(artifact.name);
     write_in_order(name, number, [&](bool is_first) {
-      if (is_first && !run_.may_overwrite && store_->exists(name)) {
+      if (is_first && !artifact.is_growing && !run_.may_overwrite && store_->exists(name)) {
         throw Error(ExitCode::bad_recipe, store_->address_of(name),
                     ": exists already; continue that run with --resume, or replace it with save_overwrite=true");
       }

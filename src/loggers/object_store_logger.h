@@ -19,6 +19,7 @@ struct ObjectStoreLogger final : LoggerHparams {
 
   void describe(Fields& f) override;
   void resolve(Checker& check) override;
+  bool keeps_artifacts() const override { return true; }
   std::shared_ptr<Logger> build(const RunInfo& run) const override;
 };
 

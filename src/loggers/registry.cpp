@@ -1,14 +1,16 @@
+#include "loggers/console.h"
+#include "loggers/kinds.h"
+#include "loggers/logger_hparams.h"
 #include "loggers/object_store_logger.h"
 
 namespace trainctl {
 
 const Registry& LoggerHparams::registry() {
   static const Registry loggers{
-      .kinds = {kind<ObjectStoreLogger>()},
+      .kinds = {csv_logger_kind(), file_logger_kind(), in_memory_logger_kind(), mlflow_logger_kind(),
+                kind<ObjectStoreLogger>(), kind<ProgressBarLogger>(), tensorboard_logger_kind()},
       .refusals = {
-          {{"progress_bar"}, "this logger is not built yet; use the top-level keys progress_bar and log_to_console"},
-          {{"file", "in_memory", "wandb", "csv", "tensorboard", "mlflow"},
-           "this logger is not built yet; every run writes its metrics to metrics.jsonl"}}};
+          {{"wandb"}, "this logger is not built yet; use tensorboard, and upload its folder with `wandb sync`"}}};
   return loggers;
 }
 

@@ -86,6 +86,13 @@ void Classification::tally(const Tensors& outputs, const Batch& batch, Tally& ta
   tally.sums["correct"] += predicted.eq(labels).sum().item<double>();
   tally.sums["loss"] += at::cross_entropy_loss(rows, labels, {}, at::Reduction::None).sum(at::kDouble).item<double>();
 
+  if (tally.counts_confusions && classes_ <= most_confusion_classes) {
+    std::vector<std::int64_t> cells;
+    append_to(cells, labels.mul(classes_).add(predicted));
+    tally.confusions.resize(static_cast<std::size_t>(classes_ * classes_));
+    for (const std::int64_t cell : cells) ++tally.confusions.at(static_cast<std::size_t>(cell));
+  }
+
   const bool wants_auroc = std::ranges::count(tally.wanted, "AUROC") > 0;
   if (std::ranges::none_of(tally.wanted, needs_every_sample)) return;
   append_to(tally.labels, labels);

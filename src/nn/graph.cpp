@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "base/trace.h"
 #include "core/autocast.h"
 #include "core/model.h"
 #include "kernels/autograd.h"
@@ -70,7 +71,7 @@ Tensor Graph::run_again_for_gradients(const Tensor& input, const Context& contex
     return run({input}, context)[0];
   }();
   // The batch may be gone by then. Dropout repeats itself, as it is a function of the key.
-  return kernels::with_gradient(output, sources,
+  return kernels::with_gradient("trainctl::recompute_backward", output, sources,
                                 [this, sources, key = context.key, mode = context.mode, device = context.device,
                                  lower_type = Autocast::type_on(context.device.type()),
                                  side = context.side != nullptr ? *context.side : NamedTensors()](const Tensor& grad) {
@@ -93,6 +94,7 @@ Tensors Graph::run(const Tensors& given, const Context& context) {
     const Step& step = steps[i];
     Context own = context;
     own.key = context.key.with(step.name);
+    const Span span(Work::layer, step.name, is_tracing() ? step.layer->kind() : "");
     Tensors results = step.layer->forward(edges.read(step.inputs), own);
     if (context.observer != nullptr) context.observer->saw(*step.layer, results);
     edges.release(step.inputs, *this, i + 1);

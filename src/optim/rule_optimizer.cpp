@@ -4,6 +4,7 @@
 
 #include "base/machine.h"
 #include "base/text.h"
+#include "base/trace.h"
 #include "kernels/update.h"
 
 namespace trainctl {
@@ -42,6 +43,7 @@ std::size_t RuleOptimizer::add_group(const TensorStore& members,
 
 void RuleOptimizer::step(double lr, const Gradients& gradients) {
   const StepGate gate = gradients();
+  const Span span(Work::optimizer, "optimizer/step");
   counted_.clear();
   std::vector<kernels::Update> updates;
   updates.reserve(parameters_.size());

@@ -13,6 +13,7 @@
 
 #include "base/log.h"
 #include "base/machine.h"
+#include "base/program.h"
 #include "base/signals.h"
 #include "config/arguments.h"
 #include "train/run_folder.h"
@@ -26,12 +27,6 @@ struct Child {
 };
 
 fs::path log_of(const Launch& launch) { return launch.folder / "console.log"; }
-
-std::vector<char*> pointers_to(std::vector<std::string>& words) {
-  std::vector<char*> pointers(words.size() + 1);
-  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
-  return pointers;
-}
 
 pid_t start(const Launch& launch, std::vector<std::string> environment) {
   std::vector<std::string> words = launch.arguments;

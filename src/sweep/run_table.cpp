@@ -53,7 +53,7 @@ std::string read_text(const fs::path& path) {
 }
 
 RunRecord read_run(const fs::path& folder, std::string name) {
-  RunRecord run{.name = std::move(name)};
+  RunRecord run{.name = std::move(name), .folder = folder};
   try {
     if (!path_exists(RunFolder::result_file(folder))) {
       run.status = RunFolder::is_live(folder) ? "running" : "killed";

@@ -12,6 +12,7 @@ namespace trainctl {
 /// What is known of one run, for a row of a table.
 struct RunRecord {
   std::string name;
+  fs::path folder;
   std::string status;
   std::string error;
   std::map<std::string, Cell> settings;

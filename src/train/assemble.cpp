@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "callbacks/progress_display.h"
 #include "core/direction.h"
 #include "distributed/config.h"
 #include "nn/fusion.h"
@@ -11,6 +10,7 @@
 #include "train/assemble_algorithms.h"
 #include "train/assemble_data.h"
 #include "train/assemble_device.h"
+#include "train/assemble_hooks.h"
 #include "train/assemble_optimizer.h"
 #include "train/assemble_strategy.h"
 #include "train/briefing.h"
@@ -48,25 +48,6 @@ Schedule build_schedule(const Recipe& recipe, const Loader& loader) {
     }
   }
   return {recipe->optimizer->lr, recipe->schedulers.all(), timeline, recipe->step_schedulers_every_batch};
-}
-
-void add_hooks(Assembly& assembly, const Recipe& recipe) {
-  const ConsoleSettings& console = recipe->console;
-  if (dist::is_rank0() && console.log_to_console.value_or(!console.progress_bar)) {
-    assembly.hooks.add(make_console_logger(console.level, console.stream));
-  }
-  if (dist::is_rank0() && console.progress_bar) {
-    assembly.hooks.add("progress_bar", make_progress_display(console.stream));
-  }
-  for (const auto& entry : recipe->callbacks.entries) {
-    const std::string key = "callbacks." + entry.name;
-    try {
-      assembly.hooks.add(key,
-                         static_cast<const CallbackHparams&>(*entry.hparams).build(metric_keys(assembly.evaluators)));
-    } catch (const BadValue& error) {
-      throw recipe.error_at(key, error.what());
-    }
-  }
 }
 
 void check_best_metric(const Recipe& recipe, const Assembly& assembly) {
@@ -125,7 +106,7 @@ Assembly assemble_for_training(const Recipe& recipe, const Inheritance& from) {
   for (const Evaluator& evaluator : assembly.evaluators) require_same_data(evaluator.loader.dataset(), evaluator.label);
   check_best_metric(recipe, assembly);
   add_algorithms(assembly, recipe);
-  add_hooks(assembly, recipe);
+  add_callbacks(assembly, recipe);
   return assembly;
 }
 
@@ -144,7 +125,7 @@ Assembly assemble_for_evaluation(const Recipe& recipe, const DataInfo& data, Mod
                  with_commas(split.kept->size()), ", so the held-out part is not the run's");
   }
   assembly.evaluators = build_evaluators(recipe, split.held_out, data, assembly.state.model);
-  add_hooks(assembly, recipe);
+  add_callbacks(assembly, recipe);
   return assembly;
 }
 
@@ -160,6 +141,7 @@ void complete(Assembly& assembly, const Recipe& recipe) {
 
   freeze_parameters(recipe, state.tensors, state.model.trained);
   assembly.strategy = build_strategy(recipe, state, assembly.loader->dataset());
+  state.strategy = assembly.strategy.get();
   state.optimizer = build_optimizer(recipe, state.tensors, *assembly.strategy);
   prepare_steps(state, recipe.hparams());
   assembly.hooks.begin(state);

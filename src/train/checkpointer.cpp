@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "base/trace.h"
 #include "checkpoint/shards.h"
 #include "checkpoint/tensor_state.h"
 #include "distributed/config.h"
@@ -115,6 +116,7 @@ void Checkpointer::save_and_wait() {
       .as_newest = saved_at_ != std::tuple(run_.state.clock, position_.phase, position_.evaluated_batch),
       .as_best = is_new_best()};
   if (job.as_newest || job.as_best) save(job);
+  const Span span(Work::checkpoints, "checkpoint/wait");
   saver_.finish();
 }
 
@@ -147,6 +149,7 @@ void Checkpointer::store_state(Checkpoint& snapshot) const {
 }
 
 void Checkpointer::save(Saver::Job job) {
+  const Span span(Work::checkpoints, "checkpoint/snapshot");
   const State& state = run_.state;
   Checkpoint& snapshot = saver_.snapshot();
   snapshot.clock = state.clock;

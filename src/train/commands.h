@@ -14,6 +14,7 @@ namespace trainctl {
 struct FitOptions {
   /// Evaluate, save and exit as if interrupted once the run gets this far.
   std::optional<Time> pause_at;
+  bool profiles = false;
   /// The command's words, for saying how to continue.
   std::vector<std::string> command;
 };

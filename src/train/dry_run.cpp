@@ -64,6 +64,9 @@ Result dry_run(const Recipe& recipe) {
   prepare_device(recipe.hparams());
   recipe->console.progress_bar = false;
   recipe->console.log_to_console = false;
+  recipe->loggers.entries.clear();
+  std::erase_if(recipe->callbacks.entries,
+                [](const Selection::Entry& entry) { return callback_of(entry).acts_outside(); });
   std::optional<Checkpoint> loaded;
   if (recipe->load.path) loaded = fetch_load_path(recipe, fs::temp_directory_path());
   settle_seed(recipe, loaded ? &*loaded : nullptr);

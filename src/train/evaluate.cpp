@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/trace.h"
 #include "core/device.h"
 #include "distributed/messages.h"
 #include "train/tally_merging.h"
@@ -39,17 +40,21 @@ bool evaluate(State& state, Hooks& hooks, const Strategy& strategy, std::vector<
   const Objective& objective = *state.model.objective;
   Microbatch& part = state.microbatch;
   Metrics metrics;
+  std::map<std::string, ConfusionCounts> confusions;
   hooks.fire(Event::eval_start, state);
   // An algorithm may have put other weights in the model, which must not be saved in place of its own.
   auto if_cut_short = c10::make_scope_exit([&] { hooks.tell_algorithms(Event::eval_end, state); });
   for (auto& [label, loader, metric_names] : evaluators) {
     state.eval = {.label = label, .batches = loader.batches_per_epoch()};
-    Tally tally{.wanted = metric_names};
+    Tally tally{.wanted = metric_names, .counts_confusions = true};
     std::int64_t samples = 0;
     while (loader.has_batch_at(samples)) {
       if (dist::on_any_rank(should_stop())) return false;
-      part.batch = loader.fetch(0, samples);
-      upload_inputs(part.batch, state.model.device);
+      {
+        const Span span(Work::data, "dataloader/" + label);
+        part.batch = loader.fetch(0, samples);
+        upload_inputs(part.batch, state.model.device);
+      }
       samples += part.batch.samples_of_all_ranks;
       hooks.fire(Event::eval_batch_start, state);
       hooks.fire(Event::eval_before_forward, state);
@@ -63,8 +68,10 @@ bool evaluate(State& state, Hooks& hooks, const Strategy& strategy, std::vector<
     merge_over_ranks(tally);
     read_off(objective, tally, label, metrics);
     metrics.emplace_back(metric_key(label, "samples"), samples);
+    if (!tally.confusions.empty()) confusions[label] = std::move(tally.confusions);
   }
   record(metrics, state, hooks);
+  state.confusions = std::move(confusions);
   if_cut_short.release();
   hooks.fire(Event::eval_end, state);
   hooks.publish(level, state.clock);

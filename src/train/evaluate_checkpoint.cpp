@@ -1,8 +1,13 @@
+#include <random>
+
 #include "base/signals.h"
+#include "base/stopwatch.h"
 #include "data/c4.h"
 #include "data/lm.h"
+#include "loggers/metrics_log.h"
 #include "train/assemble.h"
 #include "train/assemble_device.h"
+#include "train/assemble_hooks.h"
 #include "train/commands.h"
 #include "train/recipe_changes.h"
 #include "train/stored_run.h"
@@ -49,6 +54,20 @@ void default_to_test_split(TrainerHparams& hparams) {
   test_split.is_train = test_split.shuffle = test_split.drop_last = false;
 }
 
+/// Some loggers follow a metrics.jsonl, and the run's own is not to be touched. It returns the one that stands in.
+std::unique_ptr<ScratchFile> begin_logging_of_evaluation(Assembly& run, const Recipe& recipe, const Loggers& loggers) {
+  if (loggers.empty()) return nullptr;
+  const std::int64_t now = unix_microseconds();
+  auto history = std::make_unique<ScratchFile>(fs::temp_directory_path() /
+                                               cat("trainctl-", hex(std::random_device{}()), '-', now));
+  write_file(history->path(), "");
+  run.hooks.add(std::make_shared<MetricsLog>(history->path(), 0));
+  for (const auto& logger : loggers) run.hooks.add(logger);
+  begin_logging(run.hooks, recipe,
+                {.is_training = false, .started_at = now, .clock = run.state.clock, .history = history->path()});
+  return history;
+}
+
 }  // namespace
 
 Result evaluate_checkpoint(const std::string& checkpoint, const RecipeSources& sources) {
@@ -61,7 +80,10 @@ Result evaluate_checkpoint(const std::string& checkpoint, const RecipeSources& s
   if (recipe->load.path) {
     throw recipe.error_at("load_path", "eval reads the checkpoint that it is given; name that file in its place");
   }
-  if (!recipe->loggers.entries.empty()) {
+  if (recipe->profiler.schedule) {
+    throw recipe.error_at("prof_schedule", "counts training batches, and eval has none; remove this key");
+  }
+  if (recipe->uploads()) {
     throw recipe.error_at("loggers",
                           "object_store uploads checkpoints, and eval makes none; write the result with -o FILE");
   }
@@ -83,16 +105,22 @@ Result evaluate_checkpoint(const std::string& checkpoint, const RecipeSources& s
   }
 
   prepare_device(recipe.hparams());
+  if (recipe.run_name().empty()) recipe.set_run_name("eval");
+  const Loggers loggers = build_loggers(recipe);
   Assembly run = assemble_for_evaluation(recipe, stored.data, source.model(recipe));
   complete(run, recipe);
   settle(run, recipe.hparams());
   run.state.clock = stored.clock;
+  const std::unique_ptr<ScratchFile> history = begin_logging_of_evaluation(run, recipe, loggers);
   if (!evaluate(run.state, run.hooks, *run.strategy, run.evaluators, LogLevel::fit,
                 [] { return !stop_signal().empty(); })) {
     throw Error(ExitCode::interrupted, "stopped by ", stop_signal(), "; run the command again");
   }
-  return {.run = Result::Run{
-              .name = stored.run_name, .clock = stored.clock, .metrics = run.state.metrics, .checkpoint = source.name}};
+  Result result{
+      .run = Result::Run{
+          .name = stored.run_name, .clock = stored.clock, .metrics = run.state.metrics, .checkpoint = source.name}};
+  conclude(run.hooks, run.state, result);
+  return result;
 }
 
 }  // namespace trainctl

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/signals.h"
+#include "callbacks/confusion_log.h"
 #include "distributed/config.h"
 #include "distributed/messages.h"
 #include "distributed/session.h"
@@ -37,7 +38,7 @@ std::string shown_word(const std::string& word) {
   return shell_word(word.substr(0, address) + without_credentials(word.substr(address)));
 }
 
-/// One `fit`, from finding the run's folder to writing its result. Only rank 0 touches the folder and the loggers.
+/// One `fit`, from finding the run's folder to writing its result. Only rank 0 looks after the folder.
 class Fit {
  public:
   Fit(const Recipe& recipe, const FitOptions& options)
@@ -49,13 +50,10 @@ class Fit {
     if (dist::is_rank0()) lock_.emplace(place_run(recipe));
     share_name(recipe);
     if (recipe->save.folder) shelf_.emplace(recipe->save, recipe->output_dir, recipe.run_name());
-    if (!dist::is_rank0()) return;
-    const bool may_overwrite = recipe->autoresume || recipe->save.overwrite;
-    if (!may_overwrite) require_unused(folder(), shelf_);
-    for (const LoggerHparams* logger : recipe->loggers.all()) {
-      loggers_.push_back(logger->build({recipe.run_name(), folder(), may_overwrite}));
-    }
-    if (!may_overwrite && shelf_) require_unused_remotely(*shelf_, loggers_);
+    const bool must_be_new = dist::is_rank0() && !run_info(recipe).may_overwrite;
+    if (must_be_new) require_unused(folder(), shelf_);
+    loggers_ = build_loggers(recipe);
+    if (must_be_new && shelf_) require_unused_remotely(*shelf_, loggers_);
   }
 
   Result run() {
@@ -78,6 +76,7 @@ class Fit {
       throw Error(ExitCode::bad_recipe, "--pause-at: the data has no tokens to count; use ep, ba, sp or dur");
     }
     complete(run, recipe_);
+    add_profiler(run, recipe_, options_.profiles);
     announce(run);
 
     Position position;
@@ -98,7 +97,9 @@ class Fit {
     if (!resumed_) share_weights(run.state.tensors);
     settle(run, recipe_.hparams());
     claim_folder(run, start);
-    return train(run, position, dist::is_rank0() ? &open_outputs(run, log_length) : nullptr, start);
+    MetricsLog* log = dist::is_rank0() ? &open_outputs(run, log_length) : nullptr;
+    start_loggers(run.hooks, run.state.clock, start.started_at);
+    return train(run, position, log, start);
   }
 
  private:
@@ -123,16 +124,14 @@ class Fit {
     if (!path_exists(RunFolder::recipe_file(folder()))) write_file(RunFolder::recipe_file(folder()), checkpoint.recipe);
     MetricsLog(RunFolder::metrics_file(folder()), log_length_at(checkpoint)).sync();
     catch_up(resumed.own(), recipe_, folder(), shelf_.value(), loggers_);
-    for (const auto& logger : loggers_) logger->finish();
+    Hooks hooks;
+    start_loggers(hooks, checkpoint.clock, checkpoint.started_at);
+    hooks.finish();
     Result result{.status = resumed.stops_early() ? "stopped_early" : "finished",
                   .run = summary(checkpoint.clock, checkpoint.numbers("metrics"), path)};
     write_file(RunFolder::result_file(folder()), result.to_json() + '\n');
+    conclude(hooks, {}, result);
     return result;
-  }
-
-  std::string precision_text() const {
-    const Precision precision = recipe_->precision.on(recipe_->device->is_gpu());
-    return precision == Precision::fp32 ? "" : ", " + Codec<Precision>::write(precision).text;
   }
 
   void announce(const Assembly& run) const {
@@ -140,7 +139,8 @@ class Fit {
               recipe_->train_dataset.key(), " (", with_commas(run.loader.value().dataset().size()), " samples) for ",
               run.state.max_duration.str(), ", ",
               dist::is_distributed() ? cat(dist::get_world_size(), " ranks of ") : "",
-              recipe_->device->is_gpu() ? "1 GPU" : counted(threads_, "thread"), precision_text(), ", seed ",
+              recipe_->device->is_gpu() ? "1 GPU" : counted(threads_, "CPU thread"), ", ",
+              Codec<Precision>::write(recipe_->precision.on(recipe_->device->is_gpu())).text, ", seed ",
               recipe_->seed.value_or(0), "; writing to ", folder());
   }
 
@@ -151,9 +151,18 @@ class Fit {
     write_file(RunFolder::recipe_file(folder()), recipe_.to_yaml());
     fs::remove(RunFolder::result_file(folder()));
     run.hooks.add(log);
-    for (const auto& logger : loggers_) run.hooks.add(logger);
+    run.hooks.add("confusion", make_confusion_log(RunFolder::confusion_file(folder()), run.data));
     if (resumed_) catch_up(resumed_->own(), recipe_, folder(), shelf_.value(), loggers_);
     return *log;
+  }
+
+  void start_loggers(Hooks& hooks, const Clock& clock, std::int64_t started_at) const {
+    for (const auto& logger : loggers_) hooks.add(logger);
+    begin_logging(hooks, recipe_,
+                  {.can_resume = recipe_->can_resume(),
+                   .started_at = started_at,
+                   .clock = clock,
+                   .history = RunFolder::metrics_file(folder())});
   }
 
   Result train(Assembly& run, Position& position, MetricsLog* log, const Checkpointer::Start& start) {
@@ -193,9 +202,9 @@ class Fit {
     Result result = failure ? Result::of_failure(failure) : outcome(position, run.state.clock, loop.is_paused());
     result.run = summary(run.state.clock, run.state.metrics, checkpoint);
     if (result.code == ExitCode::diverged) result.run->metrics["loss/train"] = run.state.loss;
-    if (!dist::is_rank0()) return result;
     const auto write_result = [&] { write_file(RunFolder::result_file(folder()), result.to_json() + '\n'); };
-    failure ? attempt(write_result) : write_result();
+    if (dist::is_rank0()) failure ? attempt(write_result) : write_result();
+    conclude(run.hooks, run.state, result);
     return result;
   }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/stopwatch.h"
+#include "base/trace.h"
 #include "distributed/collectives.h"
 #include "distributed/config.h"
 #include "parallel/microbatches.h"
@@ -93,13 +95,22 @@ bool Loop::advance() {
   return false;
 }
 
+void Loop::fetch_batch() {
+  fire(Event::before_dataloader);
+  const Span span(Work::data, "dataloader/train");
+  const Stopwatch waiting;
+  state_.batch = loader_.fetch(state_.clock.epoch, state_.clock.sample_in_epoch);
+  upload_inputs(state_.batch, state_.model.device);
+  state_.data_wait = waiting.seconds();
+}
+
 void Loop::train_batch() {
   Clock& clock = state_.clock;
-  state_.batch = loader_.fetch(clock.epoch, clock.sample_in_epoch);
+  fetch_batch();
   const std::int64_t samples =
       state_.batch.samples_of_all_ranks;  // Algorithms may change the batch, but not the clock.
   const std::int64_t tokens = state_.batch.tokens_of_all_ranks;
-  upload_inputs(state_.batch, state_.model.device);
+
   is_between_steps_ = false;
 
   if (clock.batch_in_epoch == 0) fire(Event::epoch_start);
@@ -134,7 +145,10 @@ StepGate Loop::compute_gradients() {
   });
   if (scaler) scale_gradients(state_.tensors, 1 / scaler->scale);
 
-  const Tensor norm = state_.grad_norm = run_.strategy->gradient_norm(state_);
+  const Tensor norm = state_.grad_norm = [&] {
+    const Span span(Work::optimizer, "optimizer/gradient_norm");
+    return run_.strategy->gradient_norm(state_);
+  }();
   // Ranks must agree on an overflow even in gradients that they do not share.
   accounts_.note_pass(loss, scaler && state_.keeps_gradients_local ? dist::all_reduce_sum_nograd(norm) : norm);
   if (const auto limit = hparams_.grad_clip_norm) {

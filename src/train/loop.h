@@ -36,6 +36,7 @@ class Loop {
 
  private:
   bool advance();
+  void fetch_batch();
   void train_batch();
   StepGate compute_gradients();
   void catch_up();

@@ -66,18 +66,17 @@ std::string Result::to_json() const {
   add("status", in_quotes(status));
   if (!error.empty()) add("error", json_text(error));
   if (run) {
-    std::vector<std::string> metrics;
-    for (const auto& [name, value] : run->metrics) metrics.push_back(cat(in_quotes(name), ": ", json_number(value)));
     add("run_name", run->name.empty() ? "null" : json_text(run->name));
     add("run_dir", json_path(run->folder));
     add("epoch", run->clock.epoch);
     add("batch", run->clock.batch);
     add("sample", run->clock.sample);
     if (run->clock.token > 0) add("token", run->clock.token);
-    add("metrics", cat('{', join(metrics, ", "), '}'));
+    add("metrics", numbers_as_json(run->metrics));
     add("checkpoint", json_path(run->checkpoint));
     if (run->best_checkpoint) add("best_checkpoint", json_path(run->best_checkpoint));
   }
+  if (!records.empty()) add("records", records);
   return cat('{', join(members, ", "), '}');
 }
 

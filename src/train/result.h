@@ -29,6 +29,7 @@ struct Result {
   std::string status = "finished";
   std::string error;
   std::optional<Run> run;
+  std::string records;  ///< What the in_memory logger has kept. It is set only after result.json is written.
 
   static Result of_failure(const std::exception_ptr& failure);
   std::string to_json() const;

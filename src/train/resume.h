@@ -5,11 +5,10 @@
 #include <vector>
 
 #include "checkpoint/shelf.h"
+#include "train/assemble_hooks.h"
 #include "train/recipe.h"
 
 namespace trainctl {
-
-using Loggers = std::vector<std::shared_ptr<Logger>>;
 
 /// Gives the recipe a run name, if it has none, and returns the run's folder.
 fs::path place_run(const Recipe& recipe);

@@ -2,11 +2,25 @@
 
 #include <algorithm>
 
-#include "callbacks/early_stopper.h"
 #include "train/recipe_changes.h"
 #include "train/restore.h"
 
 namespace trainctl {
+
+namespace {
+
+bool has_other_stoppers(const Recipe& saved, const Recipe& now, const std::vector<RecipeChange>& changes) {
+  return std::ranges::any_of(saved->callbacks.entries, [&](const Selection::Entry& entry) {
+    const auto is_about_it = [&](const RecipeChange& change) {
+      return change.path.starts_with(cat("callbacks.", entry.name, '.'));
+    };
+    return callback_of(entry).may_stop_run() &&
+           (std::ranges::count(now->callbacks.entries, entry.name, &Selection::Entry::name) == 0 ||
+            std::ranges::any_of(changes, is_about_it));
+  });
+}
+
+}  // namespace
 
 ResumedRun::ResumedRun(Shelved own, const Recipe& recipe)
     : own_(std::move(own)), saved_({}, Recipe::parse_stored(own_.checkpoint.recipe, own_.path)) {
@@ -21,11 +35,7 @@ ResumedRun::ResumedRun(Shelved own, const Recipe& recipe)
 
   // A run that stopped early goes on only if what stopped it has changed.
   const Position position = Position::of(checkpoint);
-  stops_early_ = position.is_stopping_early && std::ranges::none_of(changes, [](const RecipeChange& change) {
-                   const std::string_view stopper = EarlyStopper::key;
-                   return change.path.starts_with(cat("callbacks.", stopper)) ||
-                          (change.path == "callbacks" && change.after.find(stopper) == std::string::npos);
-                 });
+  stops_early_ = position.is_stopping_early && !has_other_stoppers(saved_, recipe, changes);
   const bool is_complete =
       checkpoint.clock.has_reached(Timeline(recipe->max_duration, recipe->scale_schedule_ratio, 1).end());
   is_over_ = position.has_ended() && (is_complete || stops_early_);

@@ -26,7 +26,7 @@ RunFolder::RunFolder(fs::path path) : path_(std::move(path)) {
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator(path_, ignored)) {
     const fs::path meant = name_behind_fragment(entry.path());
-    if (meant == recipe_file(path_) || meant == result_file(path_) ||
+    if (meant == recipe_file(path_) || meant == result_file(path_) || meant == confusion_file(path_) ||
         entry.path().filename().native().find(".download-") <= 1) {
       fs::remove_all(entry, ignored);
     }

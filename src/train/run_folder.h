@@ -20,6 +20,8 @@ class RunFolder {
   static fs::path recipe_file(const fs::path& folder) { return folder / "recipe.yaml"; }
   static fs::path metrics_file(const fs::path& folder) { return folder / "metrics.jsonl"; }
   static fs::path result_file(const fs::path& folder) { return folder / "result.json"; }
+  static fs::path confusion_file(const fs::path& folder) { return folder / "confusion.json"; }
+
   /// Whether a run has started in the folder.
   static bool is_used(const fs::path& folder) {
     return path_exists(metrics_file(folder)) || path_exists(result_file(folder));

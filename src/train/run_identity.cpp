@@ -1,7 +1,8 @@
 #include "train/run_identity.h"
 
 #include <algorithm>
-#include <chrono>
+
+#include "base/stopwatch.h"
 
 namespace trainctl {
 namespace {
@@ -20,12 +21,11 @@ RunIdentity RunIdentity::read(const fs::path& run_folder) {
 
 RunIdentity RunIdentity::claim(const fs::path& run_folder, const std::optional<Shelf>& shelf,
                                const Checkpoint* resumed) {
-  const auto now =
-      std::chrono::duration_cast<std::chrono::microseconds>(std::chrono::system_clock::now().time_since_epoch());
   // Later than the run that it replaces, even if this machine's clock is behind.
-  RunIdentity identity{
-      resumed != nullptr ? resumed->started_at : std::max<std::int64_t>(now.count(), read(run_folder).started_at + 1),
-      fs::weakly_canonical(run_folder), shelf ? fs::weakly_canonical(shelf->folder()) : ""};
+  RunIdentity identity{resumed != nullptr
+                           ? resumed->started_at
+                           : std::max<std::int64_t>(unix_microseconds(), read(run_folder).started_at + 1),
+                       fs::weakly_canonical(run_folder), shelf ? fs::weakly_canonical(shelf->folder()) : ""};
   write_file(identity_file(run_folder),
              cat(identity.started_at, '\n', identity.run_folder, '\n', identity.save_folder, '\n'));
   return identity;

@@ -23,7 +23,8 @@ Node StoredRun::harmless_recipe() const {
   Node recipe = Recipe::parse_stored(checkpoint.recipe, name);
   std::erase_if(recipe.children, [](const Node& value) {
     return value.key == "callbacks" || value.key == "loggers" || value.key == "autoresume" ||
-           value.key == "console_stream" || value.key.starts_with("load_") || value.key.starts_with("save_");
+           value.key == "console_stream" || value.key == "output_dir" || value.key.starts_with("prof_") ||
+           value.key.starts_with("load_") || value.key.starts_with("save_");
   });
   return recipe;
 }

@@ -1,10 +1,14 @@
 #include "train/tally_merging.h"
 
+#include <ATen/ops/from_blob.h>
+
 #include <cstring>
 
 #include "base/text.h"
 #include "distributed/config.h"
+#include "distributed/group.h"
 #include "distributed/messages.h"
+#include "distributed/session.h"
 
 namespace trainctl {
 
@@ -16,6 +20,14 @@ void join_over_ranks(std::vector<T>& values) {
       join(dist::from_all_ranks({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)}), "");
   values.resize(all.size() / sizeof(T));
   all.copy(reinterpret_cast<char*>(values.data()), all.size());
+}
+
+/// A rank that has seen no outputs has none.
+void sum_over_ranks(ConfusionCounts& counts) {
+  std::vector<std::size_t> sizes = {counts.size()};
+  join_over_ranks(sizes);
+  counts.resize(std::ranges::max(sizes));
+  dist::world().sum(at::from_blob(counts.data(), {std::ssize(counts)}, at::kLong))();
 }
 
 }  // namespace
@@ -35,6 +47,7 @@ void merge_over_ranks(Tally& tally) {
     tally.sums[name] += sum;
     name += std::strlen(name) + 1;
   }
+  if (tally.counts_confusions) sum_over_ranks(tally.confusions);
   if (std::ranges::none_of(tally.wanted, needs_every_sample)) return;
   join_over_ranks(tally.labels);
   join_over_ranks(tally.predicted);

@@ -9,20 +9,11 @@
 namespace trainctl {
 namespace {
 
-void refuse_what_is_not_built(Fields& f) {
-  f.refuse({"prof_trace_handlers", "prof_schedule", "sys_prof_cpu", "sys_prof_memory", "sys_prof_disk", "sys_prof_net",
-            "sys_prof_stats_thread_interval_seconds", "torch_prof_folder", "torch_prof_filename",
-            "torch_prof_artifact_name", "torch_prof_overwrite", "torch_prof_use_gzip", "torch_prof_num_traces_to_keep",
-            "torch_prof_record_shapes", "torch_prof_profile_memory", "torch_prof_with_stack", "torch_prof_with_flops"},
-           "the profiler is not built yet; the callback speed_monitor logs throughput");
+void refuse_other_names(Fields& f) {
   f.refuse({"epochs", "max_epochs", "num_epochs", "max_steps"}, "the key is max_duration, such as 10ep or 500ba");
   f.refuse({"learning_rate"}, "the key is the optimizer's lr; on the command line, --lr");
   f.refuse({"optimizers"}, "only Composer's manual has this name; the key is optimizer");
   f.refuse({"deepspeed_config"}, "only Composer's manual has this name; the key is deepspeed");
-  f.refuse({"prof_skip_first"},
-           "only Composer's manual has this name; the key is prof_schedule.cyclic.skip_first, which is not built yet");
-  f.refuse({"prof_wait"},
-           "only Composer's manual has this name; the key is prof_schedule.cyclic.wait, which is not built yet");
 }
 
 }  // namespace
@@ -85,9 +76,10 @@ void TrainerHparams::describe(Fields& f) {
   f("loggers", loggers, "Destinations for metrics and checkpoints, besides the run's folder.");
   parallel.describe(f);
   console.describe(f);
+  profiler.describe(f);
   save.describe(f);
   load.describe(f);
-  refuse_what_is_not_built(f);
+  refuse_other_names(f);
 }
 
 void TrainerHparams::resolve(Checker& check) {
@@ -105,6 +97,7 @@ void TrainerHparams::resolve(Checker& check) {
   check_metric_names(check);
 
   precision.resolve(check);
+  profiler.resolve(check);
   if (check.is_valid("train_batch_size") && grad_accum.count > train_batch_size) {
     check.fail("grad_accum", grad_accum.count, " microbatches cannot be made of ", train_batch_size,
                " samples; lower it, or raise train_batch_size");
@@ -149,8 +142,7 @@ void TrainerHparams::check_metric_names(Checker& check) const {
   }
   if (save.best_metric) check.attempt("save_best_metric", [&] { find_metric(*save.best_metric, evaluation_keys()); });
   for (const auto& entry : callbacks.entries) {
-    check.attempt("callbacks." + entry.name,
-                  [&] { static_cast<CallbackHparams&>(*entry.hparams).build(evaluation_keys()); });
+    check.attempt("callbacks." + entry.name, [&] { callback_of(entry).check_metrics(evaluation_keys()); });
   }
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "algorithms/algorithm_hparams.h"
 #include "callbacks/callback_hparams.h"
 #include "checkpoint/load_settings.h"
@@ -14,6 +16,7 @@
 #include "optim/param_group.h"
 #include "optim/scheduler.h"
 #include "parallel/parallel_settings.h"
+#include "profiler/profiler_settings.h"
 #include "train/device.h"
 #include "train/evaluator_hparams.h"
 
@@ -84,6 +87,7 @@ struct TrainerHparams final : Hparams {
   Choices<LoggerHparams> loggers;
   ParallelSettings parallel;
   ConsoleSettings console;
+  ProfilerSettings profiler;
   SaveSettings save;
   LoadSettings load;
 
@@ -99,9 +103,8 @@ struct TrainerHparams final : Hparams {
   /// The keys of the metrics that evaluation may give while training. Which it does give depends on the data.
   std::vector<std::string> evaluation_keys() const;
   /// Whether a checkpoint with the whole state is kept somewhere.
-  bool can_resume() const {
-    return save.folder && !save.weights_only && (save.num_to_keep != 0 || !loggers.entries.empty());
-  }
+  bool can_resume() const { return save.folder && !save.weights_only && (save.num_to_keep != 0 || uploads()); }
+  bool uploads() const { return std::ranges::any_of(loggers.all(), &LoggerHparams::keeps_artifacts); }
 
  private:
   void resolve_evaluation(Checker& check);

@@ -12,6 +12,7 @@ from hub import hub  # noqa: E402, F401
 from published import on_hub  # noqa: E402, F401
 from s3_server import bucket, minio_port  # noqa: E402, F401
 from support import SMALL  # noqa: E402
+from viewers import chromium, mlflow  # noqa: E402, F401
 
 
 @pytest.fixture(autouse=True)
@@ -19,7 +20,19 @@ def workplace(tmp_path, monkeypatch):
     """An empty working directory, and an environment with none of the user's settings or credentials."""
     for name in list(os.environ):
         if name.startswith(
-            ("TRAINCTL_", "AWS_", "SLURM_", "MASTER_", "GLOO_", "HF_", "HUGGING", "PT_HPU_", "LOWER_LIST", "FP32_LIST")
+            (
+                "TRAINCTL_",
+                "AWS_",
+                "SLURM_",
+                "MASTER_",
+                "GLOO_",
+                "HF_",
+                "HUGGING",
+                "MLFLOW_",
+                "PT_HPU_",
+                "LOWER_LIST",
+                "FP32_LIST",
+            )
         ) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")

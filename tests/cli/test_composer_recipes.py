@@ -14,7 +14,7 @@ from test_webdataset import write_shards
 pytestmark = needs_compat
 
 USUAL = ["device=cpu", "precision=fp32", "max_duration=2ba", "train_batch_size=2", "eval_batch_size=2", "grad_accum=1"]
-USUAL += ["eval_subset_num_batches=1", "callbacks=None", "load_path=None", "run_name=a", "save_folder=None"]
+USUAL += ["eval_subset_num_batches=1", "load_path=None", "run_name=a", "save_folder=None"]
 EVALUATOR = "evaluators.evaluator.eval_dataset"
 
 
@@ -73,6 +73,11 @@ def test_a_shipped_recipe_trains(name, tmp_path):
     result = trainctl("fit", COMPAT / f"{name}.yaml", *USUAL, *OVERRIDES[name](tmp_path)).result
     assert [math.isfinite(loss) for loss in column("a", "loss/train")] == [True, True]
     assert any(key.endswith("/samples") for key in result["metrics"])
+
+
+@pytest.mark.parametrize("name", OVERRIDES)
+def test_a_shipped_recipe_passes_check_unedited(name):
+    assert "max_duration" in trainctl("check", COMPAT / f"{name}.yaml").out
 
 
 def test_only_segmentation_is_left_and_it_is_refused_by_name():

@@ -260,3 +260,20 @@ def test_devices_names_the_gpu(simulated):
 def test_missing_gpus_are_explained(simulated, arguments, count, message):
     assert message in fit("device=gpu", *arguments, env={"SIMULATED_GPU_COUNT": str(count)}, code=5).result["error"]
     assert not Path("a").exists()
+
+
+def test_monitors_and_the_profiler_work_on_the_gpu(gpus):
+    monitors = "callbacks={grad_monitor: {log_layer_grad_norms: true}, lr_monitor: {}, loss_monitor: {}}"
+    settings = monitors, "dropout=0", "grad_clip_norm=0.5", "save_interval=7ba"
+    fit(*settings)
+    fit(*settings, *GPU, "run_name=b", "--pause-at=14ba", code=75)
+    fit(*settings, *GPU, "run_name=b", "--resume")
+    assert column("b", "loss/train_epoch") == pytest.approx(column("a", "loss/train_epoch"), rel=1e-3)
+    for ours, theirs in zip(records("a", "lr"), records("b", "lr"), strict=True):
+        assert ours == pytest.approx(theirs, rel=1e-3, abs=1e-3)
+
+    traced = "--profile", "torch_prof_record_shapes=true", "sys_prof_memory=true"
+    err = fit(*GPU, "run_name=c", "callbacks={memory_monitor: {}, timer: {}}", *traced).err
+    assert min(column("c", "memory/active_mem")) >= 4 * 4 * 1210  # Weights, gradients and two moments.
+    assert "linear" in err.split("backward ms")[1]
+    assert "memory/cuda/active_mem" in Path("c/traces/node0.json").read_text()

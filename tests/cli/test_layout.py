@@ -18,9 +18,10 @@ ROWS = [
     ["distributed"],
     ["nn"],
     ["models", "data", "optim", "checkpoint"],
-    ["algorithms", "callbacks", "loggers", "parallel"],
+    ["algorithms", "callbacks", "loggers", "parallel", "profiler"],
     ["train"],
     ["sweep"],
+    ["report"],
     ["cli"],
 ]
 ROW_OF = {folder: index for index, row in enumerate(ROWS) for folder in row}
@@ -42,5 +43,5 @@ def test_libtorch_stays_out_of_the_outer_rows_and_of_every_hparams_header():
     assert sees_libtorch(SOURCE / "nn/graph.h")
     for path in FILES:
         declares_keys = path.suffix == ".h" and "describe(Fields&" in path.read_text()
-        if declares_keys or path.parent.name in ("base", "config", "io", "sweep", "cli"):
+        if declares_keys or path.parent.name in ("base", "config", "io", "sweep", "report", "cli"):
             assert not sees_libtorch(path), path

@@ -3,6 +3,7 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/detail/CUDAHooksInterface.h>
 #include <c10/core/CPUAllocator.h>
+#include <c10/core/CachingDeviceAllocator.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -54,15 +55,27 @@ struct Block {
   std::size_t bytes;
 };
 
-struct HostBackedAllocator : c10::Allocator {
+template <class Base>
+struct HostBackedAllocator : Base {
   void copy_data(void* to, const void* from, std::size_t bytes) const override { std::memcpy(to, from, bytes); }
 };
 
-struct GpuAllocator final : HostBackedAllocator {
+struct GpuAllocator final : HostBackedAllocator<c10::DeviceAllocator> {
   c10::DataPtr allocate(std::size_t bytes) override { return adopt(c10::GetCPUAllocator()->allocate(bytes), bytes); }
+
+  c10::CachingDeviceAllocator::DeviceStats getDeviceStats(c10::DeviceIndex /*device*/) override {
+    c10::CachingDeviceAllocator::DeviceStats stats;
+    stats.active_bytes[0].current = static_cast<std::int64_t>(bytes_used());
+    return stats;
+  }
+  bool initialized() override { return true; }
+  void emptyCache(c10::MempoolId_t /*pool*/) override {}
+  void recordStream(const c10::DataPtr& /*memory*/, c10::Stream /*stream*/) override {}
+  void resetAccumulatedStats(c10::DeviceIndex /*device*/) override {}
+  void resetPeakStats(c10::DeviceIndex /*device*/) override {}
 };
 
-struct PinnedAllocator final : HostBackedAllocator {
+struct PinnedAllocator final : HostBackedAllocator<c10::Allocator> {
   static PinnedAllocator& instance() {
     static auto* allocator = new PinnedAllocator;
     return *allocator;

@@ -83,17 +83,18 @@ TEST_CASE("events come in Composer's order") {
       {{after_dataloader, batch_start, before_train_batch}, microbatch, microbatch, {after_train_batch, batch_end}});
   const std::vector eval_batch = {eval_batch_start, eval_before_forward, eval_after_forward, eval_batch_end};
   const auto evaluation = joined({{eval_start}, eval_batch, eval_batch, {eval_end}});
-  CHECK(events_of({"grad_accum=2", "validate_every_n_batches=2"}) == joined({{init, fit_start, epoch_start},
-                                                                             step,
-                                                                             {batch_checkpoint},
-                                                                             step,
-                                                                             evaluation,
-                                                                             {batch_checkpoint, epoch_end},
-                                                                             evaluation,
-                                                                             {epoch_checkpoint, fit_end}}));
+  CHECK(events_of({"grad_accum=2", "validate_every_n_batches=2"}) ==
+        joined({{init, fit_start, before_dataloader, epoch_start},
+                step,
+                {batch_checkpoint, before_dataloader},
+                step,
+                evaluation,
+                {batch_checkpoint, epoch_end},
+                evaluation,
+                {epoch_checkpoint, fit_end}}));
   // A run that ends in mid-epoch does not end the epoch, but is evaluated.
   CHECK(events_of({"grad_accum=2", "max_duration=1ba"}) ==
-        joined({{init, fit_start, epoch_start}, step, {batch_checkpoint}, evaluation, {fit_end}}));
+        joined({{init, fit_start, before_dataloader, epoch_start}, step, {batch_checkpoint}, evaluation, {fit_end}}));
 }
 
 TEST_CASE("algorithms nest, and come before callbacks except at init") {

@@ -1,0 +1,39 @@
+#include "base/log.h"
+#include "cli/command.h"
+#include "report/page.h"
+
+namespace trainctl::cli {
+namespace {
+
+class Report final : public Command {
+ public:
+  About about() const override {
+    return {"report", "DIR [-o FILE]",
+            "Write one HTML page on a run or a sweep: curves, a table and confusion matrices."};
+  }
+
+  void declare(Options& options) override {
+    options.option("-o,--output", output_, "The page. Default: report.html in DIR.");
+  }
+
+  ExitCode run(const Invocation& invocation) override {
+    const fs::path folder = expand_home(sole_argument(invocation, *this));
+    const fs::path file = output_.empty() ? folder / "report.html" : expand_home(output_);
+    const std::string ending = lower(file.extension().native());
+    if (path_exists(file) && ending != ".html" && ending != ".htm") {
+      throw Error(ExitCode::bad_recipe, "-o: ", file, " exists and is no page; name a file such as report.html");
+    }
+    write_file(file, report_page(folder));
+    log::info("wrote ", file);
+    return ExitCode::ok;
+  }
+
+ private:
+  std::string output_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> report_command() { return std::make_unique<Report>(); }
+
+}  // namespace trainctl::cli

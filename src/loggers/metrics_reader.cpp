@@ -1,0 +1,60 @@
+#include "loggers/metrics_reader.h"
+
+#include <simdjson.h>
+
+#include <cmath>
+
+#include "base/text.h"
+
+namespace trainctl {
+
+struct MetricsReader::Parser : simdjson::dom::parser {};
+
+MetricsReader::MetricsReader(const fs::path& path)
+    : file_(File::to_read(path, ExitCode::bad_data)), parser_(std::make_unique<Parser>()) {}
+
+MetricsReader::~MetricsReader() = default;
+
+bool MetricsReader::next(LoggedRecord& record) {
+  constexpr std::size_t chunk = 1U << 16U;
+  constexpr std::size_t longest_line = 1U << 24U;
+  for (std::size_t searched = start_;;) {
+    if (const std::size_t end = buffer_.find('\n', searched); end != std::string::npos) {
+      const std::string_view line = trim(std::string_view(buffer_).substr(start_, end - start_));
+      searched = start_ = end + 1;
+      if (parse(line, record)) return true;
+      if (!line.empty()) ++bad_lines_;
+      continue;
+    }
+    buffer_.erase(0, buffer_.size() - start_ > longest_line ? buffer_.size() : start_);
+    start_ = 0;
+    searched = buffer_.size();
+    buffer_ += file_.take(chunk);
+    if (buffer_.size() > searched) continue;
+
+    // An editor may have dropped the last newline. Half a record does not parse, and waits for its rest.
+    if (!parse(buffer_, record)) return false;
+    buffer_.clear();
+    return true;
+  }
+}
+
+bool MetricsReader::parse(std::string_view line, LoggedRecord& record) {
+  simdjson::dom::object members;
+  if (parser_->parse(line.data(), line.size()).get(members) != simdjson::SUCCESS) return false;
+  record.values.clear();
+  record.epoch = 0;
+  record.batch = -1;
+  for (const auto [name, member] : members) {
+    double value = std::nan("");
+    if (member.get(value) != simdjson::SUCCESS && !member.is_null()) continue;
+    if (name != "epoch" && name != "batch") {
+      record.values.emplace_back(name, value);
+    } else if (value >= 0 && value < 1e18) {
+      (name == "epoch" ? record.epoch : record.batch) = static_cast<std::int64_t>(value);
+    }
+  }
+  return record.batch >= 0;
+}
+
+}  // namespace trainctl

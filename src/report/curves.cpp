@@ -1,0 +1,77 @@
+#include "report/curves.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/log.h"
+#include "loggers/metrics_reader.h"
+
+namespace trainctl {
+namespace {
+
+constexpr int rank_of_others = 3;
+
+}  // namespace
+
+void Curve::Stretch::take_in(const Stretch& next) {
+  *this = {next.step, count + next.count, sum + next.sum, std::min(low, next.low), std::max(high, next.high)};
+}
+
+void Curve::add(std::int64_t step, double value) {
+  if (!std::isfinite(value)) return;
+  const Stretch point{step, 1, value, value, value};
+  if (!stretches_.empty() && stretches_.back().count < stride_) {
+    stretches_.back().take_in(point);
+  } else {
+    stretches_.push_back(point);
+    shrink_to(most_stretches);
+  }
+}
+
+void Curve::shrink_to(std::size_t most) {
+  for (; stretches_.size() > most; stride_ *= 2) {
+    for (std::size_t i = 0; i < stretches_.size(); ++i) {
+      if (i % 2 == 0) {
+        stretches_[i / 2] = stretches_[i];
+      } else {
+        stretches_[i / 2].take_in(stretches_[i]);
+      }
+    }
+    stretches_.resize((stretches_.size() + 1) / 2);
+  }
+}
+
+int rank_of_metric(std::string_view name) {
+  if (name.starts_with("loss/")) return 0;
+  if (name.starts_with("metrics/")) return 1;
+  return name == "lr" ? 2 : rank_of_others;
+}
+
+RunCurves read_curves(const fs::path& metrics_file, std::size_t most_others) {
+  RunCurves curves;
+  MetricsReader reader(metrics_file);
+  std::int64_t last_of_first_epoch = 0;
+  for (LoggedRecord record; reader.next(record);) {
+    if (record.epoch == 0) last_of_first_epoch = record.batch;
+    if (record.epoch > 0) curves.steps_an_epoch = last_of_first_epoch;
+    for (const auto& [name, value] : record.values) {
+      auto curve = curves.by_metric.find(name);
+      if (curve == curves.by_metric.end()) {
+        if (name.ends_with("/samples") || name.starts_with("profiler/")) continue;
+        if (rank_of_metric(name) == rank_of_others && most_others == 0) {
+          curves.leaves_metrics_out = true;
+          continue;
+        }
+        most_others -= rank_of_metric(name) == rank_of_others ? 1 : 0;
+        curve = curves.by_metric.try_emplace(name).first;
+      }
+      curve->second.add(record.batch, value);
+    }
+  }
+  if (reader.bad_lines() > 0) {
+    log::warning(metrics_file, ": passing over ", counted(reader.bad_lines(), "line"), " that trainctl did not write");
+  }
+  return curves;
+}
+
+}  // namespace trainctl

@@ -1,0 +1,132 @@
+#include "report/page.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "base/encoding.h"
+#include "base/log.h"
+#include "page_parts.h"
+#include "report/confusion_view.h"
+#include "report/curves.h"
+#include "sweep/run_table.h"
+#include "train/run_folder.h"
+
+namespace trainctl {
+namespace {
+
+// These keep a page of 100 runs under 5 MB, however long they are.
+constexpr std::size_t most_numbers = 240'000;
+constexpr std::size_t most_cells = 100'000;
+constexpr std::size_t most_other_metrics = 40;
+constexpr std::size_t longest_text = 300;
+
+std::string json_list(const auto& items, const auto& json_of) {
+  std::string list;
+  for (const auto& item : items) list += cat(list.empty() ? "" : ",", json_of(item));
+  return cat('[', list, ']');
+}
+
+std::string curve_json(const Curve& curve) {
+  const auto column = [&](const auto& value_of) {
+    return json_list(curve.stretches(), [&](const Curve::Stretch& one) {
+      return std::isfinite(value_of(one)) ? significant(value_of(one), 5) : "null";
+    });
+  };
+  std::string json =
+      cat("{\"step\":", json_list(curve.stretches(), [](const Curve::Stretch& one) { return one.step; }),
+          ",\"mean\":", column([](const Curve::Stretch& one) { return one.sum / static_cast<double>(one.count); }));
+  if (curve.is_merged()) {
+    json += cat(",\"low\":", column([](const Curve::Stretch& one) { return one.low; }),
+                ",\"high\":", column([](const Curve::Stretch& one) { return one.high; }));
+  }
+  return json + '}';
+}
+
+/// The most stretches that a curve may have. Short curves leave their share to long ones.
+std::size_t longest_curve(const std::vector<RunCurves>& runs) {
+  constexpr std::size_t numbers_a_stretch = 4;
+  for (std::size_t most = Curve::most_stretches;; most = most * 3 / 4) {
+    std::size_t numbers = 0;
+    for (const RunCurves& run : runs) {
+      for (const auto& [name, curve] : run.by_metric) {
+        numbers += numbers_a_stretch * std::min(curve.stretches().size(), most);
+      }
+    }
+    if (numbers <= most_numbers || most <= 8) return most;
+  }
+}
+
+std::vector<std::string> metric_names(const std::vector<RunCurves>& runs) {
+  std::set<std::string> all;
+  for (const RunCurves& run : runs) {
+    for (const auto& [name, curve] : run.by_metric) {
+      if (!curve.stretches().empty()) all.insert(name);
+    }
+  }
+  std::vector<std::string> names(all.begin(), all.end());
+  std::ranges::stable_sort(names, {}, rank_of_metric);
+  return names;
+}
+
+/// One unreadable file does not cost the page.
+auto or_nothing(const fs::path& file, const auto& read) -> decltype(read(file)) {
+  try {
+    if (path_exists(file)) return read(file);
+  } catch (const Error& error) {
+    log::warning(error.what());
+  }
+  return {};
+}
+
+std::string run_json(const RunRecord& run, const std::vector<Cell>& row, RunCurves& curves, std::size_t longest,
+                     std::size_t most_classes) {
+  std::vector<std::string> members;
+  for (auto& [name, curve] : curves.by_metric) {
+    curve.shrink_to(longest);
+    if (!curve.stretches().empty()) members.push_back(cat('[', json_text(name), ',', curve_json(curve), ']'));
+  }
+  const std::string confusions = or_nothing(RunFolder::confusion_file(run.folder),
+                                            [&](const fs::path& file) { return confusion_views(file, most_classes); });
+  const std::string cells = json_list(row, [](const Cell& cell) {
+    return cell.number ? json_number(*cell.number) : json_text(shortened(cell.text, longest_text));
+  });
+  return cat("{\"cells\":", cells, ",\"error\":", json_text(shortened(run.error, longest_text)),
+             ",\"stepsAnEpoch\":", curves.steps_an_epoch, ",\"curves\":[", join(members, ","),
+             "],\"confusions\":", confusions.empty() ? "[]" : confusions, '}');
+}
+
+}  // namespace
+
+std::string report_page(const fs::path& folder) {
+  const std::vector<RunRecord> runs = find_runs(folder);
+  if (runs.empty()) {
+    throw Error(ExitCode::bad_data, folder, ": holds no runs; name a run's folder, or the output_dir of some");
+  }
+  const Table table = tabulate(runs);
+  std::vector<RunCurves> curves;
+  curves.reserve(runs.size());
+  for (const RunRecord& run : runs) {
+    curves.push_back(or_nothing(RunFolder::metrics_file(run.folder),
+                                [](const fs::path& file) { return read_curves(file, most_other_metrics); }));
+  }
+
+  const std::size_t longest = longest_curve(curves);
+  const auto most_classes =
+      std::clamp<std::size_t>(static_cast<std::size_t>(std::sqrt(most_cells / runs.size())), 10, 30);
+  std::vector<std::string> entries;
+  entries.reserve(runs.size());
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    entries.push_back(run_json(runs[i], table.rows[i], curves[i], longest, most_classes));
+  }
+
+  const std::string data = cat(
+      "{\"title\":", json_text(fs::canonical(folder).filename().native()),
+      ",\"columns\":", json_list(table.columns, json_text), ",\"metrics\":", json_list(metric_names(curves), json_text),
+      ",\"leavesMetricsOut\":", std::ranges::any_of(curves, &RunCurves::leaves_metrics_out) ? "true" : "false",
+      ",\"runs\":[", join(entries, ",\n"), "]}");
+  // With no `<` in the data, no name can end its element. The script puts names in the page only as text.
+  return cat(page_parts::before_data, replace_all(data, "<", "\\u003c"), page_parts::after_data);
+}
+
+}  // namespace trainctl

@@ -1,0 +1,8 @@
+# The programs that the tests look at a run through. TensorBoard does not solve beside PyTorch.
+channels: [conda-forge]
+dependencies:
+  - python=3.12
+  - mlflow=3.10
+  - tensorboard=2.20
+  - setuptools<81  # TensorBoard imports pkg_resources.
+  - tmux=3.6a
