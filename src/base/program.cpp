@@ -37,6 +37,10 @@ int spawn(pid_t& child, std::vector<std::string>& words, int input, int output) 
   ::posix_spawn_file_actions_adddup2(&streams, input, STDIN_FILENO);
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) ::posix_spawn_file_actions_adddup2(&streams, output, stream);
 
+#if defined(__GLIBC__) && __GLIBC_MINOR__ >= 34
+  ::posix_spawn_file_actions_addclosefrom_np(&streams, STDERR_FILENO + 1);
+#endif
+
   // It gets a process group of its own, and back the signals that trainctl ignores.
   sigset_t ignored;
   sigemptyset(&ignored);

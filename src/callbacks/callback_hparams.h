@@ -50,6 +50,7 @@ struct CallbackHparams : Hparams {
   /// Whether it writes files or runs programs, which `--dry-run` must not.
   virtual bool acts_outside() const { return false; }
   virtual bool may_stop_run() const { return false; }
+  virtual bool watches_evaluation() const { return false; }
 };
 
 inline const CallbackHparams& callback_of(const Selection::Entry& entry) {

@@ -3,6 +3,7 @@
 #include "base/encoding.h"
 #include "base/log.h"
 #include "base/program.h"
+#include "base/signals.h"
 #include "callbacks/callback_hparams.h"
 #include "callbacks/kinds.h"
 #include "core/event_names.h"
@@ -63,6 +64,7 @@ struct CommandSettings final : CallbackHparams {
   }
   bool acts_outside() const override { return true; }
   bool may_stop_run() const override { return on_failure == OnFailure::stop; }
+  bool watches_evaluation() const override { return true; }
   std::unique_ptr<Callback> build(const CallbackSite& site) const override;
 };
 
@@ -74,7 +76,9 @@ class Caller final : public Callback {
     if (!is_chosen(name_of(event))) return;
     if (event == Event::batch_end && state.clock.batch % settings_.every != 0) return;
     if (event == Event::epoch_end && state.clock.epoch % settings_.every != 0) return;
-    const bool has_failed = dist::is_rank0() && !call(name_of(event), state, outlet.record, "");
+    // A signal ends the program too, and must leave the run resumable.
+    const bool has_failed =
+        dist::is_rank0() && !call(name_of(event), state, outlet.record, "") && stop_signal().empty();
     if (settings_.may_stop_run() && dist::on_any_rank(has_failed)) outlet.stop_reason = "the command has failed";
   }
 

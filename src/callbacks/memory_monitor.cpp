@@ -24,6 +24,7 @@ struct MemoryMonitor final : CallbackHparams {
       check.fail("interval", interval.str(), " is not a count of batches or epochs; write it like 10ba or 1ep");
     }
   }
+  bool watches_evaluation() const override { return log_eval; }
   std::unique_ptr<Callback> build(const CallbackSite& site) const override;
 };
 
@@ -34,10 +35,9 @@ class MemoryLog final : public Callback {
   void observe(Event event, const State& state, Outlet& outlet) override {
     const Time interval = settings_.interval;
     const Event due = interval.unit == Unit::batch ? Event::batch_end : Event::epoch_end;
-    if (!(event == due && state.clock.in(interval.unit) % interval.count() == 0) &&
-        !(event == Event::eval_end && settings_.log_eval)) {
-      return;
-    }
+    const bool is_due = event == due ? state.clock.in(interval.unit) % interval.count() == 0
+                                     : event == Event::eval_end && settings_.log_eval;
+    if (!is_due) return;
 
     const ProcessMemory own = process_memory();
     Metrics values = state.model.device.is_cpu() ? Metrics{{"active_mem", own.allocated}} : gpu_memory();

@@ -97,7 +97,7 @@ class Submission final : public Callback {
         system_(
             settings.system_name.value_or(cat(dist::get_world_size(), site_.has_gpu ? "xGPU" : "xCPU", "_trainctl"))),
         result_(root_ / "results" / system_ / text_of(settings.benchmark) / cat("result_", settings.index, ".txt")) {
-    if (dist::is_rank0() && !site_.run.may_overwrite && path_exists(result_)) {
+    if (dist::is_rank0() && path_exists(result_) && !site_.run.may_replace(result_)) {
       throw BadValue(result_, " exists already; choose another index");
     }
   }
@@ -123,12 +123,22 @@ class Submission final : public Callback {
       note(point, "eval_accuracy", json_number(value), ended);
       if (value > settings_.target) stop("success");
     }
-    if (event == Event::fit_end && state.is_complete() && !is_stopped_) stop("aborted");
-    file_->write(std::exchange(lines_, {}));
+    write();
   }
 
-  Numbers save() const override { return {{"is_stopped", is_stopped_ ? 1 : 0}}; }
-  void load(const Numbers& saved) override { is_stopped_ = saved.at("is_stopped") != 0; }
+  void conclude(const State& /*state*/, const Conclusion& conclusion) override {
+    const bool can_go_on =
+        conclusion.status == "interrupted" || conclusion.status == "paused" || conclusion.status == "failed";
+    if (!file_ || is_stopped_ || can_go_on) return;
+    stop("aborted");
+    write();
+  }
+
+  Numbers save() const override { return {{"is_stopped", is_stopped_ ? 1 : 0}, {"length", length_}}; }
+  void load(const Numbers& saved) override {
+    is_stopped_ = saved.at("is_stopped") != 0;
+    length_ = static_cast<std::int64_t>(saved.at("length"));
+  }
 
  private:
   static constexpr std::string_view point = "POINT_IN_TIME";
@@ -140,6 +150,11 @@ class Submission final : public Callback {
     lines_ += cat(R"(:::MLLOG {"namespace": "", "time_ms": )", unix_microseconds() / 1000,
                   ", \"event_type\": ", in_quotes(type), ", \"key\": ", in_quotes(key), ", \"value\": ", value,
                   R"(, "metadata": {"file": "mlperf.cpp", "lineno": )", place.line(), metadata, "}}\n");
+  }
+
+  void write() {
+    length_ += std::ssize(lines_);
+    file_.value().write(std::exchange(lines_, {}));
   }
 
   void stop(std::string_view status) {
@@ -164,7 +179,7 @@ class Submission final : public Callback {
     note(point, "submission_status", json_text(text_of(settings_.status)));
   }
 
-  /// A resumed run adds to its log, on the first start's clock.
+  /// A resumed run goes on from where its checkpoint saw the log end.
   void start(const State& state) {
     dist::barrier();
     if (!dist::is_rank0()) return;
@@ -175,9 +190,13 @@ class Submission final : public Callback {
     note(point, "eval_samples", cat(site_.eval_samples));
     note(interval_end, "init_stop", "null");
     note(interval_start, "run_start", "null");
-    if (state.clock.batch == 0 || !path_exists(result_)) write_file(result_, lines_);
-    lines_.clear();
-    file_.emplace(File::to_append(result_));
+    site_.run.claim(result_);
+    make_folder(result_.parent_path());
+    File& log = file_.emplace(File::to_append(result_));
+    if (length_ > log.size()) length_ = 0;
+    if (length_ == 0) is_stopped_ = false;
+    log.truncate(length_);
+    if (length_ > 0) lines_.clear();
     if (const fs::path file = root_ / "systems" / (system_ + ".json"); !path_exists(file)) {
       write_file(file, describe_system());
     }
@@ -226,11 +245,11 @@ class Submission final : public Callback {
   fs::path result_;
   std::optional<File> file_;
   std::string lines_;
+  std::int64_t length_ = 0;
   bool is_stopped_ = false;
 };
 
 std::unique_ptr<Callback> Mlperf::build(const CallbackSite& site) const {
-  if (!site.rates) throw BadValue("times training, which eval does not do; remove it");
   if (site.evaluators > 1) {
     throw BadValue("takes one evaluator, and there are ", site.evaluators, "; remove the others");
   }

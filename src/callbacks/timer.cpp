@@ -24,6 +24,7 @@ struct TimerSettings final : CallbackHparams {
     f("log_eval", log_eval, "Also report on evaluations.");
     f("ignore_num_train_steps", ignore_num_train_steps, "Steps after each start that the mean leaves out.", {.min = 0});
   }
+  bool watches_evaluation() const override { return log_eval; }
   std::unique_ptr<Callback> build(const CallbackSite& site) const override;
 };
 

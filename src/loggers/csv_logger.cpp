@@ -34,10 +34,11 @@ struct CsvLogger final : MirrorHparams {
 
 class CsvWriter final : public Logger {
  public:
-  CsvWriter(const CsvLogger& settings, fs::path path) : settings_(settings), path_(std::move(path)) {}
+  CsvWriter(const CsvLogger& settings, const RunInfo& run)
+      : settings_(settings), run_(run), path_(run.place_of(settings.filename)) {}
 
   void begin(const LogStart& start) override {
-    make_folder(path_.parent_path());
+    run_.claim(path_);
     write_file(path_, header_ + '\n');
     file_.emplace(File::to_append(path_));
     MetricsReader history(start.history);
@@ -85,6 +86,7 @@ class CsvWriter final : public Logger {
   }
 
   const CsvLogger& settings_;
+  RunInfo run_;
   fs::path path_;
   std::optional<File> file_;
   std::map<std::string, std::size_t> columns_;
@@ -95,10 +97,10 @@ class CsvWriter final : public Logger {
 
 std::shared_ptr<Logger> CsvLogger::build(const RunInfo& run) const {
   const fs::path path = run.place_of(filename);
-  if (!run.may_overwrite && path_exists(path)) {
+  if (path_exists(path) && !run.may_replace(path)) {
     throw BadKey("filename", path, " exists already; remove it, or name another file");
   }
-  return std::make_shared<CsvWriter>(*this, path);
+  return std::make_shared<CsvWriter>(*this, run);
 }
 
 }  // namespace

@@ -39,6 +39,11 @@ struct FileLogger final : LoggerHparams {
   }
   void resolve(Checker& check) override {
     check_file_name(check, "filename", filename);
+    for (const char* ending : {".json", ".jsonl", ".yaml", ".csv"}) {
+      if (lower(filename.str()).ends_with(ending)) {
+        check.fail("filename", "is not a ", ending, " file, and could spoil one; end it with .txt");
+      }
+    }
     if (artifact_name) check_file_name(check, "artifact_name", *artifact_name);
   }
   bool is_for_every_rank() const override { return std::ranges::count(filename.placeholders(), "rank") > 0; }

@@ -111,10 +111,10 @@ class Sender final : public Logger {
     if (thread_.joinable()) thread_.join();
   }
 
-  /// Returns the run's final status, as soon as it has one.
-  std::string pause(int seconds) {
+  /// It ends early when the run does, unless that is `known` already. Returns the run's final status, if it has one.
+  std::string pause(int seconds, const std::string& known) {
     std::unique_lock lock(mutex_);
-    woken_.wait_for(lock, std::chrono::seconds(seconds), [&] { return is_cancelled_ || !final_status_.empty(); });
+    woken_.wait_for(lock, std::chrono::seconds(seconds), [&] { return is_cancelled_ || final_status_ != known; });
     return final_status_;
   }
 
@@ -124,8 +124,9 @@ class Sender final : public Logger {
     std::optional<mlflow::Run> run;
     bool is_failing = false;
     std::string status;
-    for (int seconds = 0; status.empty() && !is_cancelled_;) {
-      status = pause(seconds);
+    int last_tries = 3;  // A dead server should not cost every run all of wait_at_end.
+    for (int seconds = 0; !is_delivered_ && !is_cancelled_ && last_tries > 0; last_tries -= status.empty() ? 0 : 1) {
+      status = pause(status.empty() ? seconds : usual_pause, status);
       try {
         if (!run) run.emplace(address_, description_, is_cancelled_);
         send_new_records(history, *run);

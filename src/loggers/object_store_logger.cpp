@@ -126,7 +126,7 @@ class Uploader final : public Logger {
   void upload(const Artifact& artifact, std::int64_t number) {
     const std::string name = object(artifact.name);
     write_in_order(name, number, [&](bool is_first) {
-      if (is_first && !artifact.is_growing && !run_.may_overwrite && store_->exists(name)) {
+      if (is_first && !artifact.is_growing && !run_.overwrites && !run_.resumes && store_->exists(name)) {
         throw Error(ExitCode::bad_recipe, store_->address_of(name),
                     ": exists already; continue that run with --resume, or replace it with save_overwrite=true");
       }

@@ -31,11 +31,18 @@ class EventWriter final : public Logger {
  public:
   EventWriter(const TensorBoardLogger& settings, const RunInfo& run)
       : settings_(settings),
+        run_(run),
         folder_(run.place_of(settings.log_dir)),
-        mark_(".trainctl-" + xxh3(run.name).substr(0, 8)) {}
+        mark_(".trainctl-" + xxh3(run.name).substr(0, 8)) {
+    if (run.has_folder && !own_files().empty() && !run.may_replace(folder_)) {
+      throw BadKey("log_dir", folder_, " has the events of another run called ", run.name,
+                   "; remove them, or name another folder");
+    }
+  }
 
   void begin(const LogStart& start) override {
     make_folder(folder_);
+    run_.claim(folder_);
     // TensorBoard reads files in the order of their names, and does not come back to one.
     const std::string name = cat("events.out.tfevents.", fixed(static_cast<double>(unix_microseconds()) / 1e6, 6),
                                  start.is_training ? mark_ : ".eval");
@@ -64,14 +71,20 @@ class EventWriter final : public Logger {
   }
 
  private:
+  std::vector<fs::path> own_files() const {
+    std::vector<fs::path> files;
+    std::error_code absent;
+    std::ranges::copy_if(fs::directory_iterator(folder_, absent), std::back_inserter(files),
+                         [&](const fs::path& file) { return file.extension() == mark_; });
+    return files;
+  }
+
   /// Cuts the run's files at this step, or at their last one if that is earlier, since it may be incomplete. Returns
   /// where.
   std::int64_t forget_from(std::int64_t step) const {
-    std::vector<fs::path> files;
+    const std::vector<fs::path> files = own_files();
     std::int64_t last = 0;
-    for (const auto& entry : fs::directory_iterator(folder_)) {
-      if (entry.path().extension() == mark_) last = std::max(last, tensorboard::last_step(files.emplace_back(entry)));
-    }
+    for (const fs::path& file : files) last = std::max(last, tensorboard::last_step(file));
     for (const fs::path& file : files) tensorboard::cut_at(file, std::min(step, last));
     return std::min(step, last);
   }
@@ -86,6 +99,7 @@ class EventWriter final : public Logger {
   }
 
   const TensorBoardLogger& settings_;
+  RunInfo run_;
   fs::path folder_;
   std::string mark_;  ///< Tells this run's files from those of others in the folder.
   std::optional<File> file_;

@@ -76,7 +76,7 @@ OperatorProfiler::OperatorProfiler(const OperatorProfilerSettings& settings, con
       has_gpu_(has_gpu),
       folder_({settings.folder, settings.filename, settings.artifact_name, settings.use_gzip ? ".gz" : "",
                settings.num_to_keep},
-              run, settings.overwrite, "torch_prof_overwrite") {
+              run, settings.overwrite, "torch_prof_") {
   ::setenv("KINETO_LOG_LEVEL", "6", 0);      // Or it prints each of its stages.
   FLAGS_caffe2_log_level = c10::GLOG_ERROR;  // Or it warns of memory that is older than the cycle.
 }

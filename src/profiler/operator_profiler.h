@@ -12,6 +12,7 @@ class OperatorProfiler {
   OperatorProfiler(OperatorProfiler&&) = delete;
   ~OperatorProfiler();
 
+  void prepare() const { folder_.prepare(); }
   void warm_up();
   void start();
   /// Writes its trace, and copies the events into `events`.

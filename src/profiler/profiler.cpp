@@ -34,6 +34,15 @@ constexpr std::array<Phase, 9> phases = {{
     {Event::eval_before_forward, Event::eval_after_forward, "event/eval_forward", Work::evaluation},
 }};
 
+/// A trace is not worth the run.
+void warn_on_failure(const auto& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    log::warning("a trace is lost, and training goes on: ", error.what());
+  }
+}
+
 class Profiler final : public Observer {
  public:
   Profiler(const ProfilerSettings& settings, ProfilerSite site) : settings_(settings), site_(std::move(site)) {
@@ -78,7 +87,7 @@ class Profiler final : public Observer {
     for (const JsonTraceFiles& handler : handlers_) {
       if (const fs::path trace = handler.finish(site_.offer); !trace.empty()) log::info("trace: ", trace);
     }
-    if (settings_.schedule && !has_saved_ && steps_ > 0 && dist::is_rank0()) {
+    if (settings_.schedule && !has_begun_cycle_ && steps_ > 0 && dist::is_rank0()) {
       log::warning(
           "prof_schedule: no trace was written, as no epoch came to its first active batch; lower skip_first, wait or "
           "warmup");
@@ -88,6 +97,8 @@ class Profiler final : public Observer {
  private:
   void start_run(const State& state) {
     continues_run_ = state.clock.batch > 0;
+    for (const JsonTraceFiles& handler : handlers_) handler.prepare();
+    if (operators_) operators_->prepare();
     clock_.align();
     if (site_.summarises) start_recorder(state);
   }
@@ -121,7 +132,7 @@ class Profiler final : public Observer {
 
   void start_writing(const State& state) {
     using Mirror = SpanRecorder::Mirror;
-    is_writing_ = true;
+    is_writing_ = has_begun_cycle_ = true;
     clock_.align();
     events_.add_names(::getpid(), "loop");
     if (settings_.system.is_on()) sampler_.emplace(settings_.system, site_.has_gpu, events_);
@@ -137,10 +148,11 @@ class Profiler final : public Observer {
     if (!site_.summarises) recorder_.reset();  // Between cycles the run is as fast as without a profiler.
     const Span own_work(Work::logging, "profiler/save");
     sampler_.reset();
-    if (operators_) operators_->stop(last_step_, clock_, events_, site_.offer);
+    if (operators_) warn_on_failure([&] { operators_->stop(last_step_, clock_, events_, site_.offer); });
     const std::string events = events_.take();
-    for (JsonTraceFiles& handler : handlers_) handler.save(last_step_, events, continues_run_, site_.offer);
-    has_saved_ = true;
+    for (JsonTraceFiles& handler : handlers_) {
+      warn_on_failure([&] { handler.save(last_step_, events, continues_run_, site_.offer); });
+    }
   }
 
   const ProfilerSettings& settings_;
@@ -159,7 +171,7 @@ class Profiler final : public Observer {
   Clock last_step_;
   bool continues_run_ = false;
   bool is_writing_ = false;
-  bool has_saved_ = false;
+  bool has_begun_cycle_ = false;
 };
 
 }  // namespace

@@ -23,15 +23,27 @@ bool append_to_trace(const fs::path& path, const std::string& events) {
 
 }  // namespace
 
-TraceFolder::TraceFolder(Names names, RunInfo run, bool may_overwrite, const std::string& overwrite_key)
+TraceFolder::TraceFolder(Names names, RunInfo run, bool may_overwrite, const std::string& prefix)
     : names_(std::move(names)), run_(std::move(run)), path_(run_.place_of(names_.folder)) {
+  const auto has_rank = [](const NameTemplate& name) {
+    return std::ranges::any_of(name.placeholders(),
+                               [](const std::string& one) { return one == "rank" || one == "local_rank"; });
+  };
+  if (dist::is_distributed() && !has_rank(names_.folder) && !has_rank(names_.file)) {
+    throw BadKey(prefix + "filename", "is the same on all ranks; put {rank} in it");
+  }
   std::error_code absent;
   const bool is_used = std::ranges::any_of(fs::directory_iterator(path_, absent), [](const fs::path& file) {
     return !file.filename().native().starts_with('.');
   });
-  if (is_used && !may_overwrite && !run_.may_overwrite) {
-    throw BadKey(overwrite_key, path_, " is not empty; set this to true, or name another folder");
+  if (is_used && !may_overwrite && run_.has_folder && !run_.may_replace(path_)) {
+    throw BadKey(prefix + "overwrite", path_, " is not empty; set this to true, or name another folder");
   }
+}
+
+void TraceFolder::prepare() const {
+  require_writable(path_);
+  run_.claim(path_);
 }
 
 void TraceFolder::add(const Clock& clock, std::string_view bytes, const ArtifactOffer& offer) {
@@ -50,16 +62,16 @@ JsonTraceFiles::JsonTraceFiles(const JsonTraces& settings, const RunInfo& run, c
     : settings_(settings),
       run_(run),
       folder_({settings.folder, settings.filename, settings.artifact_name, "", settings.num_to_keep}, run,
-              settings.overwrite, key + ".overwrite") {
+              settings.overwrite, key + '.') {
   if (settings.merged_filename) merged_ = folder_.path() / settings.merged_filename->fill(own_placeholders(run.name));
 }
 
 void JsonTraceFiles::save(const Clock& clock, const std::string& events, bool continues_run,
                           const ArtifactOffer& offer) {
+  const std::string all = merged_.empty() ? "" : join(dist::from_all_ranks(events), ",\n");
   folder_.add(clock, cat("[\n", events, closing), offer);
   const bool adds_to_old = std::exchange(has_saved_, true) || continues_run;
   if (merged_.empty()) return;
-  const std::string all = join(dist::from_all_ranks(events), ",\n");
   if (dist::is_rank0() && !(adds_to_old && append_to_trace(merged_, all))) {
     write_file(merged_, cat("[\n", all, closing));
   }

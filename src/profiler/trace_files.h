@@ -23,10 +23,13 @@ class TraceFolder {
     std::int64_t num_to_keep = -1;
   };
 
-  /// Unless files may be overwritten, it throws a BadKey for `overwrite_key` if the folder has any.
-  TraceFolder(Names names, RunInfo run, bool may_overwrite, const std::string& overwrite_key);
+  /// Throws a BadKey if ranks would share a file, or if the folder has files that may not be overwritten. The keys
+  /// start
+  /// with `prefix`.
+  TraceFolder(Names names, RunInfo run, bool may_overwrite, const std::string& prefix);
 
   const fs::path& path() const { return path_; }
+  void prepare() const;
   void add(const Clock& clock, std::string_view bytes, const ArtifactOffer& offer);
 
  private:
@@ -41,7 +44,8 @@ class JsonTraceFiles {
  public:
   JsonTraceFiles(const JsonTraces& settings, const RunInfo& run, const std::string& key);
 
-  /// A collective. `events` is what TraceEvents gives.
+  void prepare() const { folder_.prepare(); }
+  /// A collective, even if it throws. `events` is what TraceEvents gives.
   void save(const Clock& clock, const std::string& events, bool continues_run, const ArtifactOffer& offer);
   /// Offers the merged trace, and returns the file or folder to look at. Empty if nothing was saved.
   fs::path finish(const ArtifactOffer& offer) const;

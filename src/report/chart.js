@@ -52,7 +52,7 @@ export class Chart {
   }
 
   get shown() {
-    return this.lines.filter((line) => line.run.isShown);
+    return this.lines.filter((line) => line.run.isShown && this.stepsAUnit(line) > 0);
   }
 
   /** What has no place on the scale is NaN. */

@@ -50,10 +50,10 @@ int rank_of_metric(std::string_view name) {
 RunCurves read_curves(const fs::path& metrics_file, std::size_t most_others) {
   RunCurves curves;
   MetricsReader reader(metrics_file);
-  std::int64_t last_of_first_epoch = 0;
+  std::pair<std::int64_t, std::int64_t> last;  // Epoch and batch.
   for (LoggedRecord record; reader.next(record);) {
-    if (record.epoch == 0) last_of_first_epoch = record.batch;
-    if (record.epoch > 0) curves.steps_an_epoch = last_of_first_epoch;
+    if (record.epoch > last.first) curves.steps_an_epoch = last.second / record.epoch;
+    last = {record.epoch, record.batch};
     for (const auto& [name, value] : record.values) {
       auto curve = curves.by_metric.find(name);
       if (curve == curves.by_metric.end()) {

@@ -172,7 +172,7 @@ function confusionCard() {
 }
 
 function axisChoice() {
-  if (!runs.every((run) => run.stepsAnEpoch > 0 || run.curves.size === 0)) return "";
+  if (!runs.some((run) => run.stepsAnEpoch > 0)) return "";
   const box = element("input", { type: "checkbox", id: "by-epoch" });
   box.onchange = () => {
     for (const chart of charts) chart.isByEpoch = box.checked;

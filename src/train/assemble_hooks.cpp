@@ -5,10 +5,16 @@
 #include "base/log.h"
 #include "callbacks/progress_display.h"
 #include "distributed/config.h"
+#include "loggers/expendable.h"
 #include "profiler/profiler.h"
 
 namespace trainctl {
 namespace {
+
+RunInfo run_info(const Recipe& recipe, bool is_training) {
+  return {recipe.run_name(), recipe->output_dir, recipe->save.overwrite, recipe->autoresume,
+          is_training && dist::is_rank0()};
+}
 
 void add_console(Hooks& hooks, const TrainerHparams& hparams) {
   ConsoleOutput console = hparams.console;  // NOLINT(cppcoreguidelines-slicing)
@@ -22,7 +28,7 @@ void add_console(Hooks& hooks, const TrainerHparams& hparams) {
 }
 
 CallbackSite site_for(const Assembly& assembly, const Recipe& recipe) {
-  CallbackSite site{.run = run_info(recipe),
+  CallbackSite site{.run = run_info(recipe, assembly.schedule.has_value()),
                     .metrics = metric_keys(assembly.evaluators),
                     .evaluators = std::ssize(assembly.evaluators),
                     .has_gpu = recipe->device->is_gpu()};
@@ -49,10 +55,6 @@ CallbackSite site_for(const Assembly& assembly, const Recipe& recipe) {
 
 }  // namespace
 
-RunInfo run_info(const Recipe& recipe) {
-  return {recipe.run_name(), recipe->output_dir, recipe->autoresume || recipe->save.overwrite};
-}
-
 void add_callbacks(Assembly& assembly, const Recipe& recipe) {
   if (dist::is_rank0()) add_console(assembly.hooks, recipe.hparams());
   std::vector<Selection::Entry> entries = recipe->callbacks.entries;
@@ -60,6 +62,9 @@ void add_callbacks(Assembly& assembly, const Recipe& recipe) {
   const CallbackSite site = site_for(assembly, recipe);
   for (const Selection::Entry& entry : entries) {
     const std::string key = "callbacks." + entry.name;
+    if (!assembly.schedule && !callback_of(entry).watches_evaluation()) {
+      throw recipe.error_at(key, "acts only in training, which eval does not do; remove it");
+    }
     try {
       assembly.hooks.add(key, callback_of(entry).build(site));
     } catch (const BadValue& error) {
@@ -68,18 +73,20 @@ void add_callbacks(Assembly& assembly, const Recipe& recipe) {
   }
 }
 
-Loggers build_loggers(const Recipe& recipe) {
+Loggers build_loggers(const Recipe& recipe, bool is_training) {
   Loggers loggers;
   for (const Selection::Entry& entry : recipe->loggers.entries) {
     const auto& logger = static_cast<const LoggerHparams&>(*entry.hparams);
     if (!dist::is_rank0() && !logger.is_for_every_rank()) continue;
-    loggers.push_back(recipe.within("loggers." + entry.name, [&] { return logger.build(run_info(recipe)); }));
+    const std::string key = "loggers." + entry.name;
+    const auto built = recipe.within(key, [&] { return logger.build(run_info(recipe, is_training)); });
+    loggers.push_back(logger.keeps_artifacts() ? built : expendable(key, built));
   }
   return loggers;
 }
 
 void add_profiler(Assembly& assembly, const Recipe& recipe, bool summarises) {
-  const ProfilerSite site{run_info(recipe), recipe->device->is_gpu(), summarises,
+  const ProfilerSite site{run_info(recipe, true), recipe->device->is_gpu(), summarises,
                           [&hooks = assembly.hooks](const Artifact& file) { hooks.keep(file); }};
   assembly.hooks.set_observer(recipe.within("", [&] { return make_profiler(recipe->profiler, site); }));
 }

@@ -11,13 +11,11 @@ namespace trainctl {
 
 using Loggers = std::vector<std::shared_ptr<Logger>>;
 
-RunInfo run_info(const Recipe& recipe);
-
 /// The console, and the recipe's callbacks in the order of their priority.
 void add_callbacks(Assembly& assembly, const Recipe& recipe);
 
 /// Those of the recipe's that this rank has.
-Loggers build_loggers(const Recipe& recipe);
+Loggers build_loggers(const Recipe& recipe, bool is_training);
 
 /// If the recipe or `summarises` asks for one. The assembly must not move afterwards.
 void add_profiler(Assembly& assembly, const Recipe& recipe, bool summarises);

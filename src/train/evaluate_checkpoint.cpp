@@ -106,7 +106,7 @@ Result evaluate_checkpoint(const std::string& checkpoint, const RecipeSources& s
 
   prepare_device(recipe.hparams());
   if (recipe.run_name().empty()) recipe.set_run_name("eval");
-  const Loggers loggers = build_loggers(recipe);
+  const Loggers loggers = build_loggers(recipe, false);
   Assembly run = assemble_for_evaluation(recipe, stored.data, source.model(recipe));
   complete(run, recipe);
   settle(run, recipe.hparams());

@@ -50,9 +50,9 @@ class Fit {
     if (dist::is_rank0()) lock_.emplace(place_run(recipe));
     share_name(recipe);
     if (recipe->save.folder) shelf_.emplace(recipe->save, recipe->output_dir, recipe.run_name());
-    const bool must_be_new = dist::is_rank0() && !run_info(recipe).may_overwrite;
+    const bool must_be_new = dist::is_rank0() && !recipe->autoresume && !recipe->save.overwrite;
     if (must_be_new) require_unused(folder(), shelf_);
-    loggers_ = build_loggers(recipe);
+    loggers_ = build_loggers(recipe, true);
     if (must_be_new && shelf_) require_unused_remotely(*shelf_, loggers_);
   }
 
@@ -121,7 +121,9 @@ class Fit {
   /// Also completes the folder and the stores, which a kill or an empty disk may have left short.
   Result report_again(const ResumedRun& resumed) {
     const auto& [path, checkpoint] = resumed.own();
-    if (!path_exists(RunFolder::recipe_file(folder()))) write_file(RunFolder::recipe_file(folder()), checkpoint.recipe);
+    if (!path_exists(RunFolder::recipe_file(folder()))) {
+      write_file(RunFolder::recipe_file(folder()), resumed.recipe_without_programs());
+    }
     MetricsLog(RunFolder::metrics_file(folder()), log_length_at(checkpoint)).sync();
     catch_up(resumed.own(), recipe_, folder(), shelf_.value(), loggers_);
     Hooks hooks;

@@ -33,6 +33,7 @@ Loop::Loop(Assembly& assembly, const TrainerHparams& hparams, Position& position
 
 void Loop::run() {
   fire(Event::fit_start);
+  heed_callbacks();
   try {
     while (advance()) {
     }

@@ -40,9 +40,15 @@ ResumedRun::ResumedRun(Shelved own, const Recipe& recipe)
       checkpoint.clock.has_reached(Timeline(recipe->max_duration, recipe->scale_schedule_ratio, 1).end());
   is_over_ = position.has_ended() && (is_complete || stops_early_);
   if (is_over_) {
+    const auto is_of_loggers = [](const RecipeChange& change) { return change.path.starts_with("loggers"); };
     log::info(recipe.run_name(), ": already finished, at batch ", checkpoint.clock.batch,
-              changes.empty() ? "" : ", so the changes have no effect");
+              std::ranges::all_of(changes, is_of_loggers) ? "" : ", so the changes have no effect");
   }
+}
+
+std::string ResumedRun::recipe_without_programs() const {
+  const auto acts_outside = [](const Selection::Entry& entry) { return callback_of(entry).acts_outside(); };
+  return std::erase_if(saved_->callbacks.entries, acts_outside) > 0 ? saved_.to_yaml() : own_.checkpoint.recipe;
 }
 
 Position ResumedRun::restore_into(Assembly& run) {

@@ -17,6 +17,9 @@ class ResumedRun {
   bool is_over() const { return is_over_; }
   bool stops_early() const { return stops_early_; }
 
+  /// The stored recipe, fit to be left where a user may run it.
+  std::string recipe_without_programs() const;
+
   /// Moves the saved state into `run`.
   Position restore_into(Assembly& run);
 

@@ -17,7 +17,7 @@ from export_model import export_model
 from following import STEPS, fit_in_order
 from language import fit_text, from_config, sentences, write_records
 from ranks import PIPELINE, ZERO_2, is_running
-from support import LATEST, column, finish, fit, records, start, trainctl, wait_until
+from support import LATEST, column, finish, fit, records, resolved, start, trainctl, wait_until
 
 ACCURACY = "metrics/eval/Accuracy"
 
@@ -196,7 +196,11 @@ def test_a_command_that_hangs_is_killed_with_its_children():
 
 
 def test_a_signal_does_not_wait_for_a_command():
-    process = start("fit", "small.yaml", callbacks(command={"args": SLEEPER, "events": ["epoch_end"], "timeout": 1e6}))
+    process = start(
+        "fit",
+        "small.yaml",
+        callbacks(command={"args": SLEEPER, "events": ["epoch_end"], "timeout": 1e6, "on_failure": "stop"}),
+    )
     wait_until(Path("pid").exists)
     process.send_signal(signal.SIGTERM)
     assert finish(process, 75).result["checkpoint"]
@@ -207,6 +211,19 @@ def test_a_command_that_fails_can_stop_the_run(ranks):
     ran = fit(callbacks(command={"args": ["false"], "events": ["eval_end"], "on_failure": "stop"}), "-n", ranks)
     assert (ran.result["status"], ran.result["batch"]) == ("stopped_early", 10)
     assert '"false" exited with 1' in ran.err
+
+
+def test_a_check_that_fails_at_the_start_prevents_training():
+    result = fit(callbacks(command={"args": ["false"], "events": ["fit_start"], "on_failure": "stop"})).result
+    assert (result["status"], result["batch"]) == ("stopped_early", 0)
+
+
+def test_a_recipe_that_is_restored_from_a_checkpoint_has_no_command():
+    fit(callbacks(command={"args": ["true"]}, lr_monitor={}))
+    Path("a/recipe.yaml").unlink()
+    fit("--resume")
+    assert list(resolved("a/recipe.yaml")["callbacks"]) == ["lr_monitor"]
+    assert "acts only in training" in trainctl("eval", LATEST, "callbacks=lr_monitor", code=2).err
 
 
 def test_a_command_in_a_checkpoint_is_never_run():
@@ -237,7 +254,11 @@ def test_mlperf_logs_a_success_once_and_trains_on():
             "cache_clear_cmd": ["touch", "cleared"],
         }
     )
-    fit(settings, "max_duration=5ep", "--pause-at=5ba", code=75)
+    # As a kill after the success, and before it was saved, would leave it.
+    fit(settings, "max_duration=5ep", "save_interval=5ba", "save_num_checkpoints_to_keep=-1", "--pause-at=4ep", code=75)
+    for path in Path("a/checkpoints").glob("ep*"):
+        if path.name != "ep0-ba5-rank0":
+            path.unlink()
     assert fit(settings, "max_duration=5ep", "--resume").result["epoch"] == 5
     events = mlperf_events()
     values = {event["key"]: event["value"] for event in events}
@@ -254,7 +275,13 @@ def test_mlperf_logs_a_success_once_and_trains_on():
 
 
 def test_mlperf_logs_a_run_that_misses_its_target_as_aborted():
-    fit(callbacks(mlperf={"root_folder": "sub", "index": 3, "system_name": "box", "target": 1}), "-n", 2)
+    fit(
+        callbacks(
+            mlperf={"root_folder": "sub", "index": 3, "system_name": "box", "target": 1}, step_limit={"max_steps": 14}
+        ),
+        "-n",
+        2,
+    )
     assert mlperf_events()[-1]["metadata"]["status"] == "aborted"
 
 

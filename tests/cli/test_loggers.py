@@ -183,3 +183,28 @@ def test_runs_that_share_a_log_dir_leave_each_others_events_alone():
     trainctl("eval", LATEST, "loggers={tensorboard: {log_dir: all}}")
     assert first.read_bytes() == events
     assert len(list(Path("all").iterdir())) == 3
+
+
+def test_a_logger_that_fails_is_turned_off_and_the_run_is_saved():
+    remover = "command: {args: [rm, -f, a/metrics.csv], events: [epoch_start]}"
+    ran = fit("loggers=csv", f"callbacks={{{remover}}}")
+    assert ran.err.count("loggers.csv is turned off") == 1
+    assert (ran.result["batch"], ran.result["checkpoint"]) == (30, "a/checkpoints/ep3-ba30-rank0")
+
+
+def test_a_resume_replaces_only_files_that_its_run_has_written():
+    Path("mine.csv").write_text("precious")
+    assert "exists already" in fit("loggers={csv: {filename: mine.csv}}", "--resume", code=2).err
+    assert Path("mine.csv").read_text() == "precious"
+
+    outside = "loggers={csv: {filename: ../all.csv}, tensorboard: {log_dir: ../board}}"
+    fit(outside, "output_dir=first", "--resume", "--pause-at=1ep", code=75)
+    fit(outside, "output_dir=first", "--resume")
+    assert table("all.csv") == records("first/a")
+    assert "exists already" in fit(outside, "output_dir=second", "--resume", code=2).err
+    other = "loggers={tensorboard: {log_dir: ../board}}", "output_dir=second", "--resume"
+    assert "has the events of another run called a" in fit(*other, code=2).err
+
+
+def test_the_text_log_cannot_be_one_of_the_runs_own_files():
+    assert "end it with .txt" in fit("loggers={file: {filename: a/metrics.jsonl}}", code=2).err

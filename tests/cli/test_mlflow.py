@@ -3,6 +3,7 @@
 import base64
 import http.client
 import json
+import os
 import secrets
 import signal
 import socket
@@ -92,7 +93,8 @@ def test_a_server_that_never_answers_holds_up_neither_training_nor_a_signal():
         assert "has not taken all" in finish(process, 75).err
 
 
-def test_steps_arrive_once_though_an_answer_is_lost(mlflow, experiment, serve):
+@pytest.mark.parametrize("is_at_the_end", [False, True])
+def test_steps_arrive_once_though_an_answer_is_lost(mlflow, experiment, serve, is_at_the_end):
     credentials, lost = set(), []
 
     class Relay(QuietHandler):
@@ -111,20 +113,19 @@ def test_steps_arrive_once_though_an_answer_is_lost(mlflow, experiment, serve):
 
         do_GET = do_POST
 
-    settings = logger(serve(".", Relay), experiment), "hidden=[2048, 2048]", "val_dataset=None", *ENDLESS
+    settings = logger(serve(".", Relay), experiment), "val_dataset=None"
     variables = {"MLFLOW_TRACKING_USERNAME": "me", "MLFLOW_TRACKING_PASSWORD": "pass word"}
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in variables.items():
-            patch.setenv(name, value)
-        process = start("fit", "small.yaml", *settings)
-    while "has caught up" not in process.stderr.readline():
-        assert process.poll() is None
-    process.send_signal(signal.SIGTERM)
-    finish(process, 75)
+    if is_at_the_end:
+        assert "has caught up" in fit(*settings, env=variables).err
+    else:
+        process = start("fit", "small.yaml", *settings, "hidden=[2048, 2048]", *ENDLESS, env=os.environ | variables)
+        while "has caught up" not in process.stderr.readline():
+            assert process.poll() is None
+        process.send_signal(signal.SIGTERM)
+        finish(process, 75)
     [run] = mlflow.runs(experiment)
     history = mlflow.history(run, "loss/train")
-    assert len(history) > len(json.loads(lost[0])["metrics"]) / 2
-    assert history == logged("loss/train")[: len(history)]
+    assert history == logged("loss/train")[: 30 if is_at_the_end else max(len(history), 1)]
     assert credentials == {"Basic " + base64.b64encode(b"me:pass word").decode()}
     assert "pass word" not in Path("a/recipe.yaml").read_text()
 

@@ -221,6 +221,17 @@ def test_a_failure_in_a_traced_step_is_reported_as_itself():
     fit(*TRACED, "--profile", "torch_prof_record_shapes=true", "optimizer={sgd: {lr: 1e30}}", code=4)
 
 
+def test_a_trace_that_cannot_be_written_does_not_end_the_run():
+    Path("traces").touch()
+    elsewhere = TRACED[0], "prof_trace_handlers={json: {folder: traces}}", "save_overwrite=true"
+    assert fit(*elsewhere, code=5).result["batch"] == 0
+    Path("traces").unlink()
+    spoiler = "callbacks={command: {args: [sh, -c, 'rm -rf traces; touch traces'], events: [epoch_start]}}"
+    ran = fit(*elsewhere, spoiler, "-n", 2, ZERO_2)
+    assert "a trace is lost" in ran.err
+    assert ran.result["batch"] == 30
+
+
 def test_a_schedule_that_never_comes_is_reported():
     assert "no trace was written" in fit("prof_schedule={cyclic: {skip_first: 10}}", TRACED[1]).err
 
@@ -230,6 +241,7 @@ def test_a_schedule_that_never_comes_is_reported():
     [
         (TRACED[:1], "needs prof_trace_handlers"),
         (TRACED[1:], "needs prof_schedule"),
+        ([TRACED[0], "prof_trace_handlers={json: {filename: t.json}}", "-n", 2], "put {rank} in it"),
         (["prof_wait=1"], "prof_schedule.cyclic.wait"),
         (["torch_prof_folder={batch}"], "{batch} is not a placeholder here"),
         ([TRACED[0], "prof_trace_handlers={json: {folder: .}}"], "prof_trace_handlers.json.overwrite: . is not empty"),
