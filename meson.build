@@ -69,6 +69,7 @@ libraries = [torch, cuda, onednn, s3, parquet, dependency('threads'), dependency
 foreach name : ['zlib', 'libarchive', 'libcrypto', 'libxxhash', 'nlohmann_json', 'simdjson', 'libutf8proc', 'oniguruma', 'libpng', 'libwebp', 'libwebpdemux']
   libraries += dependency(name, include_type: 'system')
 endforeach
+libraries += dependency('libhwy', version: '>=1.3', include_type: 'system')
 libraries += dependency('libturbojpeg', version: '>=3', include_type: 'system')
 libraries += cpp.find_library('crc32c', has_headers: 'crc32c/crc32c.h')
 cpp.has_header('fast_float/fast_float.h', required: true)

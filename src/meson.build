@@ -318,6 +318,8 @@ sources += files(parquet.found() ? 'io/parquet_rows.cpp' : 'io/parquet_rows_abse
 sources += files(parquet.found() ? 'io/arrow_lists.cpp' : 'io/arrow_lists_absent.cpp')
 
 kernel_sources = files(
+  'kernels/attention.cpp',
+  'kernels/attention_passes.cpp',
   'kernels/autograd.cpp',
   'kernels/batch_norm.cpp',
   'kernels/channel_pass.cpp',
@@ -332,6 +334,8 @@ kernel_sources = files(
   'kernels/update.cpp',
   'kernels/update_library.cpp',
   'kernels/update_plain.cpp',
+  'kernels/winograd.cpp',
+  'kernels/winograd_passes.cpp',
 )
 kernel_sources += files(onednn.found() ? 'kernels/onednn.cpp' : 'kernels/onednn_absent.cpp')
 

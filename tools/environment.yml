@@ -30,3 +30,4 @@ dependencies:
   - simdjson=4.6
   - oniguruma=6.9.10
   - libcrc32c=1.1.2
+  - libhwy=1.4.0

@@ -5,6 +5,7 @@
 
 #include "kernels/autograd.h"
 #include "kernels/channel_pass.h"
+#include "kernels/winograd.h"
 
 namespace trainctl::kernels {
 
@@ -47,14 +48,17 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, Con
   const Span span(Work::kernel, "trainctl::conv2d");
   const Tensor x = input.tensor_data().contiguous(at::MemoryFormat::ChannelsLast);
   const Tensor w = weight.tensor_data().contiguous();
-  const Tensor output = onednn::conv_forward(x, w, bias, geometry, relu);
+  const bool by_tiles = winograd::suits(x, w, geometry);
+  const Tensor output = (by_tiles ? winograd::conv_forward : onednn::conv_forward)(x, w, bias, geometry, relu);
   return with_gradient("trainctl::conv2d_backward", output, {input, weight, bias},
                        [=, relu_output = relu ? output : Tensor(), to_input = needs_gradient(input),
                         to_weight = needs_gradient(weight)](const Tensor& incoming) -> Tensors {
                          const auto [grad, bias_grad] = bias_relu_backward(
                              incoming.contiguous(at::MemoryFormat::ChannelsLast), relu_output, needs_gradient(bias));
-                         return {to_input ? onednn::conv_input_gradient(grad, x, w, geometry) : Tensor(),
-                                 to_weight ? weight_gradient(grad, x, w, geometry) : Tensor(), bias_grad};
+                         const auto for_input = by_tiles ? winograd::conv_input_gradient : onednn::conv_input_gradient;
+                         const auto for_weight = by_tiles ? winograd::conv_weight_gradient : weight_gradient;
+                         return {to_input ? for_input(grad, x, w, geometry) : Tensor(),
+                                 to_weight ? for_weight(grad, x, w, geometry) : Tensor(), bias_grad};
                        });
 }
 

@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "core/device.h"
+#include "kernels/attention.h"
 #include "kernels/random_fill.h"
 #include "nn/operator_lists.h"
 #include "nn/padding.h"
@@ -57,15 +58,36 @@ Tensors Attention::forward(const Tensors& inputs, const Context& context) {
   const Tensor rows = inputs[0].dim() == 2 ? unpadded_rows(context) : Tensor();
   Tensors padded;
   for (const Tensor& input : inputs) padded.push_back(with_padding(input, rows, context));
-  std::vector<Tensor> parts = heads_of(padded);
+  const Tensor mixed = mix(padded, context);
+  return {rows.defined() ? picked(mixed.flatten(0, 1), 0, rows) : mixed};
+}
+
+Tensor Attention::mix(const Tensors& inputs, const Context& context) {
+  const kernels::AttentionSettings settings{
+      .heads = options_.heads,
+      .key_heads = options_.key_heads.value_or(options_.heads),
+      .scale = scale_for(inputs[0].size(2) / options_.heads / (inputs.size() == 1 ? 3 : 1)),
+      .causal = options_.causal,
+      .dropout = context.mode == Mode::train ? options_.dropout : 0,
+      .key = context.key,
+      .mask = context.side_input("attention_mask")};
+  const bool is_tuned = slopes_.empty() && context.cache == nullptr && kernels::suits_attention(inputs, settings);
+  if (is_tuned && options_.frequencies.empty()) return kernels::attention(inputs, settings);
+
+  const auto joined = [](const Tensor& heads) { return heads.transpose(1, 2).flatten(2); };
+  std::vector<Tensor> parts = heads_of(inputs);
   if (!options_.frequencies.empty()) rotate(std::span(parts).first(2), options_.frequencies, context.first_position());
+  if (is_tuned) return kernels::attention({joined(parts[0]), joined(parts[1]), joined(parts[2])}, settings);
   if (context.cache != nullptr) {
     auto& [keys, values] = context.cache->keys_and_values[this];
     parts[1] = keys = keys.defined() ? at::cat({keys, parts[1]}, 2) : parts[1];
     parts[2] = values = values.defined() ? at::cat({values, parts[2]}, 2) : parts[2];
   }
-  const Tensor mixed = attend(parts[0], parts[1], parts[2], context).transpose(1, 2).flatten(2);
-  return {rows.defined() ? picked(mixed.flatten(0, 1), 0, rows) : mixed};
+  return joined(attend(parts[0], parts[1], parts[2], context));
+}
+
+double Attention::scale_for(std::int64_t head_width) const {
+  return options_.scale.value_or(1 / std::sqrt(static_cast<double>(head_width)));
 }
 
 std::vector<Tensor> Attention::heads_of(const Tensors& inputs) const {
@@ -97,8 +119,8 @@ Tensor Attention::attend(const Tensor& queries, Tensor keys, Tensor values, cons
     keys = keys.repeat_interleave(group, 1);
     values = values.repeat_interleave(group, 1);
   }
-  const double scale = options_.scale.value_or(1 / std::sqrt(static_cast<double>(queries.size(-1))));
-  const Tensor scores = scope.cast(queries).mul(scale).matmul(scope.cast(keys).transpose(-2, -1));
+
+  const Tensor scores = scope.cast(queries).mul(scale_for(queries.size(-1))).matmul(scope.cast(keys).transpose(-2, -1));
   if (const Tensor bias = score_bias(queries, keys.size(2), mask, hides_later_keys, slopes_, passed_over);
       bias.defined()) {
     scores.add_(bias);

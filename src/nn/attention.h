@@ -33,6 +33,9 @@ class Attention final : public Layer {
   Tensors forward(const Tensors& inputs, const Context& context) override;
 
  private:
+  /// On inputs with their padding.
+  Tensor mix(const Tensors& inputs, const Context& context);
+  double scale_for(std::int64_t head_width) const;
   /// Each as [samples, heads, positions, width of a head].
   std::vector<Tensor> heads_of(const Tensors& inputs) const;
   Tensor attend(const Tensor& queries, Tensor keys, Tensor values, const Context& context) const;

@@ -1,15 +1,23 @@
+#include "kernels/vector_targets.h"
+// It must come after that.
 #include <ATen/core/grad_mode.h>
+#include <hwy/highway.h>
 
 #include <catch2/generators/catch_generators.hpp>
+#include <catch2/generators/catch_generators_range.hpp>
 #include <cmath>
 #include <limits>
 
+#include "kernels/attention.h"
+#include "kernels/autograd.h"
 #include "kernels/batch_norm.h"
 #include "kernels/conv.h"
+#include "kernels/cpu.h"
 #include "kernels/gelu.h"
 #include "kernels/linear.h"
 #include "kernels/pool.h"
 #include "kernels/update.h"
+#include "kernels/winograd.h"
 #include "support.h"
 #include "tensors.h"
 
@@ -58,6 +66,26 @@ void check_twins(const Function& tuned, const Function& plain, const Tensors& in
   }
 }
 
+/// Makes Highway's kernels use one instruction set.
+struct OnlyTarget {
+  explicit OnlyTarget(std::int64_t target) : name(hwy::TargetName(target)) { hwy::SetSupportedTargetsForTest(target); }
+  OnlyTarget(OnlyTarget&&) = delete;
+  ~OnlyTarget() { hwy::SetSupportedTargetsForTest(0); }
+  std::string name;
+};
+
+/// As `conv2d` calls them, but for any shape.
+Tensor by_winograd(const Tensors& inputs, ConvGeometry geometry, bool relu) {
+  const Tensor x = inputs[0].tensor_data();
+  const Tensor weight = inputs[1].tensor_data();
+  const Tensor output = winograd::conv_forward(x, weight, inputs[2], geometry, relu);
+  return with_gradient("", output, inputs, [=](const Tensor& incoming) -> Tensors {
+    const Tensor grad = (relu ? incoming.mul(output.gt(0)) : incoming).contiguous(at::MemoryFormat::ChannelsLast);
+    return {winograd::conv_input_gradient(grad, x, weight, geometry),
+            winograd::conv_weight_gradient(grad, x, weight, geometry), grad.sum({0, 2, 3})};
+  });
+}
+
 BatchNormState norm_state(const Tensor& weight, const Tensor& bias) {
   const Tensor running = normal(weight.sizes(), RandomKey(3)).to(weight.scalar_type());
   return {weight, bias, running, running.abs().add(0.5), 0.3};
@@ -80,6 +108,81 @@ TEST_CASE("linear matches its twin with either matmul library") {
         [&](const Tensors& t) { return plain_linear(t[0], t[1], t[2], relu); },
         {x, draw.coin() ? draw.tensor({outputs, inputs}) : draw.tensor({inputs, outputs}).t(), draw.maybe({outputs})});
   }
+}
+
+TEST_CASE("Winograd's three passes match their twin on every instruction set") {
+  const OnlyTarget target(GENERATE(from_range(hwy::SupportedAndGeneratedTargets())));
+  for (std::int64_t seed = 0; seed < examples; ++seed) {
+    CAPTURE(target.name, seed);
+    Draws draw(seed);
+    const ConvGeometry geometry{1, draw.size(0, 2)};
+    const std::int64_t most_channels = seed % 8 == 0 ? 140 : 40;
+    const std::int64_t least_side = geometry.padding == 0 ? 3 : 1;
+    const Tensor x = draw.tensor({draw.size(1, 7), draw.size(1, most_channels), draw.size(least_side, 19),
+                                  draw.size(least_side, 19)})
+                         .mul(seed % 3 == 0 ? 1e15 : 1)
+                         .contiguous(at::MemoryFormat::ChannelsLast);
+    const Tensor weight = draw.tensor({draw.size(1, most_channels), x.size(1), 3, 3});
+    const bool relu = draw.coin();
+    check_twins([&](const Tensors& t) { return by_winograd(t, geometry, relu); },
+                [&](const Tensors& t) { return plain_conv2d(t[0], t[1], t[2], geometry, relu); },
+                {x, weight, draw.maybe({weight.size(0)})});
+  }
+}
+
+TEST_CASE("conv2d takes Winograd's way only where that pays, and a NaN stays in its image") {
+  const auto suits = [](at::IntArrayRef input, std::int64_t outputs, std::int64_t stride = 1) {
+    return winograd::suits(empty_floats(input), empty_floats({outputs, input[1], 3, 3}), {stride, 1});
+  };
+  CHECK(suits({256, 16, 16, 16}, 32));
+  CHECK_FALSE(suits({256, 3, 16, 16}, 32));
+  CHECK_FALSE(suits({256, 16, 16, 16}, 32, 2));
+  CHECK_FALSE(suits({1, 16, 8, 8}, 32));
+
+  Draws draw(0);
+  const Tensor x = draw.tensor({256, 16, 16, 16});
+  x[1][5][7][7].fill_(std::nan(""));
+  const Tensor is_nan = conv2d(x, draw.tensor({32, 16, 3, 3}), {}, {1, 1}, true).isnan();
+  CHECK(is_nan[1].slice(1, 6, 9).slice(2, 6, 9).all().item<bool>());
+  CHECK(is_nan.sum().item<std::int64_t>() == is_nan[1].sum().item<std::int64_t>());
+}
+
+TEST_CASE("attention matches its twin on every instruction set") {
+  const OnlyTarget target(GENERATE(from_range(hwy::SupportedAndGeneratedTargets())));
+  for (std::int64_t seed = 0; seed < examples; ++seed) {
+    CAPTURE(target.name, seed);
+    Draws draw(seed);
+    const bool is_packed = draw.coin();
+    const std::int64_t samples = draw.size(1, 4);
+    const std::int64_t positions = draw.size(2, seed % 4 == 0 ? 4 : 100);
+    const std::int64_t width = 16 * draw.size(1, 5);
+    AttentionSettings settings{.key_heads = draw.size(1, 3),
+                               .scale = seed % 5 == 0 && positions > 20 ? 1 : 0.1,
+                               .causal = draw.coin(),
+                               .dropout = draw.coin() ? 0.25 : 0,
+                               .key = RandomKey(seed)};
+    settings.heads = settings.key_heads * (is_packed ? 1 : draw.size(1, 3));
+    if (draw.coin()) {
+      settings.mask = draw.tensor({samples, positions}).gt(-0.5);
+      settings.mask.slice(1, 0, 2).fill_(true);
+    }
+    const auto some = [&](std::int64_t heads) { return draw.tensor({samples, positions, heads * width}); };
+    check_twins([&](const Tensors& t) { return attention(t, settings); },
+                [&](const Tensors& t) { return plain_attention(t, settings); },
+                is_packed ? Tensors{some(3 * settings.heads)}
+                          : Tensors{some(settings.heads), some(settings.key_heads), some(settings.key_heads)});
+  }
+}
+
+TEST_CASE("attention passes a NaN on to later queries alone, and makes none for a row without keys") {
+  Draws draw(0);
+  const Tensors inputs = {draw.tensor({2, 40, 16}), draw.tensor({2, 40, 16}), draw.tensor({2, 40, 16})};
+  inputs[1][0][21][3].fill_(std::nan(""));
+  const Tensor mask = inputs[0].new_ones({2, 40}, at::kBool);
+  mask[1].zero_();
+  const Tensor is_nan = attention(inputs, {.causal = true, .mask = mask}).isnan();
+  CHECK(is_nan[0].slice(0, 21).all().item<bool>());
+  CHECK(is_nan.sum().item<std::int64_t>() == std::int64_t{19} * 16);
 }
 
 TEST_CASE("GELU matches its twin in both forms, near zero and far from it") {
