@@ -17,6 +17,9 @@ class Autocast {
   /// The lower type that is in force, or float32.
   static at::ScalarType type_on(at::DeviceType device);
 
+  /// Whether a policy's lists are laid over autocast's own.
+  static inline bool has_lists = false;
+
  private:
   at::DeviceType device_;
   at::ScalarType outer_type_;

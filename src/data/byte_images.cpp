@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "kernels/cpu.h"
+#include "kernels/vectorized.h"
 
 namespace trainctl {
 namespace {

@@ -36,7 +36,7 @@ struct Saved {
     const std::int64_t jobs = inputs[0].size(0) * problem.key_heads;
     const auto parts = static_cast<int>(std::min<std::int64_t>(parts_for(4 * inputs[0].numel()), jobs));
     const Tensor scratch = empty_floats({parts, problem.scratch_size()});
-    run_parts(parts, jobs, [&](Part part) {
+    run_pieces(parts, jobs, 1, [&](Part part) {
       for (std::int64_t job = part.begin; job < part.end; ++job) {
         work(job, floats(scratch) + (part.index * scratch.size(1)));
       }
@@ -44,12 +44,13 @@ struct Saved {
   }
 
   Tensors operator()(const Tensor& incoming) const {
-    const Tensor grad = incoming.contiguous();
+    const Tensor grad = converted(incoming.contiguous(), at::kFloat);
     Tensors found;
     for (const Tensor& input : inputs) found.push_back(empty_floats(input.sizes()));
     const attention_passes::Gradients gradients{heads_in(grad), heads_in(found, 0), heads_in(found, 1),
                                                 heads_in(found, 2)};
     run_jobs([&](std::int64_t job, float* scratch) { attention_passes::backward(problem, job, gradients, scratch); });
+    for (Tensor& one : found) one = converted(one, incoming.scalar_type());
     return found;
   }
 };
@@ -57,7 +58,8 @@ struct Saved {
 }  // namespace
 
 bool suits_attention(const Tensors& inputs, const AttentionSettings& settings) {
-  if (!std::ranges::all_of(inputs, is_tunable) || inputs[0].numel() == 0 || settings.dropout >= 1) return false;
+  const auto fits = [&](const Tensor& input) { return is_tunable(input) && product_type(input) == product_type(inputs[0]) && input.size(0) == inputs[0].size(0) && input.size(1) == inputs[0].size(1); };
+  if (!std::ranges::all_of(inputs, fits) || inputs[0].numel() == 0 || settings.dropout >= 1) return false;
   if (head_width(inputs, settings) % attention_passes::widest_vector != 0) return false;
   // LibTorch also splits a head's work, and cuts the keys into blocks. With dropout it does neither.
   constexpr std::int64_t longest = 1024;
@@ -68,7 +70,8 @@ bool suits_attention(const Tensors& inputs, const AttentionSettings& settings) {
 Tensor attention(const Tensors& inputs, const AttentionSettings& settings) {
   const Span span(Work::kernel, "trainctl::attention");
   Saved saved;
-  for (const Tensor& input : inputs) saved.inputs.push_back(input.tensor_data().contiguous());
+  const at::ScalarType type = product_type(inputs[0]);
+  for (const Tensor& input : inputs) saved.inputs.push_back(rounded(input.tensor_data().contiguous(), type));
   if (settings.mask.defined()) saved.mask = settings.mask.to(at::kBool).contiguous();
   saved.problem = {.positions = inputs[0].size(1),
                    .heads = settings.heads,
@@ -86,7 +89,7 @@ Tensor attention(const Tensors& inputs, const AttentionSettings& settings) {
   saved.run_jobs([&](std::int64_t job, float* scratch) {
     attention_passes::forward(saved.problem, job, heads_in(output), scratch);
   });
-  return with_gradient("trainctl::attention_backward", output, inputs, std::move(saved));
+  return with_gradient("trainctl::attention_backward", converted(output, type), inputs, std::move(saved));
 }
 
 Tensor plain_attention(const Tensors& inputs, const AttentionSettings& settings) {

@@ -7,11 +7,9 @@
 // Highway compiles this file once for each instruction set.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/attention_passes.cpp"
-// clang-format off
 #include <hwy/foreach_target.h>
-#include <hwy/contrib/math/math-inl.h>
+
 #include "kernels/vectors_inl.h"
-// clang-format on
 
 HWY_BEFORE_NAMESPACE();
 namespace trainctl::kernels::attention_passes::HWY_NAMESPACE {
@@ -50,7 +48,7 @@ HWY_INLINE void multiply_corner(Product size, Matrix a, Matrix b, Matrix c, int6
   }
   corner.for_each([&](Vector& sum, int64_t row, int64_t column) HWY_ATTR {
     float* place = c.start + ((first_row + row) * c.row_stride) + first_column + (column * lanes);
-    hn::StoreU(size.adds ? hn::Add(sum, hn::LoadU(floats, place)) : sum, floats, place);
+    hn::StoreU(size.adds ? hn::Add(sum, hn::LoadU(singles, place)) : sum, singles, place);
   });
 }
 
@@ -123,29 +121,28 @@ class Strip {
   }
 
   void softmax(float* scores, int64_t first_query) const {
-    const Vector queries = hn::Iota(floats, first_query - first_);
+    const Vector queries = hn::Iota(singles, first_query - first_);
     const bool* mask = problem_.mask != nullptr ? problem_.mask + (sample_ * problem_.positions) : nullptr;
-    Vector highest = hn::Set(floats, later_score);
+    Vector highest = hn::Set(singles, later_score);
     for (int64_t key = 0; key < keys; ++key) {
       Vector score =
-          mask == nullptr || mask[key] ? hn::Load(floats, scores + (key * strip)) : hn::Set(floats, masked_score);
+          mask == nullptr || mask[key] ? hn::Load(singles, scores + (key * strip)) : hn::Set(singles, masked_score);
       if (problem_.causal && key > first_query) {
-        score = hn::IfThenElse(hn::Lt(queries, hn::Set(floats, static_cast<float>(key - first_))),
-                               hn::Set(floats, later_score), score);
+        score = hn::IfThenElse(hn::Lt(queries, hn::Set(singles, static_cast<float>(key - first_))),
+                               hn::Set(singles, later_score), score);
       }
-      hn::Store(score, floats, scores + (key * strip));
+      hn::Store(score, singles, scores + (key * strip));
       highest = hn::Max(highest, score);
     }
-    Vector sum = hn::Zero(floats);
+    Vector sum = hn::Zero(singles);
     for (int64_t key = 0; key < keys; ++key) {
-      const Vector exponent = hn::Sub(hn::Load(floats, scores + (key * strip)), highest);
-      const Vector power = plus(hn::Exp(floats, exponent), 0, exponent);  // Exp alone turns NaN into 0.
-      hn::Store(power, floats, scores + (key * strip));
+      const Vector power = exponential(hn::Sub(hn::Load(singles, scores + (key * strip)), highest));
+      hn::Store(power, singles, scores + (key * strip));
       sum = hn::Add(sum, power);
     }
-    const Vector share = hn::Div(hn::Set(floats, 1), sum);
+    const Vector share = hn::Div(hn::Set(singles, 1), sum);
     for (int64_t key = 0; key < keys; ++key) {
-      hn::Store(hn::Mul(hn::Load(floats, scores + (key * strip)), share), floats, scores + (key * strip));
+      hn::Store(hn::Mul(hn::Load(singles, scores + (key * strip)), share), singles, scores + (key * strip));
     }
   }
 
@@ -177,13 +174,13 @@ void multiply_each(int64_t size, float* HWY_RESTRICT values, const float* HWY_RE
 /// Turns the weights' gradient into that of the unscaled scores.
 void softmax_backward(int64_t keys, const float* weights, float scale, float* slopes) {
   for (int64_t lane = 0; lane < strip; lane += lanes) {
-    Vector mean = hn::Zero(floats);
+    Vector mean = hn::Zero(singles);
     for (int64_t at = lane; at < keys * strip; at += strip) {
-      mean = hn::MulAdd(hn::Load(floats, weights + at), hn::Load(floats, slopes + at), mean);
+      mean = hn::MulAdd(hn::Load(singles, weights + at), hn::Load(singles, slopes + at), mean);
     }
     for (int64_t at = lane; at < keys * strip; at += strip) {
-      hn::Store(hn::Mul(times(scale, hn::Load(floats, weights + at)), hn::Sub(hn::Load(floats, slopes + at), mean)),
-                floats, slopes + at);
+      hn::Store(hn::Mul(times(scale, hn::Load(singles, weights + at)), hn::Sub(hn::Load(singles, slopes + at), mean)),
+                singles, slopes + at);
     }
   }
 }

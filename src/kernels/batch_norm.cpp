@@ -8,61 +8,86 @@
 
 #include "kernels/autograd.h"
 #include "kernels/channel_pass.h"
+#include "kernels/vector_targets.h"
+// Highway compiles this file once for each instruction set.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/batch_norm.cpp"
+#include <hwy/foreach_target.h>
 
-namespace trainctl::kernels {
+#include "kernels/vectors_inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace trainctl::kernels::HWY_NAMESPACE {
 namespace {
 
-using Span = ChannelPass::Span;
-using In = const float* __restrict;
-using Out = float* __restrict;
+using namespace vectors::HWY_NAMESPACE;
 
-constexpr auto channels_last = at::MemoryFormat::ChannelsLast;
+using In = const float*;
 
-TRAINCTL_VECTORIZED void add_moments(std::int64_t n, In x, In pivot, Out sums, Out squares) {
-  for (std::int64_t i = 0; i < n; ++i) {
-    const float offset = x[i] - pivot[i];
-    sums[i] += offset;
-    squares[i] += offset * offset;
-  }
-}
-
-TRAINCTL_VECTORIZED void normalize(std::int64_t n, In x, In residual, In mean, In scale, In shift, float floor, Out y) {
-  for (std::int64_t i = 0; i < n; ++i) {
-    const float value = ((x[i] - mean[i]) * scale[i]) + shift[i] + (residual != nullptr ? residual[i] : 0);
-    y[i] = value < floor ? floor : value;
-  }
+HWY_FLATTEN void add_moments(int64_t size, Elements x, In pivot, float* sums, float* squares) {
+  for_vectors(size, [&](int64_t at, auto extent) HWY_ATTR {
+    const Vector offset = hn::Sub(load(x, at, extent), load(pivot, at, extent));
+    add_to(offset, sums, at, extent);
+    store(hn::MulAdd(offset, offset, load(squares, at, extent)), squares, at, extent);
+  });
 }
 
 /// `floor` is 0 under a ReLU, and minus infinity without one.
-TRAINCTL_VECTORIZED void mask_by_output(std::int64_t n, In grad, In y, float floor, Out masked) {
-  for (std::int64_t i = 0; i < n; ++i) {
-    const float value = grad[i];
-    masked[i] = y[i] <= floor ? 0 : value;
-  }
+HWY_FLATTEN void normalize(int64_t size, Elements x, Elements residual, In mean, In scale, In shift, float floor, Elements y) {
+  for_vectors(size, [&](int64_t at, auto extent) HWY_ATTR {
+    const Vector centred = hn::Sub(load(x, at, extent), load(mean, at, extent));
+    const Vector value = hn::MulAdd(centred, load(scale, at, extent), load(shift, at, extent));
+    store(at_least(all(floor), residual ? hn::Add(value, load(residual, at, extent)) : value), y, at, extent);
+  });
 }
 
-// The next two work the ReLU's mask out again from x, which they read anyway. That spares two passes over the output.
-
-TRAINCTL_VECTORIZED void add_gradient_sums(std::int64_t n, In grad, In x, In mean, In scale, In shift, float floor,
-                                           Out sums, Out products) {
-  for (std::int64_t i = 0; i < n; ++i) {
-    const float centred = x[i] - mean[i];
-    const float value = grad[i];
-    const float masked = (centred * scale[i]) + shift[i] <= floor ? 0 : value;
-    sums[i] += masked;
-    products[i] += masked * centred;
-  }
+HWY_FLATTEN void mask_by_output(int64_t size, Elements grad, Elements y, Elements masked) {
+  for_vectors(size, [&](int64_t at, auto extent) HWY_ATTR {
+    store(where_above(all(0), load(y, at, extent), load(grad, at, extent)), masked, at, extent);
+  });
 }
 
-TRAINCTL_VECTORIZED void input_gradient(std::int64_t n, In grad, In x, In mean, In scale, In shift, float floor,
-                                        In mean_grad, In slope, Out out) {
-  for (std::int64_t i = 0; i < n; ++i) {
-    const float centred = x[i] - mean[i];
-    const float value = grad[i];
-    const float masked = (centred * scale[i]) + shift[i] <= floor ? 0 : value;
-    out[i] = (masked - mean_grad[i] - (centred * slope[i])) * scale[i];
-  }
+/// Works the ReLU's mask out again from x, which is read anyway. That spares two passes over the output.
+HWY_INLINE void for_masked(int64_t size, Elements grad, Elements x, In mean, In scale, In shift, float floor, const auto& work) {
+  for_vectors(size, [&](int64_t at, auto extent) HWY_ATTR {
+    const Vector centred = hn::Sub(load(x, at, extent), load(mean, at, extent));
+    const Vector value = hn::MulAdd(centred, load(scale, at, extent), load(shift, at, extent));
+    work(where_above(all(floor), value, load(grad, at, extent)), centred, at, extent);
+  });
 }
+
+HWY_FLATTEN void add_gradient_sums(int64_t size, Elements grad, Elements x, In mean, In scale, In shift, float floor,
+                                   float* sums, float* products) {
+  for_masked(size, grad, x, mean, scale, shift, floor, [&](Vector masked, Vector centred, int64_t at, auto extent) HWY_ATTR {
+    add_to(masked, sums, at, extent);
+    store(hn::MulAdd(masked, centred, load(products, at, extent)), products, at, extent);
+  });
+}
+
+HWY_FLATTEN void input_gradient(int64_t size, Elements grad, Elements x, In mean, In scale, In shift, float floor,
+                                In mean_grad, In slope, Elements out) {
+  for_masked(size, grad, x, mean, scale, shift, floor, [&](Vector masked, Vector centred, int64_t at, auto extent) HWY_ATTR {
+    const Vector own = hn::NegMulAdd(centred, load(slope, at, extent), hn::Sub(masked, load(mean_grad, at, extent)));
+    store(hn::Mul(own, load(scale, at, extent)), out, at, extent);
+  });
+}
+
+}  // namespace
+}  // namespace trainctl::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace trainctl::kernels {
+namespace {
+
+HWY_EXPORT(add_moments);
+HWY_EXPORT(normalize);
+HWY_EXPORT(mask_by_output);
+HWY_EXPORT(add_gradient_sums);
+HWY_EXPORT(input_gradient);
+
+using Span = ChannelPass::Span;
+constexpr auto channels_last = at::MemoryFormat::ChannelsLast;
 
 struct Moments {
   std::vector<double> mean;
@@ -70,20 +95,20 @@ struct Moments {
 };
 
 Moments batch_moments(const ChannelPass& pass, const Tensor& x) {
-  const float* values = floats(x);
+  const Elements values = elements(x);
   const auto channels = static_cast<std::size_t>(x.size(1));
   const std::int64_t rows = x.numel() / x.size(1);
   // Squares of offsets from a rough mean lose no digits when the mean is large beside the spread.
-  const std::vector<float> pivot = pass.repeated([&](std::size_t channel) {
+  const AlignedFloats pivot = pass.repeated([&](std::size_t channel) {
     constexpr std::int64_t samples = 7;
     double sum = 0;
     for (std::int64_t i = 0; i < samples; ++i) {
-      sum += values[(static_cast<std::size_t>(rows * i / samples) * channels) + channel];
+      sum += values[(rows * i / samples * x.size(1)) + static_cast<std::int64_t>(channel)];
     }
     return sum / samples;
   });
   auto [mean, variance] = pass.sum([&](Span span, float* sums, float* squares) {
-    add_moments(span.length, values + span.offset, pivot.data(), sums, squares);
+    HWY_DYNAMIC_DISPATCH(add_moments)(span.length, values + span.offset, pivot.data(), sums, squares);
   });
   for (std::size_t channel = 0; channel < channels; ++channel) {
     const double offset = mean[channel] / static_cast<double>(rows);
@@ -118,25 +143,25 @@ struct Saved {
   Tensor masking_output;  ///< Defined when a residual makes the ReLU's mask impossible to tell from x.
   bool relu;
   std::vector<double> inverse_std;
-  std::vector<float> mean;
-  std::vector<float> scale;
-  std::vector<float> shift;
+  AlignedFloats mean;
+  AlignedFloats scale;
+  AlignedFloats shift;
 
   /// Gradients of the input, residual, weight and bias.
   Tensors operator()(const Tensor& given) const {
     const ChannelPass pass(x.numel(), x.size(1));
     const Tensor incoming = given.contiguous(channels_last);
-    const Tensor after_relu = masking_output.defined() ? empty_floats(x.sizes(), channels_last) : incoming;
+    const Tensor after_relu = masking_output.defined() ? spare_like(masking_output) : incoming;
     const float floor = floor_of(relu && !masking_output.defined());
-    const float* in = floats(x);
-    const float* unmasked = floats(incoming);
-    const float* y = floats(masking_output);
-    float* grad = floats(after_relu);
+    const Elements in = elements(x);
+    const Elements unmasked = elements(incoming);
+    const Elements y = elements(masking_output);
+    const Elements grad = elements(after_relu);
 
     ChannelPass::Sums sums = pass.sum([&](Span span, float* first, float* second) {
       const auto [at, n] = span;
-      if (y != nullptr) mask_by_output(n, unmasked + at, y + at, 0, grad + at);
-      add_gradient_sums(n, grad + at, in + at, mean.data(), scale.data(), shift.data(), floor, first, second);
+      if (y) HWY_DYNAMIC_DISPATCH(mask_by_output)(n, unmasked + at, y + at, grad + at);
+      HWY_DYNAMIC_DISPATCH(add_gradient_sums)(n, grad + at, in + at, mean.data(), scale.data(), shift.data(), floor, first, second);
     });
     const double rows = static_cast<double>(x.numel()) / static_cast<double>(x.size(1));
     for (std::size_t channel = 0; channel < inverse_std.size(); ++channel) sums.second[channel] *= inverse_std[channel];
@@ -144,11 +169,11 @@ struct Saved {
     const auto slope =
         pass.repeated([&](std::size_t channel) { return sums.second[channel] * inverse_std[channel] / rows; });
 
-    const Tensor x_grad = empty_floats(x.sizes(), channels_last);
-    float* out = floats(x_grad);
+    const Tensor x_grad = spare_like(x);
+    const Elements out = elements(x_grad);
     pass.for_each([&](Span span) {
       const auto [at, n] = span;
-      input_gradient(n, grad + at, in + at, mean.data(), scale.data(), shift.data(), floor, mean_grad.data(),
+      HWY_DYNAMIC_DISPATCH(input_gradient)(n, grad + at, in + at, mean.data(), scale.data(), shift.data(), floor, mean_grad.data(),
                      slope.data(), out + at);
     });
     return {x_grad, after_relu, to_tensor(sums.second), to_tensor(sums.first)};
@@ -166,8 +191,8 @@ Tensor plain_batch_norm(const Tensor& input, const Tensor& residual, const Batch
 }
 
 Tensor batch_norm(const Tensor& input, const Tensor& residual, const BatchNormState& state, bool training, bool relu) {
-  const bool adds_like_tensor = !residual.defined() || (is_tunable(residual) && residual.sizes() == input.sizes());
-  if (!is_tunable(input) || input.dim() != 4 || !adds_like_tensor || (!training && at::GradMode::is_enabled())) {
+  const bool adds_like_tensor = !residual.defined() || (residual.options().type_equal(input.options()) && residual.sizes() == input.sizes());
+  if (!is_tunable(input) || !is_tunable_float(state.weight) || input.dim() != 4 || !adds_like_tensor || (!training && at::GradMode::is_enabled())) {
     return plain_batch_norm(input, residual, state, training, relu);
   }
   const trainctl::Span span(Work::kernel, "trainctl::batch_norm");
@@ -183,13 +208,13 @@ Tensor batch_norm(const Tensor& input, const Tensor& residual, const BatchNormSt
       pass.repeated([&](std::size_t channel) { return floats(state.weight)[channel] * saved.inverse_std[channel]; });
   saved.shift = pass.repeated([&](std::size_t channel) { return floats(state.bias)[channel]; });
 
-  const Tensor output = empty_floats(input.sizes(), channels_last);
-  const float* in = floats(saved.x);
-  const float* extra = floats(addend);
-  float* out = floats(output);
+  const Tensor output = another_like(saved.x);
+  const Elements in = elements(saved.x);
+  const Elements extra = elements(addend);
+  const Elements out = elements(output);
   pass.for_each([&](Span span) {
     const auto [at, n] = span;
-    normalize(n, in + at, extra != nullptr ? extra + at : nullptr, saved.mean.data(), saved.scale.data(),
+    HWY_DYNAMIC_DISPATCH(normalize)(n, in + at, extra + at, saved.mean.data(), saved.scale.data(),
               saved.shift.data(), floor_of(relu), out + at);
   });
   if (relu && residual.defined()) saved.masking_output = output;
@@ -197,4 +222,6 @@ Tensor batch_norm(const Tensor& input, const Tensor& residual, const BatchNormSt
                        std::move(saved));
 }
 
+
 }  // namespace trainctl::kernels
+#endif

@@ -26,7 +26,7 @@ class ChannelPass {
   ChannelPass(std::int64_t size, std::int64_t channels);
 
   /// `value(channel)` for each element of a span.
-  std::vector<float> repeated(c10::function_ref<double(std::size_t)> value) const;
+  AlignedFloats repeated(c10::function_ref<double(std::size_t)> value) const;
   void for_each(c10::function_ref<void(Span)> work) const;
   /// The sums by channel. They are kept in float for a few spans at a time, and in double beyond that.
   Sums sum(Summing add) const;
@@ -34,6 +34,8 @@ class ChannelPass {
  private:
   Span span_at(std::int64_t index) const { return {index * width_, std::min(width_, size_ - (index * width_))}; }
   std::int64_t spans() const { return (size_ + width_ - 1) / width_; }
+
+  std::int64_t spans_at_once() const;
 
   std::int64_t size_;
   std::size_t channels_;
@@ -48,6 +50,7 @@ struct BiasBackward {
 };
 
 /// Backward of adding a bias and then, if `relu_output` is defined, of the ReLU that gave it. Both lie channel-fastest.
+/// `relu_output` is overwritten if nothing else holds it.
 BiasBackward bias_relu_backward(const Tensor& grad, const Tensor& relu_output, bool has_bias);
 
 }  // namespace trainctl::kernels

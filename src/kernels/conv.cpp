@@ -5,11 +5,17 @@
 
 #include "kernels/autograd.h"
 #include "kernels/channel_pass.h"
+#include "kernels/thin_conv.h"
 #include "kernels/winograd.h"
 
 namespace trainctl::kernels {
 
 namespace {
+
+/// In bfloat16, oneDNN 3.13 then leaves part of the weights' gradient unwritten.
+bool is_smaller_than_stride(const Tensor& input, ConvGeometry geometry) {
+  return geometry.padding > 0 && std::min(input.size(2), input.size(3)) < geometry.stride;
+}
 
 Tensor weight_gradient(const Tensor& grad, const Tensor& input, const Tensor& weight, ConvGeometry geometry) {
   const std::int64_t stride = geometry.stride;
@@ -21,13 +27,49 @@ Tensor weight_gradient(const Tensor& grad, const Tensor& input, const Tensor& we
   return onednn::conv_weight_gradient(grad, seen.contiguous(at::MemoryFormat::ChannelsLast), weight, {});
 }
 
+constexpr auto channels_last = at::MemoryFormat::ChannelsLast;
+
+Tensor convolve_thin(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry, bool relu) {
+  const Tensor images = input.tensor_data();
+  const Tensor x = converted(images.is_contiguous() ? images : images.contiguous(channels_last), product_type(input));
+  const Tensor w = rounded(weight.tensor_data().contiguous(), x.scalar_type());
+  const Tensor output = thin_conv::forward(x, w, bias, geometry, relu);
+  return with_gradient("trainctl::conv2d_backward", output, {weight, bias},
+                       [=, relu_output = relu ? output : Tensor()](const Tensor& grad) {
+                         return thin_conv::backward(grad.contiguous(channels_last), relu_output, x, w, geometry);
+                       });
+}
+
+Tensor convolve(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry, bool relu) {
+  const at::ScalarType type = product_type(input);
+  const onednn::BfloatUnit unit = type == at::kBFloat16 ? onednn::bfloat_unit() : onednn::BfloatUnit::none;
+  const bool by_tiles = unit != onednn::BfloatUnit::tiles && winograd::suits(input, weight, geometry);
+  // Where oneDNN cannot have bfloat16, it gets the same numbers as float32.
+  const bool is_widened = !by_tiles && (unit == onednn::BfloatUnit::none || is_smaller_than_stride(input, geometry));
+  const at::ScalarType held = is_widened ? at::kFloat : type;
+  const Tensor x = converted(converted(input.tensor_data().contiguous(channels_last), type), held);
+  const Tensor dense = weight.tensor_data().contiguous();
+  const Tensor w = by_tiles || is_widened ? rounded(dense, type) : dense;
+  const Tensor output = converted((by_tiles ? winograd::conv_forward : onednn::conv_forward)(x, w, bias, geometry, relu), type);
+  return with_gradient("trainctl::conv2d_backward", output, {input, weight, bias},
+                       [=, relu_output = relu ? output : Tensor(), to_input = needs_gradient(input),
+                        to_weight = needs_gradient(weight)](const Tensor& incoming) -> Tensors {
+                         const auto [masked, bias_grad] =
+                             bias_relu_backward(incoming.contiguous(channels_last), relu_output, needs_gradient(bias));
+                         const Tensor grad = converted(masked, held);
+                         const auto for_input = by_tiles ? winograd::conv_input_gradient : onednn::conv_input_gradient;
+                         const auto for_weight = by_tiles ? winograd::conv_weight_gradient : weight_gradient;
+                         return {to_input ? for_input(grad, x, w, geometry) : Tensor(),
+                                 to_weight ? for_weight(grad, x, w, geometry) : Tensor(), bias_grad};
+                       });
+}
+
 }  // namespace
 
 Tensor library_conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry,
                       std::int64_t dilation, std::int64_t groups) {
   const auto [stride, padding] = geometry;
-  // In bf16, oneDNN 3.13 leaves part of the weights' gradient unwritten if an image is smaller than the stride.
-  if (padding > 0 && std::min(input.size(2), input.size(3)) < stride) {
+  if (is_smaller_than_stride(input, geometry)) {
     return library_conv2d(at::constant_pad_nd(input, {padding, padding, padding, padding}), weight, bias, {stride, 0},
                           dilation, groups);
   }
@@ -42,24 +84,10 @@ Tensor plain_conv2d(const Tensor& input, const Tensor& weight, const Tensor& bia
 }
 
 Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry, bool relu) {
-  if (!onednn::is_available() || !is_tunable(input) || !is_tunable(weight)) {
-    return plain_conv2d(input, weight, bias, geometry, relu);
-  }
+  if (!onednn::is_available() || !is_tunable(input, weight, bias)) return plain_conv2d(input, weight, bias, geometry, relu);
   const Span span(Work::kernel, "trainctl::conv2d");
-  const Tensor x = input.tensor_data().contiguous(at::MemoryFormat::ChannelsLast);
-  const Tensor w = weight.tensor_data().contiguous();
-  const bool by_tiles = winograd::suits(x, w, geometry);
-  const Tensor output = (by_tiles ? winograd::conv_forward : onednn::conv_forward)(x, w, bias, geometry, relu);
-  return with_gradient("trainctl::conv2d_backward", output, {input, weight, bias},
-                       [=, relu_output = relu ? output : Tensor(), to_input = needs_gradient(input),
-                        to_weight = needs_gradient(weight)](const Tensor& incoming) -> Tensors {
-                         const auto [grad, bias_grad] = bias_relu_backward(
-                             incoming.contiguous(at::MemoryFormat::ChannelsLast), relu_output, needs_gradient(bias));
-                         const auto for_input = by_tiles ? winograd::conv_input_gradient : onednn::conv_input_gradient;
-                         const auto for_weight = by_tiles ? winograd::conv_weight_gradient : weight_gradient;
-                         return {to_input ? for_input(grad, x, w, geometry) : Tensor(),
-                                 to_weight ? for_weight(grad, x, w, geometry) : Tensor(), bias_grad};
-                       });
+  const bool is_thin = input.size(1) <= thin_conv::most_channels && !needs_gradient(input);
+  return (is_thin ? convolve_thin : convolve)(input, weight, bias, geometry, relu);
 }
 
 }  // namespace trainctl::kernels

@@ -1,15 +1,16 @@
 #include "kernels/cpu.h"
 
 #include <ATen/Context.h>
-#include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
 #include <malloc.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <limits>
 
 #include "base/machine.h"
+#include "core/autocast.h"
 
 namespace trainctl::kernels {
 namespace {
@@ -19,6 +20,7 @@ void keep_freed_memory() {
 #ifdef __GLIBC__
   mallopt(M_MMAP_MAX, 0);
   mallopt(M_TRIM_THRESHOLD, -1);
+  mallopt(M_TOP_PAD, 32 << 20);  // The heap grows by many huge pages at once. Those not yet used cost nothing.
 #endif
 }
 
@@ -42,8 +44,23 @@ void return_freed_memory() {
 #endif
 }
 
+bool is_tunable(const Tensor& tensor) {
+  if (!tensor.is_cpu() || (tensor.scalar_type() != at::kFloat && tensor.scalar_type() != at::kBFloat16)) return false;
+  const at::ScalarType lower = Autocast::type_on(at::kCPU);
+  return lower == at::kFloat || (lower == at::kBFloat16 && !Autocast::has_lists);
+}
+
+at::ScalarType product_type(const Tensor& input) {
+  return Autocast::type_on(at::kCPU) == at::kBFloat16 ? at::kBFloat16 : input.scalar_type();
+}
+
+bool is_tunable(const Tensor& input, const Tensor& weight, const Tensor& bias) {
+  return is_tunable(input) && input.numel() > 0 && is_tunable_float(weight) && weight.numel() > 0 &&
+         (!bias.defined() || (is_tunable_float(bias) && bias.is_contiguous())) &&
+         product_type(input) == Autocast::type_on(at::kCPU);
+}
+
 int parts_for(std::int64_t floats) {
-  constexpr std::int64_t floats_worth_a_thread = 1 << 14;
   return static_cast<int>(std::clamp<std::int64_t>(floats / floats_worth_a_thread, 1, at::get_num_threads()));
 }
 
@@ -55,8 +72,41 @@ void run_parts(int parts, std::int64_t size, c10::function_ref<void(Part)> work)
   });
 }
 
-Tensor empty_floats(at::IntArrayRef shape, at::MemoryFormat format) {
-  return at::detail::empty_cpu(shape, at::kFloat, false, format);
+void run_pieces(int threads, std::int64_t size, std::int64_t grain, c10::function_ref<void(Part)> work) {
+  struct alignas(2 * floats_in_a_line * sizeof(float)) Counter {
+    std::atomic<std::int64_t> taken = 0;
+  };
+  std::vector<Counter> counters(static_cast<std::size_t>(threads));
+  const std::int64_t pieces = divided_up(size, grain);
+  run_parts(threads, threads, [&](Part thread) {
+    for (int turn = 0; turn < threads; ++turn) {
+      const int owner = (thread.index + turn) % threads;
+      std::atomic<std::int64_t>& taken = counters[static_cast<std::size_t>(owner)].taken;
+      const std::int64_t first = pieces * owner / threads;
+      const std::int64_t count = (pieces * (owner + 1) / threads) - first;
+      for (std::int64_t next = 0; taken < count && (next = taken++) < count;) {
+        work({thread.index, (first + next) * grain, std::min(size, (first + next + 1) * grain)});
+      }
+    }
+  });
+}
+
+Tensor sum_over_parts(int parts, std::int64_t size, std::int64_t count, c10::function_ref<void(Part, float*)> work) {
+  const std::int64_t stride = rounded_up(count, floats_in_a_line);
+  Tensor totals = empty_floats({count});
+  const Tensor others = empty_floats({parts - 1, stride});
+  run_parts(parts, size, [&](Part part) {
+    float* sums = part.index == 0 ? floats(totals) : floats(others) + ((part.index - 1) * stride);
+    std::fill_n(sums, count, 0.0F);
+    work(part, sums);
+  });
+  run_parts(parts_for(others.numel()), count, [&](Part part) {
+    for (int other = 0; other + 1 < parts; ++other) {
+      std::transform(floats(totals) + part.begin, floats(totals) + part.end, floats(others) + (other * stride) + part.begin,
+                     floats(totals) + part.begin, std::plus());
+    }
+  });
+  return totals;
 }
 
 }  // namespace trainctl::kernels

@@ -24,9 +24,16 @@ dnnl::stream& stream() {
   return instance;
 }
 
-memory::desc layout(const Tensor& tensor, Tag tag) {
-  return tensor.defined() ? memory::desc(tensor.sizes().vec(), memory::data_type::f32, tag) : memory::desc();
+memory::data_type type_of(const Tensor& tensor) {
+  return tensor.scalar_type() == at::kBFloat16 ? memory::data_type::bf16 : memory::data_type::f32;
 }
+
+memory::desc layout(const Tensor& tensor, Tag tag) {
+  return tensor.defined() ? memory::desc(tensor.sizes().vec(), type_of(tensor), tag) : memory::desc();
+}
+
+/// In whatever order the primitive likes.
+memory::desc weights_like(const Tensor& typed, const Tensor& weight) { return {weight.sizes().vec(), type_of(typed), Tag::any}; }
 
 Tensor buffer_for(const memory::desc& desc) {
   return empty_floats({static_cast<std::int64_t>((desc.get_size() + 3) / 4)});
@@ -109,7 +116,7 @@ void execute(std::initializer_list<Argument> arguments, std::initializer_list<st
   std::vector<std::int64_t> key(settings);
   for (const auto& [slot, tensor, tag] : arguments) {
     if (!tensor.defined()) continue;
-    key.insert(key.end(), {-slot, static_cast<std::int64_t>(tag)});
+    key.insert(key.end(), {-slot, static_cast<std::int64_t>(tag), tensor.element_size()});
     key.insert(key.end(), tensor.sizes().begin(), tensor.sizes().end());
   }
   auto plan = plans.find(key);
@@ -129,7 +136,7 @@ dnnl::convolution_forward::primitive_desc forward_descriptor(const Tensor& input
           dnnl::prop_kind::forward_training,
           dnnl::algorithm::convolution_direct,
           layout(input, Tag::nhwc),
-          layout(weight, Tag::any),
+          weights_like(input, weight),
           layout(bias, Tag::a),
           layout(output, Tag::nhwc),
           twice(geometry.stride),
@@ -143,7 +150,8 @@ template <class Primitive>
 dnnl::primitive_desc backward_descriptor(const Tensor& grad, const Tensor& input, const Tensor& weight,
                                          ConvGeometry geometry) {
   return typename Primitive::primitive_desc(
-      engine(), dnnl::algorithm::convolution_direct, layout(input, Tag::nhwc), layout(weight, Tag::any),
+      engine(), dnnl::algorithm::convolution_direct, layout(input, Tag::nhwc),
+ weights_like(std::is_same_v<Primitive, dnnl::convolution_backward_data> ? input : weight, weight),
       layout(grad, Tag::nhwc), twice(geometry.stride), twice(geometry.padding), twice(geometry.padding),
       forward_descriptor(input, weight, {}, grad, geometry, false), attributes(false));
 }
@@ -152,9 +160,17 @@ dnnl::primitive_desc backward_descriptor(const Tensor& grad, const Tensor& input
 
 bool is_available() { return true; }
 
-Tensor matmul(const Tensor& a, const Tensor& b, const Tensor& bias, bool relu) {
+BfloatUnit bfloat_unit() {
+  const auto has = [](dnnl::cpu_isa wanted) {
+    return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & static_cast<unsigned>(wanted)) == static_cast<unsigned>(wanted);
+  };
+  if (has(dnnl::cpu_isa::avx512_core_amx)) return BfloatUnit::tiles;
+  return has(dnnl::cpu_isa::avx512_core_bf16) ? BfloatUnit::vectors : BfloatUnit::none;
+}
+
+Tensor matmul(const Tensor& a, const Tensor& b, const Tensor& bias, bool relu, at::ScalarType type) {
   const auto order = [](const Tensor& matrix) { return matrix.is_contiguous() ? Tag::ab : Tag::ba; };
-  Tensor output = empty_floats({a.size(0), b.size(1)});
+  Tensor output = empty_of(type, {a.size(0), b.size(1)});
   const Tensor row = bias.defined() ? bias.tensor_data().unsqueeze(0) : Tensor();
   execute({{DNNL_ARG_SRC, a, order(a)},
            {DNNL_ARG_WEIGHTS, b, order(b)},
@@ -168,10 +184,8 @@ Tensor matmul(const Tensor& a, const Tensor& b, const Tensor& bias, bool relu) {
 }
 
 Tensor conv_forward(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry, bool relu) {
-  const auto length = [&](int axis) {
-    return ((input.size(axis) + (2 * geometry.padding) - weight.size(axis)) / geometry.stride) + 1;
-  };
-  Tensor output = empty_floats({input.size(0), weight.size(0), length(2), length(3)}, channels_last);
+  const auto length = [&](int axis) { return geometry.output_length(input.size(axis), weight.size(axis)); };
+  Tensor output = empty_of(input.scalar_type(), {input.size(0), weight.size(0), length(2), length(3)}, channels_last);
   execute({{DNNL_ARG_SRC, input, Tag::nhwc},
            {DNNL_ARG_WEIGHTS, weight, Tag::oihw},
            {DNNL_ARG_BIAS, bias, Tag::a},
@@ -182,7 +196,7 @@ Tensor conv_forward(const Tensor& input, const Tensor& weight, const Tensor& bia
 }
 
 Tensor conv_input_gradient(const Tensor& grad, const Tensor& input, const Tensor& weight, ConvGeometry geometry) {
-  Tensor output = empty_floats(input.sizes(), channels_last);
+  Tensor output = empty_of(input.scalar_type(), input.sizes(), channels_last);
   execute({{DNNL_ARG_DIFF_DST, grad, Tag::nhwc},
            {DNNL_ARG_WEIGHTS, weight, Tag::oihw},
            {DNNL_ARG_DIFF_SRC, output, Tag::nhwc}},

@@ -11,7 +11,9 @@ namespace {
 
 bool is_available() { return false; }
 
-Tensor matmul(const Tensor& /*a*/, const Tensor& /*b*/, const Tensor& /*bias*/, bool /*relu*/) { absent(); }
+BfloatUnit bfloat_unit() { return BfloatUnit::none; }
+
+Tensor matmul(const Tensor& /*a*/, const Tensor& /*b*/, const Tensor& /*bias*/, bool /*relu*/, at::ScalarType /*type*/) { absent(); }
 Tensor conv_forward(const Tensor& /*input*/, const Tensor& /*weight*/, const Tensor& /*bias*/,
                     ConvGeometry /*geometry*/, bool /*relu*/) {
   absent();

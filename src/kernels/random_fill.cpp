@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "kernels/cpu.h"
+#include "kernels/vectorized.h"
 
 namespace trainctl::kernels {
 namespace {

@@ -8,24 +8,22 @@
 
 #include "base/trace.h"
 #include "kernels/cpu.h"
+#include "kernels/vector_targets.h"
+// Highway compiles this file once for each instruction set.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/update.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
 
-namespace trainctl::kernels {
+HWY_BEFORE_NAMESPACE();
+namespace trainctl::kernels::HWY_NAMESPACE {
 namespace {
-
-/// A stretch of one parameter. A slot that the rule does not have is null.
-struct Stretch {
-  std::int64_t length;
-  float* weights;
-  const float* grad;
-  std::array<float*, 3> slots;
-  float grad_scale;
-};
 
 float single(double value) { return static_cast<float>(value); }
 
 // Decay is applied as p - (1 - shrink) p: a float cannot hold a factor such as 1 - 1e-8.
 
-TRAINCTL_VECTORIZED void update(const SgdRule& rule, const Stretch& s) {
+void update(const SgdRule& rule, const Stretch& s) {
   const float l2 = single(rule.decay.l2), loss = single(1 - rule.decay.shrink), scale = s.grad_scale;
   const float lr = single(rule.lr), momentum = single(rule.momentum), intake = single(rule.intake);
   const float of_grad = rule.nesterov ? 1 : 0, of_buffer = rule.nesterov ? momentum : 1;
@@ -42,7 +40,7 @@ TRAINCTL_VECTORIZED void update(const SgdRule& rule, const Stretch& s) {
   }
 }
 
-TRAINCTL_VECTORIZED void update(const AdamRule& rule, const Stretch& s) {
+void update(const AdamRule& rule, const Stretch& s) {
   const float l2 = single(rule.decay.l2), loss = single(1 - rule.decay.shrink), scale = s.grad_scale;
   const float intake1 = single(1 - rule.beta1), beta2 = single(rule.beta2), intake2 = single(1 - rule.beta2);
   const float step_size = single(rule.step_size), root_scale = single(rule.root_scale), eps = single(rule.eps);
@@ -60,7 +58,7 @@ TRAINCTL_VECTORIZED void update(const AdamRule& rule, const Stretch& s) {
   }
 }
 
-TRAINCTL_VECTORIZED void update(const RmsPropRule& rule, const Stretch& s) {
+void update(const RmsPropRule& rule, const Stretch& s) {
   const float l2 = single(rule.decay.l2), loss = single(1 - rule.decay.shrink), scale = s.grad_scale;
   const float lr = single(rule.lr), alpha = single(rule.alpha), intake = single(1 - rule.alpha);
   const float eps = single(rule.eps), momentum = single(rule.momentum);
@@ -83,18 +81,33 @@ TRAINCTL_VECTORIZED void update(const RmsPropRule& rule, const Stretch& s) {
   }
 }
 
-TRAINCTL_VECTORIZED double sum_of_squares(const float* values, std::int64_t n) {
-  constexpr std::int64_t lanes = 64;  // Enough separate sums to hide the latency of an addition.
-  std::array<double, lanes> sums{};
+void update_stretch(const UpdateRule& rule, const Stretch& stretch) {
+  std::visit([&](const auto& own) HWY_ATTR { update(own, stretch); }, rule);
+}
+
+double sum_of_squares(const float* values, std::int64_t n) {
+  constexpr std::int64_t ways = 64;  // Enough separate sums to hide the latency of an addition.
+  std::array<double, ways> sums{};
   std::int64_t i = 0;
-  for (; i + lanes <= n; i += lanes) {
-    for (std::int64_t lane = 0; lane < lanes; ++lane) {
-      sums[static_cast<std::size_t>(lane)] += static_cast<double>(values[i + lane]) * values[i + lane];
+  for (; i + ways <= n; i += ways) {
+    for (std::int64_t way = 0; way < ways; ++way) {
+      sums[static_cast<std::size_t>(way)] += static_cast<double>(values[i + way]) * values[i + way];
     }
   }
   for (; i < n; ++i) sums[0] += static_cast<double>(values[i]) * values[i];
   return std::accumulate(sums.begin(), sums.end(), 0.0);
 }
+
+}  // namespace
+}  // namespace trainctl::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace trainctl::kernels {
+namespace {
+
+HWY_EXPORT(update_stretch);
+HWY_EXPORT(sum_of_squares);
 
 /// The part's share of a tensor. Every thread takes the same share of each, and cuts fall on cache lines.
 std::pair<std::int64_t, std::int64_t> share_of(std::int64_t size, int part, int parts) {
@@ -107,7 +120,7 @@ std::pair<std::int64_t, std::int64_t> share_of(std::int64_t size, int part, int 
 void apply_updates(std::span<const Update> updates, const StepGate& gate) {
   std::int64_t total = 0;
   for (const Update& one : updates) total += one.weights.numel();
-  if (!std::ranges::all_of(updates, is_tunable, &Update::weights)) {
+  if (!std::ranges::all_of(updates, is_tunable_float, &Update::weights)) {
     apply_library_updates(updates, gate);
     return;
   }
@@ -118,9 +131,9 @@ void apply_updates(std::span<const Update> updates, const StepGate& gate) {
   run_parts(parts, parts, [&](Part part) {
     for (const Update& one : updates) {
       const auto [at, length] = share_of(one.weights.numel(), part.index, parts);
-      Stretch stretch{length, floats(one.weights) + at, floats(one.grad) + at, {}, single(grad_scale)};
+      Stretch stretch{length, floats(one.weights) + at, floats(one.grad) + at, {}, static_cast<float>(grad_scale)};
       for (std::size_t slot = 0; slot < one.slots.size(); ++slot) stretch.slots.at(slot) = floats(one.slots[slot]) + at;
-      std::visit([&](const auto& rule) { update(rule, stretch); }, one.rule);
+      HWY_DYNAMIC_DISPATCH(update_stretch)(one.rule, stretch);
     }
   });
 }
@@ -128,7 +141,7 @@ void apply_updates(std::span<const Update> updates, const StepGate& gate) {
 Tensor total_norm(std::span<const Tensor> tensors) {
   std::int64_t total = 0;
   for (const Tensor& tensor : tensors) {
-    if (!is_tunable(tensor) || !tensor.is_non_overlapping_and_dense()) return library_total_norm(tensors);
+    if (!is_tunable_float(tensor) || !tensor.is_non_overlapping_and_dense()) return library_total_norm(tensors);
     total += tensor.numel();
   }
   const Span span(Work::kernel, "trainctl::total_norm");
@@ -138,7 +151,7 @@ Tensor total_norm(std::span<const Tensor> tensors) {
     double sum = 0;
     for (const Tensor& tensor : tensors) {
       const auto [at, length] = share_of(tensor.numel(), part.index, parts);
-      sum += sum_of_squares(floats(tensor) + at, length);
+      sum += HWY_DYNAMIC_DISPATCH(sum_of_squares)(floats(tensor) + at, length);
     }
     sums[static_cast<std::size_t>(part.index)] = sum;
   });
@@ -146,3 +159,4 @@ Tensor total_norm(std::span<const Tensor> tensors) {
 }
 
 }  // namespace trainctl::kernels
+#endif

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 
 #include "core/optimizer.h"
@@ -13,6 +14,15 @@ struct Update {
   Tensor grad;
   Tensors slots;
   UpdateRule rule;
+};
+
+/// A stretch of one parameter. A slot that the rule does not have is null.
+struct Stretch {
+  std::int64_t length;
+  float* weights;
+  const float* grad;
+  std::array<float*, 3> slots;
+  float grad_scale;
 };
 
 /// Applies every update in one pass.

@@ -23,11 +23,14 @@ Tensor run_convolution(const Tensor& input, const Shape& shape, const Tensor& we
     transform_filters(shape, {part.begin, part.end}, floats(weight), is_reversed, floats(filters));
   });
 
-  Tensor output = empty_floats({shape.images, shape.outputs, shape.output_height(), shape.output_width()},
+  Tensor output = empty_of(input.scalar_type(), {shape.images, shape.outputs, shape.output_height(), shape.output_width()},
                                at::MemoryFormat::ChannelsLast);
-  const Convolution data{floats(input), floats(filters), floats(bias), relu, floats(output)};
+  const Convolution data{elements(input), floats(filters), floats(bias), relu, elements(output)};
   const Tensor scratch = empty_floats({at::get_num_threads(), shape.scratch_size()});
-  run_parts(at::get_num_threads(), shape.tiles(), [&](Part part) {
+  // Equal pieces of whole corners, of which each thread gets as many.
+  const int threads = at::get_num_threads();
+  const std::int64_t pieces = rounded_up(divided_up(shape.tiles(), shape.tiles_at_once()), threads);
+  run_pieces(threads, shape.tiles(), rounded_up(divided_up(shape.tiles(), pieces), corner_tiles), [&](Part part) {
     convolve(shape, {part.begin, part.end}, data, floats(scratch) + (part.index * scratch.size(1)));
   });
   return output;
@@ -67,7 +70,7 @@ Tensor conv_weight_gradient(const Tensor& grad, const Tensor& input, const Tenso
   const Tensor sums = empty_floats({parts, filters_size(shape)});
   const Tensor scratch = empty_floats({parts, shape.scratch_size()});
   run_parts(parts, shape.tiles(), [&](Part part) {
-    correlate(shape, {part.begin, part.end}, floats(input), floats(grad), floats(sums) + (part.index * sums.size(1)),
+    correlate(shape, {part.begin, part.end}, elements(input), elements(grad), floats(sums) + (part.index * sums.size(1)),
               floats(scratch) + (part.index * scratch.size(1)));
   });
   Tensor gradient = empty_floats(weight.sizes());

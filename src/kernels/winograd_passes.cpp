@@ -67,7 +67,7 @@ constexpr float at_near = 1 / (2 * near2 * (near2 - far2));
 constexpr float at_far = 1 / (2 * far2 * (far2 - near2));
 
 HWY_INLINE Line<6> from_weights(const Line<3>& w) {
-  const Line<6> m = from_outputs({w[0], w[1], w[2], hn::Zero(floats)});
+  const Line<6> m = from_outputs({w[0], w[1], w[2], hn::Zero(singles)});
   return {times(at_zero, m[0]), times(at_near, m[1]), times(at_near, m[2]),
           times(at_far, m[3]),  times(at_far, m[4]),  w[2]};
 }
@@ -75,7 +75,7 @@ HWY_INLINE Line<6> from_weights(const Line<3>& w) {
 /// The transpose of `from_weights`.
 HWY_INLINE Line<3> to_weights(const Line<6>& u) {
   const Line<4> w = to_outputs({times(at_zero, u[0]), times(at_near, u[1]), times(at_near, u[2]), times(at_far, u[3]),
-                                times(at_far, u[4]), hn::Zero(floats)});
+                                times(at_far, u[4]), hn::Zero(singles)});
   return {w[0], w[1], hn::Add(w[2], u[5])};
 }
 
@@ -169,58 +169,57 @@ struct Panel {
   }
 };
 
-template <int Side, Line<6> (*Transform)(const Line<Side>&)>
-HWY_NOINLINE void gather_tile(const float* images, const Window& window, const Panel& panel, int64_t tile) {
-  const int64_t stride = panel.stride;
-  const bool is_whole = window.is_whole(Side);
-  for (int64_t channel = 0; channel < blocks_of(window.channels) * block; channel += lanes) {
-    float* out = panel.at(tile, channel);
-    const auto store = [&](int64_t y, int64_t x, Vector value)
-                           HWY_ATTR { hn::Store(value, floats, out + (((6 * y) + x) * stride)); };
-    const auto left = static_cast<std::size_t>(std::max<int64_t>(window.channels - channel, 0));
-    const Window own = window;  // Or it would be read again after every store.
-    const float* in = images + channel;
-    const auto load = [&](auto is_partial) HWY_ATTR {
-      return [&, is_partial](int64_t y, int64_t x) HWY_ATTR {
-        if (!own.has(y, x)) return hn::Zero(floats);
-        return is_partial ? hn::LoadN(floats, in + own.at(y, x), left) : hn::LoadU(floats, in + own.at(y, x));
-      };
-    };
-    if (left < lanes) {
-      transform_square<Side, 6, Transform>(load(std::true_type()), store);
-    } else if (is_whole) {
-      transform_square<Side, 6, Transform>(
-          [&](int64_t y, int64_t x) HWY_ATTR { return hn::LoadU(floats, in + own.at(y, x)); }, store);
-    } else {
-      transform_square<Side, 6, Transform>(load(std::false_type()), store);
-    }
-  }
+/// Calls `work` with types for whether the images are bfloat16, and whether the whole square lies within them.
+HWY_INLINE void with_known_case(Elements images, bool is_whole, const auto& work) {
+  const auto with_type = [&](auto lies_within) HWY_ATTR {
+    images.is_bfloat ? work(std::true_type(), lies_within) : work(std::false_type(), lies_within);
+  };
+  is_whole ? with_type(std::true_type()) : with_type(std::false_type());
 }
 
-HWY_NOINLINE void scatter_tile(const Panel& panel, int64_t tile, const Window& window, const Convolution& data) {
-  const int64_t stride = panel.stride;
-  const bool is_whole = window.is_whole(4);
-  const Vector floor = hn::Set(floats, data.relu ? 0 : -HUGE_VALF);
-  for (int64_t channel = 0; channel < window.channels; channel += lanes) {
-    const float* in = panel.at(tile, channel);
-    const auto left = static_cast<std::size_t>(window.channels - channel);
-    const Vector bias = data.bias != nullptr ? hn::LoadN(floats, data.bias + channel, left) : hn::Zero(floats);
-    const auto load = [&](int64_t y, int64_t x) HWY_ATTR { return hn::Load(floats, in + (((6 * y) + x) * stride)); };
-    const auto finish = [&](Vector sum) HWY_ATTR {
-      const Vector value = hn::Add(sum, bias);
-      return hn::IfThenElse(hn::Lt(value, floor), floor, value);  // Unlike Max, it keeps NaN.
-    };
-    const Window own = window;
-    float* out = data.output + channel;
-    if (is_whole && left >= lanes) {
-      transform_square<6, 4, to_outputs>(load, [&](int64_t y, int64_t x, Vector sum)
-                                                   HWY_ATTR { hn::StoreU(finish(sum), floats, out + own.at(y, x)); });
-    } else {
-      transform_square<6, 4, to_outputs>(load, [&](int64_t y, int64_t x, Vector sum) HWY_ATTR {
-        if (own.has(y, x)) hn::StoreN(finish(sum), floats, out + own.at(y, x), left);
+// These two take one vector of channels. Inlined, they would have all their addresses worked out ahead, and spilled.
+
+template <int Side, Line<6> (*Transform)(const Line<Side>&), bool IsBfloat, bool LiesWithin>
+HWY_NOINLINE HWY_FLATTEN void gather_vector(void* channels, const Window& window, auto extent, float* HWY_RESTRICT out, int64_t stride) {
+  const Window own = window;  // Or it would be read again after every store.
+  const Elements in(channels, IsBfloat);
+  transform_square<Side, 6, Transform>(
+      [&](int64_t y, int64_t x) HWY_ATTR { return LiesWithin || own.has(y, x) ? load(in, own.at(y, x), extent) : hn::Zero(singles); },
+      [&](int64_t y, int64_t x, Vector value) HWY_ATTR { store(value, out, ((6 * y) + x) * stride, Whole()); });
+}
+
+template <bool IsBfloat, bool LiesWithin>
+HWY_NOINLINE HWY_FLATTEN void scatter_vector(const float* in, int64_t stride, Vector bias, Vector floor, void* channels, const Window& window, auto extent) {
+  const Window own = window;
+  const Elements out(channels, IsBfloat);
+  transform_square<6, 4, to_outputs>(
+      [&](int64_t y, int64_t x) HWY_ATTR { return load(in, ((6 * y) + x) * stride, Whole()); },
+      [&](int64_t y, int64_t x, Vector sum) HWY_ATTR {
+        if (LiesWithin || own.has(y, x)) store(at_least(floor, hn::Add(sum, bias)), out, own.at(y, x), extent);
       });
+}
+
+template <int Side, Line<6> (*Transform)(const Line<Side>&)>
+HWY_INLINE void gather_tile(Elements images, const Window& window, const Panel& panel, int64_t tile) {
+  with_known_case(images, window.is_whole(Side), [&](auto is_bfloat, auto lies_within) HWY_ATTR {
+    for (int64_t channel = 0; channel < blocks_of(window.channels) * block; channel += lanes) {
+      const auto gather = [&](auto extent) HWY_ATTR {
+        gather_vector<Side, Transform, is_bfloat, lies_within>((images + channel).start, window, extent, panel.at(tile, channel), panel.stride);
+      };
+      const int64_t left = std::max<int64_t>(window.channels - channel, 0);
+      left >= lanes ? gather(Whole()) : gather(Tail{static_cast<std::size_t>(left)});
     }
-  }
+  });
+}
+
+HWY_INLINE void scatter_tile(const Panel& panel, int64_t tile, const Window& window, const Convolution& data) {
+  with_known_case(data.output, window.is_whole(4), [&](auto is_bfloat, auto lies_within) HWY_ATTR {
+    for_vectors(window.channels, [&](int64_t channel, auto extent) HWY_ATTR {
+      scatter_vector<is_bfloat, lies_within>(panel.at(tile, channel), panel.stride,
+                     data.bias != nullptr ? load(data.bias, channel, extent) : hn::Zero(singles), all(data.relu ? 0 : -HUGE_VALF),
+                     (data.output + channel).start, window, extent);
+    });
+  });
 }
 
 /// From one vector of channels to the next, which is in another block only if a vector fills one.
@@ -228,24 +227,25 @@ constexpr int64_t next_vector(int64_t block_stride) { return lanes == block ? bl
 
 /// Cache lines that are asked for a few at a time, so that memory works while the products are computed.
 struct Lookahead {
-  const float* next = nullptr;
-  const float* end = nullptr;
+  const char* next = nullptr;
+  const char* end = nullptr;
 
   HWY_INLINE void fetch() {
     if (next >= end) return;
     __builtin_prefetch(next, 0, 2);
-    next += block;
+    next += floats_in_a_line * sizeof(float);
   }
 };
 
-Lookahead ahead_of(const float* images, const Window& first, const Window& last, int side) {
-  return {images + std::max<int64_t>(first.at(side - 4, 0), 0), images + last.at(side - 1, side)};
+Lookahead ahead_of(Elements images, const Window& first, const Window& last, int side) {
+  return {static_cast<const char*>((images + std::max<int64_t>(first.at(side - 4, 0), 0)).start),
+          static_cast<const char*>((images + last.at(side - 1, side)).start)};
 }
 
 template <int Width>
 HWY_INLINE void multiply_columns(const Shape& shape, const Panel& from, const float* filters, int64_t tiles,
                                  int64_t output, const Panel& to, std::array<Lookahead, 2>& ahead) {
-  constexpr int rows = has_32_registers ? 12 : 6;
+  constexpr int rows = has_32_registers ? corner_tiles : corner_tiles / 2;
   const int64_t filter_block = blocks_of(shape.inputs) * block * block;
   for (int64_t tile = 0; tile < tiles; tile += rows) {
     Accumulators<rows, Width> corner;
@@ -263,7 +263,7 @@ HWY_INLINE void multiply_columns(const Shape& shape, const Panel& from, const fl
     float* out = to.at(tile, output);
     const int64_t stride = next_vector(to.block_stride);
     corner.for_each([&](Vector& sum, int64_t row, int64_t column)
-                        HWY_ATTR { hn::Store(sum, floats, out + (row * block) + (column * stride)); });
+                        HWY_ATTR { hn::Store(sum, singles, out + (row * block) + (column * stride)); });
   }
 }
 
@@ -286,12 +286,12 @@ HWY_INLINE void correlate_columns(const Shape& shape, const Panel& inputs, const
     float* out = sums + (output / block * filter_block) + (input * block) + (output % block);
     corner.for_each([&](Vector& sum, int64_t row, int64_t column) HWY_ATTR {
       float* place = out + (row * block) + (column * next_vector(filter_block));
-      hn::Store(hn::Add(sum, hn::Load(floats, place)), floats, place);
+      hn::Store(hn::Add(sum, hn::Load(singles, place)), singles, place);
     });
   }
 }
 
-std::array<Lookahead, 2> next_tiles(const Shape& shape, Range tiles, const float* input, const float* output) {
+std::array<Lookahead, 2> next_tiles(const Shape& shape, Range tiles, Elements input, Elements output) {
   if (tiles.begin >= tiles.end) return {};
   const Tiles first(shape, tiles.begin);
   const Tiles last(shape, std::min(tiles.end, tiles.begin + shape.tiles_at_once()) - 1);
@@ -311,7 +311,7 @@ void convolve(const Shape& shape, Range tiles, const Convolution& data, float* s
       gather_tile<6, from_inputs>(data.input, reading.input(), inputs, tile);
     }
 
-    std::array<Lookahead, 2> ahead = next_tiles(shape, {first + count, tiles.end}, data.input, data.output);
+    std::array<Lookahead, 2> ahead = next_tiles(shape, {first + count, shape.tiles()}, data.input, data.output);
     Panel from = inputs;
     Panel to = products;
     for (int64_t component = 0; component < components;
@@ -329,7 +329,7 @@ void convolve(const Shape& shape, Range tiles, const Convolution& data, float* s
   }
 }
 
-void correlate(const Shape& shape, Range tiles, const float* input, const float* grad, float* sums, float* scratch) {
+void correlate(const Shape& shape, Range tiles, Elements input, Elements grad, float* sums, float* scratch) {
   std::fill_n(sums, components * shape.filter_stride(), 0.0F);
   for (int64_t first = tiles.begin; first < tiles.end; first += shape.tiles_at_once()) {
     const int64_t count = std::min(shape.tiles_at_once(), tiles.end - first);
@@ -364,9 +364,9 @@ void transform_filters(const Shape& shape, Range rows, const float* weights, boo
     }
     for (int64_t i = 0; i < block; i += lanes) {
       transform_square<3, 6, from_weights>(
-          [&](int64_t y, int64_t x) HWY_ATTR { return hn::Load(floats, &taps[(((3 * y) + x) * block) + i]); },
+          [&](int64_t y, int64_t x) HWY_ATTR { return hn::Load(singles, &taps[(((3 * y) + x) * block) + i]); },
           [&](int64_t y, int64_t x, Vector value) HWY_ATTR {
-            hn::Store(value, floats, filters + (((6 * y) + x) * shape.filter_stride()) + (row * block) + i);
+            hn::Store(value, singles, filters + (((6 * y) + x) * shape.filter_stride()) + (row * block) + i);
           });
     }
   }
@@ -381,15 +381,15 @@ void restore_filters(const Shape& shape, Range rows, const float* sums, int part
     HWY_ALIGN std::array<float, 9 * block> taps{};
     for (int64_t i = 0; i < block; i += lanes) {
       const auto load = [&](int64_t y, int64_t x) HWY_ATTR {
-        Vector sum = hn::Zero(floats);
+        Vector sum = hn::Zero(singles);
         for (int part = 0; part < parts; ++part) {
-          sum = hn::Add(sum, hn::Load(floats, sums + (((part * components) + (6 * y) + x) * shape.filter_stride()) +
+          sum = hn::Add(sum, hn::Load(singles, sums + (((part * components) + (6 * y) + x) * shape.filter_stride()) +
                                                   (row * block) + i));
         }
         return sum;
       };
       transform_square<6, 3, to_weights>(load, [&](int64_t y, int64_t x, Vector value) HWY_ATTR {
-        hn::Store(value, floats, &taps[(((3 * y) + x) * block) + i]);
+        hn::Store(value, singles, &taps[(((3 * y) + x) * block) + i]);
       });
     }
     for (int64_t i = 0; i < std::min(block, shape.outputs - first_output); ++i) {
@@ -407,8 +407,8 @@ HWY_AFTER_NAMESPACE();
 
 namespace trainctl::kernels::winograd {
 
-std::int64_t Shape::tiles_at_once() const {  // More tiles use each filter more often, but must stay in the cache beside
-                                             // the filters for as long as those fit.
+std::int64_t Shape::tiles_at_once() const {
+  // More tiles use each filter more often, but must stay in the cache beside the filters for as long as those fit.
   const std::int64_t pairs = inputs * outputs;
   if (pairs <= std::int64_t{64} * 64) return 24;
   return pairs <= std::int64_t{256} * 256 ? 48 : 96;
@@ -431,7 +431,7 @@ void convolve(const Shape& shape, Range tiles, const Convolution& data, float* s
   HWY_DYNAMIC_DISPATCH(convolve)(shape, tiles, data, scratch);
 }
 
-void correlate(const Shape& shape, Range tiles, const float* input, const float* grad, float* sums, float* scratch) {
+void correlate(const Shape& shape, Range tiles, Elements input, Elements grad, float* sums, float* scratch) {
   HWY_DYNAMIC_DISPATCH(correlate)(shape, tiles, input, grad, sums, scratch);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstdint>
+#include "kernels/elements.h"
 
 /// Winograd's F(4x4, 3x3): a tile of 4 by 4 outputs takes 36 products for each pair of channels, in place of 144.
 /// Images are channels-last. Each pass does a range of the work on the calling thread.
@@ -10,6 +10,9 @@ namespace trainctl::kernels::winograd {
 inline constexpr std::int64_t components = 36;
 /// Transformed values lie in blocks of this many channels, filled up with zeros.
 inline constexpr std::int64_t block = 16;
+
+/// The products take this many tiles at a time, or a divisor of it.
+inline constexpr std::int64_t corner_tiles = 12;
 
 constexpr std::int64_t blocks_of(std::int64_t channels) { return (channels + block - 1) / block; }
 
@@ -38,27 +41,22 @@ struct Shape {
   std::int64_t scratch_size() const;
 };
 
-struct Range {
-  std::int64_t begin;
-  std::int64_t end;
-};
-
 /// `weights` are [outputs][inputs][3][3]. With `is_reversed` they are [inputs][outputs][3][3], and are turned half
 /// round: convolving an output's gradient with those gives the input's.
 void transform_filters(const Shape& shape, Range rows, const float* weights, bool is_reversed, float* filters);
 
 struct Convolution {
-  const float* input;
+  Elements input;
   const float* filters;
   const float* bias;  ///< Or null.
   bool relu;
-  float* output;
+  Elements output;
 };
 
 void convolve(const Shape& shape, Range tiles, const Convolution& data, float* scratch);
 
 /// Sets `sums` to those tiles' share of the transformed filters' gradient.
-void correlate(const Shape& shape, Range tiles, const float* input, const float* grad, float* sums, float* scratch);
+void correlate(const Shape& shape, Range tiles, Elements input, Elements grad, float* sums, float* scratch);
 
 /// Adds `parts` such sums that lie one after another, and takes them back to the weights' gradient.
 void restore_filters(const Shape& shape, Range rows, const float* sums, int parts, float* weights);

@@ -9,6 +9,7 @@
 
 #include "core/device.h"
 #include "kernels/attention.h"
+#include "kernels/cpu.h"
 #include "kernels/random_fill.h"
 #include "nn/operator_lists.h"
 #include "nn/padding.h"
@@ -18,6 +19,8 @@ namespace {
 
 /// It is finite, even twice over, so that a row without any key gives no NaN.
 double lowest_score(at::Device device) { return Autocast::type_on(device.type()) == at::kHalf ? -2e4 : -1e30; }
+
+Tensor joined(const Tensor& heads) { return heads.transpose(1, 2).flatten(2); }
 
 /// The cosines and sines that turn each position's channels.
 std::pair<Tensor, Tensor> turns(const Tensor& heads, std::vector<float> frequencies, std::int64_t first_position) {
@@ -74,7 +77,6 @@ Tensor Attention::mix(const Tensors& inputs, const Context& context) {
   const bool is_tuned = slopes_.empty() && context.cache == nullptr && kernels::suits_attention(inputs, settings);
   if (is_tuned && options_.frequencies.empty()) return kernels::attention(inputs, settings);
 
-  const auto joined = [](const Tensor& heads) { return heads.transpose(1, 2).flatten(2); };
   std::vector<Tensor> parts = heads_of(inputs);
   if (!options_.frequencies.empty()) rotate(std::span(parts).first(2), options_.frequencies, context.first_position());
   if (is_tuned) return kernels::attention({joined(parts[0]), joined(parts[1]), joined(parts[2])}, settings);
@@ -128,6 +130,22 @@ Tensor Attention::attend(const Tensor& queries, Tensor keys, Tensor values, cons
   return scores.softmax(-1)
       .mul(kernels::dropout_mask(scores.sizes(), context.key, options_.dropout, scores.device()).to(scores.options()))
       .matmul(scope.cast(values));
+}
+
+Tensors AttentionOfHeads::forward(const Tensors& inputs, const Context& context) {
+  const Tensor& queries = inputs[0];
+  const kernels::AttentionSettings settings{.heads = queries.size(1),
+                                            .key_heads = queries.size(1),
+                                            .scale = scale_.value_or(1 / std::sqrt(static_cast<double>(queries.size(3)))),
+                                            .causal = causal_,
+                                            .dropout = dropout_,
+                                            .key = context.key};
+  if (kernels::is_tunable(queries)) {
+    if (const Tensors rows = {joined(queries), joined(inputs[1]), joined(inputs[2])}; kernels::suits_attention(rows, settings)) {
+      return {kernels::attention(rows, settings).unflatten(2, {settings.heads, -1}).transpose(1, 2)};
+    }
+  }
+  return {at::scaled_dot_product_attention(queries, inputs[1], inputs[2], {}, dropout_, causal_, scale_)};
 }
 
 }  // namespace trainctl

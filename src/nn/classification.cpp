@@ -65,10 +65,7 @@ Tensor Classification::summed_loss(const Tensors& outputs, const Batch& batch) c
     });
   }
   const bool is_matrix = layout_ == ScoreLayout::last && outputs[0].dim() == 2;
-  return sum_of_loss(labels, [&](std::int64_t reduction) {
-    return at::cross_entropy_loss(is_matrix ? outputs[0] : scores(outputs).flatten(0, 1), labels.flatten(),
-                                  beside(weights_, labels), reduction, ignored_target, batch.smoothing);
-  });
+  return summed_cross_entropy(is_matrix ? outputs[0] : scores(outputs).flatten(0, 1), labels.flatten(), beside(weights_, labels), batch.smoothing);
 }
 
 std::vector<std::string> Classification::metric_names() const {

@@ -24,17 +24,20 @@ void take_place_of(Graph::Step& reader, Graph::Step& source) {
   reader = std::exchange(source, {});
 }
 
-void fuse_addition(Graph& graph, Graph::Step& addition) {
+bool is_finished(const BatchNorm& norm) { return norm.relu || norm.adds_residual; }
+bool is_finished(const Dropout& dropout) { return dropout.adds_residual; }
+
+template <class L>
+bool fuse_addition(Graph& graph, Graph::Step& addition) {
   for (std::size_t side = 0; side < 2; ++side) {
-    Graph::Step* source = sole_source<BatchNorm>(graph, addition.inputs[side]);
-    if (source == nullptr) continue;
-    auto& norm = static_cast<BatchNorm&>(*source->layer);
-    if (norm.relu || norm.adds_residual) continue;
-    norm.adds_residual = true;
+    Graph::Step* source = sole_source<L>(graph, addition.inputs[side]);
+    if (source == nullptr || is_finished(static_cast<L&>(*source->layer))) continue;
+    static_cast<L&>(*source->layer).adds_residual = true;
     source->inputs.push_back(addition.inputs[1 - side]);
     take_place_of(addition, *source);
-    return;
+    return true;
   }
+  return false;
 }
 
 void fuse_relu(Graph& graph, Graph::Step& relu) {
@@ -51,7 +54,9 @@ void fuse_layers(Layer& root) {
   auto* graph = dynamic_cast<Graph*>(&root);
   if (graph == nullptr) return;
   for (Graph::Step& step : graph->steps) {
-    if (dynamic_cast<Add*>(step.layer.get()) != nullptr) fuse_addition(*graph, step);
+    if (dynamic_cast<Add*>(step.layer.get()) != nullptr && !fuse_addition<BatchNorm>(*graph, step)) {
+ fuse_addition<Dropout>(*graph, step);
+}
     if (dynamic_cast<Relu*>(step.layer.get()) != nullptr) fuse_relu(*graph, step);
   }
   std::erase_if(graph->steps, [](const Graph::Step& step) { return step.layer == nullptr; });

@@ -4,7 +4,7 @@
 
 namespace trainctl {
 
-/// Folds residual additions into the batch norm before them, and ReLUs into the layer before them.
+/// Folds residual additions into the batch norm or dropout before them, and ReLUs into the layer before them.
 /// It runs after all other rewrites, and changes no tensor's name or layout.
 void fuse_layers(Layer& root);
 

@@ -3,6 +3,9 @@
 #include <set>
 
 #include "base/error.h"
+#include "nn/activation.h"
+#include "nn/attention.h"
+#include "nn/norm_layers.h"
 #include "nn/operator_call.h"
 #include "nn/stateless_layers.h"
 #include "nn/weighted_layers.h"
@@ -62,6 +65,11 @@ std::optional<std::int64_t> uniform(const GraphValue& list, std::int64_t otherwi
   };
   return list.items.empty() || std::ranges::any_of(list.items, differs) ? std::nullopt
                                                                         : std::optional(list.items[0].integer);
+}
+
+std::optional<double> number_in(const GraphValue& value) {
+  if (value.kind == Form::integer) return static_cast<double>(value.integer);
+  return value.kind == Form::number ? std::optional(value.number) : std::nullopt;
 }
 
 class Lifter {
@@ -129,6 +137,10 @@ class Lifter {
     if (name == "relu" || name == "relu_") return std::make_unique<Relu>();
     if (name == "linear" || (name == "conv2d" && is_image)) return affine_layer(node, name == "linear");
     if (name == "batch_norm") return batch_norm(node);
+    if (name == "layer_norm") return layer_norm(node);
+    if (name == "gelu") return activation_layer(node.argument("approximate").text == "tanh" ? Activation::gelu_new : Activation::gelu);
+    if (name == "max_pool2d" && is_image) return max_pool(node);
+    if (name == "scaled_dot_product_attention" && is_image) return attention(node, *input, inputs);
     if (name == "add.Tensor" || name == "add_.Tensor") {
       const GraphTensor* other = computed(node.argument("other"));
       inputs.push_back(node.argument("other").text);
@@ -171,6 +183,37 @@ class Lifter {
     return is_whole && (node.argument("training").integer != 0) == (mode_ == Mode::train)
                ? std::make_unique<BatchNorm>(state)
                : nullptr;
+  }
+
+  LayerPtr layer_norm(const GraphNode& node) const {
+    const Tensor weights = weight(node, "weight", 1);
+    const Tensor bias = weight(node, "bias", 1);
+    if (!weights.defined() || (!bias.defined() && node.argument("bias").kind != Form::none)) return nullptr;
+    return std::make_unique<LayerNorm>(weights, bias, number_in(node.argument("eps")).value_or(1e-5));
+  }
+
+  static LayerPtr max_pool(const GraphNode& node) {
+    const auto side = uniform(node.argument("kernel_size"), 0);
+    const GraphValue& steps = node.argument("stride");
+    const auto stride = steps.kind == Form::list && steps.items.empty() ? side : uniform(steps, side.value_or(0));
+    const auto padding = uniform(node.argument("padding"), 0);
+    const bool is_plain = side >= 1 && stride >= 1 && padding >= 0 && uniform(node.argument("dilation"), 1) == 1 &&
+                          node.argument("ceil_mode").integer == 0;
+    return is_plain ? std::make_unique<MaxPool2d>(*side, *stride, *padding) : nullptr;
+  }
+
+  LayerPtr attention(const GraphNode& node, const GraphTensor& queries, std::vector<std::string>& inputs) const {
+    for (const char* key : {"key", "value"}) {
+      const GraphTensor* other = computed(node.argument(key));
+      if (other == nullptr || *other != queries) return nullptr;
+      inputs.push_back(node.argument(key).text);
+    }
+    const double dropout = number_in(node.argument("dropout_p")).value_or(0);
+    const auto is_computed = [&](const auto& argument) {
+      return argument.second.kind == Form::edge && argument.first != "query" && argument.first != "key" && argument.first != "value";
+    };
+    if (std::ranges::any_of(node.arguments, is_computed) || dropout < 0) return nullptr;
+    return std::make_unique<AttentionOfHeads>(dropout, node.argument("is_causal").integer != 0, number_in(node.argument("scale")));
   }
 
   const ExportedGraph& exported_;

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <ATen/core/Reduction.h>
+#include <ATen/ops/cross_entropy_loss.h>
 
 #include "core/autocast.h"
+#include "kernels/cross_entropy.h"
 
 namespace trainctl {
 
@@ -13,6 +15,16 @@ Tensor sum_of_loss(const Tensor& scores, const auto& compute) {
   const Tensor terms = widened(compute(at::Reduction::None));
   const NoAutocast exact;
   return terms.sum();
+}
+
+/// Of [rows, classes]. `weights` has one for each class, or is undefined.
+inline Tensor summed_cross_entropy(const Tensor& scores, const Tensor& targets, const Tensor& weights, double smoothing) {
+  if (!weights.defined() && kernels::suits_cross_entropy(scores, targets)) {
+    return kernels::summed_cross_entropy(scores, targets, smoothing);
+  }
+  return sum_of_loss(scores, [&](std::int64_t reduction) {
+    return at::cross_entropy_loss(scores, targets, weights, reduction, ignored_target, smoothing);
+  });
 }
 
 }  // namespace trainctl

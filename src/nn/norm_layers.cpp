@@ -1,9 +1,8 @@
 #include "nn/norm_layers.h"
 
 #include <ATen/ops/group_norm.h>
-#include <ATen/ops/layer_norm.h>
-#include <ATen/ops/rms_norm.h>
 
+#include "kernels/row_norm.h"
 #include "nn/weighted_layers.h"
 
 namespace trainctl {
@@ -18,13 +17,13 @@ void ScaledNorm::initialize(RandomKey /*key*/) {
 std::string LayerNorm::python() const { return cat("nn.LayerNorm(", weight.numel(), ", eps=", eps_, ')'); }
 
 Tensors LayerNorm::forward(const Tensors& inputs, const Context& /*context*/) {
-  return {at::layer_norm(inputs[0], weight.sizes(), weight, bias, eps_)};
+  return {kernels::layer_norm(inputs[0], weight, bias, eps_)};
 }
 
 RmsNorm::RmsNorm(std::int64_t width, double eps) : weight_(new_parameter({width})), eps_(eps) {}
 
 Tensors RmsNorm::forward(const Tensors& inputs, const Context& /*context*/) {
-  return {at::rms_norm(inputs[0], weight_.sizes(), weight_, eps_)};
+  return {kernels::rms_norm(inputs[0], weight_, eps_)};
 }
 
 std::string GroupNorm::python() const { return cat("nn.GroupNorm(", groups_, ", ", weight.numel(), ')'); }

@@ -8,6 +8,7 @@ namespace trainctl {
 class ScaledNorm : public Layer {
  public:
   explicit ScaledNorm(std::int64_t channels);
+  ScaledNorm(Tensor given_weight, Tensor given_bias) : weight(std::move(given_weight)), bias(std::move(given_bias)) {}
 
   std::vector<OwnTensor> tensors() const override { return {{"weight", weight}, {"bias", bias}}; }
   void initialize(RandomKey key) override;
@@ -20,6 +21,7 @@ class ScaledNorm : public Layer {
 class LayerNorm final : public ScaledNorm {
  public:
   explicit LayerNorm(std::int64_t width, double eps = 1e-5) : ScaledNorm(width), eps_(eps) {}
+  LayerNorm(Tensor given_weight, Tensor given_bias, double eps) : ScaledNorm(std::move(given_weight), std::move(given_bias)), eps_(eps) {}
 
   std::string kind() const override { return "layer_norm"; }
   std::string python() const override;

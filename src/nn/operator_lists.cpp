@@ -99,6 +99,7 @@ void overlay_autocast(const OperatorLists& lists) {
       for (const std::string& overload : overloads_of(name)) overlay()->is_lower[overload] = list == &lists.lower;
     }
   }
+  Autocast::has_lists = !overlay()->is_lower.empty();
   for (const auto& [name, is_lower] : overlay()->is_lower) {
     register_kernel<at::kCPU>(name, c10::DispatchKey::AutocastCPU, is_lower);
     register_kernel<at::kCUDA>(name, c10::DispatchKey::AutocastCUDA, is_lower);

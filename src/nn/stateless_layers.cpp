@@ -1,7 +1,7 @@
 #include "nn/stateless_layers.h"
 
-#include <ATen/ops/max_pool2d.h>
-
+#include "kernels/dropout.h"
+#include "kernels/max_pool.h"
 #include "kernels/pool.h"
 #include "kernels/random_fill.h"
 #include "nn/operator_lists.h"
@@ -9,14 +9,21 @@
 namespace trainctl {
 
 Tensors Dropout::forward(const Tensors& inputs, const Context& context) {
-  const OperatorScope scope("dropout", inputs[0]);
-  const Tensor x = scope.cast(inputs[0]);
-  if (context.mode == Mode::eval || rate == 0) return {x};
-  return {x.mul(kernels::dropout_mask(x.sizes(), context.key, rate, x.device()).to(x.options()))};
+  const double dropped = context.mode == Mode::train ? rate : 0;
+  const Tensor residual = adds_residual ? inputs[1] : Tensor();
+  if ((dropped > 0 || adds_residual) && kernels::suits_dropout(inputs[0], residual)) {
+    return {kernels::dropout(inputs[0], residual, context.key, dropped)};
+  }
+  const Tensor thinned = [&] {
+    const OperatorScope scope("dropout", inputs[0]);
+    const Tensor x = scope.cast(inputs[0]);
+    return dropped == 0 ? x : kernels::plain_dropout(x, context.key, dropped);
+  }();
+  return {adds_residual ? residual.add(thinned) : thinned};
 }
 
 Tensors MaxPool2d::forward(const Tensors& inputs, const Context& /*context*/) {
-  return {at::max_pool2d(inputs[0], {kernel, kernel}, {stride, stride}, {padding, padding})};
+  return {kernels::max_pool(inputs[0], {kernel, stride, padding})};
 }
 
 Tensors DropPath::forward(const Tensors& inputs, const Context& context) {

@@ -31,13 +31,15 @@ struct Flatten final : Layer {
   Tensors forward(const Tensors& inputs, const Context& /*context*/) override { return {inputs[0].flatten(1)}; }
 };
 
+/// A second input, if there is one, is added afterwards.
 struct Dropout final : Layer {
   explicit Dropout(double dropped_share) : rate(dropped_share) {}
-  std::string kind() const override { return "dropout"; }
+  std::string kind() const override { return adds_residual ? "dropout + add" : "dropout"; }
   std::string python() const override { return cat("nn.Dropout(", rate, ')'); }
   Tensors forward(const Tensors& inputs, const Context& context) override;
 
   double rate;
+  bool adds_residual = false;
 };
 
 /// Drops a residual branch for whole samples: stochastic depth.

@@ -25,10 +25,7 @@ Tensor scored_rows(const Tensor& values, const Tensor& targets) {
 }
 
 Tensor TokenPrediction::summed_loss(const Tensors& outputs, const Batch& batch) const {
-  return sum_of_loss(outputs[0], [&](std::int64_t reduction) {
-    return at::cross_entropy_loss(scored_rows(outputs[0], batch.targets), scored_targets(batch, outputs[0]), {},
-                                  reduction, ignored_target, batch.smoothing);
-  });
+  return summed_cross_entropy(scored_rows(outputs[0], batch.targets), scored_targets(batch, outputs[0]), {}, batch.smoothing);
 }
 
 Tensor TokenPrediction::predictions(const Tensors& outputs) const {

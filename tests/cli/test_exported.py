@@ -38,6 +38,20 @@ class Encoder(nn.Module):
         return self.head(self.encoder(self.embed(tokens), src_key_padding_mask=padding)[:, 0])
 
 
+class Wide(nn.Module):
+    """Its heads are wide enough for the tuned attention."""
+
+    def __init__(self):
+        super().__init__()
+        self.block = nn.TransformerEncoderLayer(32, 2, 48, dropout=0, activation="gelu", batch_first=True)
+        self.norm, self.head = nn.LayerNorm(32, eps=0.1, bias=False), nn.Linear(32, 4)
+
+    def forward(self, x):
+        heads = self.block(x).unflatten(2, (2, 16)).transpose(1, 2)
+        mixed = F.scaled_dot_product_attention(heads, heads.roll(1, 3), heads, is_causal=True, scale=0.1)
+        return self.head(F.gelu(self.norm(mixed.transpose(1, 2).flatten(2)), approximate="tanh").mean(1))
+
+
 class Recurrent(nn.Module):
     def __init__(self):
         super().__init__()
@@ -79,6 +93,7 @@ MODELS = {
     "resnet18": lambda: (torchvision.models.resnet18(num_classes=4), images(64), 1e-5),
     "mobilenet_v3": lambda: (torchvision.models.mobilenet_v3_small(num_classes=4, dropout=0), images(64), 1e-4),
     "encoder": lambda: (Encoder(), [torch.randint(20, (80, 9)), torch.arange(9) > torch.randint(9, (80, 1))], 0.01),
+    "wide": lambda: (Wide(), [torch.randn(80, 7, 32)], 0.1),
     "lstm": lambda: (Recurrent(), [torch.randn(80, 3, 5)], 0.1),
     "weight_norm": lambda: (nn.utils.weight_norm(nn.Linear(5, 4)), [torch.randn(80, 5)], 0.1),
     "stateful": lambda: (Stateful(), [torch.randn(80, 6)], 0.01),

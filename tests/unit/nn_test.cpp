@@ -78,6 +78,17 @@ TEST_CASE("fusion removes every ReLU and addition of a ResNet, and changes no na
   }
 }
 
+TEST_CASE("fusion folds an addition into the dropout before it, which drops what it did before") {
+  Graph net;
+  net.then("drop", Dropout(0.5)).add("sum", Add(), {"input", "drop"});
+  const Tensor input = normal({9, 7}, RandomKey(2));
+  const Tensor expected = net.forward({input}, {.mode = Mode::train})[0];
+  fuse_layers(net);
+  CHECK(net.steps.size() == 1);
+  CHECK(net.forward({input}, {.mode = Mode::train})[0].equal(expected));
+  CHECK(net.forward({input}, {})[0].equal(input.mul(2)));
+}
+
 TEST_CASE("fusion leaves a ReLU whose input has another reader") {
   Graph net;
   net.then("fc", Linear(3, 3)).then("relu", Relu()).add("sum", Add(), {"fc", "relu"});

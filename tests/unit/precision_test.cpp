@@ -78,10 +78,23 @@ at::ScalarType type_of(const std::string& name) { return TypeWatch::seen().at("a
 
 }  // namespace
 
-TEST_CASE("tuned layers compute in the lower type, and their weights, gradients and outputs stay float32") {
+TEST_CASE("without lists, each tuned kernel gives bfloat16") {
+  struct : LayerObserver {
+    void saw(const Layer& /*layer*/, const Tensors& outputs) override { types.insert(outputs[0].scalar_type()); }
+    Types types;
+  } observer;
+  const Model model = small_network();
+  const TypeWatch watch({});
+  const Autocast precision(at::kCPU, at::kBFloat16);
+  model.root->forward({at::ones({3, 2, 6, 6}).cumsum(0)}, {.mode = Mode::train, .observer = &observer});
+  CHECK(observer.types == Types{at::kBFloat16});
+  CHECK_FALSE(TypeWatch::seen().contains("aten::native_batch_norm"));
+}
+
+TEST_CASE("under lists, tuned layers compute in the lower type, and their weights, gradients and outputs stay float32") {
   const at::ScalarType lower = GENERATE(at::kBFloat16, at::kHalf);
   const Model model = small_network(lower);
-  const TypeWatch watch({});
+  const TypeWatch watch({.fp32 = {"exp"}});
   const Tensor output = train_once(model);
   for (const char* name : {"convolution", "native_batch_norm", "relu", "addmm", "gelu"}) CHECK(type_of(name) == lower);
   CHECK(output.scalar_type() == at::kFloat);
