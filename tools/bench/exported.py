@@ -20,17 +20,12 @@ from export_model import export_model
 BATCH, WARMUP, STEPS, ROUNDS = 32, 3, 10, 5
 
 
-def encoder() -> nn.Module:
-    layer = nn.TransformerEncoderLayer(128, 4, 512, batch_first=True)
-    return nn.Sequential(nn.TransformerEncoder(layer, 4), nn.Flatten(), nn.Linear(64 * 128, 10))
-
-
-def time_peer(model: nn.Module, shape: list[int], memory_format: torch.memory_format) -> float:
+def time_peer(model: nn.Module, shape: list[int]) -> float:
     """Milliseconds a step, on one batch that is already in memory."""
-    inputs, targets = torch.randn(BATCH, *shape).to(memory_format=memory_format), torch.randint(10, (BATCH,))
+    inputs, targets = torch.randn(BATCH, *shape).to(memory_format=torch.channels_last), torch.randint(10, (BATCH,))
     for parameter in model.parameters():
         if parameter.dim() == 4:
-            parameter.data = parameter.data.to(memory_format=memory_format)
+            parameter.data = parameter.data.to(memory_format=torch.channels_last)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
     ends = []
     for _ in range(WARMUP + STEPS):
@@ -43,23 +38,22 @@ def time_peer(model: nn.Module, shape: list[int], memory_format: torch.memory_fo
 
 def main() -> None:
     cases = {
-        "ResNet-18": (models.resnet18(num_classes=10), [3, 96, 96], torch.channels_last),
-        "MobileNetV3-Small": (models.mobilenet_v3_small(num_classes=10), [3, 96, 96], torch.channels_last),
-        "TransformerEncoder": (encoder(), [64, 128], torch.contiguous_format),
+        "ResNet-18": (models.resnet18(num_classes=10), [3, 96, 96]),
+        "MobileNetV3-Small": (models.mobilenet_v3_small(num_classes=10), [3, 96, 96]),
     }
     print(
         "| Model | trainctl, ms a step | PyTorch, ms a step | Speed-up | Its range over rounds |\n|---|---|---|---|---|"
     )
     with tempfile.TemporaryDirectory() as scratch:
         graph, recipe = Path(scratch, "model.pt2"), Path(scratch, "recipe.yaml")
-        for name, (model, shape, memory_format) in cases.items():
+        for name, (model, shape) in cases.items():
             export_model(model, torch.randn(2, *shape), graph)
             recipe.write_text(
                 f"{{model: {{exported: {{path: {graph}}}}}, train_dataset: {{synthetic: {{shape: {shape}}}}}, "
                 f"optimizer: {{adamw: {{lr: 1e-4}}}}, train_batch_size: {BATCH}, save_folder: None}}"
             )
             pairs = [
-                (1e3 * BATCH / samples_a_second(recipe, WARMUP, STEPS), time_peer(model, shape, memory_format))
+                (1e3 * BATCH / samples_a_second(recipe, WARMUP, STEPS), time_peer(model, shape))
                 for _ in range(ROUNDS)
             ]
             print(f"| {name} | {compared(pairs)} |", flush=True)

@@ -53,8 +53,12 @@ def samples_a_second(recipe: Path, warmup: int, steps: int, *overrides: str, lau
     return float([line["throughput/step"] for line in lines if "throughput/step" in line][-1])
 
 
+def three_digits(value: float) -> str:
+    return f"{value:.3g}" if value < 100 else f"{value:,.0f}"
+
+
 def compared(pairs: list[tuple[float, float]]) -> str:
     """Table cells for rounds of (trainctl's time, the peer's): both medians, the median speed-up, and its range."""
     ours, theirs = (statistics.median(times) for times in zip(*pairs, strict=True))
     ratios = [peer / own for own, peer in pairs]
-    return f"{ours:.3g} | {theirs:.3g} | {statistics.median(ratios):.2f}x | {min(ratios):.2f} to {max(ratios):.2f}"
+    return f"{three_digits(ours)} | {three_digits(theirs)} | {statistics.median(ratios):.2f}x | {min(ratios):.2f} to {max(ratios):.2f}"

@@ -3,7 +3,7 @@
 tools/python tools/bench/speed.py [WORKLOAD...] [--rounds N] [--modes plain tuned compile] [--precision fp32|bf16]
 
 The peer is the mode with the lowest median. torch.compile needs a C++ compiler on PATH.
-gpt reads data/tinyshakespeare.txt in TEST_DATA_DIR, or else in the working directory.
+gpt and finetune read data/tinyshakespeare.txt in TEST_DATA_DIR, or else in the working directory.
 """
 
 import argparse
@@ -15,62 +15,80 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measuring import compared, run, samples_a_second
+from measuring import compared, run, samples_a_second, three_digits
 
 HERE = Path(__file__).resolve().parent
-STEPS = {"mlp": 2000, "cnn": 150, "resnet20": 20, "gpt": 200}
+BATCH_AND_STEPS = {
+    "mlp": (128, 2000),
+    "cnn": (128, 150),
+    "gpt": (12, 100),
+    "resnet20": (128, 15),
+    "finetune": (4, 3),
+    "odd_layers": (50, 100),
+    "encoder": (32, 20),
+}
 MODES = ["plain", "tuned", "compile"]
 WARMUP = 5  # As in peer.py.
 
 
-def overrides(workload: str, precision: str) -> list[str]:
-    data = [f"datadir={os.environ.get('TEST_DATA_DIR', '.')}"] if workload == "gpt" else []
-    return [f"precision={precision}", *data]
-
-
-def time_trainctl(workload: str, precision: str) -> float:
-    speed = samples_a_second(HERE / f"{workload}.yaml", WARMUP, STEPS[workload], *overrides(workload, precision))
-    return 1e3 * (12 if workload == "gpt" else 128) / speed
-
-
-def peak_of_trainctl(workload: str, precision: str) -> int:
-    with tempfile.TemporaryDirectory() as folder:
-        settings = f"max_duration={WARMUP + STEPS[workload]}ba", f"output_dir={folder}", *overrides(workload, precision)
-        return run("fit", HERE / f"{workload}.yaml", *settings).peak_bytes
+def python(script: Path, *arguments: object) -> bytes:
+    command = [sys.executable, str(script), *map(str, arguments)]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
 
 
 def figures_of(script: str, *arguments: object) -> dict[str, float]:
-    command = [sys.executable, str(HERE / script), *map(str, arguments)]
-    return dict(json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout))
+    return dict(json.loads(python(HERE / script, *arguments)))
 
 
-def row(workload: str, modes: list[str], precision: str, rounds: int) -> str:
+def prepared(workload: str, folder: str) -> list[str]:
+    """The overrides that name the workload's files."""
+    if workload == "encoder":
+        graph = Path(folder, "encoder.pt2")
+        source = f"{HERE}/other_models.py:encoder_model"
+        python(HERE.parents[1] / "python/export_model.py", source, "--input", "64,128", "-o", graph)
+        return [f"model.exported.path={graph}"]
+    return [f"datadir={os.environ.get('TEST_DATA_DIR', '.')}"] if workload in ("gpt", "finetune") else []
+
+
+def row(workload: str, modes: list[str], precision: str, rounds: int, folder: str) -> str:
+    recipe, (batch, steps) = HERE / f"{workload}.yaml", BATCH_AND_STEPS[workload]
+    overrides = f"precision={precision}", *prepared(workload, folder)
     ours: list[float] = []
     peers: dict[str, list[dict[str, float]]] = {mode: [] for mode in modes}
     for _ in range(rounds):
-        ours.append(time_trainctl(workload, precision))
+        ours.append(1e3 * batch / samples_a_second(recipe, WARMUP, steps, *overrides))
         for mode, runs in peers.items():
-            runs.append(figures_of("peer.py", workload, "--mode", mode, "--precision", precision, "--steps", STEPS[workload]))
+            runs.append(figures_of("peer.py", workload, "--mode", mode, "--precision", precision, "--steps", steps))
     times = {mode: [one["ms_per_step"] for one in runs] for mode, runs in peers.items()}
     best = min(modes, key=lambda mode: statistics.median(times[mode]))
     ceiling = figures_of("ceiling.py", workload)
-    memory = peak_of_trainctl(workload, precision) / min(one["peak_bytes"] for one in peers[best])
+    peak = run("fit", recipe, f"max_duration={WARMUP + steps}ba", f"output_dir={folder}", *overrides).peak_bytes
+    memory = peak / min(one["peak_bytes"] for one in peers[best])
     speeds = compared(list(zip(ours, times[best], strict=True)))
-    return f"| `{workload}` | {speeds} | {best} | {ceiling['ms']:.3g} at {ceiling['gflops']:.0f} GFLOP/s | {memory:.0%} |"
+    at_best = f"{three_digits(ceiling['ms'])} | {ceiling['gflops']:.0f}"
+    return f"| `{workload}` | {speeds} | {best} | {at_best} | {memory:.0%} |"
+
+
+def first_step_seconds(rounds: int, folder: str) -> float:
+    """An upper bound: the whole command, which also evaluates and saves."""
+    arguments = "fit", HERE.parents[1] / "recipes/quickstart.yaml", "max_duration=1ba", f"output_dir={folder}"
+    return statistics.median(run(*arguments).seconds for _ in range(rounds))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("workloads", nargs="*", choices=STEPS)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("workloads", nargs="*", choices=BATCH_AND_STEPS)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
     args = parser.parse_args()
 
-    heads = "Workload", "trainctl, ms", "Best peer, ms", "Speed-up", "Its range", "Peer's mode", "Ceiling, ms", "Memory"
-    print(f"| {' | '.join(heads)} |\n{'|---' * len(heads)}|")
-    for workload in args.workloads or STEPS:
-        print(row(workload, args.modes, args.precision, args.rounds), flush=True)
+    print("| Workload | trainctl, ms | Best peer, ms | Speed-up | Its range | Mode | Ceiling, ms | GFLOP/s | Memory |")
+    print(f"{'|---' * 9}|")
+    with tempfile.TemporaryDirectory() as folder:
+        for workload in args.workloads or BATCH_AND_STEPS:
+            print(row(workload, args.modes, args.precision, args.rounds, folder), flush=True)
+        print(f"\nThe quickstart's first step is done within {first_step_seconds(args.rounds, folder):.2f} s.")
 
 
 if __name__ == "__main__":
