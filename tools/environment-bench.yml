@@ -5,5 +5,5 @@ dependencies:
   - pytorch=2.14.1=cpu_mkl*
   - numpy=2.5
   - safetensors=0.7
-  - transformers=5.17
+  - transformers=5.9
   - pyyaml

@@ -51,7 +51,7 @@ TEST_CASE("threads that help each other do every piece once") {
       run_pieces(threads, size, 3, [&](Part piece) {
         for (std::int64_t i = piece.begin; i < piece.end; ++i) ++visits.at(static_cast<std::size_t>(i));
       });
-      CHECK(std::ranges::count(visits, 1) == size);
+      CHECK(std::count(visits.begin(), visits.end(), 1) == size);
     }
   }
 }
@@ -165,8 +165,10 @@ TEST_CASE("max pooling matches its twin, among equal values too") {
     const std::int64_t side = draw.size(1, 4);
     const PoolWindow window{side, draw.size(std::max<std::int64_t>(side - 2, 1), 4), draw.size(0, side / 2)};
     const Tensor x = draw.input({draw.size(1, 9), draw.size(1, 40), draw.size(side, 25), draw.size(side, 25)});
+    // Where windows overlap, a gradient is rounded after each, as it is in LibTorch.
+    const double limit = draw.type() == at::kBFloat16 && window.stride < side ? 0x1p-6 : tolerance;
     check_twins_and_nan([&](const Tensors& t) { return max_pool(t[0], window); },
-                        [&](const Tensors& t) { return plain_max_pool(t[0], window); }, {draw.coin() ? x.relu() : x}, draw);
+                        [&](const Tensors& t) { return plain_max_pool(t[0], window); }, {draw.coin() ? x.relu() : x}, draw, limit);
   });
 }
 

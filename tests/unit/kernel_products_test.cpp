@@ -104,7 +104,7 @@ TEST_CASE("convolution matches its twin") {
     const std::int64_t outputs = draw.size(1, draw.size(0, 6) == 0 ? 1 : 35);
     const ConvGeometry geometry{draw.size(1, 3), draw.size(0, kernel / 2)};
     const bool relu = draw.coin();
-    const std::int64_t least_side = kernel - (2 * geometry.padding);
+    const std::int64_t least_side = std::max<std::int64_t>(kernel - (2 * geometry.padding), 1);
     const Tensor x = draw.input({draw.size(1, 5), inputs, draw.size(least_side, 13), draw.size(least_side, 13)});
     check_twins([&](const Tensors& t) { return conv2d(t[0], t[1], t[2], geometry, relu); },
                 [&](const Tensors& t) { return plain_conv2d(t[0], t[1], t[2], geometry, relu); },

@@ -64,7 +64,7 @@ using Kernel = std::function<Tensor(const Tensors&)>;
 /// the kernel runs under autocast and may be off by a few roundings to that.
 inline void check_twins(const Kernel& tuned, const Kernel& plain, const Tensors& inputs, double limit = tolerance) {
   const at::ScalarType type = inputs[0].scalar_type();
-  if (type == at::kBFloat16) limit = 0x1p-7;
+  if (type == at::kBFloat16) limit = std::max(limit, 0x1p-7);
   Tensors own;
   Tensors doubles;
   for (const Tensor& input : inputs) {
