@@ -58,7 +58,10 @@ struct Saved {
 }  // namespace
 
 bool suits_attention(const Tensors& inputs, const AttentionSettings& settings) {
-  const auto fits = [&](const Tensor& input) { return is_tunable(input) && product_type(input) == product_type(inputs[0]) && input.size(0) == inputs[0].size(0) && input.size(1) == inputs[0].size(1); };
+  const auto fits = [&](const Tensor& input) {
+    return is_tunable(input) && product_type(input) == product_type(inputs[0]) && input.size(0) == inputs[0].size(0) &&
+           input.size(1) == inputs[0].size(1);
+  };
   if (!std::ranges::all_of(inputs, fits) || inputs[0].numel() == 0 || settings.dropout >= 1) return false;
   if (head_width(inputs, settings) % attention_passes::widest_vector != 0) return false;
   // LibTorch also splits a head's work, and cuts the keys into blocks. With dropout it does neither.

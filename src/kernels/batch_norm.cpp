@@ -33,7 +33,8 @@ HWY_FLATTEN void add_moments(int64_t size, Elements x, In pivot, float* sums, fl
 }
 
 /// `floor` is 0 under a ReLU, and minus infinity without one.
-HWY_FLATTEN void normalize(int64_t size, Elements x, Elements residual, In mean, In scale, In shift, float floor, Elements y) {
+HWY_FLATTEN void normalize(int64_t size, Elements x, Elements residual, In mean, In scale, In shift, float floor,
+                           Elements y) {
   for_vectors(size, [&](int64_t at, auto extent) HWY_ATTR {
     const Vector centred = hn::Sub(load(x, at, extent), load(mean, at, extent));
     const Vector value = hn::MulAdd(centred, load(scale, at, extent), load(shift, at, extent));
@@ -48,7 +49,8 @@ HWY_FLATTEN void mask_by_output(int64_t size, Elements grad, Elements y, Element
 }
 
 /// Works the ReLU's mask out again from x, which is read anyway. That spares two passes over the output.
-HWY_INLINE void for_masked(int64_t size, Elements grad, Elements x, In mean, In scale, In shift, float floor, const auto& work) {
+HWY_INLINE void for_masked(int64_t size, Elements grad, Elements x, In mean, In scale, In shift, float floor,
+                           const auto& work) {
   for_vectors(size, [&](int64_t at, auto extent) HWY_ATTR {
     const Vector centred = hn::Sub(load(x, at, extent), load(mean, at, extent));
     const Vector value = hn::MulAdd(centred, load(scale, at, extent), load(shift, at, extent));
@@ -58,18 +60,21 @@ HWY_INLINE void for_masked(int64_t size, Elements grad, Elements x, In mean, In 
 
 HWY_FLATTEN void add_gradient_sums(int64_t size, Elements grad, Elements x, In mean, In scale, In shift, float floor,
                                    float* sums, float* products) {
-  for_masked(size, grad, x, mean, scale, shift, floor, [&](Vector masked, Vector centred, int64_t at, auto extent) HWY_ATTR {
-    add_to(masked, sums, at, extent);
-    store(hn::MulAdd(masked, centred, load(products, at, extent)), products, at, extent);
-  });
+  for_masked(size, grad, x, mean, scale, shift, floor,
+             [&](Vector masked, Vector centred, int64_t at, auto extent) HWY_ATTR {
+               add_to(masked, sums, at, extent);
+               store(hn::MulAdd(masked, centred, load(products, at, extent)), products, at, extent);
+             });
 }
 
 HWY_FLATTEN void input_gradient(int64_t size, Elements grad, Elements x, In mean, In scale, In shift, float floor,
                                 In mean_grad, In slope, Elements out) {
-  for_masked(size, grad, x, mean, scale, shift, floor, [&](Vector masked, Vector centred, int64_t at, auto extent) HWY_ATTR {
-    const Vector own = hn::NegMulAdd(centred, load(slope, at, extent), hn::Sub(masked, load(mean_grad, at, extent)));
-    store(hn::Mul(own, load(scale, at, extent)), out, at, extent);
-  });
+  for_masked(size, grad, x, mean, scale, shift, floor,
+             [&](Vector masked, Vector centred, int64_t at, auto extent) HWY_ATTR {
+               const Vector own =
+                   hn::NegMulAdd(centred, load(slope, at, extent), hn::Sub(masked, load(mean_grad, at, extent)));
+               store(hn::Mul(own, load(scale, at, extent)), out, at, extent);
+             });
 }
 
 }  // namespace
@@ -161,7 +166,8 @@ struct Saved {
     ChannelPass::Sums sums = pass.sum([&](Span span, float* first, float* second) {
       const auto [at, n] = span;
       if (y) HWY_DYNAMIC_DISPATCH(mask_by_output)(n, unmasked + at, y + at, grad + at);
-      HWY_DYNAMIC_DISPATCH(add_gradient_sums)(n, grad + at, in + at, mean.data(), scale.data(), shift.data(), floor, first, second);
+      HWY_DYNAMIC_DISPATCH(add_gradient_sums)(n, grad + at, in + at, mean.data(), scale.data(), shift.data(), floor,
+                                              first, second);
     });
     const double rows = static_cast<double>(x.numel()) / static_cast<double>(x.size(1));
     for (std::size_t channel = 0; channel < inverse_std.size(); ++channel) sums.second[channel] *= inverse_std[channel];
@@ -173,8 +179,8 @@ struct Saved {
     const Elements out = elements(x_grad);
     pass.for_each([&](Span span) {
       const auto [at, n] = span;
-      HWY_DYNAMIC_DISPATCH(input_gradient)(n, grad + at, in + at, mean.data(), scale.data(), shift.data(), floor, mean_grad.data(),
-                     slope.data(), out + at);
+      HWY_DYNAMIC_DISPATCH(input_gradient)(n, grad + at, in + at, mean.data(), scale.data(), shift.data(), floor,
+                                           mean_grad.data(), slope.data(), out + at);
     });
     return {x_grad, after_relu, to_tensor(sums.second), to_tensor(sums.first)};
   }
@@ -191,8 +197,10 @@ Tensor plain_batch_norm(const Tensor& input, const Tensor& residual, const Batch
 }
 
 Tensor batch_norm(const Tensor& input, const Tensor& residual, const BatchNormState& state, bool training, bool relu) {
-  const bool adds_like_tensor = !residual.defined() || (residual.options().type_equal(input.options()) && residual.sizes() == input.sizes());
-  if (!is_tunable(input) || !is_tunable_float(state.weight) || input.dim() != 4 || !adds_like_tensor || (!training && at::GradMode::is_enabled())) {
+  const bool adds_like_tensor =
+      !residual.defined() || (residual.options().type_equal(input.options()) && residual.sizes() == input.sizes());
+  if (!is_tunable(input) || !is_tunable_float(state.weight) || input.dim() != 4 || !adds_like_tensor ||
+      (!training && at::GradMode::is_enabled())) {
     return plain_batch_norm(input, residual, state, training, relu);
   }
   const trainctl::Span span(Work::kernel, "trainctl::batch_norm");
@@ -214,14 +222,13 @@ Tensor batch_norm(const Tensor& input, const Tensor& residual, const BatchNormSt
   const Elements out = elements(output);
   pass.for_each([&](Span span) {
     const auto [at, n] = span;
-    HWY_DYNAMIC_DISPATCH(normalize)(n, in + at, extra + at, saved.mean.data(), saved.scale.data(),
-              saved.shift.data(), floor_of(relu), out + at);
+    HWY_DYNAMIC_DISPATCH(normalize)(n, in + at, extra + at, saved.mean.data(), saved.scale.data(), saved.shift.data(),
+                                    floor_of(relu), out + at);
   });
   if (relu && residual.defined()) saved.masking_output = output;
   return with_gradient("trainctl::batch_norm_backward", output, {input, residual, state.weight, state.bias},
                        std::move(saved));
 }
-
 
 }  // namespace trainctl::kernels
 #endif

@@ -5,6 +5,7 @@
 
 #include "kernels/autograd.h"
 #include "kernels/channel_pass.h"
+#include "kernels/product_record.h"
 #include "kernels/thin_conv.h"
 #include "kernels/winograd.h"
 
@@ -50,7 +51,8 @@ Tensor convolve(const Tensor& input, const Tensor& weight, const Tensor& bias, C
   const Tensor x = converted(converted(input.tensor_data().contiguous(channels_last), type), held);
   const Tensor dense = weight.tensor_data().contiguous();
   const Tensor w = by_tiles || is_widened ? rounded(dense, type) : dense;
-  const Tensor output = converted((by_tiles ? winograd::conv_forward : onednn::conv_forward)(x, w, bias, geometry, relu), type);
+  const Tensor output =
+      converted((by_tiles ? winograd::conv_forward : onednn::conv_forward)(x, w, bias, geometry, relu), type);
   return with_gradient("trainctl::conv2d_backward", output, {input, weight, bias},
                        [=, relu_output = relu ? output : Tensor(), to_input = needs_gradient(input),
                         to_weight = needs_gradient(weight)](const Tensor& incoming) -> Tensors {
@@ -84,8 +86,11 @@ Tensor plain_conv2d(const Tensor& input, const Tensor& weight, const Tensor& bia
 }
 
 Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry, bool relu) {
-  if (!onednn::is_available() || !is_tunable(input, weight, bias)) return plain_conv2d(input, weight, bias, geometry, relu);
+  if (!onednn::is_available() || !is_tunable(input, weight, bias))
+    return plain_conv2d(input, weight, bias, geometry, relu);
   const Span span(Work::kernel, "trainctl::conv2d");
+  const auto length = [&](int axis) { return geometry.output_length(input.size(axis), weight.size(axis)); };
+  const ProductRecord record(input, weight, input.size(0) * length(2) * length(3) * weight.numel());
   const bool is_thin = input.size(1) <= thin_conv::most_channels && !needs_gradient(input);
   return (is_thin ? convolve_thin : convolve)(input, weight, bias, geometry, relu);
 }

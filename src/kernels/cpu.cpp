@@ -102,8 +102,8 @@ Tensor sum_over_parts(int parts, std::int64_t size, std::int64_t count, c10::fun
   });
   run_parts(parts_for(others.numel()), count, [&](Part part) {
     for (int other = 0; other + 1 < parts; ++other) {
-      std::transform(floats(totals) + part.begin, floats(totals) + part.end, floats(others) + (other * stride) + part.begin,
-                     floats(totals) + part.begin, std::plus());
+      std::transform(floats(totals) + part.begin, floats(totals) + part.end,
+                     floats(others) + (other * stride) + part.begin, floats(totals) + part.begin, std::plus());
     }
   });
   return totals;

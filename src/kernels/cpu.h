@@ -40,11 +40,12 @@ struct Part {
 /// exactly.
 void run_parts(int parts, std::int64_t size, c10::function_ref<void(Part)> work);
 
-/// Cuts [0, size) into pieces of `grain`. A thread does its own stretch of them and then helps the others, so a core that is
-/// slower or shared holds nobody up. A Part's index is its thread's, so no result may depend on that.
+/// Cuts [0, size) into pieces of `grain`. A thread does its own stretch of them and then helps the others, so a core
+/// that is slower or shared holds nobody up. A Part's index is its thread's, so no result may depend on that.
 void run_pieces(int threads, std::int64_t size, std::int64_t grain, c10::function_ref<void(Part)> work);
 
 /// Like `run_parts`, where each part adds to `count` sums of its own that start at 0. Returns their totals.
-Tensor sum_over_parts(int parts, std::int64_t size, std::int64_t count, c10::function_ref<void(Part, float* sums)> work);
+Tensor sum_over_parts(int parts, std::int64_t size, std::int64_t count,
+                      c10::function_ref<void(Part, float* sums)> work);
 
 }  // namespace trainctl::kernels

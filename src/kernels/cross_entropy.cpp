@@ -23,7 +23,7 @@ using namespace vectors::HWY_NAMESPACE;
 
 /// The loss of those rows. `moments` gets each one's highest score, and its sum of exponentials below that.
 HWY_FLATTEN double score_rows(Range rows, int64_t classes, Elements scores, const int64_t* targets, float smoothing,
-                  float* moments) {
+                              float* moments) {
   double loss = 0;
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     if (targets[row] < 0) continue;
@@ -42,20 +42,20 @@ HWY_FLATTEN double score_rows(Range rows, int64_t classes, Elements scores, cons
     });
     moments[2 * row] = hn::GetLane(highest);
     moments[(2 * row) + 1] = hn::ReduceSum(singles, powers);
-    loss += std::log(moments[(2 * row) + 1]) -
-            ((1 - smoothing) * (own[targets[row]] - moments[2 * row]));
+    loss += std::log(moments[(2 * row) + 1]) - ((1 - smoothing) * (own[targets[row]] - moments[2 * row]));
     if (smoothing > 0) loss -= smoothing * hn::ReduceSum(singles, gaps) / static_cast<float>(classes);
   }
   return loss;
 }
 
-HWY_FLATTEN void score_rows_backward(Range rows, int64_t classes, Elements scores, const int64_t* targets, float smoothing,
-                         const float* moments, float factor, Elements grad) {
+HWY_FLATTEN void score_rows_backward(Range rows, int64_t classes, Elements scores, const int64_t* targets,
+                                     float smoothing, const float* moments, float factor, Elements grad) {
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const int64_t first = row * classes;
     const int64_t target = targets[row];
     if (target < 0) {
-      for_vectors(classes, [&](int64_t at, auto extent) HWY_ATTR { store(hn::Zero(singles), grad, first + at, extent); });
+      for_vectors(classes,
+                  [&](int64_t at, auto extent) HWY_ATTR { store(hn::Zero(singles), grad, first + at, extent); });
       continue;
     }
     const Vector highest = all(moments[2 * row]);
@@ -90,9 +90,10 @@ bool suits_cross_entropy(const Tensor& scores, const Tensor& targets) {
     return false;
   }
   const Tensor dense = targets.contiguous();
-  return std::ranges::all_of(
-      std::span(dense.const_data_ptr<std::int64_t>(), static_cast<std::size_t>(dense.numel())),
-      [classes = scores.size(1)](std::int64_t target) { return target == ignored_target || (target >= 0 && target < classes); });
+  return std::ranges::all_of(std::span(dense.const_data_ptr<std::int64_t>(), static_cast<std::size_t>(dense.numel())),
+                             [classes = scores.size(1)](std::int64_t target) {
+                               return target == ignored_target || (target >= 0 && target < classes);
+                             });
 }
 
 Tensor summed_cross_entropy(const Tensor& scores, const Tensor& targets, double smoothing) {
@@ -108,15 +109,16 @@ Tensor summed_cross_entropy(const Tensor& scores, const Tensor& targets, double 
         {part.begin, part.end}, x.size(1), elements(x), labels.const_data_ptr<std::int64_t>(), spread, floats(moments));
   });
   const auto loss = static_cast<float>(std::accumulate(losses.begin(), losses.end(), 0.0));
-  return with_gradient("trainctl::cross_entropy_backward", copy_of(&loss, {}), {scores}, [=](const Tensor& factor) -> Tensors {
-    const Tensor grad = spare_like(x);
-    run_parts(parts, x.size(0), [&](Part part) {
-      HWY_DYNAMIC_DISPATCH(score_rows_backward)({part.begin, part.end}, x.size(1), elements(x),
-                                                labels.const_data_ptr<std::int64_t>(), spread, floats(moments),
-                                                *floats(factor), elements(grad));
-    });
-    return {grad};
-  });
+  return with_gradient("trainctl::cross_entropy_backward", copy_of(&loss, {}), {scores},
+                       [=](const Tensor& factor) -> Tensors {
+                         const Tensor grad = spare_like(x);
+                         run_parts(parts, x.size(0), [&](Part part) {
+                           HWY_DYNAMIC_DISPATCH(score_rows_backward)({part.begin, part.end}, x.size(1), elements(x),
+                                                                     labels.const_data_ptr<std::int64_t>(), spread,
+                                                                     floats(moments), *floats(factor), elements(grad));
+                         });
+                         return {grad};
+                       });
 }
 
 }  // namespace trainctl::kernels

@@ -30,7 +30,8 @@ HWY_FLATTEN void drop_and_add(Range range, RandomKey key, float rate, Elements i
     }
     for_vectors(std::min(at_once, range.end - first), [&](int64_t at, auto extent) HWY_ATTR {
       const Vector addend = residual ? load(residual, first + at, extent) : hn::Zero(singles);
-      store(hn::MulAdd(load(input, first + at, extent), load(mask.data(), at, extent), addend), out, first + at, extent);
+      store(hn::MulAdd(load(input, first + at, extent), load(mask.data(), at, extent), addend), out, first + at,
+            extent);
     });
   }
 }
@@ -48,7 +49,8 @@ HWY_EXPORT(drop_and_add);
 Tensor run_pass(const Tensor& input, const Tensor& residual, RandomKey key, double rate, at::ScalarType type) {
   Tensor out = empty_of(type, input.sizes());
   run_parts(parts_for(out.numel()), out.numel(), [&](Part part) {
-    HWY_DYNAMIC_DISPATCH(drop_and_add)({part.begin, part.end}, key, static_cast<float>(rate), elements(input), elements(residual), elements(out));
+    HWY_DYNAMIC_DISPATCH(drop_and_add)({part.begin, part.end}, key, static_cast<float>(rate), elements(input),
+                                       elements(residual), elements(out));
   });
   return out;
 }
@@ -56,7 +58,9 @@ Tensor run_pass(const Tensor& input, const Tensor& residual, RandomKey key, doub
 }  // namespace
 
 bool suits_dropout(const Tensor& input, const Tensor& residual) {
-  const auto fits = [&](const Tensor& one) { return is_tunable(one) && one.is_contiguous() && one.sizes() == input.sizes(); };
+  const auto fits = [&](const Tensor& one) {
+    return is_tunable(one) && one.is_contiguous() && one.sizes() == input.sizes();
+  };
   return fits(input) && (!residual.defined() || fits(residual));
 }
 
@@ -67,7 +71,8 @@ Tensor plain_dropout(const Tensor& input, RandomKey key, double rate) {
 Tensor dropout(const Tensor& input, const Tensor& residual, RandomKey key, double rate) {
   const Span span(Work::kernel, "trainctl::dropout");
   const at::ScalarType type = input.scalar_type();
-  const Tensor output = run_pass(input, residual, key, rate, residual.defined() ? c10::promoteTypes(type, residual.scalar_type()) : type);
+  const Tensor output =
+      run_pass(input, residual, key, rate, residual.defined() ? c10::promoteTypes(type, residual.scalar_type()) : type);
   return with_gradient("trainctl::dropout_backward", output, {input, residual}, [=](const Tensor& grad) -> Tensors {
     return {rate == 0 && grad.scalar_type() == type ? grad : run_pass(grad.contiguous(), {}, key, rate, type), grad};
   });

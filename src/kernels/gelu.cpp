@@ -73,8 +73,8 @@ HWY_EXPORT(gelu_pass);
 
 Tensor run_pass(const Tensor& x, const Tensor& grad, bool by_tanh, Tensor out) {
   run_pieces(parts_for(4 * x.numel()), x.numel(), floats_worth_a_thread, [&](Part part) {
-    HWY_DYNAMIC_DISPATCH(gelu_pass)(part.end - part.begin, by_tanh, elements(x) + part.begin, elements(grad) + part.begin,
-                                    elements(out) + part.begin);
+    HWY_DYNAMIC_DISPATCH(gelu_pass)(part.end - part.begin, by_tanh, elements(x) + part.begin,
+                                    elements(grad) + part.begin, elements(out) + part.begin);
   });
   return out;
 }
@@ -87,10 +87,9 @@ Tensor gelu(const Tensor& input, bool by_tanh) {
   if (!is_tunable(input) || !input.is_contiguous()) return plain_gelu(input, by_tanh);
   const Span span(Work::kernel, "trainctl::gelu");
   const Tensor x = input.tensor_data();
-  return with_gradient("trainctl::gelu_backward", run_pass(x, {}, by_tanh, another_like(x)), {input},
-                       [x, by_tanh](const Tensor& grad) -> Tensors {
-                         return {run_pass(x, grad.contiguous(), by_tanh, spare_like(x))};
-                       });
+  return with_gradient(
+      "trainctl::gelu_backward", run_pass(x, {}, by_tanh, another_like(x)), {input},
+      [x, by_tanh](const Tensor& grad) -> Tensors { return {run_pass(x, grad.contiguous(), by_tanh, spare_like(x))}; });
 }
 
 }  // namespace trainctl::kernels

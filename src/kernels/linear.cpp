@@ -8,6 +8,7 @@
 #include "kernels/autograd.h"
 #include "kernels/channel_pass.h"
 #include "kernels/onednn.h"
+#include "kernels/product_record.h"
 
 namespace trainctl::kernels {
 namespace {
@@ -19,9 +20,13 @@ Tensor multiply(MatmulLibrary library, at::ScalarType type, const Tensor& a, con
                 bool relu = false) {
   const bool is_bfloat = a.scalar_type() == at::kBFloat16;
   if (is_bfloat && onednn::bfloat_unit() == onednn::BfloatUnit::none) {
-    return converted(multiply(library, at::kFloat, converted(a, at::kFloat), converted(b, at::kFloat), bias, relu), type);
+    return converted(multiply(library, at::kFloat, converted(a, at::kFloat), converted(b, at::kFloat), bias, relu),
+                     type);
   }
-  if (is_bfloat || library == MatmulLibrary::onednn) return onednn::matmul(a, b, bias, relu, type);
+  if (is_bfloat || library == MatmulLibrary::onednn) {
+    const ProductRecord record(a, b, a.numel() * b.size(1));
+    return onednn::matmul(a, b, bias, relu, type);
+  }
   const at::NoGradGuard no_grad;
   const NoAutocast as_given;
   Tensor product = bias.defined() ? at::addmm(bias, a, b) : a.mm(b);
@@ -59,10 +64,12 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias, boo
       "trainctl::linear_backward", shaped(output), {input, weight, bias},
       [=, relu_output = relu ? output : Tensor(), input_type = input.scalar_type(), to_input = needs_gradient(input),
        to_weight = needs_gradient(weight)](const Tensor& incoming) -> Tensors {
-        const auto [grad, bias_grad] = bias_relu_backward(as_rows(incoming.contiguous()), relu_output, needs_gradient(bias));
+        const auto [grad, bias_grad] =
+            bias_relu_backward(as_rows(incoming.contiguous()), relu_output, needs_gradient(bias));
         Tensor weight_grad;
         if (to_weight) {
-          weight_grad = is_transposed ? multiply(library, at::kFloat, x.t(), grad).t() : multiply(library, at::kFloat, grad.t(), x);
+          weight_grad = is_transposed ? multiply(library, at::kFloat, x.t(), grad).t()
+                                      : multiply(library, at::kFloat, grad.t(), x);
         }
         return {to_input ? shaped(multiply(library, input_type, grad, w)) : Tensor(), weight_grad, bias_grad};
       });

@@ -21,8 +21,8 @@ namespace {
 
 using namespace vectors::HWY_NAMESPACE;
 
-/// Calls `work(at, extent, for_window)` for each vector of a pooled image. That one's argument is called with the place of
-/// each vector in the window, and its number there.
+/// Calls `work(at, extent, for_window)` for each vector of a pooled image. That one's argument is called with the place
+/// of each vector in the window, and its number there.
 HWY_INLINE void for_pooled(PoolWindow window, int64_t height, int64_t width, int64_t channels, const auto& work) {
   const int64_t columns = window.count(width);
   for (int64_t row = 0, rows = window.count(height); row < rows; ++row) {
@@ -43,8 +43,8 @@ HWY_INLINE void for_pooled(PoolWindow window, int64_t height, int64_t width, int
   }
 }
 
-HWY_FLATTEN void pool_image(PoolWindow window, int64_t height, int64_t width, int64_t channels, Elements image, Elements pooled,
-                Elements winners) {
+HWY_FLATTEN void pool_image(PoolWindow window, int64_t height, int64_t width, int64_t channels, Elements image,
+                            Elements pooled, Elements winners) {
   for_pooled(window, height, width, channels, [&](int64_t at, auto extent, const auto& for_window) HWY_ATTR {
     Vector highest = all(-HUGE_VALF);
     Vector winner = hn::Zero(singles);
@@ -60,13 +60,14 @@ HWY_FLATTEN void pool_image(PoolWindow window, int64_t height, int64_t width, in
 }
 
 /// Adds to `image`.
-HWY_FLATTEN void unpool_image(PoolWindow window, int64_t height, int64_t width, int64_t channels, Elements grad, Elements winners,
-                  Elements image) {
+HWY_FLATTEN void unpool_image(PoolWindow window, int64_t height, int64_t width, int64_t channels, Elements grad,
+                              Elements winners, Elements image) {
   for_pooled(window, height, width, channels, [&](int64_t at, auto extent, const auto& for_window) HWY_ATTR {
     const Vector slope = load(grad, at, extent);
     const Vector winner = load(winners, at, extent);
     for_window([&](int64_t place, Vector number) HWY_ATTR {
-      store(hn::Add(load(image, place, extent), hn::IfThenElseZero(hn::Eq(winner, number), slope)), image, place, extent);
+      store(hn::Add(load(image, place, extent), hn::IfThenElseZero(hn::Eq(winner, number), slope)), image, place,
+            extent);
     });
   });
 }
@@ -82,7 +83,8 @@ HWY_EXPORT(pool_image);
 HWY_EXPORT(unpool_image);
 
 Tensor plain_max_pool(const Tensor& input, PoolWindow window) {
-  return at::max_pool2d(input, {window.side, window.side}, {window.stride, window.stride}, {window.padding, window.padding});
+  return at::max_pool2d(input, {window.side, window.side}, {window.stride, window.stride},
+                        {window.padding, window.padding});
 }
 
 Tensor max_pool(const Tensor& input, PoolWindow window) {
@@ -95,7 +97,8 @@ Tensor max_pool(const Tensor& input, PoolWindow window) {
   const Span span(Work::kernel, "trainctl::max_pool");
   const Tensor x = input.tensor_data().contiguous(channels_last);
   const std::int64_t images = x.size(0), channels = x.size(1), height = x.size(2), width = x.size(3);
-  const Tensor output = empty_of(x.scalar_type(), {images, channels, window.count(height), window.count(width)}, channels_last);
+  const Tensor output =
+      empty_of(x.scalar_type(), {images, channels, window.count(height), window.count(width)}, channels_last);
   const Tensor winners = empty_of(at::kBFloat16, {output.numel()});
   const std::int64_t image_size = x.numel() / images;
   const std::int64_t pooled_size = output.numel() / images;

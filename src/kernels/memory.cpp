@@ -1,7 +1,6 @@
 #include "kernels/memory.h"
 
 #include <ATen/EmptyTensor.h>
-
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -38,8 +37,8 @@ namespace {
 
 HWY_EXPORT(convert);
 
-/// Passes over megabytes of activations miss the TLB every 4 KiB, which costs most in a virtual machine. Where Linux gives
-/// huge pages only on request, this asks for them for what the heap has grown by.
+/// Passes over megabytes of activations miss the TLB every 4 KiB, which costs most in a virtual machine. Where Linux
+/// gives huge pages only on request, this asks for them for what the heap has grown by.
 Tensor on_huge_pages(Tensor fresh) {
   static std::atomic<char*> advised = static_cast<char*>(sbrk(0));
   auto* const end = static_cast<char*>(sbrk(0));

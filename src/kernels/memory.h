@@ -32,6 +32,8 @@ Tensor spare_like(const Tensor& tensor);
 /// Between float32 and bfloat16. One that is undefined or has that type is returned as it is.
 Tensor converted(const Tensor& tensor, at::ScalarType type);
 /// Float32 values that `type` can hold.
-inline Tensor rounded(const Tensor& tensor, at::ScalarType type) { return converted(converted(tensor, type), at::kFloat); }
+inline Tensor rounded(const Tensor& tensor, at::ScalarType type) {
+  return converted(converted(tensor, type), at::kFloat);
+}
 
 }  // namespace trainctl::kernels

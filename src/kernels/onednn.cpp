@@ -33,7 +33,9 @@ memory::desc layout(const Tensor& tensor, Tag tag) {
 }
 
 /// In whatever order the primitive likes.
-memory::desc weights_like(const Tensor& typed, const Tensor& weight) { return {weight.sizes().vec(), type_of(typed), Tag::any}; }
+memory::desc weights_like(const Tensor& typed, const Tensor& weight) {
+  return {weight.sizes().vec(), type_of(typed), Tag::any};
+}
 
 Tensor buffer_for(const memory::desc& desc) {
   return empty_floats({static_cast<std::int64_t>((desc.get_size() + 3) / 4)});
@@ -151,7 +153,7 @@ dnnl::primitive_desc backward_descriptor(const Tensor& grad, const Tensor& input
                                          ConvGeometry geometry) {
   return typename Primitive::primitive_desc(
       engine(), dnnl::algorithm::convolution_direct, layout(input, Tag::nhwc),
- weights_like(std::is_same_v<Primitive, dnnl::convolution_backward_data> ? input : weight, weight),
+      weights_like(std::is_same_v<Primitive, dnnl::convolution_backward_data> ? input : weight, weight),
       layout(grad, Tag::nhwc), twice(geometry.stride), twice(geometry.padding), twice(geometry.padding),
       forward_descriptor(input, weight, {}, grad, geometry, false), attributes(false));
 }
@@ -162,7 +164,8 @@ bool is_available() { return true; }
 
 BfloatUnit bfloat_unit() {
   const auto has = [](dnnl::cpu_isa wanted) {
-    return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & static_cast<unsigned>(wanted)) == static_cast<unsigned>(wanted);
+    return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & static_cast<unsigned>(wanted)) ==
+           static_cast<unsigned>(wanted);
   };
   if (has(dnnl::cpu_isa::avx512_core_amx)) return BfloatUnit::tiles;
   return has(dnnl::cpu_isa::avx512_core_bf16) ? BfloatUnit::vectors : BfloatUnit::none;

@@ -23,7 +23,9 @@ struct ConvGeometry {
   std::int64_t stride = 1;
   std::int64_t padding = 0;
 
-  std::int64_t output_length(std::int64_t length, std::int64_t kernel) const { return ((length + (2 * padding) - kernel) / stride) + 1; }
+  std::int64_t output_length(std::int64_t length, std::int64_t kernel) const {
+    return ((length + (2 * padding) - kernel) / stride) + 1;
+  }
 };
 
 Tensor conv_forward(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry, bool relu);

@@ -13,7 +13,10 @@ bool is_available() { return false; }
 
 BfloatUnit bfloat_unit() { return BfloatUnit::none; }
 
-Tensor matmul(const Tensor& /*a*/, const Tensor& /*b*/, const Tensor& /*bias*/, bool /*relu*/, at::ScalarType /*type*/) { absent(); }
+Tensor matmul(const Tensor& /*a*/, const Tensor& /*b*/, const Tensor& /*bias*/, bool /*relu*/,
+              at::ScalarType /*type*/) {
+  absent();
+}
 Tensor conv_forward(const Tensor& /*input*/, const Tensor& /*weight*/, const Tensor& /*bias*/,
                     ConvGeometry /*geometry*/, bool /*relu*/) {
   absent();

@@ -24,7 +24,8 @@ namespace {
 
 using namespace vectors::HWY_NAMESPACE;
 
-/// Writes an image whose pixels are the sums, or the means, of those windows of another. `line` holds a row of that one.
+/// Writes an image whose pixels are the sums, or the means, of those windows of another. `line` holds a row of that
+/// one.
 HWY_FLATTEN void sum_windows(Elements image, int64_t width, int64_t channels, std::span<const Range> rows,
                              std::span<const Range> columns, bool is_mean, float* line, Elements out) {
   const int64_t row_size = width * channels;
@@ -38,13 +39,15 @@ HWY_FLATTEN void sum_windows(Elements image, int64_t width, int64_t channels, st
     }
     std::fill_n(line, row_size, 0.0F);
     for (int64_t y = down.begin; y < down.end; ++y) {
-      for_vectors(row_size, [&](int64_t at, auto extent) HWY_ATTR { add_to(load(image, (y * row_size) + at, extent), line, at, extent); });
+      for_vectors(row_size, [&](int64_t at, auto extent)
+                                HWY_ATTR { add_to(load(image, (y * row_size) + at, extent), line, at, extent); });
     }
     for (const Range across : columns) {
       const float share = is_mean ? 1 / static_cast<float>(down.size() * across.size()) : 1;
       for_vectors(channels, [&](int64_t channel, auto extent) HWY_ATTR {
         Vector sum = hn::Zero(singles);
-        for (int64_t x = across.begin; x < across.end; ++x) sum = hn::Add(sum, load(line, (x * channels) + channel, extent));
+        for (int64_t x = across.begin; x < across.end; ++x)
+          sum = hn::Add(sum, load(line, (x * channels) + channel, extent));
         store(times(share, sum), out, channel, extent);
       });
       out = out + channels;
@@ -83,8 +86,9 @@ Tensor resampled(const Tensor& images, at::ScalarType type, std::int64_t height,
   run_parts(parts_for(images.numel() + result.numel()), count, [&](Part part) {
     AlignedFloats line(static_cast<std::size_t>(images.size(3) * images.size(1)));
     for (std::int64_t i = part.begin; i < part.end; ++i) {
-      HWY_DYNAMIC_DISPATCH(sum_windows)(elements(images) + (i * (images.numel() / count)), images.size(3), images.size(1), rows,
-                                        columns, is_mean, line.data(), elements(result) + (i * (result.numel() / count)));
+      HWY_DYNAMIC_DISPATCH(sum_windows)(elements(images) + (i * (images.numel() / count)), images.size(3),
+                                        images.size(1), rows, columns, is_mean, line.data(),
+                                        elements(result) + (i * (result.numel() / count)));
     }
   });
   return result;

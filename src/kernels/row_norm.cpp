@@ -29,13 +29,14 @@ HWY_INLINE float mean_of(int64_t size, const auto& term) {
 
 /// `moments` gets each row's mean and inverse spread. A row that is not `centred` counts as having a mean of 0.
 HWY_FLATTEN void normalise_rows(Range rows, int64_t width, bool centred, float eps, Elements input, const float* weight,
-                    const float* bias, float* moments, Elements output) {
+                                const float* bias, float* moments, Elements output) {
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const Elements x = input + (row * width);
-    const float mean = centred ? mean_of(width, [&](int64_t at, auto extent) HWY_ATTR { return load(x, at, extent); }) : 0;
+    const float mean =
+        centred ? mean_of(width, [&](int64_t at, auto extent) HWY_ATTR { return load(x, at, extent); }) : 0;
     const auto offset = [&](int64_t at, auto extent) HWY_ATTR { return hn::Sub(load(x, at, extent), all(mean)); };
-    const float variance =
-        mean_of(width, [&](int64_t at, auto extent) HWY_ATTR { return hn::Mul(offset(at, extent), offset(at, extent)); });
+    const float variance = mean_of(
+        width, [&](int64_t at, auto extent) HWY_ATTR { return hn::Mul(offset(at, extent), offset(at, extent)); });
     const float scale = 1 / std::sqrt(variance + eps);
     moments[2 * row] = mean;
     moments[(2 * row) + 1] = scale;
@@ -49,7 +50,7 @@ HWY_FLATTEN void normalise_rows(Range rows, int64_t width, bool centred, float e
 
 /// Adds the weight's gradient to `sums`, and the bias's to those that follow.
 HWY_FLATTEN void normalise_rows_backward(Range rows, int64_t width, bool centred, Elements input, const float* weight,
-                             const float* moments, Elements grad, float* sums, Elements input_grad) {
+                                         const float* moments, Elements grad, float* sums, Elements input_grad) {
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const int64_t first = row * width;
     const float mean = moments[2 * row];

@@ -20,10 +20,12 @@ using namespace vectors::HWY_NAMESPACE;
 HWY_FLATTEN void copy_to_planes(const Shape& shape, Elements image, float* planes) {
   for (int64_t channel = 0; channel < shape.channels; ++channel) {
     for (int64_t y = 0; y < shape.height; ++y) {
-      float* row = planes + (channel * shape.plane_stride()) + ((y + shape.padding) * shape.row_stride()) + shape.padding;
+      float* row =
+          planes + (channel * shape.plane_stride()) + ((y + shape.padding) * shape.row_stride()) + shape.padding;
       if (shape.is_planar) {
         const Elements from = image + (((channel * shape.height) + y) * shape.width);
-        for_vectors(shape.width, [&](int64_t x, auto extent) HWY_ATTR { store(load(from, x, extent), row, x, extent); });
+        for_vectors(shape.width,
+                    [&](int64_t x, auto extent) HWY_ATTR { store(load(from, x, extent), row, x, extent); });
       } else {
         for (int64_t x = 0; x < shape.width; ++x) row[x] = image[(((y * shape.width) + x) * shape.channels) + channel];
       }
@@ -33,15 +35,17 @@ HWY_FLATTEN void copy_to_planes(const Shape& shape, Elements image, float* plane
 
 /// One row of the output, for `Width` vectors of its channels from `first` on.
 template <int Width>
-HWY_NOINLINE HWY_FLATTEN void convolve_row(const Shape& shape, const float* planes, const float* filters, int64_t first, Vector floor,
-                               Elements row) {
+HWY_NOINLINE HWY_FLATTEN void convolve_row(const Shape& shape, const float* planes, const float* filters, int64_t first,
+                                           Vector floor, Elements row) {
   constexpr int pixels = has_32_registers || Width == 1 ? 8 : 4;
-  const int64_t outputs = shape.outputs, width = shape.output_width, stride = shape.stride, tap_stride = shape.tap_stride();
+  const int64_t outputs = shape.outputs, width = shape.output_width, stride = shape.stride,
+                tap_stride = shape.tap_stride();
   const float* bias = filters + shape.filters_size() - tap_stride + first;
   const bool is_whole = first + (Width * lanes) <= outputs;
   for (int64_t left = 0; left < width; left += pixels) {
     Accumulators<pixels, Width> corner;
-    corner.for_each([&](Vector& sum, int64_t /*x*/, int64_t column) HWY_ATTR { sum = load(bias, column * lanes, Whole()); });
+    corner.for_each([&](Vector& sum, int64_t /*x*/, int64_t column)
+                        HWY_ATTR { sum = load(bias, column * lanes, Whole()); });
     for (const float* weights = filters + first; const int64_t tap : shape.taps) {
       corner.add(planes + tap + (left * stride), stride, weights, lanes);
       weights += tap_stride;
@@ -49,14 +53,16 @@ HWY_NOINLINE HWY_FLATTEN void convolve_row(const Shape& shape, const float* plan
     corner.for_each([&](Vector& sum, int64_t x, int64_t column) HWY_ATTR {
       if (left + x >= width) return;
       const int64_t output = first + (column * lanes);
-      const auto finish = [&](auto extent) HWY_ATTR { store(at_least(floor, sum), row, ((left + x) * outputs) + output, extent); };
+      const auto finish = [&](auto extent)
+                              HWY_ATTR { store(at_least(floor, sum), row, ((left + x) * outputs) + output, extent); };
       is_whole ? finish(Whole()) : finish(Tail{static_cast<std::size_t>(outputs - output)});
     });
   }
 }
 
 /// Copies a row of the gradient through its ReLU, with each pixel filled up to whole lines.
-HWY_NOINLINE HWY_FLATTEN void copy_slopes(const Shape& shape, Elements grad, Elements relu_output, float* slopes, float* bias_sums) {
+HWY_NOINLINE HWY_FLATTEN void copy_slopes(const Shape& shape, Elements grad, Elements relu_output, float* slopes,
+                                          float* bias_sums) {
   const int64_t outputs = shape.outputs, width = shape.output_width, tap_stride = shape.tap_stride();
   for_vectors(outputs, [&](int64_t output, auto extent) HWY_ATTR {
     Vector sum = hn::Zero(singles);
@@ -94,14 +100,16 @@ HWY_INLINE void for_rows(const Shape& shape, Range some, Elements images, float*
   for (int64_t image = some.begin; image < some.end; ++image) {
     copy_to_planes(shape, images + (image * shape.channels * shape.height * shape.width), planes);
     for (int64_t y = 0; y < shape.output_height; ++y) {
-      work(((image * shape.output_height) + y) * shape.output_width * shape.outputs, planes + (y * shape.stride * shape.row_stride()));
+      work(((image * shape.output_height) + y) * shape.output_width * shape.outputs,
+           planes + (y * shape.stride * shape.row_stride()));
     }
   }
 }
 
 }  // namespace
 
-void convolve(const Shape& shape, Range some, Elements images, const float* filters, bool relu, Elements output, float* scratch) {
+void convolve(const Shape& shape, Range some, Elements images, const float* filters, bool relu, Elements output,
+              float* scratch) {
   for_rows(shape, some, images, scratch, [&](int64_t row, const float* planes) HWY_ATTR {
     for_columns(shape.outputs, [&](auto width, int64_t first) HWY_ATTR {
       convolve_row<width>(shape, planes, filters, first, all(relu ? 0 : -HUGE_VALF), output + row);
@@ -109,13 +117,13 @@ void convolve(const Shape& shape, Range some, Elements images, const float* filt
   });
 }
 
-void correlate(const Shape& shape, Range some, Elements images, Elements grad, Elements relu_output, float* sums, float* scratch) {
+void correlate(const Shape& shape, Range some, Elements images, Elements grad, Elements relu_output, float* sums,
+               float* scratch) {
   float* slopes = scratch + shape.planes_size();
   for_rows(shape, some, images, scratch, [&](int64_t row, const float* planes) HWY_ATTR {
     copy_slopes(shape, grad + row, relu_output + row, slopes, sums + shape.filters_size() - shape.tap_stride());
-    for_columns(shape.outputs, [&](auto width, int64_t first) HWY_ATTR {
-      correlate_row<width>(shape, planes, slopes + first, sums + first);
-    });
+    for_columns(shape.outputs, [&](auto width, int64_t first)
+                                   HWY_ATTR { correlate_row<width>(shape, planes, slopes + first, sums + first); });
   });
 }
 
@@ -128,11 +136,13 @@ namespace trainctl::kernels::thin_conv {
 HWY_EXPORT(convolve);
 HWY_EXPORT(correlate);
 
-void convolve(const Shape& shape, Range some, Elements images, const float* filters, bool relu, Elements output, float* scratch) {
+void convolve(const Shape& shape, Range some, Elements images, const float* filters, bool relu, Elements output,
+              float* scratch) {
   HWY_DYNAMIC_DISPATCH(convolve)(shape, some, images, filters, relu, output, scratch);
 }
 
-void correlate(const Shape& shape, Range some, Elements images, Elements grad, Elements relu_output, float* sums, float* scratch) {
+void correlate(const Shape& shape, Range some, Elements images, Elements grad, Elements relu_output, float* sums,
+               float* scratch) {
   HWY_DYNAMIC_DISPATCH(correlate)(shape, some, images, grad, relu_output, sums, scratch);
 }
 

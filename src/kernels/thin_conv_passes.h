@@ -30,8 +30,10 @@ struct Shape {
 };
 
 // `scratch` starts as zeros.
-void convolve(const Shape& shape, Range some, Elements images, const float* filters, bool relu, Elements output, float* scratch);
+void convolve(const Shape& shape, Range some, Elements images, const float* filters, bool relu, Elements output,
+              float* scratch);
 /// Adds to `sums`, which lie as the filters do.
-void correlate(const Shape& shape, Range some, Elements images, Elements grad, Elements relu_output, float* sums, float* scratch);
+void correlate(const Shape& shape, Range some, Elements images, Elements grad, Elements relu_output, float* sums,
+               float* scratch);
 
 }  // namespace trainctl::kernels::thin_conv

@@ -27,7 +27,9 @@ inline constexpr bool has_32_registers = lanes == 16 || HWY_ARCH_ARM_A64 != 0;
 template <std::size_t Size>
 using Line = std::array<Vector, Size>;
 
-HWY_INLINE Vector plus(Vector sum, float factor, Vector term) { return hn::MulAdd(hn::Set(singles, factor), term, sum); }
+HWY_INLINE Vector plus(Vector sum, float factor, Vector term) {
+  return hn::MulAdd(hn::Set(singles, factor), term, sum);
+}
 HWY_INLINE Vector times(float factor, Vector term) { return hn::Mul(hn::Set(singles, factor), term); }
 
 HWY_INLINE Vector all(float value) { return hn::Set(singles, value); }
@@ -56,7 +58,9 @@ HWY_INLINE Vector exponential(Vector x) {
 }
 
 /// A gradient where the value before or after a ReLU is above its floor, or NaN.
-HWY_INLINE Vector where_above(Vector floor, Vector value, Vector grad) { return hn::IfThenZeroElse(hn::Le(value, floor), grad); }
+HWY_INLINE Vector where_above(Vector floor, Vector value, Vector grad) {
+  return hn::IfThenZeroElse(hn::Le(value, floor), grad);
+}
 
 // How much of a vector lies within an array. The rest of a tail reads as 0.
 struct Whole {};
@@ -73,7 +77,9 @@ HWY_INLINE void store_lanes(auto values, auto tag, auto* to, Whole /*extent*/) {
 HWY_INLINE void store_lanes(auto values, auto tag, auto* to, Tail tail) { hn::StoreN(values, tag, to, tail.count); }
 
 HWY_INLINE Vector load(const float* from, int64_t at, auto extent) { return load_lanes(singles, from + at, extent); }
-HWY_INLINE void store(Vector values, float* to, int64_t at, auto extent) { store_lanes(values, singles, to + at, extent); }
+HWY_INLINE void store(Vector values, float* to, int64_t at, auto extent) {
+  store_lanes(values, singles, to + at, extent);
+}
 
 HWY_INLINE Vector load(Elements from, int64_t at, auto extent) {
   if (!from.is_bfloat) return load(static_cast<const float*>(from.start), at, extent);

@@ -23,8 +23,9 @@ Tensor run_convolution(const Tensor& input, const Shape& shape, const Tensor& we
     transform_filters(shape, {part.begin, part.end}, floats(weight), is_reversed, floats(filters));
   });
 
-  Tensor output = empty_of(input.scalar_type(), {shape.images, shape.outputs, shape.output_height(), shape.output_width()},
-                               at::MemoryFormat::ChannelsLast);
+  Tensor output =
+      empty_of(input.scalar_type(), {shape.images, shape.outputs, shape.output_height(), shape.output_width()},
+               at::MemoryFormat::ChannelsLast);
   const Convolution data{elements(input), floats(filters), floats(bias), relu, elements(output)};
   const Tensor scratch = empty_floats({at::get_num_threads(), shape.scratch_size()});
   // Equal pieces of whole corners, of which each thread gets as many.
@@ -70,8 +71,8 @@ Tensor conv_weight_gradient(const Tensor& grad, const Tensor& input, const Tenso
   const Tensor sums = empty_floats({parts, filters_size(shape)});
   const Tensor scratch = empty_floats({parts, shape.scratch_size()});
   run_parts(parts, shape.tiles(), [&](Part part) {
-    correlate(shape, {part.begin, part.end}, elements(input), elements(grad), floats(sums) + (part.index * sums.size(1)),
-              floats(scratch) + (part.index * scratch.size(1)));
+    correlate(shape, {part.begin, part.end}, elements(input), elements(grad),
+              floats(sums) + (part.index * sums.size(1)), floats(scratch) + (part.index * scratch.size(1)));
   });
   Tensor gradient = empty_floats(weight.sizes());
   run_parts(parts_for(sums.numel()), shape.filter_rows(),

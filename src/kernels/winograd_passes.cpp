@@ -180,23 +180,27 @@ HWY_INLINE void with_known_case(Elements images, bool is_whole, const auto& work
 // These two take one vector of channels. Inlined, they would have all their addresses worked out ahead, and spilled.
 
 template <int Side, Line<6> (*Transform)(const Line<Side>&), bool IsBfloat, bool LiesWithin>
-HWY_NOINLINE HWY_FLATTEN void gather_vector(void* channels, const Window& window, auto extent, float* HWY_RESTRICT out, int64_t stride) {
+HWY_NOINLINE HWY_FLATTEN void gather_vector(void* channels, const Window& window, auto extent, float* HWY_RESTRICT out,
+                                            int64_t stride) {
   const Window own = window;  // Or it would be read again after every store.
   const Elements in(channels, IsBfloat);
   transform_square<Side, 6, Transform>(
-      [&](int64_t y, int64_t x) HWY_ATTR { return LiesWithin || own.has(y, x) ? load(in, own.at(y, x), extent) : hn::Zero(singles); },
+      [&](int64_t y, int64_t x)
+          HWY_ATTR { return LiesWithin || own.has(y, x) ? load(in, own.at(y, x), extent) : hn::Zero(singles); },
       [&](int64_t y, int64_t x, Vector value) HWY_ATTR { store(value, out, ((6 * y) + x) * stride, Whole()); });
 }
 
 template <bool IsBfloat, bool LiesWithin>
-HWY_NOINLINE HWY_FLATTEN void scatter_vector(const float* in, int64_t stride, Vector bias, Vector floor, void* channels, const Window& window, auto extent) {
+HWY_NOINLINE HWY_FLATTEN void scatter_vector(const float* in, int64_t stride, Vector bias, Vector floor, void* channels,
+                                             const Window& window, auto extent) {
   const Window own = window;
   const Elements out(channels, IsBfloat);
-  transform_square<6, 4, to_outputs>(
-      [&](int64_t y, int64_t x) HWY_ATTR { return load(in, ((6 * y) + x) * stride, Whole()); },
-      [&](int64_t y, int64_t x, Vector sum) HWY_ATTR {
-        if (LiesWithin || own.has(y, x)) store(at_least(floor, hn::Add(sum, bias)), out, own.at(y, x), extent);
-      });
+  transform_square<6, 4, to_outputs>([&](int64_t y, int64_t x)
+                                         HWY_ATTR { return load(in, ((6 * y) + x) * stride, Whole()); },
+                                     [&](int64_t y, int64_t x, Vector sum) HWY_ATTR {
+                                       if (LiesWithin || own.has(y, x))
+                                         store(at_least(floor, hn::Add(sum, bias)), out, own.at(y, x), extent);
+                                     });
 }
 
 template <int Side, Line<6> (*Transform)(const Line<Side>&)>
@@ -204,7 +208,8 @@ HWY_INLINE void gather_tile(Elements images, const Window& window, const Panel& 
   with_known_case(images, window.is_whole(Side), [&](auto is_bfloat, auto lies_within) HWY_ATTR {
     for (int64_t channel = 0; channel < blocks_of(window.channels) * block; channel += lanes) {
       const auto gather = [&](auto extent) HWY_ATTR {
-        gather_vector<Side, Transform, is_bfloat, lies_within>((images + channel).start, window, extent, panel.at(tile, channel), panel.stride);
+        gather_vector<Side, Transform, is_bfloat, lies_within>((images + channel).start, window, extent,
+                                                               panel.at(tile, channel), panel.stride);
       };
       const int64_t left = std::max<int64_t>(window.channels - channel, 0);
       left >= lanes ? gather(Whole()) : gather(Tail{static_cast<std::size_t>(left)});
@@ -215,9 +220,10 @@ HWY_INLINE void gather_tile(Elements images, const Window& window, const Panel& 
 HWY_INLINE void scatter_tile(const Panel& panel, int64_t tile, const Window& window, const Convolution& data) {
   with_known_case(data.output, window.is_whole(4), [&](auto is_bfloat, auto lies_within) HWY_ATTR {
     for_vectors(window.channels, [&](int64_t channel, auto extent) HWY_ATTR {
-      scatter_vector<is_bfloat, lies_within>(panel.at(tile, channel), panel.stride,
-                     data.bias != nullptr ? load(data.bias, channel, extent) : hn::Zero(singles), all(data.relu ? 0 : -HUGE_VALF),
-                     (data.output + channel).start, window, extent);
+      scatter_vector<is_bfloat, lies_within>(
+          panel.at(tile, channel), panel.stride,
+          data.bias != nullptr ? load(data.bias, channel, extent) : hn::Zero(singles), all(data.relu ? 0 : -HUGE_VALF),
+          (data.output + channel).start, window, extent);
     });
   });
 }
@@ -384,7 +390,7 @@ void restore_filters(const Shape& shape, Range rows, const float* sums, int part
         Vector sum = hn::Zero(singles);
         for (int part = 0; part < parts; ++part) {
           sum = hn::Add(sum, hn::Load(singles, sums + (((part * components) + (6 * y) + x) * shape.filter_stride()) +
-                                                  (row * block) + i));
+                                                   (row * block) + i));
         }
         return sum;
       };

@@ -134,14 +134,16 @@ Tensor Attention::attend(const Tensor& queries, Tensor keys, Tensor values, cons
 
 Tensors AttentionOfHeads::forward(const Tensors& inputs, const Context& context) {
   const Tensor& queries = inputs[0];
-  const kernels::AttentionSettings settings{.heads = queries.size(1),
-                                            .key_heads = queries.size(1),
-                                            .scale = scale_.value_or(1 / std::sqrt(static_cast<double>(queries.size(3)))),
-                                            .causal = causal_,
-                                            .dropout = dropout_,
-                                            .key = context.key};
+  const kernels::AttentionSettings settings{
+      .heads = queries.size(1),
+      .key_heads = queries.size(1),
+      .scale = scale_.value_or(1 / std::sqrt(static_cast<double>(queries.size(3)))),
+      .causal = causal_,
+      .dropout = dropout_,
+      .key = context.key};
   if (kernels::is_tunable(queries)) {
-    if (const Tensors rows = {joined(queries), joined(inputs[1]), joined(inputs[2])}; kernels::suits_attention(rows, settings)) {
+    if (const Tensors rows = {joined(queries), joined(inputs[1]), joined(inputs[2])};
+        kernels::suits_attention(rows, settings)) {
       return {kernels::attention(rows, settings).unflatten(2, {settings.heads, -1}).transpose(1, 2)};
     }
   }

@@ -44,10 +44,12 @@ class Attention final : public Layer {
   std::vector<float> slopes_;
 };
 
-/// PyTorch's `scaled_dot_product_attention` without a mask, on three tensors of one shape: [samples, heads, positions, width].
+/// PyTorch's `scaled_dot_product_attention` without a mask, on three tensors of one shape: [samples, heads, positions,
+/// width].
 class AttentionOfHeads final : public Layer {
  public:
-  AttentionOfHeads(double dropout, bool causal, std::optional<double> scale) : dropout_(dropout), causal_(causal), scale_(scale) {}
+  AttentionOfHeads(double dropout, bool causal, std::optional<double> scale)
+      : dropout_(dropout), causal_(causal), scale_(scale) {}
 
   std::string kind() const override { return "scaled_dot_product_attention"; }
   Tensors forward(const Tensors& inputs, const Context& context) override;

@@ -65,7 +65,8 @@ Tensor Classification::summed_loss(const Tensors& outputs, const Batch& batch) c
     });
   }
   const bool is_matrix = layout_ == ScoreLayout::last && outputs[0].dim() == 2;
-  return summed_cross_entropy(is_matrix ? outputs[0] : scores(outputs).flatten(0, 1), labels.flatten(), beside(weights_, labels), batch.smoothing);
+  return summed_cross_entropy(is_matrix ? outputs[0] : scores(outputs).flatten(0, 1), labels.flatten(),
+                              beside(weights_, labels), batch.smoothing);
 }
 
 std::vector<std::string> Classification::metric_names() const {

@@ -55,8 +55,8 @@ void fuse_layers(Layer& root) {
   if (graph == nullptr) return;
   for (Graph::Step& step : graph->steps) {
     if (dynamic_cast<Add*>(step.layer.get()) != nullptr && !fuse_addition<BatchNorm>(*graph, step)) {
- fuse_addition<Dropout>(*graph, step);
-}
+      fuse_addition<Dropout>(*graph, step);
+    }
     if (dynamic_cast<Relu*>(step.layer.get()) != nullptr) fuse_relu(*graph, step);
   }
   std::erase_if(graph->steps, [](const Graph::Step& step) { return step.layer == nullptr; });

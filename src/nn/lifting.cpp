@@ -138,7 +138,8 @@ class Lifter {
     if (name == "linear" || (name == "conv2d" && is_image)) return affine_layer(node, name == "linear");
     if (name == "batch_norm") return batch_norm(node);
     if (name == "layer_norm") return layer_norm(node);
-    if (name == "gelu") return activation_layer(node.argument("approximate").text == "tanh" ? Activation::gelu_new : Activation::gelu);
+    if (name == "gelu")
+      return activation_layer(node.argument("approximate").text == "tanh" ? Activation::gelu_new : Activation::gelu);
     if (name == "max_pool2d" && is_image) return max_pool(node);
     if (name == "scaled_dot_product_attention" && is_image) return attention(node, *input, inputs);
     if (name == "add.Tensor" || name == "add_.Tensor") {
@@ -210,10 +211,12 @@ class Lifter {
     }
     const double dropout = number_in(node.argument("dropout_p")).value_or(0);
     const auto is_computed = [&](const auto& argument) {
-      return argument.second.kind == Form::edge && argument.first != "query" && argument.first != "key" && argument.first != "value";
+      return argument.second.kind == Form::edge && argument.first != "query" && argument.first != "key" &&
+             argument.first != "value";
     };
     if (std::ranges::any_of(node.arguments, is_computed) || dropout < 0) return nullptr;
-    return std::make_unique<AttentionOfHeads>(dropout, node.argument("is_causal").integer != 0, number_in(node.argument("scale")));
+    return std::make_unique<AttentionOfHeads>(dropout, node.argument("is_causal").integer != 0,
+                                              number_in(node.argument("scale")));
   }
 
   const ExportedGraph& exported_;

@@ -18,7 +18,8 @@ Tensor sum_of_loss(const Tensor& scores, const auto& compute) {
 }
 
 /// Of [rows, classes]. `weights` has one for each class, or is undefined.
-inline Tensor summed_cross_entropy(const Tensor& scores, const Tensor& targets, const Tensor& weights, double smoothing) {
+inline Tensor summed_cross_entropy(const Tensor& scores, const Tensor& targets, const Tensor& weights,
+                                   double smoothing) {
   if (!weights.defined() && kernels::suits_cross_entropy(scores, targets)) {
     return kernels::summed_cross_entropy(scores, targets, smoothing);
   }

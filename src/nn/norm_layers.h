@@ -21,7 +21,8 @@ class ScaledNorm : public Layer {
 class LayerNorm final : public ScaledNorm {
  public:
   explicit LayerNorm(std::int64_t width, double eps = 1e-5) : ScaledNorm(width), eps_(eps) {}
-  LayerNorm(Tensor given_weight, Tensor given_bias, double eps) : ScaledNorm(std::move(given_weight), std::move(given_bias)), eps_(eps) {}
+  LayerNorm(Tensor given_weight, Tensor given_bias, double eps)
+      : ScaledNorm(std::move(given_weight), std::move(given_bias)), eps_(eps) {}
 
   std::string kind() const override { return "layer_norm"; }
   std::string python() const override;

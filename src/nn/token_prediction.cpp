@@ -25,7 +25,8 @@ Tensor scored_rows(const Tensor& values, const Tensor& targets) {
 }
 
 Tensor TokenPrediction::summed_loss(const Tensors& outputs, const Batch& batch) const {
-  return summed_cross_entropy(scored_rows(outputs[0], batch.targets), scored_targets(batch, outputs[0]), {}, batch.smoothing);
+  return summed_cross_entropy(scored_rows(outputs[0], batch.targets), scored_targets(batch, outputs[0]), {},
+                              batch.smoothing);
 }
 
 Tensor TokenPrediction::predictions(const Tensors& outputs) const {

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "distributed/config.h"
 #include "io/gzip.h"
+#include "kernels/product_record.h"
 
 namespace trainctl {
 namespace {
@@ -36,6 +37,9 @@ void add_flops(json& events, const kineto::ProfilerResult& result) {
   std::map<std::uint64_t, std::uint64_t> by_id;
   for (const kineto::KinetoEvent& event : result.events()) {
     if (event.flops() > 0) by_id[event.correlationId()] = event.flops();
+    if (event.name() == kernels::ProductRecord::name && event.hasConcreteInputs()) {
+      by_id[event.correlationId()] = static_cast<std::uint64_t>(event.concreteInputs().back().toInt());
+    }
   }
   for (json& event : events) {
     if (event.value("cat", "") != "cpu_op") continue;
@@ -107,7 +111,7 @@ void OperatorProfiler::stop(const Clock& clock, const SharedClock& shared, Trace
     throw Error(ExitCode::surroundings, raw.path(),
                 ": LibTorch's profiler has written no whole trace; check the disk, or turn the torch_prof keys off");
   }
-  add_flops(trace.at("traceEvents"), *result);
+  if (settings_.with_flops) add_flops(trace.at("traceEvents"), *result);
   folder_.add(clock, settings_.use_gzip ? gzipped(text_of(trace)) : text_of(trace), offer);
   copy_events(trace, shared, events);
 }

@@ -223,4 +223,4 @@ def test_a_download_shows_a_bar_on_a_terminal(serve):
     command = [TRAINCTL, "fit", "small.yaml", data, "val_dataset=None", "max_duration=1ba"]
     subprocess.run(command, stderr=theirs, env=os.environ | {"TERM": "xterm"}, check=True)
     os.set_blocking(ours, False)
-    assert re.search(r"\rtrain-images\S+ .*\d+%  [\d.]+ MB  [\d.]+ MB/s", os.read(ours, 65536).decode())
+    assert re.search(r"\x1b\[\?7ltrain-images\S+ .*\d+%  [\d.]+ MB  [\d.]+ MB/s", os.read(ours, 65536).decode())

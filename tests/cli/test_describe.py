@@ -52,7 +52,7 @@ def test_the_schema_rejects_a_misspelling(right, wrong, validator):
         (["adamw"], "weight_decay  (number, at least 0; default 0.01)"),
         (["optimizer.lr"], "optimizer.sgd.lr  (number, at least 0; required)"),
         (["num_workers"], "default 8"),
-        (["prof_schedule"], "Refused"),
+        (["prof_schedule"], "cyclic\n    Records cycles"),
     ],
 )
 def test_describe_gives_type_default_and_help(arguments, expected):

@@ -197,7 +197,7 @@ def test_a_dry_run_shows_shapes_and_writes_nothing():
 
 
 def test_amp_on_a_cpu_is_fp32_and_says_so_once():
-    assert fit("precision=AMP").err.count("fp32") == 1
+    assert fit("precision=AMP").err.count("amp is fp32") == 1
     fit("run_name=b")
     assert_same_run("a", "b")
 
@@ -218,7 +218,7 @@ def test_a_terminal_gets_a_bar_that_fits_its_width():
         while b"continue with" not in shown:
             shown += os.read(ours, 65536)
     assert run.returncode == 75
-    bars = re.findall(r"\r([^\r\n\x1b]+)\x1b\[K", shown.decode())
+    bars = re.findall(r"\x1b\[\?7l([^\r\n\x1b]+)\x1b\[\?7h", shown.decode())
     assert any(re.search(r"\d+%  loss \S+  [\d,]+ samples/s  [\d:]+ left", bar) for bar in bars)
     assert max(map(len, bars)) < 72
 

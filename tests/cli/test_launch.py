@@ -29,13 +29,13 @@ def node(number, port, *arguments):
 
 def test_ranks_share_the_cores_and_listen_only_on_loopback(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS")
-    cores = int(fit("max_duration=1ba", "run_name=alone").err.split(" thread")[0].split()[-1])
+    cores = int(fit("max_duration=1ba", "run_name=alone").err.split(" CPU thread")[0].split()[-1])
     launcher, ranks = training("-n", 2)
     own = {os.readlink(link) for rank in ranks for link in Path(f"/proc/{rank}/fd").iterdir() if link.exists()}
     sockets = [line.split() for name in ("tcp", "tcp6") for line in Path("/proc/net", name).read_text().splitlines()]
     listening = {row[1].split(":")[0] for row in sockets if row[3] == "0A" and f"socket:[{row[9]}]" in own}
     launcher.terminate()
-    assert f"2 ranks of {max(cores // 2, 1)} thread" in finish(launcher, 75).err
+    assert f"2 ranks of {max(cores // 2, 1)} CPU thread" in finish(launcher, 75).err
     assert listening == {"0100007F"}
 
 
@@ -46,7 +46,7 @@ def test_composers_flags_span_nodes_of_different_sizes():
     second = node(1, port, "-n", 1, "--world_size", 3, "--base_rank", 2)
     assert (finish(first, 0).result["status"], finish(second, 0).out) == ("finished", "")
     assert_same_run("a", "b")
-    assert "3 ranks of 1 thread" in Path("log1-of3").read_text()
+    assert "3 ranks of 1 CPU thread" in Path("log1-of3").read_text()
 
 
 def test_torchrun_needs_no_flags():

@@ -57,6 +57,8 @@ def types_shown(*arguments):
 @pytest.mark.parametrize("is_exported", [False, True])
 def test_bf16_gives_the_losses_of_pytorchs_autocast_and_not_those_of_fp32(is_exported):
     model, (inputs, targets) = network(), pictures()
+    for layer in model[0], model[4], model[6]:
+        layer.bias.data = layer.bias.bfloat16().float()  # PyTorch rounds biases, and the tuned kernels do not.
     save_file(model.state_dict(), "start.safetensors")
     export_model(model, (inputs[:2],), "m.pt2")
     start = ["model={exported: {path: m.pt2}}"] if is_exported else [LAYERS, "load_path=start.safetensors"]

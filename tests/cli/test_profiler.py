@@ -139,14 +139,17 @@ def test_ranks_are_merged_on_one_clock(read, layout):
 
 def test_the_operator_profiler_names_our_kernels_and_libtorchs(read):
     keys = [f"torch_prof_{key}=true" for key in ("record_shapes", "profile_memory", "with_stack", "use_gzip")]
-    ran = fit(*TRACED, *CONVOLUTIONAL, *keys, "torch_prof_folder=ops", "torch_prof_filename={batch}.json")
+    weights = f"class_weights={[1] * 10}"  # No tuned kernel takes those, so LibTorch computes the loss.
+    ran = fit(*TRACED, *CONVOLUTIONAL, weights, *keys, "torch_prof_folder=ops", "torch_prof_filename={batch}.json")
     assert len(ran.err.splitlines()) == 3, "LibTorch's profiler has printed"
     assert column("a", "profiler/state") == [1, 2, 2, 2, 3, 0]
     spans = read("ops/5.json.gz")
     for kernel in ("conv2d", "batch_norm", "adaptive_avg_pool", "linear"):
         assert named(spans, f"trainctl::{kernel}")[0]["parents"][-1].startswith("layer/")
         assert named(spans, f"trainctl::{kernel}_backward")
+    assert named(spans, "trainctl::product")[0]["args"]["Input Dims"][:2] == [[16, 3, 8, 8], [16, 3, 3, 3]]
     assert named(spans, "aten::cross_entropy_loss")[0]["args"]["Input Dims"][:2] == [[16, 10], [16]]
+    assert not any("flops" in span["args"] for span in spans)
     assert any(event["name"] == "[memory]" for event in events_in("ops/5.json.gz"))
 
     merged = read("a/traces/node0.json")
@@ -154,13 +157,14 @@ def test_the_operator_profiler_names_our_kernels_and_libtorchs(read):
         assert abs(operator["start"] - phase["start"]) < (phase["end"] - phase["start"]) + 1000
 
 
-def test_flops_are_those_of_the_product():
-    fit(*TRACED, "torch_prof_with_flops=true", "--bf16", "max_duration=5ba")
+@pytest.mark.parametrize("precision", ["fp32", "fp16"], ids=["tuned", "plain"])
+def test_flops_are_those_of_the_products(precision):
+    model = "model={layers: {net: [conv2d: {out: 5, stride: 2}, flatten, linear: outputs]}}"
+    data = "train_dataset={synthetic: {shape: [3, 8, 8]}}", "val_dataset=None", "train_batch_size=16"
+    fit(*TRACED, model, *data, "torch_prof_with_flops=true", f"precision={precision}", "max_duration=5ba")
     events = events_in("a/torch_traces/rank0.5.pt.trace.json")
-    assert {event["args"]["flops"] for event in events if event["name"] == "aten::addmm"} == {
-        2 * 144 * 64 * 16,
-        2 * 144 * 16 * 10,
-    }
+    flops = {event["args"]["flops"] for event in events if "flops" in event.get("args", {})}
+    assert flops >= {2 * 16 * (4 * 4 * 5) * (3 * 3 * 3), 2 * 16 * 80 * 10}
     assert not any(event["name"].startswith("layer/") or event["name"] == "[memory]" for event in events)
 
 

@@ -28,7 +28,8 @@ BatchNormState norm_state(const Tensor& weight, const Tensor& bias) {
 TEST_CASE("conversion to bfloat16 matches its twin, ties and special values included") {
   for_examples(3, [](Draws& draw) {
     const Tensor values = normal({draw.size(8, 70'000)}, RandomKey(1));
-    for (std::int64_t i = 0; const double special : {1 + 0x1p-8, 1 + 0x3p-8, 3.4e38, HUGE_VAL, -HUGE_VAL, std::nan("")}) {
+    for (std::int64_t i = 0;
+         const double special : {1 + 0x1p-8, 1 + 0x3p-8, 3.4e38, HUGE_VAL, -HUGE_VAL, std::nan("")}) {
       values[i++].fill_(special);
     }
     const Tensor lower = converted(values, at::kBFloat16);
@@ -59,7 +60,8 @@ TEST_CASE("threads that help each other do every piece once") {
 TEST_CASE("GELU matches its twin in both forms, near zero and far from it") {
   for_examples(25, [](Draws& draw) {
     const bool by_tanh = draw.coin();
-    const Tensor x = draw.tensor({draw.size(1, 300), draw.size(8, 300)}).mul(std::exp2(draw.size(-10, 10))).to(draw.type());
+    const Tensor x =
+        draw.tensor({draw.size(1, 300), draw.size(8, 300)}).mul(std::exp2(draw.size(-10, 10))).to(draw.type());
     check_twins_and_nan([&](const Tensors& t) { return kernels::gelu(t[0], by_tanh); },
                         [&](const Tensors& t) { return plain_gelu(t[0], by_tanh); }, {x}, draw, 2e-6);
   });
@@ -73,7 +75,8 @@ TEST_CASE("layer norm and RMS norm match their twins") {
                         [](const Tensors& t) { return plain_layer_norm(t[0], t[1], t[2], 1e-2); },
                         {x, draw.tensor({width}), draw.maybe({width})}, draw);
     check_twins_and_nan([](const Tensors& t) { return kernels::rms_norm(t[0], t[1], 1e-2); },
-                        [](const Tensors& t) { return plain_rms_norm(t[0], t[1], 1e-2); }, {x, draw.tensor({width})}, draw);
+                        [](const Tensors& t) { return plain_rms_norm(t[0], t[1], 1e-2); }, {x, draw.tensor({width})},
+                        draw);
   });
 }
 
@@ -87,10 +90,12 @@ TEST_CASE("cross-entropy matches its twin, with smoothing and ignored rows") {
     }
     const double smoothing = draw.coin() ? 0.2 : 0;
     REQUIRE(suits_cross_entropy(scores, targets));
-    check_twins_and_nan(
-        [&](const Tensors& t) { return summed_cross_entropy(t[0].mul(1), targets, smoothing); },
-        [&](const Tensors& t) { return at::cross_entropy_loss(t[0], targets, {}, at::Reduction::Sum, ignored_target, smoothing); },
-        {scores}, draw);
+    check_twins_and_nan([&](const Tensors& t) { return summed_cross_entropy(t[0].mul(1), targets, smoothing); },
+                        [&](const Tensors& t) {
+                          return at::cross_entropy_loss(t[0], targets, {}, at::Reduction::Sum, ignored_target,
+                                                        smoothing);
+                        },
+                        {scores}, draw);
   });
 }
 
@@ -126,20 +131,26 @@ TEST_CASE("batch norm with a residual and a ReLU matches its twin, running stati
   for_examples(20, [](Draws& draw) {
     const std::int64_t channels = draw.size(1, draw.size(0, 3) == 0 ? 600 : 20);
     const Tensor x = draw.input({draw.size(3, 12), channels, draw.size(1, 24), draw.size(2, 24)});
-    const Tensors inputs = {x, draw.coin() ? draw.tensor(x.sizes()).to(draw.type()) : Tensor(), draw.tensor({channels}), draw.tensor({channels})};
+    const Tensors inputs = {x, draw.coin() ? draw.tensor(x.sizes()).to(draw.type()) : Tensor(), draw.tensor({channels}),
+                            draw.tensor({channels})};
     const bool relu = draw.coin();
     BatchNormState tuned;
     BatchNormState plain;
     // The product is a temporary, so backward writes over it.
-    const auto train_tuned = [&](const Tensors& t) { return batch_norm(t[0].mul(1), t[1], tuned = norm_state(t[2], t[3]), true, relu); };
-    const auto train_plain = [&](const Tensors& t) { return plain_batch_norm(t[0], t[1], plain = norm_state(t[2], t[3]), true, relu); };
+    const auto train_tuned = [&](const Tensors& t) {
+      return batch_norm(t[0].mul(1), t[1], tuned = norm_state(t[2], t[3]), true, relu);
+    };
+    const auto train_plain = [&](const Tensors& t) {
+      return plain_batch_norm(t[0], t[1], plain = norm_state(t[2], t[3]), true, relu);
+    };
     check_nan(train_tuned, train_plain, inputs, draw);
     check_twins(train_tuned, train_plain, inputs);
     CHECK(distance(tuned.running_mean, plain.running_mean) < tolerance);
     CHECK(distance(tuned.running_var, plain.running_var) < tolerance);
 
     const at::NoGradGuard no_grad;
-    CHECK(distance(batch_norm(x, inputs[1], tuned, false, relu), plain_batch_norm(x.to(at::kFloat), inputs[1], tuned, false, relu)) <
+    CHECK(distance(batch_norm(x, inputs[1], tuned, false, relu),
+                   plain_batch_norm(x.to(at::kFloat), inputs[1], tuned, false, relu)) <
           (draw.type() == at::kFloat ? tolerance : 0x1p-8));
   });
 }
@@ -168,7 +179,8 @@ TEST_CASE("max pooling matches its twin, among equal values too") {
     // Where windows overlap, a gradient is rounded after each, as it is in LibTorch.
     const double limit = draw.type() == at::kBFloat16 && window.stride < side ? 0x1p-6 : tolerance;
     check_twins_and_nan([&](const Tensors& t) { return max_pool(t[0], window); },
-                        [&](const Tensors& t) { return plain_max_pool(t[0], window); }, {draw.coin() ? x.relu() : x}, draw, limit);
+                        [&](const Tensors& t) { return plain_max_pool(t[0], window); }, {draw.coin() ? x.relu() : x},
+                        draw, limit);
   });
 }
 

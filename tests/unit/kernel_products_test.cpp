@@ -70,8 +70,9 @@ TEST_CASE("Winograd's three passes match their twin") {
     const ConvGeometry geometry{1, draw.size(0, 2)};
     const std::int64_t most_channels = draw.size(0, 7) == 0 ? 140 : 40;
     const std::int64_t least_side = geometry.padding == 0 ? 3 : 1;
-    const Tensor x = draw.input({draw.size(1, 7), draw.size(1, most_channels), draw.size(least_side, 19), draw.size(least_side, 19)})
-                         .contiguous(at::MemoryFormat::ChannelsLast);
+    const Tensor x =
+        draw.input({draw.size(1, 7), draw.size(1, most_channels), draw.size(least_side, 19), draw.size(least_side, 19)})
+            .contiguous(at::MemoryFormat::ChannelsLast);
     const Tensor weight = draw.tensor({draw.size(1, most_channels), x.size(1), 3, 3});
     const bool relu = draw.coin();
     check_twins([&](const Tensors& t) { return by_winograd(t, geometry, relu); },
@@ -127,7 +128,8 @@ TEST_CASE("the convolution of a network's own input matches its twin") {
         return output.add(t[0].flatten().slice(0, 0, 0).sum());
       };
     };
-    check_twins_and_nan(with_fixed_input(conv2d), with_fixed_input(plain_conv2d), {x, weight, draw.maybe({weight.size(0)})}, draw);
+    check_twins_and_nan(with_fixed_input(conv2d), with_fixed_input(plain_conv2d),
+                        {x, weight, draw.maybe({weight.size(0)})}, draw);
   });
 }
 
@@ -147,7 +149,9 @@ TEST_CASE("attention matches its twin") {
       settings.mask = draw.tensor({samples, positions}).gt(-0.5);
       settings.mask.slice(1, 0, 2).fill_(true);
     }
-    const auto some = [&](std::int64_t heads) { return draw.tensor({samples, positions, heads * width}).to(draw.type()); };
+    const auto some = [&](std::int64_t heads) {
+      return draw.tensor({samples, positions, heads * width}).to(draw.type());
+    };
     check_twins([&](const Tensors& t) { return attention(t, settings); },
                 [&](const Tensors& t) { return plain_attention(t, settings); },
                 is_packed ? Tensors{some(3 * settings.heads)}

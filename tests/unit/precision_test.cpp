@@ -91,7 +91,8 @@ TEST_CASE("without lists, each tuned kernel gives bfloat16") {
   CHECK_FALSE(TypeWatch::seen().contains("aten::native_batch_norm"));
 }
 
-TEST_CASE("under lists, tuned layers compute in the lower type, and their weights, gradients and outputs stay float32") {
+TEST_CASE(
+    "under lists, tuned layers compute in the lower type, and their weights, gradients and outputs stay float32") {
   const at::ScalarType lower = GENERATE(at::kBFloat16, at::kHalf);
   const Model model = small_network(lower);
   const TypeWatch watch({.fp32 = {"exp"}});

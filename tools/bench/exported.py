@@ -53,8 +53,7 @@ def main() -> None:
                 f"optimizer: {{adamw: {{lr: 1e-4}}}}, train_batch_size: {BATCH}, save_folder: None}}"
             )
             pairs = [
-                (1e3 * BATCH / samples_a_second(recipe, WARMUP, STEPS), time_peer(model, shape))
-                for _ in range(ROUNDS)
+                (1e3 * BATCH / samples_a_second(recipe, WARMUP, STEPS), time_peer(model, shape)) for _ in range(ROUNDS)
             ]
             print(f"| {name} | {compared(pairs)} |", flush=True)
 

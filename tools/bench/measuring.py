@@ -61,4 +61,5 @@ def compared(pairs: list[tuple[float, float]]) -> str:
     """Table cells for rounds of (trainctl's time, the peer's): both medians, the median speed-up, and its range."""
     ours, theirs = (statistics.median(times) for times in zip(*pairs, strict=True))
     ratios = [peer / own for own, peer in pairs]
-    return f"{three_digits(ours)} | {three_digits(theirs)} | {statistics.median(ratios):.2f}x | {min(ratios):.2f} to {max(ratios):.2f}"
+    speed_up = f"{statistics.median(ratios):.2f}x | {min(ratios):.2f} to {max(ratios):.2f}"
+    return f"{three_digits(ours)} | {three_digits(theirs)} | {speed_up}"
