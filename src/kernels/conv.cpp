@@ -76,8 +76,8 @@ Tensor library_conv2d(const Tensor& input, const Tensor& weight, const Tensor& b
                           dilation, groups);
   }
   return at::conv2d(input.to(input.options(), false, false, at::MemoryFormat::ChannelsLast), weight, bias,
-                    at::IntArrayRef(geometry.stride), at::IntArrayRef(geometry.padding), at::IntArrayRef(dilation),
-                    groups);
+                    at::IntArrayRef{stride, stride}, at::IntArrayRef{padding, padding},
+                    at::IntArrayRef{dilation, dilation}, groups);
 }
 
 Tensor plain_conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry, bool relu) {
@@ -86,8 +86,9 @@ Tensor plain_conv2d(const Tensor& input, const Tensor& weight, const Tensor& bia
 }
 
 Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry, bool relu) {
-  if (!onednn::is_available() || !is_tunable(input, weight, bias))
+  if (!onednn::is_available() || !is_tunable(input, weight, bias)) {
     return plain_conv2d(input, weight, bias, geometry, relu);
+  }
   const Span span(Work::kernel, "trainctl::conv2d");
   const auto length = [&](int axis) { return geometry.output_length(input.size(axis), weight.size(axis)); };
   const ProductRecord record(input, weight, input.size(0) * length(2) * length(3) * weight.numel());

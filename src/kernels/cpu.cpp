@@ -84,7 +84,7 @@ void run_pieces(int threads, std::int64_t size, std::int64_t grain, c10::functio
       std::atomic<std::int64_t>& taken = counters[static_cast<std::size_t>(owner)].taken;
       const std::int64_t first = pieces * owner / threads;
       const std::int64_t count = (pieces * (owner + 1) / threads) - first;
-      for (std::int64_t next = 0; taken < count && (next = taken++) < count;) {
+      for (std::int64_t next = taken++; next < count; next = taken++) {
         work({thread.index, (first + next) * grain, std::min(size, (first + next + 1) * grain)});
       }
     }

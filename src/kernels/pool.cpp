@@ -46,8 +46,9 @@ HWY_FLATTEN void sum_windows(Elements image, int64_t width, int64_t channels, st
       const float share = is_mean ? 1 / static_cast<float>(down.size() * across.size()) : 1;
       for_vectors(channels, [&](int64_t channel, auto extent) HWY_ATTR {
         Vector sum = hn::Zero(singles);
-        for (int64_t x = across.begin; x < across.end; ++x)
+        for (int64_t x = across.begin; x < across.end; ++x) {
           sum = hn::Add(sum, load(line, (x * channels) + channel, extent));
+        }
         store(times(share, sum), out, channel, extent);
       });
       out = out + channels;

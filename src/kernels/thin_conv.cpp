@@ -32,8 +32,9 @@ Shape shape_of(const Tensor& images, const Tensor& weight, onednn::ConvGeometry 
 void match(const Shape& shape, float* weights, float* bias, float* filters, const auto& pair) {
   const std::int64_t taps = std::ssize(shape.taps);
   for (std::int64_t output = 0; output < shape.outputs; ++output) {
-    for (std::int64_t tap = 0; tap < taps; ++tap)
+    for (std::int64_t tap = 0; tap < taps; ++tap) {
       pair(weights[(output * taps) + tap], filters[(tap * shape.tap_stride()) + output]);
+    }
     if (bias != nullptr) pair(bias[output], filters[(taps * shape.tap_stride()) + output]);
   }
 }

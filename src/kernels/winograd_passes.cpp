@@ -198,8 +198,9 @@ HWY_NOINLINE HWY_FLATTEN void scatter_vector(const float* in, int64_t stride, Ve
   transform_square<6, 4, to_outputs>([&](int64_t y, int64_t x)
                                          HWY_ATTR { return load(in, ((6 * y) + x) * stride, Whole()); },
                                      [&](int64_t y, int64_t x, Vector sum) HWY_ATTR {
-                                       if (LiesWithin || own.has(y, x))
+                                       if (LiesWithin || own.has(y, x)) {
                                          store(at_least(floor, hn::Add(sum, bias)), out, own.at(y, x), extent);
+                                       }
                                      });
 }
 

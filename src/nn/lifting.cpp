@@ -138,8 +138,9 @@ class Lifter {
     if (name == "linear" || (name == "conv2d" && is_image)) return affine_layer(node, name == "linear");
     if (name == "batch_norm") return batch_norm(node);
     if (name == "layer_norm") return layer_norm(node);
-    if (name == "gelu")
+    if (name == "gelu") {
       return activation_layer(node.argument("approximate").text == "tanh" ? Activation::gelu_new : Activation::gelu);
+    }
     if (name == "max_pool2d" && is_image) return max_pool(node);
     if (name == "scaled_dot_product_attention" && is_image) return attention(node, *input, inputs);
     if (name == "add.Tensor" || name == "add_.Tensor") {

@@ -211,7 +211,7 @@ def test_the_console_keys_choose_what_is_printed_and_where():
 
 def test_a_terminal_gets_a_bar_that_fits_its_width():
     ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 72, 0, 0))
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 90, 0, 0))
     command = [TRAINCTL, "fit", "small.yaml", "max_duration=9999ep", "max_wall_time=1s"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=theirs, env=os.environ | {"TERM": "xterm"}) as run:
         shown = b""
@@ -219,8 +219,8 @@ def test_a_terminal_gets_a_bar_that_fits_its_width():
             shown += os.read(ours, 65536)
     assert run.returncode == 75
     bars = re.findall(r"\x1b\[\?7l([^\r\n\x1b]+)\x1b\[\?7h", shown.decode())
-    assert any(re.search(r"\d+%  loss \S+  [\d,]+ samples/s  [\d:]+ left", bar) for bar in bars)
-    assert max(map(len, bars)) < 72
+    assert any(re.search(r"\d+%  loss \S+  lr \S+  [\d,]+ samples/s  [\d:]+ left", bar) for bar in bars)
+    assert max(map(len, bars)) < 90
 
 
 def test_a_closed_console_does_not_end_the_run():
