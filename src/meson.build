@@ -318,6 +318,7 @@ sources += files(parquet.found() ? 'io/parquet_rows.cpp' : 'io/parquet_rows_abse
 sources += files(parquet.found() ? 'io/arrow_lists.cpp' : 'io/arrow_lists_absent.cpp')
 
 kernel_sources = files(
+  'kernels/allocator.cpp',
   'kernels/attention.cpp',
   'kernels/attention_passes.cpp',
   'kernels/autograd.cpp',
@@ -333,6 +334,7 @@ kernel_sources = files(
   'kernels/max_pool.cpp',
   'kernels/memory.cpp',
   'kernels/pool.cpp',
+  'kernels/product.cpp',
   'kernels/random_fill.cpp',
   'kernels/resize.cpp',
   'kernels/row_norm.cpp',

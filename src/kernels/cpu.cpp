@@ -11,23 +11,13 @@
 
 #include "base/machine.h"
 #include "core/autocast.h"
+#include "kernels/allocator.h"
+#include "kernels/stretches.h"
 
 namespace trainctl::kernels {
-namespace {
-
-/// glibc hands large blocks back to the system, and the next step then pays a page fault for every 4 KiB of them.
-void keep_freed_memory() {
-#ifdef __GLIBC__
-  mallopt(M_MMAP_MAX, 0);
-  mallopt(M_TRIM_THRESHOLD, -1);
-  mallopt(M_TOP_PAD, 32 << 20);  // The heap grows by many huge pages at once. Those not yet used cost nothing.
-#endif
-}
-
-}  // namespace
 
 int configure_cpu(std::optional<std::int64_t> num_threads, bool deterministic) {
-  keep_freed_memory();
+  reuse_freed_memory();
   const bool is_set_outside = std::getenv("OMP_NUM_THREADS") != nullptr;
   const auto threads = static_cast<int>(num_threads.value_or(is_set_outside ? at::get_num_threads() : usable_cores()));
   at::set_num_threads(threads);
@@ -72,22 +62,30 @@ void run_parts(int parts, std::int64_t size, c10::function_ref<void(Part)> work)
   });
 }
 
-void run_pieces(int threads, std::int64_t size, std::int64_t grain, c10::function_ref<void(Part)> work) {
-  struct alignas(2 * floats_in_a_line * sizeof(float)) Counter {
+void run_stretches(std::span<const std::int64_t> borders, c10::function_ref<void(int, std::int64_t)> work) {
+  struct alignas(2 * floats_in_a_line * sizeof(float)) Counters {
     std::atomic<std::int64_t> taken = 0;
+    std::atomic<std::int64_t> taken_by_helpers = 0;
   };
-  std::vector<Counter> counters(static_cast<std::size_t>(threads));
-  const std::int64_t pieces = divided_up(size, grain);
+  std::vector<Counters> all(borders.size() - 1);
+  const auto threads = static_cast<int>(all.size());
   run_parts(threads, threads, [&](Part thread) {
     for (int turn = 0; turn < threads; ++turn) {
-      const int owner = (thread.index + turn) % threads;
-      std::atomic<std::int64_t>& taken = counters[static_cast<std::size_t>(owner)].taken;
-      const std::int64_t first = pieces * owner / threads;
-      const std::int64_t count = (pieces * (owner + 1) / threads) - first;
-      for (std::int64_t next = taken++; next < count; next = taken++) {
-        work({thread.index, (first + next) * grain, std::min(size, (first + next + 1) * grain)});
+      const auto owner = static_cast<std::size_t>((thread.index + turn) % threads);
+      Counters& counters = all[owner];
+      const std::int64_t count = borders[owner + 1] - borders[owner];
+      for (std::int64_t next = borders[owner]; counters.taken++ < count;) {
+        work(thread.index, turn == 0 ? next++ : borders[owner + 1] - ++counters.taken_by_helpers);
       }
     }
+  });
+}
+
+void run_pieces(int threads, std::int64_t size, std::int64_t grain, c10::function_ref<void(Part)> work) {
+  c10::SmallVector<std::int64_t, 17> borders;
+  for (int thread = 0; thread <= threads; ++thread) borders.push_back(divided_up(size, grain) * thread / threads);
+  run_stretches(borders, [&](int thread, std::int64_t piece) {
+    work({thread, piece * grain, std::min(size, (piece + 1) * grain)});
   });
 }
 

@@ -8,6 +8,7 @@
 #include "kernels/autograd.h"
 #include "kernels/channel_pass.h"
 #include "kernels/onednn.h"
+#include "kernels/product.h"
 #include "kernels/product_record.h"
 
 namespace trainctl::kernels {
@@ -16,45 +17,102 @@ namespace {
 Tensor as_rows(const Tensor& dense) { return dense.dim() == 2 ? dense : dense.view({-1, dense.size(-1)}); }
 
 /// The matrices have one type, and the result has `type`.
-Tensor multiply(MatmulLibrary library, at::ScalarType type, const Tensor& a, const Tensor& b, const Tensor& bias = {},
-                bool relu = false) {
-  const bool is_bfloat = a.scalar_type() == at::kBFloat16;
-  if (is_bfloat && onednn::bfloat_unit() == onednn::BfloatUnit::none) {
-    return converted(multiply(library, at::kFloat, converted(a, at::kFloat), converted(b, at::kFloat), bias, relu),
-                     type);
-  }
-  if (is_bfloat || library == MatmulLibrary::onednn) {
-    const ProductRecord record(a, b, a.numel() * b.size(1));
-    return onednn::matmul(a, b, bias, relu, type);
-  }
-  const at::NoGradGuard no_grad;
-  const NoAutocast as_given;
-  Tensor product = bias.defined() ? at::addmm(bias, a, b) : a.mm(b);
-  return relu ? product.relu_() : product;
-}
+struct Factors {
+  at::ScalarType type;
+  Tensor left;
+  Tensor right;
+  Tensor bias;
+  bool relu = false;
 
-}  // namespace
+  std::int64_t multiplications() const { return left.numel() * right.size(1); }
+};
 
-MatmulLibrary matmul_library() {
+MatmulLibrary library_for(const Factors& factors) {
+  // Of larger operands, a thread's share does not stay in its cache. With fewer rows, copying the other does not pay.
+  constexpr std::int64_t most_floats = 1 << 19;
+  constexpr std::int64_t most_depth = 2048;
+  constexpr std::int64_t fewest_rows = 8;
+  const auto& [type, left, right, bias, relu] = factors;
+  if (std::max(left.numel(), right.numel()) <= most_floats && left.size(1) <= most_depth &&
+      left.size(0) >= fewest_rows) {
+    return MatmulLibrary::own;
+  }
 #ifdef __x86_64__
   if (__builtin_cpu_is("intel")) return MatmulLibrary::libtorch;
 #endif
   return onednn::is_available() ? MatmulLibrary::onednn : MatmulLibrary::libtorch;
 }
 
+Product product_of(const Factors& factors, const Tensor& result) {
+  const auto view = [](const Tensor& matrix) {
+    return matrix.is_contiguous() ? MatrixView{floats(matrix), matrix.size(1), 1}
+                                  : MatrixView{floats(matrix), 1, matrix.size(0)};
+  };
+  return {.rows = result.size(0),
+          .depth = factors.left.size(1),
+          .columns = result.size(1),
+          .left = view(factors.left),
+          .right = view(factors.right),
+          .bias = floats(factors.bias),
+          .relu = factors.relu,
+          .result = floats(result)};
+}
+
+Tensor multiply_in_libtorch(const Factors& factors) {
+  const at::NoGradGuard no_grad;
+  const NoAutocast as_given;
+  const auto& [type, left, right, bias, relu] = factors;
+  Tensor product = bias.defined() ? at::addmm(bias, left, right) : left.mm(right);
+  return relu ? product.relu_() : product;
+}
+
+/// A result for each, which is undefined where the matrices are.
+template <std::size_t Count>
+std::array<Tensor, Count> multiply(std::array<Factors, Count> all, std::optional<MatmulLibrary> chosen) {
+  std::array<Tensor, Count> results;
+  c10::SmallVector<Product, Count> own;
+  std::array<std::optional<ProductRecord>, Count> records;
+  for (std::size_t i = 0; i < Count; ++i) {
+    auto& [type, left, right, bias, relu] = all[i];
+    if (!left.defined()) continue;
+    if (left.scalar_type() == at::kBFloat16 && onednn::bfloat_unit() == onednn::BfloatUnit::none) {
+      left = converted(left, at::kFloat);
+      right = converted(right, at::kFloat);
+    }
+    const bool is_bfloat = left.scalar_type() == at::kBFloat16;
+    const MatmulLibrary library = is_bfloat ? MatmulLibrary::onednn : chosen.value_or(library_for(all[i]));
+    if (library == MatmulLibrary::libtorch) {
+      results[i] = multiply_in_libtorch(all[i]);
+    } else if (library == MatmulLibrary::onednn) {
+      const ProductRecord record(left, right, all[i].multiplications());
+      results[i] = onednn::matmul(left, right, bias, relu, is_bfloat ? type : at::kFloat);
+    } else {
+      results[i] = empty_floats({left.size(0), right.size(1)});
+      own.push_back(product_of(all[i], results[i]));
+      records[i].emplace(left, right, all[i].multiplications());
+    }
+  }
+  if (!own.empty()) multiply_small(own);
+  for (std::size_t i = 0; i < Count; ++i) results[i] = converted(results[i], all[i].type);
+  return results;
+}
+
+}  // namespace
+
 Tensor plain_linear(const Tensor& input, const Tensor& weight, const Tensor& bias, bool relu) {
   const Tensor output = at::linear(input, weight, bias);
   return relu ? output.relu() : output;
 }
 
-Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias, bool relu, MatmulLibrary library) {
+Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias, bool relu,
+              std::optional<MatmulLibrary> library) {
   if (!is_tunable(input, weight, bias)) return plain_linear(input, weight, bias, relu);
   const Span span(Work::kernel, "trainctl::linear");
   const at::ScalarType type = product_type(input);
   const Tensor x = as_rows(converted(input.tensor_data().contiguous(), type));
   const bool is_transposed = !weight.is_contiguous() && weight.t().is_contiguous();
   const Tensor w = converted(is_transposed ? weight.tensor_data() : weight.tensor_data().contiguous(), type);
-  const Tensor output = multiply(library, type, x, w.t(), bias, relu);
+  const Tensor output = multiply<1>({{{type, x, w.t(), bias, relu}}}, library)[0];
   const auto shaped = [shape = at::DimVector(input.sizes())](const Tensor& rows) {
     at::DimVector own = shape;
     own.back() = rows.size(1);
@@ -66,12 +124,12 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias, boo
        to_weight = needs_gradient(weight)](const Tensor& incoming) -> Tensors {
         const auto [grad, bias_grad] =
             bias_relu_backward(as_rows(incoming.contiguous()), relu_output, needs_gradient(bias));
-        Tensor weight_grad;
-        if (to_weight) {
-          weight_grad = is_transposed ? multiply(library, at::kFloat, x.t(), grad).t()
-                                      : multiply(library, at::kFloat, grad.t(), x);
-        }
-        return {to_input ? shaped(multiply(library, input_type, grad, w)) : Tensor(), weight_grad, bias_grad};
+        std::array<Factors, 2> factors{};
+        if (to_input) factors[0] = {input_type, grad, w};
+        if (to_weight) factors[1] = is_transposed ? Factors{at::kFloat, x.t(), grad} : Factors{at::kFloat, grad.t(), x};
+        const auto [input_grad, weight_grad] = multiply(std::move(factors), library);
+        return {to_input ? shaped(input_grad) : Tensor(), to_weight && is_transposed ? weight_grad.t() : weight_grad,
+                bias_grad};
       });
 }
 

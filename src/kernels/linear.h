@@ -1,20 +1,18 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "core/batch.h"
 
 namespace trainctl::kernels {
 
-enum class MatmulLibrary : std::uint8_t { libtorch, onednn };
+enum class MatmulLibrary : std::uint8_t { own, libtorch, onednn };
 
-/// LibTorch's MKL on Intel's processors, oneDNN on others. It is not timed at start-up, because then two runs on one
-/// machine could round differently.
-MatmulLibrary matmul_library();
-
-/// `input` times `weight` transposed, plus `bias` if defined, then ReLU if asked.
+/// `input` times `weight` transposed, plus `bias` if defined, then ReLU if asked. Without `library`, the sizes and the
+/// processor's maker choose one. They are not timed, because then two runs on one machine could round differently.
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias, bool relu,
-              MatmulLibrary library = matmul_library());
+              std::optional<MatmulLibrary> library = std::nullopt);
 Tensor plain_linear(const Tensor& input, const Tensor& weight, const Tensor& bias, bool relu);
 
 }  // namespace trainctl::kernels

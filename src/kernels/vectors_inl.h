@@ -130,7 +130,7 @@ struct Accumulators {
   HWY_INLINE void for_each(const auto& action) {
     HWY_UNROLL(16)
     for (int row = 0; row < Rows; ++row) {
-      HWY_UNROLL(2)
+      HWY_UNROLL(4)
       for (int column = 0; column < Width; ++column) action(sums[row][column], row, column);
     }
   }
@@ -138,7 +138,7 @@ struct Accumulators {
   /// Adds the outer product of a column of numbers and a row of vectors.
   HWY_INLINE void add(const float* numbers, int64_t number_stride, const float* vectors, int64_t vector_stride) {
     Line<Width> loaded;
-    HWY_UNROLL(2)
+    HWY_UNROLL(4)
     for (int column = 0; column < Width; ++column) {
       loaded[column] = hn::LoadU(singles, vectors + (column * vector_stride));
     }

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <c10/util/FunctionRef.h>
+
+#include <cstdint>
+#include <span>
+
+namespace trainctl::kernels {
+
+/// Thread t does the pieces from `borders[t]` up to `borders[t + 1]`, and then helps the others from their ends.
+void run_stretches(std::span<const std::int64_t> borders, c10::function_ref<void(int thread, std::int64_t piece)> work);
+
+}  // namespace trainctl::kernels
