@@ -1,4 +1,4 @@
-project('trainctl', 'cpp', version: '0.1.0', meson_version: '>=1.1',
+project('trainctl', 'cpp', version: '0.1.0', license: 'Apache-2.0', meson_version: '>=1.1',
         default_options: ['cpp_std=c++20', 'buildtype=release', 'optimization=2', 'warning_level=2', 'default_library=static'])
 
 cpp = meson.get_compiler('cpp')
@@ -79,6 +79,13 @@ foreach name, version : {'yaml-cpp': '>=0.8', 'spdlog': '>=1.12', 'CLI11': '>=2.
 endforeach
 
 subdir('src')
-executable('trainctl', cli_sources, dependencies: trainctl_dep, install: true, install_rpath: ':'.join(torch_lib_dirs))
-install_data('python/export_model.py', install_dir: get_option('datadir') / 'trainctl')
+
+# It is written again when a commit is made or the code changes, so a build that has nothing to do stays silent.
+git = find_program('git', required: false)
+git_log = git.found() ? run_command(git, 'rev-parse', '--git-path', 'logs/HEAD', check: false).stdout().strip() : ''
+commit = custom_target('commit', output: 'commit.cpp', command: find_program('tools/write_commit'), capture: true,
+                       depends: [core, kernels], depend_files: [cli_sources, git_log != '' and fs.is_file(git_log) ? git_log : []])
+program = executable('trainctl', cli_sources, commit, dependencies: trainctl_dep, install: true,
+                     install_rpath: ':'.join(torch_lib_dirs))
+subdir('packaging')
 subdir('tests')

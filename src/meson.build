@@ -1,6 +1,7 @@
 sources = files(
   'base/encoding.cpp',
   'base/files.cpp',
+  'base/installation.cpp',
   'base/log.cpp',
   'base/machine.cpp',
   'base/mapped_file.cpp',
@@ -333,6 +334,7 @@ kernel_sources = files(
   'kernels/linear.cpp',
   'kernels/max_pool.cpp',
   'kernels/memory.cpp',
+  'kernels/platform.cpp',
   'kernels/pool.cpp',
   'kernels/product.cpp',
   'kernels/random_fill.cpp',
@@ -361,6 +363,7 @@ cli_sources = files(
   'cli/inspect.cpp',
   'cli/launch_options.cpp',
   'cli/main.cpp',
+  'cli/man_page.cpp',
   'cli/predict.cpp',
   'cli/report.cpp',
   'cli/runs.cpp',

@@ -1,19 +1,22 @@
-"""Print one closing line for a Catch2 XML report and a pytest JUnit report."""
+"""Print one closing line for Catch2's XML reports and pytest's JUnit reports."""
 
 import sys
 from xml.etree import ElementTree
 
 
+def passed_failed_skipped(path: str) -> tuple[int, int, int]:
+    report = ElementTree.parse(path)
+    if (cases := report.find("OverallResultsCases")) is not None:
+        return int(cases.attrib["successes"]), int(cases.attrib["failures"]), int(cases.attrib["skips"])
+    if (suite := report.find("testsuite")) is None:
+        sys.exit(f"{path}: the report is incomplete")
+    failed, skipped = int(suite.attrib["failures"]) + int(suite.attrib["errors"]), int(suite.attrib["skipped"])
+    return int(suite.attrib["tests"]) - failed - skipped, failed, skipped
+
+
 def main() -> None:
-    unit = ElementTree.parse(sys.argv[1]).find("OverallResultsCases")
-    cli = ElementTree.parse(sys.argv[2]).find("testsuite")
-    if unit is None or cli is None:
-        sys.exit("a test report is incomplete")
-    cli_failed = int(cli.attrib["failures"]) + int(cli.attrib["errors"])
-    cli_skipped = int(cli.attrib["skipped"])
-    passed = int(unit.attrib["successes"]) + int(cli.attrib["tests"]) - cli_failed - cli_skipped
-    failed = int(unit.attrib["failures"]) + cli_failed
-    print(f"{passed} passed, {failed} failed, {int(unit.attrib['skips']) + cli_skipped} skipped")
+    passed, failed, skipped = map(sum, zip(*map(passed_failed_skipped, sys.argv[1:]), strict=True))
+    print(f"{passed} passed, {failed} failed, {skipped} skipped")
 
 
 if __name__ == "__main__":

@@ -79,12 +79,12 @@ build_in() {
   export PATH=$prefix/bin:$PATH CXX="ccache g++" CXX_LD=mold LDFLAGS="-Wl,-rpath,$prefix/lib -Wl,--disable-new-dtags"
   export PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig:$prefix/share/pkgconfig CCACHE_BASEDIR=$root CCACHE_DIR=${CCACHE_DIR:-$cache/ccache}
 
-  if [ "$(cat "$folder/.environment" 2>/dev/null)" != "$prefix $root" ]; then
+  local options=(-Dlibtorch="$prefix" -Dwerror=true -Dauto_features=enabled --wrap-mode=nofallback --prefix=/)
+  if [ "$(cat "$folder/.configuration" 2>/dev/null)" != "$root ${options[*]}" ]; then
     echo "configuring $folder"
     find "$folder" -mindepth 1 -maxdepth 1 ! -name .lock -exec rm -rf {} +
-    meson setup "$folder" "$root" -Dlibtorch="$prefix" -Dwerror=true -Dauto_features=enabled --wrap-mode=nofallback \
-      >"$folder/setup.log" || die "$(cat "$folder/setup.log")"
-    echo "$prefix $root" >"$folder/.environment"
+    meson setup "$folder" "$root" "${options[@]}" >"$folder/setup.log" || die "$(cat "$folder/setup.log")"
+    echo "$root ${options[*]}" >"$folder/.configuration"
   fi
   ninja -C "$folder" -n "$@" | grep -q 'no work to do' || ninja -C "$folder" -j "$(nproc)" "$@" || die "the build failed"
 }
@@ -94,6 +94,14 @@ build() {
   local prefix
   prefix=$(environment "$root/tools/environment.yml") || exit 5
   with_lock "$root/build/.lock" build_in "$prefix" "$root/build" "$@" || exit 5
+}
+
+# install_into FOLDER: builds, and makes that folder an installed tree. It finds its libraries in the build environment.
+install_into() {
+  local prefix
+  build all
+  prefix=$(environment "$root/tools/environment.yml") || exit 5
+  with_lock "$root/build/.lock" "$prefix/bin/meson" install -C "$root/build" --no-rebuild --quiet --destdir "$1" || exit 5
 }
 
 # build_for_cuda TARGET...: the same in build-cuda/, against a LibTorch with CUDA.

@@ -11,6 +11,10 @@
 
 namespace trainctl::cli {
 
+inline constexpr std::string_view override_help =
+    "An override is --a.b.c VALUE, --a.b.c=VALUE or a.b.c=VALUE. A registry name may be left out (optimizer.lr=0.1),\n"
+    "and an unambiguous ending works (--lr 0.1). `trainctl describe` lists the keys.";
+
 /// Declares a command's own options. It keeps CLI11, which is slow to compile, in one file.
 class Options {
  public:

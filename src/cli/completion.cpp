@@ -21,6 +21,14 @@ constexpr std::string_view script = R"script(_trainctl() {
 complete -o default -F _trainctl trainctl
 )script";
 
+constexpr std::string_view zsh_start = R"script(#compdef trainctl
+(( $+functions[compdef] )) || { autoload -Uz compinit && compinit -i; }
+autoload -Uz bashcompinit && bashcompinit
+)script";
+// From a folder in fpath, the script is run by the first press of Tab, which it must answer too.
+constexpr std::string_view zsh_end = R"script([[ ${funcstack[1]} != _trainctl ]] || _bash_complete -o default -F _trainctl
+)script";
+
 class OptionNames final : public Options {
  public:
   void flag(const std::string& names, bool& /*value*/, const std::string& /*help*/) override { add(names); }
@@ -63,10 +71,7 @@ class Completion final : public Command {
     if (shell != "bash" && shell != "zsh") {
       throw Error(ExitCode::bad_recipe, shell, ": unknown shell; choose from bash, zsh");
     }
-    constexpr std::string_view zsh_start =
-        "(( $+functions[compdef] )) || { autoload -Uz compinit && compinit -i; }\nautoload -Uz bashcompinit && "
-        "bashcompinit\n";
-    print_output(cat(shell == "zsh" ? zsh_start : "", bash_script()));
+    print_output(shell == "zsh" ? cat(zsh_start, bash_script(), zsh_end) : bash_script());
     return ExitCode::ok;
   }
 };

@@ -1,4 +1,8 @@
+#include <algorithm>
+#include <array>
+
 #include "cli/command.h"
+#include "cli/man_page.h"
 #include "config/json_schema.h"
 #include "config/manual.h"
 #include "train/recipe.h"
@@ -15,14 +19,17 @@ class Describe final : public Command {
   void declare(Options& options) override {
     options.flag("--schema", schema_, "Print a JSON Schema for recipes, for completion in editors.");
     options.flag("--markdown", markdown_, "Print the reference page of all keys.");
+    options.flag("--man", man_, "Print the man page.");
   }
 
   ExitCode run(const Invocation& invocation) override {
     const bool has_key = !invocation.arguments.empty();
-    if (static_cast<int>(schema_) + static_cast<int>(markdown_) + static_cast<int>(has_key) > 1) {
-      throw Error(ExitCode::bad_recipe, "describe: takes a key, --schema or --markdown; give only one");
+    if (std::ranges::count(std::array{has_key, schema_, markdown_, man_}, true) > 1) {
+      throw Error(ExitCode::bad_recipe, "describe: takes a key, --schema, --markdown or --man; give only one");
     }
-    if (schema_ || markdown_) {
+    if (man_) {
+      print_output(man_page());
+    } else if (schema_ || markdown_) {
       print_output(schema_ ? json_schema(recipe_kind) : reference_page(recipe_kind));
     } else {
       print_output(describe_key(has_key ? sole_argument(invocation, *this) : "", recipe_kind));
@@ -33,6 +40,7 @@ class Describe final : public Command {
  private:
   bool schema_ = false;
   bool markdown_ = false;
+  bool man_ = false;
 };
 
 }  // namespace

@@ -3,17 +3,15 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "base/installation.h"
 #include "base/log.h"
 #include "cli/command.h"
+#include "cli/commit.h"
+#include "kernels/platform.h"
 #include "version.h"
 
 namespace trainctl::cli {
 namespace {
-
-constexpr std::string_view override_help =
-    "An override is --a.b.c VALUE, --a.b.c=VALUE or a.b.c=VALUE. A registry name may be left out (optimizer.lr=0.1), "
-    "and\n"
-    "an unambiguous ending works (--lr 0.1). `trainctl describe` lists the keys.";
 
 class Cli11Options final : public Options {
  public:
@@ -42,7 +40,16 @@ std::string overview(const std::vector<std::unique_ptr<Command>>& commands) {
     const Command::About about = command->about();
     text += cat("  ", about.name, std::string(12 - about.name.size(), ' '), about.summary, '\n');
   }
-  return text + "\n`trainctl COMMAND --help` says more about one. `trainctl --version` prints the version.\n";
+  text += "\n`trainctl COMMAND --help` says more about one. `trainctl --version` prints the version.\n";
+  if (const auto shipped = shipped_folder()) {
+    text += cat("To start: trainctl fit ", shell_word((*shipped / "recipes/quickstart.yaml").string()), '\n');
+  }
+  return text;
+}
+
+std::string version_line() {
+  return cat("trainctl " TRAINCTL_VERSION " (commit ", commit(), ", LibTorch ", kernels::libtorch_version(), ", ",
+             kernels::instruction_set(), ")\n");
 }
 
 [[noreturn]] void refuse_command(const std::string& word, const std::vector<std::unique_ptr<Command>>& commands) {
@@ -78,7 +85,7 @@ ExitCode run(std::vector<std::string> words) {
     const auto commands = all_commands();
     const std::string first = words.size() > 1 ? words[1] : "--help";
     if (first == "--version" || first == "--help" || first == "-h" || first == "help") {
-      print_output(first == "--version" ? cat("trainctl ", TRAINCTL_VERSION, '\n') : overview(commands));
+      print_output(first == "--version" ? version_line() : overview(commands));
       return words.size() > 1 ? ExitCode::ok : ExitCode::bad_recipe;
     }
     if (first == "-f" || first.starts_with("--file")) {  // As Composer's script is called.

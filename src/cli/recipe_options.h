@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/installation.h"
 #include "cli/command.h"
 #include "train/recipe.h"
 
@@ -13,8 +14,16 @@ class RecipeOptions {
   RecipeSources sources(const std::vector<std::string>& arguments) const {
     RecipeSources sources = parse_arguments(arguments, process_environment());
     sources.files.insert(sources.files.begin(), files_.begin(), files_.end());
+    const fs::path shipped = shipped_folder().value_or("");
     if (sources.files.empty() && arguments.empty()) {
-      throw Error(ExitCode::bad_recipe, "no recipe is given; name a YAML file, such as recipes/quickstart.yaml");
+      throw Error(ExitCode::bad_recipe, "no recipe is given; name a YAML file, such as ",
+                  shipped / "recipes/quickstart.yaml");
+    }
+    for (const fs::path& file : sources.files) {
+      if (!path_exists(file) && path_exists(shipped / file)) {
+        throw Error(ExitCode::bad_recipe, file, ": there is no such file; the one that comes with trainctl is ",
+                    shipped / file);
+      }
     }
     return sources;
   }

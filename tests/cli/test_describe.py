@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -84,15 +85,17 @@ def test_bash_completes_commands_options_and_keys(words, expected):
     assert subprocess.check_output(["bash", "-c", script, TRAINCTL], text=True).split() == expected
 
 
-def test_zsh_completes_a_key_at_a_press_of_tab():
+@pytest.mark.parametrize("start", ["source ./_trainctl", "fpath+=(.); autoload compinit; compinit -uD"])
+def test_zsh_completes_a_key_at_a_press_of_tab(start):
+    Path("_trainctl").write_text(trainctl("completion", "zsh").out)
     script = r"""
         zmodload zsh/zpty
         zpty shell zsh -f
-        zpty -w shell "source <(${(q)0} completion zsh); echo rea''dy"
+        zpty -w shell "$0; echo rea''dy"
         zpty -r shell seen '*ready*'
         zpty -w -n shell $'trainctl fit --grad_cl\t\C-aecho got \n'
         zpty -r shell seen $'*\ngot trainctl*\n'
         print -r -- ${seen##*got }
     """
-    output = subprocess.check_output(["zsh", "-fc", script, TRAINCTL], text=True, timeout=60)
+    output = subprocess.check_output(["zsh", "-fc", script, start], text=True, timeout=60)
     assert "trainctl fit --grad_clip_norm" in output

@@ -250,6 +250,6 @@ def test_the_speed_monitor_starts_after_its_window():
 
 
 def test_version_and_help():
-    assert re.fullmatch(r"trainctl \d+\.\d+\.\d+\n", trainctl("--version").out)
+    assert re.fullmatch(r"trainctl \d+\.\d+\.\d+ \(commit \S+, LibTorch 2\.[\d.]+, \S+\)\n", trainctl("--version").out)
     assert "--dry-run" in trainctl("fit", "--help").out
     assert "did you mean check?" in trainctl("chekc", code=2).err

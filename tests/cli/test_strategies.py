@@ -1,7 +1,6 @@
 """Any layout of ranks trains as one process does."""
 
 import json
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ from safetensors.torch import load_file
 
 from export_model import export_model
 from ranks import INTERLEAVED, PIPELINE, ZERO_1, ZERO_2
-from support import LATEST, ROOT, column, fit, metadata, predictions, saved_names, trainctl
+from support import LATEST, column, fit, metadata, predictions, saved_names, trainctl
 
 # 101 samples end in a batch of 1, which leaves ranks empty-handed. Some targets count for nothing.
 DATA = "{tensors: {path: t.npz, drop_last: false}}"
@@ -62,10 +61,6 @@ def test_a_layout_gives_the_losses_metrics_and_weights_of_one_process(layout):
     assert_close_runs("a", "b")
     assert ran.result["metrics"] == pytest.approx(alone["metrics"], rel=1e-4)
     assert (ran.result["metrics"]["metrics/eval/samples"], ran.result["sample"]) == (101, 303)
-
-
-def test_the_collectives_and_tied_weights_hold_in_the_ranks_own_tests():
-    subprocess.run([ROOT / "build/tests/rank_tests"], check=True, timeout=120)
 
 
 def test_freezing_and_groups_reach_every_stage_and_shard():

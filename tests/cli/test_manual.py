@@ -1,0 +1,109 @@
+"""The manual's commands run, its recipes are valid, and its links lead somewhere."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from language import sentences
+from ranks import free_port
+from support import QUICKSTART, ROOT, TRAINCTL, trainctl
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+# What cannot run inside a test, and where it is run.
+ELSEWHERE = {
+    "tools/test": "it is running now",
+    "tools/run --cuda": "tools/test --release builds it",
+    "tools/package": "tools/test --release",
+    "meson ": "tools/env.sh and the conda recipe",
+    "srun ": "test_slurm.py",
+    "sbatch ": "test_slurm.py",
+    "--master_addr host0": "test_launch.py, in network namespaces",
+}
+
+
+def blocks(language):
+    return [
+        pytest.param(found[1], id=f"{page.name}-{number}")
+        for page in PAGES
+        for number, found in enumerate(re.finditer(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S), 1)
+    ]
+
+
+def write_sales(path, rows):
+    Path(path).write_text("size,town,price\n" + "".join(f"{n % 17},t{n % 3},{n % 17 * 9.5 + n}\n" for n in range(rows)))
+
+
+@pytest.fixture
+def readers_folder(monkeypatch):
+    """The files that the manual takes for granted."""
+    for name in ("recipes", "hparams", "python"):
+        os.symlink(ROOT / name, name)
+    Path("recipe.yaml").write_text(Path(QUICKSTART).read_text().replace("15ep", "2ep"))
+    write_sales("sales.csv", 200)
+    write_sales("new.csv", 3)
+    Path("book.txt").write_text(" ".join(sentences(3000)))
+    Path("bin").mkdir()
+    os.symlink(TRAINCTL, "bin/trainctl")
+    Path("tools").mkdir()
+    os.symlink(TRAINCTL, "tools/run")  # The real one would build under the other tests.
+    monkeypatch.setenv("PATH", os.pathsep.join([str(Path("bin").resolve()), os.path.dirname(sys.executable), os.environ["PATH"]]))
+    monkeypatch.setenv("SLURM_ARRAY_TASK_ID", "1")
+    monkeypatch.setenv("PET_MASTER_PORT", str(free_port()))
+
+
+@pytest.mark.parametrize("block", blocks("sh"))
+def test_a_block_of_commands_runs(block, readers_folder):
+    lines = [line for line in block.splitlines() if not any(mark in line for mark in ELSEWHERE)]
+    if not lines:
+        pytest.skip(f"run elsewhere: {next(place for mark, place in ELSEWHERE.items() if mark in block)}")
+    if re.search(r"trainctl \w+ runs", lines[0]):
+        trainctl("fit", "recipe.yaml", "run_name=a")
+    done = subprocess.run(["bash", "-exo", "pipefail", "-c", "\n".join(lines)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("block", blocks("yaml"))
+def test_a_part_of_a_recipe_is_valid(block):
+    keys = re.findall(r"^(\w+):", block, re.M)
+    for part in [block] if len(set(keys)) == len(keys) else block.splitlines():  # A repeated key shows alternatives.
+        own = yaml.safe_load(part)
+        Path("part.yaml").write_text(part)
+        for name in ("base.yaml", "tuned.yaml"):
+            Path(name).write_text(Path("small.yaml").read_text())
+        trainctl("check", "small.yaml", "part.yaml", *(["val_dataset=None"] if "val_fraction" in own else []))
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.+)", re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S), re.M)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_a_page_and_a_heading(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.is_file(), path
+        assert not anchor or anchor in anchors_of(target), f"{path}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    assert {page.name for page in PAGES[1:]} <= set(re.findall(r"\(docs/([\w.-]+)", PAGES[0].read_text()))
+
+
+def test_the_man_page_shows_every_command_and_option_without_a_warning():
+    Path("trainctl.1").write_text(trainctl("describe", "--man").out)
+    try:
+        shown = subprocess.run(["man", "--warnings", "-l", "trainctl.1"], capture_output=True, text=True, check=True)
+    except FileNotFoundError:
+        pytest.skip("needs man")
+    assert not shown.stderr
+    for command in re.findall(r"^  (\w+) ", trainctl("--help").out, re.M):
+        assert f"\n   {command} " in shown.stdout
+        for option in set(re.findall(r"--[\w-]+", trainctl(command, "--help").out)) - {"--help"}:
+            assert option in shown.stdout
