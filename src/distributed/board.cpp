@@ -2,11 +2,14 @@
 
 #include <c10/util/Logging.h>
 
+#include <random>
+#include <thread>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/stopwatch.h"
 #include "distributed/sockets.h"
 
 namespace trainctl::dist {
@@ -21,13 +24,42 @@ std::vector<std::uint8_t> bytes_of(const std::string& text) { return {text.begin
 
 std::string text_of(const std::vector<std::uint8_t>& bytes) { return {bytes.begin(), bytes.end()}; }
 
+/// torchrun's agent keeps the keys of earlier attempts, and its count of restarts differs between nodes and stays the
+/// same when a node joins. So rank 0 draws a prefix, and tells it to each rank in answer to a question of this attempt.
+std::string prefix_of_attempt(const Board& board, const Placement& place, double patience) {
+  const std::string own = cat("trainctl/", unix_microseconds(), '-', std::random_device{}(), '/');
+  const auto question_of = [](int rank) { return cat("trainctl/question/", rank); };
+  if (place.rank > 0) {
+    board.post(question_of(place.rank), own);
+    std::string prefix = board.read_all({own + "answer"})[0];
+    board.post(cat(prefix, "heard/", place.rank), "yes");
+    return prefix;
+  }
+  const Stopwatch waited;
+  for (int other = 1; other < place.world_size;) {
+    if (board.read(cat(own, "heard/", other))) {
+      ++other;
+      continue;
+    }
+    if (waited.seconds() > patience) throw absence_of(other, place, patience);
+    if (const auto question = board.read(question_of(other))) board.post(*question + "answer", own);
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+  return own;
+}
+
 }  // namespace
+
+Error absence_of(int rank, const Placement& place, double patience) {
+  return Error(ExitCode::surroundings, "rank ", rank, ": did not come within ", patience, " s; start all ",
+               place.world_size, " ranks, or raise dist_timeout");
+}
 
 Board::Board(const Placement& place, double patience) {
   // c10d would print a stack trace for each failure that is reported here in a line.
   FLAGS_caffe2_log_level = c10::GLOG_FATAL;
   c10d::TCPStoreOptions options{.port = static_cast<std::uint16_t>(place.port),
-                                .isServer = place.rank == 0 && place.agent_prefix.empty(),
+                                .isServer = place.rank == 0 && !place.is_under_agent,
                                 .waitWorkers = false,
                                 .timeout = std::chrono::milliseconds(static_cast<std::int64_t>(1000 * patience))};
   if (options.isServer && (place.address == "127.0.0.1" || place.address == "localhost")) {
@@ -35,8 +67,11 @@ Board::Board(const Placement& place, double patience) {
   }
   try {
     const std::string host = place.address == "localhost" ? "127.0.0.1" : place.address;
-    store_ = shared(
-        c10::make_intrusive<c10d::PrefixStore>(place.agent_prefix, c10::make_intrusive<c10d::TCPStore>(host, options)));
+    const auto server = c10::make_intrusive<c10d::TCPStore>(host, options);
+    store_ = shared(server);
+    if (place.is_under_agent) {
+      store_ = shared(c10::make_intrusive<c10d::PrefixStore>(prefix_of_attempt(*this, place, patience), server));
+    }
   } catch (const c10::Error& error) {
     log::debug(error.what());
     if (options.isServer) {

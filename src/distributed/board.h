@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "distributed/placement.h"
 
 namespace c10d {
@@ -12,6 +13,9 @@ class Store;
 }  // namespace c10d
 
 namespace trainctl::dist {
+
+/// For a rank that has not come to the meeting in time.
+Error absence_of(int rank, const Placement& place, double patience);
 
 /// A connection to the key-value store at which the ranks meet. A call blocks while the server does not answer.
 class Board {

@@ -51,22 +51,22 @@ ExitCode run_placed(const Main& main, const Placement& place, const LaunchOption
     throw Error(ExitCode::bad_recipe, "-n, --devices and the other launch options: srun or torchrun has placed ",
                 counted(place.world_size, "rank"), " already; remove them");
   }
-  // A scheduler that gives each task one GPU has done this already. torchrun never does.
+  // A scheduler that gives each task one GPU has done this already. torchrun's LOCAL_RANK counts among those that it
+  // shows.
   const bool has_own_gpu =
-      place.agent_prefix.empty() && text_variable("CUDA_VISIBLE_DEVICES").value_or(",").find(',') == std::string::npos;
+      !place.is_under_agent && text_variable("CUDA_VISIBLE_DEVICES").value_or(",").find(',') == std::string::npos;
   take_gpu(options, has_own_gpu ? 0 : place.local_rank);
   return run_rank(main, place, options);
 }
 
 /// The file for each local rank above 0. They are made here, so that a clash shows before anything starts.
-std::vector<fs::path> output_files(std::string_view flag, const std::string& pattern, const Placement& first,
-                                   int node) {
+std::vector<fs::path> output_files(std::string_view flag, const std::string& pattern, const Placement& first) {
   std::vector<fs::path> files;
   for (std::int64_t local = 1; !pattern.empty() && local < first.local_world_size; ++local) {
     try {
       files.emplace_back(NameTemplate(pattern).fill({{"rank", first.rank + local},
                                                      {"local_rank", local},
-                                                     {"node_rank", std::int64_t{node}},
+                                                     {"node_rank", std::int64_t{first.node_rank}},
                                                      {"world_size", std::int64_t{first.world_size}},
                                                      {"local_world_size", std::int64_t{first.local_world_size}}}));
     } catch (const BadValue& error) {
@@ -111,7 +111,7 @@ ExitCode run_unmanaged(const Main& main, const LaunchOptions& options) {
   if (options.devices || (!flags.nproc && options.takes_all_devices && ids.size() > 1)) {
     flags.nproc = static_cast<int>(ids.size());
   }
-  auto [first, node] = placement_from_flags(flags);
+  Placement first = placement_from_flags(flags);
   if (options.accelerator == "gpu" && std::ssize(ids) < first.local_world_size) {
     throw Error(ExitCode::surroundings, "-n: ", first.local_world_size, " ranks need a GPU each, but there ",
                 ids.size() == 1 ? "is " : "are ", ids.size(), "; lower it, or add --device cpu");
@@ -123,8 +123,8 @@ ExitCode run_unmanaged(const Main& main, const LaunchOptions& options) {
     return run_rank(main, first, options);
   }
 
-  const std::vector<fs::path> out_files = output_files("--stdout", flags.stdout_files, first, node);
-  const std::vector<fs::path> error_files = output_files("--stderr", flags.stderr_files, first, node);
+  const std::vector<fs::path> out_files = output_files("--stdout", flags.stdout_files, first);
+  const std::vector<fs::path> error_files = output_files("--stderr", flags.stderr_files, first);
   for (const auto* files : {&out_files, &error_files}) {
     for (const fs::path& file : *files) write_file(file, "");
   }

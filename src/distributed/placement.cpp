@@ -1,11 +1,10 @@
 #include "distributed/placement.h"
 
-#include <unistd.h>
-
 #include <charconv>
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/machine.h"
 #include "distributed/config.h"
 
@@ -36,6 +35,11 @@ std::optional<int> flag_or(const std::optional<int>& flag, const char* variable)
   return flag ? flag : count_variable(variable);
 }
 
+/// The guess holds only for nodes of one size that are filled one after another.
+int node_rank_or_guess(const std::optional<int>& given, const Placement& place) {
+  return given.value_or((place.rank - place.local_rank) / std::max(place.local_world_size, 1));
+}
+
 /// SLURM writes a count for each node, like `2(x3),1`.
 int tasks_on_this_node() {
   int node = count_variable("SLURM_NODEID").value_or(0);
@@ -51,8 +55,8 @@ int tasks_on_this_node() {
 }  // namespace
 
 std::optional<std::string> text_variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr || *value == 0 ? std::nullopt : std::optional<std::string>(value);
+  const std::string value = variable_or(name);
+  return value.empty() ? std::nullopt : std::optional(value);
 }
 
 std::optional<int> count_variable(const char* name) {
@@ -87,9 +91,8 @@ std::optional<Placement> placement_from_launcher() {
   place.port = needed(count_variable("MASTER_PORT"), "MASTER_PORT");
   const bool is_loopback = place.address == "localhost" || place.address == "127.0.0.1";
   place.local_world_size = std::max(count_variable("LOCAL_WORLD_SIZE").value_or(is_loopback ? place.world_size : 1), 1);
-  if (text_variable("TORCHELASTIC_USE_AGENT_STORE") == "True") {
-    place.agent_prefix = cat("trainctl/", count_variable("TORCHELASTIC_RESTART_COUNT").value_or(0), '/');
-  }
+  place.node_rank = node_rank_or_guess(flag_or(count_variable("GROUP_RANK"), "NODE_RANK"), place);
+  place.is_under_agent = text_variable("TORCHELASTIC_USE_AGENT_STORE") == "True";
   return checked(place);
 }
 
@@ -99,6 +102,7 @@ Placement placement_from_slurm() {
                   .local_rank = count_variable("SLURM_LOCALID").value_or(0),
                   .local_world_size = tasks_on_this_node()};
   if (place.world_size == 1) return checked(place);
+  place.node_rank = node_rank_or_guess(count_variable("SLURM_NODEID"), place);
   if (const auto address = text_variable("MASTER_ADDR")) {
     place.address = *address;
   } else if (!place.is_one_node()) {
@@ -116,7 +120,7 @@ Placement placement_from_slurm() {
   return checked(place);
 }
 
-std::pair<Placement, int> placement_from_flags(const LaunchFlags& flags) {
+Placement placement_from_flags(const LaunchFlags& flags) {
   Placement place{.local_world_size = std::max(flag_or(flags.nproc, "LOCAL_WORLD_SIZE").value_or(1), 1),
                   .is_supervised = true};
   const int local = place.local_world_size;
@@ -134,7 +138,7 @@ std::pair<Placement, int> placement_from_flags(const LaunchFlags& flags) {
              ": must be 0 on one node; set --world_size to the ranks of all nodes");
     }
     place.port = flags.master_port.value_or(0);
-    return {checked(place), 0};
+    return checked(place);
   }
   if (!base && !node) refuse("--node_rank: is missing; give each node its number, or its first rank with --base_rank");
   if (!base && node > 0 && place.world_size % local != 0) {
@@ -148,7 +152,8 @@ std::pair<Placement, int> placement_from_flags(const LaunchFlags& flags) {
   place.rank = static_cast<int>(first);
   place.address = needed(address, "--master_addr");
   place.port = needed(port, "--master_port");
-  return {checked(place), node.value_or(place.rank / local)};
+  place.node_rank = node_rank_or_guess(node, place);
+  return checked(place);
 }
 
 }  // namespace trainctl::dist

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,13 +12,13 @@ struct Placement {
   int world_size = 1;
   int local_rank = 0;
   int local_world_size = 1;
+  int node_rank = 0;
   std::string address = "127.0.0.1";
   int port = 0;
-  int listener = -1;  ///< A socket that already listens on the port, for rank 0.
-  /// Under torchrun, whose agent serves the meeting point: what keeps this attempt's keys apart from earlier ones'.
-  std::string agent_prefix;
-  bool has_own_cores = false;  ///< Whether the cores that it may use are its alone.
-  bool is_supervised = false;  ///< Whether trainctl's own launcher started it.
+  int listener = -1;            ///< A socket that already listens on the port, for rank 0.
+  bool is_under_agent = false;  ///< Whether torchrun's agent serves the meeting point.
+  bool has_own_cores = false;   ///< Whether the cores that it may use are its alone.
+  bool is_supervised = false;   ///< Whether trainctl's own launcher started it.
   bool has_own_output = false;
 
   bool is_one_node() const { return local_world_size == world_size; }
@@ -43,8 +42,8 @@ struct LaunchFlags {
   std::string stderr_files;
 };
 
-/// The place of this node's first rank, and the node's number.
-std::pair<Placement, int> placement_from_flags(const LaunchFlags& flags);
+/// The place of this node's first rank.
+Placement placement_from_flags(const LaunchFlags& flags);
 
 /// The first host of one of SLURM's lists, such as `gpu[07-09,12],login1`.
 std::string first_host(std::string_view node_list);

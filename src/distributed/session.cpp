@@ -52,10 +52,7 @@ void wait_for_all(const Board& board, const Placement& place, double patience) {
   const Stopwatch waited;
   for (int other = 0; other < place.world_size; ++other) {
     while (!board.read(cat("here/", other))) {
-      if (waited.seconds() > patience) {
-        throw Error(ExitCode::surroundings, "rank ", other, ": did not come within ", patience, " s; start all ",
-                    place.world_size, " ranks, or raise dist_timeout");
-      }
+      if (waited.seconds() > patience) throw absence_of(other, place, patience);
       std::this_thread::sleep_for(2ms);
     }
   }
@@ -91,7 +88,7 @@ Session::Session(const Placement& place, const SessionOptions& options) {
     wait_for_all(board, place, patience);
     if (place.rank == 0) board.post("local_world_size", cat(place.local_world_size));
     set_process_counts(place.world_size, std::stoi(board.read_all({"local_world_size"})[0]));
-    set_own_ranks(place.rank, place.local_rank, (place.rank - place.local_rank) / place.local_world_size);
+    set_own_ranks(place.rank, place.local_rank, place.node_rank);
     state.side_board = board.second_connection();
     state.watchdog =
         new Watchdog(board.second_connection(), place, options.timeout.value_or(usual_timeout),

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -56,6 +57,43 @@ def test_torchrun_needs_no_flags():
     done = subprocess.run([*torchrun, *meeting, TRAINCTL, "fit", "small.yaml"], capture_output=True, text=True)
     assert done.returncode == 0 and len(done.stdout.splitlines()) == 1, done.stderr
     assert_same_run("a", "b")
+
+
+def as_ranks(variables, *arguments):
+    """Runs a process for each set of variables, as another launcher would."""
+    shared = os.environ | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+    ranks = [
+        start("fit", "small.yaml", "dist_timeout=15", *arguments, env=shared | {k: str(v) for k, v in own.items()})
+        for own in variables
+    ]
+    for rank in ranks:
+        finish(rank, 0)
+
+
+def test_ranks_meet_again_at_torchruns_agent_whatever_its_counts_of_restarts():
+    from torch.distributed import TCPStore
+
+    listener = socket.create_server(("127.0.0.1", 0))
+    port = listener.getsockname()[1]
+    agent = TCPStore("127.0.0.1", port, is_master=True, master_listen_fd=listener.detach())
+    shared = {"WORLD_SIZE": 2, "MASTER_PORT": agent.port, "TORCHELASTIC_USE_AGENT_STORE": True}
+    # A node that joins is not counted as a restart, and a failure is counted only on its own node.
+    for epochs, counts in enumerate([(0, 0), (0, 0), (0, 1)], 1):
+        ranks = [shared | {"RANK": n, "LOCAL_RANK": n, "TORCHELASTIC_RESTART_COUNT": counts[n]} for n in (0, 1)]
+        as_ranks(ranks, "--resume", f"max_duration={epochs}ep")
+    assert len(column("a", "loss/train")) == 30
+
+
+@pytest.mark.parametrize("launcher", ["srun", "torchrun"])
+def test_the_nodes_number_is_the_launchers(launcher):
+    names = {
+        "srun": ["SLURM_PROCID", "SLURM_LOCALID", "SLURM_NODEID", "SLURM_NTASKS", "SLURM_STEP_TASKS_PER_NODE"],
+        "torchrun": ["RANK", "LOCAL_RANK", "GROUP_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"],
+    }[launcher]
+    places = [(0, 0, 0, 3, 2), (1, 1, 0, 3, 2), (2, 0, 1, 3, 1)]
+    ranks = [dict(zip(names, place, strict=True)) | {"SLURM_STEP_TASKS_PER_NODE": "2,1"} for place in places]
+    as_ranks(ranks, "loggers={file: {filename: 'rank{rank}-node{node_rank}.txt'}}", "max_duration=1ba")
+    assert sorted(path.stem for path in Path().glob("*.txt")) == ["rank0-node0", "rank1-node0", "rank2-node1"]
 
 
 def test_nodes_with_different_recipes_do_not_start():
