@@ -1,5 +1,7 @@
 #include "io/hub_cache.h"
 
+#include <cstdlib>
+
 #include "base/log.h"
 #include "io/digest.h"
 
@@ -10,8 +12,25 @@ bool is_hex(std::string_view text, std::size_t length) {
   return text.size() == length && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
+/// As in Python, `~`, `$NAME` and `${NAME}` are filled in, and a name that is not set stays.
+fs::path expanded(const std::string& path) {
+  std::vector<std::string> parts = split(expand_home(path).native(), "$");
+  for (std::string& part : std::span(parts).subspan(1)) {
+    const bool is_braced = part.starts_with('{') && part.find('}') != std::string::npos;
+    const std::string name = is_braced ? part.substr(1, part.find('}') - 1)
+                                       : std::string(part.begin(), std::ranges::find_if(part, [](unsigned char letter) {
+                                                       return std::isalnum(letter) == 0 && letter != '_';
+                                                     }));
+    const char* value = std::getenv(name.c_str());
+    part = value == nullptr ? '$' + part : value + part.substr(name.size() + (is_braced ? 2 : 0));
+  }
+  return join(parts, "");
+}
+
+std::string hub_home() { return variable_or("HF_HOME", cache_folder().parent_path() / "huggingface"); }
+
 fs::path cache_root() {
-  return expand_home(variable_or("HF_HUB_CACHE", variable_or("HUGGINGFACE_HUB_CACHE", hub_home() / "hub")));
+  return expanded(variable_or("HF_HUB_CACHE", variable_or("HUGGINGFACE_HUB_CACHE", hub_home() + "/hub")));
 }
 
 /// A cache that cannot be written still serves what it has.
@@ -61,7 +80,7 @@ void download_blob(const HubFile& file, HttpRequest request, const fs::path& blo
 
 }  // namespace
 
-fs::path hub_home() { return expand_home(variable_or("HF_HOME", cache_folder().parent_path() / "huggingface")); }
+fs::path hub_token_file() { return expanded(variable_or("HF_TOKEN_PATH", hub_home() + "/token")); }
 
 bool is_commit_hash(std::string_view text) { return is_hex(text, 40); }
 
@@ -99,11 +118,12 @@ void HubCache::fetch(const HubFile& file, const HttpRequest& request, const Down
     with_retries(options.retries, [&] { download_blob(file, request, blob, options); });
   }
   make_folder(place.parent_path());
-  try {
-    replace_link(place, blob);
-  } catch (const Error&) {
-    fs::rename(blob, place);  // The file system has no links.
-  }
+  // A blob may be a link into a store that repositories share. Python counts who uses it by such links, so the
+  // snapshot must not point past it.
+  std::error_code no_link;
+  fs::remove(place, no_link);
+  fs::create_symlink(blob.lexically_relative(place.parent_path()), place, no_link);
+  if (no_link) fs::rename(blob, place);
 }
 
 }  // namespace trainctl

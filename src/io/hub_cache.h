@@ -15,8 +15,8 @@ struct HubFile {
   std::optional<std::int64_t> size;
 };
 
-/// Hugging Face's folder for settings and caches.
-fs::path hub_home();
+/// Where `hf auth login` keeps the token.
+fs::path hub_token_file();
 
 bool is_commit_hash(std::string_view text);
 

@@ -3,8 +3,12 @@
 #include <algorithm>
 #include <charconv>
 #include <map>
+#include <thread>
+#include <utility>
 
 #include "base/log.h"
+#include "base/signals.h"
+#include "base/stopwatch.h"
 
 namespace trainctl {
 namespace {
@@ -26,7 +30,7 @@ std::string endpoint() {
 std::string access_token() {
   if (is_switched_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")) return "";
   std::string token = variable_or("HF_TOKEN", variable_or("HUGGING_FACE_HUB_TOKEN"));
-  const fs::path file = expand_home(variable_or("HF_TOKEN_PATH", hub_home() / "token"));
+  const fs::path file = hub_token_file();
   if (token.empty() && path_exists(file)) token = read_file(file);
   std::erase_if(token, [](unsigned char letter) { return letter <= ' '; });
   return token;
@@ -36,15 +40,6 @@ bool is_unreserved(unsigned char letter) {
   return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.';
 }
 
-std::string percent_encoded(std::string_view text) {
-  std::string encoded;
-  for (const char letter : text) {
-    const auto byte = static_cast<unsigned char>(letter);
-    encoded += is_unreserved(byte) ? std::string(1, letter) : '%' + hex(byte).substr(14);
-  }
-  return encoded;
-}
-
 bool stays_inside(const std::string& path) {
   return std::ranges::none_of(split(path, "/"),
                               [](const std::string& part) { return part.empty() || part == "." || part == ".."; });
@@ -52,12 +47,34 @@ bool stays_inside(const std::string& path) {
 
 bool is_hub_id(const std::string& id) {
   const std::vector<std::string> parts = split(id, "/");
-  return parts.size() <= 2 && std::ranges::all_of(parts, [](const std::string& part) {
+  // In the cache, `--` stands for the slash.
+  return parts.size() <= 2 && id.find("--") == std::string::npos &&
+         std::ranges::all_of(parts, [](const std::string& part) {
            return !part.empty() && part[0] != '.' && std::ranges::all_of(part, is_unreserved);
          });
 }
 
 std::string origin_of(const std::string& url) { return url.substr(0, url.find('/', url.find("//") + 2)); }
+
+std::optional<std::int64_t> leading_number(std::string_view text) {
+  std::int64_t number = 0;
+  const bool is_number = std::from_chars(text.data(), text.data() + text.size(), number).ec == std::errc();
+  return is_number ? std::optional(number) : std::nullopt;
+}
+
+/// A busy Hub names its pause in Retry-After, or in RateLimit like `"resolvers";r=0;t=55`.
+void wait_as_asked(const HttpHeaders& headers) {
+  constexpr std::int64_t longest = 600;
+  const std::vector<std::string> limit = split(replace_all(headers.value("ratelimit"), " ", ""), ";r=0;t=");
+  const bool is_used_up = headers.status == 429 && limit.size() > 1;
+  const std::int64_t seconds =
+      std::min(leading_number(is_used_up ? limit[1] : headers.value("retry-after")).value_or(0), longest);
+  if (seconds > 0) log::info("waiting ", seconds, " s more, as the Hub asks");
+  for (const Stopwatch waited; waited.seconds() < static_cast<double>(seconds);) {
+    heed_stop_signal();
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  }
+}
 
 HubFile described_by(const HttpHeaders& headers, const std::string& name, const std::string& commit) {
   const bool is_linked = headers.values.contains("x-linked-etag");
@@ -65,9 +82,7 @@ HubFile described_by(const HttpHeaders& headers, const std::string& name, const 
                replace_all(replace_all(headers.value(is_linked ? "x-linked-etag" : "etag"), "W/", ""), "\"", "")};
   std::string size = headers.value("x-linked-size");
   if (size.empty() && headers.redirect.empty()) size = headers.value("content-length");
-  if (std::int64_t bytes = 0; std::from_chars(size.data(), size.data() + size.size(), bytes).ec == std::errc()) {
-    file.size = bytes;
-  }
+  file.size = leading_number(size);
   return file;
 }
 
@@ -95,9 +110,8 @@ Repository::Repository(std::string name, Type type, HubAccess access)
   cache_.emplace(cat(type == Type::dataset ? "datasets--" : "models--", replace_all(id, "/", "--")),
                  access.cache_folder);
   if (is_commit_hash(revision_)) commit_ = revision_;
-  for (const char* variable : {"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}) {
-    if (is_switched_on(variable)) why_offline_ = cat(variable, " is set; unset it");
-  }
+  const char* offline = variable_or("HF_HUB_OFFLINE").empty() ? "TRANSFORMERS_OFFLINE" : "HF_HUB_OFFLINE";
+  if (is_switched_on(offline)) why_offline_ = cat(offline, " is set; unset it");
 }
 
 std::optional<fs::path> Repository::find(const std::string& file, std::int64_t retries) {
@@ -116,7 +130,7 @@ std::optional<fs::path> Repository::find(const std::string& file, std::int64_t r
     if (why_offline_.empty()) return fetched;
     // A file that the Hub failed to speak of must not pass for one that the model does not have.
     if (has_answered_) report_missing(file);
-    if (commit_.empty() && path_exists(cache_->place_of(cache_->commit_of(revision_), file))) {
+    if (commit_.empty() && can_fall_back(file)) {
       log::warning(name_, ": the Hub cannot be reached or does not give it out, so the cache's copy is used");
     }
   }
@@ -141,10 +155,10 @@ void Repository::report_missing(std::string_view what) const {
 }
 
 std::optional<fs::path> Repository::ask_hub(const std::string& file, std::int64_t retries) {
-  HttpRequest request{cat(address_, commit_.empty() ? percent_encoded(revision_) : commit_, '/',
-                          replace_all(percent_encoded(file), "%2f", "/")),
+  HttpRequest request{cat(address_, commit_.empty() ? url_escaped(revision_) : commit_, '/',
+                          replace_all(url_escaped(file), "%2F", "/")),
                       token_ ? *token_ : access_token()};
-  const std::optional<HttpHeaders> headers = headers_of(request, retries);
+  const std::optional<HttpHeaders> headers = headers_of(request, can_fall_back(file) ? 0 : retries);
   if (!headers || !has_access(*headers, file)) return std::nullopt;
   has_answered_ = true;
 
@@ -173,11 +187,12 @@ std::optional<fs::path> Repository::ask_hub(const std::string& file, std::int64_
 std::optional<HttpHeaders> Repository::headers_of(HttpRequest& request, std::int64_t retries) {
   std::optional<HttpHeaders> headers;
   const auto ask = [&] {
+    if (headers && is_passing_status(headers->status)) wait_as_asked(*std::exchange(headers, std::nullopt));
     try {
       headers = fetch_headers(request);
-    } catch (const PassingFailure& failure) {
+    } catch (const Error& failure) {
       // Only a Hub that has answered before is worth waiting for.
-      if (has_answered_) throw;
+      if (has_answered_ || failure.code() != ExitCode::surroundings) throw;
       why_offline_ = cat("the Hub cannot be reached (", failure.what(), "); check the network");
       return;
     }
@@ -186,12 +201,15 @@ std::optional<HttpHeaders> Repository::headers_of(HttpRequest& request, std::int
     }
   };
   try {
-    // A repository that was renamed redirects within the Hub. A large file redirects away, and is described first.
+    // A repository that was renamed redirects within the Hub. A file in storage is described first.
     for (int moves = 0; moves < 10; ++moves) {
       with_retries(retries, ask);
       if (!why_offline_.empty()) return std::nullopt;
       if (headers->redirect.empty() || headers->values.contains("x-linked-etag")) break;
-      if (origin_of(headers->redirect) != origin_of(request.url)) request.token.clear();
+      if (origin_of(headers->redirect) != origin_of(request.url)) {
+        if (headers->values.contains("x-repo-commit")) break;
+        request.token.clear();
+      }
       request.url = headers->redirect;
     }
   } catch (const PassingFailure& failure) {
@@ -201,13 +219,21 @@ std::optional<HttpHeaders> Repository::headers_of(HttpRequest& request, std::int
   return headers;
 }
 
+bool Repository::can_fall_back(const std::string& file) const {
+  return !has_answered_ && path_exists(cache_->place_of(cache_->commit_of(revision_), file));
+}
+
 bool Repository::has_access(const HttpHeaders& headers, const std::string& file) {
+  const std::string code = headers.value("x-error-code");
   const bool is_denied = headers.status == 401 || headers.status == 403;
-  if (is_denied && !has_answered_ && path_exists(cache_->place_of(cache_->commit_of(revision_), file))) {
-    why_offline_ = "the Hub does not give it out; set HF_TOKEN";
+  // Any other answer is a refusal, or comes from a proxy.
+  const bool is_about_file =
+      code == "RevisionNotFound" || code == "EntryNotFound" || (!is_denied && headers.values.contains("x-repo-commit"));
+  if (!is_about_file && can_fall_back(file)) {
+    why_offline_ =
+        cat("the Hub does not give it out (", headers.status, "); set HF_TOKEN, check HF_ENDPOINT and any proxy");
     return false;
   }
-  const std::string code = headers.value("x-error-code");
   const auto refuse = [&](const auto&... message) { throw Error(ExitCode::bad_data, name_, ": ", message...); };
   if (code == "RevisionNotFound") {
     refuse("the Hub has no revision ", revision_, " of it; name a branch, a tag or a commit");

@@ -38,6 +38,8 @@ class Repository {
   std::optional<fs::path> ask_hub(const std::string& file, std::int64_t retries);
   /// Nothing if the Hub cannot be reached.
   std::optional<HttpHeaders> headers_of(HttpRequest& request, std::int64_t retries);
+  /// Whether the cache's copy may stand in. Once the Hub has named a commit, all files must come from that one.
+  bool can_fall_back(const std::string& file) const;
   /// Throws for a refusal, unless the cache has the file. Then it returns false.
   bool has_access(const HttpHeaders& headers, const std::string& file);
 

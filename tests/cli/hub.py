@@ -17,6 +17,7 @@ class Hub:
         self.tokens = {}  # For private repositories.
         self.moved = {}
         self.failing = set()
+        self.amend = lambda status, headers, contents: (status, headers, contents)  # The Hub's answers.
         self.send = lambda handler, contents: handler.wfile.write(contents)
         self.takes_ranges = True
         self.address, self.storage = (serve(".", self.handler(host)) for host in ("hub", "storage"))
@@ -43,7 +44,8 @@ class Hub:
 
             def do_GET(self):
                 hub.requests.append((host, self.path, self.headers))
-                status, headers, contents = (hub.describe if host == "hub" else hub.store)(self.path, self.headers)
+                answer = (hub.describe if host == "hub" else hub.store)(self.path, self.headers)
+                status, headers, contents = hub.amend(*answer) if host == "hub" else answer
                 self.send_response(status)
                 for name, value in ({"Content-Length": len(contents)} | headers).items():
                     self.send_header(name, str(value))

@@ -1,7 +1,9 @@
 """The Hub client, against a Hub on loopback and against `huggingface_hub`."""
 
+import os
 import signal
 import threading
+import time
 from pathlib import Path
 
 import huggingface_hub
@@ -9,6 +11,7 @@ import pytest
 
 from language import fit_text, pretrained, sentences, tiny
 from ranks import free_port
+from s3_server import self_signed
 from support import finish, start, wait_until
 
 CACHE = Path("cache/huggingface/hub")
@@ -114,6 +117,62 @@ def test_a_private_model_that_is_cached_needs_no_token(served):
     load()
     served.tokens["org/tiny"] = "hf_secret"
     assert "the cache's copy is used" in load().err
+
+
+@pytest.mark.parametrize("answer", [(404, {"X-Error-Code": "RepoNotFound"}), (200, {}), (404, {}), (451, {})])
+def test_the_cache_serves_if_the_repository_is_gone_or_a_proxy_answers(served, answer):
+    load()
+    served.amend = lambda *_: (*answer, b"")
+    assert "the cache's copy is used" in load().err
+
+
+def test_the_cache_serves_if_the_certificate_is_not_trusted(served, serve):
+    load()
+    untrusted = {"HF_ENDPOINT": serve(".", tls=self_signed("public.crt", "private.key"))}
+    assert "the cache's copy is used" in load(env=untrusted).err
+    assert "set SSL_CERT_FILE" in one_line(5, "org/other", env=untrusted)
+
+
+@pytest.mark.parametrize("header", [{"RateLimit": '"resolvers";r=0;t=4'}, {"Retry-After": 4}])
+def test_a_busy_hub_is_given_the_time_that_it_asks_for(served, header):
+    times = []
+
+    def limit(*answer):
+        times.append(time.monotonic())
+        return (429, header, b"") if times[-1] - times[0] < 4 else answer
+
+    served.amend = limit
+    load()
+    assert times[1] - times[0] >= 4
+
+
+def test_a_redirect_to_storage_describes_the_file_with_a_plain_etag_too(served):
+    served.amend = lambda status, headers, contents: (
+        (302, {"Location": f"{served.storage}/{served.commit}/config.json"} | headers, b"")
+        if served.requests[-1][1].endswith("/config.json")
+        else (status, headers, contents)
+    )
+    assert first_loss() == first_loss("base")
+
+
+def test_variables_mean_what_they_do_in_python(served):
+    served.tokens["org/tiny"] = "hf_secret"
+    Path("scratch-$UNSET").mkdir()
+    Path("scratch-$UNSET/token").write_text("hf_secret")
+    load(env={"HF_HOME": "$FIRST${LAST}-$UNSET", "FIRST": "scr", "LAST": "atch"})
+    assert list(Path("scratch-$UNSET/hub").glob("*/snapshots/*/model.safetensors"))
+    load(env={"HF_HUB_OFFLINE": "0", "TRANSFORMERS_OFFLINE": "1", "HF_TOKEN": "hf_secret"})
+    assert "is no Hub id" in one_line(3, "org--tiny", env={"HF_HUB_OFFLINE": "1"})
+
+
+def test_a_snapshot_points_at_its_own_blob_though_that_is_shared(served):
+    load()
+    [weights] = whole_weights()
+    blob = weights.resolve()
+    blob.symlink_to(blob.rename(CACHE.resolve() / "shared"))
+    weights.unlink()
+    load()
+    assert os.readlink(weights) == f"../../blobs/{blob.name}"
 
 
 def test_a_download_that_does_not_match_its_checksum_is_discarded(served):
