@@ -13,8 +13,6 @@ RemoteFolder::RemoteFolder(std::string address, fs::path cache, bool reports_dow
   ObjectStoreHparams settings;
   settings.container = path.substr(0, path.find('/'));
   prefix_ = path.substr(path.find('/') + 1);
-  const std::string host = variable_or("AWS_ENDPOINT_URL_S3", variable_or("AWS_ENDPOINT_URL"));
-  if (!host.empty()) settings.host = host;
   store_ = settings.connect(DownloadOptions().retries);
 }
 

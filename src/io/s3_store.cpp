@@ -3,6 +3,7 @@
 #include <aws/core/Aws.h>
 #include <aws/core/auth/AWSCredentials.h>
 #include <aws/core/client/DefaultRetryStrategy.h>
+#include <aws/core/config/EndpointResolver.h>
 #include <aws/core/utils/HashingUtils.h>
 #include <aws/s3/S3Client.h>
 #include <aws/s3/model/AbortMultipartUploadRequest.h>
@@ -14,7 +15,11 @@
 #include <aws/s3/model/UploadPartRequest.h>
 
 #include <cstdlib>
+#include <random>
 #include <sstream>
+
+#include "base/stopwatch.h"
+#include "io/http.h"
 
 namespace trainctl {
 namespace {
@@ -24,6 +29,8 @@ using Aws::Http::HttpResponseCode;
 
 constexpr std::int64_t least_part_size = 16 << 20;
 constexpr std::int64_t most_parts = 10'000;
+/// Metadata that tells which upload in parts an object came from.
+constexpr const char* mark_key = "trainctl-upload";
 
 Aws::S3::S3Client make_client(const S3Connection& connection) {
   static const bool is_started = [] {
@@ -36,8 +43,11 @@ Aws::S3::S3Client make_client(const S3Connection& connection) {
 
   Aws::S3::S3ClientConfiguration settings(Aws::Client::ClientConfigurationInitValues{.shouldDisableIMDS = true});
   settings.region = connection.region;
-  settings.endpointOverride = connection.endpoint;
-  settings.useVirtualAddressing = connection.endpoint.empty();
+  // The SDK would find AWS_ENDPOINT_URL by itself, but put the bucket in the host's name, which few servers have.
+  settings.endpointOverride = connection.endpoint.empty()
+                                  ? Aws::Config::EndpointResolver::EndpointSource("s3", settings.profileName)
+                                  : connection.endpoint;
+  settings.useVirtualAddressing = settings.endpointOverride.empty();
   settings.connectTimeoutMs = 10'000;
   settings.requestTimeoutMs = 30'000;  // Without any traffic.
   settings.allowSystemProxy = true;
@@ -60,7 +70,10 @@ Request& with_body(Request& request, const std::string& bytes) {
 class S3Store final : public ObjectStore {
  public:
   explicit S3Store(const S3Connection& connection)
-      : bucket_(connection.bucket), retries_(connection.retries), client_(make_client(connection)) {}
+      : bucket_(connection.bucket),
+        region_(connection.region),
+        retries_(connection.retries),
+        client_(make_client(connection)) {}
 
   std::string address_of(const std::string& name) const override { return cat("s3://", bucket_, '/', name); }
   bool exists(const std::string& name) override { return head(name).has_value(); }
@@ -84,9 +97,9 @@ class S3Store final : public ObjectStore {
       put_text(name, source.take(part_size));
       return;
     }
-    const std::string id = send(name, [&] {
-                             return client_.CreateMultipartUpload(about<model::CreateMultipartUploadRequest>(name));
-                           }).GetUploadId();
+    const std::string mark = cat(unix_microseconds(), '-', std::random_device{}());
+    const auto opening = about<model::CreateMultipartUploadRequest>(name).WithMetadata({{mark_key, mark}});
+    const std::string id = send(name, [&] { return client_.CreateMultipartUpload(opening); }).GetUploadId();
     try {
       model::CompletedMultipartUpload parts;
       int number = 1;
@@ -95,10 +108,7 @@ class S3Store final : public ObjectStore {
         const auto part = send(name, [&] { return client_.UploadPart(with_body(request, bytes)); });
         parts.AddParts(model::CompletedPart().WithPartNumber(number).WithETag(part.GetETag()));
       }
-      send(name, [&] {
-        return client_.CompleteMultipartUpload(
-            about<model::CompleteMultipartUploadRequest>(name).WithUploadId(id).WithMultipartUpload(parts));
-      });
+      complete(about<model::CompleteMultipartUploadRequest>(name).WithUploadId(id).WithMultipartUpload(parts), mark);
     } catch (const Error&) {
       client_.AbortMultipartUpload(about<model::AbortMultipartUploadRequest>(name).WithUploadId(id));
       throw;
@@ -141,6 +151,18 @@ class S3Store final : public ObjectStore {
     return outcome.GetResultWithOwnership();
   }
 
+  /// After a lost answer, MinIO tells the repeated request that there is no such upload. The mark shows the truth.
+  void complete(const model::CompleteMultipartUploadRequest& request, const std::string& mark) const {
+    try {
+      send(request.GetKey(), [&] { return client_.CompleteMultipartUpload(request); });
+    } catch (const PassingFailure&) {
+      throw;
+    } catch (const Error&) {
+      auto metadata = head(request.GetKey()).value_or(model::HeadObjectResult()).GetMetadata();
+      if (metadata[mark_key] != mark) throw;
+    }
+  }
+
   std::optional<model::HeadObjectResult> head(const std::string& name) const {
     std::optional<model::HeadObjectResult> result;
     with_retries(retries_, [&] {
@@ -175,16 +197,24 @@ class S3Store final : public ObjectStore {
     }
     const std::string answer =
         cat("the store answered ", status, error.GetExceptionName().empty() ? "" : " ", error.GetExceptionName());
-    if (error.ShouldRetry() || status >= 500 || status == 408 || status == 409 || status == 425 || status == 429) {
+    if (error.ShouldRetry() || is_passing_status(status) || status == 409 || status == 425) {
       throw PassingFailure(place, answer);
     }
+    auto headers = error.GetResponseHeaders();
+    if (const std::string& region = headers["x-amz-bucket-region"]; !region.empty() && region != region_) {
+      throw Error(ExitCode::surroundings, place, answer, ", and the bucket is in ", in_quotes(region), ", not ",
+                  region_, "; set AWS_REGION, or the store's region");
+    }
+    // Amazon denies a request for an absent object, unless the caller may list the bucket.
     const bool is_denied = status == 401 || status == 403;
     throw Error(ExitCode::surroundings, place, answer,
-                is_denied ? "; check the credentials in the variables that key_environ and secret_environ name"
+                is_denied ? "; check the credentials in the variables that key_environ and secret_environ name, and "
+                            "that they may read, write and list the bucket"
                           : "; check container, region and host");
   }
 
   std::string bucket_;
+  std::string region_;
   std::int64_t retries_;
   Aws::S3::S3Client client_;
 };

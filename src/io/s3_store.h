@@ -11,7 +11,7 @@ namespace trainctl {
 struct S3Connection {
   std::string bucket;
   std::string region;
-  std::string endpoint;  ///< `https://host:port`; empty for Amazon's own.
+  std::string endpoint;  ///< `https://host:port`; empty for AWS_ENDPOINT_URL, or else Amazon's own.
   std::string key;       ///< Empty for a public bucket.
   std::string secret;
   std::string session_token;

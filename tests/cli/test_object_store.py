@@ -1,17 +1,17 @@
 """Uploads and downloads, against a real MinIO server on loopback."""
 
+import http.client
 import os
 import shutil
 import socket
-import ssl
-import subprocess
 import threading
 from pathlib import Path
 
 import pytest
 
+from conftest import QuietHandler
 from ranks import free_port
-from s3_server import KEY, SECRET, Bucket, start_minio
+from s3_server import KEY, SECRET, Bucket, self_signed, start_minio
 from support import assert_same_run, finish, fit, start, tensors, trainctl, wait_until
 
 LARGE = ["hidden=[2048, 2048]", "max_duration=1ba"]  # A checkpoint of 52 MB, in four parts.
@@ -150,11 +150,63 @@ def test_a_store_that_stays_down_fails_the_run_and_a_resume_uploads_what_it_miss
     assert bucket.read(bucket.read("a/checkpoints/latest-rank0.symlink").decode()) == Path(checkpoint).read_bytes()
 
 
+def test_an_upload_in_parts_counts_though_the_last_answer_is_lost(bucket, serve):
+    lost = []
+
+    class Relay(QuietHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_PUT(self):
+            server = http.client.HTTPConnection("127.0.0.1", bucket.port)
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            server.request(self.command, self.path, body, self.headers)
+            answer = server.getresponse()
+            contents = answer.read()
+            if b"CompleteMultipartUploadResult" in contents and not lost:
+                lost.append(contents)
+                return self.send_error(504)
+            self.send_response_only(answer.status)
+            for name, value in answer.getheaders():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(contents)
+
+        do_POST = do_HEAD = do_GET = do_DELETE = do_PUT
+
+    checkpoint = fit(*LARGE, bucket.logger(port=serve(".", Relay).rpartition(":")[2])).result["checkpoint"]
+    assert lost
+    assert bucket.read(bucket.read("a/checkpoints/latest-rank0.symlink").decode()) == Path(checkpoint).read_bytes()
+
+
+def test_the_endpoint_variable_stands_in_for_host(bucket):
+    section = f"{{provider: s3, container: {bucket.name}, key_environ: STORE_KEY, secret_environ: STORE_SECRET}}"
+    # The dead proxy keeps a request for any other host on loopback.
+    nowhere = f"http://127.0.0.1:{free_port()}"
+    variables = {"http_proxy": nowhere, "https_proxy": nowhere, "no_proxy": "localhost"}
+    variables["AWS_ENDPOINT_URL"] = f"http://localhost:{bucket.port}"
+    fit(f"loggers={{object_store: {{max_retries: 0, object_store_hparams: {section}}}}}", env=variables)
+    assert "a/checkpoints/ep3-ba30-rank0" in bucket.names()
+
+
+@pytest.mark.parametrize(
+    ("status", "region", "remedy"),
+    [(301, "eu-west-1", 'is in "eu-west-1", not us-east-1; set AWS_REGION'), (403, "us-east-1", "list the bucket")],
+)
+def test_a_wrong_region_or_a_missing_right_is_named(serve, status, region, remedy):
+    class Refusing(QuietHandler):
+        def do_HEAD(self):
+            self.send_response(status)
+            self.send_header("x-amz-bucket-region", region)
+            self.end_headers()
+
+    store = f"{{provider: s3, container: runs, host: '{serve('.', Refusing)}'}}"
+    assert remedy in fit(f"load_object_store={store}", "load_path=absent", code=5).err
+
+
 def test_tls_is_verified(tmp_path, serve):
     os.mkdir("certs")
-    certificate, key = str(tmp_path / "certs/public.crt"), "certs/private.key"
-    request = "req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(["openssl", *request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    certificate = str(tmp_path / "certs/public.crt")
+    context = self_signed(certificate, "certs/private.key")
     trusting = {"SSL_CERT_FILE": certificate}
     server = start_minio(tmp_path, port := free_port())
     try:
@@ -165,8 +217,6 @@ def test_tls_is_verified(tmp_path, serve):
         server.kill()
         server.wait()
 
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, key)
     address = serve("a", tls=context) + "/checkpoints/latest-rank0"
     assert "certificate is not trusted" in trainctl("inspect", address, code=5).err
     assert "all checksums match" in trainctl("inspect", address, env=trusting).out
