@@ -31,9 +31,10 @@ std::string as_key(std::string_view name) {
     const char category = length > 0 ? *utf8proc_category_string(code) : 'C';
     const bool is_inside_part = !key.empty() && key.back() != '/';
     const bool is_allowed = category == 'L' || category == 'N' || letter == "-" || letter == " " ||
-                            (is_inside_part && (letter == "." || (letter == "/" && !name.empty())));
+                            (is_inside_part && (letter == "." || letter == "/"));
     key += is_allowed ? letter : "_";
   }
+  if (key.ends_with('/')) key.back() = '_';
   return key;
 }
 
@@ -49,17 +50,27 @@ std::int64_t count_of(const json& value) {
 
 }  // namespace
 
+const std::string& Keys::of(const std::string& name) {
+  const auto [entry, is_new] = by_name_.try_emplace(name);
+  if (is_new) {
+    entry->second = as_key(name);
+    for (int number = 2; !taken_.insert(entry->second).second; ++number) entry->second = cat(as_key(name), '_', number);
+  }
+  return entry->second;
+}
+
 struct Run::Answer {
   json body;
   bool is_expected_error = false;
 };
 
 Run::Answer Run::ask(const std::string& endpoint, const std::string& body, std::string_view expected_error) const {
-  const HttpAnswer answer = exchange_json({.url = cat(address_, "/api/2.0/mlflow/", endpoint),
-                                           .token = variable_or("MLFLOW_TRACKING_TOKEN"),
-                                           .user = variable_or("MLFLOW_TRACKING_USERNAME"),
-                                           .password = variable_or("MLFLOW_TRACKING_PASSWORD")},
-                                          body, is_cancelled_);
+  HttpRequest request{.url = cat(address_, "/api/2.0/mlflow/", endpoint),
+                      .user = variable_or("MLFLOW_TRACKING_USERNAME"),
+                      .password = variable_or("MLFLOW_TRACKING_PASSWORD")};
+  // As in MLflow's own client, a name with a password comes before a token.
+  if (request.user.empty() || request.password.empty()) request.token = variable_or("MLFLOW_TRACKING_TOKEN");
+  const HttpAnswer answer = exchange_json(request, body, is_cancelled_);
   const json members = json::parse(answer.body, nullptr, false);
   if (answer.status == 401 || answer.status == 403) {
     throw Error(ExitCode::surroundings, "the server answered ", answer.status,
@@ -90,7 +101,8 @@ std::string Run::find_experiment(const std::string& name) const {
 
 Run::Run(std::string address, const RunDescription& description, const std::atomic<bool>& is_cancelled)
     : address_(std::move(address)), is_cancelled_(is_cancelled) {
-  const std::string experiment = find_experiment(description.experiment);
+  const std::string experiment =
+      description.experiment_id.empty() ? find_experiment(description.experiment) : description.experiment_id;
   const json search = {{"experiment_ids", {experiment}},
                        {"filter", cat("tags.`", identity_tag, "` = '", description.identity, "'")}};
   json runs = ask("runs/search", text_of(search)).body.value("runs", json::array());
@@ -114,14 +126,17 @@ Run::Run(std::string address, const RunDescription& description, const std::atom
     stored[parameter.at("key")] = parameter.value("value", "");
   }
   Texts parameters;
-  Texts tags = description.tags;
+  Texts tags;
+  Keys parameter_keys;
+  Keys tag_keys;
+  for (const auto& [name, value] : description.tags) tags[tag_keys.of(name)] = value;
   for (const auto& [name, value] : description.parameters) {
     // A parameter cannot be changed, though a key can be on a resume.
-    const auto old = stored.find(as_key(name));
+    const auto old = stored.find(parameter_keys.of(name));
     if (old == stored.end()) {
-      parameters[name] = value;
+      parameters[parameter_keys.of(name)] = value;
     } else if (text_of(old->second) != text_of(as_value(value))) {
-      tags["trainctl.changed." + name] = value;
+      tags[tag_keys.of("trainctl.changed." + name)] = value;
     }
   }
   log_texts("params", parameters);
@@ -132,7 +147,7 @@ void Run::log_texts(const char* kind, const Texts& texts) const {
   constexpr std::size_t most_a_request = 100;
   json items = json::array();
   for (std::size_t left = texts.size(); const auto& [key, value] : texts) {
-    items.push_back({{"key", as_key(key)}, {"value", as_value(value)}});
+    items.push_back({{"key", key}, {"value", as_value(value)}});
     if (--left == 0 || items.size() == most_a_request) {
       ask("runs/log-batch", text_of({{"run_id", id_}, {kind, std::exchange(items, json::array())}}));
     }
@@ -143,7 +158,7 @@ void Run::log(std::span<const Metric> metrics) {
   std::map<std::string, std::int64_t> steps = last_steps_;
   json items = json::array();
   for (const Metric& metric : metrics) {
-    const auto [last, is_new] = steps.try_emplace(as_key(metric.key), metric.step);
+    const auto [last, is_new] = steps.try_emplace(metric.key, metric.step);
     if (!is_new && metric.step <= last->second) continue;
     last->second = metric.step;
     items.push_back({{"key", last->first},

@@ -3,16 +3,26 @@
 #include <atomic>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
-#include <vector>
 
 #include "base/error.h"
 
 namespace trainctl::mlflow {
 
+/// Turns names into keys that MLflow takes. Names that would get one key are numbered, in the order that they come in.
+class Keys {
+ public:
+  const std::string& of(const std::string& name);
+
+ private:
+  std::map<std::string, std::string> by_name_;
+  std::set<std::string> taken_;
+};
+
 struct Metric {
-  std::string key;
+  std::string key;  ///< From `Keys`.
   double value = 0;
   std::int64_t step = 0;
   std::int64_t milliseconds = 0;
@@ -30,6 +40,7 @@ class Rejection : public Error {
 
 struct RunDescription {
   std::string experiment;
+  std::string experiment_id;  ///< If it is given, it stands in for the name.
   std::string name;
   std::string identity;  ///< Finds the run again.
   std::int64_t milliseconds = 0;

@@ -31,7 +31,7 @@ struct MlflowLogger final : MirrorHparams {
   void describe(Fields& f) override {
     f("tracking_uri", tracking_uri, "The server's http or https address. Default: MLFLOW_TRACKING_URI.");
     f("experiment_name", experiment_name,
-      "It is made if it is missing. Default: MLFLOW_EXPERIMENT_NAME, or else Default.");
+      "It is made if it is missing. Default: MLFLOW_EXPERIMENT_NAME, MLFLOW_EXPERIMENT_ID, or else Default.");
     f("tags", tags, "Names and values to tag the run with.");
     f("wait_at_end", wait_at_end, "Seconds that a run waits for the server once it has ended.", {.min = 0});
     MirrorHparams::describe(f);
@@ -69,7 +69,11 @@ class Sender final : public Logger {
   ~Sender() override { cancel(); }
 
   void begin(const LogStart& start) override {
-    description_.experiment = settings_.experiment_name.value_or(variable_or("MLFLOW_EXPERIMENT_NAME", "Default"));
+    description_.experiment = settings_.experiment_name.value_or(variable_or("MLFLOW_EXPERIMENT_NAME"));
+    if (description_.experiment.empty()) {
+      description_.experiment = "Default";
+      description_.experiment_id = variable_or("MLFLOW_EXPERIMENT_ID");
+    }
     description_.identity = cat(start.started_at, '-', xxh3(description_.name));
     description_.milliseconds = start.started_at / 1000;
     description_.parameters = start.settings;
@@ -150,8 +154,8 @@ class Sender final : public Logger {
     for (LoggedRecord record; !is_cancelled_;) {
       while (unsent_.size() < mlflow::most_metrics_a_request && history.next(record)) {
         if (!settings_.keeps(record.batch, record.values)) continue;
-        for (auto& [key, value] : record.values) {
-          unsent_.push_back({std::move(key), value, record.batch, milliseconds_now()});
+        for (const auto& [name, value] : record.values) {
+          unsent_.push_back({keys_.of(name), value, record.batch, milliseconds_now()});
         }
       }
       const std::span some(unsent_.data(), std::min(unsent_.size(), mlflow::most_metrics_a_request));
@@ -181,6 +185,7 @@ class Sender final : public Logger {
   std::atomic<bool> has_returned_ = false;
 
   // The thread's own, until it is joined.
+  mlflow::Keys keys_;
   std::vector<mlflow::Metric> unsent_;
   bool has_rejected_ = false;
   bool is_delivered_ = false;

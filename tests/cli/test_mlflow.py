@@ -73,6 +73,36 @@ def test_names_that_mlflow_forbids_are_made_to_fit(mlflow, experiment):
     assert mlflow.history(run, "metrics/_.é ___/Accuracy") == logged("metrics/..é <🙂>/Accuracy")
 
 
+def test_names_that_would_get_one_key_are_kept_apart(mlflow, experiment):
+    evaluators = [{"evaluator": {"label": label, "eval_dataset": {"digits": {}}}} for label in ("age<9", "age>9")]
+    settings = logger(mlflow.address, experiment, tags={"a?": 1, "a!": 2, "x" * 246 + "/y": 3})
+    assert "warning" not in fit(settings, "val_dataset=None", f"evaluators={json.dumps(evaluators)}").err
+    [run] = mlflow.runs(experiment)
+    for key in ("metrics/age_9/Accuracy", "metrics/age_9/Accuracy_2"):
+        assert mlflow.history(run, key) == logged("metrics/age>9/Accuracy")
+    assert texts(run, "tags").items() >= {"a_": "2", "a__2": "1", "x" * 246 + "_": "3"}.items()
+
+
+def test_an_experiment_can_be_given_by_its_id(mlflow, experiment):
+    number = mlflow.ask("experiments/create", {"name": experiment})["experiment_id"]
+    fit("loggers=mlflow", env={"MLFLOW_TRACKING_URI": mlflow.address, "MLFLOW_EXPERIMENT_ID": number})
+    assert len(mlflow.runs(experiment) or []) == 1
+
+
+@pytest.mark.parametrize(("password", "expected"), [("", "Bearer t"), ("p", "Basic bWU6cA==")])
+def test_a_name_with_a_password_comes_before_a_token(serve, password, expected):
+    credentials = set()
+
+    class Refusing(QuietHandler):
+        def do_GET(self):
+            credentials.add(self.headers["Authorization"])
+            self.send_error(403)
+
+    variables = {"MLFLOW_TRACKING_TOKEN": "t", "MLFLOW_TRACKING_USERNAME": "me", "MLFLOW_TRACKING_PASSWORD": password}
+    fit(logger(serve(".", Refusing), wait_at_end=1), env=variables)
+    assert credentials == {expected}
+
+
 def test_a_dead_server_is_reported_and_a_resume_sends_what_it_missed(mlflow, experiment):
     ran = fit(logger(f"http://127.0.0.1:{free_port()}"))
     assert ran.result["status"] == "finished"
