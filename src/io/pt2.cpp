@@ -1,6 +1,8 @@
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "io/exported_graph.h"
 #include "io/json_tree.h"
 #include "io/strided.h"
@@ -68,6 +70,10 @@ class Package {
       fail("holds only the graph of ", mode,
            " mode, but its dropout or batch norm needs one for training and one for evaluation");
     }
+    for (const std::string& limit : batch_limits_) {
+      log::warning(name_, ": its graph holds only for batches of ", limit,
+                   " samples, and others may give wrong results; see that forward does not branch on the batch size");
+    }
     return model;
   }
 
@@ -108,6 +114,7 @@ class Package {
     if (const json& major = whole.at("schema_version").at("major"); major != schema_version) {
       fail("has version ", major.dump(), " of the export format, and this release reads version ", schema_version);
     }
+    note_batch_limits(whole);
     json module = {{"graph", std::move(whole.at("graph_module").at("graph"))},
                    {"signature", std::move(whole.at("graph_module").at("signature"))}};
     strip_notes(module["graph"]);
@@ -124,6 +131,23 @@ class Package {
       if (renamed.contains(name)) name = renamed.at(name);
     }
     return module;
+  }
+
+  /// The tracer follows one side of a test of the batch size, and notes the sizes that lead there, from 2 at least.
+  void note_batch_limits(const json& program) {
+    const json ranges = program.value("range_constraints", json::object());
+    const json& module = program.at("graph_module");
+    for (const json& spec : module.at("signature").at("input_specs")) {
+      const std::string input = spec.value("/user_input/arg/as_tensor/name"_json_pointer, "");
+      const json meta = module.at("graph").at("tensor_values").value(input, json::object());
+      // The size is written like Symbol('s77', positive=True, integer=True).
+      const std::vector<std::string> symbol = split(meta.value("/sizes/0/as_expr/expr_str"_json_pointer, ""), "'");
+      if (symbol.size() != 3 || !ranges.contains(symbol[1])) continue;
+      const json& range = ranges.at(symbol[1]);
+      if (range.at("min_val") > 2) batch_limits_.insert(cat("at least ", range.at("min_val").get<std::int64_t>()));
+      if (!range.at("max_val").is_null())
+        batch_limits_.insert(cat("at most ", range.at("max_val").get<std::int64_t>()));
+    }
   }
 
   /// Returns the name that it gets. The two graphs number their constants separately, so one name may stand for two.
@@ -168,6 +192,7 @@ class Package {
   TensorCopier copier_;
   std::vector<ExportedTensor> tensors_;
   std::vector<std::pair<std::string, StridedLayout>> places_;
+  std::set<std::string> batch_limits_;
 };
 
 }  // namespace

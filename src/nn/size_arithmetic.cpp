@@ -2,6 +2,7 @@
 
 #include <ATen/ScalarOps.h>
 
+#include <array>
 #include <cmath>
 
 #include "base/error.h"
@@ -13,44 +14,52 @@ namespace {
 
 enum class Gives : std::uint8_t { as_operands, integer, number };
 
+constexpr std::size_t most_operands = 3;
+using Operands = const std::array<double, most_operands>&;
+
 struct Operation {
   std::size_t operands;
   Gives gives;
-  double (*apply)(double a, double b);
+  double (*apply)(Operands x);
 };
 
 constexpr double truth(bool holds) { return holds ? 1 : 0; }
+
+std::int64_t bits(double whole) { return std::llround(whole); }
 
 /// Sizes are far below 2^53, so doubles hold them exactly.
 const std::map<std::string, Operation>& operations() {
   using enum Gives;
   static const std::map<std::string, Operation> table = {
-      {"_operator.add", {2, as_operands, [](double a, double b) { return a + b; }}},
-      {"_operator.sub", {2, as_operands, [](double a, double b) { return a - b; }}},
-      {"_operator.mul", {2, as_operands, [](double a, double b) { return a * b; }}},
-      {"_operator.truediv", {2, number, [](double a, double b) { return a / b; }}},
-      {"_operator.floordiv", {2, as_operands, [](double a, double b) { return std::floor(a / b); }}},
-      {"_operator.mod", {2, as_operands, [](double a, double b) { return a - (b * std::floor(a / b)); }}},
-      {"_operator.pow", {2, as_operands, [](double a, double b) { return std::pow(a, b); }}},
-      {"_operator.neg", {1, as_operands, [](double a, double /*b*/) { return -a; }}},
-      {"_operator.pos", {1, as_operands, [](double a, double /*b*/) { return a; }}},
-      {"_operator.eq", {2, integer, [](double a, double b) { return truth(a == b); }}},
-      {"_operator.ne", {2, integer, [](double a, double b) { return truth(a != b); }}},
-      {"_operator.lt", {2, integer, [](double a, double b) { return truth(a < b); }}},
-      {"_operator.le", {2, integer, [](double a, double b) { return truth(a <= b); }}},
-      {"_operator.gt", {2, integer, [](double a, double b) { return truth(a > b); }}},
-      {"_operator.ge", {2, integer, [](double a, double b) { return truth(a >= b); }}},
-      {"_operator.and_", {2, integer, [](double a, double b) { return truth(a != 0 && b != 0); }}},
-      {"_operator.or_", {2, integer, [](double a, double b) { return truth(a != 0 || b != 0); }}},
-      {"torch.sym_not", {1, integer, [](double a, double /*b*/) { return truth(a == 0); }}},
-      {"torch.sym_max", {2, as_operands, [](double a, double b) { return std::max(a, b); }}},
-      {"torch.sym_min", {2, as_operands, [](double a, double b) { return std::min(a, b); }}},
-      {"torch.sym_float", {1, number, [](double a, double /*b*/) { return a; }}},
-      {"torch.sym_int", {1, integer, [](double a, double /*b*/) { return std::trunc(a); }}},
-      {"torch._sym_sqrt", {1, number, [](double a, double /*b*/) { return std::sqrt(a); }}},
-      {"math.trunc", {1, integer, [](double a, double /*b*/) { return std::trunc(a); }}},
-      {"math.floor", {1, integer, [](double a, double /*b*/) { return std::floor(a); }}},
-      {"math.ceil", {1, integer, [](double a, double /*b*/) { return std::ceil(a); }}},
+      {"_operator.add", {2, as_operands, [](Operands x) { return x[0] + x[1]; }}},
+      {"_operator.sub", {2, as_operands, [](Operands x) { return x[0] - x[1]; }}},
+      {"_operator.mul", {2, as_operands, [](Operands x) { return x[0] * x[1]; }}},
+      {"_operator.truediv", {2, number, [](Operands x) { return x[0] / x[1]; }}},
+      {"_operator.floordiv", {2, as_operands, [](Operands x) { return std::floor(x[0] / x[1]); }}},
+      {"_operator.mod", {2, as_operands, [](Operands x) { return x[0] - (x[1] * std::floor(x[0] / x[1])); }}},
+      {"_operator.pow", {2, as_operands, [](Operands x) { return std::pow(x[0], x[1]); }}},
+      {"_operator.neg", {1, as_operands, [](Operands x) { return -x[0]; }}},
+      {"_operator.pos", {1, as_operands, [](Operands x) { return x[0]; }}},
+      {"_operator.eq", {2, integer, [](Operands x) { return truth(x[0] == x[1]); }}},
+      {"_operator.ne", {2, integer, [](Operands x) { return truth(x[0] != x[1]); }}},
+      {"_operator.lt", {2, integer, [](Operands x) { return truth(x[0] < x[1]); }}},
+      {"_operator.le", {2, integer, [](Operands x) { return truth(x[0] <= x[1]); }}},
+      {"_operator.gt", {2, integer, [](Operands x) { return truth(x[0] > x[1]); }}},
+      {"_operator.ge", {2, integer, [](Operands x) { return truth(x[0] >= x[1]); }}},
+      {"_operator.and_", {2, integer, [](Operands x) { return static_cast<double>(bits(x[0]) & bits(x[1])); }}},
+      {"_operator.or_", {2, integer, [](Operands x) { return static_cast<double>(bits(x[0]) | bits(x[1])); }}},
+      {"_operator.lshift", {2, integer, [](Operands x) { return x[0] * std::exp2(x[1]); }}},
+      {"_operator.rshift", {2, integer, [](Operands x) { return std::floor(x[0] / std::exp2(x[1])); }}},
+      {"torch.sym_ite", {3, as_operands, [](Operands x) { return x[0] != 0 ? x[1] : x[2]; }}},
+      {"torch.sym_not", {1, integer, [](Operands x) { return truth(x[0] == 0); }}},
+      {"torch.sym_max", {2, as_operands, [](Operands x) { return std::max(x[0], x[1]); }}},
+      {"torch.sym_min", {2, as_operands, [](Operands x) { return std::min(x[0], x[1]); }}},
+      {"torch.sym_float", {1, number, [](Operands x) { return x[0]; }}},
+      {"torch.sym_int", {1, integer, [](Operands x) { return std::trunc(x[0]); }}},
+      {"torch._sym_sqrt", {1, number, [](Operands x) { return std::sqrt(x[0]); }}},
+      {"math.trunc", {1, integer, [](Operands x) { return std::trunc(x[0]); }}},
+      {"math.floor", {1, integer, [](Operands x) { return std::floor(x[0]); }}},
+      {"math.ceil", {1, integer, [](Operands x) { return std::ceil(x[0]); }}},
   };
   return table;
 }
@@ -79,12 +88,14 @@ LayerPtr make_size_arithmetic(const GraphNode& node, std::vector<std::string>& i
   }
   return std::make_unique<Function>(
       "size", "", [&operation, constants, place = describe_node(node)](const Tensors& given) {
-        std::array<at::Scalar, 2> operands;
+        std::array<double, most_operands> operands{};
+        bool has_fraction = false;
         for (std::size_t i = 0, next = 0; i < constants.size(); ++i) {
-          operands.at(i) = constants[i] ? *constants[i] : given[next++].item();
+          const at::Scalar operand = constants[i] ? *constants[i] : given[next++].item();
+          operands.at(i) = operand.toDouble();
+          has_fraction |= operand.isFloatingPoint();
         }
-        const double result = operation.apply(operands[0].toDouble(), operands[1].toDouble());
-        const bool has_fraction = operands[0].isFloatingPoint() || operands[1].isFloatingPoint();
+        const double result = operation.apply(operands);
         if (operation.gives == Gives::number || (operation.gives == Gives::as_operands && has_fraction)) {
           return number_tensor(result);
         }

@@ -84,6 +84,18 @@ class Stateful(nn.Module):
         return self.head(hidden.view(2 * x.shape[0], 4).relu_().view(-1, 8))
 
 
+class Sized(nn.Module):
+    """Python's rarer operators, on the batch size."""
+
+    def __init__(self):
+        super().__init__()
+        self.head = nn.Linear(5, 4)
+
+    def forward(self, x):
+        n = x.shape[0]
+        return self.head(x) * ((n & 22) + (n | 5) + (n << 2) + (n >> 1) + torch.sym_ite(n > 3, n, 2 * n)) / (8 * n)
+
+
 def images(side):
     return [torch.randn(80, 3, side, side)]
 
@@ -96,6 +108,7 @@ MODELS = {
     "wide": lambda: (Wide(), [torch.randn(80, 7, 32)], 0.1),
     "lstm": lambda: (Recurrent(), [torch.randn(80, 3, 5)], 0.1),
     "weight_norm": lambda: (nn.utils.weight_norm(nn.Linear(5, 4)), [torch.randn(80, 5)], 0.1),
+    "sized": lambda: (Sized(), [torch.randn(80, 5)], 0.1),
     "stateful": lambda: (Stateful(), [torch.randn(80, 6)], 0.01),
 }
 
@@ -285,6 +298,14 @@ def test_what_cannot_be_trained_is_explained_before_the_first_step(case):
 def test_data_of_another_shape_is_refused_with_both_shapes():
     export_model(digits_model(), torch.randn(2, 4, 16), "m.pt2")
     assert "takes samples of shape [4, 16], but the data gives it input of shape [1, 8, 8]" in fit(EXPORTED, code=2).err
+
+
+def test_a_graph_that_holds_only_for_some_batch_sizes_gets_a_warning():
+    save_calling(lambda x: 2 * x if 4 < x.shape[0] < 100 else x)
+    err = fit(EXPORTED, "--dry-run").err
+    assert err.count("only for batches of at least 5 ") == err.count("only for batches of at most 99 ") == 1
+    save_calling(torch.tanh)
+    assert "only for batches" not in fit(EXPORTED, "--dry-run").err
 
 
 def test_a_single_float_that_ignores_the_targets_gets_a_warning_and_loss_overrules_it():
