@@ -12,13 +12,15 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "tensors are written as they lie in memory");
 
 constexpr std::uint64_t largest_header = 100'000'000;  // The format's own limit.
+constexpr const char* stray_bytes = "there are stray bytes after its last tensor";
 
 }  // namespace
 
 std::size_t element_size(const std::string& dtype) {
   static const std::map<std::string, std::size_t> sizes = {
-      {"F64", 8}, {"I64", 8}, {"U64", 8}, {"F32", 4}, {"I32", 4},  {"U32", 4},     {"F16", 2},    {"BF16", 2},
-      {"I16", 2}, {"U16", 2}, {"I8", 1},  {"U8", 1},  {"BOOL", 1}, {"F8_E4M3", 1}, {"F8_E5M2", 1}};
+      {"F64", 8},     {"I64", 8},     {"U64", 8},         {"F32", 4},         {"I32", 4}, {"U32", 4},  {"F16", 2},
+      {"BF16", 2},    {"I16", 2},     {"U16", 2},         {"I8", 1},          {"U8", 1},  {"BOOL", 1}, {"F8_E4M3", 1},
+      {"F8_E5M2", 1}, {"F8_E8M0", 1}, {"F8_E4M3FNUZ", 1}, {"F8_E5M2FNUZ", 1}, {"C64", 8}};
   const auto size = sizes.find(dtype);
   return size == sizes.end() ? 0 : size->second;
 }
@@ -132,7 +134,7 @@ StoredTensors SafetensorsReader::read_tensors() {
     tensor.bytes = source_.take(entry.end - entry.begin);
     if (tensor.bytes.size() < entry.end - entry.begin) fail("the file is truncated inside " + entry.name);
   }
-  if (!source_.take(1).empty()) fail("there are stray bytes after its last tensor");
+  if (!source_.take(1).empty()) fail(stray_bytes);
   return tensors;
 }
 
@@ -142,6 +144,7 @@ std::map<std::string, std::string_view> SafetensorsReader::views(std::string_vie
     if (entry.end > data.size()) fail("the file is truncated inside " + entry.name);
     parts[entry.name] = data.substr(entry.begin, entry.end - entry.begin);
   }
+  if (data.size() > (entries_.empty() ? 0 : entries_.back().end)) fail(stray_bytes);
   return parts;
 }
 

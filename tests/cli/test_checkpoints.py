@@ -14,7 +14,7 @@ import xxhash
 import yaml
 from safetensors.numpy import load_file, save_file
 
-from support import ROOT, assert_same_run, column, fit, metadata, records, saved_names, tensors, trainctl
+from support import ROOT, assert_same_run, column, fit, fit_on, metadata, records, saved_names, tensors, trainctl
 
 LATEST = "a/checkpoints/latest-rank0"
 VERSION_1 = ROOT / "tests/golden/version-1.checkpoint"
@@ -232,3 +232,17 @@ def test_eval_takes_other_data_and_defaults_to_the_test_split():
     assert "was trained on some" in trainctl("eval", LATEST, "val_fraction=0.2").err
     assert trainctl("eval", LATEST, "hidden=8", code=3).result["status"] == "failed"
     assert yaml.safe_load(metadata(LATEST)["recipe"])["val_dataset"] is None
+
+
+def test_safetensors_may_have_rare_types_but_no_stray_bytes():
+    import torch
+    from safetensors.torch import save_file
+
+    types = torch.complex64, torch.float8_e8m0fnu, torch.float8_e4m3fnuz, torch.float8_e5m2fnuz
+    unused = {str(dtype): torch.ones(3).to(dtype) for dtype in types}
+    save_file({"inputs": torch.rand(32, 2), "targets": torch.arange(32) % 2} | unused, "t.safetensors")
+    data = "{tensors: {path: t.safetensors}}"
+    fit_on(data, "--dry-run")
+    with open("t.safetensors", "ab") as file:
+        file.write(b"x")
+    assert "stray bytes after its last tensor" in fit_on(data, "--dry-run", code=3).err
