@@ -1,7 +1,5 @@
 #include "loggers/console.h"
 
-#include <cmath>
-
 #include "loggers/record_text.h"
 
 namespace trainctl {

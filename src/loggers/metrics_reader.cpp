@@ -3,6 +3,7 @@
 #include <simdjson.h>
 
 #include <cmath>
+#include <utility>
 
 #include "base/text.h"
 
@@ -10,8 +11,10 @@ namespace trainctl {
 
 struct MetricsReader::Parser : simdjson::dom::parser {};
 
-MetricsReader::MetricsReader(const fs::path& path)
-    : file_(File::to_read(path, ExitCode::bad_data)), parser_(std::make_unique<Parser>()) {}
+MetricsReader::MetricsReader(const fs::path& path, Complaint complain)
+    : file_(File::to_read(path, ExitCode::bad_data)),
+      parser_(std::make_unique<Parser>()),
+      complain_(std::move(complain)) {}
 
 MetricsReader::~MetricsReader() = default;
 
@@ -22,26 +25,37 @@ bool MetricsReader::next(LoggedRecord& record) {
     if (const std::size_t end = buffer_.find('\n', searched); end != std::string::npos) {
       const std::string_view line = trim(std::string_view(buffer_).substr(start_, end - start_));
       searched = start_ = end + 1;
-      if (parse(line, record)) return true;
-      if (!line.empty()) ++bad_lines_;
+      const std::string_view fault = parse(line, record);
+      if (!fault.empty() && (is_too_long_ || !line.empty())) complain_(line_, fault);
+      ++line_;
+      is_too_long_ = false;
+      if (fault.empty()) return true;
       continue;
     }
-    buffer_.erase(0, buffer_.size() - start_ > longest_line ? buffer_.size() : start_);
+    is_too_long_ |= buffer_.size() - start_ > longest_line;
+    buffer_.erase(0, is_too_long_ ? buffer_.size() : start_);
     start_ = 0;
     searched = buffer_.size();
     buffer_ += file_.take(chunk);
     if (buffer_.size() > searched) continue;
 
     // An editor may have dropped the last newline. Half a record does not parse, and waits for its rest.
-    if (!parse(buffer_, record)) return false;
+    if (!parse(buffer_, record).empty()) return false;
     buffer_.clear();
     return true;
   }
 }
 
-bool MetricsReader::parse(std::string_view line, LoggedRecord& record) {
+void MetricsReader::finish() const {
+  if (is_too_long_ || !trim(buffer_).empty()) complain_(line_, "is the last, and is cut short or damaged");
+}
+
+std::string_view MetricsReader::parse(std::string_view line, LoggedRecord& record) {
+  if (is_too_long_) return "is longer than 16 MiB";
   simdjson::dom::object members;
-  if (parser_->parse(line.data(), line.size()).get(members) != simdjson::SUCCESS) return false;
+  if (const auto error = parser_->parse(line.data(), line.size()).get(members); error != simdjson::SUCCESS) {
+    return error == simdjson::INCORRECT_TYPE ? "is not a JSON object" : "is not valid JSON";
+  }
   record.values.clear();
   record.epoch = 0;
   record.batch = -1;
@@ -54,7 +68,7 @@ bool MetricsReader::parse(std::string_view line, LoggedRecord& record) {
       (name == "epoch" ? record.epoch : record.batch) = static_cast<std::int64_t>(value);
     }
   }
-  return record.batch >= 0;
+  return record.batch >= 0 ? "" : "has no count of steps under \"batch\"";
 }
 
 }  // namespace trainctl

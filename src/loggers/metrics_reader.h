@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -19,25 +20,31 @@ struct LoggedRecord {
 /// Reads metrics.jsonl, which may still be growing.
 class MetricsReader {
  public:
-  explicit MetricsReader(const fs::path& path);
+  /// Hears of each line that is passed over, by its number from 1.
+  using Complaint = std::function<void(std::int64_t line, std::string_view cause)>;
+
+  explicit MetricsReader(const fs::path& path, Complaint complain = [](std::int64_t, std::string_view) {});
   MetricsReader(MetricsReader&&) = delete;
   ~MetricsReader();
 
   /// False when no whole record is left for now.
   bool next(LoggedRecord& record);
-  /// How many lines were passed over because they are not records.
-  std::int64_t bad_lines() const { return bad_lines_; }
+  /// For a file that will not grow: complains of what `next` has left waiting at its end.
+  void finish() const;
 
  private:
   struct Parser;
 
-  bool parse(std::string_view line, LoggedRecord& record);
+  /// Returns why the line is no record, or nothing if it is one.
+  std::string_view parse(std::string_view line, LoggedRecord& record);
 
   File file_;
   std::unique_ptr<Parser> parser_;
+  Complaint complain_;
   std::string buffer_;
   std::size_t start_ = 0;
-  std::int64_t bad_lines_ = 0;
+  std::int64_t line_ = 1;
+  bool is_too_long_ = false;  ///< Whether the start of this line was dropped.
 };
 
 }  // namespace trainctl

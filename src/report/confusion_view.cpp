@@ -4,6 +4,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 #include <numeric>
+#include <optional>
 
 #include "base/encoding.h"
 
@@ -13,10 +14,19 @@ namespace {
 using nlohmann::json;
 using Cells = std::vector<std::array<std::size_t, 3>>;
 
+/// Nothing unless it is a list of [true, predicted, count] within the classes.
+std::optional<Cells> cells_of(const json& list, std::size_t classes) {
+  const auto is_cell = [&](const json& cell) {
+    return cell.is_array() && cell.size() == 3 && std::ranges::all_of(cell, &json::is_number_unsigned) &&
+           cell[0] < classes && cell[1] < classes;
+  };
+  return list.is_array() && std::ranges::all_of(list, is_cell) ? std::optional(list.get<Cells>()) : std::nullopt;
+}
+
 std::vector<std::size_t> most_confused(const Cells& cells, std::size_t classes, std::size_t most) {
   std::vector<std::size_t> mistakes(classes);
   for (const auto& [truth, guess, count] : cells) {
-    for (const std::size_t label : {truth, guess}) mistakes.at(label) += truth == guess ? 0 : count;
+    for (const std::size_t label : {truth, guess}) mistakes[label] += truth == guess ? 0 : count;
   }
   std::vector<std::size_t> labels(classes);
   std::iota(labels.begin(), labels.end(), 0);
@@ -52,19 +62,38 @@ std::string shortened(const std::string& text, std::size_t most) {
 
 std::string confusion_views(const fs::path& file, std::size_t most_classes) {
   const std::string text = decode_text(read_file(file));
+  const auto unreadable = [&](const auto&... place_and_cause) {
+    return Error(ExitCode::bad_data, file, place_and_cause..., ", so the file is left out; correct or delete it");
+  };
+  json stored;
   try {
-    const json stored = json::parse(text);
-    const auto names = stored.at("classes").get<std::vector<std::string>>();
-    json views = json::array();
-    for (const auto& [label, cells] : stored.at("counts").items()) {
-      json& view = views.emplace_back(view_of(cells.get<Cells>(), names, most_classes));
-      view["label"] = label;
-      view["batch"] = stored.at("batch").get<std::int64_t>();
-    }
-    return views.dump();
-  } catch (const std::exception&) {
-    throw Error(ExitCode::bad_data, file, ": is not as trainctl wrote it, so it is left out");
+    stored = json::parse(text);
+  } catch (const json::parse_error& error) {
+    const std::string_view before = std::string_view(text).substr(0, std::min(error.byte, text.size()) - 1);
+    throw unreadable(':', 1 + std::ranges::count(before, '\n'), ": is not valid JSON");
+  } catch (const json::out_of_range&) {
+    throw unreadable(": has a number that is too large");
   }
+  if (!stored.is_object()) throw unreadable(": is not a JSON object");
+  if (!stored["classes"].is_array() || !std::ranges::all_of(stored["classes"], &json::is_string)) {
+    throw unreadable(": classes: is not a list of names");
+  }
+  if (!stored["batch"].is_number_integer()) throw unreadable(": batch: is not a count of steps");
+  if (!stored["counts"].is_object()) throw unreadable(": counts: is not an object with a list for each evaluator");
+
+  const auto names = stored["classes"].get<std::vector<std::string>>();
+  json views = json::array();
+  for (const auto& [label, list] : stored["counts"].items()) {
+    const std::optional<Cells> cells = cells_of(list, names.size());
+    if (!cells) {
+      throw unreadable(": counts: ", in_quotes(label), " is not a list of [true, predicted, count] with classes below ",
+                       names.size());
+    }
+    json& view = views.emplace_back(view_of(*cells, names, most_classes));
+    view["label"] = label;
+    view["batch"] = stored["batch"];
+  }
+  return views.dump();
 }
 
 }  // namespace trainctl

@@ -47,9 +47,14 @@ int rank_of_metric(std::string_view name) {
   return name == "lr" ? 2 : rank_of_others;
 }
 
-RunCurves read_curves(const fs::path& metrics_file, std::size_t most_others) {
+RunCurves read_curves(const fs::path& metrics_file, bool is_live, std::size_t most_others) {
   RunCurves curves;
-  MetricsReader reader(metrics_file);
+  constexpr std::int64_t most_warnings = 5;
+  std::int64_t bad_lines = 0;
+  MetricsReader reader(metrics_file, [&](std::int64_t line, std::string_view cause) {
+    if (++bad_lines > most_warnings) return;
+    log::warning(metrics_file, ':', line, ": the line ", cause, ", so it is left out; correct or delete it");
+  });
   std::pair<std::int64_t, std::int64_t> last;  // Epoch and batch.
   for (LoggedRecord record; reader.next(record);) {
     if (record.epoch > last.first) curves.steps_an_epoch = last.second / record.epoch;
@@ -68,8 +73,10 @@ RunCurves read_curves(const fs::path& metrics_file, std::size_t most_others) {
       curve->second.add(record.batch, value);
     }
   }
-  if (reader.bad_lines() > 0) {
-    log::warning(metrics_file, ": passing over ", counted(reader.bad_lines(), "line"), " that trainctl did not write");
+  if (!is_live) reader.finish();
+  if (bad_lines > most_warnings) {
+    log::warning(metrics_file, ": leaving out ", counted(bad_lines - most_warnings, "more line"),
+                 " that cannot be read");
   }
   return curves;
 }

@@ -48,7 +48,8 @@ struct RunCurves {
 /// The order of charts: lower comes first.
 int rank_of_metric(std::string_view name);
 
-/// Of the metrics that are neither losses, rates nor results of evaluation, it reads the first `most_others`.
-RunCurves read_curves(const fs::path& metrics_file, std::size_t most_others);
+/// Of the metrics that are neither losses, rates nor results of evaluation, it reads the first `most_others`. It warns
+/// of lines that it cannot read, but not of the last while the run is live and may be writing it.
+RunCurves read_curves(const fs::path& metrics_file, bool is_live, std::size_t most_others);
 
 }  // namespace trainctl

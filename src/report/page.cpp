@@ -72,7 +72,8 @@ std::vector<std::string> metric_names(const std::vector<RunCurves>& runs) {
 /// One unreadable file does not cost the page.
 auto or_nothing(const fs::path& file, const auto& read) -> decltype(read(file)) {
   try {
-    if (path_exists(file)) return read(file);
+    // A link that leads nowhere is unreadable, not absent.
+    if (std::error_code ignored; fs::exists(fs::symlink_status(file, ignored))) return read(file);
   } catch (const Error& error) {
     log::warning(error.what());
   }
@@ -107,8 +108,9 @@ std::string report_page(const fs::path& folder) {
   std::vector<RunCurves> curves;
   curves.reserve(runs.size());
   for (const RunRecord& run : runs) {
-    curves.push_back(or_nothing(RunFolder::metrics_file(run.folder),
-                                [](const fs::path& file) { return read_curves(file, most_other_metrics); }));
+    curves.push_back(or_nothing(RunFolder::metrics_file(run.folder), [&](const fs::path& file) {
+      return read_curves(file, run.status == "running", most_other_metrics);
+    }));
   }
 
   const std::size_t longest = longest_curve(curves);

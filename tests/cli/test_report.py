@@ -1,6 +1,7 @@
 """`trainctl report`, in headless Chromium."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -177,14 +178,51 @@ def test_damaged_and_unfinished_runs_are_shown_as_far_as_they_go(page):
     Path("runs/edited/confusion.json").write_text('{"classes": ["a"], "batch": 1, "counts": {"eval": [[0, 5, 1]]}}')
     write_run("runs/empty", [])
     err = page.open("runs").err
-    assert "passing over 1 line" in err
-    assert "confusion.json: is not as trainctl wrote it" in err
+    assert "metrics.jsonl:2: " in err
+    assert "confusion.json: counts: " in err
     assert [row[1:3] for row in page.rows("#runs tbody")] == [
         ["a", "diverged"],
         ["edited", "killed"],
         ["empty", "killed"],
     ]
     assert ["● edited", "step 1", "3"] in page.hover("loss/train", 1)
+
+
+def test_each_line_that_is_left_out_is_named_with_its_cause():
+    good, *_ = steps_of([1])
+    lines = [good, "\n", '{"batch": 2, "lr": NaN}\n', "[1]\n", '{"lr": 1}\n', "x" * 2**25 + good, good, good[:9]]
+    write_run("runs/few", lines)
+    write_run("runs/many", ["x\n"] * 12 + [good.strip()])
+    Path("runs/many/confusion.json").symlink_to("gone")
+    err = trainctl("report", "runs").err
+    assert re.findall(r"few/metrics.jsonl:(\d+): the line (.*), so it is left out", err) == [
+        ("3", "is not valid JSON"),
+        ("4", "is not a JSON object"),
+        ("5", 'has no count of steps under "batch"'),
+        ("6", "is longer than 16 MiB"),
+        ("8", "is the last, and is cut short or damaged"),
+    ]
+    assert re.findall(r"many/metrics.jsonl:(\d+)", err) == list("12345")
+    assert "many/metrics.jsonl: leaving out 7 more lines" in err
+    assert "many/confusion.json: " in err
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", ":1: is not valid JSON"),
+        ('{"batch": 1,\n"classes": [a],\n"counts": {}}', ":2: is not valid JSON"),
+        ("[]", ": is not a JSON object"),
+        ('{"batch": 1, "classes": [1], "counts": {}}', ": classes: is not a list of names"),
+        ('{"classes": ["a"], "counts": {}}', ": batch: is not"),
+        ('{"batch": 1, "classes": ["a"], "counts": []}', ": counts: is not"),
+        ('{"batch": 1, "classes": ["a"], "counts": {"eval": [[0, 0, -1]]}}', ': counts: "eval" is not a list of'),
+    ],
+)
+def test_a_confusion_matrix_that_is_left_out_is_named_with_its_cause(text, message):
+    write_run("r", steps_of([1]))
+    Path("r/confusion.json").write_text(text)
+    assert f"r/confusion.json{message}" in trainctl("report", "r").err
 
 
 def test_report_refuses_a_folder_without_runs_and_spares_other_files():
