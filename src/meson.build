@@ -33,6 +33,7 @@ sources = files(
   'io/archive.cpp',
   'io/array_file.cpp',
   'io/cell_values.cpp',
+  'io/confinement.cpp',
   'io/csv_layout.cpp',
   'io/csv_records.cpp',
   'io/csv_rows.cpp',

@@ -3,12 +3,15 @@
 #include <charconv>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <set>
 
+#include "base/machine.h"
 #include "base/mapped_file.h"
 #include "checkpoint/preprocessing.h"
 #include "checkpoint/shards.h"
 #include "io/archive.h"
 #include "io/digest.h"
+#include "io/json_tree.h"
 #include "io/torch_file.h"
 #include "text/tokenizer_sources.h"
 
@@ -53,8 +56,22 @@ Metadata encode(const Checkpoint& checkpoint) {
   return metadata;
 }
 
+/// Each must be another plain name, since files are looked for, downloaded and removed by them.
+bool are_shard_names(const std::vector<std::string>& names) {
+  constexpr std::size_t most_shards = 65'536;
+  const auto is_plain = [](const std::string& name) {
+    return name.find_first_not_of('.') != std::string::npos &&
+           std::ranges::none_of(name, [](unsigned char letter) { return letter == '/' || letter < ' '; });
+  };
+  return names.size() <= most_shards && std::ranges::all_of(names, is_plain) &&
+         std::set(names.begin(), names.end()).size() == names.size();
+}
+
+/// `standard_json` keeps the nesting within what the stack can copy.
+json parsed(const Metadata& metadata, const char* key) { return json::parse(standard_json(metadata.at(key))); }
+
 Checkpoint decode(const Metadata& metadata) {
-  const auto field = [&](const char* key) { return json::parse(metadata.at(key)); };
+  const auto field = [&](const char* key) { return parsed(metadata, key); };
   const json run = field("run");
 
   Checkpoint checkpoint{.recipe = metadata.at("recipe"),
@@ -66,11 +83,8 @@ Checkpoint decode(const Metadata& metadata) {
   if (metadata.contains("shards")) {
     field("shards").at("files").get_to(checkpoint.shards);
     field("shards").at("rank").get_to(checkpoint.shard);
-    const auto leads_away = [](const std::string& name) {
-      return name.find('/') != std::string::npos || name.find_first_not_of('.') == std::string::npos;
-    };
     if (checkpoint.shard < 0 || checkpoint.shard >= std::ssize(checkpoint.shards) ||
-        std::ranges::any_of(checkpoint.shards, leads_away)) {
+        !are_shard_names(checkpoint.shards)) {
       throw std::out_of_range("a bad list of shards");
     }
   }
@@ -116,7 +130,7 @@ Checkpoint read_from(ByteSource& source, const std::string& name, bool with_tens
     Checkpoint checkpoint = decode(metadata);
     if (!with_tensors) return checkpoint;
     checkpoint.tensors = reader.read_tensors();
-    const json checksums = json::parse(metadata.at("checksums"));
+    const json checksums = parsed(metadata, "checksums");
     for (const auto& [key, tensor] : checkpoint.tensors) {
       if (checksums.at(key) != xxh3(tensor.bytes)) throw damaged(name, key, " fails its checksum");
     }
@@ -135,14 +149,19 @@ Checkpoint read_file(const fs::path& path, const std::string& name, bool with_te
   if (!is_bare && looks_like_torch_file(start)) {
     return from_weights(with_tensors ? read_torch_weights(MappedFile(path).bytes(), name) : StoredTensors());
   }
+  const auto require_room = [&](std::int64_t bytes) {
+    if (with_tensors) require_memory(static_cast<double>(bytes), cat(name, ": reading it"), "use a larger machine");
+  };
   if (is_bare || !looks_like_archive(start)) {
     File file = File::to_read(path, ExitCode::bad_data);
+    require_room(file.size());
     return read_from(file, name, with_tensors);
   }
   ArchiveReader archive(path);
   std::optional<std::string> member = archive.next();
   while (member && member != archive_member && fs::path(*member).filename() != composer_member) member = archive.next();
   if (!member) throw damaged(name, "the archive holds neither ", archive_member, " nor ", composer_member);
+  require_room(archive.member_size());
   if (member != archive_member) {
     return from_weights(with_tensors ? read_torch_weights(archive.take(std::string::npos), name) : StoredTensors());
   }

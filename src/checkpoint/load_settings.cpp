@@ -14,6 +14,13 @@ std::string filled(const std::optional<NameTemplate>& path) {
   return path ? path->fill({{"rank", first}, {"local_rank", first}, {"node_rank", first}}) : "";
 }
 
+/// In the same folder of the same host, whatever `name` holds.
+std::string address_beside(const std::string& url, const std::string& name) {
+  const std::string place = url.substr(0, url.find_first_of("?#"));
+  const std::size_t last_slash = place.rfind('/');
+  return cat(last_slash > place.find("//") + 1 ? place.substr(0, last_slash) : place, '/', url_escaped(name));
+}
+
 }  // namespace
 
 void LoadSettings::describe(Fields& f) {
@@ -65,8 +72,10 @@ Checkpoint LoadSettings::fetch(const fs::path& scratch_folder) const {
     });
   } else {
     download(source, copy, options);
-    const std::string beside = source.substr(0, source.rfind('/', source.find('?')) + 1);
-    fetch_shards(copy, [&](const std::string& shard, const fs::path& to) { download(beside + shard, to, options); });
+
+    fetch_shards(copy, [&](const std::string& shard, const fs::path& to) {
+      download(address_beside(source, shard), to, options);
+    });
   }
   return read_checkpoint(copy, shown_path());
 }

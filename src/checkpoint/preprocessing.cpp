@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "io/json_tree.h"
+
 namespace trainctl {
 
 namespace {
@@ -51,8 +53,9 @@ void require_consistent(const DataInfo& data) {
     for (const std::int64_t length : shape) count *= length > 0 ? static_cast<double>(length) : 1e100;
     return count < 1e12;
   };
-  require(!data.input_shape.empty() && is_sound(data.input_shape) && is_sound(data.target_shape) &&
-          data.num_classes >= 0);
+  require(!data.input_shape.empty() && is_sound(data.input_shape) && is_sound(data.target_shape));
+  require(data.num_classes >= 0 && data.num_classes <= 100'000'000 && data.resize_size >= 0 &&
+          data.resize_size <= 1'000'000);
   for (const auto* statistic : {&data.mean, &data.stddev}) {
     require(statistic->empty() || std::ssize(*statistic) == data.input_shape[0]);
   }
@@ -103,7 +106,7 @@ std::string preprocessing_to_json(const DataInfo& data, int indent) {
 }
 
 DataInfo preprocessing_from_json(const std::string& text) {
-  const json object = json::parse(text);
+  const json object = json::parse(standard_json(text));
   DataInfo data{.input_shape = object.at("input_shape"),
                 .num_classes = object.at("num_classes"),
                 .class_names = object.at("class_names"),

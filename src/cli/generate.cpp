@@ -1,8 +1,11 @@
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "base/signals.h"
 #include "cli/command.h"
 #include "config/codec.h"
+#include "text/printable.h"
 #include "train/commands.h"
 
 namespace trainctl::cli {
@@ -56,7 +59,8 @@ class Generate final : public Command {
     catch_stop_signals();
     try {
       StandardOutput out;
-      generate(checkpoint, options_, out);
+      GuardedOutput guarded(out, ::isatty(STDOUT_FILENO) == 1);
+      generate(checkpoint, options_, guarded);
     } catch (const StandardOutput::Closed&) {
       return ExitCode::ok;
     }

@@ -1,9 +1,23 @@
+#include <algorithm>
+
 #include "base/table.h"
 #include "checkpoint/load_settings.h"
 #include "cli/command.h"
+#include "text/printable.h"
 
 namespace trainctl::cli {
 namespace {
+
+/// One long cell would widen every row.
+std::string shown(Table table) {
+  constexpr std::size_t longest_cell = 200;
+  const auto shorten = [](std::string& text) {
+    if (text.size() > longest_cell) text.replace(longest_cell, std::string::npos, "...");
+  };
+  std::ranges::for_each(table.columns, shorten);
+  for (std::vector<Cell>& row : table.rows) std::ranges::for_each(row, shorten, &Cell::text);
+  return table.to_text() + "\n\n";
+}
 
 std::string about_the_run(const Checkpoint& checkpoint) {
   Table facts{.columns = {"run", checkpoint.run_name}};
@@ -13,9 +27,7 @@ std::string about_the_run(const Checkpoint& checkpoint) {
     facts.rows.push_back({{std::string(name)}, {cat(checkpoint.clock.*counter)}});
   }
   for (const auto& [name, value] : checkpoint.numbers("metrics")) facts.rows.push_back({{name}, Cell::of(value)});
-  Table recipe{.columns = {"recipe"}};
-  for (const std::string& line : split(trim(checkpoint.recipe), "\n")) recipe.rows.push_back({{"  " + line}});
-  return cat(facts.to_text(), "\n\n", recipe.to_text(), "\n\n");
+  return cat(shown(std::move(facts)), "recipe\n  ", replace_all(trim(checkpoint.recipe), "\n", "\n  "), "\n\n");
 }
 
 std::string about_the_tensors(const Checkpoint& checkpoint) {
@@ -26,7 +38,7 @@ std::string about_the_tensors(const Checkpoint& checkpoint) {
     total += std::ssize(tensor.bytes);
   }
   for (const auto& [alias, name] : checkpoint.aliases) table.rows.push_back({{alias}, {}, {"same as " + name}, {}});
-  return cat(table.to_text(), "\n\n", checkpoint.tensors.size(), " tensors, ", with_commas(total), " bytes; ",
+  return cat(shown(std::move(table)), checkpoint.tensors.size(), " tensors, ", with_commas(total), " bytes; ",
              checkpoint.format_version > 0 ? "all checksums match\n"
                                            : "weights from elsewhere, with no checksums to verify\n");
 }
@@ -40,7 +52,8 @@ class Inspect final : public Command {
   ExitCode run(const Invocation& invocation) override {
     const LoadSettings source{.path = NameTemplate::literal(expand_home(sole_argument(invocation, *this)).native())};
     const Checkpoint checkpoint = source.fetch(fs::temp_directory_path());
-    print_output((checkpoint.format_version > 0 ? about_the_run(checkpoint) : "") + about_the_tensors(checkpoint));
+    print_output(
+        printable((checkpoint.format_version > 0 ? about_the_run(checkpoint) : "") + about_the_tensors(checkpoint)));
     return ExitCode::ok;
   }
 };

@@ -4,6 +4,7 @@
 
 #include "base/signals.h"
 #include "cli/command.h"
+#include "text/printable.h"
 #include "train/commands.h"
 
 namespace trainctl::cli {
@@ -101,7 +102,8 @@ class Predict final : public Command {
   void write_predictions(const std::string& checkpoint, const fs::path& input) const {
     if (output_.empty() || output_ == "-" || output_ == "/dev/stdout") {
       StandardOutput out;
-      predict(checkpoint, input, options_, out);
+      GuardedOutput guarded(out, ::isatty(STDOUT_FILENO) == 1);
+      predict(checkpoint, input, options_, guarded);
       return;
     }
     if (std::error_code absent; path_exists(output_) && !fs::is_regular_file(output_, absent)) {

@@ -12,6 +12,7 @@ namespace trainctl {
 namespace {
 
 constexpr std::size_t longest_chain = 32;
+constexpr std::size_t most_requests = 200;
 
 /// One file named by one `inherits`, and the key path to take from it.
 struct Request {
@@ -58,6 +59,10 @@ class Loader {
     std::vector<Request> requests;
     std::vector<std::string> key_path;
     take_requests(own, key_path, requests);
+    if ((requests_ += requests.size()) > most_requests && !requests.empty()) {
+      throw Error(ExitCode::bad_recipe, path, ": brings the recipe above ", most_requests,
+                  " inherited files; join some of them");
+    }
     canonicalize(own, root_, "", problems_);
 
     Node recipe = Node::of(Node::Kind::mapping);
@@ -105,6 +110,7 @@ class Loader {
   const Kind& root_;
   Problems& problems_;
   std::vector<Link> chain_;
+  std::size_t requests_ = 0;
   std::map<fs::path, Node> loaded_;
 };
 

@@ -1,6 +1,7 @@
 #include "config/layers.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "base/text.h"
 #include "config/yaml_reader.h"
@@ -74,13 +75,23 @@ Node lay_field_over(Node lower, Node upper, const FieldInfo& field, Layering lay
 
 void append_entry(Node& entries, Node entry) {
   const std::string name = entry.key;
-  for (int repeat = 1; entries.find(entry.key) != nullptr; ++repeat) entry.key = cat(name, '+', repeat);
+  std::unordered_set<std::string_view> taken;
+  for (const Node& other : entries.children) {
+    if (other.key.starts_with(name)) taken.insert(other.key);
+  }
+  for (int repeat = 1; taken.contains(entry.key); ++repeat) entry.key = cat(name, '+', repeat);
   entries.children.push_back(std::move(entry));
 }
 
 void canonicalize(Node& value, const FieldInfo& field, const std::string& path, Problems& problems) {
   if (field.shape == Shape::section) canonicalize(value, field.registry->kinds[0], path, problems);
   if (!field.is_choice() || value.is_none()) return;
+  constexpr std::int64_t most_entries = 2000;
+  if (std::ssize(value.children) > most_entries) {
+    problems.add(value.origin, path,
+                 cat("has more than ", with_commas(most_entries), " entries; use fewer, or for layers `repeat`"));
+    value.children.clear();
+  }
   if (!value.is(Node::Kind::mapping)) value = entries_of_list(value, field, path, problems);
   for (Node& entry : value.children) {
     if (const Kind* kind = field.kind_of(entry.key)) canonicalize(entry, *kind, dotted(path, entry.key), problems);

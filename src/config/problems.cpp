@@ -7,11 +7,19 @@
 
 namespace trainctl {
 
+namespace {
+
+/// Each problem is compared with all before it, so reading stops here.
+constexpr std::size_t most_problems = 1000;
+
+}  // namespace
+
 void Problems::add(const Origin& origin, std::string path, std::string message) {
   const bool is_repeat = std::ranges::any_of(problems_, [&](const Problem& known) {
     return known.path == path && known.origin.str() == origin.str() && (!path.empty() || known.message == message);
   });
   if (!is_repeat) problems_.push_back({origin, std::move(path), std::move(message)});
+  if (problems_.size() >= most_problems) throw_if_any();
 }
 
 bool Problems::concern(std::string_view path) const {
@@ -30,7 +38,8 @@ void Problems::throw_if_any() const {
   std::vector<std::string> lines;
   for (const auto& [origin, path, message] : sorted) {
     if (lines.size() == most_shown) {
-      lines.push_back(cat("and ", sorted.size() - most_shown, " more"));
+      lines.push_back(
+          cat("and ", sorted.size() >= most_problems ? "at least " : "", sorted.size() - most_shown, " more"));
       break;
     }
     lines.push_back(cat(origin.is_default() ? "" : origin.str() + ": ", path, path.empty() ? "" : ": ", message));

@@ -18,7 +18,8 @@ namespace {
 
 constexpr std::size_t largest_file = 1U << 20U;
 constexpr std::size_t deepest_nesting = 64;
-constexpr std::size_t most_values = 20'000;
+constexpr std::size_t most_values = 100'000;
+constexpr std::size_t most_keys = 10'000;  // Of one mapping, whose keys are searched one by one.
 
 struct Unreadable : std::runtime_error {
   Unreadable(const YAML::Mark& where, const std::string& message) : std::runtime_error(message), mark(where) {}
@@ -93,12 +94,17 @@ class TreeBuilder final : public YAML::EventHandler {
         mark, cat("the tag ", tag, " is not supported; write a plain value, or use `inherits` to read another file"));
   }
 
+  static void require_few_keys(const Node& mapping, const YAML::Mark& mark) {
+    if (mapping.children.size() <= most_keys) return;
+    throw Unreadable(mark, cat("this mapping has more than ", with_commas(most_keys), " keys; use fewer, or a list"));
+  }
+
   /// Charges `node` against the limits, which stop a small file from expanding into a huge tree.
   void count(const Node& node, const YAML::Mark& mark, std::size_t depth) {
     text_size_ += node.key.size() + node.text.size();
     if (++values_ > most_values || text_size_ > 4 * largest_file) {
-      throw Unreadable(
-          mark, cat("the recipe is too large once its aliases are expanded; the limit is ", most_values, " values"));
+      throw Unreadable(mark, cat("the recipe is too large once its aliases are expanded; the limit is ",
+                                 with_commas(most_values), " values"));
     }
     if (depth > deepest_nesting) throw Unreadable(mark, cat("values are nested more than ", deepest_nesting, " deep"));
     for (const Node& child : node.children) count(child, mark, depth + 1);
@@ -120,6 +126,7 @@ class TreeBuilder final : public YAML::EventHandler {
       for (const Node& child : source.children) {
         if (merged.find(child.key) == nullptr) merged.children.push_back(child);
       }
+      require_few_keys(merged, done.mark);
     }
     if (!merged.children.empty()) {
       for (const Node& child : done.node.children) merged.set(child.key, child);
@@ -174,6 +181,7 @@ class TreeBuilder final : public YAML::EventHandler {
       value.key = key.text;
       value.origin = key.origin;
       parent.node.children.push_back(std::move(value));
+      require_few_keys(parent.node, parent.mark);
     }
   }
 

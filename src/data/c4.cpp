@@ -6,7 +6,7 @@
 #include "base/permutation.h"
 #include "data/text_info.h"
 #include "data/token_dataset.h"
-#include "io/repository.h"
+#include "io/confinement.h"
 #include "text/corpus_tokens.h"
 
 namespace trainctl {
@@ -21,10 +21,8 @@ std::vector<ShardSource> shards_on_hub(const std::string& split) {
   std::vector<ShardSource> shards;
   shards.reserve(static_cast<std::size_t>(count));
   for (int number = 0; number < count; ++number) {
-    shards.emplace_back(
-        [name = cat("en/c4-", split, '.', five_digits(number), "-of-", five_digits(count), ".json.gz")] {
-          return Repository::open("allenai/c4", Repository::Type::dataset).get(name, retries);
-        });
+    shards.emplace_back([name = cat("en/c4-", split, '.', five_digits(number), "-of-", five_digits(count),
+                                    ".json.gz")] { return hub_dataset_file("allenai/c4", name, retries); });
   }
   return shards;
 }

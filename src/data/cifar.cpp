@@ -8,6 +8,7 @@
 #include "io/archive.h"
 #include "io/gzip.h"
 #include "io/pickle.h"
+#include "io/size_limit.h"
 
 namespace trainctl {
 namespace {
@@ -15,7 +16,7 @@ namespace {
 using Source = CifarImageSet::Source;
 
 constexpr std::size_t image_bytes = 3072;
-constexpr std::size_t largest_file = 1U << 30U;
+constexpr SizeLimit batch_file{"a file of CIFAR images", 1024};
 constexpr std::int64_t crop_padding = 4;
 
 struct Samples {
@@ -114,7 +115,7 @@ class SplitReader {
   }
 
   void add(const std::string& file, ByteSource& contents) {
-    const std::string bytes = contents.take(largest_file);
+    const std::string bytes = batch_file.take(contents, file);
     const bool is_binary = file.ends_with(".bin") || file.ends_with(".bin.gz");
     Samples samples = is_binary ? from_records(bytes, file, source_) : from_pickle(bytes, file, source_);
     const auto [least, most] = std::ranges::minmax(samples.labels);

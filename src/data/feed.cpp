@@ -1,5 +1,7 @@
 #include "data/feed.h"
 
+#include <unordered_set>
+
 #include "base/encoding.h"
 #include "base/log.h"
 #include "data/image_files.h"
@@ -51,9 +53,9 @@ class TableFeed final : public Feed {
       if (has_warned_[input]) continue;
       const Feature& feature = use_.fitted->features[input];
       const std::vector<std::string>& keys = rows.vocabulary(input).keys;
-      const auto unseen = std::ranges::find_if(keys, [&](const std::string& key) {
-        return !key.empty() && std::ranges::count(feature.categories, key) == 0;
-      });
+      const std::unordered_set<std::string_view> known(feature.categories.begin(), feature.categories.end());
+      const auto unseen =
+          std::ranges::find_if(keys, [&](const std::string& key) { return !key.empty() && !known.contains(key); });
       if (unseen == keys.end()) continue;
       log::info(source_->path(), ": column ", feature.name,
                 ": has categories that the model has no input for, such as ", in_quotes(*unseen), "; they give zeros");

@@ -3,7 +3,7 @@
 #include "data/synthetic_text.h"
 #include "data/table_text.h"
 #include "data/text_info.h"
-#include "io/repository.h"
+#include "io/confinement.h"
 #include "text/corpus.h"
 
 namespace trainctl {
@@ -91,10 +91,10 @@ DatasetPtr GlueData::open(const Opening& opening) const {
 
   const std::string name = Codec<GlueTask>::write(task).text;
   const std::string part = task == GlueTask::mnli && split == "validation" ? "validation_matched" : split.value();
-  const fs::path file = opening.datadir
-                            ? file_in_folder(*opening.datadir, name, part)
-                            : Repository::open("nyu-mll/glue", Repository::Type::dataset)
-                                  .get(cat(name, '/', part, "-00000-of-00001.parquet"), max_network_retries);
+  const fs::path file =
+      opening.datadir
+          ? file_in_folder(*opening.datadir, name, part)
+          : hub_dataset_file("nyu-mll/glue", cat(name, '/', part, "-00000-of-00001.parquet"), max_network_retries);
   try {
     const TableData table;
     return read_labelled_text(*table.open_file(file, &info), table, {.fitted = &info, .fits_target = false},

@@ -13,6 +13,7 @@ std::string read_image_file(const std::string& file) {
     throw BadImage(error ? error.message() : "it is not a file");
   }
   File source = File::to_read(file, ExitCode::bad_data);
+  if (source.size() > std::int64_t{1} << 30) throw BadImage("the file has more than 1 GiB");
   std::string bytes(static_cast<std::size_t>(source.size()), 0);
   bytes.resize(source.read(bytes.data(), bytes.size()));
   return bytes;

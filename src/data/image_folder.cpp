@@ -2,7 +2,7 @@
 
 #include "data/image_files.h"
 #include "data/image_listing.h"
-#include "io/cell_values.h"
+#include "io/name_index.h"
 
 namespace trainctl {
 
@@ -18,14 +18,6 @@ std::vector<double> statistic(const std::string& key, const std::optional<std::v
     throw BadKey(key, "has ", written->size(), " values; give one, or one for each of the channels");
   }
   return written->size() == 1 ? std::vector(channels, written->front()) : *written;
-}
-
-std::int64_t label_of(const ClassFolder& folder, const std::vector<std::string>& names, const fs::path& root) {
-  auto name = std::ranges::find(names, folder.name);
-  if (name == names.end()) name = std::ranges::find(names, folded(folder.name), folded);
-  if (name != names.end()) return name - names.begin();
-  throw Error(ExitCode::bad_data, root / folder.name, ": is none of the model's classes (", few_of(names),
-              "); rename or remove it, or train a new head with load_ignore_keys");
 }
 
 }  // namespace
@@ -102,9 +94,14 @@ DatasetPtr ImageFolder::open(const Opening& opening) const {
   while (std::ssize(info.class_names) < info.num_classes) info.class_names.push_back(cat(info.class_names.size()));
 
   std::vector<ImageFiles::Sample> samples;
+  const NameIndex labels(info.class_names);
   for (ClassFolder& folder : classes) {
-    const std::int64_t label = label_of(folder, info.class_names, root);
-    for (std::string& file : folder.files) samples.push_back({std::move(file), label});
+    const auto label = labels.find(folder.name);
+    if (!label) {
+      throw Error(ExitCode::bad_data, root / folder.name, ": is none of the model's classes (",
+                  few_of(info.class_names), "); rename or remove it, or train a new head with load_ignore_keys");
+    }
+    for (std::string& file : folder.files) samples.push_back({std::move(file), static_cast<std::int64_t>(*label)});
   }
   const auto images = std::make_shared<ImageFiles>(std::move(info), std::move(samples), augmentation);
   if (skip_bad) images->skip_bad_files();

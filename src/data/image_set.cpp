@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "config/checker.h"
 #include "data/synthetic.h"
+#include "io/confinement.h"
 #include "io/http.h"
 
 namespace trainctl {
@@ -48,6 +49,7 @@ DatasetPtr ImageSet::open_files(const Opening& opening) const {
 }
 
 void ImageSet::fetch(const fs::path& target, std::string_view home, std::span<const std::string_view> md5s) const {
+  require_unconfined(target);
   if (!download) {
     throw Error(ExitCode::bad_data, target,
                 ": no such file; set datadir to the folder that has the data, or set download: true");

@@ -20,7 +20,7 @@ std::vector<fs::path> arrow_files(const fs::path& saved, const std::string& spli
                 has_splits ? cat(": has no split ", split, "; name one of its folders in `split`")
                            : ": holds no saved data set; set datadir to a folder from save_to_disk");
   }
-  const Node state = parse_json_object(read_file(state_file), state_file);
+  const Node state = read_json_object(state_file, state_file);
   const Node* selection = state.find("_indices_data_files");
   const Node* listed = state.find("_data_files");
   if (listed == nullptr || listed->children.empty() || (selection != nullptr && !selection->children.empty())) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/machine.h"
 
 namespace trainctl {
 
@@ -30,6 +31,12 @@ bool is_id(const std::string& name, const ColumnSurvey& column) {
 
 bool is_free_text(const ColumnSurvey& column) {
   return column.distinct.size() > 30 && 10 * std::ssize(column.distinct) > 7 * column.tracked;
+}
+
+/// Whether the column's numbers show that its decimal mark is the comma, or that it is the point.
+bool shows(const ColumnSurvey& column, bool comma) {
+  return column.texts == 0 && (comma ? column.need_comma : column.need_point) > 0 &&
+         (comma ? column.need_point : column.need_comma) == 0;
 }
 
 class Planner {
@@ -70,6 +77,8 @@ class Planner {
     if (fitted == nullptr) choose_inputs(target);
     if (!plan_.texts.empty() && use_.fits_target) find_id();
     if (target) plan_.target = {rows_.columns()[*target], *target, target_type(*target)};
+    require_room();
+    find_decimal_marks();
     for (TableColumn& column : plan_.inputs) settle_numbers(column);
     if (plan_.target) settle_numbers(*plan_.target);
     return std::move(plan_);
@@ -92,11 +101,21 @@ class Planner {
       throw Error(ExitCode::bad_data, rows_.path(), ": has no column ", few_of(absent),
                   ", which the model reads; its columns are ", few_of(rows_.columns(), 12));
     }
+    std::vector types(rows_.columns().size(), ColumnType::ignore);
+    for (const TableColumn& input : plan_.inputs) types[input.index] = input.type;
     for (const auto& [index, type] : given_types_) {
-      const auto input = std::ranges::find(plan_.inputs, index, &TableColumn::index);
-      if (type == (input == plan_.inputs.end() ? ColumnType::ignore : input->type)) continue;
+      if (type == types[index]) continue;
       throw BadKey("types", rows_.columns()[index], " has another type in the model's training data; leave it out");
     }
+  }
+
+  /// Predictions hold only some rows at a time.
+  void require_room() const {
+    if (!use_.has_target) return;
+    const auto rows = static_cast<double>(surveys_[0].rows);
+    double bytes = rows * static_cast<double>((sizeof(float) * plan_.inputs.size()) + sizeof(double));
+    for (const TableColumn& column : plan_.texts) bytes += static_cast<double>(surveys_[column.index].text_bytes);
+    require_memory(bytes, cat("the table ", rows_.path()), "use fewer rows, or `tensors`, which need not fit");
   }
 
   void find_id() {
@@ -201,20 +220,20 @@ class Planner {
                 " could start with the day or the month; set date_order to day_first or month_first");
   }
 
+  void find_decimal_marks() {
+    for (const ColumnSurvey& survey : surveys_) {
+      file_shows_comma_ = file_shows_comma_ || shows(survey, true);
+      file_shows_point_ = file_shows_point_ || shows(survey, false);
+    }
+  }
+
   /// For 1,234 and 1.234, the column's other numbers decide; then the file's; then its delimiter.
   bool prefers_comma(const TableColumn& column) const {
     const ColumnSurvey& own = surveys_[column.index];
 
     if (settings_.decimal) return settings_.decimal == DecimalMark::comma;
-    const auto shows = [](const ColumnSurvey& survey, bool comma) {
-      return survey.texts == 0 && (comma ? survey.need_comma : survey.need_point) > 0 &&
-             (comma ? survey.need_point : survey.need_comma) == 0;
-    };
     if (shows(own, true) || shows(own, false) || !own.first_ambiguous) return shows(own, true);
-    const auto file_shows = [&](bool comma) {
-      return std::ranges::any_of(surveys_, [&](const ColumnSurvey& survey) { return shows(survey, comma); });
-    };
-    if (file_shows(true) != file_shows(false)) return file_shows(true);
+    if (file_shows_comma_ != file_shows_point_) return file_shows_comma_;
     const auto& [place, text] = *own.first_ambiguous;
     if (text.find(',') == std::string::npos) return false;
     if (rows_.suggests_decimal_commas()) return true;
@@ -229,6 +248,8 @@ class Planner {
   TablePlan plan_;
   std::map<std::size_t, ColumnType> given_types_;
   std::vector<ColumnSurvey> surveys_;
+  bool file_shows_comma_ = false;
+  bool file_shows_point_ = false;
 };
 
 }  // namespace

@@ -3,9 +3,20 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "base/machine.h"
 
 namespace trainctl {
+
+namespace {
+
+/// A code is stored as a float, which counts exactly only up to 2^24.
+void require_few_categories(std::int32_t code, const RowSource& source, const TableColumn& column) {
+  constexpr std::int32_t most_categories = 10'000'000;
+  if (code < most_categories) return;
+  throw Error(ExitCode::bad_data, source.place(), ": column ", column.name, ": has more than ",
+              with_commas(most_categories), " different values; take it for numbers, or leave it out");
+}
+
+}  // namespace
 
 std::int32_t Vocabulary::code_of(std::string key) {
   const auto [entry, is_new] = codes.try_emplace(std::move(key), keys.size());
@@ -74,18 +85,16 @@ bool TableRows::is_kept(const RowSource& source) {
 
 void TableRows::add_row(const RowSource& source) {
   const std::size_t width = plan_.inputs.size();
-  if (size_ % chunk_rows == 0) {
-    require_memory(4 * static_cast<double>(size_) * static_cast<double>(width), cat("the table ", source.path()),
-                   "use fewer rows, or `tensors`, which need not fit");
-    chunks_.emplace_back().reserve(chunk_rows * width);
-  }
+  if (size_ % chunk_rows == 0) chunks_.emplace_back().reserve(chunk_rows * width);
   std::vector<float>& chunk = chunks_.back();
   for (std::size_t input = 0; input < width; ++input) {
     const TableColumn& column = plan_.inputs[input];
     const TableCell& cell = source.cells()[column.index];
     if (column.type == ColumnType::category) {
-      chunk.push_back(static_cast<float>(
-          vocabularies_[input].code_of(plan_.rules.is_blank(cell) ? "" : CellRules::category(cell))));
+      const std::int32_t code =
+          vocabularies_[input].code_of(plan_.rules.is_blank(cell) ? "" : CellRules::category(cell));
+      require_few_categories(code, source, column);
+      chunk.push_back(static_cast<float>(code));
     } else {
       chunk.push_back(static_cast<float>(value_of(source, column) - column.origin));
     }
@@ -113,6 +122,7 @@ double TableRows::value_of(const RowSource& source, const TableColumn& column) c
 std::int32_t TableRows::class_of(const RowSource& source) {
   const TableCell& cell = source.cells()[plan_.target->index];
   const std::int32_t code = class_keys_.code_of(CellRules::category(cell));
+  require_few_categories(code, source, *plan_.target);
   if (code == std::ssize(classes_)) classes_.push_back({source.place()});
   ++classes_[static_cast<std::size_t>(code)].spellings[cell.str()];
   return code;

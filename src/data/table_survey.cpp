@@ -23,9 +23,9 @@ NumberReading both_dates(std::string_view text) {
 }
 
 /// So many different fractions, all with one mark, that the rest could only be errors. Reading the rows finds those.
-bool is_settled(const ColumnSurvey& column) {
-  return column.distinct.size() == ColumnSurvey::most_tracked && column.has_fractions &&
-         column.numbers == column.values() && (column.need_point == 0) != (column.need_comma == 0);
+bool is_settled(const ColumnSurvey& column, std::size_t enough) {
+  return column.distinct.size() >= enough && column.has_fractions && column.numbers == column.values() &&
+         (column.need_point == 0) != (column.need_comma == 0);
 }
 
 void note(ColumnSurvey& column, const TableCell& cell, const RowSource& rows) {
@@ -99,11 +99,16 @@ std::string CellRules::category(const TableCell& cell) {
 
 std::vector<ColumnSurvey> survey_table(RowSource& rows, const CellRules& rules, std::optional<std::size_t> target) {
   std::vector<ColumnSurvey> columns(rows.columns().size());
+  // A tracked value takes ten times the memory of a stored one, which tells in a wide table.
+  const std::size_t enough = columns.size() > 1000 ? 128 : ColumnSurvey::most_tracked;
   while (rows.next()) {
     const std::vector<TableCell>& cells = rows.cells();
     if (target && rules.is_blank(cells[*target])) continue;
     for (std::size_t index = 0; index < cells.size(); ++index) {
-      if (!is_settled(columns[index]) && !rules.is_blank(cells[index])) note(columns[index], cells[index], rows);
+      ColumnSurvey& column = columns[index];
+      ++column.rows;
+      column.text_bytes += cells[index].text.size();
+      if (!is_settled(column, enough) && !rules.is_blank(cells[index])) note(column, cells[index], rows);
     }
   }
   rows.rewind();

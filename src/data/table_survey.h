@@ -39,6 +39,8 @@ struct Witness {
 struct ColumnSurvey {
   static constexpr std::size_t most_tracked = 5000;
 
+  std::int64_t rows = 0;  ///< Blanks too.
+  std::size_t text_bytes = 0;
   std::int64_t numbers = 0;
   std::int64_t dates = 0;
   std::int64_t texts = 0;

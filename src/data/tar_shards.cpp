@@ -72,7 +72,7 @@ TarShards::TarShards(RemoteFolder folder) : folder_(std::move(folder)) {
     return;
   }
   const std::string place = folder_.address() + "/meta.json";
-  const Node meta = parse_json_object(read_file(folder_.fetch("meta.json")), place);
+  const Node meta = read_json_object(folder_.fetch("meta.json"), place);
   const auto add_numbered = [&](std::int64_t count) {
     add_shard(cat(100'000 + shards_.size()).substr(1) + ".tar", count);
   };

@@ -6,6 +6,7 @@
 #include "io/json_tree.h"
 #include "io/pickle.h"
 #include "io/row_source.h"
+#include "io/size_limit.h"
 #include "io/text_stream.h"
 #include "text/corpus_tokens.h"
 
@@ -34,7 +35,7 @@ std::vector<std::string> letters_of(const Corpus& corpus) {
 /// nanoGPT keeps the letters of a character-level set beside its ids.
 std::vector<std::string> letters_in_pickle(const fs::path& file) {
   try {
-    const std::string bytes = read_file(file);
+    const std::string bytes = SizeLimit{"a table of letters", 32}.read(file);
     const Pickle pickle(bytes);
     const PickleValue* table = pickle.root().find("itos");
     if (table == nullptr) throw BadPickle("it has no itos");

@@ -2,10 +2,12 @@
 
 #include <numeric>
 
+#include "base/machine.h"
 #include "config/checker.h"
 #include "data/byte_images.h"
 #include "data/image_folder.h"
 #include "data/tar_shards.h"
+#include "io/confinement.h"
 #include "io/digest.h"
 #include "io/image.h"
 #include "kernels/cpu.h"
@@ -31,6 +33,7 @@ class ShardedImages final : public Dataset {
 
   /// Shards come in a random order, and the samples of a few at a time are mixed.
   SampleOrder shuffled(std::int64_t count, RandomKey key) const override {
+    require_memory(8 * static_cast<double>(count), "the order of the samples", "use fewer samples");
     const std::vector<std::int64_t>& starts = shards_.starts();
     std::vector<std::int64_t> shard_order(starts.size() - 1);
     std::iota(shard_order.begin(), shard_order.end(), 0);
@@ -119,8 +122,13 @@ DatasetPtr WebDataset::open(const Opening& opening) const {
   const std::string split = is_train.value() ? "train" : "val";
   // The address is part of the name, so that two sets never share their shards.
   const fs::path cache = webdataset_cache_dir / cat(name.value_or("shards"), '-', xxh3(root)) / split;
-  return std::make_shared<ShardedImages>(RemoteFolder(cat(root, '/', split), cache, webdataset_cache_verbose),
-                                         preparation(opening), shuffle_buffer);
+  std::string address = cat(root, '/', split);
+  if (is_data_confined() && address.find("://") != std::string::npos) {
+    if (!path_exists(cache / "meta.json")) require_unconfined(without_credentials(address));
+    address = fs::absolute(cache);
+  }
+  return std::make_shared<ShardedImages>(RemoteFolder(address, cache, webdataset_cache_verbose), preparation(opening),
+                                         shuffle_buffer);
 }
 
 WebDataset::Preparation WdsMnist::preparation(const Opening& /*opening*/) const {

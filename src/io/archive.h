@@ -25,6 +25,8 @@ class ArchiveReader final : public ByteSource {
 
   /// Moves to the next regular file and returns its name.
   std::optional<std::string> next();
+  /// Of that file, unpacked.
+  std::int64_t member_size() const { return member_size_; }
 
   struct Extent {
     std::int64_t offset = 0;

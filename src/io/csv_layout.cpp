@@ -24,7 +24,7 @@ struct Sample {
 };
 
 Sample take_sample(const fs::path& path, const TableFormat& format, char delimiter) {
-  constexpr std::size_t most_records = 100;
+  std::size_t most_records = 100;
   Sample sample{delimiter};
   CsvRecords reader(path, format.encoding, delimiter);
   std::map<std::size_t, std::size_t> widths;
@@ -32,6 +32,7 @@ Sample take_sample(const fs::path& path, const TableFormat& format, char delimit
     for (std::vector<TableCell> fields; sample.records.size() < most_records && reader.next(fields);) {
       std::ranges::transform(fields, std::back_inserter(sample.records.emplace_back()), &TableCell::str);
       ++widths[fields.size()];
+      if (fields.size() > 10'000) most_records = 20;  // They are held as text.
     }
   } catch (const Error&) {
     // Reading the rows reports it, if it is not just the wrong delimiter's doing.
@@ -91,21 +92,23 @@ std::optional<std::size_t> find_by_names(const Sample& sample, std::vector<std::
 std::optional<bool> looks_like_header(const Record& record, Records below) {
   bool is_numbered = record.size() > 2;  // As pandas heads columns that have no names.
   bool is_like_data = false;
+  std::vector<const Record*> others;
+  for (const Record& row : below) {
+    if (row != record) others.push_back(&row);
+  }
   for (std::size_t column = 0; column < record.size(); ++column) {
     const std::string& field = record[column];
     is_numbered = is_numbered && (record[0].empty() ? column == 0 || field == cat(column - 1) : field == cat(column));
-    std::size_t values = 0;
-    std::size_t repeats = 0;
-    for (const Record& row : below) {
-      values += column < row.size() && is_value(row[column]) ? 1 : 0;
-      repeats += column < row.size() && row[column] == field && row != record ? 1 : 0;
-    }
+    const auto values =
+        std::ranges::count_if(below, [&](const Record& row) { return column < row.size() && is_value(row[column]); });
+    const bool repeats =
+        std::ranges::any_of(others, [&](const Record* row) { return column < row->size() && (*row)[column] == field; });
     const bool may_be_blank =
         field.empty() ||
         std::string_view(" na n/a nan null ? ").find(cat(' ', lower(field), ' ')) != std::string_view::npos;
     if (may_be_blank) continue;
-    if (2 * values > below.size() && !is_value(field) && repeats == 0) return true;
-    is_like_data = is_like_data || is_value(field) || repeats > 0;
+    if (2 * values > std::ssize(below) && !is_value(field) && !repeats) return true;
+    is_like_data = is_like_data || is_value(field) || repeats;
   }
   if (is_numbered) return true;
   return is_like_data ? std::optional(false) : std::nullopt;

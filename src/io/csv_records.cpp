@@ -61,6 +61,8 @@ bool CsvRecords::split_record(std::vector<TableCell>& fields) {
       rest.remove_prefix(field.size());
     }
     has_quotes = has_quotes || quoted == Quoted::yes;
+    // Only a record that outgrows all those before it is checked.
+    if (fields.size() == fields.capacity()) require_column_count(fields.size() + 1, path_);
     fields.emplace_back().text = without_padding(field);
     ending = rest[0];
   }
@@ -76,6 +78,7 @@ bool CsvRecords::split_record(std::vector<TableCell>& fields) {
 /// after it: its line and the next each have as many tabs as the record before.
 bool CsvRecords::is_among_whole_lines(std::string_view rest) const {
   if (delimiter_ != '\t' || last_delimiters_ == 0) return false;
+  if (std::ranges::count(rest.substr(0, rest.find_first_of("\t\n")), '"') % 2 == 0) return false;
   const std::string_view own = rest.substr(0, rest.find('\n'));
   const std::string_view after = rest.substr(own.size() + 1);
   const auto is_whole = [&](std::string_view line) { return std::ranges::count(line, '\t') == last_delimiters_; };

@@ -62,7 +62,8 @@ EncodedImage::EncodedImage(std::string_view bytes) : bytes_(bytes) {
     throw BadImage(bytes.empty() ? "the file is empty" : "it is not JPEG, PNG or WebP");
   }
   if (header_.width < 1 || header_.height < 1 || header_.width > most_pixels / header_.height) {
-    throw BadImage(cat("it claims to be ", header_.width, " by ", header_.height, " pixels"));
+    throw BadImage(cat("it claims to be ", header_.width, " by ", header_.height, " pixels, and from 1 to ",
+                       with_commas(most_pixels), " are read"));
   }
   orientation_ = orientation_in(header_.exif);
 }

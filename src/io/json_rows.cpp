@@ -102,7 +102,8 @@ class JsonRows final : public RowSource {
     }
     std::size_t length = 0;
     while ((length = scan_object(text_->window(), repaired_)) == std::string_view::npos) {
-      if (repaired_.size() > 64U << 20U || !text_->extend()) fail("its object is never closed");
+      if (repaired_.size() > 64U << 20U) fail("its object is not closed within 64 MiB");
+      if (!text_->extend()) fail("its object is never closed");
     }
     if (const auto error = parser_.parse(repaired_).get(object); error != simdjson::SUCCESS) {
       fail(error == simdjson::NUMBER_ERROR || error == simdjson::BIGINT_ERROR ? "holds a number that cannot be read"
@@ -143,11 +144,10 @@ class JsonRows final : public RowSource {
   }
 
   std::size_t column_of_key() {
-    constexpr std::size_t most_columns = 100'000;
     if (next_column_ >= keys_.size() || keys_[next_column_] != key_) {
       const auto [known, is_new] = positions_.try_emplace(key_, keys_.size());
       if (is_new) {
-        if (keys_.size() == most_columns) fail("brings the number of different keys above 100,000");
+        require_column_count(keys_.size() + 1, path());
         keys_.push_back(key_);
         cells_.emplace_back();
       }

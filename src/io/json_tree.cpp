@@ -4,13 +4,16 @@
 
 #include "base/encoding.h"
 #include "base/error.h"
+#include "io/size_limit.h"
 
 namespace trainctl {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
-Node node_of(const Json& value) {
+constexpr SizeLimit json_file{"a JSON file of settings", 32};
+
+Node node_of(const nlohmann::json& value) {
   if (value.is_null()) return {};
   if (value.is_string()) return Node::string(value.get<std::string>());
   if (value.is_primitive()) return Node::scalar(value.dump());
@@ -29,7 +32,13 @@ Json json_of(const Node& node) {
     return value.is_number() || value.is_boolean() ? value : Json(node.text);
   }
   Json value = node.is(Node::Kind::list) ? Json::array() : Json::object();
-  for (const Node& child : node.children) (value.is_array() ? value.emplace_back() : value[child.key]) = json_of(child);
+  for (const Node& child : node.children) {
+    if (value.is_array()) {
+      value.push_back(json_of(child));
+    } else {
+      value.get_ref<Json::object_t&>().emplace_back(child.key, json_of(child));  // By key, it would search them all.
+    }
+  }
   return value;
 }
 
@@ -58,11 +67,16 @@ std::string standard_json(std::string_view text) {
 }
 
 Node parse_json_object(std::string_view text, const std::string& place) {
-  const Json value = Json::parse(standard_json(decode_text(text)), nullptr, false);
+  json_file.require(text.size(), place);
+  const auto value = nlohmann::json::parse(standard_json(decode_text(text)), nullptr, false);
   if (!value.is_object()) {
     throw Error(ExitCode::bad_data, place, ": is not a JSON object; correct it, or copy it again");
   }
   return node_of(value);
+}
+
+Node read_json_object(const fs::path& path, const std::string& place) {
+  return parse_json_object(json_file.read(path), place);
 }
 
 std::string to_json(const Node& tree) {

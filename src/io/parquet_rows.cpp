@@ -14,6 +14,7 @@
 #include "io/dates.h"
 #include "io/gzip.h"
 #include "io/row_source.h"
+#include "io/size_limit.h"
 
 namespace trainctl {
 
@@ -91,8 +92,9 @@ class ParquetRows final : public RowSource {
     if (File::to_read(path(), ExitCode::bad_data).take(4) == "PAR1") {
       return checked(arrow::io::ReadableFile::Open(path(), arrow::system_memory_pool()));
     }
-    return std::make_shared<arrow::io::BufferReader>(
-        arrow::Buffer::FromString(GzipSource(path()).take(std::string::npos)));
+    constexpr SizeLimit gzipped_file{"gzipped Parquet, unpacked,", 2048, "unpack it first"};
+    GzipSource source(path());
+    return std::make_shared<arrow::io::BufferReader>(arrow::Buffer::FromString(gzipped_file.take(source, path())));
   }
 
   TableCell cell_of(const arrow::Array& array, std::int64_t row) {

@@ -1,9 +1,8 @@
 #include "io/row_source.h"
 
 #include <algorithm>
-#include <set>
+#include <utility>
 
-#include "io/cell_values.h"
 #include "io/text_stream.h"
 
 namespace trainctl {
@@ -37,21 +36,24 @@ bool holds_json(const fs::path& path, const TableFormat& format) {
 
 }  // namespace
 
-std::optional<std::size_t> RowSource::find_column(const std::string& name) const {
-  auto column = std::ranges::find(columns_, name);
-  if (column == columns_.end()) column = std::ranges::find(columns_, folded(name), folded);
-  return column == columns_.end() ? std::nullopt : std::optional(static_cast<std::size_t>(column - columns_.begin()));
+void require_column_count(std::size_t count, const fs::path& path) {
+  constexpr std::int64_t most_columns = 1'000'000;
+  if (std::cmp_less_equal(count, most_columns)) return;
+  throw Error(ExitCode::bad_data, path, ": has more than ", with_commas(most_columns),
+              " columns; check `delimiter`, or save the numbers as arrays for `tensors`");
 }
 
 void RowSource::name_columns(const std::vector<std::string>& names) {
-  std::set<std::string> taken;
+  require_column_count(names.size(), path_);
+  std::unordered_map<std::string, int> repeats;
   columns_.clear();
   for (const std::string& written : names) {
     const std::string stem = trim(written).empty() ? cat("column_", columns_.size() + 1) : std::string(trim(written));
     std::string name = stem;
-    for (int repeat = 1; !taken.insert(name).second; ++repeat) name = cat(stem, '.', repeat);
+    while (!repeats.try_emplace(name).second) name = cat(stem, '.', ++repeats[stem]);
     columns_.push_back(name);
   }
+  index_ = NameIndex(columns_);
   cells_.assign(columns_.size(), {});
 }
 

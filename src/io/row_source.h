@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "io/name_index.h"
 
 namespace trainctl {
 
@@ -27,6 +28,9 @@ struct TableFormat {
   /// For a file without a header: the first of these with the right length names its columns.
   std::vector<std::vector<std::string>> known_layouts;
 };
+
+/// Throws if a table has more columns than any may have.
+void require_column_count(std::size_t count, const fs::path& path);
 
 /// A table's rows, in order, a few at a time in memory.
 class RowSource {
@@ -55,7 +59,7 @@ class RowSource {
   const std::vector<TableCell>& cells() const { return cells_; }
 
   /// The column of exactly that name, or else of that name but for case and spaces.
-  std::optional<std::size_t> find_column(const std::string& name) const;
+  std::optional<std::size_t> find_column(const std::string& name) const { return index_.find(name); }
 
  protected:
   /// An empty name becomes `column_N`, and a repeated one `name.1`.
@@ -68,6 +72,7 @@ class RowSource {
  private:
   fs::path path_;
   std::vector<std::string> columns_;
+  NameIndex index_;
   bool keeps_spaces_ = false;
 };
 

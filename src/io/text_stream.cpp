@@ -7,12 +7,14 @@
 #include <utility>
 
 #include "base/encoding.h"
+#include "io/size_limit.h"
 
 namespace trainctl {
 
 namespace {
 
 constexpr std::size_t block_size = 1U << 18U;
+constexpr SizeLimit one_line{"a line", 1024, "write each row on a line of its own"};
 
 /// Empty for an encoding of single bytes, or UTF-8.
 std::string wide_encoding(std::string_view start) {
@@ -65,9 +67,13 @@ bool TextStream::extend() {
   text_.erase(0, std::exchange(consumed_, 0));
   std::size_t end = std::string::npos;
   // Growing by the window's own size keeps the cost of a long record linear.
-  while (end == std::string::npos && read_more(std::max({block_size, text_.size(), unfinished_line_.size()}))) {
+  const auto step = [&] {
+    return std::max({block_size, text_.size(), std::min(unfinished_line_.size(), one_line.bytes() / 4)});
+  };
+  while (end == std::string::npos && read_more(step())) {
     // A carriage return at the very end may be half of a pair.
     end = unfinished_line_.find_last_of("\r\n", unfinished_line_.size() - (unfinished_line_.ends_with('\r') ? 2 : 1));
+    if (end == std::string::npos) one_line.require(unfinished_line_.size(), path_);
   }
   if (unfinished_line_.empty()) return false;
   text_ += take_decoded(end == std::string::npos ? unfinished_line_.size() : end + 1);
@@ -94,9 +100,7 @@ std::string TextStream::take_decoded(std::size_t length) {
   std::string lines = unfinished_line_.substr(0, length);
   unfinished_line_.erase(0, length);
   constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-  for (std::size_t at = 0; (at = lines.find(byte_order_mark, at)) != std::string::npos;) {
-    lines.erase(at, byte_order_mark.size());
-  }
+  if (lines.find(byte_order_mark) != std::string::npos) lines = replace_all(lines, byte_order_mark, "");
   unify_line_ends(lines);
   return simdjson::validate_utf8(lines) ? lines : repaired(lines);
 }

@@ -4,7 +4,6 @@
 
 #include "base/mapped_file.h"
 #include "io/json_tree.h"
-#include "io/safetensors.h"
 #include "io/torch_file.h"
 
 namespace trainctl {
@@ -22,16 +21,12 @@ void add_file(const fs::path& path, Weights& weights) {
     }
     return;
   }
-  MemorySource source(file->bytes());
-  const SafetensorsReader reader(source, path);
-  const auto views = reader.views(source.rest());
-  for (const auto& [name, tensor] : reader.layout()) {
-    weights[name] = {.dtype = tensor.dtype, .shape = tensor.shape, .bytes = views.at(name), .owner = file};
-  }
+  const ArrayFile arrays(path);
+  for (const std::string& name : arrays.names()) weights[name] = arrays.array(name);
 }
 
 std::set<std::string> shards_in(const fs::path& index_file) {
-  const Node index = parse_json_object(read_file(index_file), index_file);
+  const Node index = read_json_object(index_file, index_file);
   const Node* places = index.find("weight_map");
   if (places == nullptr) throw Error(ExitCode::bad_data, index_file, ": has no weight_map; save the model again");
   std::set<std::string> shards;

@@ -51,6 +51,7 @@ Zip::Zip(std::string_view bytes, const std::string& name, Stored stored) {
   require(archive_read_open_memory(reader, bytes.data(), bytes.size()) == ARCHIVE_OK);
 
   archive_entry* entry = nullptr;
+  double unpacked_bytes = 0;
   for (int status = 0; (status = archive_read_next_header(reader, &entry)) != ARCHIVE_EOF;) {
     require((status == ARCHIVE_OK || status == ARCHIVE_WARN) && archive_entry_pathname(entry) != nullptr);
     if (archive_entry_filetype(entry) != AE_IFREG) continue;
@@ -69,9 +70,11 @@ Zip::Zip(std::string_view bytes, const std::string& name, Stored stored) {
       require(stored == Stored::untouched || ends_well(reader));
       continue;
     }
-    constexpr std::size_t best_deflate_ratio = 1032;
-    require(size / best_deflate_ratio <= bytes.size());
-    require_memory(static_cast<double>(size), cat("unpacking ", name), "save it without compression");
+    // Members may overlap, so it is their sum that must be plausible.
+    constexpr double best_deflate_ratio = 1032;
+    unpacked_bytes += static_cast<double>(size);
+    require(unpacked_bytes <= best_deflate_ratio * static_cast<double>(bytes.size()));
+    require_memory(unpacked_bytes, cat("unpacking ", name), "save it without compression");
     std::string& contents = unpacked_.emplace_back();
     contents.reserve(size);
     for (; status == ARCHIVE_OK; status = archive_read_data_block(reader, &block, &length, &offset)) {

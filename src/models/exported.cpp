@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/log.h"
+#include "base/machine.h"
 #include "base/mapped_file.h"
 #include "core/dtype.h"
 #include "core/model.h"
@@ -95,6 +96,17 @@ class Signature {
   std::map<std::string, std::int64_t> lengths_;
 };
 
+/// A checkpoint's graph only lists its tensors, so their sizes are not bounded by the file's.
+void require_room(const ExportedModel& model) {
+  double total = 0;
+  for (const ExportedTensor& tensor : model.tensors) {
+    auto bytes = static_cast<double>(element_size(tensor.stored.dtype));
+    for (const std::int64_t length : tensor.stored.shape) bytes *= static_cast<double>(length);
+    total += tensor.same_as.empty() ? bytes : 0;
+  }
+  require_memory(total, "the exported model", "make the model smaller");
+}
+
 /// Leaves the outputs that are used: the first that has dimensions, and then the first single float, which is a loss.
 /// Returns whether there is a loss.
 bool order_outputs(ExportedGraph& graph, bool wants_loss) {
@@ -122,6 +134,7 @@ Model Exported::build(const DataInfo& data, RandomKey /*key*/, const ModelSource
   ExportedModel model = sources.stored != nullptr ? parse_exported_model(sources.stored->at(asset_name), file)
                                                   : read_pt2(MappedFile(path).bytes(), file);
 
+  require_room(model);
   const Signature signature(model.train, data, file);
   const Signature in_evaluation(model.eval, data, file);
   const bool has_own_loss = order_outputs(model.train, loss.is_default());

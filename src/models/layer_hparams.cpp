@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/machine.h"
 #include "config/checker.h"
 #include "nn/graph.h"
 
@@ -71,6 +72,9 @@ LayerPtr build_entry(const Selection::Entry& entry, std::string_view key, LayerS
                   : "takes integers, but gets floats; put it first, and give it integer inputs through `tensors`");
   }
   LayerPtr built = layer.build(site);
+  double bytes = sizeof(float);
+  for (const std::int64_t length : site.shape) bytes *= static_cast<double>(length);
+  require_memory(bytes, cat(site.path, ": its output for one sample"), "make the layer smaller");
   site.path = outer;
   return built;
 }

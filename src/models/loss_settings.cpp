@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "core/dataset.h"
+#include "io/name_index.h"
 #include "nn/classification.h"
 #include "nn/regression.h"
 #include "nn/token_prediction.h"
@@ -46,13 +47,11 @@ std::vector<double> weights_for(const Node& written, const DataInfo& data, const
   std::vector<std::string> names(size);
   for (std::size_t i = 0; i < size; ++i) names[i] = data.class_name(static_cast<std::int64_t>(i));
   std::vector<double> weights(size, 1);
+  const NameIndex index(names);
   for (const Node& weight : written.children) {
-    auto name = std::ranges::find(names, weight.key);
-    if (name == names.end()) name = std::ranges::find(names, lower(weight.key), lower);
-    if (name == names.end()) {
-      throw BadKey("class_weights", "there is no class ", weight.key, "; ", suggestion(weight.key, names));
-    }
-    weights[static_cast<std::size_t>(name - names.begin())] = Codec<double>::read(weight);
+    const auto label = index.find(weight.key);
+    if (!label) throw BadKey("class_weights", "there is no class ", weight.key, "; ", suggestion(weight.key, names));
+    weights[*label] = Codec<double>::read(weight);
   }
   return weights;
 }

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "core/model.h"
+#include "models/model_size.h"
 #include "nn/graph.h"
 #include "nn/stateless_layers.h"
 
@@ -33,6 +34,7 @@ Model GraphModel::build(const DataInfo& data, RandomKey key, const ModelSources&
                      return inputs[0].to(at::kFloat);
                    }));
   }
+  require_room_for_weights(*graph);
   initialize_layers(*graph, key);
   initialize(*graph, key);
   apply_initializers(*graph, key, initializers);

@@ -99,7 +99,7 @@ ModelNeeds TimmModel::needs(const Assets* stored) const {
   if (stored != nullptr || !brings_weights()) return needs;
   const std::optional<fs::path> config = Repository::open(weights_name()).find(config_file);
   try {
-    if (config) needs.pictures = pictures_in(parse_json_object(read_file(*config), *config));
+    if (config) needs.pictures = pictures_in(read_json_object(*config, *config));
   } catch (const BadValue& error) {
     throw Error(ExitCode::bad_data, *config, ": ", error.what());
   }

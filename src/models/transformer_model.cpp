@@ -4,6 +4,7 @@
 #include "config/binding.h"
 #include "io/json_tree.h"
 #include "kernels/random_fill.h"
+#include "models/model_size.h"
 #include "models/pretrained.h"
 #include "nn/graph.h"
 #include "nn/token_layers.h"
@@ -76,11 +77,11 @@ Node TransformerModel::config_tree(const Assets* stored) const {
     return parse_json_object(stored->at(config_file), "the checkpoint's config");
   }
   if (!pretrained_model_name) return without_nulls(dump_hparams(*written_config()));
+  if (stored != nullptr) throw Error(ExitCode::bad_data, "the checkpoint's config: is missing; use another checkpoint");
   if (revision && path_exists(*pretrained_model_name)) {
     throw BadKey("revision", *pretrained_model_name, " is a folder, which has no revisions; remove this key");
   }
-  Node tree = parse_json_object(read_file(Repository::open(source_name()).get(config_file)),
-                                cat(source_name(), '/', config_file));
+  Node tree = read_json_object(Repository::open(source_name()).get(config_file), cat(source_name(), '/', config_file));
   for (const Node& value : config_overrides.children) tree.set(value.key, value);
   return tree;
 }
@@ -161,6 +162,7 @@ Model TransformerModel::build(const DataInfo& data, RandomKey key, const ModelSo
   }
 
   auto graph = std::make_unique<Graph>(network(*config, outputs));
+  require_room_for_weights(*graph);
   if (sources.stored == nullptr) set_weights(*graph, *config, key);
   tree.set("vocab_size", Node::scalar(cat(vocabulary)));
   tree.set("model_type", Node::string(std::string(config->own_type())));
@@ -195,10 +197,12 @@ void TransformerModel::set_weights(Graph& graph, const TransformerConfig& config
 }
 
 Node TransformerModel::exported_config(Node tree, const DataInfo& data, std::int64_t outputs) const {
-  for (const char* stale :
-       {"_name_or_path", "_num_labels", "auto_map", "id2label", "label2id", "problem_type", "torch_dtype"}) {
-    tree.erase(stale);
-  }
+  for (const char* stale : {"id2label", "label2id", "problem_type", "torch_dtype"}) tree.erase(stale);
+  // By these, `transformers` would load code from elsewhere. Names with an underscore are its private ones.
+  std::erase_if(tree.children, [](const Node& value) {
+    return value.key == "auto_map" || value.key == "custom_pipelines" || value.key.ends_with("_implementation") ||
+           value.key.starts_with('_');
+  });
   tree.set("architectures", Node::of(Node::Kind::list)).children = {Node::string(std::string(traits().python_class))};
   tree.set("dtype", Node::string("float32"));
   if (!use_pretrained) {
@@ -212,8 +216,8 @@ Node TransformerModel::exported_config(Node tree, const DataInfo& data, std::int
   for (std::int64_t label = 0; label < outputs; ++label) {
     const std::string name =
         data.has_classes() ? data.class_name(label) : cat(data.target, outputs == 1 ? "" : cat('_', label));
-    names.set(cat(label), Node::string(name));
-    ids.set(name, Node::scalar(cat(label)));
+    names.children.emplace_back(Node::string(name)).key = cat(label);
+    ids.children.emplace_back(Node::scalar(cat(label))).key = name;
   }
   tree.set("id2label", std::move(names));
   tree.set("label2id", std::move(ids));

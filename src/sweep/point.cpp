@@ -107,7 +107,9 @@ std::vector<Point> plan_points(const std::vector<std::string>& shared, const std
   std::map<fs::path, std::size_t> by_folder;
   std::set<fs::path> checkpoints;
   std::vector<std::string> problems;
+  constexpr std::size_t most_problems = 50;
   for (const Variation& variation : variations) {
+    if (problems.size() >= most_problems) break;
     try {
       Point point = plan_point(shared, variation, seed, pauses);
       const auto [known, is_new] = by_folder.try_emplace(point.folder, points.size());

@@ -14,8 +14,6 @@
 namespace trainctl {
 namespace {
 
-constexpr std::size_t largest_file = 1U << 20U;
-
 Cell cell_of(const Node& value) {
   if (value.is(Node::Kind::null)) return {};
   if (!value.is(Node::Kind::scalar)) return {to_flow_yaml(value)};
@@ -48,19 +46,15 @@ void flatten(const Node& mapping, const std::string& parent, std::map<std::strin
   }
 }
 
-std::string read_text(const fs::path& path) {
-  return decode_text(File::to_read(path, ExitCode::bad_data).take(largest_file));
-}
-
 RunRecord read_run(const fs::path& folder, std::string name) {
   RunRecord run{.name = std::move(name), .folder = folder};
   try {
     if (!path_exists(RunFolder::result_file(folder))) {
       run.status = RunFolder::is_live(folder) ? "running" : "killed";
-    } else if (!run.read_result(read_text(RunFolder::result_file(folder)))) {
+    } else if (!run.read_result(read_run_file(RunFolder::result_file(folder)))) {
       throw Error(ExitCode::bad_data, RunFolder::result_file(folder), ": not a result that trainctl wrote");
     }
-    run.read_settings(read_text(RunFolder::recipe_file(folder)));
+    run.read_settings(read_run_file(RunFolder::recipe_file(folder)));
   } catch (const Error& error) {
     log::warning(error.what());
     if (run.status.empty()) run.status = "unreadable";
@@ -97,6 +91,11 @@ std::vector<std::string> differing_keys(const std::vector<RunRecord>& runs) {
 }
 
 }  // namespace
+
+std::string read_run_file(const fs::path& path) {
+  constexpr std::size_t largest_file = 1U << 20U;
+  return path_exists(path) ? decode_text(File::to_read(path, ExitCode::bad_data).take(largest_file)) : "";
+}
 
 bool RunRecord::read_result(std::string_view json) {
   const auto result = nlohmann::json::parse(json, nullptr, false);

@@ -23,6 +23,9 @@ struct RunRecord {
   void read_settings(const std::string& recipe_yaml);
 };
 
+/// A run's recipe or result. Empty if it is not there.
+std::string read_run_file(const fs::path& path);
+
 /// The runs in `folder` and its subfolders, by name. Without a result, a run is `running` or `killed`.
 std::vector<RunRecord> find_runs(const fs::path& folder);
 

@@ -11,12 +11,6 @@
 namespace trainctl {
 namespace {
 
-constexpr std::size_t largest_file = 1U << 20U;
-
-std::string read_if_there(const fs::path& path) {
-  return path_exists(path) ? File::to_read(path, ExitCode::bad_data).take(largest_file) : "";
-}
-
 bool has_finished(const Point& point) {
   return point.record.status == "finished" || point.record.status == "stopped_early";
 }
@@ -96,12 +90,12 @@ class Sweep {
   }
 
   static bool recall(Point& point, const std::string& pause_at) {
-    if (!pause_at.empty()) return point.record.read_result(read_if_there(round_file(point, pause_at)));
+    if (!pause_at.empty()) return point.record.read_result(read_run_file(round_file(point, pause_at)));
     Point earlier{.record = {.name = point.record.name}};
-    if (!earlier.record.read_result(read_if_there(RunFolder::result_file(point.folder))) || !has_finished(earlier)) {
+    if (!earlier.record.read_result(read_run_file(RunFolder::result_file(point.folder))) || !has_finished(earlier)) {
       return false;
     }
-    earlier.record.read_settings(read_if_there(RunFolder::recipe_file(point.folder)));
+    earlier.record.read_settings(read_run_file(RunFolder::recipe_file(point.folder)));
     const auto is_unchanged = [&](const auto& setting) {
       return setting.first == "autoresume" || setting.first == "save_overwrite" ||
              earlier.record.settings[setting.first].text == setting.second.text;

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <random>
 
 #include "base/log.h"
+#include "io/confinement.h"
 #include "io/digest.h"
 
 namespace trainctl {
@@ -96,7 +98,17 @@ std::shared_ptr<const TokenFile> TokenFile::cached(std::span<const fs::path> sou
   const std::uint64_t stamp = stamp_of(sources);
   const fs::path warnings = fs::path(path).replace_extension(".warnings");
   std::shared_ptr<const TokenFile> tokens = if_current(path, width, stamp);
-  if (!tokens) {
+  if (!tokens && is_data_confined()) {
+    // The mapping outlives the file.
+    const ScratchFile folder(fs::temp_directory_path() / ("trainctl-tokens-" + hex(std::random_device{}())));
+    make_folder(folder.path());
+    fs::permissions(folder.path(), fs::perms::owner_all);
+    TokenWriter writer(folder.path() / "tokens", width);
+    fill(writer);
+    writer.commit(stamp);
+    for (const std::string& warning : writer.warnings) log::warning(warning);
+    if ((tokens = if_current(folder.path() / "tokens", width, stamp))) return tokens;
+  } else if (!tokens) {
     const File lock = wait_for_lock(fs::path(path).replace_extension(".lock"), cat("tokenising ", sources[0]));
     if (!if_current(path, width, stamp)) {
       remove_fragments_of(path);

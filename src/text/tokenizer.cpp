@@ -1,6 +1,7 @@
 #include "text/tokenizer.h"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "base/error.h"
@@ -23,6 +24,18 @@ std::string_view without_space_at_end(std::string_view text) {
   return kept;
 }
 
+/// `tokens` are sorted, and have the text's first byte. Each further byte narrows them down.
+const AddedToken* longest_at_start(std::string_view text, std::span<const AddedToken> tokens) {
+  const AddedToken* longest = nullptr;
+  for (std::size_t length = 1; !tokens.empty(); ++length) {
+    if (tokens.front().text.size() == length) longest = &tokens.front();
+    if (length == text.size()) break;
+    const auto next_byte = [&](const AddedToken& token) { return std::string_view(token.text).substr(length, 1); };
+    tokens = std::ranges::equal_range(tokens, text.substr(length, 1), {}, next_byte);
+  }
+  return longest;
+}
+
 }  // namespace
 
 Tokenizer::Tokenizer(Assets files, const std::string& place)
@@ -33,10 +46,12 @@ Tokenizer::Tokenizer(Assets files, const std::string& place)
     is_special_[static_cast<std::size_t>(token.id)] = token.is_special;
     if (token.is_normalised) token.text = normalised(token.text);
     if (token.text.empty()) continue;
-    auto& tokens = (token.is_normalised ? normalised_added_ : raw_added_).at(static_cast<unsigned char>(token.text[0]));
-    const auto shorter =
-        std::ranges::find_if(tokens, [&](const AddedToken& other) { return other.text.size() < token.text.size(); });
-    tokens.insert(shorter, std::move(token));
+    (token.is_normalised ? normalised_added_ : raw_added_)
+        .at(static_cast<unsigned char>(token.text[0]))
+        .push_back(token);
+  }
+  for (AddedTokens* added : {&raw_added_, &normalised_added_}) {
+    for (std::vector<AddedToken>& tokens : *added) std::ranges::stable_sort(tokens, {}, &AddedToken::text);
   }
 }
 
@@ -56,10 +71,8 @@ TokenIds Tokenizer::encode(std::string_view text) const {
 void Tokenizer::split_at_added(std::string_view text, const AddedTokens& added, Encoding& encoding,
                                const PieceSink& sink) {
   for (std::size_t at = 0; at < text.size();) {
-    const std::vector<AddedToken>& candidates = added[static_cast<unsigned char>(text[at])];
-    const auto token =
-        std::ranges::find_if(candidates, [&](const AddedToken& one) { return text.substr(at).starts_with(one.text); });
-    if (token == candidates.end()) {
+    const AddedToken* token = longest_at_start(text.substr(at), added[static_cast<unsigned char>(text[at])]);
+    if (token == nullptr) {
       ++at;
       continue;
     }

@@ -41,7 +41,7 @@ class Tokenizer {
   const std::string& bytes_of(TokenId id) const { return parts_.texts.at(static_cast<std::size_t>(id)); }
 
  private:
-  /// Added tokens by their first byte, longest first.
+  /// Added tokens by their first byte, and then sorted.
   using AddedTokens = std::array<std::vector<AddedToken>, 256>;
 
   static void split_at_added(std::string_view text, const AddedTokens& added, Encoding& encoding,

@@ -71,7 +71,9 @@ class PartsReader {
   using StageReader = void (PartsReader::*)(const std::string& type, const json& stage);
 
   void each_stage(const json& stage, const char* list, StageReader reader) {
+    constexpr int most_stages = 100;  // Each is a pass over the text, and splitters call one another.
     if (stage.is_null()) return;
+    if (++stages_ > most_stages) throw BadValue("more than ", most_stages, " stages");
     if (stage.at("type") != "Sequence") return (this->*reader)(stage.at("type"), stage);
     for (const json& inner : stage.at(list)) each_stage(inner, list, reader);
   }
@@ -250,6 +252,7 @@ class PartsReader {
 
   TokenizerParts parts_;
   bool is_over_bytes_ = false;
+  int stages_ = 0;
 };
 
 }  // namespace

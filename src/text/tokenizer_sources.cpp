@@ -3,12 +3,14 @@
 #include <algorithm>
 
 #include "base/encoding.h"
+#include "io/confinement.h"
 #include "io/json_tree.h"
-#include "io/repository.h"
+#include "io/size_limit.h"
 
 namespace trainctl {
 namespace {
 
+constexpr SizeLimit tokenizer_file{"a tokenizer's file", 256};
 constexpr std::array companion_files = {"tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"};
 
 std::string vocabulary_json(const std::vector<std::string>& tokens) {
@@ -32,7 +34,7 @@ std::string unmerged_model(const std::vector<std::string>& tokens) {
 
 /// Older BERT models have only their vocabulary.
 TokenizerPtr from_vocabulary_file(const fs::path& file, const Assets& companions, const std::string& name) {
-  std::vector<std::string> vocabulary = split(decode_text(read_file(file)), "\n");
+  std::vector<std::string> vocabulary = split(decode_text(tokenizer_file.read(file)), "\n");
   if (vocabulary.back().empty()) vocabulary.pop_back();
   const auto settings = companions.find("tokenizer_config.json");
   const Node tree = settings == companions.end() ? Node() : parse_json_object(settings->second, name);
@@ -95,17 +97,18 @@ TokenizerPtr word_piece_tokenizer(const std::vector<std::string>& vocabulary, bo
 TokenizerPtr load_tokenizer(const std::string& name) {
   std::error_code ignored;
   const bool is_file = fs::is_regular_file(name, ignored);
-  Repository& repository = Repository::open(is_file ? fs::absolute(name).parent_path().native() : name);
+  Repository& repository =
+      open_data_repository(is_file ? fs::absolute(name).parent_path().native() : name, Repository::Type::model);
   const std::optional<fs::path> whole = is_file ? fs::path(name) : repository.find("tokenizer.json");
   const std::optional<fs::path> vocabulary = whole ? std::nullopt : repository.find("vocab.txt");
   if (!whole && !vocabulary) repository.report_missing("tokenizer.json");
 
   Assets files;
   for (const char* companion : companion_files) {
-    if (const auto path = repository.find(companion)) files[companion] = read_file(*path);
+    if (const auto path = repository.find(companion)) files[companion] = tokenizer_file.read(*path);
   }
   if (vocabulary) return from_vocabulary_file(*vocabulary, files, name);
-  files["tokenizer.json"] = read_file(*whole);
+  files["tokenizer.json"] = tokenizer_file.read(*whole);
   return std::make_shared<Tokenizer>(std::move(files), name);
 }
 
@@ -115,7 +118,9 @@ TokenizerPtr stored_tokenizer(const Assets& assets) {
   std::erase_if(files, [](const auto& file) {
     return file.first != "tokenizer.json" && std::ranges::count(companion_files, file.first) == 0;
   });
-  return std::make_shared<Tokenizer>(std::move(files), "the checkpoint's tokenizer");
+  const std::string place = "the checkpoint's tokenizer";
+  for (const auto& [name, bytes] : files) tokenizer_file.require(bytes.size(), place);
+  return std::make_shared<Tokenizer>(std::move(files), place);
 }
 
 }  // namespace trainctl

@@ -140,10 +140,9 @@ class BytePairModel final : public WordModel {
 class WordPieceModel final : public WordModel {
  public:
   WordPieceModel(ByText<TokenId> vocabulary, TokenId unknown, std::string prefix, std::int64_t longest_word)
-      : vocabulary_(std::move(vocabulary)),
-        unknown_(unknown),
-        prefix_(std::move(prefix)),
-        longest_word_(longest_word) {}
+      : vocabulary_(std::move(vocabulary)), unknown_(unknown), prefix_(std::move(prefix)), longest_word_(longest_word) {
+    for (const auto& [piece, id] : vocabulary_) longest_piece_ = std::max(longest_piece_, piece.size());
+  }
 
   void encode(std::string_view word, Encoding& encoding) const override {
     const std::size_t before = encoding.ids.size();
@@ -158,7 +157,7 @@ class WordPieceModel final : public WordModel {
   /// Takes the longest known piece again and again. False if some part of the word starts none.
   bool add_pieces(std::string_view word, TokenIds& ids) const {
     for (std::string_view prefix; !word.empty(); prefix = prefix_) {
-      std::string piece = cat(prefix, word);
+      std::string piece = cat(prefix, word.substr(0, longest_piece_));
       while (piece.size() > prefix.size() && !vocabulary_.contains(piece)) piece.pop_back();
       if (piece.size() == prefix.size()) return false;
       ids.push_back(vocabulary_.at(piece));
@@ -171,6 +170,7 @@ class WordPieceModel final : public WordModel {
   TokenId unknown_;
   std::string prefix_;
   std::int64_t longest_word_;
+  std::size_t longest_piece_ = 0;
 };
 
 }  // namespace

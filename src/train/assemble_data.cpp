@@ -122,6 +122,7 @@ ModelNeeds needs_of_model(const Recipe& recipe, const Assets* stored) {
   ModelNeeds needs = recipe.within(dotted("model", recipe->model.key()), [&] { return recipe->model->needs(stored); });
   for (const AlgorithmHparams* algorithm : recipe->algorithms.all()) algorithm->adjust(needs);
   needs.has_fixed_shapes = !recipe->precision.policy().use_dynamic_shapes;
+  if (stored != nullptr) needs.tokenizer.clear();  // It is among the assets, and a name would only lead to the Hub.
   return needs;
 }
 

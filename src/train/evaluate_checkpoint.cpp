@@ -4,6 +4,7 @@
 #include "base/stopwatch.h"
 #include "data/c4.h"
 #include "data/lm.h"
+#include "io/confinement.h"
 #include "loggers/metrics_log.h"
 #include "train/assemble.h"
 #include "train/assemble_device.h"
@@ -24,6 +25,31 @@ void drop_replaced_data(Node& recipe, const RecipeSources& sources) {
       return value.key != change.key && std::ranges::count(keys, value.key) > 0;
     });
   }
+}
+
+void refuse_keys_of_training(const Recipe& recipe) {
+  if (recipe->load.path) {
+    throw recipe.error_at("load_path", "eval reads the checkpoint that it is given; name that file in its place");
+  }
+  if (recipe->profiler.schedule) {
+    throw recipe.error_at("prof_schedule", "counts training batches, and eval has none; remove this key");
+  }
+  if (recipe->uploads()) {
+    throw recipe.error_at("loggers",
+                          "object_store uploads checkpoints, and eval makes none; write the result with -o FILE");
+  }
+}
+
+/// Whether the checkpoint has no say in where the evaluation data comes from, or in where it is kept. Flow YAML
+/// replaces all that was under its key, while a bare name or a single value keeps the rest.
+bool is_data_the_users(const Recipe& recipe, const RecipeSources& sources, const std::string& checkpoint) {
+  if (recipe->datadir && recipe.origin_of("datadir").source == checkpoint) return false;
+  std::string_view key = recipe->val_dataset ? "val_dataset" : "train_dataset";
+  if (!recipe->evaluators.entries.empty()) key = "evaluators";
+  return std::ranges::any_of(sources.overrides, [&](const Override& change) {
+    return change.key == key && change.action == Override::Action::set && change.words.size() == 1 &&
+           trim(change.words[0]).find_first_of("{[") == 0;
+  });
 }
 
 void default_to_test_split(TrainerHparams& hparams) {
@@ -54,6 +80,23 @@ void default_to_test_split(TrainerHparams& hparams) {
   test_split.is_train = test_split.shuffle = test_split.drop_last = false;
 }
 
+void check_changes(const Recipe& trained, const Recipe& recipe) {
+  for (const RecipeChange& change : changes_between(trained, recipe)) {
+    if (change.path == "model.exported.path") {
+      throw recipe.error_at(change.path, "eval runs the graph that the checkpoint holds; remove this key");
+    }
+    if (!change.path.starts_with("gaudi_config") &&
+        (change.path.find("config") != std::string::npos || change.path.find("pretrained") != std::string::npos)) {
+      throw recipe.error_at(change.path,
+                            "eval takes the model's config and weights from the checkpoint; remove this key");
+    }
+  }
+  if (recipe->val_fraction && (recipe->val_fraction != trained->val_fraction || recipe->seed != trained->seed)) {
+    log::warning(
+        "val_fraction or seed is not the run's, so the model was trained on some of the samples that it is scored on");
+  }
+}
+
 /// Some loggers follow a metrics.jsonl, and the run's own is not to be touched. It returns the one that stands in.
 std::unique_ptr<ScratchFile> begin_logging_of_evaluation(Assembly& run, const Recipe& recipe, const Loggers& loggers) {
   if (loggers.empty()) return nullptr;
@@ -77,37 +120,15 @@ Result evaluate_checkpoint(const std::string& checkpoint, const RecipeSources& s
   drop_replaced_data(base, sources);
   const Recipe recipe(sources, std::move(base));
   log::set_level(recipe->console.message_level);
-  if (recipe->load.path) {
-    throw recipe.error_at("load_path", "eval reads the checkpoint that it is given; name that file in its place");
-  }
-  if (recipe->profiler.schedule) {
-    throw recipe.error_at("prof_schedule", "counts training batches, and eval has none; remove this key");
-  }
-  if (recipe->uploads()) {
-    throw recipe.error_at("loggers",
-                          "object_store uploads checkpoints, and eval makes none; write the result with -o FILE");
-  }
+  refuse_keys_of_training(recipe);
+  if (!is_data_the_users(recipe, sources, source.name)) confine_data();
   default_to_test_split(recipe.hparams());
-  const Recipe trained({}, source.harmless_recipe());
-  for (const RecipeChange& change : changes_between(trained, recipe)) {
-    if (change.path == "model.exported.path") {
-      throw recipe.error_at(change.path, "eval runs the graph that the checkpoint holds; remove this key");
-    }
-    if (!change.path.starts_with("gaudi_config") &&
-        (change.path.find("config") != std::string::npos || change.path.find("pretrained") != std::string::npos)) {
-      throw recipe.error_at(change.path,
-                            "eval takes the model's config and weights from the checkpoint; remove this key");
-    }
-  }
-  if (recipe->val_fraction && (recipe->val_fraction != trained->val_fraction || recipe->seed != trained->seed)) {
-    log::warning(
-        "val_fraction or seed is not the run's, so the model was trained on some of the samples that it is scored on");
-  }
+  check_changes(source.recipe, recipe);
 
   prepare_device(recipe.hparams());
   if (recipe.run_name().empty()) recipe.set_run_name("eval");
   const Loggers loggers = build_loggers(recipe, false);
-  Assembly run = assemble_for_evaluation(recipe, stored.data, source.model(recipe));
+  Assembly run = assemble_for_evaluation(recipe, stored.data, source.model_under(recipe));
   complete(run, recipe);
   settle(run, recipe.hparams());
   run.state.clock = stored.clock;

@@ -6,9 +6,9 @@ namespace trainctl {
 
 void export_weights(const std::string& checkpoint, const fs::path& folder, const ExportOptions& options) {
   const StoredRun run(checkpoint);
-  const Recipe recipe({}, run.harmless_recipe());
+  const Recipe& recipe = run.recipe;
   using Weights = StoredRun::Weights;
-  const Model model = run.model(recipe, options.is_averaged ? Weights::averaged : Weights::trained);
+  const Model model = run.model(options.is_averaged ? Weights::averaged : Weights::trained);
   if (!options.is_averaged && !run.averaging_algorithm(Weights::evaluated).empty()) {
     log::warning("the run was evaluated with the average of its weights; to write that, add --averaged");
   }

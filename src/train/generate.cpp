@@ -110,9 +110,9 @@ void generate(const std::string& checkpoint, const GenerateOptions& options, Byt
     throw Error(ExitCode::bad_recipe, run.name, ": its model is not trained to continue text; use trainctl predict");
   }
   const Tokenizer& tokenizer = run.tokenizer();
-  const Recipe recipe({}, run.harmless_recipe());
+  const Recipe& recipe = run.recipe;
   kernels::configure_cpu(std::nullopt, false);
-  const Model model = run.model(recipe);
+  const Model model = run.model();
   fuse_layers(*model.root);
 
   const std::string prompt = is_utf8(options.prompt) ? options.prompt : decode_text(options.prompt);

@@ -34,12 +34,12 @@ DataInfo as_shown(DataInfo data, const StoredRun& run) {
 void predict(const std::string& checkpoint, const fs::path& input, const PredictOptions& options, ByteSink& output) {
   constexpr std::int64_t largest_usual_batch = 256;
   const StoredRun run(checkpoint);
-  const Recipe recipe({}, run.harmless_recipe());
+  const Recipe& recipe = run.recipe;
   const DataInfo& data = run.checkpoint.data;
   LoaderHparams loading;
   const int threads = kernels::configure_cpu(std::nullopt, false);
   loading.num_workers = data.kind == DataKind::images ? threads : 0;
-  const Model model = run.model(recipe);
+  const Model model = run.model();
   fuse_layers(*model.root);
 
   const DataInfo shown = as_shown(data, run);

@@ -77,8 +77,10 @@ void Recipe::fill_run_name() {
   if (!hparams_->run_name) return;
   const NameTemplate pattern = *hparams_->run_name;
   Placeholders values;
-  for (const std::string& name : pattern.placeholders()) {
-    const std::vector<Setting> all = settings();
+  const std::vector<std::string> names = pattern.placeholders();
+  const std::vector<Setting> all = names.empty() ? std::vector<Setting>() : settings();
+  for (const std::string& name : names) {
+    if (values.contains(name)) continue;
     try {
       const auto setting = std::ranges::find(all, find_key(name, written_, recipe_kind).full(), &Setting::path);
       if (setting == all.end()) throw BadValue("has no single value; name a key inside it");

@@ -1,14 +1,34 @@
 #include "train/stored_run.h"
 
 #include "checkpoint/tensor_state.h"
+#include "text/printable.h"
 
 namespace trainctl {
 
-StoredRun::StoredRun(const std::string& source) {
-  const LoadSettings load{.path = NameTemplate::literal(source)};
-  name = load.shown_path();
-  checkpoint = load.fetch(fs::temp_directory_path());
-  Recipe::parse_stored(checkpoint.recipe, name);
+namespace {
+
+LoadSettings loading(const std::string& source) { return {.path = NameTemplate::literal(source)}; }
+
+bool acts_on_the_world(const Node& value) {
+  const std::string& key = value.key;
+  return key == "callbacks" || key == "loggers" || key == "autoresume" || key == "console_stream" ||
+         key == "output_dir" || key == "run_name" || key.find("prof_") != std::string::npos ||
+         key.starts_with("load_") || key.starts_with("save_");
+}
+
+/// A logger that the command line names writes under the run's name, so that must not lead to a hidden or far place.
+bool is_plain_name(const std::string& name) {
+  return std::ranges::none_of(split(name, "/"), [](const std::string& part) {
+    return part.empty() || part[0] == '.' || part[0] == '~' || printable(part) != part;
+  });
+}
+
+}  // namespace
+
+StoredRun::StoredRun(const std::string& source)
+    : name(loading(source).shown_path()),
+      checkpoint(loading(source).fetch(fs::temp_directory_path())),
+      recipe({}, harmless_recipe()) {
   checkpoint.data = checkpoint.trained_on();
 }
 
@@ -20,17 +40,15 @@ const Tokenizer& StoredRun::tokenizer() const {
 }
 
 Node StoredRun::harmless_recipe() const {
-  Node recipe = Recipe::parse_stored(checkpoint.recipe, name);
-  std::erase_if(recipe.children, [](const Node& value) {
-    return value.key == "callbacks" || value.key == "loggers" || value.key == "autoresume" ||
-           value.key == "console_stream" || value.key == "output_dir" || value.key.starts_with("prof_") ||
-           value.key.starts_with("load_") || value.key.starts_with("save_");
-  });
-  return recipe;
+  Node tree = Recipe::parse_stored(checkpoint.recipe, name);
+  std::erase_if(tree.children, acts_on_the_world);
+  if (is_plain_name(checkpoint.run_name)) {
+    tree.set("run_name", Node::string(NameTemplate::literal(checkpoint.run_name).str(), {name}));
+  }
+  return tree;
 }
 
 std::string StoredRun::averaging_algorithm(Weights weights) const {
-  const Recipe recipe({}, harmless_recipe());
   std::string last;
   for (const Selection::Entry& entry : recipe->algorithms.entries) {
     const std::string component = "algorithms." + entry.name;
@@ -41,13 +59,13 @@ std::string StoredRun::averaging_algorithm(Weights weights) const {
   return last;
 }
 
-Model StoredRun::model(const Recipe& recipe, Weights weights) const {
+Model StoredRun::model_under(const Recipe& changed, Weights weights) const {
   const std::string average = averaging_algorithm(weights);
   if (weights == Weights::averaged && average.empty()) {
     throw Error(ExitCode::bad_recipe, "--averaged: ", name, " holds no average of ema or swa; remove it");
   }
   const Assets assets = checkpoint.assets();
-  Model built = build_model(recipe, checkpoint.data, {.stored = &assets});
+  Model built = build_model(changed, checkpoint.data, {.stored = &assets});
   restore_model(checkpoint, name, gather_tensors(*built.root));
   if (!average.empty()) restore_from_algorithm(checkpoint, name, average, gather_tensors(*built.root));
   return built;

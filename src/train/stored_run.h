@@ -20,7 +20,9 @@ struct StoredRun {
   };
 
   /// The model, not yet fused.
-  Model model(const Recipe& recipe, Weights weights = Weights::evaluated) const;
+  Model model(Weights weights = Weights::evaluated) const { return model_under(recipe, weights); }
+  /// The same under a recipe that the command line has changed.
+  Model model_under(const Recipe& changed, Weights weights = Weights::evaluated) const;
 
   /// The algorithm whose average `weights` stands for; empty for none.
   std::string averaging_algorithm(Weights weights) const;
@@ -30,6 +32,7 @@ struct StoredRun {
 
   std::string name;
   Checkpoint checkpoint;
+  Recipe recipe;  ///< The harmless one.
 };
 
 }  // namespace trainctl
