@@ -72,14 +72,16 @@ environment() {
 }
 
 build_in() {
-  local prefix=$1 folder=$2
-  shift 2
+  local prefix=$1 folder=$2 sanitizers=$3
+  shift 3
   # The user's own flags and search paths would mix another toolchain's files into this one's.
   unset CFLAGS CXXFLAGS CPPFLAGS CPATH CPLUS_INCLUDE_PATH LIBRARY_PATH LD_LIBRARY_PATH PKG_CONFIG_PATH PYTHONPATH PYTHONHOME
   export PATH=$prefix/bin:$PATH CXX="ccache g++" CXX_LD=mold LDFLAGS="-Wl,-rpath,$prefix/lib -Wl,--disable-new-dtags"
   export PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig:$prefix/share/pkgconfig CCACHE_BASEDIR=$root CCACHE_DIR=${CCACHE_DIR:-$cache/ccache}
 
   local options=(-Dlibtorch="$prefix" -Dwerror=true -Dauto_features=enabled --wrap-mode=nofallback --prefix=/)
+  # Sanitizers make GCC warn of faults that are not there.
+  [ -z "$sanitizers" ] || options+=(-Db_sanitize="$sanitizers" -Db_lundef=false -Doptimization=g -Dwerror=false -Dcpp_args=-g1)
   if [ "$(cat "$folder/.configuration" 2>/dev/null)" != "$root ${options[*]}" ]; then
     echo "configuring $folder"
     find "$folder" -mindepth 1 -maxdepth 1 ! -name .lock -exec rm -rf {} +
@@ -93,7 +95,7 @@ build_in() {
 build() {
   local prefix
   prefix=$(environment "$root/tools/environment.yml") || exit 5
-  with_lock "$root/build/.lock" build_in "$prefix" "$root/build" "$@" || exit 5
+  with_lock "$root/build/.lock" build_in "$prefix" "$root/build" "" "$@" || exit 5
 }
 
 # install_into FOLDER: builds, and makes that folder an installed tree. It finds its libraries in the build environment.
@@ -108,5 +110,33 @@ install_into() {
 build_for_cuda() {
   local prefix
   prefix=$(environment "$root/tools/environment.yml" "$root/tools/environment-cuda.yml") || exit 5
-  with_lock "$root/build-cuda/.lock" build_in "$prefix" "$root/build-cuda" "$@" || exit 5
+  with_lock "$root/build-cuda/.lock" build_in "$prefix" "$root/build-cuda" "" "$@" || exit 5
+}
+
+# build_with_sanitizers LIST TARGET...: the same in a folder named after the first in the list, such as build-thread/.
+build_with_sanitizers() {
+  local prefix folder=$root/build-${1%%,*}
+  prefix=$(environment "$root/tools/environment.yml") || exit 5
+  with_lock "$folder/.lock" build_in "$prefix" "$folder" "$@" || exit 5
+}
+
+# The tests that need these are skipped where they are missing.
+install_system_packages() {
+  local packages=(dataset-fashion-mnist slurmctld slurmd slurm-client munge iproute2 chromium chromium-driver man-db)
+  command -v apt-get >/dev/null && ! dpkg -s "${packages[@]}" >/dev/null 2>&1 || return 0
+  if [ "$(id -u)" != 0 ]; then
+    echo "some tests will be skipped without: sudo apt-get install ${packages[*]}" >&2
+    return
+  fi
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
+}
+
+# end_to_end_tests [PYTEST ARGUMENT...]: installs what the tests in tests/cli need, and runs them.
+end_to_end_tests() {
+  local python_env viewers_env
+  install_system_packages
+  python_env=$(environment "$root/tools/environment-test.yml") || exit 5
+  viewers_env=$(environment "$root/tools/environment-viewers.yml") || exit 5
+  VIEWERS_ENV=$viewers_env PATH=$python_env/bin:$PATH pytest --numprocesses auto --maxprocesses 8 "$@"
 }

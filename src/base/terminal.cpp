@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
-#include <cstdlib>
 #include <mutex>
 #include <vector>
 
+#include "base/printable.h"
 #include "base/text.h"
 
 namespace trainctl {
@@ -38,10 +38,9 @@ void put(Stream stream, std::string_view text) {
   (void)std::fflush(file_of(stream));
 }
 
-bool is_terminal(Stream stream) {
-  const char* kind = std::getenv("TERM");
-  return ::isatty(::fileno(file_of(stream))) == 1 && (kind == nullptr || std::string_view(kind) != "dumb");
-}
+bool is_terminal(Stream stream) { return ::isatty(::fileno(file_of(stream))) == 1; }
+
+bool can_draw_bars(Stream stream) { return is_terminal(stream) && variable_or("TERM") != "dumb"; }
 
 std::size_t terminal_width(Stream stream) {
   winsize size{};
@@ -64,7 +63,7 @@ void print_line(Stream stream, std::string_view line) {
   Screen& shared = screen();
   const std::scoped_lock lock(shared.mutex);
   if (!shared.bar.empty()) draw_bar(shared.bar_stream, "");
-  put(stream, cat(line, '\n'));
+  put(stream, cat(is_terminal(stream) ? printable(line) : line, '\n'));
   if (!shared.bar.empty()) draw_bar(shared.bar_stream, shared.bar);
   for (const auto* listener : shared.listeners) (*listener)(stream, line);
 }
@@ -87,7 +86,7 @@ std::string clock_text(double seconds) {
 }
 
 ProgressLine::ProgressLine(Stream stream)
-    : stream_(stream), on_terminal_(is_terminal(stream)), period_(on_terminal_ ? terminal_period : log_file_period) {}
+    : stream_(stream), on_terminal_(can_draw_bars(stream)), period_(on_terminal_ ? terminal_period : log_file_period) {}
 
 ProgressLine::~ProgressLine() { clear(); }
 
@@ -107,7 +106,7 @@ void ProgressLine::show(std::string_view title, double fraction, std::string_vie
 
   Screen& shared = screen();
   const std::scoped_lock lock(shared.mutex);
-  shared.bar = cat(title, ' ', bar, figures);
+  shared.bar = printable(cat(title, ' ', bar, figures));
   std::ranges::replace_if(shared.bar, [](unsigned char letter) { return letter < ' '; }, ' ');
   shared.bar_stream = stream_;
   draw_bar(stream_, shared.bar);

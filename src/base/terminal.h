@@ -11,7 +11,7 @@ namespace trainctl {
 
 enum class Stream : std::uint8_t { out, err };
 
-/// Prints one line, from any thread, above the progress bar if there is one.
+/// Prints one line, from any thread, above the progress bar if there is one. A terminal gets it `printable`.
 void print_line(Stream stream, std::string_view line);
 
 /// Hears every line that is printed for as long as it lives, one at a time. It must not print.

@@ -21,7 +21,6 @@ class ProgressDisplay final : public Callback {
         start_sample_ = state.clock.sample;
         break;
       case Event::batch_end:
-
         if (bar_.is_due()) show_training(state);
         break;
       case Event::eval_batch_end:

@@ -72,7 +72,6 @@ Checkpoint LoadSettings::fetch(const fs::path& scratch_folder) const {
     });
   } else {
     download(source, copy, options);
-
     fetch_shards(copy, [&](const std::string& shard, const fs::path& to) {
       download(address_beside(source, shard), to, options);
     });

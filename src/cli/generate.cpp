@@ -5,7 +5,7 @@
 #include "base/signals.h"
 #include "cli/command.h"
 #include "config/codec.h"
-#include "text/printable.h"
+#include "base/printable.h"
 #include "train/commands.h"
 
 namespace trainctl::cli {

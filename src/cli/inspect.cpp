@@ -3,7 +3,7 @@
 #include "base/table.h"
 #include "checkpoint/load_settings.h"
 #include "cli/command.h"
-#include "text/printable.h"
+#include "base/printable.h"
 
 namespace trainctl::cli {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
+#include "base/installation.h"
 #include "io/digest.h"
 
 namespace trainctl {
@@ -62,7 +62,7 @@ Handle prepare(const HttpRequest& request) {
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, 20L);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, 60L);
-  if (const char* authorities = std::getenv("SSL_CERT_FILE")) curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
+  if (const auto file = certificate_authorities()) curl_easy_setopt(curl, CURLOPT_CAINFO, file->c_str());
   if (!request.token.empty()) {
     // libcurl keeps these credentials from any other scheme, host or port.
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);

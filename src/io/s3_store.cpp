@@ -18,6 +18,7 @@
 #include <random>
 #include <sstream>
 
+#include "base/installation.h"
 #include "base/stopwatch.h"
 #include "io/http.h"
 
@@ -55,7 +56,7 @@ Aws::S3::S3Client make_client(const S3Connection& connection) {
   // Many S3-compatible servers refuse the newer checksum trailers. Content-MD5 guards uploads instead.
   settings.checksumConfig.requestChecksumCalculation = Aws::Client::RequestChecksumCalculation::WHEN_REQUIRED;
   settings.checksumConfig.responseChecksumValidation = Aws::Client::ResponseChecksumValidation::WHEN_REQUIRED;
-  if (const char* authorities = std::getenv("SSL_CERT_FILE")) settings.caFile = authorities;
+  if (const auto file = certificate_authorities()) settings.caFile = *file;
   return {Aws::Auth::AWSCredentials(connection.key, connection.secret, connection.session_token), nullptr, settings};
 }
 

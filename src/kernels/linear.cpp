@@ -71,7 +71,7 @@ template <std::size_t Count>
 std::array<Tensor, Count> multiply(std::array<Factors, Count> all, std::optional<MatmulLibrary> chosen) {
   std::array<Tensor, Count> results;
   c10::SmallVector<Product, Count> own;
-  std::array<std::optional<ProductRecord>, Count> records;
+  const Factors* shown = nullptr;
   for (std::size_t i = 0; i < Count; ++i) {
     auto& [type, left, right, bias, relu] = all[i];
     if (!left.defined()) continue;
@@ -89,10 +89,14 @@ std::array<Tensor, Count> multiply(std::array<Factors, Count> all, std::optional
     } else {
       results[i] = empty_floats({left.size(0), right.size(1)});
       own.push_back(product_of(all[i], results[i]));
-      records[i].emplace(left, right, all[i].multiplications());
+      shown = &all[i];
     }
   }
-  if (!own.empty()) multiply_small(own);
+  if (shown != nullptr) {
+    // The products of one call have as many multiplications each.
+    const ProductRecord record(shown->left, shown->right, std::ssize(own) * shown->multiplications());
+    multiply_small(own);
+  }
   for (std::size_t i = 0; i < Count; ++i) results[i] = converted(results[i], all[i].type);
   return results;
 }

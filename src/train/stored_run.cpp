@@ -1,7 +1,7 @@
 #include "train/stored_run.h"
 
 #include "checkpoint/tensor_state.h"
-#include "text/printable.h"
+#include "base/printable.h"
 
 namespace trainctl {
 

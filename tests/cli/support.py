@@ -19,7 +19,8 @@ from safetensors import safe_open
 from safetensors.numpy import load_file
 
 ROOT = Path(__file__).resolve().parents[2]
-TRAINCTL = str(ROOT / "build/trainctl")
+BUILD = ROOT / os.environ.get("TEST_BUILD_DIR", "build")
+TRAINCTL = str(BUILD / "trainctl")
 QUICKSTART = str(ROOT / "recipes/quickstart.yaml")
 LATEST = "a/checkpoints/latest-rank0"
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
@@ -27,6 +28,7 @@ PENGUINS = Path(os.environ.get("TEST_DATA_DIR", "/nonexistent"), "data/penguins.
 SHAKESPEARE = PENGUINS.with_name("tinyshakespeare.txt")
 COMPAT = Path(os.environ.get("TEST_DATA_DIR", "/nonexistent"), "compat")
 
+is_sanitized = BUILD.name != "build"
 needs_fashion_mnist = pytest.mark.skipif(not FASHION_MNIST.is_dir(), reason="needs Debian's dataset-fashion-mnist")
 needs_penguins = pytest.mark.skipif(not PENGUINS.is_file(), reason="needs TEST_DATA_DIR/data/penguins.csv")
 needs_shakespeare = pytest.mark.skipif(not SHAKESPEARE.is_file(), reason="needs TEST_DATA_DIR/data/tinyshakespeare.txt")

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from ranks import ZERO_1, free_port
-from support import ROOT, TRAINCTL, fit, records, tensors, trainctl
+from support import BUILD, TRAINCTL, fit, records, tensors, trainctl
 
 
 @dataclass
@@ -259,7 +259,7 @@ def test_each_key_changes_what_a_run_does(name, tmp_path):
     fit("run_name=earlier", "max_duration=2ba")
     Path("a.txt").write_text("some words " * 20)
     Path("probe.sh").write_text("{ ls /proc/$PPID/task | wc -l; cat /proc/$PPID/io; env | grep CUBLAS; } >probe; true")
-    gpu = {"LD_PRELOAD": "libsimulated_gpu.so", "LD_LIBRARY_PATH": str(ROOT / "build/tests")}
+    gpu = {"LD_PRELOAD": "libsimulated_gpu.so", "LD_LIBRARY_PATH": str(BUILD / "tests")}
     env = gpu | {"SIMULATED_GPU_LOG": "gpu_operators"} if PROBE in setting else {}
     usual, again = (outcome(tmp_path / folder, setting, env) for folder in ("usual", "again"))
     for look, changes in ways.items():

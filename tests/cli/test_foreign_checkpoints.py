@@ -295,7 +295,6 @@ def test_generated_text_cannot_command_a_terminal():
     assert_shown_not_obeyed(on_terminal("generate", "forged", "--max_new_tokens", 2))
 
 
-@pytest.mark.xfail(strict=True, reason="print_line passes control letters on")
 def test_messages_cannot_command_a_terminal():
     fit("max_duration=1ba")
     forge({ORDERS: 1})

@@ -19,7 +19,7 @@ from export_model import export_model
 from following import assert_follows, fit_in_order
 from language import NO_DROPOUT, fit_text, from_config, sentences, tiny, write_records
 from ranks import PIPELINE, ZERO_1, ZERO_2
-from support import LATEST, ROOT, assert_same_run, column, fit, records, trainctl
+from support import BUILD, LATEST, ROOT, assert_same_run, column, fit, records, trainctl
 from test_algorithms import SETTINGS, run_of
 from test_exported import Encoder, Stateful
 from test_precision import LAYERS, OVERFLOWING
@@ -38,7 +38,7 @@ def real_gpus():
 @pytest.fixture
 def simulated(monkeypatch):
     monkeypatch.setenv("LD_PRELOAD", "libsimulated_gpu.so")  # That variable cannot hold a path with a space.
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(ROOT / "build/tests"))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(BUILD / "tests"))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
 
 

@@ -1,3 +1,5 @@
+#include <ATen/Parallel.h>
+
 #include "kernels/attention.h"
 #include "kernels/autograd.h"
 #include "kernels/conv.h"
@@ -25,19 +27,42 @@ Tensor by_winograd(const Tensors& inputs, ConvGeometry geometry, bool relu) {
 
 }  // namespace
 
-TEST_CASE("linear matches its twin with either matmul library") {
-  for_examples(30, [](Draws& draw) {
-    const std::int64_t inputs = draw.size(1, draw.size(0, 3) == 0 ? 2 : 300);
+TEST_CASE("linear matches its twin with each matmul library") {
+  for_examples(45, [](Draws& draw) {
+    const std::int64_t inputs = draw.size(1, draw.size(0, 3) == 0 ? 2 : 600);
     const std::int64_t outputs = draw.size(1, draw.size(0, 4) == 0 ? 2 : 300);
-    const Tensor x = draw.coin() ? draw.input({draw.size(1, draw.size(0, 2) == 0 ? 2 : 200), inputs})
+    const Tensor x = draw.coin() ? draw.input({draw.size(1, draw.size(0, 2) == 0 ? 2 : 300), inputs})
                                  : draw.input({3, inputs, 5}).transpose(1, 2);
     const bool relu = draw.coin();
-    const auto library = draw.coin() && onednn::is_available() ? MatmulLibrary::onednn : MatmulLibrary::libtorch;
-    check_twins(
-        [&](const Tensors& t) { return linear(t[0], t[1], t[2], relu, library); },
-        [&](const Tensors& t) { return plain_linear(t[0], t[1], t[2], relu); },
-        {x, draw.coin() ? draw.tensor({outputs, inputs}) : draw.tensor({inputs, outputs}).t(), draw.maybe({outputs})});
+    constexpr std::array libraries = {MatmulLibrary::own, MatmulLibrary::libtorch, MatmulLibrary::onednn};
+    const MatmulLibrary library = libraries.at(static_cast<std::size_t>(draw.size(0, onednn::is_available() ? 2 : 1)));
+    const Tensors operands = {x, draw.coin() ? draw.tensor({outputs, inputs}) : draw.tensor({inputs, outputs}).t(),
+                              draw.maybe({outputs})};
+    const auto tuned = [&](const Tensors& t) { return linear(t[0], t[1], t[2], relu, library); };
+    const auto plain = [&](const Tensors& t) { return plain_linear(t[0], t[1], t[2], relu); };
+    check_twins(tuned, plain, operands);
+    if (library == MatmulLibrary::own && (!relu || draw.type() == at::kFloat)) check_nan(tuned, plain, operands, draw);
   });
+}
+
+TEST_CASE("linear matches its twin with weights that are too large for the cache") {
+  Draws draw(1);
+  check_twins([](const Tensors& t) { return linear(t[0], t[1], t[2], false); },
+              [](const Tensors& t) { return plain_linear(t[0], t[1], t[2], false); },
+              {draw.tensor({257, 1031}), draw.tensor({1027, 1031}), draw.tensor({1027})});
+}
+
+TEST_CASE("our own product has the same bits on any number of threads") {
+  Draws draw(2);
+  const Tensor x = draw.tensor({GENERATE(37, 401), 300});
+  const Tensor weight = draw.tensor({203, 300});
+  const int usual = at::get_num_threads();
+  Tensors results;
+  for (const int threads : {1, 2, 5, usual}) {
+    at::set_num_threads(threads);
+    results.push_back(linear(x, weight, {}, false, MatmulLibrary::own));
+    CHECK(results.back().equal(results.front()));
+  }
 }
 
 TEST_CASE("under autocast, products round float32 operands to bfloat16 as their twins do") {
