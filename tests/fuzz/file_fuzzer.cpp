@@ -15,6 +15,7 @@
 #include "io/pickle.h"
 #include "io/torch_file.h"
 #include "nn/exported_network.h"
+#include "text/tokenizer.h"
 
 namespace trainctl {
 namespace {
@@ -74,12 +75,21 @@ void read_table(std::string_view bytes) {
   table.open({})->gather(std::vector<std::int64_t>{0}, std::nullopt);
 }
 
+void read_tokenizer(std::string_view bytes) {
+  const Tokenizer tokenizer({{"tokenizer.json", std::string(bytes)}}, "input");
+  const TokenIds ids = tokenizer.encode("<s>Ab ab's 12, É\u4e2d \n");
+  for (const TokenId id : tokenizer.frame({ids, ids}, 1000).ids) {
+    if (id < 0 || id >= tokenizer.size()) std::abort();
+  }
+}
+
 void read_as(char reader, std::string_view bytes) {
   switch (reader) {
     case 'a': read_arrays(bytes); break;
     case 'c': read_checkpoint(as_file(bytes)); break;
     case 'e': ExportedNetwork(read_pt2(zipped(bytes), "input"), {}); break;
     case 'i': read_image(bytes); break;
+    case 'k': read_tokenizer(bytes); break;
     case 'p': numpy_bytes(Pickle(bytes).root()); break;
     case 't': read_table(bytes); break;
     case 'w': read_torch_weights(bytes, "input"); break;

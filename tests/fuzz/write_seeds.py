@@ -12,6 +12,7 @@ import numpy as np
 import safetensors.numpy
 import torch
 from PIL import Image
+from tokenizers.implementations import BertWordPieceTokenizer, ByteLevelBPETokenizer
 from torch import nn
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -56,6 +57,13 @@ def pictures():
             yield file.getvalue()
 
 
+def tokenizers():
+    pairs = ByteLevelBPETokenizer({"a": 0, "b": 1, "ab": 2}, [("a", "b")], unicode_normalizer="nfc")
+    pairs.add_special_tokens(["<s>"])
+    pieces = BertWordPieceTokenizer({"[UNK]": 0, "[CLS]": 1, "[SEP]": 2, "a": 3, "##b": 4})
+    return [tokenizer.to_str().encode() for tokenizer in (pairs, pieces)]
+
+
 def main():
     weights = {"state_dict": nn.BatchNorm1d(2).state_dict() | {"view": torch.ones(3, 2).t()[1:]}}
     table = b'Title\nid;x;when;y\n1;"1.234,5";2024-01-31 10:00+01:00;a\n2;NA;31.01.2024;"b\n""c"\n'
@@ -69,6 +77,7 @@ def main():
         "c": [(ROOT / "tests/golden/version-1.checkpoint").read_bytes(), safetensors.numpy.save({"x": ARRAY})],
         "e": [listing(exported())],
         "i": list(pictures()),
+        "k": tokenizers(),
         "p": [pickle.dumps(ARRAY, protocol) for protocol in (2, 4, 5)],
         "t": [
             table,
