@@ -118,7 +118,8 @@ std::optional<double> seconds_of_day(Cursor& cursor) {
   }
   seconds += (3600 * hours) + (60 * minutes);
   if (const bool is_ahead = cursor.skip("+"); is_ahead || cursor.skip("-")) {
-    const int zone_hours = cursor.digits(2, 2);
+    const int zone_hours = cursor.digits(1, 2);
+    if (zone_hours < 0 || zone_hours > 24) return std::nullopt;
     cursor.skip(":");
     seconds -= (is_ahead ? 1 : -1) * ((3600 * zone_hours) + (60 * cursor.digits(0, 2)));
   }
@@ -129,7 +130,7 @@ std::optional<double> seconds_of_day(Cursor& cursor) {
 }  // namespace
 
 std::optional<double> read_date(std::string_view text, DateOrder order) {
-  if (text.size() < 6 || (text[0] > '9' && text.size() < 11)) return std::nullopt;
+  if (text.size() < 6 || (text[0] > '9' && text.size() < 10)) return std::nullopt;
   Cursor cursor(text);
   const auto [year, month, day] = read_day(cursor, order);
   if (year < 0 || month < 0 || day < 0) return std::nullopt;

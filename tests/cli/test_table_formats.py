@@ -65,6 +65,8 @@ SAVED = {
     "months first": with_days("%-m/%-d/%y 12:00 AM"),
     "month names": with_days("%B %-d, %Y"),
     "short month names": with_days("%d-%b-%Y"),
+    "short month names first": with_days("%b %-d %Y"),
+    "time zones of one digit": with_days("%Y-%m-%d 05:30+5:30"),
     "time zones": with_days("%Y-%m-%dT01:30:00+01:30"),
     "gzip": gzip.compress(CLEAN.encode()),
     "JSON Lines": "".join(json.dumps(row) + "\n" for row in OBJECTS),
