@@ -1,6 +1,5 @@
 #include "checkpoint/checkpoint.h"
 
-#include <charconv>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <set>

@@ -1,7 +1,6 @@
 #include "data/c4.h"
 
 #include <mutex>
-#include <numeric>
 
 #include "base/permutation.h"
 #include "data/text_info.h"

@@ -1,7 +1,7 @@
 #include "data/image_transform.h"
 
 #include <algorithm>
-#include <cfenv>
+#include <cmath>
 
 #include "kernels/colour.h"
 #include "kernels/resize.h"

@@ -1,9 +1,8 @@
 #include "data/loader.h"
 
-#include <numeric>
+#include <algorithm>
 
 #include "base/error.h"
-#include "base/machine.h"
 #include "core/device.h"
 
 namespace trainctl {

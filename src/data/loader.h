@@ -3,7 +3,6 @@
 #include <deque>
 #include <future>
 #include <memory>
-#include <vector>
 
 #include "base/worker_pool.h"
 #include "core/dataset.h"

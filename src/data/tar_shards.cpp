@@ -4,7 +4,6 @@
 #include <charconv>
 
 #include "base/mapped_file.h"
-#include "config/codec.h"
 #include "data/image_listing.h"
 #include "io/json_tree.h"
 #include "text/corpus.h"

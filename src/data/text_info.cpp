@@ -1,6 +1,5 @@
 #include "data/text_info.h"
 
-#include "base/files.h"
 #include "text/tokenizer_sources.h"
 
 namespace trainctl {

@@ -2,7 +2,6 @@
 
 #include <crc32c/crc32c.h>
 
-#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <limits>

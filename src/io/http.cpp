@@ -3,7 +3,6 @@
 #include <curl/curl.h>
 
 #include <algorithm>
-#include <array>
 
 #include "base/installation.h"
 #include "io/digest.h"

@@ -1,7 +1,6 @@
 #include <png.h>
 
 #include <array>
-#include <cstdio>
 #include <vector>
 
 #include "io/image.h"

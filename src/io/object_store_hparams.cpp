@@ -1,7 +1,6 @@
 #include "io/object_store_hparams.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "config/checker.h"
 #include "io/http.h"

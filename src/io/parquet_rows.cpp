@@ -7,10 +7,11 @@
 #include <parquet/arrow/reader.h>
 #include <parquet/exception.h>
 
+#include <algorithm>
+#include <cmath>
 #include <deque>
 
 #include "base/encoding.h"
-#include "io/cell_values.h"
 #include "io/dates.h"
 #include "io/gzip.h"
 #include "io/row_source.h"

@@ -6,7 +6,6 @@
 #include "io/exported_graph.h"
 #include "io/json_tree.h"
 #include "io/strided.h"
-#include "io/torch_file.h"
 #include "io/zip.h"
 
 namespace trainctl {

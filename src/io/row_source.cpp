@@ -1,6 +1,5 @@
 #include "io/row_source.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "io/text_stream.h"

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <span>
-
 #include "text/tokenizer_parts.h"
 
 namespace trainctl {
