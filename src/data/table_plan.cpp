@@ -33,6 +33,11 @@ bool is_free_text(const ColumnSurvey& column) {
   return column.distinct.size() > 30 && 10 * std::ssize(column.distinct) > 7 * column.tracked;
 }
 
+bool holds_classes(const ColumnSurvey& column) {
+  return column.numbers == 0 || column.numbers < column.values() || column.holds_padded_codes() ||
+         (!column.has_fractions && column.distinct.size() <= most_numbered_classes);
+}
+
 /// Whether the column's numbers show that its decimal mark is the comma, or that it is the point.
 bool shows(const ColumnSurvey& column, bool comma) {
   return column.texts == 0 && (comma ? column.need_comma : column.need_point) > 0 &&
@@ -256,11 +261,6 @@ class Planner {
 
 TablePlan plan_table(RowSource& rows, const TableData& settings, const TableUse& use) {
   return Planner(rows, settings, use).plan();
-}
-
-bool holds_classes(const ColumnSurvey& column) {
-  return column.numbers == 0 || column.numbers < column.values() || column.holds_padded_codes() ||
-         (!column.has_fractions && column.distinct.size() <= most_numbered_classes);
 }
 
 }  // namespace trainctl

@@ -37,7 +37,4 @@ struct TableUse {
 /// Surveys the file, and decides what each column is.
 TablePlan plan_table(RowSource& rows, const TableData& settings, const TableUse& use);
 
-/// Whether the target would be taken for classes.
-bool holds_classes(const ColumnSurvey& column);
-
 }  // namespace trainctl

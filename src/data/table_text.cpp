@@ -59,6 +59,22 @@ std::vector<std::string> letters_in(RowSource& source, const std::vector<std::st
   return letters.letters();
 }
 
+/// The column with the most text, apart from the target. It rewinds.
+std::string wordiest_column(RowSource& source, const std::string& target) {
+  constexpr int rows_looked_at = 1000;
+  std::vector<std::size_t> sizes(source.columns().size());
+  for (int row = 0; row < rows_looked_at && source.next(); ++row) {
+    for (std::size_t column = 0; column < sizes.size(); ++column) sizes[column] += source.cells()[column].text.size();
+  }
+  source.rewind();
+  sizes[column_named(source, target, "target")] = 0;
+  const auto most = std::ranges::max_element(sizes);
+  if (*most == 0) {
+    throw Error(ExitCode::bad_data, source.path(), ": has no column of text beside ", target, "; check `delimiter`");
+  }
+  return source.columns()[static_cast<std::size_t>(most - sizes.begin())];
+}
+
 }  // namespace
 
 DatasetPtr open_text_table(const TableData& settings, const fs::path& file, const Opening& opening) {
@@ -104,21 +120,6 @@ DatasetPtr read_labelled_text(RowSource& source, const TableData& settings, cons
 DatasetPtr with_texts(std::shared_ptr<const TableRows> rows, DatasetPtr table, const fs::path& file,
                       bool pads_to_longest) {
   return std::make_shared<LabelledText>(std::move(rows), std::move(table), TokenBatching{file, pads_to_longest});
-}
-
-std::string wordiest_column(RowSource& source, const std::string& target) {
-  constexpr int rows_looked_at = 1000;
-  std::vector<std::size_t> sizes(source.columns().size());
-  for (int row = 0; row < rows_looked_at && source.next(); ++row) {
-    for (std::size_t column = 0; column < sizes.size(); ++column) sizes[column] += source.cells()[column].text.size();
-  }
-  source.rewind();
-  sizes[column_named(source, target, "target")] = 0;
-  const auto most = std::ranges::max_element(sizes);
-  if (*most == 0) {
-    throw Error(ExitCode::bad_data, source.path(), ": has no column of text beside ", target, "; check `delimiter`");
-  }
-  return source.columns()[static_cast<std::size_t>(most - sizes.begin())];
 }
 
 }  // namespace trainctl

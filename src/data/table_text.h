@@ -15,7 +15,4 @@ DatasetPtr read_labelled_text(RowSource& source, const TableData& settings, cons
 DatasetPtr with_texts(std::shared_ptr<const TableRows> rows, DatasetPtr table, const fs::path& file,
                       bool pads_to_longest);
 
-/// The column with the most text, apart from the target. It rewinds.
-std::string wordiest_column(RowSource& source, const std::string& target);
-
 }  // namespace trainctl

@@ -38,8 +38,7 @@ struct MappedZip {
   Zip zip;
 };
 
-}  // namespace
-
+/// Parses NumPy's format. `name` is for errors.
 ArrayView parse_npy(std::string_view bytes, const std::string& name) {
   const auto require = [&](bool holds, std::string_view cause) {
     if (!holds) throw Error(ExitCode::bad_data, name, ": ", cause, "; save it again with numpy.save");
@@ -78,6 +77,8 @@ ArrayView parse_npy(std::string_view bytes, const std::string& name) {
   array.bytes = bytes.substr(start + length, static_cast<std::size_t>(size));
   return array;
 }
+
+}  // namespace
 
 bool holds_arrays(const fs::path& path) {
   const auto is_npy = [](const fs::path& file) { return file.extension() == ".npy"; };

@@ -19,9 +19,6 @@ struct ArrayView {
   std::shared_ptr<const void> owner;
 };
 
-/// Parses NumPy's format. `name` is for errors.
-ArrayView parse_npy(std::string_view bytes, const std::string& name);
-
 /// Whether the names say that it is a file of arrays, or a folder of npy files.
 bool holds_arrays(const fs::path& path);
 
