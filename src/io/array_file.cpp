@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "base/mapped_file.h"
+#include "io/byte_order.h"
 #include "io/safetensors.h"
 #include "io/zip.h"
 
@@ -45,8 +46,7 @@ ArrayView parse_npy(std::string_view bytes, const std::string& name) {
   };
   require(bytes.size() >= 12 && bytes.starts_with(npy_magic), "is not an npy file");
   const std::size_t start = bytes[6] == 1 ? 10 : 12;
-  std::size_t length = 0;
-  for (std::size_t i = start; i-- > 8;) length = length << 8U | static_cast<std::uint8_t>(bytes[i]);
+  const std::size_t length = number_at(bytes, 8, start - 8, false);
   require(length <= bytes.size() - start, "is truncated inside its header");
   const std::string_view header = bytes.substr(start, length);
 

@@ -1,6 +1,7 @@
 #include "io/idx.h"
 
 #include "base/machine.h"
+#include "io/byte_order.h"
 #include "io/gzip.h"
 
 namespace trainctl {
@@ -20,8 +21,7 @@ IdxArray read_idx(const fs::path& path, int rank) {
   IdxArray array;
   double size = 1;
   for (std::size_t at = 4; at < header_size; at += 4) {
-    std::int64_t length = 0;
-    for (const char byte : header.substr(at, 4)) length = (length * 256) + static_cast<std::uint8_t>(byte);
+    const std::int64_t length = number_at(header, at, 4);
     array.shape.push_back(length);
     size *= static_cast<double>(length);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "io/byte_order.h"
 
 namespace trainctl {
 
@@ -83,15 +84,6 @@ void blend_onto(Image& image, std::int64_t background) {
           ((pixels[(4 * pixel) + colour] * alpha) + (background * (255 - alpha)) + 127) / 255);
     }
   }
-}
-
-std::uint32_t number_at(std::string_view bytes, std::size_t at, std::size_t width, bool is_big_endian) {
-  std::uint32_t value = 0;
-  if (at + width > bytes.size()) return value;
-  for (std::size_t i = 0; i < width; ++i) {
-    value = value << 8U | static_cast<std::uint8_t>(bytes[at + (is_big_endian ? i : width - 1 - i)]);
-  }
-  return value;
 }
 
 }  // namespace trainctl

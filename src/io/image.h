@@ -75,7 +75,4 @@ Image decode_webp(std::string_view bytes, const ImageRequest& request);
 /// Lays pixels of four bytes over a grey, and leaves three bytes for each.
 void blend_onto(Image& image, std::int64_t background);
 
-/// The unsigned number in `width` bytes from `at`, or 0 if they are not all there.
-std::uint32_t number_at(std::string_view bytes, std::size_t at, std::size_t width, bool is_big_endian = true);
-
 }  // namespace trainctl

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/text.h"
+#include "io/byte_order.h"
 #include "io/image.h"
 
 namespace trainctl {

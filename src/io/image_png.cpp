@@ -3,6 +3,7 @@
 #include <array>
 #include <vector>
 
+#include "io/byte_order.h"
 #include "io/image.h"
 
 namespace trainctl {
