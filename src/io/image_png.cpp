@@ -17,9 +17,8 @@ struct Reading {
 
 /// libpng leaves by longjmp, so nothing here may have a destructor.
 bool read_rows(png_structp png, png_infop info, png_bytepp rows, std::size_t row_size, bool keeps_alpha) {
-  if (setjmp(png_jmpbuf(png)) != 0) {
-    return false;
-  }  // NOLINT(bugprone-setjmp-longjmp, modernize-avoid-setjmp-longjmp): libpng's way
+  // NOLINTNEXTLINE(bugprone-setjmp-longjmp, modernize-avoid-setjmp-longjmp): libpng's way
+  if (setjmp(png_jmpbuf(png)) != 0) return false;
   png_read_info(png, info);
   png_set_expand(png);
   png_set_scale_16(png);

@@ -144,8 +144,9 @@ class Package {
       if (symbol.size() != 3 || !ranges.contains(symbol[1])) continue;
       const json& range = ranges.at(symbol[1]);
       if (range.at("min_val") > 2) batch_limits_.insert(cat("at least ", range.at("min_val").get<std::int64_t>()));
-      if (!range.at("max_val").is_null())
+      if (!range.at("max_val").is_null()) {
         batch_limits_.insert(cat("at most ", range.at("max_val").get<std::int64_t>()));
+      }
     }
   }
 
