@@ -22,9 +22,13 @@ bool is_finite(std::string_view floats) {
   return bad == 0;
 }
 
+bool is_non_finite_weight(const std::string& name, const StoredTensor& tensor) {
+  return name.starts_with("model.") && tensor.dtype == "F32" && !is_finite(tensor.bytes);
+}
+
 void require_finite_weights(const Checkpoint& checkpoint, const std::set<std::string>& exempt) {
   for (const auto& [name, tensor] : checkpoint.tensors) {
-    if (name.starts_with("model.") && tensor.dtype == "F32" && !exempt.contains(name) && !is_finite(tensor.bytes)) {
+    if (!exempt.contains(name) && is_non_finite_weight(name, tensor)) {
       throw non_finite_weights(checkpoint.clock, name);
     }
   }
@@ -34,7 +38,7 @@ void require_finite_weights(const Checkpoint& checkpoint, const std::set<std::st
 
 void Saver::accept_present_infinities() {
   for (const auto& [name, tensor] : snapshot().tensors) {
-    if (name.starts_with("model.") && tensor.dtype == "F32" && !is_finite(tensor.bytes)) masks_.insert(name);
+    if (is_non_finite_weight(name, tensor)) masks_.insert(name);
   }
 }
 

@@ -68,12 +68,12 @@ bool TableRows::is_blank(const TableCell& cell, const TableColumn& column) const
 
 bool TableRows::is_kept(const RowSource& source) {
   const auto has_blank = [&](const TableColumn& column) { return is_blank(source.cells()[column.index], column); };
-  const auto drop = [&](const TableColumn& column, Dropped& dropped) {
+  const auto drop = [&](const TableColumn& column, RowTally& dropped) {
     if (plan_.blanks == Blanks::error) {
       throw Error(ExitCode::bad_data, source.place(), ": column ", column.name,
                   ": is blank; fill it in, or set blanks to fill or drop");
     }
-    if (dropped.count++ == 0) dropped.first_place = source.place();
+    dropped.add(source);
     return false;
   };
   if (plan_.target && has_blank(*plan_.target)) return drop(*plan_.target, without_target_);

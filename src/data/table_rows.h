@@ -54,11 +54,6 @@ class TableRows {
  private:
   static constexpr std::int64_t chunk_rows = 1024;
 
-  struct Dropped {
-    std::int64_t count = 0;
-    std::string first_place;
-  };
-
   void report_lone_classes() const;
   bool is_blank(const TableCell& cell, const TableColumn& column) const;
   bool is_kept(const RowSource& source);
@@ -74,8 +69,8 @@ class TableRows {
   Vocabulary class_keys_;
   std::vector<Class> classes_;
   std::int64_t size_ = 0;
-  Dropped without_target_;
-  Dropped with_blanks_;
+  RowTally without_target_;
+  RowTally with_blanks_;
 };
 
 }  // namespace trainctl

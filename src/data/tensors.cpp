@@ -8,8 +8,6 @@ namespace trainctl {
 
 namespace {
 
-constexpr std::int64_t ignored_label = -100;
-
 std::vector<std::string> input_names(const ArrayFile& file, const DataInfo* fitted, const std::string& target) {
   std::vector<std::string> names;
   if (fitted != nullptr) std::ranges::transform(fitted->inputs, std::back_inserter(names), &TensorInput::name);
@@ -43,7 +41,7 @@ std::vector<SampleArray> open_inputs(const ArrayFile& file, const fs::path& path
 }
 
 void require_labels(const SampleArray& targets, const DataInfo& info) {
-  const auto [least, most, is_whole] = targets.range(ignored_label);
+  const auto [least, most, is_whole] = targets.range(ignored_target);
   if (!is_whole || least < 0) {
     targets.fail("holds ", is_whole ? json_number(least) : "fractions",
                  ", but classes are numbered from 0; number them so, or set task: regression");
@@ -57,7 +55,7 @@ void require_labels(const SampleArray& targets, const DataInfo& info) {
 void fit_targets(const SampleArray& targets, std::optional<Task> task, DataInfo& info) {
   constexpr double most_classes = 1e7;
   const bool has_classes = task ? task == Task::classification : targets.holds_integers();
-  const double most = has_classes ? targets.range(ignored_label).most : -1;
+  const double most = has_classes ? targets.range(ignored_target).most : -1;
   const bool is_implausible = !task && most > std::max(1000.0, static_cast<double>(targets.size())) &&
                               c10::multiply_integers(targets.sample_shape()) == 1;
   if (most > most_classes || is_implausible) {

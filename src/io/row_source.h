@@ -76,6 +76,16 @@ class RowSource {
   bool keeps_spaces_ = false;
 };
 
+/// Counts rows of some kind, and keeps the place of the first for a warning.
+struct RowTally {
+  std::int64_t count = 0;
+  std::string first_place;
+
+  void add(const RowSource& rows) {
+    if (count++ == 0) first_place = rows.place();
+  }
+};
+
 /// The contents decide between delimited text, JSON and Parquet. Any of them may be gzipped.
 std::unique_ptr<RowSource> open_rows(const fs::path& path, const TableFormat& format);
 

@@ -51,15 +51,6 @@ void read_plain(const fs::path& file, const Corpus& corpus, const std::function<
   if (!text.empty()) sink({"", std::move(text), is_start, true}, file);
 }
 
-struct Blanks {
-  void add(const RowSource& rows) {
-    if (count++ == 0) first_place = rows.place();
-  }
-
-  std::int64_t count = 0;
-  std::string first_place;
-};
-
 void read_records(const fs::path& file, const Corpus& corpus, const std::function<void(Passage, const fs::path&)>& sink,
                   std::vector<std::string>& warnings) {
   TableFormat format{.encoding = corpus.encoding, .expected_names = {*corpus.field}};
@@ -68,8 +59,8 @@ void read_records(const fs::path& file, const Corpus& corpus, const std::functio
   rows->keep_spaces();
   const std::size_t text = column_named(*rows, *corpus.field, corpus.prompt_field ? "completion_field" : "field");
   const std::size_t prompt = corpus.prompt_field ? column_named(*rows, *corpus.prompt_field, "prompt_field") : text;
-  Blanks without_text;
-  Blanks without_prompt;
+  RowTally without_text;
+  RowTally without_prompt;
   while (rows->next()) {
     Passage passage{corpus.prompt_field ? rows->cells()[prompt].str() : "", rows->cells()[text].str()};
     if (passage.text.empty()) {
