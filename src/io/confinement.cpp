@@ -24,8 +24,7 @@ void require_unconfined(const std::string& what) {
 Repository& open_data_repository(const std::string& name, Repository::Type type) {
   if (!is_confined || path_exists(name)) return Repository::open(name, type);
   const std::size_t at = name.find('@');
-  const HubCache cache(
-      cat(type == Repository::Type::dataset ? "datasets--" : "models--", replace_all(name.substr(0, at), "/", "--")));
+  const HubCache cache(Repository::cache_name(name.substr(0, at), type));
   const std::string commit = cache.commit_of(at == std::string::npos ? "main" : name.substr(at + 1));
   const fs::path folder = cache.place_of(commit, "");
   if (commit.empty() || !path_exists(folder)) require_unconfined(name);

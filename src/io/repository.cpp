@@ -95,6 +95,10 @@ Repository& Repository::open(const std::string& name, Type type) {
   return known.try_emplace({name, type}, name, type).first->second;
 }
 
+std::string Repository::cache_name(std::string_view id, Type type) {
+  return cat(type == Type::dataset ? "datasets--" : "models--", replace_all(id, "/", "--"));
+}
+
 Repository::Repository(std::string name, Type type, HubAccess access)
     : name_(std::move(name)), token_(std::move(access.token)) {
   if (std::error_code ignored; fs::is_directory(name_, ignored)) return;
@@ -107,8 +111,7 @@ Repository::Repository(std::string name, Type type, HubAccess access)
                 ": no such folder, and it is no Hub id like owner/name or owner/name@revision; check it");
   }
   address_ = cat(endpoint(), type == Type::dataset ? "/datasets/" : "/", id, "/resolve/");
-  cache_.emplace(cat(type == Type::dataset ? "datasets--" : "models--", replace_all(id, "/", "--")),
-                 access.cache_folder);
+  cache_.emplace(cache_name(id, type), access.cache_folder);
   if (is_commit_hash(revision_)) commit_ = revision_;
   const char* offline = variable_or("HF_HUB_OFFLINE").empty() ? "TRANSFORMERS_OFFLINE" : "HF_HUB_OFFLINE";
   if (is_switched_on(offline)) why_offline_ = cat(offline, " is set; unset it");

@@ -21,6 +21,9 @@ class Repository {
   /// `name` is a folder, or a Hub id with an optional `@revision`. One name gives one object for the whole process.
   static Repository& open(const std::string& name, Type type = Type::model);
 
+  /// The folder that holds the Hub id `id` inside the cache.
+  static std::string cache_name(std::string_view id, Type type);
+
   Repository(std::string name, Type type, HubAccess access = {});
 
   const std::string& name() const { return name_; }
