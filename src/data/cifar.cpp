@@ -5,6 +5,7 @@
 
 #include "config/checker.h"
 #include "data/byte_images.h"
+#include "data/channel_statistics.h"
 #include "io/archive.h"
 #include "io/gzip.h"
 #include "io/pickle.h"
@@ -182,8 +183,8 @@ DataInfo Cifar10::published_info() const {
           .num_classes = 10,
           .class_names = {"airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"},
           .divisor = 255,
-          .mean = {0.4914, 0.4822, 0.4465},
-          .stddev = {0.247, 0.243, 0.261}};
+          .mean = cifar10_statistics().mean,
+          .stddev = cifar10_statistics().stddev};
 }
 
 Source Cifar100::source() const {
@@ -200,8 +201,8 @@ DataInfo Cifar100::published_info() const {
   return {.input_shape = {3, 32, 32},
           .num_classes = 100,
           .divisor = 255,
-          .mean = {0.5071, 0.4867, 0.4408},
-          .stddev = {0.2675, 0.2565, 0.2761}};
+          .mean = cifar100_statistics().mean,
+          .stddev = cifar100_statistics().stddev};
 }
 
 }  // namespace trainctl

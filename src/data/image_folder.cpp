@@ -1,5 +1,6 @@
 #include "data/image_folder.h"
 
+#include "data/channel_statistics.h"
 #include "data/image_files.h"
 #include "data/image_listing.h"
 #include "io/name_index.h"
@@ -71,9 +72,9 @@ DataInfo ImageFolder::preprocessing(const Opening& opening) const {
   info.resize_size = resize_size.value_or(std::max(side, info.resize_size * side / side_before));
   const auto count = static_cast<std::size_t>(info.input_shape[0]);
   const bool is_unscaled = fitted != nullptr && fitted->mean.empty();
-  info.mean = statistic("mean", mean, is_unscaled ? std::vector(count, 0.0) : info.mean, {0.485, 0.456, 0.406}, count);
-  info.stddev =
-      statistic("std", stddev, is_unscaled ? std::vector(count, 1.0) : info.stddev, {0.229, 0.224, 0.225}, count);
+  const ChannelStatistics usual = imagenet_statistics();
+  info.mean = statistic("mean", mean, is_unscaled ? std::vector(count, 0.0) : info.mean, usual.mean, count);
+  info.stddev = statistic("std", stddev, is_unscaled ? std::vector(count, 1.0) : info.stddev, usual.stddev, count);
   if (background) info.background = background;
   return info;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "data/channel_statistics.h"
 #include "data/dataset_hparams.h"
 #include "data/image_transform.h"
 #include "data/imagenet.h"
@@ -40,8 +41,12 @@ struct WdsMnist final : WebDataset {
 
 /// Colour pictures of one size, which training crops and mirrors.
 struct SmallWebDataset : WebDataset {
-  SmallWebDataset(std::int64_t side, std::int64_t classes, std::vector<double> means, std::vector<double> stds)
-      : height(side), width(side), n_classes(classes), channel_means(std::move(means)), channel_stds(std::move(stds)) {}
+  SmallWebDataset(std::int64_t side, std::int64_t classes, ChannelStatistics usual)
+      : height(side),
+        width(side),
+        n_classes(classes),
+        channel_means(std::move(usual.mean)),
+        channel_stds(std::move(usual.stddev)) {}
 
   std::optional<std::int64_t> n_train_samples;
   std::optional<std::int64_t> n_val_samples;
@@ -62,18 +67,18 @@ struct WdsCifar10 final : SmallWebDataset {
   static constexpr std::string_view key = "wds_cifar10";
   static constexpr std::string_view summary =
       "CIFAR-10, from tar shards. With other sizes and classes, any small pictures.";
-  WdsCifar10() : SmallWebDataset(32, 10, {0.4914, 0.4822, 0.4465}, {0.247, 0.243, 0.261}) {}
+  WdsCifar10() : SmallWebDataset(32, 10, cifar10_statistics()) {}
 };
 
 template <std::int64_t Classes>
 struct WdsCifar100 final : SmallWebDataset {
-  WdsCifar100() : SmallWebDataset(32, Classes, {0.5071, 0.4867, 0.4408}, {0.2675, 0.2565, 0.2761}) {}
+  WdsCifar100() : SmallWebDataset(32, Classes, cifar100_statistics()) {}
 };
 
 struct WdsTinyImageNet final : SmallWebDataset {
   static constexpr std::string_view key = "wds_tinyimagenet200";
   static constexpr std::string_view summary = "Tiny ImageNet, from tar shards.";
-  WdsTinyImageNet() : SmallWebDataset(64, 200, {0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}) {}
+  WdsTinyImageNet() : SmallWebDataset(64, 200, imagenet_statistics()) {}
 };
 
 struct WdsImageNet final : WebDataset {
