@@ -61,8 +61,10 @@ void download_blob(const HubFile& file, HttpRequest request, const fs::path& blo
   make_folder(blob.parent_path());
   File part = File::to_append(part_path);
   DownloadBar bar(file.name, options);
-  request.first_byte = part.size() < file.size.value_or(0) ? part.size() : 0;
-  if (request.first_byte == 0 || !fetch_contents(request, part, bar, options)) {
+  request.first_byte = part.size() <= file.size.value_or(0) ? part.size() : 0;
+  // A run that was killed while it verified the file has left all of it.
+  const bool is_whole = request.first_byte > 0 && request.first_byte == file.size;
+  if (!is_whole && (request.first_byte == 0 || !fetch_contents(request, part, bar, options))) {
     part.truncate(request.first_byte = 0);
     fetch_contents(request, part, bar, options);
   }

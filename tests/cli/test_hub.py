@@ -216,6 +216,16 @@ def test_a_stopped_download_is_never_taken_for_whole(served, stop, code):
     assert first_loss() == first_loss("base")
 
 
+def test_a_download_that_was_stopped_after_its_last_byte_is_not_repeated(served):
+    load()
+    [weights] = whole_weights()
+    blob = weights.resolve()
+    blob.rename(f"{blob}.incomplete")
+    weights.unlink()
+    assert first_loss() == first_loss("base")
+    assert len(served.downloads()) == 1
+
+
 def test_two_ranks_share_one_download(served):
     fit_text(pretrained("gpt2", "org/tiny"), DATA, "-n", "2")
     assert len(served.downloads()) == 1
