@@ -224,3 +224,8 @@ def test_a_download_shows_a_bar_on_a_terminal(serve):
     subprocess.run(command, stderr=theirs, env=os.environ | {"TERM": "xterm"}, check=True)
     os.set_blocking(ours, False)
     assert re.search(r"\x1b\[\?7ltrain-images\S+ .*\d+%  [\d.]+ MB  [\d.]+ MB/s", os.read(ours, 65536).decode())
+
+
+def test_synthetic_samples_stay_on_the_cpu_whichever_device_trains():
+    error = fit("train_dataset={mnist: {use_synthetic: true, synthetic_device: gpu}}", code=2).err
+    assert "samples are made on the CPU, whichever device trains; write cpu" in error
