@@ -211,6 +211,7 @@ sources = files(
   'data/table.cpp',
   'data/table_dataset.cpp',
   'data/table_fitting.cpp',
+  'data/table_notation.cpp',
   'data/table_plan.cpp',
   'data/table_rows.cpp',
   'data/table_survey.cpp',

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/machine.h"
+#include "data/table_notation.h"
 
 namespace trainctl {
 
@@ -36,12 +37,6 @@ bool is_free_text(const ColumnSurvey& column) {
 bool holds_classes(const ColumnSurvey& column) {
   return column.numbers == 0 || column.numbers < column.values() || column.holds_padded_codes() ||
          (!column.has_fractions && column.distinct.size() <= most_numbered_classes);
-}
-
-/// Whether the column's numbers show that its decimal mark is the comma, or that it is the point.
-bool shows(const ColumnSurvey& column, bool comma) {
-  return column.texts == 0 && (comma ? column.need_comma : column.need_point) > 0 &&
-         (comma ? column.need_point : column.need_comma) == 0;
 }
 
 class Planner {
@@ -83,9 +78,7 @@ class Planner {
     if (!plan_.texts.empty() && use_.fits_target) find_id();
     if (target) plan_.target = {rows_.columns()[*target], *target, target_type(*target)};
     require_room();
-    find_decimal_marks();
-    for (TableColumn& column : plan_.inputs) settle_numbers(column);
-    if (plan_.target) settle_numbers(*plan_.target);
+    settle_notation(plan_, surveys_, settings_, rows_);
     return std::move(plan_);
   }
 
@@ -199,62 +192,12 @@ class Planner {
     return type_for(holds_classes(surveys_[index]));
   }
 
-  void settle_numbers(TableColumn& column) const {
-    if (column.type == ColumnType::category) return;
-    if (column.type == ColumnType::date) {
-      column.date_order = date_order(column);
-    } else {
-      column.prefers_comma = prefers_comma(column);
-    }
-    std::vector<double> values;
-    for (const NumberReading& reading : surveys_[column.index].first_values) {
-      values.push_back(reading.value(column.prefers_comma || column.date_order == DateOrder::month_first));
-    }
-    std::ranges::sort(values);
-    if (!values.empty()) column.origin = values[values.size() / 2];
-  }
-
-  DateOrder date_order(const TableColumn& column) const {
-    const ColumnSurvey& own = surveys_[column.index];
-    if (own.need_day_first != own.need_month_first) {
-      return own.need_day_first > own.need_month_first ? DateOrder::day_first : DateOrder::month_first;
-    }
-    if (settings_.date_order || !own.first_ambiguous_date) return settings_.date_order.value_or(DateOrder::day_first);
-    throw Error(ExitCode::bad_data, own.first_ambiguous_date->place, ": column ", column.name, ": ",
-                in_quotes(own.first_ambiguous_date->text),
-                " could start with the day or the month; set date_order to day_first or month_first");
-  }
-
-  void find_decimal_marks() {
-    for (const ColumnSurvey& survey : surveys_) {
-      file_shows_comma_ = file_shows_comma_ || shows(survey, true);
-      file_shows_point_ = file_shows_point_ || shows(survey, false);
-    }
-  }
-
-  /// For 1,234 and 1.234, the column's other numbers decide; then the file's; then its delimiter.
-  bool prefers_comma(const TableColumn& column) const {
-    const ColumnSurvey& own = surveys_[column.index];
-
-    if (settings_.decimal) return settings_.decimal == DecimalMark::comma;
-    if (shows(own, true) || shows(own, false) || !own.first_ambiguous) return shows(own, true);
-    if (file_shows_comma_ != file_shows_point_) return file_shows_comma_;
-    const auto& [place, text] = *own.first_ambiguous;
-    if (text.find(',') == std::string::npos) return false;
-    if (rows_.suggests_decimal_commas()) return true;
-    throw Error(ExitCode::bad_data, place, ": column ", column.name, ": ", in_quotes(text), " could be ",
-                json_number(read_number(text).with_point), " or ", read_number(text).with_comma,
-                "; set decimal to point for the first, or to comma for the second");
-  }
-
   RowSource& rows_;
   const TableData& settings_;
   TableUse use_;
   TablePlan plan_;
   std::map<std::size_t, ColumnType> given_types_;
   std::vector<ColumnSurvey> surveys_;
-  bool file_shows_comma_ = false;
-  bool file_shows_point_ = false;
 };
 
 }  // namespace

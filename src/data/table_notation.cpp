@@ -1,0 +1,82 @@
+#include "data/table_notation.h"
+
+#include <algorithm>
+
+namespace trainctl {
+namespace {
+
+/// Whether the column's numbers show that its decimal mark is the comma, or that it is the point.
+bool shows(const ColumnSurvey& column, bool comma) {
+  return column.texts == 0 && (comma ? column.need_comma : column.need_point) > 0 &&
+         (comma ? column.need_point : column.need_comma) == 0;
+}
+
+class Notation {
+ public:
+  Notation(const std::vector<ColumnSurvey>& surveys, const TableData& settings, const RowSource& rows)
+      : surveys_(surveys), settings_(settings), rows_(rows) {
+    for (const ColumnSurvey& survey : surveys) {
+      file_shows_comma_ = file_shows_comma_ || shows(survey, true);
+      file_shows_point_ = file_shows_point_ || shows(survey, false);
+    }
+  }
+
+  void settle(TableColumn& column) const {
+    if (column.type == ColumnType::category) return;
+    if (column.type == ColumnType::date) {
+      column.date_order = date_order(column);
+    } else {
+      column.prefers_comma = prefers_comma(column);
+    }
+    std::vector<double> values;
+    for (const NumberReading& reading : surveys_[column.index].first_values) {
+      values.push_back(reading.value(column.prefers_comma || column.date_order == DateOrder::month_first));
+    }
+    std::ranges::sort(values);
+    if (!values.empty()) column.origin = values[values.size() / 2];
+  }
+
+ private:
+  DateOrder date_order(const TableColumn& column) const {
+    const ColumnSurvey& own = surveys_[column.index];
+    if (own.need_day_first != own.need_month_first) {
+      return own.need_day_first > own.need_month_first ? DateOrder::day_first : DateOrder::month_first;
+    }
+    if (settings_.date_order || !own.first_ambiguous_date) return settings_.date_order.value_or(DateOrder::day_first);
+    throw Error(ExitCode::bad_data, own.first_ambiguous_date->place, ": column ", column.name, ": ",
+                in_quotes(own.first_ambiguous_date->text),
+                " could start with the day or the month; set date_order to day_first or month_first");
+  }
+
+  /// For 1,234 and 1.234, the column's other numbers decide; then the file's; then its delimiter.
+  bool prefers_comma(const TableColumn& column) const {
+    const ColumnSurvey& own = surveys_[column.index];
+
+    if (settings_.decimal) return settings_.decimal == DecimalMark::comma;
+    if (shows(own, true) || shows(own, false) || !own.first_ambiguous) return shows(own, true);
+    if (file_shows_comma_ != file_shows_point_) return file_shows_comma_;
+    const auto& [place, text] = *own.first_ambiguous;
+    if (text.find(',') == std::string::npos) return false;
+    if (rows_.suggests_decimal_commas()) return true;
+    throw Error(ExitCode::bad_data, place, ": column ", column.name, ": ", in_quotes(text), " could be ",
+                json_number(read_number(text).with_point), " or ", read_number(text).with_comma,
+                "; set decimal to point for the first, or to comma for the second");
+  }
+
+  const std::vector<ColumnSurvey>& surveys_;
+  const TableData& settings_;
+  const RowSource& rows_;
+  bool file_shows_comma_ = false;
+  bool file_shows_point_ = false;
+};
+
+}  // namespace
+
+void settle_notation(TablePlan& plan, const std::vector<ColumnSurvey>& surveys, const TableData& settings,
+                     const RowSource& rows) {
+  const Notation notation(surveys, settings, rows);
+  for (TableColumn& column : plan.inputs) notation.settle(column);
+  if (plan.target) notation.settle(*plan.target);
+}
+
+}  // namespace trainctl
