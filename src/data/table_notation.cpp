@@ -51,7 +51,6 @@ class Notation {
   /// For 1,234 and 1.234, the column's other numbers decide; then the file's; then its delimiter.
   bool prefers_comma(const TableColumn& column) const {
     const ColumnSurvey& own = surveys_[column.index];
-
     if (settings_.decimal) return settings_.decimal == DecimalMark::comma;
     if (shows(own, true) || shows(own, false) || !own.first_ambiguous) return shows(own, true);
     if (file_shows_comma_ != file_shows_point_) return file_shows_comma_;
