@@ -168,7 +168,7 @@ Model TransformerModel::build(const DataInfo& data, RandomKey key, const ModelSo
   tree.set("model_type", Node::string(std::string(config->own_type())));
   return {std::move(graph),
           objective(data, outputs, sources.training_data),
-          data.has_classes() ? outputs : 0,
+          data.has_classes() ? std::max(outputs, data.num_classes) : 0,
           {{config_file, to_json(exported_config(std::move(tree), data, outputs))}},
           {},
           traits().task == TextTask::label ? traits().heads : std::vector<std::string>()};
@@ -213,9 +213,10 @@ Node TransformerModel::exported_config(Node tree, const DataInfo& data, std::int
   if (traits().task != TextTask::label) return tree;
   Node names = Node::of(Node::Kind::mapping);
   Node ids = names;
+  const std::int64_t first_class = outputs < data.num_classes ? 1 : 0;  // A single score is the second class's.
   for (std::int64_t label = 0; label < outputs; ++label) {
-    const std::string name =
-        data.has_classes() ? data.class_name(label) : cat(data.target, outputs == 1 ? "" : cat('_', label));
+    const std::string name = data.has_classes() ? data.class_name(first_class + label)
+                                                : cat(data.target, outputs == 1 ? "" : cat('_', label));
     names.children.emplace_back(Node::string(name)).key = cat(label);
     ids.children.emplace_back(Node::scalar(cat(label))).key = name;
   }

@@ -227,3 +227,15 @@ def test_padding_in_a_batch_changes_no_samples_loss():
     fit_text(pretrained("llama"), {"text": {"path": "t.jsonl"}}, "grad_accum=3")
     rows = [[*ids, tokenizer.eos_token_id] for ids in tokenizer(lines).input_ids]
     assert_steps_match(model, [padded(rows[at : at + 4], rows[at : at + 4]) for at in (0, 4, 8)])
+
+
+def test_one_score_for_two_classes_is_evaluated_and_exported_as_the_second_classes():
+    key = "bert_classification"
+    tiny(key)
+    rows = (f'"{text}",{["bad", "good"][at % 2]}\n' for at, text in enumerate(sentences(40, 1, 12)))
+    Path("t.csv").write_text("review,mood\n" + "".join(rows))
+    data = {"table": {"path": "t.csv", "target": "mood"}}
+    result = fit_text(pretrained(key), data, "--loss=binary_cross_entropy", "val_fraction=0.25").result
+    assert "metrics/eval/Accuracy" in result["metrics"]
+    assert exported(key).config.id2label == {0: "good"}
+    assert json.loads(Path("out/labels.json").read_text()) == ["bad", "good"]
