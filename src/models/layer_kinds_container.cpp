@@ -1,5 +1,7 @@
 #include <ATen/ops/cat.h>
 
+#include <algorithm>
+
 #include "models/layer_hparams.h"
 #include "nn/graph.h"
 #include "nn/stateless_layers.h"
@@ -91,6 +93,10 @@ struct ConcatKeys final : LayerHparams {
     for (const auto& entry : branches.entries) {
       LayerSite branch = before;
       names.push_back(entry_name(entry, cat("branch", names.size())));
+      if (std::ranges::count(names, names.back()) > 1) {
+        site.fail("has two branches named ", names.back(),
+                  ", as one without a label is named by its position; change the label");
+      }
       graph->add(names.back(), build_entry(entry, "branches", branch), {"input"});
       if (names.size() == 1) {
         site = branch;

@@ -122,6 +122,7 @@ def test_the_stored_recipe_repeats_the_run_and_a_resume_is_exact():
     [
         ("[residual: [conv2d: 4]]", "net.residual: cannot add [1, 8, 8] to the [4, 8, 8] that its layers give"),
         ("[concat: [identity, max_pool]]", "net.concat: cannot join [1, 8, 8] and [1, 4, 4] along dim 1"),
+        ("[flatten, concat: [tanh+branch1, relu], linear]", "net.concat: has two branches named branch1"),
         ("[flatten, conv2d+late: 4]", "net.conv2d+late: takes [channels, height, width], but gets [64]"),
         ("[max_pool: 4, max_pool: 4]", "its window of [4, 4] is larger than its input of [1, 2, 2]"),
         ("[flatten, linear: 3]", "gives [3] for a sample, but targets in 10 classes need [10]"),
