@@ -51,6 +51,11 @@ struct SelectiveBackprop final : AlgorithmHparams {
     if (scale_factor < 1) {
       if (site.data.input_shape.size() != 3) throw BadKey("scale_factor", "only images can be shrunk; write 1");
       require_other_size(site, shrunk(site.data.input_shape[1]), shrunk(site.data.input_shape[2]));
+      try {
+        losses(site.state.model, site.sample_batch());
+      } catch (const c10::Error&) {
+        throw BadKey("scale_factor", "cannot shrink integer inputs, or targets with a value for each pixel; write 1");
+      }
     }
     return at_event(Event::after_dataloader, [this, random = site.key, parts = site.microbatches](State& state) {
       const double elapsed = state.elapsed_duration();

@@ -5,8 +5,10 @@ import math
 from pathlib import Path
 
 import pytest
+import torch
 import yaml
 
+from following import fit_in_order
 from ranks import PIPELINE, ZERO_1, ZERO_2
 from support import LATEST, ROOT, assert_same_run, column, fit, records, resolved, tensors, trainctl
 
@@ -197,3 +199,13 @@ def test_prompts_are_not_parted_from_their_completions(name):
     Path("t.jsonl").write_text('{"prompt": "abc", "completion": "d"}\n' * 20)
     data = "train_dataset={text: {path: t.jsonl, tokenizer: bytes, seq_len: 16}}", "val_dataset=None"
     assert "part prompts from" in fit(TEXT[0], *data, "train_batch_size=4", f"algorithms={name}", code=2).err
+
+
+def test_selective_backprop_refuses_at_once_what_it_cannot_shrink():
+    images = torch.rand(80, 1, 8, 8)
+    for inputs, targets, net in [
+        (images, images.numpy(), "[conv2d: 1]"),
+        ((9 * images).long(), torch.arange(80) % 2, "[conv2d: 4, global_avg_pool, linear]"),
+    ]:
+        ran = fit_in_order([inputs], targets, f"model={{layers: {net}}}", "algorithms=selective_backprop", code=2)
+        assert "scale_factor: cannot shrink" in ran.err
