@@ -117,6 +117,10 @@ class EqualAverage final : public WeightAverage {
 std::unique_ptr<Algorithm> Swa::build(const AlgorithmSite& site) const {
   if (update_interval.unit == Unit::epoch) warn_if_no_epoch_ends(site, key);
   const Time run = site.state.max_duration;
+  const double epochs = run.amount / static_cast<double>(run.unit == Unit::batch ? site.batches_per_epoch : 1);
+  if ((run.unit == Unit::epoch || run.unit == Unit::batch) && swa_end.unit == Unit::epoch && swa_end.amount > epochs) {
+    log::warning("swa: the run ends before swa_end, so the average never becomes the model; end it earlier");
+  }
   const auto is_batch_norm = [](const StoreEntry& entry) { return entry.name.ends_with("running_mean"); };
   const bool ends_in_last_epoch =
       run.unit == Unit::epoch && swa_end.amount * (swa_end.unit == Unit::epoch ? 1 : run.amount) > run.amount - 1;

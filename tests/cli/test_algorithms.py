@@ -209,3 +209,10 @@ def test_selective_backprop_refuses_at_once_what_it_cannot_shrink():
     ]:
         ran = fit_in_order([inputs], targets, f"model={{layers: {net}}}", "algorithms=selective_backprop", code=2)
         assert "scale_factor: cannot shrink" in ran.err
+
+
+@pytest.mark.parametrize("length", ["3ep", "30ba"])
+def test_swa_warns_if_the_run_ends_first(length):
+    for end in (3, 4):
+        ran = fit(f"algorithms={{swa: {{swa_start: 1ep, swa_end: {end}ep}}}}", f"max_duration={length}", "--dry-run")
+        assert ("never becomes the model" in ran.err) == (end == 4)
