@@ -54,6 +54,10 @@ void note_new_batch_size(State& state, const std::function<std::int64_t(std::int
   samples = new_size((samples + state.data_ranks - 1) / state.data_ranks) * state.data_ranks;
 }
 
+bool has_own_loss(const AlgorithmSite& site) {
+  return dynamic_cast<const OwnLoss*>(site.state.model.objective.get()) != nullptr;
+}
+
 void require_images(const DataInfo& data) {
   if (data.input_shape.size() == 3 && !data.has_integer_input()) return;
   throw BadKey("", "is for images of [channels, height, width] as floats, but the samples have shape ",
@@ -62,7 +66,7 @@ void require_images(const DataInfo& data) {
 
 void require_class_scores(const AlgorithmSite& site) {
   if (!site.data.has_classes()) throw BadKey("", "is for classes, but the targets are values; remove it");
-  if (dynamic_cast<const OwnLoss*>(site.state.model.objective.get()) != nullptr) {
+  if (has_own_loss(site)) {
     throw BadKey("", "the model computes its own loss, which this cannot change; set model.loss, or remove it");
   }
 }

@@ -35,6 +35,9 @@ inline bool has_pixel_targets(const DataInfo& data) {
          std::ranges::equal(std::span(data.target_shape).last(2), std::span(data.input_shape).last(2));
 }
 
+/// Whether the model computes its loss itself, from the plain targets of a whole batch.
+bool has_own_loss(const AlgorithmSite& site);
+
 /// For an algorithm that acts at the ends of epochs.
 void warn_if_no_epoch_ends(const AlgorithmSite& site, std::string_view name);
 

@@ -1,7 +1,6 @@
 #include "algorithms/batch_support.h"
 #include "algorithms/kinds.h"
 #include "core/hooks.h"
-#include "nn/own_loss.h"
 
 namespace trainctl {
 namespace {
@@ -25,7 +24,7 @@ struct Mixup final : AlgorithmHparams {
       throw BadKey("", "blends one input of floats, which this data does not have; remove it");
     }
     if (site.data.has_classes()) require_class_scores(site);
-    if (interpolate_loss && dynamic_cast<const OwnLoss*>(site.state.model.objective.get()) != nullptr) {
+    if (interpolate_loss && has_own_loss(site)) {
       throw BadKey("interpolate_loss", "the model computes its own loss, for one set of targets; remove this key");
     }
     const bool blends_values = !site.data.has_classes() && !interpolate_loss;

@@ -7,7 +7,6 @@
 #include "algorithms/batch_support.h"
 #include "algorithms/kinds.h"
 #include "core/hooks.h"
-#include "nn/own_loss.h"
 
 namespace trainctl {
 namespace {
@@ -45,7 +44,7 @@ struct SelectiveBackprop final : AlgorithmHparams {
     if (!site.data.target_shape.empty() && site.data.has_classes()) {
       throw BadKey("", "needs one class or value for each sample; remove it");
     }
-    if (dynamic_cast<const OwnLoss*>(site.state.model.objective.get()) != nullptr) {
+    if (has_own_loss(site)) {
       throw BadKey("", "the model computes one loss for a whole batch; set model.loss, or remove it");
     }
     if (scale_factor < 1) {

@@ -8,7 +8,7 @@ namespace {
 void collect(Layer& layer, const std::string& path, std::vector<Site>& sites) {
   auto* graph = dynamic_cast<Graph*>(&layer);
   for (const Child& child : layer.children()) {
-    const std::string own = child.name.empty() ? path : dotted(path, child.name);
+    const std::string own = dotted(path, child.name);
     if (graph != nullptr) sites.emplace_back(*graph, child.layer, own);
     collect(*child.layer, own, sites);
   }

@@ -3,21 +3,18 @@
 #include <unordered_map>
 
 #include "base/text.h"
+#include "config/node.h"
 #include "core/autocast.h"
 #include "core/device.h"
 
 namespace trainctl {
 namespace {
 
-std::string path_of(const std::string& parent, const std::string& name) {
-  return parent.empty() || name.empty() ? parent + name : parent + '.' + name;
-}
-
 void collect(const Child& parent, std::vector<Child>& layers, bool only_owners) {
   layers.push_back(parent);
   if (only_owners && parent.layer->names_all_tensors()) return;
   for (const Child& child : parent.layer->children()) {
-    collect({path_of(parent.name, child.name), child.layer}, layers, only_owners);
+    collect({dotted(parent.name, child.name), child.layer}, layers, only_owners);
   }
 }
 
@@ -44,9 +41,9 @@ TensorStore gather_tensors(Layer& root) {
       if (!tensor.defined()) continue;
       const auto [known, is_new] = positions.try_emplace(tensor.unsafeGetTensorImpl(), store.size());
       if (is_new) {
-        store.push_back({path_of(path, name), tensor, {}, in_state_dict, tensor.requires_grad()});
+        store.push_back({dotted(path, name), tensor, {}, in_state_dict, tensor.requires_grad()});
       } else {
-        store[known->second].aliases.push_back(path_of(path, name));
+        store[known->second].aliases.push_back(dotted(path, name));
       }
     }
   }

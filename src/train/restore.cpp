@@ -22,15 +22,22 @@ void recount_batches(Assembly& run) {
   clock.batch_in_epoch = in_epoch;
 }
 
+/// A top-level key of the recipe that `load_path` was trained under. Null if it has none.
+Node trained_with(std::string_view key, const Checkpoint& loaded, const Recipe& recipe) {
+  if (loaded.recipe.empty()) return {};
+  const Node stored = Recipe::parse_stored(loaded.recipe, recipe->load.shown_path());
+  const Node* value = stored.find(key);
+  return value != nullptr ? *value : Node();
+}
+
 /// Its adapters would be dropped, or count for more or less than they were trained to.
 void require_same_adapters(const Checkpoint& loaded, const Recipe& recipe) {
-  if (loaded.recipe.empty() || !recipe->load.ignore_keys.empty()) return;
-  const Node stored = Recipe::parse_stored(loaded.recipe, recipe->load.shown_path());
-  const Node* written = stored.find("lora");
-  if (written == nullptr || written->is_none()) return;
+  if (!recipe->load.ignore_keys.empty()) return;
+  const Node written = trained_with("lora", loaded, recipe);
+  if (written.is_none()) return;
   Lora trained;
   Problems problems;
-  read_hparams(trained, *written, problems);
+  read_hparams(trained, written, problems);
   if (recipe->lora && recipe->lora->alpha_or_default() == trained.alpha_or_default()) return;
   throw recipe.error_at("load_path",
                         cat("was trained with lora of rank ", trained.rank, " and alpha ", trained.alpha_or_default(),
@@ -38,10 +45,8 @@ void require_same_adapters(const Checkpoint& loaded, const Recipe& recipe) {
 }
 
 void warn_of_lost_surgery(const Checkpoint& loaded, const Recipe& recipe) {
-  if (loaded.recipe.empty()) return;
-  const Node stored = Recipe::parse_stored(loaded.recipe, recipe->load.shown_path());
-  const Node* algorithms = stored.find("algorithms");
-  for (const Node& entry : algorithms != nullptr ? algorithms->children : std::vector<Node>()) {
+  const Node algorithms = trained_with("algorithms", loaded, recipe);
+  for (const Node& entry : algorithms.children) {
     if (changes_model(entry.key) &&
         std::ranges::count(recipe->algorithms.entries, entry.key, &Selection::Entry::name) == 0) {
       log::warning("load_path: was trained with ", entry.key,
