@@ -293,6 +293,7 @@ sources = files(
   'train/dry_run.cpp',
   'train/evaluate.cpp',
   'train/evaluate_checkpoint.cpp',
+  'train/explain.cpp',
   'train/export_weights.cpp',
   'train/fit.cpp',
   'train/loop.cpp',

@@ -7,11 +7,9 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "core/metrics.h"
+#include "train/explain.h"
 
 namespace trainctl {
-
-/// Any exception as a failure that a user can read. LibTorch's own text goes only to the debug log.
-Error explain(const std::exception_ptr& failure);
 
 /// How a command ended: the last line on stdout, and a run's result.json.
 struct Result {
