@@ -12,8 +12,9 @@ namespace trainctl {
 
 GraphModel::Network Mlp::network(const DataInfo& data, std::int64_t outputs) const {
   constexpr std::int64_t most_layers = 10'000;
-  if (std::ssize(hidden) > most_layers)
+  if (std::ssize(hidden) > most_layers) {
     throw BadKey("hidden", "has more than ", with_commas(most_layers), " layers; use fewer");
+  }
   Graph net;
   net.then("flatten", Flatten());
   std::int64_t inputs = c10::multiply_integers(data.input_shape);

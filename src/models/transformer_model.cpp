@@ -7,7 +7,6 @@
 #include "models/model_size.h"
 #include "models/pretrained.h"
 #include "nn/graph.h"
-#include "nn/token_layers.h"
 #include "nn/token_prediction.h"
 #include "text/tokenizer.h"
 

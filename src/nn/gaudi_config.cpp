@@ -1,6 +1,5 @@
 #include "nn/gaudi_config.h"
 
-#include <algorithm>
 #include <map>
 
 #include "base/files.h"

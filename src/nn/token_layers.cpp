@@ -4,7 +4,6 @@
 #include <ATen/ops/embedding.h>
 
 #include <cmath>
-#include <limits>
 
 #include "base/error.h"
 #include "core/device.h"

@@ -1,7 +1,5 @@
 #include "optim/scheduler.h"
 
-#include <algorithm>
-
 #include "base/error.h"
 
 namespace trainctl {

@@ -1,9 +1,6 @@
 #include "train/assemble.h"
 
-#include <algorithm>
-
 #include "core/direction.h"
-#include "distributed/config.h"
 #include "nn/fusion.h"
 #include "parallel/single_process.h"
 #include "text/tokenizer.h"

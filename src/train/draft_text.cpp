@@ -1,5 +1,4 @@
 #include <bit>
-#include <cmath>
 #include <map>
 
 #include "core/dataset.h"

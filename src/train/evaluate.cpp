@@ -3,8 +3,6 @@
 #include <ATen/core/grad_mode.h>
 #include <c10/util/ScopeExit.h>
 
-#include <algorithm>
-
 #include "base/trace.h"
 #include "core/device.h"
 #include "distributed/messages.h"

@@ -1,7 +1,6 @@
 #include "train/loop.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/stopwatch.h"
 #include "base/trace.h"

@@ -1,7 +1,5 @@
 #include "train/prediction_writer.h"
 
-#include <charconv>
-
 #include "base/encoding.h"
 #include "base/table.h"
 #include "io/cell_values.h"

@@ -1,7 +1,7 @@
 #include "train/stored_run.h"
 
-#include "checkpoint/tensor_state.h"
 #include "base/printable.h"
+#include "checkpoint/tensor_state.h"
 
 namespace trainctl {
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "core/hooks.h"
 #include "core/metrics.h"
 
 namespace trainctl {
