@@ -19,7 +19,6 @@ Error explain(const std::exception_ptr& failure) {
     std::rethrow_exception(failure);
   } catch (const Error& error) {
     return error;
-
   } catch (const fs::filesystem_error& error) {
     return Error(ExitCode::surroundings, error.path2().empty() ? error.path1() : error.path2(), ": ",
                  error.code().message(), "; check the disk");
