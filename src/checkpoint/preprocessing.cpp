@@ -34,6 +34,7 @@ json encode(const Feature& feature) {
   } else {
     object.update({{"mean", feature.mean}, {"std", feature.stddev}, {"flags_blanks", feature.flags_blanks}});
   }
+  if (!feature.notation.empty()) object["notation"] = feature.notation;
   return object;
 }
 
@@ -43,7 +44,8 @@ Feature decode_feature(const json& object) {
           object.value("mean", 0.0),
           object.value("std", 1.0),
           object.value("flags_blanks", false),
-          object.value("categories", std::vector<std::string>())};
+          object.value("categories", std::vector<std::string>()),
+ object.value("notation", "")};
 }
 
 /// The readers of data index by these sizes.

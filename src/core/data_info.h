@@ -30,6 +30,7 @@ struct Feature {
   bool flags_blanks = false;  ///< Whether a second input follows, which is 1 for a blank.
   /// Each has an input, which is 1 for that category. The empty name stands for a blank.
   std::vector<std::string> categories;
+  std::string notation;  ///< The training file's `decimal` or `date_order`; empty if it did not show one.
 
   std::int64_t width() const {
     return type == ColumnType::category ? std::ssize(categories) : 1 + static_cast<int>(flags_blanks);

@@ -87,6 +87,7 @@ void fit_features(const TableRows& rows, std::span<const std::int64_t> indices, 
       feature.categories = most_frequent(rows.vocabulary(input).keys, counts[input], max_categories);
     } else {
       feature.mean = columns[input].origin + moments[input].mean();
+      feature.notation = columns[input].notation;
       feature.stddev = moments[input].stddev();
       feature.flags_blanks = moments[input].count < static_cast<double>(indices.size());
     }

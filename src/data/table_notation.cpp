@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/log.h"
+
 namespace trainctl {
 namespace {
 
@@ -24,9 +26,12 @@ class Notation {
   void settle(TableColumn& column) const {
     if (column.type == ColumnType::category) return;
     if (column.type == ColumnType::date) {
-      column.date_order = date_order(column);
-    } else {
-      column.prefers_comma = prefers_comma(column);
+      const std::optional<DateOrder> order = date_order(column);
+      column.date_order = order.value_or(DateOrder::day_first);
+      if (order) column.notation = order == DateOrder::day_first ? "day_first" : "month_first";
+    } else if (const std::optional<bool> comma = prefers_comma(column)) {
+      column.prefers_comma = *comma;
+      column.notation = *comma ? "comma" : "point";
     }
     std::vector<double> values;
     for (const NumberReading& reading : surveys_[column.index].first_values) {
@@ -37,25 +42,42 @@ class Notation {
   }
 
  private:
-  DateOrder date_order(const TableColumn& column) const {
+  static void tell_of_guess(const TableColumn& column, const Witness& cell, std::string_view key) {
+    log::warning(cell.place, ": column ", column.name, ": ", in_quotes(cell.text), " is read with ", key, ' ',
+                 column.notation, ", as the training data was; set ", key, " to say otherwise");
+  }
+
+  /// Nothing if the column has no date for which it matters.
+  std::optional<DateOrder> date_order(const TableColumn& column) const {
     const ColumnSurvey& own = surveys_[column.index];
     if (own.need_day_first != own.need_month_first) {
       return own.need_day_first > own.need_month_first ? DateOrder::day_first : DateOrder::month_first;
     }
-    if (settings_.date_order || !own.first_ambiguous_date) return settings_.date_order.value_or(DateOrder::day_first);
+    if (settings_.date_order || !own.first_ambiguous_date) return settings_.date_order;
+    if (!column.notation.empty()) {
+      tell_of_guess(column, *own.first_ambiguous_date, "date_order");
+      return column.notation == "day_first" ? DateOrder::day_first : DateOrder::month_first;
+    }
     throw Error(ExitCode::bad_data, own.first_ambiguous_date->place, ": column ", column.name, ": ",
                 in_quotes(own.first_ambiguous_date->text),
                 " could start with the day or the month; set date_order to day_first or month_first");
   }
 
-  /// For 1,234 and 1.234, the column's other numbers decide; then the file's; then its delimiter.
-  bool prefers_comma(const TableColumn& column) const {
+  /// For 1,234 and 1.234, the column's other numbers decide; then the file's; then the training data's; then the
+  /// delimiter.
+  std::optional<bool> prefers_comma(const TableColumn& column) const {
     const ColumnSurvey& own = surveys_[column.index];
     if (settings_.decimal) return settings_.decimal == DecimalMark::comma;
-    if (shows(own, true) || shows(own, false) || !own.first_ambiguous) return shows(own, true);
+    if (shows(own, true) || shows(own, false)) return shows(own, true);
+    if (!own.first_ambiguous) return std::nullopt;
     if (file_shows_comma_ != file_shows_point_) return file_shows_comma_;
     const auto& [place, text] = *own.first_ambiguous;
-    if (text.find(',') == std::string::npos) return false;
+    const bool has_comma = text.find(',') != std::string::npos;
+    if (!column.notation.empty()) {
+      if (has_comma != (column.notation == "comma")) tell_of_guess(column, *own.first_ambiguous, "decimal");
+      return column.notation == "comma";
+    }
+    if (!has_comma) return false;
     if (rows_.suggests_decimal_commas()) return true;
     throw Error(ExitCode::bad_data, place, ": column ", column.name, ": ", in_quotes(text), " could be ",
                 json_number(read_number(text).with_point), " or ", read_number(text).with_comma,

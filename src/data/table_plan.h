@@ -14,6 +14,7 @@ struct TableColumn {
   DateOrder date_order = DateOrder::day_first;
   /// A typical value. Differences from it are stored, so that float32 keeps the digits of times and the like.
   double origin = 0;
+  std::string notation;  ///< As in Feature. Until it is settled, it is the training file's.
 };
 
 struct TablePlan {

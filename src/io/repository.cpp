@@ -3,12 +3,9 @@
 #include <algorithm>
 #include <charconv>
 #include <map>
-#include <thread>
 #include <utility>
 
 #include "base/log.h"
-#include "base/signals.h"
-#include "base/stopwatch.h"
 
 namespace trainctl {
 namespace {
@@ -70,10 +67,7 @@ void wait_as_asked(const HttpHeaders& headers) {
   const std::int64_t seconds =
       std::min(leading_number(is_used_up ? limit[1] : headers.value("retry-after")).value_or(0), longest);
   if (seconds > 0) log::info("waiting ", seconds, " s more, as the Hub asks");
-  for (const Stopwatch waited; waited.seconds() < static_cast<double>(seconds);) {
-    heed_stop_signal();
-    std::this_thread::sleep_for(std::chrono::milliseconds(100));
-  }
+  pause_unless_stopped(seconds);
 }
 
 HubFile described_by(const HttpHeaders& headers, const std::string& name, const std::string& commit) {

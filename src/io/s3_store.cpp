@@ -145,12 +145,14 @@ class S3Store final : public ObjectStore {
   auto send(const std::string& name, const Call& call) const
       -> std::decay_t<decltype(call().GetResultWithOwnership())> {
     decltype(call()) outcome;
-    with_retries(retries_, [&] {
+    keep_trying([&] {
       outcome = call();
       if (!outcome.IsSuccess()) fail(name, outcome.GetError());
     });
     return outcome.GetResultWithOwnership();
   }
+
+  void keep_trying(const std::function<void()>& action) const { with_retries(retries_, action, OnSignal::go_on); }
 
   /// After a lost answer, MinIO tells the repeated request that there is no such upload. The mark shows the truth.
   void complete(const model::CompleteMultipartUploadRequest& request, const std::string& mark) const {
@@ -166,7 +168,7 @@ class S3Store final : public ObjectStore {
 
   std::optional<model::HeadObjectResult> head(const std::string& name) const {
     std::optional<model::HeadObjectResult> result;
-    with_retries(retries_, [&] {
+    keep_trying([&] {
       auto outcome = client_.HeadObject(about<model::HeadObjectRequest>(name));
       if (outcome.IsSuccess()) {
         result = outcome.GetResultWithOwnership();

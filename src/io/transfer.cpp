@@ -8,7 +8,14 @@
 
 namespace trainctl {
 
-void with_retries(std::int64_t retries, const std::function<void()>& action) {
+void pause_unless_stopped(std::int64_t seconds) {
+  for (const Stopwatch waited; waited.seconds() < static_cast<double>(seconds);) {
+    heed_stop_signal();
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  }
+}
+
+void with_retries(std::int64_t retries, const std::function<void()>& action, OnSignal on_signal) {
   constexpr int longest_pause = 60;
   for (int pause = 1;; pause = std::min(2 * pause, longest_pause)) {
     try {
@@ -18,7 +25,7 @@ void with_retries(std::int64_t retries, const std::function<void()>& action) {
       if (retries-- <= 0) throw;
       log::warning(failure.what(), "; trying again in ", pause, " s");
     }
-    std::this_thread::sleep_for(std::chrono::seconds(pause));
+    on_signal == OnSignal::stop ? pause_unless_stopped(pause) : std::this_thread::sleep_for(std::chrono::seconds(pause));
   }
 }
 

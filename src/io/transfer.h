@@ -17,8 +17,14 @@ class PassingFailure : public Error {
   explicit PassingFailure(const Parts&... parts) : Error(ExitCode::surroundings, parts...) {}
 };
 
+/// Throws as soon as a signal asks the process to stop.
+void pause_unless_stopped(std::int64_t seconds);
+
+/// A download can be started again, but the upload of a last checkpoint must outlast the signal.
+enum class OnSignal : std::uint8_t { stop, go_on };
+
 /// Runs `action`, and again after a PassingFailure, `retries` times at most, after 1, 2, 4... seconds.
-void with_retries(std::int64_t retries, const std::function<void()>& action);
+void with_retries(std::int64_t retries, const std::function<void()>& action, OnSignal on_signal = OnSignal::stop);
 
 struct DownloadOptions {
   std::int64_t chunk_size = 1 << 20;

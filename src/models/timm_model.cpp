@@ -122,7 +122,9 @@ Model TimmModel::build(const DataInfo& data, RandomKey key, const ModelSources& 
   Node config = Node::of(Node::Kind::mapping);
   config.set("architecture", Node::string(own.architecture));
   config.set("num_classes", outputs);
-  if (!data.class_names.empty()) config.set("label_names", Codec<std::vector<std::string>>::write(data.class_names));
+  std::vector<std::string> names = data.class_names;
+  if (names.size() == 2 && outputs.text == "1") names.erase(names.begin());  // A single score is the second class's.
+  if (!names.empty()) config.set("label_names", Codec<std::vector<std::string>>::write(names));
   own.arguments.set("num_classes", outputs);
   config.set("model_args", std::move(own.arguments));
   config.set("pretrained_cfg", picture_settings(data, own.head));

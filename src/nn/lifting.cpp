@@ -148,7 +148,7 @@ class Lifter {
       inputs.push_back(node.argument("other").text);
       return other != nullptr && *other == *input && node.arguments.size() == 2 ? std::make_unique<Add>() : nullptr;
     }
-    const double rate = node.argument("p").number;
+    const double rate = number_in(node.argument("p")).value_or(-1);
     if ((name == "dropout" || name == "dropout_") && mode_ == Mode::train && node.argument("train").integer != 0 &&
         rate >= 0 && rate < 1) {
       return std::make_unique<Dropout>(rate);

@@ -163,3 +163,14 @@ def test_a_broken_table_is_named_with_the_place(case):
     Path("t.csv").write_bytes(contents.encode() if isinstance(contents, str) else contents)
     assert message in fit_on(table(), code=3).err
     assert not Path("a").exists()
+
+
+def test_a_file_that_does_not_show_its_notation_is_read_as_the_training_file_was():
+    lines = [f"{n}.{n:03},5;{n % 12 + 1}/{n % 28 + 1}/2024;{n}" for n in range(1, 40)]
+    Path("t.csv").write_text("\n".join(["mass;day;y", *lines]))
+    fit_on("{table: {path: t.csv, target: y, task: regression}}")
+    Path("new.csv").write_text("mass;day\n12.345;02/01/2024\n")
+    Path("clear.csv").write_text("mass;day\n12345;2024-02-01\n")
+    assert predictions("new.csv") == predictions("clear.csv")
+    assert trainctl("predict", LATEST, "new.csv").err.count("as the training data was") == 2
+    assert predictions("new.csv", "--decimal", "point") != predictions("clear.csv")
