@@ -367,10 +367,12 @@ cli_sources = files(
   'cli/launch_options.cpp',
   'cli/main.cpp',
   'cli/man_page.cpp',
+  'cli/output.cpp',
   'cli/predict.cpp',
   'cli/report.cpp',
   'cli/runs.cpp',
   'cli/sweep.cpp',
+  'cli/values.cpp',
 )
 
 configure_file(output: 'version.h', configuration: {'TRAINCTL_VERSION': '"' + meson.project_version() + '"'})

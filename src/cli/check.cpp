@@ -1,3 +1,4 @@
+#include "cli/output.h"
 #include "cli/recipe_options.h"
 
 namespace trainctl::cli {

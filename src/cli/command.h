@@ -1,13 +1,10 @@
 #pragma once
 
-#include <cstdio>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "base/error.h"
-#include "base/files.h"
-#include "train/result.h"
 
 namespace trainctl::cli {
 
@@ -63,28 +60,12 @@ std::unique_ptr<Command> report_command();
 std::unique_ptr<Command> describe_command();
 std::unique_ptr<Command> completion_command();
 
-/// Prints the error, if there is one, and then the result line.
-ExitCode report(const Result& result);
-/// Writes a command's product to stdout. Unlike a message, it is a failure if that does not work.
-void print_output(const std::string& text);
-/// Stdout, for a product that is written as it is made. It throws `Closed` once the reader has had enough.
-class StandardOutput final : public ByteSink {
- public:
-  struct Closed {};
-
-  void write(std::string_view bytes) override {
-    print_output(std::string(bytes));
-    if (std::ferror(stdout) != 0) throw Closed();
-  }
+struct DeclaredOption {
+  std::string names;  ///< With commas between them.
+  std::string help;
+  bool takes_value = false;
 };
 
-/// The arguments of a command that takes exactly `count`, and no overrides.
-const std::vector<std::string>& plain_arguments(const Invocation& invocation, const Command& command,
-                                                std::size_t count);
-
-inline const std::string& sole_argument(const Invocation& invocation, const Command& command) {
-  return plain_arguments(invocation, command, 1)[0];
-}
-std::int64_t count_option(const std::string& name, const std::string& text, std::int64_t least);
+std::vector<DeclaredOption> options_of(Command& command);
 
 }  // namespace trainctl::cli

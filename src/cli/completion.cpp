@@ -1,4 +1,6 @@
 #include "cli/command.h"
+#include "cli/output.h"
+#include "cli/values.h"
 #include "config/manual.h"
 #include "train/recipe.h"
 
@@ -26,22 +28,9 @@ constexpr std::string_view zsh_start = R"script(#compdef trainctl
 autoload -Uz bashcompinit && bashcompinit
 )script";
 // From a folder in fpath, the script is run by the first press of Tab, which it must answer too.
-constexpr std::string_view zsh_end = R"script([[ ${funcstack[1]} != _trainctl ]] || _bash_complete -o default -F _trainctl
+constexpr std::string_view zsh_end =
+    R"script([[ ${funcstack[1]} != _trainctl ]] || _bash_complete -o default -F _trainctl
 )script";
-
-class OptionNames final : public Options {
- public:
-  void flag(const std::string& names, bool& /*value*/, const std::string& /*help*/) override { add(names); }
-  void option(const std::string& names, std::string& /*value*/, const std::string& /*help*/) override { add(names); }
-  void repeated(const std::string& names, std::vector<std::string>& /*values*/, const std::string& /*help*/) override {
-    add(names);
-  }
-
-  std::string words = "--help";
-
- private:
-  void add(const std::string& names) { words += ' ' + replace_all(names, ",", " "); }
-};
 
 std::string bash_script() {
   const std::vector<std::string> keys = all_key_names(recipe_kind);
@@ -49,11 +38,11 @@ std::string bash_script() {
   std::string cases;
   for (const auto& command : all_commands()) {
     const Command::About about = command->about();
-    OptionNames options;
-    command->declare(options);
+    std::string words = "--help";
+    for (const DeclaredOption& option : options_of(*command)) words += ' ' + replace_all(option.names, ",", " ");
     names.push_back(about.name);
-    cases += cat("      ", about.name, ":-*) words=\"", options.words, about.takes_overrides ? " --${keys// / --}" : "",
-                 "\" ;;\n");
+    cases +=
+        cat("      ", about.name, ":-*) words=\"", words, about.takes_overrides ? " --${keys// / --}" : "", "\" ;;\n");
   }
   return replace_all(replace_all(replace_all(script, "@KEYS@", join(keys, " ")), "@COMMANDS@", join(names, " ")),
                      "@CASES@", cases);

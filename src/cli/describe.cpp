@@ -3,6 +3,8 @@
 
 #include "cli/command.h"
 #include "cli/man_page.h"
+#include "cli/output.h"
+#include "cli/values.h"
 #include "config/json_schema.h"
 #include "config/manual.h"
 #include "train/recipe.h"

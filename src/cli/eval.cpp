@@ -1,5 +1,8 @@
+#include "base/printable.h"
 #include "base/signals.h"
 #include "cli/command.h"
+#include "cli/output.h"
+#include "cli/values.h"
 #include "train/commands.h"
 
 namespace trainctl::cli {
@@ -16,25 +19,20 @@ class Eval final : public Command {
   }
 
   ExitCode run(const Invocation& invocation) override {
-    const std::span<const std::string> arguments = invocation.arguments;
-    if (arguments.empty() || arguments[0].starts_with("--")) {
-      throw Error(ExitCode::bad_recipe, "eval: the checkpoint must come first; write trainctl eval ", about().usage);
-    }
-    std::error_code absent;
-    if (fs::equivalent(output_, arguments[0], absent)) {
-      throw Error(ExitCode::bad_recipe, "-o: ", output_, " is the checkpoint; name another file");
-    }
+    const fs::path checkpoint = expand_home(first_argument(invocation, *this, "the checkpoint"));
     std::optional<AtomicFile> output;
-    if (!output_.empty()) output.emplace(output_);
-
+    if (const auto file = output_file(output_, {checkpoint})) output.emplace(*file);
     catch_stop_signals();
-    const Result result =
-        evaluate_checkpoint(expand_home(arguments[0]), parse_arguments(arguments.subspan(1), process_environment()));
+    const Result result = evaluate_checkpoint(
+        checkpoint, parse_arguments(std::span(invocation.arguments).subspan(1), process_environment()));
     if (output) {
       output->write(result.to_json() + '\n');
       output->commit();
     }
-    return report(result);
+    if (output || result.code != ExitCode::ok) return report(result);
+    // No file holds this result, so it is a failure if it cannot be printed.
+    print_output(printable(result.to_json()) + '\n');
+    return ExitCode::ok;
   }
 
  private:

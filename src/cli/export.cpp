@@ -1,4 +1,6 @@
+#include "base/files.h"
 #include "cli/command.h"
+#include "cli/values.h"
 #include "train/commands.h"
 
 namespace trainctl::cli {
@@ -21,9 +23,7 @@ class Export final : public Command {
 
   ExitCode run(const Invocation& invocation) override {
     const std::string& checkpoint = sole_argument(invocation, *this);
-    if (folder_.empty()) {
-      throw Error(ExitCode::bad_recipe, "export: -o is missing; write trainctl export ", about().usage);
-    }
+    if (folder_.empty()) throw usage_error(*this, "-o is missing");
     export_weights(expand_home(checkpoint), expand_home(folder_), options_);
     return ExitCode::ok;
   }

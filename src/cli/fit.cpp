@@ -2,7 +2,9 @@
 
 #include "base/signals.h"
 #include "cli/launch_options.h"
+#include "cli/output.h"
 #include "cli/recipe_options.h"
+#include "cli/values.h"
 #include "config/manual.h"
 #include "train/commands.h"
 
@@ -32,10 +34,9 @@ ExitCode deliver(const std::string& text, const std::string& destination) {
     print_output(text);
   } else if (destination == "stderr") {
     print_line(Stream::err, trim(text));
-  } else if (path_exists(destination)) {
-    throw Error(ExitCode::bad_recipe, destination, ": exists already; name a new file");
   } else {
-    write_file(destination, text);
+    require_new(expand_home(destination));
+    write_file(expand_home(destination), text);
   }
   return ExitCode::ok;
 }
@@ -97,11 +98,7 @@ class Fit final : public Command {
  private:
   std::optional<Time> pause_time() const {
     if (pause_at_.empty()) return std::nullopt;
-    try {
-      return Time::parse(pause_at_);
-    } catch (const BadValue& error) {
-      throw Error(ExitCode::bad_recipe, "--pause-at: ", error.what());
-    }
+    return read_option("--pause-at", [&] { return Time::parse(pause_at_); });
   }
 
   RecipeOptions recipe_;

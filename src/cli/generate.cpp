@@ -1,11 +1,10 @@
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "base/signals.h"
 #include "cli/command.h"
+#include "cli/output.h"
+#include "cli/values.h"
 #include "config/codec.h"
-#include "base/printable.h"
 #include "train/commands.h"
 
 namespace trainctl::cli {
@@ -13,13 +12,11 @@ namespace {
 
 double number_option(const std::string& name, const std::string& text, bool (*is_valid)(double),
                      std::string_view range) {
-  try {
+  return read_option(name, [&] {
     const double value = Codec<double>::read(Node::scalar(text));
     if (!is_valid(value)) throw BadValue(text, " is out of range; it must be ", range);
     return value;
-  } catch (const BadValue& error) {
-    throw Error(ExitCode::bad_recipe, name, ": ", error.what());
-  }
+  });
 }
 
 class Generate final : public Command {
@@ -57,13 +54,7 @@ class Generate final : public Command {
     }
 
     catch_stop_signals();
-    try {
-      StandardOutput out;
-      GuardedOutput guarded(out, ::isatty(STDOUT_FILENO) == 1);
-      generate(checkpoint, options_, guarded);
-    } catch (const StandardOutput::Closed&) {
-      return ExitCode::ok;
-    }
+    stream_output([&](ByteSink& out) { generate(checkpoint, options_, out); });
     return ExitCode::ok;
   }
 

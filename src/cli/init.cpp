@@ -1,4 +1,6 @@
 #include "cli/command.h"
+#include "cli/output.h"
+#include "cli/values.h"
 #include "train/draft.h"
 
 namespace trainctl::cli {
@@ -19,18 +21,14 @@ class Init final : public Command {
   }
 
   ExitCode run(const Invocation& invocation) override {
-    const std::span<const std::string> arguments = invocation.arguments;
-    if (arguments.empty() || arguments[0].starts_with("--")) {
-      throw Error(ExitCode::bad_recipe, "init: the data must come first; write trainctl init ", about().usage);
-    }
-    if (path_exists(output_)) throw Error(ExitCode::bad_recipe, output_, ": exists already; name a new file");
-    RecipeSources keys = parse_arguments(arguments.subspan(1), {});
-    if (!keys.files.empty()) {
-      throw Error(ExitCode::bad_recipe, "init: cannot take ", keys.files[0], "; write trainctl init ", about().usage);
-    }
+    const fs::path data = expand_home(first_argument(invocation, *this, "the data"));
+    const std::optional<fs::path> file = output_file(output_);
+    if (file) require_new(*file);
+    RecipeSources keys = parse_arguments(std::span(invocation.arguments).subspan(1), {});
+    if (!keys.files.empty()) throw usage_error(*this, cat("cannot take ", keys.files[0]));
     if (!target_.empty()) keys.overrides.push_back({.key = "target", .words = {target_}, .origin = {"--target"}});
-    const std::string recipe = draft_recipe(expand_home(arguments[0]), keys.overrides);
-    output_.empty() ? print_output(recipe) : write_file(output_, recipe);
+    const std::string recipe = draft_recipe(data, keys.overrides);
+    file ? write_file(*file, recipe) : print_output(recipe);
     return ExitCode::ok;
   }
 

@@ -1,9 +1,11 @@
 #include <algorithm>
 
+#include "base/printable.h"
 #include "base/table.h"
 #include "checkpoint/load_settings.h"
 #include "cli/command.h"
-#include "base/printable.h"
+#include "cli/output.h"
+#include "cli/values.h"
 
 namespace trainctl::cli {
 namespace {

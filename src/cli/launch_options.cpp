@@ -1,5 +1,7 @@
 #include "cli/launch_options.h"
 
+#include "cli/values.h"
+
 namespace trainctl::cli {
 
 namespace {
@@ -7,9 +9,7 @@ namespace {
 std::optional<int> count_if_given(const std::string& name, const std::string& text, std::int64_t least,
                                   std::int64_t most) {
   if (text.empty()) return std::nullopt;
-  const std::int64_t count = count_option(name, text, least);
-  if (count > most) throw Error(ExitCode::bad_recipe, name, ": ", text, " is too large; it must be at most ", most);
-  return static_cast<int>(count);
+  return static_cast<int>(count_option(name, text, least, most));
 }
 
 }  // namespace
@@ -29,12 +29,12 @@ void LaunchArguments::declare(Options& options) {
 dist::LaunchOptions LaunchArguments::read() const {
   constexpr std::int64_t most_ranks = 1 << 20;
   dist::LaunchOptions options;
-  if (!devices_.empty()) options.devices = devices_;
+  options.devices = if_given(devices_);
   options.flags = {count_if_given("-n", nproc_, 1, 1024),
                    count_if_given("--world_size", world_size_, 1, most_ranks),
                    count_if_given("--base_rank", base_rank_, 0, most_ranks),
                    count_if_given("--node_rank", node_rank_, 0, most_ranks),
-                   master_addr_.empty() ? std::nullopt : std::optional(master_addr_),
+                   if_given(master_addr_),
                    count_if_given("--master_port", master_port_, 1, 65535),
                    stdout_files_,
                    stderr_files_};

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "cli/command.h"
 #include "cli/commit.h"
+#include "cli/output.h"
 #include "kernels/platform.h"
 #include "version.h"
 

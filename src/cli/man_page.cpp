@@ -69,24 +69,6 @@ std::string roff(std::string_view text) {
   return cat("\\&", replace_all(replace_all(replace_all(text, "\\", "\\e"), "-", "\\-"), "`", "\\(ga"), '\n');
 }
 
-class OptionList final : public Options {
- public:
-  void flag(const std::string& names, bool& /*value*/, const std::string& help) override { add(names, help); }
-  void option(const std::string& names, std::string& /*value*/, const std::string& help) override {
-    add(names + " VALUE", help);
-  }
-  void repeated(const std::string& names, std::vector<std::string>& /*values*/, const std::string& help) override {
-    add(names + " VALUE", help);
-  }
-
-  std::string text;
-
- private:
-  void add(const std::string& names, const std::string& help) {
-    text += cat(".TP\n.B ", roff(replace_all(names, ",", ", ")), roff(help));
-  }
-};
-
 }  // namespace
 
 std::string man_page() {
@@ -94,9 +76,10 @@ std::string man_page() {
                          roff(replace_all(override_help, "\n", " ")), ".SH COMMANDS\n");
   for (const auto& command : all_commands()) {
     const Command::About about = command->about();
-    OptionList options;
-    command->declare(options);
-    page += cat(".SS ", roff(cat(about.name, ' ', about.usage)), roff(about.summary), options.text);
+    page += cat(".SS ", roff(cat(about.name, ' ', about.usage)), roff(about.summary));
+    for (const auto& [names, help, takes_value] : options_of(*command)) {
+      page += cat(".TP\n.B ", roff(replace_all(names, ",", ", ") + (takes_value ? " VALUE" : "")), roff(help));
+    }
   }
   return cat(page, closing);
 }

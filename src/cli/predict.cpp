@@ -1,27 +1,19 @@
-#include <unistd.h>
-
 #include <random>
 
 #include "base/signals.h"
 #include "cli/command.h"
-#include "base/printable.h"
+#include "cli/output.h"
+#include "cli/values.h"
 #include "train/commands.h"
 
 namespace trainctl::cli {
 
 namespace {
 
-std::optional<std::string> if_given(const std::string& text) {
-  return text.empty() ? std::nullopt : std::optional(text);
-}
-
 template <class Enum>
 std::optional<Enum> if_chosen(std::string_view option, const std::string& text) {
-  try {
-    return text.empty() ? std::nullopt : std::optional(Codec<Enum>::read(Node::scalar(text)));
-  } catch (const BadValue& error) {
-    throw Error(ExitCode::bad_recipe, option, ": ", error.what());
-  }
+  if (text.empty()) return std::nullopt;
+  return read_option(option, [&] { return Codec<Enum>::read(Node::scalar(text)); });
 }
 
 class Predict final : public Command {
@@ -51,11 +43,7 @@ class Predict final : public Command {
     const std::string checkpoint = expand_home(arguments[0]);
     fs::path input = arguments[1] == "-" ? "/dev/stdin" : expand_home(arguments[1]);
     read_options();
-    for (const fs::path& source : {fs::path(checkpoint), input}) {
-      if (std::error_code absent; fs::equivalent(output_, source, absent)) {
-        throw Error(ExitCode::bad_recipe, "-o: ", output_, " is being read; name another file");
-      }
-    }
+    const std::optional<fs::path> file = output_file(output_, {checkpoint, input});
     // A table is read twice, so what comes down a pipe is kept in a file.
     const ScratchFile copy(fs::temp_directory_path() / ("trainctl-input-" + hex(std::random_device{}())));
     if (std::error_code absent; fs::is_other(input, absent)) {
@@ -68,11 +56,9 @@ class Predict final : public Command {
     }
     catch_stop_signals();
     try {
-      write_predictions(checkpoint, input);
+      write_predictions(checkpoint, input, file);
     } catch (const BadKey& error) {
       throw Error(ExitCode::bad_recipe, "--", error.what());
-    } catch (const StandardOutput::Closed&) {
-      return ExitCode::ok;  // The reader has had enough.
     }
     return ExitCode::ok;
   }
@@ -99,19 +85,15 @@ class Predict final : public Command {
     options_.input.encoding = if_given(encoding_);
   }
 
-  void write_predictions(const std::string& checkpoint, const fs::path& input) const {
-    if (output_.empty() || output_ == "-" || output_ == "/dev/stdout") {
-      StandardOutput out;
-      GuardedOutput guarded(out, ::isatty(STDOUT_FILENO) == 1);
-      predict(checkpoint, input, options_, guarded);
+  void write_predictions(const std::string& checkpoint, const fs::path& input,
+                         const std::optional<fs::path>& file) const {
+    if (!file) {
+      stream_output([&](ByteSink& out) { predict(checkpoint, input, options_, out); });
       return;
     }
-    if (std::error_code absent; path_exists(output_) && !fs::is_regular_file(output_, absent)) {
-      throw Error(ExitCode::bad_recipe, "-o: ", output_, " is not a regular file; name one, or leave -o out");
-    }
-    AtomicFile file(expand_home(output_));
-    predict(checkpoint, input, options_, file);
-    file.commit();
+    AtomicFile out(*file);
+    predict(checkpoint, input, options_, out);
+    out.commit();
   }
 
   PredictOptions options_;

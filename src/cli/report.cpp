@@ -1,5 +1,7 @@
 #include "base/log.h"
 #include "cli/command.h"
+#include "cli/output.h"
+#include "cli/values.h"
 #include "report/page.h"
 
 namespace trainctl::cli {
@@ -18,7 +20,12 @@ class Report final : public Command {
 
   ExitCode run(const Invocation& invocation) override {
     const fs::path folder = expand_home(sole_argument(invocation, *this));
-    const fs::path file = output_.empty() ? folder / "report.html" : expand_home(output_);
+    const std::optional<fs::path> named = output_file(output_);
+    if (!named && !output_.empty()) {
+      print_output(report_page(folder));
+      return ExitCode::ok;
+    }
+    const fs::path file = named.value_or(folder / "report.html");
     const std::string ending = lower(file.extension().native());
     if (path_exists(file) && ending != ".html" && ending != ".htm") {
       throw Error(ExitCode::bad_recipe, "-o: ", file, " exists and is no page; name a file such as report.html");

@@ -1,5 +1,7 @@
 #include "base/log.h"
 #include "cli/command.h"
+#include "cli/output.h"
+#include "cli/values.h"
 #include "sweep/run_table.h"
 
 namespace trainctl::cli {
@@ -21,11 +23,7 @@ class Runs final : public Command {
     const fs::path folder = expand_home(sole_argument(invocation, *this));
     Table table = tabulate(find_runs(folder));
     if (table.rows.empty()) log::info(folder, ": holds no runs");
-    try {
-      if (!table.rows.empty()) table.sort_by(find_column(table, sort_), reverse_);
-    } catch (const BadValue& error) {
-      throw Error(ExitCode::bad_recipe, "--sort: ", error.what());
-    }
+    if (!table.rows.empty()) table.sort_by(read_option("--sort", [&] { return find_column(table, sort_); }), reverse_);
     print_output(render_table(table, format_));
     return ExitCode::ok;
   }

@@ -4,6 +4,8 @@
 
 #include "base/signals.h"
 #include "cli/command.h"
+#include "cli/output.h"
+#include "cli/values.h"
 
 namespace trainctl::cli {
 namespace {

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+
+/// Reads a command's arguments and the values of its options. Every failure is a bad command line.
+namespace trainctl::cli {
+
+/// Says what is wrong, and how the command is written.
+Error usage_error(const Command& command, std::string_view cause);
+
+/// The arguments of a command that takes exactly `count`, and no overrides.
+const std::vector<std::string>& plain_arguments(const Invocation& invocation, const Command& command,
+                                                std::size_t count);
+inline const std::string& sole_argument(const Invocation& invocation, const Command& command) {
+  return plain_arguments(invocation, command, 1)[0];
+}
+
+/// The argument in front of the overrides. `what` names it.
+const std::string& first_argument(const Invocation& invocation, const Command& command, std::string_view what);
+
+/// Calls `read`, and puts the option's name in front of a BadValue from it.
+auto read_option(std::string_view name, const auto& read) {
+  try {
+    return read();
+  } catch (const BadValue& error) {
+    throw Error(ExitCode::bad_recipe, name, ": ", error.what());
+  }
+}
+
+std::int64_t count_option(std::string_view name, const std::string& text, std::int64_t least,
+                          std::int64_t most = std::numeric_limits<std::int64_t>::max());
+
+inline std::optional<std::string> if_given(const std::string& text) {
+  return text.empty() ? std::nullopt : std::optional(text);
+}
+
+}  // namespace trainctl::cli
