@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <csignal>
@@ -104,10 +107,19 @@ ExitCode run(std::vector<std::string> words) {
   }
 }
 
+/// Otherwise the next file to be opened takes a closed stream's number, and messages are written into it. The stand-in
+/// is open the wrong way, so that using it still fails.
+void occupy_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(stream, F_GETFD) < 0) (void)::open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  }
+}
+
 }  // namespace
 }  // namespace trainctl::cli
 
 int main(int argc, char** argv) {
+  trainctl::cli::occupy_closed_streams();
   // A closed pipe or a limit on file size is then an error that can be reported, and not sudden death.
   (void)std::signal(SIGPIPE, SIG_IGN);
   (void)std::signal(SIGXFSZ, SIG_IGN);
