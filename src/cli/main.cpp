@@ -11,7 +11,10 @@
 #include "cli/command.h"
 #include "cli/commit.h"
 #include "cli/output.h"
+#include "cli/values.h"
+#include "config/manual.h"
 #include "kernels/platform.h"
+#include "train/recipe.h"
 #include "version.h"
 
 namespace trainctl::cli {
@@ -80,13 +83,27 @@ ExitCode run_command(Command& command, const std::vector<std::string>& words) {
   }
   std::vector<std::string> arguments = app.remaining();
   std::erase(arguments, "--");
-  return command.run({arguments, words});
+  try {
+    return command.run({arguments, words});
+  } catch (const Error& error) {
+    // An option that the command does not have passes for a key, and only the recipe can tell that it is none.
+    for (const std::string& word : arguments) {
+      const std::string name = option_name(word);
+      if (std::string_view(error.what()).find(cat("command line: ", name, ": unknown key")) != std::string_view::npos) {
+        refuse_misspelt_option(command, name, all_key_names(recipe_kind));
+      }
+    }
+    throw;
+  }
 }
 
 ExitCode run(std::vector<std::string> words) {
   bool prints_result = false;
   try {
     const auto commands = all_commands();
+    if (words.size() == 3 && words[1] == "help" && words[2] != "help" && !words[2].starts_with('-')) {
+      words = {words[0], words[2], "--help"};
+    }
     const std::string first = words.size() > 1 ? words[1] : "--help";
     if (first == "--version" || first == "--help" || first == "-h" || first == "help") {
       print_output(first == "--version" ? version_line() : overview(commands));

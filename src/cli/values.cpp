@@ -11,12 +11,29 @@ Error usage_error(const Command& command, std::string_view cause) {
   return Error(ExitCode::bad_recipe, about.name, ": ", cause, "; write trainctl ", about.name, ' ', about.usage);
 }
 
-const std::vector<std::string>& plain_arguments(const Invocation& invocation, const Command& command,
-                                                std::size_t count) {
+void refuse_misspelt_option(Command& command, const std::string& name, const std::vector<std::string>& keys) {
+  std::vector<std::string> names = {"help"};
+  for (const DeclaredOption& option : options_of(command)) {
+    for (const std::string& spelling : split(option.names, ",")) {
+      if (spelling.starts_with("--")) names.push_back(option_name(spelling));
+    }
+  }
+  names.insert(names.end(), keys.begin(), keys.end());
+  if (const auto meant = closest(name, names); meant && meant != name && std::ranges::count(keys, *meant) == 0) {
+    throw Error(ExitCode::bad_recipe, "--", name, ": unknown option; did you mean --", *meant, "?");
+  }
+}
+
+std::string option_name(const std::string& word) { return word.starts_with("--") ? split(word.substr(2), "=")[0] : ""; }
+
+const std::vector<std::string>& plain_arguments(const Invocation& invocation, Command& command, std::size_t count) {
   const auto& arguments = invocation.arguments;
-  const bool has_option =
-      std::ranges::any_of(arguments, [](const std::string& word) { return word.starts_with("--"); });
-  if (arguments.size() > count || has_option) throw usage_error(command, "cannot take " + join(arguments, " "));
+  for (const std::string& word : arguments) {
+    if (!word.starts_with("--")) continue;
+    refuse_misspelt_option(command, option_name(word));
+    throw Error(ExitCode::bad_recipe, word, ": unknown option; see trainctl ", command.about().name, " --help");
+  }
+  if (arguments.size() > count) throw usage_error(command, "cannot take " + join(arguments, " "));
   if (arguments.size() < count) throw usage_error(command, "an argument is missing");
   return arguments;
 }

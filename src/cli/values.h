@@ -14,10 +14,15 @@ namespace trainctl::cli {
 /// Says what is wrong, and how the command is written.
 Error usage_error(const Command& command, std::string_view cause);
 
+/// Throws if `--name` is a misspelling of one of the command's options, sooner than of one of `keys`.
+void refuse_misspelt_option(Command& command, const std::string& name, const std::vector<std::string>& keys = {});
+
+/// The name in `--name` or `--name=value`. Empty for any other word.
+std::string option_name(const std::string& word);
+
 /// The arguments of a command that takes exactly `count`, and no overrides.
-const std::vector<std::string>& plain_arguments(const Invocation& invocation, const Command& command,
-                                                std::size_t count);
-inline const std::string& sole_argument(const Invocation& invocation, const Command& command) {
+const std::vector<std::string>& plain_arguments(const Invocation& invocation, Command& command, std::size_t count);
+inline const std::string& sole_argument(const Invocation& invocation, Command& command) {
   return plain_arguments(invocation, command, 1)[0];
 }
 
