@@ -25,7 +25,7 @@ class Describe final : public Command {
   }
 
   ExitCode run(const Invocation& invocation) override {
-    const bool has_key = !invocation.arguments.empty();
+    const bool has_key = !join(invocation.arguments, "").empty();
     if (std::ranges::count(std::array{has_key, schema_, markdown_, man_}, true) > 1) {
       throw Error(ExitCode::bad_recipe, "describe: takes a key, --schema, --markdown or --man; give only one");
     }

@@ -20,6 +20,7 @@ class RecipeOptions {
                   shipped / "recipes/quickstart.yaml");
     }
     for (const fs::path& file : sources.files) {
+      if (file.empty()) throw Error(ExitCode::bad_recipe, "an argument is empty; name a YAML file, or remove it");
       if (!path_exists(file) && path_exists(shipped / file)) {
         throw Error(ExitCode::bad_recipe, file, ": there is no such file; the one that comes with trainctl is ",
                     shipped / file);

@@ -35,12 +35,14 @@ const std::vector<std::string>& plain_arguments(const Invocation& invocation, Co
   }
   if (arguments.size() > count) throw usage_error(command, "cannot take " + join(arguments, " "));
   if (arguments.size() < count) throw usage_error(command, "an argument is missing");
+  if (std::ranges::count(arguments, "") > 0) throw usage_error(command, "an argument is empty");
   return arguments;
 }
 
 const std::string& first_argument(const Invocation& invocation, const Command& command, std::string_view what) {
   const auto& arguments = invocation.arguments;
   if (arguments.empty() || arguments[0].starts_with("--")) throw usage_error(command, cat(what, " must come first"));
+  if (arguments[0].empty()) throw usage_error(command, "an argument is empty");
   return arguments[0];
 }
 

@@ -24,8 +24,7 @@ class TraceFolder {
   };
 
   /// Throws a BadKey if ranks would share a file, or if the folder has files that may not be overwritten. The keys
-  /// start
-  /// with `prefix`.
+  /// start with `prefix`.
   TraceFolder(Names names, RunInfo run, bool may_overwrite, const std::string& prefix);
 
   const fs::path& path() const { return path_; }

@@ -119,7 +119,8 @@ void RunRecord::read_settings(const std::string& recipe_yaml) {
 std::vector<RunRecord> find_runs(const fs::path& folder) {
   std::error_code error;
   if (!fs::is_directory(folder, error)) {
-    throw Error(ExitCode::bad_data, folder, ": no such folder; name the output_dir of some runs");
+    throw Error(ExitCode::bad_data, folder, path_exists(folder) ? ": is not a folder" : ": no such folder",
+                "; name the output_dir of some runs");
   }
   std::vector<RunRecord> runs;
   collect_runs(folder, {}, runs);

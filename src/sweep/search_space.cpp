@@ -70,7 +70,8 @@ std::string draw(const std::string& distribution, RandomKey key, std::int64_t sa
 /// Each of `points` with each of `options`.
 std::vector<Variation> cross(const std::vector<Variation>& points, const std::vector<Variation>& options) {
   if (std::ssize(points) * std::ssize(options) > most_points) {
-    throw Error(ExitCode::bad_recipe, "sweep: has more than ", most_points, " points; use --random");
+    throw Error(ExitCode::bad_recipe, "sweep: has more than ", most_points,
+                " points; use --random, with fewer --samples than that");
   }
   std::vector<Variation> all;
   for (const Variation& point : points) {
