@@ -72,13 +72,13 @@ class Fit final : public Command {
     if (resume_) sources.overrides.push_back(Override::parse("autoresume=true"));
     const Recipe recipe(sources);
     if (dump_to) return deliver(recipe.to_yaml(), *dump_to);
+    const FitOptions options{.pause_at = pause_time(), .profiles = profiles_, .command = invocation.words};
     log::set_level(recipe->console.message_level);
     if (dry_run_ && (launch.devices || launch.flags.nproc > 1)) log::info("--dry-run runs in one process");
     if (dry_run_ && profiles_) {
       throw Error(ExitCode::bad_recipe, "--profile: --dry-run takes only one step; use max_duration=20ba in its place");
     }
     if (dry_run_) return report(dry_run(recipe));
-    const FitOptions options{.pause_at = pause_time(), .profiles = profiles_, .command = invocation.words};
     catch_stop_signals();
     launch.accelerator = recipe->device->accelerator();
     launch.takes_all_devices = false;

@@ -69,6 +69,7 @@ std::optional<fs::path> output_file(const std::string& option, std::initializer_
 
 void require_new(const fs::path& file) {
   if (path_exists(file)) throw Error(ExitCode::bad_recipe, file, ": exists already; name a new file");
+  if (!file.has_filename()) throw Error(ExitCode::bad_recipe, file, ": names a folder; name a new file");
 }
 
 }  // namespace trainctl::cli

@@ -23,7 +23,7 @@ void stream_output(const std::function<void(ByteSink&)>& produce);
 /// The file that `-o` names, or nothing for stdout. Throws if it is one of `inputs`, a folder, a pipe or a device.
 std::optional<fs::path> output_file(const std::string& option, std::initializer_list<fs::path> inputs = {});
 
-/// Throws if the file is there already.
+/// Throws if the file is there already, or is named like a folder.
 void require_new(const fs::path& file);
 
 }  // namespace trainctl::cli

@@ -59,6 +59,10 @@ class Predict final : public Command {
       write_predictions(checkpoint, input, file);
     } catch (const BadKey& error) {
       throw Error(ExitCode::bad_recipe, "--", error.what());
+    } catch (const Error& error) {
+      // The copy is gone by the time that the message is read.
+      const std::string source = arguments[1] == "-" ? "stdin" : arguments[1];
+      throw Error(error.code(), replace_all(error.what(), (copy.path() / "stdin").native(), source));
     }
     return ExitCode::ok;
   }
