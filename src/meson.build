@@ -333,7 +333,7 @@ kernel_sources = files(
   'kernels/cpu.cpp',
   'kernels/cross_entropy.cpp',
   'kernels/dropout.cpp',
-  'kernels/gelu.cpp',
+  'kernels/gates.cpp',
   'kernels/linear.cpp',
   'kernels/max_pool.cpp',
   'kernels/memory.cpp',

@@ -58,7 +58,9 @@ def without_prefix(binary: bytes, prefix: Path) -> bytes:
     """Each string keeps its place and is padded with zeros."""
     old = bytes(prefix)
     return re.sub(
-        re.escape(old) + rb"[^\0]*", lambda text: text[0].replace(old, NEUTRAL_PREFIX).ljust(len(text[0]), b"\0"), binary
+        re.escape(old) + rb"[^\0]*",
+        lambda text: text[0].replace(old, NEUTRAL_PREFIX).ljust(len(text[0]), b"\0"),
+        binary,
     )
 
 

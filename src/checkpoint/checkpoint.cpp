@@ -148,6 +148,11 @@ Checkpoint read_file(const fs::path& path, const std::string& name, bool with_te
   if (!is_bare && looks_like_torch_file(start)) {
     return from_weights(with_tensors ? read_torch_weights(MappedFile(path).bytes(), name) : StoredTensors());
   }
+  if (start.empty()) throw damaged(name, "the file is empty");
+  if (start.size() > 8 && start[8] != '{' && start.find('\0') == std::string::npos && !looks_like_archive(start)) {
+    throw Error(ExitCode::bad_data, name,
+                ": is text or data, not a checkpoint; name one such as RUN/checkpoints/latest-rank0");
+  }
   const auto require_room = [&](std::int64_t bytes) {
     if (with_tensors) require_memory(static_cast<double>(bytes), cat(name, ": reading it"), "use a larger machine");
   };

@@ -45,7 +45,7 @@ Feature decode_feature(const json& object) {
           object.value("std", 1.0),
           object.value("flags_blanks", false),
           object.value("categories", std::vector<std::string>()),
- object.value("notation", "")};
+          object.value("notation", "")};
 }
 
 /// The readers of data index by these sizes.

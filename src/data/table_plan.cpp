@@ -88,7 +88,8 @@ class Planner {
     for (const Feature& feature : fitted.features) {
       const auto index = rows_.find_column(feature.name);
       if (!index) absent.push_back(feature.name);
-      plan_.inputs.push_back({.name = feature.name, .index = index.value_or(0), .type = feature.type, .notation = feature.notation});
+      plan_.inputs.push_back(
+          {.name = feature.name, .index = index.value_or(0), .type = feature.type, .notation = feature.notation});
     }
     for (const std::string& name : fitted.text.columns) {
       const auto index = rows_.find_column(name);

@@ -16,11 +16,14 @@ void refuse_other_files(const fs::path& path, std::string_view start) {
   if (start.starts_with("PK\x03\x04") || start.starts_with("\xd0\xcf\x11\xe0")) {
     refuse("a workbook or a zip archive", "save the table as CSV, or unpack it");
   }
+  if (start.size() > 10 && start.substr(4, 6) == std::string_view("\0\0\0\0{\"", 6)) {
+    refuse("a checkpoint or a file of tensors, not a table", "check the order of the arguments");
+  }
   if (start.starts_with("ARROW1")) refuse("a Feather file", "save it as Parquet");
   for (const std::string_view magic : {"BZh91AY", "\xfd\x37zXZ", "\x28\xb5\x2f\xfd"}) {
     if (start.starts_with(magic)) refuse("compressed, but not with gzip", "unpack it");
   }
-  for (const std::string_view magic : {"\x93NUMPY", "\x89PNG", "\xff\xd8\xff", "SQLite format", "%PDF"}) {
+  for (const std::string_view magic : {"\x93NUMPY", "\x89PNG", "\xff\xd8\xff", "SQLite format", "%PDF", "\177ELF"}) {
     if (start.starts_with(magic)) refuse("not a table", "use CSV, TSV, JSON Lines or Parquet");
   }
 }

@@ -25,7 +25,8 @@ void with_retries(std::int64_t retries, const std::function<void()>& action, OnS
       if (retries-- <= 0) throw;
       log::warning(failure.what(), "; trying again in ", pause, " s");
     }
-    on_signal == OnSignal::stop ? pause_unless_stopped(pause) : std::this_thread::sleep_for(std::chrono::seconds(pause));
+    on_signal == OnSignal::stop ? pause_unless_stopped(pause)
+                                : std::this_thread::sleep_for(std::chrono::seconds(pause));
   }
 }
 

@@ -15,6 +15,7 @@ struct Closure : torch::CustomClassHolder {
   const char* name = nullptr;
   Tensor output;
   Backward backward;
+  Recall again;
   c10::SmallVector<std::size_t, 4> tracked;  ///< Positions of the inputs that need a gradient.
 };
 
@@ -40,12 +41,13 @@ struct TunedKernel : torch::autograd::Function<TunedKernel> {
 
 }  // namespace
 
-Tensor with_gradient(const char* name, const Tensor& output, const Tensors& inputs, Backward backward) {
+Tensor with_gradient(const char* name, const Tensor& output, const Tensors& inputs, Backward backward, Recall again) {
   if (!at::GradMode::is_enabled() || std::ranges::none_of(inputs, needs_gradient)) return output;
   auto closure = c10::make_intrusive<Closure>();
   closure->name = name;
   closure->output = output.tensor_data();
   closure->backward = std::move(backward);
+  closure->again = std::move(again);
   Tensors tracked;
   for (std::size_t position = 0; position < inputs.size(); ++position) {
     if (!needs_gradient(inputs[position])) continue;
@@ -53,6 +55,17 @@ Tensor with_gradient(const char* name, const Tensor& output, const Tensors& inpu
     closure->tracked.push_back(position);
   }
   return TunedKernel::apply(at::TensorList(tracked), closure);
+}
+
+Recall kept(const Tensor& input, const Tensor& prepared) {
+  // Whatever changes a tensor in place also gives it another node.
+  const auto* node = dynamic_cast<const torch::autograd::CppNode<TunedKernel>*>(input.grad_fn().get());
+  if (node != nullptr && prepared.is_alias_of(input)) {
+    const c10::IValue& held = node->ctx_.saved_data.at("closure");
+    Recall again = held.isCapsule() ? c10::static_intrusive_pointer_cast<Closure>(held.toCapsule())->again : Recall();
+    if (again) return again;
+  }
+  return [prepared] { return prepared; };
 }
 
 Tensors gradients_for(const Tensor& output, const Tensor& grad, const Tensors& inputs) {

@@ -152,8 +152,21 @@ struct Saved {
   AlignedFloats scale;
   AlignedFloats shift;
 
-  /// Gradients of the input, residual, weight and bias.
-  Tensors operator()(const Tensor& given) const {
+  Tensor output(const Tensor& residual) const {
+    Tensor result = another_like(x);
+    const Elements in = elements(x);
+    const Elements extra = elements(residual);
+    const Elements out = elements(result);
+    ChannelPass(x.numel(), x.size(1)).for_each([&](Span span) {
+      const auto [at, n] = span;
+      HWY_DYNAMIC_DISPATCH(normalize)(n, in + at, extra + at, mean.data(), scale.data(), shift.data(), floor_of(relu),
+                                      out + at);
+    });
+    return result;
+  }
+
+  /// Of the input, residual, weight and bias.
+  Tensors gradients(const Tensor& given) const {
     const ChannelPass pass(x.numel(), x.size(1));
     const Tensor incoming = given.contiguous(channels_last);
     const Tensor after_relu = masking_output.defined() ? spare_like(masking_output) : incoming;
@@ -216,18 +229,13 @@ Tensor batch_norm(const Tensor& input, const Tensor& residual, const BatchNormSt
       pass.repeated([&](std::size_t channel) { return floats(state.weight)[channel] * saved.inverse_std[channel]; });
   saved.shift = pass.repeated([&](std::size_t channel) { return floats(state.bias)[channel]; });
 
-  const Tensor output = another_like(saved.x);
-  const Elements in = elements(saved.x);
-  const Elements extra = elements(addend);
-  const Elements out = elements(output);
-  pass.for_each([&](Span span) {
-    const auto [at, n] = span;
-    HWY_DYNAMIC_DISPATCH(normalize)(n, in + at, extra + at, saved.mean.data(), saved.scale.data(), saved.shift.data(),
-                                    floor_of(relu), out + at);
-  });
+  const Tensor output = saved.output(addend);
   if (relu && residual.defined()) saved.masking_output = output;
-  return with_gradient("trainctl::batch_norm_backward", output, {input, residual, state.weight, state.bias},
-                       std::move(saved));
+  const auto shared = std::make_shared<const Saved>(std::move(saved));
+  return with_gradient(
+      "trainctl::batch_norm_backward", output, {input, residual, state.weight, state.bias},
+      [shared](const Tensor& grad) { return shared->gradients(grad); },
+      residual.defined() ? Recall() : [shared] { return shared->output({}); });
 }
 
 }  // namespace trainctl::kernels

@@ -53,17 +53,19 @@ Tensor convolve(const Tensor& input, const Tensor& weight, const Tensor& bias, C
   const Tensor w = by_tiles || is_widened ? rounded(dense, type) : dense;
   const Tensor output =
       converted((by_tiles ? winograd::conv_forward : onednn::conv_forward)(x, w, bias, geometry, relu), type);
-  return with_gradient("trainctl::conv2d_backward", output, {input, weight, bias},
-                       [=, relu_output = relu ? output : Tensor(), to_input = needs_gradient(input),
-                        to_weight = needs_gradient(weight)](const Tensor& incoming) -> Tensors {
-                         const auto [masked, bias_grad] =
-                             bias_relu_backward(incoming.contiguous(channels_last), relu_output, needs_gradient(bias));
-                         const Tensor grad = converted(masked, held);
-                         const auto for_input = by_tiles ? winograd::conv_input_gradient : onednn::conv_input_gradient;
-                         const auto for_weight = by_tiles ? winograd::conv_weight_gradient : weight_gradient;
-                         return {to_input ? for_input(grad, x, w, geometry) : Tensor(),
-                                 to_weight ? for_weight(grad, x, w, geometry) : Tensor(), bias_grad};
-                       });
+  return with_gradient(
+      "trainctl::conv2d_backward", output, {input, weight, bias},
+      [=, relu_output = relu ? output : Tensor(), recall = kept(input, x), to_input = needs_gradient(input),
+       to_weight = needs_gradient(weight)](const Tensor& incoming) -> Tensors {
+        const auto [masked, bias_grad] =
+            bias_relu_backward(incoming.contiguous(channels_last), relu_output, needs_gradient(bias));
+        const Tensor grad = converted(masked, held);
+        const Tensor images = recall();
+        const auto for_input = by_tiles ? winograd::conv_input_gradient : onednn::conv_input_gradient;
+        const auto for_weight = by_tiles ? winograd::conv_weight_gradient : weight_gradient;
+        return {to_input ? for_input(grad, images, w, geometry) : Tensor(),
+                to_weight ? for_weight(grad, images, w, geometry) : Tensor(), bias_grad};
+      });
 }
 
 }  // namespace

@@ -182,10 +182,11 @@ Tensor matmul(const Tensor& a, const Tensor& b, const Tensor& bias, bool relu, a
           {relu ? 1 : 0}, [&]() -> dnnl::primitive_desc {
             // oneDNN reads a float32 matrix of rows in place, which for a large one is up to three times as slow as
             // reordering it first.
-            const bool reorders = b.is_contiguous() && b.scalar_type() == at::kFloat && b.numel() > 1 << 20 &&
-                                  a.size(0) >= 256;
-            return dnnl::matmul::primitive_desc(engine(), layout(a, order(a)), layout(b, reorders ? Tag::any : order(b)),
-                                                layout(row, Tag::ab), layout(output, Tag::ab), attributes(relu));
+            const bool reorders =
+                b.is_contiguous() && b.scalar_type() == at::kFloat && b.numel() > 1 << 20 && a.size(0) >= 256;
+            return dnnl::matmul::primitive_desc(engine(), layout(a, order(a)),
+                                                layout(b, reorders ? Tag::any : order(b)), layout(row, Tag::ab),
+                                                layout(output, Tag::ab), attributes(relu));
           });
   return output;
 }

@@ -44,7 +44,8 @@ HWY_FLATTEN void copy_columns(const Product& product, Range columns, float* pane
     for_vectors(product.depth, [&](int64_t at, auto extent) HWY_ATTR {
       Line<lanes> square;
       HWY_UNROLL(16)
-      for (int64_t i = 0; i < lanes; ++i) square[i] = load(right.at(0, std::min(first + i, columns.end - 1)), at, extent);
+      for (int64_t i = 0; i < lanes; ++i)
+        square[i] = load(right.at(0, std::min(first + i, columns.end - 1)), at, extent);
       transpose(square);
       HWY_UNROLL(16)
       for (int64_t i = 0; i < lanes; ++i) hn::Store(square[i], singles, panel + ((at + i) * panel_width));
@@ -70,7 +71,9 @@ HWY_NOINLINE void multiply_tile(const Product& product, int64_t first_row, Range
   float* const result = product.result + (first_row * stride) + columns.begin;
   const Tail last{static_cast<std::size_t>(columns.size() - ((Width - 1) * lanes))};
   const bool is_whole = last.count == lanes;
-  const float* const start = depths.begin > 0 ? result : product.bias != nullptr ? product.bias + columns.begin : nullptr;
+  const float* const start = depths.begin > 0          ? result
+                             : product.bias != nullptr ? product.bias + columns.begin
+                                                       : nullptr;
   const int64_t start_stride = depths.begin > 0 ? stride : 0;
 
   Accumulators<Rows, Width> tile;
@@ -180,7 +183,9 @@ void multiply_small(std::span<const Product> products) {
     for (const Product& product : products) add_blocks(product, thread, threads, blocks);
     borders.push_back(std::ssize(blocks));
   }
-  struct alignas(128) Last { const Block* block = nullptr; };
+  struct alignas(128) Last {
+    const Block* block = nullptr;
+  };
   std::vector<Last> last(static_cast<std::size_t>(threads));
   run_stretches(borders, [&](int thread, std::int64_t index) {
     thread_local AlignedFloats panels;

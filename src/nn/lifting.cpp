@@ -138,6 +138,7 @@ class Lifter {
     if (name == "linear" || (name == "conv2d" && is_image)) return affine_layer(node, name == "linear");
     if (name == "batch_norm") return batch_norm(node);
     if (name == "layer_norm") return layer_norm(node);
+    if (name == "silu") return activation_layer(Activation::silu);
     if (name == "gelu") {
       return activation_layer(node.argument("approximate").text == "tanh" ? Activation::gelu_new : Activation::gelu);
     }

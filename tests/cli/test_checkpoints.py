@@ -14,7 +14,19 @@ import xxhash
 import yaml
 from safetensors.numpy import load_file, save_file
 
-from support import is_sanitized, ROOT, assert_same_run, column, fit, fit_on, metadata, records, saved_names, tensors, trainctl
+from support import (
+    ROOT,
+    assert_same_run,
+    column,
+    fit,
+    fit_on,
+    is_sanitized,
+    metadata,
+    records,
+    saved_names,
+    tensors,
+    trainctl,
+)
 
 LATEST = "a/checkpoints/latest-rank0"
 VERSION_1 = ROOT / "tests/golden/version-1.checkpoint"
@@ -184,7 +196,9 @@ def floats(shape, offsets, dtype="F32"):
 def test_an_inconsistent_file_is_refused_without_a_large_allocation(make, cause):
     Path("bad").write_bytes(make())
     limit = resource.RLIM_INFINITY if is_sanitized else 2**29  # A sanitizer maps terabytes for itself.
-    ran = trainctl("inspect", "bad", code=3, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (limit, limit)))
+    ran = trainctl(
+        "inspect", "bad", code=3, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+    )
     assert ran.err.startswith("bad: ")
     assert cause in ran.err
 

@@ -52,7 +52,9 @@ def readers_folder(monkeypatch):
     os.symlink(TRAINCTL, "bin/trainctl")
     Path("tools").mkdir()
     os.symlink(TRAINCTL, "tools/run")  # The real one would build under the other tests.
-    monkeypatch.setenv("PATH", os.pathsep.join([str(Path("bin").resolve()), os.path.dirname(sys.executable), os.environ["PATH"]]))
+    monkeypatch.setenv(
+        "PATH", os.pathsep.join([str(Path("bin").resolve()), os.path.dirname(sys.executable), os.environ["PATH"]])
+    )
     monkeypatch.setenv("SLURM_ARRAY_TASK_ID", "1")
     monkeypatch.setenv("PET_MASTER_PORT", str(free_port()))
 

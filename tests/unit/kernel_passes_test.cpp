@@ -7,7 +7,7 @@
 #include "kernels/cpu.h"
 #include "kernels/cross_entropy.h"
 #include "kernels/dropout.h"
-#include "kernels/gelu.h"
+#include "kernels/gates.h"
 #include "kernels/max_pool.h"
 #include "kernels/pool.h"
 #include "kernels/row_norm.h"
@@ -57,13 +57,14 @@ TEST_CASE("threads that help each other do every piece once") {
   }
 }
 
-TEST_CASE("GELU matches its twin in both forms, near zero and far from it") {
+TEST_CASE("GELU and SiLU match their twins") {
   for_examples(25, [](Draws& draw) {
-    const bool by_tanh = draw.coin();
-    const Tensor x =
-        draw.tensor({draw.size(1, 300), draw.size(8, 300)}).mul(std::exp2(draw.size(-10, 10))).to(draw.type());
-    check_twins_and_nan([&](const Tensors& t) { return kernels::gelu(t[0], by_tanh); },
-                        [&](const Tensors& t) { return plain_gelu(t[0], by_tanh); }, {x}, draw, 2e-6);
+    const auto gate = static_cast<Gate>(draw.size(0, 2));
+    Tensor x =
+        draw.tensor({draw.size(1, 30), draw.size(8, 300), 2, 5}).mul(std::exp2(draw.size(-10, 10))).to(draw.type());
+    if (draw.coin()) x = x.contiguous(at::MemoryFormat::ChannelsLast);
+    check_twins_and_nan([&](const Tensors& t) { return gated(t[0], gate); },
+                        [&](const Tensors& t) { return plain_gated(t[0], gate); }, {x}, draw, 2e-6);
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include "kernels/attention.h"
 #include "kernels/autograd.h"
+#include "kernels/batch_norm.h"
 #include "kernels/conv.h"
 #include "kernels/cpu.h"
 #include "kernels/linear.h"
@@ -104,6 +105,24 @@ TEST_CASE("Winograd's three passes match their twin") {
                 [&](const Tensors& t) { return plain_conv2d(t[0], t[1], t[2], geometry, relu); },
                 {x, weight, draw.maybe({weight.size(0)})});
   });
+}
+
+TEST_CASE("a convolution does not hold a batch norm's output, and matches its twin without it") {
+  const bool changes_it = GENERATE(false, true);
+  const auto block = [&](auto norm, auto convolve) {
+    return [=](const Tensors& t) {
+      Tensor normal = norm(t[0], {}, {t[1], t[2], t[1].detach().clone(), t[1].detach().abs()}, true, true);
+      if (changes_it) normal.mul_(2);
+      const Tensor output = convolve(normal, t[3], {}, {1, 1}, false);
+      if (t[0].scalar_type() == at::kFloat && onednn::is_available()) {
+        CHECK(normal.storage().use_count() == (changes_it ? 2 : 1));
+      }
+      return output;
+    };
+  };
+  Draws draw(3);
+  check_twins(block(&kernels::batch_norm, &kernels::conv2d), block(&plain_batch_norm, &plain_conv2d),
+              {draw.tensor({5, 9, 7, 6}), draw.tensor({9}), draw.tensor({9}), draw.tensor({4, 9, 3, 3})});
 }
 
 TEST_CASE("conv2d takes Winograd's way only where that pays, and a NaN stays in its image") {
