@@ -79,9 +79,9 @@ def write_notices(packages: list[Package], manual: Path) -> None:
     lines = [
         "# Bundled libraries",
         "",
-        "These are conda-forge's builds, with the folder that they were installed in struck out. Each package's recipe at",
-        "conda-forge names its source. The files in `lib/trainctl` may be replaced by your own builds. `licenses` has the",
-        "licence texts that came with them.",
+        "These are conda-forge's builds, with the folder that they were installed in struck out. Each package's",
+        "recipe at conda-forge names its source. The files in `lib/trainctl` may be replaced by your own builds.",
+        "`licenses` has the licence texts that came with them.",
         "",
         "| Package | Version | Licence |",
         "|---|---|---|",

@@ -195,7 +195,7 @@ SETTINGS = {
         {Outcome.exit_code: [f"load_object_store={STORE % '../earlier'}"]},
     ),
     "downloading": (
-        (PROBE, "load_path=checkpoints/ep0-ba2-rank0", f"load_object_store={STORE % '../earlier'}", "progress_bar=false"),
+        (PROBE, "load_path=checkpoints/ep0-ba2-rank0", f"load_object_store={STORE % '../earlier'}", "progress_bar=false",),
         {Outcome.reads_often: ["load_chunk_size=2"], Outcome.has_bar: ["load_progress_bar=false"]},
     ),
     "uploading": ((UPLOADING,), {Outcome.files: ["save_artifact_name=up{batch}", "save_latest_artifact_name=last"]}),

@@ -14,8 +14,8 @@ class Logits(nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, ids: torch.Tensor) -> torch.Tensor:
-        return self.model(ids, use_cache=False).logits
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return (self.model(inputs) if inputs.is_floating_point() else self.model(inputs, use_cache=False)).logits
 
 
 def finetune(text: Path) -> Workload:
@@ -25,6 +25,23 @@ def finetune(text: Path) -> Workload:
     windows = torch.tensor(ids).unfold(0, 129, 128)
     model = transformers.AutoModelForCausalLM.from_pretrained(PRETRAINED, dtype=torch.float32)
     return Logits(model).train(), (windows[:, :-1].contiguous(), windows[:, 1:].contiguous()), 4
+
+
+def llama(text: Path) -> Workload:
+    """Six of the blocks of SmolLM2-135M, over bytes."""
+    import transformers
+
+    windows = torch.tensor(list(text.read_bytes()[:100_000])).unfold(0, 129, 128)
+    sizes = {"hidden_size": 576, "intermediate_size": 1536, "num_attention_heads": 9, "num_key_value_heads": 3}
+    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=256, num_hidden_layers=6, **sizes))
+    return Logits(model).train(), (windows[:, :-1].contiguous(), windows[:, 1:].contiguous()), 4
+
+
+def resnet50() -> Workload:
+    import transformers
+
+    model = transformers.ResNetForImageClassification(transformers.ResNetConfig(num_labels=10))
+    return Logits(model).train(), (torch.randn(256, 3, 128, 128), torch.randint(10, (256,))), 16
 
 
 def odd_layers() -> Workload:

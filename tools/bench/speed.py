@@ -3,7 +3,7 @@
 tools/python tools/bench/speed.py [WORKLOAD...] [--rounds N] [--modes plain tuned compile] [--precision fp32|bf16]
 
 The peer is the mode with the lowest median. torch.compile needs a C++ compiler on PATH.
-gpt and finetune read data/tinyshakespeare.txt in TEST_DATA_DIR, or else in the working directory.
+gpt, finetune and llama read data/tinyshakespeare.txt in TEST_DATA_DIR, or else in the working directory.
 """
 
 import argparse
@@ -26,6 +26,8 @@ BATCH_AND_STEPS = {
     "finetune": (4, 3),
     "odd_layers": (50, 100),
     "encoder": (32, 20),
+    "llama": (4, 8),
+    "resnet50": (16, 5),
 }
 MODES = ["plain", "tuned", "compile"]
 WARMUP = 5  # As in peer.py.
@@ -47,7 +49,7 @@ def prepared(workload: str, folder: str) -> list[str]:
         source = f"{HERE}/other_models.py:encoder_model"
         python(HERE.parents[1] / "python/export_model.py", source, "--input", "64,128", "-o", graph)
         return [f"model.exported.path={graph}"]
-    return [f"datadir={os.environ.get('TEST_DATA_DIR', '.')}"] if workload in ("gpt", "finetune") else []
+    return [f"datadir={os.environ.get('TEST_DATA_DIR', '.')}"] if workload in ("gpt", "finetune", "llama") else []
 
 
 def row(workload: str, modes: list[str], precision: str, rounds: int, folder: str) -> str:
@@ -83,7 +85,7 @@ def main() -> None:
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
     args = parser.parse_args()
 
-    print("| Workload | trainctl, ms | Best peer, ms | Speed-up | Its range | Mode | Ceiling, ms | GFLOP/s | Memory |")
+    print("| Workload | trainctl, ms | Peer, ms | Speed-up | Its range | Mode | fp32 ceiling, ms | GFLOP/s | Memory |")
     print(f"{'|---' * 9}|")
     with tempfile.TemporaryDirectory() as folder:
         for workload in args.workloads or BATCH_AND_STEPS:
