@@ -96,6 +96,7 @@ def outcome(folder, arguments, env):
 
 PROBE = "callbacks={command: {args: [sh, ../probe.sh], events: [epoch_end]}}"
 STORE = "{provider: local, container: %s}"
+EARLIER_STORE = f"load_object_store={STORE % '../earlier'}"
 UPLOADING = f"loggers={{object_store: {{object_store_hparams: {STORE % 'store'}}}}}"
 TRACED = "prof_schedule={cyclic: {active: 2, repeat: 1}}", "prof_trace_handlers=json", "max_duration=8ba"
 OPERATORS = *TRACED, "torch_prof_profile_memory=true"
@@ -192,10 +193,10 @@ SETTINGS = {
     ),
     "a name in a store": (
         ("load_path=checkpoints/ep0-ba2-rank0",),
-        {Outcome.exit_code: [f"load_object_store={STORE % '../earlier'}"]},
+        {Outcome.exit_code: [EARLIER_STORE]},
     ),
     "downloading": (
-        (PROBE, "load_path=checkpoints/ep0-ba2-rank0", f"load_object_store={STORE % '../earlier'}", "progress_bar=false",),
+        (PROBE, "load_path=checkpoints/ep0-ba2-rank0", EARLIER_STORE, "progress_bar=false"),
         {Outcome.reads_often: ["load_chunk_size=2"], Outcome.has_bar: ["load_progress_bar=false"]},
     ),
     "uploading": ((UPLOADING,), {Outcome.files: ["save_artifact_name=up{batch}", "save_latest_artifact_name=last"]}),

@@ -32,15 +32,24 @@ def llama(text: Path) -> Workload:
     import transformers
 
     windows = torch.tensor(list(text.read_bytes()[:100_000])).unfold(0, 129, 128)
-    sizes = {"hidden_size": 576, "intermediate_size": 1536, "num_attention_heads": 9, "num_key_value_heads": 3}
-    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=256, num_hidden_layers=6, **sizes))
+    config = transformers.LlamaConfig(
+        vocab_size=256,
+        num_hidden_layers=6,
+        hidden_size=576,
+        intermediate_size=1536,
+        num_attention_heads=9,
+        num_key_value_heads=3,
+    )
+    model = transformers.LlamaForCausalLM(config)
     return Logits(model).train(), (windows[:, :-1].contiguous(), windows[:, 1:].contiguous()), 4
 
 
 def resnet50() -> Workload:
     import transformers
 
-    model = transformers.ResNetForImageClassification(transformers.ResNetConfig(num_labels=10))
+    model = transformers.ResNetForImageClassification(
+        transformers.ResNetConfig(id2label={n: str(n) for n in range(10)})
+    )
     return Logits(model).train(), (torch.randn(256, 3, 128, 128), torch.randint(10, (256,))), 16
 
 
