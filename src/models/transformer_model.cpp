@@ -26,6 +26,13 @@ std::string_view task_text(TextTask task) {
   return texts.at(static_cast<std::size_t>(task));
 }
 
+/// A config that is read again from a checkpoint is then written to the same bytes.
+Node with_sorted_keys(Node tree) {
+  if (tree.is(Node::Kind::mapping)) std::ranges::stable_sort(tree.children, {}, &Node::key);
+  for (Node& child : tree.children) child = with_sorted_keys(std::move(child));
+  return tree;
+}
+
 }  // namespace
 
 void TransformerModel::describe(Fields& f) {
@@ -168,7 +175,7 @@ Model TransformerModel::build(const DataInfo& data, RandomKey key, const ModelSo
   return {std::move(graph),
           objective(data, outputs, sources.training_data),
           data.has_classes() ? std::max(outputs, data.num_classes) : 0,
-          {{config_file, to_json(exported_config(std::move(tree), data, outputs))}},
+          {{config_file, to_json(with_sorted_keys(exported_config(std::move(tree), data, outputs)))}},
           {},
           traits().task == TextTask::label ? traits().heads : std::vector<std::string>()};
 }

@@ -181,8 +181,8 @@ def floats(shape, offsets, dtype="F32"):
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
-        (lambda: b"", "truncated"),
-        (lambda: b"model: mlp\n", "not a safetensors file"),
+        (lambda: b"", "is empty"),
+        (lambda: b"model: mlp\n", "not a checkpoint"),
         (lambda: struct.pack("<Q", 2**62) + b"{}", "not a safetensors file"),
         (lambda: safetensors_file({"w": floats([2**38], [0, 2**40])}), "truncated inside w"),
         (lambda: safetensors_file({"w": floats([2**40, 2**40], [0, 0])}), "does not match its offsets"),

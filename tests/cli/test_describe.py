@@ -85,7 +85,7 @@ def test_bash_completes_commands_options_and_keys(words, expected):
     assert subprocess.check_output(["bash", "-c", script, TRAINCTL], text=True).split() == expected
 
 
-@pytest.mark.parametrize("start", ["source ./_trainctl", "fpath+=(.); autoload compinit; compinit -uD"])
+@pytest.mark.parametrize("start", ["source ./_trainctl", "fpath+=($PWD); autoload compinit; compinit -uD"])
 def test_zsh_completes_a_key_at_a_press_of_tab(start):
     Path("_trainctl").write_text(trainctl("completion", "zsh").out)
     script = r"""

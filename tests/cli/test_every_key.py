@@ -6,12 +6,14 @@ import os
 import pty
 import re
 import subprocess
+import time
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
+from conftest import QuietHandler
 from ranks import ZERO_1, free_port
 from support import BUILD, TRAINCTL, fit, records, tensors, trainctl
 
@@ -113,7 +115,7 @@ SETTINGS = {
                 "train_dataset={digits: {is_train: false}}",
                 "train_batch_size=100",
                 "max_duration=13ba",
-                "optimizer=sgd",
+                "optimizer={sgd: {lr: 0.1}}",
                 "freeze=fc1",
                 "lora={rank: 2}",
                 "param_groups=[{params: fc1, lr: 0.1}]",
@@ -197,7 +199,7 @@ SETTINGS = {
     ),
     "downloading": (
         (PROBE, "load_path=checkpoints/ep0-ba2-rank0", EARLIER_STORE, "progress_bar=false"),
-        {Outcome.reads_often: ["load_chunk_size=2"], Outcome.has_bar: ["load_progress_bar=false"]},
+        {Outcome.reads_often: ["load_chunk_size=2"]},
     ),
     "uploading": ((UPLOADING,), {Outcome.files: ["save_artifact_name=up{batch}", "save_latest_artifact_name=last"]}),
     "two ranks": (
@@ -213,7 +215,6 @@ SETTINGS = {
             Outcome.traced_batches: ["prof_schedule={cyclic: {active: 3}}"],
             Outcome.files: ["prof_trace_handlers={json: {folder: elsewhere}}", "torch_prof_profile_memory=true"],
             Outcome.counter_names: [
-                "sys_prof_cpu=false",
                 "sys_prof_memory=true",
                 "sys_prof_disk=true",
                 "sys_prof_net=true",
@@ -222,7 +223,8 @@ SETTINGS = {
     ),
     "tracing slow steps": (
         (*TRACED, WAITING, "sys_prof_stats_thread_interval_seconds=100"),
-        {Outcome.samples_often: ["sys_prof_stats_thread_interval_seconds=0.001"]},
+        {Outcome.samples_often: ["sys_prof_stats_thread_interval_seconds=0.001"],
+         Outcome.counter_names: ["sys_prof_cpu=false"]},
     ),
     "tracing operators": (
         (*OPERATORS, UPLOADING),
@@ -251,7 +253,7 @@ SETTINGS = {
 def test_no_key_is_left_out():
     changes = [change for _, ways in SETTINGS.values() for listed in ways.values() for change in listed]
     keys = set(json.loads(trainctl("describe", "--schema").out)["properties"]) - {"inherits"}
-    assert keys == {change.split("=")[0] for change in changes} | {"dist_timeout"}
+    assert keys == {change.split("=")[0] for change in changes} | {"dist_timeout", "load_progress_bar"}
 
 
 @pytest.mark.parametrize("name", SETTINGS)
@@ -279,3 +281,16 @@ def test_dist_timeout_ends_a_wait_that_would_go_on():
         is_waiting = patient.poll() is None
         patient.kill()
     assert is_waiting
+
+
+def test_load_progress_bar_shows_a_slow_download(serve, tmp_path):
+    class Slow(QuietHandler):
+        def copyfile(self, source, target):
+            while piece := source.read(4096):
+                time.sleep(0.1)
+                target.write(piece)
+
+    fit("max_duration=2ba")
+    setting = f"load_path={serve('.', Slow)}/a/checkpoints/latest-rank0", "progress_bar=false"
+    for shows in (True, False):
+        assert outcome(tmp_path / str(shows), [*setting, f"load_progress_bar={shows}"], {}).has_bar() == shows

@@ -93,7 +93,8 @@ class Sized(nn.Module):
 
     def forward(self, x):
         n = x.shape[0]
-        return self.head(x) * ((n & 22) + (n | 5) + (n << 2) + (n >> 1) + torch.sym_ite(n > 3, n, 2 * n)) / (8 * n)
+        total = (n & 22) + (n | 22) + (n << 2) + 2 * (n >> 1) + n % 2 + torch.sym_ite(n > 3, n, 3)
+        return self.head(x) * total / (6 * n + 22 + torch.sym_max(n, 3))
 
 
 def images(side):

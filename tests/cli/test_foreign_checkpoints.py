@@ -121,7 +121,7 @@ def test_stored_keys_that_act_on_the_world_do_nothing(stranger):
     assert requests == []
     assert {path.name for path in Path("out").iterdir()} == {
         *("model.safetensors", "config.json", "tokenizer.json", "tokenizer_config.json"),
-        *("preprocessing.json", "recipe.yaml"),
+        *("preprocessing.json", "recipe.yaml", "gaudi_config.json"),
     }
 
 

@@ -72,6 +72,9 @@ def test_a_block_of_commands_runs(block, readers_folder):
 
 @pytest.mark.parametrize("block", blocks("yaml"))
 def test_a_part_of_a_recipe_is_valid(block):
+    Path("policies").mkdir()
+    Path("policies/bert.json").write_text('{"use_fused_adam": true}')
+    block = re.sub(r"Habana/[\w-]+, revision: main", "policies/bert.json", block)  # The tests are offline.
     keys = re.findall(r"^(\w+):", block, re.M)
     for part in [block] if len(set(keys)) == len(keys) else block.splitlines():  # A repeated key shows alternatives.
         own = yaml.safe_load(part)
