@@ -148,7 +148,6 @@ SETTINGS = {
                 "save_best_metric=Accuracy",
             ],
             Outcome.checkpoint: ["save_weights_only=true"],
-            Outcome.has_bar: ["progress_bar=false"],
         },
     ),
     "unevaluated": (
@@ -175,7 +174,7 @@ SETTINGS = {
             ]
         },
     ),
-    "slow steps": ((WAITING,), {Outcome.exit_code: ["max_wall_time=1s"]}),
+    "slow steps": ((WAITING,), {Outcome.exit_code: ["max_wall_time=1s"], Outcome.has_bar: ["progress_bar=false"]}),
     "probed": (
         (PROBE,),
         {Outcome.threads: ["num_threads=3", "dataloader={num_workers: 5}"], Outcome.has_used_gpu: ["device=gpu"]},

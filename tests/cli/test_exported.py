@@ -93,8 +93,8 @@ class Sized(nn.Module):
 
     def forward(self, x):
         n = x.shape[0]
-        total = (n & 22) + (n | 22) + (n << 2) + 2 * (n >> 1) + n % 2 + torch.sym_ite(n > 3, n, 3)
-        return self.head(x) * total / (6 * n + 22 + torch.sym_max(n, 3))
+        total = (n & 22) + (n | 22) + (n << 2) + 2 * (n >> 1) + n % 2 + torch.sym_ite(n > 3, n, 6 - n)
+        return self.head(x) * total / (6 * n + 22 + torch.sym_max(n, 6 - n))
 
 
 def images(side):
