@@ -59,7 +59,8 @@ class Loader {
     std::vector<Request> requests;
     std::vector<std::string> key_path;
     take_requests(own, key_path, requests);
-    if ((requests_ += requests.size()) > most_requests && !requests.empty()) {
+    requests_ += requests.size();
+    if (requests_ > most_requests && !requests.empty()) {
       throw Error(ExitCode::bad_recipe, path, ": brings the recipe above ", most_requests,
                   " inherited files; join some of them");
     }

@@ -25,8 +25,9 @@ struct SyntheticSettings {
   }
 
   void resolve(Checker& check, bool has_channels) const {
-    if (lower(device) != "cpu")
+    if (lower(device) != "cpu") {
       check.fail("synthetic_device", "samples are made on the CPU, whichever device trains; write cpu");
+    }
     if (format == SyntheticFormat::channels_last && !has_channels) {
       check.fail("synthetic_memory_format", "text has no channels; remove this key");
     }

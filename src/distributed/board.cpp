@@ -27,7 +27,7 @@ std::string text_of(const std::vector<std::uint8_t>& bytes) { return {bytes.begi
 /// torchrun's agent keeps the keys of earlier attempts, and its count of restarts differs between nodes and stays the
 /// same when a node joins. So rank 0 draws a prefix, and tells it to each rank in answer to a question of this attempt.
 std::string prefix_of_attempt(const Board& board, const Placement& place, double patience) {
-  const std::string own = cat("trainctl/", unix_microseconds(), '-', std::random_device{}(), '/');
+  std::string own = cat("trainctl/", unix_microseconds(), '-', std::random_device{}(), '/');
   const auto question_of = [](int rank) { return cat("trainctl/question/", rank); };
   if (place.rank > 0) {
     board.post(question_of(place.rank), own);

@@ -22,7 +22,7 @@ fs::path expanded(const std::string& path) {
                                                        return std::isalnum(letter) == 0 && letter != '_';
                                                      }));
     const char* value = std::getenv(name.c_str());
-    part = value == nullptr ? '$' + part : value + part.substr(name.size() + (is_braced ? 2 : 0));
+    part = value == nullptr ? cat('$', part) : cat(value, part.substr(name.size() + (is_braced ? 2 : 0)));
   }
   return join(parts, "");
 }

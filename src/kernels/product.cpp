@@ -44,8 +44,9 @@ HWY_FLATTEN void copy_columns(const Product& product, Range columns, float* pane
     for_vectors(product.depth, [&](int64_t at, auto extent) HWY_ATTR {
       Line<lanes> square;
       HWY_UNROLL(16)
-      for (int64_t i = 0; i < lanes; ++i)
+      for (int64_t i = 0; i < lanes; ++i) {
         square[i] = load(right.at(0, std::min(first + i, columns.end - 1)), at, extent);
+      }
       transpose(square);
       HWY_UNROLL(16)
       for (int64_t i = 0; i < lanes; ++i) hn::Store(square[i], singles, panel + ((at + i) * panel_width));
@@ -155,7 +156,7 @@ void add_blocks(const Product& product, int thread, int threads, std::vector<Blo
     const auto border = [&](int index) { return std::min(size, divided_up(size, unit) * index / threads * unit); };
     return Range{border(thread), border(thread + 1)};
   };
-  const bool is_tall = product.rows >= std::min<std::int64_t>(product.columns, 96 * threads);
+  const bool is_tall = product.rows >= std::min<std::int64_t>(product.columns, 2 * block_rows * threads);
   const Range rows = is_tall ? share(product.rows, 4) : Range{0, product.rows};
   const Range columns = is_tall ? Range{0, product.columns} : share(product.columns, 16);
   for (std::int64_t column = columns.begin; column < columns.end; column += block_columns) {

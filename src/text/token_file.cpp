@@ -107,7 +107,8 @@ std::shared_ptr<const TokenFile> TokenFile::cached(std::span<const fs::path> sou
     fill(writer);
     writer.commit(stamp);
     for (const std::string& warning : writer.warnings) log::warning(warning);
-    if ((tokens = if_current(folder.path() / "tokens", width, stamp))) return tokens;
+    tokens = if_current(folder.path() / "tokens", width, stamp);
+    if (tokens) return tokens;
   } else if (!tokens) {
     const File lock = wait_for_lock(fs::path(path).replace_extension(".lock"), cat("tokenising ", sources[0]));
     if (!if_current(path, width, stamp)) {

@@ -113,7 +113,7 @@ TEST_CASE("a convolution does not hold a batch norm's output, and matches its tw
     return [=](const Tensors& t) {
       Tensor normal = norm(t[0], {}, {t[1], t[2], t[1].detach().clone(), t[1].detach().abs()}, true, !changes_it);
       if (changes_it) normal.mul_(2);
-      const Tensor output = convolve(normal, t[3], {}, {1, 1}, false);
+      Tensor output = convolve(normal, t[3], {}, {1, 1}, false);
       if (t[0].scalar_type() == at::kFloat && onednn::is_available()) {
         CHECK(normal.storage().use_count() == (changes_it ? 2 : 1));
       }
