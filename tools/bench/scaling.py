@@ -1,0 +1,80 @@
+"""How time and memory grow when one size of an input is ten times as large. Run it with nothing else going on.
+
+tools/python tools/bench/scaling.py
+"""
+
+import contextlib
+import json
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+from PIL import Image
+
+from measuring import Cost, run
+
+QUICKSTART = Path(__file__).resolve().parents[2] / "recipes/quickstart.yaml"
+ONE_STEP = "max_duration=1ba", "val_dataset=None", "train_batch_size=8"
+
+
+def fit(data: object, *overrides: str) -> Cost:
+    return run("fit", QUICKSTART, f"train_dataset={json.dumps(data)}", *ONE_STEP, *overrides)
+
+
+def table(rows: int, columns: int, names: int = 2) -> Cost:
+    values = np.random.default_rng(0).integers(100, 10_000, (rows, columns)) / 100
+    lines = [",".join(["y", *(f"x{column}" for column in range(columns))])]
+    lines += [",".join([f"class{number % names}", *map(str, row)]) for number, row in enumerate(values.tolist())]
+    Path("t.csv").write_text("\n".join(lines))
+    return fit({"table": {"path": "t.csv", "target": "y", "task": "classification"}})
+
+
+def images(count: int) -> Cost:
+    Image.new("RGB", (8, 8)).save("one.png")
+    for number in range(count):
+        folder = Path("images", f"class{number // 10}")
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"{number}.png").hardlink_to("one.png")
+    return fit({"image_folder": {"path": "images", "crop_size": 8}})
+
+
+def layers(count: int) -> Cost:
+    net = ["flatten", {"repeat": {"times": count // 2, "net": [{"linear": 4}, "relu"]}}, {"linear": "outputs"}]
+    return fit({"digits": {}}, f"model={json.dumps({'layers': net})}")
+
+
+def tensors(count: int) -> Cost:
+    safetensors.numpy.save_file({f"w{number}": np.zeros(4, np.float32) for number in range(count)}, "weights")
+    return run("inspect", "weights")
+
+
+def points(count: int) -> Cost:
+    return run("sweep", QUICKSTART, "--random", "lr=uniform(0.1,1)", "--samples", count, "--print-commands")
+
+
+CASES: dict[str, tuple[Callable[[int], Cost], int]] = {
+    "Rows of a table with 20 columns": (lambda count: table(count, 20), 100_000),
+    "Columns of one with 200 rows": (lambda count: table(200, count), 5000),
+    "Classes, with 5 rows each": (lambda count: table(5 * count, 2, count), 10_000),
+    "Images, 10 to a class": (images, 6000),
+    "Layers": (layers, 1000),
+    "Tensors in a file, for `inspect`": (tensors, 20_000),
+    "Points of a sweep, to plan it": (points, 500),
+}
+
+
+def main() -> None:
+    print(f"| Input | Size | Seconds | Peak, MB | At ten times the size: seconds | Peak, MB |\n{'|---' * 6}|")
+    for name, (measure, size) in CASES.items():
+        cells = []
+        for count in (size, 10 * size):
+            with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+                cost = measure(count)
+            cells.append(f"{cost.seconds:.1f} | {cost.peak_bytes / 1e6:.0f}")
+        print(f"| {name} | {size:,} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
