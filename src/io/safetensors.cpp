@@ -6,6 +6,8 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "io/json_tree.h"
+
 namespace trainctl {
 namespace {
 
@@ -80,11 +82,8 @@ SafetensorsReader::SafetensorsReader(ByteSource& source, std::string name) : sou
 }
 
 void SafetensorsReader::parse_header(const std::string& header) {
-  const auto limit_depth = [&](int depth, nlohmann::json::parse_event_t /*event*/, nlohmann::json& /*value*/) {
-    if (depth > 3) fail("its header is damaged");
-    return true;
-  };
-  const nlohmann::json json = nlohmann::json::parse(header, limit_depth);
+  // `standard_json` limits the nesting. The parser's own callback could, but takes quadratic time.
+  const nlohmann::json json = nlohmann::json::parse(standard_json(header));
   for (const auto& [name, value] : json.items()) {
     if (name == "__metadata__") {
       if (!value.is_null()) metadata_ = value.get<Metadata>();
