@@ -52,6 +52,8 @@ create_environment() {
   local prefix=$1 installer packages
   shift
   [ -e "$prefix/.complete" ] && return
+  # conda writes the prefix, unquoted, into the compiler's own flags.
+  [[ $prefix != *[[:space:]]* ]] || die "$cache: the compiler cannot run from a path with a space; set XDG_CACHE_HOME to a folder without one"
   installer=$(type -P micromamba || type -P mamba || type -P conda || echo "$cache/bin/micromamba")
   [ -x "$installer" ] || fetch_micromamba
   echo "setting up $prefix (once)"
