@@ -144,7 +144,7 @@ Checkpoint read_from(ByteSource& source, const std::string& name, bool with_tens
 Checkpoint read_file(const fs::path& path, const std::string& name, bool with_tensors) {
   const std::string start = File::to_read(path, ExitCode::bad_data).take(512);
   // A header's length can by chance spell an archive's magic number.
-  const bool is_bare = start.size() > 10 && start.compare(4, 6, std::string_view("\0\0\0\0{\"", 6)) == 0;
+  const bool is_bare = looks_like_safetensors(start);
   if (!is_bare && looks_like_torch_file(start)) {
     return from_weights(with_tensors ? read_torch_weights(MappedFile(path).bytes(), name) : StoredTensors());
   }

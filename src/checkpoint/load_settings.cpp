@@ -21,6 +21,13 @@ std::string address_beside(const std::string& url, const std::string& name) {
   return cat(last_slash > place.find("//") + 1 ? place.substr(0, last_slash) : place, '/', url_escaped(name));
 }
 
+fs::path example_in(const fs::path& folder) {
+  for (const char* name : {"checkpoints/latest-rank0", "latest-rank0", "model.safetensors"}) {
+    if (path_exists(folder / name)) return folder / name;
+  }
+  return "RUN/checkpoints/latest-rank0";
+}
+
 }  // namespace
 
 void LoadSettings::describe(Fields& f) {
@@ -51,9 +58,7 @@ Checkpoint LoadSettings::fetch(const fs::path& scratch_folder) const {
   if (!object_store && !is_http_url(source)) {
     std::error_code ignored;
     if (!fs::is_directory(source, ignored)) return read_checkpoint(source);
-    const fs::path inner = fs::path(source) / "checkpoints";
-    throw Error(ExitCode::bad_data, source, ": is a folder; name a checkpoint, such as ",
-                (path_exists(inner) ? inner : fs::path(source)) / "latest-rank0");
+    throw Error(ExitCode::bad_data, source, ": is a folder; name a checkpoint, such as ", example_in(source));
   }
 
   const ScratchFile folder(scratch_folder / (".download-" + hex(std::random_device{}())));

@@ -79,7 +79,8 @@ ExitCode run_command(Command& command, const std::vector<std::string>& words) {
     print_output(app.help());
     return ExitCode::ok;
   } catch (const CLI::ParseError& error) {
-    throw Error(ExitCode::bad_recipe, error.what(), "; see trainctl ", about.name, " --help");
+    const std::string cause = replace_all(error.what(), "1 required VALUE missing", "has no value");
+    throw Error(ExitCode::bad_recipe, cause, "; see trainctl ", about.name, " --help");
   }
   std::vector<std::string> arguments = app.remaining();
   std::erase(arguments, "--");

@@ -28,7 +28,11 @@ struct StandardOutput final : ByteSink {
 
 ExitCode report(const Result& result) {
   if (!result.error.empty() && dist::shows_failures()) log::failure(result.error);
-  if (dist::is_rank0()) print_line(Stream::out, result.to_json());
+  if (!dist::is_rank0()) return result.code;
+  print_line(Stream::out, result.to_json());
+  if (std::ferror(stdout) != 0 && errno != EPIPE && result.code == ExitCode::ok) {
+    log::warning("stdout: cannot write the result line; a run keeps it in its folder, as result.json");
+  }
   return result.code;
 }
 

@@ -4,6 +4,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/values.h"
+#include "io/row_source.h"
 #include "train/commands.h"
 
 namespace trainctl::cli {
@@ -86,6 +87,7 @@ class Predict final : public Command {
     options_.input.date_order = if_chosen<DateOrder>("--date_order", date_order_);
     options_.input.id = if_given(id_);
     options_.input.delimiter = if_given(delimiter_);
+    read_option("--delimiter", [&] { delimiter_named(options_.input.delimiter); });
     options_.input.encoding = if_given(encoding_);
   }
 

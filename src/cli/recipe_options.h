@@ -26,10 +26,22 @@ class RecipeOptions {
                     shipped / file);
       }
     }
+    refuse_split_override(sources.files);
     return sources;
   }
 
  private:
+  static void refuse_split_override(const std::vector<fs::path>& files) {
+    for (std::size_t i = 1; i + 1 < files.size(); ++i) {
+      const bool is_key_like =
+          !files[i].has_parent_path() && files[i].extension() != ".yaml" && files[i].extension() != ".yml";
+      if (is_key_like && !path_exists(files[i]) && !path_exists(files[i + 1])) {
+        throw Error(ExitCode::bad_recipe, files[i], ": there is no such file; to set a key, write ",
+                    shell_word(cat(files[i], '=', files[i + 1])));
+      }
+    }
+  }
+
   std::vector<std::string> files_;
 };
 

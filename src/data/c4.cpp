@@ -1,5 +1,6 @@
 #include "data/c4.h"
 
+#include <format>
 #include <mutex>
 
 #include "base/permutation.h"
@@ -16,7 +17,7 @@ using ShardSource = std::function<fs::path()>;
 std::vector<ShardSource> shards_on_hub(const std::string& split) {
   constexpr std::int64_t retries = 10;  // Five minutes. A failure would end a long run.
   const int count = split == "train" ? 1024 : 8;
-  const auto five_digits = [](int number) { return cat(100'000 + number).substr(1); };
+  const auto five_digits = [](int number) { return std::format("{:05}", number); };
   std::vector<ShardSource> shards;
   shards.reserve(static_cast<std::size_t>(count));
   for (int number = 0; number < count; ++number) {

@@ -7,20 +7,6 @@
 
 namespace trainctl {
 
-namespace {
-
-std::optional<char> delimiter_named(const std::optional<std::string>& name) {
-  if (!name) return std::nullopt;
-  if (*name == "tab" || *name == "\\t") return '\t';
-  if (*name == "space") return ' ';
-  if (name->size() != 1 || name->find_first_of("\"\r\n") == 0) {
-    throw BadValue(in_quotes(*name), " is not a delimiter; write one character, tab or space");
-  }
-  return name->front();
-}
-
-}  // namespace
-
 void TableData::describe(Fields& f) {
   f.required("path", path, "The file.");
   f("target", target, "The column to predict. Evaluation data takes the training data's by default.");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <format>
 
 #include "base/mapped_file.h"
 #include "data/image_listing.h"
@@ -72,9 +73,7 @@ TarShards::TarShards(RemoteFolder folder) : folder_(std::move(folder)) {
   }
   const std::string place = folder_.address() + "/meta.json";
   const Node meta = read_json_object(folder_.fetch("meta.json"), place);
-  const auto add_numbered = [&](std::int64_t count) {
-    add_shard(cat(100'000 + shards_.size()).substr(1) + ".tar", count);
-  };
+  const auto add_numbered = [&](std::int64_t count) { add_shard(std::format("{:05}.tar", shards_.size()), count); };
   const std::int64_t per_shard = count_in(meta, "samples_per_shard", place, 1, 1'000'000'000);
   for (std::int64_t left = count_in(meta, "n_shards", place, 1, 99'999); left > 0; --left) add_numbered(per_shard);
   if (const std::int64_t leftover = count_in(meta, "n_leftover", place, 0, per_shard); leftover > 0) {

@@ -71,7 +71,7 @@ std::string ObjectStoreHparams::endpoint() const {
   return port ? cat(address, ':', *port) : address;
 }
 
-std::unique_ptr<ObjectStore> ObjectStoreHparams::connect(std::int64_t retries) const {
+std::unique_ptr<ObjectStore> ObjectStoreHparams::connect(std::int64_t retries, OnSignal on_signal) const {
   if (provider == Provider::local) {
     return open_local_store(fs::path(key_environ ? required_variable("key_environ", *key_environ) : "") / container);
   }
@@ -84,7 +84,8 @@ std::unique_ptr<ObjectStore> ObjectStoreHparams::connect(std::int64_t retries) c
                                 : variable_or("AWS_SECRET_ACCESS_KEY", ""),
        .session_token =
            key_environ.value_or("AWS_ACCESS_KEY_ID") == "AWS_ACCESS_KEY_ID" ? variable_or("AWS_SESSION_TOKEN", "") : "",
-       .retries = retries});
+       .retries = retries,
+       .on_signal = on_signal});
 }
 
 }  // namespace trainctl

@@ -28,7 +28,7 @@ struct ObjectStoreHparams final : Hparams {
   void resolve(Checker& check) override;
 
   /// Reads the credentials from the environment. A request is repeated up to `retries` times.
-  std::unique_ptr<ObjectStore> connect(std::int64_t retries) const;
+  std::unique_ptr<ObjectStore> connect(std::int64_t retries, OnSignal on_signal = OnSignal::stop) const;
 
  private:
   std::string endpoint() const;

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "io/safetensors.h"
 #include "io/text_stream.h"
 
 namespace trainctl {
@@ -16,7 +17,7 @@ void refuse_other_files(const fs::path& path, std::string_view start) {
   if (start.starts_with("PK\x03\x04") || start.starts_with("\xd0\xcf\x11\xe0")) {
     refuse("a workbook or a zip archive", "save the table as CSV, or unpack it");
   }
-  if (start.size() > 10 && start.substr(4, 6) == std::string_view("\0\0\0\0{\"", 6)) {
+  if (looks_like_safetensors(start)) {
     refuse("a checkpoint or a file of tensors, not a table", "check the order of the arguments");
   }
   if (start.starts_with("ARROW1")) refuse("a Feather file", "save it as Parquet");
@@ -37,6 +38,16 @@ bool holds_json(const fs::path& path, const TableFormat& format) {
 }
 
 }  // namespace
+
+std::optional<char> delimiter_named(const std::optional<std::string>& name) {
+  if (!name) return std::nullopt;
+  if (*name == "tab" || *name == "\\t") return '\t';
+  if (*name == "space") return ' ';
+  if (name->size() != 1 || name->find_first_of("\"\r\n") == 0) {
+    throw BadValue(in_quotes(*name), " is not a delimiter; write one character, tab or space");
+  }
+  return name->front();
+}
 
 void require_column_count(std::size_t count, const fs::path& path) {
   constexpr std::int64_t most_columns = 1'000'000;

@@ -29,6 +29,9 @@ struct TableFormat {
   std::vector<std::vector<std::string>> known_layouts;
 };
 
+/// From one character, `tab` or `space`. Throws BadValue.
+std::optional<char> delimiter_named(const std::optional<std::string>& name);
+
 /// Throws if a table has more columns than any may have.
 void require_column_count(std::size_t count, const fs::path& path);
 

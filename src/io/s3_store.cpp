@@ -74,6 +74,7 @@ class S3Store final : public ObjectStore {
       : bucket_(connection.bucket),
         region_(connection.region),
         retries_(connection.retries),
+        on_signal_(connection.on_signal),
         client_(make_client(connection)) {}
 
   std::string address_of(const std::string& name) const override { return cat("s3://", bucket_, '/', name); }
@@ -152,7 +153,7 @@ class S3Store final : public ObjectStore {
     return outcome.GetResultWithOwnership();
   }
 
-  void keep_trying(const std::function<void()>& action) const { with_retries(retries_, action, OnSignal::go_on); }
+  void keep_trying(const std::function<void()>& action) const { with_retries(retries_, action, on_signal_); }
 
   /// After a lost answer, MinIO tells the repeated request that there is no such upload. The mark shows the truth.
   void complete(const model::CompleteMultipartUploadRequest& request, const std::string& mark) const {
@@ -219,6 +220,7 @@ class S3Store final : public ObjectStore {
   std::string bucket_;
   std::string region_;
   std::int64_t retries_;
+  OnSignal on_signal_;
   Aws::S3::S3Client client_;
 };
 

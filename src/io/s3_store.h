@@ -16,6 +16,7 @@ struct S3Connection {
   std::string secret;
   std::string session_token;
   std::int64_t retries = 0;
+  OnSignal on_signal = OnSignal::stop;
 };
 
 std::unique_ptr<ObjectStore> open_s3_store(const S3Connection& connection);

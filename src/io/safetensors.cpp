@@ -18,6 +18,10 @@ constexpr const char* stray_bytes = "there are stray bytes after its last tensor
 
 }  // namespace
 
+bool looks_like_safetensors(std::string_view start) {
+  return start.size() > 10 && start.substr(4, 6) == std::string_view("\0\0\0\0{\"", 6);
+}
+
 std::size_t element_size(const std::string& dtype) {
   static const std::map<std::string, std::size_t> sizes = {
       {"F64", 8},     {"I64", 8},     {"U64", 8},         {"F32", 4},         {"I32", 4}, {"U32", 4},  {"F16", 2},

@@ -21,6 +21,9 @@ struct StoredTensor {
 /// Bytes an element, or 0 for an unknown type.
 std::size_t element_size(const std::string& dtype);
 
+/// Whether a file that begins with `start` has a header's length and then its first key.
+bool looks_like_safetensors(std::string_view start);
+
 using StoredTensors = std::map<std::string, StoredTensor>;
 using Metadata = std::map<std::string, std::string>;
 

@@ -80,7 +80,8 @@ std::array<Tensor, Count> multiply(std::array<Factors, Count> all, std::optional
       right = converted(right, at::kFloat);
     }
     const bool is_bfloat = left.scalar_type() == at::kBFloat16;
-    const MatmulLibrary library = is_bfloat ? MatmulLibrary::onednn : chosen.value_or(library_for(all[i]));
+    MatmulLibrary library = MatmulLibrary::onednn;
+    if (!is_bfloat) library = chosen ? *chosen : library_for(all[i]);
     if (library == MatmulLibrary::libtorch) {
       results[i] = multiply_in_libtorch(all[i]);
     } else if (library == MatmulLibrary::onednn) {

@@ -27,7 +27,7 @@ class Uploader final : public Logger {
   Uploader(const ObjectStoreLogger& settings, RunInfo run)
       : settings_(settings),
         run_(std::move(run)),
-        store_(settings.store->connect(settings.max_retries)),
+        store_(settings.store->connect(settings.max_retries, OnSignal::go_on)),
         staging_(settings.upload_staging_folder.value_or(run_.folder()) /
                  (".uploads-" + xxh3(store_->address_of(object(run_.name))))) {
     // A wrong address or key should fail now and quickly, not after the first epoch and all its retries.

@@ -3,6 +3,19 @@
 #include "train/export_files.h"
 
 namespace trainctl {
+namespace {
+
+/// They are not removed, since they may be the user's own.
+void warn_of_leftovers(const fs::path& folder, const ExportFiles& files) {
+  for (const char* name : {"config.json", "model.py", "labels.json", "tokenizer.json", "gaudi_config.json"}) {
+    if (!files.texts.contains(name) && path_exists(folder / name)) {
+      log::warning(folder / name,
+                   ": is left as it was, and may describe the weights that are replaced; remove it if so");
+    }
+  }
+}
+
+}  // namespace
 
 void export_weights(const std::string& checkpoint, const fs::path& folder, const ExportOptions& options) {
   const StoredRun run(checkpoint);
@@ -29,6 +42,8 @@ void export_weights(const std::string& checkpoint, const fs::path& folder, const
     throw Error(ExitCode::bad_recipe, folder,
                 ": holds an adapter, which Python would apply a second time; name another folder");
   }
+
+  if (path_exists(folder / files.weights_name)) warn_of_leftovers(folder, files);
 
   AtomicFile file(folder / files.weights_name);
   SafetensorsWriter(files.weights, {{"format", "pt"}}).write(file);

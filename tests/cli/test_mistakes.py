@@ -17,6 +17,7 @@ MISTAKES = [
     ("fit", 2, "no recipe is given"),
     ("fit ''", 2, "an argument is empty"),
     ("fit nope.yaml", 2, "nope.yaml: cannot read"),
+    ("fit small.yaml lr 0.1", 2, "lr: there is no such file; to set a key, write lr=0.1"),
     ("fit a", 2, "did you mean a/recipe.yaml?"),
     ("fit model", 2, "model: not a recipe"),
     ("fit t.csv", 2, "t.csv:1: a recipe is a mapping"),
@@ -41,6 +42,7 @@ MISTAKES = [
     ("init t.csv -o new/", 2, "-o: new/ is not a regular file"),
     ("eval", 2, "the checkpoint must come first"),
     ("eval a", 3, "such as a/checkpoints/latest-rank0"),
+    ("eval folder", 3, "such as RUN/checkpoints/latest-rank0"),
     ("eval small.yaml model", 3, "small.yaml: is text or data, not a checkpoint"),
     ("eval model --ouput x", 2, "did you mean --output?"),
     ("eval model -o model", 2, "-o: model is being read"),
@@ -53,6 +55,7 @@ MISTAKES = [
     ("predict model - </dev/null", 3, " stdin: is empty"),
     ("predict model t.csv out.csv", 2, "predict: cannot take"),
     ("predict model t.csv --probabilites", 2, "did you mean --probabilities?"),
+    ("predict model t.csv --delimiter ab", 2, '--delimiter: "ab" is not a delimiter'),
     ("predict model t.csv --batch_size 0", 2, "--batch_size: 0 is too small"),
     ("predict model t.csv --output=~/t.csv", 2, "-o: ~/t.csv is being read"),
     ("predict model t.csv -o new/", 2, "-o: new/ is not a regular file"),
@@ -65,6 +68,8 @@ MISTAKES = [
     ("inspect empty.csv", 3, "empty.csv: the file is empty"),
     ("inspect model --all", 2, "--all: unknown option; see trainctl inspect --help"),
     ("sweep small.yaml", 2, "sweep: nothing varies"),
+    ("sweep small.yaml --gird lr=1,2", 2, "for --gird, did you mean --grid?"),
+    ("fit small.yaml -n", 2, "--nproc: has no value"),
     ("sweep small.yaml --grid lr", 2, "--grid lr: has no key"),
     ("sweep small.yaml --grid lr=1,2 -j 0", 2, "-j: 0 is too small"),
     ("sweep small.yaml --grid lr=1,2 --metric Acuracy", 2, "--metric: Acuracy is not measured"),
@@ -135,6 +140,20 @@ def test_a_run_with_closed_streams_writes_the_same_files():
     fit()
     assert in_shell("fit small.yaml run_name=b >&- 2>&-").returncode == 0
     assert_same_run("a", "b")
+
+
+def test_a_run_that_cannot_print_its_result_says_so():
+    done = in_shell("fit small.yaml >/dev/full")
+    assert done.returncode == 0
+    assert "stdout: cannot write the result line" in done.stderr
+    assert '"finished"' in Path("a/result.json").read_text()
+
+
+def test_an_export_over_another_names_what_it_leaves(files):
+    assert "is left" not in trainctl("export", "model", "-o", "out").err
+    Path("out/config.json").write_text("{}")
+    assert "out/config.json: is left as it was" in trainctl("export", "model", "-o", "out", "--overwrite").err
+    assert Path("out/config.json").read_text() == "{}"
 
 
 def test_help_takes_a_command():

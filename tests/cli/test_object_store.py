@@ -118,6 +118,14 @@ def test_load_path_follows_a_link_in_a_store(bucket):
     assert "absent: no such object" in fit("run_name=d", *load, "load_path=absent", code=3).err
 
 
+def test_a_signal_ends_the_wait_for_a_store_to_load_from(bucket):
+    link = FlakyLink(bucket.port, budget=0)
+    run = start("fit", "small.yaml", f"load_object_store={bucket.section(port=link.port)}", "load_path=x")
+    wait_until(lambda: link.cuts >= 1)
+    run.terminate()
+    assert "stopped by SIGTERM" in finish(run, 75).err
+
+
 def test_wrong_credentials_fail_before_the_first_step(bucket):
     assert "check the credentials" in fit(bucket.logger(), env={"STORE_SECRET": "wrong-secret"}, code=5).err
     assert (

@@ -26,18 +26,18 @@ def set_up(serve, tmp_path):
     (release / "micromamba-linux-64.sha256").write_text(hashlib.sha256(INSTALLER).hexdigest())
     env = {
         "PATH": str(tmp_path / "bin"),
-        "HOME": str(tmp_path / "my home"),
+        "HOME": str(tmp_path / "home"),
         "MICROMAMBA_RELEASES": serve("releases"),
         "CALLS": "calls",
         "FAIL": "fail",
     }
     command = ["bash", "-euc", 'source "$0/tools/env.sh"; environment "$0/tools/environment.yml"', ROOT]
-    return lambda: subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True)
+    return lambda **more: subprocess.Popen(command, env=env | more, stdout=subprocess.PIPE, text=True)
 
 
 def test_calls_at_the_same_time_install_once_and_print_only_the_folder(set_up):
     [output] = {call.communicate()[0] for call in [set_up() for _ in range(5)]}
-    assert re.fullmatch(r".*/my home/\.cache/trainctl/envs/environment-\w+\n", output)
+    assert re.fullmatch(r".*/home/\.cache/trainctl/envs/environment-\w+\n", output)
     [call] = Path("calls").read_text().splitlines()
     assert "--channel conda-forge libtorch=" in call
 
@@ -53,4 +53,10 @@ def test_a_failed_install_is_done_again(set_up):
 def test_an_installer_that_fails_its_checksum_is_not_run(set_up):
     next(Path("releases").glob("*/micromamba-linux-64")).write_bytes(INSTALLER + b"# changed")
     assert set_up().wait() == 5
+    assert not Path("calls").exists()
+
+
+def test_a_cache_with_a_space_in_its_path_is_refused(set_up, tmp_path, capfd):
+    assert set_up(XDG_CACHE_HOME=str(tmp_path / "my cache")).wait() == 5
+    assert "set XDG_CACHE_HOME to a folder without one" in capfd.readouterr().err
     assert not Path("calls").exists()

@@ -4,13 +4,18 @@ tools/python tools/bench/scaling.py
 """
 
 import contextlib
+import io
 import json
+import os
+import string
+import tarfile
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
+import tokenizers
 from PIL import Image
 
 from measuring import Cost, run
@@ -40,6 +45,53 @@ def images(count: int) -> Cost:
     return fit({"image_folder": {"path": "images", "crop_size": 8}})
 
 
+def shards(count: int, per_shard: int) -> Cost:
+    picture = io.BytesIO()
+    Image.new("RGB", (32, 32)).save(picture, "png")
+    Path("shards/train").mkdir(parents=True)
+    with tarfile.open("one.tar", "w") as shard:
+        for number in range(per_shard):
+            for kind, contents in (("cls", b"%d" % (number % 10)), ("png", picture.getvalue())):
+                member = tarfile.TarInfo(f"{number}.{kind}")
+                member.size = len(contents)
+                shard.addfile(member, io.BytesIO(contents))
+    for number in range(count):
+        Path(f"shards/train/{number:05}.tar").hardlink_to("one.tar")
+    return fit({"wds_cifar10": {"remote": "shards"}})
+
+
+def language_model(path: str, tokenizer: str) -> Cost:
+    data = {"text": {"path": path, "tokenizer": tokenizer, "seq_len": 16}}
+    return fit(data, "model={gpt2: {model_config: {n_layer: 1, n_embd: 8, n_head: 1}}}")
+
+
+def write_tokenizer(count: int) -> str:
+    """Byte-level BPE with that many merges, each of which adds a letter to an earlier token."""
+    tokens = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+    stems, merges = list(string.ascii_lowercase), []
+    for number in range(count):
+        merges.append((stems[number // 26], string.ascii_lowercase[number % 26]))
+        stems.append("".join(merges[-1]))
+    vocabulary = {token: number for number, token in enumerate(tokens + stems[26:])}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, merges))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = tokenizers.decoders.ByteLevel()
+    tokenizer.save("tokenizer.json")
+    return "tokenizer.json"
+
+
+def text(letters: int, merges: int = 10_000, alphabet: str = string.ascii_lowercase + "    ") -> Cost:
+    codes = np.random.default_rng(0).choice(np.frombuffer(alphabet.encode(), np.uint8), letters)
+    Path("t.txt").write_bytes(codes.tobytes())
+    return language_model("t.txt", write_tokenizer(merges))
+
+
+def pairs(count: int) -> Cost:
+    rows = (json.dumps({"prompt": f"{number}=", "completion": f"{number:x}"}) for number in range(count))
+    Path("t.jsonl").write_text("\n".join(rows))
+    return language_model("t.jsonl", "bytes")
+
+
 def layers(count: int) -> Cost:
     net = ["flatten", {"repeat": {"times": count // 2, "net": [{"linear": 4}, "relu"]}}, {"linear": "outputs"}]
     return fit({"digits": {}}, f"model={json.dumps({'layers': net})}")
@@ -59,6 +111,12 @@ CASES: dict[str, tuple[Callable[[int], Cost], int]] = {
     "Columns of one with 200 rows": (lambda count: table(200, count), 5000),
     "Classes, with 5 rows each": (lambda count: table(5 * count, 2, count), 10_000),
     "Images, 10 to a class": (images, 6000),
+    "Tar shards of 100 images": (lambda count: shards(count, 100), 1000),
+    "Images in one shard": (lambda count: shards(1, count), 10_000),
+    "Letters of text, for BPE": (text, 5_000_000),
+    "Letters of one word": (lambda count: text(count, alphabet=string.ascii_lowercase), 200_000),
+    "Merges of a tokenizer": (lambda count: text(10_000, count), 50_000),
+    "Prompts with completions": (pairs, 100_000),
     "Layers": (layers, 1000),
     "Tensors in a file, for `inspect`": (tensors, 20_000),
     "Points of a sweep, to plan it": (points, 500),
@@ -71,6 +129,7 @@ def main() -> None:
         cells = []
         for count in (size, 10 * size):
             with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+                os.environ["XDG_CACHE_HOME"] = folder
                 cost = measure(count)
             cells.append(f"{cost.seconds:.1f} | {cost.peak_bytes / 1e6:.0f}")
         print(f"| {name} | {size:,} | {' | '.join(cells)} |", flush=True)
