@@ -33,7 +33,6 @@ class SweepCommand final : public Command {
   }
 
   ExitCode run(const Invocation& invocation) override {
-    require_variation(invocation);
     read_options();
     std::vector<std::string> shared = invocation.arguments;
     std::erase(shared, "--resume");  // A sweep always resumes.
@@ -51,18 +50,10 @@ class SweepCommand final : public Command {
   }
 
  private:
-  void require_variation(const Invocation& invocation) {
-    if (!space_.grids.empty() || !space_.recipe_lists.empty() || !space_.randoms.empty()) return;
-    const std::vector<std::string> varying = {"grid", "random", "recipes"};
-    std::string remedy = "add --grid, --random or --recipes";
-    for (const std::string& word : invocation.arguments) {
-      if (const auto meant = closest(option_name(word), varying))
-        remedy = cat("for ", word, ", did you mean --", *meant, "?");
-    }
-    throw Error(ExitCode::bad_recipe, "sweep: nothing varies; ", remedy);
-  }
-
   void read_options() {
+    if (space_.grids.empty() && space_.recipe_lists.empty() && space_.randoms.empty()) {
+      throw Error(ExitCode::bad_recipe, "sweep: nothing varies; add --grid, --random or --recipes");
+    }
     if (space_.randoms.empty() != samples_.empty()) {
       throw Error(ExitCode::bad_recipe, "--random and --samples go together; give both");
     }

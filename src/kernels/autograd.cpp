@@ -58,7 +58,6 @@ Tensor with_gradient(const char* name, const Tensor& output, const Tensors& inpu
 }
 
 Recall kept(const Tensor& input, const Tensor& prepared) {
-  // Whatever changes a tensor in place also gives it another node.
   const auto* node = dynamic_cast<const torch::autograd::CppNode<TunedKernel>*>(input.grad_fn().get());
   if (node != nullptr && prepared.is_alias_of(input)) {
     const c10::IValue& held = node->ctx_.saved_data.at("closure");

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ATen/core/grad_mode.h>
+
 #include <functional>
 
 #include "base/trace.h"
@@ -15,9 +17,13 @@ using Recall = std::function<Tensor()>;
 
 inline bool needs_gradient(const Tensor& tensor) { return tensor.defined() && tensor.requires_grad(); }
 
+/// oneDNN's fused ReLU turns NaN into 0. That is safe only where the weight's gradient will show the NaN.
+inline bool may_hide_nan(const Tensor& weight) { return at::GradMode::is_enabled() && weight.requires_grad(); }
+
 /// Tells autograd that `output` was computed from `inputs`, some of which may be undefined. `backward` may hold on to
-/// `output` itself: the result is another handle on the same memory, so no cycle forms. `name` is that of `backward` in
-/// a trace. A kernel gives `again` if it can compute `output` once more, cheaply, from what `backward` holds anyway.
+/// `output` itself: the result is another handle on the same memory, so no cycle forms. Nothing may change the result
+/// in place. `name` is that of `backward` in a trace. A kernel gives `again` if it can compute `output` once more,
+/// cheaply, from what `backward` holds anyway.
 Tensor with_gradient(const char* name, const Tensor& output, const Tensors& inputs, Backward backward,
                      Recall again = {});
 

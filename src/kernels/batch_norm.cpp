@@ -212,8 +212,8 @@ Tensor plain_batch_norm(const Tensor& input, const Tensor& residual, const Batch
 Tensor batch_norm(const Tensor& input, const Tensor& residual, const BatchNormState& state, bool training, bool relu) {
   const bool adds_like_tensor =
       !residual.defined() || (residual.options().type_equal(input.options()) && residual.sizes() == input.sizes());
-  if (!is_tunable(input) || !is_tunable_float(state.weight) || input.dim() != 4 || !adds_like_tensor ||
-      (!training && at::GradMode::is_enabled())) {
+  if (!is_tunable(input) || !is_tunable_float(state.weight) || input.dim() != 4 || input.numel() == 0 ||
+      !adds_like_tensor || (!training && at::GradMode::is_enabled())) {
     return plain_batch_norm(input, residual, state, training, relu);
   }
   const trainctl::Span span(Work::kernel, "trainctl::batch_norm");

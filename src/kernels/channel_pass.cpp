@@ -49,9 +49,7 @@ constexpr std::int64_t spans_summed_in_float = 64;
 }  // namespace
 
 ChannelPass::ChannelPass(std::int64_t size, std::int64_t channels)
-    : size_(size),
-      channels_(static_cast<std::size_t>(channels)),
-      width_((least_width + channels - 1) / channels * channels) {}
+    : size_(size), channels_(static_cast<std::size_t>(channels)), width_(rounded_up(least_width, channels)) {}
 
 AlignedFloats ChannelPass::repeated(c10::function_ref<double(std::size_t)> value) const {
   AlignedFloats values(static_cast<std::size_t>(width_));

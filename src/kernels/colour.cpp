@@ -15,7 +15,7 @@ float luminance(const ColourPlanes& image, std::int64_t i) {
          (0.114F * image.values[(2 * image.size) + i]);
 }
 
-/// A colour's value `sixths` around the circle from where it is lowest.
+/// A colour's value `sixths` around the circle from where it starts to fall.
 float on_circle(float sixths, float highest, float chroma) {
   sixths -= sixths >= 12 ? 12 : 0;
   sixths -= sixths >= 6 ? 6 : 0;

@@ -51,21 +51,26 @@ Tensor convolve(const Tensor& input, const Tensor& weight, const Tensor& bias, C
   const Tensor x = converted(converted(input.tensor_data().contiguous(channels_last), type), held);
   const Tensor dense = weight.tensor_data().contiguous();
   const Tensor w = by_tiles || is_widened ? rounded(dense, type) : dense;
+  const bool fuses_relu = relu && (by_tiles || may_hide_nan(weight));
   const Tensor output =
-      converted((by_tiles ? winograd::conv_forward : onednn::conv_forward)(x, w, bias, geometry, relu), type);
-  return with_gradient(
-      "trainctl::conv2d_backward", output, {input, weight, bias},
-      [=, relu_output = relu ? output : Tensor(), recall = kept(input, x), to_input = needs_gradient(input),
-       to_weight = needs_gradient(weight)](const Tensor& incoming) -> Tensors {
-        const auto [masked, bias_grad] =
-            bias_relu_backward(incoming.contiguous(channels_last), relu_output, needs_gradient(bias));
-        const Tensor grad = converted(masked, held);
-        const Tensor images = recall();
-        const auto for_input = by_tiles ? winograd::conv_input_gradient : onednn::conv_input_gradient;
-        const auto for_weight = by_tiles ? winograd::conv_weight_gradient : weight_gradient;
-        return {to_input ? for_input(grad, images, w, geometry) : Tensor(),
-                to_weight ? for_weight(grad, images, w, geometry) : Tensor(), bias_grad};
-      });
+      converted((by_tiles ? winograd::conv_forward : onednn::conv_forward)(x, w, bias, geometry, fuses_relu), type);
+  if (relu && !fuses_relu) output.relu_();
+  // The input's gradient needs only the input's shape.
+  const Recall recall = needs_gradient(weight) ? kept(input, x) : [held, shape = at::DimVector(x.sizes())] {
+    return empty_of(held, shape, channels_last);
+  };
+  return with_gradient("trainctl::conv2d_backward", output, {input, weight, bias},
+                       [=, relu_output = relu ? output : Tensor(), to_input = needs_gradient(input),
+                        to_weight = needs_gradient(weight)](const Tensor& incoming) -> Tensors {
+                         const auto [masked, bias_grad] =
+                             bias_relu_backward(incoming.contiguous(channels_last), relu_output, needs_gradient(bias));
+                         const Tensor grad = converted(masked, held);
+                         const Tensor images = recall();
+                         const auto for_input = by_tiles ? winograd::conv_input_gradient : onednn::conv_input_gradient;
+                         const auto for_weight = by_tiles ? winograd::conv_weight_gradient : weight_gradient;
+                         return {to_input ? for_input(grad, images, w, geometry) : Tensor(),
+                                 to_weight ? for_weight(grad, images, w, geometry) : Tensor(), bias_grad};
+                       });
 }
 
 }  // namespace

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
-#include <limits>
 
 #include "base/machine.h"
 #include "core/autocast.h"

@@ -23,6 +23,7 @@ struct Factors {
   Tensor right;
   Tensor bias;
   bool relu = false;
+  bool may_hide_nan = false;
 
   std::int64_t multiplications() const { return left.numel() * right.size(1); }
 };
@@ -32,7 +33,7 @@ MatmulLibrary library_for(const Factors& factors) {
   constexpr std::int64_t most_floats = 1 << 19;
   constexpr std::int64_t most_depth = 2048;
   constexpr std::int64_t fewest_rows = 8;
-  const auto& [type, left, right, bias, relu] = factors;
+  const auto& [type, left, right, bias, relu, may_hide_nan] = factors;
   if (std::max(left.numel(), right.numel()) <= most_floats && left.size(1) <= most_depth &&
       left.size(0) >= fewest_rows) {
     return MatmulLibrary::own;
@@ -61,7 +62,7 @@ Product product_of(const Factors& factors, const Tensor& result) {
 Tensor multiply_in_libtorch(const Factors& factors) {
   const at::NoGradGuard no_grad;
   const NoAutocast as_given;
-  const auto& [type, left, right, bias, relu] = factors;
+  const auto& [type, left, right, bias, relu, may_hide_nan] = factors;
   Tensor product = bias.defined() ? at::addmm(bias, left, right) : left.mm(right);
   return relu ? product.relu_() : product;
 }
@@ -73,7 +74,7 @@ std::array<Tensor, Count> multiply(std::array<Factors, Count> all, std::optional
   c10::SmallVector<Product, Count> own;
   const Factors* shown = nullptr;
   for (std::size_t i = 0; i < Count; ++i) {
-    auto& [type, left, right, bias, relu] = all[i];
+    auto& [type, left, right, bias, relu, may_hide_nan] = all[i];
     if (!left.defined()) continue;
     if (left.scalar_type() == at::kBFloat16 && onednn::bfloat_unit() == onednn::BfloatUnit::none) {
       left = converted(left, at::kFloat);
@@ -86,7 +87,8 @@ std::array<Tensor, Count> multiply(std::array<Factors, Count> all, std::optional
       results[i] = multiply_in_libtorch(all[i]);
     } else if (library == MatmulLibrary::onednn) {
       const ProductRecord record(left, right, all[i].multiplications());
-      results[i] = onednn::matmul(left, right, bias, relu, is_bfloat ? type : at::kFloat);
+      results[i] = onednn::matmul(left, right, bias, relu && may_hide_nan, is_bfloat ? type : at::kFloat);
+      if (relu && !may_hide_nan) results[i].relu_();
     } else {
       results[i] = empty_floats({left.size(0), right.size(1)});
       own.push_back(product_of(all[i], results[i]));
@@ -117,7 +119,7 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias, boo
   const Tensor x = as_rows(converted(input.tensor_data().contiguous(), type));
   const bool is_transposed = !weight.is_contiguous() && weight.t().is_contiguous();
   const Tensor w = converted(is_transposed ? weight.tensor_data() : weight.tensor_data().contiguous(), type);
-  const Tensor output = multiply<1>({{{type, x, w.t(), bias, relu}}}, library)[0];
+  const Tensor output = multiply<1>({{{type, x, w.t(), bias, relu, may_hide_nan(weight)}}}, library)[0];
   const auto shaped = [shape = at::DimVector(input.sizes())](const Tensor& rows) {
     at::DimVector own = shape;
     own.back() = rows.size(1);
@@ -125,7 +127,8 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias, boo
   };
   return with_gradient(
       "trainctl::linear_backward", shaped(output), {input, weight, bias},
-      [=, relu_output = relu ? output : Tensor(), input_type = input.scalar_type(), to_input = needs_gradient(input),
+      [=, x = needs_gradient(weight) ? x : Tensor(), w = needs_gradient(input) ? w : Tensor(),
+       relu_output = relu ? output : Tensor(), input_type = input.scalar_type(), to_input = needs_gradient(input),
        to_weight = needs_gradient(weight)](const Tensor& incoming) -> Tensors {
         const auto [grad, bias_grad] =
             bias_relu_backward(as_rows(incoming.contiguous()), relu_output, needs_gradient(bias));

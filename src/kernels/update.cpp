@@ -111,7 +111,9 @@ HWY_EXPORT(sum_of_squares);
 
 /// The part's share of a tensor. Every thread takes the same share of each, and cuts fall on cache lines.
 std::pair<std::int64_t, std::int64_t> share_of(std::int64_t size, int part, int parts) {
-  const auto cut = [&](int index) { return index == parts ? size : size * index / parts / 16 * 16; };
+  const auto cut = [&](int index) {
+    return index == parts ? size : size * index / parts / floats_in_a_line * floats_in_a_line;
+  };
   return {cut(part), cut(part + 1) - cut(part)};
 }
 

@@ -93,6 +93,7 @@ class Lifter {
       if (may_lift_ && node.tracks_gradient && step.outputs.size() == 1) {
         step.layer = ordinary_layer(node, name, step.inputs);
       }
+      if (!step.layer && may_lift_) copy_what_it_changes(node, step.name, graph);
       if (!step.layer) step.layer = make_operator_call(node, held_, step.inputs = {});
       if (std::ranges::any_of(step.inputs, [&](const std::string& edge) { return held_.contains(edge); })) {
         throw BadValue(describe_node(node), " takes a weight for a size");
@@ -113,6 +114,18 @@ class Lifter {
   }
 
  private:
+  /// A tuned kernel's backward pass may read its output, so an operator that works in place is given a copy.
+  void copy_what_it_changes(GraphNode& node, const std::string& step_name, Graph& graph) const {
+    const auto written = traits_of(node).written;
+    for (auto& [key, value] : node.arguments) {
+      if (std::ranges::count(written, key) == 0 || held_.contains(value.text)) continue;
+      const std::string copy = value.text + " copied";
+      auto layer = std::make_unique<Function>("copy", "", [](const Tensors& inputs) { return inputs[0].clone(); });
+      graph.steps.push_back({cat(step_name, "_copy_of_", key), std::move(layer), {value.text}, {copy}});
+      value.text = copy;
+    }
+  }
+
   /// What is known of a float32 tensor that the graph computes; otherwise null.
   const GraphTensor* computed(const GraphValue& value) const {
     const auto tensor = exported_.tensors.find(value.text);

@@ -125,6 +125,32 @@ def test_a_model_follows_python_and_python_reproduces_its_predictions(name):
     np.testing.assert_allclose(probabilities("t.npz"), model(*inputs).softmax(1).detach().numpy(), atol=1e-5)
 
 
+class Overwriting(nn.Module):
+    """It changes what the fused kernels' backward passes read, and normalises an empty tensor."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.norm, self.second = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.Conv2d(8, 8, 3)
+        self.idle, self.hidden, self.head = nn.BatchNorm2d(8), nn.Linear(8, 16), nn.Linear(16, 4)
+        self.lower = torch.Tensor.sub_
+
+    def forward(self, x):
+        x = self.norm(self.first(x))
+        with torch.no_grad():
+            x.clamp_(-0.3, 0.3)
+        x = self.lower(F.relu(self.second(x)), 0.5)
+        x = x.mean((2, 3)) + self.idle(x[:, :, :0]).sum((2, 3))
+        return self.head(self.lower(F.relu(self.hidden(x)), 0.5))
+
+
+def test_a_change_in_place_leaves_the_gradients_right():
+    model, inputs, targets = Overwriting(), images(8), torch.randint(4, (80,))
+    export_model(model, inputs, "m.pt2")
+    fit_in_order(inputs, targets, EXPORTED, lr=0.1)
+    model.lower = torch.sub  # PyTorch itself refuses the backward pass of the other.
+    assert_follows(model, inputs, targets, lr=0.1)
+
+
 class Tied(nn.Module):
     """It returns its own loss among its outputs."""
 

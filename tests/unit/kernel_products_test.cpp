@@ -42,7 +42,7 @@ TEST_CASE("linear matches its twin with each matmul library") {
     const auto tuned = [&](const Tensors& t) { return linear(t[0], t[1], t[2], relu, library); };
     const auto plain = [&](const Tensors& t) { return plain_linear(t[0], t[1], t[2], relu); };
     check_twins(tuned, plain, operands);
-    if (library == MatmulLibrary::own && (!relu || draw.type() == at::kFloat)) check_nan(tuned, plain, operands, draw);
+    if (library != MatmulLibrary::libtorch) check_nan(tuned, plain, operands, draw);
   });
 }
 
@@ -154,6 +154,26 @@ TEST_CASE("convolution matches its twin") {
     check_twins([&](const Tensors& t) { return conv2d(t[0], t[1], t[2], geometry, relu); },
                 [&](const Tensors& t) { return plain_conv2d(t[0], t[1], t[2], geometry, relu); },
                 {x, draw.tensor({outputs, inputs, kernel, kernel}), draw.maybe({outputs})});
+  });
+}
+
+TEST_CASE("with frozen weights, a convolution and a product match their twins and keep NaN through the ReLU") {
+  for_examples(6, [](Draws& draw) {
+    // The gradient that the weight gets is 0.
+    const auto frozen = [](auto kernel) {
+      return [=](const Tensors& t) {
+        const Tensor output = kernel(t[0], t[1].detach());
+        return output.add(t[1].sum().mul(0).to(output.scalar_type()));
+      };
+    };
+    const ConvGeometry geometry{2, 1};
+    check_twins_and_nan(
+        frozen([&](const Tensor& x, const Tensor& w) { return conv2d(x, w, {}, geometry, true); }),
+        frozen([&](const Tensor& x, const Tensor& w) { return plain_conv2d(x, w, {}, geometry, true); }),
+        {draw.input({3, 9, 8, 8}), draw.tensor({draw.size(1, 20), 9, 3, 3})}, draw);
+    check_twins_and_nan(frozen([](const Tensor& x, const Tensor& w) { return linear(x, w, {}, true); }),
+                        frozen([](const Tensor& x, const Tensor& w) { return plain_linear(x, w, {}, true); }),
+                        {draw.input({draw.size(1, 12), 30}), draw.tensor({17, 30})}, draw);
   });
 }
 
