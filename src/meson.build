@@ -296,6 +296,7 @@ sources = files(
   'train/explain.cpp',
   'train/export_weights.cpp',
   'train/fit.cpp',
+  'train/held_out_marks.cpp',
   'train/loop.cpp',
   'train/position.cpp',
   'train/predict.cpp',

@@ -25,6 +25,8 @@ struct AlgorithmSite {
   bool is_pipelined = false;
   bool shards_gradients = false;
   std::int64_t microbatches = 1;
+  /// Of an input, once the loader and the earlier algorithms have shrunk it. One that shrinks it further says so here.
+  mutable std::vector<std::int64_t> least_shape;
 };
 
 /// Changes training samples in the loader's threads. Sample i draws from `key.with(indices[i])`.

@@ -54,7 +54,9 @@ struct Colout final : AlgorithmHparams {
       throw BadKey("resize_target", "the targets have ", thins_targets ? "a" : "no",
                    " value for each pixel; write auto");
     }
-    require_other_size(site, kept(site.data.input_shape[1], p_row), kept(site.data.input_shape[2], p_col));
+    std::vector<std::int64_t>& least = site.least_shape;
+    if (batch) least = {least[0], kept(least[1], p_row), kept(least[2], p_col)};
+    require_other_size(site, least[1], least[2]);
     if (!batch) return nullptr;
     return at_event(Event::after_dataloader, [this, thins_targets, random = site.key](State& state) {
       state.batch.inputs[0] = thinned(state.batch.inputs[0], batch_draws(random, state));

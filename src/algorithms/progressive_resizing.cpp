@@ -45,8 +45,9 @@ struct ProgressiveResizing final : AlgorithmHparams {
       throw BadKey("resize_targets", "the targets have ", resize_targets ? "no" : "a", " value for each pixel; write ",
                    resize_targets ? "false" : "true");
     }
-    const auto [height, width] = sides_at(initial_scale, site.data.input_shape[1], site.data.input_shape[2]);
+    const auto [height, width] = sides_at(initial_scale, site.least_shape[1], site.least_shape[2]);
     require_other_size(site, height, width);
+    site.least_shape = {site.least_shape[0], height, width};
     return at_event(Event::after_dataloader, [this, random = site.key](State& state) {
       Batch& batch = state.batch;
       const double scale = scale_at(state.elapsed_duration());

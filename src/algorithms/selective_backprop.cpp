@@ -49,7 +49,7 @@ struct SelectiveBackprop final : AlgorithmHparams {
     }
     if (scale_factor < 1) {
       if (site.data.input_shape.size() != 3) throw BadKey("scale_factor", "only images can be shrunk; write 1");
-      require_other_size(site, shrunk(site.data.input_shape[1]), shrunk(site.data.input_shape[2]));
+      require_other_size(site, shrunk(site.least_shape[1]), shrunk(site.least_shape[2]));
       try {
         losses(site.state.model, site.sample_batch());
       } catch (const c10::Error&) {

@@ -61,6 +61,14 @@ class EqualAverage final : public WeightAverage {
   explicit EqualAverage(const Swa& settings) : WeightAverage(false), settings_(settings) {}
 
   void apply(Event event, State& state) override {
+    const auto has_reached = [&](Time time) {
+      return time.unit == Unit::epoch ? state.clock.has_reached(time) : state.elapsed_duration() >= time.amount;
+    };
+    if (is_finished_ && event == Event::batch_start && !has_reached(settings_.swa_end)) {
+      log::info("swa: swa_end lies ahead again, so a new average is made");
+      is_finished_ = false;
+      updates_ = events_ = 0;
+    }
     if (is_finished_) return;
     if (event == Event::batch_end) last_rate_ = state.lr;
     if (event == Event::batch_start && settings_.schedule_swa_lr && updates_ > 0) state.lr = annealed_rate();
@@ -71,9 +79,6 @@ class EqualAverage final : public WeightAverage {
         event != (settings_.update_interval.unit == Unit::epoch ? Event::epoch_end : Event::batch_end)) {
       return;
     }
-    const auto has_reached = [&](Time time) {
-      return time.unit == Unit::epoch ? state.clock.has_reached(time) : state.elapsed_duration() >= time.amount;
-    };
     if (!has_reached(settings_.swa_start)) return;
     if (events_++ % settings_.update_interval.count() == 0) {
       if (updates_ == 0) first_rate_ = last_rate_;

@@ -155,6 +155,7 @@ void restore_model(const Checkpoint& checkpoint, const std::string& name, const 
     throw Error(ExitCode::bad_data, name, ": none of its weights (", few_names(unused), ") is one of this model's (",
                 few_names(missing), "); use the model that it was saved from");
   }
+  if (options.is_optional != nullptr) std::erase_if(missing, options.is_optional);
   report_differences(name, missing, unused, options.strict);
 }
 

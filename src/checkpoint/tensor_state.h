@@ -23,6 +23,8 @@ struct RestoreOptions {
   bool state_dict_only = false;
   /// Patterns of names that are left out, on both sides.
   std::vector<std::string> ignored;
+  /// Which of the model's tensors need not be stored. Null for none.
+  bool (*is_optional)(const std::string& name) = nullptr;
 };
 
 /// Copies the stored weights into the model.

@@ -66,6 +66,14 @@ std::string version_line() {
               path_exists(word) ? "did you mean trainctl fit " + shell_word(word) + "?" : suggestion(word, names));
 }
 
+void refuse_misspelt_options(Command& command, const std::vector<std::string>& arguments) {
+  std::vector<std::string> keys = all_key_names(recipe_kind);
+  for (const std::string& key : all_key_names(recipe_kind)) keys.push_back(split(key, ".").back());
+  for (const std::string& word : arguments) {
+    if (word.starts_with("--")) refuse_misspelt_option(command, option_name(word), keys);
+  }
+}
+
 ExitCode run_command(Command& command, const std::vector<std::string>& words) {
   const Command::About about = command.about();
   CLI::App app(about.summary, "trainctl " + about.name);
@@ -87,13 +95,8 @@ ExitCode run_command(Command& command, const std::vector<std::string>& words) {
   try {
     return command.run({arguments, words});
   } catch (const Error& error) {
-    // An option that the command does not have passes for a key, and only the recipe can tell that it is none.
-    for (const std::string& word : arguments) {
-      const std::string name = option_name(word);
-      if (std::string_view(error.what()).find(cat("command line: ", name, ": unknown key")) != std::string_view::npos) {
-        refuse_misspelt_option(command, name, all_key_names(recipe_kind));
-      }
-    }
+    // An option that the command does not have passes for a key.
+    if (about.takes_overrides && error.code() == ExitCode::bad_recipe) refuse_misspelt_options(command, arguments);
     throw;
   }
 }

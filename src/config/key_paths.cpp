@@ -1,6 +1,7 @@
 #include "config/key_paths.h"
 
 #include <algorithm>
+#include <map>
 
 #include "base/error.h"
 #include "config/binding.h"
@@ -76,15 +77,19 @@ std::string advice(std::string_view name, const std::vector<KeyPath>& keys, cons
   // Compare like with like: a name of two parts against the last two parts of each key.
   const std::size_t length = split(name, ".").size();
   std::vector<std::string> candidates;
+  std::map<std::string, std::string> spellings;
   for (const KeyPath& key : keys) {
     if (!key.field.has_value()) continue;
     for (const std::vector<std::string>& parts : {key.parts, split(key.without_entries, ".")}) {
-      if (parts.size() >= length) candidates.push_back(join(std::span(parts).last(length), "."));
+      if (parts.size() < length) continue;
+      const std::string& ending = candidates.emplace_back(join(std::span(parts).last(length), "."));
+      std::string& spelling = spellings.try_emplace(ending, key.full()).first->second;
+      if (key.takes_suffix || parts.size() == length) spelling = ending;
     }
   }
   const auto best = closest(name, candidates);
   return "unknown key; " +
-         (best ? cat("did you mean ", *best, "?") : "`trainctl check RECIPE` lists this recipe's keys");
+         (best ? cat("did you mean ", spellings[*best], "?") : "`trainctl check RECIPE` lists this recipe's keys");
 }
 
 }  // namespace

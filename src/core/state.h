@@ -34,7 +34,7 @@ struct Wishes {
   bool save = false;
 };
 
-/// Of the finite losses since the process started.
+/// Of finite losses.
 struct LossTotal {
   double sum = 0;
   std::int64_t steps = 0;
@@ -61,7 +61,8 @@ struct State {
   /// The mean over a step's targets. On a GPU it is that of the newest step that has been read, which may be the one
   /// before.
   double loss = 0;
-  LossTotal losses;
+  LossTotal losses;  ///< Since the process started.
+  LossTotal epoch_losses;
   double lr = 0;
   /// Single numbers on the device: the gradients' norm, and the factor that clips them, which the optimizer applies.
   /// That is undefined for 1.

@@ -22,12 +22,12 @@ bool is_named_like_id(const std::string& name) {
              std::string_view::npos;
 }
 
-bool is_id(const std::string& name, const ColumnSurvey& column) {
-  // A first column without a name is an index only if it counts from the start.
+bool is_id(const std::string& name, const ColumnSurvey& column, bool omits_first_name) {
+  // Without a header, a first column is an index only if it counts from the start.
   const bool is_counter =
       !column.first_values.empty() && column.first_values[0].with_point <= 1 && column.first_values[0].with_point >= 0;
-  return is_named_like_id(name) && (name != "column_1" || is_counter || column.texts > 0) && !column.has_fractions &&
-         column.tracked > 1 && std::ssize(column.distinct) == column.tracked;
+  return is_named_like_id(name) && (name != "column_1" || omits_first_name || is_counter || column.texts > 0) &&
+         !column.has_fractions && column.tracked > 1 && std::ssize(column.distinct) == column.tracked;
 }
 
 bool is_free_text(const ColumnSurvey& column) {
@@ -120,7 +120,7 @@ class Planner {
   void find_id() {
     for (std::size_t index = 0; index < surveys_.size() && !plan_.id; ++index) {
       if (index != plan_.texts[0].index && surveys_[index].values() > 0 &&
-          is_id(rows_.columns()[index], surveys_[index])) {
+          is_id(rows_.columns()[index], surveys_[index], rows_.omits_first_name())) {
         plan_.id = index;
       }
     }
@@ -145,7 +145,7 @@ class Planner {
       return ColumnType::ignore;
     };
     if (column.values() == 0) return name == cat("column_", index + 1) ? ColumnType::ignore : leave_out("it is blank");
-    if (is_id(name, column)) {
+    if (is_id(name, column, rows_.omits_first_name())) {
       if (!plan_.id) plan_.id = index;
       return leave_out("it is an id");
     }

@@ -1,5 +1,6 @@
 #include "io/row_source.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "io/safetensors.h"
@@ -59,9 +60,11 @@ void require_column_count(std::size_t count, const fs::path& path) {
 void RowSource::name_columns(const std::vector<std::string>& names) {
   require_column_count(names.size(), path_);
   std::unordered_map<std::string, int> repeats;
+  const auto is_blank = [](const std::string& name) { return trim(name).empty(); };
+  omits_first_name_ = !std::ranges::all_of(names, is_blank) && is_blank(names[0]);
   columns_.clear();
   for (const std::string& written : names) {
-    const std::string stem = trim(written).empty() ? cat("column_", columns_.size() + 1) : std::string(trim(written));
+    const std::string stem = is_blank(written) ? cat("column_", columns_.size() + 1) : std::string(trim(written));
     std::string name = stem;
     while (!repeats.try_emplace(name).second) name = cat(stem, '.', ++repeats[stem]);
     columns_.push_back(name);

@@ -58,6 +58,8 @@ class RowSource {
   const fs::path& path() const { return path_; }
   /// All different.
   const std::vector<std::string>& columns() const { return columns_; }
+  /// Whether a header names other columns but not the first, as pandas writes an index.
+  bool omits_first_name() const { return omits_first_name_; }
   /// One for each column.
   const std::vector<TableCell>& cells() const { return cells_; }
 
@@ -77,6 +79,7 @@ class RowSource {
   std::vector<std::string> columns_;
   NameIndex index_;
   bool keeps_spaces_ = false;
+  bool omits_first_name_ = false;
 };
 
 /// Counts rows of some kind, and keeps the place of the first for a warning.

@@ -73,7 +73,8 @@ std::pair<ScoreLayout, std::int64_t> find_scores(const DataInfo& data, const Sha
   Shape needed = target;
   needed.push_back(data.num_classes);
   throw BadKey("", "gives ", shape_text(output), " for a sample, but targets in ", data.num_classes, " classes need ",
-               shape_text(needed), "; change its last layers");
+               shape_text(needed), "; change its last layers",
+               data.num_classes == 2 && target.size() == 1 ? ", or for several labels save the targets as floats" : "");
 }
 
 }  // namespace

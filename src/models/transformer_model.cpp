@@ -33,7 +33,24 @@ Node with_sorted_keys(Node tree) {
   return tree;
 }
 
+void rescale_head(const TensorStore& tensors, double factor, double offset) {
+  for (const StoreEntry& entry : tensors) {
+    const bool is_bias = entry.name == "classifier.bias";
+    if (is_bias || entry.name == "classifier.weight" || entry.name == "classifier.lora_B.weight") {
+      entry.tensor.tensor_data().mul_(factor).add_(is_bias ? offset : 0);
+    }
+  }
+}
+
 }  // namespace
+
+void give_head_own_units(const TensorStore& tensors, const DataInfo& data) {
+  if (!data.has_classes()) rescale_head(tensors, data.target_stddev, data.target_mean);
+}
+
+void standardise_head(const TensorStore& tensors, const DataInfo& data) {
+  if (!data.has_classes()) rescale_head(tensors, 1 / data.target_stddev, -data.target_mean / data.target_stddev);
+}
 
 void TransformerModel::describe(Fields& f) {
   f("pretrained_model_name", pretrained_model_name, "A folder or a Hub id, whose config.json gives the sizes.");
@@ -169,7 +186,7 @@ Model TransformerModel::build(const DataInfo& data, RandomKey key, const ModelSo
 
   auto graph = std::make_unique<Graph>(network(*config, outputs));
   require_room_for_weights(*graph);
-  if (sources.stored == nullptr) set_weights(*graph, *config, key);
+  if (sources.stored == nullptr) set_weights(*graph, *config, data, key);
   tree.set("vocab_size", Node::scalar(cat(vocabulary)));
   tree.set("model_type", Node::string(std::string(config->own_type())));
   return {std::move(graph),
@@ -180,7 +197,8 @@ Model TransformerModel::build(const DataInfo& data, RandomKey key, const ModelSo
           traits().task == TextTask::label ? traits().heads : std::vector<std::string>()};
 }
 
-void TransformerModel::set_weights(Graph& graph, const TransformerConfig& config, RandomKey key) const {
+void TransformerModel::set_weights(Graph& graph, const TransformerConfig& config, const DataInfo& data,
+                                   RandomKey key) const {
   TensorStore fresh = gather_tensors(graph);
   if (use_pretrained) {
     fresh = load_pretrained(Repository::open(source_name()), fresh,
@@ -188,6 +206,7 @@ void TransformerModel::set_weights(Graph& graph, const TransformerConfig& config
                              traits().heads,
                              {"*cls.*", "*pooler.*", "classifier.*", "lm_head.*", "*attn.bias", "*masked_bias",
                               "*position_ids", "*inv_freq"}});
+    standardise_head(gather_tensors(graph), data);
   } else if (pretrained_model_name) {
     log::warning("the model has the sizes of ", source_name(),
                  " but new weights; for its own, set use_pretrained: true");

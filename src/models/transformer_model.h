@@ -7,6 +7,8 @@ namespace trainctl {
 
 struct StoreEntry;
 
+struct StoreEntry;
+
 /// A language model with the names and the config of its class in Hugging Face's `transformers`.
 struct TransformerModel : ModelHparams {
   std::optional<std::filesystem::path> pretrained_model_name;
@@ -57,7 +59,7 @@ struct TransformerModel : ModelHparams {
   Node config_tree(const Assets* stored) const;
   std::unique_ptr<TransformerConfig> read_config(const Node& tree) const;
   void require_fitting_data(const DataInfo& data, const TransformerConfig& config) const;
-  void set_weights(Graph& graph, const TransformerConfig& config, RandomKey key) const;
+  void set_weights(Graph& graph, const TransformerConfig& config, const DataInfo& data, RandomKey key) const;
   Node exported_config(Node tree, const DataInfo& data, std::int64_t outputs) const;
 };
 
@@ -75,5 +77,9 @@ struct Transformer : TransformerModel {
   TransformerConfig* written_config() const final { return model_config ? &*model_config : nullptr; }
   std::unique_ptr<TransformerConfig> default_config() const final { return std::make_unique<Config>(); }
 };
+
+/// A regressor learns standardised values, while in `transformers` its last layer gives them in the target's own units.
+void give_head_own_units(const std::vector<StoreEntry>& tensors, const DataInfo& data);
+void standardise_head(const std::vector<StoreEntry>& tensors, const DataInfo& data);
 
 }  // namespace trainctl

@@ -61,6 +61,10 @@ Point plan_point(const std::vector<std::string>& shared, const Variation& variat
     throw Error(ExitCode::bad_recipe,
                 "--halving: continues runs from their checkpoints; turn saving on, with the optimizer's state");
   }
+  if (!pauses.empty() && recipe->load.path && !recipe->load.weights_only && recipe->load.ignore_keys.empty()) {
+    throw recipe.error_at("load_path",
+                          "--halving counts its rounds from the start of a run; add load_weights_only=true");
+  }
   if (!pauses.empty() && recipe.run_name_quotes_keys()) {
     throw recipe.error_at("run_name", "--halving names its runs itself; write a plain name, or leave it out");
   }

@@ -11,6 +11,7 @@
 #include "train/assemble_optimizer.h"
 #include "train/assemble_strategy.h"
 #include "train/briefing.h"
+#include "train/held_out_marks.h"
 
 namespace trainctl {
 namespace {
@@ -93,6 +94,8 @@ Assembly assemble_for_training(const Recipe& recipe, const Inheritance& from) {
                  with_commas(assembly.data.samples), ", so their order",
                  recipe->val_fraction ? " and the held-out part differ" : " differs", " from here on");
   }
+  assembly.held_out_marks = held_out_marks(data);
+  if (from.checkpoint != nullptr) warn_of_other_split(*from.checkpoint, data, assembly.held_out_marks);
   const Loader& loader = assembly.loader.emplace(build_training_loader(recipe, data.kept));
   assembly.state.max_duration = assembly.schedule.emplace(build_schedule(recipe, loader)).timeline.end();
   assembly.state.samples_per_epoch = loader.samples_per_epoch();
@@ -107,7 +110,8 @@ Assembly assemble_for_training(const Recipe& recipe, const Inheritance& from) {
   return assembly;
 }
 
-Assembly assemble_for_evaluation(const Recipe& recipe, const DataInfo& data, Model model) {
+Assembly assemble_for_evaluation(const Recipe& recipe, const Checkpoint& checkpoint, Model model) {
+  const DataInfo& data = checkpoint.data;
   Assembly assembly{.data = data,
                     .state = {.max_duration = recipe->max_duration,
                               .samples_per_epoch = 1,
@@ -120,6 +124,8 @@ Assembly assemble_for_evaluation(const Recipe& recipe, const DataInfo& data, Mod
   if (split.kept && data.samples > 0 && split.kept->size() != data.samples) {
     log::warning("the run trained on ", with_commas(data.samples), " samples and this split leaves ",
                  with_commas(split.kept->size()), ", so the held-out part is not the run's");
+  } else {
+    warn_of_other_split(checkpoint, split, held_out_marks(split));
   }
   assembly.evaluators = build_evaluators(recipe, split.held_out, data, assembly.state.model);
   add_callbacks(assembly, recipe);

@@ -22,6 +22,7 @@ struct Assembly {
   // For training only.
   std::optional<Loader> loader;
   std::optional<Schedule> schedule;
+  Numbers held_out_marks;
 };
 
 Model build_model(const Recipe& recipe, const DataInfo& data, const ModelSources& sources);
@@ -34,8 +35,8 @@ struct Inheritance {
 
 /// Data, schedule, model and callbacks. The recipe must have a seed. Hooks may be added before `complete`.
 Assembly assemble_for_training(const Recipe& recipe, const Inheritance& from = {});
-/// The same for a model that was built for `data`, reading only the evaluation data.
-Assembly assemble_for_evaluation(const Recipe& recipe, const DataInfo& data, Model model);
+/// The same for a checkpoint's model, reading only the evaluation data.
+Assembly assemble_for_evaluation(const Recipe& recipe, const Checkpoint& checkpoint, Model model);
 
 /// Fires `init`, fuses the model as that leaves it, and gives the run its strategy and its optimizer.
 void complete(Assembly& assembly, const Recipe& recipe);

@@ -50,7 +50,13 @@ void add_algorithms(Assembly& assembly, const Recipe& recipe) {
       .batches_per_epoch = loader.batches_per_epoch(),
       .is_pipelined = recipe->parallel.stages(dist::get_world_size()) > 1,
       .shards_gradients = dist::is_distributed() && recipe->parallel.zero_stage() == 2,
-      .microbatches = recipe->grad_accum.count};
+      .microbatches = recipe->grad_accum.count,
+      .least_shape = assembly.data.input_shape};
+  if (const SampleTransform transform = sample_transforms(recipe, assembly.data)) {
+    Batch sample = site.sample_batch();
+    transform(sample, std::vector<std::int64_t>{0}, recipe.key());
+    site.least_shape = sample.inputs[0].sizes().slice(1).vec();
+  }
   for (const Selection::Entry& entry : in_acting_order(recipe->algorithms)) {
     if (site.shards_gradients && algorithm_of(entry).leaves_parameters_unused()) {
       throw recipe.error_at(path_of(entry),

@@ -7,6 +7,7 @@
 #include "checkpoint/tensor_state.h"
 #include "distributed/config.h"
 #include "distributed/messages.h"
+#include "train/held_out_marks.h"
 #include "train/run_folder.h"
 
 namespace trainctl {
@@ -162,6 +163,8 @@ void Checkpointer::save(Saver::Job job) {
     snapshot.state["metrics_log"] = {{"length", log_->length()}};
   }
   if (!best_metric_.empty()) snapshot.state["best"] = {{best_metric_, best_value_}};
+  if (!run_.held_out_marks.empty()) snapshot.state[held_out_component] = run_.held_out_marks;
+  snapshot.state["epoch_losses"] = {{"sum", state.epoch_losses.sum}, {"steps", state.epoch_losses.steps}};
   position_.store_in(snapshot);
   store_state(snapshot);
   saver_.start_writing(job);

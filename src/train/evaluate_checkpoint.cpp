@@ -91,9 +91,8 @@ void check_changes(const Recipe& trained, const Recipe& recipe) {
                             "eval takes the model's config and weights from the checkpoint; remove this key");
     }
   }
-  if (recipe->val_fraction && (recipe->val_fraction != trained->val_fraction || recipe->seed != trained->seed)) {
-    log::warning(
-        "val_fraction or seed is not the run's, so the model was trained on some of the samples that it is scored on");
+  if (recipe->val_fraction && recipe->val_fraction != trained->val_fraction) {
+    log::warning("val_fraction is not the run's, so the model may be scored on samples that it was trained on");
   }
 }
 
@@ -128,7 +127,7 @@ Result evaluate_checkpoint(const std::string& checkpoint, const RecipeSources& s
   prepare_device(recipe.hparams());
   if (recipe.run_name().empty()) recipe.set_run_name("eval");
   const Loggers loggers = build_loggers(recipe, false);
-  Assembly run = assemble_for_evaluation(recipe, stored.data, source.model_under(recipe));
+  Assembly run = assemble_for_evaluation(recipe, stored, source.model_under(recipe));
   complete(run, recipe);
   settle(run, recipe.hparams());
   run.state.clock = stored.clock;

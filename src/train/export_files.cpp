@@ -27,13 +27,7 @@ const TransformerModel* as_transformer(const Recipe& recipe) {
 
 /// `transformers` knows nothing of the preprocessing, so the last layer is made to give values in their own units.
 void undo_target_scaling(const TensorStore& tensors, DataInfo& data) {
-  for (const StoreEntry& entry : tensors) {
-    if (entry.name.starts_with("classifier.") && !is_adapter_weight(entry.name)) {
-      entry.tensor.tensor_data().mul_(data.target_stddev);
-    }
-    if (entry.name == "classifier.lora_B.weight") entry.tensor.tensor_data().mul_(data.target_stddev);
-    if (entry.name == "classifier.bias") entry.tensor.tensor_data().add_(data.target_mean);
-  }
+  give_head_own_units(tensors, data);
   data.target_mean = 0;
   data.target_stddev = 1;
 }
@@ -56,7 +50,14 @@ Node names_node(const std::set<std::string>& names) {
   return Codec<std::vector<std::string>>::write({names.begin(), names.end()});
 }
 
-Node adapter_config(const Recipe& recipe, const Model& model) {
+/// Then the model that the recipe names is not the one that the adapter goes with.
+bool started_from_load_path(const StoredRun& run) {
+  const Node stored = Recipe::parse_stored(run.checkpoint.recipe, run.name);
+  const Node* path = stored.find("load_path");
+  return path != nullptr && !path->is_none();
+}
+
+Node adapter_config(const Recipe& recipe, const Model& model, bool names_base) {
   const Lora& lora = *recipe->lora;
   Node config = Node::of(Node::Kind::mapping);
   config.set("peft_type", Node::string("LORA"));
@@ -73,7 +74,7 @@ Node adapter_config(const Recipe& recipe, const Model& model) {
     if (task != TextTask::masked_token) {
       config.set("task_type", Node::string(task == TextTask::label ? "SEQ_CLS" : "CAUSAL_LM"));
     }
-    const std::string name = transformer->use_pretrained ? transformer->source_name() : "";
+    const std::string name = names_base && transformer->use_pretrained ? transformer->source_name() : "";
     const std::size_t at = path_exists(name) ? std::string::npos : name.find('@');
     if (!name.empty()) config.set("base_model_name_or_path", Node::string(name.substr(0, at)));
     if (at != std::string::npos) config.set("revision", Node::string(name.substr(at + 1)));
@@ -147,7 +148,10 @@ ExportFiles adapter_files(const StoredRun& run, const Recipe& recipe, const Mode
       }
     }
   }
-  Node config = adapter_config(recipe, model);
+  const bool has_own_base = started_from_load_path(run);
+  if (has_own_base)
+    log::warning("the adapter goes with the weights that the run's load_path gave, so it names no base model");
+  Node config = adapter_config(recipe, model, !has_own_base);
   config.set("target_modules", names_node(adapted));
   config.set("modules_to_save", whole.empty() ? Node() : names_node(whole));
   files.texts["adapter_config.json"] = to_json(config);

@@ -22,7 +22,7 @@ void export_weights(const std::string& checkpoint, const fs::path& folder, const
   const Recipe& recipe = run.recipe;
   using Weights = StoredRun::Weights;
   const Model model = run.model(options.is_averaged ? Weights::averaged : Weights::trained);
-  if (!options.is_averaged && !run.averaging_algorithm(Weights::evaluated).empty()) {
+  if (!options.is_averaged && !run.averaging_algorithm(recipe, Weights::evaluated).empty()) {
     log::warning("the run was evaluated with the average of its weights; to write that, add --averaged");
   }
   const ExportFiles files =

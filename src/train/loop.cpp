@@ -73,6 +73,7 @@ bool Loop::advance() {
       position_.training_sums.clear();
       phase = Phase::after_epoch;
       fire(Event::epoch_end);
+      run_.state.epoch_losses = {};
       if (averages_weights(run_.hooks)) position_.evaluated_batch = -1;  // The average may have moved.
       run_.hooks.publish(LogLevel::epoch, clock);
       return true;

@@ -1,6 +1,7 @@
 #include "train/recipe_changes.h"
 
 #include <algorithm>
+#include <set>
 
 namespace trainctl {
 namespace {
@@ -39,13 +40,28 @@ bool is_fixed_for_a_run(const RecipeChange& change) {
                   {"optimizer", "freeze", "seed", "val_fraction", "train_batch_size", "train_subset_num_batches"});
 }
 
+std::set<std::string> top_keys(const std::vector<Setting>& settings) {
+  std::set<std::string> keys;
+  for (const Setting& setting : settings) keys.insert(split(setting.path, ".")[0]);
+  return keys;
+}
+
 }  // namespace
 
 std::vector<RecipeChange> changes_between(const Recipe& saved, const Recipe& now) {
   const std::vector<Setting> before = saved.settings();
+  const std::vector<Setting> after = now.settings();
+  const std::set<std::string> old_keys = top_keys(before);
+  const std::set<std::string> new_keys = top_keys(after);
   std::vector<RecipeChange> changes;
-  for (const Setting& setting : now.settings()) {
-    // A key on one side only belongs to a choice, and that choice is reported.
+  for (const std::string& key : old_keys) {
+    if (!new_keys.contains(key) && !is_incidental(key)) changes.push_back({key, "set", "None"});
+  }
+  for (const std::string& key : new_keys) {
+    if (!old_keys.contains(key) && !is_incidental(key)) changes.push_back({key, "None", "set"});
+  }
+  for (const Setting& setting : after) {
+    // A key on one side only belongs to a choice or a section, and that is reported.
     const auto old = std::ranges::find(before, setting.path, &Setting::path);
     if (old != before.end() && old->text() != setting.text() && !is_incidental(setting.path)) {
       changes.push_back({setting.path, old->text(), setting.text()});
@@ -60,7 +76,8 @@ void accept_changes(const std::vector<RecipeChange>& changes, const Recipe& now)
     if (!is_fixed_for_a_run({path, before, after})) continue;
     refusals.emplace_back(
         now.error_at(path, cat("was ", before, " and cannot become ", after,
-                               " in mid-run; change it back, or start a new run from the checkpoint with load_path"))
+                               " in mid-run; change it back, or start a new run from the checkpoint with load_path",
+                               is_among(path, {"freeze", "optimizer", "lora"}) ? " and load_weights_only" : ""))
             .what());
   }
   if (!refusals.empty()) throw Error(ExitCode::bad_recipe, join(refusals, "\n"));

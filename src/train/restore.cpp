@@ -4,6 +4,8 @@
 #include <random>
 
 #include "config/binding.h"
+#include "models/transformer_model.h"
+#include "nn/low_rank.h"
 
 namespace trainctl {
 
@@ -58,7 +60,7 @@ void warn_of_lost_surgery(const Checkpoint& loaded, const Recipe& recipe) {
 }  // namespace
 
 void settle_seed(const Recipe& recipe, const Checkpoint* start) {
-  if (!recipe->seed && start != nullptr && !start->weights_only) {
+  if (!recipe->seed && start != nullptr && !start->recipe.empty() && (!start->weights_only || recipe->val_fraction)) {
     const Node stored = Recipe::parse_stored(start->recipe, "the checkpoint");
     if (const Node* seed = stored.find("seed")) recipe->seed = Codec<std::optional<std::int64_t>>::read(*seed);
   }
@@ -82,6 +84,8 @@ Position restore(Assembly& run, const Checkpoint& checkpoint, const std::string&
   restore_algorithms(checkpoint, name, run.hooks.tensors());
   state.clock = checkpoint.clock;
   state.metrics = checkpoint.numbers("metrics");
+  state.epoch_losses = {checkpoint.number("epoch_losses", "sum"),
+                        std::llround(std::clamp(checkpoint.number("epoch_losses", "steps"), 0.0, 1e15))};
   try {
     run.hooks.load(checkpoint.state);
     if (state.loss_scaler && checkpoint.state.contains("loss_scaler")) {
@@ -102,12 +106,19 @@ Position start_from(const Checkpoint& loaded, Assembly& run, const Recipe& recip
   require_same_adapters(loaded, recipe);
   warn_of_lost_surgery(loaded, recipe);
   Position position;
+  RestoreOptions options{load.strict_model_weights, loaded.weights_only, load.ignore_keys};
+  if (loaded.weights_only && trained_with("lora", loaded, recipe).is_none()) {
+    options.is_optional = [](const std::string& name) { return is_adapter_weight(name); };
+  }
+  // There and back, so that a head which is not loaded stays as it is.
+  const bool has_own_units = loaded.recipe.empty() && dynamic_cast<const TransformerModel*>(&*recipe->model) != nullptr;
+  if (has_own_units) give_head_own_units(run.state.tensors, run.data);
   try {
-    position =
-        restore(run, loaded, load.shown_path(), {load.strict_model_weights, loaded.weights_only, load.ignore_keys});
+    position = restore(run, loaded, load.shown_path(), options);
   } catch (const BadKey& error) {
     throw recipe.error_in("", error);
   }
+  if (has_own_units) standardise_head(run.state.tensors, run.data);
   position.reopen();
   recount_batches(run);
   position.evaluated_batch = -1;

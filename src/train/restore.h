@@ -6,7 +6,8 @@
 
 namespace trainctl {
 
-/// Gives a recipe without a seed that of `start`, if the run continues from that state, or else a drawn one.
+/// Gives a recipe without a seed that of `start`, if the run continues from that state or must hold the same samples
+/// out, or else a drawn one.
 void settle_seed(const Recipe& recipe, const Checkpoint* start);
 
 /// Reads `load_path`. Downloads pass through `scratch_folder`. Marked weights-only if no more is to be taken from it.

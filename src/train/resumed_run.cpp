@@ -20,6 +20,20 @@ bool has_other_stoppers(const Recipe& saved, const Recipe& now, const std::vecto
   });
 }
 
+void warn_of_other_scores(const Recipe& now, const std::vector<RecipeChange>& changes) {
+  const auto changes_scores = [](const RecipeChange& change) {
+    return change.path.starts_with("val_dataset") || change.path.starts_with("evaluators") ||
+           change.path == "eval_subset_num_batches";
+  };
+  const auto may_stop = [](const Selection::Entry& entry) { return callback_of(entry).may_stop_run(); };
+  if (std::ranges::any_of(changes, changes_scores) &&
+      (now->save.best_metric || std::ranges::any_of(now->callbacks.entries, may_stop))) {
+    log::warning(
+        "the best score so far still counts, though it is from the earlier evaluation data; if that was other data, "
+        "start a new run with load_path");
+  }
+}
+
 }  // namespace
 
 ResumedRun::ResumedRun(Shelved own, const Recipe& recipe)
@@ -32,6 +46,7 @@ ResumedRun::ResumedRun(Shelved own, const Recipe& recipe)
   }
   const std::vector<RecipeChange> changes = changes_between(saved_, recipe);
   accept_changes(changes, recipe);
+  warn_of_other_scores(recipe, changes);
 
   // A run that stopped early goes on only if what stopped it has changed.
   const Position position = Position::of(checkpoint);

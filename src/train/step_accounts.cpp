@@ -58,7 +58,9 @@ void StepAccounts::judge(Entry& entry) {
   }
 
   state_.metrics["loss/train"] = loss;
-  if (std::isfinite(loss)) state_.losses = {state_.losses.sum + loss, state_.losses.steps + 1};
+  for (LossTotal* total : {&state_.losses, &state_.epoch_losses}) {
+    if (std::isfinite(loss)) *total = {total->sum + loss, total->steps + 1};
+  }
   entry.record.insert(entry.record.begin(), own.begin(), own.end());
 }
 

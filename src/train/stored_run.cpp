@@ -48,19 +48,20 @@ Node StoredRun::harmless_recipe() const {
   return tree;
 }
 
-std::string StoredRun::averaging_algorithm(Weights weights) const {
+std::string StoredRun::averaging_algorithm(const Recipe& changed, Weights weights) const {
   std::string last;
-  for (const Selection::Entry& entry : recipe->algorithms.entries) {
+  std::string evaluated;
+  for (const Selection::Entry& entry : changed->algorithms.entries) {
     const std::string component = "algorithms." + entry.name;
-    const bool counts = weights == Weights::averaged ||
-                        (weights == Weights::evaluated && checkpoint.number(component, "stands_for_model") != 0);
-    if (counts && checkpoint.number(component, "updates") > 0) last = component;
+    if (weights == Weights::trained || checkpoint.number(component, "updates") <= 0) continue;
+    last = component;
+    if (checkpoint.number(component, "stands_for_model") != 0) evaluated = component;
   }
-  return last;
+  return weights == Weights::averaged && evaluated.empty() ? last : evaluated;
 }
 
 Model StoredRun::model_under(const Recipe& changed, Weights weights) const {
-  const std::string average = averaging_algorithm(weights);
+  const std::string average = averaging_algorithm(changed, weights);
   if (weights == Weights::averaged && average.empty()) {
     throw Error(ExitCode::bad_recipe, "--averaged: ", name, " holds no average of ema or swa; remove it");
   }

@@ -25,7 +25,7 @@ struct StoredRun {
   Model model_under(const Recipe& changed, Weights weights = Weights::evaluated) const;
 
   /// The algorithm whose average `weights` stands for; empty for none.
-  std::string averaging_algorithm(Weights weights) const;
+  std::string averaging_algorithm(const Recipe& changed, Weights weights) const;
 
   /// Throws if it has none.
   const Tokenizer& tokenizer() const;

@@ -99,8 +99,11 @@ def test_speed_monitor_counts_tokens_and_the_wait_for_data():
 
 
 def test_loss_monitor_gives_each_epochs_mean_across_a_resume():
-    fit("callbacks=loss_monitor", "--pause-at=14ba", code=75)
-    fit("callbacks=loss_monitor", "--resume")
+    settings = "callbacks=loss_monitor", "grad_accum=7"
+    fit(*settings, "--pause-at=14ba", code=75)
+    fit(*settings, "--resume")
+    fit(*settings, "run_name=b")
+    assert column("a", "loss/train_epoch") == column("b", "loss/train_epoch")
     assert column("a", "loss/train_epoch") == pytest.approx(np.reshape(column("a", "loss/train"), (3, 10)).mean(1))
 
 
@@ -303,3 +306,11 @@ def test_mlperf_logs_a_run_that_misses_its_target_as_aborted():
 def test_a_callback_that_cannot_work_is_refused_before_training(setting, message):
     assert message in fit(setting, code=2).err
     assert not Path("a").exists()
+
+
+def test_a_best_score_from_other_data_is_warned_of():
+    fit("save_best_metric=Accuracy", "--pause-at=1ep", code=75)
+    assert (
+        "best score so far still counts"
+        in fit("save_best_metric=Accuracy", "val_dataset.is_train=true", "--resume").err
+    )

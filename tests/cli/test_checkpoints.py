@@ -242,7 +242,7 @@ def test_eval_takes_other_data_and_defaults_to_the_test_split():
         trainctl("eval", LATEST, "val_dataset={digits: {is_train: true}}").result["metrics"]["metrics/eval/samples"]
         == 1442
     )
-    assert "was trained on some" in trainctl("eval", LATEST, "val_fraction=0.2").err
+    assert "samples that it was trained on" in trainctl("eval", LATEST, "val_fraction=0.2").err
     assert trainctl("eval", LATEST, "hidden=8", code=3).result["status"] == "failed"
     assert yaml.safe_load(metadata(LATEST)["recipe"])["val_dataset"] is None
 

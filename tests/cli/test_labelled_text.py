@@ -98,6 +98,12 @@ def test_an_exported_regression_gives_values_in_the_targets_own_units():
     theirs = exported(KEY)(**encoded(tokenizer, FIRST)).logits[:, 0].tolist()
     assert [float(row["prediction"]) for row in predictions("t.parquet")] == pytest.approx(theirs, rel=1e-4)
 
+    data = {"table": {"path": "t.parquet", "target": "price"}}
+    for name, *source in [("b", pretrained(KEY, "out")), ("c", pretrained(KEY), "load_path=out/model.safetensors")]:
+        fit_text(source[0], data, *source[1:], "lr=0", f"run_name={name}")
+        again = predictions("t.parquet", checkpoint=f"{name}/checkpoints/latest-rank0")
+        assert [float(row["prediction"]) for row in again] == pytest.approx(theirs, rel=1e-4)
+
 
 def test_glue_comes_from_the_hubs_files(hub):
     model, tokenizer = tiny(KEY, num_labels=3)

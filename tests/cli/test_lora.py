@@ -122,3 +122,21 @@ def test_a_run_with_adapters_resumes_exactly():
 def test_settings_that_do_not_suit_the_model_are_refused(lora, message):
     tiny("gpt2")
     assert message in fit_text(pretrained("gpt2"), TEXT, f"lora={lora}", code=2).err
+
+
+def test_an_adapter_on_loaded_weights_names_no_base():
+    tiny("gpt2")
+    fit_text(pretrained("gpt2"), TEXT, "run_name=full")
+    loaded = "load_path=full/checkpoints/latest-rank0", "load_weights_only=true"
+    assert "lacks" not in fit_text(pretrained("gpt2"), TEXT, "lora=2", *loaded).err
+    assert "names no base model" in trainctl("export", LATEST, "-o", "out", "--adapter").err
+    assert peft.PeftConfig.from_pretrained("out").base_model_name_or_path is None
+
+
+def test_a_short_name_for_one_of_its_keys_leads_to_the_full_one():
+    assert "did you mean lora.rank?" in fit("lora=2", "--rank=4", code=2).err
+
+
+def test_it_cannot_be_added_in_mid_run():
+    fit("--pause-at=1ep", code=75)
+    assert "lora: was None and cannot become set" in fit("lora=2", "--resume", code=2).err

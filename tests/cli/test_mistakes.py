@@ -68,7 +68,7 @@ MISTAKES = [
     ("inspect empty.csv", 3, "empty.csv: the file is empty"),
     ("inspect model --all", 2, "--all: unknown option; see trainctl inspect --help"),
     ("sweep small.yaml", 2, "sweep: nothing varies"),
-    ("sweep small.yaml --gird lr=1,2", 2, "for --gird, did you mean --grid?"),
+    ("sweep small.yaml --gird lr=1,2", 2, "--gird: unknown option; did you mean --grid?"),
     ("fit small.yaml -n", 2, "--nproc: has no value"),
     ("sweep small.yaml --grid lr", 2, "--grid lr: has no key"),
     ("sweep small.yaml --grid lr=1,2 -j 0", 2, "-j: 0 is too small"),

@@ -84,3 +84,11 @@ def test_augmix_lies_between_the_picture_and_one_of_pillows_results():
     rest = changes - shares.gather(1, errors.argmin(1, keepdim=True)) * directions[errors.argmin(1)]
     assert rest.abs().mean(1).max() < 1
     assert shares.gather(1, errors.argmin(1, keepdim=True)).mean() == pytest.approx(0.5, abs=0.12)
+
+
+def test_algorithms_that_shrink_too_much_together_are_refused():
+    net = "model={layers: [{max_pool: 4}, global_avg_pool, {linear: outputs}]}"
+    fit(net, "algorithms=progressive_resizing", "max_duration=1ba")
+    fit(net, "algorithms=colout", "max_duration=1ba", "run_name=b")
+    both = fit(net, "algorithms=progressive_resizing,colout", "run_name=c", code=2)
+    assert "makes images of 3 by 3 pixels" in both.err

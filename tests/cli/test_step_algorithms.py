@@ -187,3 +187,21 @@ def test_scale_schedule_replaces_the_ratio():
     assert column("a", "lr") == pytest.approx(
         [0.01 * (0.55 + 0.45 * math.cos(math.pi * step / 20)) for step in range(10)]
     )
+
+
+def test_of_ema_and_swa_the_evaluated_average_is_exported_and_eval_can_leave_it_out():
+    averaged = fit("algorithms={ema: {half_life: 20ba}, swa: {}}").result["metrics"]["metrics/eval/CrossEntropy"]
+    trainctl("export", LATEST, "-o", "out", "--averaged")
+    stored = load_file(LATEST)
+    assert torch.equal(load_file("out/model.safetensors")["fc1.weight"], stored["state.algorithms.ema.fc1.weight"])
+    plain = fit("algorithms=swa", "run_name=b").result["metrics"]["metrics/eval/CrossEntropy"]
+    assert (
+        trainctl("eval", LATEST, "algorithms-=ema").result["metrics"]["metrics/eval/CrossEntropy"] == plain != averaged
+    )
+
+
+def test_swa_averages_again_in_a_longer_run():
+    fit("algorithms=swa", "max_duration=4ep")
+    fit("algorithms=swa", "max_duration=10ep", "--resume")
+    stored = load_file(LATEST)
+    assert torch.equal(stored["state.algorithms.swa.fc1.weight"], stored["model.fc1.weight"])

@@ -196,3 +196,8 @@ def test_runs_lists_status_differences_and_metrics_in_any_order():
         ("group/b", "unreadable"),
     ]
     assert "not a column" in trainctl("runs", "runs", "--sort", "x", code=2).err
+
+
+def test_halving_refuses_to_start_in_mid_run():
+    arguments = "sweep", "small.yaml", "--grid", "lr=1,2", "--halving", "2", "load_path=model"
+    assert "add load_weights_only=true" in trainctl(*arguments, code=2).err

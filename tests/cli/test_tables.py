@@ -165,3 +165,11 @@ def test_merged_spellings_and_classes_too_rare_to_hold_out_get_a_warning():
     warnings = fit_on(table("y"), "val_dataset=None", "val_fraction=0.2").err
     assert 'spellings like "A" and "a" are taken for one class' in warnings
     assert "val_fraction holds out no sample of rare" in warnings
+
+
+def test_the_index_of_a_shuffled_frame_is_no_input():
+    Path("t.csv").write_text(
+        ",x,kind\n" + "".join(f"{(7 * at + 5) % 40},{at % 3}.5,{'ab'[at % 2]}\n" for at in range(40))
+    )
+    fit_on(table())
+    assert [feature["name"] for feature in preprocessing()["features"]] == ["x"]
