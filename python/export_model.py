@@ -14,13 +14,45 @@ import importlib
 import os
 import runpy
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.function import BackwardCFunction
 from torch.export.pt2_archive._package import package_pt2
+from torch.utils._pytree import tree_leaves
+
+
+def untraced_parts(model: nn.Module, inputs: Sequence[Tensor]) -> set[str]:
+    """What training does in Python and no graph holds. One pass on copies of the model's tensors shows it."""
+    parts = {f"the gradient hook of {name}" for name, one in model.named_parameters() if one._backward_hooks}
+    for name, module in model.named_modules():
+        if module._backward_hooks or module._backward_pre_hooks:
+            parts.add(f"the backward hook of {name or 'the model'}")
+
+    buffers = {name: buffer.clone() for name, buffer in model.named_buffers()}
+    storages = {name: buffer.untyped_storage() for name, buffer in buffers.items()}
+    weights = {name: weight.clone() for name, weight in model.named_parameters()}
+    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        outputs = torch.func.functional_call(model, weights | buffers, tuple(tensor.clone() for tensor in inputs))
+    parts |= {
+        f"the assignment to {name}.data" for name, one in buffers.items() if one.untyped_storage() is not storages[name]
+    }
+
+    waiting = [output.grad_fn for output in tree_leaves(outputs) if isinstance(output, Tensor)]
+    seen = set()
+    while waiting:
+        node = waiting.pop()
+        if node is None or node in seen:
+            continue
+        seen.add(node)
+        waiting += [following for following, _ in node.next_functions]
+        if isinstance(node, BackwardCFunction):
+            parts.add(f"the custom {node.name()}")
+    return parts
 
 
 def export_model(model: nn.Module, example_inputs: Tensor | Sequence[Tensor], path: str | os.PathLike[str]) -> None:
@@ -46,6 +78,11 @@ def export_model(model: nn.Module, example_inputs: Tensor | Sequence[Tensor], pa
             name: torch.export.export(model.train(name == "train"), inputs, dynamic_shapes=shapes)
             for name in ("train", "eval")
         }
+        if parts := untraced_parts(model.train(), inputs):
+            warnings.warn(
+                f"the graph holds only forward's operators, so trainctl trains without {', '.join(sorted(parts))}",
+                stacklevel=2,
+            )
     finally:
         torch.backends.mha.set_fastpath_enabled(had_fast_path)
         for module, mode in modes.items():

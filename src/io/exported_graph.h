@@ -90,6 +90,9 @@ ExportedModel parse_exported_model(std::string description, const std::string& n
 /// A type's number in PyTorch's export schema, as safetensors names it. Empty for others.
 std::string exported_dtype(std::int64_t code);
 
+/// For what needs ordinary layers, of which a graph that depends on its memory's layout has none.
+inline constexpr std::string_view in_place_advice =
+    ", or if forward changes a shared tensor in place, write h = h + x for h += x";
 inline constexpr std::string_view export_remedy = "make the file with trainctl's python/export_model.py";
 
 }  // namespace trainctl

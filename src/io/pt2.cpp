@@ -119,6 +119,11 @@ class Package {
     strip_notes(module["graph"]);
     const json weights = read_json(cat("data/weights/", program, "_weights_config.json")).at("config");
     const json constants = read_json(cat("data/constants/", program, "_constants_config.json")).at("config");
+    // The signature has them in the order that the module declares them, which tells its first layer from its last.
+    for (const json& spec : module["signature"].at("input_specs")) {
+      const std::string name = spec.value("/parameter/parameter_name"_json_pointer, "");
+      if (weights.contains(name)) add_tensor(name, weights.at(name), "data/weights/", true);
+    }
     for (const auto& [name, entry] : weights.items()) add_tensor(name, entry, "data/weights/", true);
     std::map<std::string, std::string> renamed;
     for (const auto& [name, entry] : constants.items()) {

@@ -1,6 +1,7 @@
 #include "models/exported.h"
 
 #include <charconv>
+#include <ranges>
 #include <set>
 
 #include "base/log.h"
@@ -124,6 +125,20 @@ bool order_outputs(ExportedGraph& graph, bool wants_loss) {
   return has_loss;
 }
 
+bool ends_in_probabilities(const ExportedGraph& graph) {
+  std::string edge = graph.outputs[0];
+  for (const GraphNode& node : std::views::reverse(graph.nodes)) {
+    if (node.results.empty() || node.results[0].text != edge || node.arguments.empty()) continue;
+    const auto is_among = [&](std::initializer_list<std::string_view> names) {
+      return std::ranges::any_of(
+          names, [&](std::string_view name) { return node.target.starts_with(cat("torch.ops.aten.", name, '.')); });
+    };
+    if (!is_among({"squeeze", "view", "reshape", "flatten"})) return is_among({"sigmoid", "softmax"});
+    edge = node.arguments[0].second.text;
+  }
+  return false;
+}
+
 }  // namespace
 
 Model Exported::build(const DataInfo& data, RandomKey /*key*/, const ModelSources& sources) const {
@@ -164,9 +179,15 @@ Model Exported::build(const DataInfo& data, RandomKey /*key*/, const ModelSource
         "the model's single float is taken for its loss, though it does not get the targets; to train on those, set "
         "model.loss");
   }
+  const bool takes_logits = data.has_classes() || loss.loss == Loss::binary_cross_entropy;
+  if (!has_own_loss && takes_logits && sources.training_data != nullptr && ends_in_probabilities(model.train)) {
+    log::warning(
+        "the model ends in a sigmoid or a softmax, and the loss and the predictions apply another; return the scores "
+        "before it");
+  }
   if (has_own_loss) objective = std::make_unique<OwnLoss>(std::move(objective));
   try {
-    return {std::make_unique<ExportedNetwork>(model, signature.inputs),
+    return {std::make_unique<ExportedNetwork>(model, signature.inputs, output),
             std::move(objective),
             data.num_classes,
             {{asset_name, model.description}}};

@@ -36,7 +36,8 @@ std::vector<Site> find_sites(Layer& root) {
   for (const StoreEntry& entry : gather_tensors(root)) {
     Site site = by_weight[entry.tensor.unsafeGetTensorImpl()];
     const std::string& name = entry.aliases.empty() ? entry.name : entry.aliases.back();
-    if (site.layers.empty() || !entry.is_parameter) continue;
+    // One that was frozen in Python counts, and a constant does not.
+    if (site.layers.empty() || !(entry.is_parameter || (entry.in_state_dict && name.ends_with(suffix)))) continue;
     site.name = name.ends_with(suffix) ? name.substr(0, name.size() - suffix.size()) : name;
     // A tied head is listed under the embedding's name, but it comes last.
     sites.insert(site.is_tied ? sites.begin() : sites.end(), std::move(site));
@@ -68,13 +69,31 @@ std::vector<Site> chosen_sites(std::vector<Site> sites, const std::vector<std::s
   return sites;
 }
 
+/// It may be a kind of convolution that cannot be adapted.
+std::string last_layer(Layer& root, const Site& last_site) {
+  constexpr std::string_view suffix = ".weight";
+  std::string last = last_site.name;
+  for (const StoreEntry& entry : gather_tensors(root)) {
+    if (!entry.name.ends_with(suffix)) continue;
+    const std::string layer = entry.name.substr(0, entry.name.size() - suffix.size());
+    if (layer == last_site.name || (entry.is_parameter && entry.tensor.dim() > 2)) last = layer;
+  }
+  return last;
+}
+
+/// As a language model does. A tagger has far fewer classes than tokens.
+bool predicts_own_tokens(const DataInfo& data) {
+  return data.has_token_targets() || (data.has_integer_input() && !data.target_shape.empty() && data.has_classes() &&
+                                      2 * data.num_classes > data.inputs[0].vocabulary);
+}
+
 }  // namespace
 
 void Lora::adapt(Model& model, const DataInfo& data, RandomKey key) const {
   std::vector<Site> sites = find_sites(*model.root);
-  const bool predicts_tokens = data.has_classes() && !data.target_shape.empty() && data.has_integer_input();
+  const bool predicts_tokens = predicts_own_tokens(data);
   const bool has_tied_head = predicts_tokens && !sites.empty() && sites.front().is_tied;
-  const std::string head = sites.empty() || has_tied_head ? "" : sites.back().name;
+  const std::string head = sites.empty() || has_tied_head ? "" : last_layer(*model.root, sites.back());
   if (targets.empty()) {
     std::erase_if(sites, [&](const Site& site) {
       return site.is_tied || site.name == head ||
@@ -83,8 +102,10 @@ void Lora::adapt(Model& model, const DataInfo& data, RandomKey key) const {
   } else {
     sites = chosen_sites(std::move(sites), targets);
   }
+  auto* exported = dynamic_cast<ExportedNetwork*>(model.root.get());
   if (sites.empty()) {
-    throw BadKey("", "the model has no linear layer or convolution to adapt but its last; remove this key");
+    throw BadKey("", "the model has no linear layer or convolution to adapt but its last; remove this key",
+                 exported != nullptr ? in_place_advice : "");
   }
 
   model.trained = also_train.value_or(std::vector<std::string>());
@@ -96,7 +117,6 @@ void Lora::adapt(Model& model, const DataInfo& data, RandomKey key) const {
   }
   model.trained.emplace_back("*.lora_[AB].weight");
 
-  auto* exported = dynamic_cast<ExportedNetwork*>(model.root.get());
   for (const Site& site : sites) {
     LowRank::Adapter adapter =
         LowRank::new_adapter(static_cast<const AffineLayer&>(**site.layers[0]), rank, key.with(site.name));

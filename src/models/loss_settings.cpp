@@ -56,6 +56,14 @@ std::vector<double> weights_for(const Node& written, const DataInfo& data, const
   return weights;
 }
 
+/// One of them may be flat. Otherwise a reshape would pair the wrong values.
+bool can_stand_for(Shape output, Shape target) {
+  std::erase(output, 1);
+  std::erase(target, 1);
+  return output == target || (std::min(output.size(), target.size()) < 2 &&
+                              c10::multiply_integers(output) == c10::multiply_integers(target));
+}
+
 /// Where the output has its scores, and for how many classes.
 std::pair<ScoreLayout, std::int64_t> find_scores(const DataInfo& data, const Shape& output) {
   const Shape& target = data.target_shape;
@@ -63,12 +71,13 @@ std::pair<ScoreLayout, std::int64_t> find_scores(const DataInfo& data, const Sha
     return {ScoreLayout::single, 2};
   }
   if (output.size() == target.size() + 1) {
-    if (std::equal(target.begin(), target.end(), output.begin()) && output.back() >= data.num_classes) {
-      return {ScoreLayout::last, output.back()};
-    }
-    if (std::equal(target.begin(), target.end(), output.begin() + 1) && output[0] >= data.num_classes) {
-      return {ScoreLayout::channels, output[0]};
-    }
+    const bool fits_last =
+        std::equal(target.begin(), target.end(), output.begin()) && output.back() >= data.num_classes;
+    const bool fits_first =
+        std::equal(target.begin(), target.end(), output.begin() + 1) && output[0] >= data.num_classes;
+    // Where both fit, pixels have their scores first and positions last.
+    if (fits_first && (!fits_last || target.size() >= 2)) return {ScoreLayout::channels, output[0]};
+    if (fits_last) return {ScoreLayout::last, output.back()};
   }
   Shape needed = target;
   needed.push_back(data.num_classes);
@@ -146,7 +155,7 @@ std::unique_ptr<Objective> LossSettings::objective(const DataInfo& data, const S
     throw BadKey(class_weights.written.is_none() ? "loss" : "class_weights",
                  "is for classes, but the targets are values; leave it out, or set the data's task to classification");
   }
-  if (c10::multiply_integers(output_shape) != c10::multiply_integers(data.target_shape)) {
+  if (!can_stand_for(output_shape, data.target_shape)) {
     throw BadKey("", "gives ", shape_text(output_shape), " for a sample, but the targets have shape ",
                  shape_text(data.target_shape), "; change its last layers");
   }

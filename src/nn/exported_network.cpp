@@ -29,7 +29,9 @@ Tensor tensor_of(const ExportedTensor& exported) {
 
 }  // namespace
 
-ExportedNetwork::ExportedNetwork(const ExportedModel& model, std::vector<Input> inputs) : inputs_(std::move(inputs)) {
+ExportedNetwork::ExportedNetwork(const ExportedModel& model, std::vector<Input> inputs,
+                                 std::optional<std::vector<std::int64_t>> output_shape)
+    : inputs_(std::move(inputs)), output_shape_(std::move(output_shape)) {
   NamedTensors state;
   for (const ExportedTensor& exported : model.tensors) {
     state[exported.name] = exported.same_as.empty() ? tensor_of(exported) : state.at(exported.same_as);
@@ -52,7 +54,11 @@ Tensors ExportedNetwork::forward(const Tensors& inputs, const Context& context) 
   }
   // Random operators draw from LibTorch's generator. Seeding it makes them a function of the clock too.
   kernels::seed_library(context.device, context.key);
-  return (context.mode == Mode::train ? train_ : eval_)->forward(given, context);
+  Tensors outputs = (context.mode == Mode::train ? train_ : eval_)->forward(given, context);
+  // `squeeze()` also takes the batch's dimension from a batch of one.
+  if (output_shape_ && inputs[0].size(0) == 1 && outputs[0].sizes().equals(*output_shape_))
+    outputs[0] = outputs[0].unsqueeze(0);
+  return outputs;
 }
 
 }  // namespace trainctl

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "io/exported_graph.h"
 #include "nn/graph.h"
 
@@ -15,7 +17,8 @@ class ExportedNetwork final : public Layer {
   };
 
   /// If there are more `inputs` than a batch has, the last is the targets. Throws BadValue for what cannot be run.
-  ExportedNetwork(const ExportedModel& model, std::vector<Input> inputs);
+  ExportedNetwork(const ExportedModel& model, std::vector<Input> inputs,
+                  std::optional<std::vector<std::int64_t>> output_shape);
 
   std::string kind() const override { return "exported"; }
   Tensors forward(const Tensors& inputs, const Context& context) override;
@@ -27,6 +30,7 @@ class ExportedNetwork final : public Layer {
 
  private:
   std::vector<Input> inputs_;
+  std::optional<std::vector<std::int64_t>> output_shape_;  ///< Of one sample of the first output, if it has samples.
   std::vector<OwnTensor> tensors_;
   std::unique_ptr<Graph> train_;
   std::unique_ptr<Graph> eval_;

@@ -88,6 +88,10 @@ class Lifter {
         node.target = "torch.ops.aten.reshape.default";
         node.arguments[1].first = "shape";
       }
+      for (auto& [key, value] : node.arguments) {
+        if (key == "sparse" && name.starts_with("embedding"))
+          value.integer = 0;  // The optimizers take dense gradients.
+      }
       Graph::Step step{node.module.empty() ? node.name : cat(node.module, '.', node.name)};
       for (const GraphValue& result : node.results) result.list_edges(step.outputs);
       if (may_lift_ && node.tracks_gradient && step.outputs.size() == 1) {

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "distributed/config.h"
 #include "distributed/session.h"
+#include "io/exported_graph.h"
 #include "parallel/data_parallel.h"
 #include "parallel/pipeline.h"
 #include "parallel/single_process.h"
@@ -37,7 +38,8 @@ std::unique_ptr<Strategy> build_strategy(const Recipe& recipe, State& state, con
     settings.require_fit(dist::get_world_size(), recipe->step());
     const dist::Group copies = copies_of_this_stage(stages);
     if (settings.sync_batch_norm && synchronise_batch_norms(*state.model.root, copies) == 0) {
-      throw BadKey("sync_batch_norm", "the model has no batch norm that can be synchronised; remove this key");
+      throw BadKey("sync_batch_norm", "the model has no batch norm that can be synchronised; remove this key",
+                   state.model.root->kind() == "exported" ? in_place_advice : "");
     }
     if (stages > 1) {
       return std::make_unique<Pipeline>(settings, copies, state,

@@ -151,6 +151,75 @@ def test_a_change_in_place_leaves_the_gradients_right():
     assert_follows(model, inputs, targets, lr=0.1)
 
 
+class Squeezed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem, self.head = nn.EmbeddingBag(9, 5, sparse=True), nn.Linear(5, 4)
+
+    def forward(self, tokens):
+        return self.head(self.stem(tokens)).squeeze()
+
+
+def test_a_squeezed_batch_of_one_keeps_its_row_and_sparse_gradients_become_dense():
+    model, inputs, targets = Squeezed(), [torch.randint(9, (80, 3))], torch.randint(4, (80,))
+    export_model(model, inputs, "m.pt2")
+    fit_in_order(inputs, targets, EXPORTED, "eval_batch_size=79")
+    model.stem.sparse = False
+    assert_follows(model, inputs, targets)
+    assert probabilities("t.npz", "--batch_size=1") == pytest.approx(
+        model(*inputs).softmax(1).detach().numpy(), abs=1e-5
+    )
+
+
+def test_pixels_have_their_scores_first_where_both_axes_fit():
+    model, inputs, targets = nn.Conv2d(3, 4, 1), images(4), torch.randint(4, (80, 4, 4))
+    export_model(model, inputs, "m.pt2")
+    fit_in_order(inputs, targets, EXPORTED)
+    assert_follows(model, inputs, targets, lambda model, x, y: F.cross_entropy(model(*x), y))
+
+
+def test_values_in_another_layout_are_refused():
+    export_model(nn.Conv2d(3, 2, 1), images(4), "m.pt2")
+    assert "targets have shape [4, 4, 2]" in fit_in_order(images(4), torch.randn(80, 4, 4, 2), EXPORTED, code=2).err
+
+
+def test_a_last_sigmoid_is_warned_of():
+    inputs = [torch.randn(80, 5)]
+    export_model(nn.Sequential(nn.Linear(5, 1), nn.Sigmoid(), nn.Flatten(0)), inputs, "m.pt2")
+    assert "ends in a sigmoid" in fit_in_order(inputs, torch.randint(2, (80,)), EXPORTED).err
+
+
+class Reversal(torch.autograd.Function):
+    @staticmethod
+    def forward(_, x):
+        return x.clone()
+
+    @staticmethod
+    def backward(_, grad):
+        return -grad
+
+
+class Untraceable(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.head = nn.Linear(5, 4)
+        self.head.bias.register_hook(torch.zeros_like)
+        self.register_buffer("calls", torch.zeros(()))
+
+    def forward(self, x):
+        self.calls.data = self.calls + 1
+        return Reversal.apply(self.head(x))
+
+
+def test_the_script_warns_of_what_no_graph_holds(recwarn):
+    export_model(Stateful(), torch.randn(2, 6), "m.pt2")
+    assert not [warning for warning in recwarn if "trainctl" in str(warning.message)]
+    model = Untraceable()
+    with pytest.warns(match="assignment to calls.data, the custom ReversalBackward, the gradient hook of head.bias"):
+        export_model(model, torch.randn(2, 5), "m.pt2")
+    assert model.calls == 0
+
+
 class Tied(nn.Module):
     """It returns its own loss among its outputs."""
 

@@ -140,3 +140,24 @@ def test_a_short_name_for_one_of_its_keys_leads_to_the_full_one():
 def test_it_cannot_be_added_in_mid_run():
     fit("--pause-at=1ep", code=75)
     assert "lora: was None and cannot become set" in fit("lora=2", "--resume", code=2).err
+
+
+class Tagger(nn.Module):
+    """Its names are not in the alphabet's order, and its body is frozen."""
+
+    def __init__(self, convolves):
+        super().__init__()
+        self.words, self.mix = nn.Embedding(50, 6), nn.Linear(6, 6).requires_grad_(False)
+        self.head, self.axis = (nn.Conv1d(6, 3, 1), 1) if convolves else (nn.Linear(6, 3), 2)
+
+    def forward(self, tokens):
+        return self.head(self.mix(self.words(tokens)).transpose(self.axis, 2))
+
+
+@pytest.mark.parametrize("convolves", [False, True])
+def test_an_exported_taggers_head_is_trained_and_its_frozen_body_adapted(convolves):
+    model, tokens = Tagger(convolves), torch.randint(50, (40, 5))
+    export_model(model, tokens, "m.pt2")
+    fit_in_order([tokens], tokens % 3, "model={exported: {path: m.pt2}}", "lora=2")
+    trained = {name.split(".", 1)[1].rsplit(".", 1)[0] for name in load_file(LATEST) if name.startswith("optimizer.")}
+    assert trained == {"head.weight", "head.bias", "mix.lora_A.weight", "mix.lora_B.weight"}

@@ -87,7 +87,7 @@ void read_as(char reader, std::string_view bytes) {
   switch (reader) {
     case 'a': read_arrays(bytes); break;
     case 'c': read_checkpoint(as_file(bytes)); break;
-    case 'e': ExportedNetwork(read_pt2(zipped(bytes), "input"), {}); break;
+    case 'e': ExportedNetwork(read_pt2(zipped(bytes), "input"), {}, {}); break;
     case 'i': read_image(bytes); break;
     case 'k': read_tokenizer(bytes); break;
     case 'p': numpy_bytes(Pickle(bytes).root()); break;
