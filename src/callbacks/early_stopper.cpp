@@ -21,7 +21,7 @@ class Stopper final : public Callback {
                       unit_name(patience_.unit))) {}
 
   void observe(Event event, const State& state, Outlet& outlet) override {
-    if (event != Event::eval_end) return;
+    if (event != Event::eval_end || state.is_pausing) return;
     const double value = state.metrics.at(metric_);
     const double now = state.elapsed(patience_.unit);
     constexpr double rounding_slack = 1e-9;

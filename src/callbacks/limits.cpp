@@ -15,7 +15,7 @@ class Limit final : public Callback {
   Limit(Event event, Check check) : event_(event), check_(std::move(check)) {}
 
   void observe(Event event, const State& state, Outlet& outlet) override {
-    if (event == event_ && outlet.stop_reason.empty()) outlet.stop_reason = check_(state);
+    if (event == event_ && !state.is_pausing && outlet.stop_reason.empty()) outlet.stop_reason = check_(state);
   }
 
  private:

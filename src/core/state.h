@@ -80,7 +80,8 @@ struct State {
   Wishes wishes;  ///< This rank's, for the next step.
   Wishes agreed;  ///< Those that any rank had at the last step.
   EvalProgress eval;
-  Numbers metrics;                                    ///< The newest value of the loss and of each metric.
+  bool is_pausing = false;  ///< An unbroken run would not make this evaluation, so it must not stop the run.
+  Numbers metrics;          ///< The newest value of the loss and of each metric.
   std::map<std::string, ConfusionCounts> confusions;  ///< Of the newest evaluation, by label.
 
   bool is_complete() const { return clock.has_reached(max_duration); }

@@ -1,9 +1,12 @@
 #include "loggers/metrics_log.h"
 
 #include <algorithm>
+#include <cmath>
+#include <fstream>
 #include <utility>
 
 #include "base/log.h"
+#include "io/digest.h"
 #include "loggers/record_text.h"
 
 namespace trainctl {
@@ -15,6 +18,15 @@ MetricsLog::MetricsLog(const fs::path& path, std::int64_t length)
     length_ = static_cast<std::int64_t>(file_.take(static_cast<std::size_t>(length)).rfind('\n') + 1);
   }
   file_.truncate(length_);
+}
+
+double MetricsLog::mark_of(const fs::path& path, std::int64_t length) {
+  constexpr int exact_digits = 12;  // Hexadecimal ones that a double holds.
+  std::string tail(static_cast<std::size_t>(std::clamp<std::int64_t>(length, 0, 1024)), '\0');
+  if (!std::ifstream(path, std::ios::binary).seekg(length - std::ssize(tail)).read(tail.data(), std::ssize(tail))) {
+    return std::nan("");
+  }
+  return static_cast<double>(std::stoll(xxh3(tail).substr(0, exact_digits), nullptr, 16));
 }
 
 void MetricsLog::log(LogLevel level, const Clock& clock, const Metrics& metrics) {

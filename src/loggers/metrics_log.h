@@ -19,6 +19,8 @@ class MetricsLog final : public Logger {
 
   /// In bytes, as of the last flush.
   std::int64_t length() const { return length_; }
+  /// A hash of the bytes just before `length`, which tells one log from another. NaN if the file is shorter.
+  static double mark_of(const fs::path& path, std::int64_t length);
   /// Safe to call from another thread.
   void sync() const { file_.sync(); }
   const fs::path& path() const { return path_; }

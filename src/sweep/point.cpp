@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "base/log.h"
 #include "checkpoint/shelf.h"
 #include "io/digest.h"
 #include "train/recipe.h"
@@ -31,16 +32,20 @@ std::string label_of(const Variation& variation) {
   return join(parts, "_").substr(0, longest);
 }
 
-/// A run that is there already must be this point, or its old results would pass for new ones.
-void require_same_run(const Recipe& recipe, const fs::path& folder) {
-  if (!path_exists(RunFolder::recipe_file(folder))) return;
+/// A run that is there already must be this point, or its old results would pass for new ones. Returns whether it is
+/// to be made longer.
+bool require_same_run(const Recipe& recipe, const fs::path& folder) {
+  if (!path_exists(RunFolder::recipe_file(folder))) return false;
   const Recipe earlier({.files = {RunFolder::recipe_file(folder)}});
-  const bool was_longer = earlier->max_duration.unit == recipe->max_duration.unit &&
-                          earlier->max_duration.amount > recipe->max_duration.amount;
-  if (was_longer || earlier.fingerprint() != recipe.fingerprint()) {
-    throw Error(ExitCode::bad_recipe, folder, ": holds a run with ",
-                was_longer ? "a longer max_duration" : "other settings", "; choose another output_dir or run_name");
-  }
+  const auto refuse = [&](std::string_view difference) {
+    throw Error(ExitCode::bad_recipe, folder, ": holds a run with ", difference,
+                "; choose another output_dir or run_name");
+  };
+  if (earlier->max_duration.unit != recipe->max_duration.unit) refuse("max_duration in another unit");
+  if (earlier->max_duration.amount > recipe->max_duration.amount) refuse("a longer max_duration");
+  if (earlier.fingerprint() != recipe.fingerprint()) refuse("other settings");
+  if (earlier->can_resume() && !recipe->can_resume()) refuse("whole checkpoints, which this one would replace");
+  return earlier->max_duration.amount < recipe->max_duration.amount;
 }
 
 Point plan_point(const std::vector<std::string>& shared, const Variation& variation, std::int64_t seed,
@@ -90,7 +95,9 @@ Point plan_point(const std::vector<std::string>& shared, const Variation& variat
   if (recipe->save.folder) {
     point.first_checkpoint = Shelf(recipe->save, recipe->output_dir, recipe.run_name()).file_for({});
   }
-  require_same_run(recipe, point.folder);
+  point.can_resume = recipe->can_resume();
+  point.changes_schedule =
+      require_same_run(recipe, point.folder) && point.can_resume && !recipe->schedulers.entries.empty();
   point.record = {.name = recipe.run_name(), .status = "pending"};
   point.record.read_settings(recipe.to_yaml());
   point.evaluation_keys = recipe->evaluation_keys();
@@ -135,6 +142,11 @@ std::vector<Point> plan_points(const std::vector<std::string>& shared, const std
     }
   }
   if (!problems.empty()) throw Error(ExitCode::bad_recipe, join(problems, "\n"), "\nno run was started");
+  if (std::ranges::any_of(points, &Point::changes_schedule)) {
+    log::warning(
+        "earlier runs are made longer, so schedule times in dur give them other rates than a new run has; to compare "
+        "like with like, choose another output_dir");
+  }
   return points;
 }
 

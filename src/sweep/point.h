@@ -18,6 +18,8 @@ struct Point {
   /// What follows `trainctl fit`. The same words start the run, continue it, or report that it has finished.
   std::vector<std::string> arguments;
   std::vector<std::string> evaluation_keys;
+  bool can_resume = false;
+  bool changes_schedule = false;  ///< Its run is there already, has schedulers, and is made longer.
 };
 
 /// Validates every variation of the shared command line, and names its run. Variations that come to the same recipe

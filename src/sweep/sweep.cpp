@@ -97,8 +97,9 @@ class Sweep {
     }
     earlier.record.read_settings(read_run_file(RunFolder::recipe_file(point.folder)));
     const auto is_unchanged = [&](const auto& setting) {
-      return setting.first == "autoresume" || setting.first == "save_overwrite" ||
-             earlier.record.settings[setting.first].text == setting.second.text;
+      // One that cannot resume would start afresh, and only another length is worth that.
+      return (!point.can_resume && setting.first != "max_duration") || setting.first == "autoresume" ||
+             setting.first == "save_overwrite" || earlier.record.settings[setting.first].text == setting.second.text;
     };
     if (!std::ranges::all_of(point.record.settings, is_unchanged)) return false;
     point.record.status = earlier.record.status;

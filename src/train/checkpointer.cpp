@@ -93,7 +93,7 @@ Checkpointer::Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& r
   }
 
   Checkpoint& snapshot = saver_.snapshot();
-  snapshot = {.recipe = recipe.to_yaml(),
+  snapshot = {.recipe = recipe.to_stored_yaml(),
               .run_name = recipe.run_name(),
               .started_at = start.started_at,
               .weights_only = settings.weights_only,
@@ -160,7 +160,8 @@ void Checkpointer::save(Saver::Job job) {
   if (state.automatic_microbatches) snapshot.state["grad_accum"] = {{"count", *state.automatic_microbatches}};
   if (log_ != nullptr) {
     log_->flush();
-    snapshot.state["metrics_log"] = {{"length", log_->length()}};
+    snapshot.state["metrics_log"] = {{"length", log_->length()},
+                                     {"mark", MetricsLog::mark_of(log_->path(), log_->length())}};
   }
   if (!best_metric_.empty()) snapshot.state["best"] = {{best_metric_, best_value_}};
   if (!run_.held_out_marks.empty()) snapshot.state[held_out_component] = run_.held_out_marks;

@@ -24,6 +24,22 @@ std::int64_t log_length_at(const Checkpoint& checkpoint) {
   return static_cast<std::int64_t>(checkpoint.number("metrics_log", "length"));
 }
 
+/// Whether the folder's log, up to the checkpoint's length, is the one that it had seen.
+bool has_log_of(const Checkpoint& checkpoint, const fs::path& folder) {
+  const std::int64_t length = log_length_at(checkpoint);
+  return length > 0 &&
+         MetricsLog::mark_of(RunFolder::metrics_file(folder), length) == checkpoint.number("metrics_log", "mark", -1);
+}
+
+/// A recipe.yaml that no run has written is about to be replaced.
+void keep_users_recipe(const fs::path& folder) {
+  const fs::path file = RunFolder::recipe_file(folder);
+  if (!path_exists(file) || RunFolder::is_used(folder) || RunIdentity::read(folder).started_at != 0) return;
+  const fs::path copy = folder / "recipe.original.yaml";
+  write_file(copy, read_file(file));
+  log::warning(file, ": becomes the run's resolved recipe; what it held is in ", copy);
+}
+
 void require_finite(const State& state) {
   for (const StoreEntry& entry : state.tensors) {
     if (entry.tensor.requires_grad() && !entry.tensor.tensor_data().isfinite().all().item<bool>()) {
@@ -89,9 +105,10 @@ class Fit {
     } else if (loaded != nullptr) {
       position = start_from(*loaded, run, recipe_);
       // Going back to one of the folder's own checkpoints keeps the log up to there, and the best so far.
-      start.keeps_best =
-          !loaded->weights_only && loaded->run_name == recipe_.run_name() && RunFolder::is_used(folder());
-      log_length = start.keeps_best ? log_length_at(*loaded) : 0;
+      const bool keeps_log = !loaded->weights_only && has_log_of(*loaded, folder());
+      start.keeps_best = keeps_log || (!loaded->weights_only && loaded->run_name == recipe_.run_name() &&
+                                       RunFolder::is_used(folder()));
+      log_length = keeps_log ? log_length_at(*loaded) : 0;
       fetched.reset();
     }
     if (!resumed_) share_weights(run.state.tensors);
@@ -110,6 +127,7 @@ class Fit {
     if (dist::is_rank0() && shelf_) require_writable(shelf_->folder());
     if (shelf_ && run.strategy->is_sharded()) require_shared_folder(shelf_->folder());
     if (dist::is_rank0()) {
+      keep_users_recipe(folder());
       start.started_at =
           RunIdentity::claim(folder(), shelf_, resumed_ ? &resumed_->own().checkpoint : nullptr).started_at;
     }
@@ -150,7 +168,7 @@ class Fit {
     if (shelf_) shelf_->remove_fragments();
     if (shelf_ && resumed_) shelf_->remove_unfinished_shards(resumed_->own().checkpoint);
     const auto log = std::make_shared<MetricsLog>(RunFolder::metrics_file(folder()), log_length);
-    write_file(RunFolder::recipe_file(folder()), recipe_.to_yaml());
+    write_file(RunFolder::recipe_file(folder()), recipe_.to_stored_yaml());
     fs::remove(RunFolder::result_file(folder()));
     run.hooks.add(log);
     run.hooks.add("confusion", make_confusion_log(RunFolder::confusion_file(folder()), run.data));

@@ -84,6 +84,7 @@ bool Loop::advance() {
       return true;
 
     case Phase::closing:
+      state_.is_pausing = !state_.is_complete() && !position_.is_stopping_early;
       if (!evaluate_if(position_.evaluated_batch != clock.batch, LogLevel::fit)) return false;
       heed_callbacks();
       phase = state_.is_complete() ? Phase::finished : Phase::step;

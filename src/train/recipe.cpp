@@ -115,6 +115,13 @@ std::string Recipe::to_yaml(bool with_origins) const {
   return trainctl::to_yaml(tree, with_origins);
 }
 
+std::string Recipe::to_stored_yaml() const {
+  const bool overwrites = std::exchange(hparams_->save.overwrite, false);
+  std::string text = to_yaml();
+  hparams_->save.overwrite = overwrites;
+  return text;
+}
+
 std::vector<Setting> Recipe::settings() const {
   std::vector<Setting> all = list_settings(*hparams_, recipe_kind);
   Node& load_path = std::ranges::find(all, "load_path", &Setting::path)->value;

@@ -71,6 +71,10 @@ Checkpoint fetch_load_path(const Recipe& recipe, const fs::path& scratch_folder)
   const LoadSettings& load = recipe->load;
   Checkpoint checkpoint = load.fetch(scratch_folder);
   checkpoint.weights_only = checkpoint.weights_only || load.weights_only || !load.ignore_keys.empty();
+  // A best score may be from other data.
+  for (const Selection::Entry& entry : recipe->callbacks.entries) {
+    if (callback_of(entry).may_stop_run()) checkpoint.state.erase("callbacks." + entry.name);
+  }
   log::info("starting from ", load.shown_path(),
             checkpoint.weights_only ? ", taking only its weights" : cat(", at batch ", checkpoint.clock.batch));
   return checkpoint;

@@ -26,6 +26,11 @@ void fetch_rest(Logger& logger, const Artifact& first) {
   });
 }
 
+void fetch_best(Logger& logger, const Shelf& shelf, const Clock& clock) {
+  const auto best = shelf.best_artifact(clock);
+  if (best && shelf.settings().best_metric && logger.fetch(*best)) fetch_rest(logger, *best);
+}
+
 /// Downloads the checkpoint behind `link` into the save folder, if it is newer than `local`.
 void fetch_if_newer(Logger& logger, const std::string& link, std::optional<Shelved>& local, const Recipe& recipe,
                     const fs::path& folder, const Shelf& shelf) {
@@ -46,9 +51,7 @@ void fetch_if_newer(Logger& logger, const std::string& link, std::optional<Shelv
 
   // The log comes first. If the process dies in between, the next start fetches both again.
   logger.fetch({RunFolder::metrics_file(folder), RunFolder::metrics_file(recipe.run_name())});
-  if (const auto best = shelf.best_artifact(remote.clock); best && recipe->save.best_metric && logger.fetch(*best)) {
-    fetch_rest(logger, *best);
-  }
+  fetch_best(logger, shelf, remote.clock);
   const fs::path file = shelf.file_for(remote.clock);
   make_folder(file.parent_path());
   for (const std::string& name : other_shards(copy)) fs::rename(scratch.path() / name, file.parent_path() / name);
@@ -70,6 +73,14 @@ void require_never_saved(const Recipe& recipe, const fs::path& folder, const She
                                               ", and no checkpoint is found under the new value; change it back, or "
                                               "start again without --resume and with save_overwrite=true"));
     }
+    if (const Node* old = before.find("load_path"); old != nullptr && !old->is_none() && !recipe->load.path) {
+      throw Error(ExitCode::bad_recipe, folder, ": the run began from ", old->text,
+                  " and has saved nothing since; give that load_path again");
+    }
+  }
+  if (const auto elsewhere = RunIdentity::read(folder).saved_elsewhere(shelf)) {
+    throw Error(ExitCode::bad_data, folder, ": the run's checkpoints are in ", *elsewhere, ", not in ", shelf.folder(),
+                "; give the run its old name back");
   }
   const fs::path result = RunFolder::result_file(folder);
   const bool names_one =
@@ -162,6 +173,10 @@ std::optional<Shelved> find_own_checkpoint(const Recipe& recipe, const fs::path&
       }
     }
   }
+  // Without it the best score is forgotten, and a worse checkpoint would take its place in the store.
+  for (const auto& logger : loggers) {
+    if (newest && !path_exists(shelf.best_file())) fetch_best(*logger, shelf, newest->checkpoint.clock);
+  }
   if (!newest && all_damaged) std::rethrow_exception(all_damaged);
   if (!newest) require_never_saved(recipe, folder, shelf);
   if (newest && newest->checkpoint.weights_only) {
@@ -179,8 +194,9 @@ void catch_up(const Shelved& newest, const Recipe& recipe, const fs::path& folde
       link && !(fs::is_symlink(*link) && fs::equivalent(*link, newest.path, no_link))) {
     replace_link(*link, newest.path);
   }
-  const auto artifact = shelf.artifact_for(clock);
+  auto artifact = shelf.artifact_for(clock);
   if (!artifact || artifact->link_name.empty()) return;
+  artifact->file = newest.path;  // save_filename may have changed since.
   for (const auto& logger : loggers) {
     if (logger->follow(artifact->link_name) == artifact->name) continue;
     if (const auto best = shelf.best_artifact(clock); best && path_exists(best->file)) {

@@ -11,6 +11,14 @@ fs::path identity_file(const fs::path& run_folder) { return run_folder / ".ident
 
 }  // namespace
 
+std::optional<fs::path> RunIdentity::saved_elsewhere(const Shelf& shelf) const {
+  std::error_code absent;
+  const bool is_outside = !(save_folder / "").native().starts_with((run_folder / "").native());
+  const bool holds_files = path_exists(save_folder) && !fs::is_empty(save_folder, absent);
+  if (is_outside && holds_files && !fs::equivalent(save_folder, shelf.folder(), absent)) return save_folder;
+  return std::nullopt;
+}
+
 RunIdentity RunIdentity::read(const fs::path& run_folder) {
   if (!path_exists(identity_file(run_folder))) return {};
   const std::vector<std::string> lines =

@@ -14,6 +14,9 @@ struct RunIdentity {
   fs::path run_folder;
   fs::path save_folder;
 
+  /// Its save folder, if that holds files, lies outside the run's folder, and is not the shelf's.
+  std::optional<fs::path> saved_elsewhere(const Shelf& shelf) const;
+
   /// All empty if the folder has none.
   static RunIdentity read(const fs::path& run_folder);
   /// Records that `run_folder` holds the run of `resumed`, or else one that starts now.
