@@ -30,6 +30,8 @@ class Checkpointer {
   void save_and_wait();
 
   std::optional<fs::path> newest() const { return saver_.newest(); }
+  /// False while the folder's best file, if there is one, is that of a replaced run.
+  bool has_best() const { return !std::isnan(best_value_); }
 
  private:
   bool is_interval_over(Event event);

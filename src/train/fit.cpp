@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "base/signals.h"
 #include "callbacks/confusion_log.h"
@@ -147,8 +148,13 @@ class Fit {
     Hooks hooks;
     start_loggers(hooks, checkpoint.clock, checkpoint.started_at);
     hooks.finish();
+    const Numbers best = checkpoint.numbers("best");
+    const bool has_best = std::ranges::any_of(best, [](const auto& metric) { return !std::isnan(metric.second); });
+    if (recipe_->save.best_metric && best.empty()) {
+      log::warning("save_best_metric: the run finished without it; start a new run to keep a best checkpoint");
+    }
     Result result{.status = resumed.stops_early() ? "stopped_early" : "finished",
-                  .run = summary(checkpoint.clock, checkpoint.numbers("metrics"), path)};
+                  .run = summary(checkpoint.clock, checkpoint.numbers("metrics"), path, has_best)};
     write_file(RunFolder::result_file(folder()), result.to_json() + '\n');
     conclude(hooks, {}, result);
     return result;
@@ -220,7 +226,7 @@ class Fit {
     if (!failure) attempt(dist::barrier);
 
     Result result = failure ? Result::of_failure(failure) : outcome(position, run.state.clock, loop.is_paused());
-    result.run = summary(run.state.clock, run.state.metrics, checkpoint);
+    result.run = summary(run.state.clock, run.state.metrics, checkpoint, checkpointer && checkpointer->has_best());
     if (result.code == ExitCode::diverged) result.run->metrics["loss/train"] = run.state.loss;
     const auto write_result = [&] { write_file(RunFolder::result_file(folder()), result.to_json() + '\n'); };
     if (dist::is_rank0()) failure ? attempt(write_result) : write_result();
@@ -256,9 +262,9 @@ class Fit {
     return join(words, " ");
   }
 
-  Result::Run summary(const Clock& clock, Numbers metrics, std::optional<fs::path> checkpoint) const {
+  Result::Run summary(const Clock& clock, Numbers metrics, std::optional<fs::path> checkpoint, bool has_best) const {
     Result::Run run{recipe_.run_name(), folder(), clock, std::move(metrics), std::move(checkpoint)};
-    if (shelf_ && recipe_->save.best_metric && path_exists(shelf_->best_file())) {
+    if (has_best && shelf_ && recipe_->save.best_metric && path_exists(shelf_->best_file())) {
       run.best_checkpoint = shelf_->best_file();
     }
     return run;

@@ -194,6 +194,16 @@ def test_the_best_of_a_replaced_run_is_not_taken_for_the_new_runs():
     assert json.loads(metadata(best)["state"])["metrics"][ACCURACY] == max(column("a", ACCURACY))
 
 
+def test_a_run_without_a_best_of_its_own_names_none():
+    fit("save_best_metric=Accuracy")
+    wild = "optimizer={sgd: {lr: 1e30}}"
+    assert "best_checkpoint" not in fit("save_best_metric=Accuracy", "--save_overwrite", wild, code=4).result
+    fit("--save_overwrite")
+    again = fit("save_best_metric=Accuracy", "--resume")
+    assert "best_checkpoint" not in again.result
+    assert "the run finished without it" in again.err
+
+
 def test_keep_n_counts_across_resumes():
     fit("save_num_checkpoints_to_keep=2", "max_duration=2ep")
     fit("save_num_checkpoints_to_keep=2", "--resume")
