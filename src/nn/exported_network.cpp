@@ -56,8 +56,9 @@ Tensors ExportedNetwork::forward(const Tensors& inputs, const Context& context) 
   kernels::seed_library(context.device, context.key);
   Tensors outputs = (context.mode == Mode::train ? train_ : eval_)->forward(given, context);
   // `squeeze()` also takes the batch's dimension from a batch of one.
-  if (output_shape_ && inputs[0].size(0) == 1 && outputs[0].sizes().equals(*output_shape_))
+  if (output_shape_ && inputs[0].size(0) == 1 && outputs[0].sizes().equals(*output_shape_)) {
     outputs[0] = outputs[0].unsqueeze(0);
+  }
   return outputs;
 }
 

@@ -89,8 +89,9 @@ class Lifter {
         node.arguments[1].first = "shape";
       }
       for (auto& [key, value] : node.arguments) {
-        if (key == "sparse" && name.starts_with("embedding"))
+        if (key == "sparse" && name.starts_with("embedding")) {
           value.integer = 0;  // The optimizers take dense gradients.
+        }
       }
       Graph::Step step{node.module.empty() ? node.name : cat(node.module, '.', node.name)};
       for (const GraphValue& result : node.results) result.list_edges(step.outputs);

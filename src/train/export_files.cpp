@@ -149,8 +149,9 @@ ExportFiles adapter_files(const StoredRun& run, const Recipe& recipe, const Mode
     }
   }
   const bool has_own_base = started_from_load_path(run);
-  if (has_own_base)
+  if (has_own_base) {
     log::warning("the adapter goes with the weights that the run's load_path gave, so it names no base model");
+  }
   Node config = adapter_config(recipe, model, !has_own_base);
   config.set("target_modules", names_node(adapted));
   config.set("modules_to_save", whole.empty() ? Node() : names_node(whole));
