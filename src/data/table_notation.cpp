@@ -15,8 +15,9 @@ bool shows(const ColumnSurvey& column, bool comma) {
 
 class Notation {
  public:
-  Notation(const std::vector<ColumnSurvey>& surveys, const TableData& settings, const RowSource& rows)
-      : surveys_(surveys), settings_(settings), rows_(rows) {
+  Notation(const std::vector<ColumnSurvey>& surveys, const TableData& settings, const TableUse& use,
+           const RowSource& rows)
+      : surveys_(surveys), settings_(settings), key_prefix_(use.has_target ? "" : "--"), rows_(rows) {
     for (const ColumnSurvey& survey : surveys) {
       file_shows_comma_ = file_shows_comma_ || shows(survey, true);
       file_shows_point_ = file_shows_point_ || shows(survey, false);
@@ -42,9 +43,9 @@ class Notation {
   }
 
  private:
-  static void tell_of_guess(const TableColumn& column, const Witness& cell, std::string_view key) {
+  void tell_of_guess(const TableColumn& column, const Witness& cell, std::string_view key) const {
     log::warning(cell.place, ": column ", column.name, ": ", in_quotes(cell.text), " is read with ", key, ' ',
-                 column.notation, ", as the training data was; set ", key, " to say otherwise");
+                 column.notation, ", as the training data was; set ", key_prefix_, key, " to say otherwise");
   }
 
   /// Nothing if the column has no date for which it matters.
@@ -59,8 +60,8 @@ class Notation {
       return column.notation == "day_first" ? DateOrder::day_first : DateOrder::month_first;
     }
     throw Error(ExitCode::bad_data, own.first_ambiguous_date->place, ": column ", column.name, ": ",
-                in_quotes(own.first_ambiguous_date->text),
-                " could start with the day or the month; set date_order to day_first or month_first");
+                in_quotes(own.first_ambiguous_date->text), " could start with the day or the month; set ", key_prefix_,
+                "date_order to day_first or month_first");
   }
 
   /// For 1,234 and 1.234, the column's other numbers decide; then the file's; then the training data's; then the
@@ -80,12 +81,13 @@ class Notation {
     if (!has_comma) return false;
     if (rows_.suggests_decimal_commas()) return true;
     throw Error(ExitCode::bad_data, place, ": column ", column.name, ": ", in_quotes(text), " could be ",
-                json_number(read_number(text).with_point), " or ", read_number(text).with_comma,
-                "; set decimal to point for the first, or to comma for the second");
+                json_number(read_number(text).with_point), " or ", read_number(text).with_comma, "; set ", key_prefix_,
+                "decimal to point for the first, or to comma for the second");
   }
 
   const std::vector<ColumnSurvey>& surveys_;
   const TableData& settings_;
+  std::string_view key_prefix_;  ///< `predict` takes the keys as options.
   const RowSource& rows_;
   bool file_shows_comma_ = false;
   bool file_shows_point_ = false;
@@ -94,8 +96,8 @@ class Notation {
 }  // namespace
 
 void settle_notation(TablePlan& plan, const std::vector<ColumnSurvey>& surveys, const TableData& settings,
-                     const RowSource& rows) {
-  const Notation notation(surveys, settings, rows);
+                     const TableUse& use, const RowSource& rows) {
+  const Notation notation(surveys, settings, use, rows);
   for (TableColumn& column : plan.inputs) notation.settle(column);
   if (plan.target) notation.settle(*plan.target);
 }

@@ -78,7 +78,7 @@ class Planner {
     if (!plan_.texts.empty() && use_.fits_target) find_id();
     if (target) plan_.target = {rows_.columns()[*target], *target, target_type(*target)};
     require_room();
-    settle_notation(plan_, surveys_, settings_, rows_);
+    settle_notation(plan_, surveys_, settings_, use_, rows_);
     return std::move(plan_);
   }
 

@@ -131,7 +131,7 @@ def test_a_date_that_could_be_two_needs_an_order():
     fit_on(table())
     Path("new.csv").write_text(as_csv(changed(ROWS[:1], day=lambda _: "01/02/2024")))
     error = trainctl("predict", LATEST, "new.csv", code=3).err
-    assert 'new.csv:2: column day: "01/02/2024" could start with the day or the month' in error
+    assert 'new.csv:2: column day: "01/02/2024" could start with the day or the month; set --date_order' in error
     for order, meant in [("day_first", "2024-02-01"), ("month_first", "2024-01-02")]:
         write_table(changed(ROWS[:1], day=lambda _, meant=meant: meant))
         assert predictions("new.csv", "--date_order", order) == predictions("t.csv")
