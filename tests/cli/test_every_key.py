@@ -209,7 +209,7 @@ SETTINGS = {
         },
     ),
     "tracing": (
-        TRACED,
+        (*TRACED, "sys_prof_cpu=false"),  # Steps this short may fall between two of the kernel's ticks.
         {
             Outcome.traced_batches: ["prof_schedule={cyclic: {active: 3}}"],
             Outcome.files: ["prof_trace_handlers={json: {folder: elsewhere}}", "torch_prof_profile_memory=true"],
