@@ -29,6 +29,7 @@ SHAKESPEARE = PENGUINS.with_name("tinyshakespeare.txt")
 COMPAT = Path(os.environ.get("TEST_DATA_DIR", "/nonexistent"), "compat")
 
 is_sanitized = BUILD.name != "build"
+PATIENCE_S = 3000 if is_sanitized else 300
 needs_fashion_mnist = pytest.mark.skipif(not FASHION_MNIST.is_dir(), reason="needs Debian's dataset-fashion-mnist")
 needs_penguins = pytest.mark.skipif(not PENGUINS.is_file(), reason="needs TEST_DATA_DIR/data/penguins.csv")
 needs_shakespeare = pytest.mark.skipif(not SHAKESPEARE.is_file(), reason="needs TEST_DATA_DIR/data/tinyshakespeare.txt")
@@ -64,7 +65,8 @@ class Ran:
 
 def trainctl(*arguments, code=0, env=None, **options):
     command = [TRAINCTL, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | (env or {}), timeout=300, **options)
+    environment = os.environ | (env or {})
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=PATIENCE_S, **options)
     assert done.returncode == code, done.stderr
     assert not re.search(r"frame #|c10::|terminate called|\x1b", done.stderr), done.stderr
     return Ran(done.stdout, done.stderr)
@@ -102,7 +104,7 @@ def start(*arguments, **options):
 
 
 def finish(process, code):
-    out, err = process.communicate(timeout=200)
+    out, err = process.communicate(timeout=PATIENCE_S)
     assert process.returncode == code, err
     return Ran(out, err)
 

@@ -17,7 +17,7 @@ from export_model import export_model
 from following import STEPS, fit_in_order
 from language import fit_text, from_config, sentences, write_records
 from ranks import PIPELINE, ZERO_2, is_running
-from support import LATEST, column, finish, fit, records, resolved, start, trainctl, wait_until
+from support import LATEST, column, finish, fit, is_sanitized, records, resolved, start, trainctl, wait_until
 
 ACCURACY = "metrics/eval/Accuracy"
 
@@ -73,6 +73,7 @@ def test_grad_monitor_gives_the_same_norms_on_two_ranks(layout):
         assert shared == pytest.approx(alone, rel=1e-3)
 
 
+@pytest.mark.skipif(is_sanitized, reason="a sanitizer replaces the heap that is measured")
 def test_memory_monitor_counts_the_weights_gradients_and_moments():
     fit(callbacks(memory_monitor={"interval": "2ba"}), "max_duration=4ba", "save_folder=None")
     large = callbacks(memory_monitor={"interval": "1ep", "log_eval": True}), "hidden=[2048, 2048]"
