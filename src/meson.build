@@ -385,7 +385,7 @@ includes = include_directories('.')
 # These flags let loops with square roots and comparisons be vectorised. They change no result.
 vector_flags = ['-O3', '-fno-math-errno', '-fno-trapping-math']
 if get_option('b_sanitize').contains('address')
-  # These checks, on every vector of an inner loop, would make a minute's test take hours. Bounds are still checked.
+  # These checks, on every vector of an inner loop, make the longer tests several times slower. Bounds are still checked.
   vector_flags += ['-fno-sanitize-address-use-after-scope', '-fno-sanitize=null,alignment,pointer-overflow,object-size,vptr']
 endif
 kernels = static_library('kernels', kernel_sources, include_directories: includes, dependencies: libraries, cpp_args: vector_flags)
