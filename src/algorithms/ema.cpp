@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "algorithms/algorithm_hparams.h"
@@ -16,11 +17,14 @@ struct Ema final : AlgorithmHparams {
   Time half_life = 100_ba;
   std::optional<Time> update_interval;
   bool train_with_ema_weights = false;
+  bool warmup = true;
 
   void describe(Fields& f) override {
     f("half_life", half_life, "After this long, weights count half as much in the average. In ba or ep.");
     f("update_interval", update_interval, "Time between updates, in the same unit. Default: 1.");
     f("train_with_ema_weights", train_with_ema_weights, "Copy the average into the model after each update.");
+    f("warmup", warmup, "Follow the model closely at first, so that the untrained weights are soon forgotten.",
+      {.since = 2});
   }
 
   void resolve(Checker& check) override {
@@ -45,7 +49,7 @@ class MovingAverage final : public WeightAverage {
     const Time interval = settings_.update_interval.value_or(Time{1, unit});
     if (event == (unit == Unit::epoch ? Event::epoch_end : Event::batch_end) &&
         state.clock.in(unit) % interval.count() == 0) {
-      update(state, 1 - std::exp2(-interval.amount / settings_.half_life.amount));
+      update(state, std::max(1 - std::exp2(-interval.amount / settings_.half_life.amount), least_share()));
       if (settings_.train_with_ema_weights) copy_to_model(state);
     }
     if ((event == Event::eval_start || event == Event::eval_end) && updates_ > 0) swap_with_model(state);
@@ -55,6 +59,9 @@ class MovingAverage final : public WeightAverage {
   void load(const Numbers& saved) override { updates_ = static_cast<std::int64_t>(saved.at("updates")); }
 
  private:
+  /// The decay after n updates is at most (1 + n) / (10 + n), as in TensorFlow's ExponentialMovingAverage.
+  double least_share() const { return settings_.warmup ? 9 / (10 + static_cast<double>(updates_)) : 0; }
+
   const Ema& settings_;
 };
 

@@ -131,9 +131,9 @@ std::unique_ptr<Algorithm> Swa::build(const AlgorithmSite& site) const {
       run.unit == Unit::epoch && swa_end.amount * (swa_end.unit == Unit::epoch ? 1 : run.amount) > run.amount - 1;
   if ((ends_in_last_epoch || swa_end == 1_dur) &&
       std::ranges::any_of(gather_tensors(*site.state.model.root), is_batch_norm)) {
-    log::warning(
-        "swa: no training follows swa_end, so batch norm's statistics will not suit the averaged weights; end it "
-        "earlier");
+    throw BadKey("swa_end",
+                 "no training follows it, so batch norm's statistics would not suit the averaged weights; "
+                 "set it at least one epoch before the end");
   }
   return std::make_unique<EqualAverage>(*this);
 }

@@ -6,6 +6,7 @@
 #include <array>
 #include <memory>
 
+#include "base/quiet.h"
 #include "base/terminal.h"
 
 namespace trainctl::log {
@@ -30,6 +31,9 @@ spdlog::logger& logger() {
 }  // namespace
 
 void set_level(Level level) { logger().set_level(to_spdlog(level)); }
+
+Quiet::Quiet() : level_before_(logger().level()) { set_level(Level::critical); }
+Quiet::~Quiet() { logger().set_level(static_cast<spdlog::level::level_enum>(level_before_)); }
 
 void write(Level level, std::string_view message) {
   logger().log(to_spdlog(level), spdlog::string_view_t(message.data(), message.size()));

@@ -6,7 +6,8 @@
 
 namespace trainctl {
 
-/// A file's bytes, which the system reads as they are touched and may drop again.
+/// A file's bytes, which the system reads as they are touched and may drop again. If the file is cut short meanwhile,
+/// they read as zeros, and `require_mapped_files_unchanged` throws.
 class MappedFile {
  public:
   /// Throws an Error about bad data if it cannot be read.
@@ -19,10 +20,16 @@ class MappedFile {
   /// Takes the pages that were touched off the process's account. They come back from the system's cache if need be.
   void release() const;
 
+  struct Watch;
+
  private:
   void* start_ = nullptr;
   std::size_t size_ = 0;
+  Watch* watch_ = nullptr;
 };
+
+/// Throws an Error about bad data if a file has been written to while it was mapped. Call it after reading.
+void require_mapped_files_unchanged();
 
 /// Reads bytes that are in memory already.
 class MemorySource final : public ByteSource {

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "config/checker.h"
 #include "config/fields.h"
+#include "core/direction.h"
 #include "core/run_info.h"
 
 namespace trainctl {
@@ -50,6 +51,8 @@ struct CallbackHparams : Hparams {
   /// Whether it writes files or runs programs, which `--dry-run` must not.
   virtual bool acts_outside() const { return false; }
   virtual bool may_stop_run() const { return false; }
+  /// The metric that it ends the run by, as it is written.
+  virtual std::optional<Goal> goal() const { return std::nullopt; }
   virtual bool watches_evaluation() const { return false; }
 };
 

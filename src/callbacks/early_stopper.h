@@ -22,6 +22,7 @@ struct EarlyStopper final : CallbackHparams {
   }
   void check_metrics(const std::vector<std::string>& metrics) const override { find_metric(monitor, metrics); }
   bool may_stop_run() const override { return true; }
+  std::optional<Goal> goal() const override { return Goal{monitor, mode.value_or(usual_direction(monitor))}; }
   std::unique_ptr<Callback> build(const CallbackSite& site) const override;
 };
 

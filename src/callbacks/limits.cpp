@@ -41,6 +41,10 @@ struct ThresholdStopper final : CallbackHparams {
     if (monitor != loss) find_metric(monitor, metrics);
   }
   bool may_stop_run() const override { return true; }
+  std::optional<Goal> goal() const override {
+    if (monitor == loss) return std::nullopt;
+    return Goal{monitor, mode.value_or(usual_direction(monitor))};
+  }
 
   std::unique_ptr<Callback> build(const CallbackSite& site) const override {
     const std::string metric = monitor == loss ? monitor : find_metric(monitor, site.metrics);

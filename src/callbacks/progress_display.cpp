@@ -26,7 +26,10 @@ class ProgressDisplay final : public Callback {
       case Event::eval_batch_end:
         if (bar_.is_due()) show_evaluation(state);
         break;
-      case Event::eval_end: print_summary(state); break;
+      case Event::eval_end:
+        print_summary(state);
+        if (!std::exchange(has_shown_baseline_, true)) print_baseline(state);
+        break;
       case Event::epoch_checkpoint:
       case Event::fit_end:
         if (state.losses.steps > shown_.steps) print_summary(state, false);
@@ -74,12 +77,22 @@ class ProgressDisplay final : public Callback {
     shown_ = state.losses;
   }
 
+  void print_baseline(const State& state) const {
+    std::string line;
+    for (const auto& [name, value] : state.metrics) {
+      if (name.starts_with(baseline_prefix))
+        line += cat("  ", name.substr(baseline_prefix.size()), ' ', fixed(value, 4));
+    }
+    if (!line.empty()) print_line(stream_, "a constant guess" + line);
+  }
+
   Stream stream_;
   ProgressLine bar_;
   Stopwatch since_start_;
   double start_progress_ = 0;
   std::int64_t start_sample_ = 0;
   LossTotal shown_;
+  bool has_shown_baseline_ = false;
 };
 
 }  // namespace

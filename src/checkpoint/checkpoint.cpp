@@ -6,6 +6,7 @@
 
 #include "base/machine.h"
 #include "base/mapped_file.h"
+#include "checkpoint/data_record.h"
 #include "checkpoint/preprocessing.h"
 #include "checkpoint/shards.h"
 #include "io/archive.h"
@@ -40,7 +41,7 @@ Metadata encode(const Checkpoint& checkpoint) {
   for (const auto& [name, tensor] : checkpoint.tensors) checksums[name] = xxh3(tensor.bytes);
   const json run = {
       {"name", checkpoint.run_name}, {"started_at", checkpoint.started_at}, {"weights_only", checkpoint.weights_only}};
-  Metadata metadata = {{"format_version", cat(checkpoint_format_version)},
+  Metadata metadata = {{"format_version", cat(checkpoint.format_version)},
                        {"recipe", checkpoint.recipe},
                        {"run", run.dump()},
                        {"clock", clock.dump()},
@@ -48,6 +49,7 @@ Metadata encode(const Checkpoint& checkpoint) {
                        {"state", json(checkpoint.state).dump()},
                        {"aliases", json(checkpoint.aliases).dump()},
                        {"checksums", checksums.dump()}};
+  if (checkpoint.data_record) metadata["data"] = data_record_to_json(*checkpoint.data_record);
   if (!checkpoint.shards.empty()) {
     metadata["shards"] = json{{"rank", checkpoint.shard}, {"files", checkpoint.shards}}.dump();
   }
@@ -73,12 +75,14 @@ Checkpoint decode(const Metadata& metadata) {
   const auto field = [&](const char* key) { return parsed(metadata, key); };
   const json run = field("run");
 
-  Checkpoint checkpoint{.recipe = metadata.at("recipe"),
+  Checkpoint checkpoint{.format_version = metadata.at("format_version") == "1" ? 1 : checkpoint_format_version,
+                        .recipe = metadata.at("recipe"),
                         .run_name = run.at("name"),
                         .started_at = run.at("started_at"),
                         .weights_only = run.at("weights_only"),
                         .data = preprocessing_from_json(metadata.at("preprocessing")),
                         .aliases = field("aliases")};
+  if (metadata.contains("data")) checkpoint.data_record = data_record_from_json(metadata.at("data"));
   if (metadata.contains("shards")) {
     field("shards").at("files").get_to(checkpoint.shards);
     field("shards").at("rank").get_to(checkpoint.shard);
@@ -150,8 +154,7 @@ Checkpoint read_file(const fs::path& path, const std::string& name, bool with_te
   }
   if (start.empty()) throw damaged(name, "the file is empty");
   if (start.size() > 8 && start[8] != '{' && start.find('\0') == std::string::npos && !looks_like_archive(start)) {
-    throw Error(ExitCode::bad_data, name,
-                ": is text or data, not a checkpoint; name one such as RUN/checkpoints/latest-rank0");
+    throw Error(ExitCode::bad_data, name, ": is text or data, not a checkpoint; name one, or the folder of a run");
   }
   const auto require_room = [&](std::int64_t bytes) {
     if (with_tensors) require_memory(static_cast<double>(bytes), cat(name, ": reading it"), "use a larger machine");

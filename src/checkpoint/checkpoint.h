@@ -10,11 +10,12 @@
 #include "base/clock.h"
 #include "core/data_info.h"
 #include "core/metrics.h"
+#include "core/provenance.h"
 #include "io/safetensors.h"
 
 namespace trainctl {
 
-inline constexpr std::int64_t checkpoint_format_version = 1;
+inline constexpr std::int64_t checkpoint_format_version = 2;
 
 /// A checkpoint in memory. docs/checkpoint-format.md describes the file.
 struct Checkpoint {
@@ -27,6 +28,7 @@ struct Checkpoint {
   bool weights_only = false;
   Clock clock;
   DataInfo data;
+  std::optional<DataRecord> data_record;       ///< Format 1 has none.
   std::map<std::string, Numbers> state;        ///< By component.
   std::map<std::string, std::string> aliases;  ///< From a tied tensor's other name to the one that it is stored under.
   StoredTensors tensors;
@@ -34,8 +36,8 @@ struct Checkpoint {
   std::vector<std::string> shards;
   std::int64_t shard = 0;
 
-  /// Orders checkpoints from the oldest to the newest.
-  auto recency() const { return std::tuple(started_at, clock.batch, clock.epoch); }
+  /// Orders checkpoints from the oldest to the newest. Batches may be counted anew when the data changes.
+  auto recency() const { return std::tuple(started_at, clock.sample, clock.batch, clock.epoch); }
   /// `data` with its tokenizer.
   DataInfo trained_on() const;
   Assets assets() const;

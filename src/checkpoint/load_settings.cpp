@@ -21,22 +21,16 @@ std::string address_beside(const std::string& url, const std::string& name) {
   return cat(last_slash > place.find("//") + 1 ? place.substr(0, last_slash) : place, '/', url_escaped(name));
 }
 
-fs::path example_in(const fs::path& folder) {
-  for (const char* name : {"checkpoints/latest-rank0", "latest-rank0", "model.safetensors"}) {
-    if (path_exists(folder / name)) return folder / name;
-  }
-  return "RUN/checkpoints/latest-rank0";
-}
-
 }  // namespace
 
 void LoadSettings::describe(Fields& f) {
   f("load_path", path,
-    "Start a new run from this checkpoint or these weights: a file, an http(s) address, or a name in "
+    "Start a new run from this checkpoint or these weights: a file, a run's folder, an http(s) address, or a name in "
     "load_object_store.");
   f("load_object_store", object_store, "The object store that load_path is in.", {.optional = true});
   f("load_weights_only", weights_only, "Take only the weights, and start the clock and the optimizer afresh.");
-  f("load_strict_model_weights", strict_model_weights, "Missing or extra weights are an error, not a warning.");
+  f("load_strict_model_weights", strict_model_weights,
+    "Weights that the model has no place for are an error too, as missing ones are.");
   f("load_ignore_keys", ignore_keys,
     "Glob patterns of weights to leave out, such as a head. It implies load_weights_only.");
   f("load_chunk_size", chunk_size, "Bytes downloaded at a time.", {.min = 1});
@@ -58,7 +52,9 @@ Checkpoint LoadSettings::fetch(const fs::path& scratch_folder) const {
   if (!object_store && !is_http_url(source)) {
     std::error_code ignored;
     if (!fs::is_directory(source, ignored)) return read_checkpoint(source);
-    throw Error(ExitCode::bad_data, source, ": is a folder; name a checkpoint, such as ", example_in(source));
+    const fs::path weights = fs::path(source) / "model.safetensors";
+    throw Error(ExitCode::bad_data, source, ": is a folder that holds no run; name a run's folder, or a checkpoint",
+                path_exists(weights) ? cat(" such as ", weights) : "");
   }
 
   const ScratchFile folder(scratch_folder / (".download-" + hex(std::random_device{}())));

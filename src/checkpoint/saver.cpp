@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <cstring>
+#include <random>
 
 #include "base/log.h"
+#include "base/stopwatch.h"
 #include "checkpoint/shards.h"
 #include "distributed/config.h"
 #include "distributed/session.h"
+#include "io/archive.h"
 
 namespace trainctl {
 namespace {
@@ -34,6 +37,18 @@ void require_finite_weights(const Checkpoint& checkpoint, const std::set<std::st
   }
 }
 
+/// Gives `original` a second name in one step. False where the file system has no hard links.
+bool link_as(const fs::path& file, const fs::path& original) {
+  make_folder(file.parent_path());
+  const ScratchFile fragment(file.parent_path() /
+                             cat('.', file.filename(), '.', hex(std::random_device{}()).substr(8), ".part"));
+  std::error_code error;
+  fs::create_hard_link(original, fragment.path(), error);
+  if (!error) fs::rename(fragment.path(), file, error);
+  if (!error) File::to_read(file.parent_path() / ".", ExitCode::surroundings).sync();
+  return !error;
+}
+
 }  // namespace
 
 void Saver::accept_present_infinities() {
@@ -47,7 +62,7 @@ Error non_finite_weights(const Clock& clock, std::string_view tensor) {
                " is not finite, and was not saved; lower optimizer.lr, or set grad_clip_norm");
 }
 
-Saver::Saver(Shelf shelf, std::deque<fs::path> own_files, Listeners listeners, std::optional<Sharding> sharding)
+Saver::Saver(Shelf shelf, std::deque<OwnFile> own_files, Listeners listeners, std::optional<Sharding> sharding)
     : shelf_(std::move(shelf)),
       own_files_(std::move(own_files)),
       listeners_(std::move(listeners)),
@@ -72,11 +87,13 @@ void Saver::finish() {
 
 std::optional<fs::path> Saver::newest() const {
   if (writing_.valid()) writing_.wait();
-  return own_files_.empty() ? std::nullopt : std::optional(own_files_.back());
+  return own_files_.empty() ? std::nullopt : std::optional(own_files_.back().path);
 }
 
 void Saver::write(Job job) {
+  const Stopwatch writing;
   require_finite_weights(snapshot_, masks_);
+  listeners_.before_naming();
   listeners_.before_writing();
   // The best goes first: a run that resumes from the other would not come back to this evaluation.
   if (job.as_best) {
@@ -85,14 +102,19 @@ void Saver::write(Job job) {
       listeners_.written(*artifact);
     }
   }
-  if (job.as_newest) write_newest();
+  if (job.as_newest) write_newest(job);
+  if (job.drops_best) remove_checkpoint(shelf_.best_file());
+  write_seconds_ = writing.seconds();
 }
 
 void Saver::write_as(const fs::path& file) {
   const std::vector<std::string> replaced = dist::is_rank0() ? other_shards(file) : std::vector<std::string>();
-  const auto meet = [&] { dist::meet_rank0(cat("saved/", ++files_written_)); };
+  const auto meet = [&] {
+    dist::meet_rank0(cat("saved/", ++files_written_));
+    listeners_.before_naming();
+  };
   if (!sharding_) {
-    write_checkpoint(snapshot_, file);
+    write_checkpoint(snapshot_, file, listeners_.before_naming);
   } else {
     snapshot_.shards = shelf_.shard_names(file, snapshot_.clock, dist::get_world_size(),
                                           snapshot_.clock.batch == sharding_->first_batch ? sharding_->mark : "");
@@ -110,18 +132,36 @@ void Saver::write_as(const fs::path& file) {
   }
 }
 
-void Saver::write_newest() {
+void Saver::write_newest(Job job) {
   const fs::path file = shelf_.file_for(snapshot_.clock);
-  const std::int64_t keep = shelf_.settings().num_to_keep.value_or(-1);
-  write_as(file);
+  // A shard holds the names of its set, so the best one's differ.
+  const bool equals_best = job.as_best && !sharding_ && other_shards(file).empty() &&
+                           archive_suffix(file.native()) == archive_suffix(shelf_.best_file().native());
+  if (!equals_best || !link_as(file, shelf_.best_file())) write_as(file);
   if (!dist::is_rank0()) return;
-  std::erase(own_files_, file);
-  own_files_.push_back(file);
+  std::erase_if(own_files_, [&](const OwnFile& own) { return own.path == file; });
+  own_files_.push_back({file, job.is_interim});
   log::debug("saved ", file);
-  if (const auto link = shelf_.latest_link(snapshot_.clock); link && keep != 0) replace_link(*link, file);
-  if (const auto artifact = shelf_.artifact_for(snapshot_.clock)) listeners_.written(*artifact);
+  listeners_.before_naming();
+  const auto link = shelf_.latest_link(snapshot_.clock);
+  if (link && shelf_.settings().num_to_keep != 0) replace_link(*link, file);
+  const auto artifact = shelf_.artifact_for(snapshot_.clock);
+  if (artifact && !job.is_interim) listeners_.written(*artifact);
+  prune();
+}
 
-  for (; keep >= 0 && std::ssize(own_files_) > keep; own_files_.pop_front()) remove_checkpoint(own_files_.front());
+void Saver::prune() {
+  constexpr std::int64_t for_resuming = 2;
+  const std::int64_t keep = shelf_.settings().num_to_keep.value_or(-1);
+  const bool counts_interim = keep >= 0 && keep <= for_resuming;
+  std::deque<OwnFile> kept;
+  std::int64_t counted = 0;
+  std::int64_t age = 0;
+  for (auto own = own_files_.rbegin(); own != own_files_.rend(); ++own, ++age) {
+    const bool stays = own->is_interim && !counts_interim ? age < for_resuming : keep < 0 || counted++ < keep;
+    stays ? kept.push_front(*own) : remove_checkpoint(own->path);
+  }
+  own_files_ = std::move(kept);
 }
 
 }  // namespace trainctl

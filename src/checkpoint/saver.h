@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <functional>
 #include <future>
@@ -15,11 +16,21 @@ class Saver {
   struct Job {
     bool as_newest = false;
     bool as_best = false;
+    /// Due only to `save_max_gap`. It is not uploaded, and is kept only while it is one of the newest two.
+    bool is_interim = false;
+    /// Whether the best file is that of a replaced run, and goes once this run has a checkpoint.
+    bool drops_best = false;
   };
-  /// Both are called on the writing thread.
+  struct OwnFile {
+    fs::path path;
+    bool is_interim = false;
+  };
+  /// All are called on the writing thread.
   struct Listeners {
     std::function<void()> before_writing;
     std::function<void(const Artifact&)> written;
+    /// Throws if the folder is no longer this run's.
+    std::function<void()> before_naming = [] {};
   };
 
   /// Every rank has a saver then, and gives it the same jobs.
@@ -30,8 +41,8 @@ class Saver {
     std::string mark;
   };
 
-  /// `own_files` are the run's earlier checkpoints, oldest first. No other file is ever deleted.
-  Saver(Shelf shelf, std::deque<fs::path> own_files, Listeners listeners,
+  /// `own_files` are the run's earlier checkpoints, oldest first. No other is pruned.
+  Saver(Shelf shelf, std::deque<OwnFile> own_files, Listeners listeners,
         std::optional<Sharding> sharding = std::nullopt);
 
   /// The snapshot, to be filled. It waits for the last write.
@@ -45,17 +56,21 @@ class Saver {
   void finish();
   /// The newest checkpoint on disk. It waits for the last write.
   std::optional<fs::path> newest() const;
+  /// How long the last finished write took.
+  double write_seconds() const { return write_seconds_; }
 
  private:
   void write(Job job);
   void write_as(const fs::path& file);
-  void write_newest();
+  void write_newest(Job job);
+  void prune();
 
   Shelf shelf_;
-  std::deque<fs::path> own_files_;
+  std::deque<OwnFile> own_files_;
   Listeners listeners_;
   std::optional<Sharding> sharding_;
   std::int64_t files_written_ = 0;
+  std::atomic<double> write_seconds_ = 0;
   std::set<std::string> masks_;
   Checkpoint snapshot_;
   std::future<void> writing_;  // Last, so that its destructor waits while the rest still exists.

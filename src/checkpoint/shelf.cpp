@@ -1,8 +1,10 @@
 #include "checkpoint/shelf.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/log.h"
+#include "checkpoint/shards.h"
 
 namespace trainctl {
 
@@ -49,7 +51,7 @@ std::optional<Artifact> Shelf::artifact_for(const Clock& clock) const {
 
 std::optional<Artifact> Shelf::best_artifact(const Clock& clock) const {
   const auto regular = artifact_for(clock);
-  if (!regular) return std::nullopt;
+  if (!regular || !settings_.keeps_best()) return std::nullopt;
   return Artifact{.file = best_file(), .name = fs::path(regular->name).replace_filename(best_file().filename())};
 }
 
@@ -101,7 +103,7 @@ std::vector<Shelved> Shelf::headers(std::int64_t since, std::vector<std::string>
         throw Error(ExitCode::bad_data, path, ": holds weights from elsewhere; start from it with load_path");
       }
       // A run folder may have been renamed. Anywhere else, another name means another run.
-      if (!is_inside_run_folder_ && header.run_name != run_name_) {
+      if (!is_of_this_name(header)) {
         throw Error(ExitCode::bad_data, path, ": belongs to the run ", header.run_name,
                     "; put {run_name} in save_folder, or resume that run");
       }
@@ -148,20 +150,34 @@ void Shelf::remove_fragments() const {
   }
 }
 
-void Shelf::remove_unfinished_shards(const Checkpoint& newest) const {
+void Shelf::remove_orphaned_shards(const Checkpoint& newest) const {
+  std::set<fs::path> orphans;
+  std::vector<fs::path> others;
   for (const fs::path& path : all_entries()) {
     const bool may_be_shard = path.extension().native().starts_with(shard_mark) ||
                               (is_named_by(settings_.filename, path, true) && !is_named_by(settings_.filename, path));
-    if (!may_be_shard) continue;
+    if (!may_be_shard) {
+      others.push_back(path);
+      continue;
+    }
     try {
       const Checkpoint header = read_checkpoint_header(path);
-      const bool is_later =
-          header.shard > 0 && header.started_at == newest.started_at && header.clock.batch > newest.clock.batch;
-      if (is_later && !path_exists(path.parent_path() / header.shards[0])) fs::remove(path);
+      if (header.shard == 0 || header.started_at != newest.started_at) continue;
+      const fs::path first = path.parent_path() / header.shards[0];
+      // A first file that is damaged, or a best one that was moved away, may yet be put back.
+      const bool is_awaited = header.clock.batch <= newest.clock.batch &&
+                              (path_exists(first) ? other_shards(first).empty() : first == best_file());
+      if (!is_awaited) orphans.insert(path);
     } catch (const Error& error) {
       log::debug(error.what());
     }
   }
+  std::error_code ignored;
+  for (const fs::path& path : others) {
+    if (orphans.empty() || !fs::is_regular_file(path, ignored)) continue;
+    for (const std::string& name : other_shards(path)) orphans.erase(path.parent_path() / name);
+  }
+  for (const fs::path& path : orphans) fs::remove(path, ignored);
 }
 
 }  // namespace trainctl

@@ -23,7 +23,11 @@ class Shelf {
   const SaveSettings& settings() const { return settings_; }
   const fs::path& folder() const { return folder_; }
   fs::path file_for(const Clock& clock) const { return folder_ / name(settings_.filename, clock); }
-  fs::path best_file() const { return folder_ / name(settings_.best_filename, {}); }
+  /// Empty if it has no name.
+  fs::path best_file() const { return settings_.best_filename ? folder_ / name(*settings_.best_filename, {}) : ""; }
+  bool is_inside_run_folder() const { return is_inside_run_folder_; }
+  /// Whether a checkpoint here is of this run, or of one that it replaces.
+  bool is_of_this_name(const Checkpoint& header) const { return is_inside_run_folder_ || header.run_name == run_name_; }
   /// Where a checkpoint from an object store waits until it has been verified.
   fs::path download_folder() const { return folder_ / ".download"; }
   std::optional<fs::path> latest_link(const Clock& clock) const;
@@ -44,8 +48,8 @@ class Shelf {
   std::optional<Shelved> newest(std::int64_t since) const;
   /// Removes what a killed run left half written.
   void remove_fragments() const;
-  /// Removes the shards of saves after `newest` whose first file never came.
-  void remove_unfinished_shards(const Checkpoint& newest) const;
+  /// Removes the run's shards that no checkpoint lists: their first file never came, or has been replaced or removed.
+  void remove_orphaned_shards(const Checkpoint& newest) const;
 
  private:
   std::string name(const NameTemplate& pattern, const Clock& clock) const {

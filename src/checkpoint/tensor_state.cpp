@@ -78,15 +78,17 @@ TensorStore without_ignored(TensorStore model, StoredByName& stored, const std::
 
 void report_differences(const std::string& name, const std::set<std::string>& missing,
                         const std::set<std::string>& unused, bool strict) {
-  std::vector<std::string> differences;
-  if (!missing.empty()) differences.push_back("it lacks " + few_names(missing));
-  if (!unused.empty()) differences.push_back("the model has no " + few_names(unused));
-  if (differences.empty()) return;
+  const std::string extra = unused.empty() ? "" : "the model has no " + few_names(unused);
+  if (!missing.empty()) {
+    throw Error(ExitCode::bad_data, name, ": it lacks ", few_names(missing), extra.empty() ? "" : ", and ", extra,
+                "; use the model that it was saved from, or name what is to start afresh in load_ignore_keys");
+  }
+  if (extra.empty()) return;
   if (strict) {
-    throw Error(ExitCode::bad_data, name, ": ", join(differences, ", and "),
+    throw Error(ExitCode::bad_data, name, ": ", extra,
                 "; use the model that it was saved from, or load_weights_only without load_strict_model_weights");
   }
-  log::warning(name, ": ", join(differences, ", and "));
+  log::warning(name, ": ", extra);
 }
 
 }  // namespace
@@ -155,6 +157,8 @@ void restore_model(const Checkpoint& checkpoint, const std::string& name, const 
     throw Error(ExitCode::bad_data, name, ": none of its weights (", few_names(unused), ") is one of this model's (",
                 few_names(missing), "); use the model that it was saved from");
   }
+  // Older releases of PyTorch did not store batch norm's counter, and no result depends on it.
+  std::erase_if(missing, [](const std::string& own) { return own.ends_with("num_batches_tracked"); });
   if (options.is_optional != nullptr) std::erase_if(missing, options.is_optional);
   report_differences(name, missing, unused, options.strict);
 }
@@ -198,6 +202,14 @@ void restore_algorithms(const Checkpoint& checkpoint, const std::string& name, c
         throw Error(ExitCode::bad_data, name, ": it lacks ", key, "; keep the model and freeze as they were");
       }
       restore(checkpoint.tensors.at(key), cat(name, ": ", key), tensor);
+    }
+  }
+}
+
+void adopt_average(Checkpoint& checkpoint, const std::string& algorithm) {
+  for (const auto& [name, average] : stored_under(checkpoint, cat("state.", algorithm, '.'))) {
+    for (const char* prefix : {"model.", "state.model."}) {
+      if (checkpoint.tensors.contains(prefix + name)) checkpoint.tensors[prefix + name] = *average;
     }
   }
 }

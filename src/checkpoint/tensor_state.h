@@ -17,7 +17,7 @@ void store_share(const TensorStore& model, const Optimizer* optimizer, const Str
                  Checkpoint& checkpoint);
 
 struct RestoreOptions {
-  /// Whether names on only one side are an error. Otherwise they are a warning.
+  /// Whether stored tensors that the model lacks are an error. Missing ones always are.
   bool strict = true;
   /// Whether to leave the tensors alone that a `state_dict` would not hold.
   bool state_dict_only = false;
@@ -44,6 +44,9 @@ void store_algorithms(const AlgorithmTensors& algorithms, const TensorStore& mod
 
 /// Those of an algorithm that the checkpoint knows nothing of stay as they are.
 void restore_algorithms(const Checkpoint& checkpoint, const std::string& name, const AlgorithmTensors& algorithms);
+
+/// Puts the values that `algorithm` kept in the place of the stored weights.
+void adopt_average(Checkpoint& checkpoint, const std::string& algorithm);
 
 /// Gives the model's tensors the values that `algorithm` kept for them.
 void restore_from_algorithm(const Checkpoint& checkpoint, const std::string& name, const std::string& algorithm,

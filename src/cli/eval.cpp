@@ -11,7 +11,8 @@ namespace {
 class Eval final : public Command {
  public:
   About about() const override {
-    return {"eval", "CHECKPOINT [OVERRIDE...]", "Evaluate a checkpoint under the recipe that it holds.", true, true};
+    return {"eval", "CHECKPOINT [DATA] [OVERRIDE...]", "Score a checkpoint on DATA, or on its run's evaluation data.",
+            true, true};
   }
 
   void declare(Options& options) override {
@@ -21,7 +22,10 @@ class Eval final : public Command {
   ExitCode run(const Invocation& invocation) override {
     const fs::path checkpoint = expand_home(first_argument(invocation, *this, "the checkpoint"));
     std::optional<AtomicFile> output;
-    if (const auto file = output_file(output_, {checkpoint})) output.emplace(*file);
+    if (const auto file = output_file(output_, {checkpoint})) {
+      require_replaceable(*file, "result", [](std::string_view start) { return start.starts_with("{\"status\": "); });
+      output.emplace(*file);
+    }
     catch_stop_signals();
     const Result result = evaluate_checkpoint(
         checkpoint, parse_arguments(std::span(invocation.arguments).subspan(1), process_environment()));

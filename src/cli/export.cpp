@@ -16,7 +16,9 @@ class Export final : public Command {
   void declare(Options& options) override {
     options.option("-o,--output", folder_, "The folder to write to.");
     options.flag("--overwrite", options_.may_overwrite, "Replace files of the same names.");
-    options.flag("--averaged", options_.is_averaged, "Write the average that ema or swa kept, not the last weights.");
+    options.flag("--averaged", options_.is_averaged,
+                 "Write the average that swa has so far. That of ema is the default.");
+    options.flag("--no-average", options_.is_unaveraged, "Write the last step's weights, though ema's were evaluated.");
     options.flag("--adapter", options_.is_adapter,
                  "Write only what `lora` trained, in PEFT's layout. Otherwise it is merged in.");
   }
@@ -24,6 +26,8 @@ class Export final : public Command {
   ExitCode run(const Invocation& invocation) override {
     const std::string& checkpoint = sole_argument(invocation, *this);
     if (folder_.empty()) throw usage_error(*this, "-o is missing");
+    if (options_.is_averaged && options_.is_unaveraged)
+      throw usage_error(*this, "--averaged and --no-average conflict");
     export_weights(expand_home(checkpoint), expand_home(folder_), options_);
     return ExitCode::ok;
   }

@@ -2,10 +2,10 @@
 
 #include "base/printable.h"
 #include "base/table.h"
-#include "checkpoint/load_settings.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/values.h"
+#include "train/run_checkpoint.h"
 
 namespace trainctl::cli {
 namespace {
@@ -28,6 +28,7 @@ std::string about_the_run(const Checkpoint& checkpoint) {
   for (const auto& [name, counter] : clock_counters) {
     facts.rows.push_back({{std::string(name)}, {cat(checkpoint.clock.*counter)}});
   }
+  if (checkpoint.data_record) facts.rows.push_back({{"data"}, {checkpoint.data_record->fingerprint}});
   for (const auto& [name, value] : checkpoint.numbers("metrics")) facts.rows.push_back({{name}, Cell::of(value)});
   return cat(shown(std::move(facts)), "recipe\n  ", replace_all(trim(checkpoint.recipe), "\n", "\n  "), "\n\n");
 }
@@ -52,7 +53,7 @@ class Inspect final : public Command {
   }
 
   ExitCode run(const Invocation& invocation) override {
-    const LoadSettings source{.path = NameTemplate::literal(expand_home(sole_argument(invocation, *this)).native())};
+    const LoadSettings source = checkpoint_named(expand_home(sole_argument(invocation, *this)));
     const Checkpoint checkpoint = source.fetch(fs::temp_directory_path());
     print_output(
         printable((checkpoint.format_version > 0 ? about_the_run(checkpoint) : "") + about_the_tensors(checkpoint)));

@@ -71,6 +71,16 @@ std::optional<fs::path> output_file(const std::string& option, std::initializer_
   return file;
 }
 
+void require_replaceable(const fs::path& file, std::string_view product,
+                         const std::function<bool(std::string_view start)>& is_product) {
+  constexpr std::size_t looked_at = 1U << 16U;
+  if (!path_exists(file)) return;
+  const std::string start = File::to_read(file, ExitCode::surroundings).take(looked_at);
+  if (start.empty() || is_product(start)) return;
+  throw Error(ExitCode::bad_recipe, "-o: ", file, " exists, and is no earlier ", product,
+              "; name another file, or remove that one");
+}
+
 void require_new(const fs::path& file) {
   if (path_exists(file)) throw Error(ExitCode::bad_recipe, file, ": exists already; name a new file");
   if (!file.has_filename()) throw Error(ExitCode::bad_recipe, file, ": names a folder; name a new file");

@@ -23,6 +23,10 @@ void stream_output(const std::function<void(ByteSink&)>& produce);
 /// The file that `-o` names, or nothing for stdout. Throws if it is one of `inputs`, a folder, a pipe or a device.
 std::optional<fs::path> output_file(const std::string& option, std::initializer_list<fs::path> inputs = {});
 
+/// Throws if the file holds anything but an earlier `product`, which `is_product` tells by the file's start.
+void require_replaceable(const fs::path& file, std::string_view product,
+                         const std::function<bool(std::string_view start)>& is_product);
+
 /// Throws if the file is there already, or is named like a folder.
 void require_new(const fs::path& file);
 

@@ -4,6 +4,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/values.h"
+#include "io/prediction_file.h"
 #include "io/row_source.h"
 #include "train/commands.h"
 
@@ -45,6 +46,7 @@ class Predict final : public Command {
     fs::path input = arguments[1] == "-" ? "/dev/stdin" : expand_home(arguments[1]);
     read_options();
     const std::optional<fs::path> file = output_file(output_, {checkpoint, input});
+    if (file) require_replaceable(*file, "file of predictions", looks_like_predictions);
     // A table is read twice, so what comes down a pipe is kept in a file.
     const ScratchFile copy(fs::temp_directory_path() / ("trainctl-input-" + hex(std::random_device{}())));
     if (std::error_code absent; fs::is_other(input, absent)) {

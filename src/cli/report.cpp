@@ -30,6 +30,9 @@ class Report final : public Command {
     if (path_exists(file) && ending != ".html" && ending != ".htm") {
       throw Error(ExitCode::bad_recipe, "-o: ", file, " exists and is no page; name a file such as report.html");
     }
+    require_replaceable(file, "report", [](std::string_view start) {
+      return start.starts_with("<!doctype html>") && start.find("<title>trainctl</title>") != std::string_view::npos;
+    });
     write_file(file, report_page(folder));
     log::info("wrote ", file);
     return ExitCode::ok;

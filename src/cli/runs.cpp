@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "base/log.h"
 #include "cli/command.h"
 #include "cli/output.h"
@@ -10,12 +12,13 @@ namespace {
 class Runs final : public Command {
  public:
   About about() const override {
-    return {"runs", "DIR", "List the runs in a folder: their status, the keys that differ, and their metrics."};
+    return {"runs", "DIR",
+            "List the runs in a folder, best first: their status, the keys that differ, and their metrics."};
   }
 
   void declare(Options& options) override {
     options.option("--sort", sort_, "The column to sort by, or an ending of it, such as Accuracy or lr.");
-    options.flag("-r,--reverse", reverse_, "Largest first.");
+    options.flag("-r,--reverse", reverse_, "Largest first; without --sort, worst first.");
     options.option("--format", format_, "table, csv or json.");
   }
 
@@ -23,13 +26,17 @@ class Runs final : public Command {
     const fs::path folder = expand_home(sole_argument(invocation, *this));
     Table table = tabulate(find_runs(folder));
     if (table.rows.empty()) log::info(folder, ": holds no runs");
-    if (!table.rows.empty()) table.sort_by(read_option("--sort", [&] { return find_column(table, sort_); }), reverse_);
+    if (!table.rows.empty() && !sort_.empty()) {
+      table.sort_by(read_option("--sort", [&] { return find_column(table, sort_); }), reverse_);
+    } else if (reverse_) {
+      std::ranges::reverse(table.rows);
+    }
     print_output(render_table(table, format_));
     return ExitCode::ok;
   }
 
  private:
-  std::string sort_ = "run";
+  std::string sort_;
   std::string format_ = "table";
   bool reverse_ = false;
 };

@@ -24,8 +24,9 @@ class SweepCommand final : public Command {
     options.option("--samples", samples_, "How many random draws to try.");
     options.option("--sweep-seed", seed_, "Decides the draws, and is the seed of a recipe that has none. Default: 0.");
     options.option("--halving", halving_, "Successive halving: after each round, continue one run in this many.");
+    options.option("--folds", folds_, "Cross-validate each point on this many folds, and rank by their mean.");
     options.option("--metric", settings_.metric,
-                   "What to rank by. Default: the evaluation's Accuracy, or else loss/train.");
+                   "What to rank by. Default: the recipe's own metric, or else loss/train.");
     options.option("--mode", mode_, "Whether min or max is best. Default: min for losses and errors, otherwise max.");
     options.option("-j,--jobs", jobs_, "Runs at a time. They share the cores.");
     options.option("--format", format_, "table, csv or json.");
@@ -38,7 +39,9 @@ class SweepCommand final : public Command {
     std::erase(shared, "--resume");  // A sweep always resumes.
     const std::vector<Variation> variations = space_.variations();
     if (!halving_.empty()) settings_.pauses = halving_pauses(std::ssize(variations), settings_.halving);
-    std::vector<Point> points = plan_points(shared, variations, space_.seed, settings_.pauses);
+    const std::int64_t folds = folds_.empty() ? 0 : count_option("--folds", folds_, 2, most_folds);
+    settings_.has_folds = folds > 0;
+    std::vector<Point> points = plan_points({shared, space_.seed, settings_.pauses, folds}, variations);
     if (print_commands_) {
       for (const Point& point : points) print_output(command_line(invocation.words[0], point));
       return ExitCode::ok;
@@ -51,8 +54,12 @@ class SweepCommand final : public Command {
 
  private:
   void read_options() {
-    if (space_.grids.empty() && space_.recipe_lists.empty() && space_.randoms.empty()) {
-      throw Error(ExitCode::bad_recipe, "sweep: nothing varies; add --grid, --random or --recipes");
+    if (space_.grids.empty() && space_.recipe_lists.empty() && space_.randoms.empty() && folds_.empty()) {
+      throw Error(ExitCode::bad_recipe, "sweep: nothing varies; add --grid, --random, --recipes or --folds");
+    }
+    if (!folds_.empty() && !halving_.empty()) {
+      throw Error(ExitCode::bad_recipe,
+                  "--folds: ranks runs that go to their end, and --halving cuts them short; drop one");
     }
     if (space_.randoms.empty() != samples_.empty()) {
       throw Error(ExitCode::bad_recipe, "--random and --samples go together; give both");
@@ -81,11 +88,14 @@ class SweepCommand final : public Command {
     return line + '\n';
   }
 
+  static constexpr std::int64_t most_folds = 1000;
+
   SearchSpace space_;
   SweepSettings settings_;
   std::string samples_;
   std::string seed_ = "0";
   std::string halving_;
+  std::string folds_;
   std::string mode_;
   std::string jobs_ = "1";
   std::string format_ = "table";

@@ -8,6 +8,7 @@
 
 #include "base/random.h"
 #include "core/batch.h"
+#include "core/data_identity.h"
 #include "core/data_info.h"
 
 namespace trainctl {
@@ -22,6 +23,8 @@ class Dataset {
 
   virtual std::int64_t size() const = 0;
   virtual const DataInfo& info() const = 0;
+  /// It may read all the samples, so ask once.
+  virtual DataIdentity identify() const = 0;
   /// The sample's class, for a stratified split.
   virtual std::int64_t label(std::int64_t index) const = 0;
   /// With `augmentation`, sample i is augmented by draws from `augmentation->with(i)`.

@@ -16,6 +16,12 @@ enum class Direction : std::uint8_t { min, max };
 template <>
 inline constexpr std::array<std::string_view, 2> enum_names<Direction> = {"min", "max"};
 
+/// The metric that a run is judged by.
+struct Goal {
+  std::string metric;
+  Direction direction = Direction::max;
+};
+
 /// Down for losses and errors, up for everything else.
 Direction usual_direction(std::string_view metric);
 

@@ -21,7 +21,12 @@ struct Tally {
   /// Sample after sample: the probability of each class, or the predicted value and then the true one.
   std::vector<float> values;
   bool counts_confusions = false;
-  ConfusionCounts confusions;  ///< Empty unless the objective has classes, and not too many.
+  ConfusionCounts confusions;       ///< Empty unless the objective has classes, and not too many.
+  std::int64_t positive_class = 1;  ///< Of two.
+
+  bool wants_baseline = false;
+  std::vector<double> by_output;  ///< Sums for each class or value. A rank that has seen no outputs has none.
+  std::vector<float> targets;     ///< Values, for a baseline that is their median.
 };
 
 /// What a model is trained for. Everything is a sum, divided once by the caller, so that batch sizes do not matter.
@@ -38,6 +43,8 @@ class Objective {
   virtual std::vector<std::string> metric_names() const = 0;
   virtual void tally(const Tensors& outputs, const Batch& batch, Tally& tally) const = 0;
   virtual double metric(std::string_view name, const Tally& tally) const = 0;
+  /// The metric for the best guess that is the same for every sample; NaN if there is none.
+  virtual double baseline(std::string_view name, const Tally& tally) const = 0;
   /// The metrics that `compute_training_metrics` reports. They need only the sums.
   virtual std::vector<std::string> training_metric_names() const = 0;
 };

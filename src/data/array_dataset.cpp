@@ -1,10 +1,14 @@
 #include "data/array_dataset.h"
 
+#include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
 
 #include <numeric>
 
+#include "base/signals.h"
 #include "core/dtype.h"
+#include "data/byte_images.h"
+#include "data/split/row_rarity.h"
 
 namespace trainctl {
 
@@ -19,6 +23,21 @@ std::vector<std::int64_t> counting(std::int64_t from, std::int64_t to) {
   std::vector<std::int64_t> indices(static_cast<std::size_t>(to - from));
   std::iota(indices.begin(), indices.end(), from);
   return indices;
+}
+
+/// Calls `sink` with each sample's index and key.
+void for_each_key(const SampleArray& array, const auto& sink) {
+  const std::int64_t step = std::max<std::int64_t>((1 << 16) / array.sample_size(), 1);
+  for (std::int64_t start = 0; start < array.size(); start += step) {
+    heed_stop_signal();
+    const Tensor part = array.gather_narrow(counting(start, std::min(start + step, array.size())));
+    const std::string_view bytes(static_cast<const char*>(part.const_data_ptr()), part.nbytes());
+    const auto count = static_cast<std::size_t>(part.size(0));
+    const std::size_t width = bytes.size() / count;
+    for (std::size_t i = 0; i < count; ++i) {
+      sink(static_cast<std::size_t>(start) + i, key_of_bytes(bytes.substr(i * width, width)));
+    }
+  }
 }
 
 }  // namespace
@@ -111,6 +130,52 @@ ArrayDataset::ArrayDataset(DataInfo info, std::vector<SampleArray> inputs, std::
       inputs_[i].fail("holds floats, but the model is trained on integers; save it as integers");
     }
   }
+}
+
+DataIdentity ArrayDataset::identify() const {
+  DataIdentity identity{.is_common = find_common_samples()};
+  identity.keys.resize(static_cast<std::size_t>(size()));
+  for (const SampleArray& input : inputs_) {
+    for_each_key(input, [&](std::size_t index, const SampleKey& own) {
+      SampleKey& key = identity.keys[index];
+      key = {hash_with(key.inputs, own.inputs),
+             {(key.parts[0] * 31) + own.parts[0], (key.parts[1] * 31) + own.parts[1]}};
+    });
+  }
+  if (targets_) {
+    for_each_key(*targets_,
+                 [&](std::size_t /*index*/, const SampleKey& own) { identity.targets.push_back(own.inputs); });
+  }
+  identity.fingerprint = hex(hash_of_samples(identity));
+  return identity;
+}
+
+/// Only samples of a few values can be equal by chance.
+std::vector<bool> ArrayDataset::find_common_samples() const {
+  constexpr std::size_t most_values = 64;
+  constexpr std::int64_t step = 4096;
+  std::size_t width = 0;
+  for (const SampleArray& input : inputs_) width += static_cast<std::size_t>(input.sample_size());
+  if (width > most_values) return {};
+  const auto for_each_row = [&](const std::vector<std::int64_t>& indices, const auto& action) {
+    std::vector<Tensor> parts(inputs_.size());
+    std::ranges::transform(inputs_, parts.begin(), [&](const SampleArray& input) {
+      return input.gather(indices, at::kFloat).reshape({std::ssize(indices), -1});
+    });
+    const Tensor rows = at::cat(parts, 1);
+    for (std::size_t i = 0; i < indices.size(); ++i)
+      action(std::span(rows.const_data_ptr<float>() + (i * width), width));
+  };
+  RowRarity rarity(size(), width);
+  std::vector<std::int64_t> observed;
+  for (std::int64_t index = 0; index < size(); index += rarity.stride()) observed.push_back(index);
+  for_each_row(observed, [&](std::span<const float> row) { rarity.observe(row); });
+  std::vector<bool> is_common;
+  for (std::int64_t start = 0; start < size(); start += step) {
+    for_each_row(counting(start, std::min(start + step, size())),
+                 [&](std::span<const float> row) { is_common.push_back(rarity.is_common(row)); });
+  }
+  return is_common;
 }
 
 Batch ArrayDataset::gather(std::span<const std::int64_t> indices, std::optional<RandomKey> /*augmentation*/) const {

@@ -21,6 +21,12 @@ class SampleArray {
   /// The samples at `indices`, converted to `type`. Throws if one is not finite.
   Tensor gather(std::span<const std::int64_t> indices, at::ScalarType type) const;
 
+  /// The same in at most four bytes a value, so that float64 and float32 give the same bytes.
+  Tensor gather_narrow(std::span<const std::int64_t> indices) const {
+    return gather(indices, c10::elementSize(type_) < 8 ? type_ : (holds_integers() ? at::kInt : at::kFloat));
+  }
+  std::int64_t sample_size() const { return sample_size_; }
+
   struct Range {
     double least = 0;
     double most = 0;
@@ -50,12 +56,15 @@ class ArrayDataset final : public Dataset {
 
   std::int64_t size() const override { return inputs_[0].size(); }
   const DataInfo& info() const override { return info_; }
+  DataIdentity identify() const override;
   std::int64_t label(std::int64_t index) const override {
     return labels_.defined() ? std::max<std::int64_t>(labels_.const_data_ptr<std::int64_t>()[index], 0) : 0;
   }
   Batch gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const override;
 
  private:
+  std::vector<bool> find_common_samples() const;
+
   DataInfo info_;
   std::vector<SampleArray> inputs_;
   std::optional<SampleArray> targets_;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/text.h"
+#include "io/digest.h"
 #include "kernels/cpu.h"
 #include "kernels/vectorized.h"
 
@@ -48,6 +50,21 @@ Batch labelled_batch(const Dataset& dataset, std::span<const std::int64_t> indic
 
 ByteImages::ByteImages(DataInfo info, std::string pixels, std::vector<std::int64_t> labels, std::int64_t crop_padding)
     : info_(std::move(info)), pixels_(std::move(pixels)), labels_(std::move(labels)), crop_padding_(crop_padding) {}
+
+SampleKey key_of_bytes(std::string_view bytes) {
+  const std::size_t half = bytes.size() / 2;
+  return key_of_halves(xxh3_bits(bytes.substr(0, half)), xxh3_bits(bytes.substr(half)));
+}
+
+DataIdentity ByteImages::identify() const {
+  DataIdentity identity{.targets = {labels_.begin(), labels_.end()}};
+  const std::size_t image_size = pixels_.size() / std::max<std::size_t>(labels_.size(), 1);
+  for (std::size_t index = 0; index < labels_.size(); ++index) {
+    identity.keys.push_back(key_of_bytes(std::string_view(pixels_).substr(index * image_size, image_size)));
+  }
+  identity.fingerprint = hex(hash_of_samples(identity));
+  return identity;
+}
 
 Batch ByteImages::gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const {
   Batch batch = labelled_batch(*this, indices);

@@ -15,6 +15,7 @@ class ByteImages final : public Dataset {
 
   std::int64_t size() const override { return std::ssize(labels_); }
   const DataInfo& info() const override { return info_; }
+  DataIdentity identify() const override;
   std::int64_t label(std::int64_t index) const override { return labels_.at(static_cast<std::size_t>(index)); }
   Batch gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const override;
 
@@ -28,6 +29,9 @@ class ByteImages final : public Dataset {
 /// One such image as a sample. With `key` it is augmented.
 void write_byte_image(const char* image, const DataInfo& info, std::int64_t crop_padding, std::optional<RandomKey> key,
                       float* out);
+
+/// The key of a sample of these bytes, whose parts are its halves.
+SampleKey key_of_bytes(std::string_view bytes);
 
 /// An uninitialised batch of floats and class labels for `indices`, with the labels filled in.
 Batch labelled_batch(const Dataset& dataset, std::span<const std::int64_t> indices);

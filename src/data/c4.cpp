@@ -7,12 +7,17 @@
 #include "data/text_info.h"
 #include "data/token_dataset.h"
 #include "io/confinement.h"
+#include "io/gzip.h"
 #include "text/corpus_tokens.h"
 
 namespace trainctl {
 namespace {
 
-using ShardSource = std::function<fs::path()>;
+struct ShardSource {
+  std::function<fs::path()> fetch;
+  /// Of the start of a local file's text, or of a name on the Hub. Shards are too many to read before they are needed.
+  std::string fingerprint;
+};
 
 std::vector<ShardSource> shards_on_hub(const std::string& split) {
   constexpr std::int64_t retries = 10;  // Five minutes. A failure would end a long run.
@@ -21,8 +26,8 @@ std::vector<ShardSource> shards_on_hub(const std::string& split) {
   std::vector<ShardSource> shards;
   shards.reserve(static_cast<std::size_t>(count));
   for (int number = 0; number < count; ++number) {
-    shards.emplace_back([name = cat("en/c4-", split, '.', five_digits(number), "-of-", five_digits(count),
-                                    ".json.gz")] { return hub_dataset_file("allenai/c4", name, retries); });
+    const std::string name = cat("en/c4-", split, '.', five_digits(number), "-of-", five_digits(count), ".json.gz");
+    shards.push_back({[name] { return hub_dataset_file("allenai/c4", name, retries); }, name});
   }
   return shards;
 }
@@ -32,7 +37,7 @@ std::vector<ShardSource> shards_in_folder(const fs::path& datadir, const std::st
   std::vector<ShardSource> shards;
   for (const fs::path& file : list_text_files(folder)) {
     if (is_named_like_records(file) && file.lexically_relative(folder).native().find(split) != std::string::npos) {
-      shards.emplace_back([file] { return file; });
+      shards.push_back({[file] { return file; }, xxh3(GzipSource(file).take(1U << 16U))});
     }
   }
   if (shards.empty()) {
@@ -44,16 +49,29 @@ std::vector<ShardSource> shards_in_folder(const fs::path& datadir, const std::st
 /// Rows of shard after shard, and from the start again once all are used.
 class ShardStream final : public TokenDataset {
  public:
-  ShardStream(const C4Data& settings, std::vector<ShardSource> sources, DataInfo info, TokenBatching batching)
+  ShardStream(const C4Data& settings, std::vector<ShardSource> sources, DataInfo info, TokenBatching batching,
+              bool may_repeat)
       : TokenDataset(std::move(info), std::move(batching)),
         size_(settings.num_samples),
         buffer_(settings.shuffle_buffer_size),
         joins_(settings.group_method == GroupMethod::concat),
+        may_repeat_(may_repeat),
         sources_(std::move(sources)) {
     locate(0);
   }
 
   std::int64_t size() const override { return size_; }
+
+  DataIdentity identify() const override {
+    std::vector<std::string> shards(sources_.size());
+    std::ranges::transform(sources_, shards.begin(), &ShardSource::fingerprint);
+    const std::scoped_lock lock(mutex_);
+    const std::string rows =
+        cat(size_, ' ', length(), ' ', joins_ ? "joined" : "cut", shards_[0].tokens->fingerprint());
+    const std::string fingerprint = xxh3(rows + join(shards, " "));
+    std::ranges::sort(shards);
+    return {.fingerprint = fingerprint, .subject = xxh3(join(shards, " "))};
+  }
 
   SampleOrder shuffled(std::int64_t count, RandomKey key) const override {
     return [count, key, buffer = buffer_](std::int64_t position) {
@@ -74,12 +92,16 @@ class ShardStream final : public TokenDataset {
     while (index >= rows_ && shards_.size() < sources_.size()) {
       const DocumentLayout layout =
           joins_ ? DocumentLayout{tokenizer().opening(), tokenizer().closing()} : DocumentLayout{.lists_records = true};
-      const auto tokens = tokenise({.files = {sources_[shards_.size()]()}, .field = "text"}, tokenizer(), layout);
+      const auto tokens = tokenise({.files = {sources_[shards_.size()].fetch()}, .field = "text"}, tokenizer(), layout);
       shards_.push_back({rows_, tokens});
       rows_ += joins_ ? tokens->size() / length() : tokens->records();
     }
     if (rows_ == 0) {
       throw Error(ExitCode::bad_data, batching().source, ": has too little text for one row; lower max_seq_len");
+    }
+    if (index >= rows_ && !may_repeat_) {
+      throw Error(ExitCode::bad_recipe, batching().source, ": has only ", counted(rows_, "row"),
+                  ", so those that val_fraction holds out would repeat trained ones; lower num_samples to that");
     }
     index %= rows_;
     const Shard& shard = *std::prev(std::ranges::upper_bound(shards_, index, {}, &Shard::first_row));
@@ -98,6 +120,7 @@ class ShardStream final : public TokenDataset {
   std::int64_t size_;
   std::int64_t buffer_;
   bool joins_;
+  bool may_repeat_;
   std::vector<ShardSource> sources_;
   mutable std::mutex mutex_;
   mutable std::vector<Shard> shards_;
@@ -142,7 +165,8 @@ DatasetPtr C4Data::open(const Opening& opening) const {
   }
   return std::make_shared<ShardStream>(
       *this, std::move(shards), info,
-      TokenBatching{opening.datadir.value_or("c4"), opening.needs.pads_to_longest(), mlm_probability, RandomKey(seed)});
+      TokenBatching{opening.datadir.value_or("c4"), opening.needs.pads_to_longest(), mlm_probability, RandomKey(seed)},
+      !opening.split.holds_out());
 }
 
 }  // namespace trainctl

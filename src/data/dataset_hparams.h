@@ -7,6 +7,7 @@
 #include "config/fields.h"
 #include "core/data_info.h"
 #include "core/model_needs.h"
+#include "core/provenance.h"
 
 namespace trainctl {
 
@@ -21,6 +22,7 @@ struct Opening {
   /// Whether classes or the target's scale are fitted anew all the same, for a new head.
   bool refits_targets = false;
   ModelNeeds needs;
+  SplitSettings split;  ///< Of the training data.
 
   const DataInfo* fitted_pictures() const { return fitted != nullptr && fitted->takes_pictures() ? fitted : nullptr; }
   const DataInfo* fitted_for(DataKind kind) const {
@@ -33,11 +35,15 @@ struct DatasetHparams : Hparams {
 
   std::optional<bool> shuffle;
   std::optional<bool> drop_last;
+  bool held_out = true;
 
   void describe(Fields& f) override {
     f("shuffle", shuffle,
       "Visit samples in a seeded random order. Default: true for training data, false for evaluation.");
     f("drop_last", drop_last, "Leave out a short last batch. Default: true for training data, false for evaluation.");
+    f("held_out", held_out,
+      "For evaluation data: leave out the samples that the weights were trained on. False scores those too.",
+      {.since = 2});
   }
 
   /// Fills in the defaults that differ between training and evaluation.

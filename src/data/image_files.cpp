@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "data/byte_images.h"
+#include "io/digest.h"
 #include "io/image.h"
 #include "kernels/cpu.h"
 
@@ -48,6 +49,30 @@ void ImageFiles::skip_bad_files() {
     log::warning("skipped ", counted(size() - std::ssize(good), "bad image"), " of ", with_commas(size()));
   }
   samples_ = std::move(good);
+}
+
+/// The end of a compressed picture depends on all of it, so its size and its two ends stand for it. The key's parts are
+/// its name, which outlasts resizing, and its end, which outlasts a change of metadata.
+DataIdentity ImageFiles::identify() const {
+  constexpr std::int64_t end_size = 2048;
+  DataIdentity identity{.has_named_parts = true};
+  identity.keys.resize(samples_.size());
+  identity.targets.resize(samples_.size());
+  kernels::run_parts(kernels::parts_for(size() << 10), size(), [&](kernels::Part part) {
+    for (std::int64_t index = part.begin; index < part.end; ++index) {
+      const fs::path file = sample(index).file;
+      const FileSample ends = FileSample::of(file, 2, end_size);
+      const std::string class_name = info_.class_name(label(index));
+      const std::uint64_t name = xxh3_bits(cat(class_name, '/', file.stem()));
+      const std::string_view end = std::string_view(ends.bytes).substr(ends.bytes.size() / 2);
+      identity.keys[static_cast<std::size_t>(index)] = {
+          hash_with(xxh3_bits(ends.bytes), static_cast<std::uint64_t>(ends.size)),
+          {static_cast<std::uint32_t>(name), static_cast<std::uint32_t>(xxh3_bits(end))}};
+      identity.targets[static_cast<std::size_t>(index)] = xxh3_bits(class_name);
+    }
+  });
+  identity.fingerprint = hex(hash_of_samples(identity));
+  return identity;
 }
 
 Batch ImageFiles::gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const {

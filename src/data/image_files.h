@@ -21,6 +21,7 @@ class ImageFiles final : public Dataset {
 
   std::int64_t size() const override { return std::ssize(samples_); }
   const DataInfo& info() const override { return info_; }
+  DataIdentity identify() const override;
   std::int64_t label(std::int64_t index) const override { return sample(index).label; }
   const Sample& sample(std::int64_t index) const { return samples_.at(static_cast<std::size_t>(index)); }
   Batch gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const override;

@@ -6,6 +6,7 @@
 #include "data/synthetic_text.h"
 #include "data/text_info.h"
 #include "io/arrow_lists.h"
+#include "io/digest.h"
 #include "io/json_tree.h"
 
 namespace trainctl {
@@ -42,6 +43,19 @@ class SavedRows final : public TokenDataset {
         order_(lists_->size(), batching.key) {}
 
   std::int64_t size() const override { return size_; }
+
+  /// A corpus of this kind is too large to read twice, so some of its rows stand for it.
+  DataIdentity identify() const override {
+    constexpr std::int64_t most_rows = 4096;
+    Xxh3 hash;
+    hash.add(cat(size_, '/', lists_->size()));
+    for (std::int64_t index = 0; index < size_; index += (size_ / most_rows) + 1) {
+      const TokenRow own = row(index);
+      hash.add(cat(join(own.ids, " "), '/', join(own.labels, " "), '\n'));
+      if (index % 64 == 0) release();
+    }
+    return {.fingerprint = hex(hash.bits())};
+  }
 
  private:
   TokenRow row(std::int64_t index) const override {

@@ -3,9 +3,27 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/mapped_file.h"
 #include "core/device.h"
 
 namespace trainctl {
+namespace {
+
+/// A file that changes under the reader is the cause of whatever else goes wrong.
+Batch gather_checked(const Dataset& dataset, std::span<const std::int64_t> indices,
+                     std::optional<RandomKey> augmentation) {
+  Batch batch;
+  try {
+    batch = dataset.gather(indices, augmentation);
+  } catch (const std::exception&) {
+    require_mapped_files_unchanged();
+    throw;
+  }
+  require_mapped_files_unchanged();
+  return batch;
+}
+
+}  // namespace
 
 Loader::Loader(DatasetPtr dataset, const Sampling& sampling, const LoaderHparams& settings)
     : dataset_(std::move(dataset)),
@@ -64,7 +82,7 @@ std::packaged_task<Batch()> Loader::task_for(std::int64_t sample) const {
     const std::span<const std::int64_t> all = indices;
     const std::span own(all.begin() + border(share.index), all.begin() + border(share.index + 1));
     const std::span taken = own.empty() ? all.first(std::min<std::size_t>(2, all.size())) : own;
-    Batch batch = dataset->gather(taken, augmentation);
+    Batch batch = gather_checked(*dataset, taken, augmentation);
     if (transform && augmentation) transform(batch, taken, *augmentation);
     batch.samples_of_all_ranks = count;
     batch.tokens_of_all_ranks = dataset->count_tokens(all);

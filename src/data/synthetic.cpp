@@ -31,6 +31,10 @@ class SyntheticDataset final : public Dataset {
 
   std::int64_t size() const override { return spec_.size; }
   const DataInfo& info() const override { return spec_.info; }
+  DataIdentity identify() const override {
+    const RandomKey all = key_.with(spec_.size).with(spec_.unique_samples).with(sample_size_);
+    return {.fingerprint = hex(all.bits(spec_.info.num_classes)), .is_synthetic = true};
+  }
   std::int64_t label(std::int64_t index) const override {
     return key_.below(index % spec_.unique_samples, spec_.info.num_classes);
   }

@@ -2,6 +2,8 @@
 
 #include <ATen/ops/empty.h>
 
+#include "base/text.h"
+
 namespace trainctl {
 namespace {
 
@@ -15,6 +17,9 @@ class SyntheticText final : public TokenDataset {
   }
 
   std::int64_t size() const override { return size_; }
+  DataIdentity identify() const override {
+    return {.fingerprint = hex(key_.with(size_).with(unique_samples_).bits(0)), .is_synthetic = true};
+  }
   std::int64_t label(std::int64_t index) const override {
     return key_.below(index % unique_samples_, std::max<std::int64_t>(info().num_classes, 1));
   }

@@ -72,7 +72,8 @@ DatasetPtr TableData::open(const Opening& opening) const {
   const DataInfo* fitted = opening.fitted_for(DataKind::table);
   if (fitted == nullptr && !target) throw BadKey("target", "missing; name the column to predict");
   const std::unique_ptr<RowSource> source = open_file(located(opening), fitted);
-  const TableUse use{.fitted = fitted, .fits_target = fitted == nullptr || opening.refits_targets};
+  const TableUse use{
+      .fitted = fitted, .fits_target = fitted == nullptr || opening.refits_targets, .split = opening.split};
   const auto rows = std::make_shared<TableRows>(plan_table(*source, *this, use));
   for (const auto& [name, reason] : rows->plan().left_out) {
     log::info(source->path(), ": the column ", name, " is left out: ", reason);

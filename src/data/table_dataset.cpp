@@ -31,6 +31,7 @@ class TableDataset final : public Dataset {
 
   std::int64_t size() const override { return rows_->size(); }
   const DataInfo& info() const override { return info_; }
+  DataIdentity identify() const override { return rows_->identify(); }
   std::int64_t label(std::int64_t index) const override {
     return labels_.empty() ? 0 : labels_[static_cast<std::size_t>(rows_->target(index))];
   }

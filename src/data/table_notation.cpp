@@ -100,6 +100,7 @@ void settle_notation(TablePlan& plan, const std::vector<ColumnSurvey>& surveys, 
   const Notation notation(surveys, settings, use, rows);
   for (TableColumn& column : plan.inputs) notation.settle(column);
   if (plan.target) notation.settle(*plan.target);
+  if (plan.time) notation.settle(*plan.time);
 }
 
 }  // namespace trainctl

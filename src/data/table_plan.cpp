@@ -61,6 +61,7 @@ class Planner {
       if (index == target) throw BadKey("types." + type.key, "is the target; set `task` to say what it holds");
       given_types_[index] = Codec<ColumnType>::read(type);
     }
+    if (!use_.split.group.empty()) plan_.group = column_named(rows_, use_.split.group, "val_group");
     if (fitted != nullptr) find_fitted_inputs(*fitted);
     const auto is_target = [&](const TableColumn& column) { return column.index == target; };
     if (std::ranges::any_of(plan_.inputs, is_target) || std::ranges::any_of(plan_.texts, is_target)) {
@@ -77,6 +78,7 @@ class Planner {
     if (fitted == nullptr) choose_inputs(target);
     if (!plan_.texts.empty() && use_.fits_target) find_id();
     if (target) plan_.target = {rows_.columns()[*target], *target, target_type(*target)};
+    if (!use_.split.time.empty()) plan_.time = time_column();
     require_room();
     settle_notation(plan_, surveys_, settings_, use_, rows_);
     return std::move(plan_);
@@ -106,6 +108,17 @@ class Planner {
       if (type == types[index]) continue;
       throw BadKey("types", rows_.columns()[index], " has another type in the model's training data; leave it out");
     }
+  }
+
+  TableColumn time_column() const {
+    const std::size_t index = column_named(rows_, use_.split.time, "val_time");
+    const ColumnSurvey& column = surveys_[index];
+    if (column.first_text) {
+      throw Error(ExitCode::bad_data, column.first_text->place, ": column ", rows_.columns()[index], ": ",
+                  in_quotes(column.first_text->text),
+                  " is neither a number nor a date like 2024-01-31, which val_time needs; write it so");
+    }
+    return {rows_.columns()[index], index, column.dates > column.numbers ? ColumnType::date : ColumnType::number};
   }
 
   /// Predictions hold only some rows at a time.
@@ -144,6 +157,7 @@ class Planner {
       plan_.left_out.emplace_back(name, reason);
       return ColumnType::ignore;
     };
+    if (index == plan_.group) return leave_out("held-out groups are new to the model");
     if (column.values() == 0) return name == cat("column_", index + 1) ? ColumnType::ignore : leave_out("it is blank");
     if (is_id(name, column, rows_.omits_first_name())) {
       if (!plan_.id) plan_.id = index;

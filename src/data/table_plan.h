@@ -25,6 +25,8 @@ struct TablePlan {
   std::vector<TableColumn> texts;
   std::optional<TableColumn> target;
   std::optional<std::size_t> id;
+  std::optional<std::size_t> group;                           ///< For `val_group`.
+  std::optional<TableColumn> time;                            ///< For `val_time`.
   std::vector<std::pair<std::string, std::string>> left_out;  ///< Columns that were found to be of no use, and why.
 };
 
@@ -33,6 +35,7 @@ struct TableUse {
   const DataInfo* fitted = nullptr;  ///< Decides the inputs, if it is given.
   bool fits_target = true;
   bool has_target = true;  ///< False for predictions, for which no row is dropped.
+  SplitSettings split;
 };
 
 /// Surveys the file, and decides what each column is.

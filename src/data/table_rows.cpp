@@ -1,8 +1,12 @@
 #include "data/table_rows.h"
 
 #include <algorithm>
+#include <bit>
+#include <numeric>
 
 #include "base/log.h"
+#include "data/split/row_rarity.h"
+#include "data/split/text_keys.h"
 
 namespace trainctl {
 
@@ -16,12 +20,29 @@ void require_few_categories(std::int32_t code, const RowSource& source, const Ta
               with_commas(most_categories), " different values; take it for numbers, or leave it out");
 }
 
+/// Rounded to float32, so that a file which is saved again with other last digits has the same samples.
+std::uint64_t rounded_bits(double value) {
+  return std::isnan(value) ? 1 : std::bit_cast<std::uint32_t>(static_cast<float>(value) + 0.0F);
+}
+
 }  // namespace
 
 std::int32_t Vocabulary::code_of(std::string key) {
   const auto [entry, is_new] = codes.try_emplace(std::move(key), keys.size());
-  if (is_new) keys.push_back(entry->first);
+  if (is_new) {
+    keys.push_back(entry->first);
+    hashes.push_back(xxh3_bits(entry->first));
+  }
   return entry->second;
+}
+
+TableRows::TableRows(TablePlan plan)
+    : plan_(std::move(plan)),
+      vocabularies_(plan_.inputs.size()),
+      values_(plan_.inputs.size()),
+      key_order_(plan_.inputs.size()) {
+  std::iota(key_order_.begin(), key_order_.end(), 0);
+  std::ranges::sort(key_order_, {}, [&](std::size_t input) { return std::string_view(plan_.inputs[input].name); });
 }
 
 void TableRows::read(RowSource& source, std::int64_t most, std::vector<std::string>* ids) {
@@ -94,16 +115,85 @@ void TableRows::add_row(const RowSource& source) {
       const std::int32_t code =
           vocabularies_[input].code_of(plan_.rules.is_blank(cell) ? "" : CellRules::category(cell));
       require_few_categories(code, source, column);
-      chunk.push_back(static_cast<float>(code));
+      values_[input] = code;
     } else {
-      chunk.push_back(static_cast<float>(value_of(source, column) - column.origin));
+      values_[input] = value_of(source, column);
     }
+    chunk.push_back(static_cast<float>(values_[input] - column.origin));
   }
   for (const TableColumn& column : plan_.texts) texts_.push_back(source.cells()[column.index].str());
   if (plan_.target) {
     targets_.push_back(plan_.target->type == ColumnType::category ? class_of(source) : value_of(source, *plan_.target));
+    add_key(source);
   }
   ++size_;
+}
+
+/// A key's parts are every other column, so one of them outlasts a correction of a cell or of a whole column.
+void TableRows::add_key(const RowSource& source) {
+  constexpr std::uint64_t odd = 0x9e3779b97f4a7c15;
+  constexpr std::size_t text_end_size = 32;
+  std::array<std::uint64_t, 2> halves = {1, 2};
+  std::uint64_t digits = 0;
+  for (std::size_t place = 0; place < key_order_.size(); ++place) {
+    const std::size_t input = key_order_[place];
+    const double value = values_[input];
+    std::uint64_t bits = 0;
+    if (plan_.inputs[input].type == ColumnType::category) {
+      bits = vocabularies_[input].hashes[static_cast<std::size_t>(value)];
+    } else {
+      bits = rounded_bits(value);
+      digits = (std::rotl(digits, 29) ^ std::bit_cast<std::uint64_t>(value)) * odd;
+    }
+    std::uint64_t& half = halves.at(place % 2);
+    half = (std::rotl(half, 29) ^ bits) * odd;
+  }
+  keys_.push_back(plan_.texts.empty() ? key_of_halves(hash_with(halves[0], 0), hash_with(halves[1], 0))
+                                      : key_by_ends(join(texts(size_), "\xff"), text_end_size));
+  if (plan_.group) {
+    const TableCell& cell = source.cells()[*plan_.group];
+    groups_.push_back(plan_.rules.is_blank(cell) ? 0 : xxh3_bits(CellRules::category(cell)));
+    digits = hash_with(digits, groups_.back());
+  }
+  if (plan_.time) {
+    times_.push_back(value_of(source, *plan_.time));
+    if (std::isnan(times_.back())) {
+      throw Error(ExitCode::bad_data, source.place(), ": column ", plan_.time->name,
+                  ": is blank, so val_time cannot place the row; fill it in, or remove the row");
+    }
+    digits = hash_with(digits, std::bit_cast<std::uint64_t>(times_.back()));
+  }
+  content_hash_ = hash_with(content_hash_, digits);
+}
+
+DataIdentity TableRows::identify() const {
+  constexpr std::size_t longest_stock_phrase = 24;
+  DataIdentity identity{.keys = keys_, .groups = groups_, .times = times_};
+  const bool has_classes = plan_.target.value().type == ColumnType::category;
+  std::uint64_t subject = 0;
+  identity.targets.reserve(targets_.size());
+  for (const double target : targets_) {
+    const std::uint64_t exact =
+        has_classes ? class_keys_.hashes[static_cast<std::size_t>(target)] : std::bit_cast<std::uint64_t>(target);
+    identity.targets.push_back(has_classes ? exact : rounded_bits(target));
+    subject = hash_with(subject, exact);
+  }
+  identity.subject = hex(subject);
+  identity.fingerprint = hex(hash_with(hash_with(hash_of_samples(identity), content_hash_), subject));
+
+  if (!plan_.texts.empty()) {
+    mark_repeats_common(identity, [&](std::size_t index) {
+      return join(texts(static_cast<std::int64_t>(index)), "").size() <= longest_stock_phrase;
+    });
+    return identity;
+  }
+  const std::size_t width = plan_.inputs.size();
+  RowRarity rarity(size_, width);
+  for (std::int64_t index = 0; index < size_; index += rarity.stride()) rarity.observe({row(index), width});
+  identity.is_common.reserve(keys_.size());
+  for (std::int64_t index = 0; index < size_; ++index)
+    identity.is_common.push_back(rarity.is_common({row(index), width}));
+  return identity;
 }
 
 double TableRows::value_of(const RowSource& source, const TableColumn& column) const {

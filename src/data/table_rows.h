@@ -12,6 +12,7 @@ namespace trainctl {
 struct Vocabulary {
   std::vector<std::string> keys;
   std::unordered_map<std::string, std::int32_t> codes;
+  std::vector<std::uint64_t> hashes;  ///< Of the keys, which unlike the codes do not depend on the rows' order.
 
   std::int32_t code_of(std::string key);
 };
@@ -19,7 +20,7 @@ struct Vocabulary {
 /// Rows in memory before preprocessing, a float for each cell: a number less its origin, or a category's code.
 class TableRows {
  public:
-  explicit TableRows(TablePlan plan) : plan_(std::move(plan)), vocabularies_(plan_.inputs.size()) {}
+  explicit TableRows(TablePlan plan);
 
   /// Adds up to `most` rows. With `ids`, it also lists their cells in the id column.
   void read(RowSource& source, std::int64_t most = std::numeric_limits<std::int64_t>::max(),
@@ -27,6 +28,9 @@ class TableRows {
 
   /// Says which rows were left out or look out of place. Throws if none is left.
   void report_rows(const fs::path& file) const;
+
+  /// For rows with a target.
+  DataIdentity identify() const;
 
   const TablePlan& plan() const { return plan_; }
   std::int64_t size() const { return size_; }
@@ -58,6 +62,7 @@ class TableRows {
   bool is_blank(const TableCell& cell, const TableColumn& column) const;
   bool is_kept(const RowSource& source);
   void add_row(const RowSource& source);
+  void add_key(const RowSource& source);
   double value_of(const RowSource& source, const TableColumn& column) const;
   std::int32_t class_of(const RowSource& source);
 
@@ -71,6 +76,14 @@ class TableRows {
   std::int64_t size_ = 0;
   RowTally without_target_;
   RowTally with_blanks_;
+
+  std::vector<double> values_;  ///< The current row's inputs; a category's is its code.
+  /// The inputs by name, so that keys do not depend on the order of the columns.
+  std::vector<std::size_t> key_order_;
+  std::vector<SampleKey> keys_;
+  std::vector<std::uint64_t> groups_;
+  std::vector<double> times_;
+  std::uint64_t content_hash_ = 0;  ///< Of what the keys leave out.
 };
 
 }  // namespace trainctl

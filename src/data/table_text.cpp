@@ -19,6 +19,7 @@ class LabelledText final : public TokenDataset {
 
   std::int64_t size() const override { return table_->size(); }
   std::int64_t label(std::int64_t index) const override { return table_->label(index); }
+  DataIdentity identify() const override { return table_->identify(); }
   bool is_sequential() const override { return false; }
 
   Batch gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const override {
@@ -99,7 +100,7 @@ DatasetPtr open_text_table(const TableData& settings, const fs::path& file, cons
   info.inputs = text.inputs;
   info.text = text.text;
   info.text.columns = columns;
-  return read_labelled_text(*source, settings, {.fitted = &info, .fits_target = fits_target},
+  return read_labelled_text(*source, settings, {.fitted = &info, .fits_target = fits_target, .split = opening.split},
                             opening.needs.pads_to_longest());
 }
 

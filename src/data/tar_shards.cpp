@@ -6,6 +6,7 @@
 
 #include "base/mapped_file.h"
 #include "data/image_listing.h"
+#include "io/digest.h"
 #include "io/json_tree.h"
 #include "text/corpus.h"
 
@@ -79,6 +80,21 @@ TarShards::TarShards(RemoteFolder folder) : folder_(std::move(folder)) {
   if (const std::int64_t leftover = count_in(meta, "n_leftover", place, 0, per_shard); leftover > 0) {
     add_numbered(leftover);
   }
+}
+
+std::string TarShards::fingerprint() const {
+  Xxh3 hash;
+  hash.add(join(starts_, " "));
+  if (!folder_.is_local()) {
+    hash.add(fs::path(folder_.address()).filename().native());  // The split.
+    return hex(hash.bits());
+  }
+  for (const Shard& shard : shards_) {
+    const FileSample sample =
+        FileSample::of(shard.file.empty() ? fs::path(folder_.address()) / shard.name : shard.file, 64, 4096);
+    hash.add(cat(sample.size, sample.bytes));
+  }
+  return hex(hash.bits());
 }
 
 void TarShards::add_shard(std::string name, std::int64_t count) {

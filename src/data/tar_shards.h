@@ -25,6 +25,9 @@ class TarShards {
   /// The first sample of each shard, and then `size`.
   const std::vector<std::int64_t>& starts() const { return starts_; }
 
+  /// Of the shards' counts and, if they lie on this machine, of blocks from all over each.
+  std::string fingerprint() const;
+
   const Sample& sample(std::int64_t index) const;
   std::string picture(std::int64_t index) const;
   /// The shard and the member, for errors.

@@ -66,7 +66,7 @@ std::optional<TextFormat> format_of_first_line(const fs::path& file, const std::
 /// A tokenizer that has no token for the end of a document gets a line end.
 DocumentLayout layout_for(const DataInfo& info, const Corpus& corpus) {
   const Tokenizer& tokenizer = *info.text.tokenizer;
-  DocumentLayout layout{.lists_records = corpus.prompt_field.has_value()};
+  DocumentLayout layout{.lists_records = corpus.field.has_value()};
   if (info.text.task == TextTask::next_token) layout.before = tokenizer.opening();
   if (corpus.field || corpus.files.size() > 1) {
     layout.after = tokenizer.special().end ? TokenIds{*tokenizer.special().end} : tokenizer.encode("\n");

@@ -11,6 +11,7 @@ class ReadyRows final : public TokenDataset {
   ReadyRows(std::vector<TokenRow> rows, DataInfo info, TokenBatching batching)
       : TokenDataset(std::move(info), std::move(batching)), rows_(std::move(rows)) {}
   std::int64_t size() const override { return std::ssize(rows_); }
+  DataIdentity identify() const override { throw std::logic_error("rows to predict from are never split or scored"); }
 
  private:
   TokenRow row(std::int64_t index) const override { return rows_[static_cast<std::size_t>(index)]; }

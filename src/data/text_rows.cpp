@@ -1,40 +1,10 @@
 #include "data/text_rows.h"
 
 #include "base/log.h"
+#include "data/split/text_keys.h"
 
 namespace trainctl {
 namespace {
-
-class Windows final : public TokenDataset {
- public:
-  Windows(std::shared_ptr<const TokenFile> tokens, DataInfo data, TokenBatching settings)
-      : TokenDataset(std::move(data), std::move(settings)), tokens_(std::move(tokens)), step_(length()) {
-    if (is_masked()) {
-      step_ =
-          std::max<std::int64_t>(length() - std::ssize(tokenizer().opening()) - std::ssize(tokenizer().closing()), 1);
-    }
-    if (size() > 0) return;
-    throw Error(ExitCode::bad_data, batching().source, ": has ", counted(tokens_->size(), "token"),
-                ", too few for one sample of ", length(), "; add text, or lower seq_len");
-  }
-
-  std::int64_t size() const override { return (tokens_->size() - (is_masked() ? 0 : 1)) / step_; }
-  std::int64_t count_tokens(std::span<const std::int64_t> indices) const override {
-    return std::ssize(indices) * length();
-  }
-
- private:
-  bool is_masked() const { return info().text.task == TextTask::masked_token; }
-
-  TokenRow row(std::int64_t index) const override {
-    if (!is_masked()) return {tokens_->read(index * step_, step_ + 1)};
-    return {tokenizer().frame({tokens_->read(index * step_, step_)}, length()).ids};
-  }
-  void release() const override { tokens_->release(); }
-
-  std::shared_ptr<const TokenFile> tokens_;
-  std::int64_t step_;
-};
 
 class Completions final : public TokenDataset {
  public:
@@ -61,6 +31,13 @@ class Completions final : public TokenDataset {
   }
 
   std::int64_t size() const override { return tokens_->records(); }
+  bool is_sequential() const override { return false; }
+
+  DataIdentity identify() const override {
+    DataIdentity identity = identify_records(*tokens_);
+    identity.starts.clear();
+    return identity;
+  }
 
  private:
   TokenRow row(std::int64_t index) const override {
@@ -78,9 +55,55 @@ class Completions final : public TokenDataset {
 
 }  // namespace
 
+TextWindows::TextWindows(std::shared_ptr<const TokenFile> tokens, std::vector<TokenRange> ranges, DataInfo data,
+                         TokenBatching settings)
+    : TokenDataset(std::move(data), std::move(settings)),
+      tokens_(std::move(tokens)),
+      ranges_(std::move(ranges)),
+      step_(length()) {
+  for (const auto& [begin, end] : ranges_) offsets_.push_back(offsets_.back() + end - begin);
+  if (!is_masked()) return;
+  step_ = std::max<std::int64_t>(length() - std::ssize(tokenizer().opening()) - std::ssize(tokenizer().closing()), 1);
+}
+
+std::int64_t TextWindows::size() const { return std::max<std::int64_t>(tokens() - (is_masked() ? 0 : 1), 0) / step_; }
+
+DataIdentity TextWindows::identify() const {
+  return is_running_text() ? DataIdentity{.fingerprint = hex(tokens_->fingerprint())} : identify_records(*tokens_);
+}
+
+DataIdentity TextWindows::passages(std::int64_t lines) const {
+  return identify_passages(*tokens_, info().text.tokenizer.get(), lines);
+}
+
+std::shared_ptr<const Dataset> TextWindows::over(std::vector<TokenRange> ranges) const {
+  return std::make_shared<TextWindows>(tokens_, std::move(ranges), info(), batching());
+}
+
+TokenIds TextWindows::read(std::int64_t begin, std::int64_t count) const {
+  TokenIds ids;
+  auto range = static_cast<std::size_t>(std::ranges::upper_bound(offsets_, begin) - offsets_.begin() - 1);
+  for (const std::int64_t end = begin + count; begin < end; begin = offsets_[++range]) {
+    const std::int64_t first = ranges_.at(range).begin + begin - offsets_[range];
+    const TokenIds part = tokens_->read(first, std::min(end, offsets_[range + 1]) - begin);
+    ids.insert(ids.end(), part.begin(), part.end());
+  }
+  return ids;
+}
+
+TokenRow TextWindows::row(std::int64_t index) const {
+  if (!is_masked()) return {read(index * step_, step_ + 1)};
+  return {tokenizer().frame({read(index * step_, step_)}, length()).ids};
+}
+
 std::shared_ptr<const Dataset> window_rows(std::shared_ptr<const TokenFile> tokens, DataInfo info,
                                            TokenBatching batching) {
-  return std::make_shared<Windows>(std::move(tokens), std::move(info), std::move(batching));
+  const std::string source = batching.source;
+  const std::vector<TokenRange> all = {{0, tokens->size()}};
+  const auto windows = std::make_shared<TextWindows>(std::move(tokens), all, std::move(info), std::move(batching));
+  if (windows->size() > 0) return windows;
+  throw Error(ExitCode::bad_data, source, ": has ", counted(windows->tokens(), "token"), ", too few for one sample of ",
+              windows->info().input_shape[0], "; add text, or lower seq_len");
 }
 
 std::shared_ptr<const Dataset> completion_rows(std::shared_ptr<const TokenFile> tokens, DataInfo info,

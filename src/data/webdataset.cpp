@@ -22,6 +22,7 @@ class ShardedImages final : public Dataset {
 
   std::int64_t size() const override { return std::min(preparation_.samples.value_or(shards_.size()), shards_.size()); }
   const DataInfo& info() const override { return preparation_.info; }
+  DataIdentity identify() const override { return {.fingerprint = shards_.fingerprint()}; }
   bool is_sequential() const override { return true; }
 
   std::int64_t label(std::int64_t index) const override {

@@ -21,13 +21,22 @@ struct AfterGradient final : torch::autograd::FunctionPostHook {
   std::function<void()> action;
 };
 
+/// A Reducer notes the order of the gradients in every step until its buckets have been rebuilt from that. They never
+/// are here, because they decide the order of the sums, and a resumed run must have the same.
+struct FixedBucketReducer final : c10d::Reducer {
+  template <class... Arguments>
+  explicit FixedBucketReducer(Arguments... arguments) : Reducer(std::move(arguments)...) {
+    has_rebuilt_bucket_ = true;
+  }
+};
+
 /// Later LibTorch takes a list of bucket sizes too.
 template <class... Arguments>
 std::shared_ptr<c10d::Reducer> make_reducer(Arguments... arguments) {
   if constexpr (std::is_constructible_v<c10d::Reducer, Arguments...>) {
-    return std::make_shared<c10d::Reducer>(std::move(arguments)...);
+    return std::make_shared<FixedBucketReducer>(std::move(arguments)...);
   } else {
-    return std::make_shared<c10d::Reducer>(std::move(arguments)..., std::vector<std::int64_t>());
+    return std::make_shared<FixedBucketReducer>(std::move(arguments)..., std::vector<std::int64_t>());
   }
 }
 
@@ -49,8 +58,7 @@ std::vector<Tensor> parameters_behind(const Tensor& loss, std::span<const Tensor
 }
 
 GradientAverager::GradientAverager(const std::vector<Tensor>& parameters, const Group& group) {
-  // Backward comes to the last parameters first. The buckets are never rebuilt from the order seen, as PyTorch's are,
-  // because they decide the order of the sums, and a resumed run must have the same.
+  // Backward comes to the last parameters first.
   const std::vector<Tensor> last_first(parameters.rbegin(), parameters.rend());
   auto [buckets, limits] = c10d::compute_bucket_assignment_by_size(
       last_first, {c10d::kDefaultFirstBucketBytes, c10d::kDefaultBucketBytesCap});

@@ -55,7 +55,8 @@ class Supervisor {
     }
     if (first_code_) {
       if (death_) log::failure(death_->what());
-      return death_ && first_code_ == ExitCode::ok ? ExitCode::surroundings : *first_code_;
+      const bool is_unexplained = first_code_ == ExitCode::ok || first_code_ == ExitCode::bug;
+      return death_ && is_unexplained ? ExitCode::surroundings : *first_code_;
     }
     const Error failure =
         death_.value_or(Error(ExitCode::surroundings, "rank ", first_rank_,

@@ -16,6 +16,7 @@ constexpr double silence_of_the_dead = 1.2;
 /// For the main thread to meet the failure by itself, and to save what it can.
 constexpr double grace = 1;
 constexpr const char* failure_key = "failure";
+constexpr const char* suspicion_key = "suspicion";
 constexpr const char* gone = "gone";
 
 std::string beat_key(int rank) { return cat("beat/", rank); }
@@ -82,9 +83,13 @@ void Watchdog::beat_once() {
   const std::string heard = board_.read(beat_key(neighbour)).value_or("");
   if (std::exchange(neighbours_beat_, heard) != heard || heard == gone) since_neighbour_.restart();
 
+  // The rank that listens to the dead one may be waiting in a collective, and have noticed nothing itself.
+  if (has_suspicion_) board_.post(suspicion_key, "some rank");
+  const bool is_suspect = board_.read(suspicion_key).has_value();
+
   std::unique_lock lock(mutex_);
   std::optional<Error> found = to_post_;
-  if (!found && since_suspicion_ && since_neighbour_.seconds() > silence_of_the_dead) found = lost(neighbour);
+  if (!found && is_suspect && since_neighbour_.seconds() > silence_of_the_dead) found = lost(neighbour);
   if (!found && since_neighbour_.seconds() > timeout_) found = silent(neighbour, timeout_);
   lock.unlock();
   if (const auto text = found ? board_.post_first(failure_key, encode(*found)) : board_.read(failure_key)) {
@@ -122,8 +127,8 @@ Error Watchdog::first_failure(const Error& own) {
   const auto is_known = [&] { return failure_.has_value(); };
   // Gloo's exceptions pass for bugs. Most likely another rank is the cause.
   if (own.code() == ExitCode::bug) {
-    since_suspicion_.emplace();
-    changed_.wait_for(lock, 2500ms, is_known);
+    has_suspicion_ = true;
+    changed_.wait_for(lock, 3s, is_known);
   }
   // All ranks diverge together.
   to_post_ = own.code() == ExitCode::diverged || (rank_ == 0 && own.code() != ExitCode::bug)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <functional>
 #include <mutex>
@@ -45,11 +46,12 @@ class Watchdog {
   std::string neighbours_beat_;
   Stopwatch since_neighbour_;
 
+  std::atomic<bool> has_suspicion_ = false;  ///< Set once a collective has failed.
+
   std::mutex mutex_;
   std::condition_variable changed_;
   Stopwatch since_answer_;
   std::optional<Error> to_post_;
-  std::optional<Stopwatch> since_suspicion_;  ///< Set once a collective has failed.
   std::optional<Error> failure_;
   Stopwatch since_failure_;
   bool is_handled_ = false;

@@ -37,8 +37,8 @@ struct ModelHparams : Hparams {
   /// Every metric that it can give for data of some kind, apart from `text_metrics`.
   virtual std::vector<std::string> possible_metrics() const { return {usual_metrics.begin(), usual_metrics.end()}; }
 
-  static constexpr std::array<const char*, 6> usual_metrics = {"Accuracy", "CrossEntropy", "F1",
-                                                               "AUROC",    "RMSE",         "MAE"};
+  static constexpr std::array<const char*, 8> usual_metrics = {"Accuracy",         "CrossEntropy", "F1",  "AUROC",
+                                                               "AveragePrecision", "RMSE",         "MAE", "R2"};
 };
 
 /// A model that is built here, layer by layer, and maps one input to class scores or values.

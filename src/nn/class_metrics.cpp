@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 namespace trainctl {
@@ -39,7 +40,8 @@ double dot(const std::vector<double>& a, const std::vector<double>& b) {
 
 }  // namespace
 
-double f1_score(std::span<const std::int64_t> labels, std::span<const std::int64_t> predicted, std::int64_t classes) {
+double f1_score(std::span<const std::int64_t> labels, std::span<const std::int64_t> predicted, std::int64_t classes,
+                std::int64_t positive) {
   std::vector<double> hits(static_cast<std::size_t>(classes));
   std::vector<double> mentions(hits.size());
   for (std::size_t i = 0; i < labels.size(); ++i) {
@@ -49,12 +51,44 @@ double f1_score(std::span<const std::int64_t> labels, std::span<const std::int64
   }
   double sum = 0;
   double count = 0;
-  for (std::size_t label = classes == 2 ? 1 : 0; label < hits.size(); ++label) {
-    if (mentions[label] == 0) continue;
+  for (std::size_t label = 0; label < hits.size(); ++label) {
+    if (mentions[label] == 0 || (classes == 2 && std::cmp_not_equal(label, positive))) continue;
     sum += 2 * hits[label] / mentions[label];
     ++count;
   }
   return count > 0 ? sum / count : 0;
+}
+
+double average_precision(std::span<const std::int64_t> labels, std::span<const float> probabilities,
+                         std::int64_t positive) {
+  if (std::ranges::any_of(probabilities, [](float value) { return std::isnan(value); })) return std::nan("");
+  std::vector<std::pair<float, bool>> ranked(labels.size());
+  for (std::size_t i = 0; i < labels.size(); ++i) {
+    ranked[i] = {probabilities[(2 * i) + static_cast<std::size_t>(positive)], labels[i] == positive};
+  }
+  std::ranges::sort(ranked, std::greater{});
+  double hits = 0;
+  double hits_before = 0;
+  double sum = 0;
+  for (std::size_t i = 0; i < ranked.size(); ++i) {
+    if (ranked[i].second) ++hits;
+    if (i + 1 < ranked.size() && ranked[i + 1].first == ranked[i].first) continue;  // Ties share a threshold.
+    const double precision = hits / static_cast<double>(i + 1);
+    sum += (hits - hits_before) * precision;
+    hits_before = hits;
+  }
+  return sum / hits;
+}
+
+double entropy_of(std::span<const double> counts) {
+  const double all = std::reduce(counts.begin(), counts.end());
+  double sum = 0;
+  for (const double count : counts) sum -= count > 0 ? count * std::log(count / all) : 0;
+  return sum / all;
+}
+
+double largest_share(std::span<const double> counts) {
+  return counts.empty() ? std::nan("") : std::ranges::max(counts) / std::reduce(counts.begin(), counts.end());
 }
 
 double area_under_roc(std::span<const std::int64_t> labels, std::span<const float> probabilities,

@@ -5,11 +5,21 @@
 
 namespace trainctl {
 
-// As scikit-learn computes them. Of two classes the second is the positive one; more are averaged, each weighing the
+// As scikit-learn computes them. Of two classes only the `positive` one counts; more are averaged, each weighing the
 // same.
 
 /// Classes that are neither present nor predicted are left out of the average.
-double f1_score(std::span<const std::int64_t> labels, std::span<const std::int64_t> predicted, std::int64_t classes);
+double f1_score(std::span<const std::int64_t> labels, std::span<const std::int64_t> predicted, std::int64_t classes,
+                std::int64_t positive);
+
+/// For two classes. `probabilities` has a row for each label. NaN if no sample is positive.
+double average_precision(std::span<const std::int64_t> labels, std::span<const float> probabilities,
+                         std::int64_t positive);
+
+/// The entropy of classes that occur so often, which is the cross-entropy of always guessing their shares.
+double entropy_of(std::span<const double> counts);
+/// The share of the most frequent one.
+double largest_share(std::span<const double> counts);
 
 /// Each class against the rest. `probabilities` has a row for each label. NaN if only one class is present.
 double area_under_roc(std::span<const std::int64_t> labels, std::span<const float> probabilities, std::int64_t classes);

@@ -26,6 +26,16 @@ void append_to(std::vector<T>& values, const Tensor& tensor) {
 
 }  // namespace
 
+void count_classes(const Tensor& targets, std::int64_t classes, Tally& tally) {
+  if (!tally.wants_baseline) return;
+  std::vector<std::int64_t> labels;
+  append_to(labels, targets);
+  tally.by_output.resize(static_cast<std::size_t>(classes));
+  for (const std::int64_t label : labels) {
+    if (label != ignored_target) ++tally.by_output.at(static_cast<std::size_t>(label));
+  }
+}
+
 Classification::Classification(std::int64_t classes, ScoreLayout layout, std::vector<double> class_weights)
     : classes_(classes), layout_(layout), class_weights_(std::move(class_weights)) {
   if (class_weights_.empty()) return;
@@ -71,7 +81,7 @@ Tensor Classification::summed_loss(const Tensors& outputs, const Batch& batch) c
 
 std::vector<std::string> Classification::metric_names() const {
   std::vector<std::string> names = {"Accuracy", "CrossEntropy", "F1", "AUROC", "MatthewsCorrCoef"};
-  if (classes_ == 2) names.emplace_back("BinaryF1Score");
+  if (classes_ == 2) names.insert(names.end(), {"AveragePrecision", "BinaryF1Score"});
   return names;
 }
 
@@ -91,11 +101,13 @@ void Classification::tally(const Tensors& outputs, const Batch& batch, Tally& ta
     for (const std::int64_t cell : cells) ++tally.confusions.at(static_cast<std::size_t>(cell));
   }
 
-  const bool wants_auroc = std::ranges::count(tally.wanted, "AUROC") > 0;
+  count_classes(batch.targets, classes_, tally);
+
+  const auto ranks_samples = [](const std::string& name) { return name == "AUROC" || name == "AveragePrecision"; };
   if (std::ranges::none_of(tally.wanted, needs_every_sample)) return;
   append_to(tally.labels, labels);
   append_to(tally.predicted, predicted);
-  if (wants_auroc) append_to(tally.values, rows.softmax(-1).to(at::kFloat));
+  if (std::ranges::any_of(tally.wanted, ranks_samples)) append_to(tally.values, rows.softmax(-1).to(at::kFloat));
 }
 
 double Classification::metric(std::string_view name, const Tally& tally) const {
@@ -105,7 +117,27 @@ double Classification::metric(std::string_view name, const Tally& tally) const {
   if (name == "CrossEntropy") return sums.at("loss") / sums.at("targets");
   if (name == "AUROC") return area_under_roc(tally.labels, tally.values, classes_);
   if (name == "MatthewsCorrCoef") return matthews_correlation(tally.labels, tally.predicted, classes_);
-  return f1_score(tally.labels, tally.predicted, classes_);
+  if (name == "AveragePrecision") return average_precision(tally.labels, tally.values, tally.positive_class);
+  // Composer's BinaryF1Score is that of class 1, as GLUE defines it.
+  return f1_score(tally.labels, tally.predicted, classes_, name == "F1" ? tally.positive_class : 1);
+}
+
+double Classification::baseline(std::string_view name, const Tally& tally) const {
+  const std::vector<double>& counts = tally.by_output;
+  if (counts.empty()) return std::nan("");
+  if (name == "Accuracy") return largest_share(counts);
+  if (name == "CrossEntropy") return entropy_of(counts);
+  if (name == "AUROC") return 0.5;
+  if (name == "MatthewsCorrCoef") return 0;
+  const auto share_of = [&](std::int64_t label) {
+    return counts.at(static_cast<std::size_t>(label)) / tally.sums.at("targets");
+  };
+  if (name == "AveragePrecision") return share_of(tally.positive_class);
+  // Always naming one class has a recall of 1 and a precision of its share.
+  const auto f1_of = [](double share) { return 2 * share / (1 + share); };
+  if (classes_ == 2) return f1_of(share_of(name == "F1" ? tally.positive_class : 1));
+  const auto present = std::ranges::count_if(counts, [](double count) { return count > 0; });
+  return f1_of(largest_share(counts)) / static_cast<double>(present);
 }
 
 }  // namespace trainctl

@@ -27,6 +27,7 @@ class Classification final : public Objective {
   std::vector<std::string> metric_names() const override;
   void tally(const Tensors& outputs, const Batch& batch, Tally& tally) const override;
   double metric(std::string_view name, const Tally& tally) const override;
+  double baseline(std::string_view name, const Tally& tally) const override;
   std::vector<std::string> training_metric_names() const override { return {"Accuracy"}; }
 
  private:
@@ -39,5 +40,8 @@ class Classification final : public Objective {
   std::vector<double> class_weights_;
   Tensor weights_;
 };
+
+/// For a baseline: adds each target that is not ignored to its class's count in `tally.by_output`.
+void count_classes(const Tensor& targets, std::int64_t classes, Tally& tally);
 
 }  // namespace trainctl

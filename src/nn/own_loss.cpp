@@ -42,6 +42,10 @@ double OwnLoss::metric(std::string_view name, const Tally& tally) const {
   return tally.sums.empty() ? std::nan("") : tally.sums.at("own_loss") / tally.sums.at("own_targets");
 }
 
+double OwnLoss::baseline(std::string_view name, const Tally& tally) const {
+  return name == "Loss" ? std::nan("") : measure_->baseline(name, tally);
+}
+
 std::vector<std::string> OwnLoss::training_metric_names() const {
   return measure_ ? measure_->training_metric_names() : metric_names();
 }

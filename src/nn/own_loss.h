@@ -18,6 +18,7 @@ class OwnLoss final : public Objective {
   std::vector<std::string> metric_names() const override;
   void tally(const Tensors& outputs, const Batch& batch, Tally& tally) const override;
   double metric(std::string_view name, const Tally& tally) const override;
+  double baseline(std::string_view name, const Tally& tally) const override;
   std::vector<std::string> training_metric_names() const override;
 
  private:

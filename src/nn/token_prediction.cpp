@@ -5,6 +5,8 @@
 #include <cmath>
 
 #include "core/device.h"
+#include "nn/class_metrics.h"
+#include "nn/classification.h"
 #include "nn/loss_sum.h"
 
 namespace trainctl {
@@ -42,6 +44,7 @@ void TokenPrediction::tally(const Tensors& outputs, const Batch& batch, Tally& t
   const Tensor rows = scored_rows(outputs[0], batch.targets);
   const Tensor targets = scored_targets(batch, rows);
   tally.sums["targets"] += count_targets(batch);
+  count_classes(batch.targets, rows.size(-1), tally);
   tally.sums["loss"] +=
       at::cross_entropy_loss(rows, targets, {}, at::Reduction::None, ignored_target).sum(at::kDouble).item<double>();
   if (task_ == TextTask::masked_token) tally.sums["correct"] += rows.argmax(-1).eq(targets).sum().item<double>();
@@ -51,6 +54,12 @@ double TokenPrediction::metric(std::string_view name, const Tally& tally) const 
   if (tally.sums.empty()) return std::nan("");
   const double mean = tally.sums.at(name == "MaskedAccuracy" ? "correct" : "loss") / tally.sums.at("targets");
   return name == "Perplexity" ? std::exp(mean) : mean;
+}
+
+double TokenPrediction::baseline(std::string_view name, const Tally& tally) const {
+  if (name == "MaskedAccuracy") return largest_share(tally.by_output);
+  const double entropy = entropy_of(tally.by_output);
+  return name == "Perplexity" ? std::exp(entropy) : entropy;
 }
 
 }  // namespace trainctl

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/log.h"
+#include "core/metrics.h"
 #include "loggers/metrics_reader.h"
 
 namespace trainctl {
@@ -62,7 +63,7 @@ RunCurves read_curves(const fs::path& metrics_file, bool is_live, std::size_t mo
     for (const auto& [name, value] : record.values) {
       auto curve = curves.by_metric.find(name);
       if (curve == curves.by_metric.end()) {
-        if (name.ends_with("/samples") || name.starts_with("profiler/")) continue;
+        if (name.ends_with("/samples") || name.starts_with("profiler/") || name.starts_with(baseline_prefix)) continue;
         if (rank_of_metric(name) == rank_of_others && most_others == 0) {
           curves.leaves_metrics_out = true;
           continue;

@@ -4,11 +4,9 @@
 #include <map>
 #include <set>
 
-#include "base/log.h"
 #include "checkpoint/shelf.h"
 #include "io/digest.h"
-#include "train/recipe.h"
-#include "train/run_folder.h"
+#include "sweep/earlier_run.h"
 
 namespace trainctl {
 namespace {
@@ -32,28 +30,49 @@ std::string label_of(const Variation& variation) {
   return join(parts, "_").substr(0, longest);
 }
 
-/// A run that is there already must be this point, or its old results would pass for new ones. Returns whether it is
-/// to be made longer.
-bool require_same_run(const Recipe& recipe, const fs::path& folder) {
-  if (!path_exists(RunFolder::recipe_file(folder))) return false;
-  const Recipe earlier({.files = {RunFolder::recipe_file(folder)}});
-  const auto refuse = [&](std::string_view difference) {
-    throw Error(ExitCode::bad_recipe, folder, ": holds a run with ", difference,
-                "; choose another output_dir or run_name");
-  };
-  if (earlier->max_duration.unit != recipe->max_duration.unit) refuse("max_duration in another unit");
-  if (earlier->max_duration.amount > recipe->max_duration.amount) refuse("a longer max_duration");
-  if (earlier.fingerprint() != recipe.fingerprint()) refuse("other settings");
-  if (earlier->can_resume() && !recipe->can_resume()) refuse("whole checkpoints, which this one would replace");
-  return earlier->max_duration.amount < recipe->max_duration.amount;
+void require_suitable(const Recipe& recipe, const SweepPlan& plan) {
+  if (recipe->accept_changed_data && !recipe->load.path) {
+    throw recipe.error_at("accept_changed_data", "a sweep makes new runs for changed data; remove this key");
+  }
+  if (plan.pauses.empty()) return;
+  if (!recipe->can_resume()) {
+    throw Error(ExitCode::bad_recipe,
+                "--halving: continues runs from their checkpoints; turn saving on, with the optimizer's state");
+  }
+  if (recipe->load.path && !recipe->load.weights_only && recipe->load.ignore_keys.empty()) {
+    throw recipe.error_at("load_path",
+                          "--halving counts its rounds from the start of a run; add load_weights_only=true");
+  }
+  if (recipe.run_name_quotes_keys()) {
+    throw recipe.error_at("run_name", "--halving names its runs itself; write a plain name, or leave it out");
+  }
 }
 
-Point plan_point(const std::vector<std::string>& shared, const Variation& variation, std::int64_t seed,
-                 const std::vector<std::string>& pauses) {
-  Point point{.arguments = shared};
+/// The hash makes a changed recipe a new run, and not an old one that has "already finished". So do other rounds of
+/// halving: runs can be compared only at points where all of them were evaluated.
+std::string name_for(const Recipe& recipe, const Variation& variation, const SweepPlan& plan) {
+  std::string stem = recipe.run_name();
+  if (stem.empty() && recipe.files().size() > variation.recipes.size()) stem = recipe.files().front().stem();
+  const std::optional<std::int64_t> fold = recipe->val_fold;
+  if (plan.folds > 0) recipe->val_fold = 1;
+  const std::string hash = plan.pauses.empty()
+                               ? recipe.fingerprint()
+                               : xxh3(cat(recipe.fingerprint(), recipe->max_duration.str(), join(plan.pauses, ",")));
+  recipe->val_fold = fold;
+  std::vector<std::string> parts = {stem, label_of(variation), hash.substr(0, 6)};
+  std::erase(parts, "");
+  return join(parts, "_");
+}
+
+Point plan_point(const SweepPlan& plan, const Variation& variation, std::int64_t fold, EarlierRuns& earlier) {
+  Point point{.arguments = plan.arguments};
   std::vector<std::string>& arguments = point.arguments;
   std::ranges::copy(variation.recipes, std::back_inserter(arguments));
   for (const std::string& change : variation.overrides) arguments.push_back("--" + change);
+  if (plan.folds > 0) {
+    arguments.insert(arguments.end(), {"--val_dataset=None", "--val_fraction=None", cat("--val_folds=", plan.folds),
+                                       cat("--val_fold=", fold)});
+  }
   const RecipeSources sources = parse_arguments(arguments, process_environment());
   for (const fs::path& file : sources.files) {
     std::error_code ignored;
@@ -62,42 +81,27 @@ Point plan_point(const std::vector<std::string>& shared, const Variation& variat
     }
   }
   const Recipe recipe(sources);
-  if (!pauses.empty() && !recipe->can_resume()) {
-    throw Error(ExitCode::bad_recipe,
-                "--halving: continues runs from their checkpoints; turn saving on, with the optimizer's state");
-  }
-  if (!pauses.empty() && recipe->load.path && !recipe->load.weights_only && recipe->load.ignore_keys.empty()) {
-    throw recipe.error_at("load_path",
-                          "--halving counts its rounds from the start of a run; add load_weights_only=true");
-  }
-  if (!pauses.empty() && recipe.run_name_quotes_keys()) {
-    throw recipe.error_at("run_name", "--halving names its runs itself; write a plain name, or leave it out");
-  }
+  require_suitable(recipe, plan);
   if (!recipe->seed) {
-    recipe->seed = seed;
-    arguments.push_back(cat("--seed=", seed));
+    recipe->seed = plan.seed;
+    arguments.push_back(cat("--seed=", plan.seed));
   }
 
-  // The hash makes a changed recipe a new run, and not an old one that has "already finished". So do other
-  // rounds of halving: runs can be compared only at points where all of them were evaluated.
+  point.row_name = recipe.run_name_quotes_keys() ? recipe.run_name() : name_for(recipe, variation, plan);
+  if (!recipe.run_name_quotes_keys()) recipe.set_run_name(point.row_name + (plan.folds > 0 ? cat("_fold-", fold) : ""));
+  point.has_same_data = earlier.make_way(recipe);
   if (!recipe.run_name_quotes_keys()) {
-    std::string stem = recipe.run_name();
-    if (stem.empty() && sources.files.size() > variation.recipes.size()) stem = sources.files.front().stem();
-    const std::string hash = pauses.empty()
-                                 ? recipe.fingerprint()
-                                 : xxh3(cat(recipe.fingerprint(), recipe->max_duration.str(), join(pauses, ",")));
-    recipe.set_run_name(cat(stem, stem.empty() ? "" : "_", label_of(variation), '_', hash.substr(0, 6)));
     arguments.push_back("--run_name=" + NameTemplate::literal(recipe.run_name()).str());
   }
 
   arguments.emplace_back(recipe->can_resume() ? "--resume" : "--save_overwrite=true");
   point.folder = recipe.folder();
   if (recipe->save.folder) {
-    point.first_checkpoint = Shelf(recipe->save, recipe->output_dir, recipe.run_name()).file_for({});
+    const Shelf shelf(recipe->save, recipe->output_dir, recipe.run_name());
+    point.save_folder = shelf.folder();
+    point.first_checkpoint = shelf.file_for({});
   }
   point.can_resume = recipe->can_resume();
-  point.changes_schedule =
-      require_same_run(recipe, point.folder) && point.can_resume && !recipe->schedulers.entries.empty();
   point.record = {.name = recipe.run_name(), .status = "pending"};
   point.record.read_settings(recipe.to_yaml());
   point.evaluation_keys = recipe->evaluation_keys();
@@ -112,28 +116,36 @@ bool has_same_settings(const Point& a, const Point& b) {
 
 }  // namespace
 
-std::vector<Point> plan_points(const std::vector<std::string>& shared, const std::vector<Variation>& variations,
-                               std::int64_t seed, const std::vector<std::string>& pauses) {
+std::vector<Point> plan_points(const SweepPlan& plan, const std::vector<Variation>& variations) {
   std::vector<Point> points;
   std::map<fs::path, std::size_t> by_folder;
   std::set<fs::path> checkpoints;
   std::vector<std::string> problems;
   constexpr std::size_t most_problems = 50;
+  const auto add = [&](Point point) {
+    if (const auto known = by_folder.find(point.folder); known != by_folder.end()) {
+      if (has_same_settings(points[known->second], point)) return;
+      throw Error(ExitCode::bad_recipe, "run_name: two points are both called ", point.record.name,
+                  "; quote every key that varies", plan.folds > 0 ? ", val_fold too" : "", ", or leave run_name out");
+    }
+    if (!point.first_checkpoint.empty() && !checkpoints.insert(point.first_checkpoint).second) {
+      throw Error(ExitCode::bad_recipe,
+                  "save_folder: the runs would write over each other's checkpoints; put {run_name} in it");
+    }
+    by_folder[point.folder] = points.size();
+    points.push_back(std::move(point));
+  };
+  EarlierRuns earlier;
   for (const Variation& variation : variations) {
     if (problems.size() >= most_problems) break;
     try {
-      Point point = plan_point(shared, variation, seed, pauses);
-      const auto [known, is_new] = by_folder.try_emplace(point.folder, points.size());
-      if (is_new) {
-        if (!point.first_checkpoint.empty() && !checkpoints.insert(point.first_checkpoint).second) {
-          by_folder.erase(known);
-          throw Error(ExitCode::bad_recipe,
-                      "save_folder: the runs would write over each other's checkpoints; put {run_name} in it");
-        }
-        points.push_back(std::move(point));
-      } else if (!has_same_settings(points[known->second], point)) {
-        throw Error(ExitCode::bad_recipe, "run_name: two points are both called ", point.record.name,
-                    "; quote every key that varies, or leave run_name out");
+      Point first = plan_point(plan, variation, 1, earlier);
+      const std::string row_name = first.row_name;
+      add(std::move(first));
+      for (std::int64_t fold = 2; fold <= plan.folds; ++fold) {
+        Point next = plan_point(plan, variation, fold, earlier);
+        next.row_name = row_name;
+        add(std::move(next));
       }
     } catch (const Error& error) {
       for (const std::string& line : split(error.what(), "\n")) {
@@ -142,11 +154,6 @@ std::vector<Point> plan_points(const std::vector<std::string>& shared, const std
     }
   }
   if (!problems.empty()) throw Error(ExitCode::bad_recipe, join(problems, "\n"), "\nno run was started");
-  if (std::ranges::any_of(points, &Point::changes_schedule)) {
-    log::warning(
-        "earlier runs are made longer, so schedule times in dur give them other rates than a new run has; to compare "
-        "like with like, choose another output_dir");
-  }
   return points;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -9,7 +10,9 @@
 #include "base/log.h"
 #include "config/yaml_reader.h"
 #include "config/yaml_writer.h"
+#include "core/metrics.h"
 #include "train/run_folder.h"
+#include "train/run_identity.h"
 
 namespace trainctl {
 namespace {
@@ -55,6 +58,7 @@ RunRecord read_run(const fs::path& folder, std::string name) {
       throw Error(ExitCode::bad_data, RunFolder::result_file(folder), ": not a result that trainctl wrote");
     }
     run.read_settings(read_run_file(RunFolder::recipe_file(folder)));
+    run.subject = RunIdentity::read(folder).data_subject;
   } catch (const Error& error) {
     log::warning(error.what());
     if (run.status.empty()) run.status = "unreadable";
@@ -90,6 +94,24 @@ std::vector<std::string> differing_keys(const std::vector<RunRecord>& runs) {
   return keys;
 }
 
+void sort_best_first(std::vector<RunRecord>& runs) {
+  const auto score = [](const RunRecord& run) { return run.goal ? run.value_of(run.goal->metric) : std::nan(""); };
+  const auto league = [](const RunRecord& run) {
+    return std::tuple(run.subject, run.goal.value().metric, run.goal.value().direction);
+  };
+  std::ranges::sort(runs, {}, &RunRecord::name);
+  const auto end =
+      std::ranges::stable_partition(runs, [&](const RunRecord& run) { return !std::isnan(score(run)); }).begin();
+  for (auto first = runs.begin(); first != end;) {
+    const auto own = league(*first);
+    const auto last = std::stable_partition(first, end, [&](const RunRecord& run) { return league(run) == own; });
+    std::stable_sort(first, last, [&](const RunRecord& a, const RunRecord& b) {
+      return improves(std::get<Direction>(own), score(a), score(b));
+    });
+    first = last;
+  }
+}
+
 }  // namespace
 
 std::string read_run_file(const fs::path& path) {
@@ -104,10 +126,24 @@ bool RunRecord::read_result(std::string_view json) {
   error = result.value("error", nlohmann::json()).is_string() ? result["error"] : "";
   nlohmann::json numbers = result.value("metrics", nlohmann::json());
   if (!numbers.is_object()) numbers = nlohmann::json::object();
+  if (const nlohmann::json best = result.value("best_metrics", nlohmann::json()); best.is_object()) {
+    for (const auto& [key, value] : best.items()) {
+      if (key.starts_with("metrics/")) numbers[key] = value;
+    }
+  }
+  goal.reset();
+  if (const nlohmann::json metric = result.value("best_metric", nlohmann::json()); metric.is_string()) {
+    goal = {metric, result.value("best_mode", nlohmann::json()) == "min" ? Direction::min : Direction::max};
+  }
   for (const char* counter : {"epoch", "batch"}) numbers[counter] = result.value(counter, nlohmann::json());
   outcome.clear();
   for (const auto& [key, value] : numbers.items()) outcome[key] = value.is_number() ? Cell::of(value) : Cell{};
   return true;
+}
+
+double RunRecord::value_of(const std::string& metric) const {
+  const auto cell = outcome.find(metric);
+  return cell != outcome.end() ? cell->second.number.value_or(std::nan("")) : std::nan("");
 }
 
 void RunRecord::read_settings(const std::string& recipe_yaml) {
@@ -124,26 +160,40 @@ std::vector<RunRecord> find_runs(const fs::path& folder) {
   }
   std::vector<RunRecord> runs;
   collect_runs(folder, {}, runs);
-  std::ranges::sort(runs, {}, &RunRecord::name);
+  sort_best_first(runs);
   return runs;
+}
+
+bool have_several_subjects(const std::vector<RunRecord>& runs) {
+  std::set<std::string> subjects;
+  for (const RunRecord& run : runs) subjects.insert(run.subject);
+  subjects.erase("");
+  return subjects.size() > 1;
 }
 
 Table tabulate(const std::vector<RunRecord>& runs) {
   const std::vector<std::string> keys = differing_keys(runs);
   std::set<std::string> metrics;
+  std::set<std::string> deviations;
   for (const RunRecord& run : runs) {
     for (const auto& [key, cell] : run.outcome) {
-      if (key.find('/') != std::string::npos && !key.ends_with("/samples")) metrics.insert(key);
+      if (key.find('/') == std::string::npos || key.ends_with("/samples") || key.starts_with(baseline_prefix)) continue;
+      (key.starts_with("deviation/") ? deviations : metrics).insert(key);
     }
   }
+  const bool shows_data = have_several_subjects(runs);
   Table table{.columns = {"run", "status"}};
+  if (shows_data) table.columns.emplace_back("data");
   table.columns.insert(table.columns.end(), keys.begin(), keys.end());
+  const std::size_t first_outcome = table.columns.size();
   table.columns.insert(table.columns.end(), {"epoch", "batch"});
   table.columns.insert(table.columns.end(), metrics.begin(), metrics.end());
+  table.columns.insert(table.columns.end(), deviations.begin(), deviations.end());
   for (const RunRecord& run : runs) {
     auto& row = table.rows.emplace_back(std::vector<Cell>{{run.name}, {run.status}});
+    if (shows_data) row.push_back({run.subject.substr(0, 6)});
     while (row.size() < table.columns.size()) {
-      const auto& source = row.size() < 2 + keys.size() ? run.settings : run.outcome;
+      const auto& source = row.size() < first_outcome ? run.settings : run.outcome;
       const auto cell = source.find(table.columns[row.size()]);
       row.push_back(cell != source.end() ? cell->second : Cell{});
     }

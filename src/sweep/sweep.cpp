@@ -2,19 +2,29 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "base/log.h"
 #include "base/signals.h"
+#include "sweep/folds.h"
 #include "sweep/launcher.h"
 #include "train/run_folder.h"
+#include "train/run_identity.h"
 
 namespace trainctl {
 namespace {
 
-bool has_finished(const Point& point) {
-  return point.record.status == "finished" || point.record.status == "stopped_early";
+bool has_finished(const Point& point) { return point.record.has_finished(); }
+bool is_in_the_race(const RunRecord& run) { return run.has_finished() || run.status == "paused"; }
+
+void require_own_save_folders(const std::vector<Point>& points) {
+  std::set<fs::path> folders;
+  for (const Point& point : points) {
+    if (point.save_folder.empty() || folders.insert(point.save_folder).second) continue;
+    throw Error(ExitCode::bad_recipe, "save_folder: only one run at a time can save in ", point.save_folder,
+                "; put {run_name} in it, or leave -j out");
+  }
 }
-bool is_in_the_race(const Point& point) { return has_finished(point) || point.record.status == "paused"; }
 
 std::string ranking_metric(const std::vector<Point>& points, const std::string& wanted) {
   std::vector<std::string> known = points.front().evaluation_keys;
@@ -45,12 +55,18 @@ class Sweep {
     std::span<Point*> racing = ranking_;
     for (const std::string& pause_at : rounds) {
       run_round(racing, pause_at);
-      if (settings_.metric.empty()) settle_metric();
-      std::ranges::stable_sort(
-          racing, [&](const Point* a, const Point* b) { return improves(direction_, score(*a), score(*b)); });
+      settle_metric();
+      std::ranges::stable_sort(racing, [&](const Point* a, const Point* b) {
+        return improves(direction_, score(a->record), score(b->record));
+      });
       if (pause_at.empty() || is_interrupted()) break;
+      if (have_several_subjects(records())) {
+        throw Error(ExitCode::bad_recipe,
+                    "--halving: the runs are scored on different data, so none can be said to "
+                    "lose; give all the same val_dataset, or sweep each data set by itself");
+      }
       const std::int64_t able =
-          std::ranges::count_if(racing, [](const Point* point) { return is_in_the_race(*point); });
+          std::ranges::count_if(racing, [](const Point* point) { return is_in_the_race(point->record); });
       const auto kept = static_cast<std::size_t>(std::min(able, (std::ssize(racing) + factor - 1) / factor));
       for (Point* point : racing.subspan(kept)) {
         if (point->record.status == "paused") point->record.status = "pruned";
@@ -61,23 +77,20 @@ class Sweep {
   }
 
  private:
-  /// Which metrics there are depends on the data, so the default is the first that a point has given.
+  /// Which metrics there are depends on the data, so the default is that of the first point that has given any.
   void settle_metric() {
-    for (const std::string& key : points_.front().evaluation_keys) {
-      if (std::ranges::none_of(points_, [&](const Point& point) { return point.record.outcome.contains(key); })) {
-        continue;
-      }
-      metric_ = key;
-      direction_ = settings_.direction.value_or(usual_direction(key));
-      return;
-    }
+    const auto judged = std::ranges::find_if(points_, [](const Point& point) { return point.record.goal.has_value(); });
+    const std::optional<Goal> own = judged != points_.end() ? judged->record.goal : std::nullopt;
+    const std::vector<std::string>& keys = points_.front().evaluation_keys;
+    const auto given = std::ranges::find_if(keys, [&](const std::string& key) {
+      return std::ranges::any_of(points_, [&](const Point& point) { return point.record.outcome.contains(key); });
+    });
+    if (settings_.metric.empty() && given != keys.end()) metric_ = own ? own->metric : *given;
+    direction_ =
+        settings_.direction.value_or(own && own->metric == metric_ ? own->direction : usual_direction(metric_));
   }
 
-  double score(const Point& point) const {
-    const auto cell = point.record.outcome.find(metric_);
-    return is_in_the_race(point) && cell != point.record.outcome.end() ? cell->second.number.value_or(std::nan(""))
-                                                                       : std::nan("");
-  }
+  double score(const RunRecord& run) const { return is_in_the_race(run) ? run.value_of(metric_) : std::nan(""); }
 
   bool is_interrupted() const {
     return !stop_signal().empty() ||
@@ -90,7 +103,9 @@ class Sweep {
   }
 
   static bool recall(Point& point, const std::string& pause_at) {
+    point.record.subject = RunIdentity::read(point.folder).data_subject;
     if (!pause_at.empty()) return point.record.read_result(read_run_file(round_file(point, pause_at)));
+    if (!point.has_same_data) return false;  // `fit` will find out.
     Point earlier{.record = {.name = point.record.name}};
     if (!earlier.record.read_result(read_run_file(RunFolder::result_file(point.folder))) || !has_finished(earlier)) {
       return false;
@@ -99,11 +114,13 @@ class Sweep {
     const auto is_unchanged = [&](const auto& setting) {
       // One that cannot resume would start afresh, and only another length is worth that.
       return (!point.can_resume && setting.first != "max_duration") || setting.first == "autoresume" ||
-             setting.first == "save_overwrite" || earlier.record.settings[setting.first].text == setting.second.text;
+             setting.first == "save_overwrite" || setting.first == "accept_changed_data" ||
+             earlier.record.settings[setting.first].text == setting.second.text;
     };
     if (!std::ranges::all_of(point.record.settings, is_unchanged)) return false;
     point.record.status = earlier.record.status;
     point.record.outcome = earlier.record.outcome;
+    point.record.goal = earlier.record.goal;
     return true;
   }
 
@@ -128,25 +145,49 @@ class Sweep {
         record.status = stop_signal().empty() ? "killed" : "interrupted";
         record.error = cat("it ended without a result; see ", point.folder / "console.log");
       }
-      if (!pause_at.empty() && is_in_the_race(point)) write_file(round_file(point, pause_at), line + '\n');
-      if (settings_.metric.empty()) settle_metric();
-      const double value = score(point);
+      record.subject = RunIdentity::read(point.folder).data_subject;
+      if (!pause_at.empty() && is_in_the_race(point.record)) write_file(round_file(point, pause_at), line + '\n');
+      settle_metric();
+      const double value = score(record);
       log::info('[', ++done, '/', waiting.size(), "] ", record.name, ": ", record.status,
                 std::isnan(value) ? "" : cat(", ", metric_, ' ', significant(value, 5)),
                 record.error.empty() ? "" : ": ", record.error);
     });
   }
 
-  SweepOutcome outcome() const {
-    std::vector<RunRecord> records(ranking_.size());
-    std::ranges::transform(ranking_, records.begin(), &Point::record);
-    SweepOutcome result{tabulate(records)};
-    result.table.columns.insert(result.table.columns.begin(), "rank");
-    for (std::size_t i = 0; i < ranking_.size(); ++i) {
-      auto& row = result.table.rows[i];
-      row.insert(row.begin(), std::isnan(score(*ranking_[i])) ? Cell{} : Cell::of(static_cast<double>(i + 1)));
+  std::vector<RunRecord> records() const {
+    std::vector<RunRecord> all(ranking_.size());
+    std::ranges::transform(ranking_, all.begin(), &Point::record);
+    return all;
+  }
+
+  std::vector<RunRecord> means() const {
+    std::vector<RunRecord> rows;
+    std::vector<RunRecord> folds;
+    for (std::size_t i = 0; i < points_.size(); ++i) {
+      folds.push_back(points_[i].record);
+      if (i + 1 < points_.size() && points_[i + 1].row_name == points_[i].row_name) continue;
+      rows.push_back(mean_of_folds(std::exchange(folds, {}), points_[i].row_name));
     }
-    result.code = exit_code();
+    std::ranges::stable_sort(
+        rows, [&](const RunRecord& a, const RunRecord& b) { return improves(direction_, score(a), score(b)); });
+    return rows;
+  }
+
+  /// Each set of data has a ranking of its own.
+  SweepOutcome outcome() const {
+    std::vector<RunRecord> rows = settings_.has_folds ? means() : records();
+    if (have_several_subjects(rows)) {
+      log::warning("the runs are scored on different data, so each is ranked only among those of the same `data`");
+      std::ranges::stable_sort(rows, std::greater(), &RunRecord::subject);
+    }
+    SweepOutcome result{tabulate(rows), exit_code()};
+    result.table.columns.insert(result.table.columns.begin(), "rank");
+    std::map<std::string, double> ranks;
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      auto& row = result.table.rows[i];
+      row.insert(row.begin(), std::isnan(score(rows[i])) ? Cell{} : Cell::of(++ranks[rows[i].subject]));
+    }
     return result;
   }
 
@@ -181,6 +222,7 @@ std::vector<std::string> halving_pauses(std::int64_t points, std::int64_t halvin
 }
 
 SweepOutcome run_sweep(std::vector<Point> points, const SweepSettings& settings) {
+  if (settings.at_once > 1) require_own_save_folders(points);
   return Sweep(std::move(points), settings).run();
 }
 

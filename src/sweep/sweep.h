@@ -14,7 +14,8 @@ struct SweepSettings {
   /// Successive halving keeps one run in `halving` at each of `pauses`. Without pauses every run goes to its end.
   std::int64_t halving = 2;
   std::vector<std::string> pauses;
-  std::string metric;  ///< Empty for the evaluation's accuracy, or else the training loss.
+  bool has_folds = false;
+  std::string metric;  ///< Empty for the recipe's own, or else the training loss.
   std::optional<Direction> direction;
 };
 

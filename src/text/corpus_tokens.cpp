@@ -7,6 +7,7 @@
 #include "base/machine.h"
 #include "base/signals.h"
 #include "base/terminal.h"
+#include "text/token_cache.h"
 #include "text/unicode.h"
 
 namespace trainctl {
@@ -52,6 +53,7 @@ class CorpusEncoder {
     const auto threads = static_cast<std::size_t>(std::min(usable_cores(), most_threads));
     std::size_t waiting_bytes = 0;
     writer_.warnings = read_corpus(corpus_, [&](Passage passage, const fs::path& file) {
+      add_to_fingerprint(passage);
       waiting_bytes += passage.prompt.size() + passage.text.size() + sizeof passage;
       waiting_.push_back(std::move(passage));
       if (waiting_bytes < portion_bytes) return;
@@ -69,6 +71,14 @@ class CorpusEncoder {
   }
 
  private:
+  /// Where a document is cut into passages makes no difference. UTF-8 has neither of the two marks.
+  void add_to_fingerprint(const Passage& passage) {
+    Xxh3& hash = writer_.fingerprint;
+    if (!passage.prompt.empty()) hash.add(passage.prompt + '\xfe');
+    hash.add(passage.text);
+    if (passage.ends_document) hash.add("\xff");
+  }
+
   void start() {
     running_.push_back(std::async(std::launch::async, [this, passages = std::exchange(waiting_, {})] {
       return encode_passages(passages, tokenizer_, layout_);
@@ -115,8 +125,8 @@ std::shared_ptr<const TokenFile> tokenise(const Corpus& corpus, const Tokenizer&
   for (const auto& setting : {corpus.field, corpus.prompt_field, corpus.encoding}) {
     recipe += setting ? in_quotes(*setting) : "-";
   }
-  return TokenFile::cached(corpus.files, recipe, tokenizer.size(),
-                           [&](TokenWriter& writer) { CorpusEncoder(corpus, tokenizer, layout, writer).run(); });
+  return cached_tokens(corpus.files, recipe, tokenizer.size(),
+                       [&](TokenWriter& writer) { CorpusEncoder(corpus, tokenizer, layout, writer).run(); });
 }
 
 void LetterSet::add(std::string_view text) {

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <deque>
-#include <functional>
+#include <optional>
 #include <span>
 
 #include "base/mapped_file.h"
+#include "io/digest.h"
 #include "text/word_model.h"
 
 namespace trainctl {
@@ -28,9 +29,14 @@ class TokenWriter {
 
   /// They are kept, and shown whenever the file is used.
   std::vector<std::string> warnings;
+  /// Takes the text that the tokens are made from.
+  Xxh3 fingerprint;
 
  private:
+  void put(std::string_view bytes);
+
   AtomicFile file_;
+  Xxh3 checksum_;
   std::int64_t width_;
   std::int64_t tokens_ = 0;
   std::deque<TokenRecord> records_;
@@ -42,30 +48,33 @@ class TokenFile {
   /// A file of nothing but ids, each `width` bytes wide, as nanoGPT writes them.
   TokenFile(const fs::path& path, std::int64_t width);
 
-  /// What `fill` makes of `sources`. That is kept in the cache, and made again only if a source has changed. `recipe`
-  /// holds all else that decides the result.
-  static std::shared_ptr<const TokenFile> cached(std::span<const fs::path> sources, const std::string& recipe,
-                                                 std::int64_t vocabulary,
-                                                 const std::function<void(TokenWriter&)>& fill);
+  /// What a TokenWriter committed with this `stamp`. Null if the file is absent, outdated or damaged.
+  static std::shared_ptr<const TokenFile> if_current(const fs::path& path, std::int64_t width, std::uint64_t stamp);
 
   std::int64_t size() const { return size_; }
   TokenIds read(std::int64_t begin, std::int64_t count) const;
   std::int64_t largest_id() const;
+  /// Of the text behind the tokens, or of the ids of a bare file.
+  std::uint64_t fingerprint() const { return fingerprint_ ? *fingerprint_ : hash_of_first(file_.bytes().size()); }
 
   std::int64_t records() const { return records_; }
   TokenRecord record(std::int64_t index) const;
+  /// The ids as the file holds them.
+  std::string_view bytes_of(std::int64_t begin, std::int64_t count) const;
+  std::int64_t width() const { return width_; }
 
   /// Keeps a large file from filling the process's memory as it is read.
   void release() const;
 
  private:
-  static std::shared_ptr<const TokenFile> if_current(const fs::path& path, std::int64_t width, std::uint64_t stamp);
+  std::uint64_t hash_of_first(std::size_t bytes) const;
 
   fs::path path_;
   MappedFile file_;
   std::int64_t width_;
   std::int64_t size_;
   std::int64_t records_ = 0;
+  std::optional<std::uint64_t> fingerprint_;
 };
 
 }  // namespace trainctl

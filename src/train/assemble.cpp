@@ -10,8 +10,6 @@
 #include "train/assemble_hooks.h"
 #include "train/assemble_optimizer.h"
 #include "train/assemble_strategy.h"
-#include "train/briefing.h"
-#include "train/held_out_marks.h"
 
 namespace trainctl {
 namespace {
@@ -73,61 +71,33 @@ Model build_model(const Recipe& recipe, const DataInfo& data, const ModelSources
   return model;
 }
 
-Assembly assemble_for_training(const Recipe& recipe, const Inheritance& from) {
+Assembly assemble_for_training(const Recipe& recipe, const RunData& data, const Inheritance& from) {
   if (recipe.origin_of("optimizer").is_default()) {
     log::warning("no optimizer is set; using decoupled_sgdw with lr ", recipe->optimizer->lr);
   }
-  Assembly assembly{.state = {.key = recipe.key()}};
-  const DataInfo trained_on = from.checkpoint != nullptr ? from.checkpoint->trained_on() : DataInfo();
-  const DataInfo* fitted = from.checkpoint != nullptr ? &trained_on : nullptr;
-  const Assets stored = from.is_resumed ? from.checkpoint->assets() : Assets();
-  const Holdout data =
-      open_training_data(recipe, {.fitted = fitted,
-                                  .refits_targets = !from.is_resumed && !recipe->load.ignore_keys.empty(),
-                                  .needs = needs_of_model(recipe, from.is_resumed ? &stored : nullptr)});
-  assembly.data = data.kept->info();
+  Assembly assembly{.data = data.info, .provenance = data.provenance, .state = {.key = recipe.key()}};
   if (assembly.data.kind != DataKind::text) refuse_tokens(recipe);
-  assembly.data.samples = data.kept->size();
-  require_same_data(*data.kept, "train_dataset");
-  if (from.is_resumed && fitted != nullptr && fitted->samples > 0 && fitted->samples != assembly.data.samples) {
-    log::warning("the training data had ", with_commas(fitted->samples), " samples and now has ",
-                 with_commas(assembly.data.samples), ", so their order",
-                 recipe->val_fraction ? " and the held-out part differ" : " differs", " from here on");
-  }
-  assembly.held_out_marks = held_out_marks(data);
-  if (from.checkpoint != nullptr) warn_of_other_split(*from.checkpoint, data, assembly.held_out_marks);
-  const Loader& loader = assembly.loader.emplace(build_training_loader(recipe, data.kept));
+  const Loader& loader = assembly.loader.emplace(build_training_loader(recipe, data.training));
   assembly.state.max_duration = assembly.schedule.emplace(build_schedule(recipe, loader)).timeline.end();
   assembly.state.samples_per_epoch = loader.samples_per_epoch();
 
-  assembly.state.model = build_model(recipe, assembly.data, {data.kept.get(), from.is_resumed ? &stored : nullptr});
-  assembly.evaluators = build_evaluators(recipe, data.held_out, assembly.data, assembly.state.model);
+  const Assets stored = from.is_resumed ? from.checkpoint->assets() : Assets();
+  assembly.state.model = build_model(recipe, assembly.data, {data.training.get(), from.is_resumed ? &stored : nullptr});
+  assembly.evaluators = build_evaluators(recipe, data, assembly.state.model);
   if (!recipe->evaluates_while_training()) assembly.evaluators.clear();
-  for (const Evaluator& evaluator : assembly.evaluators) require_same_data(evaluator.loader.dataset(), evaluator.label);
   check_best_metric(recipe, assembly);
   add_algorithms(assembly, recipe);
   add_callbacks(assembly, recipe);
   return assembly;
 }
 
-Assembly assemble_for_evaluation(const Recipe& recipe, const Checkpoint& checkpoint, Model model) {
-  const DataInfo& data = checkpoint.data;
-  Assembly assembly{.data = data,
+Assembly assemble_for_evaluation(const Recipe& recipe, const RunData& data, Model model) {
+  Assembly assembly{.data = data.info,
                     .state = {.max_duration = recipe->max_duration,
                               .samples_per_epoch = 1,
                               .key = recipe.key(),
                               .model = std::move(model)}};
-  const Holdout split =
-      recipe->val_fraction
-          ? open_training_data(recipe, {.fitted = &data, .needs = needs_of_model(recipe, &assembly.state.model.assets)})
-          : Holdout{};
-  if (split.kept && data.samples > 0 && split.kept->size() != data.samples) {
-    log::warning("the run trained on ", with_commas(data.samples), " samples and this split leaves ",
-                 with_commas(split.kept->size()), ", so the held-out part is not the run's");
-  } else {
-    warn_of_other_split(checkpoint, split, held_out_marks(split));
-  }
-  assembly.evaluators = build_evaluators(recipe, split.held_out, data, assembly.state.model);
+  assembly.evaluators = build_evaluators(recipe, data, assembly.state.model);
   add_callbacks(assembly, recipe);
   return assembly;
 }

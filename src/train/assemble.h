@@ -7,13 +7,14 @@
 #include "checkpoint/checkpoint.h"
 #include "core/strategy.h"
 #include "train/evaluate.h"
-#include "train/recipe.h"
+#include "train/run_data.h"
 
 namespace trainctl {
 
 /// The objects of a run, ready for the loop. They refer to the recipe, which must outlive them.
 struct Assembly {
   DataInfo data;  ///< What the model is built for.
+  Provenance provenance;
   State state;
   Hooks hooks;
   std::vector<Evaluator> evaluators;
@@ -22,21 +23,14 @@ struct Assembly {
   // For training only.
   std::optional<Loader> loader;
   std::optional<Schedule> schedule;
-  Numbers held_out_marks;
 };
 
 Model build_model(const Recipe& recipe, const DataInfo& data, const ModelSources& sources);
 
-/// The checkpoint whose preprocessing a run takes over, if there is one.
-struct Inheritance {
-  const Checkpoint* checkpoint = nullptr;
-  bool is_resumed = false;  ///< Then its assets stand in for the model's files too.
-};
-
-/// Data, schedule, model and callbacks. The recipe must have a seed. Hooks may be added before `complete`.
-Assembly assemble_for_training(const Recipe& recipe, const Inheritance& from = {});
-/// The same for a checkpoint's model, reading only the evaluation data.
-Assembly assemble_for_evaluation(const Recipe& recipe, const Checkpoint& checkpoint, Model model);
+/// Schedule, model and callbacks. The recipe must have a seed. Hooks may be added before `complete`.
+Assembly assemble_for_training(const Recipe& recipe, const RunData& data, const Inheritance& from = {});
+/// The same for a checkpoint's model.
+Assembly assemble_for_evaluation(const Recipe& recipe, const RunData& data, Model model);
 
 /// Fires `init`, fuses the model as that leaves it, and gives the run its strategy and its optimizer.
 void complete(Assembly& assembly, const Recipe& recipe);

@@ -3,26 +3,11 @@
 #include <algorithm>
 
 #include "base/machine.h"
-#include "data/text_info.h"
-#include "distributed/config.h"
 #include "train/assemble_algorithms.h"
 #include "train/assemble_strategy.h"
 
 namespace trainctl {
 namespace {
-
-DatasetPtr open(const Recipe& recipe, const std::string& path, const Choice<DatasetHparams>& dataset, Opening opening) {
-  opening.datadir = recipe->datadir ? recipe->datadir : dataset->own_datadir();
-  if (opening.datadir && !dataset->reads_files()) {
-    log::info("datadir is not used by ", dataset.key(), ", which reads no files here");
-  }
-  // One rank of each node goes first, in case there is something to download.
-  const bool takes_turns = dataset->is_published() && dataset->reads_files();
-  if (takes_turns && !dist::is_data_rank0()) dist::barrier();
-  DatasetPtr opened = recipe.within(dotted(path, dataset.key()), [&] { return dataset->open(opening); });
-  if (takes_turns && dist::is_data_rank0()) dist::barrier();
-  return opened;
-}
 
 void require_room_for_batch(const Dataset& dataset, std::int64_t batch_size, std::string_view key) {
   auto bytes = static_cast<double>(std::min(batch_size, dataset.size())) * sizeof(float);
@@ -34,12 +19,11 @@ bool pins_batches(const Recipe& recipe) { return recipe->dataloader->pin_memory 
 
 class EvaluatorBuilder {
  public:
-  EvaluatorBuilder(const Recipe& recipe, const Opening& opening, const Model& model)
-      : recipe_(recipe), trained_on_(*opening.fitted), needs_(opening.needs), model_(model) {}
+  EvaluatorBuilder(const Recipe& recipe, const DataInfo& trained_on, const Model& model)
+      : recipe_(recipe), trained_on_(trained_on), needs_(needs_of_model(recipe, &model.assets)), model_(model) {}
 
-  /// `settings` is null for held-out data, which is read once, in order.
-  Evaluator build(const std::string& path, const std::string& label, const DatasetPtr& dataset,
-                  const DatasetHparams* settings) const {
+  Evaluator build(const EvaluationSet& set) const {
+    const auto& [path, label, dataset, settings, metric_names] = set;
     require_fit(path, dataset->info());
     const Sampling sampling{.batch_size = recipe_->eval_batch_size.value_or(recipe_->train_batch_size),
                             .shuffle = settings != nullptr && settings->shuffle.value(),
@@ -49,7 +33,13 @@ class EvaluatorBuilder {
                             .share = batch_share(recipe_),
                             .pins = pins_batches(recipe_)};
     require_room_for_batch(*dataset, sampling.batch_size, "eval_batch_size");
-    Evaluator evaluator{label, Loader(dataset, sampling, *recipe_->dataloader), usual_metrics()};
+    Evaluator evaluator{label, Loader(dataset, sampling, *recipe_->dataloader), metric_names.value_or(usual_metrics())};
+    const std::vector<std::string> known = model_.objective->metric_names();
+    for (const std::string& name : evaluator.metric_names) {
+      if (std::ranges::count(known, name) > 0) continue;
+      throw recipe_.error_at(path + ".metric_names",
+                             cat(name, " is not measured for these targets; choose from ", join(known, ", ")));
+    }
     const std::int64_t dropped = sampling.drop_last ? dataset->size() % sampling.batch_size : 0;
     if (dropped == dataset->size()) {
       throw recipe_.error_at(path, "drop_last leaves no batch to evaluate; set it to false");
@@ -112,32 +102,11 @@ class EvaluatorBuilder {
 
   const Recipe& recipe_;
   const DataInfo& trained_on_;
-  const ModelNeeds& needs_;
+  ModelNeeds needs_;
   const Model& model_;
 };
 
 }  // namespace
-
-ModelNeeds needs_of_model(const Recipe& recipe, const Assets* stored) {
-  ModelNeeds needs = recipe.within(dotted("model", recipe->model.key()), [&] { return recipe->model->needs(stored); });
-  for (const AlgorithmHparams* algorithm : recipe->algorithms.all()) algorithm->adjust(needs);
-  needs.has_fixed_shapes = !recipe->precision.policy().use_dynamic_shapes;
-  if (stored != nullptr) needs.tokenizer.clear();  // It is among the assets, and a name would only lead to the Hub.
-  return needs;
-}
-
-Holdout open_training_data(const Recipe& recipe, const Opening& opening) {
-  const DatasetPtr whole = open(recipe, "train_dataset", recipe->train_dataset, opening);
-  const std::string& used = whole->info().text.tokenizer_name;
-  const std::string& models = opening.needs.tokenizer;
-  if (!used.empty() && !models.empty() && used != synthetic_tokenizer_name &&
-      fs::path(used).filename() != fs::path(models).filename()) {
-    log::warning("the tokenizer ", used, ", which the data or the checkpoint brings, is used in place of the model's, ",
-                 models);
-  }
-  const std::optional<double> fraction = recipe->val_fraction;
-  return fraction ? hold_out(whole, *fraction, recipe.key().with("holdout")) : Holdout{.kept = whole};
-}
 
 Loader build_training_loader(const Recipe& recipe, const DatasetPtr& dataset) {
   const DatasetHparams& settings = *recipe->train_dataset;
@@ -163,28 +132,11 @@ Loader build_training_loader(const Recipe& recipe, const DatasetPtr& dataset) {
   return loader;
 }
 
-std::vector<Evaluator> build_evaluators(const Recipe& recipe, const DatasetPtr& held_out, const DataInfo& trained_on,
-                                        const Model& model) {
-  const Opening opening{.fitted = &trained_on, .needs = needs_of_model(recipe, &model.assets)};
-  const EvaluatorBuilder builder(recipe, opening, model);
+std::vector<Evaluator> build_evaluators(const Recipe& recipe, const RunData& data, const Model& model) {
+  const EvaluatorBuilder builder(recipe, data.info, model);
   std::vector<Evaluator> evaluators;
-  if (held_out) evaluators.push_back(builder.build("val_fraction", "eval", held_out, nullptr));
-  if (const auto& data = recipe->val_dataset) {
-    evaluators.push_back(builder.build("val_dataset", "eval", open(recipe, "val_dataset", data, opening), &*data));
-  }
-  const std::vector<std::string> known = model.objective->metric_names();
-  for (const auto& entry : recipe->evaluators.entries) {
-    const auto& settings = static_cast<const EvaluatorHparams&>(*entry.hparams);
-    const std::string path = "evaluators." + entry.name;
-    const DatasetPtr dataset = open(recipe, path + ".eval_dataset", settings.eval_dataset, opening);
-    std::vector<std::string>& names =
-        evaluators.emplace_back(builder.build(path, settings.label, dataset, &*settings.eval_dataset)).metric_names;
-    if (settings.metric_names) names = *settings.metric_names;
-    for (const std::string& name : names) {
-      if (std::ranges::count(known, name) > 0) continue;
-      throw recipe.error_at(path + ".metric_names",
-                            cat(name, " is not measured for these targets; choose from ", join(known, ", ")));
-    }
+  for (const EvaluationSet& set : data.evaluation) {
+    evaluators.emplace_back(builder.build(set)).positive_class = data.provenance.record.positive_class.value_or(1);
   }
   return evaluators;
 }

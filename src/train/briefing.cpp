@@ -42,14 +42,10 @@ void require_same_recipe(const Recipe& recipe) {
   }
 }
 
-void require_same_data(const Dataset& data, const std::string& key) {
-  constexpr std::int64_t most_labels = 10'000;
+void require_same_data(const Dataset& data, const std::string& fingerprint, const std::string& key) {
   if (!dist::is_distributed()) return;
-  std::string own = cat(data.size(), preprocessing_to_json(data.info()));
+  std::string own = cat(fingerprint, ' ', data.size(), preprocessing_to_json(data.info()));
   if (const auto& tokenizer = data.info().text.tokenizer) own += tokenizer->fingerprint();
-  for (std::int64_t index = 0; index < data.size() && !data.is_sequential(); index += (data.size() / most_labels) + 1) {
-    own += cat(' ', data.label(index));
-  }
   std::string first = own;
   dist::share(first);
   if (first != own) {

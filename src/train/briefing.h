@@ -14,8 +14,8 @@ namespace trainctl {
 
 /// Throws on a rank whose recipe differs from rank 0's in more than where its files are.
 void require_same_recipe(const Recipe& recipe);
-/// Compares the preprocessing, the size and some labels. `key` is for the error.
-void require_same_data(const Dataset& data, const std::string& key);
+/// Compares the fingerprint, the size and the preprocessing. `key` is for the error.
+void require_same_data(const Dataset& data, const std::string& fingerprint, const std::string& key);
 /// A model's files, and what is loaded over them, may differ between machines.
 void share_weights(const TensorStore& tensors);
 

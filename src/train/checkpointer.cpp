@@ -3,22 +3,24 @@
 #include <random>
 
 #include "base/trace.h"
+#include "checkpoint/data_record.h"
 #include "checkpoint/shards.h"
 #include "checkpoint/tensor_state.h"
 #include "distributed/config.h"
 #include "distributed/messages.h"
-#include "train/held_out_marks.h"
 #include "train/run_folder.h"
 
 namespace trainctl {
 namespace {
 
-std::deque<fs::path> own_files(const Shelf& shelf, const Shelved* resumed) {
-  std::deque<fs::path> files;
+constexpr const char* interim_component = "interim";
+
+std::deque<Saver::OwnFile> own_files(const Shelf& shelf, const Shelved* resumed) {
+  std::deque<Saver::OwnFile> files;
   if (resumed == nullptr || !dist::is_rank0()) return files;
   std::vector<std::string> unreadable;
   for (const Shelved& one : shelf.headers(resumed->checkpoint.started_at, unreadable)) {
-    files.push_back(one.path);
+    files.push_back({one.path, one.checkpoint.state.contains(interim_component)});
     if (one.path == resumed->path) break;  // Any that follow are damaged.
   }
   return files;
@@ -29,21 +31,6 @@ std::optional<Saver::Sharding> sharding_of(const Assembly& run) {
   std::string mark = '-' + hex(std::random_device{}()).substr(8);
   dist::share(mark);
   return Saver::Sharding{run.state.clock.batch, mark};
-}
-
-/// The value to beat, or NaN. The best file is asked first, because it can be newer than the checkpoint being resumed.
-double best_so_far(const Shelf& shelf, const std::string& metric, const Checkpointer::Start& start) {
-  const double none = std::nan("");
-  if (!start.keeps_best || !path_exists(shelf.best_file())) return none;
-  try {
-    const Checkpoint best = read_checkpoint_header(shelf.best_file());
-    if (start.resumed == nullptr || best.started_at == start.started_at) return best.number("metrics", metric, none);
-    // An earlier run wrote it. It counts only if this run took it over.
-    return start.resumed->checkpoint.number("best", metric, none);
-  } catch (const Error& error) {
-    log::warning(error.what());
-    return none;
-  }
 }
 
 }  // namespace
@@ -59,7 +46,7 @@ Artifact with_companions(Artifact artifact, const std::string& run_name, const f
 }
 
 Checkpointer::Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& run, const Position& position,
-                           MetricsLog* log, const Start& start)
+                           MetricsLog* log, const Start& start, Guards guards)
     : shelf_(shelf),
       run_(run),
       position_(position),
@@ -70,11 +57,16 @@ Checkpointer::Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& r
                     if (log != nullptr) log->sync();
                   },
               .written = [&run, name = recipe.run_name(), folder = recipe.folder()](
-                             const Artifact& artifact) { run.hooks.keep(with_companions(artifact, name, folder)); }},
-             sharding_of(run)) {
+                             const Artifact& artifact) { run.hooks.keep(with_companions(artifact, name, folder)); },
+              .before_naming = std::move(guards.before_naming)},
+             sharding_of(run)),
+      before_saving_(std::move(guards.before_saving)),
+      best_(start.best),
+      replaces_best_(start.replaces_best) {
   const SaveSettings& settings = shelf.settings();
   const State& state = run.state;
-  if (const Time* time = std::get_if<Time>(&settings.interval.length)) {
+  const Interval interval = settings.interval.value_or(Interval{1_ep});
+  if (const Time* time = std::get_if<Time>(&interval.length)) {
     Time length = time->unit == Unit::duration ? run.schedule.value().timeline.unscaled(*time) : *time;
     length.amount = std::max(length.amount, 1.0);
     interval_ = length;
@@ -82,12 +74,8 @@ Checkpointer::Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& r
     const bool is_owed = position.phase == (length.unit == Unit::epoch ? Phase::after_epoch : Phase::after_step);
     intervals_done_ = (state.clock.in(length.unit) - (is_owed ? 1 : 0)) / length.count();
   }
-  if (settings.best_metric) {
-    best_metric_ = find_metric(*settings.best_metric, metric_keys(run.evaluators));
-    best_direction_ = settings.best_mode.value_or(usual_direction(best_metric_));
-    best_value_ = best_so_far(shelf, best_metric_, start);
-  }
-  if (const Shelved* resumed = start.resumed) {
+  if (!settings.weights_only && settings.num_to_keep != 0) max_gap_ = settings.max_gap;
+  if (const Shelved* resumed = start.resumed; resumed != nullptr && start.is_saved) {
     const Position saved = Position::of(resumed->checkpoint);
     saved_at_ = {resumed->checkpoint.clock, saved.phase, saved.evaluated_batch};
   }
@@ -97,8 +85,12 @@ Checkpointer::Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& r
               .run_name = recipe.run_name(),
               .started_at = start.started_at,
               .weights_only = settings.weights_only,
-              .data = run.data};
-  if (dist::is_rank0()) snapshot.add(state.model.assets);
+              .data = run.data,
+              .data_record = run.provenance.record};
+  if (dist::is_rank0()) {
+    snapshot.add(state.model.assets);
+    store_history(run.provenance.history, snapshot);
+  }
   // Claims the snapshot's memory now: a shortage shows at once, and no save waits for page faults.
   store_state(snapshot);
   saver_.accept_present_infinities();
@@ -106,7 +98,9 @@ Checkpointer::Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& r
 
 void Checkpointer::offer(Event event, const std::function<void()>& before_saving) {
   saver_.check();
-  const Saver::Job job{.as_newest = is_interval_over(event), .as_best = is_new_best()};
+  Saver::Job job = due_on_wall_clock(event);
+  if (is_interval_over(event)) job = {.as_newest = true};
+  job.as_best = is_new_best();
   if (!job.as_newest && !job.as_best) return;
   before_saving();
   save(job);
@@ -122,25 +116,32 @@ void Checkpointer::save_and_wait() {
 }
 
 bool Checkpointer::is_interval_over(Event event) {
-  if (!interval_) {
-    const bool is_due = since_saved_.seconds() >= std::get<WallTime>(shelf_.settings().interval.length).seconds;
-    if (!run_.strategy->is_sharded()) return is_due;
-    const bool is_agreed = std::exchange(run_.state.agreed.save, false);
-    run_.state.wishes.save = is_due && !is_agreed;
-    return is_agreed;
-  }
+  if (!interval_) return false;
   if ((interval_->unit == Unit::epoch) != (event == Event::epoch_checkpoint)) return false;
   const std::int64_t done = run_.state.clock.in(interval_->unit) / interval_->count();
   return std::exchange(intervals_done_, done) < done;
 }
 
+Saver::Job Checkpointer::due_on_wall_clock(Event event) {
+  // A large model on a slow disk is saved less often, so that saving takes under 2% of the time.
+  constexpr double least_gap_in_saves = 60;
+  const double least_gap = least_gap_in_saves * (snapshot_seconds_ + saver_.write_seconds());
+  const bool is_gap_over = max_gap_ && since_saved_.seconds() >= std::max(max_gap_->seconds, least_gap);
+  const bool is_regular =
+      !interval_ && since_interval_.seconds() >= std::get<WallTime>(shelf_.settings().interval.value().length).seconds;
+  if (!run_.strategy->is_sharded()) {
+    const bool is_interim = !is_regular && is_gap_over && event == Event::batch_checkpoint;
+    return {.as_newest = is_regular || is_interim, .is_interim = is_interim};
+  }
+  // Rank 0's clock decides, and all learn of it in the next step.
+  const bool is_agreed = std::exchange(run_.state.agreed.save, false);
+  run_.state.wishes.save = (is_regular || is_gap_over) && !is_agreed && dist::is_rank0();
+  return {.as_newest = is_agreed, .is_interim = is_agreed && interval_};
+}
+
 bool Checkpointer::is_new_best() {
   const State& state = run_.state;
-  if (position_.evaluated_batch != state.clock.batch) return false;
-  const auto value = state.metrics.find(best_metric_);
-  if (value == state.metrics.end() || !improves(best_direction_, value->second, best_value_)) return false;
-  best_value_ = value->second;
-  return true;
+  return best_ && position_.evaluated_batch == state.clock.batch && best_->offer(state.metrics, state.clock);
 }
 
 void Checkpointer::store_state(Checkpoint& snapshot) const {
@@ -153,6 +154,8 @@ void Checkpointer::save(Saver::Job job) {
   const Span span(Work::checkpoints, "checkpoint/snapshot");
   const State& state = run_.state;
   Checkpoint& snapshot = saver_.snapshot();
+  before_saving_();
+  const Stopwatch copying;
   snapshot.clock = state.clock;
   snapshot.state = run_.hooks.save();
   snapshot.state["metrics"] = state.metrics;
@@ -163,15 +166,20 @@ void Checkpointer::save(Saver::Job job) {
     snapshot.state["metrics_log"] = {{"length", log_->length()},
                                      {"mark", MetricsLog::mark_of(log_->path(), log_->length())}};
   }
-  if (!best_metric_.empty()) snapshot.state["best"] = {{best_metric_, best_value_}};
-  if (!run_.held_out_marks.empty()) snapshot.state[held_out_component] = run_.held_out_marks;
+  if (best_) best_->store_in(snapshot);
+  if (job.is_interim) snapshot.state[interim_component] = {{"saved", 1}};
   snapshot.state["epoch_losses"] = {{"sum", state.epoch_losses.sum}, {"steps", state.epoch_losses.steps}};
   position_.store_in(snapshot);
   store_state(snapshot);
+  snapshot_seconds_ = copying.seconds();
+  job.drops_best = std::exchange(replaces_best_, false) && !job.as_best;
   saver_.start_writing(job);
   if (!job.as_newest) return;
-  saved_at_ = {state.clock, position_.phase, position_.evaluated_batch};
   since_saved_.restart();
+  run_.state.wishes.save = false;
+  if (job.is_interim) return;  // A run that stops here must still upload it.
+  saved_at_ = {state.clock, position_.phase, position_.evaluated_batch};
+  since_interval_.restart();
 }
 
 }  // namespace trainctl

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <cmath>
 #include <optional>
 
 #include "base/stopwatch.h"
 #include "checkpoint/saver.h"
 #include "loggers/metrics_log.h"
 #include "train/assemble.h"
+#include "train/best_score.h"
 #include "train/position.h"
 
 namespace trainctl {
@@ -17,24 +17,31 @@ class Checkpointer {
   struct Start {
     std::int64_t started_at = 0;
     const Shelved* resumed = nullptr;  ///< The run's own checkpoint that it continues from.
-    bool keeps_best = false;           ///< Whether it goes on from a run of this folder.
+    bool is_saved = false;             ///< Whether that holds the state as it is now.
+    std::optional<BestScore> best;     ///< Nothing if the run keeps no best checkpoint.
+    bool replaces_best = false;        ///< Whether the best file is that of a replaced run.
+  };
+  /// Each throws if the run has lost its folders.
+  struct Guards {
+    std::function<void()> before_saving = [] {};
+    std::function<void()> before_naming = [] {};  ///< Called on the writing thread.
   };
 
   /// Only rank 0 has a `log`.
   Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& run, const Position& position, MetricsLog* log,
-               const Start& start);
+               const Start& start, Guards guards);
 
-  /// Saves if `save_interval` has passed, or if the metric is the best so far.
+  /// Saves if `save_interval` or `save_max_gap` has passed, or if the metric is the best so far.
   void offer(Event event, const std::function<void()>& before_saving);
   /// Saves the state as it is now, unless that is on disk already, and waits.
   void save_and_wait();
 
   std::optional<fs::path> newest() const { return saver_.newest(); }
-  /// False while the folder's best file, if there is one, is that of a replaced run.
-  bool has_best() const { return !std::isnan(best_value_); }
+  const std::optional<BestScore>& best() const { return best_; }
 
  private:
   bool is_interval_over(Event event);
+  Saver::Job due_on_wall_clock(Event event);
   bool is_new_best();
   void store_state(Checkpoint& snapshot) const;
   void save(Saver::Job job);
@@ -45,14 +52,18 @@ class Checkpointer {
   MetricsLog* log_;
   Saver saver_;
 
+  std::function<void()> before_saving_;
+
   std::optional<Time> interval_;  ///< Empty when the interval is on the wall clock.
   std::int64_t intervals_done_ = 0;
+  Stopwatch since_interval_;
+  std::optional<WallTime> max_gap_;
   Stopwatch since_saved_;
+  double snapshot_seconds_ = 0;
   std::optional<std::tuple<Clock, Phase, std::int64_t>> saved_at_;
 
-  std::string best_metric_;
-  Direction best_direction_ = Direction::max;
-  double best_value_ = std::nan("");
+  std::optional<BestScore> best_;
+  bool replaces_best_;
 };
 
 /// The artifact of a checkpoint with its shards, and the files that a resume on an empty disk needs besides.

@@ -24,8 +24,8 @@ Result fit(const Recipe& recipe, const FitOptions& options);
 /// Builds everything, runs one batch and prints the model. It leaves no files.
 Result dry_run(const Recipe& recipe);
 
-/// Evaluates a checkpoint under its own recipe with `sources` laid over it.
-Result evaluate_checkpoint(const std::string& checkpoint, const RecipeSources& sources);
+/// Evaluates a checkpoint under its own recipe with `sources` laid over it. One of their files may be data to score.
+Result evaluate_checkpoint(const std::string& checkpoint, RecipeSources sources);
 
 struct PredictOptions {
   FeedSettings input;
@@ -53,6 +53,7 @@ struct ExportOptions {
   bool may_overwrite = false;
   bool is_adapter = false;
   bool is_averaged = false;
+  bool is_unaveraged = false;
 };
 
 /// Writes the weights as Python names them, and what is needed to use them.

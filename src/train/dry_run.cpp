@@ -67,10 +67,13 @@ Result dry_run(const Recipe& recipe) {
   recipe->loggers.entries.clear();
   std::erase_if(recipe->callbacks.entries,
                 [](const Selection::Entry& entry) { return callback_of(entry).acts_outside(); });
-  std::optional<Checkpoint> loaded;
+  std::optional<Shelved> loaded;
   if (recipe->load.path) loaded = fetch_load_path(recipe, fs::temp_directory_path());
-  settle_seed(recipe, loaded ? &*loaded : nullptr);
-  Assembly run = assemble_for_training(recipe, {loaded ? &*loaded : nullptr});
+  const Inheritance from = loaded ? Inheritance{&loaded->checkpoint, loaded->path} : Inheritance();
+  settle_seed(recipe, from.checkpoint);
+  const RunData data = open_run_data(recipe, from);
+  if (loaded) prepare_start(*loaded, data, recipe);
+  Assembly run = assemble_for_training(recipe, data, from);
   complete(run, recipe);
   if (loaded) start_from(*loaded, run, recipe);
   settle(run, recipe.hparams());

@@ -3,6 +3,9 @@
 #include <ATen/core/grad_mode.h>
 #include <c10/util/ScopeExit.h>
 
+#include <algorithm>
+#include <cmath>
+
 #include "base/trace.h"
 #include "core/device.h"
 #include "distributed/messages.h"
@@ -13,6 +16,13 @@ namespace {
 
 void read_off(const Objective& objective, const Tally& tally, const std::string& label, Metrics& out) {
   for (const std::string& name : tally.wanted) out.emplace_back(metric_key(label, name), objective.metric(name, tally));
+}
+
+void read_baseline(const Objective& objective, const Tally& tally, const std::string& label, Metrics& out) {
+  for (const std::string& name : tally.wanted) {
+    const double value = objective.baseline(name, tally);
+    if (!std::isnan(value)) out.emplace_back(cat(baseline_prefix, label, '/', name), value);
+  }
 }
 
 void record(const Metrics& metrics, State& state, Hooks& hooks) {
@@ -39,12 +49,17 @@ bool evaluate(State& state, Hooks& hooks, const Strategy& strategy, std::vector<
   Microbatch& part = state.microbatch;
   Metrics metrics;
   std::map<std::string, ConfusionCounts> confusions;
+  const bool has_baseline =
+      std::ranges::any_of(state.metrics, [](const auto& metric) { return metric.first.starts_with(baseline_prefix); });
   hooks.fire(Event::eval_start, state);
   // An algorithm may have put other weights in the model, which must not be saved in place of its own.
   auto if_cut_short = c10::make_scope_exit([&] { hooks.tell_algorithms(Event::eval_end, state); });
-  for (auto& [label, loader, metric_names] : evaluators) {
+  for (auto& [label, loader, metric_names, positive_class] : evaluators) {
     state.eval = {.label = label, .batches = loader.batches_per_epoch()};
-    Tally tally{.wanted = metric_names, .counts_confusions = true};
+    Tally tally{.wanted = metric_names,
+                .counts_confusions = true,
+                .positive_class = positive_class,
+                .wants_baseline = !has_baseline};
     std::int64_t samples = 0;
     while (loader.has_batch_at(samples)) {
       if (dist::on_any_rank(should_stop())) return false;
@@ -66,6 +81,7 @@ bool evaluate(State& state, Hooks& hooks, const Strategy& strategy, std::vector<
     merge_over_ranks(tally);
     read_off(objective, tally, label, metrics);
     metrics.emplace_back(metric_key(label, "samples"), samples);
+    if (tally.wants_baseline) read_baseline(objective, tally, label, metrics);
     if (!tally.confusions.empty()) confusions[label] = std::move(tally.confusions);
   }
   record(metrics, state, hooks);

@@ -15,13 +15,14 @@ struct Evaluator {
   std::string label;
   Loader loader;
   std::vector<std::string> metric_names;
+  std::int64_t positive_class = 1;
 };
 
 /// The keys of the metrics that they give.
 std::vector<std::string> metric_keys(const std::vector<Evaluator>& evaluators);
 
-/// Runs every evaluator, then records and publishes the metrics. If `should_stop` cuts it short, it records nothing and
-/// returns false.
+/// Runs every evaluator, then records and publishes the metrics, and the first time those of a constant guess. If
+/// `should_stop` cuts it short, it records nothing and returns false.
 bool evaluate(State& state, Hooks& hooks, const Strategy& strategy, std::vector<Evaluator>& evaluators, LogLevel level,
               const std::function<bool()>& should_stop);
 

@@ -10,22 +10,12 @@
 #include "train/assemble_device.h"
 #include "train/assemble_hooks.h"
 #include "train/commands.h"
+#include "train/evaluation_source.h"
 #include "train/recipe_changes.h"
 #include "train/stored_run.h"
 
 namespace trainctl {
 namespace {
-
-/// Evaluation data named on the command line replaces the stored recipe's, whichever of the three keys each uses.
-void drop_replaced_data(Node& recipe, const RecipeSources& sources) {
-  constexpr std::array<std::string_view, 3> keys = {"val_dataset", "val_fraction", "evaluators"};
-  for (const Override& change : sources.overrides) {
-    if (std::ranges::count(keys, change.key) == 0) continue;
-    std::erase_if(recipe.children, [&](const Node& value) {
-      return value.key != change.key && std::ranges::count(keys, value.key) > 0;
-    });
-  }
-}
 
 void refuse_keys_of_training(const Recipe& recipe) {
   if (recipe->load.path) {
@@ -53,7 +43,7 @@ bool is_data_the_users(const Recipe& recipe, const RecipeSources& sources, const
 }
 
 void default_to_test_split(TrainerHparams& hparams) {
-  if (hparams.val_dataset || hparams.val_fraction || !hparams.evaluators.entries.empty()) return;
+  if (hparams.val_dataset || hparams.split().holds_out() || !hparams.evaluators.entries.empty()) return;
   if (hparams.train_dataset.key() == C4Data::key) {
     throw Error(ExitCode::bad_recipe,
                 "val_dataset: the recipe has no evaluation data; add val_dataset='{c4: {num_samples: ..., max_seq_len: "
@@ -71,7 +61,8 @@ void default_to_test_split(TrainerHparams& hparams) {
     return;
   }
   if (!hparams.train_dataset->is_published()) {
-    throw Error(ExitCode::bad_recipe, "val_dataset: the recipe has no evaluation data; add val_dataset='{",
+    throw Error(ExitCode::bad_recipe,
+                "val_dataset: the recipe has no evaluation data; name some after the checkpoint, or add val_dataset='{",
                 hparams.train_dataset.key(), ": {path: ...}}'");
   }
   log::info("the recipe has no evaluation data; using the test split of ", hparams.train_dataset.key());
@@ -80,8 +71,13 @@ void default_to_test_split(TrainerHparams& hparams) {
   test_split.is_train = test_split.shuffle = test_split.drop_last = false;
 }
 
-void check_changes(const Recipe& trained, const Recipe& recipe) {
+void check_changes(const Recipe& trained, const Recipe& recipe, const std::string& checkpoint) {
   for (const RecipeChange& change : changes_between(trained, recipe)) {
+    // The run's subset was to save time on the run's data.
+    const bool is_of_data = change.path.starts_with("val_dataset") || change.path.starts_with("evaluators");
+    if (is_of_data && recipe.origin_of("eval_subset_num_batches").source == checkpoint) {
+      recipe->eval_subset_num_batches.reset();
+    }
     if (change.path == "model.exported.path") {
       throw recipe.error_at(change.path, "eval runs the graph that the checkpoint holds; remove this key");
     }
@@ -90,9 +86,6 @@ void check_changes(const Recipe& trained, const Recipe& recipe) {
       throw recipe.error_at(change.path,
                             "eval takes the model's config and weights from the checkpoint; remove this key");
     }
-  }
-  if (recipe->val_fraction && recipe->val_fraction != trained->val_fraction) {
-    log::warning("val_fraction is not the run's, so the model may be scored on samples that it was trained on");
   }
 }
 
@@ -112,22 +105,29 @@ std::unique_ptr<ScratchFile> begin_logging_of_evaluation(Assembly& run, const Re
 
 }  // namespace
 
-Result evaluate_checkpoint(const std::string& checkpoint, const RecipeSources& sources) {
+Result evaluate_checkpoint(const std::string& checkpoint, RecipeSources sources) {
+  const std::optional<fs::path> named_data = take_data_argument(sources);
   const StoredRun source(checkpoint);
   const Checkpoint& stored = source.checkpoint;
   Node base = source.harmless_recipe();
+  if (named_data) evaluate_on(*named_data, base);
   drop_replaced_data(base, sources);
   const Recipe recipe(sources, std::move(base));
   log::set_level(recipe->console.message_level);
   refuse_keys_of_training(recipe);
-  if (!is_data_the_users(recipe, sources, source.name)) confine_data();
+  if (named_data && !recipe->val_dataset) {
+    throw Error(ExitCode::bad_recipe, *named_data, ": other evaluation data is named too; remove one of them");
+  }
+  if (!named_data && !is_data_the_users(recipe, sources, source.name)) confine_data();
   default_to_test_split(recipe.hparams());
-  check_changes(source.recipe, recipe);
+  check_changes(source.recipe, recipe, source.name);
 
   prepare_device(recipe.hparams());
   if (recipe.run_name().empty()) recipe.set_run_name("eval");
   const Loggers loggers = build_loggers(recipe, false);
-  Assembly run = assemble_for_evaluation(recipe, stored, source.model_under(recipe));
+  Model model = source.model_under(recipe);
+  const RunData data = open_evaluation_data(recipe, stored, source.name);
+  Assembly run = assemble_for_evaluation(recipe, data, std::move(model));
   complete(run, recipe);
   settle(run, recipe.hparams());
   run.state.clock = stored.clock;
@@ -136,9 +136,11 @@ Result evaluate_checkpoint(const std::string& checkpoint, const RecipeSources& s
                 [] { return !stop_signal().empty(); })) {
     throw Error(ExitCode::interrupted, "stopped by ", stop_signal(), "; run the command again");
   }
-  Result result{
-      .run = Result::Run{
-          .name = stored.run_name, .clock = stored.clock, .metrics = run.state.metrics, .checkpoint = source.name}};
+  Result result{.run = Result::Run{.name = stored.run_name,
+                                   .clock = stored.clock,
+                                   .metrics = run.state.metrics,
+                                   .checkpoint = source.name,
+                                   .positive_class = data.positive_class_of(run.state.metrics)}};
   conclude(run.hooks, run.state, result);
   return result;
 }

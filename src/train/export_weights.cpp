@@ -1,16 +1,18 @@
 #include "base/log.h"
 #include "train/commands.h"
 #include "train/export_files.h"
+#include "train/local_paths.h"
+#include "train/run_folder.h"
 
 namespace trainctl {
 namespace {
 
 /// They are not removed, since they may be the user's own.
-void warn_of_leftovers(const fs::path& folder, const ExportFiles& files) {
+void refuse_leftovers(const fs::path& folder, const ExportFiles& files) {
   for (const char* name : {"config.json", "model.py", "labels.json", "tokenizer.json", "gaudi_config.json"}) {
     if (!files.texts.contains(name) && path_exists(folder / name)) {
-      log::warning(folder / name,
-                   ": is left as it was, and may describe the weights that are replaced; remove it if so");
+      throw Error(ExitCode::bad_recipe, folder / name,
+                  ": would stay, and describe the weights that are replaced; remove it, or name another folder");
     }
   }
 }
@@ -21,12 +23,10 @@ void export_weights(const std::string& checkpoint, const fs::path& folder, const
   const StoredRun run(checkpoint);
   const Recipe& recipe = run.recipe;
   using Weights = StoredRun::Weights;
-  const Model model = run.model(options.is_averaged ? Weights::averaged : Weights::trained);
-  if (!options.is_averaged && !run.averaging_algorithm(recipe, Weights::evaluated).empty()) {
-    log::warning("the run was evaluated with the average of its weights; to write that, add --averaged");
-  }
-  const ExportFiles files =
-      options.is_adapter ? adapter_files(run, recipe, model) : whole_model_files(run, recipe, model);
+  const Weights usual = options.is_unaveraged ? Weights::trained : Weights::evaluated;
+  const Model model = run.model(options.is_averaged ? Weights::averaged : usual);
+  ExportFiles files = options.is_adapter ? adapter_files(run, recipe, model) : whole_model_files(run, recipe, model);
+  hide_local_paths(files.texts);
 
   std::vector<std::string> names = {files.weights_name};
   for (const auto& [name, text] : files.texts) names.push_back(name);
@@ -34,22 +34,26 @@ void export_weights(const std::string& checkpoint, const fs::path& folder, const
     if (!options.may_overwrite && path_exists(folder / name)) {
       throw Error(ExitCode::bad_recipe, folder / name, ": exists already; name a new folder, or add --overwrite");
     }
-    if (std::error_code absent; fs::equivalent(folder / name, checkpoint, absent)) {
+    if (std::error_code absent; fs::equivalent(folder / name, run.name, absent)) {
       throw Error(ExitCode::bad_recipe, folder / name, ": is the checkpoint; name another folder");
     }
+  }
+  if (RunFolder::is_used(folder)) {
+    throw Error(ExitCode::bad_recipe, folder,
+                ": holds a run, whose recipe.yaml would be replaced; name another folder");
   }
   if (!options.is_adapter && path_exists(folder / "adapter_config.json")) {
     throw Error(ExitCode::bad_recipe, folder,
                 ": holds an adapter, which Python would apply a second time; name another folder");
   }
 
-  if (path_exists(folder / files.weights_name)) warn_of_leftovers(folder, files);
+  if (path_exists(folder / files.weights_name)) refuse_leftovers(folder, files);
 
   AtomicFile file(folder / files.weights_name);
   SafetensorsWriter(files.weights, {{"format", "pt"}}).write(file);
   file.commit();
   for (const auto& [name, text] : files.texts) write_file(folder / name, text);
-  log::info("wrote ", join(names, ", "), " to ", folder);
+  log::info("wrote ", join(names, ", "), " to ", folder, run.name == checkpoint ? "" : ", from " + run.name);
 }
 
 }  // namespace trainctl

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "base/signals.h"
@@ -17,6 +18,7 @@
 #include "train/resumed_run.h"
 #include "train/run_folder.h"
 #include "train/run_identity.h"
+#include "train/save_folder_lock.h"
 
 namespace trainctl {
 namespace {
@@ -55,6 +57,26 @@ std::string shown_word(const std::string& word) {
   return shell_word(word.substr(0, address) + without_credentials(word.substr(address)));
 }
 
+/// Goes before the callbacks that write in the run's folder.
+class FolderWatch final : public Callback {
+ public:
+  explicit FolderWatch(const RunFolder& folder) : folder_(folder) {}
+
+  void observe(Event event, const State& /*state*/, Outlet& /*outlet*/) override {
+    if (event == Event::eval_end || event == Event::fit_end) folder_.require_held();
+  }
+
+ private:
+  const RunFolder& folder_;
+};
+
+/// Every rank of a sharded run decides for itself whether an evaluation is the best.
+void share_best(BestScore& best) {
+  std::vector<std::int64_t> facts = {std::bit_cast<std::int64_t>(best.value()), best.sample};
+  dist::share(facts);
+  if (!dist::is_rank0()) best = {best.goal, {{best.goal.metric, std::bit_cast<double>(facts[0])}}, facts[1]};
+}
+
 /// One `fit`, from finding the run's folder to writing its result. Only rank 0 looks after the folder.
 class Fit {
  public:
@@ -67,28 +89,20 @@ class Fit {
     if (dist::is_rank0()) lock_.emplace(place_run(recipe));
     share_name(recipe);
     if (recipe->save.folder) shelf_.emplace(recipe->save, recipe->output_dir, recipe.run_name());
-    const bool must_be_new = dist::is_rank0() && !recipe->autoresume && !recipe->save.overwrite;
-    if (must_be_new) require_unused(folder(), shelf_);
+    if (must_be_new()) require_unused(folder(), shelf_);
     loggers_ = build_loggers(recipe, true);
-    if (must_be_new && shelf_) require_unused_remotely(*shelf_, loggers_);
+    if (must_be_new() && shelf_) require_unused_remotely(*shelf_, loggers_);
   }
 
   Result run() {
-    std::optional<Shelved> own;
-    if (dist::is_rank0() && recipe_->autoresume) own = find_own_checkpoint(recipe_, folder(), shelf_.value(), loggers_);
-    share_checkpoint(own);
-    if (own && resumed_.emplace(std::move(*own), recipe_).is_over()) {
-      return dist::is_rank0() ? report_again(*resumed_) : Result{};
-    }
-    std::optional<Shelved> fetched;
-    if (dist::is_rank0() && !resumed_ && recipe_->load.path) fetched = {{}, fetch_load_path(recipe_, folder())};
-    share_checkpoint(fetched);
-    const Checkpoint* loaded = fetched ? &fetched->checkpoint : nullptr;
-    settle_seed(recipe_, loaded);
-    share_seed(recipe_);
+    const Inheritance from = find_start();
+    data_ = open_run_data(recipe_, from);
+    if (resumed_) resumed_->meet(data_, recipe_);
+    if (resumed_ && resumed_->is_over()) return dist::is_rank0() ? report_again(*resumed_) : Result{};
+    if (loaded_) prepare_start(*loaded_, data_, recipe_);
 
-    Assembly run =
-        assemble_for_training(recipe_, resumed_ ? Inheritance{&resumed_->own().checkpoint, true} : Inheritance{loaded});
+    Assembly run = assemble_for_training(recipe_, data_, from);
+    data_.provenance.history = {};
     if (options_.pause_at && options_.pause_at->unit == Unit::token && run.data.kind != DataKind::text) {
       throw Error(ExitCode::bad_recipe, "--pause-at: the data has no tokens to count; use ep, ba, sp or dur");
     }
@@ -98,23 +112,28 @@ class Fit {
 
     Position position;
     std::int64_t log_length = 0;
-    Checkpointer::Start start;
+    std::optional<Continuation> continuation;
+    const std::string& evaluation = data_.provenance.record.evaluation;
     if (resumed_) {
       position = resumed_->restore_into(run);
       log_length = log_length_at(resumed_->own().checkpoint);
-      start = {.resumed = &resumed_->own(), .keeps_best = true};
-    } else if (loaded != nullptr) {
-      position = start_from(*loaded, run, recipe_);
+      continuation = {&resumed_->own().checkpoint, evaluation, resumed_->voids_scores()};
+    } else if (loaded_) {
+      position = start_from(*loaded_, run, recipe_);
       // Going back to one of the folder's own checkpoints keeps the log up to there, and the best so far.
-      const bool keeps_log = !loaded->weights_only && has_log_of(*loaded, folder());
-      start.keeps_best = keeps_log || (!loaded->weights_only && loaded->run_name == recipe_.run_name() &&
-                                       RunFolder::is_used(folder()));
-      log_length = keeps_log ? log_length_at(*loaded) : 0;
-      fetched.reset();
+      const Checkpoint& loaded = loaded_->checkpoint;
+      const bool keeps_log = !loaded.weights_only && has_log_of(loaded, folder());
+      if (keeps_log ||
+          (!loaded.weights_only && loaded.run_name == recipe_.run_name() && RunFolder::is_used(folder()))) {
+        continuation = {nullptr, evaluation, data_.voids_scores_of(loaded)};
+      }
+      log_length = keeps_log ? log_length_at(loaded) : 0;
+      loaded_.reset();
     }
     if (!resumed_) share_weights(run.state.tensors);
     settle(run, recipe_.hparams());
-    claim_folder(run, start);
+    goal_ = recipe_->goal(metric_keys(run.evaluators));
+    const Checkpointer::Start start = claim_folder(run, continuation);
     MetricsLog* log = dist::is_rank0() ? &open_outputs(run, log_length) : nullptr;
     start_loggers(run.hooks, run.state.clock, start.started_at);
     return train(run, position, log, start);
@@ -122,24 +141,77 @@ class Fit {
 
  private:
   fs::path folder() const { return recipe_.folder(); }
+  bool must_be_new() const { return dist::is_rank0() && !recipe_->autoresume && !recipe_->save.overwrite; }
+  bool keeps_best() const { return goal_ && recipe_->save.keeps_best(); }
 
-  void claim_folder(const Assembly& run, Checkpointer::Start& start) const {
+  /// The run's own checkpoint, or else `load_path`. It settles the seed too.
+  Inheritance find_start() {
+    std::optional<Shelved> own;
+    if (dist::is_rank0() && recipe_->autoresume) own = find_own_checkpoint(recipe_, folder(), shelf_.value(), loggers_);
+    share_checkpoint(own);
+    if (own) resumed_.emplace(std::move(*own), recipe_);
+    if (dist::is_rank0() && !resumed_ && recipe_->load.path) loaded_ = fetch_load_path(recipe_, folder());
+    share_checkpoint(loaded_);
+    settle_seed(recipe_, loaded_ ? &loaded_->checkpoint : nullptr);
+    share_seed(recipe_);
+    if (resumed_) return {&resumed_->own().checkpoint, resumed_->own().path, true};
+    return loaded_ ? Inheritance{&loaded_->checkpoint, loaded_->path} : Inheritance();
+  }
+
+  Checkpointer::Start claim_folder(const Assembly& run, const std::optional<Continuation>& continuation) {
     dist::barrier();  // A run that some rank cannot start leaves nothing.
-    if (dist::is_rank0() && shelf_) require_writable(shelf_->folder());
+    Checkpointer::Start start;
+    if (resumed_) start = {.resumed = &resumed_->own(), .is_saved = !resumed_->voids_scores()};
+    if (keeps_best()) start.best = {goal_.value()};
+    if (dist::is_rank0() && shelf_) {
+      save_lock_.emplace(*shelf_);
+      if (must_be_new()) require_unused(*shelf_);  // Another run may have come and gone while the data was read.
+      if (continuation && start.best) start.best = recover_best(*shelf_, start.best->goal, *continuation);
+      start.replaces_best = !continuation && replaces_best(*shelf_, keeps_best());
+    }
     if (shelf_ && run.strategy->is_sharded()) require_shared_folder(shelf_->folder());
     if (dist::is_rank0()) {
+      require_folders();
       keep_users_recipe(folder());
-      start.started_at =
-          RunIdentity::claim(folder(), shelf_, resumed_ ? &resumed_->own().checkpoint : nullptr).started_at;
+      start.started_at = claim_identity();
     }
-    std::vector<std::int64_t> facts = {start.started_at, start.keeps_best ? 1 : 0};
+    std::vector facts = {start.started_at};
     dist::share(facts);
-    start = {facts[0], start.resumed, facts[1] != 0};
+    start.started_at = facts[0];
+    if (start.best) share_best(*start.best);
+    return start;
+  }
+
+  std::int64_t claim_identity() const {
+    const Checkpoint* resumed = resumed_ ? &resumed_->own().checkpoint : nullptr;
+    return RunIdentity::claim(folder(), shelf_, resumed, data_.stamp, data_.subject).started_at;
+  }
+
+  void require_folders() const {
+    if (lock_) lock_->require_held();
+    if (save_lock_) save_lock_->require_held();
+  }
+
+  Checkpointer::Guards guards(bool is_sharded) {
+    const auto before_saving = [this, is_sharded] {
+      if (lock_) lock_->require_held();
+      if (save_lock_) save_lock_->renew();
+      if (is_sharded) dist::barrier();
+    };
+    return {before_saving, [this] { require_folders(); }};
+  }
+
+  void clear_fragments() const {
+    if (shelf_) shelf_->remove_fragments();
+    if (shelf_ && resumed_) shelf_->remove_orphaned_shards(resumed_->own().checkpoint);
   }
 
   /// Also completes the folder and the stores, which a kill or an empty disk may have left short.
   Result report_again(const ResumedRun& resumed) {
     const auto& [path, checkpoint] = resumed.own();
+    save_lock_.emplace(shelf_.value());
+    clear_fragments();
+    claim_identity();
     if (!path_exists(RunFolder::recipe_file(folder()))) {
       write_file(RunFolder::recipe_file(folder()), resumed.recipe_without_programs());
     }
@@ -148,13 +220,16 @@ class Fit {
     Hooks hooks;
     start_loggers(hooks, checkpoint.clock, checkpoint.started_at);
     hooks.finish();
-    const Numbers best = checkpoint.numbers("best");
-    const bool has_best = std::ranges::any_of(best, [](const auto& metric) { return !std::isnan(metric.second); });
-    if (recipe_->save.best_metric && best.empty()) {
+    const Numbers metrics = checkpoint.numbers("metrics");
+    goal_ = resumed.goal(recipe_);
+    std::optional<BestScore> best;
+    if (keeps_best())
+      best = recover_best(shelf_.value(), goal_.value(), {&checkpoint, data_.provenance.record.evaluation});
+    if (recipe_->save.best_metric && !knows_a_best(checkpoint)) {
       log::warning("save_best_metric: the run finished without it; start a new run to keep a best checkpoint");
     }
     Result result{.status = resumed.stops_early() ? "stopped_early" : "finished",
-                  .run = summary(checkpoint.clock, checkpoint.numbers("metrics"), path, has_best)};
+                  .run = summary(checkpoint.clock, metrics, path, best)};
     write_file(RunFolder::result_file(folder()), result.to_json() + '\n');
     conclude(hooks, {}, result);
     return result;
@@ -168,15 +243,21 @@ class Fit {
               recipe_->device->is_gpu() ? "1 GPU" : counted(threads_, "CPU thread"), ", ",
               Codec<Precision>::write(recipe_->precision.on(recipe_->device->is_gpu())).text, ", seed ",
               recipe_->seed.value_or(0), "; writing to ", folder());
+    const SplitSettings split = recipe_->split();
+    if (!split.group.empty() || !split.time.empty()) {
+      log::info(with_commas(data_.evaluation.at(0).dataset->size()), " samples are held out",
+                split.time.empty() ? "" : ", the latest by " + split.time,
+                split.group.empty() ? "" : ", in whole groups of " + split.group);
+    }
   }
 
   MetricsLog& open_outputs(Assembly& run, std::int64_t log_length) {
-    if (shelf_) shelf_->remove_fragments();
-    if (shelf_ && resumed_) shelf_->remove_unfinished_shards(resumed_->own().checkpoint);
+    clear_fragments();
     const auto log = std::make_shared<MetricsLog>(RunFolder::metrics_file(folder()), log_length);
     write_file(RunFolder::recipe_file(folder()), recipe_.to_stored_yaml());
     fs::remove(RunFolder::result_file(folder()));
     run.hooks.add(log);
+    run.hooks.add("folder", std::make_unique<FolderWatch>(lock_.value()));
     run.hooks.add("confusion", make_confusion_log(RunFolder::confusion_file(folder()), run.data));
     if (resumed_) catch_up(resumed_->own(), recipe_, folder(), shelf_.value(), loggers_);
     return *log;
@@ -194,7 +275,10 @@ class Fit {
   Result train(Assembly& run, Position& position, MetricsLog* log, const Checkpointer::Start& start) {
     const bool is_sharded = run.strategy->is_sharded();
     std::optional<Checkpointer> checkpointer;
-    if (shelf_ && (dist::is_rank0() || is_sharded)) checkpointer.emplace(recipe_, *shelf_, run, position, log, start);
+    if (shelf_ && (dist::is_rank0() || is_sharded)) {
+      checkpointer.emplace(recipe_, *shelf_, run, position, log, start, guards(is_sharded));
+    }
+    run.provenance.history = {};
     LoopControls controls{.is_interrupted = [] { return !stop_signal().empty(); }};
     if (const auto limit = recipe_->max_wall_time) {
       controls.is_out_of_time = [this, limit] { return since_start_.seconds() >= limit->seconds; };
@@ -221,14 +305,27 @@ class Fit {
     if (loop.is_between_steps() && !(failure && is_sharded)) {
       attempt([&] { checkpointer ? checkpointer->save_and_wait() : require_finite(run.state); });
     }
-    const std::optional<fs::path> checkpoint = checkpointer ? checkpointer->newest() : std::nullopt;
+    std::optional<fs::path> checkpoint = checkpointer ? checkpointer->newest() : std::nullopt;
+    std::optional<BestScore> best = checkpointer ? checkpointer->best() : std::nullopt;
     attempt([&] { run.hooks.finish(); });
+    bool has_folders = false;
+    attempt([&] {
+      require_folders();
+      has_folders = true;
+    });
+    if (!has_folders) {  // The files of those names are no longer this run's.
+      checkpoint.reset();
+      best.reset();
+    }
     if (!failure) attempt(dist::barrier);
 
     Result result = failure ? Result::of_failure(failure) : outcome(position, run.state.clock, loop.is_paused());
-    result.run = summary(run.state.clock, run.state.metrics, checkpoint, checkpointer && checkpointer->has_best());
+    result.run = summary(run.state.clock, run.state.metrics, checkpoint, best);
     if (result.code == ExitCode::diverged) result.run->metrics["loss/train"] = run.state.loss;
-    const auto write_result = [&] { write_file(RunFolder::result_file(folder()), result.to_json() + '\n'); };
+    const auto write_result = [&] {
+      lock_.value().require_held();
+      write_file(RunFolder::result_file(folder()), result.to_json() + '\n');
+    };
     if (dist::is_rank0()) failure ? attempt(write_result) : write_result();
     conclude(run.hooks, run.state, result);
     return result;
@@ -262,11 +359,13 @@ class Fit {
     return join(words, " ");
   }
 
-  Result::Run summary(const Clock& clock, Numbers metrics, std::optional<fs::path> checkpoint, bool has_best) const {
+  Result::Run summary(const Clock& clock, Numbers metrics, std::optional<fs::path> checkpoint,
+                      const std::optional<BestScore>& best) const {
     Result::Run run{recipe_.run_name(), folder(), clock, std::move(metrics), std::move(checkpoint)};
-    if (has_best && shelf_ && recipe_->save.best_metric && path_exists(shelf_->best_file())) {
-      run.best_checkpoint = shelf_->best_file();
-    }
+    run.goal = goal_;
+    run.positive_class = data_.positive_class_of(run.metrics);
+    if (best) run.best_metrics = best->metrics;
+    if (best && best->has_file && shelf_ && path_exists(shelf_->best_file())) run.best_checkpoint = shelf_->best_file();
     return run;
   }
 
@@ -277,8 +376,12 @@ class Fit {
   int threads_;
   std::optional<RunFolder> lock_;
   std::optional<Shelf> shelf_;
+  std::optional<SaveFolderLock> save_lock_;
   Loggers loggers_;
   std::optional<ResumedRun> resumed_;
+  std::optional<Shelved> loaded_;
+  RunData data_;
+  std::optional<Goal> goal_;
 };
 
 }  // namespace

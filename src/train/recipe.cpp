@@ -117,7 +117,9 @@ std::string Recipe::to_yaml(bool with_origins) const {
 
 std::string Recipe::to_stored_yaml() const {
   const bool overwrites = std::exchange(hparams_->save.overwrite, false);
+  const bool accepts = std::exchange(hparams_->accept_changed_data, false);
   std::string text = to_yaml();
+  hparams_->accept_changed_data = accepts;
   hparams_->save.overwrite = overwrites;
   return text;
 }
@@ -133,11 +135,11 @@ std::string Recipe::run_name() const { return hparams_->run_name ? hparams_->run
 void Recipe::set_run_name(const std::string& name) const { hparams_->run_name = NameTemplate::literal(name); }
 
 std::string Recipe::fingerprint() const {
-  constexpr std::array<std::string_view, 19> left_out = {
-      "max_duration", "max_wall_time",     "output_dir",   "run_name",       "autoresume", "save_",
-      "num_threads",  "dataloader.",       "progress_bar", "log_to_console", "console_",   "python_log_level",
-      "dist_timeout", "ddp_sync_strategy", "deepspeed",    "pipeline",       "prof_",      "sys_prof_",
-      "torch_prof_"};
+  constexpr std::array<std::string_view, 20> left_out = {
+      "max_duration", "max_wall_time",      "output_dir",   "run_name",       "autoresume", "save_",
+      "num_threads",  "dataloader.",        "progress_bar", "log_to_console", "console_",   "python_log_level",
+      "dist_timeout", "ddp_sync_strategy",  "deepspeed",    "pipeline",       "prof_",      "sys_prof_",
+      "torch_prof_",  "accept_changed_data"};
   std::vector<std::string> lines;
   for (const Setting& setting : settings()) {
     // Defaults are skipped and the rest sorted, so that a release with new keys derives the same name.

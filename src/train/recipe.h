@@ -45,7 +45,7 @@ class Recipe {
   RandomKey key() const { return RandomKey(hparams_->seed.value_or(0)); }
   /// Every key with its value. An address has lost its credentials.
   std::string to_yaml(bool with_origins = false) const;
-  /// As a run keeps it. Leave to overwrite is for one command, and is not kept.
+  /// As a run keeps it. Leave to overwrite, or to accept changed data, is for one command, and is not kept.
   std::string to_stored_yaml() const;
   std::vector<Setting> settings() const;
 

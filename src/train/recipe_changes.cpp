@@ -11,7 +11,8 @@ bool is_among(std::string_view name, std::initializer_list<std::string_view> nam
 }
 
 bool is_incidental(const std::string& path) {
-  return path.starts_with("load_") || is_among(path, {"run_name", "output_dir", "autoresume", "save_overwrite"});
+  return path.starts_with("load_") ||
+         is_among(path, {"run_name", "output_dir", "autoresume", "save_overwrite", "accept_changed_data"});
 }
 
 /// From a list of algorithms as flow YAML.
@@ -36,8 +37,8 @@ bool is_fixed_for_a_run(const RecipeChange& change) {
     return !is_among(parts.back(), {"datadir", "download", "mirror", "path", "skip_bad", "remote",
                                     "webdataset_cache_dir", "webdataset_cache_verbose", "max_network_retries"});
   }
-  return is_among(path,
-                  {"optimizer", "freeze", "seed", "val_fraction", "train_batch_size", "train_subset_num_batches"});
+  return is_among(path, {"optimizer", "freeze", "seed", "val_fraction", "val_folds", "val_fold", "val_group",
+                         "val_time", "train_batch_size", "train_subset_num_batches"});
 }
 
 std::set<std::string> top_keys(const std::vector<Setting>& settings) {

@@ -6,23 +6,11 @@
 #include "config/binding.h"
 #include "models/transformer_model.h"
 #include "nn/low_rank.h"
+#include "train/run_checkpoint.h"
 
 namespace trainctl {
 
 namespace {
-
-/// Schedules count a run of epochs in batches. If an epoch now has another number of them, so must those that are done.
-void recount_batches(Assembly& run) {
-  Clock& clock = run.state.clock;
-  const Loader& loader = run.loader.value();
-  const std::int64_t in_epoch = loader.batches_in(std::min(clock.sample_in_epoch, loader.samples_per_epoch()));
-  const std::int64_t in_all = (clock.epoch * loader.batches_per_epoch()) + in_epoch;
-  if (run.state.max_duration.unit != Unit::epoch || in_all == clock.batch) return;
-  log::info("an epoch now has ", loader.batches_per_epoch(), " batches, so the ", clock.batch,
-            " that are done count as ", in_all);
-  clock.batch = in_all;
-  clock.batch_in_epoch = in_epoch;
-}
 
 /// A top-level key of the recipe that `load_path` was trained under. Null if it has none.
 Node trained_with(std::string_view key, const Checkpoint& loaded, const Recipe& recipe) {
@@ -46,13 +34,16 @@ void require_same_adapters(const Checkpoint& loaded, const Recipe& recipe) {
                             "; set the same here, or load what trainctl export makes of it"));
 }
 
-void warn_of_lost_surgery(const Checkpoint& loaded, const Recipe& recipe) {
+void require_same_surgery(const Checkpoint& loaded, const Recipe& recipe) {
   const Node algorithms = trained_with("algorithms", loaded, recipe);
   for (const Node& entry : algorithms.children) {
-    if (changes_model(entry.key) &&
-        std::ranges::count(recipe->algorithms.entries, entry.key, &Selection::Entry::name) == 0) {
-      log::warning("load_path: was trained with ", entry.key,
-                   ", which changes the model; to go on with that model, add it to algorithms");
+    const auto is_same = [&](const Selection::Entry& own) {
+      return split(own.name, "+")[0] == split(entry.key, "+")[0];
+    };
+    if (changes_model(entry.key) && std::ranges::none_of(recipe->algorithms.entries, is_same)) {
+      throw recipe.error_at("load_path", cat("was trained with ", entry.key,
+                                             ", which changes the model; add it to "
+                                             "algorithms, or load the bare weights that trainctl export writes"));
     }
   }
 }
@@ -60,24 +51,59 @@ void warn_of_lost_surgery(const Checkpoint& loaded, const Recipe& recipe) {
 }  // namespace
 
 void settle_seed(const Recipe& recipe, const Checkpoint* start) {
-  if (!recipe->seed && start != nullptr && !start->recipe.empty() && (!start->weights_only || recipe->val_fraction)) {
+  if (!recipe->seed && start != nullptr && !start->recipe.empty() &&
+      (!start->weights_only || recipe->split().holds_out())) {
     const Node stored = Recipe::parse_stored(start->recipe, "the checkpoint");
     if (const Node* seed = stored.find("seed")) recipe->seed = Codec<std::optional<std::int64_t>>::read(*seed);
   }
   if (!recipe->seed) recipe->seed = std::random_device{}();
 }
 
-Checkpoint fetch_load_path(const Recipe& recipe, const fs::path& scratch_folder) {
-  const LoadSettings& load = recipe->load;
+Shelved fetch_load_path(const Recipe& recipe, const fs::path& scratch_folder) {
+  const LoadSettings load = with_folder_resolved(recipe->load);
   Checkpoint checkpoint = load.fetch(scratch_folder);
   checkpoint.weights_only = checkpoint.weights_only || load.weights_only || !load.ignore_keys.empty();
-  // A best score may be from other data.
+  return {load.shown_path(), std::move(checkpoint)};
+}
+
+void prepare_start(Shelved& loaded, const RunData& data, const Recipe& recipe) {
+  Checkpoint& checkpoint = loaded.checkpoint;
+  const bool is_new_training = !checkpoint.weights_only && !data.change.empty() && !recipe->accept_changed_data;
+  checkpoint.weights_only = checkpoint.weights_only || is_new_training;
+  log::info("starting from ", loaded.path,
+            checkpoint.weights_only ? ", taking only its weights" : cat(", at batch ", checkpoint.clock.batch),
+            is_new_training ? ", since train_dataset is other data: " + data.change : "");
+  forget_scores(checkpoint, recipe);
+  if (!checkpoint.weights_only) return;
+  const Node algorithms = trained_with("algorithms", checkpoint, recipe);
+  for (const Node& entry : algorithms.children) {
+    const std::string algorithm = "algorithms." + entry.key;
+    if (checkpoint.number(algorithm, "stands_for_model") != 0 && checkpoint.number(algorithm, "updates") > 0) {
+      adopt_average(checkpoint, algorithm);
+    }
+  }
+}
+
+void forget_scores(Checkpoint& checkpoint, const Recipe& recipe) {
   for (const Selection::Entry& entry : recipe->callbacks.entries) {
     if (callback_of(entry).may_stop_run()) checkpoint.state.erase("callbacks." + entry.name);
   }
-  log::info("starting from ", load.shown_path(),
-            checkpoint.weights_only ? ", taking only its weights" : cat(", at batch ", checkpoint.clock.batch));
-  return checkpoint;
+  std::erase_if(checkpoint.state["metrics"], [](const auto& metric) {
+    return metric.first.starts_with("metrics/") || metric.first.starts_with(baseline_prefix);
+  });
+  checkpoint.state["loop"]["evaluated_batch"] = -1;
+}
+
+void recount_batches(Assembly& run) {
+  Clock& clock = run.state.clock;
+  const Loader& loader = run.loader.value();
+  const std::int64_t in_epoch = loader.batches_in(std::min(clock.sample_in_epoch, loader.samples_per_epoch()));
+  const std::int64_t in_all = (clock.epoch * loader.batches_per_epoch()) + in_epoch;
+  if (run.state.max_duration.unit != Unit::epoch || in_all == clock.batch) return;
+  log::info("an epoch now has ", loader.batches_per_epoch(), " batches, so the ", clock.batch,
+            " that are done count as ", in_all);
+  clock.batch = in_all;
+  clock.batch_in_epoch = in_epoch;
 }
 
 Position restore(Assembly& run, const Checkpoint& checkpoint, const std::string& name, const RestoreOptions& options) {
@@ -105,10 +131,11 @@ Position restore(Assembly& run, const Checkpoint& checkpoint, const std::string&
   return Position::of(checkpoint);
 }
 
-Position start_from(const Checkpoint& loaded, Assembly& run, const Recipe& recipe) {
+Position start_from(const Shelved& start, Assembly& run, const Recipe& recipe) {
+  const Checkpoint& loaded = start.checkpoint;
   const LoadSettings& load = recipe->load;
   require_same_adapters(loaded, recipe);
-  warn_of_lost_surgery(loaded, recipe);
+  require_same_surgery(loaded, recipe);
   Position position;
   RestoreOptions options{load.strict_model_weights, loaded.weights_only, load.ignore_keys};
   if (loaded.weights_only && trained_with("lora", loaded, recipe).is_none()) {
@@ -118,19 +145,17 @@ Position start_from(const Checkpoint& loaded, Assembly& run, const Recipe& recip
   const bool has_own_units = loaded.recipe.empty() && dynamic_cast<const TransformerModel*>(&*recipe->model) != nullptr;
   if (has_own_units) give_head_own_units(run.state.tensors, run.data);
   try {
-    position = restore(run, loaded, load.shown_path(), options);
+    position = restore(run, loaded, start.path, options);
   } catch (const BadKey& error) {
     throw recipe.error_in("", error);
   }
   if (has_own_units) standardise_head(run.state.tensors, run.data);
   position.reopen();
   recount_batches(run);
-  position.evaluated_batch = -1;
-  std::erase_if(run.state.metrics, [](const auto& metric) { return metric.first.starts_with("metrics/"); });
   if (run.state.is_complete()) {
-    log::warning(
-        "the loaded state has reached max_duration, so no step is left; raise max_duration, or set "
-        "load_weights_only=true");
+    throw recipe.error_at("load_path",
+                          "has reached max_duration, so no step is left; raise max_duration, set "
+                          "load_weights_only=true, or score it with trainctl eval");
   }
   return position;
 }

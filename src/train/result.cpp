@@ -31,6 +31,12 @@ std::string Result::to_json() const {
     add("batch", run->clock.batch);
     add("sample", run->clock.sample);
     if (run->clock.token > 0) add("token", run->clock.token);
+    if (run->positive_class) add("positive_class", json_text(*run->positive_class));
+    if (run->goal) {
+      add("best_metric", json_text(run->goal->metric));
+      add("best_mode", in_quotes(enum_names<Direction>.at(static_cast<std::size_t>(run->goal->direction))));
+    }
+    if (!run->best_metrics.empty()) add("best_metrics", numbers_as_json(run->best_metrics));
     add("metrics", numbers_as_json(run->metrics));
     add("checkpoint", json_path(run->checkpoint));
     if (run->best_checkpoint) add("best_checkpoint", json_path(run->best_checkpoint));

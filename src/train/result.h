@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "core/direction.h"
 #include "core/metrics.h"
 #include "train/explain.h"
 
@@ -21,6 +22,9 @@ struct Result {
     Numbers metrics;
     std::optional<fs::path> checkpoint;
     std::optional<fs::path> best_checkpoint;
+    Numbers best_metrics;
+    std::optional<Goal> goal;
+    std::optional<std::string> positive_class;
   };
 
   ExitCode code = ExitCode::ok;

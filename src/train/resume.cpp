@@ -28,7 +28,7 @@ void fetch_rest(Logger& logger, const Artifact& first) {
 
 void fetch_best(Logger& logger, const Shelf& shelf, const Clock& clock) {
   const auto best = shelf.best_artifact(clock);
-  if (best && shelf.settings().best_metric && logger.fetch(*best)) fetch_rest(logger, *best);
+  if (best && logger.fetch(*best)) fetch_rest(logger, *best);
 }
 
 /// Downloads the checkpoint behind `link` into the save folder, if it is newer than `local`.
@@ -117,8 +117,9 @@ fs::path place_run(const Recipe& recipe) {
   // A run folder's own recipe continues in that folder, wherever it now is.
   if (recipe->autoresume && file.filename() == RunFolder::recipe_file("") && RunFolder::is_used(home) &&
       is_from_file("run_name") && is_from_file("output_dir")) {
-    if (!home.native().ends_with('/' + recipe.run_name())) recipe.set_run_name(home.filename());
-    recipe->output_dir = fs::proximate(home.native().substr(0, home.native().size() - recipe.run_name().size()));
+    const RunPlace place = RunFolder::place_of(home, recipe.run_name());
+    recipe.set_run_name(place.run_name);
+    recipe->output_dir = place.output_dir;
   }
   if (recipe.run_name().empty()) {
     recipe.set_run_name(recipe->autoresume ? derived_name(recipe, file.stem())
@@ -131,8 +132,12 @@ void require_unused(const fs::path& folder, const std::optional<Shelf>& shelf) {
   if (RunFolder::is_used(folder) || path_exists(RunFolder::recipe_file(folder))) {
     throw in_use(folder, "holds a run already");
   }
-  if (shelf && (!shelf->files().empty() || path_exists(shelf->best_file()))) {
-    throw in_use(shelf->folder(), "holds a run's checkpoints already");
+  if (shelf) require_unused(*shelf);
+}
+
+void require_unused(const Shelf& shelf) {
+  if (!shelf.files().empty() || path_exists(shelf.best_file())) {
+    throw in_use(shelf.folder(), "holds a run's checkpoints already");
   }
 }
 

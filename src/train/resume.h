@@ -15,6 +15,7 @@ fs::path place_run(const Recipe& recipe);
 
 /// Throw if starting afresh would overwrite a run on disk, or in an object store.
 void require_unused(const fs::path& folder, const std::optional<Shelf>& shelf);
+void require_unused(const Shelf& shelf);
 void require_unused_remotely(const Shelf& shelf, const Loggers& loggers);
 
 /// The run's newest whole checkpoint, brought back from an object store if a newer one is there.

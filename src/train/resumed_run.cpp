@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "train/recipe_changes.h"
 #include "train/restore.h"
 
 namespace trainctl {
@@ -20,18 +19,11 @@ bool has_other_stoppers(const Recipe& saved, const Recipe& now, const std::vecto
   });
 }
 
-void warn_of_other_scores(const Recipe& now, const std::vector<RecipeChange>& changes) {
-  const auto changes_scores = [](const RecipeChange& change) {
-    return change.path.starts_with("val_dataset") || change.path.starts_with("evaluators") ||
-           change.path == "eval_subset_num_batches";
-  };
-  const auto may_stop = [](const Selection::Entry& entry) { return callback_of(entry).may_stop_run(); };
-  if (std::ranges::any_of(changes, changes_scores) &&
-      (now->save.best_metric || std::ranges::any_of(now->callbacks.entries, may_stop))) {
-    log::warning(
-        "the best score so far still counts, though it is from the earlier evaluation data; if that was other data, "
-        "start a new run with load_path");
-  }
+/// Format 1 has no fingerprint of its evaluation data.
+bool may_change_scores(const RecipeChange& change) {
+  const std::string last = split(change.path, ".").back();
+  return ((change.path.starts_with("val_dataset") || change.path.starts_with("evaluators")) && last != "held_out") ||
+         last == "eval_subset_num_batches" || last == "positive_class";
 }
 
 }  // namespace
@@ -42,22 +34,53 @@ ResumedRun::ResumedRun(Shelved own, const Recipe& recipe)
   settle_seed(recipe, &checkpoint);
   // A default must not delete checkpoints that the run was told to keep.
   if (recipe.origin_of("save_num_checkpoints_to_keep").is_default() && recipe.origin_of("save_folder").is_default()) {
-    recipe->save.num_to_keep = saved_->save.num_to_keep;
+    const std::int64_t keep = saved_->save.num_to_keep.value_or(-1);
+    recipe->save.num_to_keep = keep > 0 ? std::max(keep, recipe->save.num_to_keep.value_or(0)) : keep;
   }
-  const std::vector<RecipeChange> changes = changes_between(saved_, recipe);
-  accept_changes(changes, recipe);
-  warn_of_other_scores(recipe, changes);
+  changes_ = changes_between(saved_, recipe);
+  accept_changes(changes_, recipe);
+}
+
+void ResumedRun::meet(const RunData& data, const Recipe& recipe) {
+  Checkpoint& checkpoint = own_.checkpoint;
+  const bool is_complete =
+      checkpoint.clock.has_reached(Timeline(recipe->max_duration, recipe->scale_schedule_ratio, 1).end());
+  has_changed_data_ = !data.change.empty();
+  if (has_changed_data_ && !recipe->accept_changed_data) {
+    throw Error(ExitCode::bad_data, "train_dataset: has changed since ", own_.path, " was saved: ", data.change,
+                "; restore it, go on with accept_changed_data=true, or start a new run from it with load_path");
+  }
+  if (has_changed_data_ && is_complete) {
+    throw recipe.error_at("max_duration", "has been reached, so no step is left for the changed data; raise it");
+  }
+  if (has_changed_data_) log::info("changed: train_dataset: ", data.change);
+  voids_scores_ =
+      data.voids_scores_of(checkpoint) || (!checkpoint.data_record && std::ranges::any_of(changes_, may_change_scores));
+  if (voids_scores_) log::info("changed: the evaluation data, so earlier scores no longer count");
+  const bool starts_over = has_changed_data_ || voids_scores_;
+  if (starts_over) forget_scores(checkpoint, recipe);
 
   // A run that stopped early goes on only if what stopped it has changed.
   const Position position = Position::of(checkpoint);
-  stops_early_ = position.is_stopping_early && !has_other_stoppers(saved_, recipe, changes);
-  const bool is_complete =
-      checkpoint.clock.has_reached(Timeline(recipe->max_duration, recipe->scale_schedule_ratio, 1).end());
-  is_over_ = position.has_ended() && (is_complete || stops_early_);
+  stops_early_ = position.is_stopping_early && !starts_over && !has_other_stoppers(saved_, recipe, changes_);
+  is_over_ = position.has_ended() && !starts_over && (is_complete || stops_early_);
   if (is_over_) {
     const auto is_of_loggers = [](const RecipeChange& change) { return change.path.starts_with("loggers"); };
     log::info(recipe.run_name(), ": already finished, at batch ", checkpoint.clock.batch,
-              std::ranges::all_of(changes, is_of_loggers) ? "" : ", so the changes have no effect");
+              std::ranges::all_of(changes_, is_of_loggers) ? "" : ", so the changes have no effect");
+  }
+}
+
+std::optional<Goal> ResumedRun::goal(const Recipe& recipe) const {
+  const Numbers measured = own_.checkpoint.numbers("metrics");
+  const Numbers best = own_.checkpoint.numbers("best");
+  std::vector<std::string> keys = recipe->evaluation_keys();
+  std::erase_if(keys, [&](const std::string& key) { return !measured.contains(key); });
+  std::ranges::stable_partition(keys, [&](const std::string& key) { return best.contains(key); });
+  try {
+    return recipe->goal(keys);
+  } catch (const BadValue&) {
+    return std::nullopt;  // The recipe has changed, to no effect.
   }
 }
 
@@ -70,6 +93,7 @@ Position ResumedRun::restore_into(Assembly& run) {
   Position position = restore(run, own_.checkpoint, own_.path, {});
   own_.checkpoint.tensors.clear();
   if (!stops_early_) position.reopen();
+  if (has_changed_data_) recount_batches(run);
   log::info("resuming from ", own_.path, ", at batch ", run.state.clock.batch);
   explain_new_length(run);
   return position;

@@ -3,6 +3,7 @@
 #include "checkpoint/shelf.h"
 #include "train/assemble.h"
 #include "train/position.h"
+#include "train/recipe_changes.h"
 
 namespace trainctl {
 
@@ -13,9 +14,17 @@ class ResumedRun {
   ResumedRun(Shelved own, const Recipe& recipe);
 
   const Shelved& own() const { return own_; }
+  /// Throws if the training data has changed, unless the recipe accepts that. What follows holds only after this.
+  void meet(const RunData& data, const Recipe& recipe);
+
+  /// Whether its scores are of other evaluation data.
+  bool voids_scores() const { return voids_scores_; }
   /// Whether the run has ended, and the recipe asks for no more.
   bool is_over() const { return is_over_; }
   bool stops_early() const { return stops_early_; }
+
+  /// As `TrainerHparams::goal`, among the metrics that the run has measured.
+  std::optional<Goal> goal(const Recipe& recipe) const;
 
   /// The stored recipe, fit to be left where a user may run it.
   std::string recipe_without_programs() const;
@@ -28,8 +37,11 @@ class ResumedRun {
 
   Shelved own_;
   Recipe saved_;
-  bool stops_early_;
-  bool is_over_;
+  std::vector<RecipeChange> changes_;
+  bool has_changed_data_ = false;
+  bool voids_scores_ = false;
+  bool stops_early_ = false;
+  bool is_over_ = false;
 };
 
 }  // namespace trainctl

@@ -3,39 +3,38 @@
 #include <algorithm>
 
 #include "base/stopwatch.h"
+#include "train/run_folder.h"
 
 namespace trainctl {
-namespace {
-
-fs::path identity_file(const fs::path& run_folder) { return run_folder / ".identity"; }
-
-}  // namespace
 
 std::optional<fs::path> RunIdentity::saved_elsewhere(const Shelf& shelf) const {
   std::error_code absent;
   const bool is_outside = !(save_folder / "").native().starts_with((run_folder / "").native());
-  const bool holds_files = path_exists(save_folder) && !fs::is_empty(save_folder, absent);
+  const auto is_visible = [](const fs::path& path) { return !path.filename().native().starts_with('.'); };
+  const bool holds_files = std::ranges::any_of(fs::directory_iterator(save_folder, absent), is_visible);
   if (is_outside && holds_files && !fs::equivalent(save_folder, shelf.folder(), absent)) return save_folder;
   return std::nullopt;
 }
 
 RunIdentity RunIdentity::read(const fs::path& run_folder) {
-  if (!path_exists(identity_file(run_folder))) return {};
-  const std::vector<std::string> lines =
-      split(File::to_read(identity_file(run_folder), ExitCode::bad_data).take(1U << 16U), "\n");
+  if (!path_exists(RunFolder::identity_file(run_folder))) return {};
+  std::vector<std::string> lines =
+      split(File::to_read(RunFolder::identity_file(run_folder), ExitCode::bad_data).take(1U << 16U), "\n");
   if (lines.size() < 3) return {};
-  return {std::strtoll(lines[0].c_str(), nullptr, 10), lines[1], lines[2]};
+  lines.resize(5);
+  return {std::strtoll(lines[0].c_str(), nullptr, 10), lines[1], lines[2], lines[3], lines[4]};
 }
 
-RunIdentity RunIdentity::claim(const fs::path& run_folder, const std::optional<Shelf>& shelf,
-                               const Checkpoint* resumed) {
+RunIdentity RunIdentity::claim(const fs::path& run_folder, const std::optional<Shelf>& shelf, const Checkpoint* resumed,
+                               const std::string& data_stamp, const std::string& data_subject) {
   // Later than the run that it replaces, even if this machine's clock is behind.
-  RunIdentity identity{resumed != nullptr
-                           ? resumed->started_at
-                           : std::max<std::int64_t>(unix_microseconds(), read(run_folder).started_at + 1),
-                       fs::weakly_canonical(run_folder), shelf ? fs::weakly_canonical(shelf->folder()) : ""};
-  write_file(identity_file(run_folder),
-             cat(identity.started_at, '\n', identity.run_folder, '\n', identity.save_folder, '\n'));
+  RunIdentity identity{
+      resumed != nullptr ? resumed->started_at
+                         : std::max<std::int64_t>(unix_microseconds(), read(run_folder).started_at + 1),
+      fs::weakly_canonical(run_folder), shelf ? fs::weakly_canonical(shelf->folder()) : "", data_stamp, data_subject};
+  write_file(RunFolder::identity_file(run_folder),
+             cat(identity.started_at, '\n', identity.run_folder, '\n', identity.save_folder, '\n', data_stamp, '\n',
+                 data_subject, '\n'));
   return identity;
 }
 

@@ -2,18 +2,17 @@
 
 #include "base/printable.h"
 #include "checkpoint/tensor_state.h"
+#include "train/run_checkpoint.h"
 
 namespace trainctl {
 
 namespace {
 
-LoadSettings loading(const std::string& source) { return {.path = NameTemplate::literal(source)}; }
-
 bool acts_on_the_world(const Node& value) {
   const std::string& key = value.key;
-  return key == "callbacks" || key == "loggers" || key == "autoresume" || key == "console_stream" ||
-         key == "output_dir" || key == "run_name" || key.find("prof_") != std::string::npos ||
-         key.starts_with("load_") || key.starts_with("save_");
+  return key == "callbacks" || key == "loggers" || key == "autoresume" || key == "accept_changed_data" ||
+         key == "console_stream" || key == "output_dir" || key == "run_name" ||
+         key.find("prof_") != std::string::npos || key.starts_with("load_") || key.starts_with("save_");
 }
 
 /// A logger that the command line names writes under the run's name, so that must not lead to a hidden or far place.
@@ -25,10 +24,10 @@ bool is_plain_name(const std::string& name) {
 
 }  // namespace
 
-StoredRun::StoredRun(const std::string& source)
-    : name(loading(source).shown_path()),
-      checkpoint(loading(source).fetch(fs::temp_directory_path())),
-      recipe({}, harmless_recipe()) {
+StoredRun::StoredRun(const std::string& source) : StoredRun(checkpoint_named(source)) {}
+
+StoredRun::StoredRun(const LoadSettings& source)
+    : name(source.shown_path()), checkpoint(source.fetch(fs::temp_directory_path())), recipe({}, harmless_recipe()) {
   checkpoint.data = checkpoint.trained_on();
 }
 

@@ -7,8 +7,9 @@ namespace trainctl {
 
 /// A checkpoint that a command is given, to use its model without training it.
 struct StoredRun {
-  /// `source` is a file or an address. Throws unless trainctl wrote it.
+  /// `source` is a file, a run's folder or an address. Throws unless trainctl wrote it.
   explicit StoredRun(const std::string& source);
+  explicit StoredRun(const LoadSettings& source);
 
   /// Its recipe without what acts on the world. A checkpoint may come from a stranger.
   Node harmless_recipe() const;

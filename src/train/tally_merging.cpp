@@ -23,11 +23,13 @@ void join_over_ranks(std::vector<T>& values) {
 }
 
 /// A rank that has seen no outputs has none.
-void sum_over_ranks(ConfusionCounts& counts) {
+template <class T>
+void sum_over_ranks(std::vector<T>& counts) {
   std::vector<std::size_t> sizes = {counts.size()};
   join_over_ranks(sizes);
   counts.resize(std::ranges::max(sizes));
-  dist::world().sum(at::from_blob(counts.data(), {std::ssize(counts)}, at::kLong))();
+  if (counts.empty()) return;
+  dist::world().sum(at::from_blob(counts.data(), {std::ssize(counts)}, c10::CppTypeToScalarType<T>::value))();
 }
 
 }  // namespace
@@ -48,6 +50,8 @@ void merge_over_ranks(Tally& tally) {
     name += std::strlen(name) + 1;
   }
   if (tally.counts_confusions) sum_over_ranks(tally.confusions);
+  if (tally.wants_baseline || std::ranges::count(tally.wanted, "R2") > 0) sum_over_ranks(tally.by_output);
+  if (tally.wants_baseline) join_over_ranks(tally.targets);
   if (std::ranges::none_of(tally.wanted, needs_every_sample)) return;
   join_over_ranks(tally.labels);
   join_over_ranks(tally.predicted);

@@ -49,8 +49,9 @@ void TrainerHparams::describe(Fields& f) {
   f("dataloader", dataloader, "How batches are prepared.");
   f("val_dataset", val_dataset, "Evaluation data, labelled `eval`.");
   f("val_fraction", val_fraction,
-    "Hold this share of train_dataset out for evaluation, seeded and stratified by class, or the tail of a text.",
+    "Hold this share of train_dataset out for evaluation, seeded and stratified by class, or the tail of running text.",
     {.above = 0, .below = 1});
+  describe_split(f);
   f("evaluators", evaluators, "Several sets of evaluation data, each with a label.", {.full_paths_only = true});
   f("eval_batch_size", eval_batch_size, "Samples evaluated at a time, over all ranks. Default: train_batch_size.",
     {.min = 1, .max = 1e12});
@@ -71,6 +72,9 @@ void TrainerHparams::describe(Fields& f) {
     "The run's folder. It may quote keys: lr{optimizer.lr}. Default: the time and two random words.");
   f("output_dir", output_dir, "Where relative output paths start.");
   f("autoresume", autoresume, "The same as --resume: start, continue, or report that the run has finished.");
+  f("accept_changed_data", accept_changed_data,
+    "Go on from a checkpoint's clock and optimizer although the training data has changed. It is for one command.",
+    {.since = 2});
   f("callbacks", callbacks, "Things that watch the run.");
   f("loggers", loggers, "Destinations for metrics and checkpoints, besides the run's folder.");
   parallel.describe(f);
@@ -81,10 +85,22 @@ void TrainerHparams::describe(Fields& f) {
   refuse_other_names(f);
 }
 
+void TrainerHparams::describe_split(Fields& f) {
+  f("val_group", val_group, "A column. Rows that have the same value in it are held out together.", {.since = 2});
+  f("val_time", val_time, "A column of dates or numbers. The latest rows are held out.", {.since = 2});
+  f("val_folds", val_folds, "In place of val_fraction, cut train_dataset into this many folds, as sweep --folds does.",
+    {.min = 2, .max = 1000, .since = 2});
+  f("val_fold", val_fold, "The fold to hold out, from 1.", {.min = 1, .since = 2});
+  f("positive_class", positive_class,
+    "Of two classes, the one that F1 and AveragePrecision are for. Default: the rarer one.", {.since = 2});
+}
+
 void TrainerHparams::resolve(Checker& check) {
   if (train_dataset) {
     train_dataset->take_role(true);
-    train_dataset->check_for_training(check, dotted("train_dataset", train_dataset.key()));
+    const std::string place = dotted("train_dataset", train_dataset.key());
+    train_dataset->check_for_training(check, place);
+    if (!train_dataset->held_out) check.fail(place + ".held_out", "is for evaluation data; remove it here");
   }
   resolve_evaluation(check);
   resolve_algorithms(check);
@@ -115,20 +131,34 @@ std::vector<std::string> TrainerHparams::evaluation_keys() const {
   if (!evaluates_while_training()) return keys;
   std::vector<std::string> usual = model->possible_metrics();
   if (train_dataset && train_dataset->is_published()) {
-    std::erase_if(usual,
-                  [](const std::string& name) { return needs_every_sample(name) || name == "RMSE" || name == "MAE"; });
+    std::erase_if(usual, [](const std::string& name) {
+      return needs_every_sample(name) || name == "RMSE" || name == "MAE" || name == "R2";
+    });
   } else {
     usual.insert(usual.end(), text_metrics.begin(), text_metrics.end());
   }
-  if (val_dataset || val_fraction) add("eval", usual);
+  if (val_dataset || split().holds_out()) add("eval", usual);
   for (const EvaluatorHparams* evaluator : evaluators.all()) {
     add(evaluator->label, evaluator->metric_names.value_or(usual));
   }
   return keys;
 }
 
+std::optional<Goal> TrainerHparams::goal(const std::vector<std::string>& keys) const {
+  if (save.best_metric) {
+    const std::string metric = find_metric(*save.best_metric, keys);
+    return Goal{metric, save.best_mode.value_or(usual_direction(metric))};
+  }
+  if (keys.empty()) return std::nullopt;
+  for (const CallbackHparams* callback : callbacks.all()) {
+    if (const auto own = callback->goal()) return Goal{find_metric(own->metric, keys), own->direction};
+  }
+  return Goal{keys.front(), usual_direction(keys.front())};
+}
+
 void TrainerHparams::check_metric_names(Checker& check) const {
-  if (!model || !check.is_valid("val_dataset") || !check.is_valid("val_fraction")) return;
+  if (!model || !check.is_valid("val_dataset") || !check.is_valid("val_fraction") || !check.is_valid("val_folds"))
+    return;
   std::vector<std::string> known = model->possible_metrics();
   known.insert(known.end(), text_metrics.begin(), text_metrics.end());
   for (const auto& [name, entry] : evaluators.entries) {
@@ -147,16 +177,35 @@ void TrainerHparams::check_metric_names(Checker& check) const {
 
 void TrainerHparams::resolve_evaluation(Checker& check) {
   if (val_dataset) val_dataset->take_role(false);
-  if (val_dataset && val_fraction) check.fail("val_fraction", "val_dataset is set too; set one of them to None");
-  if ((val_dataset || val_fraction) && !evaluators.entries.empty()) {
-    const std::string_view other = val_dataset ? "val_dataset" : "val_fraction";
-    check.fail("evaluators", other, " is set too; set ", other, " to None, or remove the evaluators");
-  }
+  check_split(check);
   std::set<std::string> labels;
   for (const auto& [name, entry] : evaluators.entries) {
     const std::string& label = static_cast<EvaluatorHparams&>(*entry).label;
     if (!labels.insert(label).second) {
       check.fail(cat("evaluators.", name, ".label"), label, " is used twice; give each evaluator its own");
+    }
+  }
+}
+
+void TrainerHparams::check_split(Checker& check) const {
+  const SplitSettings settings = split();
+  if (val_fraction && val_folds) check.fail("val_folds", "val_fraction is set too; set one of them to None");
+  if (val_dataset && settings.holds_out())
+    check.fail(settings.key(), "val_dataset is set too; set one of them to None");
+  if ((val_dataset || settings.holds_out()) && !evaluators.entries.empty()) {
+    const std::string other = val_dataset ? "val_dataset" : settings.key();
+    check.fail("evaluators", other, " is set too; set ", other, " to None, or remove the evaluators");
+  }
+  if (!check.is_valid("val_fraction") || !check.is_valid("val_folds") || !check.is_valid("val_fold")) return;
+  if (val_folds.has_value() != val_fold.has_value()) {
+    check.fail(val_folds ? "val_folds" : "val_fold",
+               "val_folds and val_fold go together; set both, or use sweep --folds");
+  } else if (val_fold > val_folds) {
+    check.fail("val_fold", "there are only ", settings.folds, " folds; lower it");
+  }
+  for (const auto& [name, column] : {std::pair("val_group", val_group), {"val_time", val_time}}) {
+    if (column && !settings.holds_out()) {
+      check.fail(name, "says how to hold samples out, and none are; set val_fraction, or set this to None");
     }
   }
 }

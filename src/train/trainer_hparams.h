@@ -68,6 +68,11 @@ struct TrainerHparams final : Hparams {
 
   Choice<DatasetHparams> val_dataset;
   std::optional<double> val_fraction;
+  std::optional<std::int64_t> val_folds;
+  std::optional<std::int64_t> val_fold;
+  std::optional<std::string> val_group;
+  std::optional<std::string> val_time;
+  std::optional<std::string> positive_class;
   Choices<EvaluatorHparams> evaluators;
   std::optional<std::int64_t> eval_batch_size;
   std::optional<std::int64_t> eval_subset_num_batches;
@@ -83,6 +88,7 @@ struct TrainerHparams final : Hparams {
   std::optional<NameTemplate> run_name;
   fs::path output_dir = ".";
   bool autoresume = false;
+  bool accept_changed_data = false;
   Choices<CallbackHparams> callbacks;
   Choices<LoggerHparams> loggers;
   ParallelSettings parallel;
@@ -102,12 +108,21 @@ struct TrainerHparams final : Hparams {
   bool evaluates_while_training() const { return validate_every_n_epochs > 0 || validate_every_n_batches > 0; }
   /// The keys of the metrics that evaluation may give while training. Which it does give depends on the data.
   std::vector<std::string> evaluation_keys() const;
+  /// The run's own metric among `keys`: `save_best_metric`, or else a stopper's, or else the first. Nothing without
+  /// keys. Throws BadValue.
+  std::optional<Goal> goal(const std::vector<std::string>& keys) const;
+  SplitSettings split() const {
+    return {val_fraction.value_or(0), val_folds.value_or(0), val_fold.value_or(0), val_group.value_or(""),
+            val_time.value_or("")};
+  }
   /// Whether a checkpoint with the whole state is kept somewhere.
   bool can_resume() const { return save.folder && !save.weights_only && (save.num_to_keep != 0 || uploads()); }
   bool uploads() const { return std::ranges::any_of(loggers.all(), &LoggerHparams::keeps_artifacts); }
 
  private:
+  void describe_split(Fields& f);
   void resolve_evaluation(Checker& check);
+  void check_split(Checker& check) const;
   void check_metric_names(Checker& check) const;
   void resolve_algorithms(Checker& check);
   void check_schedule(Checker& check) const;

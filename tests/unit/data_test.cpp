@@ -5,8 +5,8 @@
 #include <set>
 
 #include "data/byte_images.h"
-#include "data/holdout.h"
 #include "data/loader.h"
+#include "data/split/holdout.h"
 #include "support.h"
 #include "tensors.h"
 
@@ -44,6 +44,7 @@ struct Faulty final : Dataset {
 
   std::int64_t size() const override { return 4; }
   const DataInfo& info() const override { return about; }
+  DataIdentity identify() const override { return {}; }
   std::int64_t label(std::int64_t /*index*/) const override { return 0; }
   Batch gather(std::span<const std::int64_t> /*indices*/, std::optional<RandomKey> /*augmentation*/) const override {
     fault();
@@ -126,14 +127,14 @@ TEST_CASE("a stuck worker trips the timeout, and does not hold up the exit") {
 
 TEST_CASE("held-out samples are stratified, and apart from the rest") {
   const DatasetPtr digits = entry<DatasetHparams>("digits", "{}")->open({});
-  const auto [kept, held_out] = hold_out(digits, 0.2, RandomKey(1));
+  const DatasetPtr held_out = hold_out(digits, {.settings = {.fraction = 0.2}, .seed = 1}).held_out;
   CHECK(held_out->size() == std::llround(0.2 * static_cast<double>(digits->size())));
   std::map<std::int64_t, double> surplus;
   for (std::int64_t i = 0; i < digits->size(); ++i) surplus[digits->label(i)] -= 0.2;
   for (std::int64_t i = 0; i < held_out->size(); ++i) ++surplus[held_out->label(i)];
   for (const auto& [label, samples] : surplus) CHECK(std::abs(samples) <= 1);
 
-  const Holdout numbered = hold_out(numbered_images(50), 0.3, RandomKey(1));
+  const Holdout numbered = hold_out(numbered_images(50), {.settings = {.fraction = 0.3}, .seed = 1});
   std::multiset<std::int64_t> all;
   for (const DatasetPtr& part : {numbered.kept, numbered.held_out}) {
     for (std::int64_t i = 0; i < part->size(); ++i) all.insert(part->label(i));

@@ -53,7 +53,7 @@ struct Transcript final : Logger {
 
 void fit_with(const std::vector<std::string>& overrides, const std::function<void(Hooks&)>& add_hooks) {
   const Recipe recipe = small_recipe(overrides);
-  Assembly run = assemble_for_training(recipe);
+  Assembly run = assemble_for_training(recipe, open_run_data(recipe));
   add_hooks(run.hooks);
   complete(run, recipe);
   Position position;
@@ -123,7 +123,7 @@ TEST_CASE("a run stopped at every possible moment and resumed logs and ends as a
   const Recipe recipe = small_recipe(
       {"max_duration=7ba", "validate_every_n_batches=2", "compute_training_metrics=true", "schedulers=cosine_decay"});
   const auto continue_from = [&](const Checkpoint* start, int stop_at, const std::shared_ptr<Transcript>& transcript) {
-    Assembly run = assemble_for_training(recipe);
+    Assembly run = assemble_for_training(recipe, open_run_data(recipe));
     complete(run, recipe);
     run.hooks.add(transcript);
     Position position = start != nullptr ? restore(run, *start, "memory", {}) : Position{};

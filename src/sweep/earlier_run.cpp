@@ -1,0 +1,89 @@
+#include "sweep/earlier_run.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/quiet.h"
+#include "train/restore.h"
+#include "train/run_data.h"
+#include "train/run_folder.h"
+#include "train/run_identity.h"
+
+namespace trainctl {
+namespace {
+
+[[noreturn]] void refuse(const Recipe& recipe, std::string_view difference) {
+  throw Error(ExitCode::bad_recipe, recipe.folder(), ": holds a run with ", difference,
+              "; choose another output_dir or run_name");
+}
+
+/// Returns whether the run that is there is shorter.
+bool require_same_settings(const Recipe& recipe) {
+  const fs::path file = RunFolder::recipe_file(recipe.folder());
+  if (!path_exists(file)) return false;
+  const Recipe earlier({.files = {file}});
+  if (earlier->max_duration.unit != recipe->max_duration.unit) refuse(recipe, "max_duration in another unit");
+  if (earlier->max_duration.amount > recipe->max_duration.amount) refuse(recipe, "a longer max_duration");
+  if (earlier.fingerprint() != recipe.fingerprint()) refuse(recipe, "other settings");
+  if (earlier->can_resume() && !recipe->can_resume()) refuse(recipe, "whole checkpoints, which this one would replace");
+  return earlier->max_duration.amount < recipe->max_duration.amount;
+}
+
+bool has_schedule_in_dur(const Recipe& recipe) {
+  return std::ranges::any_of(recipe.settings(), [](const Setting& setting) {
+    return (setting.path.starts_with("schedulers.") || setting.path.starts_with("algorithms.")) &&
+           setting.type.scalar == ValueType::Scalar::time && setting.text().find("dur") != std::string::npos;
+  });
+}
+
+void start_new_run(const Recipe& recipe, std::string_view difference, std::string_view suffix) {
+  if (recipe.run_name_quotes_keys()) refuse(recipe, difference);
+  const fs::path earlier = recipe.folder();
+  recipe.set_run_name(cat(recipe.run_name(), '_', suffix));
+  if (!path_exists(recipe.folder())) log::info(earlier, ": holds a run with ", difference, ", so a new one is made");
+}
+
+/// All the settings that can change what the data sets hold.
+std::string data_settings(const Recipe& recipe) {
+  std::string text;
+  for (const Setting& setting : recipe.settings()) {
+    const auto is_under = [&](std::string_view start) { return setting.path.starts_with(start); };
+    constexpr std::array starts = {"train_dataset", "val_dataset", "val_group", "val_time",   "evaluators",
+                                   "datadir",       "load_",       "model",     "algorithms", "gaudi_config"};
+    if (std::ranges::any_of(starts, is_under)) text += cat(setting.path, '=', setting.text(), '\n');
+  }
+  return text;
+}
+
+}  // namespace
+
+bool EarlierRuns::make_way(const Recipe& recipe) {
+  const auto stored_stamp = [&] { return RunIdentity::read(recipe.folder()).data_stamp; };
+  if (!stored_stamp().empty() && !stamp_of(recipe).empty() && stored_stamp() != stamp_of(recipe)) {
+    start_new_run(recipe, "other data", "data-" + stamp_of(recipe).substr(0, 6));
+  }
+  if (require_same_settings(recipe) && recipe->can_resume() && has_schedule_in_dur(recipe)) {
+    start_new_run(recipe, "a schedule for a shorter max_duration", recipe->max_duration.str());
+    require_same_settings(recipe);
+  }
+  return !stored_stamp().empty() && stored_stamp() == stamp_of(recipe);
+}
+
+const std::string& EarlierRuns::stamp_of(const Recipe& recipe) {
+  const auto [known, is_new] = stamps_.try_emplace(data_settings(recipe));
+  if (!is_new) return known->second;
+  const log::Quiet quiet;
+  try {
+    // Reading data may fill in a recipe's defaults, which must not change the point's name.
+    const Recipe copy({}, Recipe::parse_stored(recipe.to_yaml(), "the recipe"));
+    copy->load.path = recipe->load.path;
+    std::optional<Shelved> loaded;
+    if (copy->load.path) loaded = fetch_load_path(copy, fs::temp_directory_path());
+    known->second = open_run_data(copy, loaded ? Inheritance{&loaded->checkpoint, loaded->path} : Inheritance()).stamp;
+  } catch (const Error& error) {
+    if (error.code() == ExitCode::interrupted) throw;
+  }
+  return known->second;
+}
+
+}  // namespace trainctl

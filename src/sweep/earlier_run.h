@@ -1,0 +1,25 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "train/recipe.h"
+
+namespace trainctl {
+
+/// Sets a sweep's points against the runs that are in their folders already.
+class EarlierRuns {
+ public:
+  /// Gives the recipe another run name if the run of its own is of other data, or would have to be stretched over a
+  /// longer schedule. Throws if that run is of other settings. Returns whether a result in its folder is known to be
+  /// of this data.
+  bool make_way(const Recipe& recipe);
+
+ private:
+  /// Empty if the data cannot be read. The run will say why.
+  const std::string& stamp_of(const Recipe& recipe);
+
+  std::map<std::string, std::string> stamps_;
+};
+
+}  // namespace trainctl
