@@ -51,7 +51,8 @@ void SaveSettings::resolve(Checker& check) {
                "save_filename, or set save_max_gap=None");
   }
   // Runs that tell their checkpoints apart by name may share a folder.
-  if (!check.given("save_best_filename") && !best_metric && quotes_any(filename, {"run_name"})) {
+  const bool may_be_shared = folder && !quotes_any(*folder, {"run_name"}) && quotes_any(filename, {"run_name"});
+  if (may_be_shared && !best_metric && !check.given("save_best_filename")) {
     best_filename = NameTemplate("{run_name}-best-rank{rank}");
   }
 

@@ -76,12 +76,23 @@ TensorStore without_ignored(TensorStore model, StoredByName& stored, const std::
   return model;
 }
 
+std::string key_to_ignore(const std::set<std::string>& names) {
+  constexpr std::size_t most_shown = 6;
+  std::set<std::string> layers;
+  for (const std::string& name : names) {
+    const std::string layer = name.substr(0, name.rfind('.'));
+    layers.insert(names.contains(layer + ".weight") && names.contains(layer + ".bias") ? layer : name);
+  }
+  if (layers.size() > most_shown) return "load_ignore_keys";
+  return cat("'load_ignore_keys=[", join(std::vector(layers.begin(), layers.end()), ", "), "]'");
+}
+
 void report_differences(const std::string& name, const std::set<std::string>& missing,
                         const std::set<std::string>& unused, bool strict) {
   const std::string extra = unused.empty() ? "" : "the model has no " + few_names(unused);
   if (!missing.empty()) {
     throw Error(ExitCode::bad_data, name, ": it lacks ", few_names(missing), extra.empty() ? "" : ", and ", extra,
-                "; use the model that it was saved from, or name what is to start afresh in load_ignore_keys");
+                "; use the model that it was saved from, or start those afresh with ", key_to_ignore(missing));
   }
   if (extra.empty()) return;
   if (strict) {

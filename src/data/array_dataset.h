@@ -21,9 +21,10 @@ class SampleArray {
   /// The samples at `indices`, converted to `type`. Throws if one is not finite.
   Tensor gather(std::span<const std::int64_t> indices, at::ScalarType type) const;
 
-  /// The same in at most four bytes a value, so that float64 and float32 give the same bytes.
+  /// As bytes if it holds those, and else as int32 or float32, so that the width of the stored type does not matter.
   Tensor gather_narrow(std::span<const std::int64_t> indices) const {
-    return gather(indices, c10::elementSize(type_) < 8 ? type_ : (holds_integers() ? at::kInt : at::kFloat));
+    const at::ScalarType wide = holds_integers() ? at::kInt : at::kFloat;
+    return gather(indices, type_ == at::kByte ? type_ : wide);
   }
   std::int64_t sample_size() const { return sample_size_; }
 

@@ -3,9 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "base/quiet.h"
-#include "train/restore.h"
-#include "train/run_data.h"
+#include "train/data_stamp.h"
 #include "train/run_folder.h"
 #include "train/run_identity.h"
 
@@ -71,18 +69,7 @@ bool EarlierRuns::make_way(const Recipe& recipe) {
 
 const std::string& EarlierRuns::stamp_of(const Recipe& recipe) {
   const auto [known, is_new] = stamps_.try_emplace(data_settings(recipe));
-  if (!is_new) return known->second;
-  const log::Quiet quiet;
-  try {
-    // Reading data may fill in a recipe's defaults, which must not change the point's name.
-    const Recipe copy({}, Recipe::parse_stored(recipe.to_yaml(), "the recipe"));
-    copy->load.path = recipe->load.path;
-    std::optional<Shelved> loaded;
-    if (copy->load.path) loaded = fetch_load_path(copy, fs::temp_directory_path());
-    known->second = open_run_data(copy, loaded ? Inheritance{&loaded->checkpoint, loaded->path} : Inheritance()).stamp;
-  } catch (const Error& error) {
-    if (error.code() == ExitCode::interrupted) throw;
-  }
+  if (is_new) known->second = data_stamp(recipe);
   return known->second;
 }
 

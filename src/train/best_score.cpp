@@ -1,8 +1,11 @@
 #include "train/best_score.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/log.h"
+#include "distributed/config.h"
+#include "distributed/messages.h"
 
 namespace trainctl {
 namespace {
@@ -69,6 +72,14 @@ BestScore recover_best(const Shelf& shelf, const Goal& goal, const Continuation&
     }
   }
   return best;
+}
+
+void share_best(BestScore& best) {
+  std::vector<std::int64_t> facts = {std::bit_cast<std::int64_t>(best.value()), best.sample};
+  dist::share(facts);
+  if (dist::is_rank0()) return;
+  best.metrics = {{best.goal.metric, std::bit_cast<double>(facts[0])}};
+  best.sample = facts[1];
 }
 
 bool replaces_best(const Shelf& shelf, bool keeps_best) {

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 #include "base/signals.h"
@@ -12,13 +11,13 @@
 #include "train/briefing.h"
 #include "train/checkpointer.h"
 #include "train/commands.h"
+#include "train/folder_guard.h"
 #include "train/loop.h"
 #include "train/restore.h"
 #include "train/resume.h"
 #include "train/resumed_run.h"
 #include "train/run_folder.h"
 #include "train/run_identity.h"
-#include "train/save_folder_lock.h"
 
 namespace trainctl {
 namespace {
@@ -57,26 +56,6 @@ std::string shown_word(const std::string& word) {
   return shell_word(word.substr(0, address) + without_credentials(word.substr(address)));
 }
 
-/// Goes before the callbacks that write in the run's folder.
-class FolderWatch final : public Callback {
- public:
-  explicit FolderWatch(const RunFolder& folder) : folder_(folder) {}
-
-  void observe(Event event, const State& /*state*/, Outlet& /*outlet*/) override {
-    if (event == Event::eval_end || event == Event::fit_end) folder_.require_held();
-  }
-
- private:
-  const RunFolder& folder_;
-};
-
-/// Every rank of a sharded run decides for itself whether an evaluation is the best.
-void share_best(BestScore& best) {
-  std::vector<std::int64_t> facts = {std::bit_cast<std::int64_t>(best.value()), best.sample};
-  dist::share(facts);
-  if (!dist::is_rank0()) best = {best.goal, {{best.goal.metric, std::bit_cast<double>(facts[0])}}, facts[1]};
-}
-
 /// One `fit`, from finding the run's folder to writing its result. Only rank 0 looks after the folder.
 class Fit {
  public:
@@ -86,7 +65,7 @@ class Fit {
         has_given_name_(!recipe.run_name().empty()),
         threads_(prepare_device(recipe.hparams())) {
     require_same_recipe(recipe);
-    if (dist::is_rank0()) lock_.emplace(place_run(recipe));
+    if (dist::is_rank0()) guard_.lock_run_folder(place_run(recipe));
     share_name(recipe);
     if (recipe->save.folder) shelf_.emplace(recipe->save, recipe->output_dir, recipe.run_name());
     if (must_be_new()) require_unused(folder(), shelf_);
@@ -164,14 +143,14 @@ class Fit {
     if (resumed_) start = {.resumed = &resumed_->own(), .is_saved = !resumed_->voids_scores()};
     if (keeps_best()) start.best = {goal_.value()};
     if (dist::is_rank0() && shelf_) {
-      save_lock_.emplace(*shelf_);
+      guard_.lock_save_folder(*shelf_);
       if (must_be_new()) require_unused(*shelf_);  // Another run may have come and gone while the data was read.
       if (continuation && start.best) start.best = recover_best(*shelf_, start.best->goal, *continuation);
       start.replaces_best = !continuation && replaces_best(*shelf_, keeps_best());
     }
     if (shelf_ && run.strategy->is_sharded()) require_shared_folder(shelf_->folder());
     if (dist::is_rank0()) {
-      require_folders();
+      guard_.require_both();
       keep_users_recipe(folder());
       start.started_at = claim_identity();
     }
@@ -187,20 +166,6 @@ class Fit {
     return RunIdentity::claim(folder(), shelf_, resumed, data_.stamp, data_.subject).started_at;
   }
 
-  void require_folders() const {
-    if (lock_) lock_->require_held();
-    if (save_lock_) save_lock_->require_held();
-  }
-
-  Checkpointer::Guards guards(bool is_sharded) {
-    const auto before_saving = [this, is_sharded] {
-      if (lock_) lock_->require_held();
-      if (save_lock_) save_lock_->renew();
-      if (is_sharded) dist::barrier();
-    };
-    return {before_saving, [this] { require_folders(); }};
-  }
-
   void clear_fragments() const {
     if (shelf_) shelf_->remove_fragments();
     if (shelf_ && resumed_) shelf_->remove_orphaned_shards(resumed_->own().checkpoint);
@@ -209,7 +174,7 @@ class Fit {
   /// Also completes the folder and the stores, which a kill or an empty disk may have left short.
   Result report_again(const ResumedRun& resumed) {
     const auto& [path, checkpoint] = resumed.own();
-    save_lock_.emplace(shelf_.value());
+    guard_.lock_save_folder(shelf_.value());
     clear_fragments();
     claim_identity();
     if (!path_exists(RunFolder::recipe_file(folder()))) {
@@ -223,8 +188,9 @@ class Fit {
     const Numbers metrics = checkpoint.numbers("metrics");
     goal_ = resumed.goal(recipe_);
     std::optional<BestScore> best;
-    if (keeps_best())
+    if (keeps_best()) {
       best = recover_best(shelf_.value(), goal_.value(), {&checkpoint, data_.provenance.record.evaluation});
+    }
     if (recipe_->save.best_metric && !knows_a_best(checkpoint)) {
       log::warning("save_best_metric: the run finished without it; start a new run to keep a best checkpoint");
     }
@@ -257,7 +223,7 @@ class Fit {
     write_file(RunFolder::recipe_file(folder()), recipe_.to_stored_yaml());
     fs::remove(RunFolder::result_file(folder()));
     run.hooks.add(log);
-    run.hooks.add("folder", std::make_unique<FolderWatch>(lock_.value()));
+    run.hooks.add("folder", guard_.make_callback());
     run.hooks.add("confusion", make_confusion_log(RunFolder::confusion_file(folder()), run.data));
     if (resumed_) catch_up(resumed_->own(), recipe_, folder(), shelf_.value(), loggers_);
     return *log;
@@ -276,7 +242,7 @@ class Fit {
     const bool is_sharded = run.strategy->is_sharded();
     std::optional<Checkpointer> checkpointer;
     if (shelf_ && (dist::is_rank0() || is_sharded)) {
-      checkpointer.emplace(recipe_, *shelf_, run, position, log, start, guards(is_sharded));
+      checkpointer.emplace(recipe_, *shelf_, run, position, log, start, guard_.for_saving(is_sharded));
     }
     run.provenance.history = {};
     LoopControls controls{.is_interrupted = [] { return !stop_signal().empty(); }};
@@ -310,7 +276,7 @@ class Fit {
     attempt([&] { run.hooks.finish(); });
     bool has_folders = false;
     attempt([&] {
-      require_folders();
+      guard_.require_both();
       has_folders = true;
     });
     if (!has_folders) {  // The files of those names are no longer this run's.
@@ -323,7 +289,7 @@ class Fit {
     result.run = summary(run.state.clock, run.state.metrics, checkpoint, best);
     if (result.code == ExitCode::diverged) result.run->metrics["loss/train"] = run.state.loss;
     const auto write_result = [&] {
-      lock_.value().require_held();
+      guard_.require_run_folder();
       write_file(RunFolder::result_file(folder()), result.to_json() + '\n');
     };
     if (dist::is_rank0()) failure ? attempt(write_result) : write_result();
@@ -374,9 +340,8 @@ class Fit {
   const FitOptions& options_;
   bool has_given_name_;
   int threads_;
-  std::optional<RunFolder> lock_;
   std::optional<Shelf> shelf_;
-  std::optional<SaveFolderLock> save_lock_;
+  FolderGuard guard_;
   Loggers loggers_;
   std::optional<ResumedRun> resumed_;
   std::optional<Shelved> loaded_;

@@ -29,6 +29,12 @@ bool has_marks(const Dataset& held_out, const Numbers& marks) {
   return true;
 }
 
+bool has_stored_size(const Holdout& split, const Checkpoint& checkpoint, const Recipe& saved) {
+  // The earliest checkpoints have no count. All their data sets were published ones, which do not change.
+  if (checkpoint.data.samples == 0) return saved->train_dataset->is_published();
+  return split.kept->size() == checkpoint.data.samples;
+}
+
 SplitRequest split_of_format_1(const Recipe& saved) {
   return {.settings = saved->split(),
           .seed = saved->seed.value_or(0),
@@ -42,7 +48,7 @@ std::optional<Provenance> split_again(const Checkpoint& checkpoint, const Recipe
   try {
     Holdout split = hold_out(open(), split_of_format_1(saved));
     const Numbers marks = checkpoint.numbers("held_out");
-    if (split.kept->size() != checkpoint.data.samples) return std::nullopt;
+    if (!has_stored_size(split, checkpoint, saved)) return std::nullopt;
     if (!marks.empty() && !(split.held_out && has_marks(*split.held_out, marks))) return std::nullopt;
     return std::move(split.provenance);
   } catch (const Error& error) {

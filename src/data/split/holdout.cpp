@@ -274,7 +274,7 @@ class DataSplitter {
     }
     if (!settings_.holds_out() || std::ranges::count(sides, Side::unseen) == std::ssize(sides)) {
       sides = sides_by_tail();
-      known.is_found.clear();
+      if (settings_.holds_out()) known.is_found.clear();
     } else {
       hold_out_last_passages(known, sides);
       take_sides(sides, true);
