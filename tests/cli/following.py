@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 from torch.nn import functional as F
 
-from support import LATEST, column, fit, trainctl
+from support import LATEST, column, fit, scoring, trainctl
 
 STEPS = 10
 
@@ -21,7 +21,7 @@ def fit_in_order(inputs, targets, *arguments, lr=0.01, **options):
     np.savez("t.npz", **{name: tensor.numpy() for name, tensor in zip(names, inputs, strict=True)}, targets=targets)
     data = f"{{tensors: {{path: t.npz, inputs: [{', '.join(names)}], shuffle: false}}}}"
     return fit(
-        *(f"train_dataset={data}", f"val_dataset={data}", f"train_batch_size={len(targets) // STEPS}"),
+        *(f"train_dataset={data}", *scoring(data), f"train_batch_size={len(targets) // STEPS}"),
         *(f"optimizer={{sgd: {{lr: {lr}, momentum: 0.9}}}}", "schedulers=None", "max_duration=1ep", *arguments),
         **options,
     )

@@ -76,9 +76,15 @@ def fit(*arguments, **options):
     return trainctl("fit", "small.yaml", *arguments, **options)
 
 
+def scoring(data):
+    """Evaluates on data that is trained on too."""
+    return f"val_dataset={data}", "val_dataset.held_out=false"
+
+
 def fit_on(data, *arguments, **options):
     """Trains small.yaml on other data, which is evaluated too."""
-    return fit(f"train_dataset={data}", f"val_dataset={data}", "train_batch_size=16", *arguments, **options)
+    evaluated = () if any(str(argument).startswith("val_dataset=") for argument in arguments) else scoring(data)
+    return fit(f"train_dataset={data}", *evaluated, "train_batch_size=16", *arguments, **options)
 
 
 def predictions(*arguments, checkpoint=LATEST, **options):
@@ -138,9 +144,20 @@ def tensors(checkpoint):
     return {name: array.tobytes() for name, array in load_file(checkpoint).items()}
 
 
+def trained_state(run):
+    stored = tensors(Path(run, "checkpoints/latest-rank0"))
+    return {name: values for name, values in stored.items() if not name.startswith("data.")}
+
+
 def metadata(checkpoint):
     with safe_open(checkpoint, "numpy") as file:
         return file.metadata()
+
+
+def assert_same_training(first, second):
+    """For runs on the same values in other kinds of files, whose samples have other keys."""
+    assert records(first) == records(second)
+    assert trained_state(first) == trained_state(second)
 
 
 def assert_same_run(first, second):

@@ -188,10 +188,14 @@ def test_swa_ends_with_a_run_that_ends_within_an_epoch():
     assert "ends before the first does" in fit("algorithms=swa", "max_duration=5ba", "--dry-run").err
 
 
-def test_weights_that_were_trained_with_surgery_get_a_warning_without_it():
+def test_weights_that_were_trained_with_surgery_are_refused_without_it():
     fit(*run_of("blurpool"))
-    ran = fit(*PICTURES, f"load_path={LATEST}", "load_weights_only=true", "--dry-run")
+    ran = fit(*PICTURES, f"load_path={LATEST}", "load_weights_only=true", "--dry-run", code=2)
     assert "was trained with blurpool" in ran.err
+
+
+def test_swa_is_refused_if_batch_norm_gets_no_training_after_it():
+    assert "swa_end: no training follows it" in fit(*PICTURES, "algorithms=swa", code=2).err
 
 
 @pytest.mark.parametrize("name", ["alibi", "seq_length_warmup"])

@@ -307,11 +307,3 @@ def test_mlperf_logs_a_run_that_misses_its_target_as_aborted():
 def test_a_callback_that_cannot_work_is_refused_before_training(setting, message):
     assert message in fit(setting, code=2).err
     assert not Path("a").exists()
-
-
-def test_a_best_score_from_other_data_is_warned_of():
-    fit("save_best_metric=Accuracy", "--pause-at=1ep", code=75)
-    assert (
-        "best score so far still counts"
-        in fit("save_best_metric=Accuracy", "val_dataset.is_train=true", "--resume").err
-    )

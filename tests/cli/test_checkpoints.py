@@ -37,8 +37,9 @@ def test_python_opens_a_checkpoint_and_finds_what_the_format_page_says():
     stored, header = load_file(LATEST), metadata(LATEST)
     parameters = ["fc1.weight", "fc1.bias", "fc2.weight", "fc2.bias"]
     slots = [f"optimizer.{name}.{slot}" for name in parameters for slot in ("exp_avg", "exp_avg_sq", "step")]
-    assert set(stored) == {*(f"model.{name}" for name in parameters), *slots}
-    assert header["format_version"] == "1"
+    assert set(stored) == {*(f"model.{name}" for name in parameters), *slots, "data.samples", "data.sides"}
+    assert header["format_version"] == "2"
+    assert json.loads(header["data"])["own_samples"] == len(stored["data.samples"]) == (stored["data.sides"] == 2).sum()
     assert header["recipe"] == Path("a/recipe.yaml").read_text()
     assert json.loads(header["clock"])["sample"] == 4320
     assert json.loads(header["preprocessing"])["divisor"] == 16
@@ -50,9 +51,9 @@ def test_python_opens_a_checkpoint_and_finds_what_the_format_page_says():
 @pytest.mark.parametrize(
     ("overrides", "names"),
     [
-        ([], ["ep3-ba30-rank0"]),
+        ([], ["ep2-ba20-rank0", "ep3-ba30-rank0"]),
         (["save_folder=a/checkpoints"], ["ep1-ba10-rank0", "ep2-ba20-rank0", "ep3-ba30-rank0"]),
-        (["save_num_checkpoints_to_keep=2"], ["ep2-ba20-rank0", "ep3-ba30-rank0"]),
+        (["save_num_checkpoints_to_keep=1"], ["ep3-ba30-rank0"]),
         (["save_num_checkpoints_to_keep=9", "save_interval=2ep"], ["ep2-ba20-rank0", "ep3-ba30-rank0"]),
         (["save_num_checkpoints_to_keep=9", "save_interval=15ba"], ["ep1-ba15-rank0", "ep3-ba30-rank0"]),
         (
@@ -74,13 +75,13 @@ def test_python_opens_a_checkpoint_and_finds_what_the_format_page_says():
                 "max_duration=13ba",
                 "save_filename={run_name}-{batch:04d}-{batch_in_epoch}-{sample}-{sample_in_epoch}-{token}-{token_in_epoch}-{local_rank}{node_rank}{world_size}{local_world_size}",
             ],
-            ["a-0013-3-1872-432-0-0-0011"],
+            ["a-0010-0-1440-0-0-0-0011", "a-0013-3-1872-432-0-0-0011"],
         ),
     ],
 )
 def test_checkpoints_come_at_their_interval_and_at_the_end(overrides, names):
     result = fit(*overrides).result
-    assert saved_names("a") == [*names, "latest-rank0"]
+    assert saved_names("a") == sorted([*names, "best-rank0", "latest-rank0"])
     assert os.readlink(LATEST) == names[-1]
     assert result["checkpoint"] == f"a/checkpoints/{names[-1]}"
 
@@ -89,7 +90,7 @@ def test_saving_and_the_link_can_be_turned_off():
     assert fit("save_folder=None").result["checkpoint"] is None
     assert not Path("a/checkpoints").exists()
     fit("run_name=b", "save_latest_filename=None")
-    assert saved_names("b") == ["ep3-ba30-rank0"]
+    assert saved_names("b") == ["best-rank0", "ep2-ba20-rank0", "ep3-ba30-rank0"]
     assert fit("run_name=c", "save_num_checkpoints_to_keep=0").result["checkpoint"] is None
     assert saved_names("c") == []
 
@@ -110,7 +111,8 @@ def test_load_path_starts_a_new_run_that_continues_the_saved_one(serve):
     fit("save_interval=13ba", "save_num_checkpoints_to_keep=-1")
     address = serve("a").replace("//", "//user:hunter2@")
     ran = fit("run_name=b", "seed=None", f"load_path={address}/checkpoints/ep1-ba13-rank{{rank}}?token=hunter2")
-    assert records("b") == [line for line in records("a") if line["batch"] > 13]
+    logged = [{key: line[key] for key in line if not key.startswith("baseline/")} for line in records("b")]
+    assert logged == [line for line in records("a") if line["batch"] > 13]
     assert tensors("b/checkpoints/latest-rank0") == tensors(LATEST)
     assert (
         "hunter2" not in ran.err + Path("b/recipe.yaml").read_text() + metadata("b/checkpoints/latest-rank0")["recipe"]
@@ -125,7 +127,7 @@ def test_load_path_with_another_batch_size_goes_on_along_the_schedule():
 
 def test_weights_only_starts_the_clock_and_the_optimizer_afresh():
     fit("save_weights_only=true")
-    assert all(name.startswith("model.") for name in tensors(LATEST))
+    assert all(name.startswith(("model.", "data.")) for name in tensors(LATEST))
     fit("run_name=full")
     fit("run_name=b", f"load_path={LATEST}", "optimizer={sgd: {lr: 0.01}}")
     fit("run_name=c", "load_path=full/checkpoints/latest-rank0", "--load_weights_only", "optimizer={sgd: {lr: 0.01}}")
@@ -140,8 +142,12 @@ def test_weights_only_starts_the_clock_and_the_optimizer_afresh():
 
 def test_weights_that_do_not_match_the_model():
     save_file({"fc1.bias": np.zeros(16, np.float16), "other": np.zeros(1)}, "some")
-    assert "lacks fc1.weight, fc2.bias, fc2.weight, and the model has no other" in fit("load_path=some").err
-    fit("run_name=b", "load_path=some", "--load_strict_model_weights", code=3)
+    error = fit("load_path=some", code=3).err
+    assert "lacks fc1.weight, fc2.bias, fc2.weight, and the model has no other" in error
+    assert "'load_ignore_keys=[fc1.weight, fc2]'" in error
+    partly = "load_path=some", "load_ignore_keys=[fc1.weight, fc2]"
+    assert "warning: some: the model has no other" in fit(*partly).err
+    fit("run_name=b", *partly, "--load_strict_model_weights", code=3)
     assert (
         "fc1.bias has shape [16], but this model needs [8]"
         in fit("run_name=b", "load_path=some", "hidden=8", code=3).err
@@ -156,7 +162,7 @@ def test_a_full_disk_keeps_the_last_checkpoint_and_leaves_no_fragment():
     ran = fit("--resume", code=5, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)))
     assert "free some space" in ran.err
     assert ran.result["checkpoint"] == "a/checkpoints/ep1-ba10-rank0"
-    assert saved_names("a") == ["ep1-ba10-rank0", "latest-rank0"]
+    assert saved_names("a") == ["best-rank0", "ep1-ba10-rank0", "latest-rank0"]
     fit("--resume")
     fit("run_name=b")
     assert_same_run("a", "b")
@@ -190,7 +196,7 @@ def floats(shape, offsets, dtype="F32"):
         (lambda: safetensors_file({"w": floats([1], [0, 4], "F33")}), "unknown type"),
         (lambda: safetensors_file({"w": floats([2], [0, 8]), "v": floats([2], [4, 12])}, bytes(12)), "overlaps"),
         (lambda: tar_file("../outside"), "the archive holds neither"),
-        (lambda: VERSION_1.read_bytes().replace(b'"format_version":"1"', b'"format_version":"2"'), "upgrade trainctl"),
+        (lambda: VERSION_1.read_bytes().replace(b'"format_version":"1"', b'"format_version":"3"'), "upgrade trainctl"),
     ],
 )
 def test_an_inconsistent_file_is_refused_without_a_large_allocation(make, cause):
@@ -242,7 +248,7 @@ def test_eval_takes_other_data_and_defaults_to_the_test_split():
         trainctl("eval", LATEST, "val_dataset={digits: {is_train: true}}").result["metrics"]["metrics/eval/samples"]
         == 1442
     )
-    assert "samples that it was trained on" in trainctl("eval", LATEST, "val_fraction=0.2").err
+    assert "has trained on this data" in trainctl("eval", LATEST, "val_fraction=0.2", code=3).err
     assert trainctl("eval", LATEST, "hidden=8", code=3).result["status"] == "failed"
     assert yaml.safe_load(metadata(LATEST)["recipe"])["val_dataset"] is None
 

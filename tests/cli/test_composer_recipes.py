@@ -23,15 +23,16 @@ def both(*settings, other="val_dataset"):
 
 
 def pictures(tmp_path):
+    draw = np.random.default_rng(0)
     for name in ("train/a/1", "train/a/2", "train/b/1", "train/b/2", "val/a/1", "val/b/1"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(np.random.default_rng(0).integers(0, 256, (90, 70, 3), np.uint8)).save(f"{name}.jpg")
+        Image.fromarray(draw.integers(0, 256, (90, 70, 3), np.uint8)).save(f"{name}.jpg")
     return ["datadir=.", *both("crop_size=64")]
 
 
 def shards(_):
     write_shards("shards", ending="jpg")
-    return both("remote=shards", "crop_size=64")
+    return [*both("remote=shards", "crop_size=64"), "val_dataset.held_out=false"]
 
 
 def small_bert(_):
@@ -46,7 +47,7 @@ def small_gpt(_):
 def crawl(_):
     tiny("gpt2")
     for split in ("train", "validation"):
-        write_c4("c4", split, [sentences(50)], 1)
+        write_c4("c4", split, [sentences(50, len(split))], 1)
     return ["n_layer=1", "datadir=c4", *both("tokenizer_name=base", "max_seq_len=32")]
 
 

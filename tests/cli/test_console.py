@@ -81,7 +81,7 @@ def test_messages_scroll_above_the_bar_and_stay_whole(terminal):
     wait_until(lambda: terminal.lines().count("from a program") > 10 and terminal.bars())
     terminal.interrupt()
     lines = "\n".join(terminal.lines()[1:]).split("stopped by")[0].replace("^C", "").splitlines()
-    whole = r"from a program|\[EPOCH\].*, }|epoch \S+  batch \d+(  \S+ [\d.e-]+)+"
+    whole = r"from a program|\[EPOCH\].*, }|(epoch \S+  batch \d+|a constant guess)(  \S+ [\d.e-]+)+"
     assert [line for line in lines if not re.fullmatch(whole, line)] == []
 
 

@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 from conftest import QuietHandler
-from support import FASHION_MNIST, TRAINCTL, fit, needs_fashion_mnist, records, write_idx, write_mnist
+from support import FASHION_MNIST, TRAINCTL, fit, needs_fashion_mnist, records, scoring, write_idx, write_mnist
 
 DRAW = np.random.default_rng(0)
 GREY, LABELS = DRAW.integers(256, size=(40, 9, 7)), DRAW.integers(10, size=40)
@@ -29,7 +29,7 @@ def train_on(key, folder, *more, name="a", code=0):
     sizes = ["train_batch_size=8", "max_duration=1ep"]
     return fit(
         f"train_dataset={data}",
-        f"val_dataset={data}",
+        *scoring(data),
         f"datadir={folder}",
         *sizes,
         f"run_name={name}",

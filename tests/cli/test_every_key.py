@@ -12,10 +12,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from safetensors.numpy import load_file, save_file
 
 from conftest import QuietHandler
 from ranks import ZERO_1, free_port
 from support import BUILD, TRAINCTL, fit, records, tensors, trainctl
+from tables import changed as changed_rows
+from tables import make_rows, table, write_table
 
 
 @dataclass
@@ -103,6 +106,7 @@ UPLOADING = f"loggers={{object_store: {{object_store_hparams: {STORE % 'store'}}
 TRACED = "prof_schedule={cyclic: {active: 2, repeat: 1}}", "prof_trace_handlers=json", "max_duration=8ba"
 OPERATORS = *TRACED, "torch_prof_profile_memory=true"
 EARLIER = "load_path=../earlier/checkpoints/latest-rank0"
+TABLE = f"train_dataset={table(path='../t.csv')}", "val_dataset=None", "train_batch_size=8"
 WAITING = "callbacks={command: {args: [sleep, '0.1'], events: [batch_end]}}"
 
 # A setting, and for each way to look at a run in it, the changes that must show there.
@@ -112,7 +116,7 @@ SETTINGS = {
         {
             Outcome.metrics: [
                 "model={mlp: {hidden: [8]}}",
-                "train_dataset={digits: {is_train: false}}",
+                "train_dataset={digits: {shuffle: false}}",
                 "train_batch_size=100",
                 "max_duration=13ba",
                 "optimizer={sgd: {lr: 0.1}}",
@@ -144,8 +148,7 @@ SETTINGS = {
                 "save_folder=kept",
                 "save_filename=step{batch}",
                 "save_latest_filename=newest",
-                "save_num_checkpoints_to_keep=2",
-                "save_best_metric=Accuracy",
+                "save_num_checkpoints_to_keep=1",
             ],
             Outcome.checkpoint: ["save_weights_only=true"],
         },
@@ -153,6 +156,18 @@ SETTINGS = {
     "unevaluated": (
         ("val_dataset=None",),
         {Outcome.metrics: ["val_fraction=0.2", "evaluators=[{evaluator: {label: b, eval_dataset: digits}}]"]},
+    ),
+    "a table": (
+        (*TABLE, "val_fraction=0.3"),
+        {Outcome.metrics: ["val_group=town", "val_time=day", "positive_class=other"]},
+    ),
+    "folds": ((*TABLE, "val_folds=3", "val_fold=1"), {Outcome.metrics: ["val_folds=4", "val_fold=2"]}),
+    "loading on other data": (
+        (EARLIER, "train_dataset={digits: {is_train: false}}", "val_dataset=None"),
+        {Outcome.metrics: ["accept_changed_data=true"]},
+    ),
+    "a long epoch": (
+        (WAITING, "max_duration=9ba", "hidden=1"), {Outcome.files: ["save_max_gap=0.01s"]}
     ),
     "one evaluation batch": (("eval_subset_num_batches=1",), {Outcome.metrics: ["eval_batch_size=10"]}),
     "all checkpoints kept": (
@@ -162,6 +177,11 @@ SETTINGS = {
     "the best as the latest": (
         ("save_best_metric=Accuracy", "save_best_filename=latest-rank0", "save_latest_filename=newest"),
         {Outcome.checkpoint: ["save_best_mode=min"]},
+    ),
+    "the highest as the latest": (
+        ("save_best_metric=Accuracy", "save_best_mode=max", "save_best_filename=latest-rank0",
+         "save_latest_filename=None"),
+        {Outcome.checkpoint: ["save_best_metric=CrossEntropy"]},
     ),
     "printing": (
         ("progress_bar=false",),
@@ -188,8 +208,8 @@ SETTINGS = {
     "a used folder": (("output_dir=..", "run_name=earlier"), {Outcome.exit_code: ["autoresume=true"]}),
     "another used folder": (("output_dir=..", "run_name=earlier"), {Outcome.exit_code: ["save_overwrite=true"]}),
     "loading": ((EARLIER,), {Outcome.metrics: ["load_weights_only=true", "load_ignore_keys=fc2"]}),
-    "loading too few": (
-        (EARLIER, "load_weights_only=true", "hidden=16,10"),
+    "loading too many": (
+        ("load_path=../more.safetensors",),
         {Outcome.exit_code: ["load_strict_model_weights=true"]},
     ),
     "a name in a store": (
@@ -259,6 +279,9 @@ def test_no_key_is_left_out():
 def test_each_key_changes_what_a_run_does(name, tmp_path):
     setting, ways = SETTINGS[name]
     fit("run_name=earlier", "max_duration=2ba")
+    write_table(changed_rows(make_rows(), kind=lambda kind: "cat" if kind == "cat" else "other"))
+    weights = {name[6:]: array for name, array in load_file(EARLIER.split("../")[1]).items() if name[:6] == "model."}
+    save_file(weights | {"more": weights["fc1.bias"]}, "more.safetensors")
     Path("a.txt").write_text("some words " * 20)
     Path("probe.sh").write_text("{ ls /proc/$PPID/task | wc -l; cat /proc/$PPID/io; env | grep CUBLAS; } >probe; true")
     gpu = {"LD_PRELOAD": "libsimulated_gpu.so", "LD_LIBRARY_PATH": str(BUILD / "tests")}

@@ -37,7 +37,10 @@ def test_the_quickstart_learns_the_digits_and_saves_a_checkpoint():
     ran = trainctl("fit", QUICKSTART)
     [line] = ran.out.splitlines()
     result = json.loads(line)
-    assert list(result) == ["status", "run_name", "run_dir", "epoch", "batch", "sample", "metrics", "checkpoint"]
+    assert list(result) == [
+        *("status", "run_name", "run_dir", "epoch", "batch", "sample"),
+        *("best_metric", "best_mode", "best_metrics", "metrics", "checkpoint", "best_checkpoint"),
+    ]
     assert result["status"] == "finished"
     assert result["metrics"][ACCURACY] >= 0.95
     assert result["run_dir"] == f"runs/{result['run_name']}"
@@ -112,7 +115,8 @@ def test_evaluators_log_their_own_metrics_under_their_labels():
         {evaluator: {label: seen, eval_dataset: {digits: {is_train: true}}, metric_names: Accuracy}}]"""
     metrics = fit("val_dataset=None", f"evaluators={evaluators}").result["metrics"]
     names = {"test/Accuracy", "test/CrossEntropy", "test/samples", "seen/Accuracy", "seen/samples"}
-    assert set(metrics) == {"loss/train", *(f"metrics/{name}" for name in names)}
+    guesses = {f"baseline/{name}" for name in names if not name.endswith("samples")}
+    assert set(metrics) == {"loss/train", *(f"metrics/{name}" for name in names), *guesses}
     assert (metrics["metrics/test/samples"], metrics["metrics/seen/samples"]) == (355, 1442)
 
 

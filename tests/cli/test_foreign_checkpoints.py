@@ -15,7 +15,7 @@ import yaml
 from safetensors.numpy import load_file, save_file
 
 from conftest import QuietHandler
-from support import LATEST, TRAINCTL, fit, metadata, preprocessing, trainctl
+from support import LATEST, TRAINCTL, fit, metadata, preprocessing, scoring, trainctl
 from test_webdataset import fit_shards, write_shards
 
 # Sets the terminal's title, and clears its screen with the one-letter form of ESC [.
@@ -57,7 +57,8 @@ def fit_language_model(data="{text: {path: t.txt, seq_len: 8}}", *arguments):
     Path("t.txt").write_text(TEXT)
     model = "model={gpt2: {model_config: {n_layer: 1, n_head: 1, n_embd: 4, n_positions: 8}}}"
     usual = "train_batch_size=2", "max_duration=1ba"
-    return fit(model, f"train_dataset={data}", f"val_dataset={data}", *usual, *arguments)
+    evaluated = () if "val_dataset=None" in arguments else scoring(data)
+    return fit(model, f"train_dataset={data}", *evaluated, *usual, *arguments)
 
 
 @contextlib.contextmanager
@@ -157,7 +158,7 @@ def test_data_is_downloaded_only_if_the_command_line_says_all_of_where_from_and_
     address, requests = stranger
     write_shards("shards")
     fit_shards("shards", "max_duration=1ba")
-    data = {"wds_cifar10": {"remote": f"{address}/shards", "webdataset_cache_dir": "kept"}}
+    data = {"wds_cifar10": {"remote": f"{address}/shards", "webdataset_cache_dir": "kept", "held_out": False}}
     whole = f"val_dataset={json.dumps(data)}"
     forge({"val_dataset": data, "datadir": "theirs"})
     with writing_only():
@@ -196,7 +197,7 @@ def test_ones_own_data_from_the_hub_is_evaluated_from_the_cache(hub):
 def test_text_that_a_checkpoint_names_leaves_no_tokens_in_the_cache():
     fit_language_model()
     Path("home/diary.txt").write_text(TEXT)
-    forge({"val_dataset": {"text": {"path": "~/diary.txt"}}})
+    forge({"val_dataset": {"text": {"path": "~/diary.txt", "held_out": False}}})
     with writing_only():
         assert trainctl("eval", "forged").result["metrics"] == trainctl("eval", LATEST).result["metrics"]
 

@@ -62,7 +62,11 @@ def test_a_checkpoint_cannot_make_anyone_ask_the_hub(hub, source):
     stored = load_file(LATEST)
     parts = [text for pair in sorted(header.items()) for text in pair]
     for name, array in sorted(stored.items()):
-        parts += [name, {"float32": "F32", "int64": "I64"}[array.dtype.name], ",".join(map(str, array.shape))]
+        parts += [
+            name,
+            {"float32": "F32", "int64": "I64", "uint8": "U8"}[array.dtype.name],
+            ",".join(map(str, array.shape)),
+        ]
     header["header_checksum"] = xxhash.xxh3_64_hexdigest("".join(part + "\0" for part in parts).encode())
     save_file(stored, "forged", header)
     trainctl("eval", "forged")

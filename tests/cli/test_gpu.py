@@ -77,6 +77,8 @@ def assert_close_runs(first, second, rel=1e-3):
     for ours, theirs in zip(records(first), records(second), strict=True):
         for record in (ours, theirs):
             record.pop("metrics/eval/AUROC", None)  # Rounding reorders the scores of an untrained model.
+        for line in (ours, theirs):
+            line.pop("metrics/eval/AveragePrecision", None)  # It jumps when two nearly equal scores change places.
         assert ours == pytest.approx(theirs, rel=rel, abs=rel)
 
 
@@ -177,7 +179,7 @@ def test_two_ranks_take_the_cpus_steps(gpus, layout):
 
 @pytest.mark.parametrize("name", SETTINGS)
 def test_an_algorithm_works_there(gpus, name):
-    result = fit(*run_of(name), *GPU, "--bf16", "max_duration=2ep").result
+    result = fit(*run_of(name), *GPU, "--bf16", "max_duration=3ep").result
     assert all(math.isfinite(value) for value in result["metrics"].values())
 
 

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 from safetensors.torch import load_file, save_file
 from torchvision.transforms import functional as TF
 
-from support import LATEST, column, fit, fit_on, predictions, preprocessing, tensors, trainctl
+from support import LATEST, column, fit, fit_on, predictions, preprocessing, scoring, tensors, trainctl
 
 SIDE = 12
 
@@ -168,7 +168,7 @@ def test_the_class_map_comes_from_training_data_and_hidden_files_are_ignored():
         Path("pets", litter).parent.mkdir(parents=True, exist_ok=True)
         Path("pets", litter).write_text("no picture")
     shutil.copytree("pets/dog", "dogs/dog")
-    metrics = fit_on(folder(), "val_dataset={image_folder: {path: dogs}}", "max_duration=10ep").result["metrics"]
+    metrics = fit_on(folder(), *scoring("{image_folder: {path: dogs}}"), "max_duration=10ep").result["metrics"]
     assert (metrics["metrics/eval/samples"], metrics["metrics/eval/Accuracy"]) == (16, 1)
     assert (preprocessing()["class_names"], preprocessing()["samples"]) == (["cat", "dog"], 32)
 
@@ -208,7 +208,7 @@ def test_imagenet_is_a_folder_with_two_splits():
     fit_on("{imagenet: {datadir: net, crop_size: 14}}")
     fit_on(
         "{image_folder: {path: net/train, crop_size: 14, resize_size: 16, random_crop: 0.08, flip: true}}",
-        "val_dataset={image_folder: {path: net/val}}",
+        *scoring("{image_folder: {path: net/val}}"),
         "run_name=b",
     )
     assert column("a", "metrics/eval/CrossEntropy") == column("b", "metrics/eval/CrossEntropy")

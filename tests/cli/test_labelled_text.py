@@ -20,7 +20,7 @@ from language import (
     sentences,
     tiny,
 )
-from support import LATEST, column, predictions, probabilities, trainctl
+from support import LATEST, column, predictions, probabilities, scoring, trainctl
 
 KEY = "bert_classification"
 FIRST, SECOND = sentences(40, 1, 12), sentences(40, 2, 12)
@@ -72,9 +72,9 @@ def test_pairs_are_framed_and_cut_as_in_python_and_get_glues_metrics(length):
 
     metrics = trainctl("eval", LATEST).result["metrics"]
     predicted = model(**inputs).logits.argmax(-1)
-    assert metrics["metrics/eval/Accuracy"] == pytest.approx((predicted.numpy() == LABELS).mean())
-    assert metrics["metrics/eval/BinaryF1Score"] == pytest.approx(f1_score(LABELS, predicted))
-    assert metrics["metrics/eval/MatthewsCorrCoef"] == pytest.approx(matthews_corrcoef(LABELS, predicted))
+    assert metrics["metrics/trained/Accuracy"] == pytest.approx((predicted.numpy() == LABELS).mean())
+    assert metrics["metrics/trained/BinaryF1Score"] == pytest.approx(f1_score(LABELS, predicted))
+    assert metrics["metrics/trained/MatthewsCorrCoef"] == pytest.approx(matthews_corrcoef(LABELS, predicted))
 
 
 def test_scores_are_learnt_by_squared_error_and_ranked_with_ties():
@@ -82,7 +82,7 @@ def test_scores_are_learnt_by_squared_error_and_ranked_with_ties():
     scores = np.random.default_rng(0).integers(0, 6, 40).astype(np.float32)
     write_parquet("stsb/train.parquet", sentence1=FIRST, sentence2=SECOND, label=scores)
     data = {"glue": {"task": "stsb", "datadir": ".", "max_seq_length": 40, "split": "train"}}
-    metrics = fit_text(pretrained(KEY, num_labels=1), data, f"val_dataset={data}", "lr=0.01").result["metrics"]
+    metrics = fit_text(pretrained(KEY, num_labels=1), data, *scoring(data), "lr=0.01").result["metrics"]
     inputs = encoded(tokenizer, FIRST, SECOND, length=40)
     assert_steps_match(model, batches(inputs, scores), lr=0.01)
     predicted = model(**inputs).logits[:, 0].detach().numpy()
@@ -112,7 +112,7 @@ def test_glue_comes_from_the_hubs_files(hub):
         write_parquet(f"files/mnli/{split}-00000-of-00001.parquet", premise=FIRST, hypothesis=SECOND, label=labels)
     hub.publish("datasets/nyu-mll/glue", "files")
     data = {"glue": {"task": "mnli", "max_seq_length": 48}}
-    metrics = fit_text(pretrained(KEY), data, f"val_dataset={data}").result["metrics"]
+    metrics = fit_text(pretrained(KEY), data, *scoring(data)).result["metrics"]
     inputs = encoded(tokenizer, FIRST, SECOND)
     assert_steps_match(model, batches(inputs, labels))
     assert metrics["metrics/eval/MatthewsCorrCoef"] == pytest.approx(
@@ -128,9 +128,9 @@ def test_a_pretraining_checkpoint_brings_its_tokenizer_to_a_classifier():
     Path("SST-2").mkdir()
     Path("SST-2/train.tsv").write_text("".join(f"{text}\t{label}\n" for text, label in zip(FIRST, LABELS, strict=True)))
     data = {"glue": {"task": "sst2", "datadir": ".", "max_seq_length": 16}}
-    ran = fit_text(from_config(KEY), data, "load_path=b/checkpoints/latest-rank0", "load_weights_only=true")
-    assert "(40 samples)" in ran.err
-    assert "it lacks bert.pooler.dense.bias" in ran.err
+    afresh = "load_ignore_keys=[bert.pooler.dense, classifier]"
+    assert afresh in fit_text(from_config(KEY), data, "load_path=b", "load_weights_only=true", code=3).err
+    assert "(40 samples)" in fit_text(from_config(KEY), data, "load_path=b", afresh).err
 
 
 def test_a_stray_quote_in_unquoted_tsv_swallows_no_rows():

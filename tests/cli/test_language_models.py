@@ -25,7 +25,7 @@ from language import (
     windows,
 )
 from ranks import INTERLEAVED, PIPELINE, ZERO_2
-from support import LATEST, assert_same_run, column, predictions, probabilities, trainctl
+from support import LATEST, assert_same_run, column, predictions, probabilities, scoring, trainctl
 
 TEXT = {"text": {"path": "t.txt", "seq_len": 8}}
 LLAMA_3 = {"low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 16}
@@ -62,7 +62,7 @@ def test_bert_follows_transformers_on_arrays_with_masked_targets():
     targets = torch.randint(5, 60, (12, 10)).where(torch.rand(12, 10) < 0.3, -100)
     np.savez("t.npz", inputs=inputs.numpy(), targets=targets.numpy())
     data = {"tensors": {"path": "t.npz"}}
-    result = fit_text(pretrained("bert"), data, f"val_dataset={data}", "grad_accum=2").result
+    result = fit_text(pretrained("bert"), data, *scoring(data), "grad_accum=2").result
     assert_steps_match(
         model, [{"input_ids": x, "labels": y} for x, y in zip(inputs.split(4), targets.split(4), strict=True)]
     )

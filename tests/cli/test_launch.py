@@ -108,7 +108,7 @@ def test_nodes_with_different_evaluation_data_do_not_start():
     for number in (0, 1):
         np.savez(f"{number}.npz", inputs=np.ones((40 + number, 1, 8, 8)), targets=np.arange(40 + number) % 10)
     nodes = [node(n, port, "--world_size", 2, f"val_dataset={{tensors: {{path: {n}.npz}}}}") for n in (0, 1)]
-    assert all("rank 1: eval: its 41 samples here differ from rank 0's" in finish(one, 3).err for one in nodes)
+    assert all("rank 1: val_dataset: its 41 samples here differ from rank 0's" in finish(one, 3).err for one in nodes)
 
 
 @pytest.mark.parametrize(("number", "message"), [(0, "rank 1: did not come within 1 s"), (1, "rank 0 did not answer")])

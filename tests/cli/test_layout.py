@@ -34,7 +34,7 @@ def sees_libtorch(path):
 
 @pytest.mark.parametrize("folder", sorted(path.name for path in SOURCE.iterdir() if path.is_dir()))
 def test_a_folder_includes_only_rows_above_it(folder):
-    for path in (SOURCE / folder).glob("*.*"):
+    for path in (SOURCE / folder).rglob("*.*"):
         for other in re.findall(r'#include "(\w+)/', path.read_text()):
             assert other == folder or ROW_OF[other] < ROW_OF[folder], f"{path} includes {other}"
 

@@ -136,7 +136,7 @@ def test_thousands_of_added_tokens_that_start_alike_are_matched_as_in_python():
     Path("many.txt").write_text(text)
     fit_language_model("{text: {path: many.txt, tokenizer: t.json, seq_len: 8}}", "val_dataset=None")
     [cached] = Path("cache/trainctl/tokens").glob("*.tokens")
-    assert np.frombuffer(cached.read_bytes()[:-24], np.uint16).tolist() == tokenizer.encode(text).ids
+    assert np.frombuffer(cached.read_bytes()[:-40], np.uint16).tolist() == tokenizer.encode(text).ids
 
 
 def test_a_checkpoint_larger_than_memory_is_refused_unread():

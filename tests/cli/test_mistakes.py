@@ -41,8 +41,7 @@ MISTAKES = [
     ("init t.csv -o t.csv", 2, "t.csv: exists already"),
     ("init t.csv -o new/", 2, "-o: new/ is not a regular file"),
     ("eval", 2, "the checkpoint must come first"),
-    ("eval a", 3, "such as a/checkpoints/latest-rank0"),
-    ("eval folder", 3, "such as RUN/checkpoints/latest-rank0"),
+    ("eval folder", 3, "folder: is a folder that holds no run"),
     ("eval small.yaml model", 3, "small.yaml: is text or data, not a checkpoint"),
     ("eval model --ouput x", 2, "did you mean --output?"),
     ("eval model -o model", 2, "-o: model is being read"),
@@ -149,10 +148,11 @@ def test_a_run_that_cannot_print_its_result_says_so():
     assert '"finished"' in Path("a/result.json").read_text()
 
 
-def test_an_export_over_another_names_what_it_leaves(files):
-    assert "is left" not in trainctl("export", "model", "-o", "out").err
+def test_an_export_over_another_stops_at_what_it_would_leave(files):
+    trainctl("export", "model", "-o", "out")
     Path("out/config.json").write_text("{}")
-    assert "out/config.json: is left as it was" in trainctl("export", "model", "-o", "out", "--overwrite").err
+    assert "out/config.json: would stay" in trainctl("export", "model", "-o", "out", "--overwrite", code=2).err
+    assert "holds a run" in trainctl("export", "model", "-o", "a", "--overwrite", code=2).err
     assert Path("out/config.json").read_text() == "{}"
 
 

@@ -70,7 +70,7 @@ def test_users_text_stays_text_in_a_spreadsheet():
 
 
 def test_a_failure_leaves_the_old_output(trained):
-    Path("p.csv").write_text("old")
+    Path("p.csv").write_text("prediction\nold\n")
     write_table([row[:3] for row in make_rows()], "new.csv", HEADER[:3])
     error = trainctl("predict", "model", "new.csv", "-o", "p.csv", code=3).err
     assert "new.csv: has no column town, day, price, which the model reads" in error
@@ -79,7 +79,7 @@ def test_a_failure_leaves_the_old_output(trained):
     write_table(rows, "new.csv")
     assert 'new.csv:52: column size: "big"' in trainctl("predict", "model", "new.csv", "-o", "p.csv", code=3).err
     assert "is being read" in trainctl("predict", "model", "new.csv", "-o", "new.csv", code=2).err
-    assert Path("p.csv").read_text() == "old"
+    assert Path("p.csv").read_text() == "prediction\nold\n"
 
 
 def encode(row, features):

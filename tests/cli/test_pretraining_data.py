@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from language import assert_steps_match, fit_text, from_config, padded, pretrained, sentences, tiny
-from support import LATEST, assert_same_run, column, trainctl
+from support import LATEST, assert_same_run, column, scoring, trainctl
 
 datasets.disable_progress_bars()
 LOSS = "metrics/eval/HFCrossEntropy"
@@ -34,7 +34,7 @@ def test_saved_folders_are_joined_and_padding_counts_for_nothing(side):
     save("one", 2, **{name: values[:7] for name, values in rows.items()})
     save("two", **{name: values[7:] for name, values in rows.items()})
     data = lm(datadir=["one", "two"])
-    result = fit_text(pretrained("llama"), data, f"val_dataset={data}", "lr=0").result
+    result = fit_text(pretrained("llama"), data, *scoring(data), "lr=0").result
 
     ids, mask = torch.tensor(rows.input_ids), torch.tensor(rows.attention_mask)
     # The first real token has nothing before it.
@@ -49,7 +49,7 @@ def test_stored_labels_are_the_targets():
     ids = torch.randint(300, (12, 10))
     labels = ids.where(torch.rand(12, 10) < 0.5, -100)
     save("saved", input_ids=ids.tolist(), labels=labels.tolist())
-    result = fit_text(pretrained("gpt2"), lm(), f"val_dataset={lm()}", "lr=0").result
+    result = fit_text(pretrained("gpt2"), lm(), *scoring(lm()), "lr=0").result
     assert result["metrics"][LOSS] == pytest.approx(model(input_ids=ids, labels=labels).loss.item(), rel=1e-5)
 
 
@@ -75,7 +75,7 @@ def test_masks_are_drawn_anew_in_training_and_stay_in_evaluation():
     _, tokenizer = tiny("bert")
     save("saved", **tokenizer(sentences(4, most=30), padding="max_length", truncation=True, max_length=40))
     data = lm(use_masked_lm=True, mlm_probability=0.3)
-    fit_text(pretrained("bert"), data, f"val_dataset={data}", "lr=0")
+    fit_text(pretrained("bert"), data, *scoring(data), "lr=0")
     assert len(set(column("a", "loss/train"))) == 3
     assert len(set(column("a", "metrics/eval/LanguageCrossEntropy"))) == 1
 

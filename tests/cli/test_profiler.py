@@ -90,7 +90,7 @@ def test_a_trace_nests_kernels_in_layers_in_phases(read):
         *("algorithm/label_smoothing/event/before_loss", "callback/lr_monitor/event/batch_end"),
     ):
         assert counts[name] == 4, name
-    assert (counts["event/eval"], counts["dataloader/eval"], counts["checkpoint/snapshot"]) == (1, 3, 2)
+    assert (counts["event/eval"], counts["dataloader/eval"], counts["checkpoint/snapshot"]) == (1, 3, 3)
     step = ["event/epoch", "event/batch", "event/train_batch"]
     first, second = (span["parents"] for span in named(spans, "trainctl::linear")[:2])
     assert first[:-1] == second[:-1] == [*step, "event/forward"]

@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 from torch.nn import functional as F
 
 import torch_models
-from support import column, fit
+from support import column, fit, scoring
 
 STEPS, BATCH = 20, 32
 MEAN = torch.tensor([0.4914, 0.4822, 0.4465]).view(3, 1, 1)
@@ -62,7 +62,7 @@ def test_twenty_steps_give_pytorchs_losses_and_weights_that_pytorch_loads(case):
         "schedulers=None",
         f"grad_clip_norm={clip}",
         f"train_dataset={data}",
-        f"val_dataset={data}",
+        *scoring(data),
         f"train_batch_size={BATCH}",
         "max_duration=1ep",
         "load_path=start.safetensors",

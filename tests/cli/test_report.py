@@ -98,7 +98,7 @@ def test_a_sweep_has_a_sortable_table_and_overlaid_curves(page):
     assert sorted(row[0] for row in page.hover(ACCURACY, 1)) == ["● x", "● z"]
 
     before = page.rows("#matrices")
-    Select(page.all("select")[0]).select_by_visible_text("y")
+    Select(page.all("select")[0]).select_by_visible_text("z")
     assert page.rows("#matrices") != before
 
 

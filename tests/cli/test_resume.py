@@ -143,7 +143,7 @@ def test_after_save_overwrite_a_resume_continues_the_new_run_and_deletes_no_othe
     Path("a/checkpoints/notes.txt").write_text("mine")
     fit("--save_overwrite", "max_duration=5ba")
     fit("--resume", "max_duration=2ep")
-    assert saved_names("a") == ["ep2-ba20-rank0", "ep3-ba30-rank0", "latest-rank0", "notes.txt"]
+    assert saved_names("a") == ["best-rank0", *(f"ep{n}-ba{n}0-rank0" for n in (1, 2, 3)), "latest-rank0", "notes.txt"]
     assert [line["batch"] for line in records("a", "lr")] == list(range(1, 21))
 
 
@@ -159,7 +159,7 @@ def test_a_renamed_folder_resumes_though_its_checkpoints_have_the_old_name():
     fit("save_filename={run_name}-{batch}", "max_duration=1ep")
     os.rename("a", "b")
     assert "resuming from b/checkpoints/a-10" in trainctl("fit", "b/recipe.yaml", "--resume", "max_duration=2ep").err
-    assert saved_names("b") == ["b-20", "latest-rank0"]
+    assert saved_names("b") == ["a-10", "b-20", "best-rank0", "latest-rank0"]
 
 
 def test_a_copied_folder_does_not_write_over_the_originals_checkpoints(tmp_path):
@@ -174,13 +174,13 @@ def test_a_copied_folder_does_not_write_over_the_originals_checkpoints(tmp_path)
 def test_a_default_does_not_delete_checkpoints_that_the_run_was_told_to_keep():
     fit(KEEP_ALL, "max_duration=2ep")
     fit("--resume")
-    assert len(saved_names("a")) == 4
+    assert len(saved_names("a")) == 5
 
 
 def test_a_worse_model_never_replaces_the_best():
     best = Path(fit("save_best_metric=Accuracy").result["best_checkpoint"])
     before = best.read_bytes()
-    fit("--resume", "max_duration=4ep")
+    fit("--resume", "max_duration=4ep", "save_best_filename=None")
     fit("--resume", "max_duration=5ep", "save_best_metric=Accuracy", "lr=5")
     fit(f"load_path={best}", "--save_overwrite", "max_duration=5ep", "save_best_metric=Accuracy", "lr=5")
     assert best.read_bytes() == before
@@ -198,7 +198,7 @@ def test_a_run_without_a_best_of_its_own_names_none():
     fit("save_best_metric=Accuracy")
     wild = "optimizer={sgd: {lr: 1e30}}"
     assert "best_checkpoint" not in fit("save_best_metric=Accuracy", "--save_overwrite", wild, code=4).result
-    fit("--save_overwrite")
+    fit("--save_overwrite", "save_best_filename=None")
     again = fit("save_best_metric=Accuracy", "--resume")
     assert "best_checkpoint" not in again.result
     assert "the run finished without it" in again.err
@@ -207,7 +207,7 @@ def test_a_run_without_a_best_of_its_own_names_none():
 def test_keep_n_counts_across_resumes():
     fit("save_num_checkpoints_to_keep=2", "max_duration=2ep")
     fit("save_num_checkpoints_to_keep=2", "--resume")
-    assert saved_names("a") == ["ep2-ba20-rank0", "ep3-ba30-rank0", "latest-rank0"]
+    assert saved_names("a") == ["best-rank0", "ep2-ba20-rank0", "ep3-ba30-rank0", "latest-rank0"]
 
 
 @pytest.mark.parametrize("harm", [damage, lambda path: os.truncate(path, 100)])
@@ -222,7 +222,8 @@ def test_a_corrupt_newest_checkpoint_falls_back_with_a_warning(harm):
 @pytest.mark.parametrize("harm", [damage, os.remove])
 def test_without_a_good_checkpoint_a_run_never_silently_restarts(harm):
     fit("max_duration=2ep")
-    harm("a/checkpoints/ep2-ba20-rank0")
+    for name in ("ep1-ba10-rank0", "ep2-ba20-rank0"):
+        harm(f"a/checkpoints/{name}")
     fit("--resume", code=3)
     assert len(records("a", "lr")) == 20
 

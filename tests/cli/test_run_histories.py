@@ -1,5 +1,6 @@
 """Going back, copying, renaming and repeating lose nothing that the user has not given up."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -100,7 +101,14 @@ def test_a_sweep_does_not_trade_whole_checkpoints_for_weights_or_mix_lengths():
     assert "whole checkpoints" in sweep("save_weights_only=true", code=2).err
     assert "another unit" in sweep("max_duration=20ba", code=2).err
     assert_same_run("lr0.01", "before")
-    assert "other rates than a new run" in sweep("max_duration=4ep").err
+    in_dur = "schedulers=linear_decay", "output_dir=other"
+    sweep(*in_dur)
+    assert "a schedule for a shorter max_duration" in sweep(*in_dur, "max_duration=4ep", code=2).err
+    unnamed = "sweep", "small.yaml", *in_dur, "--grid=lr=0.01", "--format=json"
+    trainctl(*unnamed)
+    [longer] = json.loads(trainctl(*unnamed, "max_duration=4ep").out)
+    fit(*in_dur, "max_duration=4ep")
+    assert_same_run("other/a", f"other/{longer['run']}")
 
 
 def test_a_sweep_that_cannot_resume_keeps_its_finished_runs():

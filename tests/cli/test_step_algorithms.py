@@ -43,9 +43,9 @@ class Twin:
         self.losses.append(self.backward(batch, **options))
         self.optimizer.step()
 
-    def assert_followed(self):
+    def assert_followed(self, *export_arguments):
         assert column("a", "loss/train") == pytest.approx(self.losses, rel=1e-4)
-        assert_exported(self.model)
+        assert_exported(self.model, *export_arguments)
 
 
 def assert_exported(model, *arguments, only_parameters=False):
@@ -94,15 +94,21 @@ def test_sam_takes_the_gradient_from_uphill_at_every_second_step():
     twin.assert_followed()
 
 
-def test_ema_averages_parameters_and_buffers_and_stands_for_the_model_outside_training():
-    twin = Twin("{ema: {half_life: 5ba, update_interval: 2ba}}", "validate_every_n_batches=3")
-    average = swa_utils.AveragedModel(twin.model, avg_fn=swa_utils.get_ema_avg_fn(2 ** (-2 / 5)), use_buffers=True)
+@pytest.mark.parametrize("warmup", [False, True])
+def test_ema_averages_parameters_and_buffers_and_stands_for_the_model_outside_training(warmup):
+    twin = Twin(f"{{ema: {{half_life: 5ba, update_interval: 2ba, warmup: {warmup}}}}}", "validate_every_n_batches=3")
+
+    def moved(average, own, updates):
+        decay = min(2 ** (-2 / 5), (1 + updates) / (10 + updates) if warmup else 1)
+        return decay * average + (1 - decay) * own
+
+    average = swa_utils.AveragedModel(twin.model, avg_fn=moved, use_buffers=True)
     for number, batch in enumerate(twin.batches, 1):
         twin.step(batch)
         if number % 2 == 0:
             average.update_parameters(twin.model)
-    twin.assert_followed()
-    assert_exported(average.module, "--averaged")
+    twin.assert_followed("--no-average")
+    assert_exported(average.module)
     logits = average.eval()(twin.inputs).detach()
     assert twin.ran.result["metrics"]["metrics/eval/CrossEntropy"] == pytest.approx(
         F.cross_entropy(logits, twin.targets), rel=1e-4

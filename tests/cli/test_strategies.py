@@ -10,13 +10,13 @@ from safetensors.torch import load_file
 
 from export_model import export_model
 from ranks import INTERLEAVED, PIPELINE, ZERO_1, ZERO_2
-from support import LATEST, column, fit, metadata, predictions, saved_names, trainctl
+from support import LATEST, column, fit, metadata, predictions, saved_names, scoring, trainctl
 
 # 101 samples end in a batch of 1, which leaves ranks empty-handed. Some targets count for nothing.
 DATA = "{tensors: {path: t.npz, drop_last: false}}"
 NET = "[conv1d: 4, relu, repeat: {times: 2, net: [residual: [conv1d: 4, gelu]]}, flatten, linear: 9, tanh, linear]"
 RUN = (
-    *(f"train_dataset={DATA}", f"val_dataset={DATA}", f"model={{layers: {NET}}}", "train_batch_size=25"),
+    *(f"train_dataset={DATA}", *scoring(DATA), f"model={{layers: {NET}}}", "train_batch_size=25"),
     *("grad_clip_norm=0.3", "optimizer={sgd: {lr: 0.3, momentum: 0.9}}", "compute_training_metrics=true"),
 )
 
@@ -109,16 +109,16 @@ def test_a_run_goes_on_in_any_other_layout():
     fit(*RUN)
     for layout, stop in [(["-n", 2, ZERO_2], 2), ([], 4), (["-n", 4, PIPELINE], 8), (["-n", 3, ZERO_1], 11)]:
         fit(*RUN, *layout, "run_name=b", "--resume", "--pause-at", f"{stop}ba", code=75)
-    fit(*RUN, "run_name=b", "--resume", "-n", 2)
+    fit(*RUN, "run_name=b", "--resume", "-n", 2, "save_num_checkpoints_to_keep=1")
     assert column("b", "loss/train") == pytest.approx(column("a", "loss/train"), rel=1e-4)
-    assert saved_names("b") == saved_names("a")
+    assert saved_names("b") == ["best-rank0", "ep3-ba15-rank0", "latest-rank0"]
 
 
 def test_a_sharded_checkpoint_is_a_file_a_rank_that_every_command_reads():
     result = fit(*RUN, "-n", 2, PIPELINE, "save_best_metric=CrossEntropy").result
     files = json.loads(metadata(LATEST)["shards"])["files"]
     assert files == ["ep3-ba15-rank0", "ep3-ba15-rank1"]
-    assert len(saved_names("a")) == 5  # With the link, and the two of the best.
+    assert len(saved_names("a")) == 7  # With the two before, the two of the best, and the link.
     first, second = (load_file(f"a/checkpoints/{name}").keys() for name in files)
     assert "model.0.weight" in first and "model.6.weight" in second and not first & second
 
@@ -147,7 +147,15 @@ def test_shards_go_to_an_object_store_and_come_back(serve):
     fit(*run, "output_dir=elsewhere")
     assert_close_runs("whole", "elsewhere/a")
     trainctl("eval", f"{serve('bucket')}/a/checkpoints/ep3-ba15-rank0")
-    fit(*RUN, "load_path=a/checkpoints/latest-rank0", f"load_object_store={store}", "run_name=c", "-n", 2)
+    fit(
+        *RUN,
+        "load_path=a/checkpoints/latest-rank0",
+        f"load_object_store={store}",
+        "run_name=c",
+        "-n",
+        2,
+        "load_weights_only=true",
+    )
 
 
 @pytest.mark.parametrize(
@@ -173,7 +181,7 @@ def test_what_does_not_fit_is_refused_by_name_and_once(arguments, message):
 
 
 def test_saving_the_same_step_in_another_layout_replaces_none_of_its_shards():
-    run = ZERO_1, "validate_every_n_batches=1", "save_interval=1ba", "--resume"
+    run = ZERO_1, "validate_every_n_batches=1", "save_interval=1ba", "save_best_filename=None", "--resume"
     fit(*run, "-n", 2, "max_wall_time=0.001s", code=75)
     before = json.loads(metadata(LATEST)["shards"])["files"]
     fit(*run, "-n", 3, "max_duration=1ba")
@@ -183,7 +191,7 @@ def test_saving_the_same_step_in_another_layout_replaces_none_of_its_shards():
 
 
 def test_a_resume_removes_the_shards_of_a_save_that_never_finished():
-    run = "-n", 2, ZERO_1, "save_num_checkpoints_to_keep=2", "--resume"
+    run = "-n", 2, ZERO_1, "save_best_filename=None", "--resume"
     assert "--resume -n 2" in fit(*run, "--pause-at", "12ba", code=75).err
     for name in ("a/result.json", LATEST, "a/checkpoints/ep1-ba12-rank0"):
         Path(name).unlink()

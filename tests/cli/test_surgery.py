@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from following import exported_module, fit_in_order
 from language import assert_steps_match, fit_text, pretrained, sentences, stored_weights, tiny, windows
-from support import LATEST, column, records, trainctl
+from support import LATEST, column, records, scoring, trainctl
 from test_vision_models import assert_predicts_as, calibrated, opened_by_timm, samples, save
 
 
@@ -138,6 +138,6 @@ def test_alibi_follows_transformers_with_the_papers_slopes_and_takes_longer_text
     model.transformer.wpe.requires_grad_(False).weight.zero_()
     ids = tokenizer(Path("t.txt").read_text()).input_ids
     assert_steps_match(model, [with_bias(rows) for rows in torch.tensor(ids).unfold(0, 9, 8).split(8)])
-    longer = trainctl("eval", LATEST, "val_dataset={text: {path: t.txt, seq_len: 100}}", "eval_subset_num_batches=1")
+    longer = trainctl("eval", LATEST, *scoring("{text: {path: t.txt, seq_len: 100}}"), "eval_subset_num_batches=1")
     expected = model(**with_bias(windows(ids, 100)[0]["input_ids"])).loss.item()
     assert longer.result["metrics"]["metrics/eval/HFCrossEntropy"] == pytest.approx(expected, rel=1e-4)

@@ -11,7 +11,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from support import LATEST, fit_on, predictions, preprocessing, records, tensors, trainctl
+from support import (
+    LATEST,
+    assert_same_run,
+    assert_same_training,
+    fit_on,
+    predictions,
+    preprocessing,
+    trainctl,
+)
 from tables import HEADER, as_csv, changed, make_rows, table, write_table
 
 ROWS = make_rows()
@@ -80,12 +88,11 @@ SAVED = {
 }
 
 
-def assert_trains_as_clean(data):
+def assert_trains_as_clean(data, has_header=True):
     write_table()
     fit_on(table(), "max_duration=1ep")
     fit_on(data, "max_duration=1ep", "run_name=b")
-    assert records("b") == records("a")
-    assert tensors("b/checkpoints/latest-rank0") == tensors(LATEST)
+    (assert_same_run if has_header else assert_same_training)("a", "b")
     assert preprocessing("b/checkpoints/latest-rank0")["class_names"] == ["cat", "dog", "émeu"]
 
 
@@ -102,7 +109,7 @@ def test_a_table_trains_and_predicts_as_the_clean_file(how):
 )
 def test_a_file_without_a_header_is_read(keys):
     write_table(name="bare.csv", header=None)
-    assert_trains_as_clean(f"{{table: {{path: bare.csv, {keys}}}}}")
+    assert_trains_as_clean(f"{{table: {{path: bare.csv, {keys}}}}}", has_header=False)
 
 
 def test_another_encoding_can_be_named():

@@ -80,9 +80,10 @@ def test_class_metrics_are_scikit_learns(classes):
     write_table(rows)
     measured = fit_on(table(), "eval_batch_size=7").result["metrics"]
     truth, scores = [KINDS.index(row[5]) for row in rows], probabilities("t.csv")
+    rarer = np.bincount(truth).argmin() if classes == 2 else 1
     expected = {
         "Accuracy": metrics.accuracy_score(truth, scores.argmax(1)),
-        "F1": metrics.f1_score(truth, scores.argmax(1), average="binary" if classes == 2 else "macro"),
+        "F1": metrics.f1_score(truth, scores.argmax(1), average="binary" if classes == 2 else "macro", pos_label=rarer),
         "AUROC": metrics.roc_auc_score(truth, scores[:, 1] if classes == 2 else scores, multi_class="ovr"),
         "CrossEntropy": -np.log(scores[range(200), truth]).mean(),
     }

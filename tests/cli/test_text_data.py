@@ -20,7 +20,17 @@ from language import (
     tiny,
     write_records,
 )
-from support import LATEST, ROOT, SHAKESPEARE, assert_same_run, column, needs_shakespeare, preprocessing, trainctl
+from support import (
+    LATEST,
+    ROOT,
+    SHAKESPEARE,
+    assert_same_run,
+    assert_same_training,
+    column,
+    needs_shakespeare,
+    preprocessing,
+    trainctl,
+)
 
 GPT = from_config("gpt2")
 TEXT = "Déjà vu, “again”.\nA second line!\n" * 20
@@ -137,7 +147,7 @@ def test_nanogpts_files_train_as_their_text_does(kind):
 
     Path("meta.pkl").write_bytes(pickle.dumps({"vocab_size": len(letters), "itos": dict(enumerate(letters))}))
     fit_text(GPT, text("train.bin", token_type=kind), "run_name=b")
-    assert_same_run("b", "text")
+    assert_same_training("b", "text")
 
 
 def test_evaluation_text_takes_the_training_texts_letters_and_may_have_another_length():

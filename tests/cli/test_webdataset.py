@@ -11,7 +11,7 @@ from PIL import Image
 
 from conftest import QuietHandler
 from s3_server import KEY, SECRET
-from support import assert_same_run, column, fit, write_mnist
+from support import assert_same_run, assert_same_training, column, fit, scoring, write_mnist
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (22, 32, 32, 3), np.uint8)
 LABELS = np.arange(22) % 10
@@ -43,7 +43,7 @@ def write_shards(root, pictures=PIXELS, labels=LABELS, per_shard=5, ending="png"
 
 def fit_shards(remote, *arguments, key="wds_cifar10", settings=None, **options):
     data = json.dumps({key: {"remote": remote, "webdataset_cache_dir": "kept"} | (settings or {})})
-    return fit(f"train_dataset={data}", f"val_dataset={data}", "train_batch_size=4", *arguments, **options)
+    return fit(f"train_dataset={data}", *scoring(data), "train_batch_size=4", *arguments, **options)
 
 
 def test_cifar_shards_give_the_batches_of_the_plain_set():
@@ -53,18 +53,18 @@ def test_cifar_shards_give_the_batches_of_the_plain_set():
         part.tofile(f"data_batch_{number + 1}.bin")
     records.tofile("test_batch.bin")
     plain = "{cifar10: {datadir: ., shuffle: false}}"
-    fit(f"train_dataset={plain}", f"val_dataset={plain}", "train_batch_size=4", "run_name=b")
+    fit(f"train_dataset={plain}", *scoring(plain), "train_batch_size=4", "run_name=b")
     fit_shards("shards", settings={"shuffle": False})
-    assert_same_run("a", "b")
+    assert_same_training("a", "b")
 
 
 def test_mnist_shards_give_the_batches_of_the_plain_set():
     write_shards("shards", PIXELS[:, :28, :28, 0])
     write_mnist("plain", PIXELS[:, :28, :28, 0], LABELS)
     plain = "{mnist: {datadir: plain, shuffle: false}}"
-    fit(f"train_dataset={plain}", f"val_dataset={plain}", "train_batch_size=4", "run_name=b")
+    fit(f"train_dataset={plain}", *scoring(plain), "train_batch_size=4", "run_name=b")
     fit_shards("shards", key="wds_mnist", settings={"shuffle": False})
-    assert_same_run("a", "b")
+    assert_same_training("a", "b")
 
 
 def test_imagenet_shards_give_the_batches_of_the_plain_set():
@@ -74,9 +74,9 @@ def test_imagenet_shards_give_the_batches_of_the_plain_set():
             Path(f"plain/{split}/{label}").mkdir(parents=True, exist_ok=True)
             Image.fromarray(PIXELS[index]).save(f"plain/{split}/{label}/{index:02}.png")
     plain = "{imagenet: {datadir: plain, shuffle: false, crop_size: 16}}"
-    fit(f"train_dataset={plain}", f"val_dataset={plain}", "train_batch_size=4", "run_name=b", "model.num_classes=1000")
+    fit(f"train_dataset={plain}", *scoring(plain), "train_batch_size=4", "run_name=b", "model.num_classes=1000")
     fit_shards("shards", key="wds_imagenet1k", settings={"shuffle": False, "crop_size": 16})
-    assert_same_run("a", "b")
+    assert_same_training("a", "b")
 
 
 def test_a_folder_http_and_s3_give_the_same_run(serve, bucket):

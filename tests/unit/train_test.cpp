@@ -128,7 +128,7 @@ TEST_CASE("a run stopped at every possible moment and resumed logs and ends as a
     run.hooks.add(transcript);
     Position position = start != nullptr ? restore(run, *start, "memory", {}) : Position{};
     Loop(run, recipe.hparams(), position, {.is_interrupted = [&] { return stop_at-- == 0; }}).run();
-    Checkpoint saved{.clock = run.state.clock};
+    Checkpoint saved{.clock = run.state.clock, .state = {{"metrics", run.state.metrics}}};
     position.store_in(saved);
     store_tensors(run.state.tensors, run.state.optimizer.get(), saved);
     return saved;
