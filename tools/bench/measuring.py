@@ -20,9 +20,9 @@ class Cost:
     peak_bytes: int
 
 
-def run(*arguments: object) -> Cost:
+def run(*arguments: object, binary: Path = TRAINCTL) -> Cost:
     """The peak is polled, because `getrusage` would count this process's own."""
-    command = [str(TRAINCTL), *map(str, arguments)]
+    command = [str(binary), *map(str, arguments)]
     start, peak = time.perf_counter(), 0
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         while process.poll() is None:
