@@ -80,8 +80,9 @@ class ProgressDisplay final : public Callback {
   void print_baseline(const State& state) const {
     std::string line;
     for (const auto& [name, value] : state.metrics) {
-      if (name.starts_with(baseline_prefix))
+      if (name.starts_with(baseline_prefix)) {
         line += cat("  ", name.substr(baseline_prefix.size()), ' ', fixed(value, 4));
+      }
     }
     if (!line.empty()) print_line(stream_, "a constant guess" + line);
   }

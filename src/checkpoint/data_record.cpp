@@ -14,7 +14,7 @@ using nlohmann::json;
 constexpr const char* keys_tensor = "data.samples";
 constexpr const char* sides_tensor = "data.sides";
 constexpr const char* groups_tensor = "data.groups";
-static_assert(sizeof(SampleKey) == 2 * sizeof(std::int64_t));
+static_assert(sizeof(SampleKey) == 3 * sizeof(std::int64_t));
 
 template <class T>
 std::string bytes_of(const std::vector<T>& values) {
@@ -85,7 +85,7 @@ DataRecord data_record_from_json(const std::string& text) {
 
 void store_history(const SampleHistory& history, Checkpoint& checkpoint) {
   if (!history.keys.empty()) {
-    checkpoint.tensors[keys_tensor] = {"I64", {std::ssize(history.keys), 2}, bytes_of(history.keys)};
+    checkpoint.tensors[keys_tensor] = {"I64", {std::ssize(history.keys), 3}, bytes_of(history.keys)};
     checkpoint.tensors[sides_tensor] = {"U8", {std::ssize(history.sides)}, bytes_of(history.sides)};
   }
   if (!history.trained_groups.empty()) {

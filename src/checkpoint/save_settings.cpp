@@ -87,8 +87,9 @@ void SaveSettings::resolve(Checker& check) {
     check.fail("save_best_filename", "is also another checkpoint's name; change it");
   }
   if (best_metric && !folder) check.fail("save_best_metric", "saving is off; remove `save_folder: None`");
-  if (best_metric && !best_filename)
+  if (best_metric && !best_filename) {
     check.fail("save_best_filename", "is None, but save_best_metric is set; remove one");
+  }
   if (best_mode && !best_metric) check.fail("save_best_mode", "has no metric to apply to; set save_best_metric");
 }
 

@@ -23,7 +23,10 @@ class Eval final : public Command {
     const fs::path checkpoint = expand_home(first_argument(invocation, *this, "the checkpoint"));
     std::optional<AtomicFile> output;
     if (const auto file = output_file(output_, {checkpoint})) {
-      require_replaceable(*file, "result", [](std::string_view start) { return start.starts_with("{\"status\": "); });
+      require_replaceable(*file, "result of eval", [](std::string_view start) {
+        const bool is_of_a_run = start.find("\"run_dir\": \"") != std::string_view::npos;
+        return start.starts_with("{\"status\": ") && !is_of_a_run;
+      });
       output.emplace(*file);
     }
     catch_stop_signals();

@@ -26,8 +26,9 @@ class Export final : public Command {
   ExitCode run(const Invocation& invocation) override {
     const std::string& checkpoint = sole_argument(invocation, *this);
     if (folder_.empty()) throw usage_error(*this, "-o is missing");
-    if (options_.is_averaged && options_.is_unaveraged)
+    if (options_.is_averaged && options_.is_unaveraged) {
       throw usage_error(*this, "--averaged and --no-average conflict");
+    }
     export_weights(expand_home(checkpoint), expand_home(folder_), options_);
     return ExitCode::ok;
   }

@@ -10,8 +10,11 @@ namespace trainctl {
 /// Hashes that tell a sample wherever it stands. Checkpoints store them, so how they are made must never change.
 struct SampleKey {
   std::uint64_t inputs = 0;
-  /// Of two parts of the sample, so that a corrected one is still known by the other. 0 for none.
-  std::array<std::uint32_t, 2> parts{};
+  /// Each outlasts some kind of change: two are of the sample's halves, and two are named below. 0 for none.
+  std::array<std::uint32_t, 4> parts{};
+
+  static constexpr std::size_t coarse_part = 2;    ///< Of the inputs, without what cleaning tends to change.
+  static constexpr std::size_t sequence_part = 3;  ///< Of the targets of the samples around it.
 };
 
 /// What a data set holds, apart from where its files lie and how they are packed.
@@ -33,8 +36,8 @@ struct DataIdentity {
 
   /// For text that is cut into windows: each key's first token, and then the number of tokens.
   std::vector<std::int64_t> starts;
-  /// Whether a key's first part is of a file's name, which unrelated folders may share.
-  bool has_named_parts = false;
+  /// Whether the keys' first parts are of names like 17.jpg, which unrelated folders share.
+  bool has_counted_names = false;
   /// Random stand-ins, whose scores mean nothing.
   bool is_synthetic = false;
 };

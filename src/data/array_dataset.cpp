@@ -163,8 +163,9 @@ std::vector<bool> ArrayDataset::find_common_samples() const {
       return input.gather(indices, at::kFloat).reshape({std::ssize(indices), -1});
     });
     const Tensor rows = at::cat(parts, 1);
-    for (std::size_t i = 0; i < indices.size(); ++i)
+    for (std::size_t i = 0; i < indices.size(); ++i) {
       action(std::span(rows.const_data_ptr<float>() + (i * width), width));
+    }
   };
   RowRarity rarity(size(), width);
   std::vector<std::int64_t> observed;

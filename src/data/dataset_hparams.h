@@ -22,7 +22,7 @@ struct Opening {
   /// Whether classes or the target's scale are fitted anew all the same, for a new head.
   bool refits_targets = false;
   ModelNeeds needs;
-  SplitSettings split;  ///< Of the training data.
+  SplitSettings split;  ///< Evaluation data gets only the `group`, whose column it need not have.
 
   const DataInfo* fitted_pictures() const { return fitted != nullptr && fitted->takes_pictures() ? fitted : nullptr; }
   const DataInfo* fitted_for(DataKind kind) const {

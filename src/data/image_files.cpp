@@ -1,5 +1,7 @@
 #include "data/image_files.h"
 
+#include <atomic>
+
 #include "base/files.h"
 #include "base/log.h"
 #include "data/byte_images.h"
@@ -8,6 +10,20 @@
 #include "kernels/cpu.h"
 
 namespace trainctl {
+namespace {
+
+/// Whether its last number may be a count of so many files, or of a camera's.
+bool is_counted_name(const std::string& stem, std::int64_t files) {
+  constexpr std::string_view digits = "0123456789";
+  constexpr std::size_t longest_label = 24;
+  const std::size_t last = stem.find_last_of(digits);
+  if (last == std::string::npos || stem.size() > longest_label) return false;
+  const std::size_t first = stem.find_last_not_of(digits, last) + 1;
+  return std::strtod(stem.substr(first, last + 1 - first).c_str(), nullptr) <
+         std::max(1e4, 10 * static_cast<double>(files));
+}
+
+}  // namespace
 
 std::string read_image_file(const std::string& file) {
   if (std::error_code error; !fs::is_regular_file(file, error)) {
@@ -55,13 +71,15 @@ void ImageFiles::skip_bad_files() {
 /// its name, which outlasts resizing, and its end, which outlasts a change of metadata.
 DataIdentity ImageFiles::identify() const {
   constexpr std::int64_t end_size = 2048;
-  DataIdentity identity{.has_named_parts = true};
+  DataIdentity identity;
+  std::atomic<std::int64_t> counted = 0;
   identity.keys.resize(samples_.size());
   identity.targets.resize(samples_.size());
   kernels::run_parts(kernels::parts_for(size() << 10), size(), [&](kernels::Part part) {
     for (std::int64_t index = part.begin; index < part.end; ++index) {
       const fs::path file = sample(index).file;
       const FileSample ends = FileSample::of(file, 2, end_size);
+      if (is_counted_name(file.stem(), size())) ++counted;
       const std::string class_name = info_.class_name(label(index));
       const std::uint64_t name = xxh3_bits(cat(class_name, '/', file.stem()));
       const std::string_view end = std::string_view(ends.bytes).substr(ends.bytes.size() / 2);
@@ -71,6 +89,7 @@ DataIdentity ImageFiles::identify() const {
       identity.targets[static_cast<std::size_t>(index)] = xxh3_bits(class_name);
     }
   });
+  identity.has_counted_names = 2 * counted > size();
   identity.fingerprint = hex(hash_of_samples(identity));
   return identity;
 }

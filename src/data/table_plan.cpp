@@ -61,7 +61,9 @@ class Planner {
       if (index == target) throw BadKey("types." + type.key, "is the target; set `task` to say what it holds");
       given_types_[index] = Codec<ColumnType>::read(type);
     }
-    if (!use_.split.group.empty()) plan_.group = column_named(rows_, use_.split.group, "val_group");
+    if (!use_.split.group.empty() && (use_.split.holds_out() || rows_.find_column(use_.split.group))) {
+      plan_.group = column_named(rows_, use_.split.group, "val_group");
+    }
     if (fitted != nullptr) find_fitted_inputs(*fitted);
     const auto is_target = [&](const TableColumn& column) { return column.index == target; };
     if (std::ranges::any_of(plan_.inputs, is_target) || std::ranges::any_of(plan_.texts, is_target)) {

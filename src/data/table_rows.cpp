@@ -20,6 +20,20 @@ void require_few_categories(std::int32_t code, const RowSource& source, const Ta
               with_commas(most_categories), " different values; take it for numbers, or leave it out");
 }
 
+/// Rounded to two digits, with a blank as 0.
+std::uint64_t coarse_bits(double value) {
+  constexpr unsigned dropped = 18;
+  return std::isnan(value)
+             ? 0
+             : (std::bit_cast<std::uint32_t>(static_cast<float>(value) + 0.0F) + (1U << (dropped - 1))) >> dropped;
+}
+
+/// Without case, spaces and punctuation.
+std::uint64_t hash_of_letters(std::string text) {
+  std::erase_if(text, [](unsigned char letter) { return letter < 0x80 && std::isalnum(letter) == 0; });
+  return xxh3_bits(lower(text));
+}
+
 /// Rounded to float32, so that a file which is saved again with other last digits has the same samples.
 std::uint64_t rounded_bits(double value) {
   return std::isnan(value) ? 1 : std::bit_cast<std::uint32_t>(static_cast<float>(value) + 0.0F);
@@ -134,6 +148,8 @@ void TableRows::add_key(const RowSource& source) {
   constexpr std::uint64_t odd = 0x9e3779b97f4a7c15;
   constexpr std::size_t text_end_size = 32;
   std::array<std::uint64_t, 2> halves = {1, 2};
+  constexpr std::size_t coarse_columns = 8;  // With more, rounding would change nearly every row's.
+  std::uint64_t coarse = 3;
   std::uint64_t digits = 0;
   for (std::size_t place = 0; place < key_order_.size(); ++place) {
     const std::size_t input = key_order_[place];
@@ -145,11 +161,20 @@ void TableRows::add_key(const RowSource& source) {
       bits = rounded_bits(value);
       digits = (std::rotl(digits, 29) ^ std::bit_cast<std::uint64_t>(value)) * odd;
     }
+    if (place < coarse_columns) {
+      coarse = hash_with(coarse, plan_.inputs[input].type == ColumnType::category ? bits : coarse_bits(value));
+    }
     std::uint64_t& half = halves.at(place % 2);
     half = (std::rotl(half, 29) ^ bits) * odd;
   }
-  keys_.push_back(plan_.texts.empty() ? key_of_halves(hash_with(halves[0], 0), hash_with(halves[1], 0))
-                                      : key_by_ends(join(texts(size_), "\xff"), text_end_size));
+  if (plan_.texts.empty()) {
+    keys_.push_back(key_of_halves(hash_with(halves[0], 0), hash_with(halves[1], 0)));
+  } else {
+    const std::string text = join(texts(size_), "\xff");
+    keys_.push_back(key_by_ends(text, text_end_size));
+    coarse = hash_of_letters(text);
+  }
+  keys_.back().parts[SampleKey::coarse_part] = static_cast<std::uint32_t>(coarse);
   if (plan_.group) {
     const TableCell& cell = source.cells()[*plan_.group];
     groups_.push_back(plan_.rules.is_blank(cell) ? 0 : xxh3_bits(CellRules::category(cell)));
@@ -191,8 +216,9 @@ DataIdentity TableRows::identify() const {
   RowRarity rarity(size_, width);
   for (std::int64_t index = 0; index < size_; index += rarity.stride()) rarity.observe({row(index), width});
   identity.is_common.reserve(keys_.size());
-  for (std::int64_t index = 0; index < size_; ++index)
+  for (std::int64_t index = 0; index < size_; ++index) {
     identity.is_common.push_back(rarity.is_common({row(index), width}));
+  }
   return identity;
 }
 

@@ -36,6 +36,7 @@ class Completions final : public TokenDataset {
   DataIdentity identify() const override {
     DataIdentity identity = identify_records(*tokens_);
     identity.starts.clear();
+    for (const SampleKey& key : identity.keys) identity.targets.push_back(key.parts[1]);  // The completion's.
     return identity;
   }
 

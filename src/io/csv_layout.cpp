@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <span>
 
 #include "io/cell_values.h"
@@ -78,8 +79,11 @@ std::optional<std::size_t> find_by_names(const Sample& sample, std::vector<std::
   std::ranges::sort(names);
   names.erase(std::unique(names.begin(), names.end()), names.end());
   const auto matches = [&](const Record& record) {
-    return static_cast<std::size_t>(std::ranges::count_if(
-        record, [&](const std::string& field) { return std::ranges::binary_search(names, folded(field)); }));
+    std::set<std::string> found;  // A row of answers may have one column's name many times.
+    for (const std::string& field : record) {
+      if (std::string name = folded(field); std::ranges::binary_search(names, name)) found.insert(std::move(name));
+    }
+    return found.size();
   };
   const auto best = std::ranges::max_element(sample.records, {}, [&](const Record& record) {
     return std::pair(matches(record), could_be_header(record, sample.width));

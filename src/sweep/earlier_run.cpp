@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "train/data_stamp.h"
+#include "io/digest.h"
 #include "train/run_folder.h"
 #include "train/run_identity.h"
 
@@ -56,20 +56,25 @@ std::string data_settings(const Recipe& recipe) {
 }  // namespace
 
 bool EarlierRuns::make_way(const Recipe& recipe) {
-  const auto stored_stamp = [&] { return RunIdentity::read(recipe.folder()).data_stamp; };
-  if (!stored_stamp().empty() && !stamp_of(recipe).empty() && stored_stamp() != stamp_of(recipe)) {
-    start_new_run(recipe, "other data", "data-" + stamp_of(recipe).substr(0, 6));
+  if (const RunStamps before = RunIdentity::read(recipe.folder()).stamps; !before.data.empty()) {
+    const RunStamps& now = stamps_for(recipe);
+    const bool has_other_start = !before.start.empty() && !now.start.empty() && before.start != now.start;
+    if (!now.data.empty() && (before.data != now.data || has_other_start)) {
+      start_new_run(recipe, has_other_start ? "other weights in its load_path" : "other data",
+                    xxh3(now.data + now.start).substr(0, 6));
+    }
   }
   if (require_same_settings(recipe) && recipe->can_resume() && has_schedule_in_dur(recipe)) {
     start_new_run(recipe, "a schedule for a shorter max_duration", recipe->max_duration.str());
     require_same_settings(recipe);
   }
-  return !stored_stamp().empty() && stored_stamp() == stamp_of(recipe);
+  const std::string stored = RunIdentity::read(recipe.folder()).stamps.data;
+  return !stored.empty() && stored == stamps_for(recipe).data;
 }
 
-const std::string& EarlierRuns::stamp_of(const Recipe& recipe) {
+const RunStamps& EarlierRuns::stamps_for(const Recipe& recipe) {
   const auto [known, is_new] = stamps_.try_emplace(data_settings(recipe));
-  if (is_new) known->second = data_stamp(recipe);
+  if (is_new) known->second = stamps_of(recipe);
   return known->second;
 }
 

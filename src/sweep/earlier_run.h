@@ -4,22 +4,23 @@
 #include <string>
 
 #include "train/recipe.h"
+#include "train/run_stamps.h"
 
 namespace trainctl {
 
 /// Sets a sweep's points against the runs that are in their folders already.
 class EarlierRuns {
  public:
-  /// Gives the recipe another run name if the run of its own is of other data, or would have to be stretched over a
-  /// longer schedule. Throws if that run is of other settings. Returns whether a result in its folder is known to be
-  /// of this data.
+  /// Gives the recipe another run name if the run of its own is of other data or weights, or would have to be stretched
+  /// over a longer schedule. Throws if that run is of other settings. Returns whether a result in its folder is known
+  /// to be of this data.
   bool make_way(const Recipe& recipe);
 
  private:
   /// Empty if the data cannot be read. The run will say why.
-  const std::string& stamp_of(const Recipe& recipe);
+  const RunStamps& stamps_for(const Recipe& recipe);
 
-  std::map<std::string, std::string> stamps_;
+  std::map<std::string, RunStamps> stamps_;
 };
 
 }  // namespace trainctl

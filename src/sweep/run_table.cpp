@@ -58,7 +58,7 @@ RunRecord read_run(const fs::path& folder, std::string name) {
       throw Error(ExitCode::bad_data, RunFolder::result_file(folder), ": not a result that trainctl wrote");
     }
     run.read_settings(read_run_file(RunFolder::recipe_file(folder)));
-    run.subject = RunIdentity::read(folder).data_subject;
+    run.subject = RunIdentity::read(folder).stamps.subject;
   } catch (const Error& error) {
     log::warning(error.what());
     if (run.status.empty()) run.status = "unreadable";

@@ -103,7 +103,7 @@ class Sweep {
   }
 
   static bool recall(Point& point, const std::string& pause_at) {
-    point.record.subject = RunIdentity::read(point.folder).data_subject;
+    point.record.subject = RunIdentity::read(point.folder).stamps.subject;
     if (!pause_at.empty()) return point.record.read_result(read_run_file(round_file(point, pause_at)));
     if (!point.has_same_data) return false;  // `fit` will find out.
     Point earlier{.record = {.name = point.record.name}};
@@ -145,7 +145,7 @@ class Sweep {
         record.status = stop_signal().empty() ? "killed" : "interrupted";
         record.error = cat("it ended without a result; see ", point.folder / "console.log");
       }
-      record.subject = RunIdentity::read(point.folder).data_subject;
+      record.subject = RunIdentity::read(point.folder).stamps.subject;
       if (!pause_at.empty() && is_in_the_race(point.record)) write_file(round_file(point, pause_at), line + '\n');
       settle_metric();
       const double value = score(record);

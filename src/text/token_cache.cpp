@@ -61,8 +61,9 @@ void bound_size(const fs::path& folder, const std::set<fs::path>& in_use) {
     const std::uintmax_t size = fs::file_size(entry.tokens(), absent);
     if (absent) continue;
     total += size;
-    if (!in_use.contains(entry.stem))
+    if (!in_use.contains(entry.stem)) {
       by_age.emplace_back(fs::last_write_time(entry.sources(), absent), size, entry.stem);
+    }
   }
   std::ranges::sort(by_age);
   const std::uintmax_t most = fs::space(folder, absent).capacity / 10;

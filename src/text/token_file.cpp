@@ -70,8 +70,9 @@ std::shared_ptr<const TokenFile> TokenFile::if_current(const fs::path& path, std
   if (body < 0) return nullptr;
   const auto footer = value_at<Footer>(bytes, body);
   if (footer.stamp != stamp) return nullptr;
-  if (tokens->hash_of_first(static_cast<std::size_t>(checked)) != value_at<std::uint64_t>(bytes, checked))
+  if (tokens->hash_of_first(static_cast<std::size_t>(checked)) != value_at<std::uint64_t>(bytes, checked)) {
     return nullptr;
+  }
   tokens->size_ = footer.tokens;
   tokens->records_ = footer.records;
   tokens->fingerprint_ = footer.fingerprint;

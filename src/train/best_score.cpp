@@ -28,7 +28,7 @@ void set_aside(const fs::path& file, const Checkpoint& header) {
   int attempt = 1;
   while (path_exists(name_for(attempt))) ++attempt;
   fs::rename(file, name_for(attempt));
-  log::info("the best checkpoint on the earlier evaluation data is now ", name_for(attempt));
+  log::info("the best checkpoint so far is now ", name_for(attempt), "; to compare it, give it to trainctl eval");
 }
 
 }  // namespace

@@ -106,6 +106,10 @@ void Checkpointer::offer(Event event, const std::function<void()>& before_saving
   save(job);
 }
 
+void Checkpointer::offer_as_best() {
+  if (is_new_best()) save({.as_best = true});
+}
+
 void Checkpointer::save_and_wait() {
   const Saver::Job job{
       .as_newest = saved_at_ != std::tuple(run_.state.clock, position_.phase, position_.evaluated_batch),

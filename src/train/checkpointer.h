@@ -33,6 +33,8 @@ class Checkpointer {
 
   /// Saves if `save_interval` or `save_max_gap` has passed, or if the metric is the best so far.
   void offer(Event event, const std::function<void()>& before_saving);
+  /// For a resumed run, whose last evaluation may be the best by a metric that is new.
+  void offer_as_best();
   /// Saves the state as it is now, unless that is on disk already, and waits.
   void save_and_wait();
 

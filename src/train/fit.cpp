@@ -78,6 +78,7 @@ class Fit {
     data_ = open_run_data(recipe_, from);
     if (resumed_) resumed_->meet(data_, recipe_);
     if (resumed_ && resumed_->is_over()) return dist::is_rank0() ? report_again(*resumed_) : Result{};
+    if (loaded_ && dist::is_rank0()) start_stamp_ = weights_stamp(loaded_->checkpoint);
     if (loaded_) prepare_start(*loaded_, data_, recipe_);
 
     Assembly run = assemble_for_training(recipe_, data_, from);
@@ -163,7 +164,7 @@ class Fit {
 
   std::int64_t claim_identity() const {
     const Checkpoint* resumed = resumed_ ? &resumed_->own().checkpoint : nullptr;
-    return RunIdentity::claim(folder(), shelf_, resumed, data_.stamp, data_.subject).started_at;
+    return RunIdentity::claim(folder(), shelf_, resumed, {data_.stamp, data_.subject, start_stamp_}).started_at;
   }
 
   void clear_fragments() const {
@@ -266,7 +267,10 @@ class Fit {
         if (!failure) failure = std::make_exception_ptr(dist::first_failure(explain(std::current_exception())));
       }
     };
-    attempt([&] { loop.run(); });
+    attempt([&] {
+      if (resumed_ && checkpointer) checkpointer->offer_as_best();
+      loop.run();
+    });
     // Shards are of use only if every rank writes its own.
     if (loop.is_between_steps() && !(failure && is_sharded)) {
       attempt([&] { checkpointer ? checkpointer->save_and_wait() : require_finite(run.state); });
@@ -345,6 +349,7 @@ class Fit {
   Loggers loggers_;
   std::optional<ResumedRun> resumed_;
   std::optional<Shelved> loaded_;
+  std::string start_stamp_;
   RunData data_;
   std::optional<Goal> goal_;
 };

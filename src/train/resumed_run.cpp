@@ -56,7 +56,7 @@ void ResumedRun::meet(const RunData& data, const Recipe& recipe) {
   if (has_changed_data_) log::info("changed: train_dataset: ", data.change);
   voids_scores_ =
       data.voids_scores_of(checkpoint) || (!checkpoint.data_record && std::ranges::any_of(changes_, may_change_scores));
-  if (voids_scores_) log::info("changed: the evaluation data, so earlier scores no longer count");
+  if (voids_scores_) log::info("changed: the samples or the class that are scored, so earlier scores no longer count");
   const bool starts_over = has_changed_data_ || voids_scores_;
   if (starts_over) forget_scores(checkpoint, recipe);
 

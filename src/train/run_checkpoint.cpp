@@ -19,9 +19,10 @@ fs::path best_or_latest(const Shelf& shelf, std::int64_t started_at) {
   const Checkpoint* latest = saved.empty() ? nullptr : &saved.back().checkpoint;
   const bool has_had_best = latest != nullptr && knows_a_best(*latest);
   fs::path best = shelf.best_file();
-  if (path_exists(best) && (has_had_best || read_checkpoint_header(best).started_at >=
-                                                (latest != nullptr ? latest->started_at : started_at))) {
-    return best;
+  if (path_exists(best)) {
+    const Checkpoint header = read_checkpoint_header(best);
+    const bool is_current = has_had_best || header.started_at >= (latest != nullptr ? latest->started_at : started_at);
+    if (is_current && shelf.is_of_this_name(header)) return best;
   }
   if (has_had_best && !best.empty()) {
     throw Error(ExitCode::bad_data, best, ": the run's best checkpoint is gone; put it back, or name the latest, ",

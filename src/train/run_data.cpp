@@ -135,10 +135,28 @@ class DataOpener {
     return inherited && data_.change.empty() && !opening_.refits_targets ? *inherited : rarer_class(*whole);
   }
 
-  void add(EvaluationSet set, const std::string& path, const Choice<DatasetHparams>& settings) {
-    Opening opening{.fitted = &data_.info, .needs = opening_.needs};
+  DatasetPtr open_for_scoring(const std::string& path, const Choice<DatasetHparams>& settings) const {
+    const DataRecord& known = data_.provenance.record;
+    const auto is_unknown = [&](const TrainedStream& one) {
+      return one.kind == settings.key() && one.fingerprint.empty();
+    };
+    if (!settings->is_published() && std::ranges::any_of(known.streams, is_unknown)) {
+      log::warning(path,
+                   ": may hold samples that were trained on; the checkpoint is of format 1, and its training data "
+                   "is changed or gone");
+    }
+    return open(recipe_, path, settings, evaluation_opening());
+  }
+
+  Opening evaluation_opening() const {
+    Opening opening{
+        .fitted = &data_.info, .needs = opening_.needs, .split = {.group = data_.provenance.record.split.group}};
     opening.needs.tokenizer.clear();  // The training data has settled it.
-    set.dataset = open(recipe_, path, settings, opening);
+    return opening;
+  }
+
+  void add(EvaluationSet set, const std::string& path, const Choice<DatasetHparams>& settings) {
+    set.dataset = open_for_scoring(path, settings);
     set.settings = &*settings;
     DataIdentity identity = identity_of(*set.dataset);
     require_same_data(*set.dataset, identity.fingerprint, set.path);
@@ -153,7 +171,8 @@ class DataOpener {
         is_exempt ? Separation{set.dataset} : separate_trained(set.dataset, std::move(identity), data_.provenance);
     // Published test sets have a few copies of training samples, and their published scores include those.
     constexpr double published_overlap = 0.05;
-    if (!parts.trained || (settings->is_published() && parts.trained_share <= published_overlap)) {
+    if ((!parts.trained && !parts.unsure) ||
+        (settings->is_published() && !parts.unsure && parts.trained_share <= published_overlap)) {
       data_.evaluation.push_back(set);
     } else {
       add_parts(set, path, parts);
@@ -162,26 +181,23 @@ class DataOpener {
   }
 
   void add_parts(EvaluationSet set, const std::string& path, const Separation& parts) {
-    const std::string trained_label = set.label == "eval" ? "trained" : set.label + "_trained";
-    const std::string share =
-        parts.unseen ? cat(with_commas(parts.trained->size()), " of its ", with_commas(set.dataset->size()), " samples")
-                     : "its samples";
-    if (!is_training_) {
-      log::warning(set.path, ": the weights were trained on ", share, ", so those are scored as metrics/",
-                   trained_label);
-    } else if (parts.unseen) {
-      log::warning(set.path, ": ", share, " are training data too, and are not scored");
-    } else {
+    if (is_training_ && !parts.unseen) {
       throw recipe_.error_at(set.path, cat("its samples are training data, so its scores would be too good; use other "
                                            "data or val_fraction, or score it anyway with ",
                                            path, ".held_out=false"));
     }
+    const std::string whole = counted(set.dataset->size(), "sample");
+    const std::string prefix = set.label == "eval" ? "" : set.label + '_';
     set.dataset = parts.unseen;
     if (parts.unseen) data_.evaluation.push_back(set);
-    if (is_training_) return;
-    set.dataset = parts.trained;
-    set.label = trained_label;
-    data_.evaluation.push_back(set);
+    for (const auto& [part, label, cause] :
+         {std::tuple(parts.trained, "trained", "are training data"),
+          {parts.unsure, "unsure", "may be training data that was changed, or are of a group that was trained on"}}) {
+      if (!part) continue;
+      log::warning(set.path, ": ", with_commas(part->size()), " of its ", whole, ' ', cause, ", so those are ",
+                   is_training_ ? "not scored" : cat("scored as metrics/", prefix, label));
+      if (!is_training_) data_.evaluation.push_back({set.path, prefix + label, part, set.settings, set.metric_names});
+    }
   }
 
   /// The order of the samples counts only if some are left out by their place.

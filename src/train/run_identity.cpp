@@ -21,20 +21,21 @@ RunIdentity RunIdentity::read(const fs::path& run_folder) {
   std::vector<std::string> lines =
       split(File::to_read(RunFolder::identity_file(run_folder), ExitCode::bad_data).take(1U << 16U), "\n");
   if (lines.size() < 3) return {};
-  lines.resize(5);
-  return {std::strtoll(lines[0].c_str(), nullptr, 10), lines[1], lines[2], lines[3], lines[4]};
+  lines.resize(6);
+  return {std::strtoll(lines[0].c_str(), nullptr, 10), lines[1], lines[2], {lines[3], lines[4], lines[5]}};
 }
 
 RunIdentity RunIdentity::claim(const fs::path& run_folder, const std::optional<Shelf>& shelf, const Checkpoint* resumed,
-                               const std::string& data_stamp, const std::string& data_subject) {
+                               RunStamps stamps) {
+  const RunIdentity before = read(run_folder);
+  if (resumed != nullptr) stamps.start = before.stamps.start;
   // Later than the run that it replaces, even if this machine's clock is behind.
-  RunIdentity identity{
-      resumed != nullptr ? resumed->started_at
-                         : std::max<std::int64_t>(unix_microseconds(), read(run_folder).started_at + 1),
-      fs::weakly_canonical(run_folder), shelf ? fs::weakly_canonical(shelf->folder()) : "", data_stamp, data_subject};
-  write_file(RunFolder::identity_file(run_folder),
-             cat(identity.started_at, '\n', identity.run_folder, '\n', identity.save_folder, '\n', data_stamp, '\n',
-                 data_subject, '\n'));
+  const std::int64_t now = std::max<std::int64_t>(unix_microseconds(), before.started_at + 1);
+  RunIdentity identity{resumed != nullptr ? resumed->started_at : now, fs::weakly_canonical(run_folder),
+                       shelf ? fs::weakly_canonical(shelf->folder()) : "", stamps};
+  const std::vector<std::string> lines = {
+      cat(identity.started_at), identity.run_folder, identity.save_folder, stamps.data, stamps.subject, stamps.start};
+  write_file(RunFolder::identity_file(run_folder), join(lines, "\n") + '\n');
   return identity;
 }
 

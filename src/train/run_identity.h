@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "checkpoint/shelf.h"
+#include "train/run_stamps.h"
 
 namespace trainctl {
 
@@ -13,18 +14,16 @@ struct RunIdentity {
   std::int64_t started_at = 0;  ///< As in its checkpoints.
   fs::path run_folder;
   fs::path save_folder;
-  /// As in RunData. Empty for a run of format 1.
-  std::string data_stamp;
-  std::string data_subject;
+  RunStamps stamps;  ///< Empty for a run of format 1.
 
   /// Its save folder, if that holds files, lies outside the run's folder, and is not the shelf's.
   std::optional<fs::path> saved_elsewhere(const Shelf& shelf) const;
 
   /// All empty if the folder has none.
   static RunIdentity read(const fs::path& run_folder);
-  /// Records that `run_folder` holds the run of `resumed`, or else one that starts now.
+  /// Records that `run_folder` holds the run of `resumed`, which keeps its `start`, or else one that starts now.
   static RunIdentity claim(const fs::path& run_folder, const std::optional<Shelf>& shelf, const Checkpoint* resumed,
-                           const std::string& data_stamp, const std::string& data_subject);
+                           RunStamps stamps);
 };
 
 /// Throws if the folder is a copy of another that still exists, and the two would write over each other's checkpoints.

@@ -157,8 +157,9 @@ std::optional<Goal> TrainerHparams::goal(const std::vector<std::string>& keys) c
 }
 
 void TrainerHparams::check_metric_names(Checker& check) const {
-  if (!model || !check.is_valid("val_dataset") || !check.is_valid("val_fraction") || !check.is_valid("val_folds"))
+  if (!model || !check.is_valid("val_dataset") || !check.is_valid("val_fraction") || !check.is_valid("val_folds")) {
     return;
+  }
   std::vector<std::string> known = model->possible_metrics();
   known.insert(known.end(), text_metrics.begin(), text_metrics.end());
   for (const auto& [name, entry] : evaluators.entries) {
@@ -190,8 +191,9 @@ void TrainerHparams::resolve_evaluation(Checker& check) {
 void TrainerHparams::check_split(Checker& check) const {
   const SplitSettings settings = split();
   if (val_fraction && val_folds) check.fail("val_folds", "val_fraction is set too; set one of them to None");
-  if (val_dataset && settings.holds_out())
+  if (val_dataset && settings.holds_out()) {
     check.fail(settings.key(), "val_dataset is set too; set one of them to None");
+  }
   if ((val_dataset || settings.holds_out()) && !evaluators.entries.empty()) {
     const std::string other = val_dataset ? "val_dataset" : settings.key();
     check.fail("evaluators", other, " is set too; set ", other, " to None, or remove the evaluators");

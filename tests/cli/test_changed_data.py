@@ -131,6 +131,16 @@ def test_a_sweep_makes_new_runs_for_changed_data(saving):
     assert listed[rows[0]["run"]] == listed[rows[1]["run"]] != listed[old["run"]]
 
 
+def test_a_sweep_makes_new_runs_when_its_load_path_has_moved_on():
+    TABLE.write(flips(80))
+    fit(*ON_TABLE, "run_name=base", "save_best_filename=None", "--pause-at=1ep", code=75)
+    tuning = "--grid=lr=0.01", "load_path=base", "load_weights_only=true"
+    [first] = sweep(*tuning)
+    assert sweep(*tuning) == [first]
+    trainctl("fit", "base/recipe.yaml", "--resume")
+    assert sweep(*tuning)[0]["run"] != first["run"]
+
+
 def test_a_sweep_ranks_each_data_set_apart():
     write_validation(flips(80, 100))
     grid = "--grid=train_dataset.path=d.csv,v.csv", "--grid=lr=0.01,0.1"

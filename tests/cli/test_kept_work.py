@@ -68,6 +68,19 @@ def test_a_best_that_was_moved_away_is_not_replaced_by_a_worse_one():
     assert "best checkpoint is gone" in trainctl("eval", "a", code=3).err
 
 
+def test_under_a_new_metric_the_resumed_checkpoint_may_be_the_best():
+    paused = fit(*OVERFITS, "save_best_metric=CrossEntropy", "--pause-at=6ep", code=75).result["metrics"][LOSS]
+    highest = "save_best_metric=CrossEntropy", "save_best_mode=max", "max_wall_time=0.000001s"
+    assert fit(*OVERFITS, *highest, "--resume", code=75).result["best_metrics"][LOSS] == paused
+
+
+def test_a_folder_never_stands_for_another_runs_weights():
+    fit("save_folder=shared")
+    fit("save_folder=shared", "run_name=b", "save_overwrite=true")
+    assert "belongs to the run b" in trainctl("eval", "a", code=3).err
+    assert "is no earlier result of eval" in trainctl("eval", "b", "-o", "a/result.json", code=2).err
+
+
 def test_a_replaced_runs_best_does_not_stay():
     fit()
     fit("save_overwrite=true", "val_dataset=None", "max_duration=1ep")

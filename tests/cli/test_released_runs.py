@@ -37,3 +37,19 @@ def test_it_resumes_to_the_same_end_in_two_goes(name, expected):
     assert_has(resumed(name).result["metrics"], expected[name]["resumed"])
     scores = {key: value for key, value in expected[name]["resumed"].items() if key.startswith("metrics/")}
     assert_has(trainctl("eval", latest(name)).result["metrics"], scores)
+
+
+@pytest.mark.parametrize("name", ["table", "images"])
+def test_it_stops_once_its_data_has_changed_and_its_samples_are_unknown(name):
+    header, *rows = Path("data/t.csv").read_text().splitlines()
+    Path("data/t.csv").write_text("\n".join([header, *rows[::-1]]))
+    Path("data/images/a/0.png").unlink()
+    assert "format 1" in trainctl("eval", latest(name), code=3).err
+    assert "format 1" in resumed(name, "accept_changed_data=true", code=3).err
+    assert "may hold samples that were trained on" in trainctl("eval", latest(name), RUNS[name][1]).err
+
+
+def test_a_run_that_continues_it_holds_out_the_same_samples_under_another_seed(expected):
+    start = f"load_path={latest('table')}", "load_weights_only=true", "lr=0", "seed=9"
+    continued = trainctl("fit", "runs/table/recipe.yaml", "run_name=b", *start).result
+    assert_has(continued["metrics"], expected["table"]["scores"])

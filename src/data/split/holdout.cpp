@@ -9,6 +9,7 @@
 #include "base/machine.h"
 #include "data/split/partition.h"
 #include "data/split/subset.h"
+#include "data/split/target_sequence.h"
 #include "data/split/text_keys.h"
 #include "data/split/text_recognition.h"
 
@@ -158,8 +159,9 @@ class DataSplitter {
 
     std::uint64_t sum = 0;  // The order does not matter to a score.
     for (std::size_t i = 0; i < data_.keys.size(); ++i) {
-      if (sides[i] == Side::held_out)
+      if (sides[i] == Side::held_out) {
         sum += hash_with(data_.keys[i].inputs, data_.targets.empty() ? 0 : data_.targets[i]);
+      }
     }
     result_.held_out_fingerprint = hex(sum);
   }
@@ -207,8 +209,9 @@ class DataSplitter {
 
   void split_samples() {
     const std::size_t size = data_.keys.empty() ? static_cast<std::size_t>(dataset_->size()) : data_.keys.size();
-    if (settings_.holds_out())
+    if (settings_.holds_out()) {
       require_memory(80 * static_cast<double>(size), "splitting the data", "use fewer samples");
+    }
     StoredKeys stored = stored_keys(data_);
     Precedent precedent{.split = ancestor_.record.split};
     Recognition& known = precedent.known;
@@ -301,8 +304,9 @@ class DataSplitter {
     };
     const double fraction = settings_.fraction;
     const double filled = tokens_on(Side::held_out) / (fraction * static_cast<double>(text_->tokens()));
-    if (fraction < ancestor_.record.split.fraction)
+    if (fraction < ancestor_.record.split.fraction) {
       keep_last(Side::held_out, fraction / ancestor_.record.split.fraction);
+    }
     keep_last(Side::unseen, known.may_hold_out_new(filled) ? fraction : 0);
   }
 
@@ -320,6 +324,7 @@ class DataSplitter {
 
 DataIdentity identity_of(const Dataset& dataset) {
   DataIdentity identity = dataset.identify();
+  add_sequence_parts(identity);
   if (identity.is_synthetic) identity.fingerprint = "synthetic";
   if (identity.subject.empty()) identity.subject = identity.fingerprint;
   return identity;

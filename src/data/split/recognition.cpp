@@ -1,6 +1,7 @@
 #include "data/split/recognition.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "base/text.h"
@@ -18,11 +19,14 @@ class Occurrences {
  public:
   Occurrences(const DataIdentity& data, std::size_t most) : data_(data), index_(most) {}
 
+  static std::uint64_t like(const DataIdentity& data, std::size_t sample) {
+    return hash_with(data.keys[sample].inputs, data.targets.empty() ? 0 : data.targets[sample]);
+  }
+
   std::uint64_t next_key(std::size_t sample) {
-    const std::uint64_t like = hash_with(data_.keys[sample].inputs, data_.targets.empty() ? 0 : data_.targets[sample]);
-    const std::size_t place = index_.find_or_add(like, counts_.size());
+    const std::size_t place = index_.find_or_add(like(data_, sample), counts_.size());
     if (place == counts_.size()) counts_.push_back(0);
-    return hash_with(like, ++counts_[place]);
+    return hash_with(like(data_, sample), ++counts_[place]);
   }
 
  private:
@@ -75,20 +79,47 @@ class PartIndex {
   double chance_;
 };
 
-/// The history's entry for each sample that is there unchanged.
-Matches match_whole(const DataIdentity& data, const SampleHistory& history, const KeyIndex& index, Purpose purpose) {
+/// Whether more of the unmatched samples that occur once are in the history than fresh data would have there. How often
+/// fresh data repeats a sample is judged by how often this data does (Good and Turing).
+bool has_too_many_for_chance(const DataIdentity& data, const Matches& matches, const KeyIndex& index, double known) {
+  KeyIndex first(matches.size());
+  std::vector<std::int64_t> counts(matches.size());
+  for (std::size_t i = 0; i < matches.size(); ++i) {
+    if (!matches[i]) ++counts[first.find_or_add(Occurrences::like(data, i), i)];
+  }
+  double found = 0;
+  for (std::size_t i = 0; i < counts.size(); ++i) {
+    if (counts[i] == 1 && index.find(hash_with(Occurrences::like(data, i), 1))) ++found;
+  }
+  if (found == 0) return false;
+  const auto once = static_cast<double>(std::ranges::count(counts, 1));
+  const auto twice = static_cast<double>(std::ranges::count(counts, 2));
+  const double rate = 2 * (twice + (2 * std::sqrt(twice)) + 2) / once * known / static_cast<double>(counts.size());
+  const double chance = 1 - std::exp(-rate);
+  return found > (once * chance) + (3 * std::sqrt(once * chance * (1 - chance))) + 1;
+}
+
+struct WholeMatches {
+  Matches entries;             ///< The history's, for each sample that is there unchanged.
+  std::int64_t by_chance = 0;  ///< How many of them may well be other samples that are alike.
+};
+
+WholeMatches match_whole(const DataIdentity& data, const SampleHistory& history, const KeyIndex& index,
+                         Purpose purpose) {
   Matches matches(data.keys.size());
   std::ranges::transform(data.keys, matches.begin(), [&](const SampleKey& key) { return index.find(key.inputs); });
   // Common samples of another file are other samples, however alike.
-  if (purpose == Purpose::evaluation && 2 * unmatched(matches) > std::ssize(matches)) {
-    return matches;
-  }
+  const std::int64_t left = unmatched(matches);
+  const bool is_related = 2 * left <= std::ssize(matches) ||
+                          has_too_many_for_chance(data, matches, index, static_cast<double>(history.keys.size()));
+  if (purpose == Purpose::evaluation && !is_related) return {std::move(matches)};
   Occurrences occurrences(data, data.keys.size());
   for (std::size_t i = 0; i < matches.size(); ++i) {
     const auto entry = index.find(occurrences.next_key(i));
     if (entry && (!matches[i] || history.sides[*entry] == Side::trained)) matches[i] = entry;
   }
-  return matches;
+  const std::int64_t by_chance = is_related ? 0 : left - unmatched(matches);
+  return {std::move(matches), by_chance};
 }
 
 /// Adds to `near` the entries that unmatched samples share this part with.
@@ -125,19 +156,14 @@ StoredKeys stored_keys(const DataIdentity& data) {
   const std::size_t size = data.keys.size();
   StoredKeys stored{data.keys, std::vector<std::size_t>(size)};
   KeyIndex first(size);
-  std::vector<std::uint32_t> copies(size);
-  for (std::size_t i = 0; i < size; ++i) ++copies[stored.originals[i] = first.find_or_add(data.keys[i].inputs, i)];
-
-  // So many would tip the split if they went to one side together.
-  const std::size_t most_copies = std::max<std::size_t>(20, size / 100);
   std::vector<std::size_t> common;
   for (std::size_t i = 0; i < size; ++i) {
-    if ((!data.is_common.empty() && data.is_common[i]) || copies[stored.originals[i]] > most_copies)
-      common.push_back(i);
+    stored.originals[i] = first.find_or_add(data.keys[i].inputs, i);
+    if (!data.is_common.empty() && data.is_common[i]) common.push_back(i);
   }
   Occurrences occurrences(data, common.size());
   for (const std::size_t i : common) {
-    stored.keys[i] = {.inputs = occurrences.next_key(i)};
+    stored.keys[i] = {occurrences.next_key(i), {0, 0, 0, data.keys[i].parts[SampleKey::sequence_part]}};
     stored.originals[i] = i;
   }
   return stored;
@@ -164,7 +190,7 @@ std::string Recognition::changes(const std::string& unit) const {
 Recognition recognise_samples(const DataIdentity& data, const Provenance& ancestor, Purpose purpose) {
   const SampleHistory& history = ancestor.history;
   const KeyIndex index = index_of(history);
-  Matches matches = match_whole(data, history, index, purpose);
+  auto [matches, by_chance] = match_whole(data, history, index, purpose);
   Recognition known{.is_found = matched_entries(matches, history, index)};
   known.count_removed(ancestor, known.is_found);
 
@@ -172,8 +198,8 @@ Recognition recognise_samples(const DataIdentity& data, const Provenance& ancest
   may_be_corrected.flip();
   if (!known.is_version) may_be_corrected.assign(history.keys.size(), false);
   Matches near(matches.size());
-  const bool skips_names = data.has_named_parts && purpose == Purpose::evaluation && !known.is_version;
-  for (std::size_t part = skips_names ? 1 : 0; part < 2 && unmatched(matches) > 0; ++part) {
+  const bool skips_names = data.has_counted_names && purpose == Purpose::evaluation && !known.is_version;
+  for (std::size_t part = skips_names ? 1 : 0; part < SampleKey().parts.size() && unmatched(matches) > 0; ++part) {
     match_part(data, history, PartIndex(history, index, part), part, matches, may_be_corrected, near);
   }
   for (std::size_t i = 0; i < matches.size(); ++i) {
@@ -187,6 +213,11 @@ Recognition recognise_samples(const DataIdentity& data, const Provenance& ancest
     known.sides.push_back(entry ? history.sides[*entry] : Side::unseen);
   }
   known.count_removed(ancestor, matched_entries(matches, history, index));
+  // If data is about as large as the old, and some of that is in it, cleaning may have changed the rest.
+  const std::int64_t before = ancestor.record.own_keys;
+  const std::int64_t recognised = before - known.removed - by_chance;
+  known.is_version = known.is_version ||
+                     (recognised >= std::max<std::int64_t>(before / 20, 3) && 5 * std::ssize(matches) >= 4 * before);
   return known;
 }
 

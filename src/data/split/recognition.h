@@ -28,13 +28,15 @@ struct Recognition {
   std::int64_t removed = 0;
   /// Of those removed. Any new sample may be one of them, changed beyond recognition.
   std::int64_t removed_trained = 0;
-  /// Whether most of that data is still there.
+  /// Whether this is that data, edited.
   bool is_version = false;
 
   /// Whether new samples may be held out, given the share of the wanted ones that old samples make up.
   bool may_hold_out_new(double share_filled) const {
     return removed_trained == 0 || (!is_version && share_filled < 0.5);
   }
+  /// Whether a new sample may well be a trained one, changed.
+  bool doubts_new() const { return is_version && removed_trained > 0; }
   /// Counts what of the last training data is not among `is_present`.
   void count_removed(const Provenance& ancestor, const std::vector<bool>& is_present);
   /// Such as "25 samples are new". Empty if none has come, gone or changed.

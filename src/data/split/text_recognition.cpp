@@ -50,8 +50,9 @@ class PassageIndex {
         // A passage of many lines that has been edited still ends as it did.
         if (lines > 1 && last_lines_.find(passages.keys[i].parts[0])) sides[i] = Side::trained;
       }
-      if (evidence < telling_length_)
+      if (evidence < telling_length_) {
         std::ranges::fill(std::span(sides).subspan(run_start, i - run_start), Side::unseen);
+      }
       run_start = i + 1;
       evidence = 0;
     }

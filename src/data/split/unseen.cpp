@@ -34,18 +34,26 @@ Separation separate_trained(const DatasetPtr& dataset, DataIdentity identity, co
   const bool is_training_data = identity.fingerprint == provenance.record.fingerprint;
   const std::int64_t lines = is_running_text ? lines_a_passage(text->tokens()) : 0;
   if (is_running_text) identity = text->passages(lines);
-  std::vector<Side> sides;
+  Recognition known;
   if (is_training_data && provenance.record.own_keys == std::ssize(identity.keys)) {
-    sides.assign(provenance.history.sides.begin(), provenance.history.sides.begin() + provenance.record.own_keys);
+    known.sides.assign(provenance.history.sides.begin(), provenance.history.sides.begin() + provenance.record.own_keys);
   } else {
-    sides = is_running_text ? recognise_passages(*text, identity, lines, provenance).sides
-                            : recognise_samples(identity, provenance, Purpose::evaluation).sides;
+    known = is_running_text ? recognise_passages(*text, identity, lines, provenance)
+                            : recognise_samples(identity, provenance, Purpose::evaluation);
   }
-  const auto trained = static_cast<double>(std::ranges::count(sides, Side::trained));
-  if (trained == 0) return {dataset};
-  std::ranges::replace(sides, Side::held_out, Side::unseen);
-  return {part_on(Side::unseen, sides, dataset, identity), part_on(Side::trained, sides, dataset, identity),
-          trained / static_cast<double>(sides.size())};
+
+  // From here on, `held_out` is what may be scored, and `unseen` what is unsure.
+  std::vector<Side>& sides = known.sides;
+  for (std::size_t i = 0; i < sides.size(); ++i) {
+    if (sides[i] != Side::unseen) continue;
+    const bool has_trained_group =
+        !identity.groups.empty() && std::ranges::binary_search(provenance.history.trained_groups, identity.groups[i]);
+    if (!known.doubts_new() && !has_trained_group) sides[i] = Side::held_out;
+  }
+  if (std::ranges::count(sides, Side::held_out) == std::ssize(sides)) return {dataset};
+  return {part_on(Side::held_out, sides, dataset, identity), part_on(Side::trained, sides, dataset, identity),
+          static_cast<double>(std::ranges::count(sides, Side::trained)) / static_cast<double>(sides.size()),
+          part_on(Side::unseen, sides, dataset, identity)};
 }
 
 }  // namespace trainctl

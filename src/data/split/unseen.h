@@ -9,6 +9,8 @@ struct Separation {
   DatasetPtr unseen;
   DatasetPtr trained;
   double trained_share = 0;
+  /// Those that may be trained samples after a change, and those of a `val_group` that was trained on.
+  DatasetPtr unsure;
 };
 
 Separation separate_trained(const DatasetPtr& dataset, DataIdentity identity, const Provenance& provenance);
