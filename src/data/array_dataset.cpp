@@ -25,17 +25,41 @@ std::vector<std::int64_t> counting(std::int64_t from, std::int64_t to) {
   return indices;
 }
 
-/// Calls `sink` with each sample's index and key.
-void for_each_key(const SampleArray& array, const auto& sink) {
+/// Of which of some values are larger than which. That outlasts a change of type or scale.
+template <class T>
+std::uint32_t hash_of_order(const void* sample, std::size_t count) {
+  constexpr std::size_t most_values = 16;
+  constexpr std::size_t least_telling = 10;
+  if (count < least_telling) return 0;
+  const std::size_t taken = std::min(count, most_values);
+  std::array<T, most_values> values{};
+  for (std::size_t i = 0; i < taken; ++i) {
+    values.at(i) = static_cast<const T*>(sample)[((2 * i) + 1) * count / (2 * taken)];
+  }
+  std::uint64_t ranks = 0;
+  for (const T value : std::span(values).first(taken)) {
+    ranks = (ranks << 4U) + static_cast<std::uint64_t>(std::ranges::count_if(std::span(values).first(taken),
+                                                                             [&](T other) { return other < value; }));
+  }
+  return static_cast<std::uint32_t>(hash_with(1, ranks));
+}
+
+/// Calls `sink` with each sample's index and key. Pictures are too large to widen, so they keep their bytes.
+void for_each_key(const SampleArray& array, bool keeps_bytes, const auto& sink) {
   const std::int64_t step = std::max<std::int64_t>((1 << 16) / array.sample_size(), 1);
   for (std::int64_t start = 0; start < array.size(); start += step) {
     heed_stop_signal();
-    const Tensor part = array.gather_narrow(counting(start, std::min(start + step, array.size())));
+    Tensor part = array.gather_narrow(counting(start, std::min(start + step, array.size())));
+    if (!keeps_bytes && part.scalar_type() == at::kByte) part = part.to(at::kInt);
     const std::string_view bytes(static_cast<const char*>(part.const_data_ptr()), part.nbytes());
     const auto count = static_cast<std::size_t>(part.size(0));
     const std::size_t width = bytes.size() / count;
+    auto* order_of = part.is_floating_point() ? hash_of_order<float> : hash_of_order<std::int32_t>;
+    if (part.scalar_type() == at::kByte) order_of = hash_of_order<std::uint8_t>;
     for (std::size_t i = 0; i < count; ++i) {
-      sink(static_cast<std::size_t>(start) + i, key_of_bytes(bytes.substr(i * width, width)));
+      SampleKey key = key_of_bytes(bytes.substr(i * width, width));
+      key.parts[SampleKey::coarse_part] = order_of(&bytes[i * width], static_cast<std::size_t>(array.sample_size()));
+      sink(static_cast<std::size_t>(start) + i, key);
     }
   }
 }
@@ -136,14 +160,15 @@ DataIdentity ArrayDataset::identify() const {
   DataIdentity identity{.is_common = find_common_samples()};
   identity.keys.resize(static_cast<std::size_t>(size()));
   for (const SampleArray& input : inputs_) {
-    for_each_key(input, [&](std::size_t index, const SampleKey& own) {
+    for_each_key(input, true, [&](std::size_t index, const SampleKey& own) {
       SampleKey& key = identity.keys[index];
-      key = {hash_with(key.inputs, own.inputs),
-             {(key.parts[0] * 31) + own.parts[0], (key.parts[1] * 31) + own.parts[1]}};
+      key.inputs = hash_with(key.inputs, own.inputs);
+      std::ranges::transform(key.parts, own.parts, key.parts.begin(),
+                             [](auto all, auto one) { return (all * 31) + one; });
     });
   }
   if (targets_) {
-    for_each_key(*targets_,
+    for_each_key(*targets_, false,
                  [&](std::size_t /*index*/, const SampleKey& own) { identity.targets.push_back(own.inputs); });
   }
   identity.fingerprint = hex(hash_of_samples(identity));

@@ -154,18 +154,14 @@ void TableRows::add_key(const RowSource& source) {
   for (std::size_t place = 0; place < key_order_.size(); ++place) {
     const std::size_t input = key_order_[place];
     const double value = values_[input];
-    std::uint64_t bits = 0;
-    if (plan_.inputs[input].type == ColumnType::category) {
-      bits = vocabularies_[input].hashes[static_cast<std::size_t>(value)];
-    } else {
-      bits = rounded_bits(value);
-      digits = (std::rotl(digits, 29) ^ std::bit_cast<std::uint64_t>(value)) * odd;
-    }
+    const std::vector<std::uint64_t>& categories = vocabularies_[input].hashes;
+    const std::uint64_t bits = categories.empty() ? rounded_bits(value) : categories[static_cast<std::size_t>(value)];
+    if (categories.empty()) digits = (std::rotl(digits, 29) ^ std::bit_cast<std::uint64_t>(value)) * odd;
     if (place < coarse_columns) {
-      coarse = hash_with(coarse, plan_.inputs[input].type == ColumnType::category ? bits : coarse_bits(value));
+      coarse = (std::rotl(coarse, 29) ^ (categories.empty() ? coarse_bits(value) : bits)) * odd;
     }
-    std::uint64_t& half = halves.at(place % 2);
-    half = (std::rotl(half, 29) ^ bits) * odd;
+    // The two take turns.
+    halves = {halves[1], (std::rotl(halves[0], 29) ^ bits) * odd};
   }
   if (plan_.texts.empty()) {
     keys_.push_back(key_of_halves(hash_with(halves[0], 0), hash_with(halves[1], 0)));
@@ -174,7 +170,7 @@ void TableRows::add_key(const RowSource& source) {
     keys_.push_back(key_by_ends(text, text_end_size));
     coarse = hash_of_letters(text);
   }
-  keys_.back().parts[SampleKey::coarse_part] = static_cast<std::uint32_t>(coarse);
+  keys_.back().parts[SampleKey::coarse_part] = static_cast<std::uint32_t>(hash_with(coarse, 0));
   if (plan_.group) {
     const TableCell& cell = source.cells()[*plan_.group];
     groups_.push_back(plan_.rules.is_blank(cell) ? 0 : xxh3_bits(CellRules::category(cell)));

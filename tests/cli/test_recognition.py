@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from coin_flips import HELD_OUT, KINDS, TRAINED, flips, on_side, sides
+from language import write_records
 from support import LATEST, fit, trainctl
 from tables import as_csv
 
@@ -86,6 +87,24 @@ def test_text_is_known_in_lower_case_and_without_its_punctuation():
     random.Random(0).shuffle(rows)
     Path("d.csv").write_text(as_csv([[text.lower()[:-1], label] for text, label in rows], ["text", "y"]))
     assert counts("d.csv") == {"eval": 16, "trained": 64}
+
+
+def test_arrays_are_known_in_another_type_scale_and_order():
+    draw = np.random.default_rng(0)
+    inputs, targets = draw.integers(256, size=(400, 30), dtype=np.uint8), draw.integers(2, size=400)
+    np.savez("d.npz", inputs=inputs[:200], targets=targets[:200])
+    fit(*KINDS["arrays"].arguments(divisor=255), *SHORT)
+    np.savez("scaled.npz", inputs=inputs[199::-1] / 255 - 0.5, targets=targets[199::-1])
+    np.savez("fresh.npz", inputs=inputs[200:], targets=targets[200:])
+    assert (counts("scaled.npz"), counts("fresh.npz")) == ({"eval": 40, "trained": 160}, {"eval": 200})
+
+
+def test_pairs_are_known_in_a_template():
+    texts = [sample.text() for sample in flips(40)]
+    write_records("d.jsonl", [{"prompt": text[:7], "completion": text} for text in texts])
+    fit(*KINDS["pairs"].arguments(), *SHORT)
+    write_records("d.jsonl", [{"prompt": f"Q: {text[:7]} A:", "completion": f" {text}"} for text in texts])
+    assert counts("d.jsonl") == {"eval": 8, "trained": 32}
 
 
 def test_images_are_known_in_another_format_by_a_name_that_is_no_count():

@@ -77,6 +77,10 @@ DataIdentity identify_records(const TokenFile& tokens) {
     if (prompt_length > 1) {
       identity.keys.push_back(key_of_halves(xxh3_bits(tokens.bytes_of(begin, prompt_length)),
                                             xxh3_bits(tokens.bytes_of(begin + prompt_length, length - prompt_length))));
+      // A template changes the prompt and the completion's start.
+      const std::int64_t end = std::min<std::int64_t>(end_tokens, length - prompt_length);
+      identity.keys.back().parts[SampleKey::coarse_part] =
+          static_cast<std::uint32_t>(xxh3_bits(tokens.bytes_of(begin + length - end, end)));
     } else {
       identity.keys.push_back(
           key_by_ends(tokens.bytes_of(begin, length), static_cast<std::size_t>(end_tokens * tokens.width())));
