@@ -44,13 +44,13 @@ std::uint32_t hash_of_order(const void* sample, std::size_t count) {
   return static_cast<std::uint32_t>(hash_with(1, ranks));
 }
 
-/// Calls `sink` with each sample's index and key. Pictures are too large to widen, so they keep their bytes.
-void for_each_key(const SampleArray& array, bool keeps_bytes, const auto& sink) {
+/// Calls `sink` with each sample's index and key. The values are taken as `type`, if one is given.
+void for_each_key(const SampleArray& array, std::optional<at::ScalarType> type, const auto& sink) {
   const std::int64_t step = std::max<std::int64_t>((1 << 16) / array.sample_size(), 1);
   for (std::int64_t start = 0; start < array.size(); start += step) {
     heed_stop_signal();
     Tensor part = array.gather_narrow(counting(start, std::min(start + step, array.size())));
-    if (!keeps_bytes && part.scalar_type() == at::kByte) part = part.to(at::kInt);
+    if (type) part = part.to(*type);
     const std::string_view bytes(static_cast<const char*>(part.const_data_ptr()), part.nbytes());
     const auto count = static_cast<std::size_t>(part.size(0));
     const std::size_t width = bytes.size() / count;
@@ -160,7 +160,7 @@ DataIdentity ArrayDataset::identify() const {
   DataIdentity identity{.is_common = find_common_samples()};
   identity.keys.resize(static_cast<std::size_t>(size()));
   for (const SampleArray& input : inputs_) {
-    for_each_key(input, true, [&](std::size_t index, const SampleKey& own) {
+    for_each_key(input, std::nullopt, [&](std::size_t index, const SampleKey& own) {
       SampleKey& key = identity.keys[index];
       key.inputs = hash_with(key.inputs, own.inputs);
       std::ranges::transform(key.parts, own.parts, key.parts.begin(),
@@ -168,7 +168,7 @@ DataIdentity ArrayDataset::identify() const {
     });
   }
   if (targets_) {
-    for_each_key(*targets_, false,
+    for_each_key(*targets_, info().has_classes() ? at::kInt : at::kFloat,
                  [&](std::size_t /*index*/, const SampleKey& own) { identity.targets.push_back(own.inputs); });
   }
   identity.fingerprint = hex(hash_of_samples(identity));
