@@ -20,8 +20,9 @@ def fit_in_order(inputs, targets, *arguments, lr=0.01, **options):
     names = [f"x{number}" for number in range(len(inputs))]
     np.savez("t.npz", **{name: tensor.numpy() for name, tensor in zip(names, inputs, strict=True)}, targets=targets)
     data = f"{{tensors: {{path: t.npz, inputs: [{', '.join(names)}], shuffle: false}}}}"
+    evaluated = () if "val_dataset=None" in arguments else scoring(data)
     return fit(
-        *(f"train_dataset={data}", *scoring(data), f"train_batch_size={len(targets) // STEPS}"),
+        *(f"train_dataset={data}", *evaluated, f"train_batch_size={len(targets) // STEPS}"),
         *(f"optimizer={{sgd: {{lr: {lr}, momentum: 0.9}}}}", "schedulers=None", "max_duration=1ep", *arguments),
         **options,
     )

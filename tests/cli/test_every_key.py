@@ -180,7 +180,7 @@ SETTINGS = {
     ),
     "the highest as the latest": (
         ("save_best_metric=Accuracy", "save_best_mode=max", "save_best_filename=latest-rank0",
-         "save_latest_filename=None"),
+         "save_latest_filename=None", "validate_every_n_batches=1"),
         {Outcome.checkpoint: ["save_best_metric=CrossEntropy"]},
     ),
     "printing": (

@@ -234,14 +234,14 @@ def test_an_export_has_no_absolute_path(adapter):
 
 
 def test_data_parallel_ranks_hold_their_memory_flat():
-    run = start("fit", "small.yaml", "-n", 2, *ENDLESS, "hidden=[4,4,4,4,4,4,4,4,4,4,4,4]", "train_batch_size=2")
+    run = start("fit", "small.yaml", "-n", 2, *ENDLESS, f"hidden={[4] * 100}", "train_batch_size=2")
 
     def megabytes_after(steps):
         log = Path("a/metrics.jsonl")
         wait_until(lambda: log.exists() and log.stat().st_size > 70 * steps)
         return int(Path(f"/proc/{ranks_of(run)[1]}/statm").read_text().split()[1]) / 256
 
-    growth = np.diff([megabytes_after(1000), megabytes_after(4000)])[0]
+    growth = np.diff([megabytes_after(300), megabytes_after(2300)])[0]
     run.terminate()
     finish(run, 75)
     assert growth < 2

@@ -180,7 +180,7 @@ def test_a_default_does_not_delete_checkpoints_that_the_run_was_told_to_keep():
 def test_a_worse_model_never_replaces_the_best():
     best = Path(fit("save_best_metric=Accuracy").result["best_checkpoint"])
     before = best.read_bytes()
-    fit("--resume", "max_duration=4ep", "save_best_filename=None")
+    fit("--resume", "max_duration=4ep", "save_best_filename=None", "lr=5")
     fit("--resume", "max_duration=5ep", "save_best_metric=Accuracy", "lr=5")
     fit(f"load_path={best}", "--save_overwrite", "max_duration=5ep", "save_best_metric=Accuracy", "lr=5")
     assert best.read_bytes() == before
