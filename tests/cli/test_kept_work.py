@@ -234,7 +234,7 @@ def test_an_export_has_no_absolute_path(adapter):
 
 
 def test_data_parallel_ranks_hold_their_memory_flat():
-    run = start("fit", "small.yaml", "-n", 2, *ENDLESS, f"hidden={[4] * 100}", "train_batch_size=2")
+    run = start("fit", "small.yaml", "-n", 2, *ENDLESS, f"hidden={[4] * 100}", "val_dataset=None", "train_batch_size=2")
 
     def megabytes_after(steps):
         log = Path("a/metrics.jsonl")
