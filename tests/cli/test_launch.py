@@ -161,7 +161,8 @@ def test_a_nan_or_bad_data_on_one_rank_stops_all():
     assert (ran.result["status"], ran.result["batch"], ran.err.count("step 3: the loss")) == ("diverged", 2, 1)
     inputs[23] = np.nan
     np.savez("t.npz", inputs=inputs, targets=targets)
-    assert "rank 1: t.npz: inputs: sample 23 holds nan" in fit(*data, "-n", 2, "run_name=b", code=3).result["error"]
+    # Every rank reads it for the fingerprint, so any may be the first to say so.
+    assert "t.npz: inputs: sample 23 holds nan" in fit(*data, "-n", 2, "run_name=b", code=3).result["error"]
 
 
 @pytest.mark.parametrize("victim", [0, 2])
