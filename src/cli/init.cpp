@@ -1,7 +1,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/values.h"
-#include "train/draft.h"
+#include "draft/draft.h"
 
 namespace trainctl::cli {
 

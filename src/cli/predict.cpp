@@ -5,7 +5,7 @@
 #include "cli/output.h"
 #include "cli/values.h"
 #include "io/prediction_file.h"
-#include "io/row_source.h"
+#include "io/tabular/row_source.h"
 #include "train/commands.h"
 
 namespace trainctl::cli {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "data/table.h"
-#include "io/dates.h"
+#include "data/table/table.h"
+#include "io/tabular/dates.h"
 
 namespace trainctl {
 

@@ -1,7 +1,7 @@
 #include "data/glue.h"
 
 #include "data/synthetic_text.h"
-#include "data/table_text.h"
+#include "data/table/table_text.h"
 #include "data/text_info.h"
 #include "io/confinement.h"
 #include "text/corpus.h"

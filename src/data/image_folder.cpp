@@ -3,7 +3,7 @@
 #include "data/channel_statistics.h"
 #include "data/image_files.h"
 #include "data/image_listing.h"
-#include "io/name_index.h"
+#include "io/tabular/name_index.h"
 
 namespace trainctl {
 

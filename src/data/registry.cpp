@@ -7,7 +7,7 @@
 #include "data/lm.h"
 #include "data/mnist.h"
 #include "data/synthetic.h"
-#include "data/table.h"
+#include "data/table/table.h"
 #include "data/tensors.h"
 #include "data/text.h"
 #include "data/webdataset.h"

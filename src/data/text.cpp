@@ -5,8 +5,8 @@
 #include "data/text_rows.h"
 #include "io/json_tree.h"
 #include "io/pickle.h"
-#include "io/row_source.h"
 #include "io/size_limit.h"
+#include "io/tabular/row_source.h"
 #include "io/text_stream.h"
 #include "text/corpus_tokens.h"
 

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "core/dataset.h"
-#include "io/name_index.h"
+#include "io/tabular/name_index.h"
 #include "nn/classification.h"
 #include "nn/regression.h"
 #include "nn/token_prediction.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "io/row_source.h"
+#include "io/tabular/row_source.h"
 #include "io/text_stream.h"
 
 namespace trainctl {

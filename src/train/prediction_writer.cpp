@@ -2,7 +2,7 @@
 
 #include "base/encoding.h"
 #include "base/table.h"
-#include "io/cell_values.h"
+#include "io/tabular/cell_values.h"
 
 namespace trainctl {
 

@@ -20,6 +20,7 @@ ROWS = [
     ["models", "data", "optim", "checkpoint"],
     ["algorithms", "callbacks", "loggers", "parallel", "profiler"],
     ["train"],
+    ["draft"],
     ["sweep"],
     ["report"],
     ["cli"],
@@ -43,5 +44,5 @@ def test_libtorch_stays_out_of_the_outer_rows_and_of_every_hparams_header():
     assert sees_libtorch(SOURCE / "nn/graph.h")
     for path in FILES:
         declares_keys = path.suffix == ".h" and "describe(Fields&" in path.read_text()
-        if declares_keys or path.parent.name in ("base", "config", "io", "sweep", "report", "cli"):
+        if declares_keys or path.relative_to(SOURCE).parts[0] in ("base", "config", "io", "sweep", "report", "cli"):
             assert not sees_libtorch(path), path

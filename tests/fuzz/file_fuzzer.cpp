@@ -7,7 +7,7 @@
 #include "checkpoint/checkpoint.h"
 #include "core/dataset.h"
 #include "data/image_transform.h"
-#include "data/table.h"
+#include "data/table/table.h"
 #include "io/array_file.h"
 #include "io/exported_graph.h"
 #include "io/idx.h"

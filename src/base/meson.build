@@ -1,0 +1,17 @@
+sources += files(
+  'encoding.cpp',
+  'files.cpp',
+  'installation.cpp',
+  'lock_file.cpp',
+  'log.cpp',
+  'machine.cpp',
+  'mapped_file.cpp',
+  'name_template.cpp',
+  'program.cpp',
+  'signals.cpp',
+  'table.cpp',
+  'terminal.cpp',
+  'text.cpp',
+  'time.cpp',
+  'worker_pool.cpp',
+)

@@ -1,0 +1,15 @@
+sources += files(
+  'command.cpp',
+  'confusion_log.cpp',
+  'early_stopper.cpp',
+  'grad_monitor.cpp',
+  'limits.cpp',
+  'loss_monitor.cpp',
+  'lr_monitor.cpp',
+  'memory_monitor.cpp',
+  'mlperf.cpp',
+  'progress_display.cpp',
+  'registry.cpp',
+  'speed_monitor.cpp',
+  'timer.cpp',
+)

@@ -1,0 +1,10 @@
+sources += files(
+  'autocast.cpp',
+  'dataset.cpp',
+  'device.cpp',
+  'device_memory.cpp',
+  'direction.cpp',
+  'hooks.cpp',
+  'model.cpp',
+  'run_info.cpp',
+)

@@ -1,0 +1,10 @@
+sources += files(
+  'holdout.cpp',
+  'partition.cpp',
+  'recognition.cpp',
+  'subset.cpp',
+  'target_sequence.cpp',
+  'text_keys.cpp',
+  'text_recognition.cpp',
+  'unseen.cpp',
+)

@@ -1,0 +1,86 @@
+#include "data/table/table.h"
+
+#include "base/log.h"
+#include "data/table/table_dataset.h"
+#include "data/table/table_text.h"
+#include "data/text_info.h"
+
+namespace trainctl {
+
+void TableData::describe(Fields& f) {
+  f.required("path", path, "The file.");
+  f("target", target, "The column to predict. Evaluation data takes the training data's by default.");
+  f("task", task, "Default: classification for text and for at most 20 whole numbers, otherwise regression.");
+  f("text", text,
+    "A column of text, or two for a pair, to be the only input. Default: for a model of text, the column with the "
+    "most.");
+  f("tokenizer", tokenizer, tokenizer_help);
+  f("seq_len", seq_len, "Longer texts lose their end. Default: the model's positions, up to 1024.",
+    {.min = 1, .max = 1e8});
+  f("types", types, "Columns' types in place of the inferred ones: number, date, category or ignore.");
+  f("id", id,
+    "A column that is no input, and that `predict` copies. Default: one that is named like an id and never repeats.");
+  f("blanks", blanks,
+    "A blank input becomes the mean with a flag, or a category of its own (fill); or its row is dropped; or it is an "
+    "error.");
+  f("missing", missing, "Texts that count as blank, whatever their case.");
+  f("max_categories", max_categories,
+    "A column's most frequent categories get an input each. Others, and unseen ones, give zeros.", {.min = 1});
+  f("decimal", decimal, "What the mark in a number like 1,234 or 1.234 is, where the file does not show it.");
+  f("date_order", date_order, "How a date like 01/02/2024 is meant, where its column does not show it.");
+  f("delimiter", delimiter, "One character, tab or space. Default: whichever of , ; | and tab fits.");
+  f("header", header, "Whether the file has a row of names. Default: inferred.");
+  f("columns", columns, "Names for all the columns. Default: the header's, or else column_1, column_2...");
+  f("encoding", encoding, "As iconv names it. Default: UTF-8, UTF-16, UTF-32 or Windows-1252, whichever fits.");
+  FolderData::describe(f);
+}
+
+void TableData::resolve(Checker& check) {
+  check.attempt("delimiter", [&] { delimiter_named(delimiter); });
+  if (text.size() > 2) check.fail("text", "takes one column or two; join the others in the file");
+  for (Node& type : types.children) {
+    check.attempt("types." + type.key,
+                  [&] { type.text = Codec<ColumnType>::write(Codec<ColumnType>::read(type)).text; });
+  }
+}
+
+void TableData::check_for_training(Checker& check, const std::string& place) const {
+  if (!target && check.is_valid(place)) check.fail(place + ".target", "missing; name the column to predict");
+}
+
+std::unique_ptr<RowSource> TableData::open_file(const fs::path& file, const DataInfo* fitted) const {
+  TableFormat format{delimiter_named(delimiter), header, encoding, columns};
+  if (target) format.expected_names.push_back(*target);
+  format.expected_names.insert(format.expected_names.end(), text.begin(), text.end());
+  if (fitted != nullptr) {
+    format.known_layouts = {fitted->columns, fitted->columns, fitted->text.columns};
+    std::erase(format.known_layouts[1], fitted->target);
+    for (const Feature& feature : fitted->features) format.known_layouts[2].push_back(feature.name);
+    if (text.empty()) format.expected_names = format.known_layouts[2];
+  }
+  return open_rows(file, format);
+}
+
+DatasetPtr TableData::open(const Opening& opening) const {
+  if (!text.empty() || opening.needs.text_task || opening.fitted_for(DataKind::text) != nullptr) {
+    if (!types.children.empty()) throw BadKey("types", "the text is the only input; remove this key");
+    return open_text_table(*this, located(opening), opening);
+  }
+  if (tokenizer || seq_len) {
+    throw BadKey(tokenizer ? "tokenizer" : "seq_len", "is for a column of text; name one in `text`");
+  }
+  const DataInfo* fitted = opening.fitted_for(DataKind::table);
+  if (fitted == nullptr && !target) throw BadKey("target", "missing; name the column to predict");
+  const std::unique_ptr<RowSource> source = open_file(located(opening), fitted);
+  const TableUse use{
+      .fitted = fitted, .fits_target = fitted == nullptr || opening.refits_targets, .split = opening.split};
+  const auto rows = std::make_shared<TableRows>(plan_table(*source, *this, use));
+  for (const auto& [name, reason] : rows->plan().left_out) {
+    log::info(source->path(), ": the column ", name, " is left out: ", reason);
+  }
+  rows->read(*source);
+  rows->report_rows(source->path());
+  return table_dataset(rows, use, max_categories);
+}
+
+}  // namespace trainctl

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <span>
+
+#include "data/table/table_rows.h"
+
+namespace trainctl {
+
+/// Scalers and vocabularies from the rows at `indices` alone.
+void fit_features(const TableRows& rows, std::span<const std::int64_t> indices, std::int64_t max_categories,
+                  DataInfo& info);
+
+/// The scale of a target that holds values, from the same rows. Classes are all those of the table.
+void fit_target(const TableRows& rows, std::span<const std::int64_t> indices, DataInfo& info);
+
+}  // namespace trainctl

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <limits>
+#include <map>
+#include <unordered_map>
+
+#include "data/table/table_plan.h"
+
+namespace trainctl {
+
+/// A column's categories, numbered as they come. The empty one stands for a blank.
+struct Vocabulary {
+  std::vector<std::string> keys;
+  std::unordered_map<std::string, std::int32_t> codes;
+  std::vector<std::uint64_t> hashes;  ///< Of the keys, which unlike the codes do not depend on the rows' order.
+
+  std::int32_t code_of(std::string key);
+};
+
+/// Rows in memory before preprocessing, a float for each cell: a number less its origin, or a category's code.
+class TableRows {
+ public:
+  explicit TableRows(TablePlan plan);
+
+  /// Adds up to `most` rows. With `ids`, it also lists their cells in the id column.
+  void read(RowSource& source, std::int64_t most = std::numeric_limits<std::int64_t>::max(),
+            std::vector<std::string>* ids = nullptr);
+
+  /// Says which rows were left out or look out of place. Throws if none is left.
+  void report_rows(const fs::path& file) const;
+
+  /// For rows with a target.
+  DataIdentity identify() const;
+
+  const TablePlan& plan() const { return plan_; }
+  std::int64_t size() const { return size_; }
+  const Vocabulary& vocabulary(std::size_t input) const { return vocabularies_[input]; }
+
+  /// NaN for a blank number.
+  const float* row(std::int64_t index) const {
+    return chunks_[static_cast<std::size_t>(index / chunk_rows)].data() +
+           (index % chunk_rows * std::ssize(plan_.inputs));
+  }
+
+  std::span<const std::string> texts(std::int64_t index) const {
+    return std::span(texts_).subspan(static_cast<std::size_t>(index) * plan_.texts.size(), plan_.texts.size());
+  }
+  /// A value, or a code in `classes`.
+  double target(std::int64_t index) const { return targets_[static_cast<std::size_t>(index)]; }
+
+  struct Class {
+    std::string first_place;
+    std::map<std::string, std::int64_t, std::less<>> spellings;
+  };
+  const Vocabulary& class_keys() const { return class_keys_; }
+  const std::vector<Class>& classes() const { return classes_; }
+
+ private:
+  static constexpr std::int64_t chunk_rows = 1024;
+
+  void report_lone_classes() const;
+  bool is_blank(const TableCell& cell, const TableColumn& column) const;
+  bool is_kept(const RowSource& source);
+  void add_row(const RowSource& source);
+  void add_key(const RowSource& source);
+  double value_of(const RowSource& source, const TableColumn& column) const;
+  std::int32_t class_of(const RowSource& source);
+
+  TablePlan plan_;
+  std::vector<Vocabulary> vocabularies_;
+  std::vector<std::vector<float>> chunks_;
+  std::vector<std::string> texts_;
+  std::vector<double> targets_;
+  Vocabulary class_keys_;
+  std::vector<Class> classes_;
+  std::int64_t size_ = 0;
+  RowTally without_target_;
+  RowTally with_blanks_;
+
+  std::vector<double> values_;  ///< The current row's inputs; a category's is its code.
+  /// The inputs by name, so that keys do not depend on the order of the columns.
+  std::vector<std::size_t> key_order_;
+  std::vector<SampleKey> keys_;
+  std::vector<std::uint64_t> groups_;
+  std::vector<double> times_;
+  std::uint64_t content_hash_ = 0;  ///< Of what the keys leave out.
+};
+
+}  // namespace trainctl

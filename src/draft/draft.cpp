@@ -1,0 +1,118 @@
+#include "draft/draft.h"
+
+#include <bit>
+
+#include "config/recipe.h"
+#include "config/settings.h"
+#include "core/dataset.h"
+#include "data/image_folder.h"
+#include "data/image_listing.h"
+#include "data/table/table.h"
+#include "data/tensors.h"
+#include "data/text.h"
+#include "io/array_file.h"
+
+namespace trainctl {
+
+namespace {
+
+Draft draft_for_tensors(TensorData& tensors) {
+  const DatasetPtr dataset = tensors.open({});
+  const DataInfo& info = dataset->info();
+  const auto& shape = info.input_shape;
+  if (info.inputs.size() > 1 || (info.has_classes() && !info.target_shape.empty())) {
+    throw Error(ExitCode::bad_data, tensors.path,
+                ": has several inputs or several classes a sample; write a `layers` or `exported` model for it");
+  }
+  const bool is_image = shape.size() == 3 && shape[0] <= 4 && std::min(shape[1], shape[2]) >= 8;
+  if (info.has_integer_input() && info.inputs[0].vocabulary == 256 && shape.size() > 1) tensors.divisor = 255;
+  return {.about = cat(counted(dataset->size(), "sample"), " of shape ", shape_text(shape),
+                       info.has_classes() ? cat(" in ", info.num_classes, " classes") : ""),
+          .model = is_image ? convolutional_yaml(std::min(shape[1], shape[2])) : perceptron_yaml(info.has_classes()),
+          .samples = dataset->size(),
+          .has_classes = info.has_classes()};
+}
+
+std::string training_yaml(const Draft& draft) {
+  const double held_out = draft.held_out.value_or(draft.samples > 50'000 ? 0.1 : 0.2);
+  const std::string start = cat(
+      draft.val_data.empty() ? cat("val_fraction: ", held_out, "  # Held out to measure on, and never trained on.\n")
+                             : "val_dataset:\n" + draft.val_data,
+      "\nmodel:\n", draft.model);
+  if (!draft.training.empty()) return cat(start, '\n', draft.training);
+
+  const auto samples =
+      static_cast<std::int64_t>(static_cast<double>(draft.samples) * (draft.val_data.empty() ? 1 - held_out : 1));
+  const auto batch = std::clamp<std::int64_t>(
+      static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(std::sqrt(4 * samples)))), 1,
+      std::clamp<std::int64_t>(samples, 1, draft.largest_batch));
+  const std::int64_t epochs = std::clamp<std::int64_t>(4000 * batch / std::max<std::int64_t>(samples, 1), 5, 40);
+  return cat(start, R"(
+optimizer:
+  adamw: {lr: 0.003, weight_decay: 0.01}
+schedulers:
+  - cosine_decay_with_warmup: {t_warmup: 0.05dur}
+train_batch_size: )",
+             batch, "\nmax_duration: ", epochs, R"(ep
+precision: fp32
+seed: 17
+
+output_dir: runs
+save_best_metric: )",
+             draft.has_classes ? "CrossEntropy" : "RMSE", "  # Also keeps the checkpoint that measures best.\n");
+}
+
+template <class Data>
+std::string recipe_for(const fs::path& path, const std::vector<Override>& overrides, Draft (*draft_for)(Data&)) {
+  Data data;
+  Node base = Node::of(Node::Kind::mapping);
+  base.set("path", Node::string(fs::absolute(path).lexically_normal()));
+  read_recipe(data, kind<Data>(), {.overrides = overrides}, base);
+  const Draft draft = draft_for(data);
+  std::string keys;
+  for (const Setting& setting : list_settings(data, kind<Data>())) {
+    if (!setting.is_default) keys += cat("    ", setting.path, ": ", setting.text(), '\n');
+  }
+  return cat(
+      "# ", draft.about,
+      ".\n# Train with `trainctl fit THIS_FILE`. `trainctl describe KEY` explains any key.\n\ntrain_dataset:\n  ",
+      Data::key, ":\n", keys, draft.data, training_yaml(draft));
+}
+
+}  // namespace
+
+std::string perceptron_yaml(bool has_classes) {
+  return cat("  mlp:\n    hidden: [128, 64]\n    dropout: 0.1\n",
+             has_classes ? "    # class_weights: balanced  # If rare classes matter as much as common ones.\n"
+                         : "    # loss: huber  # If the target has outliers.\n");
+}
+
+std::string convolutional_yaml(std::int64_t side) {
+  std::string text = "  layers:\n    width: 16  # `--width 32` makes it larger.\n    net:\n";
+  for (std::int64_t factor = 1; side >= 4 && factor <= 16; factor *= 2, side /= 2) {
+    text += cat("      - conv2d: {out: ", factor == 1 ? "" : cat(factor, '*'),
+                "width, bias: false}\n      - batch_norm\n      - relu\n", side >= 8 ? "      - max_pool: 2\n" : "");
+  }
+  return text +
+         (text.ends_with("net:\n") ? "      - linear: width\n      - relu\n      - flatten\n"
+                                   : "      - global_avg_pool\n") +
+         "      - linear+head: outputs\n";
+}
+
+std::string draft_recipe(const fs::path& data, const std::vector<Override>& overrides) {
+  if (holds_arrays(data)) return recipe_for<TensorData>(data, overrides, draft_for_tensors);
+  const auto is_for = [&](std::initializer_list<std::string_view> keys) {
+    return std::ranges::any_of(overrides,
+                               [&](const Override& change) { return std::ranges::count(keys, change.key) > 0; });
+  };
+  if (is_for({"format", "field", "prompt_field", "completion_field"}) ||
+      (!is_for({"target", "delimiter", "header", "columns", "text"}) && holds_text(data))) {
+    return recipe_for<TextData>(data, overrides, draft_for_text);
+  }
+  std::error_code ignored;
+  const bool is_folder = fs::is_directory(data, ignored);
+  return is_folder ? recipe_for<ImageFolder>(data, overrides, draft_for_images)
+                   : recipe_for<TableData>(data, overrides, draft_for_table);
+}
+
+}  // namespace trainctl

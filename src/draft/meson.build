@@ -1,0 +1,6 @@
+sources += files(
+  'draft.cpp',
+  'draft_images.cpp',
+  'draft_table.cpp',
+  'draft_text.cpp',
+)

@@ -1,0 +1,182 @@
+#include <simdjson.h>
+
+#include <algorithm>
+#include <deque>
+#include <unordered_map>
+
+#include "io/tabular/row_source.h"
+#include "io/text_stream.h"
+
+namespace trainctl {
+
+namespace {
+
+using simdjson::dom::element;
+using simdjson::dom::element_type;
+
+/// The length of the object that `text` starts with, or npos. `repaired` gets it with null for Python's NaN.
+std::size_t scan_object(std::string_view text, std::string& repaired) {
+  repaired.clear();
+  int depth = 0;
+  bool is_in_string = false;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    if (!is_in_string && text.substr(at).starts_with("NaN")) {
+      repaired += "null";
+      at += 2;
+      continue;
+    }
+    repaired += letter;
+    if (is_in_string && letter == '\n') return at;
+    if (is_in_string && letter == '\\' && at + 1 < text.size()) repaired += text[++at];
+    if (letter == '"') is_in_string = !is_in_string;
+    if (!is_in_string && letter == '{') ++depth;
+    if (!is_in_string && letter == '}' && --depth == 0) return at + 1;
+  }
+  return std::string_view::npos;
+}
+
+/// Objects one after another, or in an array. Nested values become columns with dotted names.
+class JsonRows final : public RowSource {
+ public:
+  JsonRows(const fs::path& path, std::optional<std::string> encoding)
+      : RowSource(path), encoding_(std::move(encoding)) {
+    // Any object may bring a new key.
+    for (rewind(); next();) {
+    }
+    name_columns(keys_);
+    rewind();
+  }
+
+  void rewind() override {
+    text_.emplace(path(), encoding_);
+    lines_done_ = 0;
+  }
+
+  bool next() override {
+    if (!skip_to_object()) return false;
+    std::ranges::fill(cells_, TableCell{});
+    long_integers_.clear();
+    next_column_ = 0;
+
+    for (const auto [name, value] : simdjson::dom::object(parse_object())) {
+      // Objects nearly always have their keys in the same order.
+      if (next_column_ < keys_.size() && keys_[next_column_] == name && !value.is_object() && !value.is_array()) {
+        cells_[next_column_++] = cell_of(value);
+      } else {
+        key_ = name;
+        flatten(value);
+      }
+    }
+    return true;
+  }
+
+  std::string place() const override { return cat(path(), ':', line_); }
+
+ private:
+  void consume(std::size_t count) {
+    lines_done_ += std::ranges::count(text_->window().substr(0, count), '\n');
+    text_->consume(count);
+  }
+
+  bool skip_to_object() {
+    std::size_t start = 0;
+    while ((start = text_->window().find_first_not_of(" \t\n,[]")) == std::string_view::npos) {
+      consume(text_->window().size());
+      if (!text_->extend()) return false;
+    }
+    consume(start);
+    line_ = lines_done_ + 1;
+    if (text_->window()[0] != '{') fail("is not a JSON object");
+    return true;
+  }
+
+  element parse_object() {
+    constexpr std::size_t longest_line_tried = 1U << 16U;
+    element object;
+    const std::size_t line_end = text_->window().substr(0, longest_line_tried).find('\n');
+    if (line_end != std::string_view::npos && text_->window()[line_end - 1] == '}' &&
+        parser_.parse(text_->window().begin(), line_end).get(object) == simdjson::SUCCESS) {
+      text_->consume(line_end);
+      return object;
+    }
+    std::size_t length = 0;
+    while ((length = scan_object(text_->window(), repaired_)) == std::string_view::npos) {
+      if (repaired_.size() > 64U << 20U) fail("its object is not closed within 64 MiB");
+      if (!text_->extend()) fail("its object is never closed");
+    }
+    if (const auto error = parser_.parse(repaired_).get(object); error != simdjson::SUCCESS) {
+      fail(error == simdjson::NUMBER_ERROR || error == simdjson::BIGINT_ERROR ? "holds a number that cannot be read"
+                                                                              : "is not valid JSON");
+    }
+    consume(length);
+    return object;
+  }
+
+  void flatten(element value) {
+    const std::size_t outer = key_.size();
+    const auto descend = [&](std::string_view name, element inner) {
+      if (outer > 0) key_ += '.';
+      key_ += name;
+      flatten(inner);
+      key_.resize(outer);
+    };
+    if (simdjson::dom::object members; value.get(members) == simdjson::SUCCESS) {
+      for (const auto [name, inner] : members) descend(name, inner);
+    } else if (simdjson::dom::array items; value.get(items) == simdjson::SUCCESS) {
+      int index = 0;
+      for (const element inner : items) descend(cat(index++), inner);
+    } else {
+      const std::size_t column = column_of_key();
+      cells_[column] = cell_of(value);
+    }
+  }
+
+  TableCell cell_of(element value) {
+    if (value.type() == element_type::DOUBLE) return {.number = value.get_double().value_unsafe()};
+    if (value.is_null()) return {};
+    if (value.is_string()) return text_cell(value.get_string().value_unsafe());
+    if (value.is_bool()) return {value.get_bool().value_unsafe() ? "true" : "false"};
+    const double number = value.get_double().value_unsafe();
+    // A double cannot hold all the digits of a long id.
+    if (std::abs(number) >= 1e15) return {long_integers_.emplace_back(simdjson::minify(value)), number};
+    return {.number = number};
+  }
+
+  std::size_t column_of_key() {
+    if (next_column_ >= keys_.size() || keys_[next_column_] != key_) {
+      const auto [known, is_new] = positions_.try_emplace(key_, keys_.size());
+      if (is_new) {
+        require_column_count(keys_.size() + 1, path());
+        keys_.push_back(key_);
+        cells_.emplace_back();
+      }
+      next_column_ = known->second;
+    }
+    return next_column_++;
+  }
+
+  [[noreturn]] void fail(std::string_view cause) const {
+    throw Error(ExitCode::bad_data, place(), ": ", cause, "; write one object a line, with a key for each column");
+  }
+
+  std::optional<std::string> encoding_;
+  std::optional<TextStream> text_;
+  simdjson::dom::parser parser_;
+  std::string repaired_;
+  std::deque<std::string> long_integers_;
+  std::vector<std::string> keys_;
+  std::unordered_map<std::string, std::size_t> positions_;
+  std::string key_;
+  std::size_t next_column_ = 0;
+  std::int64_t line_ = 0;
+  std::int64_t lines_done_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<RowSource> open_json_rows(const fs::path& path, const std::optional<std::string>& encoding) {
+  return std::make_unique<JsonRows>(path, encoding);
+}
+
+}  // namespace trainctl

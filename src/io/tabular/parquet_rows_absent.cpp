@@ -1,0 +1,10 @@
+#include "io/tabular/row_source.h"
+
+namespace trainctl {
+
+std::unique_ptr<RowSource> open_parquet_rows(const fs::path& path) {
+  throw Error(ExitCode::bad_data, path,
+              ": this build cannot read Parquet; build with -Dparquet=enabled, or save the table as CSV");
+}
+
+}  // namespace trainctl

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "base/files.h"
+#include "io/tabular/name_index.h"
+
+namespace trainctl {
+
+/// Blank if it has neither part. It lasts until the next row is read.
+struct TableCell {
+  std::string_view text;         ///< Without spaces around it.
+  std::optional<double> number;  ///< From a format that has types.
+
+  std::string str() const { return number && text.empty() ? json_number(*number) : std::string(text); }
+};
+
+/// How a text table is written. What is left out is worked out from the file.
+struct TableFormat {
+  std::optional<char> delimiter;
+  std::optional<bool> has_header;
+  std::optional<std::string> encoding;
+  std::vector<std::string> columns;  ///< Names in place of the header's.
+
+  std::vector<std::string> expected_names;  ///< To tell the header from other rows by.
+  /// For a file without a header: the first of these with the right length names its columns.
+  std::vector<std::vector<std::string>> known_layouts;
+};
+
+/// From one character, `tab` or `space`. Throws BadValue.
+std::optional<char> delimiter_named(const std::optional<std::string>& name);
+
+/// Throws if a table has more columns than any may have.
+void require_column_count(std::size_t count, const fs::path& path);
+
+/// A table's rows, in order, a few at a time in memory.
+class RowSource {
+ public:
+  explicit RowSource(fs::path path) : path_(std::move(path)) {}
+  virtual ~RowSource() = default;
+
+  /// Moves to the next row. False after the last.
+  virtual bool next() = 0;
+  /// Goes back to before the first row.
+  virtual void rewind() = 0;
+  /// The file and the current row, for errors.
+  virtual std::string place() const = 0;
+  /// How many rows of empty cells have been passed over since the last rewind.
+  virtual std::int64_t empty_rows() const { return 0; }
+  /// Whether the format itself suggests decimal commas.
+  virtual bool suggests_decimal_commas() const { return false; }
+
+  /// From now on the spaces around a JSON or Parquet string are part of its cell.
+  void keep_spaces() { keeps_spaces_ = true; }
+
+  const fs::path& path() const { return path_; }
+  /// All different.
+  const std::vector<std::string>& columns() const { return columns_; }
+  /// Whether a header names other columns but not the first, as pandas writes an index.
+  bool omits_first_name() const { return omits_first_name_; }
+  /// One for each column.
+  const std::vector<TableCell>& cells() const { return cells_; }
+
+  /// The column of exactly that name, or else of that name but for case and spaces.
+  std::optional<std::size_t> find_column(const std::string& name) const { return index_.find(name); }
+
+ protected:
+  /// An empty name becomes `column_N`, and a repeated one `name.1`.
+  void name_columns(const std::vector<std::string>& names);
+
+  TableCell text_cell(std::string_view text) const { return {keeps_spaces_ ? text : trim(text)}; }
+
+  std::vector<TableCell> cells_;
+
+ private:
+  fs::path path_;
+  std::vector<std::string> columns_;
+  NameIndex index_;
+  bool keeps_spaces_ = false;
+  bool omits_first_name_ = false;
+};
+
+/// Counts rows of some kind, and keeps the place of the first for a warning.
+struct RowTally {
+  std::int64_t count = 0;
+  std::string first_place;
+
+  void add(const RowSource& rows) {
+    if (count++ == 0) first_place = rows.place();
+  }
+};
+
+/// The contents decide between delimited text, JSON and Parquet. Any of them may be gzipped.
+std::unique_ptr<RowSource> open_rows(const fs::path& path, const TableFormat& format);
+
+/// Throws BadKey at `key` if the file has no such column.
+std::size_t column_named(const RowSource& rows, const std::string& name, const std::string& key);
+
+// The formats.
+std::unique_ptr<RowSource> open_csv_rows(const fs::path& path, const TableFormat& format);
+std::unique_ptr<RowSource> open_json_rows(const fs::path& path, const std::optional<std::string>& encoding);
+std::unique_ptr<RowSource> open_parquet_rows(const fs::path& path);
+
+}  // namespace trainctl

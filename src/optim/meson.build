@@ -1,0 +1,6 @@
+sources += files(
+  'registry.cpp',
+  'rule_optimizer.cpp',
+  'scheduler.cpp',
+  'timeline.cpp',
+)

@@ -1,0 +1,10 @@
+sources += files(
+  'operator_profiler.cpp',
+  'profiler.cpp',
+  'profiler_settings.cpp',
+  'span_recorder.cpp',
+  'system_sampler.cpp',
+  'time_account.cpp',
+  'trace_events.cpp',
+  'trace_files.cpp',
+)

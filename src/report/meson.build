@@ -1,0 +1,5 @@
+sources += files(
+  'confusion_view.cpp',
+  'curves.cpp',
+  'page.cpp',
+)

@@ -1,0 +1,9 @@
+sources += files(
+  'earlier_run.cpp',
+  'folds.cpp',
+  'launcher.cpp',
+  'point.cpp',
+  'run_table.cpp',
+  'search_space.cpp',
+  'sweep.cpp',
+)

@@ -1,0 +1,12 @@
+sources += files(
+  'corpus.cpp',
+  'corpus_tokens.cpp',
+  'splitters.cpp',
+  'token_cache.cpp',
+  'token_file.cpp',
+  'tokenizer.cpp',
+  'tokenizer_parts.cpp',
+  'tokenizer_sources.cpp',
+  'unicode.cpp',
+  'word_model.cpp',
+)
