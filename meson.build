@@ -66,7 +66,8 @@ endif
 # Libraries that the system must have, and those that subprojects/ can build when it does not.
 
 libraries = [torch, cuda, onednn, s3, parquet, dependency('threads'), dependency('openmp'), dependency('iconv')]
-foreach name : ['zlib', 'libarchive', 'libcrypto', 'libxxhash', 'nlohmann_json', 'simdjson', 'libutf8proc', 'oniguruma', 'libpng', 'libwebp', 'libwebpdemux']
+foreach name : ['zlib', 'libarchive', 'libcrypto', 'libxxhash', 'nlohmann_json', 'simdjson', 'libutf8proc', 'oniguruma', 'libpng', 'libwebp', 'libwebpdemux',
+                'libtiff-4', 'expat', 'libmagic']
   libraries += dependency(name, include_type: 'system')
 endforeach
 libraries += dependency('libhwy', version: '>=1.3', include_type: 'system')

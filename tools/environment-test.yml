@@ -15,6 +15,9 @@ dependencies:
   - pytest=9.1
   - pytest-xdist
   - mypy=1.20
+  - openpyxl
+  - xlsxwriter
+  - tifffile
   - pyyaml
   - jsonschema
   - python-xxhash

@@ -25,6 +25,9 @@ dependencies:
   - libjpeg-turbo=3.2.0
   - libpng=1.6.59
   - libwebp-base=1.6.0
+  - libtiff=4.7.2
+  - expat=2.8.5
+  - libmagic=5.48
   - libutf8proc=2.11.3
   - fast_float=8.1.0
   - simdjson=4.6

@@ -32,6 +32,7 @@ requirements:
     - aws-sdk-cpp
     - aws-crt-cpp
     - cli11 >=2.4
+    - expat
     - fast_float
     - fmt
     - libarchive
@@ -42,7 +43,9 @@ requirements:
     - libjpeg-turbo >=3
     - libarrow * *cpu
     - libparquet >=20
+    - libmagic
     - libpng
+    - libtiff
     - libutf8proc
     - libwebp-base
     - nlohmann_json

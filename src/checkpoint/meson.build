@@ -7,5 +7,6 @@ sources += files(
   'saver.cpp',
   'shards.cpp',
   'shelf.cpp',
+  'table_preprocessing.cpp',
   'tensor_state.cpp',
 )

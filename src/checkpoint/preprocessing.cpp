@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "checkpoint/stored_values.h"
+#include "checkpoint/table_preprocessing.h"
 #include "io/json_tree.h"
 
 namespace trainctl {
@@ -10,43 +12,6 @@ namespace trainctl {
 namespace {
 
 using nlohmann::json;
-
-void require(bool holds) {
-  if (!holds) throw std::out_of_range("the preprocessing contradicts itself");
-}
-
-template <class Enum>
-std::string_view name_of(Enum value) {
-  return enum_names<Enum>.at(static_cast<std::size_t>(value));
-}
-
-template <class Enum>
-Enum named(const std::string& name) {
-  const auto* found = std::ranges::find(enum_names<Enum>, name);
-  require(found != enum_names<Enum>.end());
-  return static_cast<Enum>(found - enum_names<Enum>.begin());
-}
-
-json encode(const Feature& feature) {
-  json object = {{"name", feature.name}, {"type", name_of(feature.type)}};
-  if (feature.type == ColumnType::category) {
-    object["categories"] = feature.categories;
-  } else {
-    object.update({{"mean", feature.mean}, {"std", feature.stddev}, {"flags_blanks", feature.flags_blanks}});
-  }
-  if (!feature.notation.empty()) object["notation"] = feature.notation;
-  return object;
-}
-
-Feature decode_feature(const json& object) {
-  return {object.at("name"),
-          named<ColumnType>(object.at("type")),
-          object.value("mean", 0.0),
-          object.value("std", 1.0),
-          object.value("flags_blanks", false),
-          object.value("categories", std::vector<std::string>()),
-          object.value("notation", "")};
-}
 
 /// The readers of data index by these sizes.
 void require_consistent(const DataInfo& data) {
@@ -63,7 +28,7 @@ void require_consistent(const DataInfo& data) {
   }
   if (data.kind == DataKind::table) {
     std::int64_t width = 0;
-    for (const Feature& feature : data.features) width += feature.width();
+    for (const Feature& feature : data.table->features) width += feature.width();
     require(data.input_shape == std::vector{width} && std::ssize(data.class_names) == data.num_classes);
   }
   if (data.kind == DataKind::images) {
@@ -97,7 +62,7 @@ std::string preprocessing_to_json(const DataInfo& data, int indent) {
         {"name", data.target}, {"shape", data.target_shape}, {"mean", data.target_mean}, {"std", data.target_stddev}};
   }
   if (!data.columns.empty()) object.update({{"columns", data.columns}, {"id", data.id}});
-  for (const Feature& feature : data.features) object["features"].push_back(encode(feature));
+  if (data.table) object.update(table_to_json(*data.table));
   if (data.kind == DataKind::images) object["resize_size"] = data.resize_size;
   if (data.background) object["background"] = *data.background;
   for (const auto& [name, shape, is_integer, vocabulary] : data.inputs) {
@@ -134,7 +99,7 @@ DataInfo preprocessing_from_json(const std::string& text) {
                  .columns = entry.at("columns")};
   }
   if (object.contains("background")) data.background = object.at("background").get<std::int64_t>();
-  for (const json& feature : object.value("features", json::array())) data.features.push_back(decode_feature(feature));
+  data.table = std::make_shared<TableInfo>(table_from_json(object));
   for (const json& input : object.value("inputs", json::array())) {
     data.inputs.push_back({input.at("name"), input.at("shape"), input.at("is_integer"), input.at("vocabulary")});
   }

@@ -16,26 +16,15 @@ template <>
 inline constexpr std::array<std::string_view, 5> enum_names<DataKind> = {"built_in", "table", "images", "tensors",
                                                                          "text"};
 
-enum class ColumnType : std::uint8_t { number, date, category, ignore };
+enum class Interpolation : std::uint8_t { bilinear, bicubic, nearest, lanczos };
 template <>
-inline constexpr std::array<std::string_view, 4> enum_names<ColumnType> = {"number", "date", "category", "ignore"};
+inline constexpr std::array<std::string_view, 4> enum_names<Interpolation> = {"bilinear", "bicubic", "nearest",
+                                                                              "lanczos"};
 
-/// How a table's column becomes inputs.
-struct Feature {
-  std::string name;
-  ColumnType type = ColumnType::number;
-  /// A number, or a date in days, becomes (value - mean) / stddev, and a blank becomes 0.
-  double mean = 0;
-  double stddev = 1;
-  bool flags_blanks = false;  ///< Whether a second input follows, which is 1 for a blank.
-  /// Each has an input, which is 1 for that category. The empty name stands for a blank.
-  std::vector<std::string> categories;
-  std::string notation;  ///< The training file's `decimal` or `date_order`; empty if it did not show one.
-
-  std::int64_t width() const {
-    return type == ColumnType::category ? std::ssize(categories) : 1 + static_cast<int>(flags_blanks);
-  }
-};
+/// Whether resizing keeps an image's proportions and the centre is cropped, or both sides are resized alike.
+enum class CropMode : std::uint8_t { center, squash };
+template <>
+inline constexpr std::array<std::string_view, 2> enum_names<CropMode> = {"center", "squash"};
 
 /// One of the arrays that a sample of `tensors` consists of.
 struct TensorInput {
@@ -51,6 +40,7 @@ template <>
 inline constexpr std::array<std::string_view, 3> enum_names<TextTask> = {"next_token", "masked_token", "label"};
 
 class Tokenizer;
+struct TableInfo;
 
 struct TextInfo {
   TextTask task = TextTask::next_token;
@@ -81,13 +71,16 @@ struct DataInfo {
   double target_stddev = 1;
 
   // For a table.
-  std::vector<Feature> features;
-  std::vector<std::string> columns;  ///< All of the training file's, to read a file without a header by.
+  std::shared_ptr<const TableInfo> table;  ///< Also for labelled text, where it has no features.
+  std::vector<std::string> columns;        ///< All of the training file's, to read a file without a header by.
   std::string id;
 
   // For images.
   std::int64_t resize_size = 0;  ///< Of the shorter side, before the centre is cropped.
   std::optional<std::int64_t> background;
+  Interpolation interpolation = Interpolation::bilinear;
+  CropMode crop_mode = CropMode::center;
+  int bit_depth = 8;
 
   // For tensors and text.
   std::vector<TensorInput> inputs;

@@ -19,6 +19,11 @@ struct ModelNeeds {
   std::optional<DataInfo> pictures;
   bool has_fixed_shapes = false;
 
+  /// The labels of a head that is trained already, in the order of its outputs.
+  std::vector<std::string> head_classes;
+  /// Whether regression targets reach it in their own units, not standardised.
+  bool takes_raw_targets = false;
+
   bool pads_to_longest() const { return text_task && !has_fixed_shapes; }
 };
 

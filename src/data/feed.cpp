@@ -25,7 +25,7 @@ class TableFeed final : public Feed {
         use_{&info, false, false},
         source_(table.open_file(input, &info)),
         plan_(plan_table(*source_, table, use_)),
-        has_warned_(info.features.size()) {}
+        has_warned_(features_of(info).size()) {}
 
   std::string id_column() const override { return plan_.id ? plan_.columns[*plan_.id] : ""; }
 
@@ -51,7 +51,7 @@ class TableFeed final : public Feed {
   void report_unseen(const TableRows& rows) {
     for (std::size_t input = 0; input < has_warned_.size(); ++input) {
       if (has_warned_[input]) continue;
-      const Feature& feature = use_.fitted->features[input];
+      const Feature& feature = use_.fitted->table->features[input];
       const std::vector<std::string>& keys = rows.vocabulary(input).keys;
       const std::unordered_set<std::string_view> known(feature.categories.begin(), feature.categories.end());
       const auto unseen =

@@ -3,6 +3,7 @@ sources += files(
   'byte_images.cpp',
   'c4.cpp',
   'cifar.cpp',
+  'class_order.cpp',
   'digits.cpp',
   'feed.cpp',
   'glue.cpp',

@@ -24,7 +24,7 @@ std::string column_notes(const TablePlan& plan, const DataInfo& info) {
   for (const auto& [name, reason] : plan.left_out) {
     lines.push_back(cat(in_quotes(name), ": ignore  # As ", reason, '.'));
   }
-  for (const Feature& feature : info.features) {
+  for (const Feature& feature : info.table->features) {
     std::string note = feature.flags_blanks ? "  # Has blanks." : "";
     if (feature.type == ColumnType::category) note = cat("  # ", counted(std::ssize(feature.categories), "value"), '.');
     lines.push_back(
@@ -109,7 +109,7 @@ Draft draft_for_table(TableData& table) {
   table.task = info.has_classes() ? Task::classification : Task::regression;
   return {.about = cat("Predicts ", in_quotes(info.target),
                        info.has_classes() ? cat(", one of ", info.num_classes, " classes,") : "", " from ",
-                       counted(std::ssize(info.features), "column"), " of ", counted(dataset->size(), "row")),
+                       counted(std::ssize(info.table->features), "column"), " of ", counted(dataset->size(), "row")),
           .data = column_notes(rows->plan(), info),
           .model = perceptron_yaml(info.has_classes()),
           .samples = dataset->size(),

@@ -55,7 +55,7 @@ std::unique_ptr<RowSource> TableData::open_file(const fs::path& file, const Data
   if (fitted != nullptr) {
     format.known_layouts = {fitted->columns, fitted->columns, fitted->text.columns};
     std::erase(format.known_layouts[1], fitted->target);
-    for (const Feature& feature : fitted->features) format.known_layouts[2].push_back(feature.name);
+    for (const Feature& feature : features_of(*fitted)) format.known_layouts[2].push_back(feature.name);
     if (text.empty()) format.expected_names = format.known_layouts[2];
   }
   return open_rows(file, format);
@@ -72,8 +72,10 @@ DatasetPtr TableData::open(const Opening& opening) const {
   const DataInfo* fitted = opening.fitted_for(DataKind::table);
   if (fitted == nullptr && !target) throw BadKey("target", "missing; name the column to predict");
   const std::unique_ptr<RowSource> source = open_file(located(opening), fitted);
-  const TableUse use{
-      .fitted = fitted, .fits_target = fitted == nullptr || opening.refits_targets, .split = opening.split};
+  const TableUse use{.fitted = fitted,
+                     .fits_target = fitted == nullptr || opening.refits_targets,
+                     .split = opening.split,
+                     .needs = opening.needs};
   const auto rows = std::make_shared<TableRows>(plan_table(*source, *this, use));
   for (const auto& [name, reason] : rows->plan().left_out) {
     log::info(source->path(), ": the column ", name, " is left out: ", reason);

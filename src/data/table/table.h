@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/table_info.h"
 #include "data/dataset_hparams.h"
 #include "data/task.h"
 #include "io/tabular/dates.h"

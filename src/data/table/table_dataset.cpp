@@ -16,6 +16,7 @@ struct Fitting {
   bool features = true;
   bool target = true;
   std::int64_t max_categories = 0;
+  ModelNeeds needs;
 };
 
 class TableDataset final : public Dataset {
@@ -24,8 +25,8 @@ class TableDataset final : public Dataset {
                std::span<const std::int64_t> indices)
       : rows_(std::move(rows)), info_(std::move(info)), fitting_(fitting) {
     if (fitting.features) fit_features(*rows_, indices, fitting.max_categories, info_);
-    if (fitting.target) fit_target(*rows_, indices, info_);
-    for (std::size_t input = 0; input < info_.features.size(); ++input) encoders_.push_back(encoder_for(input));
+    if (fitting.target) fit_target(*rows_, indices, fitting.needs, info_);
+    for (std::size_t input = 0; input < rows_->plan().inputs.size(); ++input) encoders_.push_back(encoder_for(input));
     number_classes();
   }
 
@@ -85,7 +86,7 @@ class TableDataset final : public Dataset {
   };
 
   Encoder encoder_for(std::size_t input) const {
-    const Feature& feature = info_.features[input];
+    const Feature& feature = info_.table->features[input];
     const Vocabulary& vocabulary = rows_->vocabulary(input);
     Encoder encoder{feature.width(), feature.mean - rows_->plan().inputs[input].origin, 1 / feature.stddev,
                     std::vector<std::int64_t>(vocabulary.keys.size(), -1)};
@@ -133,7 +134,8 @@ DatasetPtr table_dataset(std::shared_ptr<const TableRows> rows, const TableUse& 
   std::vector<std::int64_t> all(static_cast<std::size_t>(rows->size()));
   std::iota(all.begin(), all.end(), 0);
   return std::make_shared<TableDataset>(std::move(rows), std::move(info),
-                                        Fitting{use.fitted == nullptr, use.fits_target, max_categories}, all);
+                                        Fitting{use.fitted == nullptr, use.fits_target, max_categories, use.needs},
+                                        all);
 }
 
 }  // namespace trainctl

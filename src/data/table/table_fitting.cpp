@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "data/class_order.h"
+
 namespace trainctl {
 
 namespace {
@@ -79,10 +81,11 @@ void fit_features(const TableRows& rows, std::span<const std::int64_t> indices, 
       }
     }
   }
-  info.features.clear();
+  const auto table = std::make_shared<TableInfo>();
+  info.table = table;
   info.input_shape = {0};
   for (std::size_t input = 0; input < columns.size(); ++input) {
-    Feature& feature = info.features.emplace_back(columns[input].name, columns[input].type);
+    Feature& feature = table->features.emplace_back(columns[input].name, columns[input].type);
     if (feature.type == ColumnType::category) {
       feature.categories = most_frequent(rows.vocabulary(input).keys, counts[input], max_categories);
     } else {
@@ -95,7 +98,7 @@ void fit_features(const TableRows& rows, std::span<const std::int64_t> indices, 
   }
 }
 
-void fit_target(const TableRows& rows, std::span<const std::int64_t> indices, DataInfo& info) {
+void fit_target(const TableRows& rows, std::span<const std::int64_t> indices, const ModelNeeds& needs, DataInfo& info) {
   const TableColumn& column = rows.plan().target.value();
   const bool has_classes = column.type == ColumnType::category;
   Moments moments;
@@ -104,9 +107,10 @@ void fit_target(const TableRows& rows, std::span<const std::int64_t> indices, Da
   }
   info.target = column.name;
   info.target_shape.assign(has_classes ? 0 : 1, 1);
-  info.target_mean = column.origin + moments.mean();
-  info.target_stddev = moments.stddev();
-  info.class_names = class_names(rows);
+  info.target_mean = needs.takes_raw_targets ? 0 : column.origin + moments.mean();
+  info.target_stddev = needs.takes_raw_targets ? 1 : moments.stddev();
+  info.class_names.clear();
+  if (has_classes) info.class_names = classes_for_model(class_names(rows), needs);
   info.num_classes = std::ssize(info.class_names);
   if (info.num_classes == 1) {
     throw BadKey("target", column.name, " is ", in_quotes(info.class_names[0]),

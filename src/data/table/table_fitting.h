@@ -11,6 +11,6 @@ void fit_features(const TableRows& rows, std::span<const std::int64_t> indices, 
                   DataInfo& info);
 
 /// The scale of a target that holds values, from the same rows. Classes are all those of the table.
-void fit_target(const TableRows& rows, std::span<const std::int64_t> indices, DataInfo& info);
+void fit_target(const TableRows& rows, std::span<const std::int64_t> indices, const ModelNeeds& needs, DataInfo& info);
 
 }  // namespace trainctl

@@ -89,7 +89,7 @@ class Planner {
  private:
   void find_fitted_inputs(const DataInfo& fitted) {
     std::vector<std::string> absent;
-    for (const Feature& feature : fitted.features) {
+    for (const Feature& feature : features_of(fitted)) {
       const auto index = rows_.find_column(feature.name);
       if (!index) absent.push_back(feature.name);
       plan_.inputs.push_back(
@@ -218,6 +218,10 @@ class Planner {
 };
 
 }  // namespace
+
+std::span<const Feature> features_of(const DataInfo& info) {
+  return info.table ? std::span(info.table->features) : std::span<const Feature>();
+}
 
 TablePlan plan_table(RowSource& rows, const TableData& settings, const TableUse& use) {
   return Planner(rows, settings, use).plan();

@@ -36,7 +36,11 @@ struct TableUse {
   bool fits_target = true;
   bool has_target = true;  ///< False for predictions, for which no row is dropped.
   SplitSettings split;
+  ModelNeeds needs;
 };
+
+/// None for labelled text.
+std::span<const Feature> features_of(const DataInfo& info);
 
 /// Surveys the file, and decides what each column is.
 TablePlan plan_table(RowSource& rows, const TableData& settings, const TableUse& use);

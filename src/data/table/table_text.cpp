@@ -100,8 +100,9 @@ DatasetPtr open_text_table(const TableData& settings, const fs::path& file, cons
   info.inputs = text.inputs;
   info.text = text.text;
   info.text.columns = columns;
-  return read_labelled_text(*source, settings, {.fitted = &info, .fits_target = fits_target, .split = opening.split},
-                            opening.needs.pads_to_longest());
+  return read_labelled_text(
+      *source, settings, {.fitted = &info, .fits_target = fits_target, .split = opening.split, .needs = opening.needs},
+      opening.needs.pads_to_longest());
 }
 
 DatasetPtr read_labelled_text(RowSource& source, const TableData& settings, const TableUse& use, bool pads_to_longest) {
