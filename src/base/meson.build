@@ -2,6 +2,7 @@ sources += files(
   'encoding.cpp',
   'files.cpp',
   'installation.cpp',
+  'json_text.cpp',
   'lock_file.cpp',
   'log.cpp',
   'machine.cpp',
