@@ -1,94 +1,140 @@
 #include "base/encoding.h"
 
-#include <bit>
-#include <cstdint>
+#include <iconv.h>
+#include <magic.h>
+#include <simdjson.h>
 
-#include "base/text.h"
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "base/json_text.h"
 
 namespace trainctl {
 namespace {
 
-using namespace std::string_view_literals;
-
-void append_code_point(std::string& out, char32_t code) {
-  if (code < 0x80) {
-    out += static_cast<char>(code);
-    return;
-  }
-  int trailing = 1;
-  if (code >= 0x800) trailing = code >= 0x10000 ? 3 : 2;
-  out += static_cast<char>((0xff80U >> trailing) | (code >> (6 * trailing)));
-  while (trailing-- > 0) out += static_cast<char>(0x80U | ((code >> (6 * trailing)) & 0x3fU));
+/// Such as "utf-8", "utf-16le", "unknown-8bit" or "binary". Statistical detectors such as uchardet are no use here:
+/// they take UTF-8 with few accents for a code page.
+std::string encoding_of(std::string_view bytes) {
+  thread_local const auto magic = [] {
+    std::unique_ptr<magic_set, void (*)(magic_t)> opened(magic_open(MAGIC_MIME_ENCODING), magic_close);
+    magic_load(opened.get(), "/dev/null");  // Encodings need no database.
+    return opened;
+  }();
+  const char* name = magic_buffer(magic.get(), bytes.data(), bytes.size());
+  return name != nullptr ? name : "binary";
 }
 
-std::string from_wide(std::string_view bytes, std::size_t width, std::endian order) {
-  std::string out;
-  char32_t high_surrogate = 0;
-  for (; bytes.size() >= width; bytes.remove_prefix(width)) {
-    char32_t unit = 0;
-    for (std::size_t i = 0; i < width; ++i) {
-      unit = unit << 8U | static_cast<std::uint8_t>(bytes[order == std::endian::big ? i : width - 1 - i]);
-    }
-    if (unit >= 0xd800 && unit < 0xdc00) {
-      high_surrogate = unit - 0xd800;
-    } else if (unit >= 0xdc00 && unit < 0xe000) {
-      append_code_point(out, 0x10000 + (high_surrogate << 10U) + (unit - 0xdc00));
-    } else {
-      append_code_point(out, unit <= 0x10ffff ? unit : U'\ufffd');
-    }
-  }
-  return out;
+/// Moves what it can from `bytes` to `text`. Returns 0, or why it stopped.
+int convert(iconv_t converter, std::string& bytes, std::string& text) {
+  std::string converted(4 * bytes.size(), 0);
+  char* in = bytes.data();
+  char* out = converted.data();
+  std::size_t in_left = bytes.size();
+  std::size_t out_left = converted.size();
+  const int error = iconv(converter, &in, &in_left, &out, &out_left) == static_cast<std::size_t>(-1) ? errno : 0;
+  text.append(converted.data(), out);
+  bytes.erase(0, bytes.size() - in_left);
+  return error;
 }
 
-std::string to_utf8(std::string_view bytes) {
-  if (bytes.starts_with("\xff\xfe\0\0"sv)) return from_wide(bytes, 4, std::endian::little);
-  if (bytes.starts_with("\0\0\xfe\xff"sv)) return from_wide(bytes, 4, std::endian::big);
-  // Without a byte-order mark, UTF-16 shows itself by the zero half of its first letter.
-  const bool has_pair = bytes.size() >= 2;
-  if (bytes.starts_with("\xff\xfe") || (has_pair && bytes[1] == 0)) return from_wide(bytes, 2, std::endian::little);
-  if (bytes.starts_with("\xfe\xff") || (has_pair && bytes[0] == 0)) return from_wide(bytes, 2, std::endian::big);
-  return is_utf8(bytes) ? std::string(bytes) : from_windows_1252(bytes);
+/// After the last line end, or in a long line before the last character, which may be unfinished.
+std::size_t end_of_whole_part(std::string_view bytes) {
+  if (const std::size_t end = bytes.find_last_of("\r\n"); end != std::string_view::npos) return end + 1;
+  std::size_t end = bytes.size() - std::min<std::size_t>(bytes.size(), 1);
+  for (int back = 0; back < 3 && end > 0 && (static_cast<unsigned char>(bytes[end]) & 0xc0U) == 0x80; ++back) --end;
+  return end;
+}
+
+void unify_line_ends(std::string& text) {
+  std::size_t length = 0;
+  for (std::size_t at = 0; at < text.size();) {
+    const std::size_t end = std::min(text.find('\r', at), text.size());
+    std::char_traits<char>::move(text.data() + length, text.data() + at, end - at);
+    length += end - at;
+    if (end < text.size() && text[end + 1] != '\n') text[length++] = '\n';
+    at = end + 1;
+  }
+  text.resize(length);
 }
 
 }  // namespace
 
-std::string from_windows_1252(std::string_view bytes) {
-  constexpr std::u32string_view from_0x80 = U"€\ufffd‚ƒ„…†‡ˆ‰Š‹Œ\ufffdŽ\ufffd\ufffd‘’“”•–—˜™š›œ\ufffdžŸ";
-  std::string out;
-  for (const char letter : bytes) {
-    const auto code = static_cast<std::uint8_t>(letter);
-    append_code_point(out, code >= 0x80 && code < 0xa0 ? from_0x80[code - 0x80] : code);
+bool is_utf8(std::string_view bytes) { return simdjson::validate_utf8(bytes); }
+
+std::string valid_utf8(std::string_view bytes) {
+  return is_utf8(bytes) ? std::string(bytes) : OrderedJson::parse(compact_json(bytes)).get<std::string>();
+}
+
+TextDecoder::TextDecoder(std::string place, std::optional<std::string> encoding,
+                         const std::optional<std::string>& code_page)
+    : place_(std::move(place)),
+      encoding_(std::move(encoding)),
+      code_page_(code_page.value_or("windows-1252")),
+      converter_(encoding_ ? converter_from(*encoding_) : Converter(nullptr, nullptr)) {}
+
+TextDecoder::Converter TextDecoder::converter_from(const std::string& encoding) {
+  iconv_t converter = iconv_open("UTF-8", encoding.c_str());
+  if (reinterpret_cast<std::intptr_t>(converter) == -1) {
+    throw BadKey("encoding", encoding, " is not known; write a name such as windows-1251 or shift_jis");
   }
-  return out;
+  return {converter, [](void* opened) { return iconv_close(opened); }};
 }
 
-bool is_utf8(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const auto lead = static_cast<std::uint8_t>(bytes[0]);
-    const auto ones = static_cast<std::size_t>(std::countl_one(lead));
-    if (ones == 1 || ones > 4 || ones > bytes.size()) return false;
-    const std::size_t length = ones == 0 ? 1 : ones;
-    char32_t code = lead & (0x7fU >> ones);
-    for (const char letter : bytes.substr(1, length - 1)) {
-      code = code << 6U | (static_cast<std::uint8_t>(letter) & 0x3fU);
-    }
-    if (code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) return false;
-    // Only the one shortest form of a code point is valid.
-    std::string canonical;
-    append_code_point(canonical, code);
-    if (canonical != bytes.substr(0, length)) return false;
-    bytes.remove_prefix(length);
+std::string TextDecoder::decode(std::string_view bytes, bool is_last) {
+  if (!std::exchange(has_started_, true) && !converter_) {
+    const std::string name = encoding_of(bytes.substr(0, 64));
+    if (name.starts_with("utf-16") || name.starts_with("utf-32")) converter_ = converter_from(name);
   }
-  return true;
+  pending_ += bytes;
+  std::string text = converter_ ? take_converted(is_last) : take_lines(is_last);
+  constexpr std::string_view byte_order_mark = "\ufeff";
+  if (text.find(byte_order_mark) != std::string::npos) text = replace_all(text, byte_order_mark, "");
+  if (text.empty()) return text;
+  if (std::exchange(ended_in_return_, text.ends_with('\r')) && text.starts_with('\n')) text.erase(0, 1);
+  unify_line_ends(text);
+  lines_ += std::ranges::count(text, '\n');
+  return text;
 }
 
-std::string decode_text(std::string_view bytes) {
-  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-  std::string text = to_utf8(bytes);
-  while (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
-  return replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n");
+std::string TextDecoder::take_converted(bool is_last) {
+  std::string text;
+  const int error = convert(converter_.get(), pending_, text);
+  // EINVAL is a character cut in two, whose rest comes with the next block.
+  if (error != 0 && (error != EINVAL || is_last)) fail(text);
+  return text;
 }
 
-std::string json_text(std::string_view text) { return is_utf8(text) ? in_quotes(text) : in_quotes(decode_text(text)); }
+std::string TextDecoder::take_lines(bool is_last) {
+  std::string bytes = std::exchange(pending_, {});
+  if (!is_last) {
+    pending_ = bytes.substr(end_of_whole_part(bytes));
+    bytes.resize(bytes.size() - pending_.size());
+  }
+  if (is_utf8(bytes)) return bytes;
+  // Each line has its own encoding, as a file may have been put together from several.
+  const Converter from_utf8 = converter_from("utf-8");
+  const Converter from_code_page = converter_from(code_page_);
+  std::string text;
+  for (std::string& line : split(bytes, "\n")) {
+    line += '\n';
+    const std::string name = encoding_of(line);
+    if (convert((name == "utf-8" || name == "binary" ? from_utf8 : from_code_page).get(), line, text) != 0) fail(text);
+  }
+  text.pop_back();
+  return text;
+}
+
+void TextDecoder::fail(std::string_view decoded) const {
+  const std::int64_t line = lines_ + std::ranges::count(decoded, '\n') + 1;
+  throw Error(ExitCode::bad_data, place_, ':', line, ": is not text in ",
+              encoding_.value_or("UTF-8, UTF-16 or " + code_page_), "; save it as UTF-8, or for data set `encoding`");
+}
+
+std::string decode_text(std::string_view bytes, const std::string& place) {
+  return TextDecoder(place, std::nullopt, std::nullopt).decode(bytes, true);
+}
+
+std::string json_text(std::string_view text) { return compact_json(text); }
 
 }  // namespace trainctl

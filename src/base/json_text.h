@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <nlohmann/json.hpp>
 #include <string>
 
@@ -10,6 +11,8 @@ using OrderedJson = nlohmann::ordered_json;
 
 /// A whole number is written without a fraction, and one that is not finite as `null`.
 OrderedJson json_value(double number);
+
+OrderedJson json_object(const std::map<std::string, double, std::less<>>& numbers);
 
 /// On one line, with a space after each colon and comma. Bytes that are not UTF-8 become U+FFFD.
 std::string json_line(const OrderedJson& value);

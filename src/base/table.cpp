@@ -4,16 +4,15 @@
 #include <cmath>
 
 #include "base/encoding.h"
+#include "base/json_text.h"
 #include "base/text.h"
 
 namespace trainctl {
 namespace {
 
-std::string valid_text(const std::string& text) { return is_utf8(text) ? text : decode_text(text); }
-
 std::string terminal_text(const Cell& cell) {
   if (cell.number && *cell.number != std::floor(*cell.number)) return significant(*cell.number, 5);
-  std::string text = valid_text(cell.text);
+  std::string text = valid_utf8(cell.text);
   std::ranges::replace_if(text, [](unsigned char letter) { return letter < 0x20 || letter == 0x7f; }, '?');
   return text;
 }
@@ -73,21 +72,20 @@ std::string Table::to_csv() const {
 }
 
 std::string Table::to_json() const {
-  std::vector<std::string> objects;
+  OrderedJson objects = OrderedJson::array();
   for (const auto& row : rows) {
-    std::vector<std::string> members;
+    OrderedJson& object = objects.emplace_back(OrderedJson::object());
     for (std::size_t column = 0; column < columns.size(); ++column) {
       const Cell& cell = row[column];
-      const std::string value = cell.number ? json_number(*cell.number) : in_quotes(valid_text(cell.text));
-      members.push_back(cat(in_quotes(valid_text(columns[column])), ": ", cell.text.empty() ? "null" : value));
+      OrderedJson& value = object[columns[column]];
+      if (!cell.text.empty()) value = cell.number ? json_value(*cell.number) : OrderedJson(cell.text);
     }
-    objects.push_back(cat("\n  {", join(members, ", "), '}'));
   }
-  return cat('[', join(objects, ","), objects.empty() ? "]" : "\n]");
+  return objects.dump(2, ' ', false, OrderedJson::error_handler_t::replace);
 }
 
 std::string csv_field(const std::string& given) {
-  std::string text = valid_text(given);
+  std::string text = valid_utf8(given);
   const bool is_negative_number =
       text.size() > 1 && text[0] == '-' && text.find_first_not_of("0123456789.", 1) == std::string::npos;
   if (!is_negative_number && (trim(text).find_first_of("=+-@") == 0 || text.find_first_of("\t\r") == 0)) {

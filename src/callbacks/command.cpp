@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "base/encoding.h"
+#include "base/json_text.h"
 #include "base/log.h"
 #include "base/program.h"
 #include "base/signals.h"
@@ -83,7 +83,7 @@ class Caller final : public Callback {
   }
 
   void conclude(const State& state, const Conclusion& conclusion) override {
-    if (is_chosen("run_end") && dist::is_rank0()) call("run_end", state, {}, ", \"result\": " + conclusion.result);
+    if (is_chosen("run_end") && dist::is_rank0()) call("run_end", state, {}, conclusion.result);
   }
 
  private:
@@ -92,17 +92,18 @@ class Caller final : public Callback {
         settings_.events, [&](Occasion one) { return enum_names<Occasion>.at(static_cast<std::size_t>(one)) == name; });
   }
 
-  bool call(std::string_view event, const State& state, const Metrics& record, const std::string& more) const {
-    std::string json = cat("{\"event\": ", in_quotes(event), ", \"run_name\": ", json_text(run_.name),
-                           ", \"run_dir\": ", json_text(run_.folder().native()));
-    for (const auto& [name, counter] : clock_counters) json += cat(", ", in_quotes(name), ": ", state.clock.*counter);
+  bool call(std::string_view event, const State& state, const Metrics& record, const std::string& result) const {
+    OrderedJson json = {{"event", event}, {"run_name", run_.name}, {"run_dir", run_.folder().native()}};
+    for (const auto& [name, counter] : clock_counters) json[name] = state.clock.*counter;
     Numbers metrics = state.metrics;
     for (const auto& [name, value] : record) metrics[name] = value;
-    json += cat(", \"max_duration\": ", in_quotes(state.max_duration.str()),
-                ", \"progress\": ", json_number(state.progress()), ", \"lr\": ", json_number(state.lr),
-                ", \"metrics\": ", numbers_as_json(metrics), more, "}\n");
+    json["max_duration"] = state.max_duration.str();
+    json["progress"] = json_value(state.progress());
+    json["lr"] = json_value(state.lr);
+    json["metrics"] = json_object(metrics);
+    if (!result.empty()) json["result"] = OrderedJson::parse(result);
 
-    const std::string failure = run_program(settings_.args, json, settings_.timeout);
+    const std::string failure = run_program(settings_.args, json_line(json) + '\n', settings_.timeout);
     if (!failure.empty()) {
       log::warning("callbacks.command: at ", event, ", ", in_quotes(settings_.args[0]), ' ', failure);
     }

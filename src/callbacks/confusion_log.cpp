@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "base/encoding.h"
 #include "base/files.h"
+#include "base/json_text.h"
 #include "base/stopwatch.h"
 #include "core/hooks.h"
 #include "core/state.h"
@@ -28,25 +28,21 @@ class ConfusionLog final : public Callback {
     // A model may have more classes than its data.
     const auto classes = static_cast<std::size_t>(std::lround(std::sqrt(state.confusions.begin()->second.size())));
     std::vector<std::string> names;
-    while (names.size() < classes) names.push_back(json_text(data_.class_name(std::ssize(names))));
-    std::vector<std::string> matrices;
-    matrices.reserve(state.confusions.size());
-    for (const auto& [label, counts] : state.confusions) {
-      matrices.push_back(cat(json_text(label), ": [", cells(counts, classes), ']'));
-    }
-    write_file(file_, cat("{\"batch\": ", std::exchange(unwritten_batch_, -1), ", \"classes\": [", join(names, ", "),
-                          "], \"counts\": {", join(matrices, ", "), "}}\n"));
+    while (names.size() < classes) names.push_back(data_.class_name(std::ssize(names)));
+    OrderedJson json = {{"batch", std::exchange(unwritten_batch_, -1)}, {"classes", names}};
+    for (const auto& [label, counts] : state.confusions) json["counts"][label] = cells(counts, classes);
+    write_file(file_, json_line(json) + '\n');
     since_written_.restart();
   }
 
  private:
   /// As [true class, predicted class, count], without the zeros.
-  static std::string cells(const ConfusionCounts& counts, std::size_t classes) {
-    std::vector<std::string> found;
+  static OrderedJson cells(const ConfusionCounts& counts, std::size_t classes) {
+    OrderedJson found = OrderedJson::array();
     for (std::size_t i = 0; i < counts.size(); ++i) {
-      if (counts[i] > 0) found.push_back(cat('[', i / classes, ", ", i % classes, ", ", counts[i], ']'));
+      if (counts[i] > 0) found.push_back({i / classes, i % classes, counts[i]});
     }
-    return join(found, ", ");
+    return found;
   }
 
   fs::path file_;

@@ -2,8 +2,8 @@
 
 #include <source_location>
 
-#include "base/encoding.h"
 #include "base/files.h"
+#include "base/json_text.h"
 #include "base/machine.h"
 #include "base/program.h"
 #include "base/stopwatch.h"
@@ -106,21 +106,20 @@ class Submission final : public Callback {
     if (event == Event::init) initialize();
     if (event == Event::fit_start) start(state);
     if (!file_ || is_stopped_) return;
-    const std::string ended = cat(", \"epoch_num\": ", state.clock.epoch);
+    const OrderedJson ended = {{"epoch_num", state.clock.epoch}};
     if (event == Event::epoch_start) {
-      note(interval_start, "block_start", "null",
-           cat(", \"first_epoch_num\": ", state.clock.epoch + 1, ", \"epoch_count\": 1"));
-      note(interval_start, "epoch_start", "null", cat(", \"epoch_num\": ", state.clock.epoch + 1));
+      note(interval_start, "block_start", nullptr, {{"first_epoch_num", state.clock.epoch + 1}, {"epoch_count", 1}});
+      note(interval_start, "epoch_start", nullptr, {{"epoch_num", state.clock.epoch + 1}});
     }
     if (event == Event::epoch_end) {
-      note(interval_end, "epoch_stop", "null", ended);
-      note(interval_end, "block_stop", "null", cat(", \"first_epoch_num\": ", state.clock.epoch));
+      note(interval_end, "epoch_stop", nullptr, ended);
+      note(interval_end, "block_stop", nullptr, {{"first_epoch_num", state.clock.epoch}});
     }
-    if (event == Event::eval_start) note(interval_start, "eval_start", "null", ended);
+    if (event == Event::eval_start) note(interval_start, "eval_start", nullptr, ended);
     if (event == Event::eval_end) {
       const double value = state.metrics.at(settings_.metric());
-      note(interval_end, "eval_stop", "null", ended);
-      note(point, "eval_accuracy", json_number(value), ended);
+      note(interval_end, "eval_stop", nullptr, ended);
+      note(point, "eval_accuracy", json_value(value), ended);
       if (value > settings_.target) stop("success");
     }
     write();
@@ -145,11 +144,15 @@ class Submission final : public Callback {
   static constexpr std::string_view interval_start = "INTERVAL_START";
   static constexpr std::string_view interval_end = "INTERVAL_END";
 
-  void note(std::string_view type, std::string_view key, const std::string& value, const std::string& metadata = "",
+  void note(std::string_view type, std::string_view key, const OrderedJson& value,
+            const OrderedJson& details = OrderedJson::object(),
             std::source_location place = std::source_location::current()) {
-    lines_ += cat(R"(:::MLLOG {"namespace": "", "time_ms": )", unix_microseconds() / 1000,
-                  ", \"event_type\": ", in_quotes(type), ", \"key\": ", in_quotes(key), ", \"value\": ", value,
-                  R"(, "metadata": {"file": "mlperf.cpp", "lineno": )", place.line(), metadata, "}}\n");
+    OrderedJson metadata = {{"file", "mlperf.cpp"}, {"lineno", place.line()}};
+    metadata.update(details);
+    const OrderedJson line = {{"namespace", ""},    {"time_ms", unix_microseconds() / 1000},
+                              {"event_type", type}, {"key", key},
+                              {"value", value},     {"metadata", metadata}};
+    lines_ += cat(":::MLLOG ", json_line(line), '\n');
   }
 
   void write() {
@@ -158,7 +161,7 @@ class Submission final : public Callback {
   }
 
   void stop(std::string_view status) {
-    note(interval_end, "run_stop", "null", ", \"status\": " + in_quotes(status));
+    note(interval_end, "run_stop", nullptr, {{"status", status}});
     is_stopped_ = true;
   }
 
@@ -170,26 +173,26 @@ class Submission final : public Callback {
                     "; correct it, or remove it");
       }
     }
-    note(point, "cache_clear", settings_.cache_clear_cmd ? "true" : "false");
-    note(interval_start, "init_start", "null");
-    note(point, "submission_benchmark", json_text(text_of(settings_.benchmark)));
-    note(point, "submission_division", json_text(text_of(settings_.division)));
-    note(point, "submission_org", json_text(settings_.submitter));
-    note(point, "submission_platform", json_text(system_));
-    note(point, "submission_status", json_text(text_of(settings_.status)));
+    note(point, "cache_clear", settings_.cache_clear_cmd.has_value());
+    note(interval_start, "init_start", nullptr);
+    note(point, "submission_benchmark", text_of(settings_.benchmark));
+    note(point, "submission_division", text_of(settings_.division));
+    note(point, "submission_org", settings_.submitter);
+    note(point, "submission_platform", system_);
+    note(point, "submission_status", text_of(settings_.status));
   }
 
   /// A resumed run goes on from where its checkpoint saw the log end.
   void start(const State& state) {
     dist::barrier();
     if (!dist::is_rank0()) return;
-    note(point, "seed", cat(site_.seed));
-    note(point, "global_batch_size", cat(site_.batch_size));
-    note(point, "gradient_accumulation_steps", cat(site_.microbatches));
-    note(point, "train_samples", cat(state.samples_per_epoch));
-    note(point, "eval_samples", cat(site_.eval_samples));
-    note(interval_end, "init_stop", "null");
-    note(interval_start, "run_start", "null");
+    note(point, "seed", site_.seed);
+    note(point, "global_batch_size", site_.batch_size);
+    note(point, "gradient_accumulation_steps", site_.microbatches);
+    note(point, "train_samples", state.samples_per_epoch);
+    note(point, "eval_samples", site_.eval_samples);
+    note(interval_end, "init_stop", nullptr);
+    note(interval_start, "run_start", nullptr);
     site_.run.claim(result_);
     make_folder(result_.parent_path());
     File& log = file_.emplace(File::to_append(result_));

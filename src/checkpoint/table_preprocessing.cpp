@@ -9,25 +9,53 @@ namespace {
 
 using nlohmann::json;
 
+json encode(const Notation& notation) {
+  json object = json::object();
+  if (!notation.convention.empty()) object["notation"] = notation.convention;
+  if (!notation.unit.empty()) object["unit"] = notation.unit;
+  if (!notation.words.empty()) object["words"] = notation.words;
+  if (!notation.spellings.empty()) object["spellings"] = notation.spellings;
+  if (notation.keeps_case) object["keeps_case"] = true;
+  return object;
+}
+
+Notation decode_notation(const json& object) {
+  return {.convention = object.value("notation", ""),
+          .unit = object.value("unit", ""),
+          .words = object.value("words", std::vector<std::string>()),
+          .spellings = object.value("spellings", std::vector<std::string>()),
+          .keeps_case = object.value("keeps_case", false)};
+}
+
 json encode(const Feature& feature) {
-  json object = {{"name", feature.name}, {"type", name_of(feature.type)}};
+  json object = encode(feature.notation);
+  object.update({{"name", feature.name}, {"type", name_of(feature.type)}});
+  if (feature.part) object["part"] = name_of(*feature.part);
   if (feature.type == ColumnType::category) {
     object["categories"] = feature.categories;
-  } else {
-    object.update({{"mean", feature.mean}, {"std", feature.stddev}, {"flags_blanks", feature.flags_blanks}});
+    return object;
   }
-  if (!feature.notation.empty()) object["notation"] = feature.notation;
+  object.update({{"mean", feature.mean},
+                 {"std", feature.stddev},
+                 {"origin", feature.origin},
+                 {"flags_blanks", feature.flags_blanks}});
+  if (feature.range) object.update({{"min", feature.range->least}, {"max", feature.range->greatest}});
   return object;
 }
 
 Feature decode_feature(const json& object) {
-  return {object.at("name"),
-          named<ColumnType>(object.at("type")),
-          object.value("mean", 0.0),
-          object.value("std", 1.0),
-          object.value("flags_blanks", false),
-          object.value("categories", std::vector<std::string>()),
-          object.value("notation", "")};
+  Feature feature{.name = object.at("name"),
+                  .type = named<ColumnType>(object.at("type")),
+                  .notation = decode_notation(object),
+                  .mean = object.value("mean", 0.0),
+                  .stddev = object.value("std", 1.0),
+                  .flags_blanks = object.value("flags_blanks", false),
+                  .categories = object.value("categories", std::vector<std::string>())};
+  feature.origin = object.value("origin", feature.mean);
+  if (object.contains("part")) feature.part = named<DatePart>(object.at("part"));
+  if (object.contains("min")) feature.range = ValueRange{object.at("min"), object.at("max")};
+  require(feature.type != ColumnType::ignore && (!feature.part || feature.type == ColumnType::category));
+  return feature;
 }
 
 }  // namespace
@@ -35,13 +63,16 @@ Feature decode_feature(const json& object) {
 json table_to_json(const TableInfo& table) {
   json object = json::object();
   for (const Feature& feature : table.features) object["features"].push_back(encode(feature));
+  if (!table.is_of_format_1) object["target_notation"] = encode(table.target);
   return object;
 }
 
 TableInfo table_from_json(const json& preprocessing) {
-  TableInfo table;
-  for (const json& feature : preprocessing.value("features", json::array()))
+  TableInfo table{.target = decode_notation(preprocessing.value("target_notation", json::object())),
+                  .is_of_format_1 = !preprocessing.contains("target_notation")};
+  for (const json& feature : preprocessing.value("features", json::array())) {
     table.features.push_back(decode_feature(feature));
+  }
   return table;
 }
 

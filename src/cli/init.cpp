@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/values.h"
@@ -15,8 +17,8 @@ class Init final : public Command {
   }
 
   void declare(Options& options) override {
-    options.option("--target", target_,
-                   "The column to predict. Default: a guess. KEY=VALUE sets the data's other keys.");
+    options.repeated("--target", targets_,
+                     "The column to predict. Default: a guess. KEY=VALUE sets the data's other keys.");
     options.option("-o,--output", output_, "Write the recipe to this new file.");
   }
 
@@ -26,14 +28,20 @@ class Init final : public Command {
     if (file) require_new(*file);
     RecipeSources keys = parse_arguments(std::span(invocation.arguments).subspan(1), {});
     if (!keys.files.empty()) throw usage_error(*this, cat("cannot take ", keys.files[0]));
-    if (!target_.empty()) keys.overrides.push_back({.key = "target", .words = {target_}, .origin = {"--target"}});
+    for (const std::string& target : targets_) {
+      keys.overrides.push_back({.key = "target", .words = {target}, .origin = {"--target"}});
+    }
+    if (std::ranges::count(keys.overrides, "target", &Override::key) > 1) {
+      throw Error(ExitCode::bad_recipe,
+                  "--target: a model has one target; name one, and leave the others out with types: {COLUMN: ignore}");
+    }
     const std::string recipe = draft_recipe(data, keys.overrides);
     file ? write_file(*file, recipe) : print_output(recipe);
     return ExitCode::ok;
   }
 
  private:
-  std::string target_;
+  std::vector<std::string> targets_;
   std::string output_;
 };
 

@@ -30,11 +30,14 @@ class Predict final : public Command {
     options.flag("--probabilities", options_.with_probabilities, "Add a column for each class.");
     options.option("--id", id_, "A column to copy to the output. Default: the training data's id column.");
     options.option("--decimal", decimal_,
-                   "point or comma: the mark in a number like 1,234, where the table does not show it.");
+                   "point or comma: the mark in a number like 1,234. Default: the training data's.");
     options.option("--date_order,--date-order", date_order_,
                    "day_first or month_first: the same for a date like 01/02/2024.");
     options.option("--delimiter", delimiter_, "The table's delimiter. Default: inferred.");
     options.option("--encoding", encoding_, "The text's encoding. Default: inferred.");
+    options.option("--sheet", sheet_, "A workbook's sheet. Default: the only one that is filled and visible.");
+    options.repeated("--missing", options_.input.missing, "A text that counts as blank, besides the training data's.");
+    options.flag("--pad_rows,--pad-rows", options_.input.pad_rows, "Take the cells that a short row lacks for blank.");
     options.flag("--skip_bad,--skip-bad", options_.input.skip_bad, "Leave out images that cannot be decoded.");
     options.option("--batch_size,--batch-size", batch_size_,
                    "Samples at a time. Default: as in evaluation, up to 256.");
@@ -91,6 +94,7 @@ class Predict final : public Command {
     options_.input.delimiter = if_given(delimiter_);
     read_option("--delimiter", [&] { delimiter_named(options_.input.delimiter); });
     options_.input.encoding = if_given(encoding_);
+    options_.input.sheet = if_given(sheet_);
   }
 
   void write_predictions(const std::string& checkpoint, const fs::path& input,
@@ -112,6 +116,7 @@ class Predict final : public Command {
   std::string date_order_;
   std::string delimiter_;
   std::string encoding_;
+  std::string sheet_;
   std::string batch_size_;
 };
 

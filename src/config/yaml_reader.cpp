@@ -281,11 +281,18 @@ Node read_yaml_file(const std::filesystem::path& path, Problems& problems) {
   }
   const Origin start{path, 1};
   const std::string bytes = File::to_read(path, ExitCode::bad_recipe).take(largest_file + 1);
-  const std::string text = bytes.size() > largest_file ? "" : decode_text(bytes);
-  if (bytes.size() > largest_file || text.find('\0') != std::string::npos) {
-    throw Error(ExitCode::bad_recipe, path,
-                ": not a recipe, which is YAML text of at most 1 MiB; to start from a checkpoint, set load_path");
+  const auto no_recipe = [&] {
+    return Error(ExitCode::bad_recipe, path,
+                 ": not a recipe, which is YAML text of at most 1 MiB; to start from a checkpoint, set load_path");
+  };
+  if (bytes.size() > largest_file) throw no_recipe();
+  std::string text;
+  try {
+    text = decode_text(bytes, path);
+  } catch (const Error& error) {
+    throw bytes.find('\0') == std::string::npos ? Error(ExitCode::bad_recipe, error.what()) : no_recipe();
   }
+  if (text.find('\0') != std::string::npos) throw no_recipe();
   Node root = parse_yaml(text, start, problems);
   if (!root.is(Node::Kind::mapping) && !root.is(Node::Kind::null)) {
     problems.add(root.origin, "", "a recipe is a mapping of keys to values; write lines such as `max_duration: 10ep`");

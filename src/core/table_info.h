@@ -1,7 +1,9 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,17 +15,51 @@ enum class ColumnType : std::uint8_t { number, date, category, ignore };
 template <>
 inline constexpr std::array<std::string_view, 4> enum_names<ColumnType> = {"number", "date", "category", "ignore"};
 
-/// How a table's column becomes inputs.
+enum class DatePart : std::uint8_t { weekday, hour, month };
+template <>
+inline constexpr std::array<std::string_view, 3> enum_names<DatePart> = {"weekday", "hour", "month"};
+
+/// How the training file writes a column's values. Later files are read by it.
+struct Notation {
+  std::string convention;  ///< Its `decimal` or `date_order`; empty if it did not show one.
+  std::string unit;
+  std::vector<std::string> words;  ///< Texts such as NA that are no blanks here.
+  /// Spellings that differ only in case and yet stay apart, the most frequent first.
+  std::vector<std::string> spellings;
+  bool keeps_case = false;  ///< Whether all do.
+};
+
+/// The least and the greatest value that training had.
+struct ValueRange {
+  double least = 0;
+  double greatest = 0;
+
+  /// Up to this far outside, a value is left as it is.
+  double margin() const { return (greatest - least) / 2; }
+  bool is_far(double value) const { return value > greatest + margin() || value < least - margin(); }
+
+  /// Beyond the margin it bends smoothly, and never gets more than another margin away.
+  double clipped(double value) const {
+    if (!is_far(value)) return value;
+    const double edge = value > greatest ? greatest + margin() : least - margin();
+    return margin() > 0 ? edge + (margin() * std::tanh((value - edge) / margin())) : edge;
+  }
+};
+
+/// How a table's column, or a part of its date, becomes inputs.
 struct Feature {
   std::string name;
   ColumnType type = ColumnType::number;
-  /// A number, or a date in days, becomes (value - mean) / stddev, and a blank becomes 0.
+  std::optional<DatePart> part;  ///< It is a category, named by its number.
+  Notation notation;
+  /// A number, or a date in days, is clipped and becomes (value - mean) / stddev. A blank becomes 0.
   double mean = 0;
   double stddev = 1;
+  std::optional<ValueRange> range;
+  double origin = 0;          ///< As in TableColumn.
   bool flags_blanks = false;  ///< Whether a second input follows, which is 1 for a blank.
   /// Each has an input, which is 1 for that category. The empty name stands for a blank.
   std::vector<std::string> categories;
-  std::string notation;  ///< The training file's `decimal` or `date_order`; empty if it did not show one.
 
   std::int64_t width() const {
     return type == ColumnType::category ? std::ssize(categories) : 1 + static_cast<int>(flags_blanks);
@@ -32,7 +68,11 @@ struct Feature {
 
 /// How a table's rows become samples.
 struct TableInfo {
-  std::vector<Feature> features;
+  std::vector<Feature> features;  ///< The parts of dates come last.
+  Notation target;
+  /// A model from a checkpoint of format 1 was fitted with rows of totals and short rows, and with Parquet's rarer
+  /// types as Arrow prints them. Its data is still read so.
+  bool is_of_format_1 = false;
 };
 
 }  // namespace trainctl

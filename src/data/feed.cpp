@@ -1,17 +1,13 @@
 #include "data/feed.h"
 
-#include <unordered_set>
-
-#include "base/encoding.h"
-#include "base/log.h"
 #include "data/image_files.h"
 #include "data/image_listing.h"
+#include "data/table/surprises.h"
 #include "data/table/table_dataset.h"
 #include "data/table/table_text.h"
 #include "data/tensors.h"
 #include "data/text_feed.h"
 #include "io/array_file.h"
-#include "io/gzip.h"
 #include "text/corpus.h"
 
 namespace trainctl {
@@ -20,54 +16,37 @@ namespace {
 
 class TableFeed final : public Feed {
  public:
-  TableFeed(const fs::path& input, const TableData& table, const DataInfo& info, bool pads_to_longest)
+  TableFeed(std::unique_ptr<RowSource> source, const TableData& table, const DataInfo& info, bool pads_to_longest)
       : pads_to_longest_(pads_to_longest),
-        use_{&info, false, false},
-        source_(table.open_file(input, &info)),
-        plan_(plan_table(*source_, table, use_)),
-        has_warned_(features_of(info).size()) {}
+        use_{.fitted = &info, .fits_target = false, .has_target = false},
+        source_(std::move(source)),
+        plan_(plan_table(*source_, table, use_)) {}
 
   std::string id_column() const override { return plan_.id ? plan_.columns[*plan_.id] : ""; }
 
   DatasetPtr next(std::vector<std::string>& ids) override {
     constexpr std::int64_t cells_at_a_time = 1 << 20;
-    const auto rows = std::make_shared<TableRows>(plan_);
     ids.clear();
-    if (!is_done_) {
-      rows->read(*source_, std::max<std::int64_t>(cells_at_a_time / std::ssize(plan_.columns) / 1024, 1) * 1024, &ids);
-    }
-    is_done_ = rows->size() == 0;
-    if (is_done_ && source_->empty_rows() > 0) {
-      log::warning(source_->path(), ": has no prediction for ", counted(source_->empty_rows(), "row"),
-                   " of empty cells; write NA in such a row to get one");
-    }
     if (is_done_) return nullptr;
-    report_unseen(*rows);
-    const DatasetPtr table = table_dataset(rows, use_, 0);
+    const auto rows = std::make_shared<TableRows>(plan_);
+    const auto width = std::max<std::int64_t>(std::ssize(plan_.columns), 1);
+    rows->read(*source_, std::max<std::int64_t>(cells_at_a_time / width / 1024, 1) * 1024, &ids);
+    is_done_ = rows->size() == 0;
+    if (is_done_) {
+      surprises_.report(source_->path());
+      return nullptr;
+    }
+    surprises_.count(*rows, *use_.fitted);
+    const DatasetPtr table = table_dataset(rows, use_, std::nullopt);
     return plan_.texts.empty() ? table : with_texts(rows, table, source_->path(), pads_to_longest_);
   }
 
  private:
-  void report_unseen(const TableRows& rows) {
-    for (std::size_t input = 0; input < has_warned_.size(); ++input) {
-      if (has_warned_[input]) continue;
-      const Feature& feature = use_.fitted->table->features[input];
-      const std::vector<std::string>& keys = rows.vocabulary(input).keys;
-      const std::unordered_set<std::string_view> known(feature.categories.begin(), feature.categories.end());
-      const auto unseen =
-          std::ranges::find_if(keys, [&](const std::string& key) { return !key.empty() && !known.contains(key); });
-      if (unseen == keys.end()) continue;
-      log::info(source_->path(), ": column ", feature.name,
-                ": has categories that the model has no input for, such as ", in_quotes(*unseen), "; they give zeros");
-      has_warned_[input] = true;
-    }
-  }
-
   bool pads_to_longest_;
   TableUse use_;
   std::unique_ptr<RowSource> source_;
   TablePlan plan_;
-  std::vector<bool> has_warned_;
+  Surprises surprises_;
   bool is_done_ = false;
 };
 
@@ -92,21 +71,24 @@ class WholeFeed final : public Feed {
 
 std::unique_ptr<Feed> open_table(const fs::path& input, const DatasetHparams& trained_on, const DataInfo& info,
                                  const FeedSettings& settings) {
+  const auto* training = dynamic_cast<const TableData*>(&trained_on);
   TableData table;
-  if (const auto* training = dynamic_cast<const TableData*>(&trained_on)) {
-    table.missing = training->missing;
-    table.decimal = training->decimal;
-    table.date_order = training->date_order;
-    if (training->delimiter == "space") table.delimiter = training->delimiter;
-    const std::string start = training->encoding ? GzipSource(input).take(1U << 20U) : "";
-    if (!is_utf8(start.substr(0, start.rfind('\n'))) && !start.starts_with("PAR1")) table.encoding = training->encoding;
-  }
+  if (training != nullptr) table.missing = training->missing;
+  table.missing.insert(table.missing.end(), settings.missing.begin(), settings.missing.end());
+  table.pad_rows = settings.pad_rows || (training != nullptr && training->pad_rows);
   table.id = settings.id;
-  if (settings.decimal) table.decimal = settings.decimal;
-  if (settings.date_order) table.date_order = settings.date_order;
-  if (settings.delimiter) table.delimiter = settings.delimiter;
-  if (settings.encoding) table.encoding = settings.encoding;
-  return std::make_unique<TableFeed>(input, table, info, settings.pads_to_longest);
+  table.decimal = settings.decimal;
+  table.date_order = settings.date_order;
+  table.delimiter = settings.delimiter;
+  table.encoding = settings.encoding;
+  table.sheet = settings.sheet;
+  TableFormat format = table.format_for(&info);
+  format.keeps_empty_rows = true;
+  if (training != nullptr) {
+    format.code_page = training->encoding;
+    format.likely_delimiter = delimiter_named(training->delimiter);
+  }
+  return std::make_unique<TableFeed>(open_rows(input, format), table, info, settings.pads_to_longest);
 }
 
 std::unique_ptr<Feed> open_images(const fs::path& input, const DataInfo& info, bool skips_bad) {
@@ -132,11 +114,11 @@ std::unique_ptr<Feed> open_feed(const fs::path& input, const DatasetHparams& tra
       is_named_like_records(input) || settings.delimiter || settings.id || info.text.columns.size() > 1;
   const bool is_table = info.kind == DataKind::table || (is_text && !info.has_token_targets() && has_columns);
   const bool is_pictures = info.takes_pictures() && !holds_arrays(input);
-  if (!is_table && (settings.id || settings.decimal || settings.date_order || settings.delimiter ||
-                    (settings.encoding && !is_text))) {
-    throw Error(
-        ExitCode::bad_recipe,
-        "--id, --decimal, --date_order, --delimiter and --encoding: the model does not read tables; remove them");
+  if (!is_table && (settings.id || settings.decimal || settings.date_order || settings.delimiter || settings.sheet ||
+                    settings.pad_rows || !settings.missing.empty() || (settings.encoding && !is_text))) {
+    throw Error(ExitCode::bad_recipe,
+                "--id, --decimal, --date_order, --delimiter, --encoding, --sheet, --missing and --pad_rows: the model "
+                "does not read tables; remove them");
   }
   if (!is_pictures && settings.skip_bad) throw Error(ExitCode::bad_recipe, "--skip_bad: is for images; remove it");
   if (is_table) return open_table(input, trained_on, info, settings);

@@ -12,6 +12,9 @@ struct FeedSettings {
   std::optional<DateOrder> date_order;
   std::optional<std::string> delimiter;
   std::optional<std::string> encoding;
+  std::optional<std::string> sheet;
+  std::vector<std::string> missing;  ///< Besides the training data's.
+  bool pad_rows = false;
   bool skip_bad = false;
   bool pads_to_longest = false;  ///< Whether the model takes text of any length.
 };

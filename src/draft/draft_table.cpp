@@ -1,6 +1,10 @@
 #include "base/log.h"
+#include "base/quiet.h"
 #include "core/dataset.h"
+#include "data/table/column_names.h"
+#include "data/table/surprises.h"
 #include "data/table/table_dataset.h"
+#include "data/table/unexplained.h"
 #include "draft/draft.h"
 
 namespace trainctl {
@@ -10,66 +14,165 @@ namespace {
 /// A column named as targets usually are; or else the last or the first, whichever is complete.
 std::string guess_target(RowSource& rows, const TableData& table) {
   if (const auto name = usual_target(rows)) return *name;
-  const std::vector<ColumnSurvey> columns = survey_table(rows, CellRules(table.missing), std::nullopt);
+  const std::vector<ColumnSurvey> columns = survey_table(rows, CellRules(table.missing), {});
   std::size_t last = columns.size() - 1;
   while (last > 0 && columns[last].values() == 0) --last;
-  const bool first_is_better = columns[0].values() > columns[last].values() && std::ssize(columns[0].distinct) <= 20;
+  const bool first_is_better = columns[0].values() > columns[last].values() && std::ssize(columns[0].counts) <= 20;
   return rows.columns()[first_is_better ? 0 : last];
 }
 
-std::string column_notes(const TablePlan& plan, const DataInfo& info) {
+std::string note_on(const Feature& feature, const TableInfo& table) {
+  if (feature.type == ColumnType::category) return cat("  # ", counted(std::ssize(feature.categories), "value"), '.');
+  std::vector<std::string> notes;
+  for (const Feature& other : table.features) {
+    if (other.part && other.name == feature.name) notes.push_back(Codec<DatePart>::write(*other.part).text);
+  }
+  if (!notes.empty()) notes = {"Also gives its " + join(notes, ", ")};
+  if (!feature.notation.unit.empty()) notes.push_back("In " + feature.notation.unit);
+  if (feature.flags_blanks) notes.emplace_back("Has blanks");
+  return notes.empty() ? "" : cat("  # ", join(notes, ". "), '.');
+}
+
+/// `types`, with the columns that give the target away, and the inferred ones as comments.
+std::string types_yaml(const TablePlan& plan, const TableInfo& table, const Node& given,
+                       const std::vector<std::string>& giveaways) {
   constexpr std::size_t most_listed = 40;
+  const auto is_given = [&](const std::string& name) {
+    return std::ranges::any_of(given.children, [&](const Node& type) { return folded(type.key) == folded(name); });
+  };
   std::vector<std::string> lines;
   lines.reserve(plan.columns.size());
   for (const auto& [name, reason] : plan.left_out) {
     lines.push_back(cat(in_quotes(name), ": ignore  # As ", reason, '.'));
   }
-  for (const Feature& feature : info.table->features) {
-    std::string note = feature.flags_blanks ? "  # Has blanks." : "";
-    if (feature.type == ColumnType::category) note = cat("  # ", counted(std::ssize(feature.categories), "value"), '.');
+  for (const Feature& feature : table.features) {
+    if (feature.part || is_given(feature.name)) continue;
     lines.push_back(
-        cat(in_quotes(feature.name), ": ", enum_names<ColumnType>.at(static_cast<std::size_t>(feature.type)), note));
+        cat(in_quotes(feature.name), ": ", Codec<ColumnType>::write(feature.type).text, note_on(feature, table)));
   }
   if (lines.size() > most_listed) {
     lines[most_listed] = cat("# ...and ", lines.size() - most_listed, " more.");
     lines.resize(most_listed + 1);
   }
-  return "    # The columns as they are inferred. To change one, uncomment `types` and its line.\n    # types:\n    #  "
-         " " +
-         join(lines, "\n    #   ") + '\n';
+  std::string yaml =
+      given.children.empty()
+          ? "    # The columns as they are inferred. To change one, uncomment `types` and its line.\n    # types:\n"
+          : "    types:  # The columns in comments are inferred. To change one, uncomment its line.\n";
+  for (const Node& type : given.children) {
+    const bool is_giveaway = std::ranges::count(giveaways, type.key) > 0;
+    yaml += cat("      ", in_quotes(type.key), ": ", type.text,
+                is_giveaway ? "  # It alone gives the target away. To keep it, remove this line.\n" : "\n");
+  }
+  for (const std::string& line : lines) yaml += cat(given.children.empty() ? "    #   " : "      # ", line, '\n');
+  return yaml;
 }
 
-/// The column of sentences, if the table has one and at most one other besides the target, such as an id.
-std::vector<std::string> sole_text_column(RowSource& rows, const TableData& table) {
+/// The inputs from which alone the target follows. Such a column is nearly always a copy or a consequence of the
+/// target, and is not known when a prediction is wanted.
+std::vector<std::string> giveaway_columns(const TableRows& rows, const TableData& table, const std::string& group) {
+  const std::vector<TableColumn>& inputs = rows.plan().inputs;
+  const double most_unexplained = rows.classes().empty() ? 0.001 : 0.02;
+  std::vector<std::string> found;
+  std::size_t others = 0;
+  bool has_renamed_target = false;
+  for (std::size_t input = 0; input < inputs.size(); ++input) {
+    const TableColumn& column = inputs[input];
+    if (column.part || column.name == group) continue;
+    const auto is_given = [&](const Node& type) { return folded(type.key) == folded(column.name); };
+    const bool is_steady_trend = column.type == ColumnType::date && rows.classes().empty();
+    if (std::ranges::any_of(table.types.children, is_given) || is_steady_trend ||
+        unexplained_share(rows, input) > most_unexplained) {
+      ++others;
+      continue;
+    }
+    found.push_back(column.name);
+    has_renamed_target = has_renamed_target || (rows.classes().size() == 2 && rows.vocabulary(input).keys.size() == 2);
+  }
+  // In a table of one or two inputs, such a column is what there is to learn.
+  const bool is_needed = others == 0 || (others == 1 && found.size() == 1 && !has_renamed_target);
+  for (const std::string& name : found) {
+    log::warning(table.path, ": the column ", name, " alone gives ", rows.plan().target.value().name, " away",
+                 is_needed ? cat("; it is kept, as there is little else, so check that it is known beforehand")
+                           : cat(", so it is left out; to keep it, remove its line under `types`"));
+  }
+  return is_needed ? std::vector<std::string>() : found;
+}
+
+/// `val_time` for rows in order of time, or else `val_group` for an id that repeats.
+SplitSettings drafted_split(const TablePlan& plan) {
+  if (plan.ordering_time) return {.time = *plan.ordering_time};
+  return {.group = plan.repeated_ids.empty() ? "" : plan.repeated_ids[0]};
+}
+
+SplitSettings drafted_split(const TableRows& rows) {
+  const TablePlan& plan = rows.plan();
+  const SplitSettings split = drafted_split(plan);
+  for (std::size_t input = 0; input < plan.inputs.size() && !split.time.empty(); ++input) {
+    // The future is mostly about the same ids, unless they all but fix the target.
+    const std::string& name = plan.inputs[input].name;
+    if (std::ranges::count(plan.repeated_ids, name) > 0 && !rows.classes().empty() && groups_tell_target(rows, input)) {
+      return {.group = name};
+    }
+  }
+  return split;
+}
+
+std::string split_yaml(const SplitSettings& split) {
+  if (!split.time.empty()) {
+    log::info("the rows are in order of ", split.time, ", so the latest are held out (val_time)");
+    return cat("val_time: ", in_quotes(split.time), "  # The rows are in order of time, so the latest are held out.\n");
+  }
+  if (split.group.empty()) return "";
+  log::info(split.group, " repeats, so its rows are held out together (val_group), and it is no input");
+  return cat("val_group: ", in_quotes(split.group),
+             "  # Its rows stay together, so the score is of new ones. It is no input.\n");
+}
+
+/// The column of sentences, or the two of a pair, if the table has at most one other besides the target and ids.
+std::vector<std::string> text_columns(RowSource& rows, const TableData& table) {
   constexpr std::int64_t rows_looked_at = 200;
   constexpr std::int64_t least_spaces = 3;
   const std::size_t target = column_named(rows, table.target.value(), "target");
   std::vector<std::int64_t> spaces(rows.columns().size());
   std::int64_t seen = 0;
-  for (; spaces.size() <= 3 && seen < rows_looked_at && rows.next(); ++seen) {
+  for (; seen < rows_looked_at && rows.next(); ++seen) {
     for (std::size_t column = 0; column < spaces.size(); ++column) {
       spaces[column] += std::ranges::count(rows.cells()[column].text, ' ');
     }
   }
   rows.rewind();
-  spaces[target] = 0;
-  const auto most = std::ranges::max_element(spaces);
-  if (seen == 0 || *most < least_spaces * seen) return {};
-  return {rows.columns()[static_cast<std::size_t>(most - spaces.begin())]};
+  std::vector<std::string> texts;
+  std::vector<std::string> others;
+  for (std::size_t column = 0; column < spaces.size() && seen > 0; ++column) {
+    const std::string& name = rows.columns()[column];
+    const bool is_text = spaces[column] >= least_spaces * seen;
+    if (column != target && (is_text || !is_named_like_id(name) || name == "column_1")) {
+      (is_text ? texts : others).push_back(name);
+    }
+  }
+  if (others.size() > 1 || texts.empty()) return {};
+  if (texts.size() > 2) {
+    throw BadKey("text", "missing; ", few_of(texts), " all hold sentences, so name one, or two for a pair");
+  }
+  if (!others.empty()) log::info(table.path, ": the column ", others[0], " is left out, as the text is the only input");
+  return texts;
 }
 
-Draft draft_for_text_table(TableData& table) {
+Draft draft_for_text_table(RowSource& source, TableData& table) {
   TableData without_download = table;
   without_download.tokenizer.reset();
   const DatasetPtr dataset = without_download.open({});
   const DataInfo& info = dataset->info();
   table.task = info.has_classes() ? Task::classification : Task::regression;
   table.seq_len = table.seq_len.value_or(128);
+  const TablePlan plan = [&] {
+    const log::Quiet said_already;
+    return plan_table(source, table, {.fitted = &info});
+  }();
   return {.about = cat("Fine-tunes BERT to predict ", in_quotes(info.target), " from the text of ",
                        counted(dataset->size(), "row")),
-          .model =
-              "  bert_classification:\n    pretrained_model_name: google-bert/bert-base-uncased  # For English.\n    "
-              "use_pretrained: true\n",
+          .data = split_yaml(drafted_split(plan)),
+          .model = "  bert_classification:\n    pretrained_model_name: google-bert/bert-base-uncased  # For English.\n",
           .training = cat("optimizer:\n  adamw: {lr: 3.0e-5, weight_decay: 0.01}\nschedulers:\n  - "
                           "linear_decay_with_warmup: {t_warmup: 0.06dur}\ntrain_batch_size: ",
                           std::clamp<std::int64_t>(dataset->size() / 4, 1, 16),
@@ -98,19 +201,36 @@ Draft draft_for_table(TableData& table) {
     table.target = guess_target(*source, table);
     log::info("taking ", *table.target, " for the target; name another with --target");
   }
-  if (table.text.empty() && table.types.children.empty()) table.text = sole_text_column(*source, table);
-  if (!table.text.empty()) return draft_for_text_table(table);
-  const auto rows = std::make_shared<TableRows>(plan_table(*source, table, {}));
-  rows->read(*source);
+  if (table.text.empty() && table.types.children.empty()) table.text = text_columns(*source, table);
+  if (!table.text.empty()) return draft_for_text_table(*source, table);
+  const auto read_rows = [&](const TableUse& use) {
+    source->rewind();
+    auto rows = std::make_shared<TableRows>(plan_table(*source, table, use));
+    rows->read(*source);
+    return rows;
+  };
+  std::shared_ptr<const TableRows> rows = read_rows({});
   rows->report_rows(table.path);
+  const SplitSettings split = drafted_split(*rows);
+  const std::vector<std::string> giveaways = giveaway_columns(*rows, table, split.group);
+  for (const std::string& name : giveaways) table.types.set(name, Node::scalar("ignore"));
+  if (!giveaways.empty() || !split.group.empty()) {
+    const log::Quiet said_already;
+    rows = read_rows({.split = {.group = split.group}});
+  }
   const DatasetPtr dataset = table_dataset(rows, {}, table.max_categories);
   const DataInfo& info = dataset->info();
+  Surprises surprises;
+  surprises.count(*rows, info);
+  surprises.report(table.path);
+  const Node types = std::exchange(table.types, Node::of(Node::Kind::mapping));
+  const auto columns = std::ranges::count(info.table->features, std::optional<DatePart>(), &Feature::part);
   table.target = info.target;
   table.task = info.has_classes() ? Task::classification : Task::regression;
   return {.about = cat("Predicts ", in_quotes(info.target),
                        info.has_classes() ? cat(", one of ", info.num_classes, " classes,") : "", " from ",
-                       counted(std::ssize(info.table->features), "column"), " of ", counted(dataset->size(), "row")),
-          .data = column_notes(rows->plan(), info),
+                       counted(columns, "column"), " of ", counted(dataset->size(), "row")),
+          .data = types_yaml(rows->plan(), *info.table, types, giveaways) + split_yaml(split),
           .model = perceptron_yaml(info.has_classes()),
           .samples = dataset->size(),
           .has_classes = info.has_classes()};

@@ -2,7 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/encoding.h"
 #include "base/error.h"
 #include "io/size_limit.h"
 
@@ -52,7 +51,7 @@ std::string standard_json(std::string_view text) {
   for (std::size_t at = 0; at < text.size(); ++at) {
     const char letter = text[at];
     if (!is_in_string && (letter == 'N' || letter == 'I' || text.substr(at).starts_with("-I"))) {
-      const std::string_view word = text.substr(at, text.find_first_of(",]} \n", at) - at);
+      const std::string_view word = text.substr(at, text.find_first_of(",]} \r\n", at) - at);
       out += in_quotes(word);
       at += word.size() - 1;
       continue;
@@ -68,9 +67,9 @@ std::string standard_json(std::string_view text) {
 
 Node parse_json_object(std::string_view text, const std::string& place) {
   json_file.require(text.size(), place);
-  const auto value = nlohmann::json::parse(standard_json(decode_text(text)), nullptr, false);
+  const auto value = nlohmann::json::parse(standard_json(text), nullptr, false);
   if (!value.is_object()) {
-    throw Error(ExitCode::bad_data, place, ": is not a JSON object; correct it, or copy it again");
+    throw Error(ExitCode::bad_data, place, ": is not a JSON object in UTF-8; correct it, or copy it again");
   }
   return node_of(value);
 }

@@ -1,39 +1,42 @@
 #pragma once
 
 #include <future>
-#include <memory>
 #include <optional>
 
+#include "base/encoding.h"
 #include "io/gzip.h"
+#include "io/size_limit.h"
 
 namespace trainctl {
 
-/// A text file, gzipped or not, as UTF-8 with LF line ends. It holds a few whole lines at a time.
+inline constexpr SizeLimit one_row{"a line or a row", 16, "write each row on a line of its own"};
+
+/// A text file, gzipped or not, as UTF-8 with LF line ends. It holds a little of it at a time.
 class TextStream {
  public:
-  /// Without `encoding`, it reads UTF-8, UTF-16, UTF-32 and Windows-1252. Throws BadKey for an unknown one.
-  TextStream(const fs::path& path, const std::optional<std::string>& encoding);
+  /// The encodings are TextDecoder's.
+  TextStream(const fs::path& path, const std::optional<std::string>& encoding,
+             const std::optional<std::string>& code_page = std::nullopt);
 
-  /// What has been read and not yet consumed. It is empty, or ends in a newline.
+  /// What has been read and not yet consumed.
   std::string_view window() const { return std::string_view(text_).substr(consumed_); }
   void consume(std::size_t count) { consumed_ += count; }
 
-  /// Makes the window longer, which may move it. False at the end of the file.
+  /// Adds whole lines to the window, which may move it. False at the end of the file.
   bool extend();
+  /// The same, but the window need not end a line, so lines may have any length.
+  bool extend_anywhere();
 
   /// In place of the window: the next stretch of the text, which need not end a line. Empty at the end of the file.
   std::string next_stretch();
 
  private:
-  std::string take_decoded(std::size_t length);
   std::string next_block();
-  bool read_more(std::size_t size);
-  void convert(bool is_last);
 
   fs::path path_;
   GzipSource source_;
-  std::unique_ptr<void, int (*)(void*)> converter_;
-  std::string unconverted_;
+  TextDecoder decoder_;
+  bool is_at_end_ = false;
   std::string unfinished_line_;
   std::string text_;
   std::size_t consumed_ = 0;

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "base/encoding.h"
 #include "base/text.h"
 
 namespace trainctl {
@@ -119,10 +118,13 @@ void SpanRecorder::leave_node(const at::RecordFunction& /*node*/, at::ObserverCo
 void SpanRecorder::write(char phase, const Open& span, double time) const {
   if (events_ == nullptr) return;
   const bool is_of_layer = span.work == Work::layer || (span.work == Work::gradient && !span.layer.path.empty());
-  const std::string arguments = phase == 'E' ? "{}"
-                                             : cat("{\"epoch\": ", clock_.epoch, ", \"batch\": ", clock_.batch,
-                                                   is_of_layer ? ", \"kind\": " + json_text(span.layer.kind) : "", '}');
-  events_->add_span(phase, span.name, name_of(span.work), time, arguments);
+  events_->add_edge({.phase = phase,
+                     .name = std::string(span.name),
+                     .category = name_of(span.work),
+                     .time = time,
+                     .epoch = clock_.epoch,
+                     .batch = clock_.batch,
+                     .layer_kind = is_of_layer ? span.layer.kind : ""});
 }
 
 void SpanRecorder::start_writing(TraceEvents& events, Mirror mirror) {

@@ -7,7 +7,7 @@
 #include <cmath>
 #include <fstream>
 
-#include "base/encoding.h"
+#include "base/json_text.h"
 #include "base/text.h"
 #include "distributed/config.h"
 #include "distributed/messages.h"
@@ -20,7 +20,20 @@ double microseconds_of() {
   return std::chrono::duration<double, std::micro>(Source::now().time_since_epoch()).count();
 }
 
-std::string place(std::int64_t track) { return cat(", \"pid\": ", dist::get_rank(), ", \"tid\": ", track); }
+std::string event_json(OrderedJson event, std::int64_t track, OrderedJson arguments) {
+  event["pid"] = dist::get_rank();
+  event["tid"] = track;
+  event["args"] = std::move(arguments);
+  return json_line(event);
+}
+
+std::string edge_json(const TraceEvents::Edge& edge) {
+  OrderedJson arguments = OrderedJson::object();
+  if (edge.phase == 'B') arguments = {{"epoch", edge.epoch}, {"batch", edge.batch}};
+  if (edge.phase == 'B' && !edge.layer_kind.empty()) arguments["kind"] = edge.layer_kind;
+  return event_json({{"name", edge.name}, {"cat", edge.category}, {"ph", cat(edge.phase)}, {"ts", edge.time}},
+                    ::getpid(), std::move(arguments));
+}
 
 }  // namespace
 
@@ -46,33 +59,30 @@ void SharedClock::align() {
 
 double SharedClock::now() const { return microseconds_of<std::chrono::steady_clock>() + offset_; }
 
-void TraceEvents::add_span(char phase, std::string_view name, std::string_view category, double time,
-                           std::string_view arguments) {
-  add_json(cat("{\"name\": ", json_text(name), ", \"cat\": ", in_quotes(category), R"(, "ph": ")", phase,
-               R"(", "ts": )", fixed(time, 1), place(::getpid()), ", \"args\": ", arguments, '}'));
+void TraceEvents::add_edge(Edge edge) {
+  const std::scoped_lock lock(mutex_);
+  edges_.push_back(std::move(edge));
 }
 
 void TraceEvents::add_counter(std::string_view name, const Numbers& values) {
-  add_json(cat("{\"name\": ", json_text(name), R"(, "cat": "system", "ph": "C", "ts": )", fixed(clock_.now(), 1),
-               place(::getpid()), ", \"args\": ", numbers_as_json(values), '}'));
+  add_json(event_json({{"name", name}, {"cat", "system"}, {"ph", "C"}, {"ts", clock_.now()}}, ::getpid(),
+                      json_object(values)));
 }
 
 void TraceEvents::add_names(std::int64_t track, std::string_view track_name) {
-  add_json(cat(R"({"name": "process_name", "ph": "M")", place(track), R"(, "args": {"name": "rank )", dist::get_rank(),
-               "\"}}"));
-  add_json(
-      cat(R"({"name": "thread_name", "ph": "M")", place(track), R"(, "args": {"name": )", json_text(track_name), "}}"));
+  add_json(event_json({{"name", "process_name"}, {"ph", "M"}}, track, {{"name", cat("rank ", dist::get_rank())}}));
+  add_json(event_json({{"name", "thread_name"}, {"ph", "M"}}, track, {{"name", track_name}}));
 }
 
 void TraceEvents::add_json(std::string_view event) {
   const std::scoped_lock lock(mutex_);
-  if (!text_.empty()) text_ += ",\n";
-  text_ += event;
+  events_.emplace_back(event);
 }
 
 std::string TraceEvents::take() {
   const std::scoped_lock lock(mutex_);
-  return std::exchange(text_, {});
+  for (const Edge& edge : std::exchange(edges_, {})) events_.push_back(edge_json(edge));
+  return join(std::exchange(events_, {}), ",\n");
 }
 
 }  // namespace trainctl

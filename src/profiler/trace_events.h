@@ -4,6 +4,7 @@
 #include <mutex>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/metrics.h"
 
@@ -25,8 +26,19 @@ class TraceEvents {
  public:
   explicit TraceEvents(const SharedClock& clock) : clock_(clock) {}
 
-  /// `phase` is B or E, and `arguments` a JSON object.
-  void add_span(char phase, std::string_view name, std::string_view category, double time, std::string_view arguments);
+  /// The start or the end of a span.
+  struct Edge {
+    char phase = 'B';  ///< Or E.
+    std::string name;
+    std::string_view category;  ///< A literal.
+    double time = 0;
+    std::int64_t epoch = 0;
+    std::int64_t batch = 0;
+    std::string layer_kind;
+  };
+
+  /// It is written out later, so that this costs the span little.
+  void add_edge(Edge edge);
   void add_counter(std::string_view name, const Numbers& values);
   void add_json(std::string_view event);
   /// Names this rank's process, and one of its tracks.
@@ -38,7 +50,8 @@ class TraceEvents {
  private:
   const SharedClock& clock_;
   std::mutex mutex_;
-  std::string text_;
+  std::vector<Edge> edges_;
+  std::vector<std::string> events_;
 };
 
 }  // namespace trainctl

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <optional>
 
-#include "base/encoding.h"
+#include "base/error.h"
 
 namespace trainctl {
 namespace {
@@ -61,7 +61,7 @@ std::string shortened(const std::string& text, std::size_t most) {
 }
 
 std::string confusion_views(const fs::path& file, std::size_t most_classes) {
-  const std::string text = decode_text(read_file(file));
+  const std::string text = read_file(file);
   const auto unreadable = [&](const auto&... place_and_cause) {
     return Error(ExitCode::bad_data, file, place_and_cause..., ", so the file is left out; correct or delete it");
   };

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <set>
 
-#include "base/encoding.h"
+#include "base/json_text.h"
 #include "base/log.h"
 #include "page_parts.h"
 #include "report/confusion_view.h"
@@ -21,26 +21,21 @@ constexpr std::size_t most_cells = 100'000;
 constexpr std::size_t most_other_metrics = 40;
 constexpr std::size_t longest_text = 300;
 
-std::string json_list(const auto& items, const auto& json_of) {
-  std::string list;
-  for (const auto& item : items) list += cat(list.empty() ? "" : ",", json_of(item));
-  return cat('[', list, ']');
+/// Five digits are more than a chart shows.
+OrderedJson rounded(double value) {
+  return json_value(std::isfinite(value) ? std::strtod(significant(value, 5).c_str(), nullptr) : value);
 }
 
-std::string curve_json(const Curve& curve) {
-  const auto column = [&](const auto& value_of) {
-    return json_list(curve.stretches(), [&](const Curve::Stretch& one) {
-      return std::isfinite(value_of(one)) ? significant(value_of(one), 5) : "null";
-    });
-  };
-  std::string json =
-      cat("{\"step\":", json_list(curve.stretches(), [](const Curve::Stretch& one) { return one.step; }),
-          ",\"mean\":", column([](const Curve::Stretch& one) { return one.sum / static_cast<double>(one.count); }));
-  if (curve.is_merged()) {
-    json += cat(",\"low\":", column([](const Curve::Stretch& one) { return one.low; }),
-                ",\"high\":", column([](const Curve::Stretch& one) { return one.high; }));
+OrderedJson curve_json(const Curve& curve) {
+  OrderedJson json;
+  for (const Curve::Stretch& one : curve.stretches()) {
+    json["step"].push_back(one.step);
+    json["mean"].push_back(rounded(one.sum / static_cast<double>(one.count)));
+    if (!curve.is_merged()) continue;
+    json["low"].push_back(rounded(one.low));
+    json["high"].push_back(rounded(one.high));
   }
-  return json + '}';
+  return json;
 }
 
 /// The most stretches that a curve may have. Short curves leave their share to long ones.
@@ -80,21 +75,24 @@ auto or_nothing(const fs::path& file, const auto& read) -> decltype(read(file)) 
   return {};
 }
 
-std::string run_json(const RunRecord& run, const std::vector<Cell>& row, RunCurves& curves, std::size_t longest,
+OrderedJson run_json(const RunRecord& run, const std::vector<Cell>& row, RunCurves& curves, std::size_t longest,
                      std::size_t most_classes) {
-  std::vector<std::string> members;
+  OrderedJson cells = OrderedJson::array();
+  for (const Cell& cell : row) {
+    cells.push_back(cell.number ? json_value(*cell.number) : OrderedJson(shortened(cell.text, longest_text)));
+  }
+  OrderedJson named_curves = OrderedJson::array();
   for (auto& [name, curve] : curves.by_metric) {
     curve.shrink_to(longest);
-    if (!curve.stretches().empty()) members.push_back(cat('[', json_text(name), ',', curve_json(curve), ']'));
+    if (!curve.stretches().empty()) named_curves.push_back(OrderedJson::array({name, curve_json(curve)}));
   }
   const std::string confusions = or_nothing(RunFolder::confusion_file(run.folder),
                                             [&](const fs::path& file) { return confusion_views(file, most_classes); });
-  const std::string cells = json_list(row, [](const Cell& cell) {
-    return cell.number ? json_number(*cell.number) : json_text(shortened(cell.text, longest_text));
-  });
-  return cat("{\"cells\":", cells, ",\"error\":", json_text(shortened(run.error, longest_text)),
-             ",\"stepsAnEpoch\":", curves.steps_an_epoch, ",\"curves\":[", join(members, ","),
-             "],\"confusions\":", confusions.empty() ? "[]" : confusions, '}');
+  return {{"cells", cells},
+          {"error", shortened(run.error, longest_text)},
+          {"stepsAnEpoch", curves.steps_an_epoch},
+          {"curves", named_curves},
+          {"confusions", confusions.empty() ? OrderedJson::array() : OrderedJson::parse(confusions)}};
 }
 
 }  // namespace
@@ -116,17 +114,17 @@ std::string report_page(const fs::path& folder) {
   const std::size_t longest = longest_curve(curves);
   const auto most_classes =
       std::clamp<std::size_t>(static_cast<std::size_t>(std::sqrt(most_cells / runs.size())), 10, 30);
-  std::vector<std::string> entries;
-  entries.reserve(runs.size());
+  OrderedJson entries = OrderedJson::array();
   for (std::size_t i = 0; i < runs.size(); ++i) {
     entries.push_back(run_json(runs[i], table.rows[i], curves[i], longest, most_classes));
   }
 
-  const std::string data = cat(
-      "{\"title\":", json_text(fs::canonical(folder).filename().native()),
-      ",\"columns\":", json_list(table.columns, json_text), ",\"metrics\":", json_list(metric_names(curves), json_text),
-      ",\"leavesMetricsOut\":", std::ranges::any_of(curves, &RunCurves::leaves_metrics_out) ? "true" : "false",
-      ",\"runs\":[", join(entries, ",\n"), "]}");
+  const std::string data =
+      compact_json({{"title", fs::canonical(folder).filename().native()},
+                    {"columns", table.columns},
+                    {"metrics", metric_names(curves)},
+                    {"leavesMetricsOut", std::ranges::any_of(curves, &RunCurves::leaves_metrics_out)},
+                    {"runs", entries}});
   // With no `<` in the data, no name can end its element. The script puts names in the page only as text.
   return cat(page_parts::before_data, replace_all(data, "<", "\\u003c"), page_parts::after_data);
 }

@@ -6,7 +6,6 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "base/encoding.h"
 #include "base/log.h"
 #include "config/yaml_reader.h"
 #include "config/yaml_writer.h"
@@ -116,7 +115,7 @@ void sort_best_first(std::vector<RunRecord>& runs) {
 
 std::string read_run_file(const fs::path& path) {
   constexpr std::size_t largest_file = 1U << 20U;
-  return path_exists(path) ? decode_text(File::to_read(path, ExitCode::bad_data).take(largest_file)) : "";
+  return path_exists(path) ? File::to_read(path, ExitCode::bad_data).take(largest_file) : "";
 }
 
 bool RunRecord::read_result(std::string_view json) {

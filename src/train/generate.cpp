@@ -115,8 +115,11 @@ void generate(const std::string& checkpoint, const GenerateOptions& options, Byt
   const Model model = run.model();
   fuse_layers(*model.root);
 
-  const std::string prompt = is_utf8(options.prompt) ? options.prompt : decode_text(options.prompt);
-  TokenIds text = prompt_tokens(tokenizer, prompt, "--prompt");
+  if (!is_utf8(options.prompt)) {
+    throw Error(ExitCode::bad_recipe,
+                "--prompt: is not UTF-8; set your terminal to that, or convert the text with iconv");
+  }
+  TokenIds text = prompt_tokens(tokenizer, options.prompt, "--prompt");
   Continuation continuation(model, needs_of_model(recipe, &model.assets), data);
   if (std::ssize(text) > continuation.window()) {
     log::warning("the model sees only the last ", continuation.window(), " of the prompt's ", text.size(), " tokens");
@@ -125,7 +128,7 @@ void generate(const std::string& checkpoint, const GenerateOptions& options, Byt
   const RandomKey key = RandomKey(options.seed.value_or(std::random_device{}())).with("generation");
 
   const at::NoGradGuard no_grad;
-  if (!options.hides_prompt) output.write(prompt);
+  if (!options.hides_prompt) output.write(options.prompt);
   TextOutput writer(output, options.stops);
   for (std::int64_t step = 0; step < options.max_new_tokens; ++step) {
     heed_stop_signal();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/files.h"
+#include "base/json_text.h"
 #include "core/batch.h"
 #include "core/data_info.h"
 #include "train/commands.h"
@@ -22,16 +23,18 @@ class PredictionWriter {
  private:
   void start(std::int64_t targets, std::int64_t classes);
   void add_class(std::span<const double> probabilities);
-  void add(std::string_view field);
-  std::string text_field(const std::string& text) const;
-  std::string number_field(double value) const;
+  void add_text(const std::string& text);
+  void add_number(double value);
+  void add(OrderedJson value);
+  void add_csv(std::string_view field);
 
   ByteSink& sink_;
   const DataInfo& data_;
   const PredictOptions& options_;
   std::string id_column_;
-  std::vector<std::string> columns_;  ///< Ready to be written.
+  std::vector<std::string> columns_;
   std::vector<std::string> classes_;
+  OrderedJson::object_t object_;  ///< The line so far, for JSON Lines.
   std::string lines_;
   std::size_t column_ = 0;
 };

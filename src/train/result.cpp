@@ -1,11 +1,13 @@
 #include "train/result.h"
 
-#include "base/encoding.h"
+#include "base/json_text.h"
 
 namespace trainctl {
 namespace {
 
-std::string json_path(const std::optional<fs::path>& path) { return path ? json_text(path->native()) : "null"; }
+OrderedJson json_path(const std::optional<fs::path>& path) {
+  return path ? OrderedJson(path->native()) : OrderedJson();
+}
 
 }  // namespace
 
@@ -18,31 +20,27 @@ Result Result::of_failure(const std::exception_ptr& failure) {
 }
 
 std::string Result::to_json() const {
-  std::vector<std::string> members;
-  const auto add = [&](std::string_view name, const auto& value) {
-    members.push_back(cat(in_quotes(name), ": ", value));
-  };
-  add("status", in_quotes(status));
-  if (!error.empty()) add("error", json_text(error));
+  OrderedJson json = {{"status", status}};
+  if (!error.empty()) json["error"] = error;
   if (run) {
-    add("run_name", run->name.empty() ? "null" : json_text(run->name));
-    add("run_dir", json_path(run->folder));
-    add("epoch", run->clock.epoch);
-    add("batch", run->clock.batch);
-    add("sample", run->clock.sample);
-    if (run->clock.token > 0) add("token", run->clock.token);
-    if (run->positive_class) add("positive_class", json_text(*run->positive_class));
+    json["run_name"] = run->name.empty() ? OrderedJson() : OrderedJson(run->name);
+    json["run_dir"] = json_path(run->folder);
+    json["epoch"] = run->clock.epoch;
+    json["batch"] = run->clock.batch;
+    json["sample"] = run->clock.sample;
+    if (run->clock.token > 0) json["token"] = run->clock.token;
+    if (run->positive_class) json["positive_class"] = *run->positive_class;
     if (run->goal) {
-      add("best_metric", json_text(run->goal->metric));
-      add("best_mode", in_quotes(enum_names<Direction>.at(static_cast<std::size_t>(run->goal->direction))));
+      json["best_metric"] = run->goal->metric;
+      json["best_mode"] = enum_names<Direction>.at(static_cast<std::size_t>(run->goal->direction));
     }
-    if (!run->best_metrics.empty()) add("best_metrics", numbers_as_json(run->best_metrics));
-    add("metrics", numbers_as_json(run->metrics));
-    add("checkpoint", json_path(run->checkpoint));
-    if (run->best_checkpoint) add("best_checkpoint", json_path(run->best_checkpoint));
+    if (!run->best_metrics.empty()) json["best_metrics"] = json_object(run->best_metrics);
+    json["metrics"] = json_object(run->metrics);
+    json["checkpoint"] = json_path(run->checkpoint);
+    if (run->best_checkpoint) json["best_checkpoint"] = json_path(run->best_checkpoint);
   }
-  if (!records.empty()) add("records", records);
-  return cat('{', join(members, ", "), '}');
+  if (!records.empty()) json["records"] = OrderedJson::parse(records);
+  return json_line(json);
 }
 
 }  // namespace trainctl

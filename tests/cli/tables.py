@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from support import fit_on, preprocessing
+
 HEADER = ["id", "size", "count", "town", "day", "kind", "price"]
 TOWNS = ["Zürich", "New York", 'The "Old" Port', "Bath, Avon"]
 KINDS = ["cat", "dog", "émeu"]
@@ -43,3 +45,18 @@ def changed(rows, **changes):
 
 def table(target="kind", path="t.csv", more=""):
     return f"{{table: {{path: {path}, target: {target}, {more}}}}}"
+
+
+def write_columns(name="t.csv", **columns):
+    write_table(list(zip(*columns.values(), strict=True)), name, list(columns))
+
+
+def features():
+    """By column, and the parts of a date as `column/part`."""
+    return {"/".join(filter(None, [one["name"], one.get("part")])): one for one in preprocessing()["features"]}
+
+
+def fitted(more="", path="t.csv"):
+    """The features of a table whose target is `y`."""
+    fit_on(table("y", path, more), "max_duration=1ba", "--save_overwrite")
+    return features()

@@ -10,7 +10,7 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from support import PENGUINS, needs_penguins, trainctl
-from tables import HEADER, write_table
+from tables import HEADER, features, write_columns, write_table
 
 
 def init_and_fit(*arguments, overrides=()):
@@ -72,3 +72,52 @@ def test_init_replaces_no_file_and_names_what_is_missing():
     assert "small.yaml: exists already" in trainctl("init", "t.csv", "-o", "small.yaml", code=2).err
     assert "did you mean kind?" in trainctl("init", "t.csv", "--target", "knid", code=2).err
     assert "absent.csv" in trainctl("init", "absent.csv", code=3).err
+
+
+def drafted(**columns):
+    write_columns(**columns)
+    ran = trainctl("init", "t.csv", "--target", "y")
+    Path("draft.yaml").write_text(ran.out)
+    return yaml.safe_load(ran.out), ran.err
+
+
+def noise(seed):
+    return np.random.default_rng(seed).normal(size=200).round(4)
+
+
+FLIPS = (noise(9) > 0).astype(int)
+GIVEAWAYS = {
+    "another name for the class": (np.where(FLIPS, "yes", "no"), FLIPS),
+    "the score behind the class": (noise(9), FLIPS),
+    "a cell that only one class has": (np.where(FLIPS, noise(8).astype(str), ""), FLIPS),
+    "the value in another unit": (noise(9) * 1.8 + 32, noise(9)),
+}
+
+
+@pytest.mark.parametrize("case", GIVEAWAYS)
+def test_a_column_that_gives_the_target_away_is_left_out(case):
+    leak, target = GIVEAWAYS[case]
+    recipe, said = drafted(a=noise(1), leak=leak, strong=target + noise(2) / 3, y=target)
+    assert recipe["train_dataset"]["table"]["types"] == {"leak": "ignore"}
+    assert "the column leak alone gives y away, so it is left out; to keep it" in said
+    trainctl("fit", "draft.yaml", "run_name=a", "output_dir=.", "max_duration=1ba")
+    assert [*features()] == ["a", "strong"]
+
+
+def test_a_repeated_id_is_held_out_in_groups():
+    recipe, _ = drafted(patient_id=np.arange(200) // 4, a=noise(1), b=noise(2), y=np.repeat(FLIPS[:50], 4))
+    assert (recipe["val_group"], recipe.get("val_time")) == ("patient_id", None)
+    assert trainctl("fit", "draft.yaml").result["metrics"]["metrics/eval/Accuracy"] < 0.75
+
+
+def test_rows_in_order_of_time_are_held_out_by_it():
+    days = np.datetime64("2024-01-01") + np.arange(200) // 2
+    assert drafted(day=days, a=noise(1), y=noise(2))[0]["val_time"] == "day"
+    trainctl("fit", "draft.yaml", "max_duration=1ba")
+    assert "val_time" not in drafted(day=days[noise(3).argsort()], a=noise(1), y=noise(2))[0]
+
+
+def test_a_pair_of_sentences_is_drafted_as_a_pair():
+    sentences = [f"This is the sentence number {n}." for n in range(200)]
+    recipe, _ = drafted(idx=range(200), sentence1=sentences, sentence2=sentences[::-1], y=FLIPS)
+    assert recipe["train_dataset"]["table"]["text"] == ["sentence1", "sentence2"]

@@ -82,28 +82,38 @@ def test_a_failure_leaves_the_old_output(trained):
     assert Path("p.csv").read_text() == "prediction\nold\n"
 
 
+def clipped(value, feature):
+    margin = (feature["max"] - feature["min"]) / 2
+    edge = np.clip(value, feature["min"] - margin, feature["max"] + margin)
+    return float(edge + margin * np.tanh((value - edge) / margin))
+
+
 def encode(row, features):
     """As docs/predicting.md describes preprocessing.json."""
     inputs = []
     for feature in features:
         cell = row[HEADER.index(feature["name"])]
+        if "part" in feature:
+            day = datetime.date.fromisoformat(cell)
+            cell = str({"weekday": day.isoweekday(), "month": day.month}[feature["part"]])
         if feature["type"] == "category":
             inputs += [cell.casefold() == category for category in feature["categories"]]
             continue
         if feature["type"] == "date":
             cell = (datetime.date.fromisoformat(cell) - datetime.date(1970, 1, 1)).days
-        inputs.append(0 if cell == "" else (cell - feature["mean"]) / feature["std"])
+        inputs.append(0 if cell == "" else (clipped(cell, feature) - feature["mean"]) / feature["std"])
         inputs += [cell == ""] * feature["flags_blanks"]
     return inputs
 
 
 @pytest.mark.parametrize("target", ["kind", "price"])
-def test_python_reproduces_predict_from_an_export_with_blanks_and_unseen_categories(target):
+def test_python_reproduces_predict_from_an_export_with_blanks_far_values_and_unseen_categories(target):
     rows = make_rows()
     rows[0][1] = ""
     write_table(rows)
     fit_on(table(target))
     rows[1][2], rows[2][3], rows[3][3] = "", "Oslo", ""
+    rows[4][1], rows[5][1] = 115, -1e9
     write_table(rows, "new.csv")
     trainctl("export", LATEST, "-o", "out")
     fitted = json.loads(Path("out/preprocessing.json").read_text())
@@ -135,7 +145,7 @@ def test_export_replaces_nothing_unasked(trained):
     assert [(file.name, file.read_text()) for file in Path("out").iterdir()] == [("model.py", "mine")]
 
 
-def test_rows_of_empty_cells_are_counted(trained):
+def test_rows_of_empty_cells_are_answered_in_place(trained):
     write_table([*make_rows(2), [""] * 7, ["NA"] * 7], "new.csv")
-    ran = trainctl("predict", "model", "new.csv")
-    assert len(ran.out.splitlines()) == 4 and "has no prediction for 1 row of empty cells" in ran.err
+    *_, empty, missing = predictions("new.csv", **trained)
+    assert (empty["id"], empty["confidence"]) == ("", missing["confidence"])

@@ -7,6 +7,7 @@ import io
 import json
 from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -44,7 +45,23 @@ def parquet(**types):
     return out.getvalue()
 
 
+def workbook(engine):
+    out = io.BytesIO()
+    pd.DataFrame(OBJECTS).astype({"day": "datetime64[ns]"}).to_excel(out, engine=engine, index=False)
+    return out.getvalue()
+
+
+def lined_up():
+    rows = changed(ROWS, town=lambda town: '"' + town.replace('"', '""') + '"')
+    return "".join(" ".join(f"{cell:>10}" for cell in row) + " \n" for row in [HEADER, *rows])
+
+
 SAVED = {
+    "spaces": lined_up(),
+    "spaces, with a tab among them": lined_up().replace(" 2024", "\t2024"),
+    "xlsx with inline strings": workbook("openpyxl"),
+    "xlsx with shared strings": workbook("xlsxwriter"),
+    "UTF-8 and Windows-1252, joined": as_csv(ROWS[:50]).encode() + as_csv(ROWS[50:]).encode("cp1252"),
     "tabs": as_csv(ROWS, delimiter="\t"),
     "pipes": as_csv(ROWS, delimiter="|"),
     "semicolons and decimal commas": as_csv(changed(ROWS, size=with_comma, price=with_comma), delimiter=";"),
@@ -58,14 +75,14 @@ SAVED = {
     "UTF-16": as_csv(ROWS, delimiter="\t").encode("utf-16"),
     "decomposed accents": CLEAN.replace("ü", "u\u0308", 5),
     "quoted newlines": as_csv(changed(ROWS, town=lambda town: town.replace(" ", "\n"))),
-    "empty rows": CLEAN.replace("\nr01", "\n\n,,,,,,\nr01") + "\n\n",
+    "empty lines": CLEAN.replace("\nr01", "\n\n\nr01") + "\n\n",
     "a title": "Pets of 2024\nExported on Monday, at noon\n\n" + CLEAN,
     "a title, padded": "Pets of 2024,,,,,,\n,,,,,,\n" + CLEAN,
     "Excel's sep line": "sep=;\n" + as_csv(ROWS, delimiter=";"),
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
     "stray spaces": as_csv([[f" {cell} " for cell in row] for row in ROWS], [f"{name} " for name in HEADER]),
     "letter case": as_csv(
-        [*ROWS[:80], *changed(ROWS[80:], town=str.upper, kind=str.title)], [name.upper() for name in HEADER]
+        [*ROWS[:90], *changed(ROWS[90:], town=str.upper, kind=str.title)], [name.upper() for name in HEADER]
     ),
     "two files joined": as_csv(ROWS[:50]) + as_csv(ROWS[50:]),
     "days first": as_csv(changed(ROWS, day=lambda day: ".".join(reversed(day.split("-"))))),
@@ -115,6 +132,8 @@ def test_a_file_without_a_header_is_read(keys):
 def test_another_encoding_can_be_named():
     Path("mac.csv").write_bytes(CLEAN.encode("mac_roman"))
     assert_trains_as_clean(table(path="mac.csv", more="encoding: macintosh"))
+    answers = [predictions(name, checkpoint="b") for name in ("mac.csv", "t.csv")]
+    assert answers == [predictions("t.csv")] * 2
 
 
 def test_records_that_span_the_readers_blocks_stay_whole():
@@ -144,13 +163,6 @@ def test_a_date_that_could_be_two_needs_an_order():
         assert predictions("new.csv", "--date_order", order) == predictions("t.csv")
 
 
-def test_units_and_a_row_of_totals_get_a_warning():
-    write_table([*changed(ROWS, size="{} cm".format), ["", "", 240_000, "", "", "Total", 5e6]])
-    warnings = fit_on(table()).err
-    assert f't.csv:2: column size: holds text like "{ROWS[0][1]} cm"' in warnings
-    assert 't.csv:98: no other row has the class "Total"' in warnings
-
-
 BROKEN = {
     "a stray word": (CLEAN.replace(f",{ROWS[4][1]},", ",big,"), 't.csv:6: column size: "big" is not a number'),
     "an extra cell": (CLEAN.replace("\nr004,", "\nr004,1,"), "t.csv:6: has 8 cells for 7 columns"),
@@ -158,7 +170,13 @@ BROKEN = {
     "bad JSON": ('{"a": 1, "kind": "x"}\n{"a": 2, kind}\n', "t.csv:2: is not valid JSON"),
     "cut Parquet": (parquet()[:-20], "t.csv: cannot be read as Parquet"),
     "cut gzip": (gzip.compress(CLEAN.encode())[:-50], "t.csv: "),
-    "a workbook": (b"PK\x03\x04" + bytes(40), "t.csv: is a workbook or a zip archive; save the table as CSV"),
+    "a cut workbook": (workbook("openpyxl")[:-200], "t.csv: the archive is truncated or damaged"),
+    "an old workbook": (b"\xd0\xcf\x11\xe0" + bytes(40), "t.csv: is a workbook in Excel's old format"),
+    "UTF-16 without a mark": (
+        CLEAN.replace("ü", "u").replace("é", "e").encode("utf-16-le"),
+        "set `encoding` to utf-16le",
+    ),
+    "Shift JIS": (CLEAN.replace("ü", "\u3001").replace("é", "e").encode("shift_jis"), "is not text in UTF-8"),
     "nothing": ("", "t.csv: is empty"),
     "only a header": (as_csv([]), "t.csv: has no row with a value of kind"),
 }

@@ -10,17 +10,14 @@ from sklearn.utils.class_weight import compute_class_weight
 from torch.nn import functional as F
 
 from support import LATEST, column, fit, fit_on, predictions, preprocessing, probabilities, trainctl
-from tables import KINDS, changed, make_rows, table, write_table
-
-
-def features():
-    return {feature["name"]: feature for feature in preprocessing()["features"]}
+from tables import KINDS, changed, features, make_rows, table, write_table
 
 
 def test_types_are_inferred_and_can_be_overridden():
     write_table()
     assert "the column id is left out: it is an id" in fit_on(table()).err
     inferred = {"size": "number", "count": "number", "town": "category", "day": "date", "price": "number"}
+    inferred |= {"day/weekday": "category", "day/month": "category"}
     assert {name: feature["type"] for name, feature in features().items()} == inferred
 
     fit_on(table(more="types: {count: category, day: ignore}, max_categories: 7"), "--save_overwrite")
@@ -128,7 +125,7 @@ def test_losses_of_values_are_pytorchs_on_the_standardised_target(name, function
 
 
 @pytest.mark.parametrize(("values", "task", "classes"), [(20, "", 20), (21, "", 0), (3, "task: regression", 0)])
-def test_a_target_of_at_most_twenty_integers_is_taken_for_classes(values, task, classes):
+def test_a_target_of_few_integers_is_taken_for_classes(values, task, classes):
     Path("t.csv").write_text("x,y\n" + "".join(f"{n / 7},{5 * (n % values)}\n" for n in range(64)))
     fit_on(table("y", more=task))
     assert preprocessing()["class_names"] == [str(5 * n) for n in range(classes)]
@@ -162,7 +159,7 @@ def test_codes_keep_their_leading_zeros_and_are_categories():
 
 
 def test_merged_spellings_and_classes_too_rare_to_hold_out_get_a_warning():
-    Path("t.csv").write_text("x,y\n" + "".join(f"{n},{'aA'[n % 2] if n > 1 else 'rare'}\n" for n in range(100)))
+    Path("t.csv").write_text("x,y\n" + "".join(f"{n},{'aA'[n == 50] if n > 1 else 'rare'}\n" for n in range(100)))
     warnings = fit_on(table("y"), "val_dataset=None", "val_fraction=0.2").err
     assert 'spellings like "A" and "a" are taken for one class' in warnings
     assert "val_fraction holds out no sample of rare" in warnings

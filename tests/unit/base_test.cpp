@@ -72,13 +72,26 @@ TEST_CASE("a shuffle gives every order equally often") {
 
 TEST_CASE("text in any common encoding becomes the same UTF-8") {
   using namespace std::string_literals;
-  CHECK(decode_text("\xef\xbb\xbf\xc3\xa9\r\n") == "é\n");
-  CHECK(decode_text("\xff\xfe\xe9\0\x3d\xd8\x00\xde"s) == "é😀");
-  CHECK(decode_text("\xfe\xff\0\xe9\0\r"s) == "é\n");
-  CHECK(decode_text("\xe9\x80\x9f ") == "速 ");
-  CHECK(decode_text("\xe9 \x80\x9f") == "é €Ÿ");
+  CHECK(decode_text("\xef\xbb\xbf\xc3\xa9\r\n", "file") == "é\n");
+  CHECK(decode_text("\xff\xfe\xe9\0\x3d\xd8\x00\xde"s, "file") == "é😀");
+  CHECK(decode_text("\xfe\xff\0\xe9\0\r"s, "file") == "é\n");
+  CHECK(decode_text("\xe9\x80\x9f ", "file") == "速 ");
+  CHECK(decode_text("\xe9 \x80\x9f", "file") == "é €Ÿ");
   CHECK_FALSE(is_utf8("\xc0\xaf"));
   CHECK_FALSE(is_utf8("\xed\xa0\x80"));
+}
+
+TEST_CASE("text is decoded alike wherever its blocks are cut") {
+  using namespace std::string_literals;
+  for (const std::string& bytes : {"caf\xc3\xa9\r\n\xf0\x9f\x98\x80\r"s,
+                                   "\xff\xfe"
+                                   "c\0a\0f\0\xe9\0\r\0\n\0\x3d\xd8\x00\xde\r\0"s}) {
+    for (std::size_t cut = 4; cut < bytes.size(); ++cut) {
+      TextDecoder decoder("file", std::nullopt, std::nullopt);
+      const std::string start = decoder.decode(bytes.substr(0, cut), false);
+      CHECK(start + decoder.decode(bytes.substr(cut), true) == "café\n😀\n");
+    }
+  }
 }
 
 TEST_CASE("a file that is not committed leaves the old one, and no fragment") {

@@ -1,4 +1,11 @@
 sources += files(
+  'cell_reading.cpp',
+  'cell_rules.cpp',
+  'column_names.cpp',
+  'column_types.cpp',
+  'row_keys.cpp',
+  'spellings.cpp',
+  'surprises.cpp',
   'table.cpp',
   'table_dataset.cpp',
   'table_fitting.cpp',
@@ -7,4 +14,7 @@ sources += files(
   'table_rows.cpp',
   'table_survey.cpp',
   'table_text.cpp',
+  'target_type.cpp',
+  'total_rows.cpp',
+  'unexplained.cpp',
 )

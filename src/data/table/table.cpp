@@ -1,16 +1,37 @@
 #include "data/table/table.h"
 
 #include "base/log.h"
+#include "core/dataset.h"
+#include "data/table/surprises.h"
 #include "data/table/table_dataset.h"
 #include "data/table/table_text.h"
+#include "data/table/unexplained.h"
 #include "data/text_info.h"
 
 namespace trainctl {
 
+namespace {
+
+/// If a patient's other rows tell the target, then a score on rows of the same patients says nothing of new ones.
+void refuse_split_through_groups(const TableRows& rows, const TableData& settings, const SplitSettings& split) {
+  if (!split.holds_out() || !split.group.empty() || !split.time.empty()) return;
+  for (std::size_t input = 0; input < rows.plan().inputs.size(); ++input) {
+    const std::string& name = rows.plan().inputs[input].name;
+    const auto is_given = [&](const Node& type) { return folded(type.key) == folded(name); };
+    if (std::ranges::any_of(settings.types.children, is_given) || !groups_tell_target(rows, input)) continue;
+    throw BadKey("types", "rows with one ", name,
+                 " share their target, so a random split would score what was trained on; set val_group: ", name,
+                 ", or if later rows will have these same ones, types: {", name, ": category}");
+  }
+}
+
+}  // namespace
+
 void TableData::describe(Fields& f) {
   f.required("path", path, "The file.");
   f("target", target, "The column to predict. Evaluation data takes the training data's by default.");
-  f("task", task, "Default: classification for text and for at most 20 whole numbers, otherwise regression.");
+  f("task", task,
+    "Default: classification for words and for whole numbers that repeat like labels, otherwise regression.");
   f("text", text,
     "A column of text, or two for a pair, to be the only input. Default: for a model of text, the column with the "
     "most.");
@@ -23,12 +44,21 @@ void TableData::describe(Fields& f) {
   f("blanks", blanks,
     "A blank input becomes the mean with a flag, or a category of its own (fill); or its row is dropped; or it is an "
     "error.");
-  f("missing", missing, "Texts that count as blank, whatever their case.");
+  f("missing", missing,
+    "Texts that count as blank, whatever their case. In the default list, NA is a word among codes like EU.");
   f("max_categories", max_categories,
-    "A column's most frequent categories get an input each. Others, and unseen ones, give zeros.", {.min = 1});
+    "Only so many of a column's most frequent categories get an input each. Default: 100, and all others with 5 rows.",
+    {.min = 1});
+  f("case_sensitive", case_sensitive,
+    "Whether categories and classes that differ only in case stay apart. Default: those that are each common.",
+    {.since = 2});
+  f("calendar", calendar, "Whether a date also gives its weekday, hour and month.", {.since = 2});
+  f("drop_totals", drop_totals, "Leave out rows that sum up others.", {.since = 2});
+  f("pad_rows", pad_rows, "Take the cells that a short row lacks for blank. Otherwise it is an error.", {.since = 2});
+  f("sheet", sheet, "A workbook's sheet. Default: the only one that is filled and visible.", {.since = 2});
   f("decimal", decimal, "What the mark in a number like 1,234 or 1.234 is, where the file does not show it.");
   f("date_order", date_order, "How a date like 01/02/2024 is meant, where its column does not show it.");
-  f("delimiter", delimiter, "One character, tab or space. Default: whichever of , ; | and tab fits.");
+  f("delimiter", delimiter, "One character, tab or space. Default: whichever of , ; | tab and space fits.");
   f("header", header, "Whether the file has a row of names. Default: inferred.");
   f("columns", columns, "Names for all the columns. Default: the header's, or else column_1, column_2...");
   f("encoding", encoding, "As iconv names it. Default: UTF-8, UTF-16, UTF-32 or Windows-1252, whichever fits.");
@@ -48,17 +78,28 @@ void TableData::check_for_training(Checker& check, const std::string& place) con
   if (!target && check.is_valid(place)) check.fail(place + ".target", "missing; name the column to predict");
 }
 
-std::unique_ptr<RowSource> TableData::open_file(const fs::path& file, const DataInfo* fitted) const {
-  TableFormat format{delimiter_named(delimiter), header, encoding, columns};
+TableFormat TableData::format_for(const DataInfo* fitted) const {
+  TableFormat format{.delimiter = delimiter_named(delimiter),
+                     .has_header = header,
+                     .encoding = encoding,
+                     .columns = columns,
+                     .sheet = sheet,
+                     .prints_rare_types = is_of_format_1(fitted)};
   if (target) format.expected_names.push_back(*target);
   format.expected_names.insert(format.expected_names.end(), text.begin(), text.end());
   if (fitted != nullptr) {
     format.known_layouts = {fitted->columns, fitted->columns, fitted->text.columns};
     std::erase(format.known_layouts[1], fitted->target);
-    for (const Feature& feature : features_of(*fitted)) format.known_layouts[2].push_back(feature.name);
+    for (const Feature& feature : features_of(*fitted)) {
+      if (!feature.part) format.known_layouts[2].push_back(feature.name);
+    }
     if (text.empty()) format.expected_names = format.known_layouts[2];
   }
-  return open_rows(file, format);
+  return format;
+}
+
+std::unique_ptr<RowSource> TableData::open_file(const fs::path& file, const DataInfo* fitted) const {
+  return open_rows(file, format_for(fitted));
 }
 
 DatasetPtr TableData::open(const Opening& opening) const {
@@ -82,7 +123,12 @@ DatasetPtr TableData::open(const Opening& opening) const {
   }
   rows->read(*source);
   rows->report_rows(source->path());
-  return table_dataset(rows, use, max_categories);
+  if (fitted == nullptr) refuse_split_through_groups(*rows, *this, opening.split);
+  const DatasetPtr dataset = table_dataset(rows, use, max_categories);
+  Surprises surprises;
+  surprises.count(*rows, dataset->info());
+  surprises.report(source->path());
+  return dataset;
 }
 
 }  // namespace trainctl

@@ -15,7 +15,7 @@ namespace {
 struct Fitting {
   bool features = true;
   bool target = true;
-  std::int64_t max_categories = 0;
+  std::optional<std::int64_t> max_categories;
   ModelNeeds needs;
 };
 
@@ -71,13 +71,14 @@ class TableDataset final : public Dataset {
     std::int64_t width = 1;
     double mean = 0;
     double scale = 1;
+    std::optional<ValueRange> range;  ///< Less the origin, as is the mean.
     std::vector<std::int64_t> slots;  ///< For each category's code; -1 for one that has no input.
 
     float* write(float cell, float* out) const {
       if (!slots.empty()) {
         if (const std::int64_t slot = slots[static_cast<std::size_t>(cell)]; slot >= 0) out[slot] = 1;
       } else if (!std::isnan(cell)) {
-        out[0] = static_cast<float>((cell - mean) * scale);
+        out[0] = static_cast<float>(((range ? range->clipped(cell) : cell) - mean) * scale);
       } else if (width > 1) {
         out[1] = 1;
       }
@@ -88,8 +89,13 @@ class TableDataset final : public Dataset {
   Encoder encoder_for(std::size_t input) const {
     const Feature& feature = info_.table->features[input];
     const Vocabulary& vocabulary = rows_->vocabulary(input);
-    Encoder encoder{feature.width(), feature.mean - rows_->plan().inputs[input].origin, 1 / feature.stddev,
-                    std::vector<std::int64_t>(vocabulary.keys.size(), -1)};
+    Encoder encoder{.width = feature.width(),
+                    .mean = feature.mean - feature.origin,
+                    .scale = 1 / feature.stddev,
+                    .slots = std::vector<std::int64_t>(vocabulary.keys.size(), -1)};
+    if (feature.range) {
+      encoder.range = {feature.range->least - feature.origin, feature.range->greatest - feature.origin};
+    }
     for (std::size_t slot = 0; slot < feature.categories.size(); ++slot) {
       const auto code = vocabulary.codes.find(feature.categories[slot]);
       if (code != vocabulary.codes.end()) {
@@ -100,14 +106,16 @@ class TableDataset final : public Dataset {
   }
 
   void number_classes() {
+    const std::optional<TableColumn>& target = rows_->plan().target;
+    if (!target) return;
     std::unordered_map<std::string, std::int64_t> known;
     for (std::int64_t label = 0; label < info_.num_classes; ++label) {
-      known[CellRules::category({info_.class_name(label)})] = label;
+      known[CellRules::category({info_.class_name(label)}, target->notation)] = label;
     }
     for (const std::string& key : rows_->class_keys().keys) {
       if (!known.contains(key)) {
         const TableRows::Class& stranger = rows_->classes()[labels_.size()];
-        throw Error(ExitCode::bad_data, stranger.first_place, ": column ", rows_->plan().target->name, ": ",
+        throw Error(ExitCode::bad_data, stranger.first_place, ": column ", target->name, ": ",
                     in_quotes(stranger.spellings.begin()->first), " is none of the model's classes (",
                     few_of(info_.class_names), "); correct it, or train a new head with load_ignore_keys");
       }
@@ -124,7 +132,8 @@ class TableDataset final : public Dataset {
 
 }  // namespace
 
-DatasetPtr table_dataset(std::shared_ptr<const TableRows> rows, const TableUse& use, std::int64_t max_categories) {
+DatasetPtr table_dataset(std::shared_ptr<const TableRows> rows, const TableUse& use,
+                         std::optional<std::int64_t> max_categories) {
   const TablePlan& plan = rows->plan();
   DataInfo info = use.fitted != nullptr ? *use.fitted : DataInfo{.kind = DataKind::table};
   if (use.fits_target) {

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "data/class_order.h"
+#include "data/table/column_types.h"
 
 namespace trainctl {
 
@@ -14,8 +15,16 @@ struct Moments {
   double count = 0;
   double sum = 0;
   double squares = 0;
+  double infinities = 0;
+  ValueRange range;
 
   void add(double value) {
+    if (std::isinf(value)) {
+      ++infinities;
+      return;
+    }
+    range = count == 0 ? ValueRange{value, value}
+                       : ValueRange{std::min(range.least, value), std::max(range.greatest, value)};
     ++count;
     sum += value;
     squares += value * value;
@@ -39,14 +48,16 @@ bool comes_before(const std::string& a, const std::string& b) {
 }
 
 std::vector<std::string> most_frequent(const std::vector<std::string>& keys, const std::vector<std::int64_t>& counts,
-                                       std::int64_t most) {
+                                       std::optional<std::int64_t> most) {
+  constexpr std::int64_t always_kept = 100;
   std::vector<std::size_t> order(keys.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {},
                     [&](std::size_t code) { return std::pair(-counts[code], std::string_view(keys[code])); });
   std::vector<std::string> kept;
   for (const std::size_t code : order) {
-    if (counts[code] > 0 && std::ssize(kept) < most) kept.push_back(keys[code]);
+    const bool has_room = std::ssize(kept) < most.value_or(always_kept) || (!most && counts[code] >= learnable_count);
+    if (counts[code] > 0 && has_room) kept.push_back(keys[code]);
   }
   std::ranges::sort(kept, comes_before);
   return kept;
@@ -63,10 +74,28 @@ std::vector<std::string> class_names(const TableRows& rows) {
   return names;
 }
 
+void fit_scale(const Moments& moments, double rows, Feature& feature) {
+  feature.mean = feature.origin + moments.mean();
+  feature.stddev = moments.stddev();
+  feature.flags_blanks = moments.count + moments.infinities < rows;
+  feature.range = ValueRange{feature.origin + moments.range.least, feature.origin + moments.range.greatest};
+  if (moments.range.greatest - moments.range.least > rounding_of(feature)) return;
+  // Nothing can be learnt from a constant, so every value becomes it. Only infinities must stay apart from it.
+  const double room = moments.infinities > 0 ? 1 : 0;
+  feature.stddev = 1;
+  feature.range = ValueRange{feature.mean - room, feature.mean + room};
+}
+
 }  // namespace
 
-void fit_features(const TableRows& rows, std::span<const std::int64_t> indices, std::int64_t max_categories,
-                  DataInfo& info) {
+double rounding_of(const Feature& feature) {
+  // Times and the like are large, and differ only in digits that float32 lacks.
+  const bool may_be_float32 = feature.type == ColumnType::number && std::abs(feature.mean) < 1e5;
+  return (may_be_float32 ? 2.5e-7 : 1e-14) * std::abs(feature.mean);
+}
+
+void fit_features(const TableRows& rows, std::span<const std::int64_t> indices,
+                  std::optional<std::int64_t> max_categories, DataInfo& info) {
   const std::vector<TableColumn>& columns = rows.plan().inputs;
   std::vector<Moments> moments(columns.size());
   std::vector<std::vector<std::int64_t>> counts(columns.size());
@@ -85,15 +114,19 @@ void fit_features(const TableRows& rows, std::span<const std::int64_t> indices, 
   info.table = table;
   info.input_shape = {0};
   for (std::size_t input = 0; input < columns.size(); ++input) {
-    Feature& feature = table->features.emplace_back(columns[input].name, columns[input].type);
+    const TableColumn& column = columns[input];
+    Feature feature{.name = column.name,
+                    .type = column.type,
+                    .part = column.part,
+                    .notation = column.notation,
+                    .origin = column.origin.value_or(0)};
     if (feature.type == ColumnType::category) {
-      feature.categories = most_frequent(rows.vocabulary(input).keys, counts[input], max_categories);
+      feature.categories =
+          most_frequent(rows.vocabulary(input).keys, counts[input], column.part ? std::nullopt : max_categories);
     } else {
-      feature.mean = columns[input].origin + moments[input].mean();
-      feature.notation = columns[input].notation;
-      feature.stddev = moments[input].stddev();
-      feature.flags_blanks = moments[input].count < static_cast<double>(indices.size());
+      fit_scale(moments[input], static_cast<double>(indices.size()), feature);
     }
+    table->features.push_back(feature);
     info.input_shape[0] += feature.width();
   }
 }
@@ -101,13 +134,17 @@ void fit_features(const TableRows& rows, std::span<const std::int64_t> indices, 
 void fit_target(const TableRows& rows, std::span<const std::int64_t> indices, const ModelNeeds& needs, DataInfo& info) {
   const TableColumn& column = rows.plan().target.value();
   const bool has_classes = column.type == ColumnType::category;
+  const double origin = column.origin.value_or(0);
   Moments moments;
   if (!has_classes) {
-    for (const std::int64_t index : indices) moments.add(rows.target(index) - column.origin);
+    for (const std::int64_t index : indices) moments.add(rows.target(index) - origin);
   }
+  TableInfo table = info.table ? *info.table : TableInfo();
+  table.target = column.notation;
+  info.table = std::make_shared<TableInfo>(std::move(table));
   info.target = column.name;
   info.target_shape.assign(has_classes ? 0 : 1, 1);
-  info.target_mean = needs.takes_raw_targets ? 0 : column.origin + moments.mean();
+  info.target_mean = needs.takes_raw_targets ? 0 : origin + moments.mean();
   info.target_stddev = needs.takes_raw_targets ? 1 : moments.stddev();
   info.class_names.clear();
   if (has_classes) info.class_names = classes_for_model(class_names(rows), needs);

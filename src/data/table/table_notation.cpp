@@ -7,100 +7,138 @@
 namespace trainctl {
 namespace {
 
-/// Whether the column's numbers show that its decimal mark is the comma, or that it is the point.
-bool shows(const ColumnSurvey& column, bool comma) {
-  return column.texts == 0 && (comma ? column.need_comma : column.need_point) > 0 &&
-         (comma ? column.need_point : column.need_comma) == 0;
+/// One of the two matters in which a cell may have two readings.
+struct Question {
+  std::string_view key;
+  std::array<std::string_view, 2> answers;
+  std::array<std::int64_t, 2> needs{};  ///< How many of the column's cells can be read only with each answer.
+  std::optional<Witness> ambiguous;
+  std::string given;      ///< By the key.
+  std::string elsewhere;  ///< What the file's other columns show.
+
+  std::string shown() const {
+    return (needs[0] > 0) == (needs[1] > 0) ? "" : std::string(answers[needs[0] > 0 ? 0 : 1]);
+  }
+  bool is_shown_both_ways() const { return needs[0] > 0 && needs[1] > 0; }
+};
+
+Question decimal_question(const ColumnSurvey& column) {
+  return {"decimal", enum_names<DecimalMark>, {column.need_point, column.need_comma}, column.first_ambiguous};
 }
 
-class Notation {
- public:
-  Notation(const std::vector<ColumnSurvey>& surveys, const TableData& settings, const TableUse& use,
-           const RowSource& rows)
-      : surveys_(surveys), settings_(settings), key_prefix_(use.has_target ? "" : "--"), rows_(rows) {
-    for (const ColumnSurvey& survey : surveys) {
-      file_shows_comma_ = file_shows_comma_ || shows(survey, true);
-      file_shows_point_ = file_shows_point_ || shows(survey, false);
-    }
+Question order_question(const ColumnSurvey& column) {
+  return {"date_order",
+          enum_names<DateOrder>,
+          {column.need_day_first, column.need_month_first},
+          column.first_ambiguous_date};
+}
+
+/// The one answer that the file's columns of numbers show, if they agree.
+std::string decimal_of_file(const std::vector<ColumnSurvey>& surveys) {
+  Question file = decimal_question({});
+  for (const ColumnSurvey& column : surveys) {
+    const std::string shown = column.first_word ? "" : decimal_question(column).shown();
+    if (!shown.empty()) ++file.needs[shown == file.answers[0] ? 0 : 1];
   }
+  return file.shown();
+}
+
+class Settler {
+ public:
+  Settler(const TablePlan& plan, const std::vector<ColumnSurvey>& surveys, const TableData& settings,
+          const TableUse& use, const RowSource& rows)
+      : plan_(plan),
+        surveys_(surveys),
+        settings_(settings),
+        use_(use),
+        rows_(rows),
+        file_decimal_(decimal_of_file(surveys)) {}
 
   void settle(TableColumn& column) const {
-    if (column.type == ColumnType::category) return;
-    if (column.type == ColumnType::date) {
-      const std::optional<DateOrder> order = date_order(column);
-      column.date_order = order.value_or(DateOrder::day_first);
-      if (order) column.notation = order == DateOrder::day_first ? "day_first" : "month_first";
-    } else if (const std::optional<bool> comma = prefers_comma(column)) {
-      column.prefers_comma = *comma;
-      column.notation = *comma ? "comma" : "point";
-    }
+    if (column.index == TableColumn::absent || (column.type == ColumnType::category && !column.part)) return;
+    const ColumnSurvey& survey = surveys_[column.index];
+    const bool is_number = column.type == ColumnType::number;
+    Question question = is_number ? decimal_question(survey) : order_question(survey);
+    if (is_number) question.elsewhere = file_decimal_;
+    if (is_number && settings_.decimal) question.given = Codec<DecimalMark>::write(*settings_.decimal).text;
+    if (!is_number && settings_.date_order) question.given = Codec<DateOrder>::write(*settings_.date_order).text;
+    column.notation.convention = answer(question, column);
+    if (column.origin || column.part) return;
+
     std::vector<double> values;
-    for (const NumberReading& reading : surveys_[column.index].first_values) {
-      values.push_back(reading.value(column.prefers_comma || column.date_order == DateOrder::month_first));
+    for (const NumberReading& reading : survey.first_values) {
+      values.push_back(reading.value(column.notation.convention == question.answers[1]));
     }
     std::ranges::sort(values);
-    if (!values.empty()) column.origin = values[values.size() / 2];
+    column.origin = values.empty() ? 0 : values[values.size() / 2];
   }
 
  private:
-  void tell_of_guess(const TableColumn& column, const Witness& cell, std::string_view key) const {
-    log::warning(cell.place, ": column ", column.name, ": ", in_quotes(cell.text), " is read with ", key, ' ',
-                 column.notation, ", as the training data was; set ", key_prefix_, key, " to say otherwise");
+  std::string answer(const Question& question, const TableColumn& column) const {
+    const std::string& trained = column.notation.convention;
+    const std::string own = question.shown();
+    // One `date_order` serves all columns, so in training a column whose dates show the other order keeps that.
+    const bool overrules_key = use_.has_target && question.key != "decimal" && !own.empty();
+    if (!question.given.empty()) return overrules_key ? own : question.given;
+    std::string shown = own.empty() ? question.elsewhere : own;
+    if (!question.ambiguous) return shown.empty() ? trained : shown;
+    if (question.is_shown_both_ways() && !is_of_format_1(use_.fitted)) refuse(question, column, *question.ambiguous);
+
+    const std::string alone = trained.empty() ? default_for(question, *question.ambiguous) : trained;
+    // A row is predicted as it would be alone. So its neighbours may stop it, but never give it another value.
+    if (!use_.has_target && !shown.empty() && !alone.empty() && shown != alone) {
+      refuse(question, column, *question.ambiguous);
+    }
+    if (!shown.empty()) return shown;
+    if (alone.empty()) refuse(question, column, *question.ambiguous);
+    const bool is_surprising = column.type == ColumnType::date ||
+                               (column.type == ColumnType::number &&
+                                (question.ambiguous->text.find(',') != std::string::npos) != (alone == "comma"));
+    if (!trained.empty() && is_surprising) {
+      log::warning(question.ambiguous->place, ": column ", column.name, ": ", in_quotes(question.ambiguous->text),
+                   " is read with ", question.key, ' ', trained, ", as the training data was; set ",
+                   plan_.key(question.key), " to say otherwise");
+    }
+    return alone;
   }
 
-  /// Nothing if the column has no date for which it matters.
-  std::optional<DateOrder> date_order(const TableColumn& column) const {
-    const ColumnSurvey& own = surveys_[column.index];
-    if (own.need_day_first != own.need_month_first) {
-      return own.need_day_first > own.need_month_first ? DateOrder::day_first : DateOrder::month_first;
-    }
-    if (settings_.date_order || !own.first_ambiguous_date) return settings_.date_order;
-    if (!column.notation.empty()) {
-      tell_of_guess(column, *own.first_ambiguous_date, "date_order");
-      return column.notation == "day_first" ? DateOrder::day_first : DateOrder::month_first;
-    }
-    throw Error(ExitCode::bad_data, own.first_ambiguous_date->place, ": column ", column.name, ": ",
-                in_quotes(own.first_ambiguous_date->text), " could start with the day or the month; set ", key_prefix_,
-                "date_order to day_first or month_first");
+  /// 1.234 has a decimal point, and between semicolons 1,234 has a decimal comma. Empty for any other.
+  std::string default_for(const Question& question, const Witness& cell) const {
+    if (question.key != "decimal") return "";
+    if (cell.text.find(',') == std::string::npos) return "point";
+    return rows_.suggests_decimal_commas() ? "comma" : "";
   }
 
-  /// For 1,234 and 1.234, the column's other numbers decide; then the file's; then the training data's; then the
-  /// delimiter.
-  std::optional<bool> prefers_comma(const TableColumn& column) const {
-    const ColumnSurvey& own = surveys_[column.index];
-    if (settings_.decimal) return settings_.decimal == DecimalMark::comma;
-    if (shows(own, true) || shows(own, false)) return shows(own, true);
-    if (!own.first_ambiguous) return std::nullopt;
-    if (file_shows_comma_ != file_shows_point_) return file_shows_comma_;
-    const auto& [place, text] = *own.first_ambiguous;
-    const bool has_comma = text.find(',') != std::string::npos;
-    if (!column.notation.empty()) {
-      if (has_comma != (column.notation == "comma")) tell_of_guess(column, *own.first_ambiguous, "decimal");
-      return column.notation == "comma";
+  [[noreturn]] void refuse(const Question& question, const TableColumn& column, const Witness& cell) const {
+    const std::string start = cat(cell.place, ": column ", column.name, ": ", in_quotes(cell.text), " could ");
+    if (question.key != "decimal") {
+      throw Error(ExitCode::bad_data, start, "start with the day or the month; set ", plan_.key("date_order"),
+                  " to day_first or month_first");
     }
-    if (!has_comma) return false;
-    if (rows_.suggests_decimal_commas()) return true;
-    throw Error(ExitCode::bad_data, place, ": column ", column.name, ": ", in_quotes(text), " could be ",
-                json_number(read_number(text).with_point), " or ", read_number(text).with_comma, "; set ", key_prefix_,
-                "decimal to point for the first, or to comma for the second");
+    const std::optional<Quantity> quantity = read_quantity(cell.text);
+    const NumberReading plain = read_number(cell.text);
+    const NumberReading number = quantity && !plain.is_number() ? quantity->number : plain;
+    throw Error(ExitCode::bad_data, start, "be ", json_number(number.with_point), " or ",
+                json_number(number.with_comma), "; set ", plan_.key("decimal"),
+                " to point for the first, or to comma for the second");
   }
 
+  const TablePlan& plan_;
   const std::vector<ColumnSurvey>& surveys_;
   const TableData& settings_;
-  std::string_view key_prefix_;  ///< `predict` takes the keys as options.
+  const TableUse& use_;
   const RowSource& rows_;
-  bool file_shows_comma_ = false;
-  bool file_shows_point_ = false;
+  std::string file_decimal_;
 };
 
 }  // namespace
 
 void settle_notation(TablePlan& plan, const std::vector<ColumnSurvey>& surveys, const TableData& settings,
                      const TableUse& use, const RowSource& rows) {
-  const Notation notation(surveys, settings, use, rows);
-  for (TableColumn& column : plan.inputs) notation.settle(column);
-  if (plan.target) notation.settle(*plan.target);
-  if (plan.time) notation.settle(*plan.time);
+  const Settler settler(plan, surveys, settings, use, rows);
+  for (TableColumn& column : plan.inputs) settler.settle(column);
+  if (plan.target) settler.settle(*plan.target);
+  if (plan.time) settler.settle(*plan.time);
 }
 
 }  // namespace trainctl

@@ -4,40 +4,16 @@
 
 #include "base/log.h"
 #include "base/machine.h"
+#include "data/table/column_names.h"
+#include "data/table/column_types.h"
+#include "data/table/spellings.h"
 #include "data/table/table_notation.h"
+#include "data/table/target_type.h"
+#include "data/table/total_rows.h"
 
 namespace trainctl {
 
 namespace {
-
-constexpr std::size_t most_numbered_classes = 20;
-
-bool is_named_like_id(const std::string& name) {
-  const std::string key = folded(name);
-  const bool is_camel_case = (name.ends_with("Id") || name.ends_with("ID")) && name.size() > 2 &&
-                             std::islower(static_cast<unsigned char>(name[name.size() - 3])) != 0;
-  return is_camel_case || key.ends_with("_id") || key.ends_with(" id") || key.ends_with("-id") ||
-         key.ends_with(".id") || key.starts_with("unnamed: ") ||
-         std::string_view(" id index rowid row uuid key # column_1 __index_level_0__ ").find(cat(' ', key, ' ')) !=
-             std::string_view::npos;
-}
-
-bool is_id(const std::string& name, const ColumnSurvey& column, bool omits_first_name) {
-  // Without a header, a first column is an index only if it counts from the start.
-  const bool is_counter =
-      !column.first_values.empty() && column.first_values[0].with_point <= 1 && column.first_values[0].with_point >= 0;
-  return is_named_like_id(name) && (name != "column_1" || omits_first_name || is_counter || column.texts > 0) &&
-         !column.has_fractions && column.tracked > 1 && std::ssize(column.distinct) == column.tracked;
-}
-
-bool is_free_text(const ColumnSurvey& column) {
-  return column.distinct.size() > 30 && 10 * std::ssize(column.distinct) > 7 * column.tracked;
-}
-
-bool holds_classes(const ColumnSurvey& column) {
-  return column.numbers == 0 || column.numbers < column.values() || column.holds_padded_codes() ||
-         (!column.has_fractions && column.distinct.size() <= most_numbered_classes);
-}
 
 class Planner {
  public:
@@ -45,71 +21,150 @@ class Planner {
       : rows_(rows),
         settings_(settings),
         use_(use),
-        plan_{CellRules(settings.missing), use.has_target ? settings.blanks : Blanks::fill, rows.columns()} {}
+        plan_{.rules = CellRules(settings.missing),
+              .blanks = use.has_target ? settings.blanks : Blanks::fill,
+              .columns = rows.columns(),
+              .pads_rows = settings.pad_rows || (use.has_target && is_of_format_1(use.fitted))} {}
 
   TablePlan plan() {
+    find_named_columns();
+    if (use_.fitted != nullptr) find_fitted_inputs(*use_.fitted);
+    if (plan_.target) refuse_target_among_inputs(*plan_.target);
+    survey();
+    if (use_.fitted == nullptr) choose_inputs();
+    if (!plan_.texts.empty() && use_.fits_target) find_id();
+    if (plan_.target) settle_target(*plan_.target);
+    if (plan_.group) plan_.group->notation.words = words_in(plan_.group->index);
+    if (!use_.split.time.empty()) plan_.time = time_column();
+    settle_notation(plan_, surveys_, settings_, use_, rows_);
+    if (use_.fitted == nullptr && settings_.calendar) add_date_parts();
+    require_room();
+    if (use_.fits_target) find_ways_to_split();
+    return std::move(plan_);
+  }
+
+ private:
+  TableColumn column_at(std::size_t index, ColumnType type) const {
+    return {.name = rows_.columns()[index], .index = index, .type = type};
+  }
+  bool is_target(std::size_t index) const { return plan_.target && plan_.target->index == index; }
+
+  void find_named_columns() {
     const DataInfo* fitted = use_.fitted;
-    std::optional<std::size_t> target;
     if (use_.has_target) {
-      target = column_named(
-          rows_, settings_.target || fitted == nullptr ? settings_.target.value_or("") : fitted->target, "target");
+      const std::string name = settings_.target || fitted == nullptr ? settings_.target.value_or("") : fitted->target;
+      plan_.target = column_at(column_named(rows_, name, "target"), ColumnType::number);
+      if (!use_.fits_target && fitted->table) plan_.target->notation = fitted->table->target;
     }
     if (settings_.id) plan_.id = column_named(rows_, *settings_.id, "id");
     if (fitted != nullptr && !plan_.id && !fitted->id.empty()) plan_.id = rows_.find_column(fitted->id);
     for (const Node& type : settings_.types.children) {
       const std::size_t index = column_named(rows_, type.key, "types." + type.key);
-      if (index == target) throw BadKey("types." + type.key, "is the target; set `task` to say what it holds");
+      if (is_target(index)) throw BadKey("types." + type.key, "is the target; set `task` to say what it holds");
       given_types_[index] = Codec<ColumnType>::read(type);
     }
     if (!use_.split.group.empty() && (use_.split.holds_out() || rows_.find_column(use_.split.group))) {
-      plan_.group = column_named(rows_, use_.split.group, "val_group");
+      plan_.group = column_at(column_named(rows_, use_.split.group, "val_group"), ColumnType::category);
     }
-    if (fitted != nullptr) find_fitted_inputs(*fitted);
-    const auto is_target = [&](const TableColumn& column) { return column.index == target; };
-    if (std::ranges::any_of(plan_.inputs, is_target) || std::ranges::any_of(plan_.texts, is_target)) {
-      throw BadKey(
-          "target", rows_.columns()[*target],
-          " is one of the model's inputs, so it would only be copied; choose another column, or train a new model");
-    }
-
-    surveys_ = survey_table(rows_, plan_.rules, target);
-    if (target && surveys_[*target].values() + surveys_[*target].placeholders == 0) {
-      throw Error(ExitCode::bad_data, rows_.path(), ": has no row with a value of ", rows_.columns()[*target],
-                  "; check the file and `target`");
-    }
-    if (fitted == nullptr) choose_inputs(target);
-    if (!plan_.texts.empty() && use_.fits_target) find_id();
-    if (target) plan_.target = {rows_.columns()[*target], *target, target_type(*target)};
-    if (!use_.split.time.empty()) plan_.time = time_column();
-    require_room();
-    settle_notation(plan_, surveys_, settings_, use_, rows_);
-    return std::move(plan_);
   }
 
- private:
+  void refuse_target_among_inputs(const TableColumn& target) const {
+    const auto is_same = [&](const TableColumn& column) { return column.index == target.index; };
+    if (std::ranges::any_of(plan_.inputs, is_same) || std::ranges::any_of(plan_.texts, is_same)) {
+      throw BadKey(
+          "target", target.name,
+          " is one of the model's inputs, so it would only be copied; choose another column, or train a new model");
+    }
+    for (const std::size_t other : rows_.namesakes(target.index)) {
+      if (!use_.fits_target || given_types_.contains(other)) continue;
+      throw BadKey("target", rows_.path(), " has more than one column ", target.name,
+                   "; give them names with `columns`, or set types: {", rows_.columns()[other], ": ignore}");
+    }
+  }
+
+  /// A key that JSON leaves out is blank, if training had such blanks and it cannot just be misspelt.
+  bool may_be_absent(const Feature& feature, const DataInfo& fitted) const {
+    const bool had_blanks = feature.flags_blanks || std::ranges::count(feature.categories, "") > 0;
+    const NameIndex known(fitted.columns);
+    const auto is_known = [&](const std::string& name) { return known.find(name).has_value(); };
+    return had_blanks && rows_.omits_if_blank(feature.name) && std::ranges::all_of(rows_.columns(), is_known);
+  }
+
+  std::size_t index_of_input(const std::string& name, const DataInfo& fitted, std::vector<std::string>& lacking) const {
+    const std::optional<std::size_t> index = rows_.find_column(name);
+    if (!index) {
+      if (std::ranges::count(lacking, name) == 0) lacking.push_back(name);
+      return TableColumn::absent;
+    }
+    for (const std::size_t other : rows_.namesakes(*index)) {
+      if (std::ranges::count(fitted.columns, rows_.columns()[other]) > 0) continue;
+      throw Error(ExitCode::bad_data, rows_.path(), ": has more than one column ", name,
+                  ", which the model reads; rename the others");
+    }
+    return *index;
+  }
+
   void find_fitted_inputs(const DataInfo& fitted) {
-    std::vector<std::string> absent;
+    std::vector<std::string> lacking;
     for (const Feature& feature : features_of(fitted)) {
-      const auto index = rows_.find_column(feature.name);
-      if (!index) absent.push_back(feature.name);
-      plan_.inputs.push_back(
-          {.name = feature.name, .index = index.value_or(0), .type = feature.type, .notation = feature.notation});
+      const bool is_blank = !rows_.find_column(feature.name) && (feature.part || may_be_absent(feature, fitted));
+      plan_.inputs.push_back({.name = feature.name,
+                              .index = is_blank ? TableColumn::absent : index_of_input(feature.name, fitted, lacking),
+                              .type = feature.type,
+                              .part = feature.part,
+                              .notation = feature.notation,
+                              .origin = feature.origin,
+                              .takes_infinities = feature.range.has_value()});
     }
     for (const std::string& name : fitted.text.columns) {
-      const auto index = rows_.find_column(name);
-      if (!index) absent.push_back(name);
-      plan_.texts.push_back({name, index.value_or(0), ColumnType::category});
+      plan_.texts.push_back({name, index_of_input(name, fitted, lacking), ColumnType::category});
     }
-    if (!absent.empty()) {
-      throw Error(ExitCode::bad_data, rows_.path(), ": has no column ", few_of(absent),
+    if (!lacking.empty()) {
+      throw Error(ExitCode::bad_data, rows_.path(), ": has no column ", few_of(lacking),
                   ", which the model reads; its columns are ", few_of(rows_.columns(), 12));
     }
     std::vector types(rows_.columns().size(), ColumnType::ignore);
-    for (const TableColumn& input : plan_.inputs) types[input.index] = input.type;
+    for (const TableColumn& input : plan_.inputs) {
+      if (!input.part && input.index != TableColumn::absent) types[input.index] = input.type;
+    }
     for (const auto& [index, type] : given_types_) {
       if (type == types[index]) continue;
       throw BadKey("types", rows_.columns()[index], " has another type in the model's training data; leave it out");
     }
+  }
+
+  /// Which rows count shows only once all are seen, so it may take a second pass.
+  void survey() {
+    if (!plan_.target) {
+      surveys_ = survey_table(rows_, plan_.rules, {});
+      return;
+    }
+    TableColumn& target = *plan_.target;
+    TotalRows totals;
+    const bool drops_totals = settings_.drop_totals && !is_of_format_1(use_.fitted);
+    surveys_ = survey_table(rows_, plan_.rules, {target.index, target.notation}, drops_totals ? &totals : nullptr);
+    const TotalRows::Found found = totals.found();
+    plan_.skipped_rows = found.rows;
+    if (!found.rows.empty()) {
+      log::warning(found.first_place, ": leaving out ", counted(std::ssize(found.rows), "row"),
+                   " of totals, starting here; drop_totals: false keeps them");
+      surveys_ = survey_table(rows_, plan_.rules, {target.index, target.notation, found.rows});
+    }
+    if (use_.fits_target) target.notation.words = words_in(target.index);
+    if (use_.fits_target && !target.notation.words.empty()) {
+      log::info(rows_.path(), ": column ", target.name, ": ", target.notation.words[0],
+                " is taken for a class, like its other codes; missing: [NA] makes it a blank");
+      surveys_ = survey_table(rows_, plan_.rules, {target.index, target.notation, found.rows});
+    }
+    if (surveys_[target.index].tracked == 0) {
+      throw Error(ExitCode::bad_data, rows_.path(), ": has no row with a value of ", target.name,
+                  "; check the file and `target`");
+    }
+  }
+
+  std::vector<std::string> words_in(std::size_t index) const {
+    return settings_.missing == TableData::usual_missing() ? words_like_na(surveys_[index])
+                                                           : std::vector<std::string>();
   }
 
   TableColumn time_column() const {
@@ -120,7 +175,9 @@ class Planner {
                   in_quotes(column.first_text->text),
                   " is neither a number nor a date like 2024-01-31, which val_time needs; write it so");
     }
-    return {rows_.columns()[index], index, column.dates > column.numbers ? ColumnType::date : ColumnType::number};
+    TableColumn time = column_at(index, column.dates > column.numbers ? ColumnType::date : ColumnType::number);
+    time.notation.unit = unit_of(column);
+    return time;
   }
 
   /// Predictions hold only some rows at a time.
@@ -141,11 +198,18 @@ class Planner {
     }
   }
 
-  void choose_inputs(std::optional<std::size_t> target) {
+  void choose_inputs() {
     for (std::size_t index = 0; index < surveys_.size(); ++index) {
-      if (index == target || index == plan_.id) continue;
+      if (is_target(index) || index == plan_.id) continue;
       const ColumnType type = given_types_.contains(index) ? given_types_.at(index) : input_type(index);
-      if (type != ColumnType::ignore) plan_.inputs.push_back({rows_.columns()[index], index, type});
+      if (type == ColumnType::ignore) continue;
+      TableColumn& input = plan_.inputs.emplace_back(column_at(index, type));
+      input.takes_infinities = true;
+      if (type == ColumnType::number) input.notation.unit = unit_of(surveys_[index]);
+      if (type != ColumnType::category) continue;
+      input.notation.words = words_in(index);
+      input.notation.keeps_case = settings_.case_sensitive.value_or(false);
+      if (!settings_.case_sensitive) input.notation.spellings = common_spellings(surveys_[index]);
     }
     if (!plan_.inputs.empty()) return;
     throw Error(ExitCode::bad_data, rows_.path(), ": has no column to learn from among ", few_of(rows_.columns(), 12),
@@ -159,54 +223,73 @@ class Planner {
       plan_.left_out.emplace_back(name, reason);
       return ColumnType::ignore;
     };
-    if (index == plan_.group) return leave_out("held-out groups are new to the model");
-    if (column.values() == 0) return name == cat("column_", index + 1) ? ColumnType::ignore : leave_out("it is blank");
+    if (plan_.group && index == plan_.group->index) return leave_out("held-out groups are new to the model");
+    if (column.values() + column.infinities == 0) {
+      return name == cat("column_", index + 1) ? ColumnType::ignore : leave_out("it is blank");
+    }
     if (is_id(name, column, rows_.omits_first_name())) {
       if (!plan_.id) plan_.id = index;
       return leave_out("it is an id");
     }
     const bool holds_codes = is_named_like_id(name) && name != "column_1" && !column.has_fractions && column.dates == 0;
     const ColumnType type =
-        holds_codes ? ColumnType::category : content_type(index, cat("set types: {", name, ": category}"));
-    if (type != ColumnType::category) return type;
-    if (column.distinct.size() > most_numbered_classes && 10 * column.texts_after_digits > 9 * column.values()) {
-      log::warning(column.first_text.value().place, ": column ", name, ": holds text like ",
-                   in_quotes(column.first_text.value().text), "; if these are quantities, take the units out");
-    }
-    return is_free_text(column) ? leave_out("its text hardly ever repeats") : type;
+        holds_codes ? ColumnType::category : content_type(name, column, cat("set types: {", name, ": category}"));
+    return type == ColumnType::category && is_free_text(column) ? leave_out("its text hardly ever repeats") : type;
   }
 
-  ColumnType content_type(std::size_t index, const std::string& remedy) const {
-    const ColumnSurvey& column = surveys_[index];
-    const std::int64_t most = std::max(column.numbers, column.dates);
-    const ColumnType type = column.numbers >= column.dates ? ColumnType::number : ColumnType::date;
-    if (most == 0 || 10 * most < 9 * column.values() || column.holds_padded_codes()) return ColumnType::category;
-    if (!column.first_text) return type;
-    const std::string cause =
-        cat(column.first_text->place, ": column ", rows_.columns()[index], ": ", in_quotes(column.first_text->text),
-            " is not a ", type == ColumnType::number ? "number" : "date", ", though ", with_commas(most),
-            " other cells are");
-    if (column.distinct.size() > most_numbered_classes) {
-      throw Error(ExitCode::bad_data, cause, "; correct it, add it to `missing`, or ", remedy);
-    }
-    log::warning(cause, "; the column's few values are taken for categories");
-    return ColumnType::category;
-  }
-
-  ColumnType target_type(std::size_t index) const {
+  void settle_target(TableColumn& target) const {
     const auto type_for = [](bool has_classes) { return has_classes ? ColumnType::category : ColumnType::number; };
+    const ColumnSurvey& column = surveys_[target.index];
     if (!use_.fits_target) {
       require_same_task(settings_.task, *use_.fitted);
-      return type_for(use_.fitted->has_classes());
+      target.type = type_for(use_.fitted->has_classes());
+      return;
     }
-    if (settings_.task) return type_for(settings_.task == Task::classification);
-    const ColumnType content = content_type(index, "set task: classification");
-    if (content == ColumnType::date || (content == ColumnType::category && is_free_text(surveys_[index]))) {
-      throw BadKey(
-          "target", rows_.columns()[index],
-          " holds dates, or text that hardly ever repeats; choose another column, or set task: classification");
+    target.type = settings_.task ? type_for(settings_.task == Task::classification) : target_type(target.name, column);
+    if (target.type == ColumnType::number) {
+      target.notation.unit = unit_of(column);
+      return;
     }
-    return type_for(holds_classes(surveys_[index]));
+    target.notation.keeps_case = settings_.case_sensitive.value_or(false);
+    if (const std::vector<std::string> both = common_spellings(column); !settings_.case_sensitive && !both.empty()) {
+      throw BadKey("case_sensitive", "missing; ", target.name, " often has both ", in_quotes(both[0]), " and ",
+                   in_quotes(both[1]), ", so set it to true for two classes, or to false for one");
+    }
+  }
+
+  void add_date_parts() {
+    for (const TableColumn& date : std::vector(plan_.inputs)) {
+      if (date.type != ColumnType::date) continue;
+      const Course& course = surveys_[date.index].courses.at(static_cast<std::size_t>(date.date_order()));
+      for (const DatePart part : telling_parts(course)) {
+        plan_.inputs.push_back({.name = date.name,
+                                .index = date.index,
+                                .type = ColumnType::category,
+                                .part = part,
+                                .notation = date.notation});
+      }
+    }
+  }
+
+  void find_ways_to_split() {
+    constexpr std::int64_t least_values = 10;
+    std::multimap<std::size_t, std::string, std::greater<>> ids;
+    for (std::size_t index = 0; index < surveys_.size(); ++index) {
+      const std::string& name = rows_.columns()[index];
+      const ColumnSurvey& column = surveys_[index];
+      const auto distinct = std::ssize(column.counts);
+      if (is_target(index) || distinct < least_values) continue;
+      if (is_named_like_group(name) && distinct < column.tracked && !column.has_fractions && column.dates == 0 &&
+          !given_types_.contains(index)) {
+        ids.emplace(distinct, name);
+      }
+      const bool is_time = column.dates == column.rows || (column.numbers == column.rows && is_named_like_time(name));
+      const Course& course = column.courses.at(column.need_month_first > 0 ? 1 : 0);
+      // A clock that is set back, or a late entry, does not undo the order.
+      const bool is_ordered = 100 * std::min(course.rises, course.falls) <= std::max(course.rises, course.falls);
+      if (is_time && is_ordered && !plan_.ordering_time) plan_.ordering_time = name;
+    }
+    for (const auto& [distinct, name] : ids) plan_.repeated_ids.push_back(name);
   }
 
   RowSource& rows_;
@@ -221,6 +304,10 @@ class Planner {
 
 std::span<const Feature> features_of(const DataInfo& info) {
   return info.table ? std::span(info.table->features) : std::span<const Feature>();
+}
+
+bool is_of_format_1(const DataInfo* fitted) {
+  return fitted != nullptr && fitted->table && fitted->table->is_of_format_1;
 }
 
 TablePlan plan_table(RowSource& rows, const TableData& settings, const TableUse& use) {

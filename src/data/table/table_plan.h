@@ -7,27 +7,48 @@ namespace trainctl {
 
 /// How one of a file's columns is read.
 struct TableColumn {
+  /// The `index` of one that the file leaves out for being blank.
+  static constexpr std::size_t absent = std::numeric_limits<std::size_t>::max();
+
   std::string name;  ///< As the model knows it.
   std::size_t index = 0;
   ColumnType type = ColumnType::number;
-  bool prefers_comma = false;
-  DateOrder date_order = DateOrder::day_first;
+  std::optional<DatePart> part;
+  Notation notation;  ///< Until it is settled, it is the training file's.
   /// A typical value. Differences from it are stored, so that float32 keeps the digits of times and the like.
-  double origin = 0;
-  std::string notation;  ///< As in Feature. Until it is settled, it is the training file's.
+  std::optional<double> origin;
+  bool takes_infinities = false;
+
+  bool prefers_comma() const { return notation.convention == "comma"; }
+  DateOrder date_order() const {
+    return notation.convention == "month_first" ? DateOrder::month_first : DateOrder::day_first;
+  }
+  const TableCell& cell_in(const RowSource& rows) const {
+    static constexpr TableCell blank;
+    return index == absent ? blank : rows.cells()[index];
+  }
 };
 
 struct TablePlan {
   CellRules rules;
   Blanks blanks = Blanks::fill;
   std::vector<std::string> columns;
-  std::vector<TableColumn> inputs;
+  std::vector<TableColumn> inputs;  ///< The parts of dates come last.
   std::vector<TableColumn> texts;
   std::optional<TableColumn> target;
   std::optional<std::size_t> id;
-  std::optional<std::size_t> group;                           ///< For `val_group`.
+  std::optional<TableColumn> group;                           ///< For `val_group`.
   std::optional<TableColumn> time;                            ///< For `val_time`.
   std::vector<std::pair<std::string, std::string>> left_out;  ///< Columns that were found to be of no use, and why.
+  std::vector<std::int64_t> skipped_rows;                     ///< As in SurveyScope.
+  bool pads_rows = false;
+
+  /// What `val_group` and `val_time` could name: ids that repeat, the finest first, and a time that the rows follow.
+  std::vector<std::string> repeated_ids;
+  std::optional<std::string> ordering_time;
+
+  /// `predict` takes the keys as options.
+  std::string key(std::string_view name) const { return cat(target ? "" : "--", name); }
 };
 
 /// What a table is read for.
@@ -41,6 +62,7 @@ struct TableUse {
 
 /// None for labelled text.
 std::span<const Feature> features_of(const DataInfo& info);
+bool is_of_format_1(const DataInfo* fitted);
 
 /// Surveys the file, and decides what each column is.
 TablePlan plan_table(RowSource& rows, const TableData& settings, const TableUse& use);

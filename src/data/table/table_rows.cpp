@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 
 #include "base/log.h"
 #include "data/split/row_rarity.h"
 #include "data/split/text_keys.h"
+#include "data/table/cell_reading.h"
 
 namespace trainctl {
 
@@ -18,25 +18,6 @@ void require_few_categories(std::int32_t code, const RowSource& source, const Ta
   if (code < most_categories) return;
   throw Error(ExitCode::bad_data, source.place(), ": column ", column.name, ": has more than ",
               with_commas(most_categories), " different values; take it for numbers, or leave it out");
-}
-
-/// Rounded to two digits, with a blank as 0.
-std::uint64_t coarse_bits(double value) {
-  constexpr unsigned dropped = 18;
-  return std::isnan(value)
-             ? 0
-             : (std::bit_cast<std::uint32_t>(static_cast<float>(value) + 0.0F) + (1U << (dropped - 1))) >> dropped;
-}
-
-/// Without case, spaces and punctuation.
-std::uint64_t hash_of_letters(std::string text) {
-  std::erase_if(text, [](unsigned char letter) { return letter < 0x80 && std::isalnum(letter) == 0; });
-  return xxh3_bits(lower(text));
-}
-
-/// Rounded to float32, so that a file which is saved again with other last digits has the same samples.
-std::uint64_t rounded_bits(double value) {
-  return std::isnan(value) ? 1 : std::bit_cast<std::uint32_t>(static_cast<float>(value) + 0.0F);
 }
 
 }  // namespace
@@ -54,14 +35,12 @@ TableRows::TableRows(TablePlan plan)
     : plan_(std::move(plan)),
       vocabularies_(plan_.inputs.size()),
       values_(plan_.inputs.size()),
-      key_order_(plan_.inputs.size()) {
-  std::iota(key_order_.begin(), key_order_.end(), 0);
-  std::ranges::sort(key_order_, {}, [&](std::size_t input) { return std::string_view(plan_.inputs[input].name); });
-}
+      key_maker_(plan_.inputs) {}
 
 void TableRows::read(RowSource& source, std::int64_t most, std::vector<std::string>* ids) {
   while (size_ < most && source.next()) {
-    if (!is_kept(source)) continue;
+    if (std::ranges::binary_search(plan_.skipped_rows, rows_read_++) || !is_kept(source)) continue;
+    if (!plan_.pads_rows) require_whole(source);
     add_row(source);
     if (ids != nullptr && plan_.id) ids->push_back(source.cells()[*plan_.id].str());
   }
@@ -78,7 +57,8 @@ void TableRows::report_rows(const fs::path& file) const {
   const auto merged = std::ranges::find_if(classes_, [](const Class& one) { return one.spellings.size() > 1; });
   if (merged != classes_.end()) {
     log::warning(file, ": spellings like ", in_quotes(merged->spellings.begin()->first), " and ",
-                 in_quotes(merged->spellings.rbegin()->first), " are taken for one class");
+                 in_quotes(merged->spellings.rbegin()->first),
+                 " are taken for one class; case_sensitive: true keeps them apart");
   }
   if (size_ == 0) {
     throw Error(ExitCode::bad_data, file,
@@ -86,7 +66,7 @@ void TableRows::report_rows(const fs::path& file) const {
   }
 }
 
-/// Among well-filled classes, one with a single row is most likely a typing error or a row of totals.
+/// Among well-filled classes, one with a single row is most likely a typing error.
 void TableRows::report_lone_classes() const {
   const auto is_lone = [](const Class& one) { return one.spellings.size() == 1 && one.spellings.begin()->second == 1; };
   if (size_ < 10 * std::ssize(classes_) || std::ranges::count_if(classes_, is_lone) > 3) return;
@@ -98,11 +78,14 @@ void TableRows::report_lone_classes() const {
 }
 
 bool TableRows::is_blank(const TableCell& cell, const TableColumn& column) const {
-  return plan_.rules.is_blank(cell) || (column.type != ColumnType::category && CellRules::is_placeholder(cell));
+  return plan_.rules.is_blank(cell, column.notation) ||
+         (column.type != ColumnType::category && CellRules::is_placeholder(cell));
 }
 
 bool TableRows::is_kept(const RowSource& source) {
-  const auto has_blank = [&](const TableColumn& column) { return is_blank(source.cells()[column.index], column); };
+  const auto has_blank = [&](const TableColumn& column) {
+    return !column.part && is_blank(column.cell_in(source), column);
+  };
   const auto drop = [&](const TableColumn& column, RowTally& dropped) {
     if (plan_.blanks == Blanks::error) {
       throw Error(ExitCode::bad_data, source.place(), ": column ", column.name,
@@ -118,66 +101,60 @@ bool TableRows::is_kept(const RowSource& source) {
   return blank == columns.end() || drop(*blank, with_blanks_);
 }
 
+/// A short row was cut, or has lost a cell so that the others have moved. `predict` need not have the last columns.
+void TableRows::require_whole(const RowSource& source) const {
+  const std::size_t written = source.cells_written();
+  if (written == plan_.columns.size()) return;
+  const auto is_lacking = [&](const TableColumn& column) { return column.index >= written; };
+  if (!plan_.target && std::ranges::none_of(plan_.inputs, is_lacking) &&
+      std::ranges::none_of(plan_.texts, is_lacking)) {
+    return;
+  }
+  throw Error(ExitCode::bad_data, source.place(), ": ends before the column ", plan_.columns[written],
+              "; check that the file is whole, or set ", plan_.key("pad_rows"), " if the rest is meant to be blank");
+}
+
+std::string TableRows::category_of(const RowSource& source, const TableColumn& column) const {
+  if (column.part) return date_part_of(source, column, plan_);
+  const TableCell& cell = column.cell_in(source);
+  return plan_.rules.is_blank(cell, column.notation) ? "" : CellRules::category(cell, column.notation);
+}
+
 void TableRows::add_row(const RowSource& source) {
   const std::size_t width = plan_.inputs.size();
   if (size_ % chunk_rows == 0) chunks_.emplace_back().reserve(chunk_rows * width);
   std::vector<float>& chunk = chunks_.back();
   for (std::size_t input = 0; input < width; ++input) {
     const TableColumn& column = plan_.inputs[input];
-    const TableCell& cell = source.cells()[column.index];
     if (column.type == ColumnType::category) {
-      const std::int32_t code =
-          vocabularies_[input].code_of(plan_.rules.is_blank(cell) ? "" : CellRules::category(cell));
+      const std::int32_t code = vocabularies_[input].code_of(category_of(source, column));
       require_few_categories(code, source, column);
-      values_[input] = code;
+      values_[input].category = vocabularies_[input].hashes[static_cast<std::size_t>(code)];
+      chunk.push_back(static_cast<float>(code));
     } else {
-      values_[input] = value_of(source, column);
+      values_[input].number = value_of(source, column, plan_);
+      chunk.push_back(static_cast<float>(values_[input].number - column.origin.value_or(0)));
     }
-    chunk.push_back(static_cast<float>(values_[input] - column.origin));
   }
-  for (const TableColumn& column : plan_.texts) texts_.push_back(source.cells()[column.index].str());
+  for (const TableColumn& column : plan_.texts) texts_.push_back(text_of(source, column));
   if (plan_.target) {
-    targets_.push_back(plan_.target->type == ColumnType::category ? class_of(source) : value_of(source, *plan_.target));
+    const bool has_classes = plan_.target->type == ColumnType::category;
+    targets_.push_back(has_classes ? class_of(source) : value_of(source, *plan_.target, plan_));
     add_key(source);
   }
   ++size_;
 }
 
-/// A key's parts are every other column, so one of them outlasts a correction of a cell or of a whole column.
 void TableRows::add_key(const RowSource& source) {
-  constexpr std::uint64_t odd = 0x9e3779b97f4a7c15;
-  constexpr std::size_t text_end_size = 32;
-  std::array<std::uint64_t, 2> halves = {1, 2};
-  constexpr std::size_t coarse_columns = 8;  // With more, rounding would change nearly every row's.
-  std::uint64_t coarse = 3;
   std::uint64_t digits = 0;
-  for (std::size_t place = 0; place < key_order_.size(); ++place) {
-    const std::size_t input = key_order_[place];
-    const double value = values_[input];
-    const std::vector<std::uint64_t>& categories = vocabularies_[input].hashes;
-    const std::uint64_t bits = categories.empty() ? rounded_bits(value) : categories[static_cast<std::size_t>(value)];
-    if (categories.empty()) digits = (std::rotl(digits, 29) ^ std::bit_cast<std::uint64_t>(value)) * odd;
-    if (place < coarse_columns) {
-      coarse = (std::rotl(coarse, 29) ^ (categories.empty() ? coarse_bits(value) : bits)) * odd;
-    }
-    // The two take turns.
-    halves = {halves[1], (std::rotl(halves[0], 29) ^ bits) * odd};
-  }
-  if (plan_.texts.empty()) {
-    keys_.push_back(key_of_halves(hash_with(halves[0], 0), hash_with(halves[1], 0)));
-  } else {
-    const std::string text = join(texts(size_), "\xff");
-    keys_.push_back(key_by_ends(text, text_end_size));
-    coarse = hash_of_letters(text);
-  }
-  keys_.back().parts[SampleKey::coarse_part] = static_cast<std::uint32_t>(hash_with(coarse, 0));
+  keys_.push_back(key_maker_.key_of(values_, texts(size_), digits));
   if (plan_.group) {
-    const TableCell& cell = source.cells()[*plan_.group];
-    groups_.push_back(plan_.rules.is_blank(cell) ? 0 : xxh3_bits(CellRules::category(cell)));
+    const std::string group = category_of(source, *plan_.group);
+    groups_.push_back(group.empty() ? 0 : xxh3_bits(group));
     digits = hash_with(digits, groups_.back());
   }
   if (plan_.time) {
-    times_.push_back(value_of(source, *plan_.time));
+    times_.push_back(value_of(source, *plan_.time, plan_));
     if (std::isnan(times_.back())) {
       throw Error(ExitCode::bad_data, source.place(), ": column ", plan_.time->name,
                   ": is blank, so val_time cannot place the row; fill it in, or remove the row");
@@ -208,7 +185,8 @@ DataIdentity TableRows::identify() const {
     });
     return identity;
   }
-  const std::size_t width = plan_.inputs.size();
+  const auto is_whole_column = [](const TableColumn& column) { return !column.part; };
+  const auto width = static_cast<std::size_t>(std::ranges::count_if(plan_.inputs, is_whole_column));
   RowRarity rarity(size_, width);
   for (std::int64_t index = 0; index < size_; index += rarity.stride()) rarity.observe({row(index), width});
   identity.is_common.reserve(keys_.size());
@@ -218,22 +196,9 @@ DataIdentity TableRows::identify() const {
   return identity;
 }
 
-double TableRows::value_of(const RowSource& source, const TableColumn& column) const {
-  const TableCell& cell = source.cells()[column.index];
-  if (plan_.rules.is_blank(cell)) return std::nan("");
-  const bool is_date = column.type == ColumnType::date;
-  const double value = is_date ? read_date(cell.text, column.date_order).value_or(std::nan(""))
-                               : CellRules::number(cell).value(column.prefers_comma);
-  if (std::abs(value) < 1e37 || CellRules::is_placeholder(cell)) return value;
-  const std::string_view kind = is_date ? "a date like 2024-01-31" : "a number";
-  throw Error(ExitCode::bad_data, source.place(), ": column ", column.name, ": ", in_quotes(cell.str()),
-              std::isnan(value) ? cat(" is not ", kind) : " is too large",
-              "; correct it, leave it blank, or add it to `missing`");
-}
-
 std::int32_t TableRows::class_of(const RowSource& source) {
   const TableCell& cell = source.cells()[plan_.target->index];
-  const std::int32_t code = class_keys_.code_of(CellRules::category(cell));
+  const std::int32_t code = class_keys_.code_of(CellRules::category(cell, plan_.target->notation));
   require_few_categories(code, source, *plan_.target);
   if (code == std::ssize(classes_)) classes_.push_back({source.place()});
   ++classes_[static_cast<std::size_t>(code)].spellings[cell.str()];

@@ -4,7 +4,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "data/table/table_plan.h"
+#include "data/table/row_keys.h"
 
 namespace trainctl {
 
@@ -61,9 +61,10 @@ class TableRows {
   void report_lone_classes() const;
   bool is_blank(const TableCell& cell, const TableColumn& column) const;
   bool is_kept(const RowSource& source);
+  void require_whole(const RowSource& source) const;
+  std::string category_of(const RowSource& source, const TableColumn& column) const;
   void add_row(const RowSource& source);
   void add_key(const RowSource& source);
-  double value_of(const RowSource& source, const TableColumn& column) const;
   std::int32_t class_of(const RowSource& source);
 
   TablePlan plan_;
@@ -74,12 +75,12 @@ class TableRows {
   Vocabulary class_keys_;
   std::vector<Class> classes_;
   std::int64_t size_ = 0;
+  std::int64_t rows_read_ = 0;
   RowTally without_target_;
   RowTally with_blanks_;
 
-  std::vector<double> values_;  ///< The current row's inputs; a category's is its code.
-  /// The inputs by name, so that keys do not depend on the order of the columns.
-  std::vector<std::size_t> key_order_;
+  std::vector<RowKeys::Value> values_;  ///< The current row's inputs.
+  RowKeys key_maker_;
   std::vector<SampleKey> keys_;
   std::vector<std::uint64_t> groups_;
   std::vector<double> times_;

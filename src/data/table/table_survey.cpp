@@ -3,112 +3,182 @@
 #include <algorithm>
 #include <bit>
 
+#include "data/table/total_rows.h"
+
 namespace trainctl {
 
 namespace {
 
-bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
-
-bool is_padded(std::string_view number) { return number.size() > 1 && number[0] == '0' && is_digit(number[1]); }
-
-bool equal_but_for_case(std::string_view a, std::string_view b) {
-  return a.size() == b.size() && (a[0] | 0x20) == (b[0] | 0x20) &&
-         std::ranges::equal(a, b, [](unsigned char x, unsigned char y) { return std::tolower(x) == std::tolower(y); });
-}
-
-/// Days with the day first and with the month first, in place of a number's two readings.
-NumberReading both_dates(std::string_view text) {
-  return {read_date(text, DateOrder::day_first).value_or(std::nan("")),
-          read_date(text, DateOrder::month_first).value_or(std::nan(""))};
-}
-
 /// So many different fractions, all with one mark, that the rest could only be errors. Reading the rows finds those.
 bool is_settled(const ColumnSurvey& column, std::size_t enough) {
-  return column.distinct.size() >= enough && column.has_fractions && column.numbers == column.values() &&
-         (column.need_point == 0) != (column.need_comma == 0);
+  return column.counts.size() >= enough && column.has_fractions && column.numbers == column.values() &&
+         (column.need_point == 0) != (column.need_comma == 0) && column.currencies.empty();
 }
 
-void note(ColumnSurvey& column, const TableCell& cell, const RowSource& rows) {
-  constexpr std::size_t values_kept = 101;
-  const auto witness = [&](std::optional<Witness>& first) {
-    if (!first) first = Witness{rows.place(), cell.str()};
-  };
-  NumberReading reading = CellRules::number(cell);
-  if (reading.is_number()) {
-    const double value = reading.value(false);
-    ++column.numbers;
-    column.has_leading_zeros = column.has_leading_zeros || is_padded(cell.text);
-    column.need_point += static_cast<int>(std::isnan(reading.with_comma));
-    column.need_comma += static_cast<int>(std::isnan(reading.with_point));
-    column.has_fractions = column.has_fractions || value != std::floor(value);
-    if (reading.is_ambiguous()) witness(column.first_ambiguous);
-  } else if (const NumberReading days = both_dates(cell.text); days.is_number()) {
-    ++column.dates;
-    column.need_day_first += static_cast<int>(std::isnan(days.with_comma));
-    column.need_month_first += static_cast<int>(std::isnan(days.with_point));
-    if (days.is_ambiguous()) witness(column.first_ambiguous_date);
-    reading = days;
-  } else if (CellRules::is_placeholder(cell)) {
-    ++column.placeholders;
-  } else {
-    ++column.texts;
-    column.texts_after_digits += static_cast<int>(is_digit(cell.text.front()) && !is_digit(cell.text.back()));
-    witness(column.first_text);
+/// Adds one cell to its column's survey.
+class CellNote {
+ public:
+  CellNote(ColumnSurvey& column, const TableCell& cell, const RowSource& rows)
+      : column_(column), cell_(cell), rows_(rows) {}
+
+  void take(const NumberReading& number, std::size_t most_tracked) {
+    double value = number.value(false);
+    if (number.is_number() && std::abs(value) < 1e37) {
+      ++column_.numbers;
+      note_number(number);
+      note_bare_number(value);
+    } else if (number.is_number() || read_infinity(cell_.text)) {
+      ++column_.infinities;
+    } else if (const NumberReading days = note_date(); days.is_number()) {
+      value = days.value(false);
+    } else if (CellRules::is_placeholder(cell_)) {
+      ++column_.placeholders;
+    } else {
+      note_text();
+    }
+    const bool is_exact = std::abs(value) < 1e15;
+    count(is_exact ? std::bit_cast<std::uint64_t>(value + 0.0) : std::hash<std::string>{}(folded(cell_.str())),
+          most_tracked);
   }
-  if (reading.is_number() && column.first_values.size() < values_kept) column.first_values.push_back(reading);
-  if (column.distinct.size() == ColumnSurvey::most_tracked) return;
-  const bool is_exact = std::abs(reading.value(false)) < 1e15;
-  column.distinct.insert(is_exact ? std::bit_cast<std::size_t>(reading.value(false) + 0.0)
-                                  : std::hash<std::string>{}(folded(cell.str())));
-  ++column.tracked;
+
+ private:
+  void witness(std::optional<Witness>& first) const {
+    if (!first) first = Witness{rows_.place(), cell_.str()};
+  }
+
+  void note_kind(std::vector<std::pair<std::string, Witness>>& kinds, std::string_view kind) const {
+    constexpr std::size_t most_kinds = 12;
+    const auto is_same = [&](const auto& known) { return is_same_unit(known.first, kind); };
+    if (kinds.size() < most_kinds && std::ranges::none_of(kinds, is_same)) {
+      kinds.emplace_back(kind, Witness{rows_.place(), cell_.str()});
+    }
+  }
+
+  void keep_value(const NumberReading& reading) {
+    constexpr std::size_t values_kept = 101;
+    if (column_.first_values.size() < values_kept) column_.first_values.push_back(reading);
+  }
+
+  void note_number(const NumberReading& reading) {
+    const double value = reading.value(false);
+    column_.has_fractions = column_.has_fractions || value != std::floor(value);
+    keep_value(reading);
+    if (cell_.number) return;
+    column_.need_point += static_cast<int>(std::isnan(reading.with_comma));
+    column_.need_comma += static_cast<int>(std::isnan(reading.with_point));
+    if (reading.is_ambiguous()) witness(column_.first_ambiguous);
+  }
+
+  void note_bare_number(double value) {
+    column_.courses[0].add(value);
+    column_.durations += static_cast<int>(cell_.type == TableCell::Type::duration);
+    column_.has_leading_zeros = column_.has_leading_zeros || is_padded(cell_.text);
+    if (value != 0) witness(column_.first_bare_number);
+    const auto is_sign = [](unsigned char byte) { return byte == '$' || byte >= 0x80; };
+    if (std::ranges::none_of(cell_.text, is_sign)) return;
+    if (const std::string_view sign = currency_sign(cell_.text); !sign.empty()) note_kind(column_.currencies, sign);
+  }
+
+  /// Days with the day first and with the month first, in place of a number's two readings.
+  NumberReading note_date() {
+    const std::optional<Instant> day_first = CellRules::date(cell_, DateOrder::day_first);
+    const std::optional<Instant> month_first = CellRules::date(cell_, DateOrder::month_first);
+    NumberReading days;
+    if (day_first) days.with_point = day_first->days;
+    if (month_first) days.with_comma = month_first->days;
+    if (!days.is_number()) return days;
+    ++column_.dates;
+    if (day_first) column_.courses[0].add(*day_first);
+    if (month_first) column_.courses[1].add(*month_first);
+    column_.need_day_first += static_cast<int>(!month_first);
+    column_.need_month_first += static_cast<int>(!day_first);
+    if (days.is_ambiguous()) witness(column_.first_ambiguous_date);
+    keep_value(days);
+    return days;
+  }
+
+  void note_text() {
+    constexpr std::size_t longest_spelling = 64;
+    ++column_.texts;
+    witness(column_.first_text);
+    if (const std::optional<Quantity> quantity = read_quantity(cell_.text)) {
+      ++column_.quantities;
+      column_.has_spaced_units = column_.has_spaced_units || quantity->is_spaced;
+      note_kind(column_.units, quantity->unit);
+      note_number(quantity->number);
+    } else {
+      witness(column_.first_word);
+    }
+    if (cell_.text.size() > longest_spelling) return;
+    const std::string text(cell_.text);
+    if (column_.spellings.size() < 4 * ColumnSurvey::most_tracked || column_.spellings.contains(text)) {
+      ++column_.spellings[text];
+    }
+  }
+
+  void count(std::uint64_t key, std::size_t most_tracked) {
+    const auto entry =
+        column_.counts.size() < most_tracked ? column_.counts.try_emplace(key).first : column_.counts.find(key);
+    if (entry == column_.counts.end()) return;
+    ++entry->second;
+    ++column_.tracked;
+  }
+
+  ColumnSurvey& column_;
+  const TableCell& cell_;
+  const RowSource& rows_;
+};
+
+void note_blank(ColumnSurvey& column, const TableCell& cell) {
+  if (cell.text.size() == 2 && lower(cell.text) == "na") ++column.spellings_of_na[cell.str()];
 }
 
 }  // namespace
 
-CellRules::CellRules(const std::vector<std::string>& missing) {
-  for (const std::string& text : missing) {
-    if (!trim(text).empty()) missing_.emplace_back(trim(text));
-  }
+void Course::add(double value) {
+  least = std::min(least, value);
+  greatest = std::max(greatest, value);
+  rises += static_cast<int>(value > last);
+  falls += static_cast<int>(value < last);
+  last = value;
 }
 
-bool CellRules::is_blank(const TableCell& cell) const {
-  if (cell.number) {
-    return std::ranges::any_of(missing_, [&](const std::string& text) {
-      return text[0] <= '9' && text[0] >= '-' && read_number(text).with_point == cell.number;
-    });
-  }
-  return cell.text.empty() ||
-         std::ranges::any_of(missing_, [&](const std::string& text) { return equal_but_for_case(text, cell.text); });
+void Course::add(const Instant& date) {
+  add(date.days);
+  const CalendarTime time = calendar_time(date);
+  weekdays |= 1U << time.weekday;
+  hours |= 1U << time.hour;
+  months |= 1U << time.month;
+  has_days_within_months = has_days_within_months || (time.day > 1 && time.day < 28);
 }
 
-bool CellRules::is_placeholder(const TableCell& cell) {
-  const auto is_same = [&](std::string_view text) { return equal_but_for_case(text, cell.text); };
-  return std::ranges::any_of(
-      std::initializer_list<std::string_view>{"None", "-", "--", "\u2013", "\u2014", ".", "\\N", "<NA>", "NaT"},
-      is_same);
-}
-
-std::string CellRules::category(const TableCell& cell) {
-  const NumberReading reading = number(cell);
-  const bool is_plain =
-      cell.text.find_first_not_of("0123456789.,+-") == std::string_view::npos && !is_padded(cell.text);
-  return is_plain && std::abs(reading.value(true)) < 1e15
-             ? json_number(reading.value(cell.text.find(',') != std::string_view::npos) + 0.0)
-             : folded(cell.str());
-}
-
-std::vector<ColumnSurvey> survey_table(RowSource& rows, const CellRules& rules, std::optional<std::size_t> target) {
+std::vector<ColumnSurvey> survey_table(RowSource& rows, const CellRules& rules, const SurveyScope& scope,
+                                       TotalRows* totals) {
+  constexpr std::size_t most_classes_tracked = 200'000;
   std::vector<ColumnSurvey> columns(rows.columns().size());
   // A tracked value takes ten times the memory of a stored one, which tells in a wide table.
   const std::size_t enough = columns.size() > 1000 ? 128 : ColumnSurvey::most_tracked;
-  while (rows.next()) {
+  std::vector<NumberReading> numbers(columns.size());
+  for (std::int64_t row = 0; rows.next(); ++row) {
+    if (std::ranges::binary_search(scope.skipped_rows, row)) continue;
     const std::vector<TableCell>& cells = rows.cells();
-    if (target && rules.is_blank(cells[*target])) continue;
+    std::ranges::transform(cells, numbers.begin(), CellRules::number);
+    if (totals != nullptr) totals->observe(rows, numbers);
+    if (scope.target && rules.is_blank(cells[*scope.target], scope.target_notation)) {
+      note_blank(columns[*scope.target], cells[*scope.target]);
+      continue;
+    }
     for (std::size_t index = 0; index < cells.size(); ++index) {
       ColumnSurvey& column = columns[index];
+      const bool is_target = index == scope.target;
       ++column.rows;
       column.text_bytes += cells[index].text.size();
-      if (!is_settled(column, enough) && !rules.is_blank(cells[index])) note(column, cells[index], rows);
+      if (is_settled(column, enough)) continue;
+      if (!is_target && rules.is_blank(cells[index])) {
+        note_blank(column, cells[index]);
+      } else {
+        CellNote(column, cells[index], rows).take(numbers[index], is_target ? most_classes_tracked : enough);
+      }
     }
   }
   rows.rewind();

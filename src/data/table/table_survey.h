@@ -1,38 +1,33 @@
 #pragma once
 
-#include <unordered_set>
+#include <map>
+#include <unordered_map>
 
-#include "io/tabular/cell_values.h"
-#include "io/tabular/dates.h"
-#include "io/tabular/row_source.h"
+#include "data/table/cell_rules.h"
 
 namespace trainctl {
-
-/// What cells mean.
-class CellRules {
- public:
-  explicit CellRules(const std::vector<std::string>& missing);
-
-  bool is_blank(const TableCell& cell) const;
-
-  /// Whether it is what people write for no value among numbers, though it could be a category.
-  static bool is_placeholder(const TableCell& cell);
-
-  static NumberReading number(const TableCell& cell) {
-    return cell.number ? NumberReading{*cell.number, *cell.number} : read_number(cell.text);
-  }
-
-  /// The same text for all spellings of a category: 1 and 1.0, or "New York" and " new york".
-  static std::string category(const TableCell& cell);
-
- private:
-  std::vector<std::string> missing_;
-};
 
 /// A cell to quote in a message.
 struct Witness {
   std::string place;
   std::string text;
+};
+
+/// How a column's values move from row to row, and which parts of the calendar its dates cover.
+struct Course {
+  double least = std::numeric_limits<double>::infinity();
+  double greatest = -std::numeric_limits<double>::infinity();
+  double last = std::nan("");
+  std::int64_t rises = 0;
+  std::int64_t falls = 0;
+  // A bit for each that occurs.
+  std::uint32_t weekdays = 0;
+  std::uint32_t hours = 0;
+  std::uint32_t months = 0;
+  bool has_days_within_months = false;  ///< Other than their first and last.
+
+  void add(double value);
+  void add(const Instant& date);
 };
 
 /// What a column holds, apart from blanks.
@@ -44,10 +39,18 @@ struct ColumnSurvey {
   std::int64_t numbers = 0;
   std::int64_t dates = 0;
   std::int64_t texts = 0;
-  std::int64_t texts_after_digits = 0;  ///< Those of the texts that start with one and end without.
   std::int64_t placeholders = 0;
+  std::int64_t infinities = 0;
+  std::int64_t durations = 0;  ///< Among the numbers.
   bool has_fractions = false;
   bool has_leading_zeros = false;
+
+  std::int64_t quantities = 0;  ///< Among the texts: numbers with a unit.
+  bool has_spaced_units = false;
+  std::vector<std::pair<std::string, Witness>> units;  ///< The first few.
+  std::vector<std::pair<std::string, Witness>> currencies;
+  std::optional<Witness> first_bare_number;  ///< Other than 0.
+  std::optional<Witness> first_word;         ///< A text that is no quantity.
 
   /// Numbers that can be read with only one of the two decimal marks.
   std::int64_t need_point = 0;
@@ -59,17 +62,30 @@ struct ColumnSurvey {
   std::int64_t need_month_first = 0;
   std::optional<Witness> first_ambiguous_date;
   std::vector<NumberReading> first_values;  ///< Of dates: day first, and month first.
+  std::array<Course, 2> courses;            ///< For each DateOrder. Numbers have the first.
 
-  /// Hashes of the values, until there are `most_tracked`, and how many cells it took to find them.
-  std::unordered_set<std::size_t> distinct;
+  /// How often each of the first values occurs, by a number's bits or a text's hash, and the sum of that.
+  std::unordered_map<std::uint64_t, std::int64_t> counts;
   std::int64_t tracked = 0;
+  /// The same for short texts as they are written, and for the spellings of NA, which are taken for blanks so far.
+  std::unordered_map<std::string, std::int64_t> spellings;
+  std::map<std::string, std::int64_t> spellings_of_na;
 
   std::int64_t values() const { return numbers + dates + texts; }
   /// Such as postcodes.
   bool holds_padded_codes() const { return has_leading_zeros && !has_fractions; }
 };
 
-/// Reads all the rows, except those whose `target` is blank, and rewinds.
-std::vector<ColumnSurvey> survey_table(RowSource& rows, const CellRules& rules, std::optional<std::size_t> target);
+struct SurveyScope {
+  std::optional<std::size_t> target;  ///< Rows in which it is blank are left out.
+  Notation target_notation;
+  std::vector<std::int64_t> skipped_rows;  ///< Sorted, and from 0.
+};
+
+class TotalRows;
+
+/// Reads the rows, and rewinds. `totals`, if given, is shown every one.
+std::vector<ColumnSurvey> survey_table(RowSource& rows, const CellRules& rules, const SurveyScope& scope,
+                                       TotalRows* totals = nullptr);
 
 }  // namespace trainctl

@@ -116,7 +116,7 @@ DatasetPtr read_labelled_text(RowSource& source, const TableData& settings, cons
     throw Error(ExitCode::bad_data, source.path(),
                 ": the text is blank in every row; name the column that has it with `text`");
   }
-  return with_texts(rows, table_dataset(rows, use, 0), source.path(), pads_to_longest);
+  return with_texts(rows, table_dataset(rows, use, std::nullopt), source.path(), pads_to_longest);
 }
 
 DatasetPtr with_texts(std::shared_ptr<const TableRows> rows, DatasetPtr table, const fs::path& file,

@@ -15,6 +15,8 @@ namespace {
 
 constexpr double no_number = std::numeric_limits<double>::quiet_NaN();
 
+constexpr std::array<std::string_view, 5> currency_signs = {"$", "€", "£", "¥", "₹"};
+
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 
 double plain_number(std::string_view text, char decimal) {
@@ -47,16 +49,10 @@ double grouped_number(std::string text, char decimal) {
 }
 
 NumberReading formatted_number(std::string_view written) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 9> spellings = {{{"\u00a0", " "},
-                                                                                       {"\u202f", " "},
-                                                                                       {"\u2019", "'"},
-                                                                                       {"\u2212", "-"},
-                                                                                       {"$", ""},
-                                                                                       {"€", ""},
-                                                                                       {"£", ""},
-                                                                                       {"¥", ""},
-                                                                                       {"₹", ""}}};
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 4> spellings = {
+      {{"\u00a0", " "}, {"\u202f", " "}, {"\u2019", "'"}, {"\u2212", "-"}}};
   std::string text(written);
+  if (const std::string_view sign = currency_sign(text); !sign.empty()) text = replace_all(text, sign, "");
   for (const auto& [from, to] : spellings) {
     if (text.find(from) != std::string::npos) text = replace_all(text, from, to);
   }
@@ -65,6 +61,30 @@ NumberReading formatted_number(std::string_view written) {
   if (rest.ends_with('%')) rest = trim(rest.substr(0, rest.size() - 1));
   if (rest.starts_with('+')) rest.remove_prefix(1);
   return {grouped_number(std::string(rest), '.') / divisor, grouped_number(std::string(rest), ',') / divisor};
+}
+
+std::string normal_form(std::string_view text, bool folds_case) {
+  std::unique_ptr<utf8proc_uint8_t, decltype(&std::free)> mapped(nullptr, std::free);
+  if (std::ranges::any_of(text, [](unsigned char byte) { return byte >= 0x80; })) {
+    // NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): utf8proc's options are bits.
+    const auto options = static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE | UTF8PROC_COMPAT |
+                                                        UTF8PROC_IGNORE | (folds_case ? UTF8PROC_CASEFOLD : 0));
+    utf8proc_uint8_t* result = nullptr;
+    const auto length =
+        utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &result, options);
+    mapped.reset(result);
+    if (length >= 0) text = {reinterpret_cast<const char*>(result), static_cast<std::size_t>(length)};
+  }
+  std::string key;
+  for (const char letter : text) {
+    if (static_cast<unsigned char>(letter) > ' ') {
+      key += folds_case && letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter + ('a' - 'A')) : letter;
+    } else if (!key.empty() && key.back() != ' ') {
+      key += ' ';
+    }
+  }
+  if (key.ends_with(' ')) key.pop_back();
+  return key;
 }
 
 }  // namespace
@@ -91,28 +111,51 @@ NumberReading read_number(std::string_view text) {
                                                                                       : NumberReading{};
 }
 
-std::string folded(std::string_view text) {
-  std::unique_ptr<utf8proc_uint8_t, decltype(&std::free)> mapped(nullptr, std::free);
-  if (std::ranges::any_of(text, [](unsigned char byte) { return byte >= 0x80; })) {
-    // NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): utf8proc's options are bits.
-    const auto options = static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE | UTF8PROC_COMPAT |
-                                                        UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
-    utf8proc_uint8_t* result = nullptr;
-    const auto length =
-        utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &result, options);
-    mapped.reset(result);
-    if (length >= 0) text = {reinterpret_cast<const char*>(result), static_cast<std::size_t>(length)};
+std::optional<Quantity> read_quantity(std::string_view text) {
+  constexpr std::size_t longest_unit = 12;
+  const auto is_capital = [](char letter) { return letter >= 'A' && letter <= 'Z'; };
+  Quantity quantity;
+  if (text.size() > 4 && text[3] == ' ' && std::ranges::all_of(text.substr(0, 3), is_capital)) {
+    quantity = {read_number(text.substr(4)), text.substr(0, 3), true};
+  } else if (const std::size_t end = text.find_first_not_of("0123456789.,+- "); end > 0 && end < text.size()) {
+    constexpr std::string_view no_break_space = "\u00a0";
+    quantity = {read_number(trim(text.substr(0, end))), text.substr(end), text[end - 1] == ' '};
+    if (quantity.unit.starts_with(no_break_space)) quantity.unit.remove_prefix(no_break_space.size());
   }
-  std::string key;
-  for (const char letter : text) {
-    if (static_cast<unsigned char>(letter) > ' ') {
-      key += letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter + ('a' - 'A')) : letter;
-    } else if (!key.empty() && key.back() != ' ') {
-      key += ' ';
-    }
-  }
-  if (key.ends_with(' ')) key.pop_back();
-  return key;
+  // A last 2 or 3 is a power.
+  std::string_view letters = quantity.unit;
+  if (letters.size() > 1 && (letters.ends_with('2') || letters.ends_with('3'))) letters.remove_suffix(1);
+  const auto is_of_unit = [](unsigned char byte) { return std::isalpha(byte) != 0 || byte >= 0x80 || byte == '/'; };
+  if (letters.ends_with('.')) letters.remove_suffix(1);
+  const bool has_unit =
+      !letters.empty() && letters.size() <= longest_unit && letters != "/" && std::ranges::all_of(letters, is_of_unit);
+  return has_unit && quantity.number.is_number() ? std::optional(quantity) : std::nullopt;
 }
+
+bool is_same_unit(std::string_view a, std::string_view b) {
+  const auto singular = [](std::string_view unit) {
+    return unit.size() > 2 && unit.ends_with('s') ? unit.substr(0, unit.size() - 1) : unit;
+  };
+  return singular(a) == singular(b);
+}
+
+std::string_view currency_sign(std::string_view text) {
+  const auto* found = std::ranges::find_if(
+      currency_signs, [&](std::string_view sign) { return text.find(sign) != std::string_view::npos; });
+  return found == currency_signs.end() ? "" : *found;
+}
+
+std::optional<double> read_infinity(std::string_view text) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  const bool is_negative = text.starts_with('-');
+  if (is_negative || text.starts_with('+')) text.remove_prefix(1);
+  const std::string word = text.size() == 3 || text.size() == 8 ? lower(text) : "";
+  if (word != "inf" && word != "infinity" && word != "∞") return std::nullopt;
+  return is_negative ? -infinity : infinity;
+}
+
+std::string normalized(std::string_view text) { return normal_form(text, false); }
+
+std::string folded(std::string_view text) { return normal_form(text, true); }
 
 }  // namespace trainctl

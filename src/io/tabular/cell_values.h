@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -20,6 +21,27 @@ struct NumberReading {
 
 /// Also takes separators of thousands, a currency sign and a percent sign, as spreadsheets write them.
 NumberReading read_number(std::string_view text);
+
+/// A number and its unit, as in `12 kg`, `3.5°C` or `EUR 20`.
+struct Quantity {
+  NumberReading number;
+  std::string_view unit;
+  bool is_spaced = false;
+};
+
+std::optional<Quantity> read_quantity(std::string_view text);
+
+/// Whether they are one unit, as `year` and `years` are.
+bool is_same_unit(std::string_view a, std::string_view b);
+
+/// The currency sign that `read_number` passes over, if the text has one.
+std::string_view currency_sign(std::string_view text);
+
+/// Infinity with its sign, for `inf`, `-Infinity` and the like.
+std::optional<double> read_infinity(std::string_view text);
+
+/// `text` without stray spaces or differences in Unicode's forms.
+std::string normalized(std::string_view text);
 
 /// `text` without letter case, stray spaces or differences in Unicode's forms, to compare names and categories by.
 std::string folded(std::string_view text);

@@ -2,32 +2,25 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
-#include <span>
 
-#include "io/tabular/cell_values.h"
 #include "io/tabular/csv_records.h"
-#include "io/tabular/dates.h"
 
 namespace trainctl {
 
 namespace {
 
 using Record = std::vector<std::string>;
-using Records = std::span<const Record>;
 
 /// The first records under one choice of delimiter.
-struct Sample {
+struct Sample : RowSample {
   char delimiter = ',';
-  std::vector<Record> records;
-  std::size_t width = 0;  ///< The most usual one.
   std::size_t records_of_that_width = 0;
 };
 
 Sample take_sample(const fs::path& path, const TableFormat& format, char delimiter) {
   std::size_t most_records = 100;
-  Sample sample{delimiter};
-  CsvRecords reader(path, format.encoding, delimiter);
+  Sample sample{.delimiter = delimiter};
+  CsvRecords reader(path, format, delimiter);
   std::map<std::size_t, std::size_t> widths;
   try {
     for (std::vector<TableCell> fields; sample.records.size() < most_records && reader.next(fields);) {
@@ -47,6 +40,29 @@ Sample take_sample(const fs::path& path, const TableFormat& format, char delimit
   return sample;
 }
 
+double share_of_values(const Sample& sample) {
+  double values = 0;
+  double fields = 1;
+  for (const Record& record : sample.records) {
+    values += static_cast<double>(std::ranges::count_if(record, is_value));
+    fields += static_cast<double>(record.size());
+  }
+  return values / fields;
+}
+
+/// Spaces are everywhere in text, so they count as delimiters only if they make a regular table of more values.
+bool is_lined_up(const Sample& spaced, const Sample& other, const TableFormat& format) {
+  if (spaced.width < 2) return false;
+  if (find_by_names(other, format.expected_names)) return false;
+  const bool is_regular = 10 * spaced.records_of_that_width >= 8 * spaced.records.size();
+  if ((other.width == 1 || is_regular) && find_by_names(spaced, format.expected_names) == 0) return true;
+  if (std::ranges::any_of(format.known_layouts, [](const Record& layout) { return layout.size() == 1; })) return false;
+  const bool has_header_of_one = spaced.records[0].size() == 1 && spaced.width == 2;
+  // Another delimiter that fits may only be the numbers' decimal comma, or a tab among the spaces.
+  const double least_share = other.width == 1 ? share_of_values(other) : std::max(0.6, share_of_values(other));
+  return is_regular && !has_header_of_one && share_of_values(spaced) > least_share;
+}
+
 Sample best_sample(const fs::path& path, const TableFormat& format) {
   if (format.delimiter) return take_sample(path, format, *format.delimiter);
   Sample best = take_sample(path, format, ',');
@@ -56,126 +72,24 @@ Sample best_sample(const fs::path& path, const TableFormat& format) {
     Sample sample = take_sample(path, format, delimiter);
     if (score(sample) > 0 && score(sample) >= score(best)) best = std::move(sample);
   }
+  if (format.likely_delimiter) {
+    Sample sample = take_sample(path, format, *format.likely_delimiter);
+    if (score(sample) > 0 && score(sample) >= score(best) && sample.width >= best.width) return sample;
+  }
+  if (best.width > 1 && share_of_values(best) > 0.9) return best;
+  try {
+    Sample spaced = take_sample(path, format, ' ');
+    if (is_lined_up(spaced, best, format)) return spaced;
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it only shows that spaces are not the delimiter.
+  }
   return best;
-}
-
-bool is_value(const std::string& field) {
-  return read_number(field).is_number() || read_date(field, DateOrder::day_first) ||
-         read_date(field, DateOrder::month_first);
-}
-
-std::size_t filled(const Record& record) {
-  return record.size() - static_cast<std::size_t>(std::ranges::count(record, ""));
-}
-
-bool could_be_header(const Record& record, std::size_t width) {
-  const bool is_directive = lower(record[0]).starts_with("sep=");
-  const bool has_index_column = width == 2 && record.size() == 2 && record[0].empty();
-  return !is_directive && record.size() + 1 >= width && (2 * filled(record) > width || has_index_column);
-}
-
-std::optional<std::size_t> find_by_names(const Sample& sample, std::vector<std::string> names) {
-  std::ranges::transform(names, names.begin(), folded);
-  std::ranges::sort(names);
-  names.erase(std::unique(names.begin(), names.end()), names.end());
-  const auto matches = [&](const Record& record) {
-    std::set<std::string> found;  // A row of answers may have one column's name many times.
-    for (const std::string& field : record) {
-      if (std::string name = folded(field); std::ranges::binary_search(names, name)) found.insert(std::move(name));
-    }
-    return found.size();
-  };
-  const auto best = std::ranges::max_element(sample.records, {}, [&](const Record& record) {
-    return std::pair(matches(record), could_be_header(record, sample.width));
-  });
-  return 2 * matches(*best) > names.size() ? std::optional(static_cast<std::size_t>(best - sample.records.begin()))
-                                           : std::nullopt;
-}
-
-/// A header has text above numbers, and does not come again in its column. Nothing if the rows show neither.
-std::optional<bool> looks_like_header(const Record& record, Records below) {
-  bool is_numbered = record.size() > 2;  // As pandas heads columns that have no names.
-  bool is_like_data = false;
-  std::vector<const Record*> others;
-  for (const Record& row : below) {
-    if (row != record) others.push_back(&row);
-  }
-  for (std::size_t column = 0; column < record.size(); ++column) {
-    const std::string& field = record[column];
-    is_numbered = is_numbered && (record[0].empty() ? column == 0 || field == cat(column - 1) : field == cat(column));
-    const auto values =
-        std::ranges::count_if(below, [&](const Record& row) { return column < row.size() && is_value(row[column]); });
-    const bool repeats =
-        std::ranges::any_of(others, [&](const Record* row) { return column < row->size() && (*row)[column] == field; });
-    const bool may_be_blank =
-        field.empty() ||
-        std::string_view(" na n/a nan null ? ").find(cat(' ', lower(field), ' ')) != std::string_view::npos;
-    if (may_be_blank) continue;
-    if (2 * values > std::ssize(below) && !is_value(field) && !repeats) return true;
-    is_like_data = is_like_data || is_value(field) || repeats;
-  }
-  if (is_numbered) return true;
-  return is_like_data ? std::optional(false) : std::nullopt;
-}
-
-std::optional<std::size_t> find_header(const Sample& sample, const TableFormat& format) {
-  if (format.has_header == false) return std::nullopt;
-  if (const auto named = find_by_names(sample, format.columns.empty() ? format.expected_names : format.columns)) {
-    return named;
-  }
-  const Records records = sample.records;
-  auto first = std::ranges::find_if(records, [&](const Record& record) {
-    return could_be_header(record, sample.width) && (record.size() == sample.width || !record[0].starts_with('#'));
-  });
-  // A line of prose can by chance have nearly the table's width.
-  const auto is_header = [&](auto record) {
-    return record != records.end() && looks_like_header(*record, {record + 1, records.end()}).value_or(false);
-  };
-  if (first == records.end()) first = records.begin();
-  while (is_header(first + 1) && could_be_header(first[1], sample.width) && std::ranges::none_of(first[1], is_value) &&
-         first->size() != sample.width) {
-    ++first;
-  }
-  const bool has_header =
-      format.has_header || looks_like_header(*first, {first + 1, records.end()}).value_or(format.columns.empty());
-  return has_header ? std::optional(static_cast<std::size_t>(first - records.begin())) : std::nullopt;
 }
 
 }  // namespace
 
 CsvLayout find_csv_layout(const fs::path& path, const TableFormat& format) {
   const Sample sample = best_sample(path, format);
-  const std::vector<Record>& records = sample.records;
-  if (records.empty()) throw Error(ExitCode::bad_data, path, ": has no rows; check how it was written");
-  CsvLayout layout{.delimiter = sample.delimiter, .names = Record(sample.width)};
-
-  if (const auto header = find_header(sample, format)) {
-    layout.records_before_data = *header + 1;
-    layout.names = layout.header = records[*header];
-    // R leaves the name of its row names out.
-    const auto is_one_longer = [&](const Record& row) { return row.size() == layout.header.size() + 1; };
-    const Records below = Records(records).subspan(*header + 1);
-    if (std::ranges::all_of(below, is_one_longer) &&
-        std::ranges::any_of(below, [](const Record& row) { return !row.back().empty(); })) {
-      layout.names.insert(layout.names.begin(), "");
-    }
-  } else {
-    const auto is_title = [&](const Record& record) {
-      return sample.width > 1 && filled(record) == 1 && !record[0].empty() && !is_value(record[0]) &&
-             record.size() != sample.width;
-    };
-    layout.records_before_data =
-        static_cast<std::size_t>(std::ranges::find_if_not(records, is_title) - records.begin());
-    const auto known = std::ranges::find(format.known_layouts, sample.width, &Record::size);
-    if (known != format.known_layouts.end()) layout.names = *known;
-  }
-  if (format.columns.empty()) return layout;
-  if (format.columns.size() != layout.names.size()) {
-    throw BadKey("columns", "has ", counted(std::ssize(format.columns), "name"), ", but ", path, " has ",
-                 counted(std::ssize(layout.names), "column"), "; give one for each");
-  }
-  layout.names = format.columns;
-  return layout;
+  return {find_header_layout(sample, format, path), sample.delimiter};
 }
 
 }  // namespace trainctl

@@ -26,18 +26,17 @@ std::string_view without_padding(std::string_view field) {
 
 }  // namespace
 
-bool CsvRecords::next(std::vector<TableCell>& fields) {
-  constexpr std::size_t longest_record = 16U << 20U;
+bool CsvRecords::next(std::vector<TableCell>& fields, Empty counted) {
   for (;;) {
     if (text_.window().empty() && !text_.extend()) return false;
     line_ = lines_done_ + 1;
     while (!split_record(fields)) {
-      if (text_.window().size() < longest_record && text_.extend()) continue;
+      if (text_.window().size() < one_row.bytes() && text_.extend()) continue;
       throw Error(ExitCode::bad_data, path_, ':', line_, ": column ", fields.size() + 1,
                   ": its quote is never closed; close it, or remove it");
     }
     if (std::ranges::any_of(fields, [](const TableCell& field) { return !field.text.empty(); })) return true;
-    if (fields.size() > 1 || had_quotes_) ++empty_records_;
+    if (counted == Empty::all || (counted == Empty::written && (fields.size() > 1 || had_quotes_))) return true;
   }
 }
 
@@ -56,7 +55,8 @@ bool CsvRecords::split_record(std::vector<TableCell>& fields) {
     if (quoted == Quoted::unfinished) return false;
     if (quoted == Quoted::no) {
       const auto* end = rest.begin();
-      while (*end != delimiter_ && *end != '\n') ++end;
+      const char other = delimiter_ == ' ' ? '\t' : delimiter_;
+      while (*end != delimiter_ && *end != '\n' && *end != other) ++end;
       field = {rest.begin(), end};
       rest.remove_prefix(field.size());
     }
@@ -64,6 +64,7 @@ bool CsvRecords::split_record(std::vector<TableCell>& fields) {
     // Only a record that outgrows all those before it is checked.
     if (fields.size() == fields.capacity()) require_column_count(fields.size() + 1, path_);
     fields.emplace_back().text = without_padding(field);
+    while (delimiter_ == ' ' && is_padding(rest[0]) && (is_padding(rest[1]) || rest[1] == '\n')) rest.remove_prefix(1);
     ending = rest[0];
   }
   const std::string_view record = window.substr(0, window.size() - rest.size());
@@ -95,8 +96,8 @@ CsvRecords::Quoted CsvRecords::take_quoted(std::string_view& rest, std::string_v
     if (rest[close + 1] != '"') break;
   }
   std::size_t after = close + 1;
-  while (rest[after] != delimiter_ && is_padding(rest[after])) ++after;
-  if (rest[after] != delimiter_ && rest[after] != '\n') return Quoted::no;
+  while (!is_delimiter(rest[after]) && is_padding(rest[after])) ++after;
+  if (!is_delimiter(rest[after]) && rest[after] != '\n') return Quoted::no;
   field = rest.substr(1, close - 1);
   if (has_escapes) field = unescaped_.emplace_back(replace_all(field, "\"\"", "\""));
   rest.remove_prefix(after);

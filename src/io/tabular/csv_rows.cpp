@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <utility>
+#include <span>
 
 #include "base/log.h"
 #include "io/tabular/csv_layout.h"
@@ -12,8 +12,10 @@ namespace {
 class CsvRows final : public RowSource {
  public:
   CsvRows(const fs::path& path, const TableFormat& format)
-      : RowSource(path), encoding_(format.encoding), layout_(find_csv_layout(path, format)) {
+      : RowSource(path), format_(format), layout_(find_csv_layout(path, format)) {
     name_columns(layout_.names);
+    // With one column, a blank line is a blank cell.
+    if (format.keeps_empty_rows) empty_ = columns().size() == 1 ? CsvRecords::Empty::all : CsvRecords::Empty::written;
     if (layout_.header.empty() && !format.has_header && format.columns.empty()) {
       log::info(path, ": has no header, so its columns are ", few_of(columns()));
     }
@@ -21,22 +23,21 @@ class CsvRows final : public RowSource {
   }
 
   void rewind() override {
-    records_.emplace(path(), encoding_, layout_.delimiter);
+    records_.emplace(path(), format_, layout_.delimiter);
     for (std::size_t skipped = 0; skipped < layout_.records_before_data; ++skipped) records_->next(cells_);
   }
 
   bool next() override {
     do {
-      if (!records_->next(cells_)) return false;
-      // Files that were joined repeat their header.
-    } while (std::ranges::equal(cells_, layout_.header, {}, &TableCell::text) &&
-             std::isdigit(static_cast<unsigned char>(layout_.header.back()[0])) == 0);
+      if (!records_->next(cells_, empty_)) return false;
+    } while (layout_.is_repeated_in(cells_));
+    cells_written_ = columns().size();
     if (cells_.size() != columns().size()) fit_width();
     return true;
   }
 
   std::string place() const override { return cat(path(), ':', records_->line()); }
-  std::int64_t empty_rows() const override { return records_->empty_records(); }
+  std::size_t cells_written() const override { return cells_written_; }
   bool suggests_decimal_commas() const override { return layout_.delimiter == ';'; }
 
  private:
@@ -48,17 +49,18 @@ class CsvRows final : public RowSource {
                   " columns, the last being ", in_quotes(cells_.back().text.substr(0, 40)),
                   "; put quotes around text that holds ", in_quotes({&layout_.delimiter, 1}));
     }
-    if (cells_.size() < width && !layout_.names[cells_.size()].empty() && !std::exchange(has_warned_, true)) {
-      log::warning(place(), ": ends before the column ", columns()[cells_.size()],
-                   "; what short rows lack is taken for blank");
-    }
+    const auto is_unnamed = [](const std::string& name) { return name.empty(); };
+    const auto absent = std::span(layout_.names).subspan(cells_.size());
+    const bool lacks_only_spare = !layout_.header.empty() && std::ranges::all_of(absent, is_unnamed);
+    if (!lacks_only_spare && !std::ranges::all_of(cells_, &TableCell::is_empty)) cells_written_ = cells_.size();
     cells_.resize(width);
   }
 
-  std::optional<std::string> encoding_;
+  TableFormat format_;
   CsvLayout layout_;
   std::optional<CsvRecords> records_;
-  bool has_warned_ = false;
+  CsvRecords::Empty empty_ = CsvRecords::Empty::none;
+  std::size_t cells_written_ = 0;
 };
 
 }  // namespace

@@ -11,8 +11,6 @@ namespace trainctl {
 
 namespace {
 
-constexpr double seconds_a_day = 86'400;
-
 /// Reads a date from left to right.
 class Cursor {
  public:
@@ -64,6 +62,9 @@ class Cursor {
     return is_there;
   }
 
+  /// 1 if the text ends with its month and year. Otherwise -1.
+  int first_day() const { return is_at_end() ? 1 : -1; }
+
   bool is_at_end() const { return rest_.empty(); }
 
  private:
@@ -81,12 +82,19 @@ Day read_day(Cursor& cursor, DateOrder order) {
   Day found;
   if (cursor.digits_ahead() == 0) {
     found.month = cursor.month_name();
-    if (cursor.skip(" ")) found.day = cursor.digits(1, 2);
+    if (!cursor.skip(" -")) return found;
+    if (cursor.digits_ahead() == 4) {
+      return {.year = cursor.year(false), .month = found.month, .day = cursor.first_day()};
+    }
+    found.day = cursor.digits(1, 2);
     cursor.skip(",");
     if (cursor.skip(" ")) found.year = cursor.year(false);
   } else if (cursor.digits_ahead() == 4) {
     found.year = cursor.year(false);
-    if (cursor.skip("-/")) found.month = cursor.digits(1, 2);
+    if (!cursor.skip("-/")) return found;
+    const bool has_two_digits = cursor.digits_ahead() == 2;
+    found.month = cursor.digits(1, 2);
+    if (has_two_digits) found.day = cursor.first_day();
     if (cursor.skip("-/")) found.day = cursor.digits(1, 2);
   } else {
     found.day = cursor.digits(1, 2);
@@ -94,6 +102,9 @@ Day read_day(Cursor& cursor, DateOrder order) {
       if (!cursor.skip(mark)) continue;
       const bool is_named = cursor.digits_ahead() == 0;
       if (!is_named && mark == " ") break;
+      if (mark == "/" && cursor.digits_ahead() == 4) {
+        return {.year = cursor.year(false), .month = found.day, .day = cursor.first_day()};
+      }
       found.month = is_named ? cursor.month_name() : cursor.digits(1, 2);
       if (cursor.skip(mark)) found.year = cursor.year(is_named || mark == "/");
       if (!is_named && mark != "." && order == DateOrder::month_first) std::swap(found.day, found.month);
@@ -103,7 +114,8 @@ Day read_day(Cursor& cursor, DateOrder order) {
   return found;
 }
 
-std::optional<double> seconds_of_day(Cursor& cursor) {
+/// In UTC.
+std::optional<double> seconds_of_day(Cursor& cursor, std::int32_t& utc_offset) {
   int hours = cursor.digits(1, 2);
   const int minutes = cursor.skip(":") ? cursor.digits(2, 2) : -1;
   double seconds = cursor.skip(":") ? cursor.digits(2, 2) : 0;
@@ -121,7 +133,8 @@ std::optional<double> seconds_of_day(Cursor& cursor) {
     const int zone_hours = cursor.digits(1, 2);
     if (zone_hours < 0 || zone_hours > 24) return std::nullopt;
     cursor.skip(":");
-    seconds -= (is_ahead ? 1 : -1) * ((3600 * zone_hours) + (60 * cursor.digits(0, 2)));
+    utc_offset = (is_ahead ? 1 : -1) * ((3600 * zone_hours) + (60 * cursor.digits(0, 2)));
+    seconds -= utc_offset;
   }
   if (!cursor.skip("Zz")) cursor.skip_word("utc");
   return seconds;
@@ -129,15 +142,32 @@ std::optional<double> seconds_of_day(Cursor& cursor) {
 
 }  // namespace
 
-std::optional<double> read_date(std::string_view text, DateOrder order) {
-  if (text.size() < 6 || (text[0] > '9' && text.size() < 10)) return std::nullopt;
+std::optional<Instant> read_date(std::string_view text, DateOrder order) {
+  if (text.size() < 6) return std::nullopt;
   Cursor cursor(text);
   const auto [year, month, day] = read_day(cursor, order);
-  if (year < 0 || month < 0 || day < 0) return std::nullopt;
+  // Without a day, a text such as 4711-03 is more likely a code.
+  const bool is_code = text.size() <= 7 && day == 1 && (year < 1700 || year > 2200);
+  if (year < 0 || month < 0 || day < 0 || is_code) return std::nullopt;
   const auto date = std::chrono::year(year) / month / day;
-  const std::optional<double> seconds = cursor.skip("Tt ") ? seconds_of_day(cursor) : 0;
+  Instant instant;
+  const std::optional<double> seconds = cursor.skip("Tt ") ? seconds_of_day(cursor, instant.utc_offset) : 0;
   if (!date.ok() || !seconds || !cursor.is_at_end()) return std::nullopt;
-  return static_cast<double>(std::chrono::sys_days(date).time_since_epoch().count()) + (*seconds / seconds_a_day);
+  instant.days =
+      static_cast<double>(std::chrono::sys_days(date).time_since_epoch().count()) + (*seconds / seconds_a_day);
+  return instant;
+}
+
+CalendarTime calendar_time(const Instant& instant) {
+  using namespace std::chrono;
+  const double local_seconds = (std::clamp(instant.days, -7e5, 2.9e6) * seconds_a_day) + instant.utc_offset;
+  const sys_time<milliseconds> time{milliseconds(std::llround(1000 * local_seconds))};
+  const sys_days midnight = floor<days>(time);
+  const year_month_day date{midnight};
+  return {.month = static_cast<unsigned>(date.month()),
+          .day = static_cast<unsigned>(date.day()),
+          .weekday = weekday(midnight).iso_encoding(),
+          .hour = static_cast<unsigned>(floor<hours>(time - midnight).count())};
 }
 
 std::string date_text(double days) {

@@ -14,7 +14,7 @@ namespace {
 using simdjson::dom::element;
 using simdjson::dom::element_type;
 
-/// The length of the object that `text` starts with, or npos. `repaired` gets it with null for Python's NaN.
+/// The length of the object that `text` starts with, or npos. `repaired` gets it without Python's bare words.
 std::size_t scan_object(std::string_view text, std::string& repaired) {
   repaired.clear();
   int depth = 0;
@@ -24,6 +24,11 @@ std::size_t scan_object(std::string_view text, std::string& repaired) {
     if (!is_in_string && text.substr(at).starts_with("NaN")) {
       repaired += "null";
       at += 2;
+      continue;
+    }
+    if (!is_in_string && text.substr(at).starts_with("Infinity")) {
+      repaired += "1.7976931348623157e308";
+      at += 7;
       continue;
     }
     repaired += letter;
@@ -39,17 +44,17 @@ std::size_t scan_object(std::string_view text, std::string& repaired) {
 /// Objects one after another, or in an array. Nested values become columns with dotted names.
 class JsonRows final : public RowSource {
  public:
-  JsonRows(const fs::path& path, std::optional<std::string> encoding)
-      : RowSource(path), encoding_(std::move(encoding)) {
+  JsonRows(const fs::path& path, const TableFormat& format) : RowSource(path), format_(format) {
     // Any object may bring a new key.
     for (rewind(); next();) {
     }
+    refuse_mixed_columns();
     name_columns(keys_);
     rewind();
   }
 
   void rewind() override {
-    text_.emplace(path(), encoding_);
+    text_.emplace(path(), format_.encoding, format_.code_page);
     lines_done_ = 0;
   }
 
@@ -72,6 +77,7 @@ class JsonRows final : public RowSource {
   }
 
   std::string place() const override { return cat(path(), ':', line_); }
+  bool omits_if_blank(const std::string& name) const override { return !nested_at_.contains(name); }
 
  private:
   void consume(std::size_t count) {
@@ -83,7 +89,7 @@ class JsonRows final : public RowSource {
     std::size_t start = 0;
     while ((start = text_->window().find_first_not_of(" \t\n,[]")) == std::string_view::npos) {
       consume(text_->window().size());
-      if (!text_->extend()) return false;
+      if (!text_->extend_anywhere()) return false;
     }
     consume(start);
     line_ = lines_done_ + 1;
@@ -102,8 +108,8 @@ class JsonRows final : public RowSource {
     }
     std::size_t length = 0;
     while ((length = scan_object(text_->window(), repaired_)) == std::string_view::npos) {
-      if (repaired_.size() > 64U << 20U) fail("its object is not closed within 64 MiB");
-      if (!text_->extend()) fail("its object is never closed");
+      one_row.require(text_->window().size(), place());
+      if (!text_->extend_anywhere()) fail("its object is never closed");
     }
     if (const auto error = parser_.parse(repaired_).get(object); error != simdjson::SUCCESS) {
       fail(error == simdjson::NUMBER_ERROR || error == simdjson::BIGINT_ERROR ? "holds a number that cannot be read"
@@ -115,6 +121,7 @@ class JsonRows final : public RowSource {
 
   void flatten(element value) {
     const std::size_t outer = key_.size();
+    if (columns().empty() && (value.is_object() || value.is_array())) nested_at_.try_emplace(key_, line_);
     const auto descend = [&](std::string_view name, element inner) {
       if (outer > 0) key_ += '.';
       key_ += name;
@@ -129,6 +136,17 @@ class JsonRows final : public RowSource {
     } else {
       const std::size_t column = column_of_key();
       cells_[column] = cell_of(value);
+    }
+  }
+
+  /// A column that is asked for would be blank wherever it holds a list or an object.
+  void refuse_mixed_columns() const {
+    for (const std::string& name : format_.expected_names) {
+      const auto is_part = [&](const std::string& other) { return other.starts_with(name + '.'); };
+      if (!nested_at_.contains(name) || !positions_.contains(name)) continue;
+      if (std::ranges::any_of(format_.expected_names, is_part)) continue;
+      throw Error(ExitCode::bad_data, path(), ':', nested_at_.at(name), ": column ", name,
+                  ": holds a list or an object; write a plain value there");
     }
   }
 
@@ -160,13 +178,14 @@ class JsonRows final : public RowSource {
     throw Error(ExitCode::bad_data, place(), ": ", cause, "; write one object a line, with a key for each column");
   }
 
-  std::optional<std::string> encoding_;
+  TableFormat format_;
   std::optional<TextStream> text_;
   simdjson::dom::parser parser_;
   std::string repaired_;
   std::deque<std::string> long_integers_;
   std::vector<std::string> keys_;
   std::unordered_map<std::string, std::size_t> positions_;
+  std::unordered_map<std::string, std::int64_t> nested_at_;  ///< The first line in which a key has parts.
   std::string key_;
   std::size_t next_column_ = 0;
   std::int64_t line_ = 0;
@@ -175,8 +194,8 @@ class JsonRows final : public RowSource {
 
 }  // namespace
 
-std::unique_ptr<RowSource> open_json_rows(const fs::path& path, const std::optional<std::string>& encoding) {
-  return std::make_unique<JsonRows>(path, encoding);
+std::unique_ptr<RowSource> open_json_rows(const fs::path& path, const TableFormat& format) {
+  return std::make_unique<JsonRows>(path, format);
 }
 
 }  // namespace trainctl

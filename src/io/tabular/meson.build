@@ -4,7 +4,12 @@ sources += files(
   'csv_records.cpp',
   'csv_rows.cpp',
   'dates.cpp',
+  'header_layout.cpp',
   'json_rows.cpp',
   'row_source.cpp',
+  'workbook.cpp',
+  'worksheet.cpp',
+  'xlsx_rows.cpp',
+  'xml_reader.cpp',
 )
-sources += files(parquet.found() ? 'parquet_rows.cpp' : 'parquet_rows_absent.cpp')
+sources += parquet.found() ? files('arrow_cells.cpp', 'parquet_rows.cpp') : files('parquet_rows_absent.cpp')

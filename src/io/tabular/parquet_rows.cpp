@@ -3,38 +3,27 @@
 #include <arrow/io/memory.h>
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
-#include <arrow/scalar.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/exception.h>
 
 #include <algorithm>
 #include <cmath>
-#include <deque>
+#include <unordered_map>
 
 #include "base/encoding.h"
 #include "io/gzip.h"
 #include "io/size_limit.h"
-#include "io/tabular/dates.h"
+#include "io/tabular/arrow_cells.h"
 #include "io/tabular/row_source.h"
 
 namespace trainctl {
 
 namespace {
 
-double days_in(const arrow::DataType& type) {
-  if (type.id() == arrow::Type::DATE32) return 1;
-  if (type.id() == arrow::Type::DATE64) return 1 / 86'400e3;
-  return 1 / (86'400 * std::pow(1000.0, static_cast<int>(static_cast<const arrow::TimestampType&>(type).unit())));
-}
-
-template <class Stored>
-Stored stored_at(const arrow::Array& array, std::int64_t row) {
-  return array.data()->GetValues<Stored>(1)[row];
-}
-
+/// Nested values become columns with dotted names, as in JSON.
 class ParquetRows final : public RowSource {
  public:
-  explicit ParquetRows(const fs::path& path) : RowSource(path) {
+  ParquetRows(const fs::path& path, const TableFormat& format) : RowSource(path), values_(format.prints_rare_types) {
     guarded([&] {
       parquet::ReaderProperties streamed(arrow::system_memory_pool());
       streamed.enable_buffered_stream();
@@ -47,48 +36,105 @@ class ParquetRows final : public RowSource {
       check(builder.memory_pool(arrow::system_memory_pool())->properties(in_small_batches)->Build(&file_));
     });
     rewind();
-    name_columns(batches_->schema()->field_names());
+    find_columns();
   }
 
   void rewind() override {
     guarded([&] { batches_ = checked(file_->GetRecordBatchReader()); });
-    arrays_.clear();
     row_ = row_in_batch_ = batch_size_ = 0;
   }
 
   bool next() override {
-    while (row_in_batch_ == batch_size_) {
-      std::shared_ptr<arrow::RecordBatch> batch;
-      guarded([&] { check(batches_->ReadNext(&batch)); });
-      if (!batch) return false;
-      check(batch->ValidateFull());
-      arrays_ = batch->columns();
-      dense_.resize(arrays_.size());
-      std::ranges::transform(arrays_, dense_.begin(), [](const auto& array) {
-        const bool is_dense = array->type_id() == arrow::Type::DOUBLE && array->null_count() == 0;
-        return is_dense ? array->data()->template GetValues<double>(1) : nullptr;
-      });
-      batch_size_ = batch->num_rows();
-      row_in_batch_ = 0;
-    }
-    texts_.clear();
-    for (std::size_t column = 0; column < arrays_.size(); ++column) {
-      const double* values = dense_[column];
-      if (values != nullptr && std::isfinite(values[row_in_batch_])) {
-        cells_[column].text = {};
-        cells_[column].number = values[row_in_batch_];
+    if (!advance()) return false;
+    for (Field& field : fields_) {
+      if (field.dense != nullptr && !std::isnan(field.dense[row_in_batch_])) {
+        cells_[field.first_column].number = field.dense[row_in_batch_];
+      } else if (field.is_nested) {
+        std::fill_n(cells_.begin() + static_cast<std::ptrdiff_t>(field.first_column), field.parts.size(), TableCell{});
+        read(field, [&](const TableCell& cell) { cells_[field.first_column + field.parts.at(name_)] = trimmed(cell); });
       } else {
-        cells_[column] = cell_of(*arrays_[column], row_in_batch_);
+        in_column(field, [&] { cells_[field.first_column] = trimmed(values_.cell_of(*field.array, row_in_batch_)); });
       }
     }
-    ++row_in_batch_;
-    ++row_;
     return true;
   }
 
   std::string place() const override { return cat(path(), ": row ", row_); }
 
+  bool omits_if_blank(const std::string& name) const override {
+    return std::ranges::any_of(
+        fields_, [&](const Field& field) { return field.is_nested && name.starts_with(field.name + '.'); });
+  }
+
  private:
+  struct Field {
+    std::string name;
+    bool is_nested = false;
+    std::size_t first_column = 0;
+    std::unordered_map<std::string, std::size_t> parts;  ///< Of a nested one, each with its place after the first.
+
+    std::shared_ptr<arrow::Array> array;
+    const double* dense = nullptr;  ///< For a column of doubles without nulls, the usual kind.
+  };
+
+  /// Any row may have a longer list, so a file with nested fields is read once for their names.
+  void find_columns() {
+    for (const auto& field : batches_->schema()->fields()) {
+      fields_.push_back({.name = field->name(), .is_nested = values_.is_nested(*field->type())});
+    }
+    for (const bool has_nested = std::ranges::any_of(fields_, &Field::is_nested); has_nested && advance();) {
+      for (Field& field : fields_) {
+        if (!field.is_nested) continue;
+        read(field, [&](const TableCell& /*cell*/) { field.parts.try_emplace(name_, field.parts.size()); });
+        require_column_count(field.parts.size(), path());
+      }
+    }
+    std::vector<std::string> names;
+    for (Field& field : fields_) {
+      field.first_column = names.size();
+      names.resize(names.size() + (field.is_nested ? field.parts.size() : 1), field.name);
+      for (const auto& [part, offset] : field.parts) names[field.first_column + offset] = part;
+    }
+    name_columns(names);
+    rewind();
+  }
+
+  bool advance() {
+    values_.clear();
+    for (++row_in_batch_; row_in_batch_ >= batch_size_; row_in_batch_ = 0) {
+      std::shared_ptr<arrow::RecordBatch> batch;
+      guarded([&] { check(batches_->ReadNext(&batch)); });
+      if (!batch) return false;
+      check(batch->ValidateFull());
+      for (int index = 0; Field& field : fields_) {
+        field.array = batch->column(index++);
+        const bool is_dense = field.array->type_id() == arrow::Type::DOUBLE && field.array->null_count() == 0;
+        field.dense = is_dense ? field.array->data()->GetValues<double>(1) : nullptr;
+      }
+      batch_size_ = batch->num_rows();
+    }
+    ++row_;
+    return true;
+  }
+
+  void read(const Field& field, const std::function<void(const TableCell&)>& take) {
+    name_ = field.name;
+    in_column(field, [&] { values_.flatten(*field.array, row_in_batch_, name_, take); });
+  }
+
+  void in_column(const Field& field, const auto& action) const {
+    try {
+      action();
+    } catch (const BadValue& error) {
+      throw Error(ExitCode::bad_data, place(), ": column ", field.name, ": ", error.what());
+    }
+  }
+
+  TableCell trimmed(TableCell cell) const {
+    cell.text = text_cell(cell.text).text;
+    return cell;
+  }
+
   std::shared_ptr<arrow::io::RandomAccessFile> contents() const {
     if (File::to_read(path(), ExitCode::bad_data).take(4) == "PAR1") {
       return checked(arrow::io::ReadableFile::Open(path(), arrow::system_memory_pool()));
@@ -97,46 +143,6 @@ class ParquetRows final : public RowSource {
     GzipSource source(path());
     return std::make_shared<arrow::io::BufferReader>(arrow::Buffer::FromString(gzipped_file.take(source, path())));
   }
-
-  TableCell cell_of(const arrow::Array& array, std::int64_t row) {
-    using Type = arrow::Type;
-    if (array.IsNull(row)) return {};
-    switch (array.type_id()) {
-      case Type::DOUBLE: return real(stored_at<double>(array, row));
-      case Type::FLOAT: return real(stored_at<float>(array, row));
-      case Type::INT8: return real(stored_at<std::int8_t>(array, row));
-      case Type::UINT8: return real(stored_at<std::uint8_t>(array, row));
-      case Type::INT16: return real(stored_at<std::int16_t>(array, row));
-      case Type::INT32: return real(stored_at<std::int32_t>(array, row));
-      case Type::INT64: return integer(stored_at<std::int64_t>(array, row));
-      case Type::BOOL: return {static_cast<const arrow::BooleanArray&>(array).Value(row) ? "true" : "false"};
-      case Type::STRING: return text_cell(static_cast<const arrow::StringArray&>(array).GetView(row));
-      case Type::LARGE_STRING: return text_cell(static_cast<const arrow::LargeStringArray&>(array).GetView(row));
-      case Type::BINARY: return text(decode_text(static_cast<const arrow::BinaryArray&>(array).GetView(row)));
-      case Type::DATE32: return text(date_text(stored_at<std::int32_t>(array, row)));
-      case Type::DATE64:
-      case Type::TIMESTAMP:
-        return text(date_text(static_cast<double>(stored_at<std::int64_t>(array, row)) * days_in(*array.type())));
-      case Type::DICTIONARY: {
-        const auto& coded = static_cast<const arrow::DictionaryArray&>(array);
-        return cell_of(*coded.dictionary(), coded.GetValueIndex(row));
-      }
-      default: return text(checked(array.GetScalar(row))->ToString());
-    }
-  }
-
-  TableCell real(double value) {
-    if (std::isfinite(value)) return {.number = value};
-    return std::isnan(value) ? TableCell{} : text(cat(value));
-  }
-
-  /// A double cannot hold all the digits of a long id.
-  TableCell integer(std::int64_t value) {
-    const auto number = static_cast<double>(value);
-    return {std::abs(number) < 1e15 ? "" : text(cat(value)).text, number};
-  }
-
-  TableCell text(std::string value) { return {trim(texts_.emplace_back(std::move(value)))}; }
 
   void check(const arrow::Status& status) const {
     if (!status.ok()) fail(status.message());
@@ -157,15 +163,15 @@ class ParquetRows final : public RowSource {
   }
 
   [[noreturn]] void fail(const std::string& cause) const {
-    throw Error(ExitCode::bad_data, path(), ": cannot be read as Parquet (", decode_text(trim(cause)),
+    throw Error(ExitCode::bad_data, path(), ": cannot be read as Parquet (", valid_utf8(trim(cause)),
                 "); write or copy it again");
   }
 
   std::unique_ptr<parquet::arrow::FileReader> file_;
   std::unique_ptr<arrow::RecordBatchReader> batches_;
-  arrow::ArrayVector arrays_;
-  std::vector<const double*> dense_;  ///< For columns of doubles without nulls, the usual kind.
-  std::deque<std::string> texts_;
+  std::vector<Field> fields_;
+  ArrowCells values_;
+  std::string name_;
   std::int64_t batch_size_ = 0;
   std::int64_t row_in_batch_ = 0;
   std::int64_t row_ = 0;
@@ -173,6 +179,8 @@ class ParquetRows final : public RowSource {
 
 }  // namespace
 
-std::unique_ptr<RowSource> open_parquet_rows(const fs::path& path) { return std::make_unique<ParquetRows>(path); }
+std::unique_ptr<RowSource> open_parquet_rows(const fs::path& path, const TableFormat& format) {
+  return std::make_unique<ParquetRows>(path, format);
+}
 
 }  // namespace trainctl

@@ -2,7 +2,7 @@
 
 namespace trainctl {
 
-std::unique_ptr<RowSource> open_parquet_rows(const fs::path& path) {
+std::unique_ptr<RowSource> open_parquet_rows(const fs::path& path, const TableFormat& /*format*/) {
   throw Error(ExitCode::bad_data, path,
               ": this build cannot read Parquet; build with -Dparquet=enabled, or save the table as CSV");
 }

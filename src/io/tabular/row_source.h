@@ -5,16 +5,24 @@
 #include <vector>
 
 #include "base/files.h"
+#include "io/tabular/dates.h"
 #include "io/tabular/name_index.h"
 
 namespace trainctl {
 
-/// Blank if it has neither part. It lasts until the next row is read.
+/// Blank if it has neither text nor a number. It lasts until the next row is read.
 struct TableCell {
+  /// What a format with types says that it is. A date's number is in days since 1970, and a duration's or a time of
+  /// day's in seconds. Bytes that are no text have their hash for a text.
+  enum class Type : std::uint8_t { plain, date, duration, bytes };
+
   std::string_view text;         ///< Without spaces around it.
   std::optional<double> number;  ///< From a format that has types.
+  Type type = Type::plain;
+  std::int32_t utc_offset = 0;  ///< Of a date.
 
-  std::string str() const { return number && text.empty() ? json_number(*number) : std::string(text); }
+  bool is_empty() const { return !number && text.empty(); }
+  std::string str() const;
 };
 
 /// How a text table is written. What is left out is worked out from the file.
@@ -23,6 +31,13 @@ struct TableFormat {
   std::optional<bool> has_header;
   std::optional<std::string> encoding;
   std::vector<std::string> columns;  ///< Names in place of the header's.
+  std::optional<std::string> sheet;
+  std::optional<char> likely_delimiter;  ///< It is tried besides the usual ones, and wins a tie.
+  std::optional<std::string> code_page;  ///< As in TextDecoder.
+  /// Whether a row of empty cells is a row, and is not passed over.
+  bool keeps_empty_rows = false;
+  /// A model from a checkpoint of format 1 was fitted on Parquet's rarer types as Arrow prints them.
+  bool prints_rare_types = false;
 
   std::vector<std::string> expected_names;  ///< To tell the header from other rows by.
   /// For a file without a header: the first of these with the right length names its columns.
@@ -47,8 +62,10 @@ class RowSource {
   virtual void rewind() = 0;
   /// The file and the current row, for errors.
   virtual std::string place() const = 0;
-  /// How many rows of empty cells have been passed over since the last rewind.
-  virtual std::int64_t empty_rows() const { return 0; }
+  /// How many cells the current row has. Those after them are blank.
+  virtual std::size_t cells_written() const { return cells_.size(); }
+  /// Whether a column of that name would be missing if it were blank in every row.
+  virtual bool omits_if_blank(const std::string& /*name*/) const { return false; }
   /// Whether the format itself suggests decimal commas.
   virtual bool suggests_decimal_commas() const { return false; }
 
@@ -66,6 +83,9 @@ class RowSource {
   /// The column of exactly that name, or else of that name but for case and spaces.
   std::optional<std::size_t> find_column(const std::string& name) const { return index_.find(name); }
 
+  /// The later columns that the header gives the name of this one.
+  std::vector<std::size_t> namesakes(std::size_t column) const;
+
  protected:
   /// An empty name becomes `column_N`, and a repeated one `name.1`.
   void name_columns(const std::vector<std::string>& names);
@@ -77,6 +97,7 @@ class RowSource {
  private:
   fs::path path_;
   std::vector<std::string> columns_;
+  std::vector<std::pair<std::size_t, std::size_t>> namesakes_;  ///< The first column of a name, and a later one.
   NameIndex index_;
   bool keeps_spaces_ = false;
   bool omits_first_name_ = false;
@@ -92,7 +113,7 @@ struct RowTally {
   }
 };
 
-/// The contents decide between delimited text, JSON and Parquet. Any of them may be gzipped.
+/// The contents decide between delimited text, JSON, Parquet and a workbook. Any of them may be gzipped.
 std::unique_ptr<RowSource> open_rows(const fs::path& path, const TableFormat& format);
 
 /// Throws BadKey at `key` if the file has no such column.
@@ -100,7 +121,8 @@ std::size_t column_named(const RowSource& rows, const std::string& name, const s
 
 // The formats.
 std::unique_ptr<RowSource> open_csv_rows(const fs::path& path, const TableFormat& format);
-std::unique_ptr<RowSource> open_json_rows(const fs::path& path, const std::optional<std::string>& encoding);
-std::unique_ptr<RowSource> open_parquet_rows(const fs::path& path);
+std::unique_ptr<RowSource> open_json_rows(const fs::path& path, const TableFormat& format);
+std::unique_ptr<RowSource> open_parquet_rows(const fs::path& path, const TableFormat& format);
+std::unique_ptr<RowSource> open_xlsx_rows(const fs::path& path, const TableFormat& format);
 
 }  // namespace trainctl

@@ -1,0 +1,122 @@
+#include "data/table/unexplained.h"
+
+#include <algorithm>
+
+#include "data/table/column_names.h"
+
+namespace trainctl {
+
+namespace {
+
+/// An input's value or code, and the target's.
+using Point = std::pair<double, double>;
+using Points = std::span<const Point>;
+
+/// Sorted, with a blank as the greatest value. A long table gives only some of its rows.
+std::vector<Point> points_of(const TableRows& rows, std::size_t input) {
+  constexpr std::int64_t most_rows = 50'000;
+  std::vector<Point> points;
+  const std::int64_t count = std::min(rows.size(), most_rows);
+  for (std::int64_t at = 0; at < count; ++at) {
+    const std::int64_t row = at * rows.size() / count;
+    const float value = rows.row(row)[input];
+    points.emplace_back(std::isnan(value) ? std::numeric_limits<double>::max() : value, rows.target(row));
+  }
+  std::ranges::sort(points);
+  return points;
+}
+
+std::vector<Points> groups_of(Points points) {
+  std::vector<Points> groups;
+  while (!points.empty()) {
+    const auto end = std::ranges::upper_bound(points, points[0].first, {}, &Point::first);
+    groups.emplace_back(points.begin(), end);
+    points = {end, points.end()};
+  }
+  return groups;
+}
+
+/// Of the best constant guess: how many classes it gets wrong, or its squared error.
+double constant_error(Points points, bool has_classes) {
+  if (has_classes) {
+    std::unordered_map<double, double> counts;
+    double most = 0;
+    for (const auto& [value, target] : points) most = std::max(most, ++counts[target]);
+    return static_cast<double>(points.size()) - most;
+  }
+  double mean = 0;
+  for (const auto& [value, target] : points) mean += target / static_cast<double>(points.size());
+  double error = 0;
+  for (const auto& [value, target] : points) error += std::pow(target - mean, 2);
+  return error;
+}
+
+double error_within(Points group, bool has_classes) {
+  const auto size = static_cast<double>(group.size());
+  const double error = constant_error(group, has_classes);
+  // Without itself, a row moves the mean away from it, and breaks a tie against its class.
+  if (!has_classes) return error * std::pow(size / (size - 1), 2);
+  return 2 * error >= size ? size : error;
+}
+
+/// Each row is guessed from those with its value, or if there are none from its neighbour.
+double error_by_neighbours(const std::vector<Points>& groups, bool has_classes) {
+  double error = 0;
+  for (std::size_t at = 0; at < groups.size(); ++at) {
+    if (groups[at].size() > 1) {
+      error += error_within(groups[at], has_classes);
+    } else if (groups.size() > 1) {
+      const double own = groups[at][0].second;
+      const double before = groups[at == 0 ? 1 : at - 1].back().second;
+      const double after = groups[at + 1 == groups.size() ? at - 1 : at + 1].front().second;
+      // Beside a threshold, one neighbour is of the other class.
+      error += has_classes ? ((own != before ? 1 : 0) + (own != after ? 1 : 0)) / 2.0
+                           : std::pow(own - ((before + after) / 2), 2);
+    }
+  }
+  return error;
+}
+
+bool has_classes(const TableRows& rows) { return !rows.classes().empty(); }
+
+constexpr double least_wrong_guesses = 10;
+constexpr std::size_t least_rows = 30;
+
+}  // namespace
+
+double unexplained_share(const TableRows& rows, std::size_t input) {
+  const std::vector<Point> points = points_of(rows, input);
+  const bool classes = has_classes(rows);
+  const double baseline = constant_error(points, classes);
+  if (points.size() < least_rows || baseline <= (classes ? least_wrong_guesses : 0)) return 1;
+  const std::vector<Points> groups = groups_of(points);
+  if (rows.plan().inputs[input].type != ColumnType::category) {
+    const double at_thresholds =
+        classes && 2 * groups.size() > points.size() ? static_cast<double>(rows.classes().size() - 1) : 0;
+    return std::max(error_by_neighbours(groups, classes) - at_thresholds, 0.0) / baseline;
+  }
+  double error = 0;
+  for (const Points group : groups) {
+    error += group.size() > 1 ? error_within(group, classes) : baseline / static_cast<double>(points.size());
+  }
+  return error / baseline;
+}
+
+bool groups_tell_target(const TableRows& rows, std::size_t input) {
+  constexpr std::size_t least_groups = 10;
+  const TableColumn& column = rows.plan().inputs[input];
+  if (column.part || column.type == ColumnType::date || !is_named_like_group(column.name)) return false;
+  const std::vector<Point> points = points_of(rows, input);
+  std::vector<Points> groups = groups_of(points);
+  std::erase_if(groups, [](Points group) { return group.size() < 2; });
+  std::vector<Point> repeated;
+  double error = 0;
+  for (const Points group : groups) {
+    repeated.insert(repeated.end(), group.begin(), group.end());
+    error += error_within(group, has_classes(rows));
+  }
+  return groups.size() >= least_groups && 10 * repeated.size() >= points.size() &&
+         error < 0.3 * constant_error(repeated, has_classes(rows));
+}
+
+}  // namespace trainctl
