@@ -16,6 +16,7 @@ json encode(const Notation& notation) {
   if (!notation.words.empty()) object["words"] = notation.words;
   if (!notation.spellings.empty()) object["spellings"] = notation.spellings;
   if (notation.keeps_case) object["keeps_case"] = true;
+  if (notation.drops_full_stop) object["drops_full_stop"] = true;
   return object;
 }
 
@@ -24,7 +25,8 @@ Notation decode_notation(const json& object) {
           .unit = object.value("unit", ""),
           .words = object.value("words", std::vector<std::string>()),
           .spellings = object.value("spellings", std::vector<std::string>()),
-          .keeps_case = object.value("keeps_case", false)};
+          .keeps_case = object.value("keeps_case", false),
+          .drops_full_stop = object.value("drops_full_stop", false)};
 }
 
 json encode(const Feature& feature) {

@@ -35,7 +35,7 @@ class Predict final : public Command {
                    "day_first or month_first: the same for a date like 01/02/2024.");
     options.option("--delimiter", delimiter_, "The table's delimiter. Default: inferred.");
     options.option("--encoding", encoding_, "The text's encoding. Default: inferred.");
-    options.option("--sheet", sheet_, "A workbook's sheet. Default: the only one that is filled and visible.");
+    options.option("--sheet", sheet_, "A workbook's sheet. Default: the one that holds such a table.");
     options.repeated("--missing", options_.input.missing, "A text that counts as blank, besides the training data's.");
     options.flag("--pad_rows,--pad-rows", options_.input.pad_rows, "Take the cells that a short row lacks for blank.");
     options.flag("--skip_bad,--skip-bad", options_.input.skip_bad, "Leave out images that cannot be decoded.");

@@ -21,12 +21,13 @@ inline constexpr std::array<std::string_view, 3> enum_names<DatePart> = {"weekda
 
 /// How the training file writes a column's values. Later files are read by it.
 struct Notation {
-  std::string convention;  ///< Its `decimal` or `date_order`; empty if it did not show one.
-  std::string unit;
+  std::string convention;          ///< Its `decimal` or `date_order`; empty if it did not show one.
+  std::string unit;                ///< For dates that are written as numbers, a name from `date_units`.
   std::vector<std::string> words;  ///< Texts such as NA that are no blanks here.
-  /// Spellings that differ only in case and yet stay apart, the most frequent first.
+  /// Spellings that differ only in case or a last full stop, and yet stay apart, the most frequent first.
   std::vector<std::string> spellings;
   bool keeps_case = false;  ///< Whether all do.
+  bool drops_full_stop = false;
 };
 
 /// The least and the greatest value that training had.

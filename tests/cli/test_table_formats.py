@@ -88,6 +88,7 @@ SAVED = {
     "days first": as_csv(changed(ROWS, day=lambda day: ".".join(reversed(day.split("-"))))),
     "days first, slashes": with_days("%d/%m/%Y"),
     "months first": with_days("%-m/%-d/%y 12:00 AM"),
+    "a full stop": CLEAN.replace("Zürich", "Zürich.", 1).replace(",dog,", ",dog.,", 1),
     "month names": with_days("%B %-d, %Y"),
     "short month names": with_days("%d-%b-%Y"),
     "short month names first": with_days("%b %-d %Y"),
@@ -177,6 +178,7 @@ BROKEN = {
         "set `encoding` to utf-16le",
     ),
     "Shift JIS": (CLEAN.replace("ü", "\u3001").replace("é", "e").encode("shift_jis"), "is not text in UTF-8"),
+    "JSON below a comment": ('# Pets\n{"a": 1, "kind": "x"}\n', "t.csv:1: is not a JSON object"),
     "nothing": ("", "t.csv: is empty"),
     "only a header": (as_csv([]), "t.csv: has no row with a value of kind"),
 }

@@ -201,6 +201,20 @@ def test_a_month_is_a_date(pattern):
     assert found["month"]["mean"] == pytest.approx(np.mean((months - pd.Timestamp("1970")).days))
 
 
+@pytest.mark.parametrize(
+    "write",
+    [lambda day: day.strftime("%Y%m%d"), pd.Timestamp.timestamp, lambda day: (day - pd.Timestamp("1899-12-30")).days],
+)
+def test_numbers_in_a_column_named_like_a_date_are_dates(write):
+    days = pd.date_range("2023-12-01", periods=N)
+    write_columns(order_date=map(write, days), y=Y)
+    found = fitted()
+    assert [*found] == ["order_date", "order_date/weekday"]
+    assert found["order_date"]["mean"] == pytest.approx(np.mean((days - pd.Timestamp("1970")).days))
+    write_columns("new.csv", order_date=days.date)
+    assert predictions("new.csv") == predictions("t.csv")
+
+
 def test_months_may_be_the_names_of_columns():
     write_table(zip(X, Y, X, strict=True), header=["2019-01", "2019-02", "2019-03"])
     assert "taking 2019-03 for the target" in trainctl("init", "t.csv").err

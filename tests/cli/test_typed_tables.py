@@ -97,6 +97,7 @@ def test_json_may_have_pythons_infinity_and_stand_on_one_long_line():
 
 def test_a_workbook_keeps_formulas_results_rich_text_codes_times_and_merged_cells():
     with xlsxwriter.Workbook("t.xlsx", {"date_1904": True}) as book:
+        book.add_worksheet("Read me").write("A1", "Notes on y")
         sheet = book.add_worksheet()
         formats = {
             code: book.add_format({"num_format": code}) for code in ("00000", "[h]:mm", "d/m/yy h:mm", '0.0 "days"')

@@ -14,7 +14,10 @@ namespace {
 std::optional<Instant> date_of(const RowSource& rows, const TableColumn& column, const TablePlan& plan) {
   const TableCell& cell = column.cell_in(rows);
   if (plan.rules.is_blank(cell)) return std::nullopt;
-  const std::optional<Instant> date = CellRules::date(cell, column.date_order());
+  std::optional<Instant> date = CellRules::date(cell, column.date_order());
+  if (!date && !column.notation.unit.empty() && CellRules::number(cell).is_number()) {
+    date = date_from_number(CellRules::number(cell).value(false), column.notation.unit);
+  }
   if (date || CellRules::is_placeholder(cell)) return date;
   const bool has_other_order =
       read_date(cell.text, DateOrder::day_first) || read_date(cell.text, DateOrder::month_first);

@@ -13,6 +13,13 @@ bool equal_but_for_case(std::string_view a, std::string_view b) {
 
 }  // namespace
 
+std::string word_of(std::string_view text) {
+  std::string word = folded(text);
+  const auto is_letter = [](unsigned char byte) { return byte >= 0x80 || std::isalpha(byte) != 0; };
+  if (word.size() > 1 && word.back() == '.' && is_letter(word[word.size() - 2])) word.pop_back();
+  return word;
+}
+
 bool is_padded(std::string_view number) {
   return number.size() > 1 && number[0] == '0' && number[1] >= '0' && number[1] <= '9';
 }
@@ -56,14 +63,15 @@ std::string CellRules::category(const TableCell& cell, const Notation& notation)
   if (is_plain && std::abs(reading.value(true)) < 1e15) {
     return json_number(reading.value(cell.text.find(',') != std::string_view::npos) + 0.0);
   }
-  if (!notation.keeps_case && notation.spellings.empty()) return folded(cell.str());
+  const auto key_of = notation.drops_full_stop ? word_of : folded;
+  if (!notation.keeps_case && notation.spellings.empty()) return key_of(cell.str());
   std::string spelling = normalized(cell.str());
   if (notation.keeps_case || std::ranges::find(notation.spellings, spelling) != notation.spellings.end()) {
     return spelling;
   }
   // A rare spelling joins the most frequent.
-  std::string key = folded(spelling);
-  const auto usual = std::ranges::find(notation.spellings, key, folded);
+  std::string key = key_of(spelling);
+  const auto usual = std::ranges::find(notation.spellings, key, key_of);
   return usual == notation.spellings.end() ? key : *usual;
 }
 

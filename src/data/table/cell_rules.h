@@ -34,6 +34,9 @@ class CellRules {
   std::vector<std::string> missing_;
 };
 
+/// `folded`, and without a full stop after its last letter.
+std::string word_of(std::string_view text);
+
 /// Whether a number is written with a leading zero, as postcodes are.
 bool is_padded(std::string_view number);
 

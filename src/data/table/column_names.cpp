@@ -49,8 +49,14 @@ bool is_named_like_any_target(const std::string& name) {
   return name.starts_with("column_") || is_among(folded(name), {"y", "target", "outcome", "output", "label", "labels"});
 }
 
+bool is_named_like_date(const std::string& name) {
+  const std::string key = folded(name);
+  return is_among(last_word(name), {"date", "datetime", "timestamp"}) || name.ends_with("Date") ||
+         key.ends_with("_at") || key.starts_with("date") || key == "day";
+}
+
 bool is_named_like_time(const std::string& name) {
-  return is_among(last_word(name), {"time", "timestamp", "date", "datetime", "year", "month", "week", "day"});
+  return is_named_like_date(name) || is_among(last_word(name), {"time", "year", "month", "week", "day"});
 }
 
 }  // namespace trainctl

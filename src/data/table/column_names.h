@@ -12,6 +12,8 @@ bool is_named_like_group(const std::string& name);
 bool is_named_like_classes(const std::string& name);
 /// Such as `y`, which says nothing of what it holds.
 bool is_named_like_any_target(const std::string& name);
+bool is_named_like_date(const std::string& name);
+/// A date, or a count of time such as a year.
 bool is_named_like_time(const std::string& name);
 
 }  // namespace trainctl

@@ -73,6 +73,25 @@ std::string unit_of(const ColumnSurvey& column) {
   return column.currencies.empty() ? "" : column.currencies[0].first;
 }
 
+std::optional<NumberedDates> numbered_dates(const ColumnSurvey& column) {
+  if (column.numbers == 0 || column.numbers < column.values() || column.durations > 0) return std::nullopt;
+  std::vector<double> numbers = {column.courses[0].least, column.courses[0].greatest};
+  for (const auto& [bits, count] : column.counts) {
+    const auto number = std::bit_cast<double>(bits);
+    if (number >= numbers[0] && number <= numbers[1]) numbers.push_back(number);
+  }
+  for (const std::string_view unit : date_units) {
+    NumberedDates dates{std::string(unit)};
+    const auto add = [&](double number) {
+      const std::optional<Instant> date = date_from_number(number, unit);
+      if (date) dates.course.add(*date);
+      return date && date->days >= 3652 && date->days < 32'872;
+    };
+    if (std::ranges::all_of(numbers, add)) return dates;
+  }
+  return std::nullopt;
+}
+
 std::vector<DatePart> telling_parts(const Course& dates) {
   constexpr double nearly_a_year = 330;
   std::vector<DatePart> parts;

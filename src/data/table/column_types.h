@@ -20,6 +20,14 @@ ColumnType content_type(const std::string& name, const ColumnSurvey& column, con
 /// That of a column of numbers; empty for none.
 std::string unit_of(const ColumnSurvey& column);
 
+/// A column of numbers that are all dates from 1980 to 2060 in one unit.
+struct NumberedDates {
+  std::string unit;
+  Course course;
+};
+
+std::optional<NumberedDates> numbered_dates(const ColumnSurvey& column);
+
 /// The parts of the calendar that vary in a column of dates, and that its trend does not already tell.
 std::vector<DatePart> telling_parts(const Course& dates);
 

@@ -55,7 +55,7 @@ void TableData::describe(Fields& f) {
   f("calendar", calendar, "Whether a date also gives its weekday, hour and month.", {.since = 2});
   f("drop_totals", drop_totals, "Leave out rows that sum up others.", {.since = 2});
   f("pad_rows", pad_rows, "Take the cells that a short row lacks for blank. Otherwise it is an error.", {.since = 2});
-  f("sheet", sheet, "A workbook's sheet. Default: the only one that is filled and visible.", {.since = 2});
+  f("sheet", sheet, "A workbook's sheet. Default: the one that holds such a table.", {.since = 2});
   f("decimal", decimal, "What the mark in a number like 1,234 or 1.234 is, where the file does not show it.");
   f("date_order", date_order, "How a date like 01/02/2024 is meant, where its column does not show it.");
   f("delimiter", delimiter, "One character, tab or space. Default: whichever of , ; | tab and space fits.");
@@ -125,6 +125,10 @@ DatasetPtr TableData::open(const Opening& opening) const {
   rows->report_rows(source->path());
   if (fitted == nullptr) refuse_split_through_groups(*rows, *this, opening.split);
   const DatasetPtr dataset = table_dataset(rows, use, max_categories);
+  if (const DataInfo& info = dataset->info(); use.fits_target && !task) {
+    log::info(source->path(), ": ", info.has_classes() ? "classification" : "regression", " of ", info.target,
+              info.has_classes() ? cat(", ", with_commas(info.num_classes), " classes") : "");
+  }
   Surprises surprises;
   surprises.count(*rows, dataset->info());
   surprises.report(source->path());

@@ -206,7 +206,12 @@ class Planner {
       TableColumn& input = plan_.inputs.emplace_back(column_at(index, type));
       input.takes_infinities = true;
       if (type == ColumnType::number) input.notation.unit = unit_of(surveys_[index]);
+      if (const auto dates = type == ColumnType::date ? numbered_dates(surveys_[index]) : std::nullopt) {
+        input.notation.unit = dates->unit;
+        input.origin = dates->course.least;
+      }
       if (type != ColumnType::category) continue;
+      input.notation.drops_full_stop = true;
       input.notation.words = words_in(index);
       input.notation.keeps_case = settings_.case_sensitive.value_or(false);
       if (!settings_.case_sensitive) input.notation.spellings = common_spellings(surveys_[index]);
@@ -231,6 +236,7 @@ class Planner {
       if (!plan_.id) plan_.id = index;
       return leave_out("it is an id");
     }
+    if (settings_.calendar && is_named_like_date(name) && numbered_dates(column)) return ColumnType::date;
     const bool holds_codes = is_named_like_id(name) && name != "column_1" && !column.has_fractions && column.dates == 0;
     const ColumnType type =
         holds_codes ? ColumnType::category : content_type(name, column, cat("set types: {", name, ": category}"));
@@ -250,6 +256,7 @@ class Planner {
       target.notation.unit = unit_of(column);
       return;
     }
+    target.notation.drops_full_stop = true;
     target.notation.keeps_case = settings_.case_sensitive.value_or(false);
     if (const std::vector<std::string> both = common_spellings(column); !settings_.case_sensitive && !both.empty()) {
       throw BadKey("case_sensitive", "missing; ", target.name, " often has both ", in_quotes(both[0]), " and ",
@@ -260,7 +267,10 @@ class Planner {
   void add_date_parts() {
     for (const TableColumn& date : std::vector(plan_.inputs)) {
       if (date.type != ColumnType::date) continue;
-      const Course& course = surveys_[date.index].courses.at(static_cast<std::size_t>(date.date_order()));
+      const ColumnSurvey& column = surveys_[date.index];
+      const std::optional<NumberedDates> numbered = numbered_dates(column);
+      const Course& course =
+          numbered ? numbered->course : column.courses.at(static_cast<std::size_t>(date.date_order()));
       for (const DatePart part : telling_parts(course)) {
         plan_.inputs.push_back({.name = date.name,
                                 .index = date.index,

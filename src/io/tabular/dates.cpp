@@ -158,6 +158,14 @@ std::optional<Instant> read_date(std::string_view text, DateOrder order) {
   return instant;
 }
 
+std::optional<Instant> date_from_number(double number, std::string_view unit) {
+  if (unit == "serial") return Instant{number - 25'569};
+  if (unit == "unix_s" || unit == "unix_ms") return Instant{number / seconds_a_day / (unit == "unix_s" ? 1 : 1000)};
+  const std::string digits = json_number(number);
+  if (unit != "yyyymmdd" || digits.size() != 8) return std::nullopt;
+  return read_date(cat(digits.substr(0, 4), '-', digits.substr(4, 2), '-', digits.substr(6)), DateOrder::day_first);
+}
+
 CalendarTime calendar_time(const Instant& instant) {
   using namespace std::chrono;
   const double local_seconds = (std::clamp(instant.days, -7e5, 2.9e6) * seconds_a_day) + instant.utc_offset;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -21,6 +22,12 @@ struct Instant {
 /// read in any case: 2024-01-31, 2024/01/31, 31.01.2024, 31 Jan 2024 and January 31, 2024; and 2024-01, 01/2024 and
 /// Jan 2024, for the first of the month.
 std::optional<Instant> read_date(std::string_view text, DateOrder order);
+
+/// The ways to write a date as a number: a spreadsheet's serial number, 20240131, and Unix time.
+inline constexpr std::array<std::string_view, 4> date_units = {"serial", "yyyymmdd", "unix_s", "unix_ms"};
+
+/// Nothing unless it is a date in that unit.
+std::optional<Instant> date_from_number(double number, std::string_view unit);
 
 /// What the calendar and the clock showed where it was written.
 struct CalendarTime {

@@ -39,6 +39,8 @@ bool holds_json(const fs::path& path, const TableFormat& format) {
                 ": has zero bytes; if it is UTF-16 without a byte-order mark, set `encoding` to utf-16le or utf-16be");
   }
   std::string_view start = trim(text.window());
+  // A line above the objects, such as a comment, is then named as the fault.
+  if (start.find_first_of("#/`") == 0 && start.substr(start.find('\n') + 1).starts_with("{\"")) return true;
   if (start.starts_with('[')) start = trim(start.substr(1));
   return start.starts_with('{') && trim(start.substr(1)).find_first_of("\"}") == 0;
 }

@@ -55,7 +55,7 @@ void Worksheet::close(std::string_view name, const std::string& text) {
   if (name == "v" || (name == "t" && !is_pronunciation_)) {
     value_ += text;
   } else if (name == "c") {
-    if (SheetRow::Cell cell = finished_cell(); cell.number || !trim(cell.text).empty()) {
+    if (SheetRow::Cell cell = finished_cell(); cell.is_filled()) {
       row_.cells.resize(std::max(row_.cells.size(), next_.column + 1));
       row_.cells[next_.column] = std::move(cell);
     }

@@ -19,6 +19,8 @@ struct SheetRow {
     std::string text;
     std::optional<double> number;
     TableCell::Type type = TableCell::Type::plain;
+
+    bool is_filled() const { return number || !trim(text).empty(); }
   };
 
   std::size_t index = 0;

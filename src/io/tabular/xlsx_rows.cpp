@@ -9,6 +9,19 @@ namespace trainctl {
 
 namespace {
 
+/// Unlike a sheet of notes, it has rows of several cells, and the columns that are asked for.
+bool holds_table(const Workbook& book, const Workbook::Sheet& sheet, const TableFormat& format, const fs::path& path) {
+  Worksheet rows(book, sheet.xml, path);
+  RowSample sample;
+  int wide_rows = 0;
+  for (std::optional<SheetRow> row; sample.records.size() < 20 && (row = rows.next());) {
+    std::ranges::transform(row->cells, std::back_inserter(sample.records.emplace_back()), &SheetRow::Cell::text);
+    wide_rows += static_cast<int>(std::ranges::count_if(row->cells, &SheetRow::Cell::is_filled) > 1);
+  }
+  if (format.expected_names.empty()) return wide_rows > 2;
+  return (wide_rows > 1 || !format.known_layouts.empty()) && find_by_names(sample, format.expected_names);
+}
+
 const Workbook::Sheet& chosen_sheet(const Workbook& book, const TableFormat& format, const fs::path& path) {
   std::vector<std::string> names;
   std::vector<const Workbook::Sheet*> filled;
@@ -22,9 +35,12 @@ const Workbook::Sheet& chosen_sheet(const Workbook& book, const TableFormat& for
     throw BadKey("sheet", path, " has no sheet ", in_quotes(*format.sheet), "; ", suggestion(*format.sheet, names));
   }
   if (filled.empty()) throw Error(ExitCode::bad_data, path, ": has no rows; check how it was written");
-  if (filled.size() > 1) {
+  if (filled.size() == 1) return *filled[0];
+  std::erase_if(filled, [&](const Workbook::Sheet* sheet) { return !holds_table(book, *sheet, format, path); });
+  if (filled.size() != 1) {
     throw BadKey("sheet", "missing; ", path, " has the sheets ", few_of(names, 12), ", so name one");
   }
+  log::info(path, ": reading the sheet ", filled[0]->name, "; name another with `sheet`");
   return *filled[0];
 }
 
@@ -74,8 +90,7 @@ class XlsxRows final : public RowSource {
     Worksheet sheet(book_, xml_, path());
     std::size_t end = 0;
     while (const std::optional<SheetRow> row = sheet.next()) {
-      const auto first =
-          std::ranges::find_if(row->cells, [](const auto& cell) { return cell.number || !cell.text.empty(); });
+      const auto first = std::ranges::find_if(row->cells, &SheetRow::Cell::is_filled);
       first_column_ = std::min(first_column_, static_cast<std::size_t>(first - row->cells.begin()));
       end = std::max(end, row->cells.size());
     }
