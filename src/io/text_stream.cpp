@@ -8,6 +8,13 @@ namespace {
 
 constexpr std::size_t block_size = 1U << 18U;
 
+/// Once a row is long, room for the longest spares the copies that growing by steps would leave behind.
+void append_to_row(std::string& row, std::string_view more) {
+  constexpr std::size_t long_row = 4 * block_size;
+  if (row.size() > long_row) row.reserve(one_row.bytes() + (2 * block_size));
+  row += more;
+}
+
 }  // namespace
 
 TextStream::TextStream(const fs::path& path, const std::optional<std::string>& encoding,
@@ -30,7 +37,7 @@ bool TextStream::extend() {
       text_.append(stretch, 0, whole);
     }
     one_row.require(unfinished_line_.size() + stretch.size() - whole, path_);
-    unfinished_line_.append(stretch, whole);
+    append_to_row(unfinished_line_, std::string_view(stretch).substr(whole));
   }
   return text_.size() > before;
 }
@@ -39,7 +46,9 @@ bool TextStream::extend_anywhere() {
   text_.erase(0, std::exchange(consumed_, 0));
   const std::size_t before = text_.size();
   const std::size_t enough = std::min(2 * before, std::max(before, one_row.bytes()));
-  for (std::string stretch; text_.size() <= enough && !(stretch = next_stretch()).empty();) text_ += stretch;
+  for (std::string stretch; text_.size() <= enough && !(stretch = next_stretch()).empty();) {
+    append_to_row(text_, stretch);
+  }
   return text_.size() > before;
 }
 

@@ -44,7 +44,7 @@ std::vector<std::string> words_like_na(const ColumnSurvey& column) {
 
 std::vector<std::string> common_spellings(const ColumnSurvey& column) {
   std::map<std::string, std::map<std::string, std::int64_t>> by_word;
-  for (const auto& [text, count] : column.spellings) by_word[word_of(text)][normalized(text)] += count;
+  for (const auto& [text, spelling] : column.spellings) by_word[word_of(text)][normalized(text)] += spelling.count;
   std::vector<std::string> apart;
   for (const auto& [word, counts] : by_word) {
     std::vector<std::pair<std::string, std::int64_t>> spellings(counts.begin(), counts.end());

@@ -9,10 +9,11 @@ namespace trainctl {
 
 namespace {
 
-/// So many different fractions, all with one mark, that the rest could only be errors. Reading the rows finds those.
-bool is_settled(const ColumnSurvey& column, std::size_t enough) {
+/// So many different fractions, typed or all with one mark, that the rest could only be errors. Reading the rows finds
+/// those.
+bool is_settled(const ColumnSurvey& column, const TableCell& cell, std::size_t enough) {
   return column.counts.size() >= enough && column.has_fractions && column.numbers == column.values() &&
-         (column.need_point == 0) != (column.need_comma == 0) && column.currencies.empty();
+         (cell.number || (column.need_point == 0) != (column.need_comma == 0)) && column.currencies.empty();
 }
 
 /// Adds one cell to its column's survey.
@@ -23,6 +24,15 @@ class CellNote {
 
   void take(const NumberReading& number, std::size_t most_tracked) {
     double value = number.value(false);
+    // A text that has been seen before needs only to be counted.
+    if (const auto known = number.is_number() ? column_.spellings.end() : column_.spellings.find(cell_.text);
+        known != column_.spellings.end()) {
+      ++column_.texts;
+      ++known->second.count;
+      column_.quantities += static_cast<int>(known->second.is_quantity);
+      count(known->second.key, most_tracked);
+      return;
+    }
     if (number.is_number() && std::abs(value) < 1e37) {
       ++column_.numbers;
       note_number(number);
@@ -34,7 +44,10 @@ class CellNote {
     } else if (CellRules::is_placeholder(cell_)) {
       ++column_.placeholders;
     } else {
-      note_text();
+      const std::uint64_t key = std::hash<std::string>{}(folded(cell_.text));
+      note_text(key);
+      count(key, most_tracked);
+      return;
     }
     const bool is_exact = std::abs(value) < 1e15;
     count(is_exact ? std::bit_cast<std::uint64_t>(value + 0.0) : std::hash<std::string>{}(folded(cell_.str())),
@@ -97,11 +110,12 @@ class CellNote {
     return days;
   }
 
-  void note_text() {
+  void note_text(std::uint64_t key) {
     constexpr std::size_t longest_spelling = 64;
     ++column_.texts;
     witness(column_.first_text);
-    if (const std::optional<Quantity> quantity = read_quantity(cell_.text)) {
+    const std::optional<Quantity> quantity = read_quantity(cell_.text);
+    if (quantity) {
       ++column_.quantities;
       column_.has_spaced_units = column_.has_spaced_units || quantity->is_spaced;
       note_kind(column_.units, quantity->unit);
@@ -109,10 +123,8 @@ class CellNote {
     } else {
       witness(column_.first_word);
     }
-    if (cell_.text.size() > longest_spelling) return;
-    const std::string text(cell_.text);
-    if (column_.spellings.size() < 4 * ColumnSurvey::most_tracked || column_.spellings.contains(text)) {
-      ++column_.spellings[text];
+    if (cell_.text.size() <= longest_spelling && column_.spellings.size() < 4 * ColumnSurvey::most_tracked) {
+      column_.spellings.emplace(cell_.text, Spelling{.count = 1, .key = key, .is_quantity = quantity.has_value()});
     }
   }
 
@@ -173,7 +185,7 @@ std::vector<ColumnSurvey> survey_table(RowSource& rows, const CellRules& rules, 
       const bool is_target = index == scope.target;
       ++column.rows;
       column.text_bytes += cells[index].text.size();
-      if (is_settled(column, enough)) continue;
+      if (is_settled(column, cells[index], enough)) continue;
       if (!is_target && rules.is_blank(cells[index])) {
         note_blank(column, cells[index]);
       } else {

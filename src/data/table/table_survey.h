@@ -30,6 +30,17 @@ struct Course {
   void add(const Instant& date);
 };
 
+/// A text as it is written.
+struct Spelling {
+  struct Hash : std::hash<std::string_view> {
+    using is_transparent = void;  // NOLINT(readability-identifier-naming): the standard's name
+  };
+
+  std::int64_t count = 0;
+  std::uint64_t key = 0;  ///< In `counts`.
+  bool is_quantity = false;
+};
+
 /// What a column holds, apart from blanks.
 struct ColumnSurvey {
   static constexpr std::size_t most_tracked = 5000;
@@ -68,7 +79,7 @@ struct ColumnSurvey {
   std::unordered_map<std::uint64_t, std::int64_t> counts;
   std::int64_t tracked = 0;
   /// The same for short texts as they are written, and for the spellings of NA, which are taken for blanks so far.
-  std::unordered_map<std::string, std::int64_t> spellings;
+  std::unordered_map<std::string, Spelling, Spelling::Hash, std::equal_to<>> spellings;
   std::map<std::string, std::int64_t> spellings_of_na;
 
   std::int64_t values() const { return numbers + dates + texts; }

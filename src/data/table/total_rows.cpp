@@ -17,9 +17,15 @@ Label label_of(std::string_view text) {
   constexpr std::size_t longest_label = 40;
   if (text.size() < 3 || text.size() > longest_label) return Label::none;
   // Most texts are ruled out by their ends.
-  const bool may_start = static_cast<unsigned char>(text[0]) >= 0x80 ||
-                         std::string_view("tsgiam").find(static_cast<char>(text[0] | 0x20)) != std::string_view::npos;
-  if (!may_start && (text.back() | 0x20) != 'l' && text.back() != ':') return Label::none;
+  const auto is_at = [&](std::size_t at, std::string_view part) {
+    return std::ranges::equal(text.substr(at, part.size()), part, {}, [](char letter) { return letter | 0x20; });
+  };
+  const auto starts = [&](std::string_view part) { return is_at(0, part); };
+  constexpr std::array<std::string_view, 10> beginnings = {"tot", "sub", "sum", "som", "ges",
+                                                           "ins", "ave", "avg", "mea", "all"};
+  const bool may_be_one = static_cast<unsigned char>(text[0]) >= 0x80 || std::ranges::any_of(beginnings, starts) ||
+                          text.back() == ':' || is_at(text.size() - 3, "tal") || is_at(text.size() - 3, "als");
+  if (!may_be_one) return Label::none;
   std::string key = folded(text);
   if (key.ends_with(':')) key.pop_back();
   if (key == "average" || key == "mean" || key == "avg" || key == "all") return Label::mean;
@@ -40,21 +46,27 @@ void TotalRows::observe(const RowSource& rows, std::span<const NumberReading> nu
   const std::int64_t index = rows_seen_++;
   Label label = Label::none;
   bool has_gap = false;  // A blank, or a label among numbers.
+  bool has_numbers = false;
+  bool outgrows_column = false;  // As a sum must.
   for (std::size_t column = 0; column < numbers.size(); ++column) {
-    if (numbers[column].is_number()) continue;
+    if (numbers[column].is_number()) {
+      has_numbers = true;
+      outgrows_column = outgrows_column || std::abs(numbers[column].value(false)) > sums_[column].largest;
+      continue;
+    }
     const TableCell& cell = rows.cells()[column];
     const Label own = label_of(cell.text);
     label = std::max(label, own);
     has_gap = has_gap || cell.is_empty() || (own != Label::none && 2 * sums_[column].count > index);
   }
-  const Evidence evidence = weigh(numbers);
-  if (evidence.numbers == 0) return;  // Such as a footnote.
+  if (!has_numbers) return;  // Such as a footnote.
+  const Evidence evidence = label != Label::none || outgrows_column ? weigh(numbers) : Evidence{};
   const auto row = [&] { return Row{index, rows.place(), {numbers.begin(), numbers.end()}}; };
 
   const bool adds_up = evidence.rough_sums > 0 && (has_gap || 2 * evidence.rough_sums >= evidence.numbers);
   const bool is_sum_by_label = label == Label::sum && !has_labels_in_data_ && (has_gap || evidence.rough_sums > 0);
   const bool is_sum_by_numbers =
-      index >= 4 && 2 * evidence.sums >= evidence.numbers && evidence.sums + int{has_gap} >= 2;
+      index >= 4 && 2 * evidence.sums >= evidence.numbers && evidence.sums + (has_gap ? 1 : 0) >= 2;
   const bool is_mean =
       label == Label::mean && !has_labels_in_data_ && index >= 4 && (evidence.means == evidence.numbers || adds_up);
   if (label == Label::sum && adds_up && !has_labels_in_data_) {

@@ -14,31 +14,47 @@ namespace {
 using simdjson::dom::element;
 using simdjson::dom::element_type;
 
-/// The length of the object that `text` starts with, or npos. `repaired` gets it without Python's bare words.
-std::size_t scan_object(std::string_view text, std::string& repaired) {
-  repaired.clear();
-  int depth = 0;
+/// Calls `visit` with the place of each character outside strings, until it returns true, and gives the place after.
+/// A string that runs into the end of its line ends the walk too. Otherwise npos.
+std::size_t walk_outside_strings(std::string_view text, const auto& visit) {
   bool is_in_string = false;
   for (std::size_t at = 0; at < text.size(); ++at) {
-    const char letter = text[at];
-    if (!is_in_string && text.substr(at).starts_with("NaN")) {
-      repaired += "null";
-      at += 2;
-      continue;
+    if (is_in_string && text[at] == '\n') return at;
+    if (text[at] == '"') {
+      is_in_string = !is_in_string;
+    } else if (is_in_string) {
+      at += text[at] == '\\' ? 1 : 0;
+    } else if (visit(at)) {
+      return at + 1;
     }
-    if (!is_in_string && text.substr(at).starts_with("Infinity")) {
-      repaired += "1.7976931348623157e308";
-      at += 7;
-      continue;
-    }
-    repaired += letter;
-    if (is_in_string && letter == '\n') return at;
-    if (is_in_string && letter == '\\' && at + 1 < text.size()) repaired += text[++at];
-    if (letter == '"') is_in_string = !is_in_string;
-    if (!is_in_string && letter == '{') ++depth;
-    if (!is_in_string && letter == '}' && --depth == 0) return at + 1;
   }
   return std::string_view::npos;
+}
+
+/// Of the object that `text` starts with, or npos.
+std::size_t object_length(std::string_view text) {
+  int depth = 0;
+  return walk_outside_strings(text, [&](std::size_t at) {
+    depth += static_cast<int>(text[at] == '{');
+    return text[at] == '}' && --depth == 0;
+  });
+}
+
+/// Python writes NaN and Infinity, which JSON lacks.
+std::string without_bare_words(std::string_view text) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 2> words = {
+      {{"NaN", "null"}, {"Infinity", "1.7976931348623157e308"}}};
+  std::string repaired;
+  std::size_t done = 0;
+  walk_outside_strings(text, [&](std::size_t at) {
+    for (const auto& [word, standard] : words) {
+      if (!text.substr(at).starts_with(word)) continue;
+      repaired += cat(text.substr(done, at - done), standard);
+      done = at + word.size();
+    }
+    return false;
+  });
+  return repaired.append(text.substr(done));
 }
 
 /// Objects one after another, or in an array. Nested values become columns with dotted names.
@@ -107,11 +123,12 @@ class JsonRows final : public RowSource {
       return object;
     }
     std::size_t length = 0;
-    while ((length = scan_object(text_->window(), repaired_)) == std::string_view::npos) {
+    while ((length = object_length(text_->window())) == std::string_view::npos) {
       one_row.require(text_->window().size(), place());
       if (!text_->extend_anywhere()) fail("its object is never closed");
     }
-    if (const auto error = parser_.parse(repaired_).get(object); error != simdjson::SUCCESS) {
+    if (const auto error = parser_.parse(without_bare_words(text_->window().substr(0, length))).get(object);
+        error != simdjson::SUCCESS) {
       fail(error == simdjson::NUMBER_ERROR || error == simdjson::BIGINT_ERROR ? "holds a number that cannot be read"
                                                                               : "is not valid JSON");
     }
@@ -181,7 +198,6 @@ class JsonRows final : public RowSource {
   TableFormat format_;
   std::optional<TextStream> text_;
   simdjson::dom::parser parser_;
-  std::string repaired_;
   std::deque<std::string> long_integers_;
   std::vector<std::string> keys_;
   std::unordered_map<std::string, std::size_t> positions_;
