@@ -5,6 +5,7 @@
 
 #include "checkpoint/stored_values.h"
 #include "checkpoint/table_preprocessing.h"
+#include "io/image.h"
 #include "io/json_tree.h"
 
 namespace trainctl {
@@ -34,6 +35,7 @@ void require_consistent(const DataInfo& data) {
   if (data.kind == DataKind::images) {
     require(data.input_shape.size() == 3 && (data.input_shape[0] == 1 || data.input_shape[0] == 3));
   }
+  require(data.bit_depth == rounded_bit_depth || data.bit_depth == 8 || data.bit_depth == 16);
   require(data.inputs.empty() == (data.kind != DataKind::tensors && data.kind != DataKind::text));
   if (data.kind == DataKind::text) {
     require(data.input_shape.size() == 1 && data.text.columns.size() <= 2);
@@ -63,7 +65,12 @@ std::string preprocessing_to_json(const DataInfo& data, int indent) {
   }
   if (!data.columns.empty()) object.update({{"columns", data.columns}, {"id", data.id}});
   if (data.table) object.update(table_to_json(*data.table));
-  if (data.kind == DataKind::images) object["resize_size"] = data.resize_size;
+  if (data.kind == DataKind::images) {
+    object["resize_size"] = data.resize_size;
+    object["interpolation"] = name_of(data.interpolation);
+    object["crop_mode"] = name_of(data.crop_mode);
+  }
+  if (data.takes_pictures() && data.bit_depth != rounded_bit_depth) object["bit_depth"] = data.bit_depth;
   if (data.background) object["background"] = *data.background;
   for (const auto& [name, shape, is_integer, vocabulary] : data.inputs) {
     object["inputs"].push_back(
@@ -84,7 +91,10 @@ DataInfo preprocessing_from_json(const std::string& text) {
                 .samples = object.value("samples", std::int64_t{0}),
                 .columns = object.value("columns", std::vector<std::string>()),
                 .id = object.value("id", ""),
-                .resize_size = object.value("resize_size", std::int64_t{0})};
+                .resize_size = object.value("resize_size", std::int64_t{0}),
+                .interpolation = named<Interpolation>(object.value("interpolation", "bilinear")),
+                .crop_mode = named<CropMode>(object.value("crop_mode", "center")),
+                .bit_depth = object.value("bit_depth", rounded_bit_depth)};
   if (object.contains("target")) {
     const json& target = object.at("target");
     target.at("name").get_to(data.target);

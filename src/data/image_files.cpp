@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "data/byte_images.h"
+#include "data/image_depth.h"
 #include "io/digest.h"
 #include "io/image.h"
 #include "kernels/cpu.h"
@@ -23,18 +24,17 @@ bool is_counted_name(const std::string& stem, std::int64_t files) {
          std::max(1e4, 10 * static_cast<double>(files));
 }
 
-}  // namespace
-
-std::string read_image_file(const std::string& file) {
-  if (std::error_code error; !fs::is_regular_file(file, error)) {
-    throw BadImage(error ? error.message() : "it is not a file");
-  }
-  File source = File::to_read(file, ExitCode::bad_data);
-  if (source.size() > std::int64_t{1} << 30) throw BadImage("the file has more than 1 GiB");
-  std::string bytes(static_cast<std::size_t>(source.size()), 0);
-  bytes.resize(source.read(bytes.data(), bytes.size()));
-  return bytes;
+/// The end of a compressed picture depends on all of it, so its size and its two ends stand for it. Bare pixels may
+/// have the same border in every picture, so those are read whole.
+FileSample telling_bytes(const fs::path& file) {
+  constexpr std::int64_t end_size = 2048;
+  constexpr std::int64_t most_blocks = 1 << 15;
+  FileSample ends = FileSample::of(file, 2, end_size);
+  if (is_tiff(ends.bytes) || is_bmp(ends.bytes)) return FileSample::of(file, most_blocks, end_size);
+  return ends;
 }
+
+}  // namespace
 
 void ImageFiles::skip_bad_files() {
   constexpr std::size_t most_named = 20;
@@ -42,7 +42,7 @@ void ImageFiles::skip_bad_files() {
   kernels::run_parts(kernels::parts_for(size() << 14), size(), [&](kernels::Part part) {
     for (std::int64_t index = part.begin; index < part.end; ++index) {
       try {
-        EncodedImage(read_image_file(sample(index).file)).decode({.most_shrinking = 8});
+        decode_for_model(EncodedImage(read_image_file(sample(index).file)), {.most_shrinking = 8}, info_);
       } catch (const std::runtime_error& error) {
         causes[static_cast<std::size_t>(index)] = error.what();
       }
@@ -58,8 +58,8 @@ void ImageFiles::skip_bad_files() {
     }
   }
   if (good.empty()) {
-    throw Error(ExitCode::bad_data, samples_[0].file,
-                ": neither this image nor any other can be read; use JPEG, PNG or WebP");
+    throw Error(ExitCode::bad_data, samples_[0].file, ": neither this image nor any other can be read: ", causes[0],
+                "; replace them");
   }
   if (good.size() < samples_.size()) {
     log::warning("skipped ", counted(size() - std::ssize(good), "bad image"), " of ", with_commas(size()));
@@ -67,10 +67,36 @@ void ImageFiles::skip_bad_files() {
   samples_ = std::move(good);
 }
 
-/// The end of a compressed picture depends on all of it, so its size and its two ends stand for it. The key's parts are
-/// its name, which outlasts resizing, and its end, which outlasts a change of metadata.
+std::vector<std::string> ImageFiles::some_files(std::int64_t count, std::span<const std::int64_t> indices) const {
+  const std::int64_t wanted = std::min<std::int64_t>(count, 64);
+  std::vector<std::string> files;
+  for (std::int64_t number = 0; number < wanted; ++number) {
+    const std::int64_t place = number * count / wanted;
+    files.push_back(sample(indices.empty() ? place : indices[static_cast<std::size_t>(place)]).file);
+  }
+  return files;
+}
+
+void ImageFiles::fit_bit_depth() {
+  info_.bit_depth = usual_bit_depth(some_files(size()));
+  info_.divisor = white_of(info_.bit_depth);
+}
+
+bool ImageFiles::fit_statistics() {
+  const DataInfo before = info_;
+  if (info_.bit_depth == 16 && fit_narrow_statistics(some_files(size()), info_)) unmeasured_ = before;
+  return unmeasured_.has_value();
+}
+
+std::shared_ptr<const Dataset> ImageFiles::fitted_on(std::span<const std::int64_t> indices) const {
+  if (!unmeasured_) return nullptr;
+  DataInfo info = *unmeasured_;
+  fit_narrow_statistics(some_files(std::ssize(indices), indices), info);
+  return std::make_shared<ImageFiles>(std::move(info), samples_, augmentation_);
+}
+
+/// The key's parts are a picture's name, which outlasts resizing, and its end, which outlasts a change of metadata.
 DataIdentity ImageFiles::identify() const {
-  constexpr std::int64_t end_size = 2048;
   DataIdentity identity;
   std::atomic<std::int64_t> counted = 0;
   identity.keys.resize(samples_.size());
@@ -78,7 +104,7 @@ DataIdentity ImageFiles::identify() const {
   kernels::run_parts(kernels::parts_for(size() << 10), size(), [&](kernels::Part part) {
     for (std::int64_t index = part.begin; index < part.end; ++index) {
       const fs::path file = sample(index).file;
-      const FileSample ends = FileSample::of(file, 2, end_size);
+      const FileSample ends = telling_bytes(file);
       if (is_counted_name(file.stem(), size())) ++counted;
       const std::string class_name = info_.class_name(label(index));
       const std::uint64_t name = xxh3_bits(cat(class_name, '/', file.stem()));

@@ -4,6 +4,7 @@
 
 #include "base/encoding.h"
 #include "base/log.h"
+#include "io/image.h"
 
 namespace trainctl {
 
@@ -63,15 +64,12 @@ std::vector<std::string> list_images(const fs::path& folder) {
   collect(folder, 0, images, others);
   report(others, "not named as images");
   if (images.empty()) {
-    throw Error(ExitCode::bad_data, folder, ": holds no images; name a folder of JPEG, PNG or WebP files");
+    throw Error(ExitCode::bad_data, folder, ": holds no images; name a folder of ", image_formats, " files");
   }
   return images;
 }
 
 std::vector<ClassFolder> list_class_folders(const fs::path& folder) {
-  if (holds_splits(folder)) {
-    throw Error(ExitCode::bad_data, folder, ": holds splits, not classes; name ", folder / "train");
-  }
   std::vector<ClassFolder> classes;
   std::vector<std::string> others;
   std::vector<std::string> unclassified;
@@ -97,16 +95,16 @@ std::vector<ClassFolder> list_class_folders(const fs::path& folder) {
   return classes;
 }
 
-bool has_subfolders(const fs::path& folder) {
-  std::error_code ignored;
-  return fs::is_directory(folder, ignored) && std::ranges::any_of(visible_entries(folder), is_folder);
+std::vector<fs::path> list_subfolders(const fs::path& folder) {
+  std::vector<fs::path> folders;
+  for (const fs::directory_entry& entry : visible_entries(folder)) {
+    if (is_folder(entry)) folders.push_back(entry.path());
+  }
+  return folders;
 }
 
-bool holds_splits(const fs::path& folder) {
-  // A class of vehicles has the same name, but holds pictures.
-  return has_subfolders(folder / "train") &&
-         std::ranges::none_of(visible_entries(folder / "train"),
-                              [](const auto& entry) { return is_image_name(entry.path()); });
+bool has_own_images(const fs::path& folder) {
+  return std::ranges::any_of(visible_entries(folder), [](const auto& entry) { return is_image_name(entry.path()); });
 }
 
 }  // namespace trainctl

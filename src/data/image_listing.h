@@ -20,9 +20,9 @@ struct ClassFolder {
 /// The subfolders that hold pictures, in the order of their names. Throws if there is none.
 std::vector<ClassFolder> list_class_folders(const fs::path& folder);
 
-bool has_subfolders(const fs::path& folder);
+/// The folders in a folder, in the order of their names, without the hidden ones.
+std::vector<fs::path> list_subfolders(const fs::path& folder);
 
-/// Whether the folder holds splits, such as `train`, which in turn hold the classes.
-bool holds_splits(const fs::path& folder);
+bool has_own_images(const fs::path& folder);
 
 }  // namespace trainctl

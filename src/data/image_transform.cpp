@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "data/image_depth.h"
 #include "kernels/colour.h"
 #include "kernels/resize.h"
 
@@ -20,19 +21,26 @@ struct View {
 /// As Python rounds: a half goes to the even side.
 std::int64_t rounded(double value) { return std::llrint(value); }
 
-/// torchvision's Resize of the shorter side, then CenterCrop. The picture is made large enough to cover the crop.
+ResizeAxis centre_axis(std::int64_t length, std::int64_t resized, std::int64_t count) {
+  const double step = static_cast<double>(length) / static_cast<double>(resized);
+  return {static_cast<double>(rounded(static_cast<double>(resized - count) / 2)) * step, step, 0, length, count};
+}
+
+/// torchvision's Resize, then CenterCrop. The picture is made large enough to cover the crop.
 View centre_view(std::int64_t width, std::int64_t height, const DataInfo& info) {
   const std::int64_t out_height = info.input_shape[1];
   const std::int64_t out_width = info.input_shape[2];
+  if (info.crop_mode == CropMode::squash) {
+    const std::int64_t out_shorter = std::min(out_width, out_height);
+    const std::int64_t side = std::max(info.resize_size, out_shorter);
+    return {centre_axis(width, side * out_width / out_shorter, out_width),
+            centre_axis(height, side * out_height / out_shorter, out_height)};
+  }
   const std::int64_t shorter = std::min(width, height);
   const std::int64_t side = std::max(
       {info.resize_size, ((out_width * shorter) + width - 1) / width, ((out_height * shorter) + height - 1) / height});
-  const auto axis = [&](std::int64_t length, std::int64_t count) -> ResizeAxis {
-    const std::int64_t resized = side * length / shorter;
-    const double step = static_cast<double>(length) / static_cast<double>(resized);
-    return {static_cast<double>(rounded(static_cast<double>(resized - count) / 2)) * step, step, 0, length, count};
-  };
-  return {axis(width, out_width), axis(height, out_height)};
+  return {centre_axis(width, side * width / shorter, out_width),
+          centre_axis(height, side * height / shorter, out_height)};
 }
 
 /// torchvision's RandomResizedCrop, with shapes from 3/4 to 4/3 of the sample's own.
@@ -61,8 +69,8 @@ View random_view(std::int64_t width, std::int64_t height, const DataInfo& info, 
 }
 
 /// The first pixel that an axis draws on, and how many.
-std::pair<std::int64_t, std::int64_t> span_of(const ResizeAxis& axis) {
-  const double reach = axis.step + 1;
+std::pair<std::int64_t, std::int64_t> span_of(const ResizeAxis& axis, Interpolation interpolation) {
+  const double reach = (axis.step + 1) * kernels::filter_support(interpolation);
   const std::int64_t first = std::max(axis.low, static_cast<std::int64_t>(axis.start - reach));
   const auto end = static_cast<std::int64_t>(axis.start + (axis.step * static_cast<double>(axis.count)) + reach + 1);
   return {first, std::min(axis.high, end) - first};
@@ -100,12 +108,14 @@ void transform_image(std::string_view bytes, const DataInfo& info, const ImageAu
   const auto [across, down] = is_cropped_at_random ? random_view(encoded.width(), encoded.height(), info,
                                                                  *augmentation.random_crop, key->with("crop"))
                                                    : centre_view(encoded.width(), encoded.height(), info);
-  const auto [left, width] = span_of(across);
-  const auto [top, height] = span_of(down);
+  const auto [left, width] = span_of(across, info.interpolation);
+  const auto [top, height] = span_of(down, info.interpolation);
   // JPEG's own shrinking is much faster, but is not torchvision's filter. Beside a random crop, that is lost in the
   // noise.
-  const Image image = encoded.decode(
-      {Box{left, top, width, height}, is_cropped_at_random ? std::min(across.step, down.step) : 1, info.background});
+  const bool may_shrink = is_cropped_at_random && info.interpolation != Interpolation::nearest;
+  const Image image = decode_for_model(
+      encoded, {Box{left, top, width, height}, may_shrink ? std::min(across.step, down.step) : 1, info.background},
+      info);
 
   const auto channels = static_cast<std::size_t>(info.input_shape[0]);
   const std::int64_t plane = across.count * down.count;
@@ -113,7 +123,8 @@ void transform_image(std::string_view bytes, const DataInfo& info, const ImageAu
   const kernels::ColourPlanes planes{channels == 3 ? out : colours.data(), plane};
   const bool is_mirrored = key && augmentation.flip && key->with("flip").below(0, 2) == 1;
   kernels::resize_image(image, within(across, image.shrinking, image.box.left, image.box.width),
-                        within(down, image.shrinking, image.box.top, image.box.height), is_mirrored, planes.values);
+                        within(down, image.shrinking, image.box.top, image.box.height), info.interpolation, is_mirrored,
+                        planes.values);
   if (key) jitter(planes, augmentation, key->with("colour"));
   if (channels == 1) kernels::make_grey(planes);
   for (std::size_t channel = 0; channel < channels; ++channel) {

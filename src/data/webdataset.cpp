@@ -79,7 +79,8 @@ class ShardedImages final : public Dataset {
       throw BadImage(
           cat("it has ", encoded.height(), " by ", encoded.width(), " pixels, not ", shape[1], " by ", shape[2]));
     }
-    const Image image = encoded.decode({});
+    if (encoded.bit_depth() != 8 && info().bit_depth != rounded_bit_depth) throw BadImage("it has 16 bits, not 8");
+    const Image image = encoded.decode({.rounds_to_8_bits = true});
     const auto plane = static_cast<std::size_t>(shape[1] * shape[2]);
     std::string planes(static_cast<std::size_t>(shape[0]) * plane, 0);
     for (std::size_t i = 0; i < planes.size(); ++i) {
@@ -128,7 +129,11 @@ DatasetPtr WebDataset::open(const Opening& opening) const {
     if (!path_exists(cache / "meta.json")) require_unconfined(without_credentials(address));
     address = fs::absolute(cache);
   }
-  return std::make_shared<ShardedImages>(RemoteFolder(address, cache, webdataset_cache_verbose), preparation(opening),
+  Preparation prepared = preparation(opening);
+  if (const DataInfo* fitted = opening.fitted_pictures(); fitted != nullptr && fitted->bit_depth == rounded_bit_depth) {
+    prepared.info.bit_depth = rounded_bit_depth;
+  }
+  return std::make_shared<ShardedImages>(RemoteFolder(address, cache, webdataset_cache_verbose), std::move(prepared),
                                          shuffle_buffer);
 }
 

@@ -1,6 +1,7 @@
+#include "base/log.h"
 #include "data/image_files.h"
 #include "data/image_folder.h"
-#include "data/image_listing.h"
+#include "data/image_layout.h"
 #include "draft/draft.h"
 #include "io/image.h"
 
@@ -23,10 +24,11 @@ Look look_at(const ImageFiles& images) {
       const std::string bytes = read_image_file(images.sample(index).file);
       const EncodedImage encoded(bytes);
       const Image image = encoded.decode({.most_shrinking = 8});
-      const std::span values(image.pixels.get(), static_cast<std::size_t>(3 * image.box.width * image.box.height));
-      for (std::size_t at = 0; at < values.size(); at += 3) {
-        look.has_colour = look.has_colour || values[at] != values[at + 1] || values[at] != values[at + 2];
-      }
+      image.with_values([&](const auto* values) {
+        for (std::int64_t at = 0; at < 3 * image.box.width * image.box.height; at += 3) {
+          look.has_colour = look.has_colour || values[at] != values[at + 1] || values[at] != values[at + 2];
+        }
+      });
       sides.push_back(std::min(encoded.width(), encoded.height()));
     } catch (const BadImage& error) {
       throw Error(ExitCode::bad_data, images.sample(index).file, ": cannot be decoded: ", error.what(),
@@ -38,27 +40,35 @@ Look look_at(const ImageFiles& images) {
   return look;
 }
 
+/// In quotes, so that no name can end the comment that it is in.
+std::string named_classes(const DataInfo& info) {
+  constexpr std::size_t most_named = 12;
+  std::vector<std::string> names(info.class_names.size());
+  std::ranges::transform(info.class_names, names.begin(), in_quotes);
+  return few_of(names, most_named);
+}
+
 }  // namespace
 
 Draft draft_for_images(ImageFolder& folder) {
   constexpr std::int64_t largest_side = 64;  // Trains in minutes on a few cores.
   Draft draft{.largest_batch = 64};
-  if (holds_splits(folder.path)) {
-    for (const char* split : {"test", "validation", "valid", "val"}) {
-      if (has_subfolders(folder.path / split)) {
-        draft.val_data = cat("  image_folder:\n    path: ", in_quotes((folder.path / split).native()),
-                             folder.skip_bad ? "\n    skip_bad: true\n" : "\n");
-      }
+  if (const std::optional<SplitFolders> splits = find_splits(folder.path)) {
+    folder.path = splits->training;
+    if (splits->evaluation) {
+      draft.val_data = cat("  image_folder:\n    path: ", in_quotes(splits->evaluation->native()),
+                           folder.skip_bad ? "\n    skip_bad: true\n" : "\n");
     }
-    folder.path /= "train";
   }
   const auto images = std::static_pointer_cast<const ImageFiles>(folder.open({}));
   const Look look = look_at(*images);
   if (!folder.crop_size) folder.crop_size = {{std::min(look.shorter_side, largest_side)}};
   if (!folder.channels && !look.has_colour) folder.channels = 1;
   if (!folder.augmentation.random_crop && look.shorter_side > largest_side) folder.augmentation.random_crop = 0.5;
-  draft.about = cat("Sorts ", counted(images->size(), "image"), " into ", images->info().num_classes,
-                    " classes. Their shorter side is about ", look.shorter_side, " pixels");
+  const std::string found = cat(counted(images->size(), "image"), " into ", images->info().num_classes,
+                                " classes: ", named_classes(images->info()));
+  log::info(folder.path, ": sorting ", found);
+  draft.about = cat("Sorts ", found, ". Their shorter side is about ", look.shorter_side, " pixels");
   draft.data =
       cat(folder.augmentation.flip ? "" : "    # flip: true  # If a mirrored image is of the same class.\n",
           folder.augmentation.brightness > 0 ? "" : "    # brightness: 0.2  # Also contrast, saturation and hue.\n");

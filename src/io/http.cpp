@@ -6,6 +6,7 @@
 
 #include "base/installation.h"
 #include "io/digest.h"
+#include "io/download_retries.h"
 
 namespace trainctl {
 namespace {
@@ -79,12 +80,32 @@ long status_of(const Handle& handle) {
   return status;
 }
 
+HttpHeaders headers_of(const Handle& handle) {
+  CURL* curl = handle.get();
+  HttpHeaders headers{status_of(handle)};
+  for (curl_header* header = nullptr; (header = curl_easy_nextheader(curl, CURLH_HEADER, -1, header)) != nullptr;) {
+    headers.values[lower(header->name)] = header->value;
+  }
+  const char* redirect = nullptr;
+  curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &redirect);
+  if (redirect != nullptr) headers.redirect = redirect;
+  return headers;
+}
+
+bool has_sent_request(const Handle& handle) {
+  long bytes = 0;
+  curl_easy_getinfo(handle.get(), CURLINFO_REQUEST_SIZE, &bytes);
+  long proxy_status = 0;
+  curl_easy_getinfo(handle.get(), CURLINFO_HTTP_CONNECTCODE, &proxy_status);
+  return bytes > 0 && proxy_status < 300;
+}
+
 void require_success(CURLcode result, const Handle& handle, const std::string& url) {
   if (result == CURLE_OK) return;
   const std::string place = without_credentials(url) + ": cannot download: ";
   if (result == CURLE_HTTP_RETURNED_ERROR) {
     const long status = status_of(handle);
-    if (is_passing_status(status)) throw PassingFailure(place, "the server answered ", status);
+    if (is_passing_status(status)) throw BusyServer(without_credentials(url), headers_of(handle));
     throw Error(ExitCode::bad_data, place, "the server answered ", status, "; check the address");
   }
   if (result == CURLE_PEER_FAILED_VERIFICATION) {
@@ -94,18 +115,23 @@ void require_success(CURLcode result, const Handle& handle, const std::string& u
   if (result == CURLE_URL_MALFORMAT || result == CURLE_UNSUPPORTED_PROTOCOL) {
     throw Error(ExitCode::bad_recipe, place, curl_easy_strerror(result), "; give an http or https address");
   }
+  if (!has_sent_request(handle)) throw Unreachable(place, curl_easy_strerror(result));
   throw PassingFailure(place, curl_easy_strerror(result));
 }
 
 struct ChecksummedFile final : ByteSink {
-  explicit ChecksummedFile(const fs::path& path) : file(path) {}
+  ChecksummedFile(const fs::path& path, bool has_md5) : file(path) {
+    if (has_md5) md5.emplace("MD5");
+  }
 
   void write(std::string_view bytes) override {
     file.write(bytes);
+    size += std::ssize(bytes);
     if (md5) md5->add(bytes);
   }
 
   AtomicFile file;
+  std::int64_t size = 0;
   std::optional<Digest> md5;
 };
 
@@ -116,15 +142,7 @@ HttpHeaders fetch_headers(const HttpRequest& request) {
   CURL* curl = handle.get();
   curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
   require_success(curl_easy_perform(curl), handle, request.url);
-
-  HttpHeaders headers{status_of(handle)};
-  for (curl_header* header = nullptr; (header = curl_easy_nextheader(curl, CURLH_HEADER, -1, header)) != nullptr;) {
-    headers.values[lower(header->name)] = header->value;
-  }
-  const char* redirect = nullptr;
-  curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &redirect);
-  if (redirect != nullptr) headers.redirect = redirect;
-  return headers;
+  return headers_of(handle);
 }
 
 bool fetch_contents(const HttpRequest& request, ByteSink& sink, DownloadBar& bar, const DownloadOptions& options) {
@@ -195,18 +213,20 @@ std::string without_credentials(std::string_view url) {
 
 void download(const std::string& url, const fs::path& path, const DownloadOptions& options,
               std::span<const std::string_view> md5s) {
-  with_retries(options.retries, [&] {
-    ChecksummedFile receiver(path);
+  auto receiver = std::make_unique<ChecksummedFile>(path, !md5s.empty());
+  const RetryPolicy policy{usual_http_retries, options.retries, [&] { return receiver->size; }};
+  with_download_retries(policy, [&] {
     DownloadBar bar(fs::path(without_credentials(url)).filename(), options);
-    if (!md5s.empty()) receiver.md5.emplace("MD5");
-    fetch_contents({url}, receiver, bar, options);
-    if (const std::string md5 = receiver.md5 ? receiver.md5->finish() : "";
-        !md5.empty() && std::ranges::count(md5s, md5) == 0) {
-      throw Error(ExitCode::bad_data, without_credentials(url), ": the download has MD5 checksum ", md5, ", not ",
-                  md5s[0], ", and was discarded; try again, or set another mirror");
-    }
-    receiver.file.commit();
+    if (fetch_contents({.url = url, .first_byte = receiver->size}, *receiver, bar, options)) return;
+    receiver = std::make_unique<ChecksummedFile>(path, !md5s.empty());
+    fetch_contents({url}, *receiver, bar, options);
   });
+  if (const std::string md5 = receiver->md5 ? receiver->md5->finish() : "";
+      !md5.empty() && std::ranges::count(md5s, md5) == 0) {
+    throw Error(ExitCode::bad_data, without_credentials(url), ": the download has MD5 checksum ", md5, ", not ",
+                md5s[0], ", and was discarded; try again, or set another mirror");
+  }
+  receiver->file.commit();
 }
 
 }  // namespace trainctl

@@ -37,6 +37,9 @@ struct HttpHeaders {
   std::string value(const std::string& name) const { return values.contains(name) ? values.at(name) : ""; }
 };
 
+/// How often huggingface_hub repeats a request.
+inline constexpr std::int64_t usual_http_retries = 5;
+
 /// Whether asking again may give another answer.
 inline bool is_passing_status(long status) { return status >= 500 || status == 408 || status == 429; }
 
@@ -52,7 +55,8 @@ HttpAnswer exchange_json(const HttpRequest& request, const std::string& body, co
 
 std::string url_escaped(std::string_view text);
 
-/// Fetches `url` into `path`, whole or not at all. Unless `md5s` is empty, the file must have one of those checksums.
+/// Fetches `url` into `path`, whole or not at all. A broken download is continued. `options.retries` is for a server
+/// that cannot be reached at all. Unless `md5s` is empty, the file must have one of those checksums.
 void download(const std::string& url, const fs::path& path, const DownloadOptions& options,
               std::span<const std::string_view> md5s = {});
 

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "io/digest.h"
+#include "io/download_retries.h"
 
 namespace trainctl {
 namespace {
@@ -56,8 +57,10 @@ bool matches(const fs::path& path, const HubFile& expected) {
   return digest.finish() == expected.etag;
 }
 
+fs::path part_of(const fs::path& blob) { return cat(blob, ".incomplete"); }
+
 void download_blob(const HubFile& file, HttpRequest request, const fs::path& blob, const DownloadOptions& options) {
-  const fs::path part_path = cat(blob, ".incomplete");
+  const fs::path part_path = part_of(blob);
   make_folder(blob.parent_path());
   File part = File::to_append(part_path);
   DownloadBar bar(file.name, options);
@@ -117,7 +120,11 @@ void HubCache::fetch(const HubFile& file, const HttpRequest& request, const Down
     if (file.size > 10'000'000) {
       log::info("downloading ", without_credentials(request.url), " (", with_commas(*file.size / 1'000'000), " MB)");
     }
-    with_retries(options.retries, [&] { download_blob(file, request, blob, options); });
+    const auto progress = [&] {
+      return path_exists(part_of(blob)) ? static_cast<std::int64_t>(fs::file_size(part_of(blob))) : 0;
+    };
+    with_download_retries({.retries = options.retries, .progress = progress},
+                          [&] { download_blob(file, request, blob, options); });
   }
   make_folder(place.parent_path());
   // A blob may be a link into a store that repositories share. Python counts who uses it by such links, so the

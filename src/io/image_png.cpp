@@ -1,6 +1,7 @@
 #include <png.h>
 
 #include <array>
+#include <bit>
 #include <vector>
 
 #include "io/byte_order.h"
@@ -16,14 +17,16 @@ struct Reading {
 };
 
 /// libpng leaves by longjmp, so nothing here may have a destructor.
-bool read_rows(png_structp png, png_infop info, png_bytepp rows, std::size_t row_size, bool keeps_alpha) {
+bool read_rows(png_structp png, png_infop info, png_bytepp rows, std::size_t row_size, bool keeps_alpha,
+               int bit_depth) {
   // NOLINTNEXTLINE(bugprone-setjmp-longjmp, modernize-avoid-setjmp-longjmp): libpng's way
   if (setjmp(png_jmpbuf(png)) != 0) return false;
   png_read_info(png, info);
   png_set_expand(png);
-  png_set_scale_16(png);
+  if (bit_depth == 8) png_set_scale_16(png);
+  if (bit_depth == 16 && std::endian::native == std::endian::little) png_set_swap(png);
   png_set_gray_to_rgb(png);
-  keeps_alpha ? png_set_add_alpha(png, 255, PNG_FILLER_AFTER) : png_set_strip_alpha(png);
+  keeps_alpha ? png_set_add_alpha(png, 0xffff, PNG_FILLER_AFTER) : png_set_strip_alpha(png);
   png_set_interlace_handling(png);
   png_read_update_info(png, info);
   if (png_get_rowbytes(png, info) != row_size) png_error(png, "its header is damaged");
@@ -36,6 +39,7 @@ bool read_rows(png_structp png, png_infop info, png_bytepp rows, std::size_t row
 ImageHeader png_header(std::string_view bytes) {
   if (bytes.size() < 24 || bytes.substr(12, 4) != "IHDR") throw BadImage("its header is damaged");
   ImageHeader header{number_at(bytes, 16, 4), number_at(bytes, 20, 4)};
+  if (number_at(bytes, 24, 1) == 16) header.bit_depth = 16;
   // A chunk is its length, its name, its data and a checksum.
   for (std::size_t at = 8; at + 12 <= bytes.size(); at += 12 + std::size_t{number_at(bytes, at, 4)}) {
     if (bytes.substr(at + 4, 4) == "eXIf") header.exif = bytes.substr(at + 8, number_at(bytes, at, 4));
@@ -45,9 +49,9 @@ ImageHeader png_header(std::string_view bytes) {
 
 Image decode_png(std::string_view bytes, const ImageRequest& request) {
   const ImageHeader header = png_header(bytes);
-  const int depth = request.background ? 4 : 3;
-  Image image(header.width, header.height, depth);
-  const auto row_size = static_cast<std::size_t>(header.width * depth);
+  const int channels = request.background ? 4 : 3;
+  Image image(header.width, header.height, channels, request.rounds_to_8_bits ? 8 : header.bit_depth);
+  const auto row_size = static_cast<std::size_t>(header.width * channels * image.bit_depth / 8);
   std::vector<png_bytep> rows(static_cast<std::size_t>(header.height));
   for (std::size_t row = 0; row < rows.size(); ++row) rows[row] = image.pixels.get() + (row * row_size);
 
@@ -66,7 +70,7 @@ Image decode_png(std::string_view bytes, const ImageRequest& request) {
     if (rest.size() < size) png_error(reader, "it is truncated");
     rest.remove_prefix(rest.copy(reinterpret_cast<char*>(out), size));
   });
-  const bool is_read = read_rows(png, info, rows.data(), row_size, depth == 4);
+  const bool is_read = read_rows(png, info, rows.data(), row_size, channels == 4, image.bit_depth);
   png_destroy_read_struct(&png, &info, nullptr);
   if (!is_read) throw BadImage(reading.failure.data());
   if (request.background) blend_onto(image, *request.background);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "io/download_retries.h"
 
 namespace trainctl {
 namespace {
@@ -57,17 +58,6 @@ std::optional<std::int64_t> leading_number(std::string_view text) {
   std::int64_t number = 0;
   const bool is_number = std::from_chars(text.data(), text.data() + text.size(), number).ec == std::errc();
   return is_number ? std::optional(number) : std::nullopt;
-}
-
-/// A busy Hub names its pause in Retry-After, or in RateLimit like `"resolvers";r=0;t=55`.
-void wait_as_asked(const HttpHeaders& headers) {
-  constexpr std::int64_t longest = 600;
-  const std::vector<std::string> limit = split(replace_all(headers.value("ratelimit"), " ", ""), ";r=0;t=");
-  const bool is_used_up = headers.status == 429 && limit.size() > 1;
-  const std::int64_t seconds =
-      std::min(leading_number(is_used_up ? limit[1] : headers.value("retry-after")).value_or(0), longest);
-  if (seconds > 0) log::info("waiting ", seconds, " s more, as the Hub asks");
-  pause_unless_stopped(seconds);
 }
 
 HubFile described_by(const HttpHeaders& headers, const std::string& name, const std::string& commit) {
@@ -184,23 +174,23 @@ std::optional<fs::path> Repository::ask_hub(const std::string& file, std::int64_
 std::optional<HttpHeaders> Repository::headers_of(HttpRequest& request, std::int64_t retries) {
   std::optional<HttpHeaders> headers;
   const auto ask = [&] {
-    if (headers && is_passing_status(headers->status)) wait_as_asked(*std::exchange(headers, std::nullopt));
     try {
       headers = fetch_headers(request);
+    } catch (const PassingFailure&) {
+      throw;
     } catch (const Error& failure) {
-      // Only a Hub that has answered before is worth waiting for.
       if (has_answered_ || failure.code() != ExitCode::surroundings) throw;
       why_offline_ = cat("the Hub cannot be reached (", failure.what(), "); check the network");
       return;
     }
-    if (is_passing_status(headers->status)) {
-      throw PassingFailure(without_credentials(request.url), ": the server answered ", headers->status);
-    }
+    if (is_passing_status(headers->status)) throw BusyServer(without_credentials(request.url), *headers);
   };
+  // Without a network there is nothing to wait for.
+  const RetryPolicy policy{retries, has_answered_ ? retries : 0};
   try {
     // A repository that was renamed redirects within the Hub. A file in storage is described first.
     for (int moves = 0; moves < 10; ++moves) {
-      with_retries(retries, ask);
+      with_download_retries(policy, ask);
       if (!why_offline_.empty()) return std::nullopt;
       if (headers->redirect.empty() || headers->values.contains("x-linked-etag")) break;
       if (origin_of(headers->redirect) != origin_of(request.url)) {
@@ -210,7 +200,7 @@ std::optional<HttpHeaders> Repository::headers_of(HttpRequest& request, std::int
       request.url = headers->redirect;
     }
   } catch (const PassingFailure& failure) {
-    why_offline_ = cat("the Hub cannot be reached (", failure.what(), "); try again later");
+    why_offline_ = cat("the Hub cannot be reached (", failure.what(), "); check the network, or try again later");
     return std::nullopt;
   }
   return headers;

@@ -29,10 +29,10 @@ class Repository {
   const std::string& name() const { return name_; }
 
   /// The file on this machine, downloaded if need be. Nothing if there is no such file.
-  std::optional<fs::path> find(const std::string& file, std::int64_t retries = DownloadOptions().retries);
+  std::optional<fs::path> find(const std::string& file, std::int64_t retries = usual_http_retries);
 
   /// The same for a file that must be there.
-  fs::path get(const std::string& file, std::int64_t retries = DownloadOptions().retries);
+  fs::path get(const std::string& file, std::int64_t retries = usual_http_retries);
 
   /// For when `find` gave nothing for the files that `what` describes.
   [[noreturn]] void report_missing(std::string_view what) const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/data_info.h"
 #include "io/image.h"
 
 namespace trainctl::kernels {
@@ -13,7 +14,11 @@ struct ResizeAxis {
   std::int64_t count = 0;
 };
 
-/// Bilinear resizing with antialiasing, as Pillow and torchvision do it. It writes three planes of values from 0 to 1.
-void resize_image(const Image& image, const ResizeAxis& across, const ResizeAxis& down, bool mirrored, float* planes);
+/// How far the filter reaches to each side, in pixels of the coarser of the two pictures.
+double filter_support(Interpolation interpolation);
+
+/// Resizing with Pillow's antialiased filters. It writes three planes of values from 0 to 1.
+void resize_image(const Image& image, const ResizeAxis& across, const ResizeAxis& down, Interpolation interpolation,
+                  bool mirrored, float* planes);
 
 }  // namespace trainctl::kernels

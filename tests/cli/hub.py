@@ -18,6 +18,7 @@ class Hub:
         self.moved = {}
         self.failing = set()
         self.amend = lambda status, headers, contents: (status, headers, contents)  # The Hub's answers.
+        self.amend_stored = self.amend
         self.send = lambda handler, contents: handler.wfile.write(contents)
         self.takes_ranges = True
         self.address, self.storage = (serve(".", self.handler(host)) for host in ("hub", "storage"))
@@ -45,7 +46,7 @@ class Hub:
             def do_GET(self):
                 hub.requests.append((host, self.path, self.headers))
                 answer = (hub.describe if host == "hub" else hub.store)(self.path, self.headers)
-                status, headers, contents = hub.amend(*answer) if host == "hub" else answer
+                status, headers, contents = (hub.amend if host == "hub" else hub.amend_stored)(*answer)
                 self.send_response(status)
                 for name, value in ({"Content-Length": len(contents)} | headers).items():
                     self.send_header(name, str(value))
@@ -61,7 +62,7 @@ class Hub:
     def describe(self, path, asked):
         name, revision, file = map(unquote, re.fullmatch(r"/(.+)/resolve/([^/]+)/(.+)", path).groups())
         if file in self.failing:
-            return 503, {}, b""
+            return 503, {"Retry-After": 0}, b""
         if name in self.moved:
             return 307, {"Location": path.replace(name, self.moved[name])}, b""
         if name not in self.commits or (

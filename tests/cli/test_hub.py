@@ -1,5 +1,6 @@
 """The Hub client, against a Hub on loopback and against `huggingface_hub`."""
 
+import inspect
 import os
 import signal
 import threading
@@ -12,7 +13,7 @@ import pytest
 from language import fit_text, pretrained, sentences, tiny
 from ranks import free_port
 from s3_server import self_signed
-from support import finish, start, wait_until
+from support import finish, fit, start, trainctl, wait_until
 
 CACHE = Path("cache/huggingface/hub")
 DATA = {"text": {"path": "t.txt", "seq_len": 8}}
@@ -111,6 +112,8 @@ def test_without_a_network_the_cache_serves_or_one_line_says_why_not(served):
 def test_a_file_that_the_hub_fails_on_is_not_taken_for_absent(served):
     served.failing.add("tokenizer_config.json")
     assert "tokenizer_config.json is not in the cache" in load(code=5).result["error"]
+    usual = inspect.signature(huggingface_hub.utils.http_backoff).parameters["max_retries"].default
+    assert sum(path.endswith("/tokenizer_config.json") for _, path, _ in served.requests) == 1 + usual
 
 
 def test_a_private_model_that_is_cached_needs_no_token(served):
@@ -144,6 +147,41 @@ def test_a_busy_hub_is_given_the_time_that_it_asks_for(served, header):
     served.amend = limit
     load()
     assert times[1] - times[0] >= 4
+
+
+@pytest.mark.parametrize(
+    ("status", "header"),
+    [(429, {"RateLimit": '"resolvers";r=0;t=2'}), (429, {"Retry-After": 2}), (503, {"Retry-After": 2})],
+)
+def test_busy_storage_is_given_a_second_more_than_it_asks_for(served, status, header):
+    served.amend_stored = lambda *answer: (status, header, b"") if len(served.downloads()) == 1 else answer
+    assert f"the server answered {status}; trying again in 3 s" in load().err
+
+
+def test_a_hub_that_drops_the_first_request_is_asked_again(served):
+    def drop_the_first(*answer):
+        if len(served.requests) == 1:
+            raise ConnectionAbortedError
+        return answer
+
+    served.amend = drop_the_first
+    assert first_loss() == first_loss("base")
+
+
+def test_a_download_may_break_any_number_of_times_while_it_advances(served):
+    whole = served.send
+    served.send = lambda handler, contents: whole(handler, contents[: 900 if len(served.downloads()) <= 6 else None])
+    assert load().err.count("trying again in 1 s") == 6
+    assert [headers["Range"] for headers in served.downloads()[1:]] == [f"bytes={900 * n}-" for n in range(1, 7)]
+
+
+def test_a_file_at_a_plain_address_is_continued_too(served):
+    fit("max_duration=1ba")
+    commit = served.publish("org/run", "a/checkpoints")
+    whole = served.send
+    served.send = lambda handler, contents: whole(handler, contents[: 900 if len(served.downloads()) <= 3 else None])
+    assert "all checksums match" in trainctl("inspect", f"{served.storage}/{commit}/latest-rank0").out
+    assert served.downloads()[-1]["Range"] == "bytes=2700-"
 
 
 def test_a_redirect_to_storage_describes_the_file_with_a_plain_etag_too(served):

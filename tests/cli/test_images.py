@@ -7,57 +7,10 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageOps
-from safetensors.torch import load_file, save_file
 from torchvision.transforms import functional as TF
 
-from support import LATEST, column, fit, fit_on, predictions, preprocessing, scoring, tensors, trainctl
-
-SIDE = 12
-
-
-def picture(width=61, height=47, seed=0):
-    """Patches of colour under a little noise."""
-    draw = np.random.default_rng(seed)
-    patches = Image.fromarray(draw.integers(256, size=(5, 6, 3), dtype=np.uint8)).resize((width, height))
-    return Image.fromarray((np.asarray(patches) * 0.9 + draw.integers(25, size=(height, width, 3))).astype(np.uint8))
-
-
-def write_folder(root="pets", count=16):
-    for label, name in enumerate(["cat", "dog"]):
-        Path(root, name).mkdir(parents=True)
-        for number in range(count):
-            pixels = np.array(picture(20 + number, 40 - number, number))
-            pixels[..., label] //= 4
-            Image.fromarray(pixels).save(f"{root}/{name}/{number:02}.{['jpg', 'png', 'webp'][number % 3]}")
-
-
-def folder(more="", path="pets"):
-    return f"{{image_folder: {{path: {path}, crop_size: {SIDE}, {more}}}}}"
-
-
-def seen_in_training(file, keys="", seed=1, channels=3):
-    """The sample that the model gets. From zero weights, one step of SGD at rate 2 leaves it as a row of them."""
-    shutil.rmtree("one", ignore_errors=True)
-    for name in "ab":
-        Path("one", name).mkdir(parents=True)
-        shutil.copy(file, f"one/{name}")
-    save_file({"fc1.weight": torch.zeros(2, channels * SIDE**2), "fc1.bias": torch.zeros(2)}, "zeros.safetensors")
-    fit(
-        f"train_dataset={folder(f'shuffle: false, channels: {channels}, {keys}', 'one')}",
-        "model={mlp: {hidden: []}}",
-        "optimizer={sgd: {lr: 2}}",
-        *("val_dataset=None", "schedulers=None", "train_batch_size=1", "max_duration=1ba", f"seed={seed}"),
-        *("load_path=zeros.safetensors", "--save_overwrite"),
-    )
-    return load_file(LATEST)["model.fc1.weight"][0].view(channels, SIDE, SIDE)
-
-
-def plain(file, keys="", **options):
-    return seen_in_training(file, f"mean: 0, std: 1, {keys}", **options)
-
-
-def by_torchvision(image, resize=SIDE):
-    return TF.center_crop(TF.resize(TF.to_tensor(image), [resize], antialias=True), [SIDE])
+from pictures import SIDE, by_torchvision, folder, picture, plain, seen_in_training, write_folder
+from support import LATEST, column, fit_on, predictions, preprocessing, scoring, tensors, trainctl
 
 
 def exif(orientation):
@@ -87,6 +40,18 @@ PICTURES = {
     "lossy.webp": (picture(), {}),
     "alpha.webp": (with_alpha(), {"lossless": True, "exact": True}),
     "really a png.jpg": (picture(), {"format": "PNG"}),
+    "colour.bmp": (picture(), {}),
+    "grey.bmp": (picture().convert("L"), {}),
+    "palette.bmp": (picture().convert("P"), {}),
+    "alpha.bmp": (with_alpha(), {}),
+    "lzw.tif": (picture(300, 200), {"compression": "tiff_lzw"}),
+    "jpeg.tif": (picture().convert("YCbCr"), {"compression": "jpeg"}),
+    "fax.tif": (picture().convert("1"), {"compression": "group4"}),
+    "palette.tif": (picture().convert("P"), {}),
+    "alpha.tiff": (with_alpha(), {}),
+    "grey alpha.tif": (with_alpha().convert("LA"), {}),
+    **{f"turned {turn}.tif": (picture(), {"exif": exif(turn), "compression": "tiff_lzw"}) for turn in (3, 6)},
+    "turned palette.tif": (picture().convert("P"), {"exif": exif(7), "compression": "tiff_lzw"}),
     "turned.png": (picture(), {"exif": exif(6)}),
     "turned.webp": (picture(), {"exif": exif(8)}),
     **{f"turned {turn}.jpg": (picture(), {"exif": exif(turn)}) for turn in range(2, 9)},
@@ -100,6 +65,23 @@ def test_a_picture_becomes_the_sample_that_torchvision_makes(name):
     upright = ImageOps.exif_transpose(Image.open(name)).convert("RGB")
     expected = TF.normalize(by_torchvision(upright, 15), [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
     torch.testing.assert_close(seen_in_training(name, "resize_size: 15"), expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("resize", [15, 70])
+@pytest.mark.parametrize("interpolation", ["bicubic", "lanczos", "nearest"])
+def test_each_filter_is_pillows(interpolation, resize):
+    edges = Image.fromarray((np.asarray(picture(61, 47)) > 128).astype(np.uint8) * 255)
+    edges.save("p.jpg")
+    size, kind = (resize * 61 // 47, resize), Image.Resampling[interpolation.upper()]
+    expected = TF.center_crop(TF.to_tensor(Image.open("p.jpg").resize(size, kind)), [SIDE])
+    counts = 255 * (plain("p.jpg", f"interpolation: {interpolation}, resize_size: {resize}") - expected).abs()
+    assert counts.max() < 1.01 and counts.mean() < 0.01  # A half may round either way.
+
+
+def test_squashing_resizes_both_sides_alike():
+    picture().save("p.png")
+    expected = TF.center_crop(TF.resize(TF.to_tensor(picture()), [15, 15]), [SIDE])
+    torch.testing.assert_close(plain("p.png", "crop_mode: squash, resize_size: 15"), expected, atol=1e-4, rtol=0)
 
 
 def test_grey_samples_and_backgrounds():

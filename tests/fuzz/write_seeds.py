@@ -50,7 +50,16 @@ def pictures():
     exif = Image.Exif()
     exif[0x112] = 6
     image = Image.fromarray(ARRAY).resize((40, 24))
-    for kind, mode in [("JPEG", "RGB"), ("JPEG", "CMYK"), ("PNG", "RGBA"), ("PNG", "P"), ("WEBP", "RGBA")]:
+    for kind, mode in [
+        ("JPEG", "RGB"),
+        ("JPEG", "CMYK"),
+        ("PNG", "RGBA"),
+        ("PNG", "P"),
+        ("WEBP", "RGBA"),
+        ("TIFF", "RGBA"),
+        ("TIFF", "P"),
+        ("BMP", "P"),
+    ]:
         for options in ({}, {"exif": exif}):
             file = io.BytesIO()
             image.convert(mode).save(file, kind, **options)
