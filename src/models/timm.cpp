@@ -4,6 +4,7 @@
 #include "core/model.h"
 #include "kernels/random_fill.h"
 #include "models/resnet_network.h"
+#include "models/timm_config.h"
 #include "models/vit_network.h"
 
 namespace trainctl {
@@ -70,15 +71,45 @@ std::string tagged_name(std::string_view name) {
 
 std::string architecture_name(std::string_view name) { return split(tagged_name(name), ".")[0]; }
 
+bool suits(GlobalPool pool, const Architecture& architecture) {
+  return pool != (architecture.resnet ? GlobalPool::token : GlobalPool::max);
+}
+
+Node arguments_of(const Architecture& architecture) {
+  Node arguments = Node::of(Node::Kind::mapping);
+  const auto set = [&](const char* name, const auto& value) { arguments.set(name, Node::scalar(cat(value))); };
+  if (const std::optional<ResnetSpec>& resnet = architecture.resnet) {
+    set("cardinality", resnet->groups);
+    set("base_width", resnet->width_per_group);
+    if (!resnet->is_variant_d) return arguments;
+    set("stem_width", 32);
+    set("stem_type", "deep");
+    set("avg_down", "true");
+    return arguments;
+  }
+  set("embed_dim", architecture.vit.width);
+  set("depth", architecture.vit.depth);
+  set("num_heads", architecture.vit.heads);
+  set("patch_size", architecture.vit.patch);
+  set("act_layer", "gelu");
+  return arguments;
+}
+
 }  // namespace
+
+bool is_built_in_timm_model(std::string_view name) { return architectures().contains(architecture_name(name)); }
 
 void Timm::describe(Fields& f) {
   f.required("model_name", model_name,
              "Such as resnet50, resnext50_32x4d or vit_small_patch16_224, with or without a tag like .a1_in1k.");
-  f("drop_rate", drop_rate, "Dropout before the classifier.", {.min = 0, .below = 1});
+  f("drop_rate", drop_rate, "Dropout before the classifier. 0 takes that of the weights' config, if any.",
+    {.min = 0, .below = 1});
   f("drop_path_rate", drop_path_rate,
-    "How often the last block is skipped for a sample. Earlier ones are skipped less.", {.min = 0, .below = 1});
-  f("global_pool", global_pool, "avg or max for a ResNet, token or avg for a transformer. Default: the first.");
+    "How often the last block is skipped for a sample. Earlier ones are skipped less. Default: that of the weights' "
+    "config, or 0.",
+    {.min = 0, .below = 1});
+  f("global_pool", global_pool,
+    "avg or max for a ResNet, token or avg for a transformer. Default: that of the weights' config, or the first.");
   f("bn_momentum", bn_momentum, "Share of each batch in a ResNet's running statistics. Default: 0.1.",
     {.min = 0, .max = 1});
   f("bn_eps", bn_eps, "Added to the variance in a ResNet. Default: 1e-5.", {.above = 0});
@@ -98,7 +129,7 @@ void Timm::resolve(Checker& check) {
     return;
   }
   const bool is_resnet = known->second.resnet.has_value();
-  if (global_pool == (is_resnet ? GlobalPool::token : GlobalPool::max)) {
+  if (global_pool && !suits(*global_pool, known->second)) {
     check.fail("global_pool", "does not suit ", known->first, "; write avg, or leave it out");
   }
   if (!is_resnet && (bn_momentum || bn_eps)) {
@@ -131,11 +162,34 @@ TimmModel::Identity Timm::identity(const DataInfo* data) const {
   const std::string tagged = tagged_name(model_name);
   Identity own{name, cat("timm/", tagged, tagged == name ? '.' + architecture.usual_tag : ""),
                architecture.resnet ? "fc" : "head", architecture.image_size};
+  own.implied_arguments = arguments_of(architecture);
+  if (drop_rate > 0) own.arguments.set("drop_rate", Codec<double>::write(drop_rate));
+  if (drop_path_rate > 0) own.arguments.set("drop_path_rate", Codec<double>::write(*drop_path_rate));
   if (global_pool) own.arguments.set("global_pool", Codec<GlobalPool>::write(*global_pool));
   if (data != nullptr) own.arguments.set("in_chans", Node::scalar(cat(data->input_shape[0])));
   if (data != nullptr && !architecture.resnet) own.arguments.set("img_size", Node::scalar(cat(data->input_shape[1])));
   if (bn_eps && bn_eps != ResnetSpec().norm_eps) own.arguments = {};
   return own;
+}
+
+std::unique_ptr<TimmModel> Timm::adapted_to(TimmConfig& config) const {
+  const auto take_rate = [&](const char* name) {
+    const double rate = config.take_argument<double>(name).value_or(0);
+    if (!(rate >= 0 && rate < 1)) config.refuse(name, "must be at least 0 and below 1; correct it");
+    return rate;
+  };
+  auto adapted = std::make_unique<Timm>(*this);
+  if (const double rate = take_rate("drop_rate"); drop_rate == 0) adapted->drop_rate = rate;
+  adapted->drop_path_rate = drop_path_rate.value_or(take_rate("drop_path_rate"));
+  if (global_pool) {
+    config.take_argument<std::string>("global_pool");
+    return adapted;
+  }
+  adapted->global_pool = config.take_argument<GlobalPool>("global_pool");
+  if (adapted->global_pool && !suits(*adapted->global_pool, architectures().at(architecture_name(model_name)))) {
+    config.refuse("global_pool", cat("this kind is not built for ", model_name, "; set the model's global_pool"));
+  }
+  return adapted;
 }
 
 void Timm::initialize(Graph& graph, RandomKey random) const {

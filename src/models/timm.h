@@ -25,7 +25,10 @@ struct Timm final : TimmModel {
 
  private:
   Identity identity(const DataInfo* data) const override;
+  std::unique_ptr<TimmModel> adapted_to(TimmConfig& config) const override;
   void initialize(Graph& graph, RandomKey random) const override;
 };
+
+bool is_built_in_timm_model(std::string_view name);
 
 }  // namespace trainctl

@@ -8,9 +8,14 @@
 #include "config/checker.h"
 #include "io/json_tree.h"
 #include "models/pretrained.h"
+#include "models/timm.h"
+#include "models/timm_config.h"
 
 namespace trainctl {
 namespace {
+
+/// The asset that keeps the pretrained weights' config, so that a checkpoint's model is built as it was.
+constexpr const char* source_config = "source_config.json";
 
 /// A vision transformer's positions for another size of image. The first is the class token's.
 Tensor resampled_positions(const Tensor& stored, std::int64_t positions) {
@@ -30,46 +35,13 @@ Tensor refitted(const std::string& name, const Tensor& stored, at::IntArrayRef s
   return stored;
 }
 
-std::optional<DataInfo> pictures_in(const Node& config) {
-  const Node* given = config.find("pretrained_cfg");
-  const Node& settings = given != nullptr ? *given : config;
-  const auto numbers = [&](const char* key) {
-    const Node* value = settings.find(key);
-    return value == nullptr ? std::vector<double>() : Codec<std::vector<double>>::read(*value);
-  };
-  const std::vector<double> size = numbers("input_size");
-  DataInfo info{.input_shape = {size.begin(), size.end()},
-                .mean = numbers("mean"),
-                .stddev = numbers("std"),
-                .kind = DataKind::images};
-  if (!info.takes_pictures() || std::ranges::min(size) < 1 || std::ranges::max(size) > 16384) return std::nullopt;
-  const std::vector<double> share = numbers("crop_pct");
-  info.resize_size =
-      static_cast<std::int64_t>(std::min(size[1], size[2]) / (share.empty() ? 1 : std::clamp(share[0], 0.1, 1.0)));
-  return info;
-}
-
-Node picture_settings(const DataInfo& data, const std::string& head) {
-  const auto channels = static_cast<std::size_t>(data.input_shape[0]);
-  const auto side = static_cast<double>(std::min(data.input_shape[1], data.input_shape[2]));
-  Node settings = Node::of(Node::Kind::mapping);
-  settings.set("input_size", Codec<std::vector<std::int64_t>>::write(data.input_shape));
-  settings.set("mean", Codec<std::vector<double>>::write(data.mean.empty() ? std::vector(channels, 0.0) : data.mean));
-  settings.set("std",
-               Codec<std::vector<double>>::write(data.stddev.empty() ? std::vector(channels, 1.0) : data.stddev));
-  settings.set("crop_pct",
-               Codec<double>::write(data.resize_size > 0 ? side / static_cast<double>(data.resize_size) : 1));
-  settings.set("interpolation", Node::string("bilinear"));
-  settings.set("classifier", Node::string(head));
-  return settings;
-}
-
 }  // namespace
 
 void TimmModel::describe(Fields& f) {
   f("pretrained", pretrained, "Start from timm's weights on the Hub. Default: only if pretrained_model_name is set.");
   f("pretrained_model_name", pretrained_model_name,
     "A folder or a Hub id to take the weights from, in place of the usual ones.");
+  f("new_head", new_head, "Start the classifier afresh, even if the pretrained one has the right size.", {.since = 2});
   GraphModel::describe(f);
 }
 
@@ -77,6 +49,7 @@ void TimmModel::resolve(Checker& check) {
   if (pretrained == false && pretrained_model_name) {
     check.fail("pretrained", "is false, but pretrained_model_name is set; remove one of them");
   }
+  if (new_head && !brings_weights()) check.fail("new_head", "is for pretrained weights; remove it, or set pretrained");
   if (brings_weights() && !initializers.empty()) {
     check.fail("initializers", "would replace the pretrained weights; remove them");
   }
@@ -90,34 +63,58 @@ std::string TimmModel::weights_name() const {
   return name;
 }
 
+std::optional<fs::path> TimmModel::find_config() const {
+  return brings_weights() ? Repository::open(weights_name()).find(config_file) : std::nullopt;
+}
+
 ModelNeeds TimmModel::needs(const Assets* stored) const {
   ModelNeeds needs;
   if (const std::int64_t side = identity(nullptr).image_size; side > 0) {
     needs.pictures =
         DataInfo{.input_shape = {3, side, side}, .mean = {0.485, 0.456, 0.406}, .stddev = {0.229, 0.224, 0.225}};
   }
-  if (stored != nullptr || !brings_weights()) return needs;
-  const std::optional<fs::path> config = Repository::open(weights_name()).find(config_file);
-  try {
-    if (config) needs.pictures = pictures_in(read_json_object(*config, *config));
-  } catch (const BadValue& error) {
-    throw Error(ExitCode::bad_data, *config, ": ", error.what());
+  const std::optional<fs::path> file = stored == nullptr ? find_config() : std::nullopt;
+  if (!file) return needs;
+  const TimmConfig config(read_json_object(*file, *file), *file);
+  // Some that are not built have the same tensors as one that is, such as resnetblur50.
+  if (!is_built_in_timm_model(config.architecture())) {
+    config.refuse("architecture", config.architecture() + " is not built in; bring it from PyTorch with exported");
   }
+  if (config.pictures().takes_pictures()) needs.pictures = config.pictures();
+  if (!new_head) needs.head_classes = config.labels();
   return needs;
 }
 
 Model TimmModel::build(const DataInfo& data, RandomKey key, const ModelSources& sources) const {
-  Model model = GraphModel::build(data, key, sources);
-  Identity own = identity(&data);
+  std::optional<TimmConfig> config;
+  if (sources.stored != nullptr && sources.stored->contains(source_config)) {
+    config.emplace(parse_json_object(sources.stored->at(source_config), source_config), source_config);
+  } else if (const std::optional<fs::path> file = sources.stored == nullptr ? find_config() : std::nullopt) {
+    config.emplace(read_json_object(*file, *file), *file);
+  }
+  const std::unique_ptr<TimmModel> adapted = config ? adapted_to(*config) : nullptr;
+  const TimmModel& settings = adapted ? *adapted : *this;
+  const Identity own = settings.identity(&data);
+  if (config) config->require_arguments_of(std::array{own.arguments, own.implied_arguments});
+
+  Model model = settings.GraphModel::build(data, key, sources);
   if (brings_weights() && sources.stored == nullptr) {
-    load_pretrained(Repository::open(weights_name()), gather_tensors(*model.root),
+    TensorStore tensors = gather_tensors(*model.root);
+    if (new_head) std::erase_if(tensors, [&](const StoreEntry& entry) { return matches_name(own.head, entry.name); });
+    load_pretrained(Repository::open(weights_name()), tensors,
                     {.heads = {own.head, "fc_norm", "norm"},
-                     .spare = {"norm", "fc_norm"},
+                     .spare = {own.head, "norm", "fc_norm"},
                      .refuses_other_tensors = true,
                      .refit = refitted});
   }
-  if (own.arguments.is(Node::Kind::null)) return model;
+  if (config) model.assets[source_config] = to_json(config->whole());
+  settings.describe_for_timm(model, data, config ? &*config : nullptr);
+  return model;
+}
 
+void TimmModel::describe_for_timm(Model& model, const DataInfo& data, const TimmConfig* source) const {
+  Identity own = identity(&data);
+  if (own.arguments.is(Node::Kind::null)) return;
   const Node outputs = Node::scalar(cat(loss.outputs_for(data, model.num_classes)));
   Node config = Node::of(Node::Kind::mapping);
   config.set("architecture", Node::string(own.architecture));
@@ -127,9 +124,9 @@ Model TimmModel::build(const DataInfo& data, RandomKey key, const ModelSources& 
   if (!names.empty()) config.set("label_names", Codec<std::vector<std::string>>::write(names));
   own.arguments.set("num_classes", outputs);
   config.set("model_args", std::move(own.arguments));
-  config.set("pretrained_cfg", picture_settings(data, own.head));
+  config.set("pretrained_cfg", timm_picture_settings(data)).set("classifier", Node::string(own.head));
+  if (source != nullptr) source->carry_into(config);
   model.assets[config_file] = to_json(config);
-  return model;
 }
 
 }  // namespace trainctl
