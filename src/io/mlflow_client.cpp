@@ -43,6 +43,20 @@ std::string as_value(const std::string& text) {
   return text.size() <= longest ? text : text.substr(0, longest - 6) + "...";
 }
 
+std::string member_text(const json& members, const char* name) {
+  return members.contains(name) && members.at(name).is_string() ? members.at(name).get<std::string>() : "";
+}
+
+/// MLflow's API explains itself in JSON, but its checks of hosts and of permissions do so in a line of plain text.
+std::string reason_in(const HttpAnswer& answer, const json& members) {
+  for (const char* name : {"message", "detail", "error_code"}) {
+    if (std::string text = member_text(members, name); !text.empty()) return text;
+  }
+  const std::string_view body = trim(answer.body);
+  const bool is_web_page = body.starts_with('<');
+  return is_web_page ? "" : std::string(body);
+}
+
 /// The API may write a 64-bit number as text.
 std::int64_t count_of(const json& value) {
   return value.is_string() ? std::stoll(value.get<std::string>()) : value.get<std::int64_t>();
@@ -72,20 +86,19 @@ Run::Answer Run::ask(const std::string& endpoint, const std::string& body, std::
   if (request.user.empty() || request.password.empty()) request.token = variable_or("MLFLOW_TRACKING_TOKEN");
   const HttpAnswer answer = exchange_json(request, body, is_cancelled_);
   const json members = json::parse(answer.body, nullptr, false);
-  if (answer.status == 401 || answer.status == 403) {
-    throw Error(ExitCode::surroundings, "the server answered ", answer.status,
-                "; set MLFLOW_TRACKING_TOKEN, or MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD");
-  }
-  if (!members.is_object()) {
-    throw Error(ExitCode::surroundings, "the server answered ", answer.status, ", and not as MLflow does");
-  }
-  if (answer.status == 200) return {members};
-  const std::string code = members.value("error_code", "");
+  if (answer.status == 200 && members.is_object()) return {members};
+  const std::string code = member_text(members, "error_code");
   if (!code.empty() && code == expected_error) return {members, true};
-  const std::string message =
-      cat("the server answered ", answer.status, ": ", in_quotes(as_value(members.value("message", code))));
+  std::string message = cat("the server answered ", answer.status);
+  const std::string reason = reason_in(answer, members);
+  if (!reason.empty()) message += ": " + in_quotes(as_value(reason));
+  if (answer.status == 401 || answer.status == 403) {
+    throw Error(ExitCode::surroundings, message,
+                "; set MLFLOW_TRACKING_TOKEN, or MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, if it wants "
+                "credentials");
+  }
   if (code == "INVALID_PARAMETER_VALUE") throw Rejection(message);
-  throw Error(ExitCode::surroundings, message);
+  throw Error(ExitCode::surroundings, message, members.is_object() ? "" : ", and not as MLflow does");
 }
 
 std::string Run::find_experiment(const std::string& name) const {

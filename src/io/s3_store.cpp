@@ -11,14 +11,18 @@
 #include <aws/s3/model/CreateMultipartUploadRequest.h>
 #include <aws/s3/model/GetObjectRequest.h>
 #include <aws/s3/model/HeadObjectRequest.h>
+#include <aws/s3/model/ListMultipartUploadsRequest.h>
 #include <aws/s3/model/PutObjectRequest.h>
 #include <aws/s3/model/UploadPartRequest.h>
 
 #include <cstdlib>
+#include <deque>
+#include <future>
 #include <random>
 #include <sstream>
 
 #include "base/installation.h"
+#include "base/log.h"
 #include "base/stopwatch.h"
 #include "io/http.h"
 
@@ -30,6 +34,7 @@ using Aws::Http::HttpResponseCode;
 
 constexpr std::int64_t least_part_size = 16 << 20;
 constexpr std::int64_t most_parts = 10'000;
+constexpr std::size_t concurrent_parts = 8;
 /// Metadata that tells which upload in parts an object came from.
 constexpr const char* mark_key = "trainctl-upload";
 
@@ -68,6 +73,38 @@ Request& with_body(Request& request, const std::string& bytes) {
       .WithContentMD5(Aws::Utils::HashingUtils::Base64Encode(Aws::Utils::HashingUtils::CalculateMD5(bytes)));
 }
 
+std::string body_of(const model::GetObjectResult& object) {
+  return (std::ostringstream() << object.GetBody().rdbuf()).str();
+}
+
+/// Requests that the SDK is sending on its own threads, oldest first. None outlives this.
+template <class Request, class Outcome>
+class PartsUnderWay {
+ public:
+  struct Part {
+    Request request;
+    std::future<Outcome> answer;
+  };
+
+  PartsUnderWay() = default;
+  PartsUnderWay(PartsUnderWay&&) = delete;
+  ~PartsUnderWay() {
+    for (const Part& part : parts_) part.answer.wait();
+  }
+
+  bool has_room() const { return parts_.size() < concurrent_parts; }
+  bool is_empty() const { return parts_.empty(); }
+  void add(const Request& request, std::future<Outcome> answer) { parts_.push_back({request, std::move(answer)}); }
+  Part take_oldest() {
+    Part part = std::move(parts_.front());
+    parts_.pop_front();
+    return part;
+  }
+
+ private:
+  std::deque<Part> parts_;
+};
+
 class S3Store final : public ObjectStore {
  public:
   explicit S3Store(const S3Connection& connection)
@@ -89,7 +126,8 @@ class S3Store final : public ObjectStore {
     const auto object = head(name);
     if (!object) return std::nullopt;
     // Not tied to the version just seen: a link may move at any moment.
-    return object->GetContentLength() == 0 ? "" : read(name, "", 0, longest_text);
+    if (object->GetContentLength() == 0) return "";
+    return body_of(send(name, [&] { return client_.GetObject(range_of(name, 0, longest_text)); }));
   }
 
   void upload(const fs::path& file, const std::string& name) override {
@@ -103,18 +141,13 @@ class S3Store final : public ObjectStore {
     const auto opening = about<model::CreateMultipartUploadRequest>(name).WithMetadata({{mark_key, mark}});
     const std::string id = send(name, [&] { return client_.CreateMultipartUpload(opening); }).GetUploadId();
     try {
-      model::CompletedMultipartUpload parts;
-      int number = 1;
-      for (std::string bytes; !(bytes = source.take(part_size)).empty(); ++number) {
-        auto request = about<model::UploadPartRequest>(name).WithUploadId(id).WithPartNumber(number);
-        const auto part = send(name, [&] { return client_.UploadPart(with_body(request, bytes)); });
-        parts.AddParts(model::CompletedPart().WithPartNumber(number).WithETag(part.GetETag()));
-      }
+      const model::CompletedMultipartUpload parts = upload_parts(source, part_size, name, id);
       complete(about<model::CompleteMultipartUploadRequest>(name).WithUploadId(id).WithMultipartUpload(parts), mark);
     } catch (const Error&) {
-      client_.AbortMultipartUpload(about<model::AbortMultipartUploadRequest>(name).WithUploadId(id));
+      abort_upload(name, id);
       throw;
     }
+    abort_stale_uploads(name);
   }
 
   bool download(const std::string& name, const fs::path& file, const DownloadOptions& options) override {
@@ -123,13 +156,23 @@ class S3Store final : public ObjectStore {
     AtomicFile target(file);
     DownloadBar bar(fs::path(name).filename(), options);
     const std::int64_t size = object->GetContentLength();
-    for (std::int64_t done = 0; done < size;) {
-      const std::string chunk = read(name, object->GetETag(), done, std::min(options.chunk_size, size - done));
-      if (chunk.empty()) {
-        throw Error(ExitCode::surroundings, address_of(name), ": the server sent less than it announced; try again");
+    PartsUnderWay<model::GetObjectRequest, model::GetObjectOutcome> parts;
+    for (std::int64_t asked = 0, done = 0; done < size;) {
+      for (; asked < size && parts.has_room(); asked += std::min(options.chunk_size, size - asked)) {
+        auto request = range_of(name, asked, std::min(options.chunk_size, size - asked));
+        if (!object->GetETag().empty()) request.SetIfMatch(object->GetETag());
+        parts.add(request, client_.GetObjectCallable(request));
+      }
+      auto part = parts.take_oldest();
+      const std::string chunk = body_of(
+          send(name, [&] { return part.answer.valid() ? part.answer.get() : client_.GetObject(part.request); }));
+      if (std::ssize(chunk) != std::min(options.chunk_size, size - done)) {
+        throw Error(ExitCode::surroundings, address_of(name),
+                    ": the server did not send the range that was asked for; try again");
       }
       target.write(chunk);
-      bar.update(done += std::ssize(chunk), size);
+      done += std::ssize(chunk);
+      bar.update(done, size);
     }
     target.commit();
     return true;
@@ -154,6 +197,48 @@ class S3Store final : public ObjectStore {
   }
 
   void keep_trying(const std::function<void()>& action) const { with_retries(retries_, action, on_signal_); }
+
+  /// The SDK's TransferManager does not notice a failed read of the file, and cannot repeat the last request.
+  model::CompletedMultipartUpload upload_parts(File& source, std::size_t part_size, const std::string& name,
+                                               const std::string& id) const {
+    model::CompletedMultipartUpload completed;
+    PartsUnderWay<model::UploadPartRequest, model::UploadPartOutcome> parts;
+    for (int number = 1;;) {
+      for (std::string bytes; parts.has_room() && !(bytes = source.take(part_size)).empty(); ++number) {
+        auto request = about<model::UploadPartRequest>(name).WithUploadId(id).WithPartNumber(number);
+        with_body(request, bytes);
+        parts.add(request, client_.UploadPartCallable(request));
+      }
+      if (parts.is_empty()) return completed;
+      auto part = parts.take_oldest();
+      const auto result = send(name, [&] {
+        if (part.answer.valid()) return part.answer.get();
+        part.request.GetBody()->clear();
+        part.request.GetBody()->seekg(0);
+        return client_.UploadPart(part.request);
+      });
+      completed.AddParts(
+          model::CompletedPart().WithPartNumber(part.request.GetPartNumber()).WithETag(result.GetETag()));
+    }
+  }
+
+  /// A store keeps and bills the parts of an upload until it is aborted.
+  void abort_upload(const std::string& name, const std::string& id) const {
+    const auto outcome = client_.AbortMultipartUpload(about<model::AbortMultipartUploadRequest>(name).WithUploadId(id));
+    if (outcome.IsSuccess() || outcome.GetError().GetResponseCode() == HttpResponseCode::NOT_FOUND) return;
+    log::warning(address_of(name),
+                 ": the parts of the failed upload could not be removed; the next upload of it tries again");
+  }
+
+  /// Aborts the uploads of this object that a killed or cut-off run has left. It needs a right that not all keys have.
+  void abort_stale_uploads(const std::string& name) const {
+    const auto listing =
+        client_.ListMultipartUploads(model::ListMultipartUploadsRequest().WithBucket(bucket_).WithPrefix(name));
+    if (!listing.IsSuccess()) return;
+    for (const model::MultipartUpload& upload : listing.GetResult().GetUploads()) {
+      if (upload.GetKey() == name) abort_upload(name, upload.GetUploadId());
+    }
+  }
 
   /// After a lost answer, MinIO tells the repeated request that there is no such upload. The mark shows the truth.
   void complete(const model::CompleteMultipartUploadRequest& request, const std::string& mark) const {
@@ -180,12 +265,8 @@ class S3Store final : public ObjectStore {
     return result;
   }
 
-  std::string read(const std::string& name, const std::string& version, std::int64_t offset,
-                   std::int64_t length) const {
-    auto request = about<model::GetObjectRequest>(name).WithRange(cat("bytes=", offset, '-', offset + length - 1));
-    if (!version.empty()) request.SetIfMatch(version);
-    const auto object = send(name, [&] { return client_.GetObject(request); });
-    return (std::ostringstream() << object.GetBody().rdbuf()).str();
+  model::GetObjectRequest range_of(const std::string& name, std::int64_t offset, std::int64_t length) const {
+    return about<model::GetObjectRequest>(name).WithRange(cat("bytes=", offset, '-', offset + length - 1));
   }
 
   /// The server's own message is left out: some servers quote the access key in it.

@@ -1,4 +1,3 @@
-#include "base/text.h"
 #include "loggers/kinds.h"
 #include "loggers/logger_hparams.h"
 #include "loggers/record_text.h"
@@ -11,16 +10,14 @@ class Keeper final : public Logger {
   explicit Keeper(LogLevel level) : level_(level) {}
 
   void log(LogLevel level, const Clock& clock, const Metrics& metrics) override {
-    if (level <= level_ && !metrics.empty()) {
-      records_ += cat(records_.empty() ? "" : ", ", record_as_json(clock, metrics));
-    }
+    if (level <= level_ && !metrics.empty()) records_.push_back(record_as_json(clock, metrics));
   }
 
-  std::string records() const override { return cat('[', records_, ']'); }
+  std::string records() const override { return json_line(records_); }
 
  private:
   LogLevel level_;
-  std::string records_;
+  OrderedJson records_ = OrderedJson::array();
 };
 
 struct InMemoryLogger final : LoggerHparams {

@@ -31,7 +31,7 @@ double MetricsLog::mark_of(const fs::path& path, std::int64_t length) {
 
 void MetricsLog::log(LogLevel level, const Clock& clock, const Metrics& metrics) {
   if (metrics.empty()) return;
-  buffer_ += record_as_json(clock, metrics);
+  buffer_ += json_line(record_as_json(clock, metrics));
   buffer_ += '\n';
   constexpr double longest_delay = 0.2;
   if (level != LogLevel::batch || since_flush_.seconds() > longest_delay) flush();

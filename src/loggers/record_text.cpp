@@ -1,6 +1,5 @@
 #include "loggers/record_text.h"
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -16,10 +15,12 @@ std::string line_start(LogLevel level, const Clock& clock) {
 
 }  // namespace
 
-std::string record_as_json(const Clock& clock, const Metrics& record) {
-  std::string json = cat("{\"epoch\": ", clock.epoch, ", \"batch\": ", clock.batch);
-  for (const auto& [name, value] : record) json += cat(", ", in_quotes(name), ": ", json_number(value));
-  return json + '}';
+OrderedJson record_as_json(const Clock& clock, const Metrics& record) {
+  // Adding by key would search all the others, of which a monitor may log thousands.
+  OrderedJson::object_t members = {{"epoch", clock.epoch}, {"batch", clock.batch}};
+  members.reserve(members.size() + record.size());
+  for (const auto& [name, value] : record) members.emplace_back(name, json_value(value));
+  return members;
 }
 
 std::string record_as_line(LogLevel level, const Clock& clock, const Metrics& record) {
@@ -36,9 +37,8 @@ std::string record_as_line(LogLevel level, const Clock& clock, const Metrics& re
 }
 
 std::string algorithms_line(const LogStart& start) {
-  std::vector<std::string> names(start.algorithms.size());
-  std::ranges::transform(start.algorithms, names.begin(), in_quotes);
-  return cat(line_start(LogLevel::fit, start.clock), "\"trainer/algorithms\": [", join(names, ", "), "], }");
+  const std::string names = json_line(start.algorithms);
+  return cat(line_start(LogLevel::fit, start.clock), "\"trainer/algorithms\": ", names, ", }");
 }
 
 }  // namespace trainctl

@@ -160,6 +160,26 @@ def test_steps_arrive_once_though_an_answer_is_lost(mlflow, experiment, serve, i
     assert "pass word" not in Path("a/recipe.yaml").read_text()
 
 
+def test_the_servers_own_reason_for_a_refusal_is_shown(mlflow, serve):
+    reasons = []
+
+    class UnderAnotherName(QuietHandler):
+        def do_GET(self):
+            server = http.client.HTTPConnection("127.0.0.1", mlflow.port)
+            server.request("GET", self.path, headers={"Host": "tracking.example.org"})
+            answer = server.getresponse()
+            reasons.append(answer.read())
+            self.send_response(answer.status)
+            self.end_headers()
+            self.wfile.write(reasons[-1])
+
+        do_POST = do_GET
+
+    shown = fit(logger(serve(".", UnderAnotherName), wait_at_end=1)).err
+    assert b"Host header" in reasons[0]
+    assert f'answered 403: "{reasons[0].decode()}"' in shown
+
+
 def test_another_kind_of_server_is_named_as_such(serve):
     assert "answered 404, and not as MLflow does" in fit(logger(serve("."))).err
 

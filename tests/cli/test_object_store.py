@@ -153,13 +153,15 @@ def test_a_store_that_stays_down_fails_the_run_and_a_resume_uploads_what_it_miss
     logger = bucket.logger("max_retries: 1", port=link.port)
     checkpoint = fit(*LARGE, logger, code=5).result["checkpoint"]
     assert not any("checkpoints" in name for name in bucket.names())
+    assert unfinished_uploads(bucket)
     link.budget = float("inf")
     fit(*LARGE, logger, "--resume")
+    assert not unfinished_uploads(bucket)
     assert bucket.read(bucket.read("a/checkpoints/latest-rank0.symlink").decode()) == Path(checkpoint).read_bytes()
 
 
-def test_an_upload_in_parts_counts_though_the_last_answer_is_lost(bucket, serve):
-    lost = []
+def relay(bucket, serve, interfere):
+    """The port of a relay to the server. `interfere` sees each request and its answer, and may give another status."""
 
     class Relay(QuietHandler):
         protocol_version = "HTTP/1.1"
@@ -170,9 +172,8 @@ def test_an_upload_in_parts_counts_though_the_last_answer_is_lost(bucket, serve)
             server.request(self.command, self.path, body, self.headers)
             answer = server.getresponse()
             contents = answer.read()
-            if b"CompleteMultipartUploadResult" in contents and not lost:
-                lost.append(contents)
-                return self.send_error(504)
+            if status := interfere(self, contents):
+                return self.send_error(status)
             self.send_response_only(answer.status)
             for name, value in answer.getheaders():
                 self.send_header(name, value)
@@ -181,9 +182,49 @@ def test_an_upload_in_parts_counts_though_the_last_answer_is_lost(bucket, serve)
 
         do_POST = do_HEAD = do_GET = do_DELETE = do_PUT
 
-    checkpoint = fit(*LARGE, bucket.logger(port=serve(".", Relay).rpartition(":")[2])).result["checkpoint"]
+    return serve(".", Relay).rpartition(":")[2]
+
+
+def unfinished_uploads(bucket):
+    return bucket.client.list_multipart_uploads(Bucket=bucket.name).get("Uploads", [])
+
+
+def test_an_upload_in_parts_counts_though_the_last_answer_is_lost(bucket, serve):
+    lost = []
+
+    def lose(_, contents):
+        if b"CompleteMultipartUploadResult" in contents and not lost:
+            lost.append(contents)
+            return 504
+
+    checkpoint = fit(*LARGE, bucket.logger(port=relay(bucket, serve, lose))).result["checkpoint"]
     assert lost
     assert bucket.read(bucket.read("a/checkpoints/latest-rank0.symlink").decode()) == Path(checkpoint).read_bytes()
+
+
+def test_the_parts_of_a_large_object_travel_together_both_ways(bucket, serve):
+    all_four, passed = threading.Barrier(4, timeout=60), []
+
+    def hold_until_all_are_there(request, _):
+        is_part = "-ba1-" in request.path.split("?")[0] and (request.command == "GET" or "partNumber" in request.path)
+        if is_part and passed.count(request.command) < 4:
+            all_four.wait()
+            passed.append(request.command)
+            return 503 if "partNumber=2" in request.path or "bytes=0-" in request.headers.get("Range", "") else None
+
+    logger = bucket.logger(port=relay(bucket, serve, hold_until_all_are_there))
+    checkpoint = Path(fit(*LARGE, logger).result["checkpoint"])
+    saved = checkpoint.read_bytes()
+    shutil.rmtree("a")
+    fit(*LARGE, logger, "--resume")
+    assert passed == ["PUT"] * 4 + ["GET"] * 4
+    assert checkpoint.read_bytes() == saved
+
+
+def test_a_failed_upload_leaves_no_parts(bucket, serve):
+    port = relay(bucket, serve, lambda request, _: 403 if "partNumber=1" in request.path else None)
+    assert "the store answered 403" in fit(*LARGE, bucket.logger(port=port), code=5).err
+    assert not unfinished_uploads(bucket)
 
 
 def test_the_endpoint_variable_stands_in_for_host(bucket):
