@@ -98,6 +98,13 @@ struct Layout {
     if (bits > 8 && bits != 16) throw BadImage(cat("its samples have ", bits, " bits, and up to 8 or 16 are read"));
     if (bits == 16 && !is_plain()) throw BadImage("it has 16 bits, but is neither grey nor RGB");
 
+    // A tile is decoded whole, so a small picture must not claim a vast one.
+    constexpr std::int64_t usual_tile_limit = 4096;
+    if (file.tag<std::uint32_t>(TIFFTAG_TILEWIDTH) > std::max(2 * width, usual_tile_limit) ||
+        file.tag<std::uint32_t>(TIFFTAG_TILELENGTH) > std::max(2 * height, usual_tile_limit)) {
+      throw BadImage("its tiles are far larger than the picture");
+    }
+
     std::uint16_t extras = 0;
     const std::uint16_t* kinds = nullptr;
     TIFFGetFieldDefaulted(file.get(), TIFFTAG_EXTRASAMPLES, &extras, &kinds);
@@ -142,7 +149,7 @@ std::vector<Sample> read_samples(const TiffFile& file, const Layout& layout) {
   const std::int64_t block_height =
       is_tiled ? file.tag<std::uint32_t>(TIFFTAG_TILELENGTH)
                : std::min<std::int64_t>(file.tag<std::uint32_t>(TIFFTAG_ROWSPERSTRIP), layout.height);
-  file.require(block_width > 0 && block_height > 0 && block_width <= most_image_pixels / block_height);
+  file.require(block_width > 0 && block_height > 0);
   const bool is_planar = file.tag<std::uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
   const std::int64_t together = is_planar ? 1 : layout.samples;
   std::vector<Sample> block(static_cast<std::size_t>(block_width * block_height * together));

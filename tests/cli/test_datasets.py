@@ -196,7 +196,7 @@ def test_a_download_survives_a_dropped_connection_and_happens_once(serve):
     assert "trying again" in download("fashion_mnist", mirror).err
     assert cached_files() == ["train-images-idx3-ubyte.gz", "train-labels-idx1-ubyte.gz"]
     download("fashion_mnist", mirror, "b")
-    assert len(requests) == 3
+    assert len(requests) == 4  # The second asks for a range, which this server does not give.
 
 
 @pytest.mark.parametrize(
