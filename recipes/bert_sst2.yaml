@@ -3,7 +3,7 @@
 # It takes GLUE's SST-2 from the Hugging Face Hub. With `--datadir FOLDER` it reads train.tsv and dev.tsv from there.
 # docs/performance.md has the result.
 model:
-  bert_classification: {pretrained_model_name: google-bert/bert-base-uncased, use_pretrained: true}
+  bert_classification: {pretrained_model_name: google-bert/bert-base-uncased}
 train_dataset:
   glue: {task: sst2, max_seq_length: 128}
 val_dataset:

@@ -179,7 +179,7 @@ Checkpoint read_file(const fs::path& path, const std::string& name, bool with_te
 
 DataInfo Checkpoint::trained_on() const {
   DataInfo whole = data;
-  if (data.kind == DataKind::text) whole.text.tokenizer = stored_tokenizer(assets());
+  if (data.kind == DataKind::text) whole.text.tokenizer = stored_tokenizer(assets(), format_version == 1);
   return whole;
 }
 

@@ -30,7 +30,7 @@ void LoadSettings::describe(Fields& f) {
   f("load_object_store", object_store, "The object store that load_path is in.", {.optional = true});
   f("load_weights_only", weights_only, "Take only the weights, and start the clock and the optimizer afresh.");
   f("load_strict_model_weights", strict_model_weights,
-    "Weights that the model has no place for are an error too, as missing ones are.");
+    "Weights that the model has no place for are an error, as missing ones are. False leaves them out.");
   f("load_ignore_keys", ignore_keys,
     "Glob patterns of weights to leave out, such as a head. It implies load_weights_only.");
   f("load_chunk_size", chunk_size, "Bytes downloaded at a time.", {.min = 1});

@@ -13,7 +13,7 @@ struct LoadSettings {
   std::optional<NameTemplate> path;
   Section<ObjectStoreHparams> object_store;
   bool weights_only = false;
-  bool strict_model_weights = false;
+  bool strict_model_weights = true;
   std::vector<std::string> ignore_keys;
   std::int64_t chunk_size = 1 << 20;
   bool progress_bar = true;

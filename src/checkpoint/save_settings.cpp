@@ -45,6 +45,12 @@ void SaveSettings::describe(Fields& f) {
 void SaveSettings::resolve(Checker& check) {
   if (!num_to_keep) num_to_keep = check.given("save_folder") ? -1 : 2;
   if (!interval && !check.given("save_max_gap") && can_save_at_any_step()) max_gap = usual_max_gap;
+  // A resolved recipe has the usual gap written in it, and must still take these keys.
+  if (max_gap && max_gap->seconds != usual_max_gap.seconds && (!folder || weights_only || num_to_keep == 0)) {
+    const char* cause = weights_only ? "save_weights_only" : "save_num_checkpoints_to_keep=0";
+    check.fail("save_max_gap", "is for saves to resume from, and ", folder ? cause : "save_folder=None",
+               " leaves none; remove one of them");
+  }
   if (max_gap && !can_save_at_any_step()) {
     check.fail("save_max_gap",
                "a save within an epoch would take another checkpoint's name; put {batch} in "

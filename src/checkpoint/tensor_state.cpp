@@ -76,9 +76,9 @@ TensorStore without_ignored(TensorStore model, StoredByName& stored, const std::
   return model;
 }
 
-std::string key_to_ignore(const std::set<std::string>& names) {
+std::string key_to_ignore(const std::set<std::string>& names, const std::vector<std::string>& ignored) {
   constexpr std::size_t most_shown = 6;
-  std::set<std::string> layers;
+  std::set<std::string> layers(ignored.begin(), ignored.end());
   for (const std::string& name : names) {
     const std::string layer = name.substr(0, name.rfind('.'));
     layers.insert(names.contains(layer + ".weight") && names.contains(layer + ".bias") ? layer : name);
@@ -88,18 +88,32 @@ std::string key_to_ignore(const std::set<std::string>& names) {
 }
 
 void report_differences(const std::string& name, const std::set<std::string>& missing,
-                        const std::set<std::string>& unused, bool strict) {
+                        const std::set<std::string>& unused, const RestoreOptions& options) {
   const std::string extra = unused.empty() ? "" : "the model has no " + few_names(unused);
+  std::set<std::string> refused = missing;
+  if (options.strict) refused.insert(unused.begin(), unused.end());
   if (!missing.empty()) {
     throw Error(ExitCode::bad_data, name, ": it lacks ", few_names(missing), extra.empty() ? "" : ", and ", extra,
-                "; use the model that it was saved from, or start those afresh with ", key_to_ignore(missing));
+                "; use the model that it was saved from, or leave those out with ",
+                key_to_ignore(refused, options.ignored));
   }
-  if (extra.empty()) return;
-  if (strict) {
+  if (!refused.empty()) {
     throw Error(ExitCode::bad_data, name, ": ", extra,
-                "; use the model that it was saved from, or load_weights_only without load_strict_model_weights");
+                "; use the model that it was saved from, or leave those out with ",
+                key_to_ignore(refused, options.ignored));
   }
-  log::warning(name, ": ", extra);
+  if (!extra.empty()) log::warning(name, ": ", extra);
+}
+
+/// The model has one tensor for these names, so all but one of several values would be lost.
+void require_equal_copies(const std::vector<std::string>& names, const StoredByName& stored, const std::string& place) {
+  for (const std::string& name : names) {
+    const StoredTensor* first = stored.at(names[0]);
+    if (stored.at(name) == first || stored.at(name)->bytes == first->bytes) continue;
+    throw Error(ExitCode::bad_data, place, ": its ", names[0], " and ", name,
+                " differ, but the model ties them; use the model that it was saved from, such as one with "
+                "tie_word_embeddings: false");
+  }
 }
 
 }  // namespace
@@ -154,6 +168,7 @@ void restore_model(const Checkpoint& checkpoint, const std::string& name, const 
     entry.aliases.push_back(entry.name);
     std::erase_if(entry.aliases, [&](const std::string& own) { return !stored.contains(own); });
     if (entry.aliases.empty()) missing.insert(entry.name);
+    require_equal_copies(entry.aliases, stored, name);
     for (const std::string& own : entry.aliases) {
       restore(*stored.at(own), cat(name, ": ", own), entry.tensor,
               options.state_dict_only ? ", or leave it out with load_ignore_keys" : "");
@@ -171,7 +186,7 @@ void restore_model(const Checkpoint& checkpoint, const std::string& name, const 
   // Older releases of PyTorch did not store batch norm's counter, and no result depends on it.
   std::erase_if(missing, [](const std::string& own) { return own.ends_with("num_batches_tracked"); });
   if (options.is_optional != nullptr) std::erase_if(missing, options.is_optional);
-  report_differences(name, missing, unused, options.strict);
+  report_differences(name, missing, unused, options);
 }
 
 void restore_optimizer(const Checkpoint& checkpoint, const std::string& name, const Optimizer& optimizer,

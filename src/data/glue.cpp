@@ -1,5 +1,6 @@
 #include "data/glue.h"
 
+#include "data/class_order.h"
 #include "data/synthetic_text.h"
 #include "data/table/table_text.h"
 #include "data/text_info.h"
@@ -20,16 +21,44 @@ std::vector<std::string> text_columns(GlueTask task) {
   }
 }
 
+/// What the ids stand for, as the Hub's data set names them.
+std::vector<std::string> label_names(GlueTask task) {
+  switch (task) {
+    case GlueTask::cola: return {"unacceptable", "acceptable"};
+    case GlueTask::sst2: return {"negative", "positive"};
+    case GlueTask::mrpc: return {"not_equivalent", "equivalent"};
+    case GlueTask::qqp: return {"not_duplicate", "duplicate"};
+    case GlueTask::mnli: return {"entailment", "neutral", "contradiction"};
+    default: return {"entailment", "not_entailment"};
+  }
+}
+
+/// The files' ids, in the order of the model's outputs.
+std::vector<std::string> class_ids(GlueTask task, const Opening& opening) {
+  const std::vector<std::string> names = label_names(task);
+  std::vector<std::string> ids;
+  while (ids.size() < names.size()) ids.push_back(cat(ids.size()));
+  if (const DataInfo* fitted = opening.fitted_for(DataKind::text);
+      fitted != nullptr && fitted->text.task == TextTask::label && !opening.refits_targets) {
+    return std::ranges::is_permutation(ids, fitted->class_names) ? fitted->class_names : ids;
+  }
+  if (are_placeholders(opening.needs.head_classes)) return ids;
+  std::vector<std::string> ordered = classes_for_model(names, opening.needs);
+  if (ordered.size() != names.size()) return ids;
+  for (std::string& name : ordered) name = cat(std::ranges::find(names, name) - names.begin());
+  return ordered;
+}
+
 /// The scores of stsb are learnt as they are.
-void describe_labels(GlueTask task, DataInfo& info) {
+void describe_labels(GlueTask task, const Opening& opening, DataInfo& info) {
   info.text.columns = info.columns = text_columns(task);
   info.columns.emplace_back(info.target = "label");
   if (task == GlueTask::stsb) {
     info.target_shape = {1};
     return;
   }
-  info.num_classes = task == GlueTask::mnli ? 3 : 2;
-  while (std::ssize(info.class_names) < info.num_classes) info.class_names.push_back(cat(info.class_names.size()));
+  info.class_names = class_ids(task, opening);
+  info.num_classes = std::ssize(info.class_names);
 }
 
 /// The split's file, in the task's folder or else in `datadir` itself. GLUE's own archives call validation `dev`.
@@ -82,7 +111,7 @@ DatasetPtr GlueData::open(const Opening& opening) const {
                              .tokenizer = tokenizer_name,
                              .is_synthetic = synthetic.is_used},
                             opening);
-  describe_labels(task, info);
+  describe_labels(task, opening, info);
   const bool pads_to_longest = opening.needs.pads_to_longest();
   if (synthetic.is_used) {
     return make_synthetic_text(info, {"glue", pads_to_longest}, synthetic.unique_samples, synthetic.unique_samples,

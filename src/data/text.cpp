@@ -85,6 +85,8 @@ void TextData::describe(Fields& f) {
   f("field", field, "The field of a record that holds its text. Default: text.");
   f("prompt_field", prompt_field, "For pairs: what is given, and not learnt. Default: prompt.");
   f("completion_field", completion_field, "For pairs: what is learnt. Default: completion.");
+  f("skip_false_labels", skip_false_labels,
+    "For pairs: leave out those whose field `label` is false or 0. It must be set if there are any.", {.since = 2});
   f("token_type", token_type, "For tokens: the type of an id. Default: uint16.");
   f("encoding", encoding, "As iconv names it. Default: UTF-8, UTF-16, UTF-32 or Windows-1252, whichever fits.");
   f("mlm_probability", mlm_probability, "For a model that predicts masked tokens: their share. Default: 0.15.",
@@ -121,6 +123,7 @@ Corpus TextData::corpus_of(std::vector<fs::path> files, TextFormat known_format)
   if (known_format == TextFormat::pairs) {
     corpus.field = completion_field.value_or("completion");
     corpus.prompt_field = prompt_field.value_or("prompt");
+    corpus.skips_false_labels = skip_false_labels;
   }
   return corpus;
 }
@@ -132,6 +135,7 @@ DatasetPtr TextData::open(const Opening& opening) const {
   for (const auto& [name, is_idle] : {std::pair("field", field && known != TextFormat::records),
                                       {"prompt_field", prompt_field && known != TextFormat::pairs},
                                       {"completion_field", completion_field && known != TextFormat::pairs},
+                                      {"skip_false_labels", skip_false_labels && known != TextFormat::pairs},
                                       {"token_type", token_type && known != TextFormat::tokens},
                                       {"encoding", encoding && known == TextFormat::tokens}}) {
     if (is_idle) {
@@ -149,7 +153,12 @@ DatasetPtr TextData::open(const Opening& opening) const {
     return open_token_file(files[0], opening);
   }
 
-  const Corpus corpus = corpus_of(files, known);
+  Corpus corpus = corpus_of(files, known);
+  if (const DataInfo* fitted = opening.fitted_for(DataKind::text);
+      fitted != nullptr && fitted->text.tokenizer && fitted->text.tokenizer->is_of_format_1()) {
+    corpus.skips_false_labels = skip_false_labels.value_or(false);
+    corpus.keeps_missing_prompts = true;
+  }
   const DataInfo info = text_info({task, seq_len, tokenizer, "tokenizer", [&] { return letters_of(corpus); }}, opening);
   const auto tokens = tokenise(corpus, *info.text.tokenizer, layout_for(info, corpus));
   const TokenBatching batching{located(opening), opening.needs.pads_to_longest(),

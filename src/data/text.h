@@ -25,6 +25,7 @@ struct TextData final : OwnData {
   std::optional<std::string> field;
   std::optional<std::string> prompt_field;
   std::optional<std::string> completion_field;
+  std::optional<bool> skip_false_labels;
   std::optional<TokenType> token_type;
   std::optional<std::string> encoding;
   std::optional<double> mlm_probability;

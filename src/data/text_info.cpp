@@ -9,7 +9,7 @@ TokenizerPtr synthetic_tokenizer(TextTask task) {
   if (task == TextTask::next_token) return byte_tokenizer();
   std::vector<std::string> words = {"[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"};
   while (words.size() < 256) words.push_back(cat(words.size()));
-  return word_piece_tokenizer(words, true, "the synthetic tokenizer");
+  return word_piece_tokenizer(words, "the synthetic tokenizer");
 }
 
 TokenizerPtr tokenizer_named(const std::string& name, const TextRequest& request) {
@@ -35,10 +35,11 @@ TextInfo choose_tokenizer(const TextRequest& request, const Opening& opening) {
 
   TextInfo text{.tokenizer_name = name, .tokenizer = tokenizer_named(name, request)};
   const TokenizerPtr known = fitted != nullptr && !opening.refits_targets ? fitted->text.tokenizer : nullptr;
-  if (known && known->files().at("tokenizer.json") != text.tokenizer->files().at("tokenizer.json")) {
+  if (known && !have_same_stages(*known, *text.tokenizer)) {
     throw BadKey(request.tokenizer_key, "the model is trained with the tokenizer ", fitted->text.tokenizer_name,
                  "; leave this key out, or give the model new embeddings with load_ignore_keys");
   }
+  if (known) text.tokenizer = known;
   return text;
 }
 
@@ -66,6 +67,9 @@ DataInfo text_info(const TextRequest& request, const Opening& opening) {
   if (request.task == TextTask::masked_token && !tokenizer->special().mask) {
     throw BadKey(request.tokenizer_key, info.text.tokenizer_name,
                  " has no mask token; name a tokenizer like bert-base-uncased");
+  }
+  if (request.task == TextTask::label && !request.length && opening.fitted_for(DataKind::text) == nullptr) {
+    info.input_shape[0] = std::min(info.input_shape[0], tokenizer->max_length().value_or(info.input_shape[0]));
   }
   set_vocabulary(info, tokenizer->size());
   return info;

@@ -19,7 +19,7 @@ class TextWindows final : public TokenDataset {
 
   std::int64_t size() const override;
   std::int64_t count_tokens(std::span<const std::int64_t> indices) const override {
-    return std::ssize(indices) * length();
+    return is_masked() ? TokenDataset::count_tokens(indices) : std::ssize(indices) * length();
   }
   /// It has a key for each record. Running text has none: see `passages`.
   DataIdentity identify() const override;

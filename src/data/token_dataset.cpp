@@ -3,7 +3,6 @@
 #include <ATen/ops/full.h>
 #include <ATen/ops/zeros.h>
 
-#include "base/encoding.h"
 #include "base/error.h"
 #include "base/permutation.h"
 
@@ -114,8 +113,9 @@ void TokenDataset::require_known_ids(const TokenRow& row) const {
 TokenIds prompt_tokens(const Tokenizer& tokenizer, std::string_view text, const std::string& place) {
   Encoding encoding{.ids = tokenizer.opening()};
   tokenizer.encode(text, encoding);
+  tokenizer.drop_repeated_opening(encoding.ids, 0);
   if (encoding.unknown_letters > 0) {
-    throw Error(ExitCode::bad_data, place, ": has the letter ", json_text(encoding.first_unknown),
+    throw Error(ExitCode::bad_data, place, ": has the letter ", in_quotes(encoding.first_unknown),
                 ", which the training text did not have; leave it out");
   }
   if (!encoding.ids.empty()) return std::move(encoding.ids);

@@ -33,6 +33,15 @@ Draft draft_for_tensors(TensorData& tensors) {
           .has_classes = info.has_classes()};
 }
 
+constexpr std::string_view no_decay_yaml =
+    "param_groups:\n  - {params: [\"*\"], ndim: 1, weight_decay: 0}  # Norms and biases are not decayed.\n";
+
+/// An optimizer without any decay needs no such group.
+std::string with_no_decay_group(std::string training) {
+  if (training.find("weight_decay: 0}") != std::string::npos) return training;
+  return training.insert(std::min(training.find("schedulers:"), training.size()), no_decay_yaml);
+}
+
 std::string training_yaml(const Draft& draft) {
   const double held_out = draft.held_out.value_or(draft.samples > 50'000 ? 0.1 : 0.2);
   const std::string start = cat(
@@ -76,7 +85,7 @@ std::string recipe_for(const fs::path& path, const std::vector<Override>& overri
   return cat(
       "# ", draft.about,
       ".\n# Train with `trainctl fit THIS_FILE`. `trainctl describe KEY` explains any key.\n\ntrain_dataset:\n  ",
-      Data::key, ":\n", keys, draft.data, training_yaml(draft));
+      Data::key, ":\n", keys, draft.data, with_no_decay_group(training_yaml(draft)));
 }
 
 }  // namespace
@@ -105,7 +114,7 @@ std::string draft_recipe(const fs::path& data, const std::vector<Override>& over
     return std::ranges::any_of(overrides,
                                [&](const Override& change) { return std::ranges::count(keys, change.key) > 0; });
   };
-  if (is_for({"format", "field", "prompt_field", "completion_field"}) ||
+  if (is_for({"format", "field", "prompt_field", "completion_field", "skip_false_labels"}) ||
       (!is_for({"target", "delimiter", "header", "columns", "text"}) && holds_text(data))) {
     return recipe_for<TextData>(data, overrides, draft_for_text);
   }

@@ -36,7 +36,7 @@ Draft draft_for_pairs(const TextData& text, const std::vector<fs::path>& files) 
   const std::int64_t batch = std::clamp<std::int64_t>(count / 4, 1, 8);
   return {.about = cat("Teaches a pretrained model the completions of ", counted(count, "prompt")),
           .model =
-              "  llama:\n    pretrained_model_name: HuggingFaceTB/SmolLM2-135M-Instruct\n    use_pretrained: true\n"
+              "  llama:\n    pretrained_model_name: HuggingFaceTB/SmolLM2-135M-Instruct\n"
               "lora: {rank: 8}  # Trains small changes to the weights, and leaves the rest alone.\n",
           .training = cat("optimizer:\n  adamw: {lr: 0.0005, weight_decay: 0}\nschedulers:\n  - "
                           "cosine_decay_with_warmup: {t_warmup: 0.05dur}\ntrain_batch_size: ",
@@ -85,7 +85,7 @@ Draft draft_for_text(TextData& text) {
       .about = cat("Trains a small GPT on ", counted(tokens, "token"), ". Afterwards, try `trainctl generate`"),
       .model = cat(
           "  gpt2:\n    # To fine-tune instead, remove model_config, the tokenizer and most of the rate, and write:\n"
-          "    # pretrained_model_name: distilbert/distilgpt2\n    # use_pretrained: true\n"
+          "    # pretrained_model_name: distilbert/distilgpt2\n"
           "    model_config:\n      n_layer: 4\n      n_head: 4\n      n_embd: 128\n      n_positions: ",
           length, "\n      attn_pdrop: 0\n      embd_pdrop: 0\n      resid_pdrop: 0\n"),
       .training = cat("optimizer:\n  adamw: {lr: 0.002, betas: [0.9, 0.99], weight_decay: 0.1}\nschedulers:\n  - "

@@ -105,7 +105,16 @@ Graph BertClassification::network(const TransformerConfig& settings, std::int64_
   return net;
 }
 
-std::int64_t BertClassification::output_size(const DataInfo& data, std::int64_t /*vocabulary*/) const {
+void BertClassification::resolve(Checker& check) {
+  Transformer::resolve(check);
+  if (new_head && !use_pretrained) check.fail("new_head", "no pretrained weights are loaded; remove this key");
+}
+
+std::int64_t BertClassification::output_size(const DataInfo& data, std::int64_t /*vocabulary*/,
+                                             std::int64_t trained_outputs) const {
+  // A reranker has one score for two classes.
+  const bool keeps_score = trained_outputs == 1 && data.num_classes == 2;
+  if (keeps_score && num_labels.value_or(num_classes.value_or(1)) == 1) return 1;
   const std::int64_t needed = loss.outputs_for(data, data.num_classes);
   const std::int64_t outputs = num_labels.value_or(num_classes.value_or(needed));
   if (num_labels && (data.has_classes() ? outputs < needed : outputs != needed)) {

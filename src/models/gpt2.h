@@ -31,7 +31,10 @@ struct Gpt2 final : Transformer<Gpt2Config> {
   static constexpr std::string_view summary = "GPT-2, which predicts the next token.";
 
  private:
-  Traits traits() const override { return {TextTask::next_token, "GPT2LMHeadModel", "transformer."}; }
+  Traits traits() const override {
+    return {
+        TextTask::next_token, "GPT2LMHeadModel", "transformer.", {}, {{"transformer.wte.weight", "lm_head.weight"}}};
+  }
   Graph network(const TransformerConfig& settings, std::int64_t outputs) const override;
   double spread_of(const std::string& name, const TransformerConfig& config) const override;
 };

@@ -56,7 +56,9 @@ struct Llama final : Transformer<LlamaConfig> {
       "Llama, which predicts the next token, with rotary positions and grouped-query attention.";
 
  private:
-  Traits traits() const override { return {TextTask::next_token, "LlamaForCausalLM", "model."}; }
+  Traits traits() const override {
+    return {TextTask::next_token, "LlamaForCausalLM", "model.", {}, {{"model.embed_tokens.weight", "lm_head.weight"}}};
+  }
   Graph network(const TransformerConfig& settings, std::int64_t outputs) const override;
 };
 

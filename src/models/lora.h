@@ -14,6 +14,7 @@ struct Lora final : Hparams {
   double dropout = 0;
   std::vector<std::string> targets;
   std::optional<std::vector<std::string>> also_train;
+  bool on_random_weights = false;
 
   void describe(Fields& f) override {
     f("rank", rank, "Rank of each layer's change.", {.min = 1, .max = 1e5, .is_shorthand = true});
@@ -24,6 +25,8 @@ struct Lora final : Hparams {
       "convolutions but the last.");
     f("also_train", also_train,
       "Glob patterns of parameters that are trained in full. Default: the last layer, unless it predicts tokens.");
+    f("on_random_weights", on_random_weights, "Adapt a model although it has neither pretrained weights nor load_path.",
+      {.since = 2});
     f.refuse({"r"}, "PEFT has this name; the key is rank");
     f.refuse({"lora_alpha"}, "PEFT has this name; the key is alpha");
     f.refuse({"lora_dropout"}, "PEFT has this name; the key is dropout");

@@ -29,6 +29,10 @@ const ArrayView* stored_for(const StoreEntry& entry, const Weights& weights, con
   return nullptr;
 }
 
+bool matches_any(const std::vector<std::string>& patterns, const std::string& name) {
+  return std::ranges::any_of(patterns, [&](const std::string& pattern) { return matches_name(pattern, name); });
+}
+
 /// Bytes are copied, because a file's tensors need not be aligned.
 Tensor tensor_of(const ArrayView& view, const StoreEntry& entry, const std::string& place) {
   const auto type = scalar_type_named(view.dtype);
@@ -46,13 +50,15 @@ void report_leftovers(const Weights& weights, const std::set<const ArrayView*>& 
                       const std::string& place) {
   std::vector<std::string> names;
   for (const auto& [name, view] : weights) {
-    const bool is_spare =
-        std::ranges::any_of(rules.spare, [&](const std::string& pattern) { return matches_name(pattern, name); });
-    if (!is_spare && !used.contains(&view)) names.push_back(name);
+    if (!matches_any(rules.spare, name) && !used.contains(&view)) names.push_back(name);
   }
   if (names.empty()) return;
   const std::string cause = cat(place, ": the model has no place for its ", few_of(names));
-  if (rules.refuses_other_tensors) throw Error(ExitCode::bad_data, cause, "; name weights of this architecture");
+  const auto is_in_base = [&](const std::string& name) { return name.starts_with(rules.base_prefix); };
+  const bool is_bare = std::ranges::none_of(weights, is_in_base, &Weights::value_type::first);
+  if (rules.refuses_other_tensors && (is_bare || std::ranges::any_of(names, is_in_base))) {
+    throw Error(ExitCode::bad_data, cause, "; name weights of this architecture");
+  }
   log::warning(cause);
 }
 
@@ -71,9 +77,9 @@ TensorStore load_pretrained(Repository& repository, const TensorStore& model, co
   TensorStore missing;
   std::set<const ArrayView*> used;
   for (const StoreEntry& entry : model) {
-    const bool is_head =
-        std::ranges::any_of(rules.heads, [&](const std::string& head) { return matches_name(head, entry.name); });
-    const ArrayView* view = stored_for(entry, weights, rules.base_prefix);
+    const bool is_head = matches_any(rules.heads, entry.name);
+    const ArrayView* view =
+        matches_any(rules.replaced, entry.name) ? nullptr : stored_for(entry, weights, rules.base_prefix);
     if (view == nullptr) {
       if (!entry.name.ends_with("num_batches_tracked")) (is_head ? fresh : missing).push_back(entry);
       continue;
@@ -100,6 +106,17 @@ TensorStore load_pretrained(Repository& repository, const TensorStore& model, co
   report_leftovers(weights, used, rules, place);
   log::info("loaded the weights of ", place, fresh.empty() ? "" : cat("; new are ", few_of(names_of(fresh))));
   return fresh;
+}
+
+std::optional<TiedNames> find_untied(Repository& repository, const std::vector<TiedNames>& pairs,
+                                     const std::string& base_prefix) {
+  const Weights weights = read_pretrained_weights(repository);
+  for (const TiedNames& pair : pairs) {
+    const ArrayView* source = stored_for({.name = pair.source}, weights, base_prefix);
+    const ArrayView* copy = stored_for({.name = pair.copy}, weights, base_prefix);
+    if (source != nullptr && copy != nullptr && source->bytes != copy->bytes) return pair;
+  }
+  return std::nullopt;
 }
 
 }  // namespace trainctl

@@ -7,8 +7,6 @@ namespace trainctl {
 
 struct StoreEntry;
 
-struct StoreEntry;
-
 /// A language model with the names and the config of its class in Hugging Face's `transformers`.
 struct TransformerModel : ModelHparams {
   std::optional<std::filesystem::path> pretrained_model_name;
@@ -37,6 +35,8 @@ struct TransformerModel : ModelHparams {
     std::string_view python_class;
     std::string base_prefix;
     std::vector<std::string> heads;  ///< What pretrained weights may lack.
+    /// The names that `tie_word_embeddings` gives one tensor.
+    std::vector<std::pair<std::string, std::string>> tied;
   };
   virtual Traits traits() const = 0;
 
@@ -47,7 +47,9 @@ struct TransformerModel : ModelHparams {
   /// `config` has a vocab_size. `outputs` is how many numbers the last layer gives.
   virtual Graph network(const TransformerConfig& config, std::int64_t outputs) const = 0;
 
-  virtual std::int64_t output_size(const DataInfo& data, std::int64_t vocabulary) const;
+  virtual bool wants_new_head() const { return false; }
+  /// `trained_outputs` is the size of a head that the weights bring, or 0.
+  virtual std::int64_t output_size(const DataInfo& data, std::int64_t vocabulary, std::int64_t trained_outputs) const;
   virtual std::unique_ptr<Objective> objective(const DataInfo& data, std::int64_t outputs,
                                                const Dataset* training_data) const;
   /// The standard deviation of a matrix at the start.
@@ -58,9 +60,15 @@ struct TransformerModel : ModelHparams {
  private:
   Node config_tree(const Assets* stored) const;
   std::unique_ptr<TransformerConfig> read_config(const Node& tree) const;
+  bool is_overridden(std::string_view key) const { return config_overrides.find(key) != nullptr; }
+  void untie_if_stored_apart(Node& tree) const;
+  /// Those of a classifier's head that the weights bring; empty if they bring none.
+  std::vector<std::string> trained_labels(const Node& tree, const Assets* stored) const;
   void require_fitting_data(const DataInfo& data, const TransformerConfig& config) const;
-  void set_weights(Graph& graph, const TransformerConfig& config, const DataInfo& data, RandomKey key) const;
-  Node exported_config(Node tree, const DataInfo& data, std::int64_t outputs) const;
+  void set_weights(Graph& graph, const TransformerConfig& config, const DataInfo& data, RandomKey key,
+                   bool keeps_head) const;
+  Node exported_config(Node tree, const DataInfo& data) const;
+  std::optional<std::string> generation_config(const Assets* stored) const;
 };
 
 template <class Config>

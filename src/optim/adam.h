@@ -16,7 +16,7 @@ struct MomentOptimizer : OptimizerHparams {
     f("lr", lr, "Learning rate.", {.min = 0});
     f("betas", betas, "Decay rates of the mean gradient and of its mean square.", {.min = 0, .below = 1});
     f("eps", eps, "Added to the denominator.", {.min = 0});
-    f("weight_decay", weight_decay, "Strength of the weight decay.", {.min = 0});
+    f("weight_decay", weight_decay, "Strength of the weight decay.", {.min = 0, .fallback = derived_decay()});
   }
 
   void resolve(Checker& check) override {
@@ -26,6 +26,9 @@ struct MomentOptimizer : OptimizerHparams {
   std::vector<std::string_view> slots() const override { return {"exp_avg", "exp_avg_sq"}; }
 
  protected:
+  /// What the manual shows for a default that depends on other keys.
+  virtual std::string_view derived_decay() const { return ""; }
+
   double bias_correction(std::size_t moment, std::int64_t step) const {
     return 1 - std::pow(betas[moment], static_cast<double>(step));
   }
@@ -73,7 +76,14 @@ struct DecoupledAdamW final : AdamW {
   static constexpr std::string_view summary =
       "Adam whose weight decay follows the schedule, and is 1/lr times as strong as adamw's.";
 
+  /// Composer's default of 0.01 takes 1% off every weight at each step, whatever the rate. This one is adamw's.
+  void resolve(Checker& check) override {
+    AdamW::resolve(check);
+    if (!check.given("weight_decay")) weight_decay *= lr;
+  }
+
  private:
+  std::string_view derived_decay() const override { return "0.01 * lr"; }
   kernels::Decay decay(double rate) const override { return decay_by_schedule(rate); }
 };
 

@@ -15,11 +15,14 @@ struct ParamGroup final : Hparams {
   }
 
   std::vector<std::string> params;
+  std::optional<std::int64_t> ndim;
   std::optional<double> lr;
   std::optional<double> weight_decay;
 
   void describe(Fields& f) override {
     f.required("params", params, "Glob patterns over parameter names, such as `*.bias`.");
+    f("ndim", ndim, "Only those with this many dimensions. Biases and the weights of norms have 1.",
+      {.min = 0, .since = 2});
     f("lr", lr, "Their learning rate, which the schedulers scale. Default: the optimizer's.", {.min = 0});
     f("weight_decay", weight_decay, "Their weight decay. Default: the optimizer's.", {.min = 0});
   }

@@ -51,6 +51,53 @@ void read_plain(const fs::path& file, const Corpus& corpus, const std::function<
   if (!text.empty()) sink({"", std::move(text), is_start, true}, file);
 }
 
+/// It rewinds.
+bool has_any_text(RowSource& rows, std::size_t column) {
+  bool is_found = false;
+  while (!is_found && rows.next()) is_found = !rows.cells()[column].str().empty();
+  rows.rewind();
+  return is_found;
+}
+
+/// Preference data marks its bad completions with a `label` of false. In other data that may be just the answer.
+class PairLabels {
+ public:
+  PairLabels(const RowSource& rows, const Corpus& corpus) : skips_(corpus.skips_false_labels) {
+    if (!corpus.prompt_field || skips_ == false) return;
+    column_ = rows.find_column("label");
+    if (column_ == rows.find_column(*corpus.prompt_field) || column_ == rows.find_column(*corpus.field)) {
+      column_.reset();
+    }
+    if (!column_ && skips_) throw BadKey("skip_false_labels", rows.path(), " has no field `label`; remove this key");
+  }
+
+  bool skips(const RowSource& rows) {
+    if (!column_) return false;
+    const std::string label = lower(trim(rows.cells()[*column_].str()));
+    const bool is_false = label == "false" || label == "0" || label == "0.0";
+    if (is_false) false_.add(rows);
+    are_boolean_ = are_boolean_ && (is_false || label.empty() || label == "true" || label == "1" || label == "1.0");
+    return is_false && skips_.has_value();
+  }
+
+  void report(std::vector<std::string>& warnings) const {
+    if (false_.count == 0) return;
+    const std::string pairs = counted(false_.count, "pair") + " whose label is false";
+    if (skips_) {
+      warnings.push_back(cat(false_.first_place, ": leaving out ", pairs, ", starting here"));
+    } else if (are_boolean_) {
+      throw BadKey("skip_false_labels", "missing, and ", false_.first_place, " is the first of ", pairs,
+                   "; write true if those are bad examples, or false to learn them too");
+    }
+  }
+
+ private:
+  std::optional<bool> skips_;
+  std::optional<std::size_t> column_;
+  RowTally false_;
+  bool are_boolean_ = true;
+};
+
 void read_records(const fs::path& file, const Corpus& corpus, const std::function<void(Passage, const fs::path&)>& sink,
                   std::vector<std::string>& warnings) {
   TableFormat format{.encoding = corpus.encoding, .expected_names = {*corpus.field}};
@@ -59,6 +106,8 @@ void read_records(const fs::path& file, const Corpus& corpus, const std::functio
   rows->keep_spaces();
   const std::size_t text = column_named(*rows, *corpus.field, corpus.prompt_field ? "completion_field" : "field");
   const std::size_t prompt = corpus.prompt_field ? column_named(*rows, *corpus.prompt_field, "prompt_field") : text;
+  const bool needs_prompt = corpus.prompt_field && !corpus.keeps_missing_prompts && has_any_text(*rows, prompt);
+  PairLabels labels(*rows, corpus);
   RowTally without_text;
   RowTally without_prompt;
   while (rows->next()) {
@@ -67,14 +116,22 @@ void read_records(const fs::path& file, const Corpus& corpus, const std::functio
       without_text.add(*rows);
       continue;
     }
-    if (corpus.prompt_field && passage.prompt.empty()) without_prompt.add(*rows);
-    sink(std::move(passage), file);
+    if (corpus.prompt_field && passage.prompt.empty()) {
+      without_prompt.add(*rows);
+      if (needs_prompt) continue;
+    }
+    if (!labels.skips(*rows)) sink(std::move(passage), file);
   }
-  if (without_text.count > 0) {
-    warnings.push_back(cat(without_text.first_place, ": leaving out ", counted(without_text.count, "record"),
-                           " with no ", *corpus.field, ", starting here"));
-  }
-  if (without_prompt.count > 0) {
+  labels.report(warnings);
+  const auto report_left_out = [&](const RowTally& tally, const std::string& field) {
+    warnings.push_back(cat(tally.first_place, ": leaving out ", counted(tally.count, "record"), " with no ", field,
+                           ", starting here"));
+  };
+  if (without_text.count > 0) report_left_out(without_text, *corpus.field);
+  if (without_prompt.count == 0) return;
+  if (needs_prompt) {
+    report_left_out(without_prompt, *corpus.prompt_field);
+  } else {
     warnings.push_back(cat(without_prompt.first_place, ": there is no text in ", *corpus.prompt_field, " in ",
                            counted(without_prompt.count, "record"), ", starting here"));
   }
@@ -120,7 +177,8 @@ std::string content_extension(const fs::path& file) {
 }
 
 bool is_named_like_records(const fs::path& file) {
-  constexpr std::array<std::string_view, 6> extensions = {".jsonl", ".ndjson", ".json", ".parquet", ".csv", ".tsv"};
+  constexpr std::array<std::string_view, 7> extensions = {".jsonl", ".ndjson", ".json", ".parquet",
+                                                          ".csv",   ".tsv",    ".xlsx"};
   return std::ranges::count(extensions, content_extension(file)) > 0;
 }
 

@@ -13,6 +13,10 @@ struct Corpus {
   std::optional<std::string> field;
   std::optional<std::string> prompt_field;
   std::optional<std::string> encoding;
+  /// For pairs whose `label` is false. Without an answer, a file that has some is refused.
+  std::optional<bool> skips_false_labels;
+  /// Whether a pair that lacks its prompt is learnt, although others in its file have one.
+  bool keeps_missing_prompts = false;
 };
 
 /// A document, or a part of a long one that can be tokenised on its own.
@@ -33,7 +37,7 @@ std::vector<fs::path> list_text_files(const fs::path& path);
 /// The file's last extension but for `.gz`, in lower case.
 std::string content_extension(const fs::path& file);
 
-/// Whether the name says that the file holds records: JSON, JSON Lines, Parquet, CSV or TSV.
+/// Whether the name says that the file holds records: JSON, JSON Lines, Parquet, CSV, TSV or a workbook.
 bool is_named_like_records(const fs::path& file);
 
 }  // namespace trainctl

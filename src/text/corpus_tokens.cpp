@@ -3,7 +3,6 @@
 #include <future>
 #include <utility>
 
-#include "base/encoding.h"
 #include "base/machine.h"
 #include "base/signals.h"
 #include "base/terminal.h"
@@ -18,6 +17,12 @@ struct Encoded {
   std::vector<TokenRecord> records;
 };
 
+/// A chat template writes a line end after its end token.
+bool has_its_end(const Passage& passage, const Tokenizer& tokenizer, const DocumentLayout& layout) {
+  return !tokenizer.is_of_format_1() && !layout.after.empty() && tokenizer.is_special(layout.after.back()) &&
+         trim(passage.text).ends_with(tokenizer.bytes_of(layout.after.back()));
+}
+
 Encoded encode_passages(const std::vector<Passage>& passages, const Tokenizer& tokenizer,
                         const DocumentLayout& layout) {
   Encoded result;
@@ -26,9 +31,14 @@ Encoded encode_passages(const std::vector<Passage>& passages, const Tokenizer& t
     const std::int64_t begin = std::ssize(ids);
     if (passage.starts_document) ids.insert(ids.end(), layout.before.begin(), layout.before.end());
     tokenizer.encode(passage.prompt, result.encoding);
-    const auto prompt_length = static_cast<std::int32_t>(std::ssize(ids) - begin);
+    auto prompt_length = static_cast<std::int32_t>(std::ssize(ids) - begin);
     tokenizer.encode(passage.text, result.encoding);
-    if (passage.ends_document) ids.insert(ids.end(), layout.after.begin(), layout.after.end());
+    const bool had_its_start = passage.starts_document && !layout.before.empty() &&
+                               tokenizer.drop_repeated_opening(ids, static_cast<std::size_t>(begin));
+    if (had_its_start && !passage.prompt.empty()) prompt_length -= static_cast<std::int32_t>(layout.before.size());
+    if (passage.ends_document && !has_its_end(passage, tokenizer, layout)) {
+      ids.insert(ids.end(), layout.after.begin(), layout.after.end());
+    }
     if (layout.lists_records) {
       result.records.push_back({begin, static_cast<std::int32_t>(std::ssize(ids) - begin), prompt_length});
     }
@@ -65,7 +75,7 @@ class CorpusEncoder {
     while (!running_.empty()) write_oldest();
     if (unknown_letters_ > 0) {
       writer_.warnings.push_back(cat(corpus_.files[0], ": the tokenizer has no token for ",
-                                     counted(unknown_letters_, "letter"), ", such as ", json_text(first_unknown_),
+                                     counted(unknown_letters_, "letter"), ", such as ", in_quotes(first_unknown_),
                                      "; they are left out"));
     }
   }
@@ -120,11 +130,13 @@ class CorpusEncoder {
 
 std::shared_ptr<const TokenFile> tokenise(const Corpus& corpus, const Tokenizer& tokenizer,
                                           const DocumentLayout& layout) {
-  std::string recipe = cat(tokenizer.fingerprint(), '\n', join(layout.before, " "), '\n', join(layout.after, " "),
-                           layout.lists_records ? "\nrecords" : "\n");
+  constexpr int rules = 2;  // Raised whenever the same text and settings come to give other tokens.
+  std::string recipe = cat(rules, '\n', tokenizer.fingerprint(), '\n', join(layout.before, " "), '\n',
+                           join(layout.after, " "), layout.lists_records ? "\nrecords" : "\n");
   for (const auto& setting : {corpus.field, corpus.prompt_field, corpus.encoding}) {
     recipe += setting ? in_quotes(*setting) : "-";
   }
+  if (corpus.skips_false_labels) recipe += *corpus.skips_false_labels ? "skip" : "learn";
   return cached_tokens(corpus.files, recipe, tokenizer.size(),
                        [&](TokenWriter& writer) { CorpusEncoder(corpus, tokenizer, layout, writer).run(); });
 }

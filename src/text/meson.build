@@ -5,6 +5,7 @@ sources += files(
   'token_cache.cpp',
   'token_file.cpp',
   'tokenizer.cpp',
+  'tokenizer_config.cpp',
   'tokenizer_parts.cpp',
   'tokenizer_sources.cpp',
   'unicode.cpp',

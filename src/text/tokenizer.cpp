@@ -36,6 +36,25 @@ const AddedToken* longest_at_start(std::string_view text, std::span<const AddedT
   return longest;
 }
 
+bool starts_with_ids(std::span<const TokenId> ids, const TokenIds& start) {
+  return ids.size() >= start.size() && std::ranges::equal(ids.first(start.size()), start);
+}
+
+/// Takes from each text's ends the tokens that the frame puts there.
+void remove_frame(std::vector<TokenIds>& texts, const std::vector<FramePart>& frame) {
+  const TokenIds none;
+  for (std::size_t at = 0; at < frame.size(); ++at) {
+    if (!frame[at].text) continue;
+    TokenIds& ids = texts[frame[at].text.value()];
+    const TokenIds& before = at > 0 ? frame[at - 1].ids : none;
+    const TokenIds& after = at + 1 < frame.size() ? frame[at + 1].ids : none;
+    if (starts_with_ids(ids, before)) ids.erase(ids.begin(), ids.begin() + std::ssize(before));
+    if (ids.size() >= after.size() && std::equal(after.rbegin(), after.rend(), ids.rbegin())) {
+      ids.resize(ids.size() - after.size());
+    }
+  }
+}
+
 }  // namespace
 
 Tokenizer::Tokenizer(Assets files, const std::string& place)
@@ -109,12 +128,20 @@ FramedText Tokenizer::frame(std::vector<TokenIds> texts, std::int64_t most) cons
                 "the sequence length leaves no room for text beside the tokenizer's own tokens; raise it");
   }
   const auto room = static_cast<std::size_t>(most);
+  if (!is_of_format_1()) remove_frame(texts, frame);
   texts.resize(2);
   FramedText framed{.is_cut = texts[0].size() + texts[1].size() > room};
   if (framed.is_cut) {
     const std::size_t longer = texts[0].size() > texts[1].size() ? 0 : 1;
-    texts[1 - longer].resize(std::min(texts[1 - longer].size(), room / 2));
-    texts[longer].resize(room - texts[1 - longer].size());
+    const auto truncate = [&](TokenIds& ids, std::size_t size) {
+      if (ids.size() <= size) return;
+      if (parts_.truncates_left && !is_of_format_1()) {
+        ids.erase(ids.begin(), ids.end() - static_cast<std::ptrdiff_t>(size));
+      }
+      ids.resize(size);
+    };
+    truncate(texts[1 - longer], room / 2);
+    truncate(texts[longer], room - texts[1 - longer].size());
   }
   for (const FramePart& part : frame) {
     const TokenIds& ids = part.text ? texts[*part.text] : part.ids;
@@ -122,6 +149,16 @@ FramedText Tokenizer::frame(std::vector<TokenIds> texts, std::int64_t most) cons
     framed.types.resize(framed.ids.size(), part.type);
   }
   return framed;
+}
+
+bool Tokenizer::drop_repeated_opening(TokenIds& ids, std::size_t begin) const {
+  const TokenIds start = opening();
+  if (start.empty() || is_of_format_1() || !starts_with_ids(std::span(ids).subspan(begin + start.size()), start)) {
+    return false;
+  }
+  const auto first = ids.begin() + static_cast<std::ptrdiff_t>(begin);
+  ids.erase(first, first + std::ssize(start));
+  return true;
 }
 
 TokenIds Tokenizer::opening() const {

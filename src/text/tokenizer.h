@@ -14,12 +14,20 @@ struct FramedText {
 /// Gives the ids that Hugging Face's `tokenizers` gives. It may be used from several threads.
 class Tokenizer {
  public:
+  /// Among the files of a tokenizer that first came with a checkpoint of format 1.
+  static constexpr const char* format_1_mark = "tokenizer_format_1";
+
   /// `files` has tokenizer.json, and may have others. `place` is for errors.
   Tokenizer(Assets files, const std::string& place);
 
   const Assets& files() const { return files_; }
   /// Equal for tokenizers that have the same files.
   const std::string& fingerprint() const { return fingerprint_; }
+  /// Runs that began in that format keep their samples as they were: special tokens are added even if the text has
+  /// them, a text always loses its end, and every pair is learnt.
+  bool is_of_format_1() const { return files_.contains(format_1_mark); }
+  /// The config's `model_max_length`.
+  std::optional<std::int64_t> max_length() const { return parts_.max_length; }
   std::int64_t size() const { return std::ssize(parts_.texts); }
   const SpecialTokens& special() const { return parts_.special; }
   bool is_special(TokenId id) const { return id < size() && is_special_[static_cast<std::size_t>(id)]; }
@@ -28,8 +36,12 @@ class Tokenizer {
   void encode(std::string_view text, Encoding& encoding) const;
   TokenIds encode(std::string_view text) const;
 
-  /// Frames one text or two. The longer loses its end until there are at most `most` tokens.
+  /// Frames one text or two. The longer is truncated until there are at most `most` tokens. What a text has of the
+  /// frame already is not repeated.
   FramedText frame(std::vector<TokenIds> texts, std::int64_t most) const;
+
+  /// Takes back `opening()` at `ids[begin]` if the text that follows it starts with the same. Returns whether it did.
+  bool drop_repeated_opening(TokenIds& ids, std::size_t begin) const;
 
   /// The frame's tokens before and after a single text.
   TokenIds opening() const;

@@ -2,7 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/encoding.h"
 #include "base/error.h"
 #include "io/json_tree.h"
 #include "text/unicode.h"
@@ -64,6 +63,7 @@ class PartsReader {
                       role(settings, {"eos_token", "sep_token"}, {"<|endoftext|>", "</s>", "<|end_of_text|>", "[SEP]"}),
                       role(settings, {"pad_token"}, {"[PAD]", "<pad>"}),
                       role(settings, {"mask_token"}, {"[MASK]", "<mask>"})};
+    if (!settings.empty()) read_limits(settings[0]);
     return std::move(parts_);
   }
 
@@ -76,6 +76,13 @@ class PartsReader {
     if (++stages_ > most_stages) throw BadValue("more than ", most_stages, " stages");
     if (stage.at("type") != "Sequence") return (this->*reader)(stage.at("type"), stage);
     for (const json& inner : stage.at(list)) each_stage(inner, list, reader);
+  }
+
+  void read_limits(const json& config) {
+    constexpr double unlimited = 1e9;  // `transformers` writes 1e30 for none.
+    const json& length = member(config, config.contains("model_max_length") ? "model_max_length" : "max_len");
+    if (length.is_number() && length > 0 && length < unlimited) parts_.max_length = length.get<std::int64_t>();
+    parts_.truncates_left = member(config, "truncation_side") == "left";
   }
 
   void add_normal_form(NormalForm form) {
@@ -260,9 +267,7 @@ class PartsReader {
 TokenizerParts read_tokenizer_parts(const Assets& files, const std::string& place) {
   std::string current = "tokenizer.json";
   try {
-    const auto parsed = [&](const char* name) {
-      return json::parse(standard_json(decode_text(files.at(current = name))));
-    };
+    const auto parsed = [&](const char* name) { return json::parse(standard_json(files.at(current = name))); };
     std::vector<json> settings;
     for (const char* name : {"tokenizer_config.json", "special_tokens_map.json"}) {
       if (files.contains(name)) settings.push_back(parsed(name));

@@ -42,6 +42,8 @@ struct TokenizerParts {
   std::array<std::vector<FramePart>, 2> frames = {{{{.text = 0}}, {{.text = 0}, {.text = 1, .type = 1}}}};
   std::vector<std::string> texts;  ///< What each id stands for, as bytes.
   SpecialTokens special;
+  std::optional<std::int64_t> max_length;
+  bool truncates_left = false;
 };
 
 /// Reads tokenizer.json, and the roles of tokens from tokenizer_config.json and special_tokens_map.json. It throws for

@@ -1,51 +1,86 @@
 #include "text/tokenizer_sources.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
-#include "base/encoding.h"
 #include "io/confinement.h"
 #include "io/json_tree.h"
 #include "io/size_limit.h"
+#include "text/tokenizer_config.h"
 
 namespace trainctl {
 namespace {
 
+using nlohmann::json;
+
 constexpr SizeLimit tokenizer_file{"a tokenizer's file", 256};
-constexpr std::array companion_files = {"tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"};
+/// What a checkpoint may hold of its tokenizer.
+constexpr std::array<std::string_view, 5> stored_files = {"tokenizer.json", "tokenizer_config.json",
+                                                          "special_tokens_map.json", "chat_template.jinja",
+                                                          Tokenizer::format_1_mark};
 
-std::string vocabulary_json(const std::vector<std::string>& tokens) {
-  std::string entries;
-  for (std::size_t id = 0; id < tokens.size(); ++id) {
-    entries += cat(id == 0 ? "" : ", ", in_quotes(tokens[id]), ": ", id);
-  }
-  return cat('{', entries, '}');
+json ids_of(const std::vector<std::string>& tokens) {
+  json ids = json::object();
+  for (std::size_t id = 0; id < tokens.size(); ++id) ids[tokens[id]] = id;
+  return ids;
 }
 
-TokenizerPtr generated(const std::string& stages, std::string_view settings, const std::string& place) {
-  return std::make_shared<Tokenizer>(
-      Assets{{"tokenizer.json", cat(R"({"version": "1.0", )", stages, "}\n")},
-             {"tokenizer_config.json", cat(R"({"tokenizer_class": "PreTrainedTokenizerFast")", settings, "}\n")}},
-      place);
+json stages_around(json model) {
+  return {{"version", "1.0"}, {"added_tokens", json::array()}, {"model", std::move(model)}};
 }
 
-std::string unmerged_model(const std::vector<std::string>& tokens) {
-  return cat(R"("added_tokens": [], "model": {"type": "BPE", "merges": [], "vocab": )", vocabulary_json(tokens), '}');
+json byte_pair_stages(json vocabulary, json merges) {
+  return stages_around({{"type", "BPE"}, {"merges", std::move(merges)}, {"vocab", std::move(vocabulary)}});
 }
 
-/// Older BERT models have only their vocabulary.
-TokenizerPtr from_vocabulary_file(const fs::path& file, const Assets& companions, const std::string& name) {
-  std::vector<std::string> vocabulary = split(decode_text(tokenizer_file.read(file)), "\n");
-  if (vocabulary.back().empty()) vocabulary.pop_back();
-  const auto settings = companions.find("tokenizer_config.json");
-  const Node tree = settings == companions.end() ? Node() : parse_json_object(settings->second, name);
-  for (const auto& [key, usual] : {std::pair("strip_accents", ""), {"tokenize_chinese_chars", "true"}}) {
-    if (tree.find(key) != nullptr && tree.find(key)->text != usual) {
-      throw Error(ExitCode::bad_data, name, ": sets ", key,
-                  " but has no tokenizer.json; save the tokenizer again with transformers");
-    }
-  }
-  const Node* lowers = tree.find("do_lower_case");
-  return word_piece_tokenizer(vocabulary, lowers == nullptr || lowers->text != "false", name);
+json word_piece_stages(const std::vector<std::string>& vocabulary) {
+  json stages = stages_around({{"type", "WordPiece"},
+                               {"unk_token", "[UNK]"},
+                               {"continuing_subword_prefix", "##"},
+                               {"max_input_chars_per_word", 100},
+                               {"vocab", ids_of(vocabulary)}});
+  stages["decoder"] = {{"type", "WordPiece"}, {"prefix", "##"}, {"cleanup", true}};
+  return stages;
+}
+
+Assets files_of(const json& stages, const json& config) {
+  return {{"tokenizer.json", stages.dump(-1, ' ', false, json::error_handler_t::replace) + '\n'},
+          {"tokenizer_config.json", config.dump(2) + '\n'}};
+}
+
+TokenizerPtr generated(const json& stages, const std::string& place) {
+  return std::make_shared<Tokenizer>(files_of(stages, {{"tokenizer_class", plain_tokenizer_class}}), place);
+}
+
+std::vector<std::string> lines_of(const fs::path& file) {
+  std::vector<std::string> lines = split(replace_all(tokenizer_file.read(file), "\r\n", "\n"), "\n");
+  if (lines.back().empty()) lines.pop_back();
+  return lines;
+}
+
+json parsed(const std::string& text, const std::string& place, const std::string& name) {
+  json value = json::parse(standard_json(text), nullptr, false);
+  if (!value.is_object()) throw Error(ExitCode::bad_data, place, ": its ", name, " is damaged; save or copy it again");
+  return value;
+}
+
+/// Empty if there is no such file.
+json read_object(Repository& repository, const std::string& name) {
+  const std::optional<fs::path> file = repository.find(name);
+  return file ? parsed(tokenizer_file.read(*file), repository.name(), name) : json::object();
+}
+
+/// Older models have only a vocabulary: BERT's vocab.txt, or GPT-2's vocab.json and merges.txt.
+json stages_from_vocabulary(Repository& repository) {
+  if (const auto words = repository.find("vocab.txt")) return word_piece_stages(lines_of(*words));
+  const std::optional<fs::path> merges_file = repository.find("merges.txt");
+  if (!merges_file || !repository.find("vocab.json")) repository.report_missing("tokenizer.json");
+  std::vector<std::string> merges = lines_of(*merges_file);
+  std::erase_if(merges, [](const std::string& line) { return line.empty() || line.starts_with("#version"); });
+  json stages = byte_pair_stages(read_object(repository, "vocab.json"), merges);
+  stages["pre_tokenizer"] = {{"type", "ByteLevel"}, {"add_prefix_space", false}, {"trim_offsets", true}};
+  stages["decoder"] = stages["pre_tokenizer"];
+  return stages;
 }
 
 }  // namespace
@@ -55,72 +90,84 @@ TokenizerPtr byte_tokenizer() {
   for (std::size_t byte = 0; byte < tokens.size(); ++byte) {
     tokens[byte] = spelled(std::string(1, static_cast<char>(byte)));
   }
-  constexpr std::string_view stage =
-      R"({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": false})";
-  return generated(cat(R"("pre_tokenizer": )", stage, R"(, "decoder": )", stage, ", ", unmerged_model(tokens)), "",
-                   "bytes");
+  json stages = byte_pair_stages(ids_of(tokens), json::array());
+  stages["pre_tokenizer"] = {
+      {"type", "ByteLevel"}, {"add_prefix_space", false}, {"trim_offsets", false}, {"use_regex", false}};
+  stages["decoder"] = stages["pre_tokenizer"];
+  return generated(stages, "bytes");
 }
 
 TokenizerPtr letter_tokenizer(const std::vector<std::string>& letters) {
-  return generated(cat(R"("decoder": {"type": "Fuse"}, )", unmerged_model(letters)), "", "chars");
+  json stages = byte_pair_stages(ids_of(letters), json::array());
+  stages["decoder"] = {{"type", "Fuse"}};
+  return generated(stages, "chars");
 }
 
-TokenizerPtr word_piece_tokenizer(const std::vector<std::string>& vocabulary, bool lowers_case,
-                                  const std::string& place) {
-  const auto id_of = [&](const std::string& token) {
-    const auto found = std::ranges::find(vocabulary, token);
-    if (found == vocabulary.end()) {
-      throw Error(ExitCode::bad_data, place, ": its vocabulary lacks ", token, "; use a tokenizer.json");
-    }
-    return found - vocabulary.begin();
-  };
-  std::vector<std::string> added;
-  std::string roles = R"(, "model_input_names": ["input_ids", "token_type_ids", "attention_mask"])";
-  for (const std::string role : {"PAD", "UNK", "CLS", "SEP", "MASK"}) {
-    const std::string token = cat('[', role, ']');
-    added.push_back(cat(R"({"id": )", id_of(token), R"(, "content": ")", token,
-                        R"(", "special": true, "normalized": false, )",
-                        R"("single_word": false, "lstrip": false, "rstrip": false})"));
-    roles += cat(R"(, ")", lower(role), R"(_token": ")", token, '"');
-  }
-  return generated(
-      cat(R"("added_tokens": [)", join(added, ", "), R"(], "pre_tokenizer": {"type": "BertPreTokenizer"}, )",
-          R"("normalizer": {"type": "BertNormalizer", "clean_text": true, "handle_chinese_chars": true, "lowercase": )",
-          lowers_case ? "true" : "false", R"(}, "post_processor": {"type": "BertProcessing", "sep": ["[SEP]", )",
-          id_of("[SEP]"), R"(], "cls": ["[CLS]", )", id_of("[CLS]"),
-          R"(]}, "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": true}, )",
-          R"("model": {"type": "WordPiece", "unk_token": "[UNK]", "continuing_subword_prefix": "##", )",
-          R"("max_input_chars_per_word": 100, "vocab": )", vocabulary_json(vocabulary), '}'),
-      roles, place);
+TokenizerPtr word_piece_tokenizer(const std::vector<std::string>& vocabulary, const std::string& place) {
+  TokenizerSource source{.stages = word_piece_stages(vocabulary), .origin = TokenizerSource::Origin::vocabulary};
+  apply_tokenizer_config(source, place);
+  return std::make_shared<Tokenizer>(files_of(source.stages, source.config), place);
 }
 
 TokenizerPtr load_tokenizer(const std::string& name) {
+  using Origin = TokenizerSource::Origin;
   std::error_code ignored;
   const bool is_file = fs::is_regular_file(name, ignored);
   Repository& repository =
       open_data_repository(is_file ? fs::absolute(name).parent_path().native() : name, Repository::Type::model);
   const std::optional<fs::path> whole = is_file ? fs::path(name) : repository.find("tokenizer.json");
-  const std::optional<fs::path> vocabulary = whole ? std::nullopt : repository.find("vocab.txt");
-  if (!whole && !vocabulary) repository.report_missing("tokenizer.json");
+  const std::string text = whole ? tokenizer_file.read(*whole) : "";
+  const json stages = whole ? parsed(text, name, "tokenizer.json") : stages_from_vocabulary(repository);
+  TokenizerSource source{.stages = stages,
+                         .origin = is_file ? Origin::file : (whole ? Origin::folder : Origin::vocabulary),
+                         .config = read_object(repository, "tokenizer_config.json"),
+                         .special_tokens = read_object(repository, "special_tokens_map.json"),
+                         .added_tokens = read_object(repository, "added_tokens.json"),
+                         .model_config = is_file ? json::object() : read_object(repository, config_file)};
+  apply_tokenizer_config(source, name);
 
-  Assets files;
-  for (const char* companion : companion_files) {
-    if (const auto path = repository.find(companion)) files[companion] = tokenizer_file.read(*path);
+  Assets files = files_of(source.stages, source.config);
+  if (whole && source.stages == stages) files["tokenizer.json"] = text;
+  if (const auto path = repository.find("chat_template.jinja")) {
+    files["chat_template.jinja"] = tokenizer_file.read(*path);
   }
-  if (vocabulary) return from_vocabulary_file(*vocabulary, files, name);
-  files["tokenizer.json"] = tokenizer_file.read(*whole);
   return std::make_shared<Tokenizer>(std::move(files), name);
 }
 
-TokenizerPtr stored_tokenizer(const Assets& assets) {
+TokenizerPtr stored_tokenizer(const Assets& assets, bool is_of_format_1) {
   if (!assets.contains("tokenizer.json")) return nullptr;
   Assets files = assets;
-  std::erase_if(files, [](const auto& file) {
-    return file.first != "tokenizer.json" && std::ranges::count(companion_files, file.first) == 0;
-  });
+  std::erase_if(files, [](const auto& file) { return std::ranges::count(stored_files, file.first) == 0; });
+  if (is_of_format_1) files[Tokenizer::format_1_mark] = "1";
   const std::string place = "the checkpoint's tokenizer";
   for (const auto& [name, bytes] : files) tokenizer_file.require(bytes.size(), place);
   return std::make_shared<Tokenizer>(std::move(files), place);
+}
+
+bool have_same_stages(const Tokenizer& first, const Tokenizer& second) {
+  const auto stages_of = [](const Tokenizer& tokenizer) {
+    json stages = json::parse(tokenizer.files().at("tokenizer.json"), nullptr, false);
+    if (stages.contains("added_tokens") && stages["added_tokens"].is_array()) {
+      std::ranges::sort(stages["added_tokens"].get_ref<json::array_t&>(), {},
+                        [](const json& token) { return token.at("id").get<TokenId>(); });
+    }
+    return stages;
+  };
+  return first.fingerprint() == second.fingerprint() || stages_of(first) == stages_of(second);
+}
+
+bool has_other_ids(const Tokenizer& tokenizer, const std::string& name) {
+  TokenizerPtr other;
+  try {
+    other = load_tokenizer(name);
+  } catch (const Error& error) {
+    if (error.code() == ExitCode::interrupted) throw;
+    return false;
+  }
+  for (TokenId id = 0; id < std::min(tokenizer.size(), other->size()); ++id) {
+    if (tokenizer.bytes_of(id) != other->bytes_of(id)) return true;
+  }
+  return false;
 }
 
 }  // namespace trainctl

@@ -13,13 +13,18 @@ TokenizerPtr byte_tokenizer();
 TokenizerPtr letter_tokenizer(const std::vector<std::string>& letters);
 
 /// BERT's, over a vocabulary in the order of its ids.
-TokenizerPtr word_piece_tokenizer(const std::vector<std::string>& vocabulary, bool lowers_case,
-                                  const std::string& place);
+TokenizerPtr word_piece_tokenizer(const std::vector<std::string>& vocabulary, const std::string& place);
 
-/// From a tokenizer.json file, a folder or a Hub id.
+/// From a folder or a Hub id, as `AutoTokenizer` would build it; or from a tokenizer.json file, as that stands.
 TokenizerPtr load_tokenizer(const std::string& name);
 
 /// The one among a checkpoint's assets; null if it has none.
-TokenizerPtr stored_tokenizer(const Assets& assets);
+TokenizerPtr stored_tokenizer(const Assets& assets, bool is_of_format_1);
+
+/// Whether their tokenizer.json says the same.
+bool have_same_stages(const Tokenizer& first, const Tokenizer& second);
+
+/// Whether some id stands for another token in the tokenizer `name`. False if that cannot be loaded.
+bool has_other_ids(const Tokenizer& tokenizer, const std::string& name);
 
 }  // namespace trainctl

@@ -10,6 +10,7 @@
 #include "train/assemble_hooks.h"
 #include "train/assemble_optimizer.h"
 #include "train/assemble_strategy.h"
+#include "train/starting_weights.h"
 
 namespace trainctl {
 namespace {
@@ -62,19 +63,12 @@ Model build_model(const Recipe& recipe, const DataInfo& data, const ModelSources
   model.has_pretrained_weights = sources.stored == nullptr && recipe->model->brings_weights();
   rewrite_model(recipe, model, sources.training_data != nullptr);
   if (recipe->lora) recipe.within("lora", [&] { recipe->lora->adapt(model, data, recipe.key().with("adapters")); });
-  if (recipe->lora && sources.stored == nullptr && !recipe->load.path && !recipe->model->brings_weights()) {
-    log::warning(
-        "lora keeps the model's weights as they are, and those are random; start from pretrained ones, or from "
-        "load_path");
-  }
   if (data.text.tokenizer) model.assets.merge(Assets(data.text.tokenizer->files()));
   return model;
 }
 
 Assembly assemble_for_training(const Recipe& recipe, const RunData& data, const Inheritance& from) {
-  if (recipe.origin_of("optimizer").is_default()) {
-    log::warning("no optimizer is set; using decoupled_sgdw with lr ", recipe->optimizer->lr);
-  }
+  if (!from.is_resumed) check_starting_weights(recipe, from);
   Assembly assembly{.data = data.info, .provenance = data.provenance, .state = {.key = recipe.key()}};
   if (assembly.data.kind != DataKind::text) refuse_tokens(recipe);
   const Loader& loader = assembly.loader.emplace(build_training_loader(recipe, data.training));

@@ -71,10 +71,14 @@ std::unique_ptr<Optimizer> build_optimizer(const Recipe& recipe, const TensorSto
   for (const auto& entry : recipe->param_groups.entries) {
     const auto& group = static_cast<const ParamGroup&>(*entry.hparams);
     const std::string key = cat("param_groups.", entry.name, ".params");
-    if (optimizer->add_group(matching(parameters, group.params, recipe, key), settings_of(group, recipe->optimizer)) ==
-        0) {
-      throw recipe.error_at(key, "all that it matches is frozen or in an earlier group; move it up, or remove it");
-    }
+    TensorStore members = matching(parameters, group.params, recipe, key);
+    std::erase_if(members, [&](const StoreEntry& entry) { return group.ndim && entry.tensor.dim() != group.ndim; });
+    const std::size_t added = optimizer->add_group(members, settings_of(group, recipe->optimizer));
+    // A draft's group for norms and biases is to hold for any model, and with any of them frozen.
+    const bool only_spares_decay = group.ndim && !group.lr && group.weight_decay == 0;
+    if (added > 0 || only_spares_decay) continue;
+    if (members.empty()) throw recipe.error_at(key, "matches no parameter of that ndim; change it, or remove it");
+    throw recipe.error_at(key, "all that it matches is frozen or in an earlier group; move it up, or remove it");
   }
   return optimizer;
 }

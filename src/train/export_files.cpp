@@ -6,6 +6,7 @@
 #include "checkpoint/preprocessing.h"
 #include "checkpoint/tensor_state.h"
 #include "io/json_tree.h"
+#include "models/hub_config.h"
 #include "models/transformer_model.h"
 #include "nn/low_rank.h"
 #include "nn/python_module.h"
@@ -37,6 +38,10 @@ Assets companions(const StoredRun& run, const Recipe& recipe, const Model& model
   DataInfo data = run.checkpoint.data;
   if (as_transformer(recipe) != nullptr && !data.has_classes()) undo_target_scaling(gather_tensors(*model.root), data);
   Assets texts = data.text.tokenizer ? data.text.tokenizer->files() : Assets();
+  texts.erase(Tokenizer::format_1_mark);
+  if (const auto settings = model.assets.find(generation_config_file); settings != model.assets.end()) {
+    texts.insert(*settings);
+  }
   texts["preprocessing.json"] = preprocessing_to_json(data, 2) + '\n';
   texts["recipe.yaml"] = run.checkpoint.recipe;
   if (recipe->precision.gaudi_config) texts[gaudi_config_file] = recipe->precision.gaudi_config->to_json();
@@ -55,6 +60,16 @@ bool started_from_load_path(const StoredRun& run) {
   const Node stored = Recipe::parse_stored(run.checkpoint.recipe, run.name);
   const Node* path = stored.find("load_path");
   return path != nullptr && !path->is_none();
+}
+
+/// PEFT's layout has no place for changes to the base model's config. Returns whether there are any that matter.
+bool add_changed_config(const Recipe& recipe, const Model& model, Assets& texts) {
+  const TransformerModel* transformer = as_transformer(recipe);
+  if (transformer == nullptr || !changes_outputs(transformer->config_overrides)) return false;
+  texts[config_file] = model.assets.at(config_file);
+  log::warning("config_overrides has changed the base model, so the adapter names none; open ",
+               transformer->source_name(), " with config=AutoConfig.from_pretrained(the adapter's folder)");
+  return true;
 }
 
 Node adapter_config(const Recipe& recipe, const Model& model, bool names_base) {
@@ -152,7 +167,8 @@ ExportFiles adapter_files(const StoredRun& run, const Recipe& recipe, const Mode
   if (has_own_base) {
     log::warning("the adapter goes with the weights that the run's load_path gave, so it names no base model");
   }
-  Node config = adapter_config(recipe, model, !has_own_base);
+  const bool has_own_config = add_changed_config(recipe, model, files.texts);
+  Node config = adapter_config(recipe, model, !has_own_base && !has_own_config);
   config.set("target_modules", names_node(adapted));
   config.set("modules_to_save", whole.empty() ? Node() : names_node(whole));
   files.texts["adapter_config.json"] = to_json(config);

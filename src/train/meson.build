@@ -38,6 +38,7 @@ sources += files(
   'run_identity.cpp',
   'run_stamps.cpp',
   'save_folder_lock.cpp',
+  'starting_weights.cpp',
   'step_accounts.cpp',
   'stored_run.cpp',
   'tally_merging.cpp',

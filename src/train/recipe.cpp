@@ -99,8 +99,8 @@ void Recipe::fill_run_name() {
 }
 
 Origin Recipe::origin_of(std::string_view key) const {
-  const Node* value = written_.find(key);
-  return value != nullptr ? value->origin : Origin{};
+  const auto [value, is_written] = written_.nearest(key);
+  return is_written ? value->origin : Origin{};
 }
 
 Error Recipe::error_at(const std::string& path, std::string_view message) const {
@@ -141,7 +141,11 @@ std::string Recipe::fingerprint() const {
       "dist_timeout", "ddp_sync_strategy",  "deepspeed",    "pipeline",       "prof_",      "sys_prof_",
       "torch_prof_",  "accept_changed_data"};
   std::vector<std::string> lines;
-  for (const Setting& setting : settings()) {
+  for (Setting& setting : settings()) {
+    // Its default was false when the first names were derived.
+    if (setting.path == "load_strict_model_weights") {
+      setting.is_default = !hparams_->load.strict_model_weights || origin_of(setting.path).is_default();
+    }
     // Defaults are skipped and the rest sorted, so that a release with new keys derives the same name.
     if (setting.is_default ||
         std::ranges::any_of(left_out, [&](std::string_view start) { return setting.path.starts_with(start); })) {

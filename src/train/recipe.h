@@ -23,7 +23,7 @@ class Recipe {
   TrainerHparams* operator->() const { return hparams_.get(); }
   const std::vector<fs::path>& files() const { return files_; }
 
-  /// Where a top-level key was written.
+  /// Where a key, which may be dotted, was written.
   Origin origin_of(std::string_view key) const;
   /// An error that names the place where `path`, or the nearest key above it, was written.
   Error error_at(const std::string& path, std::string_view message) const;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/log.h"
+#include "models/transformer_model.h"
 #include "train/restore.h"
 
 namespace trainctl {
@@ -26,6 +28,22 @@ bool may_change_scores(const RecipeChange& change) {
          last == "eval_subset_num_batches" || last == "positive_class";
 }
 
+/// A run that began under an earlier release's default goes on under it.
+void keep_earlier_defaults(const Recipe& saved, const Recipe& now) {
+  const auto is_left_out = [&](const std::string& key) { return now.origin_of(key).is_default(); };
+  const bool is_decoupled = now->optimizer.key() == "decoupled_adamw" && saved->optimizer.key() == "decoupled_adamw";
+  if (is_decoupled && saved->optimizer->weight_decay == 0.01 && is_left_out("optimizer.decoupled_adamw.weight_decay")) {
+    now->optimizer->weight_decay = saved->optimizer->weight_decay;
+    log::info("the run keeps the weight_decay of 0.01 that it began with");
+  }
+  auto* model = dynamic_cast<TransformerModel*>(&*now->model);
+  if (model != nullptr && model->use_pretrained && !saved->model->brings_weights() &&
+      is_left_out(cat("model.", now->model.key(), ".use_pretrained"))) {
+    model->use_pretrained = false;
+    log::info("the run keeps use_pretrained: false, which it began with");
+  }
+}
+
 }  // namespace
 
 ResumedRun::ResumedRun(Shelved own, const Recipe& recipe)
@@ -37,6 +55,7 @@ ResumedRun::ResumedRun(Shelved own, const Recipe& recipe)
     const std::int64_t keep = saved_->save.num_to_keep.value_or(-1);
     recipe->save.num_to_keep = keep > 0 ? std::max(keep, recipe->save.num_to_keep.value_or(0)) : keep;
   }
+  keep_earlier_defaults(saved_, recipe);
   changes_ = changes_between(saved_, recipe);
   accept_changes(changes_, recipe);
 }

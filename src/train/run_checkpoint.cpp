@@ -1,6 +1,5 @@
 #include "train/run_checkpoint.h"
 
-#include "base/encoding.h"
 #include "train/best_score.h"
 #include "train/recipe.h"
 #include "train/run_folder.h"
@@ -36,7 +35,7 @@ fs::path best_or_latest(const Shelf& shelf, std::int64_t started_at) {
 
 fs::path checkpoint_of_run(const fs::path& folder) {
   const fs::path file = RunFolder::recipe_file(folder);
-  const Recipe recipe({}, Recipe::parse_stored(decode_text(read_file(file)), file));
+  const Recipe recipe({}, Recipe::parse_stored(read_file(file), file));
   if (!recipe->save.folder) {
     throw Error(ExitCode::bad_data, folder, ": the run has saved no checkpoint; train it again with a save_folder");
   }

@@ -7,6 +7,7 @@
 #include "data/text_info.h"
 #include "distributed/config.h"
 #include "io/digest.h"
+#include "text/tokenizer_sources.h"
 #include "train/briefing.h"
 #include "train/lineage.h"
 
@@ -26,13 +27,20 @@ DatasetPtr open(const Recipe& recipe, const std::string& path, const Choice<Data
   return opened;
 }
 
-void warn_of_other_tokenizer(const DataInfo& data, const ModelNeeds& needs) {
+/// Pretrained embeddings mean nothing under other ids.
+void check_tokenizer(const Recipe& recipe, const DataInfo& data, const ModelNeeds& needs, bool has_checkpoint) {
   const std::string& used = data.text.tokenizer_name;
-  if (!used.empty() && !needs.tokenizer.empty() && used != synthetic_tokenizer_name &&
-      fs::path(used).filename() != fs::path(needs.tokenizer).filename()) {
-    log::warning("the tokenizer ", used, ", which the data or the checkpoint brings, is used in place of the model's, ",
-                 needs.tokenizer);
+  if (used.empty() || needs.tokenizer.empty() || used == synthetic_tokenizer_name ||
+      fs::path(used).filename() == fs::path(needs.tokenizer).filename()) {
+    return;
   }
+  if (recipe->model->brings_weights() && !has_checkpoint && has_other_ids(*data.text.tokenizer, needs.tokenizer)) {
+    throw recipe.error_at("train_dataset", cat("its tokenizer, ", used,
+                                               ", gives other ids than the pretrained model's; leave it out, or "
+                                               "if that is meant, name it in the model's tokenizer_name too"));
+  }
+  log::warning("the tokenizer ", used, ", which the data or the checkpoint brings, is used in place of the model's, ",
+               needs.tokenizer);
 }
 
 /// Of two that are equally common, the second.
@@ -98,7 +106,7 @@ class DataOpener {
   DataRecord& record() { return data_.provenance.record; }
 
   void split(const DatasetPtr& whole, const Provenance* ancestor) {
-    warn_of_other_tokenizer(whole->info(), opening_.needs);
+    check_tokenizer(recipe_, whole->info(), opening_.needs, from_.checkpoint != nullptr);
     Holdout parts = recipe_.within("", [&] {
       return hold_out(whole, {opening_.split, recipe_->seed.value_or(0), recipe_->train_dataset.key(), ancestor});
     });
@@ -135,17 +143,14 @@ class DataOpener {
     return inherited && data_.change.empty() && !opening_.refits_targets ? *inherited : rarer_class(*whole);
   }
 
-  DatasetPtr open_for_scoring(const std::string& path, const Choice<DatasetHparams>& settings) const {
-    const DataRecord& known = data_.provenance.record;
+  /// Whether it may be training data of a checkpoint of format 1, whose samples can no longer be told.
+  bool cannot_be_checked(const std::string& path, const Choice<DatasetHparams>& settings) const {
     const auto is_unknown = [&](const TrainedStream& one) {
       return one.kind == settings.key() && one.fingerprint.empty();
     };
-    if (!settings->is_published() && std::ranges::any_of(known.streams, is_unknown)) {
-      log::warning(path,
-                   ": may hold samples that were trained on; the checkpoint is of format 1, and its training data "
-                   "is changed or gone");
-    }
-    return open(recipe_, path, settings, evaluation_opening());
+    const bool is_runs_own = recipe_.origin_of(cat(path, '.', settings.key(), ".path")).source == from_.name;
+    return settings->held_out && !settings->is_published() && !is_runs_own &&
+           std::ranges::any_of(data_.provenance.record.streams, is_unknown);
   }
 
   Opening evaluation_opening() const {
@@ -156,7 +161,14 @@ class DataOpener {
   }
 
   void add(EvaluationSet set, const std::string& path, const Choice<DatasetHparams>& settings) {
-    set.dataset = open_for_scoring(path, settings);
+    set.dataset = open(recipe_, path, settings, evaluation_opening());
+    if (cannot_be_checked(path, settings)) {
+      if (!is_training_) set.label = set.label == "eval" ? "unsure" : set.label + "_unsure";
+      log::warning(path,
+                   ": may hold samples that were trained on; the checkpoint is of format 1, and its training data is "
+                   "changed or gone",
+                   is_training_ ? "" : ", so it is scored as metrics/" + set.label);
+    }
     set.settings = &*settings;
     DataIdentity identity = identity_of(*set.dataset);
     require_same_data(*set.dataset, identity.fingerprint, set.path);

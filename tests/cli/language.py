@@ -59,6 +59,10 @@ def write_records(path, records):
     Path(path).write_text("".join(json.dumps(record) + "\n" for record in records))
 
 
+def edit_json(path, **changes):
+    Path(path).write_text(json.dumps(json.loads(Path(path).read_text()) | changes))
+
+
 def trained_tokenizer(kind):
     if kind == "bert":
         made = tokenizers.BertWordPieceTokenizer()

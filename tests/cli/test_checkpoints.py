@@ -144,10 +144,10 @@ def test_weights_that_do_not_match_the_model():
     save_file({"fc1.bias": np.zeros(16, np.float16), "other": np.zeros(1)}, "some")
     error = fit("load_path=some", code=3).err
     assert "lacks fc1.weight, fc2.bias, fc2.weight, and the model has no other" in error
-    assert "'load_ignore_keys=[fc1.weight, fc2]'" in error
+    assert "'load_ignore_keys=[fc1.weight, fc2, other]'" in error
     partly = "load_path=some", "load_ignore_keys=[fc1.weight, fc2]"
-    assert "warning: some: the model has no other" in fit(*partly).err
-    fit("run_name=b", *partly, "--load_strict_model_weights", code=3)
+    assert "warning: some: the model has no other" in fit(*partly, "load_strict_model_weights=false").err
+    assert "'load_ignore_keys=[fc1.weight, fc2, other]'" in fit("run_name=b", *partly, code=3).err
     assert (
         "fc1.bias has shape [16], but this model needs [8]"
         in fit("run_name=b", "load_path=some", "hidden=8", code=3).err

@@ -121,7 +121,7 @@ SETTINGS = {
                 "max_duration=13ba",
                 "optimizer={sgd: {lr: 0.1}}",
                 "freeze=fc1",
-                "lora={rank: 2}",
+                "lora={rank: 2, on_random_weights: true}",
                 "param_groups=[{params: fc1, lr: 0.1}]",
                 "schedulers=constant",
                 "algorithms=label_smoothing",
@@ -210,7 +210,7 @@ SETTINGS = {
     "loading": ((EARLIER,), {Outcome.metrics: ["load_weights_only=true", "load_ignore_keys=fc2"]}),
     "loading too many": (
         ("load_path=../more.safetensors",),
-        {Outcome.exit_code: ["load_strict_model_weights=true"]},
+        {Outcome.exit_code: ["load_strict_model_weights=false"]},
     ),
     "a name in a store": (
         ("load_path=checkpoints/ep0-ba2-rank0",),

@@ -1,5 +1,6 @@
 """Classifying text: a table's columns, and `glue`."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +43,7 @@ def batches(inputs, labels):
 
 
 def test_a_column_of_text_is_found_and_classified_as_transformers_does():
-    model, tokenizer = tiny(KEY)
+    model, tokenizer = tiny(KEY, id2label={0: "bad", 1: "good"})
     rows = (
         f'r{at},"{text}",{["bad", "good"][label]}\n' for at, (text, label) in enumerate(zip(FIRST, LABELS, strict=True))
     )
@@ -128,8 +129,9 @@ def test_a_pretraining_checkpoint_brings_its_tokenizer_to_a_classifier():
     Path("SST-2").mkdir()
     Path("SST-2/train.tsv").write_text("".join(f"{text}\t{label}\n" for text, label in zip(FIRST, LABELS, strict=True)))
     data = {"glue": {"task": "sst2", "datadir": ".", "max_seq_length": 16}}
-    afresh = "load_ignore_keys=[bert.pooler.dense, classifier]"
-    assert afresh in fit_text(from_config(KEY), data, "load_path=b", "load_weights_only=true", code=3).err
+    error = fit_text(from_config(KEY), data, "load_path=b", "load_weights_only=true", code=3).err
+    afresh = re.search(r"'(load_ignore_keys=.*)'", error)[1]
+    assert afresh.startswith("load_ignore_keys=[bert.pooler.dense, classifier, cls.")
     assert "(40 samples)" in fit_text(from_config(KEY), data, "load_path=b", afresh).err
 
 

@@ -231,7 +231,7 @@ def test_padding_in_a_batch_changes_no_samples_loss():
 
 def test_one_score_for_two_classes_is_evaluated_and_exported_as_the_second_classes():
     key = "bert_classification"
-    tiny(key)
+    tiny(key, id2label={0: "bad", 1: "good"})
     rows = (f'"{text}",{["bad", "good"][at % 2]}\n' for at, text in enumerate(sentences(40, 1, 12)))
     Path("t.csv").write_text("review,mood\n" + "".join(rows))
     data = {"table": {"path": "t.csv", "target": "mood"}}

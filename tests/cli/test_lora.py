@@ -98,10 +98,11 @@ def test_an_exported_model_is_adapted():
 
 
 def test_a_run_with_adapters_resumes_exactly():
-    assert "those are random" in fit("lora={rank: 2, dropout: 0.1}", "run_name=b").err
-    fit("lora={rank: 2, dropout: 0.1}", "--pause-at", "1ep", code=75)
-    assert "lora.rank: was 2" in fit("lora={rank: 3, dropout: 0.1}", "--resume", code=2).err
-    fit("lora={rank: 2, dropout: 0.1}", "--resume")
+    lora = "lora={rank: 2, dropout: 0.1, on_random_weights: true}"
+    fit(lora, "run_name=b")
+    fit(lora, "--pause-at", "1ep", code=75)
+    assert "lora.rank: was 2" in fit(lora, "lora.rank=3", "--resume", code=2).err
+    fit(lora, "--resume")
     assert_same_run("a", "b")
     for other in ("lora=None", "lora={rank: 2, alpha: 1}"):
         assert (

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from released import RUNS, exported, latest, predicted, resumed
-from support import ROOT, trainctl
+from support import ROOT, predictions, trainctl
 
 every_run = pytest.mark.parametrize("name", RUNS)
 
@@ -46,7 +46,17 @@ def test_it_stops_once_its_data_has_changed_and_its_samples_are_unknown(name):
     Path("data/images/a/0.png").unlink()
     assert "format 1" in trainctl("eval", latest(name), code=3).err
     assert "format 1" in resumed(name, "accept_changed_data=true", code=3).err
-    assert "may hold samples that were trained on" in trainctl("eval", latest(name), RUNS[name][1]).err
+    scored = trainctl("eval", latest(name), RUNS[name][1])
+    assert "may hold samples that were trained on" in scored.err
+    assert {key.split("/")[1] for key in scored.result["metrics"] if key.startswith("metrics/")} == {"unsure"}
+
+
+def test_it_adds_its_start_token_even_to_text_that_has_one_and_so_does_its_resumed_run():
+    Path("lines.txt").write_text("the fox\n<s>the fox\n")
+    for _ in range(2):
+        once, twice = predictions("lines.txt", checkpoint=latest("lora"))
+        assert once["confidence"] != twice["confidence"]
+        resumed("lora")
 
 
 def test_a_run_that_continues_it_holds_out_the_same_samples_under_another_seed(expected):

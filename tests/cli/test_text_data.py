@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import yaml
 
 from language import (
     assert_steps_match,
@@ -29,6 +28,7 @@ from support import (
     column,
     needs_shakespeare,
     preprocessing,
+    resolved,
     trainctl,
 )
 
@@ -75,8 +75,8 @@ def test_the_files_of_a_folder_and_the_records_of_a_file_are_documents():
 
 
 def test_records_without_a_prompt_are_reported():
-    write_records("t.jsonl", [{"prompt": "a", "completion": "b"}] + [{"question": "a", "completion": "b"}] * 3)
-    assert "t.jsonl:2: there is no text in prompt in 3 records" in fit_text(GPT, text("t.jsonl")).err
+    write_records("t.jsonl", [{"prompt": "a", "completion": "b"}] * 4 + [{"question": "a", "completion": "b"}] * 3)
+    assert "t.jsonl:5: leaving out 3 records with no prompt" in fit_text(GPT, text("t.jsonl")).err
 
 
 def test_only_completions_are_learnt_and_only_real_tokens_are_counted():
@@ -199,7 +199,7 @@ def test_init_drafts_fine_tuning_for_pairs_and_for_labelled_sentences():
     Path("labelled.tsv").write_text("".join(f"{line}\t{at % 2}\n" for at, line in enumerate(sentences(50, most=20))))
     for name, key in (("pairs.jsonl", "llama"), ("labelled.tsv", "bert_classification")):
         trainctl("init", name, "-o", f"{key}.yaml")
-        assert yaml.safe_load(Path(f"{key}.yaml").read_text())["model"][key]["use_pretrained"]
+        assert resolved(f"{key}.yaml")["model"][key]["use_pretrained"]
         tiny(key, max_position_embeddings=128)
         trainctl("fit", f"{key}.yaml", "pretrained_model_name=base", "max_duration=2ba")
 
