@@ -104,3 +104,12 @@ def test_glues_ids_follow_the_heads_names_in_training_and_in_eval():
     metrics = trainctl("eval", LATEST).result["metrics"]
     assert metrics["metrics/eval/Accuracy"] == pytest.approx(np.mean(logits.argmax(-1).numpy() == [1, 0] * 6))
     assert exported(KEY).config.id2label == {0: "POSITIVE", 1: "NEGATIVE"}
+
+
+def test_a_head_with_outputs_to_spare_is_kept_only_for_ids():
+    logits = classifier("a", "b", "c")
+    write_labels([0, 1])
+    fit_text(pretrained(KEY, num_labels=3), TABLE, *STILL)
+    assert_loss(logits, [0, 1])
+    write_labels(["x", "y"])
+    assert "new are classifier.weight" in fit_text(pretrained(KEY, num_labels=3), TABLE, *STILL, "run_name=b").err
