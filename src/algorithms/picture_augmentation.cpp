@@ -31,6 +31,10 @@ struct PictureAugmentation : AlgorithmHparams {
     if (!data.takes_pictures() || data.divisor == 1) {
       throw BadKey("", "is for real pictures, from image_folder or a published set; remove it");
     }
+    if (data.bit_depth == 16) {
+      throw BadKey("",
+                   "works on 8 bits, and the images have 16; remove it, or round them with the data's bit_depth: 8");
+    }
     return [this, data](Batch& batch, std::span<const std::int64_t> indices, RandomKey random) {
       const Tensor images = batch.inputs[0] = batch.inputs[0].contiguous();
       auto* sample = images.data_ptr<float>();
