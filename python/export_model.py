@@ -2,7 +2,7 @@
 """Makes the file that trainctl's `exported` model trains, from any nn.Module. It needs only PyTorch, 2.9 or later.
 
     python export_model.py torchvision.models:resnet18 num_classes=10 --input 3,224,224 -o model.pt2
-    python export_model.py my_model.py:Tagger --input 128:int64 --input 128:bool -o model.pt2
+    python export_model.py my_model.py:Tagger --input 128:int64 --input attention_mask=128:bool -o model.pt2
 
 Or from Python: export_model(model, (example_batch,), "model.pt2")
 """
@@ -11,11 +11,16 @@ import argparse
 import ast
 import copy
 import importlib
+import inspect
+import json
 import os
+import pickle
+import random
 import runpy
 import sys
-import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +28,157 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import BackwardCFunction
 from torch.export.pt2_archive._package import package_pt2
+from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
+ROLES = ("data", "targets", "attention_mask", "token_type_ids")
+USUAL_ROLES = {role: role for role in ROLES} | dict.fromkeys(("target", "labels", "label", "y"), "targets")
 
-def untraced_parts(model: nn.Module, inputs: Sequence[Tensor]) -> set[str]:
-    """What training does in Python and no graph holds. One pass on copies of the model's tensors shows it."""
-    parts = {f"the gradient hook of {name}" for name, one in model.named_parameters() if one._backward_hooks}
+
+class ExportError(ValueError):
+    """The file would not stand for the model."""
+
+
+@dataclass
+class Input:
+    name: str
+    example: Tensor
+    is_keyword: bool
+    role: str = "data"
+    is_optional: bool = False
+
+
+def is_from_transformers(module: nn.Module) -> bool:
+    return any(base.__name__ == "PreTrainedModel" for base in type(module).__mro__)
+
+
+def describe_inputs(
+    model: nn.Module, positional: Sequence[Tensor], named: Mapping[str, Tensor], roles: Mapping[str, str]
+) -> list[Input]:
+    """In the order of forward's parameters."""
+    parameters = inspect.signature(model.forward).parameters
+    names = [name for name, one in parameters.items() if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]
+    positional_names = [name for name in names if parameters[name].kind != inspect.Parameter.KEYWORD_ONLY]
+    positional_names += [f"args_{number}" for number in range(len(positional))]
+    inputs = [Input(name, example, False) for name, example in zip(positional_names, positional, strict=False)]
+    keywords = [Input(name, example, True) for name, example in named.items()]
+
+    # Left out, they would be left out of the graph too, and padded text needs them.
+    examples = {one.name: one.example for one in inputs + keywords}
+    if is_from_transformers(model) and "input_ids" in examples:
+        defaults = {"attention_mask": torch.ones_like(examples["input_ids"])}
+        if getattr(model.config, "type_vocab_size", 0) > 1:
+            defaults["token_type_ids"] = torch.zeros_like(examples["input_ids"])
+        for name, example in defaults.items():
+            if name in names and name not in examples:
+                keywords.append(Input(name, example, True, is_optional=True))
+    inputs += sorted(keywords, key=lambda one: names.index(one.name) if one.name in names else len(names))
+
+    for name, role in roles.items():
+        if name not in examples:
+            raise ExportError(f"{name} has a role, but is not an input; choose from {', '.join(examples)}")
+        if role not in ROLES:
+            raise ExportError(f"{role} is not a role; choose from {', '.join(ROLES)}")
+    for position, one in enumerate(inputs):
+        one.role = roles.get(one.name, USUAL_ROLES.get(one.name, "data") if position > 0 else "data")
+    if sum(one.role == "targets" for one in inputs) > 1:
+        raise ExportError("several inputs would get the targets; give the others the role data")
+    return inputs
+
+
+def arguments_of(inputs: Sequence[Input], batch_size: int) -> tuple[tuple[Tensor, ...], dict[str, Tensor]]:
+    def batch(one: Input) -> Tensor:
+        return one.example.cpu()[torch.arange(batch_size) % len(one.example)]
+
+    positional = tuple(batch(one) for one in inputs if not one.is_keyword)
+    return positional, {one.name: batch(one) for one in inputs if one.is_keyword}
+
+
+def kept_in_evaluation_mode(model: nn.Module) -> dict[str, nn.Module]:
+    """The submodules in eval(). Where the whole model is in eval(), that is meant only of those that are frozen."""
+    kept: dict[str, nn.Module] = {}
+    for name, module in model.named_modules():
+        weights = list(module.parameters())
+        is_frozen = bool(weights) and not any(weight.requires_grad for weight in weights)
+        if name and not module.training and (model.training or is_frozen or name.rpartition(".")[0] in kept):
+            kept[name] = module
+    return kept
+
+
+def describe_pretraining(model: nn.Module) -> dict[str, object]:
+    """The tokenizer and the labels that the weights of a model from transformers go with."""
+    inner: Any = next(filter(is_from_transformers, model.modules()), None)
+    if inner is None:
+        return {"tokenizer": "", "classes": []}
+    source = inner.config.name_or_path if inner.main_input_name == "input_ids" else ""
+    labels = inner.config.id2label if type(inner).__name__.endswith("Classification") else {}
+    classes = [labels[number] for number in sorted(labels)]
+    return {
+        "tokenizer": str(Path(source).resolve()) if source and Path(source).exists() else source,
+        "classes": [] if classes[:1] == ["LABEL_0"] else classes,
+    }
+
+
+@contextmanager
+def prepared_for_tracing(model: nn.Module) -> Iterator[None]:
+    with ExitStack() as undo:
+        for module in model.modules():
+            undo.callback(setattr, module, "training", module.training)
+            # A cache of keys and values is for generation, and is not a tensor.
+            if is_from_transformers(module) and getattr(module.config, "use_cache", False):
+                undo.callback(setattr, module.config, "use_cache", True)
+                setattr(module.config, "use_cache", False)  # noqa: B010
+        # The fused path of attention in evaluation mode cannot be traced.
+        undo.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
+        torch.backends.mha.set_fastpath_enabled(False)
+        # transformers marks a region as float32 only while autocast is on. Autocast to float32 changes no type.
+        undo.callback(torch.set_autocast_enabled, "cpu", torch.is_autocast_enabled("cpu"))
+        undo.callback(torch.set_autocast_dtype, "cpu", torch.get_autocast_dtype("cpu"))
+        torch.set_autocast_enabled("cpu", True)
+        torch.set_autocast_dtype("cpu", torch.float32)
+        undo.enter_context(torch.enable_grad())
+        yield
+
+
+class HookSpotter(TorchFunctionMode):
+    has_seen_hook = False
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        self.has_seen_hook |= func is Tensor.register_hook
+        return func(*args, **(kwargs or {}))
+
+
+def python_state(model: nn.Module) -> dict[str, object]:
+    """What forward may change and read, and the tracer takes for constant."""
+    state: dict[str, object] = {"the draws of the random module": random.getstate()}
+    if numpy := sys.modules.get("numpy"):
+        state["the draws of numpy.random"] = pickle.dumps(numpy.random.get_state())
+    for path, module in model.named_modules():
+        for name, value in vars(module).items():
+            if type(value) in (int, float):
+                state[f"the changes of the attribute {path}{'.' if path else ''}{name}"] = value
+    return state
+
+
+def custom_backwards(outputs: object) -> set[str]:
+    waiting = [output.grad_fn for output in tree_leaves(outputs) if isinstance(output, Tensor)]
+    seen = set()
+    while waiting:
+        node = waiting.pop()
+        if node is not None and node not in seen:
+            seen.add(node)
+            waiting += [following for following, _ in node.next_functions]
+    return {f"the custom {node.name()}" for node in seen if isinstance(node, BackwardCFunction)}
+
+
+def untraced_parts(model: nn.Module, inputs: Sequence[Input]) -> set[str]:
+    """What training does in Python and no graph holds. Passes on copies of the model's tensors show it."""
+    parts = set()
+    for name, weight in model.named_parameters():
+        if weight._backward_hooks or weight._post_accumulate_grad_hooks:
+            parts.add(f"the gradient hook of {name}")
     for name, module in model.named_modules():
         if module._backward_hooks or module._backward_pre_hooks:
             parts.add(f"the backward hook of {name or 'the model'}")
@@ -36,76 +186,93 @@ def untraced_parts(model: nn.Module, inputs: Sequence[Tensor]) -> set[str]:
     buffers = {name: buffer.clone() for name, buffer in model.named_buffers()}
     storages = {name: buffer.untyped_storage() for name, buffer in buffers.items()}
     weights = {name: weight.clone() for name, weight in model.named_parameters()}
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():
-        outputs = torch.func.functional_call(model, weights | buffers, tuple(tensor.clone() for tensor in inputs))
-    parts |= {
-        f"the assignment to {name}.data" for name, one in buffers.items() if one.untyped_storage() is not storages[name]
-    }
-
-    waiting = [output.grad_fn for output in tree_leaves(outputs) if isinstance(output, Tensor)]
-    seen = set()
-    while waiting:
-        node = waiting.pop()
-        if node is None or node in seen:
-            continue
-        seen.add(node)
-        waiting += [following for following, _ in node.next_functions]
-        if isinstance(node, BackwardCFunction):
-            parts.add(f"the custom {node.name()}")
-    return parts
+    no_activations = torch.autograd.graph.saved_tensors_hooks(lambda _: None, lambda _: torch.empty(0))
+    with torch.random.fork_rng(devices=[]), no_activations, HookSpotter() as spotter:
+        # A cache changes in the first pass only.
+        for _ in range(2):
+            before = python_state(model)
+            outputs = torch.func.functional_call(model, weights | buffers, *arguments_of(inputs, 2))
+            changed = {name for name, value in python_state(model).items() if before.get(name) != value}
+            if not changed:
+                break
+    if spotter.has_seen_hook:
+        parts.add("the gradient hook that forward registers")
+    for name, buffer in buffers.items():
+        if buffer.untyped_storage() is not storages[name]:
+            parts.add(f"the assignment to {name}.data")
+    return parts | changed | custom_backwards(outputs)
 
 
-def export_model(model: nn.Module, example_inputs: Tensor | Sequence[Tensor], path: str | os.PathLike[str]) -> None:
-    """Writes the model's weights, and its graphs in training and in evaluation mode, for batches of any size.
-
-    `example_inputs` is one batch. If `forward` returns its own loss, the targets come last in it.
-    """
-    examples = [example_inputs] if isinstance(example_inputs, Tensor) else example_inputs
-    # The tracer takes a length of 1 for fixed, and one that equals another dimension's for related to it.
-    inputs = tuple(tensor.cpu()[torch.arange(7) % len(tensor)] for tensor in examples)
-    shapes: Any = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
-    for tensor in inputs:
-        shapes[tensor] = {0: torch.export.Dim.DYNAMIC}
-
-    if any(not tensor.is_cpu for tensor in [*model.parameters(), *model.buffers()]):
-        model = copy.deepcopy(model).cpu()
-    modes = {module: module.training for module in model.modules()}
-    # The fused path of attention in evaluation mode cannot be traced.
-    had_fast_path = torch.backends.mha.get_fastpath_enabled()
-    torch.backends.mha.set_fastpath_enabled(False)
-    try:
-        programs = {
-            name: torch.export.export(model.train(name == "train"), inputs, dynamic_shapes=shapes)
-            for name in ("train", "eval")
-        }
-        if parts := untraced_parts(model.train(), inputs):
-            warnings.warn(
-                f"the graph holds only forward's operators, so trainctl trains without {', '.join(sorted(parts))}",
-                stacklevel=2,
-            )
-    finally:
-        torch.backends.mha.set_fastpath_enabled(had_fast_path)
-        for module, mode in modes.items():
-            module.training = mode
+def write_package(path: Path, programs: dict[str, torch.export.ExportedProgram], record: dict[str, object]) -> None:
     for program in programs.values():
         program.example_inputs = None  # They are the user's data.
-
-    target = Path(path)
-    fragment = target.with_name(f".{target.name}.{os.getpid()}.pt2")
+    fragment = path.with_name(f".{path.name}.{os.getpid()}.pt2")
     try:
         with fragment.open("wb") as file:
-            package_pt2(file, exported_programs=programs)
-        fragment.replace(target)
+            package_pt2(file, exported_programs=programs, extra_files={"trainctl.json": json.dumps(record)})
+        fragment.replace(path)
     finally:
         fragment.unlink(missing_ok=True)
 
 
-def example_batch(text: str) -> Tensor:
-    lengths, _, name = text.partition(":")
-    dtype = getattr(torch, name or "float32", None)
+def export_model(
+    model: nn.Module,
+    example_inputs: Tensor | Sequence[Tensor] | Mapping[str, Tensor],
+    path: str | os.PathLike[str],
+    *,
+    example_keywords: Mapping[str, Tensor] | None = None,
+    roles: Mapping[str, str] | None = None,
+    allow_untraced: bool = False,
+) -> None:
+    """Writes the model's weights, and its graphs in training and in evaluation mode, for batches of any size.
+
+    `example_inputs` is one batch, in order or by name, and `example_keywords` adds to one in order. `roles` says, by a
+    parameter's name, that it takes `data`, the `targets`, or a text's `attention_mask` or `token_type_ids`. The usual
+    names need none. With `allow_untraced`, a model is exported without its custom backward passes and hooks.
+    """
+    if any(not tensor.is_cpu for tensor in [*model.parameters(), *model.buffers()]):
+        model = copy.deepcopy(model).cpu()
+    named = dict(example_keywords or {})
+    if isinstance(example_inputs, Mapping):
+        named |= example_inputs
+        example_inputs = ()
+    positional = [example_inputs] if isinstance(example_inputs, Tensor) else example_inputs
+    inputs = describe_inputs(model, positional, named, roles or {})
+    # The tracer takes a length of 1 for fixed, and one that equals another dimension's for related to it.
+    args, kwargs = arguments_of(inputs, 7)
+    shapes: Any = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
+    for tensor in [*args, *kwargs.values()]:
+        shapes[tensor] = {0: torch.export.Dim.DYNAMIC}
+
+    kept = kept_in_evaluation_mode(model)
+    programs = {}
+    with prepared_for_tracing(model):
+        for mode in ("eval", "train"):
+            model.train(mode == "train")
+            for module in kept.values():
+                module.training = False
+            programs[mode] = torch.export.export(model, args, kwargs, dynamic_shapes=shapes)
+        if not allow_untraced and (parts := untraced_parts(model, inputs)):
+            raise ExportError(
+                f"a graph holds only forward's operators, so trainctl would train without {', '.join(sorted(parts))}; "
+                "change the model, or if that is meant, pass allow_untraced=True or --allow-untraced"
+            )
+
+    record: dict[str, object] = {
+        "inputs": [{"name": one.name, "role": one.role, "is_optional": one.is_optional} for one in inputs],
+        "in_evaluation_mode": [name for name in kept if name.rpartition(".")[0] not in kept],
+    }
+    write_package(Path(path), programs, record | describe_pretraining(model))
+
+
+def example_batch(text: str) -> tuple[str, Tensor]:
+    """The name is empty for an input that goes by its position."""
+    name, _, sample = text.rpartition("=")
+    lengths, _, type_name = sample.partition(":")
+    dtype = getattr(torch, type_name or "float32", None)
     if not isinstance(dtype, torch.dtype) or not all(part.strip().isdigit() for part in lengths.split(",") if part):
         raise argparse.ArgumentTypeError(f"{text} is not a sample's shape; write it like 3,224,224 or 128:int64")
-    return torch.zeros(2, *(int(part) for part in lengths.split(",") if part), dtype=dtype)
+    return name, torch.zeros(2, *(int(part) for part in lengths.split(",") if part), dtype=dtype)
 
 
 def keyword(text: str) -> tuple[str, object]:
@@ -141,14 +308,33 @@ def main() -> None:
         action="append",
         type=example_batch,
         required=True,
-        metavar="SHAPE[:TYPE]",
+        metavar="[NAME=]SHAPE[:TYPE]",
         help="one sample of an input, once for each; :int64 alone is a class label",
     )
+    parser.add_argument(
+        "--role",
+        action="append",
+        type=keyword,
+        default=[],
+        metavar="NAME=ROLE",
+        help=f"what an input takes, if its name does not say: {', '.join(ROLES)}",
+    )
+    parser.add_argument("--allow-untraced", action="store_true", help="do without custom backward passes and hooks")
     parser.add_argument("--seed", type=int, default=0, help="decides the initial weights")
     parser.add_argument("-o", "--output", type=Path, default=Path("model.pt2"))
     options = parser.parse_intermixed_args()
     torch.manual_seed(options.seed)
-    export_model(build_model(options.model, dict(options.arguments)), options.input, options.output)
+    try:
+        export_model(
+            build_model(options.model, dict(options.arguments)),
+            [example for name, example in options.input if not name],
+            options.output,
+            example_keywords={name: example for name, example in options.input if name},
+            roles=dict(options.role),
+            allow_untraced=options.allow_untraced,
+        )
+    except ExportError as error:
+        sys.exit(f"{options.model}: {error}")
     print(f"wrote {options.output}", file=sys.stderr)
 
 

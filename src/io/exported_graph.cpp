@@ -33,6 +33,7 @@ struct Scope {
   std::string prefix;
   std::map<std::string, GraphValue> bound;
   bool tracks_gradient = true;
+  bool is_in_float32 = false;
 
   GraphValue edge(const std::string& name) const {
     return bound.contains(name) ? bound.at(name) : GraphValue{Kind::edge, prefix + name};
@@ -73,6 +74,8 @@ GraphValue parse_value(const json& argument, const Scope& scope) {
 
 class GraphParser {
  public:
+  explicit GraphParser(int version) : version_(version) {}
+
   ExportedGraph parse(const json& module) {
     Scope scope;
     for (const json& spec : module.at("signature").at("input_specs")) add_input(spec);
@@ -127,10 +130,11 @@ class GraphParser {
     for (const json& node : graph.at("nodes")) {
       const std::string target = node.at("target");
       if (target == "torch.ops.higher_order.wrap_with_set_grad_enabled") {
-        write_out(node, 1, node.at("inputs").at(0).at("arg").at("as_bool"), scope);
+        const bool tracks_gradient = node.at("inputs").at(0).at("arg").at("as_bool");
+        write_out(node, 1, {.tracks_gradient = tracks_gradient, .is_in_float32 = scope.is_in_float32}, scope);
       } else if (target == "torch.ops.higher_order.wrap_with_autocast" &&
                  node.at("inputs").at(2).at("arg").at("as_bool") == false) {
-        write_out(node, 4, scope.tracks_gradient, scope);
+        write_out(node, 4, {.tracks_gradient = scope.tracks_gradient, .is_in_float32 = version_ >= 2}, scope);
       } else {
         add_node(node, scope);
       }
@@ -140,7 +144,8 @@ class GraphParser {
   void add_node(const json& written, const Scope& scope) {
     GraphNode& node = graph_.nodes.emplace_back(GraphNode{.target = written.at("target"),
                                                           .module = written.value("module", ""),
-                                                          .tracks_gradient = scope.tracks_gradient});
+                                                          .tracks_gradient = scope.tracks_gradient,
+                                                          .is_in_float32 = scope.is_in_float32});
     std::vector<std::string> edges;
     for (const json& result : written.at("outputs")) {
       node.results.emplace_back(parse_value(result, scope)).list_edges(edges);
@@ -154,10 +159,10 @@ class GraphParser {
   }
 
   /// The node's arguments are `settings` values, a subgraph, and the subgraph's inputs.
-  void write_out(const json& node, std::size_t settings, bool tracks_gradient, Scope& outer) {
+  void write_out(const json& node, std::size_t settings, Scope inner, Scope& outer) {
     const json& arguments = node.at("inputs");
     const json& subgraph = arguments.at(settings).at("arg").at("as_graph").at("graph");
-    Scope inner{.prefix = cat("block", ++blocks_, '_'), .tracks_gradient = tracks_gradient};
+    inner.prefix = cat("block", ++blocks_, '_');
     for (const json& input : subgraph.at("inputs")) {
       inner.bound[parse_value(input, {}).text] = parse_value(arguments.at(++settings).at("arg"), outer);
     }
@@ -193,15 +198,50 @@ class GraphParser {
     }
   }
 
+  int version_;
   ExportedGraph graph_;
   int blocks_ = 0;
 };
+
+ExportRecord parse_record(const json& written, const ExportedGraph& graph) {
+  static const std::map<std::string, InputRole> roles = {{"data", InputRole::data},
+                                                         {"targets", InputRole::targets},
+                                                         {"attention_mask", InputRole::attention_mask},
+                                                         {"token_type_ids", InputRole::token_type_ids}};
+  ExportRecord record;
+  written.at("classes").get_to(record.classes);
+  written.at("in_evaluation_mode").get_to(record.in_evaluation_mode);
+  for (const json& input : written.at("inputs")) {
+    const std::string role = input.at("role");
+    if (!roles.contains(role)) throw BadGraph("it takes an input with the unknown role " + in_quotes(role));
+    record.inputs.push_back({roles.at(role), input.at("is_optional")});
+  }
+  if (record.inputs.size() != graph.inputs.size()) throw BadGraph("its record of its inputs is damaged");
+  return record;
+}
 
 }  // namespace
 
 void GraphValue::list_edges(std::vector<std::string>& edges) const {
   if (kind == Kind::edge) edges.push_back(text);
   for (const GraphValue& item : items) item.list_edges(edges);
+}
+
+std::optional<double> GraphValue::as_number() const {
+  if (kind == Kind::integer) return static_cast<double>(integer);
+  return kind == Kind::number ? std::optional(number) : std::nullopt;
+}
+
+std::string GraphNode::operator_name() const {
+  return replace_all(replace_all(target, "torch.ops.aten.", ""), ".default", "");
+}
+
+bool GraphNode::is_in_training_mode() const {
+  if (argument("dropout_p").number > 0) return true;
+  const bool drops = argument("p").number > 0 || argument("dropout").number > 0;
+  const bool has_statistics = argument("running_mean").kind == Kind::edge;
+  const bool is_on = argument("train").integer + argument("training").integer + argument("use_input_stats").integer > 0;
+  return (drops || has_statistics) && is_on;
 }
 
 const GraphValue& GraphNode::argument(std::string_view key) const {
@@ -225,8 +265,13 @@ std::string exported_dtype(std::int64_t code) {
 ExportedModel parse_exported_model(std::string description, const std::string& name) {
   try {
     const json all = json::parse(standard_json(description));
-    ExportedModel model{
-        GraphParser().parse(all.at("train")), GraphParser().parse(all.at("eval")), {}, std::move(description)};
+    const int version = all.value("version", 1);
+    ExportedModel model{.train = GraphParser(version).parse(all.at("train")),
+                        .eval = GraphParser(version).parse(all.at("eval")),
+                        .description = std::move(description),
+                        .uses_transformers = all.value("uses_transformers", false),
+                        .version = version};
+    if (all.contains("record")) model.record = parse_record(all.at("record"), model.train);
     std::set<std::string> known;
     for (const json& entry : all.at("tensors")) {
       ExportedTensor tensor{entry.at("name"),

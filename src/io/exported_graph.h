@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,8 @@ struct GraphValue {
 
   /// Adds the edges in it, in order.
   void list_edges(std::vector<std::string>& edges) const;
+  /// Nothing unless it is an integer or a number.
+  std::optional<double> as_number() const;
 };
 
 struct GraphNode {
@@ -41,7 +44,12 @@ struct GraphNode {
   std::vector<std::pair<std::string, GraphValue>> arguments;
   std::vector<GraphValue> results;
   bool tracks_gradient = true;
+  bool is_in_float32 = false;  ///< It is in a region that turns autocast off.
 
+  /// Like `add.Tensor`, or `relu` for a default overload.
+  std::string operator_name() const;
+  /// Whether it drops values, or updates running statistics.
+  bool is_in_training_mode() const;
   /// A value of kind none if there is no such argument.
   const GraphValue& argument(std::string_view key) const;
 };
@@ -53,6 +61,7 @@ struct GraphTensor {
   std::string dtype;
   std::vector<std::string> shape;  ///< Numbers, or expressions for the lengths that vary.
 
+  bool is_float() const { return dtype.starts_with('F') || dtype == "BF16"; }
   bool operator==(const GraphTensor&) const = default;
 };
 
@@ -73,13 +82,43 @@ struct ExportedTensor {
   std::string same_as;  ///< The earlier tensor that it is tied to.
 };
 
+enum class InputRole : std::uint8_t { data, targets, attention_mask, token_type_ids };
+
+struct RecordedInput {
+  InputRole role = InputRole::data;
+  bool is_optional = false;  ///< The module does without it, as if it were all ones for a mask, or else zeros.
+};
+
+/// What the export script says of a model beyond its graphs.
+struct ExportRecord {
+  std::vector<RecordedInput> inputs;
+  std::vector<std::string> classes;             ///< Of a trained head, in the order of its outputs.
+  std::vector<std::string> in_evaluation_mode;  ///< The submodules that are so in training too.
+};
+
+/// What a .pt2 file shows, and a checkpoint does not keep.
+struct ExportNotes {
+  std::string tokenizer;
+  std::vector<std::string> batch_limits;  ///< Of the sizes that the graphs hold for, like "at least 5".
+  std::string custom_function;            ///< A call that was traced inside a `torch.autograd.Function`, if one was.
+};
+
 struct ExportedModel {
   ExportedGraph train;
   ExportedGraph eval;
   std::vector<ExportedTensor> tensors;
   /// All of it but the tensors' values, as JSON.
   std::string description;
+
+  /// Files from `torch.export.save` and from release 1's script have none.
+  std::optional<ExportRecord> record;
+  ExportNotes notes;
+  bool uses_transformers = false;
+  /// Of the description. A run that began under version 1 goes on by that version's rules.
+  int version = 1;
 };
+
+inline constexpr int description_version = 2;
 
 /// Reads a .pt2 file. `name` is for errors.
 ExportedModel read_pt2(std::string_view bytes, const std::string& name);

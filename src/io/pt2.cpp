@@ -2,7 +2,6 @@
 #include <set>
 
 #include "base/error.h"
-#include "base/log.h"
 #include "io/exported_graph.h"
 #include "io/json_tree.h"
 #include "io/strided.h"
@@ -16,17 +15,11 @@ using nlohmann::json;
 
 constexpr int schema_version = 8;
 
-/// Keeps of each node's notes only the module's path. The rest is large, and has paths on the author's machine.
-void strip_notes(json& graph) {
-  for (json& node : graph.at("nodes")) {
-    const std::string stack = node.value("metadata", json::object()).value("nn_module_stack", "");
-    const std::vector<std::string> innermost = split(split(stack, ";").back(), ",");
-    node.erase("metadata");
-    node["module"] = innermost.size() == 3 ? innermost[1] : "";
-    for (json& input : node.at("inputs")) {
-      if (input.at("arg").contains("as_graph")) strip_notes(input["arg"]["as_graph"].at("graph"));
-    }
-  }
+/// A stack trace has a frame of `forward` for each module around the call and each call of it by name. One more is that
+/// of an autograd function.
+bool is_in_autograd_function(const std::string& trace, std::size_t modules) {
+  const auto occurrences = [&](std::string_view text) { return split(trace, text).size() - 1; };
+  return occurrences(", in forward\n") > modules + occurrences(".forward(");
 }
 
 /// "training" or "evaluation", if the graph has an operator that acts differently in the two. Otherwise empty.
@@ -54,6 +47,13 @@ class Package {
     const bool has_both = zip_.in_top_folder("models/train.json") && zip_.in_top_folder("models/eval.json");
     json description = {{"train", read_program(has_both ? "train" : sole_program())}};
     description["eval"] = has_both ? read_program("eval") : description["train"];
+    description["version"] = description_version;
+    description["uses_transformers"] = uses_transformers_;
+    if (const auto text = zip_.in_top_folder("extra/trainctl.json")) {
+      json& record = description["record"] = json::parse(*text);
+      notes_.tokenizer = record.at("tokenizer");
+      record.erase("tokenizer");  // It may be a path on the author's machine.
+    }
     description["tensors"] = json::array();
     for (const ExportedTensor& tensor : tensors_) {
       description["tensors"].push_back({{"name", tensor.name},
@@ -69,14 +69,31 @@ class Package {
       fail("holds only the graph of ", mode,
            " mode, but its dropout or batch norm needs one for training and one for evaluation");
     }
-    for (const std::string& limit : batch_limits_) {
-      log::warning(name_, ": its graph holds only for batches of ", limit,
-                   " samples, and others may give wrong results; see that forward does not branch on the batch size");
-    }
+    notes_.batch_limits.assign(batch_limits_.begin(), batch_limits_.end());
+    model.notes = notes_;
     return model;
   }
 
  private:
+  /// Keeps of each node's notes only the module's path. The rest is large, and has paths on the author's machine.
+  void strip_notes(json& graph) {
+    for (json& node : graph.at("nodes")) {
+      const json metadata = node.value("metadata", json::object());
+      const std::vector<std::string> modules = split(metadata.value("nn_module_stack", ""), ";");
+      const std::vector<std::string> innermost = split(modules.back(), ",");  // A key, a path and a class.
+      const bool has_module = innermost.size() == 3;
+      node.erase("metadata");
+      node["module"] = has_module ? innermost[1] : "";
+      if (has_module && innermost[2].starts_with("transformers.")) uses_transformers_ = true;
+      if (has_module && is_in_autograd_function(metadata.value("stack_trace", ""), modules.size())) {
+        notes_.custom_function = describe_node({.target = node.at("target"), .module = innermost[1]});
+      }
+      for (json& input : node.at("inputs")) {
+        if (input.at("arg").contains("as_graph")) strip_notes(input["arg"]["as_graph"].at("graph"));
+      }
+    }
+  }
+
   void refuse_other_files() const {
     for (const auto& [member, bytes] : zip_.members()) {
       if (member.find("data/aotinductor/") != std::string::npos) {
@@ -198,6 +215,8 @@ class Package {
   std::vector<ExportedTensor> tensors_;
   std::vector<std::pair<std::string, StridedLayout>> places_;
   std::set<std::string> batch_limits_;
+  ExportNotes notes_;
+  bool uses_transformers_ = false;
 };
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/batch_norm.h>
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -212,8 +214,12 @@ Tensor plain_batch_norm(const Tensor& input, const Tensor& residual, const Batch
 Tensor batch_norm(const Tensor& input, const Tensor& residual, const BatchNormState& state, bool training, bool relu) {
   const bool adds_like_tensor =
       !residual.defined() || (residual.options().type_equal(input.options()) && residual.sizes() == input.sizes());
+  // The tuned backward pass is that of batch statistics.
+  const bool has_backward_pass =
+      at::GradMode::is_enabled() &&
+      std::ranges::any_of(std::array{input, residual, state.weight, state.bias}, needs_gradient);
   if (!is_tunable(input) || !is_tunable_float(state.weight) || input.dim() != 4 || input.numel() == 0 ||
-      !adds_like_tensor || (!training && at::GradMode::is_enabled())) {
+      !adds_like_tensor || (!training && has_backward_pass)) {
     return plain_batch_norm(input, residual, state, training, relu);
   }
   const trainctl::Span span(Work::kernel, "trainctl::batch_norm");

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "models/model_hparams.h"
+#include "nn/exported_settings.h"
 
 namespace trainctl {
 
@@ -12,13 +13,22 @@ struct Exported final : ModelHparams {
 
   std::filesystem::path path;
   LossSettings loss;
+  ExportedSettings settings;
 
   void describe(Fields& f) override {
     f.required("path", path, "A .pt2 file, as python/export_model.py makes it. It gives the initial weights too.");
     loss.describe(f);
+    f("first_output", settings.first_output,
+      "What it is, where the graph leaves that open. `features` are predicted as they are, and not scored.",
+      {.since = 2});
+    f("returned_loss", settings.returned_loss,
+      "What a single float among the outputs is. Default: the whole loss, if it is computed from the targets.",
+      {.since = 2});
+    f("accept", settings.accept, "What would be refused as a likely mistake, and is meant.", {.since = 2});
   }
 
   Model build(const DataInfo& data, RandomKey key, const ModelSources& sources) const override;
+  ModelNeeds needs(const Assets* stored) const override;
 
   bool brings_weights() const override { return true; }
   std::vector<std::string> possible_metrics() const override {

@@ -1,9 +1,11 @@
 #include "nn/exported_network.h"
 
+#include <ATen/ops/full.h>
 #include <ATen/ops/zeros.h>
 
 #include "base/error.h"
 #include "base/machine.h"
+#include "core/autocast.h"
 #include "core/device.h"
 #include "core/dtype.h"
 #include "kernels/random_fill.h"
@@ -27,11 +29,19 @@ Tensor tensor_of(const ExportedTensor& exported) {
   return tensor.requires_grad_(exported.is_trained);
 }
 
+/// Undefined if the batch has none.
+Tensor beside_inputs(InputRole role, const Context& context) {
+  if (role == InputRole::targets) return context.targets != nullptr ? *context.targets : Tensor();
+  return context.side_input(role == InputRole::attention_mask ? "attention_mask" : "token_type_ids");
+}
+
 }  // namespace
 
 ExportedNetwork::ExportedNetwork(const ExportedModel& model, std::vector<Input> inputs,
                                  std::optional<std::vector<std::int64_t>> output_shape)
-    : inputs_(std::move(inputs)), output_shape_(std::move(output_shape)) {
+    : inputs_(std::move(inputs)),
+      output_shape_(std::move(output_shape)),
+      may_lack_float32_regions_(model.uses_transformers && !model.record) {
   NamedTensors state;
   for (const ExportedTensor& exported : model.tensors) {
     state[exported.name] = exported.same_as.empty() ? tensor_of(exported) : state.at(exported.same_as);
@@ -42,15 +52,22 @@ ExportedNetwork::ExportedNetwork(const ExportedModel& model, std::vector<Input> 
 }
 
 Tensors ExportedNetwork::forward(const Tensors& inputs, const Context& context) {
+  if (may_lack_float32_regions_ && Autocast::type_on(context.device.type()) != at::kFloat) {
+    throw Error(ExitCode::bad_recipe,
+                "model: its file does not say which parts of a transformers model must run in "
+                "float32; set precision=fp32, or ",
+                export_remedy);
+  }
   Tensors given;
-  for (const auto& [type, sample_shape] : inputs_) {
+  std::size_t next = 0;
+  for (const auto& [role, type, sample_shape] : inputs_) {
     std::vector<std::int64_t> shape = sample_shape;
     shape.insert(shape.begin(), inputs[0].size(0));
-    const Tensor* source = given.size() < inputs.size() ? &inputs[given.size()] : context.targets;
-    // Predictions have no targets, and their loss is not looked at.
-    given.push_back(source != nullptr && source->defined()
-                        ? moved_to(*source, context.device).to(type).reshape(shape).contiguous()
-                        : at::zeros(shape, at::TensorOptions(type).device(context.device)));
+    const Tensor source = role == InputRole::data ? inputs[next++] : beside_inputs(role, context);
+    // Text without padding has no mask. Predictions have no targets, and their loss is not looked at.
+    const int filler = role == InputRole::attention_mask ? 1 : 0;
+    given.push_back(source.defined() ? moved_to(source, context.device).to(type).reshape(shape).contiguous()
+                                     : at::full(shape, filler, at::TensorOptions(type).device(context.device)));
   }
   // Random operators draw from LibTorch's generator. Seeding it makes them a function of the clock too.
   kernels::seed_library(context.device, context.key);

@@ -12,11 +12,12 @@ class ExportedNetwork final : public Layer {
  public:
   /// How a batch's tensor is handed to the graphs.
   struct Input {
+    InputRole role = InputRole::data;  ///< Those for data take the batch's inputs, in order.
     at::ScalarType type = at::kFloat;
     std::vector<std::int64_t> shape;  ///< Of one sample.
   };
 
-  /// If there are more `inputs` than a batch has, the last is the targets. Throws BadValue for what cannot be run.
+  /// Throws BadValue for what cannot be run.
   ExportedNetwork(const ExportedModel& model, std::vector<Input> inputs,
                   std::optional<std::vector<std::int64_t>> output_shape);
 
@@ -31,6 +32,8 @@ class ExportedNetwork final : public Layer {
  private:
   std::vector<Input> inputs_;
   std::optional<std::vector<std::int64_t>> output_shape_;  ///< Of one sample of the first output, if it has samples.
+  /// transformers marks its float32 regions only under autocast, and only the script traces so.
+  bool may_lack_float32_regions_;
   std::vector<OwnTensor> tensors_;
   std::unique_ptr<Graph> train_;
   std::unique_ptr<Graph> eval_;

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "core/autocast.h"
 #include "nn/activation.h"
 #include "nn/attention.h"
 #include "nn/norm_layers.h"
@@ -16,18 +17,35 @@ namespace {
 
 using Form = GraphValue::Kind;
 
-std::string operator_name(const GraphNode& node) {
-  return replace_all(replace_all(node.target, "torch.ops.aten.", ""), ".default", "");
-}
-
-void require_known_operators(const ExportedGraph& graph) {
-  std::set<std::string> seen;
-  std::vector<std::string> refusals;
-  for (const GraphNode& node : graph.nodes) {
-    const std::string refusal = seen.insert(node.target).second ? traits_of(node).refusal : "";
-    if (!refusal.empty()) refusals.push_back(cat(describe_node(node), " cannot be run: ", refusal));
+/// Runs one step with autocast off. The step is in a graph of its own, where rewrites find it and fusion stops.
+class Float32Region final : public Layer {
+ public:
+  Float32Region(Graph::Step step, bool widens_inputs) : graph_(step.inputs), widens_inputs_(widens_inputs) {
+    graph_.outputs = step.outputs;
+    graph_.steps.push_back(std::move(step));
   }
-  if (!refusals.empty()) throw BadValue(join(refusals, "; "));
+
+  std::string kind() const override { return "float32"; }
+  std::vector<Child> children() const override { return {{"float32", &graph_}}; }
+
+  Tensors forward(const Tensors& inputs, const Context& context) override {
+    const Autocast off(context.device.type(), at::kFloat);
+    Tensors given = inputs;
+    if (widens_inputs_) std::ranges::transform(inputs, given.begin(), widened);
+    return graph_.forward(given, context);
+  }
+
+ private:
+  mutable Graph graph_;
+  bool widens_inputs_;
+};
+
+Graph::Step in_float32(Graph::Step step, const GraphNode& node) {
+  Graph::Step outer{step.name, nullptr, step.inputs, step.outputs};
+  const OperatorTraits traits = traits_of(node);
+  // A view or a change in place must reach the tensor itself, and not a copy.
+  outer.layer = std::make_unique<Float32Region>(std::move(step), !traits.may_alias && traits.written.empty());
+  return outer;
 }
 
 /// Tuned kernels choose their own memory layout, and make a new tensor where PyTorch changes one in place. That shows
@@ -35,7 +53,7 @@ void require_known_operators(const ExportedGraph& graph) {
 bool depends_on_layout(const ExportedGraph& graph) {
   std::vector<std::string> reads = graph.outputs;
   for (const GraphNode& node : graph.nodes) {
-    if (operator_name(node).starts_with("sym_size") || operator_name(node).starts_with("_assert")) continue;
+    if (node.operator_name().starts_with("sym_size") || node.operator_name().starts_with("_assert")) continue;
     for (const auto& [key, value] : node.arguments) value.list_edges(reads);
   }
   std::set<std::string> unshared;
@@ -67,11 +85,6 @@ std::optional<std::int64_t> uniform(const GraphValue& list, std::int64_t otherwi
                                                                         : std::optional(list.items[0].integer);
 }
 
-std::optional<double> number_in(const GraphValue& value) {
-  if (value.kind == Form::integer) return static_cast<double>(value.integer);
-  return value.kind == Form::number ? std::optional(value.number) : std::nullopt;
-}
-
 class Lifter {
  public:
   Lifter(const ExportedGraph& exported, Mode mode, const NamedTensors& state)
@@ -82,7 +95,7 @@ class Lifter {
   Graph lift() {
     Graph graph(exported_.inputs);
     for (GraphNode node : exported_.nodes) {
-      const std::string name = operator_name(node);
+      const std::string name = node.operator_name();
       if (name == "_assert_tensor_metadata") continue;
       if (may_lift_ && (name == "view" || name == "_unsafe_view") && node.arguments.size() == 2) {
         node.target = "torch.ops.aten.reshape.default";
@@ -103,7 +116,7 @@ class Lifter {
       if (std::ranges::any_of(step.inputs, [&](const std::string& edge) { return held_.contains(edge); })) {
         throw BadValue(describe_node(node), " takes a weight for a size");
       }
-      graph.steps.push_back(std::move(step));
+      graph.steps.push_back(node.is_in_float32 ? in_float32(std::move(step), node) : std::move(step));
     }
     graph.outputs = exported_.outputs;
     for (const std::string& edge : std::set(graph.outputs.begin(), graph.outputs.end())) {
@@ -167,7 +180,7 @@ class Lifter {
       inputs.push_back(node.argument("other").text);
       return other != nullptr && *other == *input && node.arguments.size() == 2 ? std::make_unique<Add>() : nullptr;
     }
-    const double rate = number_in(node.argument("p")).value_or(-1);
+    const double rate = node.argument("p").as_number().value_or(-1);
     if ((name == "dropout" || name == "dropout_") && mode_ == Mode::train && node.argument("train").integer != 0 &&
         rate >= 0 && rate < 1) {
       return std::make_unique<Dropout>(rate);
@@ -210,7 +223,7 @@ class Lifter {
     const Tensor weights = weight(node, "weight", 1);
     const Tensor bias = weight(node, "bias", 1);
     if (!weights.defined() || (!bias.defined() && node.argument("bias").kind != Form::none)) return nullptr;
-    return std::make_unique<LayerNorm>(weights, bias, number_in(node.argument("eps")).value_or(1e-5));
+    return std::make_unique<LayerNorm>(weights, bias, node.argument("eps").as_number().value_or(1e-5));
   }
 
   static LayerPtr max_pool(const GraphNode& node) {
@@ -229,14 +242,14 @@ class Lifter {
       if (other == nullptr || *other != queries) return nullptr;
       inputs.push_back(node.argument(key).text);
     }
-    const double dropout = number_in(node.argument("dropout_p")).value_or(0);
+    const double dropout = node.argument("dropout_p").as_number().value_or(0);
     const auto is_computed = [&](const auto& argument) {
       return argument.second.kind == Form::edge && argument.first != "query" && argument.first != "key" &&
              argument.first != "value";
     };
     if (std::ranges::any_of(node.arguments, is_computed) || dropout < 0) return nullptr;
     return std::make_unique<AttentionOfHeads>(dropout, node.argument("is_causal").integer != 0,
-                                              number_in(node.argument("scale")));
+                                              node.argument("scale").as_number());
   }
 
   const ExportedGraph& exported_;
@@ -246,6 +259,16 @@ class Lifter {
 };
 
 }  // namespace
+
+void require_known_operators(const ExportedGraph& graph) {
+  std::set<std::string> seen;
+  std::vector<std::string> refusals;
+  for (const GraphNode& node : graph.nodes) {
+    const std::string refusal = seen.insert(node.target).second ? traits_of(node).refusal : "";
+    if (!refusal.empty()) refusals.push_back(cat(describe_node(node), " cannot be run: ", refusal));
+  }
+  if (!refusals.empty()) throw BadValue(join(refusals, "; "));
+}
 
 Graph lift_graph(const ExportedGraph& exported, Mode mode, const NamedTensors& state) {
   require_known_operators(exported);

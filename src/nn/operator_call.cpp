@@ -3,6 +3,8 @@
 #include <ATen/ScalarOps.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 
+#include <cmath>
+
 #include "base/error.h"
 #include "core/device.h"
 #include "core/dtype.h"
@@ -46,6 +48,18 @@ IValue converted(const at::Scalar& number, TypeKind wanted) {
   if (wanted == TypeKind::FloatType || wanted == TypeKind::SymFloatType) return number.toDouble();
   if (wanted == TypeKind::BoolType || wanted == TypeKind::SymBoolType) return number.toBool();
   return wanted == TypeKind::NumberType ? IValue(number) : IValue(number.toLong());
+}
+
+constexpr double largest_half = 65504;
+constexpr double largest_bfloat16 = 0x1.FEp127;
+
+/// Whether a number only stands for "beyond all others": it is near float32's limit, or is large and fills or bounds.
+bool is_mask_value(const GraphNode& node, const std::string& name, const GraphValue& value) {
+  const double size = std::abs(value.as_number().value_or(0));
+  const bool fills = name == "fill_value" || name == "min" || name == "max" ||
+                     (name == "value" && !node.operator_name().starts_with("addc")) ||
+                     node.operator_name().starts_with("where");
+  return std::isfinite(size) && size > (fills ? largest_half : largest_bfloat16 / 4);
 }
 
 /// An argument: a constant, one of the layer's inputs, or a list of such.
@@ -94,8 +108,17 @@ class OperatorCall final : public Layer {
         if (value.kind == Form::integer && parameter.N()) {
           value = {.kind = Form::list, .items = std::vector(static_cast<std::size_t>(*parameter.N()), value)};
         }
-        arguments_.push_back(bind(value, parameter.type(), held, inputs));
+        arguments_.push_back(bind(parameter.name(), value, parameter.type(), held, inputs));
+        if (is_mask_value(node, parameter.name(), value)) {
+          mask_values_.emplace_back(arguments_.size() - 1, *value.as_number());
+        }
       }
+    }
+  }
+
+  void use_running_statistics() {
+    for (const char* name : {"training", "use_input_stats"}) {
+      if (const auto index = handle_.schema().argumentIndexWithName(name)) arguments_[*index] = {false};
     }
   }
 
@@ -108,6 +131,7 @@ class OperatorCall final : public Layer {
       torch::jit::Stack stack;
       stack.reserve(arguments_.size());
       for (const Argument& argument : arguments_) stack.push_back(argument.value(inputs, context.device));
+      if (!mask_values_.empty()) saturate_mask_values(stack);
       handle_.callBoxed(stack);
       Tensors outputs;
       for (std::size_t i = 0; i < results_.size(); ++i) {
@@ -122,8 +146,24 @@ class OperatorCall final : public Layer {
   }
 
  private:
-  Argument bind(const GraphValue& value, const c10::TypePtr& declared, const NamedTensors& held,
-                std::vector<std::string>& inputs) {
+  /// The tracer wrote float32's `finfo(x.dtype).min` into the graph, and autocast may have given x another type since.
+  void saturate_mask_values(torch::jit::Stack& stack) const {
+    const auto is_lower = [](const IValue& value) {
+      return value.isTensor() && value.toTensor().defined() &&
+             c10::isReducedFloatingType(value.toTensor().scalar_type());
+    };
+    const auto lower = std::ranges::find_if(stack, is_lower);
+    const auto result_type = handle_.schema().argumentIndexWithName("dtype");
+    if (lower == stack.end() || (result_type && !stack[*result_type].isNone())) return;
+    const double largest = lower->toTensor().scalar_type() == at::kHalf ? largest_half : largest_bfloat16;
+    for (const auto& [index, number] : mask_values_) {
+      const TypeKind wanted = stack[index].isTensor() ? TypeKind::TensorType : TypeKind::NumberType;
+      stack[index] = converted(std::clamp(number, -largest, largest), wanted);
+    }
+  }
+
+  Argument bind(const std::string& name, const GraphValue& value, const c10::TypePtr& declared,
+                const NamedTensors& held, std::vector<std::string>& inputs) {
     constexpr std::array formats = {at::MemoryFormat::Contiguous, at::MemoryFormat::ChannelsLast,
                                     at::MemoryFormat::ChannelsLast3d, at::MemoryFormat::Preserve};
     const c10::TypePtr type = without_optional(declared);
@@ -140,7 +180,7 @@ class OperatorCall final : public Layer {
       case Form::device: return {at::Device(at::kCPU)};
       case Form::edge:
         if (const auto tensor = held.find(value.text); tensor != held.end()) {
-          return {held_.emplace_back(value.text, tensor->second).tensor};
+          return {held_.emplace_back(name, tensor->second).tensor};
         }
         inputs.push_back(value.text);
         return {.input = inputs.size() - 1, .wanted = type->kind()};
@@ -148,7 +188,7 @@ class OperatorCall final : public Layer {
     }
     if (type->kind() != TypeKind::ListType) throw BadValue(place_, " has a list where its operator takes one value");
     Argument list{.item_type = type->containedType(0)};
-    for (const GraphValue& item : value.items) list.items.push_back(bind(item, list.item_type, held, inputs));
+    for (const GraphValue& item : value.items) list.items.push_back(bind(name, item, list.item_type, held, inputs));
     return list;
   }
 
@@ -166,6 +206,7 @@ class OperatorCall final : public Layer {
   std::string place_;
   std::string kind_;
   std::vector<Argument> arguments_;
+  std::vector<std::pair<std::size_t, double>> mask_values_;  ///< Each with its place among the arguments.
   std::vector<GraphValue> results_;
   std::vector<OwnTensor> held_;
   bool tracks_gradient_;
@@ -175,7 +216,9 @@ class OperatorCall final : public Layer {
 
 OperatorTraits traits_of(const GraphNode& node) {
   if (is_size_arithmetic(node.target)) return {};
-  if (node.target.starts_with("torch.ops.higher_order.")) return {"control flow and autocast are not supported"};
+  if (node.target.starts_with("torch.ops.higher_order.")) {
+    return {"control flow, and regions that turn autocast on, are not supported"};
+  }
   const auto handle = find_operator(node.target);
   if (!handle) {
     return {node.target.starts_with(aten_prefix) ? "this LibTorch does not have it"
@@ -205,5 +248,7 @@ LayerPtr make_operator_call(const GraphNode& node, const NamedTensors& held, std
     throw BadValue(describe_node(node), " has an argument that is out of range");
   }
 }
+
+void use_running_statistics(Layer& call) { dynamic_cast<OperatorCall&>(call).use_running_statistics(); }
 
 }  // namespace trainctl

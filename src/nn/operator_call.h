@@ -15,8 +15,11 @@ struct OperatorTraits {
 OperatorTraits traits_of(const GraphNode& node);
 
 /// A layer that calls one of LibTorch's tensor operators through the dispatcher. Edges that are among `held` are built
-/// in. The others become its inputs, and are listed in `inputs`. Numbers travel on edges as tensors without dimensions.
-/// Throws BadValue if the arguments do not suit the operator.
+/// in, under their arguments' names. The others become its inputs, and are listed in `inputs`. Numbers travel on edges
+/// as tensors without dimensions. Throws BadValue if the arguments do not suit the operator.
 LayerPtr make_operator_call(const GraphNode& node, const NamedTensors& held, std::vector<std::string>& inputs);
+
+/// Turns such a call of a batch or instance norm into the call that evaluation makes.
+void use_running_statistics(Layer& call);
 
 }  // namespace trainctl

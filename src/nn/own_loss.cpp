@@ -13,7 +13,8 @@ double OwnLoss::count_targets(const Batch& batch) const {
 Tensor OwnLoss::summed_loss(const Tensors& outputs, const Batch& batch) const {
   const double count = count_targets(batch);
   // The mean over no targets is NaN.
-  return count > 0 ? outputs.back().mul(count) : outputs.back().nan_to_num().mul(0);
+  const Tensor own = count > 0 ? outputs.back().mul(count) : outputs.back().nan_to_num().mul(0);
+  return is_added_ ? own.add(measure_->summed_loss(outputs, batch)) : own;
 }
 
 Tensor OwnLoss::predictions(const Tensors& outputs) const {

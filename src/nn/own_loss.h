@@ -9,7 +9,9 @@ class OwnLoss final : public Objective {
  public:
   /// `measure` reads the first output, for predictions and further metrics. It is null if that output does not suit the
   /// targets.
-  explicit OwnLoss(std::unique_ptr<Objective> measure) : measure_(std::move(measure)) {}
+  /// With `is_added`, the model's loss is a penalty beside that of `measure`.
+  explicit OwnLoss(std::unique_ptr<Objective> measure, bool is_added = false)
+      : measure_(std::move(measure)), is_added_(is_added) {}
 
   double count_targets(const Batch& batch) const override;
   Tensor summed_loss(const Tensors& outputs, const Batch& batch) const override;
@@ -23,6 +25,7 @@ class OwnLoss final : public Objective {
 
  private:
   std::unique_ptr<Objective> measure_;
+  bool is_added_;
 };
 
 }  // namespace trainctl

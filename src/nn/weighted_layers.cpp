@@ -150,7 +150,7 @@ std::string BatchNorm::python() const {
 
 Tensors BatchNorm::forward(const Tensors& inputs, const Context& context) {
   const Tensor& x = inputs[0];
-  const bool training = context.mode == Mode::train;
+  const bool training = context.mode == Mode::train && !is_frozen;
   require_shape(x.dim() >= 2 && x.size(1) == state.weight.size(0), *this, x, state.weight);
   if (training && group_size > 0 && x.size(0) > group_size) return {normalise_in_groups(inputs, context)};
   if (training && !over_ranks && x.numel() == x.size(1)) {

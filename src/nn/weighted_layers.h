@@ -126,6 +126,8 @@ class BatchNorm final : public RectifiableLayer {
   Tensor batches_tracked;
   bool adds_residual = false;
   bool takes_images = true;
+  /// Then it normalises by its running statistics in training too, and leaves them as they are.
+  bool is_frozen = false;
   /// In training, groups of at most this many samples are normalised apart. 0 is for all together.
   std::int64_t group_size = 0;
   /// If it is set, it normalises in training, by the statistics of all ranks.

@@ -183,43 +183,6 @@ def test_values_in_another_layout_are_refused():
     assert "targets have shape [4, 4, 2]" in fit_in_order(images(4), torch.randn(80, 4, 4, 2), EXPORTED, code=2).err
 
 
-def test_a_last_sigmoid_is_warned_of():
-    inputs = [torch.randn(80, 5)]
-    export_model(nn.Sequential(nn.Linear(5, 1), nn.Sigmoid(), nn.Flatten(0)), inputs, "m.pt2")
-    assert "ends in a sigmoid" in fit_in_order(inputs, torch.randint(2, (80,)), EXPORTED).err
-
-
-class Reversal(torch.autograd.Function):
-    @staticmethod
-    def forward(_, x):
-        return x.clone()
-
-    @staticmethod
-    def backward(_, grad):
-        return -grad
-
-
-class Untraceable(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.head = nn.Linear(5, 4)
-        self.head.bias.register_hook(torch.zeros_like)
-        self.register_buffer("calls", torch.zeros(()))
-
-    def forward(self, x):
-        self.calls.data = self.calls + 1
-        return Reversal.apply(self.head(x))
-
-
-def test_the_script_warns_of_what_no_graph_holds(recwarn):
-    export_model(Stateful(), torch.randn(2, 6), "m.pt2")
-    assert not [warning for warning in recwarn if "trainctl" in str(warning.message)]
-    model = Untraceable()
-    with pytest.warns(match="assignment to calls.data, the custom ReversalBackward, the gradient hook of head.bias"):
-        export_model(model, torch.randn(2, 5), "m.pt2")
-    assert model.calls == 0
-
-
 class Tied(nn.Module):
     """It returns its own loss among its outputs."""
 
@@ -368,7 +331,7 @@ REFUSED = {
     "a custom operator": (lambda: save_calling(lambda x: double(x)), "mine.double.default in 2 cannot be run"),
     "control flow": (
         lambda: save_calling(lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))),
-        "control flow and autocast are not supported",
+        "control flow, and regions that turn autocast on, are not supported",
     ),
     "reading a file": (lambda: save_with_operator(b"aten.from_file.default"), "it reaches beyond tensors"),
     "writing a file": (lambda: save_with_operator(b"aten.save.default"), "aten.save.default in 2 cannot be run"),
@@ -396,18 +359,10 @@ def test_data_of_another_shape_is_refused_with_both_shapes():
     assert "takes samples of shape [4, 16], but the data gives it input of shape [1, 8, 8]" in fit(EXPORTED, code=2).err
 
 
-def test_a_graph_that_holds_only_for_some_batch_sizes_gets_a_warning():
+def test_a_graph_that_holds_only_for_some_batch_sizes_is_refused():
     save_calling(lambda x: 2 * x if 4 < x.shape[0] < 100 else x)
-    err = fit(EXPORTED, "--dry-run").err
-    assert err.count("only for batches of at least 5 ") == err.count("only for batches of at most 99 ") == 1
-    save_calling(torch.tanh)
-    assert "only for batches" not in fit(EXPORTED, "--dry-run").err
-
-
-def test_a_single_float_that_ignores_the_targets_gets_a_warning_and_loss_overrules_it():
-    save_calling(lambda scores: (scores, scores.square().mean()))
-    assert "it does not get the targets; to train on those, set model.loss" in fit(EXPORTED).err
-    assert fit(EXPORTED, "model.loss=cross_entropy", "run_name=b").result["metrics"]["metrics/eval/Accuracy"] > 0.7
+    assert "only for batches of at least 5 and at most 99 samples" in fit(EXPORTED, code=2).err
+    fit(EXPORTED, "model.accept=batch_size_limits", "--dry-run")
 
 
 def test_a_loss_that_no_trained_parameter_reaches_is_explained():
