@@ -55,13 +55,23 @@ Tensor score_bias(const Tensor& queries, std::int64_t keys, const Tensor& mask, 
   return bias;
 }
 
+/// A query that has no key gives zeros, as in PyTorch's `scaled_dot_product_attention`.
+Tensor zero_rows_without_keys(const Tensor& output, const Tensor& mask, bool is_causal) {
+  // Every query sees the first key.
+  if (!mask.defined() || mask.select(1, 0).all().item<bool>()) return output;
+  const NoAutocast exact;
+  const Tensor has_key = is_causal ? mask.cumsum(1).gt(0) : mask.any(1, true);
+  return output.masked_fill(beside(has_key.logical_not().unsqueeze(2), output), 0);
+}
+
 }  // namespace
 
 Tensors Attention::forward(const Tensors& inputs, const Context& context) {
   const Tensor rows = inputs[0].dim() == 2 ? unpadded_rows(context) : Tensor();
   Tensors padded;
   for (const Tensor& input : inputs) padded.push_back(with_padding(input, rows, context));
-  const Tensor mixed = mix(padded, context);
+  const Tensor mixed =
+      zero_rows_without_keys(mix(padded, context), context.side_input("attention_mask"), options_.causal);
   return {rows.defined() ? picked(mixed.flatten(0, 1), 0, rows) : mixed};
 }
 

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "core/autocast.h"
 #include "core/device.h"
 #include "core/dtype.h"
 #include "nn/size_arithmetic.h"
@@ -53,6 +54,17 @@ IValue converted(const at::Scalar& number, TypeKind wanted) {
 constexpr double largest_half = 65504;
 constexpr double largest_bfloat16 = 0x1.FEp127;
 
+double largest_of(at::ScalarType lower_type) { return lower_type == at::kHalf ? largest_half : largest_bfloat16; }
+
+/// Autocast would round a mask's lowest float32 to minus infinity, and attention treats a row of those otherwise.
+void saturate_attention_mask(IValue& value, at::Device device) {
+  const at::ScalarType lower_type = Autocast::type_on(device.type());
+  if (lower_type == at::kFloat || !value.isTensor() || value.toTensor().scalar_type() != at::kFloat) return;
+  const NoAutocast exact;
+  const Tensor mask = value.toTensor();
+  value = mask.where(mask.isinf(), mask.clamp_min(-largest_of(lower_type)));
+}
+
 /// Whether a number only stands for "beyond all others": it is near float32's limit, or is large and fills or bounds.
 bool is_mask_value(const GraphNode& node, const std::string& name, const GraphValue& value) {
   const double size = std::abs(value.as_number().value_or(0));
@@ -89,6 +101,7 @@ class OperatorCall final : public Layer {
       : handle_(find_operator(node.target).value()),
         place_(describe_node(node)),
         kind_(split(node.target, ".")[3]),
+        attention_mask_(handle_.schema().argumentIndexWithName("attn_mask")),
         results_(node.results),
         tracks_gradient_(node.tracks_gradient) {
     const std::vector<c10::Argument>& parameters = handle_.schema().arguments();
@@ -132,6 +145,7 @@ class OperatorCall final : public Layer {
       stack.reserve(arguments_.size());
       for (const Argument& argument : arguments_) stack.push_back(argument.value(inputs, context.device));
       if (!mask_values_.empty()) saturate_mask_values(stack);
+      if (attention_mask_) saturate_attention_mask(stack[*attention_mask_], context.device);
       handle_.callBoxed(stack);
       Tensors outputs;
       for (std::size_t i = 0; i < results_.size(); ++i) {
@@ -155,7 +169,7 @@ class OperatorCall final : public Layer {
     const auto lower = std::ranges::find_if(stack, is_lower);
     const auto result_type = handle_.schema().argumentIndexWithName("dtype");
     if (lower == stack.end() || (result_type && !stack[*result_type].isNone())) return;
-    const double largest = lower->toTensor().scalar_type() == at::kHalf ? largest_half : largest_bfloat16;
+    const double largest = largest_of(lower->toTensor().scalar_type());
     for (const auto& [index, number] : mask_values_) {
       const TypeKind wanted = stack[index].isTensor() ? TypeKind::TensorType : TypeKind::NumberType;
       stack[index] = converted(std::clamp(number, -largest, largest), wanted);
@@ -207,6 +221,7 @@ class OperatorCall final : public Layer {
   std::string kind_;
   std::vector<Argument> arguments_;
   std::vector<std::pair<std::size_t, double>> mask_values_;  ///< Each with its place among the arguments.
+  std::optional<int> attention_mask_;                        ///< Its place among the arguments.
   std::vector<GraphValue> results_;
   std::vector<OwnTensor> held_;
   bool tracks_gradient_;

@@ -18,7 +18,7 @@ from torch.nn import functional as F
 
 from export_model import ExportError, export_model
 from following import assert_follows, cross_entropy, fit_in_order
-from language import sentences, tiny
+from language import sentences, stored_weights, tiny
 from support import LATEST, ROOT, column, fit_on, predictions, probabilities, trainctl
 from test_foreign_checkpoints import asset, forge
 
@@ -247,6 +247,46 @@ def test_a_mask_of_the_lowest_number_follows_the_precision(precision, dtype):
     export_model(model, inputs, "m.pt2")
     fit_in_order(inputs, targets, EXPORTED, f"precision={precision}")
     assert column("a", "loss/train")[0] == pytest.approx(first_loss(model, inputs, targets, dtype), rel=3e-3)
+
+
+def attention_under(make_mask):
+    def outputs(net, hidden):
+        positions = hidden.view(-1, 1, 3, 2)
+        is_key = hidden[:, None, None, :3] > 0.3  # Most rows have none.
+        mixed = F.scaled_dot_product_attention(positions, positions, positions, make_mask(is_key, hidden.dtype))
+        return 10 * net.head(mixed.flatten(1))
+
+    return outputs
+
+
+MASKS = {
+    "boolean": lambda is_key, dtype: is_key,
+    "infinite": lambda is_key, dtype: torch.zeros_like(is_key, dtype=dtype).masked_fill(~is_key, -torch.inf),
+    "lowest": lambda is_key, dtype: torch.zeros_like(is_key, dtype=dtype).masked_fill(~is_key, torch.finfo(dtype).min),
+}
+
+
+@pytest.mark.parametrize("mask", MASKS)
+def test_attention_with_a_fully_masked_row_is_pytorchs(mask):
+    model, (inputs, targets) = Net(attention_under(MASKS[mask])), samples()
+    export_model(model, inputs, "m.pt2")
+    fit_in_order(inputs, targets, EXPORTED, "--bf16", "run_name=b")
+    assert column("b", "loss/train")[0] == pytest.approx(first_loss(model, inputs, targets, torch.bfloat16), rel=1e-2)
+    fit_in_order(inputs, targets, EXPORTED)
+    assert_follows(model, inputs, targets)
+
+
+@pytest.mark.parametrize("width", [4, 16], ids=["LibTorch's", "tuned"])
+def test_built_in_attention_gives_pytorchs_zeros_for_a_text_without_tokens(width):
+    write_csv(["text", "label"], [[" " * (number % 2) + "x" * number, number % 2] for number in range(16)])
+    layers = f"model={{layers: [embedding: {width}, attention+mix: {{heads: 1}}, mean, linear+head: outputs]}}"
+    fit_on("{table: {path: t.csv, target: label, text: text, seq_len: 16}}", layers)
+    weights = stored_weights()
+    anything, no_key = torch.ones(1, 16, width), torch.zeros(16, 16, dtype=torch.bool)
+    mixed = F.scaled_dot_product_attention(anything, anything, anything, no_key)
+    projected = F.linear(mixed, weights["mix.out_proj.weight"], weights["mix.out_proj.bias"]).mean(1)
+    expected = F.linear(projected, weights["head.weight"], weights["head.bias"]).softmax(1)
+    np.testing.assert_allclose(probabilities("t.csv")[:1], expected, atol=1e-6)
 
 
 class Distilled(nn.Module):

@@ -1,6 +1,5 @@
 """A batch norm that is not trained acts as PyTorch's does in eval(), and keeps its statistics."""
 
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -112,15 +111,13 @@ def test_a_resumed_run_keeps_the_statistics_only_if_it_began_so():
     model, inputs, targets = network()
     settings = *LAYERS, "freeze=[0, 1]"
     fit_in_order(inputs, targets, *settings, "--pause-at=3ba", code=75)
-    forge(tensors={"asset.frozen_statistics.json": None}, path="of release 1")
-    fit_in_order(inputs, targets, *settings, "--resume")
+    fit_in_order(inputs, targets, *settings, "--resume", "--pause-at=4ba", code=75)
     assert moved_norms(model) == [4]
 
-    shutil.rmtree("a")
-    fit_in_order(inputs, targets, *settings, "--pause-at=3ba", code=75)
-    Path("of release 1").replace(Path(LATEST).resolve())
+    forge(tensors={"asset.frozen_statistics.json": None})  # Release 1 wrote none.
+    Path("forged").replace(Path(LATEST).resolve())
     fit_in_order(inputs, targets, *settings, "--resume", "--pause-at=6ba", code=75)
     fit_in_order(inputs, targets, *settings, "--resume")
-    for batch in inputs[0][24:].split(8):
+    for batch in inputs[0][32:].split(8):
         model[:2](batch)
     np.testing.assert_allclose(load_file(LATEST)["model.1.running_mean"], model[1].running_mean, atol=1e-6)
