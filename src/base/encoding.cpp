@@ -135,6 +135,4 @@ std::string decode_text(std::string_view bytes, const std::string& place) {
   return TextDecoder(place, std::nullopt, std::nullopt).decode(bytes, true);
 }
 
-std::string json_text(std::string_view text) { return compact_json(text); }
-
 }  // namespace trainctl

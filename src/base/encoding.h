@@ -42,8 +42,6 @@ class TextDecoder {
 };
 
 /// The same for a whole text.
-std::string decode_text(std::string_view bytes, const std::string& place = "text");
-
-std::string json_text(std::string_view text);
+std::string decode_text(std::string_view bytes, const std::string& place);
 
 }  // namespace trainctl

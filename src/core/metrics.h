@@ -16,14 +16,6 @@ using Numbers = std::map<std::string, double, std::less<>>;
 /// Values to log, in the order that they were added.
 using Metrics = std::vector<std::pair<std::string, double>>;
 
-inline std::string numbers_as_json(const Numbers& numbers) {
-  std::string members;
-  for (const auto& [name, value] : numbers) {
-    members += cat(members.empty() ? "" : ", ", in_quotes(name), ": ", json_number(value));
-  }
-  return cat('{', members, '}');
-}
-
 /// Whether a record is that of a training step, and not of an epoch or an evaluation.
 inline bool is_of_a_step(const Metrics& record) { return !record.empty() && record.front().first == "loss/train"; }
 

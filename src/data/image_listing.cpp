@@ -78,7 +78,7 @@ std::vector<ClassFolder> list_class_folders(const fs::path& folder) {
       if (is_image_name(entry.path())) unclassified.push_back(entry.path());
       continue;
     }
-    ClassFolder one{decode_text(entry.path().filename().native())};
+    ClassFolder one{decode_text(entry.path().filename().native(), entry.path())};
     collect(entry.path(), 0, one.files, others);
     if (one.files.empty()) {
       log::warning(entry.path(), ": holds no images, so it is no class");

@@ -81,7 +81,7 @@ class MappedLists final : public ArrowLists {
 
   static void check(const arrow::Status& status, const fs::path& path) {
     if (status.ok()) return;
-    throw Error(ExitCode::bad_data, path, ": cannot be read as Arrow (", decode_text(trim(status.message())),
+    throw Error(ExitCode::bad_data, path, ": cannot be read as Arrow (", valid_utf8(trim(status.message())),
                 "); save or copy it again");
   }
 

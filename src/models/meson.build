@@ -23,6 +23,7 @@ sources += files(
   'resnet_cifar.cpp',
   'resnet_network.cpp',
   'timm.cpp',
+  'timm_config.cpp',
   'timm_model.cpp',
   'trained_head.cpp',
   'transformer_config.cpp',

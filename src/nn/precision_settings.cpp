@@ -14,7 +14,7 @@ std::vector<std::string> operators_in(const std::string& variable, const fs::pat
     throw Error(ExitCode::bad_data, variable, ": there is no file ", file, "; name one with an operator on each line");
   }
   std::vector<std::string> names;
-  for (int number = 1; const std::string& line : split(decode_text(read_file(file)), "\n")) {
+  for (int number = 1; const std::string& line : split(decode_text(read_file(file), file), "\n")) {
     const std::string name(trim(std::string_view(line).substr(0, line.find('#'))));
     try {
       if (!name.empty()) overloads_of(names.emplace_back(name));

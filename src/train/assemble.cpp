@@ -1,6 +1,7 @@
 #include "train/assemble.h"
 
 #include "core/direction.h"
+#include "nn/frozen_statistics.h"
 #include "nn/fusion.h"
 #include "parallel/single_process.h"
 #include "text/tokenizer.h"
@@ -77,6 +78,7 @@ Assembly assemble_for_training(const Recipe& recipe, const RunData& data, const 
 
   const Assets stored = from.is_resumed ? from.checkpoint->assets() : Assets();
   assembly.state.model = build_model(recipe, assembly.data, {data.training.get(), from.is_resumed ? &stored : nullptr});
+  freeze_statistics(assembly.state.model, recipe->freeze, from.is_resumed ? &stored : nullptr);
   assembly.evaluators = build_evaluators(recipe, data, assembly.state.model);
   if (!recipe->evaluates_while_training()) assembly.evaluators.clear();
   check_best_metric(recipe, assembly);

@@ -9,6 +9,7 @@
 #include "data/token_dataset.h"
 #include "io/json_tree.h"
 #include "kernels/cpu.h"
+#include "models/hub_config.h"
 #include "nn/fusion.h"
 #include "nn/token_prediction.h"
 #include "text/unicode.h"
@@ -88,11 +89,12 @@ class TextOutput {
   std::string held_;
 };
 
-/// A chat model's config may list more than its tokenizer's one.
+/// A chat model's configs may list more than its tokenizer's one.
 std::vector<std::int64_t> end_tokens(const Model& model, const Tokenizer& tokenizer) {
   std::vector<std::int64_t> ids;
-  if (model.assets.contains(config_file)) {
-    const Node config = parse_json_object(model.assets.at(config_file), config_file);
+  for (const char* file : {config_file, generation_config_file}) {
+    if (!model.assets.contains(file)) continue;
+    const Node config = parse_json_object(model.assets.at(file), file);
     if (const Node* listed = config.find("eos_token_id"); listed != nullptr && !listed->is_none()) {
       ids = Codec<std::vector<std::int64_t>>::read(*listed);
     }

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from language import fit_text, from_config, pretrained, sentences, tiny
+from language import edit_json, fit_text, from_config, pretrained, sentences, tiny
 from support import LATEST, fit, trainctl
 
 
@@ -66,3 +66,15 @@ def test_what_cannot_be_generated_is_explained():
     assert "at least 0" in trainctl("generate", LATEST, "--temperature", -1, code=2).err
     fit("run_name=b", "max_duration=1ba")
     assert "use trainctl predict" in trainctl("generate", "b/checkpoints/latest-rank0", code=2).err
+
+
+def test_it_stops_at_an_end_token_of_the_generation_config():
+    model, tokenizer = tiny("llama")
+    prompt = tokenizer("the fox", return_tensors="pt")
+    third = model.generate(**prompt, do_sample=False, max_new_tokens=3)[0, -1].item()
+    edit_json("base/generation_config.json", eos_token_id=[0, third])
+    Path("t.txt").write_text("\n".join(sentences(100)))
+    fit_text(pretrained("llama"), {"text": {"path": "t.txt", "seq_len": 8}}, "lr=0")
+    ids = model.generate(**prompt, do_sample=False, max_new_tokens=9, eos_token_id=third)[0, :-1]
+    ours = trainctl("generate", LATEST, "--prompt", "the fox", "--temperature", 0, "--max_new_tokens", 9).out
+    assert ours == tokenizer.decode(ids, skip_special_tokens=True) + "\n"
