@@ -4,8 +4,8 @@
 #include "data/table/column_names.h"
 #include "data/table/surprises.h"
 #include "data/table/table_dataset.h"
-#include "data/table/unexplained.h"
 #include "draft/draft.h"
+#include "draft/table_leaks.h"
 
 namespace trainctl {
 
@@ -34,19 +34,17 @@ std::string note_on(const Feature& feature, const TableInfo& table) {
 }
 
 /// `types`, with the columns that give the target away, and the inferred ones as comments.
-std::string types_yaml(const TablePlan& plan, const TableInfo& table, const Node& given,
+std::string types_yaml(const TablePlan& plan, const TableInfo& table, const TableData& settings,
                        const std::vector<std::string>& giveaways) {
   constexpr std::size_t most_listed = 40;
-  const auto is_given = [&](const std::string& name) {
-    return std::ranges::any_of(given.children, [&](const Node& type) { return folded(type.key) == folded(name); });
-  };
+  const Node& given = settings.types;
   std::vector<std::string> lines;
   lines.reserve(plan.columns.size());
   for (const auto& [name, reason] : plan.left_out) {
     lines.push_back(cat(in_quotes(name), ": ignore  # As ", reason, '.'));
   }
   for (const Feature& feature : table.features) {
-    if (feature.part || is_given(feature.name)) continue;
+    if (feature.part || settings.has_type_for(feature.name)) continue;
     lines.push_back(
         cat(in_quotes(feature.name), ": ", Codec<ColumnType>::write(feature.type).text, note_on(feature, table)));
   }
@@ -65,56 +63,6 @@ std::string types_yaml(const TablePlan& plan, const TableInfo& table, const Node
   }
   for (const std::string& line : lines) yaml += cat(given.children.empty() ? "    #   " : "      # ", line, '\n');
   return yaml;
-}
-
-/// The inputs from which alone the target follows. Such a column is nearly always a copy or a consequence of the
-/// target, and is not known when a prediction is wanted.
-std::vector<std::string> giveaway_columns(const TableRows& rows, const TableData& table, const std::string& group) {
-  const std::vector<TableColumn>& inputs = rows.plan().inputs;
-  const double most_unexplained = rows.classes().empty() ? 0.001 : 0.02;
-  std::vector<std::string> found;
-  std::size_t others = 0;
-  bool has_renamed_target = false;
-  for (std::size_t input = 0; input < inputs.size(); ++input) {
-    const TableColumn& column = inputs[input];
-    if (column.part || column.name == group) continue;
-    const auto is_given = [&](const Node& type) { return folded(type.key) == folded(column.name); };
-    const bool is_steady_trend = column.type == ColumnType::date && rows.classes().empty();
-    if (std::ranges::any_of(table.types.children, is_given) || is_steady_trend ||
-        unexplained_share(rows, input) > most_unexplained) {
-      ++others;
-      continue;
-    }
-    found.push_back(column.name);
-    has_renamed_target = has_renamed_target || (rows.classes().size() == 2 && rows.vocabulary(input).keys.size() == 2);
-  }
-  // In a table of one or two inputs, such a column is what there is to learn.
-  const bool is_needed = others == 0 || (others == 1 && found.size() == 1 && !has_renamed_target);
-  for (const std::string& name : found) {
-    log::warning(table.path, ": the column ", name, " alone gives ", rows.plan().target.value().name, " away",
-                 is_needed ? cat("; it is kept, as there is little else, so check that it is known beforehand")
-                           : cat(", so it is left out; to keep it, remove its line under `types`"));
-  }
-  return is_needed ? std::vector<std::string>() : found;
-}
-
-/// `val_time` for rows in order of time, or else `val_group` for an id that repeats.
-SplitSettings drafted_split(const TablePlan& plan) {
-  if (plan.ordering_time) return {.time = *plan.ordering_time};
-  return {.group = plan.repeated_ids.empty() ? "" : plan.repeated_ids[0]};
-}
-
-SplitSettings drafted_split(const TableRows& rows) {
-  const TablePlan& plan = rows.plan();
-  const SplitSettings split = drafted_split(plan);
-  for (std::size_t input = 0; input < plan.inputs.size() && !split.time.empty(); ++input) {
-    // The future is mostly about the same ids, unless they all but fix the target.
-    const std::string& name = plan.inputs[input].name;
-    if (std::ranges::count(plan.repeated_ids, name) > 0 && !rows.classes().empty() && groups_tell_target(rows, input)) {
-      return {.group = name};
-    }
-  }
-  return split;
 }
 
 std::string split_yaml(const SplitSettings& split) {
@@ -223,14 +171,15 @@ Draft draft_for_table(TableData& table) {
   Surprises surprises;
   surprises.count(*rows, info);
   surprises.report(table.path);
-  const Node types = std::exchange(table.types, Node::of(Node::Kind::mapping));
+  const std::string types = types_yaml(rows->plan(), *info.table, table, giveaways);
+  table.types.children.clear();
   const auto columns = std::ranges::count(info.table->features, std::optional<DatePart>(), &Feature::part);
   table.target = info.target;
   table.task = info.has_classes() ? Task::classification : Task::regression;
   return {.about = cat("Predicts ", in_quotes(info.target),
                        info.has_classes() ? cat(", one of ", info.num_classes, " classes,") : "", " from ",
                        counted(columns, "column"), " of ", counted(dataset->size(), "row")),
-          .data = types_yaml(rows->plan(), *info.table, types, giveaways) + split_yaml(split),
+          .data = types + split_yaml(split),
           .model = perceptron_yaml(info.has_classes()),
           .samples = dataset->size(),
           .has_classes = info.has_classes()};

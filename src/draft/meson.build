@@ -3,4 +3,5 @@ sources += files(
   'draft_images.cpp',
   'draft_table.cpp',
   'draft_text.cpp',
+  'table_leaks.cpp',
 )

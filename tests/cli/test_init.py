@@ -102,6 +102,16 @@ def test_a_column_that_gives_the_target_away_is_left_out(case):
     assert "the column leak alone gives y away, so it is left out; to keep it" in said
     trainctl("fit", "draft.yaml", "run_name=a", "output_dir=.", "max_duration=1ba")
     assert [*features()] == ["a", "strong"]
+    lines = Path("draft.yaml").read_text().splitlines(keepends=True)
+    Path("draft.yaml").write_text("".join(line for line in lines if "To keep it" not in line))
+    trainctl("fit", "draft.yaml", "run_name=a", "output_dir=.", "max_duration=1ba", "--save_overwrite")
+    assert "leak" in features()
+
+
+def test_a_number_that_only_tells_copies_apart_gives_nothing_away():
+    twice = {name: np.repeat(cells, 2) for name, cells in {"a": noise(1), "b": FLIPS[::-1], "c": noise(3) > 0}.items()}
+    for target in (FLIPS, noise(9)):
+        assert "types" not in drafted(**twice, y=np.repeat(target, 2))[0]["train_dataset"]["table"]
 
 
 def test_a_repeated_id_is_held_out_in_groups():

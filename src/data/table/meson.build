@@ -3,6 +3,7 @@ sources += files(
   'cell_rules.cpp',
   'column_names.cpp',
   'column_types.cpp',
+  'fitted_inputs.cpp',
   'row_keys.cpp',
   'spellings.cpp',
   'surprises.cpp',

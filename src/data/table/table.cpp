@@ -17,8 +17,7 @@ void refuse_split_through_groups(const TableRows& rows, const TableData& setting
   if (!split.holds_out() || !split.group.empty() || !split.time.empty()) return;
   for (std::size_t input = 0; input < rows.plan().inputs.size(); ++input) {
     const std::string& name = rows.plan().inputs[input].name;
-    const auto is_given = [&](const Node& type) { return folded(type.key) == folded(name); };
-    if (std::ranges::any_of(settings.types.children, is_given) || !groups_tell_target(rows, input)) continue;
+    if (settings.has_type_for(name) || !groups_tell_target(rows, input)) continue;
     throw BadKey("types", "rows with one ", name,
                  " share their target, so a random split would score what was trained on; set val_group: ", name,
                  ", or if later rows will have these same ones, types: {", name, ": category}");
@@ -76,6 +75,10 @@ void TableData::resolve(Checker& check) {
 
 void TableData::check_for_training(Checker& check, const std::string& place) const {
   if (!target && check.is_valid(place)) check.fail(place + ".target", "missing; name the column to predict");
+}
+
+bool TableData::has_type_for(const std::string& column) const {
+  return std::ranges::any_of(types.children, [&](const Node& type) { return folded(type.key) == folded(column); });
 }
 
 TableFormat TableData::format_for(const DataInfo* fitted) const {

@@ -54,6 +54,9 @@ struct TableData final : OwnData {
   void check_for_training(Checker& check, const std::string& place) const override;
   DatasetPtr open(const Opening& opening) const override;
 
+  /// Whether `types` names this column.
+  bool has_type_for(const std::string& column) const;
+
   /// A file's format as these keys say, with the columns that they or `fitted` name.
   TableFormat format_for(const DataInfo* fitted) const;
   std::unique_ptr<RowSource> open_file(const std::filesystem::path& file, const DataInfo* fitted) const;

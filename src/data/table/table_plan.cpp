@@ -6,6 +6,7 @@
 #include "base/machine.h"
 #include "data/table/column_names.h"
 #include "data/table/column_types.h"
+#include "data/table/fitted_inputs.h"
 #include "data/table/spellings.h"
 #include "data/table/table_notation.h"
 #include "data/table/target_type.h"
@@ -28,7 +29,10 @@ class Planner {
 
   TablePlan plan() {
     find_named_columns();
-    if (use_.fitted != nullptr) find_fitted_inputs(*use_.fitted);
+    if (use_.fitted != nullptr) {
+      find_fitted_inputs(rows_, *use_.fitted, plan_);
+      refuse_other_types();
+    }
     if (plan_.target) refuse_target_among_inputs(*plan_.target);
     survey();
     if (use_.fitted == nullptr) choose_inputs();
@@ -82,47 +86,7 @@ class Planner {
     }
   }
 
-  /// A key that JSON leaves out is blank, if training had such blanks and it cannot just be misspelt.
-  bool may_be_absent(const Feature& feature, const DataInfo& fitted) const {
-    const bool had_blanks = feature.flags_blanks || std::ranges::count(feature.categories, "") > 0;
-    const NameIndex known(fitted.columns);
-    const auto is_known = [&](const std::string& name) { return known.find(name).has_value(); };
-    return had_blanks && rows_.omits_if_blank(feature.name) && std::ranges::all_of(rows_.columns(), is_known);
-  }
-
-  std::size_t index_of_input(const std::string& name, const DataInfo& fitted, std::vector<std::string>& lacking) const {
-    const std::optional<std::size_t> index = rows_.find_column(name);
-    if (!index) {
-      if (std::ranges::count(lacking, name) == 0) lacking.push_back(name);
-      return TableColumn::absent;
-    }
-    for (const std::size_t other : rows_.namesakes(*index)) {
-      if (std::ranges::count(fitted.columns, rows_.columns()[other]) > 0) continue;
-      throw Error(ExitCode::bad_data, rows_.path(), ": has more than one column ", name,
-                  ", which the model reads; rename the others");
-    }
-    return *index;
-  }
-
-  void find_fitted_inputs(const DataInfo& fitted) {
-    std::vector<std::string> lacking;
-    for (const Feature& feature : features_of(fitted)) {
-      const bool is_blank = !rows_.find_column(feature.name) && (feature.part || may_be_absent(feature, fitted));
-      plan_.inputs.push_back({.name = feature.name,
-                              .index = is_blank ? TableColumn::absent : index_of_input(feature.name, fitted, lacking),
-                              .type = feature.type,
-                              .part = feature.part,
-                              .notation = feature.notation,
-                              .origin = feature.origin,
-                              .takes_infinities = feature.range.has_value()});
-    }
-    for (const std::string& name : fitted.text.columns) {
-      plan_.texts.push_back({name, index_of_input(name, fitted, lacking), ColumnType::category});
-    }
-    if (!lacking.empty()) {
-      throw Error(ExitCode::bad_data, rows_.path(), ": has no column ", few_of(lacking),
-                  ", which the model reads; its columns are ", few_of(rows_.columns(), 12));
-    }
+  void refuse_other_types() const {
     std::vector types(rows_.columns().size(), ColumnType::ignore);
     for (const TableColumn& input : plan_.inputs) {
       if (!input.part && input.index != TableColumn::absent) types[input.index] = input.type;

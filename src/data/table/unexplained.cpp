@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "data/table/column_names.h"
+#include "data/table/column_types.h"
 
 namespace trainctl {
 
@@ -59,20 +60,27 @@ double error_within(Points group, bool has_classes) {
   return 2 * error >= size ? size : error;
 }
 
-/// Each row is guessed from those with its value, or if there are none from its neighbour.
-double error_by_neighbours(const std::vector<Points>& groups, bool has_classes) {
+/// A number must tell the target by its size, and not just by being that of a copy, or of the same patient. So each
+/// value's class is set against the one before it. There may be a threshold between any two classes.
+double error_between_classes(const std::vector<Points>& groups, std::size_t classes, double rows_each) {
+  double changes = 0;
+  const auto class_of = [](Points group) { return group[group.size() / 2].second; };
+  for (std::size_t at = 1; at < groups.size(); ++at) {
+    changes += class_of(groups[at]) == class_of(groups[at - 1]) ? 0 : 1;
+  }
+  return std::max(changes - static_cast<double>(classes - 1), 0.0) * rows_each / 2;
+}
+
+/// The same for values, each of which is set against the line through its two neighbours.
+double error_between_values(const std::vector<Points>& groups) {
   double error = 0;
-  for (std::size_t at = 0; at < groups.size(); ++at) {
-    if (groups[at].size() > 1) {
-      error += error_within(groups[at], has_classes);
-    } else if (groups.size() > 1) {
-      const double own = groups[at][0].second;
-      const double before = groups[at == 0 ? 1 : at - 1].back().second;
-      const double after = groups[at + 1 == groups.size() ? at - 1 : at + 1].front().second;
-      // Beside a threshold, one neighbour is of the other class.
-      error += has_classes ? ((own != before ? 1 : 0) + (own != after ? 1 : 0)) / 2.0
-                           : std::pow(own - ((before + after) / 2), 2);
-    }
+  for (std::size_t at = 1; at + 1 < groups.size(); ++at) {
+    const auto middle = [&](std::size_t group) { return groups[group][groups[group].size() / 2]; };
+    const Point before = middle(at - 1);
+    const Point after = middle(at + 1);
+    const double along = (middle(at).first - before.first) / (after.first - before.first);
+    const double guess = std::lerp(before.second, after.second, std::isfinite(along) ? along : 0.5);
+    error += static_cast<double>(groups[at].size()) * std::pow(middle(at).second - guess, 2);
   }
   return error;
 }
@@ -90,15 +98,20 @@ double unexplained_share(const TableRows& rows, std::size_t input) {
   const double baseline = constant_error(points, classes);
   if (points.size() < least_rows || baseline <= (classes ? least_wrong_guesses : 0)) return 1;
   const std::vector<Points> groups = groups_of(points);
-  if (rows.plan().inputs[input].type != ColumnType::category) {
-    const double at_thresholds =
-        classes && 2 * groups.size() > points.size() ? static_cast<double>(rows.classes().size() - 1) : 0;
-    return std::max(error_by_neighbours(groups, classes) - at_thresholds, 0.0) / baseline;
-  }
+  const auto count = static_cast<double>(points.size());
+  const bool is_ordered = rows.plan().inputs[input].type != ColumnType::category && groups.size() > few_values;
   double error = 0;
   for (const Points group : groups) {
-    error += group.size() > 1 ? error_within(group, classes) : baseline / static_cast<double>(points.size());
+    if (group.size() > 1) {
+      error += error_within(group, classes);
+    } else if (!is_ordered) {
+      error += baseline / count;
+    }
   }
+  if (is_ordered && classes) {
+    error += error_between_classes(groups, rows.classes().size(), count / static_cast<double>(groups.size()));
+  }
+  if (is_ordered && !classes) error += error_between_values(groups);
   return error / baseline;
 }
 

@@ -1,0 +1,49 @@
+#include "data/table/fitted_inputs.h"
+
+#include <algorithm>
+
+namespace trainctl {
+
+namespace {
+
+std::size_t index_of_input(const RowSource& rows, const std::string& name, const NameIndex& trained_columns) {
+  const std::optional<std::size_t> index = rows.find_column(name);
+  if (!index) return TableColumn::absent;
+  for (const std::size_t other : rows.namesakes(*index)) {
+    if (trained_columns.find(rows.columns()[other])) continue;
+    throw Error(ExitCode::bad_data, rows.path(), ": has more than one column ", name,
+                ", which the model reads; rename the others");
+  }
+  return *index;
+}
+
+}  // namespace
+
+void find_fitted_inputs(const RowSource& rows, const DataInfo& fitted, TablePlan& plan) {
+  const NameIndex trained_columns(fitted.columns);
+  const bool has_only_known_columns = std::ranges::all_of(
+      rows.columns(), [&](const std::string& name) { return trained_columns.find(name).has_value(); });
+  std::vector<std::string> lacking;
+  for (const Feature& feature : features_of(fitted)) {
+    plan.inputs.push_back({.name = feature.name,
+                           .index = index_of_input(rows, feature.name, trained_columns),
+                           .type = feature.type,
+                           .part = feature.part,
+                           .notation = feature.notation,
+                           .origin = feature.origin,
+                           .takes_infinities = feature.range.has_value()});
+    if (plan.inputs.back().index != TableColumn::absent || feature.part) continue;
+    // A key that JSON leaves out is blank, if training had such blanks and it cannot just be misspelt.
+    const bool had_blanks = feature.flags_blanks || std::ranges::count(feature.categories, "") > 0;
+    if (!had_blanks || !has_only_known_columns || !rows.omits_if_blank(feature.name)) lacking.push_back(feature.name);
+  }
+  for (const std::string& name : fitted.text.columns) {
+    plan.texts.push_back({name, index_of_input(rows, name, trained_columns), ColumnType::category});
+    if (plan.texts.back().index == TableColumn::absent) lacking.push_back(name);
+  }
+  if (lacking.empty()) return;
+  throw Error(ExitCode::bad_data, rows.path(), ": has no column ", few_of(lacking),
+              ", which the model reads; its columns are ", few_of(rows.columns(), 12));
+}
+
+}  // namespace trainctl
