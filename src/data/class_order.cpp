@@ -47,7 +47,7 @@ std::optional<Labels> matched_by_name(const Labels& found, const Labels& head) {
   throw BadKey("", "its labels (", few_of(found), ") are not those of the pretrained model's head (", few_of(head),
                "); set the model's new_head: true, or name the head's outputs in their order, like "
                "'config_overrides={id2label: {",
-               example, "}}'");
+               example, "}}'. An exported model needs that in its config.id2label before it is exported");
 }
 
 /// A single output scores the second of two classes.

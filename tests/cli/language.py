@@ -175,7 +175,8 @@ def assert_same_ids(name, texts=AWKWARD):
     for text, encoding in zip(texts, theirs.encode_batch(texts), strict=True):
         ids = encoding.ids[:-1] if encoding.special_tokens_mask[-1:] == [1] else encoding.ids
         assert ours[: len(ids)] == ids, ascii(text[:200])
-        ours = ours[len(ids) + 1 :]
+        has_its_end = ids[-1:] == ours[-1:]
+        ours = ours[len(ids) + (not has_its_end) :]
     assert not ours
 
 
