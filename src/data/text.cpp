@@ -157,7 +157,7 @@ DatasetPtr TextData::open(const Opening& opening) const {
   if (const DataInfo* fitted = opening.fitted_for(DataKind::text);
       fitted != nullptr && fitted->text.tokenizer && fitted->text.tokenizer->is_of_format_1()) {
     corpus.skips_false_labels = skip_false_labels.value_or(false);
-    corpus.keeps_missing_prompts = true;
+    corpus.is_of_format_1 = true;
   }
   const DataInfo info = text_info({task, seq_len, tokenizer, "tokenizer", [&] { return letters_of(corpus); }}, opening);
   const auto tokens = tokenise(corpus, *info.text.tokenizer, layout_for(info, corpus));

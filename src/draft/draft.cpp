@@ -115,7 +115,7 @@ std::string draft_recipe(const fs::path& data, const std::vector<Override>& over
                                [&](const Override& change) { return std::ranges::count(keys, change.key) > 0; });
   };
   if (is_for({"format", "field", "prompt_field", "completion_field", "skip_false_labels"}) ||
-      (!is_for({"target", "delimiter", "header", "columns", "text"}) && holds_text(data))) {
+      (!is_for({"target", "delimiter", "header", "columns", "text", "sheet"}) && holds_text(data))) {
     return recipe_for<TextData>(data, overrides, draft_for_text);
   }
   std::error_code ignored;

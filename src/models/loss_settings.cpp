@@ -146,8 +146,10 @@ std::unique_ptr<Objective> LossSettings::objective(const DataInfo& data, const S
       }
       return std::make_unique<TokenPrediction>(data.text.task);
     }
-    return std::make_unique<Classification>(classes, layout,
-                                            weights_for(class_weights.written, data, training_data, classes));
+    auto objective = std::make_unique<Classification>(classes, layout,
+                                                      weights_for(class_weights.written, data, training_data, classes));
+    if (data.class_name(0) == "1" && data.class_name(1) == "0") objective->reverse_ids();
+    return objective;
   }
   const bool is_scaled = data.kind == DataKind::table;
   if (loss == Loss::cross_entropy || (loss == Loss::binary_cross_entropy && is_scaled) ||

@@ -119,7 +119,7 @@ double Classification::metric(std::string_view name, const Tally& tally) const {
   if (name == "MatthewsCorrCoef") return matthews_correlation(tally.labels, tally.predicted, classes_);
   if (name == "AveragePrecision") return average_precision(tally.labels, tally.values, tally.positive_class);
   // Composer's BinaryF1Score is that of class 1, as GLUE defines it.
-  return f1_score(tally.labels, tally.predicted, classes_, name == "F1" ? tally.positive_class : 1);
+  return f1_score(tally.labels, tally.predicted, classes_, name == "F1" ? tally.positive_class : output_of_id_1_);
 }
 
 double Classification::baseline(std::string_view name, const Tally& tally) const {
@@ -135,7 +135,7 @@ double Classification::baseline(std::string_view name, const Tally& tally) const
   if (name == "AveragePrecision") return share_of(tally.positive_class);
   // Always naming one class has a recall of 1 and a precision of its share.
   const auto f1_of = [](double share) { return 2 * share / (1 + share); };
-  if (classes_ == 2) return f1_of(share_of(name == "F1" ? tally.positive_class : 1));
+  if (classes_ == 2) return f1_of(share_of(name == "F1" ? tally.positive_class : output_of_id_1_));
   const auto present = std::ranges::count_if(counts, [](double count) { return count > 0; });
   return f1_of(largest_share(counts)) / static_cast<double>(present);
 }

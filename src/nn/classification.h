@@ -19,6 +19,8 @@ class Classification final : public Objective {
 
   /// From now on the loss asks of each class on its own whether it is the one, and sums over the classes.
   void use_binary_loss() { is_one_against_rest_ = true; }
+  /// For a head whose first output is the class named 1, which is the one that BinaryF1Score is of.
+  void reverse_ids() { output_of_id_1_ = 0; }
 
   double count_targets(const Batch& batch) const override;
   Tensor summed_loss(const Tensors& outputs, const Batch& batch) const override;
@@ -37,6 +39,7 @@ class Classification final : public Objective {
   std::int64_t classes_;
   ScoreLayout layout_;
   bool is_one_against_rest_ = false;
+  std::int64_t output_of_id_1_ = 1;
   std::vector<double> class_weights_;
   Tensor weights_;
 };

@@ -100,18 +100,21 @@ class PairLabels {
 
 void read_records(const fs::path& file, const Corpus& corpus, const std::function<void(Passage, const fs::path&)>& sink,
                   std::vector<std::string>& warnings) {
-  TableFormat format{.encoding = corpus.encoding, .expected_names = {*corpus.field}};
+  TableFormat format{
+      .encoding = corpus.encoding, .prints_rare_types = corpus.is_of_format_1, .expected_names = {*corpus.field}};
   if (corpus.prompt_field) format.expected_names.push_back(*corpus.prompt_field);
   const std::unique_ptr<RowSource> rows = open_rows(file, format);
   rows->keep_spaces();
   const std::size_t text = column_named(*rows, *corpus.field, corpus.prompt_field ? "completion_field" : "field");
   const std::size_t prompt = corpus.prompt_field ? column_named(*rows, *corpus.prompt_field, "prompt_field") : text;
-  const bool needs_prompt = corpus.prompt_field && !corpus.keeps_missing_prompts && has_any_text(*rows, prompt);
+  const bool needs_prompt = corpus.prompt_field && !corpus.is_of_format_1 && has_any_text(*rows, prompt);
   PairLabels labels(*rows, corpus);
+  RowTally short_rows;
   RowTally without_text;
   RowTally without_prompt;
   while (rows->next()) {
-    Passage passage{corpus.prompt_field ? rows->cells()[prompt].str() : "", rows->cells()[text].str()};
+    Passage passage{corpus.prompt_field ? rows->text_at(prompt) : "", rows->text_at(text)};
+    if (rows->cells_written() < rows->columns().size()) short_rows.add(*rows);
     if (passage.text.empty()) {
       without_text.add(*rows);
       continue;
@@ -123,6 +126,10 @@ void read_records(const fs::path& file, const Corpus& corpus, const std::functio
     if (!labels.skips(*rows)) sink(std::move(passage), file);
   }
   labels.report(warnings);
+  if (short_rows.count > 0) {
+    warnings.push_back(cat(short_rows.first_place, ": the last columns are missing in ",
+                           counted(short_rows.count, "row"), ", starting here"));
+  }
   const auto report_left_out = [&](const RowTally& tally, const std::string& field) {
     warnings.push_back(cat(tally.first_place, ": leaving out ", counted(tally.count, "record"), " with no ", field,
                            ", starting here"));

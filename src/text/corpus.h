@@ -15,8 +15,8 @@ struct Corpus {
   std::optional<std::string> encoding;
   /// For pairs whose `label` is false. Without an answer, a file that has some is refused.
   std::optional<bool> skips_false_labels;
-  /// Whether a pair that lacks its prompt is learnt, although others in its file have one.
-  bool keeps_missing_prompts = false;
+  /// A run that began in that format learns pairs that lack their prompt, and reads Parquet's rarer types as printed.
+  bool is_of_format_1 = false;
 };
 
 /// A document, or a part of a long one that can be tokenised on its own.

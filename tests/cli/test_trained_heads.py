@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from sklearn.metrics import f1_score
 
 from language import edit_json, exported, fit_text, pretrained, sentences, stored_weights, tiny, write_records
 from support import LATEST, column, predictions, scoring, trainctl
@@ -104,6 +105,13 @@ def test_glues_ids_follow_the_heads_names_in_training_and_in_eval():
     metrics = trainctl("eval", LATEST).result["metrics"]
     assert metrics["metrics/eval/Accuracy"] == pytest.approx(np.mean(logits.argmax(-1).numpy() == [1, 0] * 6))
     assert exported(KEY).config.id2label == {0: "POSITIVE", 1: "NEGATIVE"}
+    evaluator = {
+        "label": "dev",
+        "eval_dataset": {"glue": data["glue"] | {"held_out": False}},
+        "metric_names": ["BinaryF1Score"],
+    }
+    metrics = trainctl("eval", LATEST, f"evaluators={json.dumps({'dev': evaluator})}").result["metrics"]
+    assert metrics["metrics/dev/BinaryF1Score"] == pytest.approx(f1_score([0, 1] * 6, 1 - logits.argmax(-1).numpy()))
 
 
 def test_a_head_with_outputs_to_spare_is_kept_only_for_ids():

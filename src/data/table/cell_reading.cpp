@@ -72,11 +72,4 @@ std::string date_part_of(const RowSource& rows, const TableColumn& column, const
   return cat(column.part == DatePart::hour ? time.hour : time.month);
 }
 
-std::string text_of(const RowSource& rows, const TableColumn& column) {
-  const TableCell& cell = column.cell_in(rows);
-  if (cell.type != TableCell::Type::bytes) return cell.str();
-  throw Error(ExitCode::bad_data, rows.place(), ": column ", column.name,
-              ": holds bytes that are not UTF-8; save it as a column of strings");
-}
-
 }  // namespace trainctl

@@ -12,6 +12,4 @@ double value_of(const RowSource& rows, const TableColumn& column, const TablePla
 /// Empty for a blank.
 std::string date_part_of(const RowSource& rows, const TableColumn& column, const TablePlan& plan);
 
-std::string text_of(const RowSource& rows, const TableColumn& column);
-
 }  // namespace trainctl

@@ -136,7 +136,7 @@ void TableRows::add_row(const RowSource& source) {
       chunk.push_back(static_cast<float>(values_[input].number - column.origin.value_or(0)));
     }
   }
-  for (const TableColumn& column : plan_.texts) texts_.push_back(text_of(source, column));
+  for (const TableColumn& column : plan_.texts) texts_.push_back(source.text_at(column.index));
   if (plan_.target) {
     const bool has_classes = plan_.target->type == ColumnType::category;
     targets_.push_back(has_classes ? class_of(source) : value_of(source, *plan_.target, plan_));

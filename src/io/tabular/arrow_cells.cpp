@@ -60,6 +60,12 @@ TableCell decimal(const arrow::Array& array, std::int64_t row) {
   return real(digits.ToDouble(static_cast<const arrow::DecimalType&>(*array.type()).scale()));
 }
 
+std::string printed(const arrow::Array& array, std::int64_t row) {
+  const auto scalar = array.GetScalar(row);
+  if (!scalar.ok()) throw BadValue("cannot be read; write the file again");
+  return std::string(trim((*scalar)->ToString()));
+}
+
 struct Elements {
   const arrow::Array* values = nullptr;
   std::int64_t first = 0;
@@ -126,7 +132,7 @@ TableCell ArrowCells::cell_of(const arrow::Array& array, std::int64_t row) {
       const auto& coded = static_cast<const arrow::DictionaryArray&>(array);
       return cell_of(*coded.dictionary(), coded.GetValueIndex(row));
     }
-    default: return prints_rare_types_ ? text(array.GetScalar(row).ValueOrDie()->ToString()) : rare_cell(array, row);
+    default: return prints_rare_types_ ? text(printed(array, row)) : rare_cell(array, row);
   }
 }
 

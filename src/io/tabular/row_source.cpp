@@ -31,6 +31,10 @@ void refuse_other_files(const fs::path& path, std::string_view start) {
   }
 }
 
+bool starts_parquet(std::string_view start) {
+  return start.starts_with("PAR1") && start.size() > 4 && static_cast<unsigned char>(start[4]) < ' ';
+}
+
 bool holds_json(const fs::path& path, const TableFormat& format) {
   TextStream text(path, format.encoding, format.code_page);
   text.extend_anywhere();
@@ -103,6 +107,12 @@ void RowSource::name_columns(const std::vector<std::string>& names) {
   cells_.assign(columns_.size(), {});
 }
 
+std::string RowSource::text_at(std::size_t column) const {
+  if (cells_[column].type != TableCell::Type::bytes) return cells_[column].str();
+  throw Error(ExitCode::bad_data, place(), ": column ", columns_[column],
+              ": holds bytes that are not UTF-8; save it as a column of strings");
+}
+
 std::vector<std::size_t> RowSource::namesakes(std::size_t column) const {
   std::vector<std::size_t> later;
   for (const auto& [first, other] : namesakes_) {
@@ -122,13 +132,19 @@ std::unique_ptr<RowSource> open_rows(const fs::path& path, const TableFormat& fo
     refuse_keys(path, "a workbook", format);
     return open_xlsx_rows(path, format);
   }
-  if (start.starts_with("PAR1") && start.size() > 4 && static_cast<unsigned char>(start[4]) < ' ') {
+  if (starts_parquet(start)) {
     refuse_keys(path, "Parquet", format);
     return open_parquet_rows(path, format);
   }
   const bool is_json = holds_json(path, format);
   refuse_keys(path, is_json ? "JSON" : "delimited text", format);
   return is_json ? open_json_rows(path, format) : open_csv_rows(path, format);
+}
+
+bool is_typed_table(const fs::path& path) {
+  const std::string start = GzipSource(path).take(16);
+  refuse_other_files(path, start);
+  return Zip::starts(start) || starts_parquet(start);
 }
 
 std::size_t column_named(const RowSource& rows, const std::string& name, const std::string& key) {

@@ -80,6 +80,9 @@ class RowSource {
   /// One for each column.
   const std::vector<TableCell>& cells() const { return cells_; }
 
+  /// A cell of the current row. Throws if it holds bytes that are no text.
+  std::string text_at(std::size_t column) const;
+
   /// The column of exactly that name, or else of that name but for case and spaces.
   std::optional<std::size_t> find_column(const std::string& name) const { return index_.find(name); }
 
@@ -115,6 +118,9 @@ struct RowTally {
 
 /// The contents decide between delimited text, JSON, Parquet and a workbook. Any of them may be gzipped.
 std::unique_ptr<RowSource> open_rows(const fs::path& path, const TableFormat& format);
+
+/// Whether it starts as Parquet or a workbook does. Throws if it is of a kind that is neither a table nor text.
+bool is_typed_table(const fs::path& path);
 
 /// Throws BadKey at `key` if the file has no such column.
 std::size_t column_named(const RowSource& rows, const std::string& name, const std::string& key);
