@@ -236,12 +236,15 @@ std::string GraphNode::operator_name() const {
   return replace_all(replace_all(target, "torch.ops.aten.", ""), ".default", "");
 }
 
-bool GraphNode::is_in_training_mode() const {
+std::optional<bool> GraphNode::is_in_training_mode() const {
   if (argument("dropout_p").number > 0) return true;
+  if (target.find("_no_training") != std::string::npos) return false;
   const bool drops = argument("p").number > 0 || argument("dropout").number > 0;
   const bool has_statistics = argument("running_mean").kind == Kind::edge;
-  const bool is_on = argument("train").integer + argument("training").integer + argument("use_input_stats").integer > 0;
-  return (drops || has_statistics) && is_on;
+  for (const char* key : {"train", "training", "use_input_stats"}) {
+    if ((drops || has_statistics) && argument(key).kind == Kind::boolean) return argument(key).integer != 0;
+  }
+  return std::nullopt;
 }
 
 const GraphValue& GraphNode::argument(std::string_view key) const {

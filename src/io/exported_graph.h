@@ -48,8 +48,8 @@ struct GraphNode {
 
   /// Like `add.Tensor`, or `relu` for a default overload.
   std::string operator_name() const;
-  /// Whether it drops values, or updates running statistics.
-  bool is_in_training_mode() const;
+  /// Nothing unless it acts differently in the two modes, as dropout and batch norm do.
+  std::optional<bool> is_in_training_mode() const;
   /// A value of kind none if there is no such argument.
   const GraphValue& argument(std::string_view key) const;
 };

@@ -25,15 +25,7 @@ bool is_in_autograd_function(const std::string& trace, std::size_t modules) {
 /// "training" or "evaluation", if the graph has an operator that acts differently in the two. Otherwise empty.
 std::string mode_shown_by(const ExportedGraph& graph) {
   for (const GraphNode& node : graph.nodes) {
-    if (node.argument("dropout_p").number > 0) return "training";
-    const bool drops = node.argument("p").number > 0 || node.argument("dropout").number > 0;
-    const bool has_statistics = node.argument("running_mean").kind == GraphValue::Kind::edge;
-    if (node.target.find("_no_training") != std::string::npos) return "evaluation";
-    for (const char* key : {"train", "training", "use_input_stats"}) {
-      if ((drops || has_statistics) && node.argument(key).kind == GraphValue::Kind::boolean) {
-        return node.argument(key).integer != 0 ? "training" : "evaluation";
-      }
-    }
+    if (const auto is_training = node.is_in_training_mode()) return *is_training ? "training" : "evaluation";
   }
   return "";
 }

@@ -31,7 +31,7 @@ void require_room(const ExportedModel& model) {
 /// A dropout or a norm in training mode, in a submodule whose weights are all frozen. Empty if there is none.
 std::string frozen_module_in_training(const ExportedModel& model) {
   for (const GraphNode& node : model.train.nodes) {
-    if (!node.is_in_training_mode()) continue;
+    if (!node.is_in_training_mode().value_or(false)) continue;
     for (std::string module = node.module; !module.empty(); module = module.substr(0, module.rfind('.'))) {
       const auto is_inside = [&](const ExportedTensor& tensor) { return tensor.name.starts_with(module + '.'); };
       const auto is_trained = [&](const ExportedTensor& tensor) { return is_inside(tensor) && tensor.is_trained; };

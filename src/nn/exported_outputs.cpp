@@ -132,8 +132,10 @@ void require_trained_outputs(const ExportedModel& model, const Outputs& outputs,
       }
     }
     if (idle.empty()) continue;
+    const char* remedy = edge == outputs.first ? "set returned_loss: added to train it on the targets too"
+                                               : "make forward return a loss that covers it";
     throw BadKey("", "no loss reaches its output ", outputs.position(edge), ", so ", few_of(idle),
-                 " would never be trained; make forward return a loss that covers it, or set accept: unused_outputs");
+                 " would never be trained; ", remedy, ", or set accept: unused_outputs");
   }
 }
 
@@ -163,7 +165,7 @@ std::string final_normalisation(const ExportedGraph& graph) {
   const GraphFlow flow(graph);
   const GraphNode* last = flow.origin(first_output(graph));
   while (last != nullptr && calls_one_of(*last, {"clamp", "clamp_min", "clip", "mean"})) {
-    last = flow.origin(last->argument("self").text);
+    last = flow.origin_of_operand(*last);
   }
   if (last == nullptr) return "";
   if (calls_one_of(*last, {"softmax", "_softmax", "special_softmax"})) return "softmax";
@@ -174,7 +176,7 @@ bool has_bounded_output(const ExportedGraph& graph) {
   const GraphFlow flow(graph);
   const GraphNode* last = flow.origin(first_output(graph));
   while (last != nullptr && calls_one_of(*last, {"add", "sub"}) && last->argument("other").as_number()) {
-    last = flow.origin(last->argument("self").text);
+    last = flow.origin_of_operand(*last);
   }
   return last != nullptr &&
          calls_one_of(*last, {"abs", "clamp", "clamp_max", "clamp_min", "clip", "elu", "exp", "expm1", "hardsigmoid",
@@ -190,7 +192,7 @@ std::string reader_of_logits(const ExportedGraph& graph) {
     const bool takes_logits =
         calls_one_of(node, {"cross_entropy_loss", "binary_cross_entropy_with_logits", "log_softmax", "_log_softmax",
                             "softmax", "_softmax", "sigmoid", "log_sigmoid", "multi_margin_loss"});
-    if (takes_logits && flow.origin(node.argument("self").text) == last) return node.operator_name();
+    if (takes_logits && flow.origin_of_operand(node) == last) return node.operator_name();
   }
   return "";
 }

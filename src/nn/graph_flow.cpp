@@ -29,6 +29,12 @@ std::vector<std::string> operands_of(const GraphNode& node) {
   return edges;
 }
 
+/// Empty if that is not an edge.
+std::string first_operand(const GraphNode& node) {
+  const bool is_edge = !node.arguments.empty() && node.arguments[0].second.kind == GraphValue::Kind::edge;
+  return is_edge ? node.arguments[0].second.text : "";
+}
+
 bool passes_values_on(const GraphNode& node) {
   if (calls_one_of(node, {"mul", "div"})) return node.argument("other").as_number().has_value();
   return calls_one_of(node, {"alias",     "clone",   "contiguous", "detach",      "dropout",    "expand",  "flatten",
@@ -58,11 +64,10 @@ GraphFlow::GraphFlow(const ExportedGraph& graph) : graph_(graph) {
     }
     const OperatorTraits traits = traits_of(node);
     for (const std::string& key : traits.written) node.argument(key).list_edges(changed_in_place_[&node]);
-    const bool is_view =
-        traits.may_alias && !node.arguments.empty() && node.arguments[0].second.kind == GraphValue::Kind::edge;
+    const std::string viewed = traits.may_alias ? first_operand(node) : "";
     for (const std::string& result : results_of(node)) {
       writers_[result] = &node;
-      if (is_view) bases_.emplace(result, base(node.arguments[0].second.text));
+      if (!viewed.empty()) bases_.emplace(result, base(viewed));
     }
   }
 }
@@ -112,11 +117,16 @@ std::set<std::string> GraphFlow::tensors_among(const Edges& edges) const {
 }
 
 const GraphNode* GraphFlow::origin(const std::string& edge) const {
-  auto writer = writers_.find(before_broadcast(edge));
-  while (writer != writers_.end() && passes_values_on(*writer->second) && !writer->second->arguments.empty()) {
-    writer = writers_.find(before_broadcast(writer->second->arguments[0].second.text));
-  }
-  return writer == writers_.end() ? nullptr : writer->second;
+  const GraphNode* node = writer_of(edge);
+  while (node != nullptr && passes_values_on(*node)) node = writer_of(first_operand(*node));
+  return node;
+}
+
+const GraphNode* GraphFlow::origin_of_operand(const GraphNode& node) const { return origin(first_operand(node)); }
+
+const GraphNode* GraphFlow::writer_of(const std::string& edge) const {
+  const auto found = writers_.find(before_broadcast(edge));
+  return edge.empty() || found == writers_.end() ? nullptr : found->second;
 }
 
 }  // namespace trainctl

@@ -26,9 +26,12 @@ class GraphFlow {
   /// The node that last computed an edge's values, behind those that only pick, move, convert or scale them. Null for
   /// an input.
   const GraphNode* origin(const std::string& edge) const;
+  /// The same for a node's first argument.
+  const GraphNode* origin_of_operand(const GraphNode& node) const;
 
  private:
   Edges sources(const std::string& edge, bool of_gradient) const;
+  const GraphNode* writer_of(const std::string& edge) const;
   /// The edge whose memory a view shares.
   const std::string& base(const std::string& edge) const;
   /// Losses pass their input and target through `broadcast_tensors`, and the tracer then renames both.

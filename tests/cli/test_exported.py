@@ -286,7 +286,7 @@ class Calling(nn.Module):
 
 
 def save_calling(function):
-    export_model(digits_model(Calling(function)), torch.randn(2, 1, 8, 8), "m.pt2")
+    export_model(digits_model(Calling(function)), torch.randn(2, 1, 8, 8), "m.pt2", allow_untraced=True)
 
 
 @torch.library.custom_op("mine::double", mutates_args=())
