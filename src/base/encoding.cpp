@@ -5,10 +5,13 @@
 #include <simdjson.h>
 
 #include <algorithm>
+#include <mutex>
+#include <set>
 #include <utility>
 
 #include "base/error.h"
 #include "base/json_text.h"
+#include "base/log.h"
 
 namespace trainctl {
 namespace {
@@ -44,6 +47,19 @@ std::size_t end_of_whole_part(std::string_view bytes) {
   std::size_t end = bytes.size() - std::min<std::size_t>(bytes.size(), 1);
   for (int back = 0; back < 3 && end > 0 && (static_cast<unsigned char>(bytes[end]) & 0xc0U) == 0x80; ++back) --end;
   return end;
+}
+
+/// Once for each file, which is read several times.
+void tell_of_code_page(const std::string& place, const std::string& code_page, std::string_view line) {
+  static std::mutex mutex;
+  static std::set<std::string> told;
+  const std::scoped_lock lock(mutex);
+  if (!told.insert(place).second) return;
+  const auto first = static_cast<std::size_t>(
+      std::ranges::find_if(line, [](unsigned char byte) { return byte >= 0x80; }) - line.begin());
+  const std::string_view start = line.substr(line.find_last_of(" ,;\t", first) + 1, 40);
+  log::warning(place, ": is not UTF-8, so it is read as ", code_page, "; if ",
+               in_quotes(valid_utf8(start.substr(0, start.find_first_of(",;\t\r\n")))), " looks wrong, set `encoding`");
 }
 
 void unify_line_ends(std::string& text) {
@@ -119,7 +135,12 @@ std::string TextDecoder::take_lines(bool is_last) {
   for (std::string& line : split(bytes, "\n")) {
     line += '\n';
     const std::string name = encoding_of(line);
-    if (convert((name == "utf-8" || name == "binary" ? from_utf8 : from_code_page).get(), line, text) != 0) fail(text);
+    const bool is_8_bit = name != "utf-8" && name != "binary";
+    const std::size_t start = text.size();
+    if (convert((is_8_bit ? from_code_page : from_utf8).get(), line, text) != 0) fail(text);
+    if (is_8_bit && name != "us-ascii" && !std::exchange(has_told_, true)) {
+      tell_of_code_page(place_, code_page_, text.substr(start));
+    }
   }
   text.pop_back();
   return text;

@@ -37,6 +37,7 @@ class TextDecoder {
   Converter converter_;  ///< For the whole file.
   std::string pending_;
   bool has_started_ = false;
+  bool has_told_ = false;
   bool ended_in_return_ = false;
   std::int64_t lines_ = 0;
 };

@@ -101,7 +101,7 @@ class PairLabels {
 void read_records(const fs::path& file, const Corpus& corpus, const std::function<void(Passage, const fs::path&)>& sink,
                   std::vector<std::string>& warnings) {
   TableFormat format{
-      .encoding = corpus.encoding, .prints_rare_types = corpus.is_of_format_1, .expected_names = {*corpus.field}};
+      .encoding = corpus.encoding, .is_for_format_1 = corpus.is_of_format_1, .expected_names = {*corpus.field}};
   if (corpus.prompt_field) format.expected_names.push_back(*corpus.prompt_field);
   const std::unique_ptr<RowSource> rows = open_rows(file, format);
   rows->keep_spaces();

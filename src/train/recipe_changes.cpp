@@ -64,9 +64,10 @@ std::vector<RecipeChange> changes_between(const Recipe& saved, const Recipe& now
   for (const Setting& setting : after) {
     // A key on one side only belongs to a choice or a section, and that is reported.
     const auto old = std::ranges::find(before, setting.path, &Setting::path);
-    if (old != before.end() && old->text() != setting.text() && !is_incidental(setting.path)) {
-      changes.push_back({setting.path, old->text(), setting.text()});
-    }
+    if (old == before.end() || old->text() == setting.text() || is_incidental(setting.path)) continue;
+    // A run keeps its stored categories, so one that began under the default of format 1 goes on under today's.
+    if (setting.path.ends_with(".table.max_categories") && setting.is_default && old->text() == "100") continue;
+    changes.push_back({setting.path, old->text(), setting.text()});
   }
   return changes;
 }

@@ -90,6 +90,7 @@ GIVEAWAYS = {
     "another name for the class": (np.where(FLIPS, "yes", "no"), FLIPS),
     "the score behind the class": (noise(9), FLIPS),
     "a cell that only one class has": (np.where(FLIPS, noise(8).astype(str), ""), FLIPS),
+    "a copy with blanks": (np.where(noise(7) > 1, "", FLIPS.astype(str)), FLIPS),
     "the value in another unit": (noise(9) * 1.8 + 32, noise(9)),
 }
 

@@ -63,3 +63,10 @@ def test_a_run_that_continues_it_holds_out_the_same_samples_under_another_seed(e
     start = f"load_path={latest('table')}", "load_weights_only=true", "lr=0", "seed=9"
     continued = trainctl("fit", "runs/table/recipe.yaml", "run_name=b", *start).result
     assert_has(continued["metrics"], expected["table"]["scores"])
+
+
+def test_it_resumes_from_a_recipe_that_leaves_out_a_default_which_has_changed(expected):
+    stored = Path("runs/table/recipe.yaml").read_text()
+    assert "max_categories: 100" in stored
+    Path("own.yaml").write_text("".join(line for line in stored.splitlines(True) if "max_categories" not in line))
+    assert_has(trainctl("fit", "own.yaml", "--resume").result["metrics"], expected["table"]["resumed"])

@@ -179,6 +179,7 @@ BROKEN = {
     ),
     "Shift JIS": (CLEAN.replace("ü", "\u3001").replace("é", "e").encode("shift_jis"), "is not text in UTF-8"),
     "JSON below a comment": ('# Pets\n{"a": 1, "kind": "x"}\n', "t.csv:1: is not a JSON object"),
+    "a frame as one object": (pd.DataFrame(OBJECTS).to_json(), 'as pandas does with orient="records"'),
     "nothing": ("", "t.csv: is empty"),
     "only a header": (as_csv([]), "t.csv: has no row with a value of kind"),
 }

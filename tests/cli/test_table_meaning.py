@@ -103,6 +103,8 @@ TOTALS = {
     "labelled": [*BODY, total("Total")],
     "unlabelled": [*BODY, total("")],
     "of a filtered sheet": [*BODY, ["Grand total:", "", 9999.5]],
+    "that are out of date": [*BODY, ["Total", 480, 4500.5]],
+    "above the rest, by another name": [total("World"), *BODY],
     "above the rest": [total("Total"), *BODY],
     "with a mean and a footnote": [*BODY, total("Summe"), ["Average", 12.88, 120], ["Source: us", "", ""]],
     "of sections": [*BODY[:9], total("North Total", BODY[:9]), *BODY[9:], total("Subtotal", BODY[9:]), total("Total")],
@@ -144,13 +146,52 @@ def test_numbers_with_one_unit_are_numbers():
     write_columns("new.csv", mass=["12 kg", "12kg", 12], age=[2] * 3)
     assert len(set(values("new.csv"))) == 1
     write_columns("new.csv", mass=["12 lb"], age=[2])
-    assert 'new.csv:2: column mass: "12 lb" is not in kg' in trainctl("predict", LATEST, "new.csv", code=3).err
+    assert 'new.csv:2: column mass: "12 lb" is not in the column' in trainctl("predict", LATEST, "new.csv", code=3).err
 
 
-@pytest.mark.parametrize("patterns", [("{} kg", "{} g"), ("{}K", "{}"), ("${}", "€{}")])
+@pytest.mark.parametrize("patterns", [("{} kg", "{} g"), ("{}K", "{}"), ("${}", "€{}"), ("{:.0f}:10", "1:{:02.0f}:00")])
 def test_a_column_in_two_units_is_refused(patterns):
-    write_columns(x=[patterns[n % 2].format(n + 0.5) for n in range(N)], y=Y)
+    write_columns(x=[patterns[n % 2].format(n % 59 + 0.25) for n in range(N)], y=Y)
     assert "are not in one unit" in fit_on(table("y"), code=3).err
+
+
+def test_times_and_accounting_formats_are_numbers():
+    write_columns(
+        at=cycle("8:30 AM", "12:15 AM", "1:00 PM"),
+        lap=cycle("1:02.5", "0:59.5"),
+        net=cycle("$1,000.00", "($400.00)", " $-   "),
+        y=Y,
+    )
+    found = fitted()
+    assert [found[name]["mean"] for name in ("at", "lap", "net")] == pytest.approx([7.25 * 3600, 61, 200])
+
+
+@pytest.mark.parametrize("has_index", [False, True])
+def test_aligned_columns_keep_blank_cells_and_names_of_two_words(has_index):
+    frame = pd.DataFrame({"town": cycle("São Paulo", "Oslo"), "blood pressure": cycle(120, None, 90), "y": Y})
+    frame.insert(2, "at", pd.date_range("2024-01-01 10:00", periods=N))
+    frame.to_csv("t.csv", index=False)
+    Path("t.txt").write_text(frame.to_string(index=has_index, na_rep=""))
+    assert fitted(path="t.txt") == fitted()
+
+
+def test_cells_between_single_spaces_must_all_be_there():
+    np.savetxt("t.txt", np.array([X, X[::-1], Y]).T, header="a b y", fmt="%g")
+    assert fitted(path="t.txt")["b"]["mean"] == pytest.approx(np.mean(X))
+    Path("t.txt").write_text(Path("t.txt").read_text() + "1 2\n")
+    assert "t.txt:122: has 2 cells for 3 columns" in fit_on(table("y", "t.txt"), "run_name=b", code=3).err
+
+
+def test_versions_that_are_equal_as_numbers_need_a_key():
+    write_columns(x=X, y=cycle("3.1", "3.10", "3.9"))
+    assert "table.case_sensitive: missing" in fit_on(table("y", more="task: classification"), code=2).err
+    fitted("task: classification, case_sensitive: true")
+    assert preprocessing()["class_names"] == ["3.1", "3.10", "3.9"]
+
+
+def test_a_code_page_is_named_with_a_sample():
+    Path("t.csv").write_text("x,y\n" + "1,Омск\n2,Уфа\n" * 10, "cp1251")
+    assert fit_on(table("y")).err.count('read as windows-1252; if "Îìñê" looks wrong') == 1
 
 
 def test_a_column_that_is_constant_but_for_rounding_has_no_effect():

@@ -32,9 +32,19 @@ def fitted_on_parquet(**columns):
 def test_a_duration_is_seconds_in_any_unit():
     waits = [dt.timedelta(seconds=1.5 * n) for n in range(N)]
     wait = fitted_on_parquet(wait=pa.array(waits, pa.duration("us")))["wait"]
-    assert (wait["mean"], wait["unit"]) == (pytest.approx(np.mean([one.total_seconds() for one in waits])), "s")
+    assert (wait["mean"], wait["unit"]) == (pytest.approx(np.mean([one.total_seconds() for one in waits])), "duration")
     write_parquet("ns.parquet", wait=pa.array(waits, pa.duration("ns")))
-    assert predictions("ns.parquet") == predictions("t.parquet")
+    pd.DataFrame({"wait": waits}).to_csv("text.csv", index=False)
+    assert predictions("ns.parquet") == predictions("text.csv") == predictions("t.parquet")
+    Path("bare.csv").write_text("wait\n0.5\n")
+    assert "is a plain number, not a duration" in trainctl("predict", LATEST, "bare.csv", code=3).err
+
+
+def test_a_categorical_of_numbers_holds_categories():
+    codes = pd.Categorical(100 + 7 * np.arange(N))
+    pd.DataFrame({"x": codes[np.arange(N) % 3], "y": codes}).to_parquet("t.parquet")
+    assert fitted(path="t.parquet")["x"]["type"] == "category"
+    assert preprocessing()["num_classes"] == N
 
 
 def test_a_duration_is_refused_where_training_had_plain_numbers():

@@ -29,7 +29,7 @@ std::optional<Instant> date_of(const RowSource& rows, const TableColumn& column,
 
 /// The unit that a cell which reads as a number is written with.
 std::string_view unit_of_number(const TableCell& cell, const TableColumn& column) {
-  if (cell.type == TableCell::Type::duration) return CellRules::seconds;
+  if (cell.type == TableCell::Type::duration) return duration_unit;
   return column.notation.unit.empty() ? "" : currency_sign(cell.text);
 }
 
@@ -56,7 +56,12 @@ double value_of(const RowSource& rows, const TableColumn& column, const TablePla
   }
   if (!unit.empty() && !is_same_unit(unit, column.notation.unit)) {
     refuse(rows, column, plan,
-           column.notation.unit.empty() ? "is a duration, not a plain number" : "is not in " + column.notation.unit);
+           column.notation.unit.empty() ? "is a duration, not a plain number"
+                                        : cat("is not in the column's unit, ", column.notation.unit));
+  }
+  if (unit.empty() && column.notation.unit == duration_unit && reading.value(false) != 0 &&
+      std::isfinite(reading.value(false))) {
+    refuse(rows, column, plan, "is a plain number, not a duration like 1:30:00");
   }
   const double value = reading.is_ambiguous() ? reading.value(column.prefers_comma()) : reading.value(false);
   if (std::abs(value) < 1e37) return value;

@@ -60,7 +60,7 @@ std::string CellRules::category(const TableCell& cell, const Notation& notation)
   const NumberReading reading = number(cell);
   const bool is_plain =
       cell.text.find_first_not_of("0123456789.,+-") == std::string_view::npos && !is_padded(cell.text);
-  if (is_plain && std::abs(reading.value(true)) < 1e15) {
+  if (is_plain && (!notation.keeps_case || cell.number) && std::abs(reading.value(true)) < 1e15) {
     return json_number(reading.value(cell.text.find(',') != std::string_view::npos) + 0.0);
   }
   const auto key_of = notation.drops_full_stop ? word_of : folded;

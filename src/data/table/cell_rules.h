@@ -9,9 +9,6 @@ namespace trainctl {
 /// What cells mean.
 class CellRules {
  public:
-  /// The unit of a column of durations.
-  static constexpr std::string_view seconds = "s";
-
   explicit CellRules(const std::vector<std::string>& missing);
 
   bool is_blank(const TableCell& cell) const;

@@ -30,6 +30,13 @@ bool is_named_like_id(const std::string& name) {
              std::string_view::npos;
 }
 
+bool is_named_like_code(const std::string& name) {
+  const std::string key = folded(name);
+  const bool counts_lines = key.ends_with("of code") || key.ends_with("of_code");
+  return (is_named_like_id(name) && name != "column_1") ||
+         (is_among(last_word(name), {"code", "zip", "zipcode", "postcode"}) && !counts_lines);
+}
+
 bool is_named_like_group(const std::string& name) {
   std::string key = folded(name);
   for (const std::string_view ending : {"id", "no", "nbr", "number", "#", "_", " "}) {
@@ -40,9 +47,8 @@ bool is_named_like_group(const std::string& name) {
 }
 
 bool is_named_like_classes(const std::string& name) {
-  return (is_named_like_id(name) && name != "column_1") ||
-         is_among(last_word(name), {"label", "labels", "class", "category", "code", "type", "intent", "species",
-                                    "topic", "cluster", "tag"});
+  return is_named_like_code(name) || is_among(last_word(name), {"label", "labels", "class", "category", "type",
+                                                                "intent", "species", "topic", "cluster", "tag"});
 }
 
 bool is_named_like_any_target(const std::string& name) {
@@ -51,6 +57,7 @@ bool is_named_like_any_target(const std::string& name) {
 
 bool is_named_like_date(const std::string& name) {
   const std::string key = folded(name);
+  if (key.ends_with("to date") || key.ends_with("to_date") || name.ends_with("ToDate")) return false;
   return is_among(last_word(name), {"date", "datetime", "timestamp"}) || name.ends_with("Date") ||
          key.ends_with("_at") || key.starts_with("date") || key == "day";
 }

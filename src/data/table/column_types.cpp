@@ -24,6 +24,9 @@ bool holds_quantities(const ColumnSurvey& column) {
 std::optional<std::pair<Witness, Witness>> clash_of_units(const ColumnSurvey& column) {
   if (column.currencies.size() > 1) return std::pair(column.currencies[1].second, column.currencies[0].second);
   if (column.units.size() > 1) return std::pair(column.units[1].second, column.units[0].second);
+  if (column.first_short_duration && column.first_full_duration) {
+    return std::pair(*column.first_short_duration, *column.first_full_duration);
+  }
   if (column.units.empty() || !column.first_bare_number) return std::nullopt;
   return std::pair(column.units[0].second, *column.first_bare_number);
 }
@@ -68,7 +71,7 @@ ColumnType content_type(const std::string& name, const ColumnSurvey& column, con
 }
 
 std::string unit_of(const ColumnSurvey& column) {
-  if (column.durations > 0) return std::string(CellRules::seconds);
+  if (column.durations > 0) return std::string(duration_unit);
   if (!column.units.empty()) return column.units[0].first;
   return column.currencies.empty() ? "" : column.currencies[0].first;
 }

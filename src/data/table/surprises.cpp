@@ -10,6 +10,8 @@ namespace trainctl {
 namespace {
 
 std::string value_text(const Feature& feature, double value) {
+  // It was held as a float32, less the origin.
+  if (std::abs(value) < 1e-6 * std::abs(feature.origin)) value = 0;
   return feature.type == ColumnType::date && std::isfinite(value) ? date_text(std::round(value))
                                                                   : significant(value, 6);
 }

@@ -49,7 +49,8 @@ void TableData::describe(Fields& f) {
     "Only so many of a column's most frequent categories get an input each. Default: 100, and all others with 5 rows.",
     {.min = 1});
   f("case_sensitive", case_sensitive,
-    "Whether categories and classes that differ only in case stay apart. Default: those that are each common.",
+    "Whether categories and classes that differ only in case, or as 3.1 and 3.10 do, stay apart. Default: those that "
+    "are each common.",
     {.since = 2});
   f("calendar", calendar, "Whether a date also gives its weekday, hour and month.", {.since = 2});
   f("drop_totals", drop_totals, "Leave out rows that sum up others.", {.since = 2});
@@ -87,7 +88,8 @@ TableFormat TableData::format_for(const DataInfo* fitted) const {
                      .encoding = encoding,
                      .columns = columns,
                      .sheet = sheet,
-                     .prints_rare_types = is_of_format_1(fitted)};
+                     .pads_rows = pad_rows,
+                     .is_for_format_1 = is_of_format_1(fitted)};
   if (target) format.expected_names.push_back(*target);
   format.expected_names.insert(format.expected_names.end(), text.begin(), text.end());
   if (fitted != nullptr) {

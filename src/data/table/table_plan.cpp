@@ -38,6 +38,7 @@ class Planner {
     if (use_.fitted == nullptr) choose_inputs();
     if (!plan_.texts.empty() && use_.fits_target) find_id();
     if (plan_.target) settle_target(*plan_.target);
+    plan_.guesses_spellings = use_.fits_target && !settings_.case_sensitive;
     if (plan_.group) plan_.group->notation.words = words_in(plan_.group->index);
     if (!use_.split.time.empty()) plan_.time = time_column();
     settle_notation(plan_, surveys_, settings_, use_, rows_);
@@ -201,7 +202,8 @@ class Planner {
       return leave_out("it is an id");
     }
     if (settings_.calendar && is_named_like_date(name) && numbered_dates(column)) return ColumnType::date;
-    const bool holds_codes = is_named_like_id(name) && name != "column_1" && !column.has_fractions && column.dates == 0;
+    const bool holds_codes =
+        rows_.is_categorical(index) || (is_named_like_code(name) && !column.has_fractions && column.dates == 0);
     const ColumnType type =
         holds_codes ? ColumnType::category : content_type(name, column, cat("set types: {", name, ": category}"));
     return type == ColumnType::category && is_free_text(column) ? leave_out("its text hardly ever repeats") : type;
@@ -215,7 +217,11 @@ class Planner {
       target.type = type_for(use_.fitted->has_classes());
       return;
     }
-    target.type = settings_.task ? type_for(settings_.task == Task::classification) : target_type(target.name, column);
+    if (settings_.task || rows_.is_categorical(target.index)) {
+      target.type = type_for(settings_.task != Task::regression);
+    } else {
+      target.type = target_type(target.name, column);
+    }
     if (target.type == ColumnType::number) {
       target.notation.unit = unit_of(column);
       return;

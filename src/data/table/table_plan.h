@@ -42,6 +42,7 @@ struct TablePlan {
   std::vector<std::pair<std::string, std::string>> left_out;  ///< Columns that were found to be of no use, and why.
   std::vector<std::int64_t> skipped_rows;                     ///< As in SurveyScope.
   bool pads_rows = false;
+  bool guesses_spellings = false;  ///< Of the classes.
 
   /// What `val_group` and `val_time` could name: ids that repeat, the finest first, and a time that the rows follow.
   std::vector<std::string> repeated_ids;

@@ -54,8 +54,9 @@ void TableRows::report_rows(const fs::path& file) const {
     }
   }
   report_lone_classes();
+  if (plan_.guesses_spellings) refuse_merged_numbers();
   const auto merged = std::ranges::find_if(classes_, [](const Class& one) { return one.spellings.size() > 1; });
-  if (merged != classes_.end()) {
+  if (merged != classes_.end() && plan_.guesses_spellings) {
     log::warning(file, ": spellings like ", in_quotes(merged->spellings.begin()->first), " and ",
                  in_quotes(merged->spellings.rbegin()->first),
                  " are taken for one class; case_sensitive: true keeps them apart");
@@ -63,6 +64,19 @@ void TableRows::report_rows(const fs::path& file) const {
   if (size_ == 0) {
     throw Error(ExitCode::bad_data, file,
                 ": every row has a blank; set blanks: fill, or ignore the columns that have them");
+  }
+}
+
+/// As labels, 3.1 and 3.10 may well be two. 1 and 1.0 are only what two programs write.
+void TableRows::refuse_merged_numbers() const {
+  for (const Class& one : classes_) {
+    std::vector<std::string> decimals;
+    for (const auto& [text, count] : one.spellings) {
+      if (count >= 3 && text.find('.') != std::string::npos && read_number(text).is_number()) decimals.push_back(text);
+    }
+    if (decimals.size() < 2) continue;
+    throw BadKey("case_sensitive", "missing; the target has both ", in_quotes(decimals[0]), " and ",
+                 in_quotes(decimals[1]), ", so set it to true for two classes, or to false for one");
   }
 }
 

@@ -59,6 +59,7 @@ class TableRows {
   static constexpr std::int64_t chunk_rows = 1024;
 
   void report_lone_classes() const;
+  void refuse_merged_numbers() const;
   bool is_blank(const TableCell& cell, const TableColumn& column) const;
   bool is_kept(const RowSource& source);
   void require_whole(const RowSource& source) const;

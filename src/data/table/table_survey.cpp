@@ -86,7 +86,7 @@ class CellNote {
     column_.courses[0].add(value);
     column_.durations += static_cast<int>(cell_.type == TableCell::Type::duration);
     column_.has_leading_zeros = column_.has_leading_zeros || is_padded(cell_.text);
-    if (value != 0) witness(column_.first_bare_number);
+    if (value != 0 && cell_.type != TableCell::Type::duration) witness(column_.first_bare_number);
     const auto is_sign = [](unsigned char byte) { return byte == '$' || byte >= 0x80; };
     if (std::ranges::none_of(cell_.text, is_sign)) return;
     if (const std::string_view sign = currency_sign(cell_.text); !sign.empty()) note_kind(column_.currencies, sign);
@@ -119,6 +119,9 @@ class CellNote {
       ++column_.quantities;
       column_.has_spaced_units = column_.has_spaced_units || quantity->is_spaced;
       note_kind(column_.units, quantity->unit);
+      if (quantity->unit == duration_unit) {
+        witness(quantity->has_two_parts ? column_.first_short_duration : column_.first_full_duration);
+      }
       note_number(quantity->number);
     } else {
       witness(column_.first_word);

@@ -60,6 +60,8 @@ struct ColumnSurvey {
   bool has_spaced_units = false;
   std::vector<std::pair<std::string, Witness>> units;  ///< The first few.
   std::vector<std::pair<std::string, Witness>> currencies;
+  std::optional<Witness> first_short_duration;  ///< Such as 42:02.
+  std::optional<Witness> first_full_duration;
   std::optional<Witness> first_bare_number;  ///< Other than 0.
   std::optional<Witness> first_word;         ///< A text that is no quantity.
 

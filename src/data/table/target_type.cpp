@@ -76,7 +76,7 @@ ColumnType target_type(const std::string& name, const ColumnSurvey& column) {
                  " holds dates, or text that hardly ever repeats; choose another column, or set task: classification");
   }
   if (content == ColumnType::category) return content;
-  if (column.has_fractions || column.durations > 0) return ColumnType::number;
+  if (column.has_fractions || unit_of(column) == duration_unit) return ColumnType::number;
   if (column.quantities > 0) return column.counts.size() <= few_values ? ColumnType::category : ColumnType::number;
   if (const std::optional<bool> classes = are_classes(name, column)) {
     return *classes ? ColumnType::category : ColumnType::number;

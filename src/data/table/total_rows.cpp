@@ -64,7 +64,8 @@ void TotalRows::observe(const RowSource& rows, std::span<const NumberReading> nu
   const auto row = [&] { return Row{index, rows.place(), {numbers.begin(), numbers.end()}}; };
 
   const bool adds_up = evidence.rough_sums > 0 && (has_gap || 2 * evidence.rough_sums >= evidence.numbers);
-  const bool is_sum_by_label = label == Label::sum && !has_labels_in_data_ && (has_gap || evidence.rough_sums > 0);
+  const bool is_sum_by_label =
+      label == Label::sum && !has_labels_in_data_ && (has_gap || outgrows_column || evidence.rough_sums > 0);
   const bool is_sum_by_numbers =
       index >= 4 && 2 * evidence.sums >= evidence.numbers && evidence.sums + (has_gap ? 1 : 0) >= 2;
   const bool is_mean =
@@ -76,7 +77,8 @@ void TotalRows::observe(const RowSource& rows, std::span<const NumberReading> nu
   } else if (index > 0 && (is_sum_by_label || is_sum_by_numbers || is_mean) && trailing_.size() < 3) {
     trailing_.push_back(row());
   } else {
-    if (index == 0 && label == Label::sum) leading_ = row();
+    if (index == 0) leading_ = row();
+    if (index == 0) is_leading_labelled_ = label == Label::sum;
     has_labels_in_data_ = has_labels_in_data_ || (index > 0 && label == Label::sum);
     for (const Row& ordinary : trailing_) add(ordinary.numbers);
     trailing_.clear();
@@ -93,8 +95,8 @@ TotalRows::Evidence TotalRows::weigh(std::span<const NumberReading> numbers) con
     const auto count = static_cast<double>(above.count);
     ++evidence.numbers;
     const bool is_sum = above.count >= 2 && is_near(value, above.all, rounding);
-    evidence.rough_sums +=
-        static_cast<int>(is_sum || (rows_in_section_ >= 2 && is_near(value, above.section, rounding)));
+    evidence.rough_sums += static_cast<int>(
+        is_sum || (rows_in_section_ >= (certain_.empty() ? 2 : 1) && is_near(value, above.section, rounding)));
     evidence.sums +=
         static_cast<int>(is_sum && is_near(value, above.all, 1e-4) && std::abs(value.value(false)) > above.largest);
     evidence.means +=
@@ -113,22 +115,33 @@ void TotalRows::add(std::span<const NumberReading> numbers) {
       sums.section[mark] += numbers[column].value(mark == 1);
     }
     sums.largest = std::max(sums.largest, std::abs(numbers[column].value(false)));
-    ++sums.count;
+    if (sums.count++ > 0) {
+      sums.largest_after_first = std::max(sums.largest_after_first, std::abs(numbers[column].value(false)));
+    }
   }
+}
+
+/// A first row that is the sum of the rest makes up half of the whole.
+bool TotalRows::sums_up_the_rest(const Row& first) const {
+  int numbers = 0;
+  int sums = 0;
+  for (std::size_t column = 0; column < sums_.size(); ++column) {
+    const NumberReading& value = first.numbers[column];
+    if (!value.is_number()) continue;
+    ++numbers;
+    const NumberReading twice{2 * value.value(false), 2 * value.value(true)};
+    const Sums& all = sums_[column];
+    const bool is_largest = std::abs(value.value(false)) > all.largest_after_first;
+    sums += static_cast<int>(all.count > 4 && is_largest &&
+                             is_near(twice, all.all, is_leading_labelled_ ? rounding : 1e-5));
+  }
+  return sums > 0 && (is_leading_labelled_ || 2 * sums >= numbers);
 }
 
 TotalRows::Found TotalRows::found() const {
   std::vector<Row> rows = certain_;
   rows.insert(rows.end(), trailing_.begin(), trailing_.end());
-  // A first row that is the sum of the rest makes up half of the whole.
-  for (std::size_t column = 0; leading_ && column < sums_.size(); ++column) {
-    const NumberReading& value = leading_->numbers[column];
-    if (sums_[column].count > 3 &&
-        is_near({2 * value.value(false), 2 * value.value(true)}, sums_[column].all, rounding)) {
-      rows.push_back(*leading_);
-      break;
-    }
-  }
+  if (leading_ && sums_up_the_rest(*leading_)) rows.push_back(*leading_);
   std::ranges::sort(rows, {}, &Row::index);
   Found found{.first_place = rows.empty() ? "" : rows[0].place};
   std::ranges::transform(rows, std::back_inserter(found.rows), &Row::index);

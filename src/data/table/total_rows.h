@@ -25,6 +25,7 @@ class TotalRows {
     std::array<double, 2> all{};      ///< With a decimal point, and with a comma.
     std::array<double, 2> section{};  ///< Since the last total.
     double largest = 0;
+    double largest_after_first = 0;
     std::int64_t count = 0;
   };
   struct Row {
@@ -41,6 +42,7 @@ class TotalRows {
   };
 
   Evidence weigh(std::span<const NumberReading> numbers) const;
+  bool sums_up_the_rest(const Row& first) const;
   void add(std::span<const NumberReading> numbers);
 
   std::vector<Sums> sums_;
@@ -49,6 +51,7 @@ class TotalRows {
   std::vector<Row> certain_;
   std::vector<Row> trailing_;  ///< Totals, unless an ordinary row follows.
   std::optional<Row> leading_;
+  bool is_leading_labelled_ = false;
   bool has_labels_in_data_ = false;
 };
 

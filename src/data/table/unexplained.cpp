@@ -68,7 +68,7 @@ double error_between_classes(const std::vector<Points>& groups, std::size_t clas
   for (std::size_t at = 1; at < groups.size(); ++at) {
     changes += class_of(groups[at]) == class_of(groups[at - 1]) ? 0 : 1;
   }
-  return std::max(changes - static_cast<double>(classes - 1), 0.0) * rows_each / 2;
+  return std::max(changes - static_cast<double>(classes - 1), 0.0) * rows_each;
 }
 
 /// The same for values, each of which is set against the line through its two neighbours.
@@ -90,10 +90,7 @@ bool has_classes(const TableRows& rows) { return !rows.classes().empty(); }
 constexpr double least_wrong_guesses = 10;
 constexpr std::size_t least_rows = 30;
 
-}  // namespace
-
-double unexplained_share(const TableRows& rows, std::size_t input) {
-  const std::vector<Point> points = points_of(rows, input);
+double unexplained_in(Points points, const TableRows& rows, std::size_t input) {
   const bool classes = has_classes(rows);
   const double baseline = constant_error(points, classes);
   if (points.size() < least_rows || baseline <= (classes ? least_wrong_guesses : 0)) return 1;
@@ -113,6 +110,18 @@ double unexplained_share(const TableRows& rows, std::size_t input) {
   }
   if (is_ordered && !classes) error += error_between_values(groups);
   return error / baseline;
+}
+
+}  // namespace
+
+double unexplained_share(const TableRows& rows, std::size_t input) {
+  std::vector<Point> points = points_of(rows, input);
+  const double with_blanks = unexplained_in(points, rows, input);
+  const auto& codes = rows.vocabulary(input).codes;
+  const double blank = codes.contains("") ? codes.at("") : std::numeric_limits<double>::max();
+  const std::size_t blanks = std::erase_if(points, [&](const Point& point) { return point.first == blank; });
+  return blanks > 0 && blanks <= points.size() ? std::min(with_blanks, unexplained_in(points, rows, input))
+                                               : with_blanks;
 }
 
 bool groups_tell_target(const TableRows& rows, std::size_t input) {

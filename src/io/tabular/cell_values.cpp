@@ -57,10 +57,43 @@ NumberReading formatted_number(std::string_view written) {
     if (text.find(from) != std::string::npos) text = replace_all(text, from, to);
   }
   std::string_view rest = trim(text);
-  const double divisor = rest.ends_with('%') ? 100 : 1;
+  // Accountants write a negative number in brackets.
+  const bool is_in_brackets = rest.starts_with('(') && rest.ends_with(')');
+  if (is_in_brackets) rest = trim(rest.substr(1, rest.size() - 2));
+  const double divisor = (is_in_brackets ? -1.0 : 1.0) * (rest.ends_with('%') ? 100 : 1);
   if (rest.ends_with('%')) rest = trim(rest.substr(0, rest.size() - 1));
   if (rest.starts_with('+')) rest.remove_prefix(1);
   return {grouped_number(std::string(rest), '.') / divisor, grouped_number(std::string(rest), ',') / divisor};
+}
+
+std::optional<Quantity> read_duration(std::string_view text) {
+  double days = 0;
+  if (const std::size_t word = text.find(" day"); word != std::string_view::npos) {
+    days = plain_number(text.substr(0, word), '.');
+    text.remove_prefix(std::min(text.find_first_of("0123456789", word), text.size()));
+  }
+  const std::string ending = lower(text.substr(text.size() - std::min<std::size_t>(text.size(), 2)));
+  const bool has_half_day = ending == "am" || ending == "pm";
+  if (has_half_day) text = trim(text.substr(0, text.size() - 2));
+  const double sign = text.starts_with('-') ? -1 : 1;
+  const std::vector<std::string> parts = split(text.substr(sign < 0 ? 1 : 0), ":");
+  if (parts.size() < 2 || parts.size() > 3) return std::nullopt;
+  double seconds = 0;
+  for (std::size_t at = 0; at < parts.size(); ++at) {
+    double value =
+        parts[at].find_first_not_of("0123456789.") == std::string::npos ? plain_number(parts[at], '.') : no_number;
+    if (at > 0 && (value >= 60 || parts[at].substr(0, parts[at].find('.')).size() != 2)) return std::nullopt;
+    if (at == 0 && has_half_day) value = std::fmod(value, 12) + (ending == "pm" ? 12 : 0);
+    seconds = (60 * seconds) + value;
+  }
+  // Only seconds have a fraction.
+  const bool has_two_parts = parts.size() == 2 && parts[1].size() == 2;
+  seconds = (sign * seconds * (has_two_parts ? 60 : 1)) + (86'400 * days);
+  if (std::isnan(seconds)) return std::nullopt;
+  return Quantity{.number = {seconds, seconds},
+                  .unit = duration_unit,
+                  .is_spaced = true,
+                  .has_two_parts = has_two_parts && !has_half_day};
 }
 
 std::string normal_form(std::string_view text, bool folds_case) {
@@ -104,6 +137,11 @@ NumberReading read_number(std::string_view text) {
   if (const double value = plain_number(text, ','); !std::isnan(value)) {
     return {may_group(',') ? as_thousands(value) : no_number, value};
   }
+  // A spreadsheet's accounting format writes 0 as a dash beside the currency.
+  if (text.size() > 1 && (text.back() == '-' || text.front() == '-') && !currency_sign(text).empty() &&
+      trim(replace_all(text, currency_sign(text), "")) == "-") {
+    return {0, 0};
+  }
   const auto is_letter = [](char letter) {
     return (letter | 0x20) >= 'a' && (letter | 0x20) <= 'z' && (letter | 0x20) != 'e';
   };
@@ -112,6 +150,7 @@ NumberReading read_number(std::string_view text) {
 }
 
 std::optional<Quantity> read_quantity(std::string_view text) {
+  if (text.size() < 40 && text.find(':') != std::string_view::npos) return read_duration(text);
   constexpr std::size_t longest_unit = 12;
   const auto is_capital = [](char letter) { return letter >= 'A' && letter <= 'Z'; };
   Quantity quantity;

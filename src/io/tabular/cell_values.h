@@ -27,8 +27,14 @@ struct Quantity {
   NumberReading number;
   std::string_view unit;
   bool is_spaced = false;
+  /// Of a duration such as 42:02, which is taken for hours and minutes, though it could be minutes and seconds.
+  bool has_two_parts = false;
 };
 
+/// The unit of a duration or a time of day, which is counted in seconds.
+inline constexpr std::string_view duration_unit = "duration";
+
+/// Also takes `18:55:39`, `8:24 AM` and `2 days 01:00:00` for durations.
 std::optional<Quantity> read_quantity(std::string_view text);
 
 /// Whether they are one unit, as `year` and `years` are.

@@ -24,6 +24,10 @@ Sample take_sample(const fs::path& path, const TableFormat& format, char delimit
   std::map<std::size_t, std::size_t> widths;
   try {
     for (std::vector<TableCell> fields; sample.records.size() < most_records && reader.next(fields);) {
+      // NumPy writes its header as a comment.
+      if (delimiter == ' ' && sample.records.empty() && fields.size() > 1 && fields[0].text == "#") {
+        fields.erase(fields.begin());
+      }
       std::ranges::transform(fields, std::back_inserter(sample.records.emplace_back()), &TableCell::str);
       ++widths[fields.size()];
       if (fields.size() > 10'000) most_records = 20;  // They are held as text.

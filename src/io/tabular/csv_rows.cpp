@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <span>
 
-#include "base/log.h"
 #include "io/tabular/csv_layout.h"
 #include "io/tabular/csv_records.h"
 
@@ -11,14 +10,12 @@ namespace {
 
 class CsvRows final : public RowSource {
  public:
-  CsvRows(const fs::path& path, const TableFormat& format)
-      : RowSource(path), format_(format), layout_(find_csv_layout(path, format)) {
+  CsvRows(const fs::path& path, const TableFormat& format, CsvLayout layout)
+      : RowSource(path), format_(format), layout_(std::move(layout)) {
     name_columns(layout_.names);
     // With one column, a blank line is a blank cell.
     if (format.keeps_empty_rows) empty_ = columns().size() == 1 ? CsvRecords::Empty::all : CsvRecords::Empty::written;
-    if (layout_.header.empty() && !format.has_header && format.columns.empty()) {
-      log::info(path, ": has no header, so its columns are ", few_of(columns()));
-    }
+    layout_.tell_of_missing_header(*this, format);
     rewind();
   }
 
@@ -49,6 +46,11 @@ class CsvRows final : public RowSource {
                   " columns, the last being ", in_quotes(cells_.back().text.substr(0, 40)),
                   "; put quotes around text that holds ", in_quotes({&layout_.delimiter, 1}));
     }
+    // Between spaces, any cell may be the missing one.
+    if (layout_.delimiter == ' ' && cells_.size() < width && !format_.is_for_format_1 && !format_.pads_rows) {
+      throw Error(ExitCode::bad_data, place(), ": has ", counted(std::ssize(cells_), "cell"), " for ", width,
+                  " columns; write NA for a blank cell, or save the table as CSV");
+    }
     const auto is_unnamed = [](const std::string& name) { return name.empty(); };
     const auto absent = std::span(layout_.names).subspan(cells_.size());
     const bool lacks_only_spare = !layout_.header.empty() && std::ranges::all_of(absent, is_unnamed);
@@ -66,7 +68,13 @@ class CsvRows final : public RowSource {
 }  // namespace
 
 std::unique_ptr<RowSource> open_csv_rows(const fs::path& path, const TableFormat& format) {
-  return std::make_unique<CsvRows>(path, format);
+  CsvLayout layout = find_csv_layout(path, format);
+  const auto is_single = [](const std::vector<std::string>& columns) { return columns.size() == 1; };
+  const bool may_be_single = format.delimiter || std::ranges::any_of(format.known_layouts, is_single);
+  if (!format.is_for_format_1 && (layout.delimiter == ' ' || (layout.names.size() == 1 && !may_be_single))) {
+    if (std::unique_ptr<RowSource> aligned = open_aligned_rows(path, format)) return aligned;
+  }
+  return std::make_unique<CsvRows>(path, format, std::move(layout));
 }
 
 }  // namespace trainctl

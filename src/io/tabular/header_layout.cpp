@@ -4,6 +4,7 @@
 #include <set>
 #include <span>
 
+#include "base/log.h"
 #include "io/tabular/cell_values.h"
 
 namespace trainctl {
@@ -78,6 +79,11 @@ std::optional<std::size_t> find_header(const RowSample& sample, const TableForma
 }
 
 }  // namespace
+
+void HeaderLayout::tell_of_missing_header(const RowSource& rows, const TableFormat& format) const {
+  if (!header.empty() || format.has_header || !format.columns.empty()) return;
+  log::info(rows.path(), ": has no header, so its columns are ", few_of(rows.columns()));
+}
 
 bool HeaderLayout::is_repeated_in(const std::vector<TableCell>& cells) const {
   return std::ranges::equal(cells, header, {}, &TableCell::text) &&

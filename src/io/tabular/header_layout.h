@@ -16,6 +16,7 @@ struct HeaderLayout {
   std::vector<std::string> header;      ///< As written; empty if there is none.
   std::vector<std::string> names;       ///< One for each column; empty where it has none.
 
+  void tell_of_missing_header(const RowSource& rows, const TableFormat& format) const;
   /// Files that were joined repeat their header.
   bool is_repeated_in(const std::vector<TableCell>& cells) const;
 };

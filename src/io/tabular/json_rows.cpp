@@ -62,7 +62,14 @@ class JsonRows final : public RowSource {
  public:
   JsonRows(const fs::path& path, const TableFormat& format) : RowSource(path), format_(format) {
     // Any object may bring a new key.
-    for (rewind(); next();) {
+    std::int64_t objects = 0;
+    for (rewind(); next();) ++objects;
+    const auto is_part = [](const std::string& key) { return key.find('.') != std::string::npos; };
+    const auto outer = std::ranges::count_if(nested_at_, [&](const auto& key) { return !is_part(key.first); });
+    if (objects == 1 && outer > 1 && format.known_layouts.empty() && std::ranges::all_of(keys_, is_part)) {
+      throw Error(ExitCode::bad_data, path,
+                  ": is one object that holds the whole table; write an object for each row, as pandas does with "
+                  "orient=\"records\"");
     }
     refuse_mixed_columns();
     name_columns(keys_);

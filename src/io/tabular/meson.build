@@ -1,4 +1,5 @@
 sources += files(
+  'aligned_rows.cpp',
   'cell_values.cpp',
   'csv_layout.cpp',
   'csv_records.cpp',

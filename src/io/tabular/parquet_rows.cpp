@@ -3,11 +3,14 @@
 #include <arrow/io/memory.h>
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
+#include <arrow/util/key_value_metadata.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/exception.h>
 
 #include <algorithm>
 #include <cmath>
+#include <nlohmann/json.hpp>
+#include <set>
 #include <unordered_map>
 
 #include "base/encoding.h"
@@ -20,10 +23,32 @@ namespace trainctl {
 
 namespace {
 
+/// Parquet keeps no sign of categories that are numbers, but pandas and `datasets` note it in the schema.
+std::set<std::string> categorical_fields(const arrow::Schema& schema) {
+  const auto note = [&](const char* key) {
+    return nlohmann::json::parse(schema.metadata() ? schema.metadata()->Get(key).ValueOr("") : "", nullptr, false);
+  };
+  std::set<std::string> names;
+  try {
+    if (const nlohmann::json pandas = note("pandas"); pandas.is_object()) {
+      for (const nlohmann::json& column : pandas.at("columns")) {
+        if (column.at("pandas_type") == "categorical") names.insert(column.at("field_name").get<std::string>());
+      }
+    }
+    if (const nlohmann::json datasets = note("huggingface"); datasets.is_object()) {
+      for (const auto& [name, feature] : datasets.at("info").at("features").items()) {
+        if (feature.is_object() && feature.value("_type", "") == "ClassLabel") names.insert(name);
+      }
+    }
+  } catch (const nlohmann::json::exception&) {  // NOLINT(bugprone-empty-catch): such notes are optional.
+  }
+  return names;
+}
+
 /// Nested values become columns with dotted names, as in JSON.
 class ParquetRows final : public RowSource {
  public:
-  ParquetRows(const fs::path& path, const TableFormat& format) : RowSource(path), values_(format.prints_rare_types) {
+  ParquetRows(const fs::path& path, const TableFormat& format) : RowSource(path), values_(format.is_for_format_1) {
     guarded([&] {
       parquet::ReaderProperties streamed(arrow::system_memory_pool());
       streamed.enable_buffered_stream();
@@ -36,6 +61,7 @@ class ParquetRows final : public RowSource {
       check(builder.memory_pool(arrow::system_memory_pool())->properties(in_small_batches)->Build(&file_));
     });
     rewind();
+    categorical_ = categorical_fields(*batches_->schema());
     find_columns();
   }
 
@@ -60,6 +86,8 @@ class ParquetRows final : public RowSource {
   }
 
   std::string place() const override { return cat(path(), ": row ", row_); }
+
+  bool is_categorical(std::size_t column) const override { return categorical_.contains(columns()[column]); }
 
   bool omits_if_blank(const std::string& name) const override {
     return std::ranges::any_of(
@@ -170,6 +198,7 @@ class ParquetRows final : public RowSource {
   std::unique_ptr<parquet::arrow::FileReader> file_;
   std::unique_ptr<arrow::RecordBatchReader> batches_;
   std::vector<Field> fields_;
+  std::set<std::string> categorical_;
   ArrowCells values_;
   std::string name_;
   std::int64_t batch_size_ = 0;

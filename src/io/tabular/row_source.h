@@ -36,8 +36,10 @@ struct TableFormat {
   std::optional<std::string> code_page;  ///< As in TextDecoder.
   /// Whether a row of empty cells is a row, and is not passed over.
   bool keeps_empty_rows = false;
-  /// A model from a checkpoint of format 1 was fitted on Parquet's rarer types as Arrow prints them.
-  bool prints_rare_types = false;
+  bool pads_rows = false;  ///< Whether a short row is known to lack only its last cells.
+  /// A model from a checkpoint of format 1 was fitted on Parquet's rarer types as Arrow prints them, and on cells that
+  /// were split at every space.
+  bool is_for_format_1 = false;
 
   std::vector<std::string> expected_names;  ///< To tell the header from other rows by.
   /// For a file without a header: the first of these with the right length names its columns.
@@ -66,6 +68,8 @@ class RowSource {
   virtual std::size_t cells_written() const { return cells_.size(); }
   /// Whether a column of that name would be missing if it were blank in every row.
   virtual bool omits_if_blank(const std::string& /*name*/) const { return false; }
+  /// Whether the file says that a column holds categories, even if they are numbers.
+  virtual bool is_categorical(std::size_t /*column*/) const { return false; }
   /// Whether the format itself suggests decimal commas.
   virtual bool suggests_decimal_commas() const { return false; }
 
@@ -127,6 +131,8 @@ std::size_t column_named(const RowSource& rows, const std::string& name, const s
 
 // The formats.
 std::unique_ptr<RowSource> open_csv_rows(const fs::path& path, const TableFormat& format);
+/// Null unless the columns are lined up with spaces.
+std::unique_ptr<RowSource> open_aligned_rows(const fs::path& path, const TableFormat& format);
 std::unique_ptr<RowSource> open_json_rows(const fs::path& path, const TableFormat& format);
 std::unique_ptr<RowSource> open_parquet_rows(const fs::path& path, const TableFormat& format);
 std::unique_ptr<RowSource> open_xlsx_rows(const fs::path& path, const TableFormat& format);

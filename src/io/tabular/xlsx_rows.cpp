@@ -55,9 +55,7 @@ class XlsxRows final : public RowSource {
     }
     layout_ = find_header_layout(sample, format, path);
     name_columns(layout_.names);
-    if (layout_.header.empty() && !format.has_header && format.columns.empty()) {
-      log::info(path, ": has no header, so its columns are ", few_of(columns()));
-    }
+    layout_.tell_of_missing_header(*this, format);
     keeps_empty_rows_ = format.keeps_empty_rows;
     rewind();
   }
