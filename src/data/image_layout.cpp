@@ -99,6 +99,11 @@ void require_classes(const fs::path& folder, const std::vector<ClassFolder>& cla
   }
   std::vector<fs::path> folders(classes.size());
   std::ranges::transform(classes, folders.begin(), [&](const ClassFolder& one) { return folder / one.name; });
+  if (!folders.empty() && std::ranges::all_of(folders, [](const fs::path& one) {
+        return is_named_with(one, {"fold", "split"}) && !has_own_images(one);
+      })) {
+    throw Error(ExitCode::bad_data, folder, ": holds folds, not classes; name one of them, such as ", folders[0]);
+  }
   // Among many classes, such as `train` and `test tube`, a few names say nothing.
   constexpr std::size_t most_splits = 6;
   if (classes.size() <= most_splits) {

@@ -35,7 +35,7 @@ class TiffFile {
 
   /// A tag's value, or else the format's default for it, or else `otherwise`.
   template <class Value>
-  Value tag(std::uint32_t name, Value otherwise = 0) const {
+  Value tag(std::uint32_t name, Value otherwise = {}) const {
     TIFFGetFieldDefaulted(get(), name, &otherwise);
     return otherwise;
   }
@@ -134,6 +134,15 @@ void require_one_page(const TiffFile& file) {
   const auto is_page = [&] { return (file.tag<std::uint32_t>(TIFFTAG_SUBFILETYPE) & FILETYPE_REDUCEDIMAGE) == 0; };
   if (!is_page()) throw BadImage("it starts with a thumbnail, as a camera's raw file does");
   if (file.tag<std::uint32_t>(TIFFTAG_IMAGEDEPTH) > 1) throw BadImage("it is a volume");
+  // ImageJ and tifffile may store a stack under one directory, and say so only in its description.
+  const char* written = file.tag<const char*>(TIFFTAG_IMAGEDESCRIPTION);
+  const std::string description = written == nullptr ? "" : written;
+  const bool is_imagej_stack = description.starts_with("ImageJ=") &&
+                               description.find("\nimages=") != std::string::npos &&
+                               description.find("\nimages=1\n") == std::string::npos;
+  if (is_imagej_stack || description.find(R"("truncated": true)") != std::string::npos) {
+    throw BadImage("it has several pages, and a file must hold one picture");
+  }
   while (TIFFLastDirectory(file.get()) == 0) {
     file.require(TIFFReadDirectory(file.get()) != 0);
     if (is_page()) throw BadImage("it has several pages, and a file must hold one picture");

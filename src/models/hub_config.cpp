@@ -82,6 +82,23 @@ void override_rope(Node& config, const Node& overrides) {
     const Node* parameters = tree.find("rope_parameters");
     return is_given(scaling) || parameters == nullptr ? scaling : parameters;
   };
+  // Of a config that has both, None removes only the one that it names.
+  for (const auto& [name, other] :
+       {std::pair("rope_scaling", "rope_parameters"), {"rope_parameters", "rope_scaling"}}) {
+    const Node* removal = overrides.find(name);
+    if (removal == nullptr || !removal->is_none() || !is_given(config.find(name)) || !is_given(config.find(other))) {
+      continue;
+    }
+    Node rest = overrides;
+    rest.erase(name);
+    if (const Node* theta = config.find(name)->find("rope_theta");
+        theta != nullptr && config.find(other)->find("rope_theta") == nullptr) {
+      config.set("rope_theta", Node(*theta));
+    }
+    config.erase(name);
+    override_rope(config, rest);
+    return;
+  }
   const Node* change = section_of(overrides);
   const Node* theta = overrides.find("rope_theta");
   if (change == nullptr && theta == nullptr) return;

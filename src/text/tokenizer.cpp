@@ -146,7 +146,7 @@ FramedText Tokenizer::frame(std::vector<TokenIds> texts, std::int64_t most) cons
   for (const FramePart& part : frame) {
     const TokenIds& ids = part.text ? texts[*part.text] : part.ids;
     framed.ids.insert(framed.ids.end(), ids.begin(), ids.end());
-    framed.types.resize(framed.ids.size(), part.type);
+    framed.types.resize(framed.ids.size(), parts_.gives_token_types || is_of_format_1() ? part.type : 0);
   }
   return framed;
 }

@@ -52,10 +52,11 @@ bool names_tokens(const std::string& key, const json& value) {
 }
 
 bool is_known(const std::string& key, const json& value) {
-  const bool is_obeyed = names_tokens(key, value) ||
-                         is_among(key, {"add_bos_token", "add_eos_token", "add_prefix_space", "added_tokens_decoder",
-                                        "do_lower_case", "max_len", "model_max_length", "strip_accents",
-                                        "tokenize_chinese_chars", "tokenizer_class", "truncation_side"});
+  const bool is_obeyed =
+      names_tokens(key, value) ||
+      is_among(key, {"add_bos_token", "add_eos_token", "add_prefix_space", "added_tokens_decoder", "do_lower_case",
+                     "max_len", "model_input_names", "model_max_length", "strip_accents", "tokenize_chinese_chars",
+                     "tokenizer_class", "truncation_side"});
   // Padding is masked, ids are not decoded by these rules, and the rest is for calls that are not made here.
   const bool changes_no_id = is_among(key, {"backend",
                                             "chat_template",
@@ -66,7 +67,6 @@ bool is_known(const std::string& key, const json& value) {
                                             "legacy",
                                             "local_files_only",
                                             "max_length",
-                                            "model_input_names",
                                             "name_or_path",
                                             "pad_to_multiple_of",
                                             "pad_token_type_id",

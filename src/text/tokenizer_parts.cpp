@@ -83,6 +83,9 @@ class PartsReader {
     const json& length = member(config, config.contains("model_max_length") ? "model_max_length" : "max_len");
     if (length.is_number() && length > 0 && length < unlimited) parts_.max_length = length.get<std::int64_t>();
     parts_.truncates_left = member(config, "truncation_side") == "left";
+    const json& inputs = member(config, "model_input_names");
+    const auto is_token_types = [](const json& name) { return name == "token_type_ids"; };
+    parts_.gives_token_types = !inputs.is_array() || std::ranges::any_of(inputs, is_token_types);
   }
 
   void add_normal_form(NormalForm form) {

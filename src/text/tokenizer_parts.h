@@ -44,6 +44,7 @@ struct TokenizerParts {
   SpecialTokens special;
   std::optional<std::int64_t> max_length;
   bool truncates_left = false;
+  bool gives_token_types = true;
 };
 
 /// Reads tokenizer.json, and the roles of tokens from tokenizer_config.json and special_tokens_map.json. It throws for

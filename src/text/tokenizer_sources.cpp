@@ -15,9 +15,11 @@ using nlohmann::json;
 
 constexpr SizeLimit tokenizer_file{"a tokenizer's file", 256};
 /// What a checkpoint may hold of its tokenizer.
-constexpr std::array<std::string_view, 5> stored_files = {"tokenizer.json", "tokenizer_config.json",
-                                                          "special_tokens_map.json", "chat_template.jinja",
-                                                          Tokenizer::format_1_mark};
+constexpr std::array<std::string_view, 4> stored_files = {"tokenizer.json", "tokenizer_config.json",
+                                                          "special_tokens_map.json", Tokenizer::format_1_mark};
+/// And these, which are the templates that `transformers` picks by name.
+constexpr std::array<std::string_view, 3> chat_templates = {
+    "chat_template.jinja", "additional_chat_templates/tool_use.jinja", "additional_chat_templates/rag.jinja"};
 
 json ids_of(const std::vector<std::string>& tokens) {
   json ids = json::object();
@@ -128,8 +130,10 @@ TokenizerPtr load_tokenizer(const std::string& name) {
 
   Assets files = files_of(source.stages, source.config);
   if (whole && source.stages == stages) files["tokenizer.json"] = text;
-  if (const auto path = repository.find("chat_template.jinja")) {
-    files["chat_template.jinja"] = tokenizer_file.read(*path);
+  for (const std::string_view file : chat_templates) {
+    const std::optional<fs::path> path = repository.find(std::string(file));
+    if (path) files[std::string(file)] = tokenizer_file.read(*path);
+    if (!path && file == chat_templates[0]) break;
   }
   return std::make_shared<Tokenizer>(std::move(files), name);
 }
@@ -137,7 +141,9 @@ TokenizerPtr load_tokenizer(const std::string& name) {
 TokenizerPtr stored_tokenizer(const Assets& assets, bool is_of_format_1) {
   if (!assets.contains("tokenizer.json")) return nullptr;
   Assets files = assets;
-  std::erase_if(files, [](const auto& file) { return std::ranges::count(stored_files, file.first) == 0; });
+  std::erase_if(files, [](const auto& file) {
+    return std::ranges::count(stored_files, file.first) + std::ranges::count(chat_templates, file.first) == 0;
+  });
   if (is_of_format_1) files[Tokenizer::format_1_mark] = "1";
   const std::string place = "the checkpoint's tokenizer";
   for (const auto& [name, bytes] : files) tokenizer_file.require(bytes.size(), place);

@@ -93,6 +93,7 @@ REFUSED = {
     "signed.tif": (tiff(GREY.astype(np.int16)), "its samples are signed"),
     "wide.tif": (tiff(GREY.astype(np.uint32)), "its samples have 32 bits"),
     "stack.tif": (tiff(np.stack([GREY, GREY])), "it has several pages"),
+    "imagej.tif": (tiff(np.stack([GREY, GREY]), imagej=True, truncate=True), "it has several pages"),
     "bands.tif": (tiff(VALUES, photometric="minisblack", planarconfig="contig"), "it has 4 channels"),
     "short.tif": (cut_short, "Read error"),
     "bits.bmp": (lambda name: picture().convert("1").save(name), "a BMP with 1 bit a pixel"),

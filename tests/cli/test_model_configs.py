@@ -61,6 +61,13 @@ def test_an_override_of_rope_changes_what_it_names_and_no_more(source, overrides
     assert exported("llama").config.rope_parameters == meant
 
 
+def test_of_a_config_with_both_names_for_rope_none_removes_one(text):
+    model, tokenizer = tiny("llama", head_dim=8, rope_parameters=LINEAR | {"rope_theta": 50.0})
+    edit_json("base/config.json", rope_scaling=LINEAR)
+    fit_text(pretrained("llama", config_overrides={"rope_parameters": None}), TEXT)
+    assert_steps_match(model, windows(tokenizer(text).input_ids, 8))
+
+
 @pytest.mark.parametrize("overrides", [{"use_cache": False}, {"initializer_range": 1}, {"absent": None}])
 def test_an_override_without_effect_is_refused(overrides):
     tiny("gpt2")

@@ -144,3 +144,15 @@ def test_pairs_without_a_prompt_or_marked_as_bad_are_not_learnt():
     assert "t.jsonl:1: leaving out 1 record with no prompt" in said
     assert column("a", "loss/train") == column("b", "loss/train")
     assert "(13 samples)" in fit_text(GPT, data, "skip_false_labels=false", "run_name=c").err
+
+
+def test_an_export_keeps_named_chat_templates():
+    save_tokenizer("gpt2", tokenizer_class="GPT2Tokenizer")
+    Path("base/additional_chat_templates").mkdir()
+    Path("base/chat_template.jinja").write_text("plain")
+    Path("base/additional_chat_templates/tool_use.jinja").write_text("with tools")
+    assert_pythons_ids()
+    assert transformers.AutoTokenizer.from_pretrained("out").chat_template == {
+        "default": "plain",
+        "tool_use": "with tools",
+    }

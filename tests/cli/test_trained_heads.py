@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import transformers
 from sklearn.metrics import f1_score
 
 from language import edit_json, exported, fit_text, pretrained, sentences, stored_weights, tiny, write_records
@@ -77,6 +78,24 @@ def test_a_reranker_keeps_its_one_score(head, labels):
     assert column("a", "loss/train") == pytest.approx([expected], rel=1e-5)
     assert trainctl("eval", LATEST).result["metrics"].items() <= metrics.items()
     assert exported(KEY).config.id2label == {0: head}
+
+
+def test_a_head_with_one_output_is_kept_for_whole_ratings():
+    logits = classifier("score", problem_type="regression")
+    write_labels([1, 2, 5])
+    fit_text(pretrained(KEY), TABLE, *STILL)
+    assert [float(row["prediction"]) for row in predictions("t.jsonl")] == pytest.approx(
+        logits[:, 0].tolist(), abs=1e-4
+    )
+
+
+def test_a_pair_has_no_token_types_if_its_tokenizer_gives_none():
+    model, _ = tiny(KEY)
+    edit_json("base/tokenizer_config.json", model_input_names=["input_ids", "attention_mask"])
+    inputs = transformers.AutoTokenizer.from_pretrained("base")(TEXTS, TEXTS[::-1], padding=True, return_tensors="pt")
+    write_records("t.jsonl", [{"a": a, "b": TEXTS[-1 - at], "label": at % 2} for at, a in enumerate(TEXTS)])
+    fit_text(pretrained(KEY), {"table": TABLE["table"] | {"text": ["a", "b"]}}, *STILL)
+    assert_loss(model(**inputs).logits.detach(), [0, 1])
 
 
 def test_a_head_for_another_kind_of_problem_is_not_taken_for_a_classifier():

@@ -219,6 +219,8 @@ class Planner {
     }
     if (settings_.task || rows_.is_categorical(target.index)) {
       target.type = type_for(settings_.task != Task::regression);
+    } else if (use_.needs.head_classes.size() == 1 && column.numbers == column.values() && column.counts.size() > 2) {
+      target.type = ColumnType::number;  // Such as ratings, for a trained head with one output.
     } else {
       target.type = target_type(target.name, column);
     }
