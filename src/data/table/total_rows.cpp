@@ -61,7 +61,7 @@ void TotalRows::observe(const RowSource& rows, std::span<const NumberReading> nu
   }
   if (!has_numbers) return;  // Such as a footnote.
   const Evidence evidence = label != Label::none || outgrows_column ? weigh(numbers) : Evidence{};
-  const auto row = [&] { return Row{index, rows.place(), {numbers.begin(), numbers.end()}}; };
+  const auto row = [&] { return Row{index, rows.place(), {numbers.begin(), numbers.end()}, label == Label::sum}; };
 
   const bool adds_up = evidence.rough_sums > 0 && (has_gap || 2 * evidence.rough_sums >= evidence.numbers);
   const bool is_sum_by_label =
@@ -78,9 +78,11 @@ void TotalRows::observe(const RowSource& rows, std::span<const NumberReading> nu
     trailing_.push_back(row());
   } else {
     if (index == 0) leading_ = row();
-    if (index == 0) is_leading_labelled_ = label == Label::sum;
     has_labels_in_data_ = has_labels_in_data_ || (index > 0 && label == Label::sum);
-    for (const Row& ordinary : trailing_) add(ordinary.numbers);
+    for (const Row& ordinary : trailing_) {
+      add(ordinary.numbers);
+      has_labels_in_data_ = has_labels_in_data_ || ordinary.is_labelled;
+    }
     trailing_.clear();
     add(numbers);
   }
@@ -132,10 +134,10 @@ bool TotalRows::sums_up_the_rest(const Row& first) const {
     const NumberReading twice{2 * value.value(false), 2 * value.value(true)};
     const Sums& all = sums_[column];
     const bool is_largest = std::abs(value.value(false)) > all.largest_after_first;
-    sums += static_cast<int>(all.count > 4 && is_largest &&
-                             is_near(twice, all.all, is_leading_labelled_ ? rounding : 1e-5));
+    sums +=
+        static_cast<int>(all.count > 4 && is_largest && is_near(twice, all.all, first.is_labelled ? rounding : 1e-5));
   }
-  return sums > 0 && (is_leading_labelled_ || 2 * sums >= numbers);
+  return sums > 0 && (first.is_labelled || 2 * sums >= numbers);
 }
 
 TotalRows::Found TotalRows::found() const {

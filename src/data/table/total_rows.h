@@ -32,6 +32,7 @@ class TotalRows {
     std::int64_t index = 0;
     std::string place;
     std::vector<NumberReading> numbers;
+    bool is_labelled = false;
   };
   /// How many of a row's cells are each of these.
   struct Evidence {
@@ -51,7 +52,6 @@ class TotalRows {
   std::vector<Row> certain_;
   std::vector<Row> trailing_;  ///< Totals, unless an ordinary row follows.
   std::optional<Row> leading_;
-  bool is_leading_labelled_ = false;
   bool has_labels_in_data_ = false;
 };
 
