@@ -92,8 +92,10 @@ def test_a_head_with_one_output_is_kept_for_whole_ratings():
 def test_a_pair_has_no_token_types_if_its_tokenizer_gives_none():
     model, _ = tiny(KEY)
     edit_json("base/tokenizer_config.json", model_input_names=["input_ids", "attention_mask"])
-    inputs = transformers.AutoTokenizer.from_pretrained("base")(TEXTS, TEXTS[::-1], padding=True, return_tensors="pt")
-    write_records("t.jsonl", [{"a": a, "b": TEXTS[-1 - at], "label": at % 2} for at, a in enumerate(TEXTS)])
+    inputs = transformers.AutoTokenizer.from_pretrained("base")(
+        TEXTS, ["the fox"] * 12, padding=True, return_tensors="pt"
+    )
+    write_records("t.jsonl", [{"a": a, "b": "the fox", "label": at % 2} for at, a in enumerate(TEXTS)])
     fit_text(pretrained(KEY), {"table": TABLE["table"] | {"text": ["a", "b"]}}, *STILL)
     assert_loss(model(**inputs).logits.detach(), [0, 1])
 
