@@ -28,7 +28,8 @@ std::string note_on(const Feature& feature, const TableInfo& table) {
     if (other.part && other.name == feature.name) notes.push_back(Codec<DatePart>::write(*other.part).text);
   }
   if (!notes.empty()) notes = {"Also gives its " + join(notes, ", ")};
-  if (!feature.notation.unit.empty()) notes.push_back("In " + feature.notation.unit);
+  const std::string& unit = feature.notation.unit;
+  if (!unit.empty()) notes.push_back(unit == duration_unit ? "In seconds" : "In " + unit);
   if (feature.flags_blanks) notes.emplace_back("Has blanks");
   return notes.empty() ? "" : cat("  # ", join(notes, ". "), '.');
 }
