@@ -12,6 +12,7 @@ import ast
 import copy
 import importlib
 import inspect
+import itertools
 import json
 import os
 import pickle
@@ -33,10 +34,15 @@ from torch.utils._pytree import tree_leaves
 
 ROLES = ("data", "targets", "attention_mask", "token_type_ids")
 USUAL_ROLES = {role: role for role in ROLES} | dict.fromkeys(("target", "labels", "label", "y"), "targets")
+INTERPOLATIONS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}  # By Pillow's numbers.
 
 
 class ExportError(ValueError):
     """The file would not stand for the model."""
+
+
+class UnknownPictures(ValueError):
+    """trainctl cannot prepare images as they were for the model's weights."""
 
 
 @dataclass
@@ -105,18 +111,136 @@ def kept_in_evaluation_mode(model: nn.Module) -> dict[str, nn.Module]:
     return kept
 
 
-def describe_pretraining(model: nn.Module) -> dict[str, object]:
-    """The tokenizer and the labels that the weights of a model from transformers go with."""
-    inner: Any = next(filter(is_from_transformers, model.modules()), None)
-    if inner is None:
-        return {"tokenizer": "", "classes": []}
-    source = inner.config.name_or_path if inner.main_input_name == "input_ids" else ""
-    labels = inner.config.id2label if type(inner).__name__.endswith("Classification") else {}
-    classes = [labels[number] for number in sorted(labels)]
-    return {
+def describe_transformers_model(model: Any, output: Sequence[int]) -> dict[str, object]:
+    """The tokenizer and the task that its weights go with. `output` is the shape of one sample's scores."""
+    config, name = model.config, type(model).__name__
+    source = config.name_or_path if model.main_input_name == "input_ids" else ""
+    vocabulary = getattr(config, "vocab_size", 0)
+    record: dict[str, object] = {
         "tokenizer": str(Path(source).resolve()) if source and Path(source).exists() else source,
-        "classes": [] if classes[:1] == ["LABEL_0"] else classes,
+        "predicts_masked_tokens": name.endswith("ForMaskedLM") and list(output[1:]) == [vocabulary],
     }
+    if getattr(config, "pad_token_id", None) in range(vocabulary):
+        record["padding_id"] = config.pad_token_id
+    if name.endswith("Classification"):
+        classes = [config.id2label[number] for number in sorted(config.id2label)]
+        record["classes"] = [] if classes[:1] == ["LABEL_0"] else classes
+        record["problem_type"] = config.problem_type or ""
+        has_one_trained_output = len(classes) == 1 and name in (config.architectures or [])
+        record["gives_values"] = config.problem_type == "regression" or has_one_trained_output
+    return record
+
+
+def timm_labels(settings: Mapping[str, Any], output: Sequence[int]) -> list[str]:
+    """They are a list, or a mapping from each output's number. A head of another size is a new one."""
+    names = settings.get("label_names") or []
+    if isinstance(names, Mapping):
+        by_number = {int(number): name for number, name in names.items()}
+        names = [by_number.get(number, number) for number in range(max(by_number) + 1)]
+    return [str(name) for name in names] if list(output) == [len(names)] else []
+
+
+@dataclass
+class Pictures:
+    """How images are prepared for a model's weights."""
+
+    mean: Sequence[float]
+    std: Sequence[float]
+    interpolation: str
+    crop_mode: str
+    crop_share: float
+
+    def resize_size(self, side: int) -> int:
+        return int(side / self.crop_share + 1e-6)
+
+    def record(self, shape: Sequence[int]) -> dict[str, object]:
+        if self.interpolation not in INTERPOLATIONS.values():
+            raise UnknownPictures(f"there is no {self.interpolation} interpolation")
+        if self.crop_mode not in ("center", "squash") or self.crop_share > 1:
+            raise UnknownPictures("they were given a border")
+        return {
+            "shape": list(shape),
+            "mean": list(self.mean) * (shape[0] if len(self.mean) == 1 else 1),
+            "std": list(self.std) * (shape[0] if len(self.std) == 1 else 1),
+            "resize_size": self.resize_size(min(shape[1:])),
+            "interpolation": self.interpolation,
+            "crop_mode": self.crop_mode,
+        }
+
+
+def timm_pictures(settings: Mapping[str, Any]) -> Pictures:
+    """What is left out has timm's default."""
+    return Pictures(
+        settings.get("mean") or (0.485, 0.456, 0.406),
+        settings.get("std") or (0.229, 0.224, 0.225),
+        settings.get("interpolation") or "bicubic",
+        settings.get("crop_mode") or "center",
+        settings.get("crop_pct") or 0.875,
+    )
+
+
+def processor_pictures(source: str) -> Pictures:
+    """Image processors differ in what their settings mean, so the reading of them is tried on a picture."""
+    try:
+        processor = sys.modules["transformers"].AutoImageProcessor.from_pretrained(source)
+        image, numpy = importlib.import_module("PIL.Image"), importlib.import_module("numpy")
+    except (OSError, ImportError, ValueError) as error:
+        raise UnknownPictures("their preprocessor_config.json could not be loaded at the export") from error
+    down, across = numpy.mgrid[0:256:0.5, 0:256:0.25]
+    picture = image.fromarray(numpy.dstack([down, across, numpy.full_like(down, 40)]).astype("uint8"))
+    theirs = processor(picture, return_tensors="pt")["pixel_values"][0]
+    height, width = theirs.shape[-2:]
+    side = min(height, width)
+
+    settings = processor.to_dict()
+    size = settings["size"] if isinstance(settings.get("size"), Mapping) else {}
+    scale = 255 * (settings.get("rescale_factor", 1 / 255) if settings.get("do_rescale", True) else 1)
+    statistics = (settings["image_mean"], settings["image_std"]) if settings.get("do_normalize") else (0, 1)
+    mean, std = (torch.tensor(values, dtype=torch.float64).view(-1, 1, 1) / scale for values in statistics)
+    resample = int(settings.get("resample", 2))
+    resized = size.get("shortest_edge") or min(size.get("height") or side, size.get("width") or side)
+    shares = side / resized, settings.get("crop_pct") or 1, 224 / 256
+    for share, mode in itertools.product(shares, ("center", "squash")):
+        pictures = Pictures(
+            mean.flatten().tolist(), std.flatten().tolist(), INTERPOLATIONS.get(resample, "such"), mode, share
+        )
+        shorter = pictures.resize_size(side)
+        whole = (2 * shorter, shorter) if mode == "center" else (shorter * width // side, shorter * height // side)
+        left, top = (whole[0] - width) // 2, (whole[1] - height) // 2
+        cropped = picture.resize(whole, resample).crop((left, top, left + width, top + height))
+        ours = torch.tensor(numpy.array(cropped)).permute(2, 0, 1) / 255
+        if ours.shape == theirs.shape and (theirs * std + mean - ours).abs().mean() < 0.005:
+            return pictures
+    raise UnknownPictures(f"{type(processor).__name__} does more than resize, crop and normalise them")
+
+
+def describe_pretraining(model: nn.Module, sample: Sequence[int], output: Sequence[int]) -> dict[str, object]:
+    """What the weights of a model from transformers or timm go with. The shapes are of one sample."""
+    record: dict[str, object] = {"tokenizer": "", "classes": []}
+    inner: Any = next(filter(is_from_transformers, model.modules()), None)
+    timm_settings = next(filter(None, (getattr(module, "pretrained_cfg", None) for module in model.modules())), None)
+    if inner is not None:
+        record |= describe_transformers_model(inner, output)
+    if timm_settings and not record["classes"]:
+        record["classes"] = timm_labels(timm_settings, output)
+    if len(sample) != 3 or sample[0] not in (1, 3):
+        return record
+    try:
+        if timm_settings:
+            record["pictures"] = timm_pictures(timm_settings).record(sample)
+        elif inner is not None and inner.main_input_name == "pixel_values" and inner.config.name_or_path:
+            record["pictures"] = processor_pictures(inner.config.name_or_path).record(sample)
+    except UnknownPictures as cause:
+        record["why_no_pictures"] = str(cause)
+    return record
+
+
+def first_output_shape(program: torch.export.ExportedProgram) -> list[int]:
+    """Of one sample of the first output that has dimensions. A length that varies is 0."""
+    values = {node.name: node.meta.get("val") for node in program.graph.nodes}
+    outputs = [values.get(name) for name in program.graph_signature.user_outputs]
+    shape = next((output.shape for output in outputs if isinstance(output, Tensor) and output.dim() > 0), ())
+    return [length if isinstance(length, int) else 0 for length in shape[1:]]
 
 
 @contextmanager
@@ -262,7 +386,8 @@ def export_model(
         "inputs": [{"name": one.name, "role": one.role, "is_optional": one.is_optional} for one in inputs],
         "in_evaluation_mode": [name for name in kept if name.rpartition(".")[0] not in kept],
     }
-    write_package(Path(path), programs, record | describe_pretraining(model))
+    record |= describe_pretraining(model, inputs[0].example.shape[1:], first_output_shape(programs["eval"]))
+    write_package(Path(path), programs, record)
 
 
 def example_batch(text: str) -> tuple[str, Tensor]:

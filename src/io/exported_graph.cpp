@@ -211,6 +211,10 @@ ExportRecord parse_record(const json& written, const ExportedGraph& graph) {
   ExportRecord record;
   written.at("classes").get_to(record.classes);
   written.at("in_evaluation_mode").get_to(record.in_evaluation_mode);
+  if (written.contains("padding_id")) record.padding_id = integer_of(written.at("padding_id"));
+  record.predicts_masked_tokens = written.value("predicts_masked_tokens", false);
+  record.problem_type = written.value("problem_type", "");
+  record.gives_values = written.value("gives_values", false);
   for (const json& input : written.at("inputs")) {
     const std::string role = input.at("role");
     if (!roles.contains(role)) throw BadGraph("it takes an input with the unknown role " + in_quotes(role));

@@ -94,6 +94,20 @@ struct ExportRecord {
   std::vector<RecordedInput> inputs;
   std::vector<std::string> classes;             ///< Of a trained head, in the order of its outputs.
   std::vector<std::string> in_evaluation_mode;  ///< The submodules that are so in training too.
+  std::optional<std::int64_t> padding_id;       ///< By which the model may tell where a text ends.
+  bool predicts_masked_tokens = false;
+  std::string problem_type;   ///< As in a config of transformers; empty if that has none.
+  bool gives_values = false;  ///< Its head is trained on targets in their own units.
+};
+
+/// How pictures were prepared for a model's weights.
+struct ExportedPictures {
+  std::vector<std::int64_t> shape;
+  std::vector<double> mean;
+  std::vector<double> stddev;
+  std::int64_t resize_size = 0;
+  std::string interpolation;
+  std::string crop_mode;
 };
 
 /// What a .pt2 file shows, and a checkpoint does not keep.
@@ -101,6 +115,8 @@ struct ExportNotes {
   std::string tokenizer;
   std::vector<std::string> batch_limits;  ///< Of the sizes that the graphs hold for, like "at least 5".
   std::string custom_function;            ///< A call that was traced inside a `torch.autograd.Function`, if one was.
+  std::optional<ExportedPictures> pictures;
+  std::string why_no_pictures;  ///< For weights whose pictures cannot be prepared as they were.
 };
 
 struct ExportedModel {

@@ -6,6 +6,7 @@
 #include "core/model.h"
 #include "nn/exported_inputs.h"
 #include "nn/exported_outputs.h"
+#include "nn/exported_probe.h"
 #include "nn/lifting.h"
 #include "nn/own_loss.h"
 
@@ -16,6 +17,7 @@ namespace {
 using Shape = std::vector<std::int64_t>;
 
 constexpr const char* asset_name = "exported.json";
+constexpr const char* stored_file = "the checkpoint's graph";
 
 /// A checkpoint's graph only lists its tensors, so their sizes are not bounded by the file's.
 void require_room(const ExportedModel& model) {
@@ -63,18 +65,65 @@ void require_faithful_graphs(const ExportedModel& model, const ExportedSettings&
   }
 }
 
-/// The model's own loss, or its last activation, is written for the targets' own units.
-bool takes_raw_targets(const ExportedModel& model) { return asks_for_targets(model) || has_bounded_output(model.eval); }
+/// The model's own loss, its last activation or its trained head is made for the targets' own units.
+bool takes_raw_targets(const ExportedModel& model) {
+  return asks_for_targets(model) || has_bounded_output(model.eval) || (model.record && model.record->gives_values);
+}
+
+/// `has_chosen_loss` is for a loss that the recipe or the model names.
+void require_same_problem(const std::string& type, const DataInfo& data, bool has_chosen_loss) {
+  const bool is_multi_label = type == "multi_label_classification";
+  if (data.has_classes() && (is_multi_label || type == "regression")) {
+    throw BadKey("", "its head is made for ", type, ", but the data has one class a sample; ",
+                 is_multi_label ? "export it with another problem_type" : "set the data's task to regression",
+                 ", or to train the head for classes, set accept: other_problem_type");
+  }
+  if (is_multi_label && !has_chosen_loss) {
+    throw BadKey("loss", "missing; the head is made for ", type, ", so write binary_cross_entropy");
+  }
+}
+
+DataInfo pictures_of(const ExportedPictures& pictures) {
+  return {.input_shape = pictures.shape,
+          .mean = pictures.mean,
+          .stddev = pictures.stddev,
+          .kind = DataKind::images,
+          .resize_size = pictures.resize_size,
+          .interpolation = Codec<Interpolation>::read(Node::string(pictures.interpolation)),
+          .crop_mode = Codec<CropMode>::read(Node::string(pictures.crop_mode))};
+}
+
+void require_known_pictures(const ExportedModel& model, const DataInfo& data, const ExportedSettings& settings) {
+  if (model.notes.why_no_pictures.empty() || !data.takes_pictures()) return;
+  if (settings.accepts(Hazard::other_preprocessing)) return;
+  throw BadKey("", "images cannot be prepared as they were for its weights: ", model.notes.why_no_pictures,
+               "; set the data's mean, std and sizes yourself, and accept: other_preprocessing");
+}
+
+/// Its data asks for the task on every opening, so a checkpoint's graph is asked too.
+ModelNeeds needs_of_text(const ExportedModel& model) {
+  if (!model.record || !model.record->predicts_masked_tokens) return {};
+  const std::vector<std::string>& shape = model.train.tensors.at(model.train.inputs[0]).shape;
+  if (shape.size() != 2) throw BadValue("its first input is not a row of ids for each sample");
+  return {.text_task = TextTask::masked_token, .positions = Codec<std::int64_t>::read(Node::scalar(shape[1]))};
+}
+
+[[noreturn]] void refuse_file(const std::string& file, const BadValue& error) {
+  throw Error(ExitCode::bad_data, file, ": ", error.what(), "; change the model, and export it again");
+}
 
 /// Builds the objective of a model whose outputs are chosen.
 class ObjectiveBuilder {
  public:
-  ObjectiveBuilder(const Exported& hparams, ExportedModel& model, const DataInfo& data, std::optional<Shape> output)
+  /// `probe` is null unless a new run starts.
+  ObjectiveBuilder(const Exported& hparams, ExportedModel& model, const DataInfo& data, std::optional<Shape> output,
+                   ExportedProbe* probe)
       : loss_(hparams.loss),
         declared_(hparams.settings.first_output),
         model_(model),
         data_(data),
-        output_(std::move(output)) {}
+        output_(std::move(output)),
+        probe_(probe) {}
 
   std::unique_ptr<Objective> build(ReturnedLoss use, const Dataset* training_data) {
     if (use == ReturnedLoss::whole) return std::make_unique<OwnLoss>(measure_of_own_loss(training_data));
@@ -135,22 +184,33 @@ class ObjectiveBuilder {
     if (!takes_logits || declared_ == FirstOutput::logits) return;
     const std::string in_training = final_normalisation(model_.train);
     const std::string in_evaluation = final_normalisation(model_.eval);
+    const bool normalises_in_training = !in_training.empty() || sums_to_one(Mode::train);
+    const bool normalises_in_evaluation = !in_evaluation.empty() || sums_to_one(Mode::eval);
     if (declared_ == FirstOutput::probabilities) {
-      // Some models normalise in one mode only.
+      // Some models normalise in one mode only. A checkpoint has only its graphs to tell which.
+      if ((in_training.empty() == in_evaluation.empty()) != (normalises_in_training == normalises_in_evaluation)) {
+        throw BadKey("first_output",
+                     "the model does not end alike in training and in evaluation mode; make forward return logits in "
+                     "both, and remove this key");
+      }
       if (!in_training.empty() || in_evaluation.empty()) append_logits(model_.train, is_binary());
       if (!in_evaluation.empty() || in_training.empty()) append_logits(model_.eval, is_binary());
-    } else if (model_.version > 1 && !(in_training + in_evaluation).empty()) {
-      throw BadKey("", "ends in a ", in_evaluation.empty() ? in_training : in_evaluation,
+    } else if (model_.version > 1 && (normalises_in_training || normalises_in_evaluation)) {
+      const std::string& last = in_evaluation.empty() ? in_training : in_evaluation;
+      throw BadKey("", "ends in a ", last.empty() ? "softmax or its like, as its scores sum to 1" : last,
                    ", and the loss and the predictions would apply another; return the scores before it, or set "
                    "first_output: probabilities. If both are meant, set first_output: logits");
     }
   }
+
+  bool sums_to_one(Mode mode) const { return probe_ != nullptr && !is_binary() && probe_->gives_probabilities(mode); }
 
   LossSettings loss_;
   std::optional<FirstOutput> declared_;
   ExportedModel& model_;
   const DataInfo& data_;
   std::optional<Shape> output_;  ///< Of one sample of the first output.
+  ExportedProbe* probe_;
 };
 
 void tell_what_is_inferred(const ExportedModel& model, const std::vector<InputRole>& roles, ReturnedLoss use) {
@@ -183,6 +243,7 @@ Model build_from(ExportedModel model, const Exported& hparams, const DataInfo& d
   if (is_new) {
     require_faithful_graphs(model, hparams.settings);
     require_sound_text(model, roles, data, hparams.settings);
+    require_known_pictures(model, data, hparams.settings);
   }
   if (is_new && (data.target_mean != 0 || data.target_stddev != 1) && takes_raw_targets(model)) {
     throw BadKey("",
@@ -196,9 +257,22 @@ Model build_from(ExportedModel model, const Exported& hparams, const DataInfo& d
   const std::optional<Shape> output = signature.sample_shape(model.train.outputs[0]);
   require_same_in_both_modes(model.train.outputs.size() == model.eval.outputs.size() &&
                              in_evaluation.sample_shape(model.eval.outputs[0]) == output);
-  auto objective = ObjectiveBuilder(hparams, model, data, output).build(use, sources.training_data);
+  if (is_new && model.record && !hparams.settings.accepts(Hazard::other_problem_type)) {
+    require_same_problem(model.record->problem_type, data, loss.loss || use == ReturnedLoss::whole);
+  }
+
+  const std::optional<std::int64_t> padding_id = padding_id_for(model, data);
+  const bool has_scores = data.has_classes() || loss.loss == Loss::binary_cross_entropy;
+  std::unique_ptr<ExportedProbe> probe;
+  if (is_new && has_scores && sources.training_data != nullptr && sources.training_data->size() > 0) {
+    probe = std::make_unique<ExportedProbe>(model, *sources.training_data, signature.inputs, output, padding_id);
+  }
+  auto objective = ObjectiveBuilder(hparams, model, data, output, probe.get()).build(use, sources.training_data);
+  const bool predicts_next_tokens = data.has_token_targets() && data.text.task == TextTask::next_token;
+  if (probe && predicts_next_tokens && !hparams.settings.accepts(Hazard::later_tokens)) probe->require_causal();
+  probe.reset();  // It holds a copy of the weights.
   if (sources.training_data != nullptr) tell_what_is_inferred(model, roles, use);
-  return {std::make_unique<ExportedNetwork>(model, signature.inputs, output),
+  return {std::make_unique<ExportedNetwork>(model, signature.inputs, output, padding_id),
           std::move(objective),
           data.num_classes,
           {{asset_name, model.description}}};
@@ -207,17 +281,27 @@ Model build_from(ExportedModel model, const Exported& hparams, const DataInfo& d
 }  // namespace
 
 ModelNeeds Exported::needs(const Assets* stored) const {
-  if (stored != nullptr) return {};  // The checkpoint's preprocessing has met them.
-  const ExportedModel model = read_pt2(MappedFile(path).bytes(), path);
-  ModelNeeds needs;
-  needs.tokenizer = model.notes.tokenizer;
-  if (model.record) needs.head_classes = model.record->classes;
-  needs.takes_raw_targets = takes_raw_targets(model);
-  return needs;
+  const std::string file = stored != nullptr ? stored_file : path.native();
+  try {
+    // The checkpoint's preprocessing has met the others.
+    if (stored != nullptr) {
+      return stored->contains(asset_name) ? needs_of_text(parse_exported_model(stored->at(asset_name), file))
+                                          : ModelNeeds();
+    }
+    const ExportedModel model = read_pt2(MappedFile(path).bytes(), file);
+    ModelNeeds needs = needs_of_text(model);
+    needs.tokenizer = model.notes.tokenizer;
+    if (model.notes.pictures) needs.pictures = pictures_of(*model.notes.pictures);
+    if (model.record) needs.head_classes = model.record->classes;
+    needs.takes_raw_targets = takes_raw_targets(model);
+    return needs;
+  } catch (const BadValue& error) {
+    refuse_file(file, error);
+  }
 }
 
 Model Exported::build(const DataInfo& data, RandomKey /*key*/, const ModelSources& sources) const {
-  const std::string file = sources.stored != nullptr ? "the checkpoint's graph" : path.native();
+  const std::string file = sources.stored != nullptr ? stored_file : path.native();
   if (sources.stored != nullptr && !sources.stored->contains(asset_name)) {
     throw Error(ExitCode::bad_data, file, ": is missing; use another checkpoint");
   }
@@ -226,7 +310,7 @@ Model Exported::build(const DataInfo& data, RandomKey /*key*/, const ModelSource
   try {
     return build_from(std::move(model), *this, data, sources, file);
   } catch (const BadValue& error) {
-    throw Error(ExitCode::bad_data, file, ": ", error.what(), "; change the model, and export it again");
+    refuse_file(file, error);
   }
 }
 

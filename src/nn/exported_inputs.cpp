@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "core/dtype.h"
 #include "nn/graph_flow.h"
+#include "text/tokenizer.h"
 
 namespace trainctl {
 namespace {
@@ -74,6 +75,28 @@ bool attends_to_all_ids(const ExportedGraph& graph) {
   return attends;
 }
 
+std::int64_t padding_of(const DataInfo& data) {
+  return data.text.tokenizer ? data.text.tokenizer->special().padding.value_or(0) : 0;
+}
+
+/// A model tells tokens from padding with `ids != pad_token_id`.
+void require_known_padding(const ExportedModel& model, const DataInfo& data) {
+  const std::int64_t padding = padding_id_for(model, data).value_or(padding_of(data));
+  const GraphFlow flow(model.eval);
+  std::set<std::int64_t> sought;
+  for (const GraphNode& node : model.eval.nodes) {
+    const GraphValue& id = node.argument("other");
+    if (calls_one_of(node, {"ne"}) && id.kind == GraphValue::Kind::integer && flow.origin_of_operand(node) == nullptr &&
+        flow.value_sources(node.argument("self").text).contains(model.eval.inputs[0])) {
+      sought.insert(id.integer);
+    }
+  }
+  if (sought.empty() || sought.contains(padding)) return;
+  throw BadKey("", "takes the id ", *sought.begin(), " for padding, but the texts are padded with ", padding,
+               "; make that the tokenizer's pad token, or for a model from transformers, ", export_remedy,
+               ". If the id means something else, set accept: unmasked_padding");
+}
+
 /// As `labels[:, 1:]` does.
 bool drops_first_target(const ExportedGraph& graph, const std::string& targets) {
   const GraphFlow flow(graph);
@@ -126,6 +149,12 @@ bool asks_for_targets(const ExportedModel& model) {
   return std::ranges::count(declared_inputs(model), InputRole::targets, &RecordedInput::role) > 0;
 }
 
+std::optional<std::int64_t> padding_id_for(const ExportedModel& model, const DataInfo& data) {
+  if (!model.record || data.kind != DataKind::text || data.text.task == TextTask::next_token) return std::nullopt;
+  if (data.text.task == TextTask::label) return model.record->padding_id;
+  return model.record->padding_id.value_or(padding_of(data));
+}
+
 void require_sound_text(const ExportedModel& model, const std::vector<InputRole>& roles, const DataInfo& data,
                         const ExportedSettings& settings) {
   if (data.kind != DataKind::text) return;
@@ -134,8 +163,10 @@ void require_sound_text(const ExportedModel& model, const std::vector<InputRole>
                  export_remedy);
   }
   if (data.text.task != TextTask::next_token) {
+    if (settings.accepts(Hazard::unmasked_padding)) return;
+    require_known_padding(model, data);
     const bool takes_mask = std::ranges::count(roles, InputRole::attention_mask) > 0;
-    if (takes_mask || settings.accepts(Hazard::unmasked_padding) || !attends_to_all_ids(model.eval)) return;
+    if (takes_mask || !attends_to_all_ids(model.eval)) return;
     throw BadKey("",
                  "takes no attention mask, so it would attend to the padding of each text; export it with an "
                  "input named attention_mask, or if it masks the padding itself, set accept: unmasked_padding");

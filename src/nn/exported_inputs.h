@@ -14,6 +14,9 @@ std::vector<InputRole> input_roles(const ExportedModel& model, const DataInfo& d
 /// Whether the model asks for the targets, going by its file alone.
 bool asks_for_targets(const ExportedModel& model);
 
+/// The id with which the network pads texts itself. Nothing if it takes them as the data pads them.
+std::optional<std::int64_t> padding_id_for(const ExportedModel& model, const DataInfo& data);
+
 /// Throws BadKey if the model would get other ids than it knows, attend to padding, or shift the next tokens again.
 void require_sound_text(const ExportedModel& model, const std::vector<InputRole>& roles, const DataInfo& data,
                         const ExportedSettings& settings);

@@ -1,6 +1,8 @@
 #include "nn/exported_network.h"
 
+#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/full.h>
+#include <ATen/ops/ones.h>
 #include <ATen/ops/zeros.h>
 
 #include "base/error.h"
@@ -38,9 +40,11 @@ Tensor beside_inputs(InputRole role, const Context& context) {
 }  // namespace
 
 ExportedNetwork::ExportedNetwork(const ExportedModel& model, std::vector<Input> inputs,
-                                 std::optional<std::vector<std::int64_t>> output_shape)
+                                 std::optional<std::vector<std::int64_t>> output_shape,
+                                 std::optional<std::int64_t> padding_id)
     : inputs_(std::move(inputs)),
       output_shape_(std::move(output_shape)),
+      padding_id_(padding_id),
       may_lack_float32_regions_(model.uses_transformers && !model.record) {
   NamedTensors state;
   for (const ExportedTensor& exported : model.tensors) {
@@ -58,6 +62,32 @@ Tensors ExportedNetwork::forward(const Tensors& inputs, const Context& context) 
                 "float32; set precision=fp32, or ",
                 export_remedy);
   }
+  return padding_id_ ? run_on_text(inputs[0], *padding_id_, context) : run_graph(inputs, context);
+}
+
+Tensors ExportedNetwork::run_on_text(const Tensor& ids, std::int64_t padding_id, const Context& context) {
+  const std::int64_t width = ids.size(1);
+  const std::int64_t length = c10::multiply_integers(inputs_[0].shape);
+  const auto padded = [&](const Tensor& rows, std::int64_t filler) {
+    return at::constant_pad_nd(rows, {0, length - width}, filler);
+  };
+  const Tensor mask = context.side_input("attention_mask");
+  const Tensor types = context.side_input("token_type_ids");
+  const Tensor is_token = padded(mask.defined() ? mask : at::ones(ids.sizes(), ids.options().dtype(at::kBool)), 0);
+  NamedTensors side = {{"attention_mask", is_token}};
+  if (types.defined()) side["token_type_ids"] = padded(types, 0);
+  Tensor targets = beside_inputs(InputRole::targets, context);
+  if (width < length && targets.defined() && targets.dim() == 2) targets = padded(targets, ignored_target);
+
+  Context whole = context;
+  whole.side = &side;
+  whole.targets = &targets;
+  Tensors outputs = run_graph({padded(ids, 0).masked_fill(is_token.logical_not(), padding_id)}, whole);
+  if (width < length && outputs[0].dim() == 3) outputs[0] = outputs[0].slice(1, 0, width).contiguous();
+  return outputs;
+}
+
+Tensors ExportedNetwork::run_graph(const Tensors& inputs, const Context& context) {
   Tensors given;
   std::size_t next = 0;
   for (const auto& [role, type, sample_shape] : inputs_) {

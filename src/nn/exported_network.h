@@ -17,9 +17,11 @@ class ExportedNetwork final : public Layer {
     std::vector<std::int64_t> shape;  ///< Of one sample.
   };
 
-  /// Throws BadValue for what cannot be run.
+  /// Throws BadValue for what cannot be run. With `padding_id`, the input is text, and is padded with that id to the
+  /// graphs' length.
   ExportedNetwork(const ExportedModel& model, std::vector<Input> inputs,
-                  std::optional<std::vector<std::int64_t>> output_shape);
+                  std::optional<std::vector<std::int64_t>> output_shape,
+                  std::optional<std::int64_t> padding_id = std::nullopt);
 
   std::string kind() const override { return "exported"; }
   Tensors forward(const Tensors& inputs, const Context& context) override;
@@ -30,8 +32,12 @@ class ExportedNetwork final : public Layer {
   std::vector<Child> children() const override { return {{"train", train_.get()}, {"eval", eval_.get()}}; }
 
  private:
+  Tensors run_graph(const Tensors& inputs, const Context& context);
+  Tensors run_on_text(const Tensor& ids, std::int64_t padding_id, const Context& context);
+
   std::vector<Input> inputs_;
   std::optional<std::vector<std::int64_t>> output_shape_;  ///< Of one sample of the first output, if it has samples.
+  std::optional<std::int64_t> padding_id_;
   /// transformers marks its float32 regions only under autocast, and only the script traces so.
   bool may_lack_float32_regions_;
   std::vector<OwnTensor> tensors_;

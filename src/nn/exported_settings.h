@@ -22,11 +22,15 @@ enum class Hazard : std::uint8_t {
   targets_in_output,
   shifted_targets,
   unmasked_padding,
-  batch_size_limits
+  batch_size_limits,
+  later_tokens,
+  other_problem_type,
+  other_preprocessing
 };
 template <>
-inline constexpr std::array<std::string_view, 5> enum_names<Hazard> = {
-    "unused_outputs", "targets_in_output", "shifted_targets", "unmasked_padding", "batch_size_limits"};
+inline constexpr std::array<std::string_view, 8> enum_names<Hazard> = {
+    "unused_outputs",    "targets_in_output", "shifted_targets",    "unmasked_padding",
+    "batch_size_limits", "later_tokens",      "other_problem_type", "other_preprocessing"};
 
 /// What a recipe says of an exported model, where the graph leaves it open.
 struct ExportedSettings {

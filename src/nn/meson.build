@@ -7,6 +7,7 @@ sources += files(
   'exported_inputs.cpp',
   'exported_network.cpp',
   'exported_outputs.cpp',
+  'exported_probe.cpp',
   'frozen_statistics.cpp',
   'fusion.cpp',
   'gaudi_config.cpp',
