@@ -186,8 +186,8 @@ def processor_pictures(source: str) -> Pictures:
         image, numpy = importlib.import_module("PIL.Image"), importlib.import_module("numpy")
     except (OSError, ImportError, ValueError) as error:
         raise UnknownPictures("their preprocessor_config.json could not be loaded at the export") from error
-    down, across = numpy.mgrid[0:256:0.5, 0:256:0.25]
-    picture = image.fromarray(numpy.dstack([down, across, numpy.full_like(down, 40)]).astype("uint8"))
+    down, across = numpy.indices((512, 1024))
+    picture = image.fromarray(numpy.dstack([down // 2, across // 4, numpy.full_like(down, 40)]).astype("uint8"))
     theirs = processor(picture, return_tensors="pt")["pixel_values"][0]
     height, width = theirs.shape[-2:]
     side = min(height, width)

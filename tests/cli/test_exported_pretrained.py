@@ -175,3 +175,11 @@ def test_probabilities_by_hand_in_one_mode_only_are_refused():
     export_model(model, inputs, "m.pt2")
     error = fit_in_order(inputs, targets, EXPORTED, "model.first_output=probabilities", code=2).err
     assert "does not end alike in training and in evaluation mode" in error
+
+
+def test_a_graph_for_larger_batches_is_tried_too():
+    model = Net(lambda net, hidden: SOFTMAXES["exp"](net.head(2 * hidden if hidden.shape[0] > 5 else hidden)))
+    inputs, targets = samples()
+    export_model(model, inputs, "m.pt2")
+    error = fit_in_order(inputs, targets, EXPORTED, "model.accept=batch_size_limits", code=2).err
+    assert "its scores sum to 1" in error
