@@ -283,7 +283,8 @@ Node read_yaml_file(const std::filesystem::path& path, Problems& problems) {
   const std::string bytes = File::to_read(path, ExitCode::bad_recipe).take(largest_file + 1);
   const auto no_recipe = [&] {
     return Error(ExitCode::bad_recipe, path,
-                 ": not a recipe, which is YAML text of at most 1 MiB; to start from a checkpoint, set load_path");
+                 ": not a recipe, which is YAML text of at most 1 MiB (in UTF-16, with a byte-order mark); to start "
+                 "from a checkpoint, set load_path");
   };
   if (bytes.size() > largest_file) throw no_recipe();
   std::string text;

@@ -135,17 +135,31 @@ std::string Recipe::run_name() const { return hparams_->run_name ? hparams_->run
 void Recipe::set_run_name(const std::string& name) const { hparams_->run_name = NameTemplate::literal(name); }
 
 std::string Recipe::fingerprint() const {
-  constexpr std::array<std::string_view, 20> left_out = {
-      "max_duration", "max_wall_time",      "output_dir",   "run_name",       "autoresume", "save_",
-      "num_threads",  "dataloader.",        "progress_bar", "log_to_console", "console_",   "python_log_level",
-      "dist_timeout", "ddp_sync_strategy",  "deepspeed",    "pipeline",       "prof_",      "sys_prof_",
-      "torch_prof_",  "accept_changed_data"};
+  constexpr std::array<std::string_view, 21> left_out = {"max_duration",
+                                                         "max_wall_time",
+                                                         "output_dir",
+                                                         "run_name",
+                                                         "autoresume",
+                                                         "save_",
+                                                         "num_threads",
+                                                         "dataloader.",
+                                                         "progress_bar",
+                                                         "log_to_console",
+                                                         "console_",
+                                                         "python_log_level",
+                                                         "dist_timeout",
+                                                         "ddp_sync_strategy",
+                                                         "deepspeed",
+                                                         "pipeline",
+                                                         "prof_",
+                                                         "sys_prof_",
+                                                         "torch_prof_",
+                                                         "accept_changed_data",
+                                                         "load_strict_model_weights"};
   std::vector<std::string> lines;
-  for (Setting& setting : settings()) {
-    // Its default was false when the first names were derived.
-    if (setting.path == "load_strict_model_weights") {
-      setting.is_default = !hparams_->load.strict_model_weights || origin_of(setting.path).is_default();
-    }
+  for (const Setting& setting : settings()) {
+    // The recipes of stored runs have this default of their release written out.
+    if (setting.path.ends_with(".table.max_categories") && setting.text() == "100") continue;
     // Defaults are skipped and the rest sorted, so that a release with new keys derives the same name.
     if (setting.is_default ||
         std::ranges::any_of(left_out, [&](std::string_view start) { return setting.path.starts_with(start); })) {

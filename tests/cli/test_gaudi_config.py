@@ -28,7 +28,7 @@ def policy_of(*arguments, **options):
 
 
 @pytest.mark.parametrize("source", ["policy", "policy/gaudi_config.json", "{from: policy}", json.dumps(POLICY)])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_the_resolved_recipe_keeps_only_the_six_values(source, encoding):
     write_policy(encoding=encoding)
     assert policy_of(f"gaudi_config={source}") == DEFAULTS | POLICY

@@ -228,7 +228,7 @@ ACCENTED = SMALL.replace("run_name: a", "run_name: café")
     [
         ACCENTED.encode("utf-8-sig"),
         ACCENTED.encode("utf-16"),
-        ACCENTED.encode("utf-16-be"),
+        ("\ufeff" + ACCENTED).encode("utf-16-be"),
         ACCENTED.encode("utf-32"),
         ACCENTED.encode("cp1252"),
         ACCENTED.replace("\n", "\r\n").encode(),

@@ -70,3 +70,10 @@ def test_it_resumes_from_a_recipe_that_leaves_out_a_default_which_has_changed(ex
     assert "max_categories: 100" in stored
     Path("own.yaml").write_text("".join(line for line in stored.splitlines(True) if "max_categories" not in line))
     assert_has(trainctl("fit", "own.yaml", "--resume").result["metrics"], expected["table"]["resumed"])
+
+
+def test_a_sweep_takes_its_stored_recipe_for_the_same_settings():
+    stored = Path("runs/table/recipe.yaml").read_text()
+    Path("own.yaml").write_text("".join(line for line in stored.splitlines(True) if "max_categories" not in line))
+    [row] = json.loads(trainctl("sweep", "--recipes", "own.yaml", "run_name=table", "--format", "json").out)
+    assert row["status"] == "finished"

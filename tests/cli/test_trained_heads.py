@@ -131,7 +131,7 @@ def test_glues_ids_follow_the_heads_names_in_training_and_in_eval():
         "eval_dataset": {"glue": data["glue"] | {"held_out": False}},
         "metric_names": ["BinaryF1Score"],
     }
-    metrics = trainctl("eval", LATEST, f"evaluators={json.dumps({'dev': evaluator})}").result["metrics"]
+    metrics = trainctl("eval", LATEST, f"evaluators={json.dumps({'evaluator': evaluator})}").result["metrics"]
     assert metrics["metrics/dev/BinaryF1Score"] == pytest.approx(f1_score([0, 1] * 6, 1 - logits.argmax(-1).numpy()))
 
 
