@@ -41,7 +41,7 @@ SplitSettings drafted_split(const TablePlan& plan) {
 
 SplitSettings drafted_split(const TableRows& rows) {
   const TablePlan& plan = rows.plan();
-  const SplitSettings split = drafted_split(plan);
+  SplitSettings split = drafted_split(plan);
   for (std::size_t input = 0; input < plan.inputs.size() && !split.time.empty(); ++input) {
     // The future is mostly about the same ids, unless they all but fix the target.
     const std::string& name = plan.inputs[input].name;

@@ -175,7 +175,9 @@ TimmModel::Identity Timm::identity(const DataInfo* data) const {
 std::unique_ptr<TimmModel> Timm::adapted_to(TimmConfig& config) const {
   const auto take_rate = [&](const char* name) {
     const double rate = config.take_argument<double>(name).value_or(0);
-    if (!(rate >= 0 && rate < 1)) config.refuse(name, "must be at least 0 and below 1; correct it");
+    if (const bool is_share = rate >= 0 && rate < 1; !is_share) {
+      config.refuse(name, "must be at least 0 and below 1; correct it");
+    }
     return rate;
   };
   auto adapted = std::make_unique<Timm>(*this);

@@ -85,8 +85,9 @@ void TimmConfig::require_known_keys() const {
   for (const Node& entry : settings_.children) {
     const auto has_it = [&](Keys keys) { return is_among(entry.key, keys); };
     if (entry.is(Node::Kind::null) ||
-        std::ranges::any_of(std::array{obeyed_keys, credit_keys, idle_keys, wrapper_keys}, has_it))
+        std::ranges::any_of(std::array{obeyed_keys, credit_keys, idle_keys, wrapper_keys}, has_it)) {
       continue;
+    }
     refuse(entry.key,
            "is not known, and may change what the model means; if it does not, remove it from a copy of the folder");
   }
@@ -111,7 +112,7 @@ void TimmConfig::read_pictures() {
   }
 
   const auto statistic = [&](std::string_view key, const std::vector<double>& otherwise) {
-    const std::vector<double> values = read<std::vector<double>>(settings_, key).value_or(otherwise);
+    std::vector<double> values = read<std::vector<double>>(settings_, key).value_or(otherwise);
     if (values.size() == 1) return std::vector(static_cast<std::size_t>(shape[0]), values[0]);
     if (values.size() != 3 && std::ssize(values) != shape[0]) {
       refuse(key, "does not have a value for each channel; correct it");
@@ -123,7 +124,7 @@ void TimmConfig::read_pictures() {
   if (std::ranges::min(pictures_.stddev) <= 0) refuse("std", "must be above 0; correct it");
 
   const double share = read<double>(settings_, "crop_pct").value_or(0.875);
-  if (!(share >= 0.1 && share <= 1)) {
+  if (const bool is_supported = share >= 0.1 && share <= 1; !is_supported) {
     refuse("crop_pct", "only shares from 0.1 to 1 are supported; change it in a copy of the folder");
   }
   pictures_.resize_size = static_cast<std::int64_t>(static_cast<double>(std::min(shape[1], shape[2])) / share);

@@ -128,12 +128,11 @@ std::vector<InputRole> input_roles(const ExportedModel& model, const DataInfo& d
     const InputRole role = declared[i].role;
     const bool is_of_text = role == InputRole::attention_mask || role == InputRole::token_type_ids;
     const bool must_take_array = arrays_left == names.size() - i;
-    if (!must_take_array && (role == InputRole::targets || (is_of_text && data.kind == DataKind::text))) {
+    const bool is_given = role == InputRole::targets || (is_of_text && data.kind == DataKind::text);
+    if ((!must_take_array && is_given) || (arrays_left == 0 && declared[i].is_optional)) {
       roles[i] = role;
     } else if (arrays_left > 0) {
       --arrays_left;
-    } else if (declared[i].is_optional) {
-      roles[i] = role;
     } else {
       throw BadKey("", "takes ", join(names, ", "), ", but the data has nothing for ", names[i],
                    "; name an array for each input in the `inputs` of `tensors`. If it is to get the targets or a "

@@ -80,7 +80,7 @@ void stop_counting_batches(Layer& root, const Names& frozen, const TensorStore& 
   for (Graph* graph : graphs) {
     for (Graph::Step& step : graph->steps) {
       if (step.layer->kind() != "add_" || step.layer->tensors().size() != 1) continue;
-      const Tensor counter = step.layer->tensors()[0].tensor;
+      Tensor counter = step.layer->tensors()[0].tensor;
       const std::string& name = entry_of(counter, store).name;
       if (!frozen.contains(replace_all(name, "num_batches_tracked", "running_mean"))) continue;
       step.layer = std::make_unique<Function>("tensor", "", [counter](const Tensors& /*none*/) { return counter; });

@@ -17,7 +17,8 @@ bool holds_quantities(const ColumnSurvey& column) {
                             std::ranges::all_of(column.units, [](const auto& unit) { return unit.first.size() == 1; });
   const bool are_ordinals = std::ranges::any_of(column.units, [](const auto& unit) { return unit.first == "th"; });
   return column.quantities > 0 && column.units.size() <= most_units && !are_ordinals &&
-         !(may_be_codes && column.units.size() > 2) && 10 * (column.quantities + column.numbers) >= 9 * column.values();
+         (!may_be_codes || column.units.size() <= 2) &&
+         10 * (column.quantities + column.numbers) >= 9 * column.values();
 }
 
 /// Two cells that are not in one unit.

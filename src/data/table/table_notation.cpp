@@ -66,6 +66,7 @@ class Settler {
     if (column.origin || column.part) return;
 
     std::vector<double> values;
+    values.reserve(survey.first_values.size());
     for (const NumberReading& reading : survey.first_values) {
       values.push_back(reading.value(column.notation.convention == question.answers[1]));
     }
@@ -84,7 +85,7 @@ class Settler {
     if (!question.ambiguous) return shown.empty() ? trained : shown;
     if (question.is_shown_both_ways() && !is_of_format_1(use_.fitted)) refuse(question, column, *question.ambiguous);
 
-    const std::string alone = trained.empty() ? default_for(question, *question.ambiguous) : trained;
+    std::string alone = trained.empty() ? default_for(question, *question.ambiguous) : trained;
     // A row is predicted as it would be alone. So its neighbours may stop it, but never give it another value.
     if (!use_.has_target && !shown.empty() && !alone.empty() && shown != alone) {
       refuse(question, column, *question.ambiguous);
