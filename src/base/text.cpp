@@ -40,7 +40,10 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 
 std::string shortest(double value) { return number_text(value); }
 std::string fixed(double value, int decimals) { return number_text(value, std::chars_format::fixed, decimals); }
-std::string significant(double value, int digits) { return number_text(value, std::chars_format::general, digits); }
+std::string significant(double value, int digits) {
+  // The sign of a NaN means nothing.
+  return std::isnan(value) ? "nan" : number_text(value, std::chars_format::general, digits);
+}
 
 std::string json_number(double value) {
   if (!std::isfinite(value)) return "null";

@@ -92,6 +92,7 @@ def main():
             table,
             gzip.compress(table),
             table.decode().encode("utf-16"),
+            b"   a b  wait    y\n-----\n0  1 kg  1:02:03  a\n1        8:24 AM  b\n2  ($2)  2019-01  Total\n",
             b'{"x": [1, NaN], "y": 1}\n{"x": {}, "y": 2}',
         ],
         "w": [
