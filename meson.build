@@ -1,5 +1,6 @@
 project('trainctl', 'cpp', version: '0.1.0', license: 'Apache-2.0', meson_version: '>=1.1',
-        default_options: ['cpp_std=c++20', 'buildtype=release', 'optimization=2', 'warning_level=2', 'default_library=static'])
+        default_options: ['cpp_std=c++20', 'buildtype=release', 'optimization=2', 'warning_level=2', 'default_library=static',
+                          'unity=on', 'unity_size=20'])
 
 cpp = meson.get_compiler('cpp')
 fs = import('fs')
@@ -65,7 +66,7 @@ endif
 
 # Libraries that the system must have, and those that subprojects/ can build when it does not.
 
-libraries = [torch, cuda, onednn, s3, parquet, dependency('threads'), dependency('openmp'), dependency('iconv')]
+libraries = [torch, cuda, onednn, s3, dependency('threads'), dependency('openmp'), dependency('iconv')]
 foreach name : ['zlib', 'libarchive', 'libcrypto', 'libxxhash', 'nlohmann_json', 'simdjson', 'libutf8proc', 'oniguruma', 'libpng', 'libwebp', 'libwebpdemux',
                 'libtiff-4', 'expat', 'libmagic']
   libraries += dependency(name, include_type: 'system')
@@ -85,8 +86,8 @@ subdir('src')
 git = find_program('git', required: false)
 git_log = git.found() ? run_command(git, 'rev-parse', '--git-path', 'logs/HEAD', check: false).stdout().strip() : ''
 commit = custom_target('commit', output: 'commit.cpp', command: find_program('tools/write_commit'), capture: true,
-                       depends: [core, kernels], depend_files: [cli_sources, git_log != '' and fs.is_file(git_log) ? git_log : []])
-program = executable('trainctl', cli_sources, commit, dependencies: trainctl_dep, install: true,
+                       depends: [parts, cli], depend_files: git_log != '' and fs.is_file(git_log) ? git_log : [])
+program = executable('trainctl', commit, link_whole: cli, dependencies: trainctl_dep, install: true,
                      install_rpath: ':'.join(torch_lib_dirs))
 subdir('packaging')
 subdir('tests')

@@ -1,27 +1,3 @@
-sources = []
-subdir('base')
-subdir('config')
-subdir('io')
-subdir('text')
-subdir('core')
-subdir('kernels')
-subdir('distributed')
-subdir('nn')
-subdir('models')
-subdir('data')
-subdir('optim')
-subdir('checkpoint')
-subdir('algorithms')
-subdir('callbacks')
-subdir('loggers')
-subdir('parallel')
-subdir('profiler')
-subdir('train')
-subdir('draft')
-subdir('sweep')
-subdir('report')
-subdir('cli')
-
 configure_file(output: 'version.h', configuration: {'TRAINCTL_VERSION': '"' + meson.project_version() + '"'})
 script = fs.read('report/chart.js').replace('\nexport ', '\n')
 script += fs.read('report/page.js').replace('import { Chart, numberText } from "./chart.js";', '')
@@ -34,13 +10,53 @@ if get_option('b_sanitize').contains('address')
   # These checks, on every vector of an inner loop, make the longer tests several times slower. Bounds are still checked.
   vector_flags += ['-fno-sanitize-address-use-after-scope', '-fno-sanitize=null,alignment,pointer-overflow,object-size,vptr']
 endif
-kernels = static_library('kernels', kernel_sources, include_directories: includes, dependencies: libraries, cpp_args: vector_flags)
+
+# The folders that loop over data are optimised in full. The others run once a step at most, and build faster without.
+light = get_option('optimization') == '2' ? ['-O1'] : []
+folder_flags = {
+  'base': [],
+  'config': light,
+  'io': [],
+  'text': [],
+  'core': [],
+  'kernels': vector_flags,
+  'distributed': light,
+  'nn': [],
+  'models': light,
+  'data': [],
+  'optim': [],
+  'checkpoint': light,
+  'algorithms': [],
+  'callbacks': light,
+  'loggers': light,
+  'parallel': light,
+  'profiler': light,
+  'train': light,
+  'draft': light,
+  'sweep': light,
+  'report': light,
+}
+
+# A library for each folder, so that a unity build joins only files of one folder.
+parts = []
+foreach folder, flags : folder_flags
+  sources = []
+  subdir(folder)
+  parts += static_library(folder, sources, include_directories: includes, dependencies: libraries, cpp_args: flags)
+endforeach
+parts += static_library('highway', highway_sources, include_directories: includes, dependencies: libraries,
+                        cpp_args: vector_flags, override_options: ['unity=off'])
 # c10d's headers need those of LibTorch's C++ front end, which no other file should reach.
-c10d = static_library('c10d', 'distributed/backward.cpp', 'distributed/group.cpp', include_directories: includes,
-                      dependencies: libraries, cpp_args: '-isystem' + torch_front_end)
+parts += static_library('c10d', 'distributed/backward.cpp', 'distributed/group.cpp', include_directories: includes,
+                        dependencies: libraries, cpp_args: [light, '-isystem' + torch_front_end])
 # CUDA's headers go no further than this file either.
-collectives = static_library('nccl', has_nccl ? 'distributed/nccl.cpp' : 'distributed/nccl_absent.cpp',
-                             include_directories: includes, dependencies: libraries,
-                             cpp_args: ['-isystem' + torch_front_end, nccl_args])
-core = static_library('trainctl', sources, include_directories: includes, dependencies: libraries)
-trainctl_dep = declare_dependency(link_with: [core, c10d, collectives, kernels], include_directories: includes, dependencies: libraries)
+parts += static_library('nccl', has_nccl ? 'distributed/nccl.cpp' : 'distributed/nccl_absent.cpp',
+                        include_directories: includes, dependencies: libraries,
+                        cpp_args: [light, '-isystem' + torch_front_end, nccl_args])
+parquet_readers = static_library('parquet_readers', parquet.found() ? parquet_sources : no_parquet_sources,
+                                 include_directories: includes, dependencies: [libraries, parquet])
+trainctl_dep = declare_dependency(link_with: [parts, parquet_readers], include_directories: includes, dependencies: libraries)
+
+sources = []
+subdir('cli')
+cli = static_library('cli', sources, include_directories: includes, dependencies: libraries, cpp_args: light)

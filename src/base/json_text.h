@@ -14,6 +14,12 @@ OrderedJson json_value(double number);
 
 OrderedJson json_object(const std::map<std::string, double, std::less<>>& numbers);
 
+/// Null if the object lacks it.
+inline const nlohmann::json& member(const nlohmann::json& object, std::string_view key) {
+  static const nlohmann::json null;
+  return object.contains(key) ? object.at(key) : null;
+}
+
 /// On one line, with a space after each colon and comma. Bytes that are not UTF-8 become U+FFFD.
 std::string json_line(const OrderedJson& value);
 /// The same without the spaces.

@@ -65,6 +65,10 @@ std::string with_commas(std::int64_t value) {
 
 std::string shape_text(std::span<const std::int64_t> shape) { return cat('[', join(shape, ", "), ']'); }
 
+bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::ranges::count(names, name) > 0;
+}
+
 std::vector<std::string> split(std::string_view text, std::string_view separator) {
   std::vector<std::string> parts;
   for (std::size_t at = text.find(separator); at != std::string_view::npos; at = text.find(separator)) {

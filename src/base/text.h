@@ -43,6 +43,7 @@ std::string join(const Range& items, std::string_view separator) {
   return out;
 }
 
+bool is_among(std::string_view name, std::initializer_list<std::string_view> names);
 std::vector<std::string> split(std::string_view text, std::string_view separator);
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 std::string lower(std::string_view text);

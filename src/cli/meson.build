@@ -1,4 +1,4 @@
-cli_sources = files(
+sources += files(
   'check.cpp',
   'command.cpp',
   'completion.cpp',

@@ -24,12 +24,12 @@ constexpr std::size_t head_size = length_size + checksum_size;
 constexpr std::size_t step_offset = 10;
 
 template <class T>
-std::string bytes_of(T value) {
+std::string little_endian(T value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
 }
 
 std::string checksum(std::string_view bytes) {
-  return bytes_of<std::uint32_t>(std::rotr(crc32c::Crc32c(bytes.data(), bytes.size()), 15) + 0xa282ead8U);
+  return little_endian<std::uint32_t>(std::rotr(crc32c::Crc32c(bytes.data(), bytes.size()), 15) + 0xa282ead8U);
 }
 
 // Protocol Buffers' wire format.
@@ -43,18 +43,18 @@ std::string varint(std::uint64_t value) {
 std::string field(unsigned number, std::int64_t value) {
   return varint(number << 3U) + varint(static_cast<std::uint64_t>(value));
 }
-std::string field(unsigned number, double value) { return varint((number << 3U) | 1U) + bytes_of(value); }
+std::string field(unsigned number, double value) { return varint((number << 3U) | 1U) + little_endian(value); }
 std::string field(unsigned number, std::string_view bytes) {
   return cat(varint((number << 3U) | 2U), varint(bytes.size()), bytes);
 }
-std::string field(unsigned number, float value) { return varint((number << 3U) | 5U) + bytes_of(value); }
+std::string field(unsigned number, float value) { return varint((number << 3U) | 5U) + little_endian(value); }
 
 std::string record(std::int64_t step, std::string_view contents) {
   constexpr unsigned wall_time = 1;
   constexpr unsigned step_number = 2;
   const double now = static_cast<double>(unix_microseconds()) / 1e6;
   const std::string event = cat(field(wall_time, now), field(step_number, step), contents);
-  const std::string length = bytes_of<std::uint64_t>(event.size());
+  const std::string length = little_endian<std::uint64_t>(event.size());
   return cat(length, checksum(length), event, checksum(event));
 }
 

@@ -11,7 +11,6 @@ namespace trainctl {
 namespace {
 
 using nlohmann::json;
-using Kind = GraphValue::Kind;
 
 struct BadGraph : std::runtime_error {
   using std::runtime_error::runtime_error;
@@ -36,7 +35,7 @@ struct Scope {
   bool is_in_float32 = false;
 
   GraphValue edge(const std::string& name) const {
-    return bound.contains(name) ? bound.at(name) : GraphValue{Kind::edge, prefix + name};
+    return bound.contains(name) ? bound.at(name) : GraphValue{GraphValue::Kind::edge, prefix + name};
   }
 };
 
@@ -47,19 +46,19 @@ GraphValue parse_plain(const std::string& tag, const json& value, const Scope& s
   if (tag == "as_tensor") return scope.edge(value.at("name"));
   if (tag == "as_name") return scope.edge(value);
   if (tag.starts_with("as_sym_") || tag == "as_optional_tensor") return parse_value(value, scope);
-  if (tag == "as_int") return {.kind = Kind::integer, .integer = integer_of(value)};
+  if (tag == "as_int") return {.kind = GraphValue::Kind::integer, .integer = integer_of(value)};
   if (tag == "as_float") {
-    return {.kind = Kind::number,
+    return {.kind = GraphValue::Kind::number,
             .number = value.is_string() ? std::strtod(value.get<std::string>().c_str(), nullptr) : value.get<double>()};
   }
-  if (tag == "as_bool") return {.kind = Kind::boolean, .integer = value.get<bool>() ? 1 : 0};
-  if (tag == "as_string") return {Kind::text, value};
-  if (tag == "as_memory_format") return {.kind = Kind::memory_format, .integer = integer_of(value)};
-  if (tag == "as_device") return {Kind::device};
+  if (tag == "as_bool") return {.kind = GraphValue::Kind::boolean, .integer = value.get<bool>() ? 1 : 0};
+  if (tag == "as_string") return {GraphValue::Kind::text, value};
+  if (tag == "as_memory_format") return {.kind = GraphValue::Kind::memory_format, .integer = integer_of(value)};
+  if (tag == "as_device") return {GraphValue::Kind::device};
   constexpr int strided = 7;
-  if (tag == "as_layout" && value == strided) return {Kind::layout};
+  if (tag == "as_layout" && value == strided) return {GraphValue::Kind::layout};
   if (tag == "as_scalar_type" && !exported_dtype(integer_of(value)).empty()) {
-    return {Kind::scalar_type, exported_dtype(integer_of(value))};
+    return {GraphValue::Kind::scalar_type, exported_dtype(integer_of(value))};
   }
   throw BadGraph(cat("it has an argument of an unsupported kind (", tag, ')'));
 }
@@ -67,7 +66,7 @@ GraphValue parse_plain(const std::string& tag, const json& value, const Scope& s
 GraphValue parse_value(const json& argument, const Scope& scope) {
   const auto [tag, value] = variant_of(argument);
   if (!value.is_array()) return parse_plain(tag, value, scope);
-  GraphValue list{Kind::list};
+  GraphValue list{GraphValue::Kind::list};
   for (const json& item : value) list.items.push_back(parse_plain(tag.substr(0, tag.size() - 1), item, scope));
   return list;
 }
@@ -107,12 +106,13 @@ class GraphParser {
                                             [](const auto& entry) { return entry.second; });
       if (buffer == graph_.state.end()) throw BadGraph("it writes a buffer that it does not have");
       const std::string name = "update_" + buffer->first;
-      graph_.nodes.push_back({name,
-                              "torch.ops.aten.copy_.default",
-                              "",
-                              {{"self", {Kind::edge, buffer->first}}, {"src", scope.edge(output.at("arg").at("name"))}},
-                              {{Kind::edge, name}},
-                              false});
+      graph_.nodes.push_back(
+          {name,
+           "torch.ops.aten.copy_.default",
+           "",
+           {{"self", {GraphValue::Kind::edge, buffer->first}}, {"src", scope.edge(output.at("arg").at("name"))}},
+           {{GraphValue::Kind::edge, name}},
+           false});
     } else if (role != "user_input_mutation") {
       throw BadGraph("it gives an output of the unsupported kind " + role);
     }
@@ -227,13 +227,13 @@ ExportRecord parse_record(const json& written, const ExportedGraph& graph) {
 }  // namespace
 
 void GraphValue::list_edges(std::vector<std::string>& edges) const {
-  if (kind == Kind::edge) edges.push_back(text);
+  if (kind == GraphValue::Kind::edge) edges.push_back(text);
   for (const GraphValue& item : items) item.list_edges(edges);
 }
 
 std::optional<double> GraphValue::as_number() const {
-  if (kind == Kind::integer) return static_cast<double>(integer);
-  return kind == Kind::number ? std::optional(number) : std::nullopt;
+  if (kind == GraphValue::Kind::integer) return static_cast<double>(integer);
+  return kind == GraphValue::Kind::number ? std::optional(number) : std::nullopt;
 }
 
 std::string GraphNode::operator_name() const {
@@ -244,9 +244,9 @@ std::optional<bool> GraphNode::is_in_training_mode() const {
   if (argument("dropout_p").number > 0) return true;
   if (target.find("_no_training") != std::string::npos) return false;
   const bool drops = argument("p").number > 0 || argument("dropout").number > 0;
-  const bool has_statistics = argument("running_mean").kind == Kind::edge;
+  const bool has_statistics = argument("running_mean").kind == GraphValue::Kind::edge;
   for (const char* key : {"train", "training", "use_input_stats"}) {
-    if ((drops || has_statistics) && argument(key).kind == Kind::boolean) return argument(key).integer != 0;
+    if ((drops || has_statistics) && argument(key).kind == GraphValue::Kind::boolean) return argument(key).integer != 0;
   }
   return std::nullopt;
 }

@@ -34,5 +34,6 @@ sources += files(
   'zip.cpp',
 )
 sources += files(has_s3 ? 's3_store.cpp' : 's3_store_absent.cpp')
-sources += files(parquet.found() ? 'arrow_lists.cpp' : 'arrow_lists_absent.cpp')
+parquet_sources = files('arrow_lists.cpp')
+no_parquet_sources = files('arrow_lists_absent.cpp')
 subdir('tabular')

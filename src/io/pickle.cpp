@@ -7,7 +7,7 @@
 namespace trainctl {
 namespace {
 
-using Kind = PickleValue::Kind;
+using PickleKind = PickleValue::Kind;
 
 /// Pickle's stack machine. The opcodes are documented in Python's pickletools.
 class Machine {
@@ -37,16 +37,16 @@ class Machine {
       case 'I': push_integer(std::strtoll(line().c_str(), nullptr, 10)); break;
       case '\x8a': push_long(length(1)); break;
       case '\x8b': push_long(length(4)); break;
-      case 'G': push_data(Kind::number, 8); break;
+      case 'G': push_data(PickleKind::number, 8); break;
       case 'U':
-      case 'C': push_data(Kind::bytes, length(1)); break;
+      case 'C': push_data(PickleKind::bytes, length(1)); break;
       case 'T':
-      case 'B': push_data(Kind::bytes, length(4)); break;
+      case 'B': push_data(PickleKind::bytes, length(4)); break;
       case '\x8e':
-      case '\x96': push_data(Kind::bytes, length(8)); break;
+      case '\x96': push_data(PickleKind::bytes, length(8)); break;
       case '\x98': break;  // READONLY_BUFFER
-      case '\x8c': push_data(Kind::text, length(1)); break;
-      case 'X': push_data(Kind::text, length(4)); break;
+      case '\x8c': push_data(PickleKind::text, length(1)); break;
+      case 'X': push_data(PickleKind::text, length(4)); break;
       default: return false;
     }
     return true;
@@ -57,14 +57,14 @@ class Machine {
       case '(': marks_.push_back(stack_.size()); break;
       case ']':
       case '\x8f':  // EMPTY_SET
-      case ')': push({.kind = Kind::sequence}); break;
-      case '}': push({.kind = Kind::dict}); break;
+      case ')': push({.kind = PickleKind::sequence}); break;
+      case '}': push({.kind = PickleKind::dict}); break;
       case 't':
       case '\x91':  // FROZENSET
-      case 'l': push({.kind = Kind::sequence, .items = pop_to_mark()}); break;
-      case '\x85': push({.kind = Kind::sequence, .items = pop_last(1)}); break;
-      case '\x86': push({.kind = Kind::sequence, .items = pop_last(2)}); break;
-      case '\x87': push({.kind = Kind::sequence, .items = pop_last(3)}); break;
+      case 'l': push({.kind = PickleKind::sequence, .items = pop_to_mark()}); break;
+      case '\x85': push({.kind = PickleKind::sequence, .items = pop_last(1)}); break;
+      case '\x86': push({.kind = PickleKind::sequence, .items = pop_last(2)}); break;
+      case '\x87': push({.kind = PickleKind::sequence, .items = pop_last(3)}); break;
       case '0': pop(); break;
       case '1': pop_to_mark(); break;
       case '2': stack_.push_back(top()); break;
@@ -94,20 +94,20 @@ class Machine {
     switch (code) {
       case 'c': {
         const std::string module = line();
-        push({.kind = Kind::global, .data = module + '.' + line()});
+        push({.kind = PickleKind::global, .data = module + '.' + line()});
         break;
       }
       case '\x93': {
         const auto names = pop_last(2);
         constexpr std::size_t longest_name = 200;
-        push({.kind = Kind::global,
+        push({.kind = PickleKind::global,
               .data = names[0]->data.substr(0, longest_name) + '.' + names[1]->data.substr(0, longest_name)});
         break;
       }
       case 'R':
-      case '\x81': push({.kind = Kind::call, .items = pop_last(2)}); break;
-      case '\x92': push({.kind = Kind::call, .items = pop_last(3)}); break;
-      case 'Q': push({.kind = Kind::reference, .items = pop_last(1)}); break;
+      case '\x81': push({.kind = PickleKind::call, .items = pop_last(2)}); break;
+      case '\x92': push({.kind = PickleKind::call, .items = pop_last(3)}); break;
+      case 'Q': push({.kind = PickleKind::reference, .items = pop_last(1)}); break;
       case 'b': {
         PickleValue* state = pop();
         top()->state = state;
@@ -145,12 +145,12 @@ class Machine {
     if (values_.size() == most_values) throw BadPickle("the pickle holds too many objects");
     stack_.push_back(&values_.emplace_back(std::move(value)));
   }
-  void push_integer(std::int64_t value) { push({.kind = Kind::integer, .integer = value}); }
-  void push_data(Kind kind, std::size_t size) { push({.kind = kind, .data = std::string(take(size))}); }
+  void push_integer(std::int64_t value) { push({.kind = PickleKind::integer, .integer = value}); }
+  void push_data(PickleKind kind, std::size_t size) { push({.kind = kind, .data = std::string(take(size))}); }
 
   void push_long(std::size_t width) {
     if (width > 8) {
-      push_data(Kind::number, width);
+      push_data(PickleKind::number, width);
       return;
     }
     const std::size_t unused_bits = width == 0 ? 0 : 64 - (8 * width);
@@ -204,7 +204,7 @@ const PickleValue& item(const PickleValue* value, std::size_t index) {
 const PickleValue& argument(const PickleValue& call, std::size_t index) { return item(&item(&call, 1), index); }
 
 std::string bytes_of(const PickleValue& value) {
-  if (value.kind == Kind::bytes) return value.data;
+  if (value.kind == PickleKind::bytes) return value.data;
   // Below protocol 3, Python 3 writes bytes as a call to encode(text, "latin1").
   const std::string& text = argument(value, 0).data;
   std::string bytes;
@@ -224,8 +224,8 @@ const PickleValue& PickleValue::at(std::size_t index) const {
 
 std::vector<std::pair<const PickleValue*, const PickleValue*>> PickleValue::entries() const {
   std::vector<std::pair<const PickleValue*, const PickleValue*>> pairs;
-  if (kind != Kind::dict && kind != Kind::call) return pairs;
-  for (std::size_t i = kind == Kind::call ? 2 : 0; i + 1 < items.size(); i += 2) {
+  if (kind != PickleKind::dict && kind != PickleKind::call) return pairs;
+  for (std::size_t i = kind == PickleKind::call ? 2 : 0; i + 1 < items.size(); i += 2) {
     pairs.emplace_back(items[i], items[i + 1]);
   }
   return pairs;

@@ -14,13 +14,13 @@ namespace trainctl {
 
 namespace {
 
-using Kind = PickleValue::Kind;
+using PickleKind = PickleValue::Kind;
 using Blocks = std::function<std::string_view(const std::string& key)>;
 
 constexpr std::string_view legacy_magic = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
 
 bool calls(const PickleValue& value, std::string_view function) {
-  return value.kind == Kind::call && value.at(0).data.starts_with(function);
+  return value.kind == PickleKind::call && value.at(0).data.starts_with(function);
 }
 
 bool is_tensor(const PickleValue& value) {
@@ -98,7 +98,7 @@ StoredTensors read_legacy(std::string_view bytes) {
   const Pickle keys(object.rest());
   std::map<std::string, std::size_t> widths;
   for (const PickleValue& value : object.values()) {
-    if (value.kind == Kind::reference && value.at(0).at(0).data == "storage") {
+    if (value.kind == PickleKind::reference && value.at(0).at(0).data == "storage") {
       widths[value.at(0).at(2).data] = element_size(dtype_of(value.at(0)));
     }
   }

@@ -94,7 +94,6 @@ HWY_EXPORT(add_gradient_sums);
 HWY_EXPORT(input_gradient);
 
 using Span = ChannelPass::Span;
-constexpr auto channels_last = at::MemoryFormat::ChannelsLast;
 
 struct Moments {
   std::vector<double> mean;

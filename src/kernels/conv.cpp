@@ -28,8 +28,6 @@ Tensor weight_gradient(const Tensor& grad, const Tensor& input, const Tensor& we
   return onednn::conv_weight_gradient(grad, seen.contiguous(at::MemoryFormat::ChannelsLast), weight, {});
 }
 
-constexpr auto channels_last = at::MemoryFormat::ChannelsLast;
-
 Tensor convolve_thin(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry, bool relu) {
   const Tensor images = input.tensor_data();
   const Tensor x = converted(images.is_contiguous() ? images : images.contiguous(channels_last), product_type(input));

@@ -10,6 +10,8 @@ namespace trainctl::kernels {
 /// A vector that straddles two cache lines takes twice as long to load.
 using AlignedFloats = hwy::AlignedVector<float>;
 
+inline constexpr auto channels_last = at::MemoryFormat::ChannelsLast;
+
 // Both are null for an undefined tensor.
 inline float* floats(const Tensor& tensor) { return tensor.defined() ? tensor.data_ptr<float>() : nullptr; }
 inline Elements elements(const Tensor& tensor) {

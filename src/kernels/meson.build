@@ -1,31 +1,35 @@
-kernel_sources = files(
+sources += files(
   'allocator.cpp',
   'attention.cpp',
-  'attention_passes.cpp',
   'autograd.cpp',
-  'batch_norm.cpp',
-  'channel_pass.cpp',
   'colour.cpp',
   'conv.cpp',
   'cpu.cpp',
-  'cross_entropy.cpp',
-  'dropout.cpp',
-  'gates.cpp',
   'linear.cpp',
-  'max_pool.cpp',
-  'memory.cpp',
   'platform.cpp',
-  'pool.cpp',
-  'product.cpp',
   'random_fill.cpp',
   'resize.cpp',
-  'row_norm.cpp',
   'thin_conv.cpp',
-  'thin_conv_passes.cpp',
-  'update.cpp',
   'update_library.cpp',
   'update_plain.cpp',
   'winograd.cpp',
+)
+sources += files(onednn.found() ? 'onednn.cpp' : 'onednn_absent.cpp')
+
+# Highway compiles these once for each instruction set by including them again, so each is a unit of its own.
+highway_sources = files(
+  'attention_passes.cpp',
+  'batch_norm.cpp',
+  'channel_pass.cpp',
+  'cross_entropy.cpp',
+  'dropout.cpp',
+  'gates.cpp',
+  'max_pool.cpp',
+  'memory.cpp',
+  'pool.cpp',
+  'product.cpp',
+  'row_norm.cpp',
+  'thin_conv_passes.cpp',
+  'update.cpp',
   'winograd_passes.cpp',
 )
-kernel_sources += files(onednn.found() ? 'onednn.cpp' : 'onednn_absent.cpp')

@@ -12,8 +12,6 @@ namespace {
 using dnnl::memory;
 using Tag = memory::format_tag;
 
-constexpr auto channels_last = at::MemoryFormat::ChannelsLast;
-
 const dnnl::engine& engine() {
   static const dnnl::engine instance(dnnl::engine::kind::cpu, 0);
   return instance;

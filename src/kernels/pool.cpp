@@ -66,8 +66,6 @@ namespace {
 
 HWY_EXPORT(sum_windows);
 
-constexpr auto channels_last = at::MemoryFormat::ChannelsLast;
-
 /// For each of `count` equal stretches, the pixels that it touches among `length`. With the two swapped, that gives the
 /// stretches that each pixel is in.
 std::vector<Range> windows(std::int64_t count, std::int64_t length) {

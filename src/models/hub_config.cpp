@@ -8,10 +8,6 @@
 namespace trainctl {
 namespace {
 
-bool is_among(std::string_view key, std::initializer_list<std::string_view> keys) {
-  return std::ranges::count(keys, key) > 0;
-}
-
 /// Older releases of `transformers` kept the settings of `generate` in the config.
 bool is_for_generation(std::string_view key) {
   return is_among(key, {"bad_words_ids",

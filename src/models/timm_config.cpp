@@ -27,8 +27,6 @@ constexpr Keys wrapper_keys = {"architectures", "model_type",        "transforme
 constexpr Keys idle_arguments = {"num_classes",      "zero_init_last",  "weight_init",      "fix_init",
                                  "dynamic_img_size", "dynamic_img_pad", "pretrained_strict"};
 
-bool is_among(std::string_view key, Keys keys) { return std::ranges::count(keys, key) > 0; }
-
 /// Those of timm's ResNet and VisionTransformer.
 const Node& default_arguments() {
   static const Node defaults = parse_json_object(R"({

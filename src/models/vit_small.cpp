@@ -23,7 +23,7 @@ Tensor patches_of(const Tensors& images) {
       .flatten(1, 2);
 }
 
-Graph block(double dropout) {
+Graph vit_block(double dropout) {
   Graph graph;
   graph.then("0.norm", LayerNorm(width))
       .then("0.fn.to_qkv", Linear(width, 3 * width, false))
@@ -64,7 +64,7 @@ GraphModel::Network VitSmall::network(const DataInfo& data, std::int64_t outputs
       .then("cls_token", ClassToken(width))
       .then("pos_embedding", AddedParameter({1, count_patches({inputs, side, side}, patch) + 1, width}))
       .then("dropout", Dropout(embedding_dropout));
-  for (int index = 0; index < 12; ++index) net->then(cat("transformer.layers.", index), block(dropout));
+  for (int index = 0; index < 12; ++index) net->then(cat("transformer.layers.", index), vit_block(dropout));
   net->then("pool", FirstPosition()).then("mlp_head.0", LayerNorm(width)).then("mlp_head.1", Linear(width, outputs));
   return {std::move(net), {outputs}};
 }

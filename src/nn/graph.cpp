@@ -14,7 +14,7 @@ namespace trainctl {
 namespace {
 
 /// The live edges of one run. Recent ones are the likeliest to be read, so the search goes backwards.
-class Edges {
+class EdgeValues {
  public:
   void write(const std::vector<std::string>& names, Tensors values) {
     if (names.size() != values.size()) {
@@ -88,7 +88,7 @@ Tensor Graph::run_again_for_gradients(const Tensor& input, const Context& contex
 }
 
 Tensors Graph::run(const Tensors& given, const Context& context) {
-  Edges edges;
+  EdgeValues edges;
   edges.write(inputs, given);
   for (std::size_t i = 0; i < steps.size(); ++i) {
     const Step& step = steps[i];

@@ -11,7 +11,7 @@
 namespace trainctl {
 namespace {
 
-constexpr std::string_view aten_prefix = "aten::";
+constexpr std::string_view aten_namespace = "aten::";
 
 struct Overlay {
   std::map<std::string, bool> is_lower;
@@ -60,7 +60,7 @@ template <at::DeviceType Device>
 void register_kernel(const std::string& name, c10::DispatchKey key, bool is_lower) {
   const std::vector<std::string> parts = split(name, ".");
   overlay()->kernels.push_back(c10::Dispatcher::singleton().registerImpl(
-      {cat(aten_prefix, parts[0]), parts.size() > 1 ? parts[1] : ""}, key,
+      {cat(aten_namespace, parts[0]), parts.size() > 1 ? parts[1] : ""}, key,
       is_lower ? c10::KernelFunction::makeFromBoxedFunction<&run_listed<Device, true>>()
                : c10::KernelFunction::makeFromBoxedFunction<&run_listed<Device, false>>(),
       std::nullopt, nullptr, "the precision policy"));
@@ -69,7 +69,7 @@ void register_kernel(const std::string& name, c10::DispatchKey key, bool is_lowe
 }  // namespace
 
 std::vector<std::string> overloads_of(const std::string& name) {
-  std::string wanted = name.starts_with(aten_prefix) ? name.substr(aten_prefix.size()) : name;
+  std::string wanted = name.starts_with(aten_namespace) ? name.substr(aten_namespace.size()) : name;
   // Python's names, which published policies use.
   if (wanted == "iadd") wanted = "add_";
   if (wanted == "truediv") wanted = "div";
@@ -77,8 +77,8 @@ std::vector<std::string> overloads_of(const std::string& name) {
   std::vector<std::string> found;
   std::vector<std::string> known;
   for (const c10::OperatorName& candidate : c10::Dispatcher::singleton().getAllOpNames()) {
-    if (!candidate.name.starts_with(aten_prefix) || !c10::Dispatcher::singleton().findSchema(candidate)) continue;
-    const std::string bare = candidate.name.substr(aten_prefix.size());
+    if (!candidate.name.starts_with(aten_namespace) || !c10::Dispatcher::singleton().findSchema(candidate)) continue;
+    const std::string bare = candidate.name.substr(aten_namespace.size());
     const std::string& overload = candidate.overload_name;
     const std::string full = overload.empty() ? bare : cat(bare, '.', overload);
     if (wanted == bare || wanted == full || (overload.empty() && wanted == bare + ".default")) found.push_back(full);

@@ -12,7 +12,7 @@
 namespace trainctl {
 namespace {
 
-const OnigUChar* bytes_of(std::string_view text) { return reinterpret_cast<const OnigUChar*>(text.data()); }
+const OnigUChar* onig_bytes(std::string_view text) { return reinterpret_cast<const OnigUChar*>(text.data()); }
 
 std::string message_for(int code, OnigErrorInfo* details = nullptr) {
   std::array<OnigUChar, ONIG_MAX_ERROR_MESSAGE_LEN> message{};
@@ -28,7 +28,7 @@ class Pattern {
     }();
     (void)is_started;
     OnigErrorInfo details{};
-    const int code = onig_new(&regex_, bytes_of(text), bytes_of(text) + text.size(), ONIG_OPTION_NONE,
+    const int code = onig_new(&regex_, onig_bytes(text), onig_bytes(text) + text.size(), ONIG_OPTION_NONE,
                               ONIG_ENCODING_UTF8, is_literal ? ONIG_SYNTAX_ASIS : ONIG_SYNTAX_DEFAULT, &details);
     if (code != ONIG_NORMAL) throw BadValue("the pattern ", in_quotes(text), " (", message_for(code, &details), ")");
   }
@@ -39,9 +39,9 @@ class Pattern {
   std::string_view find(std::string_view text, std::size_t from) const {
     thread_local const std::unique_ptr<OnigRegion, void (*)(OnigRegion*)> region(
         onig_region_new(), [](OnigRegion* used) { onig_region_free(used, 1); });
-    const OnigUChar* end = bytes_of(text) + text.size();
+    const OnigUChar* end = onig_bytes(text) + text.size();
     const int start =
-        onig_search(regex_, bytes_of(text), end, bytes_of(text) + from, end, region.get(), ONIG_OPTION_NONE);
+        onig_search(regex_, onig_bytes(text), end, onig_bytes(text) + from, end, region.get(), ONIG_OPTION_NONE);
     if (start == ONIG_MISMATCH) return text.substr(text.size());
     if (start < 0) {
       throw Error(ExitCode::bad_data, "tokenizer: its pattern fails on this text (", message_for(start),

@@ -4,45 +4,41 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/json_text.h"
 
 namespace trainctl {
 namespace {
 
 using nlohmann::json;
-using Origin = TokenizerSource::Origin;
 
 /// Classes of one family build the same stages from the same keys. A plain one builds none.
 enum class Family : std::uint8_t { plain, bert, gpt2, roberta };
-
-bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
-  return std::ranges::count(names, name) > 0;
-}
-
-json member(const json& object, const std::string& key) { return object.contains(key) ? object.at(key) : json(); }
 
 std::string class_of(const TokenizerSource& source) {
   static const std::map<std::string, std::string> by_model_type = {
       {"bert", "BertTokenizer"}, {"distilbert", "BertTokenizer"}, {"electra", "BertTokenizer"},
       {"gpt2", "GPT2Tokenizer"}, {"bart", "RobertaTokenizer"},    {"roberta", "RobertaTokenizer"}};
-  if (source.origin == Origin::file) return plain_tokenizer_class;
+  if (source.origin == TokenizerSource::Origin::file) return plain_tokenizer_class;
   for (const json* file : {&source.config, &source.model_config}) {
     if (const json name = member(*file, "tokenizer_class"); name.is_string()) return name;
   }
   const auto known = by_model_type.find(source.model_config.value("model_type", ""));
   if (known != by_model_type.end()) return known->second;
-  if (source.origin == Origin::folder && !source.config.contains("do_lower_case")) return plain_tokenizer_class;
+  if (source.origin == TokenizerSource::Origin::folder && !source.config.contains("do_lower_case")) {
+    return plain_tokenizer_class;
+  }
   if (!source.stages.at("model").contains("merges")) return "BertTokenizer";
-  return source.origin == Origin::vocabulary ? "GPT2Tokenizer" : plain_tokenizer_class;
+  return source.origin == TokenizerSource::Origin::vocabulary ? "GPT2Tokenizer" : plain_tokenizer_class;
 }
 
-Family family_of(const std::string& python_class, Origin origin) {
+Family family_of(const std::string& python_class, TokenizerSource::Origin origin) {
   const std::string name = replace_all(replace_all(python_class, "TokenizerFast", ""), "Tokenizer", "");
   if (is_among(name, {"Bert", "ConvBert", "DistilBert", "Electra", "MobileBert", "SqueezeBert"})) return Family::bert;
   if (name == "GPT2") return Family::gpt2;
   if (is_among(name, {"Bart", "Longformer", "Roberta"})) return Family::roberta;
   const bool is_plain = python_class == "TokenizersBackend" ||
                         is_among(name, {"PreTrained", "Bloom", "CodeGen", "GPTNeoX", "Llama", "MPNet", "Qwen2"});
-  if (!is_plain || origin == Origin::vocabulary) throw BadValue("tokenizer_class: ", python_class);
+  if (!is_plain || origin == TokenizerSource::Origin::vocabulary) throw BadValue("tokenizer_class: ", python_class);
   return Family::plain;
 }
 
@@ -128,7 +124,7 @@ class Builder {
     if (family == Family::bert) build_bert();
     if (family == Family::gpt2 || family == Family::roberta) set_prefix_space();
     if (family == Family::roberta) frame_as("RobertaProcessing");
-    if (family == Family::gpt2 && source_.origin == Origin::vocabulary) frame_as_gpt2();
+    if (family == Family::gpt2 && source_.origin == TokenizerSource::Origin::vocabulary) frame_as_gpt2();
   }
 
  private:
@@ -137,7 +133,7 @@ class Builder {
     for (const auto& [key, value] : config_.items()) {
       if (!is_known(key, value)) unknown.push_back(key);
     }
-    if (!unknown.empty() && source_.origin != Origin::file) throw BadValue(join(unknown, ", "));
+    if (!unknown.empty() && source_.origin != TokenizerSource::Origin::file) throw BadValue(join(unknown, ", "));
     for (const std::string& key : unknown) config_.erase(key);
   }
 
@@ -311,7 +307,9 @@ void apply_tokenizer_config(TokenizerSource& source, const std::string& place) {
   } catch (const BadValue& setting) {
     throw Error(ExitCode::bad_data, place, ": its tokenizer's config has ", setting.what(),
                 ", which is not implemented; ",
-                source.origin == Origin::folder ? "to use its tokenizer.json as that stands, name that file, or " : "",
+                source.origin == TokenizerSource::Origin::folder
+                    ? "to use its tokenizer.json as that stands, name that file, or "
+                    : "",
                 "tokenise the text in Python for `lm`");
   }
 }

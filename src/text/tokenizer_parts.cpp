@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/json_text.h"
 #include "io/json_tree.h"
 #include "text/unicode.h"
 
@@ -10,11 +11,6 @@ namespace trainctl {
 namespace {
 
 using nlohmann::json;
-
-const json& member(const json& object, const char* key) {
-  static const json null;
-  return object.contains(key) ? object.at(key) : null;
-}
 
 template <class T>
 T value_or(const json& object, const char* key, T otherwise) {

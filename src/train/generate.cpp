@@ -21,9 +21,9 @@ namespace trainctl {
 namespace {
 
 /// Scores the token that follows a growing text.
-class Continuation {
+class NextTokenScorer {
  public:
-  Continuation(const Model& model, const ModelNeeds& needs, const DataInfo& data)
+  NextTokenScorer(const Model& model, const ModelNeeds& needs, const DataInfo& data)
       : model_(model),
         has_cache_(needs.text_task.has_value()),
         window_(needs.takes_all_positions && has_cache_ ? needs.positions : data.input_shape[0]) {}
@@ -122,9 +122,9 @@ void generate(const std::string& checkpoint, const GenerateOptions& options, Byt
                 "--prompt: is not UTF-8; set your terminal to that, or convert the text with iconv");
   }
   TokenIds text = prompt_tokens(tokenizer, options.prompt, "--prompt");
-  Continuation continuation(model, needs_of_model(recipe, &model.assets), data);
-  if (std::ssize(text) > continuation.window()) {
-    log::warning("the model sees only the last ", continuation.window(), " of the prompt's ", text.size(), " tokens");
+  NextTokenScorer scorer(model, needs_of_model(recipe, &model.assets), data);
+  if (std::ssize(text) > scorer.window()) {
+    log::warning("the model sees only the last ", scorer.window(), " of the prompt's ", text.size(), " tokens");
   }
   const std::vector<std::int64_t> ends = end_tokens(model, tokenizer);
   const RandomKey key = RandomKey(options.seed.value_or(std::random_device{}())).with("generation");
@@ -134,7 +134,7 @@ void generate(const std::string& checkpoint, const GenerateOptions& options, Byt
   TextOutput writer(output, options.stops);
   for (std::int64_t step = 0; step < options.max_new_tokens; ++step) {
     heed_stop_signal();
-    const Tensor scores = continuation.next_scores(text);
+    const Tensor scores = scorer.next_scores(text);
     if (!scores.isfinite().all().item<bool>()) {
       throw Error(ExitCode::bad_data, run.name, ": its scores are not finite; use another checkpoint");
     }

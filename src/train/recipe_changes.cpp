@@ -6,10 +6,6 @@
 namespace trainctl {
 namespace {
 
-bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
-  return std::ranges::count(names, name) > 0;
-}
-
 bool is_incidental(const std::string& path) {
   return path.starts_with("load_") ||
          is_among(path, {"run_name", "output_dir", "autoresume", "save_overwrite", "accept_changed_data"});

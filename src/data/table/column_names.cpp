@@ -11,8 +11,6 @@ namespace {
 
 using Words = std::initializer_list<std::string_view>;
 
-bool is_among(std::string_view word, Words words) { return std::ranges::count(words, word) > 0; }
-
 std::string last_word(const std::string& name) {
   const std::string key = folded(name);
   return key.substr(key.find_last_of(" _-.") + 1);

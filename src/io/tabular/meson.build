@@ -13,4 +13,5 @@ sources += files(
   'xlsx_rows.cpp',
   'xml_reader.cpp',
 )
-sources += parquet.found() ? files('arrow_cells.cpp', 'parquet_rows.cpp') : files('parquet_rows_absent.cpp')
+parquet_sources += files('arrow_cells.cpp', 'parquet_rows.cpp')
+no_parquet_sources += files('parquet_rows_absent.cpp')
