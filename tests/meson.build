@@ -23,7 +23,7 @@ unit_tests = executable(
   ),
   dependencies: [trainctl_dep, catch2],
   cpp_args: '-DGOLDEN_DIR="@0@"'.format(meson.current_source_dir() / 'golden'),
-  override_options: ['optimization=0'],
+  override_options: ['optimization=0', 'unity=off'],
   build_by_default: false,
 )
 test('unit', unit_tests, timeout: 600)
@@ -33,5 +33,6 @@ rank_tests = executable('rank_tests', 'unit/ranks_test.cpp', dependencies: [trai
 test('ranks', rank_tests)
 
 # Preloaded into a build without CUDA, it stands in for libtorch_cuda.
-shared_module('simulated_gpu', 'simulated_gpu/driver.cpp', 'simulated_gpu/operators.cpp', dependencies: torch,
-              override_options: ['optimization=1'], build_by_default: false)
+subdir('simulated_gpu')
+shared_module('simulated_gpu', simulated_gpu_sources, dependencies: torch, override_options: ['optimization=1'],
+              build_by_default: false)

@@ -8,6 +8,7 @@ import pytest
 
 pytest.register_assert_rewrite("support", "following", "language")
 
+from gpus import gpus, simulated  # noqa: E402, F401
 from hub import hub  # noqa: E402, F401
 from published import on_hub  # noqa: E402, F401
 from s3_server import bucket, minio_port  # noqa: E402, F401

@@ -6,9 +6,6 @@ The real one needs build-cuda/trainctl, or the binary that GPU_TRAINCTL names.
 import functools
 import json
 import math
-import os
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -19,39 +16,12 @@ from export_model import export_model
 from following import assert_follows, fit_in_order
 from language import NO_DROPOUT, fit_text, from_config, sentences, tiny, write_records
 from ranks import PIPELINE, ZERO_1, ZERO_2
-from support import BUILD, LATEST, ROOT, assert_same_run, column, fit, records, trainctl
+from support import LATEST, assert_same_run, column, fit, records, trainctl
 from test_algorithms import SETTINGS, run_of
 from test_exported import Encoder, Stateful
 from test_precision import LAYERS, OVERFLOWING
 
 GPU = "device=gpu", "deterministic_mode=true"
-CUDA_BINARY = Path(os.environ.get("GPU_TRAINCTL", ROOT / "build-cuda/trainctl")).resolve()
-
-
-@functools.cache
-def real_gpus():
-    if not shutil.which("nvidia-smi") or not CUDA_BINARY.is_file():
-        return 0
-    return subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout.count("UUID: GPU")
-
-
-@pytest.fixture
-def simulated(monkeypatch):
-    monkeypatch.setenv("LD_PRELOAD", "libsimulated_gpu.so")  # That variable cannot hold a path with a space.
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(BUILD / "tests"))
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-
-
-@pytest.fixture(params=["simulated", "real"])
-def gpus(request, monkeypatch):
-    """How many there are."""
-    if request.param == "simulated":
-        request.getfixturevalue("simulated")
-        return 2
-    if not real_gpus():
-        pytest.skip("needs a GPU and a build with CUDA")
-    monkeypatch.setattr(support, "TRAINCTL", str(CUDA_BINARY))
-    return real_gpus()
 
 
 def operators_of(run, *arguments):

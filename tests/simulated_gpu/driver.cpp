@@ -111,6 +111,7 @@ struct Hooks final : at::CUDAHooksInterface {
   bool isPinnedPtr(const void* data) const override { return is_pinned(data); }
   c10::Allocator* getPinnedMemoryAllocator() const override { return &PinnedAllocator::instance(); }
   c10::Allocator* getCUDADeviceAllocator() const override { return &gpu_allocator(); }
+  bool supportsBFloat16ConvolutionWithCuDNNv8() const override { return is_ampere(); }
   long versionCuDNN() const override { return 0; }
 };
 
@@ -136,7 +137,7 @@ struct Streams final : c10::impl::DeviceGuardImplInterface {
   void synchronizeStream(const c10::Stream& /*stream*/) const override { note("wait stream"); }
 };
 
-__attribute__((constructor)) void plug_in() {
+__attribute__((constructor)) void plug_in_driver() {
   at::CUDAHooksRegistry()->Register("CUDAHooks", [](at::CUDAHooksArgs none) { return std::make_unique<Hooks>(none); });
   c10::impl::registerDeviceGuard(c10::kCUDA, new Streams);
   c10::SetAllocator(c10::kCUDA, &gpu_allocator());
@@ -166,6 +167,11 @@ bool is_pinned(const void* data) {
   PinnedAllocator& allocator = PinnedAllocator::instance();
   const std::scoped_lock lock(allocator.mutex);
   return allocator.blocks.contains(data);
+}
+
+bool is_ampere() {
+  static const std::vector<std::size_t> majors = numbers_in("SIMULATED_GPU_MAJOR");
+  return majors.empty() || majors.at(visible_gpus().at(0)) >= 8;
 }
 
 void note(std::string_view line) {

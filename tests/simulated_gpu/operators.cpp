@@ -1,11 +1,14 @@
+#include <ATen/Context.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/core/CPUAllocator.h>
 
 #include <map>
+#include <mutex>
 #include <set>
 #include <span>
 
+#include "cuda_kernels.h"
 #include "driver.h"
 
 namespace trainctl::simulated {
@@ -89,12 +92,64 @@ bool waits(const std::string& name, std::span<const IValue> arguments) {
          !(arguments[2].toBool() && is_pinned((to.is_cpu() ? to : from).storage().data()));
 }
 
+/// cuDNN times its methods on each new shape, if it is asked to.
+bool is_timed(const std::string& name, Arguments arguments) {
+  if (name != "aten::convolution" || !at::globalContext().benchmarkCuDNN()) return false;
+  static std::mutex mutex;
+  static std::set<std::string> known;
+  const std::scoped_lock lock(mutex);
+  return known.insert(c10::str(arguments[0].toTensor().sizes(), arguments[1].toTensor().sizes())).second;
+}
+
+/// A `_foreach_` operator is one launch only if its tensors agree in type and layout. Otherwise it takes them in turn.
+std::size_t count_launches(const std::string& name, Arguments arguments) {
+  if (!name.starts_with("aten::_foreach_")) return 1;
+  const std::vector<Tensor> first = arguments[0].toTensorVector();
+  const auto agrees = [&](const Tensor& tensor) {
+    return tensor.is_cuda() && (tensor.scalar_type() == first[0].scalar_type() || name == "aten::_foreach_copy_");
+  };
+  for (const IValue& argument : arguments) {
+    if (argument.isTensor() && argument.toTensor().is_cuda() && !agrees(argument.toTensor())) return first.size();
+    if (!argument.isTensorList()) continue;
+    for (std::size_t i = 0; const Tensor& tensor : argument.toTensorVector()) {
+      const Tensor& peer = first.at(i++);
+      const bool lies_alike = (tensor.is_contiguous() && peer.is_contiguous()) ||
+                              (tensor.is_non_overlapping_and_dense() && tensor.strides() == peer.strides());
+      if (!agrees(tensor) || !lies_alike || tensor.sizes() != peer.sizes()) return first.size();
+    }
+  }
+  return 1;
+}
+
+const CudaKernels& cuda_kernels() {
+  static const auto* all = [] {
+    auto* kernels = new CudaKernels(attention_kernels());
+    kernels->merge(norm_kernels());
+    return kernels;
+  }();
+  return *all;
+}
+
+void call_on_host(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
+  const auto own = cuda_kernels().find(handle.schema().name());
+  if (own == cuda_kernels().end()) {
+    handle.callBoxed(stack);
+    return;
+  }
+  const std::size_t count = handle.schema().arguments().size();
+  const Results results = own->second(std::span(*stack).last(count));
+  stack->resize(stack->size() - count);
+  stack->insert(stack->end(), results.begin(), results.end());
+}
+
 void run_on_host(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
   const c10::FunctionSchema& schema = handle.schema();
   const std::span arguments = std::span(*stack).last(schema.arguments().size());
   const bool takes_host_tensors =
       schema.name() == "aten::copy_" || schema.name() == "aten::index" || schema.name() == "aten::_index_put_impl_";
   std::string line = schema.name();
+  const std::size_t launches = count_launches(line, arguments);
+  if (is_timed(line, arguments)) note("wait cudnn");
   if (waits(line, arguments)) line = "wait " + line;
   const bool is_copy_to_host = schema.name() == "aten::copy_" && arguments[0].toTensor().is_cpu();
   Loan loan;
@@ -107,11 +162,11 @@ void run_on_host(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
       return tensor.is_cuda() ? loan.lend(tensor) : tensor;
     });
   }
-  note(line);
+  for (std::size_t launch = 0; launch < launches; ++launch) note(line);
 
   const c10::impl::ExcludeDispatchKeyGuard below(c10::autograd_dispatch_keyset_with_ADInplaceOrView |
                                                  c10::autocast_dispatch_keyset);
-  handle.callBoxed(stack);
+  call_on_host(handle, stack);
   loan.take_back();
   for (IValue& result : std::span(*stack).last(schema.returns().size())) {
     if (!is_copy_to_host) for_each_tensor(result, [&](const Tensor& tensor) { return loan.on_gpu(tensor); });
@@ -122,8 +177,9 @@ void record_stream(const c10::OperatorHandle& /*handle*/, torch::jit::Stack* sta
   stack->resize(stack->size() - 2);
 }
 
-/// Whatever has a kernel for the CPU gets one for the GPU, and so do the few operators that pick theirs by device.
-__attribute__((constructor)) void plug_in() {
+/// Whatever has a kernel for the CPU gets one for the GPU, and so do the few operators that pick theirs by device, and
+/// those that only CUDA fuses.
+__attribute__((constructor)) void plug_in_operators() {
   static auto* kernels = new std::vector<c10::RegistrationHandleRAII>;
   const std::set<std::string> by_device = {"aten::copy_", "aten::convolution", "aten::convolution_backward"};
   c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
@@ -133,11 +189,16 @@ __attribute__((constructor)) void plug_in() {
   };
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
     const auto handle = dispatcher.findSchema(name);
-    if (handle && name.name.starts_with("aten::") && !handle->hasKernelForDispatchKey(c10::DispatchKey::CUDA) &&
-        (handle->hasKernelForDispatchKey(c10::DispatchKey::CPU) || by_device.contains(name.name))) {
+    if (!handle || !name.name.starts_with("aten::") || handle->hasKernelForDispatchKey(c10::DispatchKey::CUDA)) {
+      continue;
+    }
+    const bool is_fused = (name.name.starts_with("aten::_foreach_") && !name.overload_name.ends_with("out")) ||
+                          (cuda_kernels().contains(name.name) && name.overload_name.empty());
+    if (is_fused || handle->hasKernelForDispatchKey(c10::DispatchKey::CPU) || by_device.contains(name.name)) {
       add(name, c10::KernelFunction::makeFromBoxedFunction<&run_on_host>());
     }
   }
+  choose_attention_as_cuda_does();
   add({"aten::record_stream", ""}, c10::KernelFunction::makeFromBoxedFunction<&record_stream>());
 }
 

@@ -1,0 +1,40 @@
+"""The GPUs that tests run on: the simulated one of tests/simulated_gpu, and real ones if there are any."""
+
+import functools
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import support
+from support import BUILD, ROOT
+
+CUDA_BINARY = Path(os.environ.get("GPU_TRAINCTL", ROOT / "build-cuda/trainctl")).resolve()
+
+
+@functools.cache
+def real_gpus():
+    if not shutil.which("nvidia-smi") or not CUDA_BINARY.is_file():
+        return 0
+    return subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout.count("UUID: GPU")
+
+
+@pytest.fixture
+def simulated(monkeypatch):
+    monkeypatch.setenv("LD_PRELOAD", "libsimulated_gpu.so")  # That variable cannot hold a path with a space.
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(BUILD / "tests"))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+
+@pytest.fixture(params=["simulated", "real"])
+def gpus(request, monkeypatch):
+    """How many there are."""
+    if request.param == "simulated":
+        request.getfixturevalue("simulated")
+        return 2
+    if not real_gpus():
+        pytest.skip("needs a GPU and a build with CUDA")
+    monkeypatch.setattr(support, "TRAINCTL", str(CUDA_BINARY))
+    return real_gpus()
