@@ -1,6 +1,7 @@
 import functools
 import http.server
 import os
+import sys
 import threading
 from pathlib import Path
 
@@ -12,8 +13,10 @@ from gpus import gpus, simulated  # noqa: E402, F401
 from hub import hub  # noqa: E402, F401
 from published import on_hub  # noqa: E402, F401
 from s3_server import bucket, minio_port  # noqa: E402, F401
-from support import SMALL  # noqa: E402
+from support import ROOT, SMALL  # noqa: E402
 from viewers import chromium, mlflow  # noqa: E402, F401
+
+sys.path += [str(ROOT / "tools/bench"), str(ROOT / "tests/gpu_host")]
 
 
 @pytest.fixture(autouse=True)
