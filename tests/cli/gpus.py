@@ -12,6 +12,9 @@ import support
 from support import BUILD, ROOT
 
 CUDA_BINARY = Path(os.environ.get("GPU_TRAINCTL", ROOT / "build-cuda/trainctl")).resolve()
+# `tests/gpu_host/check.py --rehearse` puts the CPU in the real GPU's place.
+IS_REHEARSAL = bool(os.environ.get("GPU_REHEARSAL"))
+not_rehearsed = pytest.mark.skipif(IS_REHEARSAL, reason="a CPU cannot stand in for the GPU here")
 
 
 @functools.cache
@@ -33,6 +36,9 @@ def gpus(request, monkeypatch):
     """How many there are."""
     if request.param == "simulated":
         request.getfixturevalue("simulated")
+        return 2
+    if IS_REHEARSAL:
+        monkeypatch.setattr(support, "TRAINCTL", str(ROOT / "tests/gpu_host/on_cpu"))
         return 2
     if not real_gpus():
         pytest.skip("needs a GPU and a build with CUDA")

@@ -6,7 +6,6 @@ import socket
 import ssl
 import subprocess
 
-import boto3
 import pytest
 
 from ranks import free_port
@@ -62,6 +61,8 @@ def minio_port(tmp_path_factory):
 
 class Bucket:
     def __init__(self, port, scheme="http", **options):
+        import boto3  # Here, because conftest.py must load on a GPU host that lacks it.
+
         self.port, self.scheme, self.name = port, scheme, "runs-" + secrets.token_hex(4)
         address = f"{scheme}://127.0.0.1:{port}"
         self.client = boto3.client(

@@ -11,7 +11,6 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from selenium import webdriver
 
 from ranks import free_port
 from support import wait_until
@@ -103,6 +102,8 @@ def mlflow(tmp_path_factory):
 
 
 def start_chromium():
+    from selenium import webdriver  # Here, because conftest.py must load on a GPU host that lacks it.
+
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
     for flag in ("headless=new", "no-sandbox", "window-size=1400,1100", "host-resolver-rules=MAP * ~NOTFOUND"):
