@@ -62,7 +62,7 @@ def judge(results: Results) -> list[Verdict]:
     if results.compiles:
         verdicts = [judge_speed("Every workload is timed against torch.compile", list(WORKLOADS), 0, results)]
     else:
-        resumes = [test for test in results.tests if "resume_is_exact" in test.name]
+        resumes = [test for test in results.tests if "resume" in test.name and "exact" in test.name]
         small = [name for name, workload in WORKLOADS.items() if workload.is_small]
         verdicts = [
             judge_tests("Every test passes", results.tests, results.keywords),
