@@ -11,9 +11,15 @@ std::optional<fs::path> shipped_folder() {
   return std::nullopt;
 }
 
+std::string arrow_remedy() {
+  const std::optional<fs::path> shipped = shipped_folder();
+  const bool is_wheel = shipped && path_exists(*shipped / "../../launcher.py");
+  return is_wheel ? "install the extra trainctl[parquet]" : "build with -Dparquet=enabled";
+}
+
 std::optional<std::string> certificate_authorities() {
   if (std::string named = variable_or("SSL_CERT_FILE"); !named.empty()) return named;
-  // Only an archive has this file. The libcurl that it carries does not know where this system keeps its own.
+  // Only an archive or a wheel has this file. Their libcurl does not know where this system keeps its own.
   const std::optional<fs::path> shipped = shipped_folder();
   if (!shipped || !path_exists(*shipped / "cacert.pem")) return std::nullopt;
   for (const char* own :

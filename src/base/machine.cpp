@@ -1,6 +1,6 @@
 #include "base/machine.h"
 
-#include <malloc.h>
+#include <dlfcn.h>
 #include <sched.h>
 #include <sys/sysinfo.h>
 
@@ -75,12 +75,15 @@ ProcessMemory process_memory() {
     return 1024 * std::strtod(value_in("/proc/self/status", name).c_str(), nullptr);
   };
   ProcessMemory memory{.resident = bytes("VmRSS"), .peak_resident = bytes("VmHWM")};
-#if defined(__GLIBC__) && __GLIBC_MINOR__ >= 33
-  const auto heap = ::mallinfo2();
-  memory.allocated = static_cast<double>(heap.uordblks + heap.hblkhd);
-#else
+  // glibc has mallinfo2 from 2.33 on. It is looked up by name, because a wheel is built against 2.28.
+  struct Mallinfo2 {
+    std::size_t arena, ordblks, smblks, hblks, hblkhd, usmblks, fsmblks, uordblks, fordblks, keepcost;
+  };
   memory.allocated = memory.resident;
-#endif
+  if (const auto read_heap = reinterpret_cast<Mallinfo2 (*)()>(::dlsym(RTLD_DEFAULT, "mallinfo2"))) {
+    const Mallinfo2 heap = read_heap();
+    memory.allocated = static_cast<double>(heap.uordblks + heap.hblkhd);
+  }
   return memory;
 }
 

@@ -1,5 +1,6 @@
 #include "base/program.h"
 
+#include <dlfcn.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -37,9 +38,10 @@ int spawn(pid_t& child, std::vector<std::string>& words, int input, int output) 
   ::posix_spawn_file_actions_adddup2(&streams, input, STDIN_FILENO);
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) ::posix_spawn_file_actions_adddup2(&streams, output, stream);
 
-#if defined(__GLIBC__) && __GLIBC_MINOR__ >= 34
-  ::posix_spawn_file_actions_addclosefrom_np(&streams, STDERR_FILENO + 1);
-#endif
+  // glibc has this from 2.34 on. It is looked up by name, because a wheel is built against 2.28.
+  if (void* close_from = ::dlsym(RTLD_DEFAULT, "posix_spawn_file_actions_addclosefrom_np")) {
+    reinterpret_cast<int (*)(posix_spawn_file_actions_t*, int)>(close_from)(&streams, STDERR_FILENO + 1);
+  }
 
   // It gets a process group of its own, and back the signals that trainctl ignores.
   sigset_t ignored;

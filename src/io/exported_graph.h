@@ -148,6 +148,7 @@ std::string exported_dtype(std::int64_t code);
 /// For what needs ordinary layers, of which a graph that depends on its memory's layout has none.
 inline constexpr std::string_view in_place_advice =
     ", or if forward changes a shared tensor in place, write h = h + x for h += x";
-inline constexpr std::string_view export_remedy = "make the file with trainctl's python/export_model.py";
+inline constexpr std::string_view export_remedy =
+    "make the file with trainctl's python/export_model.py (python -m trainctl.export_model)";
 
 }  // namespace trainctl

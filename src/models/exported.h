@@ -16,7 +16,7 @@ struct Exported final : ModelHparams {
   ExportedSettings settings;
 
   void describe(Fields& f) override {
-    f.required("path", path, "A .pt2 file, as python/export_model.py makes it. It gives the initial weights too.");
+    f.required("path", path, "A .pt2 file, as the export script makes it. It gives the initial weights too.");
     loss.describe(f);
     f("first_output", settings.first_output,
       "What it is, where the graph leaves that open. `features` are predicted as they are, and not scored.",
