@@ -8,6 +8,12 @@ endforeach
 install_subdir('../docs', install_dir: manual)
 install_data('../README.md', '../LICENSE', '../NOTICE', install_dir: manual)
 
+# A wheel runs this one where pyarrow, whose libraries the other needs, is not installed.
+no_parquet = static_library('no_parquet', no_parquet_sources, include_directories: includes, dependencies: libraries,
+                            build_by_default: false)
+executable('trainctl_without_parquet', commit, link_whole: cli, link_with: [parts, no_parquet], dependencies: libraries,
+           include_directories: includes, build_by_default: false)
+
 if not meson.can_run_host_binaries()
   subdir_done()
 endif

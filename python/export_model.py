@@ -5,6 +5,7 @@
     python export_model.py my_model.py:Tagger --input 128:int64 --input attention_mask=128:bool -o model.pt2
 
 Or from Python: export_model(model, (example_batch,), "model.pt2")
+Where pip has installed trainctl, this file is also a module: python -m trainctl.export_model
 """
 
 import argparse

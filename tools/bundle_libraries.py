@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,13 +43,21 @@ def packages_of(environment: Path) -> list[Package]:
     ]
 
 
-def needed_libraries(program: Path, environment: Path) -> set[Path]:
+def patchelf(environment: Path, *arguments: str | Path) -> str:
+    return subprocess.check_output([environment / "bin/patchelf", *arguments], text=True)
+
+
+def needed_names(binary: Path, environment: Path) -> list[str]:
+    return patchelf(environment, "--print-needed", binary).split()
+
+
+def needed_libraries(programs: Sequence[Path], environment: Path, left_out: Collection[str]) -> set[Path]:
     """Under the names that they are asked for by. Those of the C library are not in the environment."""
     found = {path for path in (environment / "lib").iterdir() if LOADED_LATER.fullmatch(path.name)}
-    waiting = [program, *found]
+    waiting = [*programs, *found]
     while waiting:
-        names = subprocess.check_output([environment / "bin/patchelf", "--print-needed", waiting.pop()], text=True)
-        new = {path for name in names.split() if (path := environment / "lib" / name).exists()} - found
+        names = [name for name in needed_names(waiting.pop(), environment) if name.split(".")[0] not in left_out]
+        new = {path for name in names if (path := environment / "lib" / name).exists()} - found
         found |= new
         waiting += new
     return found
@@ -66,13 +75,14 @@ def without_prefix(binary: bytes, prefix: Path) -> bytes:
 
 def copy_libraries(libraries: set[Path], folder: Path, environment: Path) -> None:
     """Two names of one library stay one file, or it would be loaded twice."""
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    copies: dict[Path, str] = {}
     for library in sorted(libraries):
-        copy = folder / library.resolve().name
-        if not copy.exists():
-            copy.write_bytes(without_prefix(library.read_bytes(), environment))
-        if library.name != copy.name:
-            (folder / library.name).symlink_to(copy.name)
+        first_name = copies.setdefault(library.resolve(), library.name)
+        if first_name == library.name:
+            (folder / library.name).write_bytes(without_prefix(library.read_bytes(), environment))
+        else:
+            (folder / library.name).symlink_to(first_name)
 
 
 def write_notices(packages: list[Package], manual: Path) -> None:
@@ -93,19 +103,29 @@ def write_notices(packages: list[Package], manual: Path) -> None:
     (manual / "BUNDLED.md").write_text("\n".join(lines) + "\n")
 
 
-def main() -> None:
-    tree, environment = (Path(argument).resolve() for argument in sys.argv[1:])
-    program = tree / "bin/trainctl"
-    libraries = needed_libraries(program, environment)
+def bundle(
+    tree: Path,
+    programs: Sequence[Path],
+    environment: Path,
+    left_out: Collection[str] = (),
+    more_folders: Sequence[str] = (),
+) -> None:
+    """The libraries that are left out are found in the further folders, which are relative to a program's."""
+    libraries = needed_libraries(programs, environment, left_out)
     copy_libraries(libraries, tree / "lib/trainctl", environment)
     # Unlike RUNPATH, RPATH comes before a user's LD_LIBRARY_PATH, which may well name another LibTorch.
-    search_path = ["--force-rpath", "--set-rpath", "$ORIGIN/../lib/trainctl"]
-    subprocess.run([environment / "bin/patchelf", *search_path, program], check=True)
+    search_path = ":".join(f"$ORIGIN/{folder}" for folder in ["../lib/trainctl", *more_folders])
+    patchelf(environment, "--force-rpath", "--set-rpath", search_path, *programs)
     shutil.copy(environment / "ssl/cacert.pem", tree / "share/trainctl")
 
     files = {str(library.resolve().relative_to(environment)) for library in libraries}
     used = [one for one in packages_of(environment) if one.name in NOT_LIBRARIES or not files.isdisjoint(one.files)]
     write_notices(used, tree / "share/doc/trainctl")
+
+
+def main() -> None:
+    tree, environment = (Path(argument).resolve() for argument in sys.argv[1:])
+    bundle(tree, [tree / "bin/trainctl"], environment)
 
 
 if __name__ == "__main__":

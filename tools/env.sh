@@ -4,10 +4,22 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/trainctl
 micromamba_version=2.9.0-0
+# The releases of PyTorch's wheel that the source is tested with.
+oldest_torch=2.11.0
+newest_torch=2.16.0
 
 die() {
   echo "$*" >&2
   exit 5
+}
+
+project_version() { sed -n "1s/.* version: '\([^']*\)'.*/\1/p" "$root/meson.build"; }
+
+# check_size FILE MEGABYTES
+check_size() {
+  local bytes
+  bytes=$(stat -c %s "$1")
+  ((bytes <= $2 * 1000000)) || die "$1: has $bytes bytes, and may have $2 MB; see which library has grown"
 }
 
 # with_lock FILE COMMAND...: runs the command while no other call with that file does. The lock ends with its holder.
@@ -37,7 +49,7 @@ fetch_micromamba() {
   chmod +x "$part" && mv "$part" "$cache/bin/micromamba"
 }
 
-# packages_in FILE...: their packages, a line each. A later file's version of a package wins.
+# packages_in FILE...: their packages, a line each. A later file's version of a package wins, and `none` drops it.
 packages_in() {
   local package names=()
   local -A versions
@@ -45,7 +57,7 @@ packages_in() {
     [ -v "versions[${package%%=*}]" ] || names+=("${package%%=*}")
     versions[${package%%=*}]=$package
   done < <(sed -n 's/^  - \([^ ]*\).*/\1/p' "$@")
-  for package in "${names[@]}"; do echo "${versions[$package]}"; done
+  for package in "${names[@]}"; do [ "${versions[$package]}" = "$package=none" ] || echo "${versions[$package]}"; done
 }
 
 create_environment() {
@@ -59,8 +71,7 @@ create_environment() {
   echo "setting up $prefix (once)"
   rm -rf "$prefix" # What an interrupted set-up left.
   mapfile -t packages < <(packages_in "$@")
-  # The override lets a machine without a GPU, such as a cluster's login node, build for one.
-  CONDA_OVERRIDE_CUDA=12.9 MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$cache/mamba} "$installer" create --yes --quiet --prefix "$prefix" \
+  MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$cache/mamba} "$installer" create --yes --quiet --prefix "$prefix" \
     --override-channels --channel conda-forge "${packages[@]}" || die "cannot install the packages in $*; check the network and the disk"
   touch "$prefix/.complete"
 }
@@ -73,15 +84,46 @@ environment() {
   echo "$prefix"
 }
 
+wheel_environment() { environment "$root/tools/environment.yml" "$root/tools/environment-wheel.yml"; }
+
+install_pytorch() {
+  local prefix=$1 folder=$2 version=$3
+  [ -e "$folder/.complete" ] && return
+  echo "setting up $folder (once)"
+  rm -rf "$folder"
+  # NCCL's headers need those of crt and cccl, which PyTorch does not ask for. Its own pin decides their version.
+  PIP_REQUIRE_VIRTUALENV=0 PIP_USER=0 "$prefix/bin/python" -I -m pip install --quiet --no-compile --root-user-action=ignore \
+    --only-binary=:all: --target "$folder" "torch==$version" 'cuda-toolkit[crt,cccl]' ||
+    die "cannot install torch==$version; check that version, the network and the disk"
+  touch "$folder/.complete"
+}
+
+# pytorch VERSION: prints the folder of that release of PyTorch's wheel, installing it first if need be.
+pytorch() {
+  local prefix folder=$cache/pytorch/$1
+  if [[ ! $1 =~ ^[0-9]+\.[0-9]+\.[0-9]+$ ]] || ! printf '%s\n' "$oldest_torch" "$1" | sort --check=quiet --version-sort; then
+    die "$1: trainctl cannot be built for this PyTorch; name a release from $oldest_torch on, such as $newest_torch"
+  fi
+  prefix=$(wheel_environment) || exit 5
+  [ -e "$folder/.complete" ] || with_lock "$cache/pytorch/.lock" install_pytorch "$prefix" "$folder" "$1" || exit 5
+  echo "$folder/torch"
+}
+
 build_in() {
-  local prefix=$1 folder=$2 sanitizers=$3
-  shift 3
+  local prefix=$1 libtorch=$2 folder=$3 sanitizers=$4
+  shift 4
   # The user's own flags and search paths would mix another toolchain's files into this one's.
   unset CFLAGS CXXFLAGS CPPFLAGS CPATH CPLUS_INCLUDE_PATH LIBRARY_PATH LD_LIBRARY_PATH PKG_CONFIG_PATH PYTHONPATH PYTHONHOME
   export PATH=$prefix/bin:$PATH CXX="ccache g++" CXX_LD=mold LDFLAGS="-Wl,-rpath,$prefix/lib -Wl,--disable-new-dtags"
   export PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig:$prefix/share/pkgconfig CCACHE_BASEDIR=$root CCACHE_DIR=${CCACHE_DIR:-$cache/ccache}
 
-  local options=(-Dlibtorch="$prefix" -Dwerror=true -Dauto_features=enabled --wrap-mode=nofallback --prefix=/)
+  local options=(-Dlibtorch="$libtorch" -Dwerror=true -Dauto_features=enabled --wrap-mode=nofallback --prefix=/)
+  if [ "$libtorch" != "$prefix" ]; then
+    # A later PyTorch may deprecate something. Without this folder's name in the program, ccache serves any other clone.
+    options+=(-Dwerror=false -Dtests=disabled -Dcpp_args="'-ffile-prefix-map=$root=.' -ffile-prefix-map=$cache=.")
+    # OpenMP is PyTorch's own. NVRTC has no search path for its second library.
+    LDFLAGS="-Wl,-rpath,$libtorch/lib:${libtorch%/*}/nvidia/cu13/lib $LDFLAGS"
+  fi
   # Sanitizers make GCC warn of faults that are not there.
   [ -z "$sanitizers" ] || options+=(-Db_sanitize="$sanitizers" -Db_lundef=false -Doptimization=g -Dwerror=false -Dcpp_args=-g1)
   if [ "$(cat "$folder/.configuration" 2>/dev/null)" != "$root ${options[*]}" ]; then
@@ -97,7 +139,7 @@ build_in() {
 build() {
   local prefix
   prefix=$(environment "$root/tools/environment.yml") || exit 5
-  with_lock "$root/build/.lock" build_in "$prefix" "$root/build" "" "$@" || exit 5
+  with_lock "$root/build/.lock" build_in "$prefix" "$prefix" "$root/build" "" "$@" || exit 5
 }
 
 # install_into FOLDER: builds, and makes that folder an installed tree. It finds its libraries in the build environment.
@@ -108,18 +150,39 @@ install_into() {
   with_lock "$root/build/.lock" "$prefix/bin/meson" install -C "$root/build" --no-rebuild --quiet --destdir "$1" || exit 5
 }
 
-# build_for_cuda TARGET...: the same in build-cuda/, against a LibTorch with CUDA.
-build_for_cuda() {
-  local prefix
-  prefix=$(environment "$root/tools/environment.yml" "$root/tools/environment-cuda.yml") || exit 5
-  with_lock "$root/build-cuda/.lock" build_in "$prefix" "$root/build-cuda" "" "$@" || exit 5
+# build_against_pytorch VERSION FOLDER TARGET...: builds those targets against that release of PyTorch's wheel.
+build_against_pytorch() {
+  local prefix libtorch
+  libtorch=$(pytorch "$1") && prefix=$(wheel_environment) || exit 5
+  with_lock "$2/.lock" build_in "$prefix" "$libtorch" "$2" "" "${@:3}" || exit 5
 }
 
-# build_with_sanitizers LIST TARGET...: the same in a folder named after the first in the list, such as build-thread/.
+# build_for_cuda: brings build-cuda/ up to date: the program, and its module for NCCL.
+build_for_cuda() { build_against_pytorch "${TORCH_VERSION:-$newest_torch}" "$root/build-cuda" all; }
+
+# wheel_tree VERSION FOLDER [--without-parquet]: builds for that PyTorch, and fills the folder with the files of a wheel.
+wheel_tree() {
+  local prefix folder=$root/build-torch-$1
+  build_against_pytorch "$1" "$folder" all packaging/trainctl_without_parquet
+  prefix=$(wheel_environment) || exit 5
+  with_lock "$folder/.lock" env -u PYTHONPATH -u PYTHONHOME -u LD_LIBRARY_PATH \
+    "$prefix/bin/python" "$root/tools/wheel_tree.py" "$prefix" "$folder" "$@" || exit 5
+}
+
+# build_wheel VERSION FOLDER: makes the wheel for that PyTorch in that empty folder, and prints its path.
+build_wheel() {
+  local prefix
+  wheel_tree "$1" "$2/tree"
+  prefix=$(wheel_environment) || exit 5
+  "$prefix/bin/python" -I -m wheel pack "$2/tree" --dest-dir "$2" >&2 || exit 5
+  echo "$2"/*.whl
+}
+
+# build_with_sanitizers LIST TARGET...: builds those targets in a folder named after the first in the list, such as build-thread/.
 build_with_sanitizers() {
   local prefix folder=$root/build-${1%%,*}
   prefix=$(environment "$root/tools/environment.yml") || exit 5
-  with_lock "$folder/.lock" build_in "$prefix" "$folder" "$@" || exit 5
+  with_lock "$folder/.lock" build_in "$prefix" "$prefix" "$folder" "$@" || exit 5
 }
 
 # The tests that need these are skipped where they are missing.

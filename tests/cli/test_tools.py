@@ -60,3 +60,10 @@ def test_a_cache_with_a_space_in_its_path_is_refused(set_up, tmp_path, capfd):
     assert set_up(XDG_CACHE_HOME=str(tmp_path / "my cache")).wait() == 5
     assert "set XDG_CACHE_HOME to a folder without one" in capfd.readouterr().err
     assert not Path("calls").exists()
+
+
+def test_a_later_file_replaces_a_package_or_drops_it():
+    Path("first.yml").write_text("dependencies:\n  - a=1\n  - b=1\n  - c=1\n")
+    Path("second.yml").write_text("dependencies:\n  - d\n  - c=none\n  - a=2=x*  # Why.\n")
+    command = ["bash", "-euc", 'source "$0/tools/env.sh"; packages_in first.yml second.yml', ROOT]
+    assert subprocess.check_output(command, text=True).split() == ["a=2=x*", "b=1", "d"]
