@@ -14,7 +14,7 @@ EXIT_SURROUNDINGS = 5
 
 
 def fail(message: str) -> NoReturn:
-    print(f"error: {message}", file=sys.stderr)
+    print(message, file=sys.stderr)
     sys.exit(EXIT_SURROUNDINGS)
 
 
