@@ -66,7 +66,7 @@ endif
 
 # Libraries that the system must have, and those that subprojects/ can build when it does not.
 
-libraries = [torch, cuda, onednn, s3, dependency('threads'), dependency('openmp'), dependency('iconv')]
+libraries = [torch, cuda, onednn, s3, dependency('threads'), dependency('dl'), dependency('openmp'), dependency('iconv')]
 foreach name : ['zlib', 'libarchive', 'libcrypto', 'libxxhash', 'nlohmann_json', 'simdjson', 'libutf8proc', 'oniguruma', 'libpng', 'libwebp', 'libwebpdemux',
                 'libtiff-4', 'expat', 'libmagic']
   libraries += dependency(name, include_type: 'system')
