@@ -34,14 +34,12 @@ torch = declare_dependency(
   dependencies: [cpp.find_library('torch_cpu', dirs: torch_lib_dirs), cpp.find_library('c10', dirs: torch_lib_dirs)],
 )
 
-# CUDA. No symbol of libtorch_cuda need be used for its kernels to be wanted, so the linker is told to keep it.
+# CUDA. The program loads libtorch_cuda when it finds a driver, so only the module for NCCL links it.
 
-cuda = []
 nccl_args = []
 has_nccl = false
 if torch_root != '' and fs.is_file(torch_root / 'lib/libtorch_cuda.so')
-  cuda = declare_dependency(link_args: f'-Wl,--push-state,--no-as-needed,@torch_root@/lib/libtorch_cuda.so,--pop-state',
-                            dependencies: cpp.find_library('c10_cuda', dirs: torch_lib_dirs))
+  torch_cuda = [cpp.find_library('torch_cuda', dirs: torch_lib_dirs), cpp.find_library('c10_cuda', dirs: torch_lib_dirs)]
   # Where conda and PyTorch's wheels put CUDA's headers. NVIDIA's installer comes last, as its version may differ.
   folders = [torch_root / 'targets/x86_64-linux/include']
   foreach package : ['cu13', 'cuda_runtime', 'cuda_nvcc', 'cuda_cccl', 'cublas', 'cusolver', 'cusparse', 'nccl']
@@ -51,6 +49,10 @@ if torch_root != '' and fs.is_file(torch_root / 'lib/libtorch_cuda.so')
     nccl_args += fs.is_dir(folder) ? ['-isystem' + folder] : []
   endforeach
   nccl_args += '-DUSE_C10D_NCCL'
+  # The newest LibTorch has only this backend. `__has_include` could find the older one in another LibTorch.
+  if not fs.is_file(torch_root / 'include/torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp')
+    nccl_args += '-DTRAINCTL_NCCL2'
+  endif
   has_nccl = cpp.check_header('torch/csrc/distributed/c10d/NCCLUtils.hpp', args: [torch_args, nccl_args], required: get_option('nccl'))
 endif
 
@@ -66,7 +68,7 @@ endif
 
 # Libraries that the system must have, and those that subprojects/ can build when it does not.
 
-libraries = [torch, cuda, onednn, s3, dependency('threads'), dependency('dl'), dependency('openmp'), dependency('iconv')]
+libraries = [torch, onednn, s3, dependency('threads'), dependency('dl'), dependency('openmp'), dependency('iconv')]
 foreach name : ['zlib', 'libarchive', 'libcrypto', 'libxxhash', 'nlohmann_json', 'simdjson', 'libutf8proc', 'oniguruma', 'libpng', 'libwebp', 'libwebpdemux',
                 'libtiff-4', 'expat', 'libmagic']
   libraries += dependency(name, include_type: 'system')
@@ -82,12 +84,20 @@ endforeach
 
 subdir('src')
 
+# CUDA's headers and libraries go no further than this module.
+nccl_module = []
+if has_nccl
+  nccl_module = shared_module('trainctl_nccl', 'src/distributed/nccl.cpp', include_directories: includes,
+                              dependencies: [torch, torch_cuda], cpp_args: [light, '-isystem' + torch_front_end, nccl_args],
+                              install: true, install_dir: 'lib/trainctl', install_rpath: ':'.join(torch_lib_dirs))
+endif
+
 # It is written again when a commit is made or the code changes, so a build that has nothing to do stays silent.
 git = find_program('git', required: false)
 git_log = git.found() ? run_command(git, 'rev-parse', '--git-path', 'logs/HEAD', check: false).stdout().strip() : ''
 commit = custom_target('commit', output: 'commit.cpp', command: find_program('tools/write_commit'), capture: true,
                        depends: [parts, cli], depend_files: git_log != '' and fs.is_file(git_log) ? git_log : [])
-program = executable('trainctl', commit, link_whole: cli, dependencies: trainctl_dep, install: true,
+program = executable('trainctl', commit, link_whole: cli, link_depends: nccl_module, dependencies: trainctl_dep, install: true,
                      install_rpath: ':'.join(torch_lib_dirs))
 subdir('packaging')
 subdir('tests')

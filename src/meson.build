@@ -49,10 +49,6 @@ parts += static_library('highway', highway_sources, include_directories: include
 # c10d's headers need those of LibTorch's C++ front end, which no other file should reach.
 parts += static_library('c10d', 'distributed/backward.cpp', 'distributed/group.cpp', include_directories: includes,
                         dependencies: libraries, cpp_args: [light, '-isystem' + torch_front_end])
-# CUDA's headers go no further than this file either.
-parts += static_library('nccl', has_nccl ? 'distributed/nccl.cpp' : 'distributed/nccl_absent.cpp',
-                        include_directories: includes, dependencies: libraries,
-                        cpp_args: [light, '-isystem' + torch_front_end, nccl_args])
 parquet_readers = static_library('parquet_readers', parquet.found() ? parquet_sources : no_parquet_sources,
                                  include_directories: includes, dependencies: [libraries, parquet])
 trainctl_dep = declare_dependency(link_with: [parts, parquet_readers], include_directories: includes, dependencies: libraries)

@@ -82,6 +82,7 @@ class Fit final : public Command {
     catch_stop_signals();
     launch.accelerator = recipe->device->accelerator();
     launch.takes_all_devices = false;
+    launch.is_deterministic = recipe->deterministic_mode;
     launch.timeout = recipe->parallel.timeout;
     launch.report = [](const Error& failure) { report(Result::of_failure(std::make_exception_ptr(failure))); };
     return dist::run(

@@ -13,6 +13,7 @@
 #include "cli/output.h"
 #include "cli/values.h"
 #include "config/manual.h"
+#include "distributed/cuda_loader.h"
 #include "kernels/platform.h"
 #include "train/recipe.h"
 #include "version.h"
@@ -141,6 +142,7 @@ void occupy_closed_streams() {
 
 int main(int argc, char** argv) {
   trainctl::cli::occupy_closed_streams();
+  trainctl::dist::load_cuda();
   // A closed pipe or a limit on file size is then an error that can be reported, and not sudden death.
   (void)std::signal(SIGPIPE, SIG_IGN);
   (void)std::signal(SIGXFSZ, SIG_IGN);

@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/machine.h"
+#include "distributed/cuda_loader.h"
 #include "distributed/placement.h"
 
 namespace trainctl::dist {
@@ -41,10 +42,8 @@ int count_gpus_from_outside() {
 }
 
 Error no_gpu() {
-  return Error(ExitCode::surroundings,
-               is_built_for_gpus()
-                   ? "device: no GPU can be used; check nvidia-smi and CUDA_VISIBLE_DEVICES, or add --device cpu"
-                   : "device: this build has no CUDA; add --device cpu, or build with tools/run --cuda");
+  const auto& [cause, remedy] = gpu_obstacle();
+  return Error(ExitCode::surroundings, "device: ", cause, "; ", remedy, ", or add --device cpu");
 }
 
 std::string accelerator_to_device(const std::string& accelerator) {

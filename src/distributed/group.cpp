@@ -1,13 +1,18 @@
 #include "distributed/group.h"
 
+#include <ATen/ops/ones.h>
+#include <ATen/ops/scalar_tensor.h>
+
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "base/trace.h"
 #include "distributed/board.h"
 #include "distributed/nccl.h"
+#include "distributed/nccl_loader.h"
 
 namespace trainctl::dist {
 
@@ -18,6 +23,16 @@ constexpr std::chrono::hours no_limit(24 * 20);
 
 c10::intrusive_ptr<c10d::Backend> backend_of(const Group& group, at::DeviceType device = at::kCPU) {
   return group.process_group().getBackend(device);
+}
+
+c10::intrusive_ptr<c10d::Store> store_under(const Board& board, const std::string& prefix) {
+  return c10::make_intrusive<c10d::PrefixStore>(prefix, c10::intrusive_ptr<c10d::Store>::reclaim_copy(&board.store()));
+}
+
+Error nccl_failure(std::string_view what, const std::exception& error) {
+  log::debug(error.what());
+  return Error(ExitCode::surroundings, "NCCL ", what, " (", split(error.what(), "\n")[0],
+               "); run with NCCL_DEBUG=WARN for the reason, and check NCCL_SOCKET_IFNAME and the size of /dev/shm");
 }
 
 template <class Start>
@@ -39,8 +54,7 @@ Group::Group(const Board& board, const std::string& name, int rank, int size, co
              bool uses_gpu)
     : rank_(rank), size_(size) {
   using Gloo = c10d::ProcessGroupGloo;
-  const auto store =
-      c10::make_intrusive<c10d::PrefixStore>(name, c10::intrusive_ptr<c10d::Store>::reclaim_copy(&board.store()));
+  const auto store = store_under(board, name);
   const auto options = Gloo::Options::create(no_limit);
   const auto interface = text_variable("GLOO_SOCKET_IFNAME");
   options->devices = {interface ? Gloo::createDeviceForInterface(split(*interface, ",")[0])
@@ -48,9 +62,37 @@ Group::Group(const Board& board, const std::string& name, int rank, int size, co
   auto group = c10::make_intrusive<c10d::ProcessGroup>(store, rank, size);
   group->setBackend(at::kCPU, c10d::ProcessGroup::GLOO, c10::make_intrusive<Gloo>(store, rank, size, options));
   group->setDefaultBackend(c10d::ProcessGroup::GLOO);
-  has_nccl_ = uses_gpu && add_nccl(*group, *c10::make_intrusive<c10d::PrefixStore>("nccl", store), no_limit);
   // It lasts as long as the process: taking Gloo apart waits for collectives that a lost rank will never finish.
   process_group_ = group.release();
+  connect_gpus(board, name, uses_gpu);
+}
+
+void Group::connect_gpus(const Board& board, const std::string& name, bool uses_gpu) {
+  const NcclModule* nccl = uses_gpu ? nccl_module() : nullptr;
+  const at::Device gpu(at::kCUDA, 0);
+  // Starting CUDA may take long. The sum then brings the ranks into step, so none of NCCL's time limits can run out.
+  const Tensor probe = nccl != nullptr ? at::ones({1}, gpu) : Tensor();
+  const Tensor able = at::scalar_tensor(nccl != nullptr ? 1 : 0, at::kLong);
+  sum(able)();
+  if (nccl == nullptr) return;
+  if (able.item<int>() < size_) {
+    log::warning(
+        "the GPUs exchange tensors through the host, which is slow: another rank cannot use NCCL; give all "
+        "machines the same trainctl and PyTorch");
+    return;
+  }
+  try {
+    const auto backend = nccl->make_backend(store_under(board, name + "/nccl"), rank_, size_, no_limit);
+    process_group_->setBackend(at::kCUDA, c10d::ProcessGroup::NCCL, backend);
+    // Sends and receives then use this communicator too, and make none of their own in the middle of a step.
+    backend->eagerConnectSingleDevice(gpu);
+    has_nccl_ = true;
+    // NCCL opens its connections in the first collective.
+    sum(probe)();
+    TORCH_CHECK(probe.item<float>() == static_cast<float>(size_), "its first sum is wrong");
+  } catch (const std::exception& error) {
+    throw nccl_failure("cannot connect the GPUs", error);
+  }
 }
 
 void Group::barrier() const {

@@ -45,6 +45,9 @@ class Group {
   c10d::ProcessGroup& process_group() const { return *process_group_; }
 
  private:
+  /// Makes NCCL's communicator, if every rank can.
+  void connect_gpus(const Board& board, const std::string& name, bool uses_gpu);
+
   int rank_ = 0;
   int size_ = 1;
   bool has_nccl_ = false;

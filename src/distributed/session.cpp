@@ -9,6 +9,7 @@
 #include "base/machine.h"
 #include "base/name_template.h"
 #include "distributed/group.h"
+#include "distributed/nccl_loader.h"
 #include "distributed/sockets.h"
 #include "distributed/watchdog.h"
 
@@ -42,12 +43,6 @@ void schedule_as_batch_job() {
   if (::sched_getscheduler(0) == SCHED_OTHER) ::sched_setscheduler(0, SCHED_BATCH, &no_priority);
 }
 
-/// It would listen on an outward interface even for one machine.
-void choose_network_for_nccl(const Placement& place) {
-  const std::string interface = text_variable("GLOO_SOCKET_IFNAME").value_or(place.is_one_node() ? "lo" : "");
-  if (!interface.empty()) ::setenv("NCCL_SOCKET_IFNAME", interface.c_str(), 0);
-}
-
 void wait_for_all(const Board& board, const Placement& place, double patience) {
   const Stopwatch waited;
   for (int other = 0; other < place.world_size; ++other) {
@@ -79,7 +74,7 @@ Session::Session(const Placement& place, const SessionOptions& options) {
   const double patience = options.timeout.value_or(usual_patience);
   state.place = place;
   state.uses_gpu = options.accelerator == "gpu";
-  if (state.uses_gpu) choose_network_for_nccl(place);
+  if (state.uses_gpu) configure_nccl(place, options.is_deterministic);
   schedule_as_batch_job();
   state.own_address = place.is_one_node() ? "127.0.0.1" : own_address_towards(place.address);
   const Board& board = state.board.emplace(place, patience);

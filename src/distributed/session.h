@@ -16,6 +16,7 @@ struct SessionOptions {
   /// Seconds of silence after which a rank counts as lost. If it is given, it also limits the wait at the start.
   std::optional<double> timeout;
   std::string accelerator = "cpu";
+  bool is_deterministic = false;  ///< Whether sums between GPUs must repeat exactly.
   /// Tells the user of a failure, when the code that runs cannot.
   std::function<void(const Error&)> report = [](const Error& /*error*/) {};
 };

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "distributed/cuda_loader.h"
 #include "distributed/devices.h"
 
 namespace trainctl {
@@ -18,7 +19,7 @@ struct Cpu final : DeviceHparams {
 
 struct Gpu final : DeviceHparams {
   static constexpr std::string_view key = "gpu";
-  static constexpr std::string_view summary = "A CUDA device for each rank. It needs a build with CUDA.";
+  static constexpr std::string_view summary = "A CUDA device for each rank. It needs a LibTorch with CUDA.";
 
   void claim() const override {
     if (dist::count_gpus() == 0) throw dist::no_gpu();
@@ -31,7 +32,16 @@ struct Automatic final : DeviceHparams {
   static constexpr std::string_view key = "auto";
   static constexpr std::string_view summary = "The GPU if one can be used, and otherwise the processor.";
 
-  void claim() const override { log::info("device auto: using the ", is_gpu() ? "GPU" : "CPU, as no GPU can be used"); }
+  void claim() const override {
+    const auto& [cause, remedy] = dist::gpu_obstacle();
+    if (is_gpu()) {
+      log::info("device auto: using the GPU");
+    } else if (dist::has_gpu_driver()) {
+      log::warning("device auto: using the CPU, as ", cause, "; ", remedy, ", or add --device cpu");
+    } else {
+      log::info("device auto: using the CPU, as ", cause);
+    }
+  }
   bool is_gpu() const override { return dist::count_gpus() > 0; }
   std::string accelerator() const override { return dist::count_gpus_from_outside() > 0 ? "gpu" : "cpu"; }
 };
