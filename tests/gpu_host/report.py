@@ -65,7 +65,8 @@ def benchmark_section(results: Results) -> str:
     memory = "the process's peak resident memory" if results.is_rehearsal else "what the GPU's allocator has reserved"
     method = (
         f"In bf16, from random weights. Times are the median and the range of {WINDOWS} windows of steps, after one of "
-        f"warm-up. trainctl's include loading and logging; PyTorch's batches lie ready. Memory is {memory}."
+        f"warm-up. trainctl's include loading and logging; PyTorch's batches lie ready. Memory is {memory}. "
+        "Each side draws its own weights and images, so the losses need only be finite."
     )
     return "\n\n".join(["## Benchmark", method, table(header, map(benchmark_row, results.comparisons))])
 
