@@ -2,6 +2,7 @@
 
 #include "algorithms/batch_support.h"
 #include "algorithms/kinds.h"
+#include "core/device.h"
 #include "core/hooks.h"
 
 namespace trainctl {
@@ -48,17 +49,10 @@ struct ProgressiveResizing final : AlgorithmHparams {
     const auto [height, width] = sides_at(initial_scale, site.least_shape[1], site.least_shape[2]);
     require_other_size(site, height, width);
     site.least_shape = {site.least_shape[0], height, width};
-    return at_event(Event::after_dataloader, [this, random = site.key](State& state) {
-      Batch& batch = state.batch;
-      const double scale = scale_at(state.elapsed_duration());
-      const auto sides = sides_at(scale, batch.inputs[0].size(2), batch.inputs[0].size(3));
-      batch.inputs[0] = shrunk(batch.inputs[0], sides, batch_draws(random, state));
-      if (resize_targets) batch.targets = shrunk(batch.targets, sides, batch_draws(random, state));
-      state.notes.insert(state.notes.end(), {{"progressive_resizing/height", sides[0]},
-                                             {"progressive_resizing/width", sides[1]},
-                                             {"progressive_resizing/scale_factor", scale}});
-    });
+    return algorithm(site.key);
   }
+
+  std::unique_ptr<Algorithm> algorithm(RandomKey random) const;
 
   double scale_at(double elapsed) const {
     if (elapsed >= 1 - finetune_fraction) return 1;
@@ -87,6 +81,37 @@ struct ProgressiveResizing final : AlgorithmHparams {
     return pixels;
   }
 };
+
+class Resizer final : public Algorithm {
+ public:
+  Resizer(const ProgressiveResizing& settings, RandomKey random) : settings_(settings), random_(random) {}
+
+  void apply(Event event, State& state) override {
+    if (event == Event::after_dataloader) resize(state);
+    if (event == Event::batch_end) allow_convolution_timing(true);
+  }
+
+ private:
+  void resize(State& state) const {
+    Batch& batch = state.batch;
+    const double scale = settings_.scale_at(state.elapsed_duration());
+    const auto sides = settings_.sides_at(scale, batch.inputs[0].size(2), batch.inputs[0].size(3));
+    // Each smaller size soon passes, so cuDNN's guess serves for it.
+    allow_convolution_timing(sides[1] == batch.inputs[0].size(3));
+    batch.inputs[0] = settings_.shrunk(batch.inputs[0], sides, batch_draws(random_, state));
+    if (settings_.resize_targets) batch.targets = settings_.shrunk(batch.targets, sides, batch_draws(random_, state));
+    state.notes.insert(state.notes.end(), {{"progressive_resizing/height", sides[0]},
+                                           {"progressive_resizing/width", sides[1]},
+                                           {"progressive_resizing/scale_factor", scale}});
+  }
+
+  const ProgressiveResizing& settings_;
+  RandomKey random_;
+};
+
+std::unique_ptr<Algorithm> ProgressiveResizing::algorithm(RandomKey random) const {
+  return std::make_unique<Resizer>(*this, random);
+}
 
 }  // namespace
 

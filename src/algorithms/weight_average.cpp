@@ -1,5 +1,8 @@
 #include "algorithms/weight_average.h"
 
+#include <ATen/ops/_foreach_copy.h>
+#include <ATen/ops/_foreach_lerp.h>
+
 namespace trainctl {
 
 void WeightAverage::begin(State& state) {
@@ -12,15 +15,36 @@ void WeightAverage::begin(State& state) {
 }
 
 void WeightAverage::update(const State& state, double share) {
+  if (!lists_) lists_ = sorted_pairs(state);
   const bool is_first = updates_++ == 0;
-  // A buffer such as a mask may be infinite, and stays as it is.
+  for (const auto& [averages, own] : {lists_->finite, lists_->unbounded}) {
+    if (is_first && !averages.empty()) at::_foreach_copy_(averages, own);
+  }
+  if (is_first) return;
+  if (const auto& [averages, own] = lists_->finite; !averages.empty()) at::_foreach_lerp_(averages, own, share);
+  const auto& [averages, own] = lists_->unbounded;
+  for (std::size_t i = 0; i < averages.size(); ++i) {
+    averages[i].copy_(own[i].where(own[i].isinf(), averages[i].lerp(own[i], share)));
+  }
+}
+
+WeightAverage::Lists WeightAverage::sorted_pairs(const State& state) const {
+  Lists lists;
   for_each_pair(state, [&](const Tensor& average, const Tensor& own) {
-    average.copy_(is_first ? own : own.where(own.isinf(), average.lerp(own, share)));
+    Pairs& pairs = own.isinf().any().item<bool>() ? lists.unbounded : lists.finite;
+    pairs.averages.push_back(average);
+    pairs.own.push_back(own);
   });
+  return lists;
 }
 
 void WeightAverage::copy_to_model(const State& state) const {
-  for_each_pair(state, [](const Tensor& average, const Tensor& own) { own.copy_(average); });
+  Pairs all;
+  for_each_pair(state, [&](const Tensor& average, const Tensor& own) {
+    all.averages.push_back(average);
+    all.own.push_back(own);
+  });
+  if (!all.own.empty()) at::_foreach_copy_(all.own, all.averages);
 }
 
 void WeightAverage::swap_with_model(const State& state) const {

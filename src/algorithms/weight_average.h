@@ -22,11 +22,22 @@ class WeightAverage : public Algorithm {
   std::int64_t updates_ = 0;
 
  private:
+  struct Pairs {
+    std::vector<Tensor> averages;
+    std::vector<Tensor> own;
+  };
+  struct Lists {
+    Pairs finite;
+    Pairs unbounded;  ///< A buffer such as a mask may hold infinities, which stay as they are.
+  };
+
+  Lists sorted_pairs(const State& state) const;
   void for_each_pair(const State& state,
                      const std::function<void(const Tensor& average, const Tensor& own)>& action) const;
 
   bool averages_buffers_;
   NamedTensors averages_;
+  std::optional<Lists> lists_;  ///< Made at the first update, when the tensors are on their device.
 };
 
 }  // namespace trainctl

@@ -35,6 +35,7 @@ class Generate final : public Command {
     options.option("--top_p,--top-p", top_p_,
                    "Choose among the fewest likeliest tokens whose probability reaches this.");
     options.option("--seed", seed_, "The same seed gives the same text. Default: drawn.");
+    options.option("--device", device_, device_help);
     options.repeated("--stop", options_.stops, "Stop before this text. It may be given several times.");
     options.flag("--no_prompt,--no-prompt", options_.hides_prompt, "Print only what follows the prompt.");
   }
@@ -48,6 +49,7 @@ class Generate final : public Command {
     sampling.top_p =
         number_option("--top_p", top_p_, [](double value) { return value > 0 && value <= 1; }, "above 0 and at most 1");
     if (!top_k_.empty()) sampling.top_k = count_option("--top_k", top_k_, 1);
+    options_.device = if_chosen<DeviceRequest>("--device", device_);
     if (!seed_.empty()) options_.seed = count_option("--seed", seed_, 0);
     if (std::ranges::count(options_.stops, "") > 0) {
       throw Error(ExitCode::bad_recipe, "--stop: the text is empty; write what to stop at");
@@ -65,6 +67,7 @@ class Generate final : public Command {
   std::string top_k_;
   std::string top_p_ = "1";
   std::string seed_;
+  std::string device_;
 };
 
 }  // namespace

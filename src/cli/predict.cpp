@@ -12,12 +12,6 @@ namespace trainctl::cli {
 
 namespace {
 
-template <class Enum>
-std::optional<Enum> if_chosen(std::string_view option, const std::string& text) {
-  if (text.empty()) return std::nullopt;
-  return read_option(option, [&] { return Codec<Enum>::read(Node::scalar(text)); });
-}
-
 class Predict final : public Command {
  public:
   About about() const override {
@@ -39,6 +33,7 @@ class Predict final : public Command {
     options.repeated("--missing", options_.input.missing, "A text that counts as blank, besides the training data's.");
     options.flag("--pad_rows,--pad-rows", options_.input.pad_rows, "Take the cells that a short row lacks for blank.");
     options.flag("--skip_bad,--skip-bad", options_.input.skip_bad, "Leave out images that cannot be decoded.");
+    options.option("--device", device_, device_help);
     options.option("--batch_size,--batch-size", batch_size_,
                    "Samples at a time. Default: as in evaluation, up to 256.");
   }
@@ -88,6 +83,7 @@ class Predict final : public Command {
     }
     options_.as_json_lines = format_ == "jsonl";
     if (!batch_size_.empty()) options_.batch_size = count_option("--batch_size", batch_size_, 1);
+    options_.device = if_chosen<DeviceRequest>("--device", device_);
     options_.input.decimal = if_chosen<DecimalMark>("--decimal", decimal_);
     options_.input.date_order = if_chosen<DateOrder>("--date_order", date_order_);
     options_.input.id = if_given(id_);
@@ -118,6 +114,7 @@ class Predict final : public Command {
   std::string encoding_;
   std::string sheet_;
   std::string batch_size_;
+  std::string device_;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cli/command.h"
+#include "config/codec.h"
 
 /// Reads a command's arguments and the values of its options. Every failure is a bad command line.
 namespace trainctl::cli {
@@ -44,5 +45,14 @@ std::int64_t count_option(std::string_view name, const std::string& text, std::i
 inline std::optional<std::string> if_given(const std::string& text) {
   return text.empty() ? std::nullopt : std::optional(text);
 }
+
+/// Nothing if the option was not given.
+template <class Enum>
+std::optional<Enum> if_chosen(std::string_view option, const std::string& text) {
+  if (text.empty()) return std::nullopt;
+  return read_option(option, [&] { return Codec<Enum>::read(Node::scalar(text)); });
+}
+
+inline constexpr const char* device_help = "cpu, gpu or auto. Default: a GPU, if the run used one and there is one.";
 
 }  // namespace trainctl::cli

@@ -17,6 +17,9 @@ class Autocast {
   /// The lower type that is in force, or float32.
   static at::ScalarType type_on(at::DeviceType device);
 
+  /// The lower type that a GPU's products are sure to take. Nothing on the CPU, in float32, or under a policy's lists.
+  static std::optional<at::ScalarType> gpu_product_type(at::Device device);
+
   /// Whether a policy's lists are laid over autocast's own.
   static inline bool has_lists = false;
 

@@ -1,7 +1,12 @@
 #include "core/device.h"
 
+#include <ATen/Context.h>
+#include <ATen/ops/empty_like.h>
 #include <c10/core/StreamGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
+
+#include <bit>
+#include <cstring>
 
 namespace trainctl {
 
@@ -32,7 +37,11 @@ void upload_inputs(Batch& batch, at::Device device) {
 
 void pin_inputs(Batch& batch) {
   for (Tensor& input : batch.inputs) {
-    if (input.is_floating_point()) input = input.pin_memory();
+    if (!input.is_floating_point()) continue;
+    const Tensor dense = input.contiguous(input.suggest_memory_format());
+    input = at::empty_like(dense, dense.options().pinned_memory(true));
+    // LibTorch's copy would start an OpenMP team in each of the loader's threads.
+    std::memcpy(input.mutable_data_ptr(), dense.const_data_ptr(), dense.nbytes());
   }
 }
 
@@ -48,6 +57,19 @@ std::vector<double> LateNumbers::get() const {
   std::vector<double> values;
   for (const Tensor& number : copies_) values.push_back(number.item<double>());
   return values;
+}
+
+bool gpu_has_bf16() { return at::detail::getCUDAHooks().supportsBFloat16ConvolutionWithCuDNNv8(); }
+
+void allow_convolution_timing(bool is_allowed) {
+  at::Context& context = at::globalContext();
+  context.setBenchmarkCuDNN(is_allowed && !context.deterministicCuDNN());
+}
+
+std::int64_t bucketed_size(std::int64_t size, std::int64_t sizes_per_doubling) {
+  const auto power_of_two = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(size)));
+  const std::int64_t step = std::max<std::int64_t>(power_of_two / sizes_per_doubling, 16);
+  return (size + step - 1) / step * step;
 }
 
 void wait_for_device(at::Device device) {

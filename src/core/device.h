@@ -40,6 +40,18 @@ class LateNumbers {
   std::optional<c10::Event> arrival_;
 };
 
+/// From compute capability 8.0 on, a GPU has both. They start CUDA.
+bool gpu_has_bf16();
+inline bool gpu_has_flash_attention() { return gpu_has_bf16(); }
+
+/// Whether cuDNN may time its methods on each new shape, which pays only for shapes that stay. A deterministic run
+/// never does.
+void allow_convolution_timing(bool is_allowed);
+
+/// Rounds up to a multiple of 16, and to so many sizes for each doubling. A GPU's libraries plan anew for each size,
+/// and its allocator keeps a block of each.
+std::int64_t bucketed_size(std::int64_t size, std::int64_t sizes_per_doubling);
+
 /// For timers. It returns when all that is queued has been done.
 void wait_for_device(at::Device device);
 

@@ -38,7 +38,14 @@ struct Context {
   LayerObserver* observer = nullptr;
   bool is_padding = false;
   AttentionCache* cache = nullptr;
+  using Memo = std::map<std::string, Tensors>;
+  std::shared_ptr<Memo> memo = std::make_shared<Memo>();  ///< All copies of a batch's context share it.
 
+  /// What `make` gave when a layer first asked for `name` in this batch. None of it may need a gradient.
+  Tensors once(const std::string& name, const auto& make) const {
+    if (const auto known = memo->find(name); known != memo->end()) return known->second;
+    return memo->emplace(name, make()).first->second;
+  }
   std::int64_t first_position() const { return cache != nullptr ? cache->length : 0; }
   /// Undefined if the batch has none of that name.
   Tensor side_input(std::string_view name) const {
@@ -69,6 +76,9 @@ class Layer {
   virtual std::vector<Child> children() const { return {}; }
   /// Whether `tensors` lists those of its children too, under other names than their paths.
   virtual bool names_all_tensors() const { return false; }
+
+  /// Whether only matrix products read its input, so that it may be handed autocast's lower type.
+  virtual bool multiplies_input() const { return false; }
 
   /// Sets the layer's own tensors as PyTorch does by default.
   virtual void initialize(RandomKey /*key*/) {}

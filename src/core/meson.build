@@ -7,4 +7,5 @@ sources += files(
   'hooks.cpp',
   'model.cpp',
   'run_info.cpp',
+  'snapshot.cpp',
 )

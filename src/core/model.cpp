@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "config/node.h"
 #include "core/autocast.h"
+#include "core/counters.h"
 #include "core/device.h"
 
 namespace trainctl {
@@ -82,7 +83,9 @@ Tensors Model::run(Layer& part, Tensors inputs, const Context& context) const {
     if (input.is_floating_point() && input.dim() > 0) input = moved_to(input, device);
   }
   const Autocast precision(device.type(), lower_type);
-  return part.forward(inputs, context);
+  Tensors outputs = part.forward(inputs, context);
+  finish_increments(context);
+  return outputs;
 }
 
 }  // namespace trainctl

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/mapped_file.h"
 #include "core/device.h"
+#include "data/length_buckets.h"
 
 namespace trainctl {
 namespace {
@@ -74,8 +75,8 @@ std::packaged_task<Batch()> Loader::task_for(std::int64_t sample) const {
   std::optional<RandomKey> augmentation;
   if (sampling_.augment) augmentation = sampling_.key.with("augmentation").with(epoch_.value_or(0));
   return std::packaged_task<Batch()>([dataset = dataset_, order = order_, share = sampling_.share,
-                                      transform = sampling_.transform, pins = sampling_.pins, sample, count,
-                                      augmentation] {
+                                      transform = sampling_.transform, pins = sampling_.pins,
+                                      buckets_lengths = sampling_.buckets_lengths, sample, count, augmentation] {
     const auto border = [&](std::int64_t index) { return ((count * index) + share.count - 1) / share.count; };
     std::vector<std::int64_t> indices(static_cast<std::size_t>(count));
     std::ranges::generate(indices, [&, position = sample]() mutable { return order(position++); });
@@ -87,6 +88,7 @@ std::packaged_task<Batch()> Loader::task_for(std::int64_t sample) const {
     batch.samples_of_all_ranks = count;
     batch.tokens_of_all_ranks = dataset->count_tokens(all);
     batch.is_padding = own.empty();
+    if (buckets_lengths) pad_to_bucket(batch, dataset->info());
     if (pins) pin_inputs(batch);
     return batch;
   });

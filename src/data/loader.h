@@ -27,7 +27,8 @@ struct Sampling {
   BatchShare share;
   /// Applied to samples that are augmented, with the same indices and key.
   std::function<void(Batch&, std::span<const std::int64_t>, RandomKey)> transform;
-  bool pins = false;  ///< For a GPU.
+  bool pins = false;             ///< For a GPU.
+  bool buckets_lengths = false;  ///< Pad text to one of a few lengths, for a GPU.
 };
 
 /// Batches by position. A batch depends on the key, the epoch and the position alone, so resuming is a seek.

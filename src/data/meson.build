@@ -15,6 +15,7 @@ sources += files(
   'image_set.cpp',
   'image_transform.cpp',
   'imagenet.cpp',
+  'length_buckets.cpp',
   'lm.cpp',
   'loader.cpp',
   'mnist.cpp',

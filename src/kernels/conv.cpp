@@ -3,6 +3,7 @@
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/conv2d.h>
 
+#include "core/autocast.h"
 #include "kernels/autograd.h"
 #include "kernels/channel_pass.h"
 #include "kernels/product_record.h"
@@ -71,6 +72,15 @@ Tensor convolve(const Tensor& input, const Tensor& weight, const Tensor& bias, C
                        });
 }
 
+/// One copy changes the type and the layout, and one changes the gradient's back. Autocast and cuDNN would each make
+/// one.
+Tensor as_cudnn_filter(const Tensor& weight, at::ScalarType type) {
+  const Tensor filter = weight.tensor_data().to(type, false, false, channels_last);
+  return with_gradient("trainctl::filter_backward", filter, {weight}, [](const Tensor& grad) -> Tensors {
+    return {grad.to(at::kFloat, false, false, at::MemoryFormat::Contiguous)};
+  });
+}
+
 }  // namespace
 
 Tensor library_conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry,
@@ -80,9 +90,10 @@ Tensor library_conv2d(const Tensor& input, const Tensor& weight, const Tensor& b
     return library_conv2d(at::constant_pad_nd(input, {padding, padding, padding, padding}), weight, bias, {stride, 0},
                           dilation, groups);
   }
-  return at::conv2d(input.to(input.options(), false, false, at::MemoryFormat::ChannelsLast), weight, bias,
-                    at::IntArrayRef{stride, stride}, at::IntArrayRef{padding, padding},
-                    at::IntArrayRef{dilation, dilation}, groups);
+  const auto lower = weight.scalar_type() == at::kFloat ? Autocast::gpu_product_type(input.device()) : std::nullopt;
+  return at::conv2d(input.to(lower.value_or(input.scalar_type()), false, false, channels_last),
+                    lower ? as_cudnn_filter(weight, *lower) : weight, bias, at::IntArrayRef{stride, stride},
+                    at::IntArrayRef{padding, padding}, at::IntArrayRef{dilation, dilation}, groups);
 }
 
 Tensor plain_conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry, bool relu) {

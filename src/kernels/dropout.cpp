@@ -1,5 +1,7 @@
 #include "kernels/dropout.h"
 
+#include <ATen/ops/native_dropout.h>
+
 #include <algorithm>
 
 #include "kernels/autograd.h"
@@ -65,7 +67,9 @@ bool suits_dropout(const Tensor& input, const Tensor& residual) {
 }
 
 Tensor plain_dropout(const Tensor& input, RandomKey key, double rate) {
-  return input.mul(dropout_mask(input.sizes(), key, rate, input.device()).to(input.options()));
+  if (input.is_cpu()) return input.mul(dropout_mask(input.sizes(), key, rate).to(input.options()));
+  seed_library(input.device(), key);
+  return std::get<0>(at::native_dropout(input, rate, true));
 }
 
 Tensor dropout(const Tensor& input, const Tensor& residual, RandomKey key, double rate) {

@@ -1,13 +1,22 @@
+#include <ATen/ops/_foreach_add.h>
+#include <ATen/ops/_foreach_addcdiv.h>
+#include <ATen/ops/_foreach_addcmul.h>
+#include <ATen/ops/_foreach_clamp_min.h>
+#include <ATen/ops/_foreach_div.h>
+#include <ATen/ops/_foreach_lerp.h>
 #include <ATen/ops/_foreach_mul.h>
 #include <ATen/ops/_foreach_norm.h>
+#include <ATen/ops/_foreach_sqrt.h>
 #include <ATen/ops/_fused_adam.h>
 #include <ATen/ops/_fused_adamw.h>
 #include <ATen/ops/_fused_sgd.h>
+#include <ATen/ops/reciprocal.h>
 #include <ATen/ops/stack.h>
 #include <c10/core/GradMode.h>
 
 #include <algorithm>
 
+#include "core/snapshot.h"
 #include "kernels/update.h"
 
 namespace trainctl::kernels {
@@ -64,7 +73,48 @@ bool apply(const SgdRule& rule, const Lists& lists, const Unscaling& gate) {
   return true;
 }
 
-bool apply(const RmsPropRule& /*rule*/, const Lists& /*lists*/, const Unscaling& /*gate*/) { return false; }
+/// LibTorch has no fused RMSprop, so this goes by `_foreach_` operators, as `torch.optim.RMSprop` does.
+void take_step(const RmsPropRule& rule, const Lists& lists, const std::optional<Tensor>& divisor) {
+  std::vector<Tensor> grads = divisor ? at::_foreach_div(lists.grads, *divisor) : lists.grads;
+  if (rule.decay.l2 != 0) grads = at::_foreach_add(grads, lists.weights, rule.decay.l2);
+  if (rule.decay.shrink != 1) at::_foreach_mul_(lists.weights, rule.decay.shrink);
+
+  const std::vector<Tensor>& mean_squares = lists.slots[0];
+  at::_foreach_mul_(mean_squares, rule.alpha);
+  at::_foreach_addcmul_(mean_squares, grads, grads, 1 - rule.alpha);
+  std::vector<Tensor> variances = mean_squares;
+  if (rule.centered) {
+    const std::vector<Tensor>& means = lists.slots[1];
+    at::_foreach_lerp_(means, grads, 1 - rule.alpha);
+    variances = at::_foreach_addcmul(mean_squares, means, means, -1);
+    at::_foreach_clamp_min_(variances, 0);
+  }
+  const std::vector<Tensor> denominators = at::_foreach_sqrt(variances);
+  at::_foreach_add_(denominators, rule.eps);
+
+  if (rule.momentum == 0) {
+    at::_foreach_addcdiv_(lists.weights, grads, denominators, -rule.lr);
+    return;
+  }
+  const std::vector<Tensor>& velocities = lists.slots.at(rule.centered ? 2 : 1);
+  at::_foreach_mul_(velocities, rule.momentum);
+  at::_foreach_addcdiv_(velocities, grads, denominators);
+  at::_foreach_add_(lists.weights, velocities, -rule.lr);
+}
+
+bool apply(const RmsPropRule& rule, const Lists& lists, const Unscaling& gate) {
+  // Only the device knows whether the step counts, so it is taken, and then undone.
+  std::vector<Snapshot> before;
+  if (gate.found_inf) {
+    before.emplace_back(lists.weights);
+    for (const std::vector<Tensor>& slot : lists.slots) before.emplace_back(slot);
+  }
+  take_step(rule, lists, gate.divisor);
+  if (!gate.found_inf) return true;
+  const Tensor is_skipped = gate.found_inf->ne(0);
+  for (const Snapshot& snapshot : before) snapshot.restore_if(is_skipped);
+  return true;
+}
 
 }  // namespace
 
@@ -76,7 +126,10 @@ void apply_library_updates(std::span<const Update> updates, const StepGate& gate
     (same != groups.end() ? *same : groups.emplace_back()).add(update);
   }
   Unscaling unscaling;
-  if (gate.scale.defined()) unscaling.divisor = gate.scale.reciprocal().to(at::kFloat);
+  if (gate.scale.defined()) {
+    unscaling.divisor = gate.scale.new_empty({}, at::kFloat);
+    at::reciprocal_out(*unscaling.divisor, gate.scale);
+  }
   if (gate.is_skipped.defined()) unscaling.found_inf = gate.is_skipped.to(at::kFloat);
   for (const Lists& lists : groups) {
     if (!std::visit([&](const auto& rule) { return apply(rule, lists, unscaling); }, lists.updates[0].rule)) {

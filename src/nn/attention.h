@@ -16,7 +16,7 @@ struct AttentionOptions {
   std::vector<float> frequencies;
 };
 
-/// Mixes values by the agreement of queries and keys. Its inputs are those three, or one tensor that has them side by
+/// Scaled dot-product attention. Its inputs are queries, keys and values, or one tensor that has them side by
 /// side, as [samples, positions, width] or as the rows that DropPadding leaves. Keys are passed over where the side
 /// input `attention_mask` is false.
 class Attention final : public Layer {
@@ -35,9 +35,15 @@ class Attention final : public Layer {
  private:
   /// On inputs with their padding.
   Tensor mix(const Tensors& inputs, const Context& context);
+  double dropout_in(const Context& context) const { return context.mode == Mode::train ? options_.dropout : 0; }
   double scale_for(std::int64_t head_width) const;
-  /// Each as [samples, heads, positions, width of a head].
-  std::vector<Tensor> heads_of(const Tensors& inputs) const;
+  /// Queries, keys and values, with their last dimension cut into [heads, width of a head], and positions applied.
+  std::vector<Tensor> heads_of(const Tensors& inputs, const Context& context) const;
+  std::int64_t head_width(const Tensors& inputs) const;
+  /// FlashAttention on sequences that lie end to end, which needs neither padding nor a mask.
+  bool suits_packed(const Tensors& inputs, const Context& context) const;
+  Tensor attend_packed(const Tensors& inputs, const Context& context) const;
+  /// Each is [samples, heads, positions, width of a head].
   Tensor attend(const Tensor& queries, Tensor keys, Tensor values, const Context& context) const;
 
   AttentionOptions options_;

@@ -20,18 +20,21 @@ class EdgeValues {
     if (names.size() != values.size()) {
       throw std::logic_error(cat(values.size(), " tensors came for the edges ", join(names, ", ")));
     }
-    for (std::size_t i = 0; i < names.size(); ++i) edges_.emplace_back(&names[i], std::move(values[i]));
+    for (std::size_t i = 0; i < names.size(); ++i) edges_.push_back({&names[i], std::move(values[i])});
   }
 
   Tensors read(const std::vector<std::string>& names) const {
     Tensors values;
-    for (const std::string& name : names) {
-      const auto edge =
-          std::find_if(edges_.rbegin(), edges_.rend(), [&](const auto& known) { return *known.first == name; });
-      if (edge == edges_.rend()) throw std::logic_error("no layer has written the edge " + name);
-      values.push_back(edge->second);
-    }
+    for (const std::string& name : names) values.push_back(edges_[position_of(name)].value);
     return values;
+  }
+
+  /// The edge in another type. All who ask share one copy, which goes when the edge does.
+  Tensor read_as(const std::string& name, at::ScalarType type) {
+    Edge& edge = edges_[position_of(name)];
+    if (edge.value.scalar_type() != at::kFloat) return edge.value;
+    if (!edge.lowered.defined()) edge.lowered = edge.value.to(type);
+    return edge.lowered;
   }
 
   /// Lets go of the edges among `names` that nothing from `next` on reads, so that their memory is used again.
@@ -42,12 +45,25 @@ class EdgeValues {
           std::ranges::any_of(std::span(graph.steps).subspan(next), reads)) {
         continue;
       }
-      std::erase_if(edges_, [&](const auto& edge) { return *edge.first == name; });
+      std::erase_if(edges_, [&](const auto& edge) { return *edge.name == name; });
     }
   }
 
  private:
-  std::vector<std::pair<const std::string*, Tensor>> edges_;
+  struct Edge {
+    const std::string* name;
+    Tensor value;
+    Tensor lowered;
+  };
+
+  std::size_t position_of(const std::string& name) const {
+    for (std::size_t position = edges_.size(); position-- > 0;) {
+      if (*edges_[position].name == name) return position;
+    }
+    throw std::logic_error("no layer has written the edge " + name);
+  }
+
+  std::vector<Edge> edges_;
 };
 
 }  // namespace
@@ -71,31 +87,34 @@ Tensor Graph::run_again_for_gradients(const Tensor& input, const Context& contex
     return run({input}, context)[0];
   }();
   // The batch may be gone by then. Dropout repeats itself, as it is a function of the key.
-  return kernels::with_gradient("trainctl::recompute_backward", output, sources,
-                                [this, sources, key = context.key, mode = context.mode, device = context.device,
-                                 lower_type = Autocast::type_on(context.device.type()),
-                                 side = context.side != nullptr ? *context.side : NamedTensors()](const Tensor& grad) {
-                                  const at::AutoGradMode tracks(true);
-                                  Tensors again = sources;
-                                  again[0] = sources[0].detach().requires_grad_(sources[0].requires_grad());
-                                  const Tensor repeated = [&] {
-                                    const Autocast precision(device.type(), lower_type);
-                                    return run({again[0]},
-                                               {.mode = mode, .key = key, .device = device, .side = &side})[0];
-                                  }();
-                                  return kernels::gradients_for(repeated, grad, again);
-                                });
+  return kernels::with_gradient(
+      "trainctl::recompute_backward", output, sources,
+      [this, sources, key = context.key, mode = context.mode, device = context.device, memo = context.memo,
+       lower_type = Autocast::type_on(context.device.type()),
+       side = context.side != nullptr ? *context.side : NamedTensors()](const Tensor& grad) {
+        const at::AutoGradMode tracks(true);
+        Tensors again = sources;
+        again[0] = sources[0].detach().requires_grad_(sources[0].requires_grad());
+        const Tensor repeated = [&] {
+          const Autocast precision(device.type(), lower_type);
+          return run({again[0]}, {.mode = mode, .key = key, .device = device, .side = &side, .memo = memo})[0];
+        }();
+        return kernels::gradients_for(repeated, grad, again);
+      });
 }
 
 Tensors Graph::run(const Tensors& given, const Context& context) {
   EdgeValues edges;
   edges.write(inputs, given);
+  const std::optional<at::ScalarType> product_type = Autocast::gpu_product_type(context.device);
   for (std::size_t i = 0; i < steps.size(); ++i) {
     const Step& step = steps[i];
     Context own = context;
     own.key = context.key.with(step.name);
     const Span span(Work::layer, step.name, is_tracing() ? step.layer->kind() : "");
-    Tensors results = step.layer->forward(edges.read(step.inputs), own);
+    const bool lowers = product_type && step.layer->multiplies_input();
+    Tensors results = step.layer->forward(
+        lowers ? Tensors{edges.read_as(step.inputs[0], *product_type)} : edges.read(step.inputs), own);
     if (context.observer != nullptr) context.observer->saw(*step.layer, results);
     edges.release(step.inputs, *this, i + 1);
     edges.write(step.outputs, std::move(results));

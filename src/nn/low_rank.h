@@ -29,6 +29,7 @@ class LowRank final : public Layer {
 
   std::string kind() const override { return base_->kind() + " + lora"; }
   std::string python() const override { return base_->python(); }
+  bool multiplies_input() const override { return base_->multiplies_input(); }
   Tensors forward(const Tensors& inputs, const Context& context) override;
   std::vector<OwnTensor> tensors() const override;
 

@@ -24,6 +24,7 @@ sources += files(
   'precision_settings.cpp',
   'python_module.cpp',
   'regression.cpp',
+  'rope.cpp',
   'size_arithmetic.cpp',
   'stateless_layers.cpp',
   'token_layers.cpp',

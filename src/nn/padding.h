@@ -8,8 +8,13 @@ namespace trainctl {
 // Most of a transformer works on each position alone, and need not see the padding. The side input `is_token` says
 // which positions are none. Without it, these change nothing.
 
-/// Which rows of the flattened [samples, positions] are worked on. Undefined for all.
+/// Which rows of the flattened [samples, positions] are worked on, on the model's device. Undefined for all. Some
+/// padding stays, so that few different sizes occur. On a GPU it comes after all the tokens.
 Tensor unpadded_rows(const Context& context);
+
+/// On a GPU: where each sequence starts among those rows, and where the last ends, as int32. The padding that stays
+/// makes sequences of its own.
+Tensor sequence_offsets(const Context& context);
 
 /// From such rows back to [samples, positions, width], with zeros for the others.
 Tensor with_padding(const Tensor& values, const Tensor& rows, const Context& context);

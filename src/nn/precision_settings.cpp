@@ -30,8 +30,10 @@ std::vector<std::string> operators_in(const std::string& variable, const fs::pat
 
 void PrecisionSettings::describe(Fields& f) {
   f("precision", named,
-    "bf16 and fp16 compute in that type, with weights in fp32. amp is fp16 on a GPU and fp32 on a CPU. --bf16 is short "
-    "for precision=bf16.");
+    "bf16 and fp16 compute in that type, with weights in fp32. amp is bf16 on a GPU that has it, fp16 on an older one, "
+    "and fp32 on a CPU. --bf16 is short for precision=bf16.");
+  f("allow_tf32", allow_tf32,
+    "On a GPU, let fp32 products and convolutions round their inputs to TF32, which is faster.", {.since = 2});
   f("gaudi_config", gaudi_config,
     "A policy for types and fused kernels. Without one, kernels are fused and shapes are dynamic.",
     {.optional = true, .full_paths_only = true});
@@ -43,10 +45,9 @@ void PrecisionSettings::resolve(Checker& check) const {
   }
 }
 
-Precision PrecisionSettings::on(bool is_gpu) const {
+Precision PrecisionSettings::resolved(Precision amp_type) const {
   if (policy().use_torch_autocast) return Precision::bf16;
-  if (named != Precision::amp) return named;
-  return is_gpu ? Precision::fp16 : Precision::fp32;
+  return named == Precision::amp ? amp_type : named;
 }
 
 void PrecisionSettings::take_list(std::string_view key, const std::map<std::string, std::string>& variables,
@@ -63,7 +64,7 @@ void PrecisionSettings::take_list(std::string_view key, const std::map<std::stri
     variable = name;
   }
   if (variable.empty()) return;
-  if (on(may_use_gpu) == Precision::fp32) {
+  if (resolved(may_use_gpu ? Precision::bf16 : Precision::fp32) == Precision::fp32) {
     log::warning(variable, ": has no effect in fp32; add --bf16, or unset it");
     return;
   }

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/machine.h"
+#include "core/counters.h"
 #include "kernels/cpu.h"
 #include "kernels/linear.h"
 #include "kernels/random_fill.h"
@@ -81,7 +82,18 @@ std::string Linear::python() const {
 Tensors Linear::forward(const Tensors& inputs, const Context& /*context*/) {
   const Tensor& x = inputs[0];
   require_shape(x.dim() > 0 && x.size(-1) == weight.size(is_transposed ? 0 : 1), *this, x, weight);
-  return {kernels::linear(x, matrix(), bias, relu)};
+  return {kernels::linear(x, matrix_for_product(), bias, relu)};
+}
+
+Tensor Linear::matrix_for_product() {
+  if (weight.requires_grad()) lowered_.reset();
+  const std::optional<at::ScalarType> type = Autocast::gpu_product_type(weight.device());
+  if (!type || weight.requires_grad()) return matrix();
+  if (!lowered_.defined() || lowered_version_ != weight._version()) {
+    lowered_ = matrix().to(*type);
+    lowered_version_ = weight._version();
+  }
+  return lowered_;
 }
 
 std::string Conv2d::python() const {
@@ -157,7 +169,7 @@ Tensors BatchNorm::forward(const Tensors& inputs, const Context& context) {
     throw Error(ExitCode::bad_recipe, "model: batch norm cannot train on one value a channel (input ",
                 shape_text(x.sizes()), "); use microbatches of at least 2 samples, and drop_last: true");
   }
-  if (training && batches_tracked.defined()) batches_tracked.add_(1);
+  if (training && batches_tracked.defined()) increment(batches_tracked, context);
   if (training && over_ranks) {
     Tensor output = normalise_over_ranks(x, context);
     if (adds_residual) output = output.add(inputs[1]);
@@ -171,7 +183,7 @@ Tensors BatchNorm::forward(const Tensors& inputs, const Context& context) {
 Tensor BatchNorm::normalise_over_ranks(const Tensor& input, const Context& context) const {
   const Tensor x = OperatorScope("batch_norm", input).cast(input);
   const NoAutocast exact;
-  return over_ranks(as_images(widened(x)), state, context.is_padding).reshape(x.sizes()).to(x.scalar_type());
+  return over_ranks(as_images(x), state, context.is_padding).reshape(x.sizes()).to(x.scalar_type());
 }
 
 Tensor BatchNorm::normalise_in_groups(const Tensors& inputs, const Context& context) const {

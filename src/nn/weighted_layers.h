@@ -66,7 +66,15 @@ class Linear final : public AffineLayer {
 
   std::string kind() const override { return with_fused("linear"); }
   std::string python() const override;
+  bool multiplies_input() const override { return true; }
   Tensors forward(const Tensors& inputs, const Context& context) override;
+
+ private:
+  /// On a GPU, a frozen weight is cast to autocast's type once, and again only when it changes.
+  Tensor matrix_for_product();
+
+  Tensor lowered_;
+  std::int64_t lowered_version_ = 0;
 };
 
 class Conv2d final : public AffineLayer {

@@ -20,13 +20,13 @@ Tensor SingleProcess::accumulate(State& state, Hooks& hooks, const LossScale& sc
       hooks.fire(Event::before_backward, state);
       part.summed_loss.backward(at::scalar_tensor(weight * scale(), part.summed_loss.options()));
       hooks.fire(Event::after_backward, state);
-      const Tensor own = part.summed_loss.tensor_data().to(at::kDouble);
-      loss = index++ == 0 ? own : loss.add(own);
+      const Tensor own = part.summed_loss.tensor_data();
+      loss = index++ == 0 ? own : loss.to(at::kDouble).add(own);
       part = {};
     }
   });
   state.agreed = state.wishes;
-  return loss.mul(weight);
+  return loss.mul(at::scalar_tensor(weight, at::kDouble));
 }
 
 Tensor SingleProcess::gradient_norm(const State& state) const { return norm_of_gradients(state, state.tensors); }

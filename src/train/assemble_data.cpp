@@ -31,7 +31,8 @@ class EvaluatorBuilder {
                             .max_batches = recipe_->eval_subset_num_batches,
                             .key = recipe_.key().with("evaluation"),
                             .share = batch_share(recipe_),
-                            .pins = pins_batches(recipe_)};
+                            .pins = pins_batches(recipe_),
+                            .buckets_lengths = recipe_->device->is_gpu()};
     require_room_for_batch(*dataset, sampling.batch_size, "eval_batch_size");
     Evaluator evaluator{label, Loader(dataset, sampling, *recipe_->dataloader), metric_names.value_or(usual_metrics())};
     const std::vector<std::string> known = model_.objective->metric_names();
@@ -113,9 +114,16 @@ Loader build_training_loader(const Recipe& recipe, const DatasetPtr& dataset) {
   const std::optional<std::int64_t> subset = recipe->train_subset_num_batches;
   require_room_for_batch(*dataset, recipe->train_batch_size, "train_batch_size");
   Loader loader(dataset,
-                {recipe->train_batch_size, settings.shuffle.value(), settings.drop_last.value(), true, subset,
-                 recipe.key().with("training"), batch_share(recipe), sample_transforms(recipe, dataset->info()),
-                 pins_batches(recipe)},
+                {.batch_size = recipe->train_batch_size,
+                 .shuffle = settings.shuffle.value(),
+                 .drop_last = settings.drop_last.value(),
+                 .augment = true,
+                 .max_batches = subset,
+                 .key = recipe.key().with("training"),
+                 .share = batch_share(recipe),
+                 .transform = sample_transforms(recipe, dataset->info()),
+                 .pins = pins_batches(recipe),
+                 .buckets_lengths = recipe->device->is_gpu()},
                 *recipe->dataloader);
   if (loader.samples_per_epoch() == 0) {
     throw recipe.error_at("train_batch_size", cat("is more than the ", dataset->size(),

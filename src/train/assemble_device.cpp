@@ -5,6 +5,9 @@
 #include <cstdlib>
 
 #include "base/log.h"
+#include "core/device.h"
+#include "distributed/devices.h"
+#include "distributed/messages.h"
 #include "distributed/session.h"
 #include "kernels/cpu.h"
 #include "nn/operator_lists.h"
@@ -17,14 +20,24 @@ struct QuietWarnings final : c10::WarningHandler {
   void process(const c10::Warning& warning) override { log::debug("LibTorch: ", warning.msg()); }
 };
 
-Precision precision_of(const TrainerHparams& hparams) { return hparams.precision.on(hparams.device->is_gpu()); }
+void quieten_libtorch() {
+  static QuietWarnings warnings;
+  c10::WarningUtils::set_warning_handler(&warnings);
+}
 
-void configure_gpu(bool is_deterministic) {
+/// Ranks must agree on it, or only some would scale their losses.
+bool& all_gpus_have_bf16() {
+  static bool verdict = false;
+  return verdict;
+}
+
+void configure_gpu(bool is_deterministic, bool allows_tf32) {
   if (is_deterministic) ::setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", 0);
   at::Context& context = at::globalContext();
   context.setDeterministicCuDNN(is_deterministic);
-  context.setBenchmarkCuDNN(!is_deterministic);
-  context.setAllowTF32CuDNN(false);  // fp32 means fp32.
+  allow_convolution_timing(true);
+  context.setAllowTF32CuDNN(allows_tf32);
+  context.setAllowTF32CuBLAS(allows_tf32);
 }
 
 void configure_precision(const TrainerHparams& hparams) {
@@ -39,6 +52,9 @@ void configure_precision(const TrainerHparams& hparams) {
   }
   if (precision == Precision::fp32 && policy.has_lists()) {
     log::warning("gaudi_config: its lists of operators have no effect in fp32; add --bf16");
+  }
+  if (hparams.precision.allow_tf32 && !hparams.device->is_gpu()) {
+    log::info("allow_tf32: a CPU has no TF32, and keeps fp32");
   }
   const std::vector<std::string> none;
   overlay_autocast({policy.autocast_bf16_ops.value_or(none), policy.autocast_fp32_ops.value_or(none)});
@@ -65,14 +81,31 @@ void move_state(const Assembly& assembly, at::Device device) {
 }  // namespace
 
 int prepare_device(const TrainerHparams& hparams) {
-  static QuietWarnings warnings;
-  c10::WarningUtils::set_warning_handler(&warnings);
+  quieten_libtorch();
   hparams.device->claim();
-  if (hparams.device->is_gpu()) configure_gpu(hparams.deterministic_mode);
+  const bool is_gpu = hparams.device->is_gpu();
+  if (is_gpu) configure_gpu(hparams.deterministic_mode, hparams.precision.allow_tf32);
+  all_gpus_have_bf16() = !dist::on_any_rank(is_gpu && !gpu_has_bf16());
   configure_precision(hparams);
   return kernels::configure_cpu(
       hparams.num_threads ? hparams.num_threads : std::optional<std::int64_t>(dist::share_of_cores()),
       hparams.deterministic_mode);
+}
+
+Precision precision_of(const TrainerHparams& hparams) {
+  return hparams.precision_on(hparams.device->is_gpu(), all_gpus_have_bf16());
+}
+
+void place_for_inference(Model& model, const TrainerHparams& trained, std::optional<DeviceRequest> request) {
+  if (request ? *request == DeviceRequest::cpu : !trained.may_use_gpu()) return;
+  quieten_libtorch();
+  if (dist::count_gpus() == 0) {
+    if (request == DeviceRequest::gpu) throw dist::no_gpu();
+    return;
+  }
+  configure_gpu(true, false);
+  model.device = at::Device(at::kCUDA, 0);
+  for (const StoreEntry& entry : gather_tensors(*model.root)) move_to(entry.tensor, model.device);
 }
 
 void prepare_steps(State& state, const TrainerHparams& hparams) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "data/feed.h"
+#include "train/device_request.h"
 #include "train/recipe.h"
 #include "train/result.h"
 #include "train/token_sampling.h"
@@ -29,6 +30,7 @@ Result evaluate_checkpoint(const std::string& checkpoint, RecipeSources sources)
 
 struct PredictOptions {
   FeedSettings input;
+  std::optional<DeviceRequest> device;
   std::optional<std::int64_t> batch_size;
   bool as_json_lines = false;
   bool with_probabilities = false;
@@ -39,6 +41,7 @@ void predict(const std::string& checkpoint, const fs::path& input, const Predict
 
 struct GenerateOptions {
   std::string prompt;
+  std::optional<DeviceRequest> device;
   std::int64_t max_new_tokens = 0;
   SamplingSettings sampling;
   std::optional<std::int64_t> seed;

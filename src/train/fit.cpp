@@ -208,8 +208,8 @@ class Fit {
               run.state.max_duration.str(), ", ",
               dist::is_distributed() ? cat(dist::get_world_size(), " ranks of ") : "",
               recipe_->device->is_gpu() ? "1 GPU" : counted(threads_, "CPU thread"), ", ",
-              Codec<Precision>::write(recipe_->precision.on(recipe_->device->is_gpu())).text, ", seed ",
-              recipe_->seed.value_or(0), "; writing to ", folder());
+              Codec<Precision>::write(precision_of(recipe_.hparams())).text, ", seed ", recipe_->seed.value_or(0),
+              "; writing to ", folder());
     const SplitSettings split = recipe_->split();
     if (!split.group.empty() || !split.time.empty()) {
       log::info(with_commas(data_.evaluation.at(0).dataset->size()), " samples are held out",

@@ -14,6 +14,7 @@
 #include "nn/token_prediction.h"
 #include "text/unicode.h"
 #include "train/assemble_data.h"
+#include "train/assemble_device.h"
 #include "train/commands.h"
 #include "train/stored_run.h"
 
@@ -44,7 +45,7 @@ class NextTokenScorer {
     if (uses_cache) context.cache = &cache_;
     const Tensor scores = model_.root->forward(batch.inputs, context)[0];
     cache_.length = std::ssize(text);
-    return scored_rows(scores, batch.targets).to(at::kFloat).contiguous();
+    return scored_rows(scores, batch.targets).to(at::kCPU, at::kFloat).contiguous();
   }
 
  private:
@@ -114,8 +115,9 @@ void generate(const std::string& checkpoint, const GenerateOptions& options, Byt
   const Tokenizer& tokenizer = run.tokenizer();
   const Recipe& recipe = run.recipe;
   kernels::configure_cpu(std::nullopt, false);
-  const Model model = run.model();
+  Model model = run.model();
   fuse_layers(*model.root);
+  place_for_inference(model, recipe.hparams(), options.device);
 
   if (!is_utf8(options.prompt)) {
     throw Error(ExitCode::bad_recipe,

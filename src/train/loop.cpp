@@ -1,5 +1,7 @@
 #include "train/loop.h"
 
+#include <ATen/ops/scalar_tensor.h>
+
 #include <algorithm>
 
 #include "base/stopwatch.h"
@@ -154,7 +156,7 @@ StepGate Loop::compute_gradients() {
   // Ranks must agree on an overflow even in gradients that they do not share.
   accounts_.note_pass(loss, scaler && state_.keeps_gradients_local ? dist::all_reduce_sum_nograd(norm) : norm);
   if (const auto limit = hparams_.grad_clip_norm) {
-    state_.grad_scale = norm.add(1e-6).reciprocal_().mul_(*limit).clamp_max_(1);
+    state_.grad_scale = at::scalar_tensor(*limit, at::kDouble).div(norm.add(1e-6)).clamp_max_(1);
   }
   fire(Event::after_train_batch);
   // sam goes by the norm of what other algorithms have left.

@@ -7,6 +7,7 @@
 #include "nn/fusion.h"
 #include "nn/token_prediction.h"
 #include "text/tokenizer.h"
+#include "train/assemble_device.h"
 #include "train/prediction_writer.h"
 #include "train/stored_run.h"
 
@@ -39,8 +40,9 @@ void predict(const std::string& checkpoint, const fs::path& input, const Predict
   LoaderHparams loading;
   const int threads = kernels::configure_cpu(std::nullopt, false);
   loading.num_workers = data.kind == DataKind::images ? threads : 0;
-  const Model model = run.model();
+  Model model = run.model();
   fuse_layers(*model.root);
+  place_for_inference(model, recipe.hparams(), options.device);
 
   const DataInfo shown = as_shown(data, run);
   FeedSettings settings = options.input;
@@ -54,12 +56,13 @@ void predict(const std::string& checkpoint, const fs::path& input, const Predict
   const at::NoGradGuard no_grad;
   std::vector<std::string> ids;
   while (const DatasetPtr portion = feed->next(ids)) {
-    Loader loader(portion, {.batch_size = batch_size}, loading);
+    Loader loader(portion, {.batch_size = batch_size, .buckets_lengths = !model.device.is_cpu()}, loading);
     for (std::int64_t done = 0; loader.has_batch_at(done); done += batch_size) {
       heed_stop_signal();
       const Batch batch = loader.fetch(0, done);
       Tensors outputs = model.forward(batch, Mode::eval);
       if (data.has_token_targets()) outputs[0] = scored_rows(outputs[0], batch.targets);
+      for (Tensor& scores : outputs) scores = scores.cpu();
       writer.write(model.objective->predictions(outputs),
                    std::span(ids).subspan(ids.empty() ? 0 : static_cast<std::size_t>(done)));
     }

@@ -41,6 +41,11 @@ const Tokenizer& StoredRun::tokenizer() const {
 Node StoredRun::harmless_recipe() const {
   Node tree = Recipe::parse_stored(checkpoint.recipe, name);
   std::erase_if(tree.children, acts_on_the_world);
+  // A model that was trained on a GPU is of use on a machine without one.
+  if (const Node* device = tree.find("device");
+      device != nullptr && (device->text == "gpu" || device->find("gpu") != nullptr)) {
+    tree.set("device", Node::string("auto", {name}));
+  }
   if (is_plain_name(checkpoint.run_name)) {
     tree.set("run_name", Node::string(NameTemplate::literal(checkpoint.run_name).str(), {name}));
   }

@@ -123,6 +123,16 @@ void TrainerHparams::resolve(Checker& check) {
   }
 }
 
+Precision TrainerHparams::precision_on(bool is_gpu, bool has_bf16) const {
+  if (!is_gpu) return precision.resolved(Precision::fp32);
+  bool takes_bf16 = has_bf16;
+  if (const auto& deepspeed = parallel.deepspeed) {
+    if (deepspeed->bf16) takes_bf16 = deepspeed->bf16->enabled.value_or(true);
+    if (deepspeed->fp16) takes_bf16 = !deepspeed->fp16->enabled.value_or(true);
+  }
+  return precision.resolved(takes_bf16 ? Precision::bf16 : Precision::fp16);
+}
+
 std::vector<std::string> TrainerHparams::evaluation_keys() const {
   std::vector<std::string> keys;
   const auto add = [&](const std::string& label, const std::vector<std::string>& names) {

@@ -101,9 +101,11 @@ struct TrainerHparams final : Hparams {
   void resolve(Checker& check) override;
 
   bool may_use_gpu() const { return device && device.key() != "cpu"; }
+  /// Never amp. A `deepspeed` section that names a type settles what amp is on a GPU.
+  Precision precision_on(bool is_gpu, bool has_bf16) const;
   ParallelSettings::Step step() const {
     return {train_batch_size, grad_accum.count, grad_clip_norm, grad_accum.is_automatic,
-            enum_names<Precision>.at(static_cast<std::size_t>(precision.on(may_use_gpu())))};
+            enum_names<Precision>.at(static_cast<std::size_t>(precision_on(may_use_gpu(), true)))};
   }
   bool evaluates_while_training() const { return validate_every_n_epochs > 0 || validate_every_n_batches > 0; }
   /// The keys of the metrics that evaluation may give while training. Which it does give depends on the data.

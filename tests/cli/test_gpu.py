@@ -14,6 +14,7 @@ import torch
 import support
 from export_model import export_model
 from following import assert_follows, fit_in_order
+from gpus import not_rehearsed
 from language import NO_DROPOUT, fit_text, from_config, sentences, tiny, write_records
 from ranks import PIPELINE, ZERO_1, ZERO_2
 from support import LATEST, assert_same_run, column, fit, records, trainctl
@@ -64,6 +65,7 @@ def assert_close_runs(first, second, rel=1e-3):
     ],
     ids=lambda optimizer: next(iter(optimizer)),
 )
+@not_rehearsed
 def test_the_gpu_takes_the_cpus_steps(gpus, optimizer):
     settings = "dropout=0", f"optimizer={json.dumps(optimizer)}", "grad_clip_norm=0.5", "grad_accum=2"
     fit(*settings)
@@ -118,7 +120,8 @@ def test_a_resume_is_exact_and_the_cpu_can_go_on(gpus, settings):
     assert fit(*settings, "--resume", "device=cpu", "max_duration=4ep").result["batch"] == 40
 
 
-def test_amp_is_fp16_and_overflows_are_skipped_as_on_the_cpu(gpus):
+@not_rehearsed
+def test_overflows_are_skipped_as_on_the_cpu(gpus):
     settings = "dropout=0", OVERFLOWING[1], "max_duration=12ba"
     fit(*settings, "precision=fp16")
     assert ", fp16, " in fit(*settings, *GPU, "precision=amp", "run_name=b").err
@@ -234,6 +237,7 @@ def test_missing_gpus_are_explained(simulated, arguments, count, message):
     assert not Path("a").exists()
 
 
+@not_rehearsed
 def test_monitors_and_the_profiler_work_on_the_gpu(gpus):
     monitors = "callbacks={grad_monitor: {log_layer_grad_norms: true}, lr_monitor: {}, loss_monitor: {}}"
     settings = monitors, "dropout=0", "grad_clip_norm=0.5", "save_interval=7ba"

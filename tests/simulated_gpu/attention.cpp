@@ -95,6 +95,7 @@ bool suits_flash(const Tensor& queries, const Tensor& keys, const Tensor& values
 std::int64_t choose_kernel(const Tensor& queries, const Tensor& keys, const Tensor& values,
                            const std::optional<Tensor>& mask, double /*dropout*/, bool causal,
                            std::optional<double> /*scale*/, bool /*has_groups*/) {
+  note(c10::str("length ", queries.size(-2)));
   const auto choice = [&] {
     if (queries.dim() != 4) return at::SDPBackend::math;
     if (!mask && suits_flash(queries, keys, values) && (!causal || queries.size(2) == keys.size(2))) {

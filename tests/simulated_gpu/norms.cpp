@@ -38,7 +38,8 @@ Tensor by_channel(const c10::IValue& value) {
 
 Tensor images_of(const c10::IValue& value) {
   const Tensor& images = value.toTensor();
-  TORCH_CHECK(images.is_contiguous(images.suggest_memory_format()), "batch norm's images must have no gaps");
+  TORCH_CHECK(images.is_contiguous() || images.is_contiguous(at::MemoryFormat::ChannelsLast),
+              "batch norm's images must have no gaps");
   return floats_of(value);
 }
 

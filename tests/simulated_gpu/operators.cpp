@@ -101,6 +101,11 @@ bool is_timed(const std::string& name, Arguments arguments) {
   return known.insert(c10::str(arguments[0].toTensor().sizes(), arguments[1].toTensor().sizes())).second;
 }
 
+bool rounds_to_tf32(const std::string& name) {
+  if (name == "aten::convolution") return at::globalContext().allowTF32CuDNN();
+  return name == "aten::addmm" && at::globalContext().allowTF32CuBLAS();
+}
+
 /// A `_foreach_` operator is one launch only if its tensors agree in type and layout. Otherwise it takes them in turn.
 std::size_t count_launches(const std::string& name, Arguments arguments) {
   if (!name.starts_with("aten::_foreach_")) return 1;
@@ -162,6 +167,7 @@ void run_on_host(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
       return tensor.is_cuda() ? loan.lend(tensor) : tensor;
     });
   }
+  if (rounds_to_tf32(schema.name())) line += " TF32";
   for (std::size_t launch = 0; launch < launches; ++launch) note(line);
 
   const c10::impl::ExcludeDispatchKeyGuard below(c10::autograd_dispatch_keyset_with_ADInplaceOrView |

@@ -105,6 +105,7 @@ WORKLOADS = {
 REDUCED_SIZES = {
     "n_embd": 64,
     "n_head": 2,
+    "n_positions": 32,
     "hidden_size": 64,
     "intermediate_size": 96,
     "num_attention_heads": 2,
