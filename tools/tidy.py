@@ -1,7 +1,7 @@
 """Run clang-tidy on the C++ files that recent changes touch, skipping any that have passed with the same contents.
 
 Recent means since the branch left origin/main or, on main itself, within a day of the newest commit. That keeps a
-machine with an empty cache fast.
+machine with an empty cache fast. Files that the build joins into one unity file are checked together.
 """
 
 import argparse
@@ -49,6 +49,30 @@ def with_headers(path: Path) -> frozenset[Path]:
     return frozenset(files)
 
 
+def sources_in(unit: Path) -> list[Path]:
+    """The files that Meson has joined in a unity file. Any other stands for itself."""
+    return [Path(name) for name in re.findall(r"^#include<(.+)>$", unit.read_text(), re.MULTILINE)] or [unit]
+
+
+def inputs_of(unit: Path) -> frozenset[Path]:
+    return frozenset().union(*map(with_headers, sources_in(unit)))
+
+
+def units_with_commands() -> dict[Path, str]:
+    database = json.loads((ROOT / "build/compile_commands.json").read_text())
+    built = {(ROOT / "build" / entry["file"]).resolve(): entry["command"] for entry in database}
+    commands = {source: command for unit, command in built.items() for source in sources_in(unit)}
+    # The tests have settings of their own, which clang-tidy finds by a file's folder.
+    units = {unit: command for unit, command in built.items() if sources_in(unit)[0].is_relative_to(ROOT / "src")}
+    covered = {source for unit in units for source in sources_in(unit)}
+    # Files that this build leaves out, such as the stand-ins for absent libraries, borrow another file's flags.
+    borrowed = commands[ROOT / "src/cli/main.cpp"]
+    for path in sorted({*(ROOT / "src").rglob("*.cpp"), *(ROOT / "tests").rglob("*.cpp")} - covered):
+        if "ProcessGroupNCCL" not in path.read_text() or path in commands:  # That needs CUDA's headers.
+            units[path] = commands.get(path, borrowed)
+    return units
+
+
 def clang_flags(command: str, toolchain: Path) -> list[str]:
     """A GCC command's flags, with GCC's own search paths spelt out."""
     words = shlex.split(command.replace("-isystem ", "-isystem"))
@@ -65,7 +89,7 @@ def clang_flags(command: str, toolchain: Path) -> list[str]:
 
 
 def tidy(path: Path, flags: list[str], cache: Path) -> bool:
-    contents = b"\0".join(file.read_bytes() for file in [*CONFIGURATION, *sorted(with_headers(path))])
+    contents = b"\0".join(file.read_bytes() for file in [*CONFIGURATION, *sorted(inputs_of(path))])
     stamp = cache / hashlib.sha256(contents).hexdigest()
     if stamp.exists():
         return True
@@ -86,22 +110,18 @@ def main() -> None:
     args = parser.parse_args()
     args.cache.mkdir(parents=True, exist_ok=True)
 
-    database = json.loads((ROOT / "build/compile_commands.json").read_text())
-    commands = {(ROOT / "build" / entry["file"]).resolve(): entry["command"] for entry in database}
+    commands = units_with_commands()
+    files = list(commands)
     changed = None if args.all else changed_files()
-    # Files that this build leaves out, such as the stand-ins for absent libraries, borrow another file's flags.
-    borrowed = commands[ROOT / "src/cli/main.cpp"]
-    files = sorted(path for folder in ("src", "tests") for path in (ROOT / folder).rglob("*.cpp"))
-    files = [path for path in files if path in commands or path.name != "nccl.cpp"]  # It needs CUDA's headers.
     if changed is not None and changed.isdisjoint(CONFIGURATION):
-        files = [path for path in files if not changed.isdisjoint(with_headers(path))]
+        files = [path for path in files if not changed.isdisjoint(inputs_of(path))]
 
     def check(path: Path) -> bool:
-        return tidy(path, clang_flags(commands.get(path, borrowed), args.toolchain), args.cache)
+        return tidy(path, clang_flags(commands[path], args.toolchain), args.cache)
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(check, files))
-    print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
+    print(f"clang-tidy: {sum(results)} of {len(results)} units are clean")
     sys.exit(0 if all(results) else 1)
 
 

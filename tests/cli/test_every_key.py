@@ -202,7 +202,10 @@ SETTINGS = {
         (PROBE,),
         {Outcome.threads: ["num_threads=3", "dataloader={num_workers: 5}"], Outcome.has_used_gpu: ["device=gpu"]},
     ),
-    "on a GPU": ((PROBE, "device=gpu"), {Outcome.has_cublas_setting: ["deterministic_mode=true"], Outcome.has_used_tf32: ["allow_tf32=true"]},),
+    "on a GPU": (
+        (PROBE, "device=gpu"),
+        {Outcome.has_cublas_setting: ["deterministic_mode=true"], Outcome.has_used_tf32: ["allow_tf32=true"]},
+    ),
     "data elsewhere": (
         ("train_dataset={text: {path: a.txt, seq_len: 4}}", "val_dataset=None", "train_batch_size=2",
          "model={gpt2: {model_config: {n_layer: 1, n_head: 1, n_embd: 8}}}"),

@@ -183,7 +183,7 @@ def test_the_policy_chooses_the_kernels_and_the_types(simulated, is_fused):
     def types_in(name):
         return {dtype for line in lines if line.startswith(f"aten::{name} ") for dtype in line.split()[1:]}
 
-    assert bool(types_in("_fused_adamw_")) == bool(types_in("linalg_vector_norm")) == is_fused
+    assert bool(types_in("_fused_adamw_")) == bool(types_in("_foreach_norm")) == is_fused
     assert types_in("convolution") == types_in("convolution_backward") == {"Float"}
     assert types_in("addmm") == types_in("mm") == {"BFloat16"}
 

@@ -178,6 +178,18 @@ def test_cudnn_times_only_the_full_size_under_progressive_resizing(simulated):
     assert resizing == plain > 0
 
 
+def test_pinning_a_batch_starts_no_threads(simulated):
+    Path("count.sh").write_text("grep Threads /proc/$PPID/status > threads")
+    probe = "callbacks={command: {args: [sh, count.sh], events: [epoch_end]}}"
+
+    def threads(pins):
+        loading = f"dataloader={{num_workers: 2, pin_memory: {pins}}}", "train_batch_size=700", "num_threads=4"
+        fit(probe, *loading, "device=gpu", "val_dataset=None", "save_folder=None", f"run_name=pins_{pins}")
+        return Path("threads").read_text()
+
+    assert threads("true") == threads("false")
+
+
 def test_tf32_is_off_unless_it_is_allowed(simulated):
     for more, expected in [([], set()), (["allow_tf32=true"], {"addmm", "convolution"})]:
         lines = operators_of(fit, CONVOLUTIONS, "max_duration=1ba", *more)
