@@ -29,7 +29,7 @@ bool uses_flash(at::Device device) { return Autocast::gpu_product_type(device) &
 
 /// Undefined if there is none. A GPU also does without one that hides nothing, since any mask rules FlashAttention out.
 Tensor key_mask(const Context& context) {
-  const Tensor mask = context.side_input("attention_mask");
+  Tensor mask = context.side_input("attention_mask");
   if (!mask.defined() || context.device.is_cpu()) return mask;
   return context.once("key mask", [&]() -> Tensors { return {mask.all().item<bool>() ? Tensor() : mask}; })[0];
 }

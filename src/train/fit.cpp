@@ -4,6 +4,7 @@
 #include "base/signals.h"
 #include "callbacks/confusion_log.h"
 #include "distributed/config.h"
+#include "distributed/cuda_loader.h"
 #include "distributed/messages.h"
 #include "distributed/session.h"
 #include "io/http.h"
@@ -210,6 +211,9 @@ class Fit {
               recipe_->device->is_gpu() ? "1 GPU" : counted(threads_, "CPU thread"), ", ",
               Codec<Precision>::write(precision_of(recipe_.hparams())).text, ", seed ", recipe_->seed.value_or(0),
               "; writing to ", folder());
+    if (recipe_.origin_of("device").is_default() && dist::has_gpu_driver()) {
+      log::info("this machine has NVIDIA's driver; add --device gpu to train on a GPU");
+    }
     const SplitSettings split = recipe_->split();
     if (!split.group.empty() || !split.time.empty()) {
       log::info(with_commas(data_.evaluation.at(0).dataset->size()), " samples are held out",

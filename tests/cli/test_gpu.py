@@ -217,6 +217,11 @@ def test_auto_takes_a_gpu_if_there_is_one(simulated):
     assert "using the CPU" in fit("device=auto", "-n", "2", env={"SIMULATED_GPU_COUNT": "0"}).err
 
 
+def test_a_run_that_names_no_device_is_told_of_the_gpu(simulated):
+    assert "add --device gpu" in fit("max_duration=1ba").err
+    assert "GPU" not in fit("max_duration=1ba", "device=cpu", "run_name=b").err
+
+
 def test_devices_names_the_gpu(simulated):
     env = {"SIMULATED_GPU_BYTES": "100,99000000"}
     fit("device=gpu", "--devices", "1", env=env)
