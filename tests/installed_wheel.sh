@@ -18,6 +18,11 @@ fit() { env -i "my env/bin/trainctl" fit "$tests/../recipes/quickstart.yaml" max
 python -m pip install --quiet --no-compile "$wheel"
 "$tests/installed.sh" "my env" --wheel
 
+# Only a machine with a GPU would load these. The loader finds them by the program's RPATH, and complains on stderr.
+env -i LD_BIND_NOW=1 LD_PRELOAD='libtorch_cuda.so libtrainctl_nccl.so' "my env"/lib/python*/site-packages/trainctl/bin/trainctl \
+  --version >/dev/null 2>messages || fail "CUDA or NCCL lacks a symbol: $(cat messages)"
+[ ! -s messages ] || fail "CUDA or NCCL cannot be loaded: $(cat messages)"
+
 cat >net.py <<'END'
 from torch import nn
 model = nn.Sequential(nn.Flatten(), nn.Linear(64, 10))
