@@ -35,6 +35,7 @@ def write(path, text="", mode=0o644):
 
 def install_torch(folder, version):
     write(f"{folder}/torch/__init__.py", "raise RuntimeError('importing it takes seconds')")
+    write(f"{folder}/torch/lib/libgomp.so.1")
     write(f"{folder}/torch/version.py", f"__all__ = ['__version__']\n__version__ = '{version}'\n")
     write(f"{folder}/torch-{version}.dist-info/METADATA", f"Name: torch\nVersion: {version}\n")
 
@@ -102,6 +103,14 @@ def test_a_missing_or_other_pytorch_gets_one_line(launch, installed, cause):
     assert (process.returncode, process.lines) == (5, [])
     assert cause in line
     assert "install torch==2.11.0" in line
+
+
+def test_condas_build_of_the_same_release_is_refused(launch):
+    install_torch("site", "2.11.0")
+    Path("site/torch/lib/libgomp.so.1").unlink()
+    process = launch("--version")
+    assert process.returncode == 5
+    assert "is not from PyTorch's own wheel" in process.errors
 
 
 @pytest.mark.parametrize(("major", "folder"), [(25, "bin-parquet"), (26, "bin")])

@@ -42,6 +42,12 @@ def find_torch(wanted: str) -> Path:
             f"{torch}: is PyTorch {release}, but this trainctl is built for {wanted}; "
             f"install torch=={wanted}, or install trainctl again from its source"
         )
+    # conda's build, and one from the source, have another OpenMP and export other symbols.
+    if not any(torch.glob("lib/libgomp*")):
+        fail(
+            f"{torch}: is not from PyTorch's own wheel, which trainctl is built against; "
+            f"install torch=={wanted} with pip, in a virtual environment"
+        )
     return torch
 
 
