@@ -34,5 +34,7 @@ test('ranks', rank_tests)
 
 # Preloaded into a build without CUDA, it stands in for libtorch_cuda.
 subdir('simulated_gpu')
-shared_module('simulated_gpu', simulated_gpu_sources, dependencies: torch, override_options: ['optimization=1'],
+subdir('simulated_nccl')
+shared_module('simulated_gpu', simulated_gpu_sources, link_whole: simulated_nccl,
+              dependencies: torch, override_options: ['optimization=1'],
               build_by_default: false)

@@ -12,6 +12,7 @@
 #include <thread>
 #include <utility>
 
+#include "base/activity.h"
 #include "base/log.h"
 #include "base/signals.h"
 
@@ -156,6 +157,7 @@ File wait_for_lock(const fs::path& path, std::string_view work) {
   for (int tries = 0; !lock.try_lock(); ++tries) {
     if (tries == 20) log::info("waiting for another process to finish ", work);
     heed_stop_signal();
+    note_activity();
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
   }
   return lock;

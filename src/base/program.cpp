@@ -11,6 +11,7 @@
 #include <system_error>
 #include <thread>
 
+#include "base/activity.h"
 #include "base/files.h"
 #include "base/signals.h"
 #include "base/stopwatch.h"
@@ -70,6 +71,7 @@ std::string wait_for(pid_t child, double timeout) {
       ::waitpid(child, &status, 0);
       return is_late ? cat("was killed after its timeout of ", timeout, " s") : cat("was killed at ", stop_signal());
     }
+    note_activity();
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   if (WIFSIGNALED(status)) return cat("was ended by signal ", WTERMSIG(status));

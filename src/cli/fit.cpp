@@ -84,6 +84,7 @@ class Fit final : public Command {
     launch.takes_all_devices = false;
     launch.is_deterministic = recipe->deterministic_mode;
     launch.timeout = recipe->parallel.timeout;
+    launch.collective_timeout = recipe->parallel.collective_timeout;
     launch.report = [](const Error& failure) { report(Result::of_failure(std::make_exception_ptr(failure))); };
     return dist::run(
         [&](const std::string& /*device*/) {

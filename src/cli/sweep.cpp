@@ -6,6 +6,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/values.h"
+#include "distributed/placement.h"
 
 namespace trainctl::cli {
 namespace {
@@ -28,7 +29,10 @@ class SweepCommand final : public Command {
     options.option("--metric", settings_.metric,
                    "What to rank by. Default: the recipe's own metric, or else loss/train.");
     options.option("--mode", mode_, "Whether min or max is best. Default: min for losses and errors, otherwise max.");
-    options.option("-j,--jobs", jobs_, "Runs at a time. They share the cores.");
+    options.option("-j,--jobs", jobs_, "Runs at a time. They share the cores, and each gets its own GPUs.");
+    options.option("-n,--nproc", nproc_, "Ranks in each run.");
+    options.option("--devices", devices_,
+                   "The GPUs to run on: 0,1. Default: all. Without -j, all that it names are kept busy.");
     options.option("--format", format_, "table, csv or json.");
     options.flag("--print-commands", print_commands_, "Print one command a line, and run nothing.");
   }
@@ -42,6 +46,9 @@ class SweepCommand final : public Command {
     const std::int64_t folds = folds_.empty() ? 0 : count_option("--folds", folds_, 2, most_folds);
     settings_.has_folds = folds > 0;
     std::vector<Point> points = plan_points({shared, space_.seed, settings_.pauses, folds}, variations);
+    if (!nproc_.empty()) {
+      for (Point& point : points) point.arguments.insert(point.arguments.end(), {"-n", nproc_});
+    }
     if (print_commands_) {
       for (const Point& point : points) print_output(command_line(invocation.words[0], point));
       return ExitCode::ok;
@@ -71,12 +78,26 @@ class SweepCommand final : public Command {
     if (!samples_.empty()) space_.samples = count_option("--samples", samples_, 1);
     if (!halving_.empty()) settings_.halving = count_option("--halving", halving_, 2);
     space_.seed = count_option("--sweep-seed", seed_, 0);
-    settings_.at_once = count_option("-j", jobs_, 1);
+    settings_.sharing = read_sharing();
     if (!mode_.empty() && mode_ != "min" && mode_ != "max") {
       throw Error(ExitCode::bad_recipe, "--mode: ", mode_, " is not an option; choose from min, max");
     }
     if (!mode_.empty()) settings_.direction = mode_ == "min" ? Direction::min : Direction::max;
     render_table({}, format_);  // A misspelt format should not surface only after the last run.
+  }
+
+  Sharing read_sharing() const {
+    if (print_commands_ && !devices_.empty()) {
+      throw Error(ExitCode::bad_recipe,
+                  "--print-commands: whoever runs the commands chooses their GPUs; remove --devices");
+    }
+    Sharing sharing{.devices = if_given(devices_)};
+    // `fit` takes its number of ranks from this variable too.
+    sharing.ranks_per_run = nproc_.empty() ? std::max(dist::count_variable("LOCAL_WORLD_SIZE").value_or(1), 1)
+                                           : count_option("-n", nproc_, 1, most_ranks);
+    const std::int64_t filling_devices = std::ssize(split(devices_, ",")) / sharing.ranks_per_run;
+    sharing.at_once = jobs_.empty() ? std::max<std::int64_t>(filling_devices, 1) : count_option("-j", jobs_, 1);
+    return sharing;
   }
 
   static std::string command_line(const std::string& program, const Point& point) {
@@ -89,6 +110,7 @@ class SweepCommand final : public Command {
   }
 
   static constexpr std::int64_t most_folds = 1000;
+  static constexpr std::int64_t most_ranks = 1024;
 
   SearchSpace space_;
   SweepSettings settings_;
@@ -97,7 +119,9 @@ class SweepCommand final : public Command {
   std::string halving_;
   std::string folds_;
   std::string mode_;
-  std::string jobs_ = "1";
+  std::string jobs_;
+  std::string nproc_;
+  std::string devices_;
   std::string format_ = "table";
   bool print_commands_ = false;
 };

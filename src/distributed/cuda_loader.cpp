@@ -43,18 +43,18 @@ void load_cuda() {
   CudaStatus& status = cuda_status();
   status.has_driver = load_library("libcuda.so.1");
   if (!status.has_driver) {
-    status.obstacle = {"this machine has no NVIDIA driver (libcuda.so.1)", "install it, give a container --gpus all"};
+    status.obstacle = {"this machine has no NVIDIA driver (libcuda.so.1)", "install it (a container needs --gpus all)"};
     return;
   }
   const fs::path folder = path_of_libtorch_cpu().parent_path();
   if (!path_exists(folder / "libtorch_cuda.so")) {
     status.obstacle = {cat("the LibTorch in ", folder, " has no CUDA"),
-                       "install a PyTorch with CUDA beside trainctl's wheel, build with tools/run --cuda"};
+                       "install a PyTorch with CUDA (in a checkout, use tools/run --cuda)"};
     return;
   }
   if (!load_library(folder / "libtorch_cuda.so")) {
     status.obstacle = {cat("LibTorch's CUDA cannot be loaded (", ::dlerror(), ')'),
-                       "reinstall PyTorch with its nvidia packages, check LD_LIBRARY_PATH"};
+                       "check LD_LIBRARY_PATH and that PyTorch's nvidia packages are installed"};
     return;
   }
   // cuDNN asks for NVRTC by name alone, and does not know where a wheel keeps it. This library does, and brings it in.

@@ -54,7 +54,8 @@ std::string accelerator_to_device(const std::string& accelerator) {
               "; choose from cpu, gpu");
 }
 
-std::vector<std::string> parse_devices(const std::string& accelerator, const std::optional<std::string>& devices) {
+std::vector<std::string> parse_devices(const std::string& accelerator, const std::optional<std::string>& devices,
+                                       Repeats repeats) {
   std::vector<std::string> ids;
   const bool is_gpu = accelerator_to_device(accelerator) != "cpu";
   const int present = is_gpu ? count_gpus_from_outside() : 1;
@@ -70,7 +71,7 @@ std::vector<std::string> parse_devices(const std::string& accelerator, const std
                   " is not a device's number; write a list like 0,1");
     }
     const std::string id = cat(std::stoi(digits));
-    if (std::ranges::count(ids, id) > 0) {
+    if (repeats == Repeats::refused && std::ranges::count(ids, id) > 0) {
       throw Error(ExitCode::bad_recipe, "--devices: ", id, " is there twice; name each once");
     }
     if (is_gpu && std::stoi(id) >= present) {

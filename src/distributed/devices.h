@@ -20,8 +20,11 @@ Error no_gpu();
 /// `cpu` or `cuda`.
 std::string accelerator_to_device(const std::string& accelerator);
 
+enum class Repeats : bool { refused, allowed };
+
 /// The ids in a list like `0,1`, whose size is the number of ranks. Without a list: all GPUs, or one CPU.
-std::vector<std::string> parse_devices(const std::string& accelerator, const std::optional<std::string>& devices);
+std::vector<std::string> parse_devices(const std::string& accelerator, const std::optional<std::string>& devices,
+                                       Repeats repeats = Repeats::refused);
 
 /// Hides all GPUs from this process but the one at this position among those that it sees.
 void keep_one_gpu_visible(int position);

@@ -3,6 +3,7 @@
 #include <ATen/ops/ones.h>
 #include <ATen/ops/scalar_tensor.h>
 
+#include <cstring>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
@@ -13,12 +14,14 @@
 #include "distributed/board.h"
 #include "distributed/nccl.h"
 #include "distributed/nccl_loader.h"
+#include "distributed/progress.h"
+#include "distributed/session.h"
 
 namespace trainctl::dist {
 
 namespace {
 
-/// A rank may take any time over a download or a save. The watchdog finds those that are lost.
+/// A rank may take any time over a download or a save. The watchdog finds those that are lost or stuck.
 constexpr std::chrono::hours no_limit(24 * 20);
 
 c10::intrusive_ptr<c10d::Backend> backend_of(const Group& group, at::DeviceType device = at::kCPU) {
@@ -35,17 +38,32 @@ Error nccl_failure(std::string_view what, const std::exception& error) {
                "); run with NCCL_DEBUG=WARN for the reason, and check NCCL_SOCKET_IFNAME and the size of /dev/shm");
 }
 
+/// Marks a wait for the profiler and for the watchdog. `span` is like "communication/all_reduce".
+struct Communicating {
+  explicit Communicating(const char* span) : span_(Work::communication, span), wait_(std::strchr(span, '/') + 1) {}
+
+ private:
+  Span span_;
+  InCollective wait_;
+};
+
 template <class Start>
-Pending begin(const char* name, const Group& group, const Tensor& tensor, const Start& start, bool needs_host = false) {
+Pending begin(const char* name, const Group& group, const Tensor& tensor, const Start& start) {
   if (group.size() == 1 || tensor.numel() == 0) return [] {};
-  const Span starting(Work::communication, name);
+  const Communicating starting(name);
   const Tensor own = tensor.tensor_data();
-  std::vector<Tensor> tensors = {needs_host || !group.reaches(own.device()) ? own.cpu() : own};
+  std::vector<Tensor> tensors = {group.reaches(own.device()) ? own : own.cpu()};
   return [name, own, sent = tensors[0], work = start(*backend_of(group, tensors[0].device().type()), tensors)] {
-    const Span waiting(Work::communication, name);
+    const Communicating waiting(name);
     work->wait();
     if (!sent.is_same(own)) own.copy_(sent);
   };
+}
+
+template <class Start>
+Pending begin_collective(const char* name, const Group& group, const Tensor& tensor, const Start& start) {
+  if (tensor.is_cuda() && group.size() > 1 && group.size() == placement().world_size) mark_gpu_collective();
+  return begin(name, group, tensor, start);
 }
 
 }  // namespace
@@ -54,6 +72,8 @@ Group::Group(const Board& board, const std::string& name, int rank, int size, co
              bool uses_gpu)
     : rank_(rank), size_(size) {
   using Gloo = c10d::ProcessGroupGloo;
+  const BackgroundThreads background;
+  const InCollective connecting("connecting");
   const auto store = store_under(board, name);
   const auto options = Gloo::Options::create(no_limit);
   const auto interface = text_variable("GLOO_SOCKET_IFNAME");
@@ -97,23 +117,25 @@ void Group::connect_gpus(const Board& board, const std::string& name, bool uses_
 
 void Group::barrier() const {
   if (size_ == 1) return;
-  const Span span(Work::communication, "communication/barrier");
+  const Communicating waiting("communication/barrier");
   backend_of(*this)->barrier()->wait();
 }
 
 Pending Group::sum(const Tensor& tensor) const {
-  return begin("communication/all_reduce", *this, tensor,
-               [](c10d::Backend& backend, auto& tensors) { return backend.allreduce(tensors); });
+  return begin_collective("communication/all_reduce", *this, tensor,
+                          [](c10d::Backend& backend, auto& tensors) { return backend.allreduce(tensors); });
 }
 
 Pending Group::sum_into(int root, const Tensor& tensor) const {
-  return begin("communication/reduce", *this, tensor,
-               [&](c10d::Backend& backend, auto& tensors) { return backend.reduce(tensors, {.rootRank = root}); });
+  return begin_collective("communication/reduce", *this, tensor, [&](c10d::Backend& backend, auto& tensors) {
+    return backend.reduce(tensors, {.rootRank = root});
+  });
 }
 
 Pending Group::broadcast(int root, const Tensor& tensor) const {
-  return begin("communication/broadcast", *this, tensor,
-               [&](c10d::Backend& backend, auto& tensors) { return backend.broadcast(tensors, {.rootRank = root}); });
+  return begin_collective("communication/broadcast", *this, tensor, [&](c10d::Backend& backend, auto& tensors) {
+    return backend.broadcast(tensors, {.rootRank = root});
+  });
 }
 
 std::vector<Tensor> Group::gather(const Tensor& tensor) const {
@@ -124,20 +146,19 @@ std::vector<Tensor> Group::gather(const Tensor& tensor) const {
   }
   std::vector<std::vector<Tensor>> parts(1);
   while (std::ssize(parts[0]) < size_) parts[0].push_back(tensor.tensor_data().clone());
-  begin("communication/all_gather", *this, tensor,
-        [&](c10d::Backend& backend, auto& tensors) { return backend.allgather(parts, tensors); })();
+  begin_collective("communication/all_gather", *this, tensor,
+                   [&](c10d::Backend& backend, auto& tensors) { return backend.allgather(parts, tensors); })();
   return parts[0];
 }
 
 Pending Group::send(const Tensor& tensor, int to, int tag) const {
-  return begin("communication/send", *this, tensor.cpu(),
+  return begin("communication/send", *this, reaches(tensor.device()) ? tensor : tensor.cpu(),
                [&](c10d::Backend& backend, auto& tensors) { return backend.send(tensors, to, tag); });
 }
 
-void Group::receive(const Tensor& tensor, int from, int tag) const {
-  begin(
-      "communication/receive", *this, tensor,
-      [&](c10d::Backend& backend, auto& tensors) { return backend.recv(tensors, from, tag); }, true)();
+Pending Group::receive(const Tensor& tensor, int from, int tag) const {
+  return begin("communication/receive", *this, tensor,
+               [&](c10d::Backend& backend, auto& tensors) { return backend.recv(tensors, from, tag); });
 }
 
 }  // namespace trainctl::dist

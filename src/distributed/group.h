@@ -23,7 +23,7 @@ using Pending = std::function<void()>;
 class Group {
  public:
   Group() = default;
-  /// Connects to the others that use this name.
+  /// Connects to the others that use this name, and connects their GPUs. The ranks must come at about the same time.
   Group(const Board& board, const std::string& name, int rank, int size, const std::string& own_address, bool uses_gpu);
 
   int rank() const { return rank_; }
@@ -38,9 +38,10 @@ class Group {
   [[nodiscard]] Pending broadcast(int root, const Tensor& tensor) const;
   std::vector<Tensor> gather(const Tensor& tensor) const;
 
-  /// Messages with the same tag arrive in order. They always pass through the host, since NCCL has no tags.
+  /// On the host, messages with the same tag arrive in order. NCCL ignores the tag, and a send there holds up all that
+  /// follows until it is received, so both ranks must make their calls in the same order.
   [[nodiscard]] Pending send(const Tensor& tensor, int to, int tag) const;
-  void receive(const Tensor& tensor, int from, int tag) const;
+  [[nodiscard]] Pending receive(const Tensor& tensor, int from, int tag) const;
 
   c10d::ProcessGroup& process_group() const { return *process_group_; }
 

@@ -10,6 +10,7 @@
 #include "base/name_template.h"
 #include "distributed/group.h"
 #include "distributed/nccl_loader.h"
+#include "distributed/progress.h"
 #include "distributed/sockets.h"
 #include "distributed/watchdog.h"
 
@@ -77,6 +78,7 @@ Session::Session(const Placement& place, const SessionOptions& options) {
   if (state.uses_gpu) configure_nccl(place, options.is_deterministic);
   schedule_as_batch_job();
   state.own_address = place.is_one_node() ? "127.0.0.1" : own_address_towards(place.address);
+  std::optional<BackgroundThreads> background(std::in_place);
   const Board& board = state.board.emplace(place, patience);
   try {
     claim_rank(board, place);
@@ -86,12 +88,15 @@ Session::Session(const Placement& place, const SessionOptions& options) {
     set_own_ranks(place.rank, place.local_rank, place.node_rank);
     state.side_board = board.second_connection();
     state.watchdog =
-        new Watchdog(board.second_connection(), place, options.timeout.value_or(usual_timeout),
+        new Watchdog(board.second_connection(), place,
+                     {.silence = options.timeout.value_or(usual_timeout), .collective = options.collective_timeout},
                      [report = options.report](const Error& failure) {
                        report(failure);
                        std::this_thread::sleep_for(300ms);  // So that the others can still read the failure.
                        std::_Exit(static_cast<int>(failure.code()));
                      });
+    if (state.uses_gpu) follow_gpu();
+    background.reset();
     state.world = Group(board, "world", place.rank, place.world_size, state.own_address, state.uses_gpu);
   } catch (const Error&) {
     throw;
@@ -114,13 +119,14 @@ Group group_of(const std::vector<int>& ranks) {
   Live& state = *live();
   if (std::ssize(ranks) == state.place.world_size) return state.world;
   if (ranks.size() == 1) return {};
+  state.world.barrier();  // Connecting has time limits, which a rank that still reads its data would run into.
   const auto position = static_cast<int>(std::ranges::find(ranks, state.place.rank) - ranks.begin());
   return {state.board.value(),
           cat(++state.groups_made, ':', join(ranks, ",")),
           position,
           static_cast<int>(ranks.size()),
           state.own_address,
-          state.uses_gpu};
+          state.world.reaches(at::kCUDA)};
 }
 
 Error first_failure(const Error& own) {
@@ -131,10 +137,11 @@ void meet_rank0(const std::string& name) {
   const Live& state = *live();
   const auto key = [&](int rank) { return cat("meeting/", name, '/', rank); };
   if (state.place.rank > 0) state.side_board.value().post(key(state.place.rank), "here");
+  const InCollective meeting("a save", InCollective::Overlap::with_work);
   for (int other = 1; state.place.rank == 0 && other < state.place.world_size; ++other) {
     while (!state.side_board.value().read(key(other))) {
       if (const auto failure = state.watchdog->known_failure()) throw Error(*failure);
-      std::this_thread::sleep_for(2ms);
+      std::this_thread::sleep_for(10ms);
     }
     state.side_board.value().remove(key(other));
   }

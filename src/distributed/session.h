@@ -15,6 +15,8 @@ class Group;
 struct SessionOptions {
   /// Seconds of silence after which a rank counts as lost. If it is given, it also limits the wait at the start.
   std::optional<double> timeout;
+  /// Seconds for which ranks may wait in a collective while none works.
+  double collective_timeout = 300;
   std::string accelerator = "cpu";
   bool is_deterministic = false;  ///< Whether sums between GPUs must repeat exactly.
   /// Tells the user of a failure, when the code that runs cannot.
@@ -37,7 +39,7 @@ const Placement& placement();
 
 /// All ranks.
 const Group& world();
-/// The group of these ranks, which must include this one. Each of them makes the call.
+/// The group of these ranks, which must include this one. All ranks make the call together, each for its own group.
 Group group_of(const std::vector<int>& ranks);
 
 /// What to report after failing with `own`: the first failure among all ranks. It brings the others to an end.

@@ -40,11 +40,11 @@ Error silent(int rank, double seconds) {
 
 }  // namespace
 
-Watchdog::Watchdog(Board board, const Placement& place, double timeout, std::function<void(const Error&)> give_up)
+Watchdog::Watchdog(Board board, const Placement& place, Timeouts timeouts, std::function<void(const Error&)> give_up)
     : board_(std::move(board)),
       rank_(place.rank),
       world_size_(place.world_size),
-      timeout_(timeout),
+      timeouts_(timeouts),
       give_up_(std::move(give_up)) {
   // Either may be stuck for good when the process ends, so they are not joined, and the watchdog is never destroyed.
   std::thread(&Watchdog::beat, this).detach();
@@ -79,7 +79,8 @@ void Watchdog::beat() {
 
 void Watchdog::beat_once() {
   const int neighbour = (rank_ + 1) % world_size_;
-  board_.post(beat_key(rank_), cat(++beats_));
+  const RankProgress progress = meter_.measure();
+  board_.post(beat_key(rank_), cat(++beats_, ' ', progress.to_text()));
   const std::string heard = board_.read(beat_key(neighbour)).value_or("");
   if (std::exchange(neighbours_beat_, heard) != heard || heard == gone) since_neighbour_.restart();
 
@@ -90,11 +91,24 @@ void Watchdog::beat_once() {
   std::unique_lock lock(mutex_);
   std::optional<Error> found = to_post_;
   if (!found && is_suspect && since_neighbour_.seconds() > silence_of_the_dead) found = lost(neighbour);
-  if (!found && since_neighbour_.seconds() > timeout_) found = silent(neighbour, timeout_);
+  if (!found && since_neighbour_.seconds() > timeouts_.silence) found = silent(neighbour, timeouts_.silence);
   lock.unlock();
+  if (!found && rank_ == 0 && progress.idle_seconds > timeouts_.collective) found = find_stuck_run();
   if (const auto text = found ? board_.post_first(failure_key, encode(*found)) : board_.read(failure_key)) {
     note(decode(*text));
   }
+}
+
+std::optional<Error> Watchdog::find_stuck_run() const {
+  std::vector<RankProgress> ranks;
+  for (int rank = 0; rank < world_size_; ++rank) {
+    // A rank that has left, or has not begun to beat, is found by its silence or its broken connections.
+    const std::string beat = board_.read(beat_key(rank)).value_or(gone);
+    if (beat == gone) return std::nullopt;
+    ranks.push_back(RankProgress::from_text(beat.substr(beat.find(' ') + 1)));
+    if (ranks.back().idle_seconds <= timeouts_.collective) return std::nullopt;
+  }
+  return find_stuck_ranks(ranks, timeouts_.collective);
 }
 
 void Watchdog::watch() {
@@ -107,9 +121,9 @@ void Watchdog::watch() {
     // Time in which this process stood still, as after Ctrl-Z, says nothing about the others.
     if (nap.seconds() > 1) since_answer_.restart();
     if (failure_ && since_failure_.seconds() > grace) give_up_(*failure_);
-    if (since_answer_.seconds() <= timeout_) continue;
+    if (since_answer_.seconds() <= timeouts_.silence) continue;
     lock.unlock();
-    note(silent(0, timeout_));
+    note(silent(0, timeouts_.silence));
   }
 }
 

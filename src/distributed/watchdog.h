@@ -10,15 +10,23 @@
 #include "base/error.h"
 #include "base/stopwatch.h"
 #include "distributed/board.h"
+#include "distributed/progress.h"
 
 namespace trainctl::dist {
 
 /// Tells a dead, frozen or cut-off rank from a slow one. Each rank has a thread that beats whatever the rank is doing,
-/// and listens to the next rank's. So collectives need no time limit of their own.
+/// and listens to the next rank's. A beat carries the rank's progress, from which rank 0 finds a run that is stuck
+/// although all are alive. So collectives need no time limit of their own.
 class Watchdog {
  public:
+  /// In seconds.
+  struct Timeouts {
+    double silence;
+    double collective;
+  };
+
   /// `give_up` must end the process. It is called if a rank fails and this one does not come to `first_failure` soon.
-  Watchdog(Board board, const Placement& place, double timeout, std::function<void(const Error&)> give_up);
+  Watchdog(Board board, const Placement& place, Timeouts timeouts, std::function<void(const Error&)> give_up);
 
   /// The failure that came first among all ranks, which may be `own`. The others learn of it.
   Error first_failure(const Error& own);
@@ -32,17 +40,19 @@ class Watchdog {
  private:
   void beat();
   void beat_once();
+  std::optional<Error> find_stuck_run() const;
   void watch();
   void note(const Error& failure);
 
   Board board_;
   int rank_;
   int world_size_;
-  double timeout_;
+  Timeouts timeouts_;
   std::function<void(const Error&)> give_up_;
 
   // The beating thread's own.
   std::int64_t beats_ = 0;
+  ProgressMeter meter_;
   std::string neighbours_beat_;
   Stopwatch since_neighbour_;
 

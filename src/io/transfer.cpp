@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "base/activity.h"
 #include "base/log.h"
 #include "base/signals.h"
 
@@ -25,6 +26,7 @@ void with_retries(std::int64_t retries, const std::function<void()>& action, OnS
       if (retries-- <= 0) throw;
       log::warning(failure.what(), "; trying again in ", pause, " s");
     }
+    note_activity();
     on_signal == OnSignal::stop ? pause_unless_stopped(pause)
                                 : std::this_thread::sleep_for(std::chrono::seconds(pause));
   }

@@ -5,6 +5,7 @@
 #include <optional>
 #include <thread>
 
+#include "base/activity.h"
 #include "base/log.h"
 #include "base/signals.h"
 #include "base/stopwatch.h"
@@ -94,6 +95,7 @@ class Sender final : public Logger {
       if (waited.seconds() > longest_after_signal && !std::exchange(has_said_so, true)) {
         log::info(place_, ": is behind; waiting up to ", settings_.wait_at_end, " s for it");
       }
+      note_activity();
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
     }
     cancel();

@@ -2,6 +2,7 @@
 
 #include <ATen/ops/scalar_tensor.h>
 
+#include "distributed/progress.h"
 #include "distributed/session.h"
 #include "parallel/microbatches.h"
 
@@ -35,8 +36,8 @@ Tensor DataParallel::accumulate(State& state, Hooks& hooks, const LossScale& sca
       if (is_last && !may_start_again) totals->start_summing();
 
       hooks.fire(Event::before_backward, state);
-      const double weight = totals->weight() * prepare_backward(state, is_last) * scale();
-      part.summed_loss.backward(at::scalar_tensor(weight, part.summed_loss.options()));
+      const double weight = totals->weight() * prepare_backward(state) * scale();
+      backward(part.summed_loss, weight, is_last);
       if (gradient_shards_) gradient_shards_->finish_pass();
       hooks.fire(Event::after_backward, state);
       part = {};
@@ -51,7 +52,7 @@ Tensor DataParallel::accumulate(State& state, Hooks& hooks, const LossScale& sca
   return totals.value().finish(state);
 }
 
-double DataParallel::prepare_backward(const State& state, bool is_last) {
+double DataParallel::prepare_backward(const State& state) {
   if (gradient_shards_ || sync_ == SyncStrategy::forced_sync || state.keeps_gradients_local ||
       !copies_.reaches(state.model.device)) {
     return 1;
@@ -61,8 +62,17 @@ double DataParallel::prepare_backward(const State& state, bool is_last) {
     std::ranges::transform(state.tensors, parameters.begin(), &StoreEntry::tensor);
     averager_.emplace(dist::parameters_behind(state.microbatch.summed_loss, parameters), copies_);
   }
-  if (is_last || sync_ == SyncStrategy::multi_auto_sync) averager_->arm();
   return copies_.size();
+}
+
+void DataParallel::backward(const Tensor& loss, double weight, bool is_last) const {
+  std::optional<dist::InCollective> averaging;
+  if (averager_ && (is_last || sync_ == SyncStrategy::multi_auto_sync)) {
+    averager_->arm();
+    averaging.emplace("all_reduce", dist::InCollective::Overlap::with_work);
+    if (loss.is_cuda()) dist::mark_gpu_collective();
+  }
+  loss.backward(at::scalar_tensor(weight, loss.options()));
 }
 
 Tensor DataParallel::gradient_norm(const State& state) const {

@@ -1,6 +1,7 @@
 sources += files(
   'data_parallel.cpp',
   'gradient_shards.cpp',
+  'message_order.cpp',
   'microbatches.cpp',
   'model_cuts.cpp',
   'parallel_settings.cpp',
@@ -9,5 +10,6 @@ sources += files(
   'replicated.cpp',
   'single_process.cpp',
   'stage_link.cpp',
+  'stage_mailbox.cpp',
   'synchronised_norm.cpp',
 )

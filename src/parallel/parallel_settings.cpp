@@ -52,6 +52,9 @@ void ParallelSettings::describe(Fields& f) {
   f("dist_timeout", timeout,
     "Seconds after which a frozen or cut-off rank ends the run. Default: 15, and 300 for all to start.",
     {.min = 1, .max = 1e6});
+  f("collective_timeout", collective_timeout,
+    "Seconds for which ranks may wait in a collective while no rank computes, reads or writes.",
+    {.min = 2, .max = 1e6, .since = 2});
   f("ddp_sync_strategy", sync_strategy,
     "Average gradients during the last microbatch's backward pass (the default), during each, or after all.");
   f("sync_batch_norm", sync_batch_norm, "Batch norm takes its statistics over all ranks' microbatches.");

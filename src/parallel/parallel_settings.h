@@ -66,6 +66,7 @@ struct DeepSpeedHparams final : Hparams {
 /// The top-level keys for training in several processes.
 struct ParallelSettings {
   std::optional<double> timeout;
+  double collective_timeout = 300;
   std::optional<SyncStrategy> sync_strategy;
   bool sync_batch_norm = false;
   Section<DeepSpeedHparams> deepspeed;

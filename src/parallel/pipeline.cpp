@@ -45,7 +45,8 @@ Pipeline::Pipeline(const ParallelSettings& settings, dist::Group copies, State& 
       shape_{settings.pipeline->stages, settings.pipeline->num_model_chunks.value_or(1), settings.microbatches(1),
              settings.pipeline->schedule == PipelineSchedule::interleaved},
       stage_(dist::get_rank() % shape_.stages),
-      link_(stages_of_this_copy(shape_.stages)) {
+      link_(stages_of_this_copy(shape_.stages)),
+      mailbox_(link_, shape_, stage_) {
   std::map<const void*, std::string> names;
   for (const StoreEntry& entry : state.tensors) names[entry.tensor.unsafeGetTensorImpl()] = entry.name;
   std::int64_t number = 0;
@@ -65,10 +66,6 @@ Pipeline::Pipeline(const ParallelSettings& settings, dist::Group copies, State& 
 
 void Pipeline::begin(State& state) {
   std::erase_if(state.tensors, [&](const StoreEntry& entry) { return !holds(entry); });
-}
-
-std::int64_t Pipeline::tag(bool is_forward, std::int64_t part, std::int64_t microbatch) const {
-  return 1 + (2 * ((microbatch * (last_part() + 1)) + part)) + (is_forward ? 1 : 0);
 }
 
 Tensor Pipeline::accumulate(State& state, Hooks& hooks, const LossScale& scale) {
@@ -94,20 +91,15 @@ Tensor Pipeline::accumulate(State& state, Hooks& hooks, const LossScale& scale) 
   return totals.finish(state);
 }
 
-Tensors Pipeline::inputs_of(std::int64_t chunk, std::int64_t microbatch, const Batch& batch) const {
-  const std::int64_t part = part_of(chunk);
-  return part == 0 ? batch.inputs : link_.receive((part - 1) % shape_.stages, tag(true, part, microbatch));
-}
-
 Tensors Pipeline::run(const Model& model, std::int64_t chunk, const Tensors& inputs, const Context& context) const {
   Tensors outputs = model.run(*chunks_[static_cast<std::size_t>(chunk)], inputs, context);
   if (part_of(chunk) == last_part()) std::ranges::transform(outputs, outputs.begin(), widened);
   return outputs;
 }
 
-Pipeline::InFlight Pipeline::forward(State& state, Hooks& hooks, const PipelineTask& task, const Batch& batch) const {
+Pipeline::InFlight Pipeline::forward(State& state, Hooks& hooks, const PipelineTask& task, const Batch& batch) {
   const std::int64_t part = part_of(task.chunk);
-  InFlight flight{.inputs = inputs_of(task.chunk, task.microbatch, batch)};
+  InFlight flight{.inputs = part == 0 ? batch.inputs : mailbox_.receive({true, part, task.microbatch})};
   Microbatch& own = state.microbatch = {.batch = batch, .index = task.microbatch};
   hooks.fire(Event::before_forward, state);
   own.outputs = run(state.model, task.chunk, part == 0 ? own.batch.inputs : flight.inputs,
@@ -116,20 +108,19 @@ Pipeline::InFlight Pipeline::forward(State& state, Hooks& hooks, const PipelineT
   if (part == last_part()) {
     compute_loss(state, hooks);
   } else {
-    flight.sent = link_.send(own.outputs, (part + 1) % shape_.stages, tag(true, part + 1, task.microbatch));
+    flight.sent = mailbox_.send({true, part + 1, task.microbatch}, own.outputs);
   }
   flight.microbatch = std::exchange(own, {});
   return flight;
 }
 
-dist::Pending Pipeline::backward(State& state, Hooks& hooks, const PipelineTask& task, InFlight flight,
-                                 double weight) const {
+dist::Pending Pipeline::backward(State& state, Hooks& hooks, const PipelineTask& task, InFlight flight, double weight) {
   const std::int64_t part = part_of(task.chunk);
   const Microbatch& own = state.microbatch = std::move(flight.microbatch);
   const bool is_last = part == last_part();
   const Tensors ends = is_last ? Tensors{own.summed_loss} : own.outputs;
   const Tensors arrived = is_last ? Tensors{at::scalar_tensor(weight, own.summed_loss.options())}
-                                  : link_.receive((part + 1) % shape_.stages, tag(false, part, task.microbatch));
+                                  : mailbox_.receive({false, part, task.microbatch});
   flight.sent();
   std::vector<Tensor> outputs;
   std::vector<Tensor> gradients;
@@ -144,21 +135,24 @@ dist::Pending Pipeline::backward(State& state, Hooks& hooks, const PipelineTask&
   state.microbatch = {};
   if (part == 0) return [] {};
   for (Tensor& input : flight.inputs) input = Tensor(input.grad());
-  return link_.send(flight.inputs, (part - 1) % shape_.stages, tag(false, part - 1, task.microbatch));
+  return mailbox_.send({false, part - 1, task.microbatch}, flight.inputs);
 }
 
-/// Every stage that uses a parameter adds the same parts in the same order, so their copies stay equal.
+/// Every stage that uses a parameter adds the same parts in the same order, so their copies stay equal. They take
+/// turns to send, or each would wait on NCCL for the others to receive.
 void Pipeline::sum_tied_gradients(const State& state) const {
   for (const StoreEntry& entry : state.tensors) {
     const std::set<std::int64_t>& stages = holders_.at(entry.name);
     if (stages.size() == 1 || !entry.tensor.requires_grad()) continue;
     const Tensor own = entry.tensor.grad().defined() ? entry.tensor.grad() : at::zeros_like(entry.tensor);
     std::vector<dist::Pending> sent;
-    for (const std::int64_t stage : stages) {
-      if (stage != stage_) sent.push_back(link_.send({own}, stage, 0));
-    }
     const Tensor sum = at::zeros_like(entry.tensor);
-    for (const std::int64_t stage : stages) sum.add_(stage == stage_ ? own : link_.receive(stage, 0)[0]);
+    for (const std::int64_t sender : stages) {
+      for (const std::int64_t receiver : stages) {
+        if (sender == stage_ && receiver != stage_) sent.push_back(link_.send({own}, receiver, 0));
+      }
+      sum.add_(sender == stage_ ? own : link_.receive(sender, 0)()[0]);
+    }
     for (const dist::Pending& wait : sent) wait();
     entry.tensor.mutable_grad() = sum;
   }
@@ -167,9 +161,10 @@ void Pipeline::sum_tied_gradients(const State& state) const {
 Tensors Pipeline::infer(const State& state, const Batch& batch) const {
   for (std::int64_t chunk = 0; chunk < shape_.chunks; ++chunk) {
     const std::int64_t part = part_of(chunk);
-    Tensors outputs = run(state.model, chunk, inputs_of(chunk, 0, batch), state.model.context_for(batch, Mode::eval));
+    const Tensors inputs = part == 0 ? batch.inputs : link_.receive((part - 1) % shape_.stages, 0)();
+    Tensors outputs = run(state.model, chunk, inputs, state.model.context_for(batch, Mode::eval));
     if (part == last_part()) return outputs;
-    link_.send(outputs, (part + 1) % shape_.stages, tag(true, part + 1, 0))();
+    link_.send(outputs, (part + 1) % shape_.stages, 0)();
   }
   return {};
 }

@@ -7,7 +7,7 @@
 #include "parallel/parallel_settings.h"
 #include "parallel/pipeline_order.h"
 #include "parallel/replicated.h"
-#include "parallel/stage_link.h"
+#include "parallel/stage_mailbox.h"
 
 namespace trainctl {
 
@@ -44,18 +44,16 @@ class Pipeline final : public Replicated {
   bool holds_first(const StoreEntry& entry) const { return *holders_.at(entry.name).begin() == stage_; }
   std::int64_t part_of(std::int64_t chunk) const { return (chunk * shape_.stages) + stage_; }
   std::int64_t last_part() const { return (shape_.stages * shape_.chunks) - 1; }
-  /// For the message that `part` receives.
-  std::int64_t tag(bool is_forward, std::int64_t part, std::int64_t microbatch) const;
 
-  Tensors inputs_of(std::int64_t chunk, std::int64_t microbatch, const Batch& batch) const;
   Tensors run(const Model& model, std::int64_t chunk, const Tensors& inputs, const Context& context) const;
-  InFlight forward(State& state, Hooks& hooks, const PipelineTask& task, const Batch& batch) const;
-  dist::Pending backward(State& state, Hooks& hooks, const PipelineTask& task, InFlight flight, double weight) const;
+  InFlight forward(State& state, Hooks& hooks, const PipelineTask& task, const Batch& batch);
+  dist::Pending backward(State& state, Hooks& hooks, const PipelineTask& task, InFlight flight, double weight);
   void sum_tied_gradients(const State& state) const;
 
   PipelineShape shape_;
   std::int64_t stage_;
   StageLink link_;
+  StageMailbox mailbox_;
   std::vector<std::unique_ptr<Graph>> chunks_;
   std::map<std::string, std::set<std::int64_t>> holders_;  ///< The stages that use each tensor.
 };

@@ -45,22 +45,37 @@ dist::Pending StageLink::send(const Tensors& tensors, std::int64_t stage, std::i
   };
 }
 
-Tensors StageLink::receive(std::int64_t stage, std::int64_t tag) const {
+StageLink::Arrival StageLink::receive(std::int64_t stage, std::int64_t tag) const {
+  struct Incoming {
+    Tensor buffer;
+    at::Device device = at::kCPU;
+    bool requires_grad = false;
+    dist::Pending wait;
+  };
   const Tensor header = at::empty({header_length}, at::kLong);
-  stages_.receive(header, static_cast<int>(stage), static_cast<int>(tag));
+  stages_.receive(header, static_cast<int>(stage), static_cast<int>(tag))();
   const auto* next = header.const_data_ptr<std::int64_t>();
-  Tensors tensors(static_cast<std::size_t>(*next++));
-  for (Tensor& tensor : tensors) {
+  std::vector<Incoming> parts(static_cast<std::size_t>(*next++));
+  for (Incoming& part : parts) {
     const std::int64_t dimensions = *next++;
     if (dimensions < 0) continue;
-    tensor = at::empty(at::IntArrayRef(next + 3, static_cast<std::size_t>(dimensions)),
-                       static_cast<at::ScalarType>(next[0]));
-    stages_.receive(tensor, static_cast<int>(stage), static_cast<int>(tag));
-    if (next[2] != 0) tensor = moved_to(tensor, at::Device(at::kCUDA, 0));
-    tensor.requires_grad_(next[1] != 0);
-    next += 3 + dimensions;
+    const at::TensorOptions type = static_cast<at::ScalarType>(*next++);
+    part.requires_grad = *next++ != 0;
+    if (*next++ != 0) part.device = at::Device(at::kCUDA, 0);
+    const at::IntArrayRef shape(next, static_cast<std::size_t>(dimensions));
+    next += dimensions;
+    part.buffer = at::empty(shape, stages_.reaches(part.device) ? type.device(part.device) : type);
+    part.wait = stages_.receive(part.buffer, static_cast<int>(stage), static_cast<int>(tag));
   }
-  return tensors;
+  return [parts = std::move(parts)] {
+    Tensors tensors(parts.size());
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      if (!parts[i].buffer.defined()) continue;
+      parts[i].wait();
+      tensors[i] = moved_to(parts[i].buffer, parts[i].device).requires_grad_(parts[i].requires_grad);
+    }
+    return tensors;
+  };
 }
 
 }  // namespace trainctl

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "core/device_memory.h"
+#include "distributed/thread_usage.h"
 
 namespace trainctl {
 namespace {
@@ -60,6 +61,7 @@ void sample_network(TraceEvents& events) {
 SystemSampler::SystemSampler(const SystemProfilerSettings& settings, bool has_gpu, TraceEvents& events)
     : settings_(settings), has_gpu_(has_gpu), events_(events) {
   sample();
+  const dist::BackgroundThreads background;
   thread_ = std::jthread([this](const std::stop_token& stop) {
     std::mutex mutex;
     std::unique_lock lock(mutex);

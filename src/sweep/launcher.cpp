@@ -16,6 +16,7 @@
 #include "base/program.h"
 #include "base/signals.h"
 #include "config/arguments.h"
+#include "sweep/gpu_pool.h"
 #include "train/run_folder.h"
 
 namespace trainctl {
@@ -24,13 +25,15 @@ namespace {
 struct Child {
   std::size_t position;
   std::int64_t log_start;
+  std::optional<std::string> gpus;
 };
 
 fs::path log_of(const Launch& launch) { return launch.folder / "console.log"; }
 
-pid_t start(const Launch& launch, std::vector<std::string> environment) {
+pid_t start(const Launch& launch, const std::optional<std::string>& gpus, std::vector<std::string> environment) {
   std::vector<std::string> words = launch.arguments;
   words.insert(words.begin(), fs::read_symlink("/proc/self/exe"));
+  if (gpus) words.push_back("--devices=" + *gpus);
   const std::vector<char*> argv = pointers_to(words);
   const std::vector<char*> envp = pointers_to(environment);
   const fs::path log = log_of(launch);
@@ -57,14 +60,32 @@ std::string last_line(const fs::path& path, std::int64_t start) {
   return last;
 }
 
+/// Nothing if no launch wants a GPU, or there is none. A run that needs one then says so itself.
+std::optional<GpuPool> gpus_for(const std::vector<Launch>& launches, const Sharing& sharing) {
+  if (std::ranges::none_of(launches, &Launch::may_use_gpu)) return std::nullopt;
+  GpuPool pool(sharing.devices, sharing.ranks_per_run);
+  if (pool.capacity() == 0) return std::nullopt;
+  if (pool.capacity() < std::min(sharing.at_once, std::ssize(launches))) {
+    log::info("-j: the GPUs suffice for ", counted(pool.capacity(), "run"),
+              " at a time; for runs to share a GPU, name it more than once, as in --devices 0,0");
+  }
+  return pool;
+}
+
 }  // namespace
 
-void launch_all(const std::vector<Launch>& launches, std::int64_t at_once,
+void launch_all(const std::vector<Launch>& launches, const Sharing& sharing,
                 const std::function<void(const Ending&)>& ended) {
+  std::optional<GpuPool> gpus = gpus_for(launches, sharing);
+  std::int64_t at_once = sharing.at_once;
+  if (gpus && std::ranges::all_of(launches, &Launch::may_use_gpu)) at_once = std::min(at_once, gpus->capacity());
+  const auto takes_gpus = [&](const Launch& launch) { return gpus && launch.may_use_gpu; };
+
   std::vector<std::string> environment = process_environment();
   // Not a key of the recipe, so that a sweep can be run again with another -j.
   if (std::getenv("OMP_NUM_THREADS") == nullptr) {
-    environment.push_back(cat("OMP_NUM_THREADS=", std::max<std::int64_t>(usable_cores() / at_once, 1)));
+    const std::int64_t threads = usable_cores() / at_once / sharing.ranks_per_run;
+    environment.push_back(cat("OMP_NUM_THREADS=", std::max<std::int64_t>(threads, 1)));
   }
 
   std::map<pid_t, Child> running;
@@ -75,13 +96,16 @@ void launch_all(const std::vector<Launch>& launches, std::int64_t at_once,
     if (!stop_signal().empty() && !std::exchange(is_stopping, true)) {
       for (const auto& child : running) ::kill(child.first, SIGTERM);
     }
-    if (!is_stopping && next < launches.size() && std::ssize(running) < at_once) {
+    const bool has_room =
+        next < launches.size() && std::ssize(running) < at_once && (!takes_gpus(launches[next]) || gpus->has_free());
+    if (!is_stopping && has_room) {
       const Launch& launch = launches[next];
       // The runs of a sweep that was just killed may still be saving.
       if (!RunFolder::is_live(launch.folder)) {
         make_folder(launch.folder);
         const std::int64_t log_start = File::to_append(log_of(launch)).size();
-        running[start(launch, environment)] = {next++, log_start};
+        const auto own_gpus = takes_gpus(launch) ? std::optional(gpus->take()) : std::nullopt;
+        running[start(launch, own_gpus, environment)] = {next++, log_start, own_gpus};
         continue;
       }
       if (std::exchange(announced_wait, next) != next) {
@@ -90,7 +114,8 @@ void launch_all(const std::vector<Launch>& launches, std::int64_t at_once,
     }
     int status = 0;
     if (const auto child = running.extract(::waitpid(-1, &status, WNOHANG))) {
-      const auto [position, log_start] = child.mapped();
+      const auto& [position, log_start, own_gpus] = child.mapped();
+      if (own_gpus) gpus->give_back(*own_gpus);
       const ExitCode code = WIFEXITED(status) ? static_cast<ExitCode>(WEXITSTATUS(status)) : ExitCode::surroundings;
       ended({position, code, last_line(log_of(launches[position]), log_start)});
     } else {

@@ -21,6 +21,7 @@ struct Point {
   std::vector<std::string> arguments;
   std::vector<std::string> evaluation_keys;
   bool can_resume = false;
+  bool may_use_gpu = false;
   bool has_same_data = false;  ///< Whether the run in its folder is known to be of the data as it is now.
 };
 

@@ -7,7 +7,6 @@
 #include "base/log.h"
 #include "base/signals.h"
 #include "sweep/folds.h"
-#include "sweep/launcher.h"
 #include "train/run_folder.h"
 #include "train/run_identity.h"
 
@@ -131,12 +130,12 @@ class Sweep {
               ", of which ", racing.size() - waiting.size(), " done before");
     std::vector<Launch> launches;
     for (const Point* point : waiting) {
-      Launch& launch = launches.emplace_back(point->arguments, point->folder);
+      Launch& launch = launches.emplace_back(point->arguments, point->folder, point->may_use_gpu);
       launch.arguments.insert(launch.arguments.begin(), "fit");
       if (!pause_at.empty()) launch.arguments.push_back("--pause-at=" + pause_at);
     }
     std::size_t done = 0;
-    launch_all(launches, settings_.at_once, [&](const Ending& ending) {
+    launch_all(launches, settings_.sharing, [&](const Ending& ending) {
       const std::string& line = ending.last_line;
       Point& point = *waiting[ending.position];
       point.exit_code = ending.code;
@@ -222,7 +221,11 @@ std::vector<std::string> halving_pauses(std::int64_t points, std::int64_t halvin
 }
 
 SweepOutcome run_sweep(std::vector<Point> points, const SweepSettings& settings) {
-  if (settings.at_once > 1) require_own_save_folders(points);
+  if (settings.sharing.devices && std::ranges::none_of(points, &Point::may_use_gpu)) {
+    throw Error(ExitCode::bad_recipe,
+                "--devices: names GPUs, but every run is on the CPU; add device=gpu, or remove it");
+  }
+  if (settings.sharing.at_once > 1) require_own_save_folders(points);
   return Sweep(std::move(points), settings).run();
 }
 

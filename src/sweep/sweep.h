@@ -5,12 +5,13 @@
 #include <vector>
 
 #include "core/direction.h"
+#include "sweep/launcher.h"
 #include "sweep/point.h"
 
 namespace trainctl {
 
 struct SweepSettings {
-  std::int64_t at_once = 1;
+  Sharing sharing;
   /// Successive halving keeps one run in `halving` at each of `pauses`. Without pauses every run goes to its end.
   std::int64_t halving = 2;
   std::vector<std::string> pauses;

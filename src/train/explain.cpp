@@ -14,6 +14,10 @@ Error explain(const std::exception_ptr& failure) {
                       "number, or make the model smaller");
   const std::string bug =
       "this is a bug in trainctl; please report it with the recipe, and the output under --python_log_level DEBUG";
+  const auto gpu_failure = [](const std::string& cause) {
+    return Error(ExitCode::surroundings, "device: the GPU failed (", cause,
+                 "); check it with nvidia-smi, or add --device cpu");
+  };
   if (is_out_of_memory(failure)) return out_of_memory;
   try {
     std::rethrow_exception(failure);
@@ -34,12 +38,15 @@ Error explain(const std::exception_ptr& failure) {
     }
     if (dynamic_cast<const c10::AcceleratorError*>(&error) != nullptr || cause.starts_with("CUDA") ||
         cause.starts_with("NCCL") || cause.starts_with("cuDNN")) {
-      return Error(ExitCode::surroundings, "device: the GPU failed (", cause,
-                   "); check it with nvidia-smi, or add --device cpu");
+      return gpu_failure(cause);
     }
     return Error(ExitCode::bug, "a tensor operation failed; ", bug);
   } catch (const std::exception& error) {
     log::debug(error.what());
+    // The newest LibTorch's NCCL backend has an exception of its own.
+    if (const std::string cause = split(error.what(), "\n")[0]; cause.find("NCCL") != std::string::npos) {
+      return gpu_failure(cause);
+    }
     return Error(ExitCode::bug, "an internal check failed; ", bug);
   }
 }

@@ -135,7 +135,7 @@ std::string Recipe::run_name() const { return hparams_->run_name ? hparams_->run
 void Recipe::set_run_name(const std::string& name) const { hparams_->run_name = NameTemplate::literal(name); }
 
 std::string Recipe::fingerprint() const {
-  constexpr std::array<std::string_view, 21> left_out = {"max_duration",
+  constexpr std::array<std::string_view, 22> left_out = {"max_duration",
                                                          "max_wall_time",
                                                          "output_dir",
                                                          "run_name",
@@ -148,6 +148,7 @@ std::string Recipe::fingerprint() const {
                                                          "console_",
                                                          "python_log_level",
                                                          "dist_timeout",
+                                                         "collective_timeout",
                                                          "ddp_sync_strategy",
                                                          "deepspeed",
                                                          "pipeline",

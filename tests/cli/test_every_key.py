@@ -278,7 +278,8 @@ SETTINGS = {
 def test_no_key_is_left_out():
     changes = [change for _, ways in SETTINGS.values() for listed in ways.values() for change in listed]
     keys = set(json.loads(trainctl("describe", "--schema").out)["properties"]) - {"inherits"}
-    assert keys == {change.split("=")[0] for change in changes} | {"dist_timeout", "load_progress_bar"}
+    tested_apart = {"collective_timeout", "dist_timeout", "load_progress_bar"}
+    assert keys == {change.split("=")[0] for change in changes} | tested_apart
 
 
 @pytest.mark.parametrize("name", SETTINGS)

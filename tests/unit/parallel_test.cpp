@@ -1,11 +1,14 @@
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
+#include <thread>
 
 #include "base/random.h"
 #include "distributed/config.h"
 #include "distributed/devices.h"
 #include "distributed/placement.h"
-#include "parallel/pipeline_order.h"
+#include "distributed/progress.h"
+#include "parallel/message_order.h"
 #include "support.h"
 
 namespace trainctl::test {
@@ -44,6 +47,74 @@ TEST_CASE("stages work in the orders that ColossalAI documents") {
   CHECK(order_text({2, 2, 4, true}, 0) == "Fa0 Fa1 Fb0 Fb1 Fa2 Bb0 Fa3 Bb1 Fb2 Ba0 Fb3 Ba1 Bb2 Bb3 Ba2 Ba3");
   CHECK(order_text({2, 2, 4, true}, 1) == "Fa0 Fa1 Fb0 Bb0 Fb1 Bb1 Fa2 Ba0 Fa3 Ba1 Fb2 Bb2 Fb3 Bb3 Ba2 Ba3");
   CHECK(order_text({2, 2, 2, true}, 1) == "Fa0 Fa1 Fb0 Fb1 Bb0 Bb1 Ba0 Ba1");
+}
+
+TEST_CASE("in the order of messages, each comes after all that its sender needs first") {
+  std::vector<PipelineShape> shapes;
+  for (std::int64_t stages = 2; stages <= 6; ++stages) {
+    for (std::int64_t count = 1; count <= 9; ++count) shapes.push_back({stages, 1, count});
+    for (std::int64_t chunks = 1; chunks <= 4; ++chunks) {
+      for (std::int64_t rounds = 1; rounds <= 3; ++rounds) shapes.push_back({stages, chunks, rounds * stages, true});
+    }
+  }
+  for (const PipelineShape& shape : shapes) {
+    const std::vector<PipelineMessage> order = message_order(shape);
+    const std::int64_t last_part = (shape.stages * shape.chunks) - 1;
+    REQUIRE(std::ssize(order) == 2 * last_part * shape.microbatches);
+    const auto position = [&](const PipelineMessage& message) {
+      return std::ranges::find(order, message) - order.begin();
+    };
+    for (std::int64_t stage = 0; stage < shape.stages; ++stage) {
+      std::ptrdiff_t latest = -1;
+      for (const auto& [is_forward, chunk, microbatch] : pipeline_order(shape, stage)) {
+        const std::int64_t part = (chunk * shape.stages) + stage;
+        if (part != (is_forward ? 0 : last_part)) latest = std::max(latest, position({is_forward, part, microbatch}));
+        if (part == (is_forward ? last_part : 0)) continue;
+        const std::ptrdiff_t sent = position({is_forward, is_forward ? part + 1 : part - 1, microbatch});
+        REQUIRE(sent > std::exchange(latest, sent));
+      }
+    }
+  }
+}
+
+TEST_CASE("a run is stuck when some rank waits and none works, and the rank that is waited for is named") {
+  const auto verdict = [](const std::vector<dist::RankProgress>& ranks) {
+    const auto failure = dist::find_stuck_ranks(ranks, 300);
+    return failure ? split(failure->what(), " for 300 s")[0] : "";
+  };
+  const dist::RankProgress working{.idle_seconds = 1};
+  const dist::RankProgress idle{.idle_seconds = 301};
+  const dist::RankProgress in_barrier{.idle_seconds = 301, .collective = "barrier"};
+  const auto on_gpu = [](std::int64_t reached) { return dist::RankProgress{301, {true, reached}}; };
+  CHECK(verdict({in_barrier, working, idle}).empty());
+  CHECK(verdict({idle, idle}).empty());
+  CHECK(verdict({in_barrier, idle, in_barrier}) ==
+        "rank 1: is stuck: it has done no work and kept ranks 0, 2 waiting in barrier");
+  CHECK(verdict({idle, on_gpu(7)}).starts_with("rank 0: is stuck"));
+  CHECK(verdict({on_gpu(7), on_gpu(7), on_gpu(6)}).starts_with("rank 2: its GPU is stuck"));
+  CHECK(verdict({on_gpu(7), on_gpu(7)}) == "ranks 0, 1: all have been stuck in a collective between GPUs");
+}
+
+TEST_CASE("computing counts as work, unless a background thread does it") {
+  std::atomic<bool> is_over = false;
+  const auto spin = [&] {
+    while (!is_over) {
+    }
+  };
+  const auto computes_in_a_while = [] {
+    dist::ThreadUsage usage;
+    usage.since_last_call();
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+    return usage.since_last_call().has_computed;
+  };
+  std::optional<dist::BackgroundThreads> background(std::in_place);
+  const std::jthread poller(spin);
+  background.reset();
+  std::this_thread::sleep_for(std::chrono::milliseconds(500));  // OpenMP's threads spin for a while after other tests.
+  CHECK_FALSE(computes_in_a_while());
+  const std::jthread worker(spin);
+  CHECK(computes_in_a_while());
+  is_over = true;
 }
 
 TEST_CASE("no other cuts give a cheaper costliest part") {
