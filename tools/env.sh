@@ -199,9 +199,10 @@ install_system_packages() {
 
 # end_to_end_tests [PYTEST ARGUMENT...]: installs what the tests in tests/cli need, and runs them.
 end_to_end_tests() {
-  local python_env viewers_env
+  local python_env viewers_env peer_env
   install_system_packages
   python_env=$(environment "$root/tools/environment-test.yml") || exit 5
   viewers_env=$(environment "$root/tools/environment-viewers.yml") || exit 5
-  VIEWERS_ENV=$viewers_env PATH=$python_env/bin:$PATH pytest --numprocesses auto --maxprocesses 8 "$@"
+  peer_env=$(environment "$root/tools/environment-bench.yml") || exit 5
+  VIEWERS_ENV=$viewers_env PEER_ENV=$peer_env PATH=$python_env/bin:$PATH pytest --numprocesses auto --maxprocesses 8 "$@"
 }
