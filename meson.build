@@ -12,6 +12,8 @@ add_project_arguments(
   '-fvisibility=hidden', '-fvisibility-inlines-hidden',
   language: 'cpp',
 )
+# Constructors then leave padding alone, which the test for members that `describe` forgets relies on.
+add_project_arguments(cpp.get_supported_arguments('-flifetime-dse=1'), language: 'cpp')
 
 # LibTorch
 

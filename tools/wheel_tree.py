@@ -65,6 +65,7 @@ def write_metadata(tree: Path, version: str, built_for: dict[str, str]) -> None:
         f"License-Expression: {project['license']}",
         f"Requires-Python: {project['requires-python']}",
         f"Requires-Dist: torch=={built_for['torch']}",
+        "Requires-Dist: numpy",  # Without it, importing torch for the export script warns.
     ]
     if "libparquet" in built_for:
         arrow = int(built_for["libparquet"].rpartition(".")[2]) // 100  # libparquet.so.2500 is of Arrow 25.0.

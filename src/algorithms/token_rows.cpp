@@ -28,7 +28,9 @@ void require_next_tokens(const DataInfo& data) {
 
 void require_running_text(const Batch& sample) {
   if (sample.targets[0][0].item<std::int64_t>() != ignored_target) return;
-  throw BadKey("", "cuts rows short, which would part prompts from their completions; remove it");
+  throw BadKey("",
+               "cuts rows short, which would part prompts from their completions, or leave only the padding on the "
+               "left; remove it");
 }
 
 }  // namespace trainctl

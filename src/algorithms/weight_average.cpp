@@ -45,6 +45,8 @@ void WeightAverage::copy_to_model(const State& state) const {
     all.own.push_back(own);
   });
   if (!all.own.empty()) at::_foreach_copy_(all.own, all.averages);
+  // A frozen layer's copy of its weight goes by the version, which not every `_foreach_` kernel raises.
+  for (const Tensor& own : all.own) own.unsafeGetTensorImpl()->bump_version();
 }
 
 void WeightAverage::swap_with_model(const State& state) const {

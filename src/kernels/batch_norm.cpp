@@ -207,7 +207,7 @@ Tensor plain_batch_norm(const Tensor& input, const Tensor& residual, const Batch
   Tensor output = at::batch_norm(input, state.weight, state.bias, state.running_mean, state.running_var, training,
                                  state.momentum, state.eps, true);
   if (residual.defined()) output = output.add(residual);
-  return relu ? output.relu_() : output;
+  return relu ? output.relu() : output;
 }
 
 Tensor batch_norm(const Tensor& input, const Tensor& residual, const BatchNormState& state, bool training, bool relu) {

@@ -37,7 +37,7 @@ Tensor DataParallel::accumulate(State& state, Hooks& hooks, const LossScale& sca
 
       hooks.fire(Event::before_backward, state);
       const double weight = totals->weight() * prepare_backward(state) * scale();
-      backward(part.summed_loss, weight, is_last);
+      backward(state, weight, is_last);
       if (gradient_shards_) gradient_shards_->finish_pass();
       hooks.fire(Event::after_backward, state);
       part = {};
@@ -65,9 +65,10 @@ double DataParallel::prepare_backward(const State& state) {
   return copies_.size();
 }
 
-void DataParallel::backward(const Tensor& loss, double weight, bool is_last) const {
+void DataParallel::backward(const State& state, double weight, bool is_last) const {
+  const Tensor& loss = state.microbatch.summed_loss;
   std::optional<dist::InCollective> averaging;
-  if (averager_ && (is_last || sync_ == SyncStrategy::multi_auto_sync)) {
+  if (averager_ && !state.keeps_gradients_local && (is_last || sync_ == SyncStrategy::multi_auto_sync)) {
     averager_->arm();
     averaging.emplace("all_reduce", dist::InCollective::Overlap::with_work);
     if (loss.is_cuda()) dist::mark_gpu_collective();

@@ -20,7 +20,7 @@ class DataParallel final : public Replicated {
  private:
   /// Returns what the gradient must be multiplied by for the ranks' to add up.
   double prepare_backward(const State& state);
-  void backward(const Tensor& loss, double weight, bool is_last) const;
+  void backward(const State& state, double weight, bool is_last) const;
 
   std::int64_t grad_accum_;
   SyncStrategy sync_;

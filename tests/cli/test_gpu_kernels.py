@@ -127,11 +127,20 @@ def test_a_frozen_weight_is_cast_once_and_an_input_once_for_all_its_readers(simu
     assert casts(3) - casts(2) == 6
 
 
-def test_a_layer_that_is_frozen_later_keeps_the_weights_that_it_had_then(gpus):
-    freezing = "algorithms={layer_freezing: {freeze_start: 0.3, freeze_level: 0.9}, ema: {half_life: 5ba}}"
+@pytest.mark.parametrize(
+    "average",
+    [
+        "ema: {half_life: 5ba}",
+        "ema: {half_life: 5ba, train_with_ema_weights: true}",
+        "swa: {swa_start: 0ep, swa_end: 4ep, update_interval: 1ba}",
+    ],
+)
+def test_a_layer_that_is_frozen_later_follows_an_average_that_is_written_into_it(gpus, average):
+    freezing = f"algorithms={{layer_freezing: {{freeze_start: 0, freeze_level: 0.9}}, {average}}}"
     settings = "model={mlp: {hidden: [16, 16]}}", "optimizer={sgd: {lr: 0.1}}", "max_duration=5ep", freezing
     fit(*settings)
-    fit(*settings, *GPU, *FP16, "run_name=b")
+    result = fit(*settings, *GPU, *FP16, "run_name=b").result
+    assert trainctl("eval", "b/checkpoints/latest-rank0").result["metrics"].items() <= result["metrics"].items()
     for key in ("loss/train", "metrics/eval/CrossEntropy"):
         assert column("b", key) == pytest.approx(column("a", key), rel=5e-3)
 
