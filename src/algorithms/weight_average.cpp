@@ -16,13 +16,15 @@ void WeightAverage::begin(State& state) {
 
 void WeightAverage::update(const State& state, double share) {
   if (!lists_) lists_ = sorted_pairs(state);
-  const bool is_first = updates_++ == 0;
-  for (const auto& [averages, own] : {lists_->finite, lists_->unbounded}) {
-    if (is_first && !averages.empty()) at::_foreach_copy_(averages, own);
+  const auto& [finite, unbounded] = *lists_;
+  if (updates_++ == 0) {
+    for (const Pairs* pairs : {&finite, &unbounded}) {
+      if (!pairs->own.empty()) at::_foreach_copy_(pairs->averages, pairs->own);
+    }
+    return;
   }
-  if (is_first) return;
-  if (const auto& [averages, own] = lists_->finite; !averages.empty()) at::_foreach_lerp_(averages, own, share);
-  const auto& [averages, own] = lists_->unbounded;
+  if (!finite.own.empty()) at::_foreach_lerp_(finite.averages, finite.own, share);
+  const auto& [averages, own] = unbounded;
   for (std::size_t i = 0; i < averages.size(); ++i) {
     averages[i].copy_(own[i].where(own[i].isinf(), averages[i].lerp(own[i], share)));
   }

@@ -101,7 +101,7 @@ Point plan_point(const SweepPlan& plan, const Variation& variation, std::int64_t
     point.save_folder = shelf.folder();
     point.first_checkpoint = shelf.file_for({});
   }
-  point.may_use_gpu = recipe->device.key() != "cpu";
+  point.may_use_gpu = recipe->may_use_gpu();
   point.can_resume = recipe->can_resume();
   point.record = {.name = recipe.run_name(), .status = "pending"};
   point.record.read_settings(recipe.to_yaml());
