@@ -12,20 +12,25 @@ ROWS = [
     ["base"],
     ["config"],
     ["io"],
+    ["remote"],
     ["text"],
     ["core"],
     ["kernels"],
     ["distributed"],
-    ["nn"],
-    ["models", "data", "optim", "checkpoint"],
+    ["nn", "metrics"],
+    ["data"],
+    ["models"],
+    ["objectives", "optim", "checkpoint"],
     ["algorithms", "callbacks", "loggers", "parallel", "profiler"],
+    ["recipe"],
     ["train"],
-    ["draft"],
+    ["inference", "export", "draft"],
     ["sweep"],
     ["report"],
     ["cli"],
 ]
 ROW_OF = {folder: index for index, row in enumerate(ROWS) for folder in row}
+WITHOUT_LIBTORCH = ("base", "config", "io", "remote", "text", "sweep", "report", "cli")
 FILES = sorted(path for path in SOURCE.rglob("*") if path.suffix in (".h", ".cpp"))
 
 
@@ -40,9 +45,15 @@ def test_a_folder_includes_only_rows_above_it(folder):
             assert other == folder or ROW_OF[other] < ROW_OF[folder], f"{path} includes {other}"
 
 
+def test_each_folder_lists_its_own_sources():
+    for path in FILES:
+        if path.suffix == ".cpp":
+            assert f"'{path.name}'" in path.with_name("meson.build").read_text(), path
+
+
 def test_libtorch_stays_out_of_the_outer_rows_and_of_every_hparams_header():
     assert sees_libtorch(SOURCE / "nn/graph.h")
     for path in FILES:
         declares_keys = path.suffix == ".h" and "describe(Fields&" in path.read_text()
-        if declares_keys or path.relative_to(SOURCE).parts[0] in ("base", "config", "io", "sweep", "report", "cli"):
+        if declares_keys or path.relative_to(SOURCE).parts[0] in WITHOUT_LIBTORCH:
             assert not sees_libtorch(path), path
