@@ -89,7 +89,7 @@ subdir('src')
 # CUDA's headers and libraries go no further than this module.
 nccl_module = []
 if has_nccl
-  nccl_module = shared_module('trainctl_nccl', 'src/distributed/nccl.cpp', include_directories: includes,
+  nccl_module = shared_module('trainctl_nccl', nccl_sources, include_directories: includes,
                               dependencies: [torch, torch_cuda], cpp_args: [light, '-isystem' + torch_front_end, nccl_args],
                               install: true, install_dir: 'lib/trainctl', install_rpath: ':'.join(torch_lib_dirs))
 endif
@@ -97,7 +97,7 @@ endif
 # It is written again when a commit is made or the code changes, so a build that has nothing to do stays silent.
 git = find_program('git', required: false)
 git_log = git.found() ? run_command(git, 'rev-parse', '--git-path', 'logs/HEAD', check: false).stdout().strip() : ''
-commit = custom_target('commit', output: 'commit.cpp', command: find_program('tools/write_commit'), capture: true,
+commit = custom_target('commit', output: 'commit.cpp', command: find_program('tools/helpers/write_commit'), capture: true,
                        depends: [parts, cli], depend_files: git_log != '' and fs.is_file(git_log) ? git_log : [])
 program = executable('trainctl', commit, link_whole: cli, link_depends: nccl_module, dependencies: trainctl_dep, install: true,
                      install_rpath: ':'.join(torch_lib_dirs))

@@ -17,13 +17,14 @@ folder_flags = {
   'base': [],
   'config': light,
   'io': [],
+  'remote': light,
   'text': [],
   'core': [],
   'kernels': vector_flags,
   'distributed': light,
   'nn': [],
-  'models': light,
   'data': [],
+  'models': light,
   'optim': [],
   'checkpoint': light,
   'algorithms': [],
@@ -31,11 +32,21 @@ folder_flags = {
   'loggers': light,
   'parallel': light,
   'profiler': light,
+  'recipe': light,
   'train': light,
+  'inference': light,
+  'export': light,
   'draft': light,
   'sweep': light,
   'report': light,
 }
+
+# Highway compiles these once for each instruction set by including them again, so each is a unit of its own.
+highway_sources = []
+c10d_sources = []
+nccl_sources = []
+parquet_sources = []
+no_parquet_sources = []
 
 # A library for each folder, so that a unity build joins only files of one folder.
 parts = []
@@ -47,7 +58,7 @@ endforeach
 parts += static_library('highway', highway_sources, include_directories: includes, dependencies: libraries,
                         cpp_args: vector_flags, override_options: ['unity=off'])
 # c10d's headers need those of LibTorch's C++ front end, which no other file should reach.
-parts += static_library('c10d', 'distributed/backward.cpp', 'distributed/group.cpp', include_directories: includes,
+parts += static_library('c10d', c10d_sources, include_directories: includes,
                         dependencies: libraries, cpp_args: [light, '-isystem' + torch_front_end])
 parquet_readers = static_library('parquet_readers', parquet.found() ? parquet_sources : no_parquet_sources,
                                  include_directories: includes, dependencies: [libraries, parquet])

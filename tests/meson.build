@@ -6,20 +6,20 @@ endif
 unit_tests = executable(
   'unit_tests',
   files(
-    'unit/algorithms_test.cpp',
-    'unit/base_test.cpp',
-    'unit/checkpoint_test.cpp',
-    'unit/config_test.cpp',
-    'unit/data_test.cpp',
-    'unit/kernel_passes_test.cpp',
-    'unit/kernel_products_test.cpp',
-    'unit/kernel_updates_test.cpp',
-    'unit/nn_test.cpp',
-    'unit/optim_test.cpp',
-    'unit/parallel_test.cpp',
-    'unit/precision_test.cpp',
-    'unit/text_test.cpp',
-    'unit/train_test.cpp',
+    'algorithms/algorithms_test.cpp',
+    'base/base_test.cpp',
+    'checkpoint/checkpoint_test.cpp',
+    'config/config_test.cpp',
+    'data/data_test.cpp',
+    'kernels/kernel_passes_test.cpp',
+    'kernels/kernel_products_test.cpp',
+    'kernels/kernel_updates_test.cpp',
+    'nn/nn_test.cpp',
+    'optim/optim_test.cpp',
+    'parallel/parallel_test.cpp',
+    'nn/precision_test.cpp',
+    'text/text_test.cpp',
+    'train/train_test.cpp',
   ),
   dependencies: [trainctl_dep, catch2],
   cpp_args: '-DGOLDEN_DIR="@0@"'.format(meson.current_source_dir() / 'golden'),
@@ -28,7 +28,7 @@ unit_tests = executable(
 )
 test('unit', unit_tests, timeout: 600)
 
-rank_tests = executable('rank_tests', 'unit/ranks_test.cpp', dependencies: [trainctl_dep, catch2],
+rank_tests = executable('rank_tests', 'distributed/ranks_test.cpp', dependencies: [trainctl_dep, catch2],
                         override_options: ['optimization=0'], build_by_default: false)
 test('ranks', rank_tests)
 

@@ -79,12 +79,12 @@ create_environment() {
 # environment FILE...: prints the folder of that environment, making it first if need be. Each set of packages has its own.
 environment() {
   local prefix
-  prefix=$cache/envs/$(basename "${!#}" .yml)-$(packages_in "$@" | sha256sum | cut -c1-12)
+  prefix=$cache/envs/environment-$(basename "${!#}" .yml)-$(packages_in "$@" | sha256sum | cut -c1-12)
   [ -e "$prefix/.complete" ] || with_lock "$cache/envs/.lock" create_environment "$prefix" "$@" || exit 5
   echo "$prefix"
 }
 
-wheel_environment() { environment "$root/tools/environment.yml" "$root/tools/environment-wheel.yml"; }
+wheel_environment() { environment "$root/tools/environments/build.yml" "$root/tools/environments/wheel.yml"; }
 
 install_pytorch() {
   local prefix=$1 folder=$2 version=$3
@@ -138,7 +138,7 @@ build_in() {
 # build TARGET...: brings those targets in build/ up to date.
 build() {
   local prefix
-  prefix=$(environment "$root/tools/environment.yml") || exit 5
+  prefix=$(environment "$root/tools/environments/build.yml") || exit 5
   with_lock "$root/build/.lock" build_in "$prefix" "$prefix" "$root/build" "" "$@" || exit 5
 }
 
@@ -146,7 +146,7 @@ build() {
 install_into() {
   local prefix
   build all
-  prefix=$(environment "$root/tools/environment.yml") || exit 5
+  prefix=$(environment "$root/tools/environments/build.yml") || exit 5
   with_lock "$root/build/.lock" "$prefix/bin/meson" install -C "$root/build" --no-rebuild --quiet --destdir "$1" || exit 5
 }
 
@@ -166,7 +166,7 @@ wheel_tree() {
   build_against_pytorch "$1" "$folder" all packaging/trainctl_without_parquet
   prefix=$(wheel_environment) || exit 5
   with_lock "$folder/.lock" env -u PYTHONPATH -u PYTHONHOME -u LD_LIBRARY_PATH \
-    "$prefix/bin/python" "$root/tools/wheel_tree.py" "$prefix" "$folder" "$@" || exit 5
+    "$prefix/bin/python" "$root/tools/helpers/wheel_tree.py" "$prefix" "$folder" "$@" || exit 5
 }
 
 # build_wheel VERSION FOLDER: makes the wheel for that PyTorch in that empty folder, and prints its path.
@@ -181,7 +181,7 @@ build_wheel() {
 # build_with_sanitizers LIST TARGET...: builds those targets in a folder named after the first in the list, such as build-thread/.
 build_with_sanitizers() {
   local prefix folder=$root/build-${1%%,*}
-  prefix=$(environment "$root/tools/environment.yml") || exit 5
+  prefix=$(environment "$root/tools/environments/build.yml") || exit 5
   with_lock "$folder/.lock" build_in "$prefix" "$prefix" "$folder" "$@" || exit 5
 }
 
@@ -197,12 +197,12 @@ install_system_packages() {
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
 }
 
-# end_to_end_tests [PYTEST ARGUMENT...]: installs what the tests in tests/cli need, and runs them.
+# end_to_end_tests [PYTEST ARGUMENT...]: installs what the Python tests need, and runs them.
 end_to_end_tests() {
   local python_env viewers_env peer_env
   install_system_packages
-  python_env=$(environment "$root/tools/environment-test.yml") || exit 5
-  viewers_env=$(environment "$root/tools/environment-viewers.yml") || exit 5
-  peer_env=$(environment "$root/tools/environment-bench.yml") || exit 5
+  python_env=$(environment "$root/tools/environments/test.yml") || exit 5
+  viewers_env=$(environment "$root/tools/environments/viewers.yml") || exit 5
+  peer_env=$(environment "$root/tools/environments/bench.yml") || exit 5
   VIEWERS_ENV=$viewers_env PEER_ENV=$peer_env PATH=$python_env/bin:$PATH pytest --numprocesses auto --maxprocesses 8 "$@"
 }

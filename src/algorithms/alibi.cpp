@@ -6,7 +6,7 @@
 #include "algorithms/surgery.h"
 #include "algorithms/token_rows.h"
 #include "core/hooks.h"
-#include "nn/token_layers.h"
+#include "nn/transformer/token_layers.h"
 
 namespace trainctl {
 namespace {

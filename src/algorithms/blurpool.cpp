@@ -1,8 +1,8 @@
 #include "algorithms/kinds.h"
 #include "algorithms/surgery.h"
-#include "nn/blur.h"
-#include "nn/stateless_layers.h"
-#include "nn/weighted_layers.h"
+#include "nn/layers/blur.h"
+#include "nn/layers/stateless_layers.h"
+#include "nn/layers/weighted_layers.h"
 
 namespace trainctl {
 namespace {

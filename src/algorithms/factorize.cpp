@@ -4,8 +4,8 @@
 
 #include "algorithms/kinds.h"
 #include "algorithms/surgery.h"
-#include "nn/initializers.h"
-#include "nn/weighted_layers.h"
+#include "nn/layers/weighted_layers.h"
+#include "nn/passes/initializers.h"
 
 namespace trainctl {
 namespace {

@@ -1,6 +1,6 @@
 #include "algorithms/kinds.h"
 #include "algorithms/surgery.h"
-#include "nn/weighted_layers.h"
+#include "nn/layers/weighted_layers.h"
 
 namespace trainctl {
 namespace {

@@ -1,8 +1,8 @@
 #include "algorithms/kinds.h"
 #include "algorithms/surgery.h"
 #include "core/device.h"
+#include "nn/layers/weighted_layers.h"
 #include "nn/regression.h"
-#include "nn/weighted_layers.h"
 
 namespace trainctl {
 namespace {

@@ -1,9 +1,9 @@
 #include "algorithms/kinds.h"
 #include "algorithms/surgery.h"
-#include "nn/activation.h"
-#include "nn/initializers.h"
-#include "nn/stateless_layers.h"
-#include "nn/weighted_layers.h"
+#include "nn/layers/activation.h"
+#include "nn/layers/stateless_layers.h"
+#include "nn/layers/weighted_layers.h"
+#include "nn/passes/initializers.h"
 
 namespace trainctl {
 namespace {

@@ -5,7 +5,7 @@
 #include "algorithms/surgery.h"
 #include "core/hooks.h"
 #include "kernels/random_fill.h"
-#include "nn/weighted_layers.h"
+#include "nn/layers/weighted_layers.h"
 
 namespace trainctl {
 

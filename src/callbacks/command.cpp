@@ -9,8 +9,8 @@
 #include "core/event_names.h"
 #include "core/hooks.h"
 #include "core/state.h"
-#include "distributed/config.h"
-#include "distributed/messages.h"
+#include "distributed/comm/messages.h"
+#include "distributed/launch/config.h"
 
 namespace trainctl {
 namespace {

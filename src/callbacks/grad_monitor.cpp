@@ -7,7 +7,7 @@
 #include "core/hooks.h"
 #include "core/state.h"
 #include "core/strategy.h"
-#include "distributed/messages.h"
+#include "distributed/comm/messages.h"
 #include "kernels/update.h"
 
 namespace trainctl {

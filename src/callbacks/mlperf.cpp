@@ -11,9 +11,9 @@
 #include "callbacks/kinds.h"
 #include "core/hooks.h"
 #include "core/state.h"
-#include "distributed/config.h"
-#include "distributed/session.h"
-#include "io/json_tree.h"
+#include "distributed/launch/config.h"
+#include "distributed/launch/session.h"
+#include "io/files/json_tree.h"
 #include "version.h"
 
 namespace trainctl {

@@ -5,7 +5,7 @@
 #include "core/device.h"
 #include "core/hooks.h"
 #include "core/state.h"
-#include "distributed/config.h"
+#include "distributed/launch/config.h"
 
 namespace trainctl {
 namespace {

@@ -9,10 +9,10 @@
 #include "checkpoint/data_record.h"
 #include "checkpoint/preprocessing.h"
 #include "checkpoint/shards.h"
-#include "io/archive.h"
-#include "io/digest.h"
-#include "io/json_tree.h"
-#include "io/torch_file.h"
+#include "io/files/archive.h"
+#include "io/files/digest.h"
+#include "io/files/json_tree.h"
+#include "io/tensors/torch_file.h"
 #include "text/tokenizer_sources.h"
 
 namespace trainctl {

@@ -11,7 +11,7 @@
 #include "core/data_info.h"
 #include "core/metrics.h"
 #include "core/provenance.h"
-#include "io/safetensors.h"
+#include "io/tensors/safetensors.h"
 
 namespace trainctl {
 

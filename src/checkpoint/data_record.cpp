@@ -4,7 +4,7 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
-#include "io/json_tree.h"
+#include "io/files/json_tree.h"
 
 namespace trainctl {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "checkpoint/shards.h"
 #include "config/checker.h"
-#include "io/http.h"
+#include "remote/http.h"
 
 namespace trainctl {
 namespace {

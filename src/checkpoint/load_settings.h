@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "checkpoint/checkpoint.h"
-#include "io/object_store_hparams.h"
+#include "remote/object_store_hparams.h"
 
 namespace trainctl {
 

@@ -1,12 +1,12 @@
 sources += files(
   'checkpoint.cpp',
+  'checkpoint_directory.cpp',
   'data_record.cpp',
   'load_settings.cpp',
   'preprocessing.cpp',
   'save_settings.cpp',
   'saver.cpp',
   'shards.cpp',
-  'shelf.cpp',
   'table_preprocessing.cpp',
   'tensor_state.cpp',
 )

@@ -5,8 +5,8 @@
 
 #include "checkpoint/stored_values.h"
 #include "checkpoint/table_preprocessing.h"
-#include "io/image.h"
-#include "io/json_tree.h"
+#include "io/files/json_tree.h"
+#include "io/images/image.h"
 
 namespace trainctl {
 

@@ -7,9 +7,9 @@
 #include "base/log.h"
 #include "base/stopwatch.h"
 #include "checkpoint/shards.h"
-#include "distributed/config.h"
-#include "distributed/session.h"
-#include "io/archive.h"
+#include "distributed/launch/config.h"
+#include "distributed/launch/session.h"
+#include "io/files/archive.h"
 
 namespace trainctl {
 namespace {

@@ -6,7 +6,7 @@
 #include <future>
 #include <set>
 
-#include "checkpoint/shelf.h"
+#include "checkpoint/checkpoint_directory.h"
 
 namespace trainctl {
 

@@ -2,7 +2,7 @@
 #include "cli/output.h"
 #include "cli/values.h"
 #include "config/manual.h"
-#include "train/recipe.h"
+#include "recipe/recipe.h"
 
 namespace trainctl::cli {
 namespace {

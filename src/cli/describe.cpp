@@ -7,7 +7,7 @@
 #include "cli/values.h"
 #include "config/json_schema.h"
 #include "config/manual.h"
-#include "train/recipe.h"
+#include "recipe/recipe.h"
 
 namespace trainctl::cli {
 namespace {

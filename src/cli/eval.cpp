@@ -3,7 +3,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/values.h"
-#include "train/commands.h"
+#include "inference/evaluate_checkpoint.h"
 
 namespace trainctl::cli {
 namespace {

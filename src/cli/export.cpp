@@ -1,7 +1,7 @@
 #include "base/files.h"
 #include "cli/command.h"
 #include "cli/values.h"
-#include "train/commands.h"
+#include "export/export_weights.h"
 
 namespace trainctl::cli {
 

@@ -1,3 +1,5 @@
+#include "train/fit.h"
+
 #include <algorithm>
 
 #include "base/signals.h"
@@ -6,7 +8,7 @@
 #include "cli/recipe_options.h"
 #include "cli/values.h"
 #include "config/manual.h"
-#include "train/commands.h"
+#include "train/dry_run.h"
 
 namespace trainctl::cli {
 namespace {

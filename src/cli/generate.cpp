@@ -1,3 +1,5 @@
+#include "inference/generate.h"
+
 #include <algorithm>
 
 #include "base/signals.h"
@@ -5,7 +7,6 @@
 #include "cli/output.h"
 #include "cli/values.h"
 #include "config/codec.h"
-#include "train/commands.h"
 
 namespace trainctl::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/values.h"
-#include "train/run_checkpoint.h"
+#include "train/run/run_checkpoint.h"
 
 namespace trainctl::cli {
 namespace {

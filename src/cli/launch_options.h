@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "distributed/launch.h"
+#include "distributed/launch/launch.h"
 
 namespace trainctl::cli {
 

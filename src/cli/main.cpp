@@ -13,9 +13,9 @@
 #include "cli/output.h"
 #include "cli/values.h"
 #include "config/manual.h"
-#include "distributed/cuda_loader.h"
+#include "distributed/launch/cuda_loader.h"
 #include "kernels/platform.h"
-#include "train/recipe.h"
+#include "recipe/recipe.h"
 #include "version.h"
 
 namespace trainctl::cli {

@@ -9,8 +9,8 @@
 #include "base/log.h"
 #include "base/printable.h"
 #include "base/terminal.h"
-#include "distributed/config.h"
-#include "distributed/launch.h"
+#include "distributed/launch/config.h"
+#include "distributed/launch/launch.h"
 
 namespace trainctl::cli {
 namespace {

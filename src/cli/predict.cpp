@@ -1,12 +1,13 @@
+#include "inference/predict.h"
+
 #include <random>
 
 #include "base/signals.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/values.h"
-#include "io/prediction_file.h"
+#include "io/tabular/prediction_file.h"
 #include "io/tabular/row_source.h"
-#include "train/commands.h"
 
 namespace trainctl::cli {
 

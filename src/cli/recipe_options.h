@@ -2,7 +2,7 @@
 
 #include "base/installation.h"
 #include "cli/command.h"
-#include "train/recipe.h"
+#include "recipe/recipe.h"
 
 namespace trainctl::cli {
 

@@ -6,7 +6,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/values.h"
-#include "distributed/placement.h"
+#include "distributed/launch/placement.h"
 
 namespace trainctl::cli {
 namespace {

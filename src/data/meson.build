@@ -1,35 +1,8 @@
-sources += files(
-  'array_dataset.cpp',
-  'byte_images.cpp',
-  'c4.cpp',
-  'cifar.cpp',
-  'class_order.cpp',
-  'digits.cpp',
-  'feed.cpp',
-  'glue.cpp',
-  'image_depth.cpp',
-  'image_files.cpp',
-  'image_folder.cpp',
-  'image_layout.cpp',
-  'image_listing.cpp',
-  'image_set.cpp',
-  'image_transform.cpp',
-  'imagenet.cpp',
-  'length_buckets.cpp',
-  'lm.cpp',
-  'loader.cpp',
-  'mnist.cpp',
-  'registry.cpp',
-  'synthetic.cpp',
-  'synthetic_text.cpp',
-  'tar_shards.cpp',
-  'tensors.cpp',
-  'text.cpp',
-  'text_feed.cpp',
-  'text_info.cpp',
-  'text_rows.cpp',
-  'token_dataset.cpp',
-  'webdataset.cpp',
-)
+sources += files('class_order.cpp', 'registry.cpp')
+subdir('arrays')
+subdir('image')
+subdir('loading')
+subdir('published')
 subdir('split')
 subdir('table')
+subdir('text')

@@ -1,19 +1,2 @@
-sources += files(
-  'board.cpp',
-  'buckets.cpp',
-  'collectives.cpp',
-  'config.cpp',
-  'cuda_loader.cpp',
-  'devices.cpp',
-  'gpu_progress.cpp',
-  'launch.cpp',
-  'messages.cpp',
-  'nccl_loader.cpp',
-  'placement.cpp',
-  'progress.cpp',
-  'session.cpp',
-  'sockets.cpp',
-  'supervisor.cpp',
-  'thread_usage.cpp',
-  'watchdog.cpp',
-)
+subdir('comm')
+subdir('launch')

@@ -5,12 +5,12 @@
 #include "config/recipe.h"
 #include "config/settings.h"
 #include "core/dataset.h"
-#include "data/image_folder.h"
-#include "data/image_listing.h"
+#include "data/arrays/tensors.h"
+#include "data/image/image_folder.h"
+#include "data/image/image_listing.h"
 #include "data/table/table.h"
-#include "data/tensors.h"
-#include "data/text.h"
-#include "io/array_file.h"
+#include "data/text/text.h"
+#include "io/tensors/array_file.h"
 
 namespace trainctl {
 

@@ -1,9 +1,9 @@
 #include "base/log.h"
-#include "data/image_files.h"
-#include "data/image_folder.h"
-#include "data/image_layout.h"
+#include "data/image/image_files.h"
+#include "data/image/image_folder.h"
+#include "data/image/image_layout.h"
 #include "draft/draft.h"
-#include "io/image.h"
+#include "io/images/image.h"
 
 namespace trainctl {
 

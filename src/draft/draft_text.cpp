@@ -2,10 +2,10 @@
 #include <map>
 
 #include "core/dataset.h"
-#include "data/text.h"
+#include "data/text/text.h"
 #include "draft/draft.h"
+#include "io/files/text_stream.h"
 #include "io/tabular/row_source.h"
-#include "io/text_stream.h"
 #include "text/corpus.h"
 #include "text/tokenizer.h"
 

@@ -1,39 +1,5 @@
-sources += files(
-  'archive.cpp',
-  'array_file.cpp',
-  'confinement.cpp',
-  'digest.cpp',
-  'download_retries.cpp',
-  'event_file.cpp',
-  'exported_graph.cpp',
-  'gzip.cpp',
-  'http.cpp',
-  'hub_cache.cpp',
-  'idx.cpp',
-  'image.cpp',
-  'image_bmp.cpp',
-  'image_jpeg.cpp',
-  'image_png.cpp',
-  'image_tiff.cpp',
-  'image_webp.cpp',
-  'json_tree.cpp',
-  'local_store.cpp',
-  'mlflow_client.cpp',
-  'object_store_hparams.cpp',
-  'pickle.cpp',
-  'prediction_file.cpp',
-  'pt2.cpp',
-  'remote_folder.cpp',
-  'repository.cpp',
-  'safetensors.cpp',
-  'strided.cpp',
-  'text_stream.cpp',
-  'torch_file.cpp',
-  'transfer.cpp',
-  'weight_files.cpp',
-  'zip.cpp',
-)
-sources += files(has_s3 ? 's3_store.cpp' : 's3_store_absent.cpp')
-parquet_sources = files('arrow_lists.cpp')
-no_parquet_sources = files('arrow_lists_absent.cpp')
+subdir('files')
+subdir('images')
 subdir('tabular')
+subdir('tensors')
+subdir('torch_export')

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "kernels/attention_passes.h"
 #include "kernels/autograd.h"
-#include "kernels/cpu.h"
+#include "kernels/cpu/attention/attention_passes.h"
+#include "kernels/cpu/threads.h"
 #include "kernels/random_fill.h"
 
 namespace trainctl::kernels {

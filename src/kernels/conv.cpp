@@ -5,10 +5,10 @@
 
 #include "core/autocast.h"
 #include "kernels/autograd.h"
-#include "kernels/channel_pass.h"
-#include "kernels/product_record.h"
-#include "kernels/thin_conv.h"
-#include "kernels/winograd.h"
+#include "kernels/cpu/channel_pass.h"
+#include "kernels/cpu/conv/thin_conv.h"
+#include "kernels/cpu/conv/winograd.h"
+#include "kernels/cpu/matmul_record.h"
 
 namespace trainctl::kernels {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/onednn.h"
+#include "kernels/cpu/onednn.h"
 
 namespace trainctl::kernels {
 

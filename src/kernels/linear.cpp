@@ -6,10 +6,10 @@
 
 #include "core/autocast.h"
 #include "kernels/autograd.h"
-#include "kernels/channel_pass.h"
-#include "kernels/onednn.h"
-#include "kernels/product.h"
-#include "kernels/product_record.h"
+#include "kernels/cpu/channel_pass.h"
+#include "kernels/cpu/matmul/matmul.h"
+#include "kernels/cpu/matmul_record.h"
+#include "kernels/cpu/onednn.h"
 
 namespace trainctl::kernels {
 namespace {

@@ -1,6 +1,6 @@
 #include "kernels/platform.h"
 
-#include "kernels/vector_targets.h"
+#include "kernels/cpu/vector_targets.h"
 // It must come after that.
 #include <hwy/highway.h>
 #include <torch/headeronly/version.h>

@@ -5,8 +5,8 @@
 
 #include <mutex>
 
-#include "kernels/cpu.h"
-#include "kernels/vectorized.h"
+#include "kernels/cpu/threads.h"
+#include "kernels/cpu/vectorized.h"
 
 namespace trainctl::kernels {
 namespace {

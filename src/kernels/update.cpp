@@ -7,8 +7,8 @@
 #include <numeric>
 
 #include "base/trace.h"
-#include "kernels/cpu.h"
-#include "kernels/vector_targets.h"
+#include "kernels/cpu/threads.h"
+#include "kernels/cpu/vector_targets.h"
 // Highway compiles this file once for each instruction set.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/update.cpp"

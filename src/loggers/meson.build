@@ -1,6 +1,7 @@
 sources += files(
   'console.cpp',
   'csv_logger.cpp',
+  'event_file.cpp',
   'expendable.cpp',
   'file_logger.cpp',
   'in_memory_logger.cpp',

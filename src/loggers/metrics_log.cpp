@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/log.h"
-#include "io/digest.h"
+#include "io/files/digest.h"
 #include "loggers/record_text.h"
 
 namespace trainctl {

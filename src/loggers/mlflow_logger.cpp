@@ -9,12 +9,12 @@
 #include "base/log.h"
 #include "base/signals.h"
 #include "base/stopwatch.h"
-#include "io/digest.h"
-#include "io/http.h"
-#include "io/mlflow_client.h"
+#include "io/files/digest.h"
 #include "loggers/kinds.h"
 #include "loggers/logger_hparams.h"
 #include "loggers/metrics_reader.h"
+#include "remote/http.h"
+#include "remote/mlflow_client.h"
 
 namespace trainctl {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "base/log.h"
 #include "config/checker.h"
-#include "io/digest.h"
+#include "io/files/digest.h"
 
 namespace trainctl {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "io/object_store_hparams.h"
 #include "loggers/logger_hparams.h"
+#include "remote/object_store_hparams.h"
 
 namespace trainctl {
 

@@ -4,8 +4,8 @@
 
 #include "base/stopwatch.h"
 #include "base/text.h"
-#include "io/digest.h"
-#include "io/event_file.h"
+#include "io/files/digest.h"
+#include "loggers/event_file.h"
 #include "loggers/kinds.h"
 #include "loggers/logger_hparams.h"
 #include "loggers/metrics_reader.h"

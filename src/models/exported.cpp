@@ -4,10 +4,10 @@
 #include "base/machine.h"
 #include "base/mapped_file.h"
 #include "core/model.h"
-#include "nn/exported_inputs.h"
-#include "nn/exported_outputs.h"
-#include "nn/exported_probe.h"
-#include "nn/lifting.h"
+#include "nn/exported/exported_inputs.h"
+#include "nn/exported/exported_outputs.h"
+#include "nn/exported/exported_probe.h"
+#include "nn/exported/lifting.h"
 #include "nn/own_loss.h"
 
 namespace trainctl {

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "models/model_hparams.h"
-#include "nn/exported_settings.h"
+#include "nn/exported/exported_settings.h"
 
 namespace trainctl {
 

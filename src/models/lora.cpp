@@ -2,8 +2,8 @@
 
 #include "core/data_info.h"
 #include "core/model.h"
-#include "nn/exported_network.h"
-#include "nn/low_rank.h"
+#include "nn/exported/exported_network.h"
+#include "nn/layers/low_rank.h"
 
 namespace trainctl {
 namespace {

@@ -1,33 +1,12 @@
 sources += files(
-  'bert.cpp',
-  'efficientnet.cpp',
   'exported.cpp',
-  'gpt2.cpp',
-  'hub_config.cpp',
-  'layer_hparams.cpp',
-  'layer_kinds_container.cpp',
-  'layer_kinds_stateless.cpp',
-  'layer_kinds_token.cpp',
-  'layer_kinds_weighted.cpp',
-  'layer_size.cpp',
-  'layers.cpp',
-  'llama.cpp',
   'lora.cpp',
   'loss_settings.cpp',
-  'mlp.cpp',
-  'mnist_classifier.cpp',
   'model_hparams.cpp',
-  'pretrained.cpp',
   'registry.cpp',
-  'resnet.cpp',
-  'resnet_cifar.cpp',
-  'resnet_network.cpp',
-  'timm.cpp',
-  'timm_config.cpp',
-  'timm_model.cpp',
-  'trained_head.cpp',
-  'transformer_config.cpp',
-  'transformer_model.cpp',
-  'vit_network.cpp',
-  'vit_small.cpp',
 )
+subdir('hub')
+subdir('layers')
+subdir('tabular')
+subdir('text')
+subdir('vision')

@@ -4,7 +4,7 @@
 #include "core/model.h"
 #include "models/model_size.h"
 #include "nn/graph.h"
-#include "nn/stateless_layers.h"
+#include "nn/layers/stateless_layers.h"
 
 namespace trainctl {
 

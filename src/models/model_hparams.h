@@ -9,7 +9,7 @@
 #include "core/data_info.h"
 #include "core/model_needs.h"
 #include "models/loss_settings.h"
-#include "nn/initializers.h"
+#include "nn/passes/initializers.h"
 
 namespace trainctl {
 

@@ -4,7 +4,7 @@
 #include <ATen/ops/cross_entropy_loss.h>
 
 #include "core/autocast.h"
-#include "kernels/cross_entropy.h"
+#include "kernels/cpu/loss/cross_entropy.h"
 
 namespace trainctl {
 

@@ -1,33 +1,13 @@
 sources += files(
-  'activation.cpp',
-  'attention.cpp',
-  'blur.cpp',
   'class_metrics.cpp',
   'classification.cpp',
-  'exported_inputs.cpp',
-  'exported_network.cpp',
-  'exported_outputs.cpp',
-  'exported_probe.cpp',
-  'frozen_statistics.cpp',
-  'fusion.cpp',
-  'gaudi_config.cpp',
   'graph.cpp',
-  'graph_flow.cpp',
-  'initializers.cpp',
-  'lifting.cpp',
-  'low_rank.cpp',
-  'norm_layers.cpp',
-  'operator_call.cpp',
-  'operator_lists.cpp',
   'own_loss.cpp',
-  'padding.cpp',
-  'precision_settings.cpp',
-  'python_module.cpp',
   'regression.cpp',
-  'rope.cpp',
-  'size_arithmetic.cpp',
-  'stateless_layers.cpp',
-  'token_layers.cpp',
   'token_prediction.cpp',
-  'weighted_layers.cpp',
 )
+subdir('exported')
+subdir('layers')
+subdir('passes')
+subdir('precision')
+subdir('transformer')

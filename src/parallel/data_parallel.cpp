@@ -2,8 +2,8 @@
 
 #include <ATen/ops/scalar_tensor.h>
 
-#include "distributed/progress.h"
-#include "distributed/session.h"
+#include "distributed/launch/progress.h"
+#include "distributed/launch/session.h"
 #include "parallel/microbatches.h"
 
 namespace trainctl {

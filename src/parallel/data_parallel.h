@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "distributed/backward.h"
+#include "distributed/comm/backward.h"
 #include "parallel/gradient_shards.h"
 #include "parallel/parallel_settings.h"
 #include "parallel/replicated.h"

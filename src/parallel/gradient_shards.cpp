@@ -1,7 +1,7 @@
 #include "parallel/gradient_shards.h"
 
-#include "distributed/backward.h"
-#include "distributed/buckets.h"
+#include "distributed/comm/backward.h"
+#include "distributed/comm/buckets.h"
 
 namespace trainctl {
 

@@ -3,7 +3,7 @@
 #include <deque>
 #include <map>
 
-#include "distributed/group.h"
+#include "distributed/comm/group.h"
 
 namespace trainctl {
 

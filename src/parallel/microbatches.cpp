@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "core/device.h"
-#include "distributed/messages.h"
+#include "distributed/comm/messages.h"
 #include "kernels/update.h"
 #include "parallel/saved_buffers.h"
 

@@ -7,10 +7,10 @@
 
 #include "base/log.h"
 #include "core/autocast.h"
-#include "distributed/backward.h"
-#include "distributed/config.h"
-#include "distributed/session.h"
-#include "kernels/cpu.h"
+#include "distributed/comm/backward.h"
+#include "distributed/launch/config.h"
+#include "distributed/launch/session.h"
+#include "kernels/cpu/threads.h"
 #include "parallel/microbatches.h"
 #include "parallel/model_cuts.h"
 

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "distributed/buckets.h"
-#include "distributed/collectives.h"
+#include "distributed/comm/buckets.h"
+#include "distributed/comm/collectives.h"
 #include "parallel/microbatches.h"
 
 namespace trainctl {

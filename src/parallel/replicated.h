@@ -3,7 +3,7 @@
 #include <unordered_map>
 
 #include "core/strategy.h"
-#include "distributed/group.h"
+#include "distributed/comm/group.h"
 
 namespace trainctl {
 

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "distributed/group.h"
+#include "distributed/comm/group.h"
 
 namespace trainctl {
 

@@ -10,9 +10,9 @@
 #include <ATen/ops/zeros_like.h>
 
 #include "core/autocast.h"
-#include "distributed/collectives.h"
+#include "distributed/comm/collectives.h"
 #include "kernels/autograd.h"
-#include "nn/weighted_layers.h"
+#include "nn/layers/weighted_layers.h"
 
 namespace trainctl {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/layer.h"
-#include "distributed/group.h"
+#include "distributed/comm/group.h"
 
 namespace trainctl {
 

@@ -9,9 +9,9 @@
 
 #include "base/stopwatch.h"
 #include "base/text.h"
-#include "distributed/config.h"
-#include "io/gzip.h"
-#include "kernels/product_record.h"
+#include "distributed/launch/config.h"
+#include "io/files/gzip.h"
+#include "kernels/cpu/matmul_record.h"
 
 namespace trainctl {
 namespace {

@@ -7,7 +7,7 @@
 #include "core/device.h"
 #include "core/hooks.h"
 #include "core/state.h"
-#include "distributed/config.h"
+#include "distributed/launch/config.h"
 #include "profiler/operator_profiler.h"
 #include "profiler/span_recorder.h"
 #include "profiler/system_sampler.h"

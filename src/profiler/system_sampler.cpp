@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 #include "core/device_memory.h"
-#include "distributed/thread_usage.h"
+#include "distributed/launch/thread_usage.h"
 
 namespace trainctl {
 namespace {

@@ -9,8 +9,8 @@
 
 #include "base/json_text.h"
 #include "base/text.h"
-#include "distributed/config.h"
-#include "distributed/messages.h"
+#include "distributed/comm/messages.h"
+#include "distributed/launch/config.h"
 
 namespace trainctl {
 namespace {

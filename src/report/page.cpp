@@ -10,7 +10,7 @@
 #include "report/confusion_view.h"
 #include "report/curves.h"
 #include "sweep/run_table.h"
-#include "train/run_folder.h"
+#include "train/run/run_folder.h"
 
 namespace trainctl {
 namespace {

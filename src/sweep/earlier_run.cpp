@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "io/digest.h"
-#include "train/run_folder.h"
-#include "train/run_identity.h"
+#include "io/files/digest.h"
+#include "train/run/run_folder.h"
+#include "train/run/run_identity.h"
 
 namespace trainctl {
 namespace {

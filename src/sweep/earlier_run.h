@@ -3,8 +3,8 @@
 #include <map>
 #include <string>
 
-#include "train/recipe.h"
-#include "train/run_stamps.h"
+#include "recipe/recipe.h"
+#include "train/run/run_stamps.h"
 
 namespace trainctl {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "distributed/devices.h"
+#include "distributed/launch/devices.h"
 
 namespace trainctl {
 

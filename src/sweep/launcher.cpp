@@ -17,7 +17,7 @@
 #include "base/signals.h"
 #include "config/arguments.h"
 #include "sweep/gpu_pool.h"
-#include "train/run_folder.h"
+#include "train/run/run_folder.h"
 
 namespace trainctl {
 namespace {

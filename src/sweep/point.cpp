@@ -4,8 +4,8 @@
 #include <map>
 #include <set>
 
-#include "checkpoint/shelf.h"
-#include "io/digest.h"
+#include "checkpoint/checkpoint_directory.h"
+#include "io/files/digest.h"
 #include "sweep/earlier_run.h"
 
 namespace trainctl {

@@ -10,8 +10,8 @@
 #include "config/yaml_reader.h"
 #include "config/yaml_writer.h"
 #include "core/metrics.h"
-#include "train/run_folder.h"
-#include "train/run_identity.h"
+#include "train/run/run_folder.h"
+#include "train/run/run_identity.h"
 
 namespace trainctl {
 namespace {

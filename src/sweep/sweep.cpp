@@ -7,8 +7,8 @@
 #include "base/log.h"
 #include "base/signals.h"
 #include "sweep/folds.h"
-#include "train/run_folder.h"
-#include "train/run_identity.h"
+#include "train/run/run_folder.h"
+#include "train/run/run_identity.h"
 
 namespace trainctl {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "io/files/text_stream.h"
 #include "io/tabular/row_source.h"
-#include "io/text_stream.h"
 
 namespace trainctl {
 namespace {

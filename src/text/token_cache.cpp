@@ -9,7 +9,7 @@
 #include <set>
 
 #include "base/log.h"
-#include "io/confinement.h"
+#include "remote/confinement.h"
 
 namespace trainctl {
 namespace {

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "base/mapped_file.h"
-#include "io/digest.h"
+#include "io/files/digest.h"
 #include "text/word_model.h"
 
 namespace trainctl {

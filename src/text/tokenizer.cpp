@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "io/digest.h"
+#include "io/files/digest.h"
 #include "text/unicode.h"
 
 namespace trainctl {

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/json_text.h"
-#include "io/json_tree.h"
+#include "io/files/json_tree.h"
 #include "text/unicode.h"
 
 namespace trainctl {

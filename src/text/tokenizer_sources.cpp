@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "io/confinement.h"
-#include "io/json_tree.h"
-#include "io/size_limit.h"
+#include "io/files/json_tree.h"
+#include "io/files/size_limit.h"
+#include "remote/confinement.h"
 #include "text/tokenizer_config.h"
 
 namespace trainctl {

@@ -4,8 +4,8 @@
 #include <bit>
 
 #include "base/log.h"
-#include "distributed/config.h"
-#include "distributed/messages.h"
+#include "distributed/comm/messages.h"
+#include "distributed/launch/config.h"
 
 namespace trainctl {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "checkpoint/shelf.h"
+#include "checkpoint/checkpoint_directory.h"
 
 namespace trainctl {
 

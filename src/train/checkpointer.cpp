@@ -6,9 +6,9 @@
 #include "checkpoint/data_record.h"
 #include "checkpoint/shards.h"
 #include "checkpoint/tensor_state.h"
-#include "distributed/config.h"
-#include "distributed/messages.h"
-#include "train/run_folder.h"
+#include "distributed/comm/messages.h"
+#include "distributed/launch/config.h"
+#include "train/run/run_folder.h"
 
 namespace trainctl {
 namespace {

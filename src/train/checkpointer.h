@@ -5,7 +5,7 @@
 #include "base/stopwatch.h"
 #include "checkpoint/saver.h"
 #include "loggers/metrics_log.h"
-#include "train/assemble.h"
+#include "train/assembly/assemble.h"
 #include "train/best_score.h"
 #include "train/position.h"
 

@@ -1,12 +1,13 @@
+#include "train/dry_run.h"
+
 #include <ATen/core/grad_mode.h>
 
 #include <algorithm>
 
 #include "base/table.h"
-#include "train/assemble_device.h"
-#include "train/commands.h"
+#include "train/assembly/assemble_device.h"
 #include "train/loop.h"
-#include "train/restore.h"
+#include "train/run/restore.h"
 
 namespace trainctl {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "base/trace.h"
 #include "core/device.h"
-#include "distributed/messages.h"
+#include "distributed/comm/messages.h"
 #include "train/tally_merging.h"
 
 namespace trainctl {

@@ -7,7 +7,7 @@
 #include "core/hooks.h"
 #include "core/state.h"
 #include "core/strategy.h"
-#include "data/loader.h"
+#include "data/loading/loader.h"
 
 namespace trainctl {
 

@@ -1,24 +1,25 @@
+#include "train/fit.h"
+
 #include <algorithm>
 #include <cmath>
 
 #include "base/signals.h"
 #include "callbacks/confusion_log.h"
-#include "distributed/config.h"
-#include "distributed/cuda_loader.h"
-#include "distributed/messages.h"
-#include "distributed/session.h"
-#include "io/http.h"
-#include "train/assemble_device.h"
-#include "train/briefing.h"
+#include "distributed/comm/messages.h"
+#include "distributed/launch/config.h"
+#include "distributed/launch/cuda_loader.h"
+#include "distributed/launch/session.h"
+#include "remote/http.h"
+#include "train/assembly/assemble_device.h"
 #include "train/checkpointer.h"
-#include "train/commands.h"
-#include "train/folder_guard.h"
 #include "train/loop.h"
-#include "train/restore.h"
-#include "train/resume.h"
-#include "train/resumed_run.h"
-#include "train/run_folder.h"
-#include "train/run_identity.h"
+#include "train/run/folder_guard.h"
+#include "train/run/rank_sync.h"
+#include "train/run/restore.h"
+#include "train/run/resume.h"
+#include "train/run/resumed_run.h"
+#include "train/run/run_folder.h"
+#include "train/run/run_identity.h"
 
 namespace trainctl {
 namespace {

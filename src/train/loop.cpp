@@ -6,8 +6,8 @@
 
 #include "base/stopwatch.h"
 #include "base/trace.h"
-#include "distributed/collectives.h"
-#include "distributed/config.h"
+#include "distributed/comm/collectives.h"
+#include "distributed/launch/config.h"
 #include "parallel/microbatches.h"
 #include "parallel/saved_buffers.h"
 

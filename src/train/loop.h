@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 
-#include "train/assemble.h"
+#include "train/assembly/assemble.h"
 #include "train/position.h"
 #include "train/step_accounts.h"
 

@@ -5,10 +5,10 @@
 #include <cstring>
 
 #include "base/text.h"
-#include "distributed/config.h"
-#include "distributed/group.h"
-#include "distributed/messages.h"
-#include "distributed/session.h"
+#include "distributed/comm/group.h"
+#include "distributed/comm/messages.h"
+#include "distributed/launch/config.h"
+#include "distributed/launch/session.h"
 
 namespace trainctl {
 

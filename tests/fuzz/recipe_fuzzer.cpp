@@ -1,7 +1,7 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "train/recipe.h"
+#include "recipe/recipe.h"
 
 /// The input is a recipe file, then command-line words, each after a zero byte. It must give either an Error or a
 /// recipe whose dump reads back the same.

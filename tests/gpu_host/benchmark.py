@@ -9,11 +9,10 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from processes import Failure, run
-from setting import ROOT, Setting
-
 from gpu_recipes import write_recipe
 from gpu_workloads import WINDOWS, WORKLOADS, reduced
+from processes import Failure, run
+from setting import ROOT, Setting
 
 # What a process that hangs must leave for each of those after it.
 RESERVE_S = 15

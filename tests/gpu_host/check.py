@@ -16,13 +16,12 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tools/bench"))
 
 from benchmark import compare
+from gpu_workloads import WORKLOADS
 from processes import Failure
 from report import benchmark_section, summary, write_report
 from setting import ROOT, Setting, count_cores, describe_host, require_device
 from suite import Suite
 from verdicts import Results, exit_code
-
-from gpu_workloads import WORKLOADS
 
 TESTS_SHARE = 0.55  # Of the time, if the benchmark follows. It also gets what they leave.
 
@@ -70,7 +69,7 @@ def gather(results: Results, args: argparse.Namespace, setting: Setting) -> Iter
 
     if args.runs_tests:
         print(f"running the tests, {args.jobs} at a time", file=sys.stderr)
-        suite = Suite(setting, sorted(ROOT.glob("tests/cli/test_gpu*.py")), results.keywords)
+        suite = Suite(setting, sorted(ROOT.glob("tests/gpu/test_gpu*.py")), results.keywords)
         kept_for_benchmark = (1 - TESTS_SHARE) * args.limit if args.workloads else 0
         for results.tests in suite.run(args.jobs, deadline - kept_for_benchmark):
             yield

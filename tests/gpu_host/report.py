@@ -6,10 +6,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 from benchmark import Comparison, Figures
+from gpu_workloads import WINDOWS, WORKLOADS
 from suite import STATUSES
 from verdicts import Results, exit_code, judge
-
-from gpu_workloads import WINDOWS, WORKLOADS
 
 CELL_LENGTH = 240
 LOG_LENGTH = 20_000  # Of each failure's log, from its end.

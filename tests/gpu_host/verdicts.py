@@ -4,9 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from benchmark import Comparison
-from suite import Outcome
-
 from gpu_workloads import WORKLOADS
+from suite import Outcome
 
 HELD, MISSED, NOT_SHOWN = "held", "MISSED", "not shown"
 SMALL_SPEED_UP = 2

@@ -15,7 +15,7 @@
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 
 #include "../simulated_gpu/driver.h"
-#include "distributed/nccl.h"
+#include "distributed/comm/nccl.h"
 #include "hung_gpu.h"
 
 namespace trainctl::simulated {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "data/text_rows.h"
+#include "data/text/text_rows.h"
 
 namespace trainctl {
 namespace {

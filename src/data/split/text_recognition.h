@@ -1,7 +1,7 @@
 #pragma once
 
 #include "data/split/recognition.h"
-#include "data/text_rows.h"
+#include "data/text/text_rows.h"
 
 namespace trainctl {
 

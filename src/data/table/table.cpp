@@ -6,7 +6,7 @@
 #include "data/table/table_dataset.h"
 #include "data/table/table_text.h"
 #include "data/table/unexplained.h"
-#include "data/text_info.h"
+#include "data/text/text_info.h"
 
 namespace trainctl {
 

@@ -6,7 +6,7 @@
 
 #include "core/dataset.h"
 #include "data/table/table_fitting.h"
-#include "kernels/cpu.h"
+#include "kernels/cpu/threads.h"
 
 namespace trainctl {
 

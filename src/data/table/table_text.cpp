@@ -5,8 +5,8 @@
 
 #include "base/log.h"
 #include "data/table/table_dataset.h"
-#include "data/text_info.h"
-#include "data/token_dataset.h"
+#include "data/text/text_info.h"
+#include "data/text/token_dataset.h"
 #include "text/corpus_tokens.h"
 
 namespace trainctl {

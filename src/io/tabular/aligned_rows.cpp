@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <span>
 
+#include "io/files/text_stream.h"
 #include "io/tabular/header_layout.h"
-#include "io/text_stream.h"
 
 namespace trainctl {
 

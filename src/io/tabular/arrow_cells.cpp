@@ -10,7 +10,7 @@
 #include <cmath>
 
 #include "base/encoding.h"
-#include "io/digest.h"
+#include "io/files/digest.h"
 
 namespace trainctl {
 

@@ -2,8 +2,8 @@
 
 #include <deque>
 
+#include "io/files/text_stream.h"
 #include "io/tabular/row_source.h"
-#include "io/text_stream.h"
 
 namespace trainctl {
 

@@ -4,8 +4,8 @@
 #include <deque>
 #include <unordered_map>
 
+#include "io/files/text_stream.h"
 #include "io/tabular/row_source.h"
-#include "io/text_stream.h"
 
 namespace trainctl {
 

@@ -7,11 +7,16 @@ sources += files(
   'dates.cpp',
   'header_layout.cpp',
   'json_rows.cpp',
+  'prediction_file.cpp',
   'row_source.cpp',
   'workbook.cpp',
   'worksheet.cpp',
   'xlsx_rows.cpp',
   'xml_reader.cpp',
 )
-parquet_sources += files('arrow_cells.cpp', 'parquet_rows.cpp')
-no_parquet_sources += files('parquet_rows_absent.cpp')
+parquet_sources += files(
+  'arrow_cells.cpp',
+  'arrow_lists.cpp',
+  'parquet_rows.cpp',
+)
+no_parquet_sources += files('arrow_lists_absent.cpp', 'parquet_rows_absent.cpp')

@@ -14,8 +14,8 @@
 #include <unordered_map>
 
 #include "base/encoding.h"
-#include "io/gzip.h"
-#include "io/size_limit.h"
+#include "io/files/gzip.h"
+#include "io/files/size_limit.h"
 #include "io/tabular/arrow_cells.h"
 #include "io/tabular/row_source.h"
 

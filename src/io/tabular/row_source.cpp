@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "io/safetensors.h"
-#include "io/text_stream.h"
-#include "io/zip.h"
+#include "io/files/text_stream.h"
+#include "io/files/zip.h"
+#include "io/tensors/safetensors.h"
 
 namespace trainctl {
 

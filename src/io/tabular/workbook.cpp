@@ -4,8 +4,8 @@
 #include <functional>
 #include <map>
 
-#include "io/gzip.h"
-#include "io/size_limit.h"
+#include "io/files/gzip.h"
+#include "io/files/size_limit.h"
 #include "io/tabular/xml_reader.h"
 
 namespace trainctl {

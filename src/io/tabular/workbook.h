@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "base/files.h"
-#include "io/zip.h"
+#include "io/files/zip.h"
 
 namespace trainctl {
 

@@ -1,0 +1,150 @@
+#include "algorithms/batch_support.h"
+#include "algorithms/image_operations.h"
+#include "algorithms/kinds.h"
+
+namespace trainctl {
+
+enum class AugmentationSet : std::uint8_t { safe, all, original };
+template <>
+inline constexpr std::array<std::string_view, 3> enum_names<AugmentationSet> = {"safe", "all", "original"};
+
+namespace {
+
+/// What randaugment and augmix share: operations on the bytes of a picture.
+struct PictureAugmentation : AlgorithmHparams {
+  PictureAugmentation(std::int64_t usual_severity, std::int64_t usual_depth)
+      : severity(usual_severity), depth(usual_depth) {}
+
+  std::int64_t severity;
+  std::int64_t depth;
+  AugmentationSet augmentation_set = AugmentationSet::all;
+
+  void describe(Fields& f) override {
+    f("severity", severity, "The most strength of an operation, from 0 to 10.", {.min = 0, .max = 10});
+    f("augmentation_set", augmentation_set,
+      "safe leaves colour, contrast, brightness and sharpness alone. original mostly weakens them.");
+  }
+
+  virtual void augment(Picture& picture, Draws& draws) const = 0;
+
+  SampleTransform sample_transform(const DataInfo& data) const final {
+    if (!data.takes_pictures() || data.divisor == 1) {
+      throw BadKey("", "is for real pictures, from image_folder or a published set; remove it");
+    }
+    if (data.bit_depth == 16) {
+      throw BadKey("",
+                   "works on 8 bits, and the images have 16; remove it, or round them with the data's bit_depth: 8");
+    }
+    return [this, data](Batch& batch, std::span<const std::int64_t> indices, RandomKey random) {
+      const Tensor images = batch.inputs[0] = batch.inputs[0].contiguous();
+      auto* sample = images.data_ptr<float>();
+      for (const std::int64_t index : indices) {
+        Draws draws(random.with(index));
+        augment_sample({sample, static_cast<std::size_t>(images.stride(0))}, images.sizes().slice(2), data, draws);
+        sample += images.stride(0);
+      }
+    };
+  }
+
+  /// A sample is standardised already, so that is undone and done again.
+  void augment_sample(std::span<float> sample, at::IntArrayRef sides, const DataInfo& data, Draws& draws) const {
+    Picture picture{sides[0], sides[1], std::vector<std::uint8_t>(sample.size())};
+    const auto plane = static_cast<std::size_t>(picture.plane());
+    const auto mean = [&](std::size_t i) { return data.mean.empty() ? 0 : data.mean[i / plane]; };
+    const auto stddev = [&](std::size_t i) { return data.stddev.empty() ? 1 : data.stddev[i / plane]; };
+    for (std::size_t i = 0; i < sample.size(); ++i) {
+      picture.values[i] =
+          static_cast<std::uint8_t>(std::clamp(std::lrint(255 * ((sample[i] * stddev(i)) + mean(i))), 0L, 255L));
+    }
+    augment(picture, draws);
+    for (std::size_t i = 0; i < sample.size(); ++i) {
+      sample[i] = static_cast<float>(((picture.values[i] / 255.0) - mean(i)) / stddev(i));
+    }
+  }
+
+  void apply_random_operation(Picture& picture, Draws& draws) const {
+    constexpr std::int64_t safe_operations = 9;
+    const std::int64_t operation = draws.below(safe_operations + (augmentation_set == AugmentationSet::safe ? 0 : 4));
+    const auto strength = static_cast<double>(severity);
+    const double level = draws.uniform(0.1, strength);
+    const double sign = draws.coin() ? 1 : -1;
+    const auto shift = [&](std::int64_t side) { return sign * std::trunc(level * static_cast<double>(side) / 30); };
+    const double factor = augmentation_set == AugmentationSet::original
+                              ? (0.18 * level) + 0.1
+                              : 1 + (sign * draws.uniform(0, 0.09 * strength));
+    switch (operation) {
+      case 0: return picture.autocontrast();
+      case 1: return picture.equalize();
+      case 2: return picture.posterize(4 - static_cast<int>(0.4 * level));
+      case 3: return picture.solarize(256 - static_cast<int>(25.6 * level));
+      case 4: return picture.rotate(sign * std::trunc(3 * level));
+      case 5: return picture.warp({1, sign * 0.03 * level, 0, 0, 1, 0});
+      case 6: return picture.warp({1, 0, 0, sign * 0.03 * level, 1, 0});
+      case 7: return picture.warp({1, 0, shift(picture.width), 0, 1, 0});
+      case 8: return picture.warp({1, 0, 0, 0, 1, shift(picture.height)});
+      case 9: return picture.enhance_colour(factor);
+      case 10: return picture.enhance_contrast(factor);
+      case 11: return picture.enhance_brightness(factor);
+      default: return picture.enhance_sharpness(factor);
+    }
+  }
+};
+
+struct RandAugment final : PictureAugmentation {
+  static constexpr std::string_view key = "randaugment";
+  static constexpr std::string_view summary = "Applies a few random operations to each training picture.";
+
+  RandAugment() : PictureAugmentation(9, 2) {}
+
+  void describe(Fields& f) override {
+    f("depth", depth, "How many operations.", {.min = 0, .max = 100});
+    PictureAugmentation::describe(f);
+  }
+
+  void augment(Picture& picture, Draws& draws) const override {
+    for (std::int64_t step = 0; step < depth; ++step) apply_random_operation(picture, draws);
+  }
+};
+
+struct AugMix final : PictureAugmentation {
+  static constexpr std::string_view key = "augmix";
+  static constexpr std::string_view summary =
+      "Blends each training picture with several randomly changed versions of it.";
+
+  AugMix() : PictureAugmentation(3, -1) {}
+
+  std::int64_t width = 3;
+  double alpha = 1;
+
+  void describe(Fields& f) override {
+    f("depth", depth, "Operations for each version. 0 or less is 1, 2 or 3 at random.", {.max = 100});
+    f("width", width, "How many versions.", {.min = 1, .max = 100});
+    f("alpha", alpha, "Their shares, and the original's, are drawn from Dirichlet and Beta distributions of this.",
+      {.above = 0});
+    PictureAugmentation::describe(f);
+  }
+
+  void augment(Picture& picture, Draws& draws) const override {
+    const double changed = draws.beta(alpha);
+    std::vector<double> change(picture.values.size());
+    for (const double share : draws.dirichlet(alpha, width)) {
+      Picture version = picture;
+      for (std::int64_t left = depth > 0 ? depth : 1 + draws.below(3); left > 0; --left) {
+        apply_random_operation(version, draws);
+      }
+      for (std::size_t i = 0; i < change.size(); ++i) {
+        change[i] += changed * share * (version.values[i] - picture.values[i]);
+      }
+    }
+    for (std::size_t i = 0; i < change.size(); ++i) {
+      picture.values[i] = static_cast<std::uint8_t>(std::clamp(picture.values[i] + change[i], 0.0, 255.0));
+    }
+  }
+};
+
+}  // namespace
+
+Kind algorithms::randaugment() { return kind<RandAugment>(); }
+Kind algorithms::augmix() { return kind<AugMix>(); }
+
+}  // namespace trainctl

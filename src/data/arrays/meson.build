@@ -1,0 +1,5 @@
+sources += files(
+  'array_dataset.cpp',
+  'synthetic.cpp',
+  'tensors.cpp',
+)

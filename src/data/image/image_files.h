@@ -1,0 +1,45 @@
+#pragma once
+
+#include "core/dataset.h"
+#include "data/image/image_transform.h"
+
+namespace trainctl {
+
+/// Pictures on disk. Each is read when a batch needs it.
+class ImageFiles final : public Dataset {
+ public:
+  struct Sample {
+    std::string file;
+    std::int64_t label = 0;
+  };
+
+  ImageFiles(DataInfo info, std::vector<Sample> samples, const ImageAugmentation& augmentation = {})
+      : info_(std::move(info)), samples_(std::move(samples)), augmentation_(augmentation) {}
+
+  /// Tries every file, and leaves out and counts those that cannot be decoded.
+  void skip_bad_files();
+
+  /// Takes the depth of most of the files.
+  void fit_bit_depth();
+  /// Measures `mean` and `stddev` on the files, if those fill only a small part of 16 bits. Returns whether it has.
+  bool fit_statistics();
+
+  std::int64_t size() const override { return std::ssize(samples_); }
+  const DataInfo& info() const override { return info_; }
+  DataIdentity identify() const override;
+  std::int64_t label(std::int64_t index) const override { return sample(index).label; }
+  const Sample& sample(std::int64_t index) const { return samples_.at(static_cast<std::size_t>(index)); }
+  Batch gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const override;
+  std::shared_ptr<const Dataset> fitted_on(std::span<const std::int64_t> indices) const override;
+
+ private:
+  /// A few of the first `count` files, or of those at `indices`, spread evenly.
+  std::vector<std::string> some_files(std::int64_t count, std::span<const std::int64_t> indices = {}) const;
+
+  DataInfo info_;
+  std::vector<Sample> samples_;
+  ImageAugmentation augmentation_;
+  std::optional<DataInfo> unmeasured_;  ///< What `info_` was before its statistics were measured.
+};
+
+}  // namespace trainctl

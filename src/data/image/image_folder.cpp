@@ -1,0 +1,143 @@
+#include "data/image/image_folder.h"
+
+#include "base/log.h"
+#include "data/class_order.h"
+#include "data/image/channel_statistics.h"
+#include "data/image/image_depth.h"
+#include "data/image/image_files.h"
+#include "data/image/image_layout.h"
+#include "data/image/image_listing.h"
+#include "io/tabular/name_index.h"
+
+namespace trainctl {
+
+namespace {
+
+/// A value for each channel: the written ones, the model's, or ImageNet's. Grey takes the mean of the colours'.
+std::vector<double> statistic(const std::string& key, const std::optional<std::vector<double>>& written,
+                              const std::vector<double>& fitted, const std::vector<double>& usual,
+                              std::size_t channels) {
+  if (!written && fitted.size() == channels) return fitted;
+  const std::vector<double>& colours = fitted.size() == 3 ? fitted : usual;
+  if (!written) return channels == 3 ? colours : std::vector{(colours[0] + colours[1] + colours[2]) / 3};
+  if (written->size() != 1 && written->size() != channels) {
+    throw BadKey(key, "has ", written->size(), " values; give one, or one for each of the channels");
+  }
+  return written->size() == 1 ? std::vector(channels, written->front()) : *written;
+}
+
+std::vector<std::string> class_names_for(const std::vector<ClassFolder>& classes, const ModelNeeds& needs) {
+  std::vector<std::string> names(classes.size());
+  std::ranges::transform(classes, names.begin(), &ClassFolder::name);
+  try {
+    return classes_for_model(names, needs);
+  } catch (const BadKey&) {
+    // Its remedy has keys that only models for text have.
+    throw BadKey("path", "its classes (", few_of(names), ") are not those of the pretrained model's head (",
+                 few_of(needs.head_classes), "); set the model's new_head: true, or name the folders after them");
+  }
+}
+
+}  // namespace
+
+void ImageFolder::describe(Fields& f) {
+  f.required("path", path, "The folder that holds the classes' folders.");
+  f("crop_size", crop_size, "The side of a sample in pixels, or [height, width]. Default: the model's, or 224.",
+    {.min = 1, .max = 16384});
+  f("resize_size", resize_size,
+    "The shorter side is resized to this before the centre is cropped. Default: the model's, or crop_size.",
+    {.min = 1, .max = 16384});
+  f("interpolation", interpolation, "The filter that resizes. Default: the model's, or bilinear.", {.since = 2});
+  f("crop_mode", crop_mode,
+    "center keeps the proportions in resizing, and squash gives the image the sample's. Default: the model's, or "
+    "center.",
+    {.since = 2});
+  f("channels", channels, "3 for colour, 1 for grey. Default: the model's, or 3.");
+  f("bit_depth", bit_depth,
+    "16 keeps the depth of 16-bit files, and 8 rounds them. Default: the model's, or that of most of the files.",
+    {.since = 2});
+  f("mean", mean, "Taken off each channel, whose values go from 0 to 1. Default: the model's, or ImageNet's.");
+  f("std", stddev, "What each channel is then divided by. Default: the model's, or ImageNet's.", {.above = 0});
+  f("background", background,
+    "The grey behind what is transparent, from 0 to 255. Default: transparency is disregarded, as in torchvision.",
+    {.min = 0, .max = 255});
+  f("random_crop", augmentation.random_crop, "In training, crop at random, keeping at least this share of the area.",
+    {.above = 0, .max = 1});
+  f("flip", augmentation.flip, "In training, mirror half of the images.");
+  f("brightness", augmentation.brightness, "In training, scale the brightness by up to this much more or less than 1.",
+    {.min = 0});
+  f("contrast", augmentation.contrast, "The same for the contrast.", {.min = 0});
+  f("saturation", augmentation.saturation, "The same for the saturation.", {.min = 0});
+  f("hue", augmentation.hue, "In training, turn the hue by up to this share of the colour circle.",
+    {.min = 0, .max = 0.5});
+  f("skip_bad", skip_bad, skip_bad_help);
+  FolderData::describe(f);
+}
+
+void ImageFolder::resolve(Checker& check) {
+  if (channels && channels != 1 && channels != 3) check.fail("channels", "must be 1 or 3");
+  if (bit_depth && bit_depth != 8 && bit_depth != 16) check.fail("bit_depth", "must be 8 or 16");
+  if (!crop_size || !check.is_valid("crop_size")) return;
+  if (crop_size->empty() || crop_size->size() > 2) {
+    check.fail("crop_size", "takes one length or two; write it like 224 or [96, 128]");
+  } else if (resize_size && *resize_size < std::ranges::min(*crop_size)) {
+    check.fail("resize_size", "is less than crop_size; raise it, or leave it out");
+  }
+}
+
+DataInfo ImageFolder::preprocessing(const Opening& opening) const {
+  const DataInfo* fitted = opening.fitted_pictures();
+  if (fitted == nullptr && opening.needs.pictures) fitted = &*opening.needs.pictures;
+  DataInfo info = fitted != nullptr ? *fitted : DataInfo{.input_shape = {3, 224, 224}};
+  const std::int64_t side_before = std::min(info.input_shape[1], info.input_shape[2]);
+  info.kind = DataKind::images;
+  if (bit_depth) info.bit_depth = bit_depth == 16 ? 16 : rounded_bit_depth;
+  info.divisor = white_of(info.bit_depth);
+  info.interpolation = interpolation.value_or(info.interpolation);
+  info.crop_mode = crop_mode.value_or(info.crop_mode);
+  info.input_shape[0] = channels.value_or(info.input_shape[0]);
+  if (crop_size) info.input_shape = {info.input_shape[0], crop_size->front(), crop_size->back()};
+  const std::int64_t side = std::min(info.input_shape[1], info.input_shape[2]);
+  info.resize_size = resize_size.value_or(std::max(side, info.resize_size * side / side_before));
+  const auto count = static_cast<std::size_t>(info.input_shape[0]);
+  const bool is_unscaled = fitted != nullptr && fitted->mean.empty();
+  const ChannelStatistics usual = imagenet_statistics();
+  info.mean = statistic("mean", mean, is_unscaled ? std::vector(count, 0.0) : info.mean, usual.mean, count);
+  info.stddev = statistic("std", stddev, is_unscaled ? std::vector(count, 1.0) : info.stddev, usual.stddev, count);
+  if (background) info.background = background;
+  return info;
+}
+
+DatasetPtr ImageFolder::open(const Opening& opening) const {
+  DataInfo info = preprocessing(opening);
+  const fs::path root = located(opening);
+  std::vector<ClassFolder> classes = list_class_folders(root);
+  const bool is_new = opening.fitted_pictures() == nullptr || opening.refits_targets;
+  if (is_new) {
+    require_classes(root, classes);
+    info.class_names = class_names_for(classes, opening.needs);
+    info.num_classes = std::ssize(info.class_names);
+  }
+  while (std::ssize(info.class_names) < info.num_classes) info.class_names.push_back(cat(info.class_names.size()));
+
+  std::vector<ImageFiles::Sample> samples;
+  const NameIndex labels(info.class_names);
+  for (ClassFolder& folder : classes) {
+    const auto label = labels.find(folder.name);
+    if (!label) {
+      refuse_splits(root);
+      throw Error(ExitCode::bad_data, root / folder.name, ": is none of the model's classes (",
+                  few_of(info.class_names), "); rename or remove it, or train a new head with load_ignore_keys");
+    }
+    for (std::string& file : folder.files) samples.push_back({std::move(file), static_cast<std::int64_t>(*label)});
+  }
+  const auto images = std::make_shared<ImageFiles>(std::move(info), std::move(samples), augmentation);
+  if (is_new && !bit_depth) images->fit_bit_depth();
+  if (is_new && !mean && !stddev && images->fit_statistics()) {
+    log::info(root, ": the images fill a small part of their 16 bits, so mean and std are measured on them");
+  }
+  if (skip_bad) images->skip_bad_files();
+  return images;
+}
+
+}  // namespace trainctl

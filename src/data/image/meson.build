@@ -1,0 +1,10 @@
+sources += files(
+  'byte_images.cpp',
+  'image_depth.cpp',
+  'image_files.cpp',
+  'image_folder.cpp',
+  'image_layout.cpp',
+  'image_listing.cpp',
+  'image_transform.cpp',
+  'tar_shards.cpp',
+)

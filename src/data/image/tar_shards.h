@@ -1,0 +1,53 @@
+#pragma once
+
+#include <deque>
+#include <mutex>
+
+#include "io/files/archive.h"
+#include "remote/remote_folder.h"
+
+namespace trainctl {
+
+/// Classified pictures in WebDataset's tar files. A shard is fetched and indexed when one of its samples is first
+/// needed. It may be read from several threads.
+class TarShards {
+ public:
+  struct Sample {
+    std::string name;
+    ArchiveReader::Extent picture;
+    std::int64_t label = -1;
+  };
+
+  /// The folder has Composer's meta.json. One on this machine may do without, and then all its tar files count.
+  explicit TarShards(RemoteFolder folder);
+
+  std::int64_t size() const { return starts_.back(); }
+  /// The first sample of each shard, and then `size`.
+  const std::vector<std::int64_t>& starts() const { return starts_; }
+
+  /// Of the shards' counts and, if they lie on this machine, of blocks from all over each.
+  std::string fingerprint() const;
+
+  const Sample& sample(std::int64_t index) const;
+  std::string picture(std::int64_t index) const;
+  /// The shard and the member, for errors.
+  std::string place(std::int64_t index) const;
+
+ private:
+  struct Shard {
+    std::string name;
+    std::mutex mutex;
+    fs::path file;
+    std::vector<Sample> samples;
+  };
+
+  void add_shard(std::string name, std::int64_t count);
+  /// The shard, indexed, and the sample's number in it.
+  std::pair<const Shard&, std::size_t> locate(std::int64_t index) const;
+
+  RemoteFolder folder_;
+  std::vector<std::int64_t> starts_ = {0};
+  mutable std::deque<Shard> shards_;
+};
+
+}  // namespace trainctl

@@ -1,0 +1,134 @@
+#include "data/loading/feed.h"
+
+#include "data/arrays/tensors.h"
+#include "data/image/image_files.h"
+#include "data/image/image_listing.h"
+#include "data/table/surprises.h"
+#include "data/table/table_dataset.h"
+#include "data/table/table_text.h"
+#include "data/text/text_feed.h"
+#include "io/tensors/array_file.h"
+#include "text/corpus.h"
+
+namespace trainctl {
+
+namespace {
+
+class TableFeed final : public Feed {
+ public:
+  TableFeed(std::unique_ptr<RowSource> source, const TableData& table, const DataInfo& info, bool pads_to_longest)
+      : pads_to_longest_(pads_to_longest),
+        use_{.fitted = &info, .fits_target = false, .has_target = false},
+        source_(std::move(source)),
+        plan_(plan_table(*source_, table, use_)) {}
+
+  std::string id_column() const override { return plan_.id ? plan_.columns[*plan_.id] : ""; }
+
+  DatasetPtr next(std::vector<std::string>& ids) override {
+    constexpr std::int64_t cells_at_a_time = 1 << 20;
+    ids.clear();
+    if (is_done_) return nullptr;
+    const auto rows = std::make_shared<TableRows>(plan_);
+    const auto width = std::max<std::int64_t>(std::ssize(plan_.columns), 1);
+    rows->read(*source_, std::max<std::int64_t>(cells_at_a_time / width / 1024, 1) * 1024, &ids);
+    is_done_ = rows->size() == 0;
+    if (is_done_) {
+      surprises_.report(source_->path());
+      return nullptr;
+    }
+    surprises_.count(*rows, *use_.fitted);
+    const DatasetPtr table = table_dataset(rows, use_, std::nullopt);
+    return plan_.texts.empty() ? table : with_texts(rows, table, source_->path(), pads_to_longest_);
+  }
+
+ private:
+  bool pads_to_longest_;
+  TableUse use_;
+  std::unique_ptr<RowSource> source_;
+  TablePlan plan_;
+  Surprises surprises_;
+  bool is_done_ = false;
+};
+
+/// A data set that reads its samples only as they are needed.
+class WholeFeed final : public Feed {
+ public:
+  explicit WholeFeed(DatasetPtr dataset, std::string id_column = "", std::vector<std::string> ids = {})
+      : dataset_(std::move(dataset)), id_column_(std::move(id_column)), ids_(std::move(ids)) {}
+
+  std::string id_column() const override { return id_column_; }
+
+  DatasetPtr next(std::vector<std::string>& ids) override {
+    ids = std::exchange(ids_, {});
+    return std::exchange(dataset_, nullptr);
+  }
+
+ private:
+  DatasetPtr dataset_;
+  std::string id_column_;
+  std::vector<std::string> ids_;
+};
+
+std::unique_ptr<Feed> open_table(const fs::path& input, const DatasetHparams& trained_on, const DataInfo& info,
+                                 const FeedSettings& settings) {
+  const auto* training = dynamic_cast<const TableData*>(&trained_on);
+  TableData table;
+  if (training != nullptr) table.missing = training->missing;
+  table.missing.insert(table.missing.end(), settings.missing.begin(), settings.missing.end());
+  table.pad_rows = settings.pad_rows || (training != nullptr && training->pad_rows);
+  table.id = settings.id;
+  table.decimal = settings.decimal;
+  table.date_order = settings.date_order;
+  table.delimiter = settings.delimiter;
+  table.encoding = settings.encoding;
+  table.sheet = settings.sheet;
+  TableFormat format = table.format_for(&info);
+  format.keeps_empty_rows = true;
+  if (training != nullptr) {
+    format.code_page = training->encoding;
+    format.likely_delimiter = delimiter_named(training->delimiter);
+  }
+  return std::make_unique<TableFeed>(open_rows(input, format), table, info, settings.pads_to_longest);
+}
+
+std::unique_ptr<Feed> open_images(const fs::path& input, const DataInfo& info, bool skips_bad) {
+  std::vector<ImageFiles::Sample> samples;
+  for (std::string& file : fs::is_directory(input) ? list_images(input) : std::vector{input.native()}) {
+    samples.push_back({std::move(file)});
+  }
+  const auto images = std::make_shared<ImageFiles>(info, std::move(samples));
+  if (skips_bad) images->skip_bad_files();
+  std::vector<std::string> files;
+  files.reserve(static_cast<std::size_t>(images->size()));
+  for (std::int64_t index = 0; index < images->size(); ++index) files.push_back(images->sample(index).file);
+  return std::make_unique<WholeFeed>(images, "file", std::move(files));
+}
+
+}  // namespace
+
+std::unique_ptr<Feed> open_feed(const fs::path& input, const DatasetHparams& trained_on, const DataInfo& info,
+                                const FeedSettings& settings) {
+  if (!path_exists(input)) throw Error(ExitCode::bad_data, input, ": no such file or folder; check the path");
+  const bool is_text = info.kind == DataKind::text;
+  const bool has_columns =
+      is_named_like_records(input) || settings.delimiter || settings.id || info.text.columns.size() > 1;
+  const bool is_table = info.kind == DataKind::table || (is_text && !info.has_token_targets() && has_columns);
+  const bool is_pictures = info.takes_pictures() && !holds_arrays(input);
+  if (!is_table && (settings.id || settings.decimal || settings.date_order || settings.delimiter || settings.sheet ||
+                    settings.pad_rows || !settings.missing.empty() || (settings.encoding && !is_text))) {
+    throw Error(ExitCode::bad_recipe,
+                "--id, --decimal, --date_order, --delimiter, --encoding, --sheet, --missing and --pad_rows: the model "
+                "does not read tables; remove them");
+  }
+  if (!is_pictures && settings.skip_bad) throw Error(ExitCode::bad_recipe, "--skip_bad: is for images; remove it");
+  if (is_table) return open_table(input, trained_on, info, settings);
+  if (is_text && has_columns) {
+    throw Error(ExitCode::bad_data, input,
+                ": a language model takes plain text, with a sample on each line; save it so");
+  }
+  if (is_text) return open_lines(input, info, settings);
+  if (is_pictures) return open_images(input, info, settings.skip_bad);
+  return std::make_unique<WholeFeed>(open_unlabelled_tensors(input, info));
+}
+
+}  // namespace trainctl

@@ -1,0 +1,5 @@
+sources += files(
+  'feed.cpp',
+  'length_buckets.cpp',
+  'loader.cpp',
+)

@@ -1,0 +1,15 @@
+sources += files(
+  'config.cpp',
+  'cuda_loader.cpp',
+  'devices.cpp',
+  'gpu_progress.cpp',
+  'launch.cpp',
+  'placement.cpp',
+  'progress.cpp',
+  'rendezvous_store.cpp',
+  'session.cpp',
+  'sockets.cpp',
+  'supervisor.cpp',
+  'thread_usage.cpp',
+  'watchdog.cpp',
+)

@@ -1,0 +1,178 @@
+#include "export/export_files.h"
+
+#include <set>
+
+#include "base/log.h"
+#include "checkpoint/preprocessing.h"
+#include "checkpoint/tensor_state.h"
+#include "io/files/json_tree.h"
+#include "models/hub/hub_config.h"
+#include "models/text/transformer_model.h"
+#include "nn/layers/low_rank.h"
+#include "nn/passes/python_module.h"
+#include "text/tokenizer.h"
+
+namespace trainctl {
+namespace {
+
+std::string labels_of(const DataInfo& data, std::int64_t classes) {
+  std::vector<std::string> lines;
+  lines.reserve(static_cast<std::size_t>(classes));
+  for (std::int64_t label = 0; label < classes; ++label) lines.push_back("  " + in_quotes(data.class_name(label)));
+  return cat("[\n", join(lines, ",\n"), "\n]\n");
+}
+
+const TransformerModel* as_transformer(const Recipe& recipe) {
+  return dynamic_cast<const TransformerModel*>(&*recipe->model);
+}
+
+/// `transformers` knows nothing of the preprocessing, so the last layer is made to give values in their own units.
+void undo_target_scaling(const TensorStore& tensors, DataInfo& data) {
+  give_head_own_units(tensors, data);
+  data.target_mean = 0;
+  data.target_stddev = 1;
+}
+
+/// The files that go with the weights in either layout.
+Assets companions(const StoredRun& run, const Recipe& recipe, const Model& model) {
+  DataInfo data = run.checkpoint.data;
+  if (as_transformer(recipe) != nullptr && !data.has_classes()) undo_target_scaling(gather_tensors(*model.root), data);
+  Assets texts = data.text.tokenizer ? data.text.tokenizer->files() : Assets();
+  texts.erase(Tokenizer::format_1_mark);
+  if (const auto settings = model.assets.find(generation_config_file); settings != model.assets.end()) {
+    texts.insert(*settings);
+  }
+  texts["preprocessing.json"] = preprocessing_to_json(data, 2) + '\n';
+  texts["recipe.yaml"] = run.checkpoint.recipe;
+  if (recipe->precision.gaudi_config) texts[gaudi_config_file] = recipe->precision.gaudi_config->to_json();
+  if (data.has_classes() && !data.has_token_targets()) texts["labels.json"] = labels_of(data, model.num_classes);
+  return texts;
+}
+
+std::string module_of(const std::string& tensor_name) { return tensor_name.substr(0, tensor_name.rfind('.')); }
+
+Node names_node(const std::set<std::string>& names) {
+  return Codec<std::vector<std::string>>::write({names.begin(), names.end()});
+}
+
+/// Then the model that the recipe names is not the one that the adapter goes with.
+bool started_from_load_path(const StoredRun& run) {
+  const Node stored = Recipe::parse_stored(run.checkpoint.recipe, run.name);
+  const Node* path = stored.find("load_path");
+  return path != nullptr && !path->is_none();
+}
+
+/// PEFT's layout has no place for changes to the base model's config. Returns whether there are any that matter.
+bool add_changed_config(const Recipe& recipe, const Model& model, Assets& texts) {
+  const TransformerModel* transformer = as_transformer(recipe);
+  if (transformer == nullptr || !changes_outputs(transformer->config_overrides)) return false;
+  texts[config_file] = model.assets.at(config_file);
+  log::warning("config_overrides has changed the base model, so the adapter names none; open ",
+               transformer->source_name(), " with config=AutoConfig.from_pretrained(the adapter's folder)");
+  return true;
+}
+
+Node adapter_config(const Recipe& recipe, const Model& model, bool names_base) {
+  const Lora& lora = *recipe->lora;
+  Node config = Node::of(Node::Kind::mapping);
+  config.set("peft_type", Node::string("LORA"));
+  config.set("r", Node::scalar(cat(lora.rank)));
+  config.set("lora_alpha", Node::scalar(cat(lora.alpha_or_default())));
+  config.set("lora_dropout", Codec<double>::write(lora.dropout));
+  const auto is_transposed = [](const Child& child) {
+    const auto* adapted = dynamic_cast<const LowRank*>(child.layer);
+    return adapted != nullptr && adapted->base().is_transposed;
+  };
+  config.set("fan_in_fan_out", Codec<bool>::write(std::ranges::any_of(all_layers(*model.root), is_transposed)));
+  if (const TransformerModel* transformer = as_transformer(recipe)) {
+    const TextTask task = transformer->needs(&model.assets).text_task.value();
+    if (task != TextTask::masked_token) {
+      config.set("task_type", Node::string(task == TextTask::label ? "SEQ_CLS" : "CAUSAL_LM"));
+    }
+    const std::string name = names_base && transformer->use_pretrained ? transformer->source_name() : "";
+    const std::size_t at = path_exists(name) ? std::string::npos : name.find('@');
+    if (!name.empty()) config.set("base_model_name_or_path", Node::string(name.substr(0, at)));
+    if (at != std::string::npos) config.set("revision", Node::string(name.substr(at + 1)));
+  }
+  return config;
+}
+
+}  // namespace
+
+ExportFiles whole_model_files(const StoredRun& run, const Recipe& recipe, const Model& model) {
+  for (const Child& child : all_layers(*model.root)) child.layer->fold();
+  ExportFiles files{"model.safetensors", {}, companions(run, recipe, model)};
+  if (model.assets.contains(config_file)) {
+    if (model.has_own_architecture) {
+      log::warning(
+          "algorithms have changed the architecture, so there is no config.json for the model's library to open");
+    } else {
+      files.texts[config_file] = model.assets.at(config_file);
+    }
+  }
+  if (const std::string source = python_module(*model.root); !source.empty()) files.texts["model.py"] = source;
+  for (const StoreEntry& entry : gather_tensors(*model.root)) {
+    if (!entry.in_state_dict || is_adapter_weight(entry.name)) continue;
+    store_tensor(entry.tensor, files.weights[entry.name]);
+    // `load_state_dict` wants a tied tensor under each of its names, and `from_pretrained` under one.
+    if (as_transformer(recipe) != nullptr) continue;
+    for (const std::string& alias : entry.aliases) files.weights[alias] = files.weights[entry.name];
+  }
+  return files;
+}
+
+ExportFiles adapter_files(const StoredRun& run, const Recipe& recipe, const Model& model) {
+  if (!recipe->lora) throw Error(ExitCode::bad_recipe, "--adapter: the run was trained without `lora`; remove it");
+  const bool skips_blocks = std::ranges::any_of(
+      all_layers(*model.root), [](const Child& child) { return child.layer->kind() == "stochastic_depth"; });
+  if (model.has_own_architecture || skips_blocks) {
+    throw Error(
+        ExitCode::bad_recipe,
+        "--adapter: algorithms have changed the model, so the adapter would not fit its base; leave --adapter out");
+  }
+  ExportFiles files{"adapter_model.safetensors", {}, companions(run, recipe, model)};
+  const TensorStore tensors = gather_tensors(*model.root);
+  std::set<std::string> adapted;
+  std::set<std::string> whole;
+  for (const StoreEntry& entry : tensors) {
+    const auto is_trained = [&](const std::string& pattern) { return entry.is_named_by(pattern); };
+    if (is_adapter_weight(entry.name)) {
+      adapted.insert(module_of(module_of(entry.name)));
+    } else if (entry.name.ends_with(".running_mean") || std::ranges::any_of(model.trained, is_trained)) {
+      whole.insert(module_of(entry.name));
+      for (const std::string& alias : entry.aliases) whole.insert(module_of(alias));
+    }
+  }
+  // They may have started afresh, so the base model does not have them, even if they were not trained.
+  for (const StoreEntry& entry : tensors) {
+    const bool is_head =
+        std::ranges::any_of(model.heads, [&](const std::string& head) { return entry.is_named_by(head); });
+    if (is_head && entry.name.ends_with(".bias")) whole.insert(module_of(entry.name));
+  }
+  for (const std::string& module : whole) {
+    if (adapted.contains(module)) {
+      throw Error(ExitCode::bad_recipe, "--adapter: ", module,
+                  " is adapted, and is a head or is trained too, which PEFT's layout cannot hold; leave --adapter out");
+    }
+  }
+  for (StoreEntry entry : tensors) {
+    entry.aliases.push_back(entry.name);
+    for (const std::string& name : entry.aliases) {
+      if (is_adapter_weight(name) || (entry.in_state_dict && whole.contains(module_of(name)))) {
+        store_tensor(entry.tensor, files.weights["base_model.model." + name]);
+      }
+    }
+  }
+  const bool has_own_base = started_from_load_path(run);
+  if (has_own_base) {
+    log::warning("the adapter goes with the weights that the run's load_path gave, so it names no base model");
+  }
+  const bool has_own_config = add_changed_config(recipe, model, files.texts);
+  Node config = adapter_config(recipe, model, !has_own_base && !has_own_config);
+  config.set("target_modules", names_node(adapted));
+  config.set("modules_to_save", whole.empty() ? Node() : names_node(whole));
+  files.texts["adapter_config.json"] = to_json(config);
+  return files;
+}
+
+}  // namespace trainctl

@@ -1,0 +1,62 @@
+#include "export/export_weights.h"
+
+#include "base/log.h"
+#include "export/export_files.h"
+#include "export/local_paths.h"
+#include "train/run/run_folder.h"
+
+namespace trainctl {
+namespace {
+
+/// They are not removed, since they may be the user's own.
+void refuse_leftovers(const fs::path& folder, const ExportFiles& files) {
+  for (const char* name :
+       {"config.json", "model.py", "labels.json", "tokenizer.json", "gaudi_config.json", "generation_config.json",
+        "chat_template.jinja", "special_tokens_map.json", "added_tokens.json"}) {
+    if (!files.texts.contains(name) && path_exists(folder / name)) {
+      throw Error(ExitCode::bad_recipe, folder / name,
+                  ": would stay, and describe the weights that are replaced; remove it, or name another folder");
+    }
+  }
+}
+
+}  // namespace
+
+void export_weights(const std::string& checkpoint, const fs::path& folder, const ExportOptions& options) {
+  const StoredRun run(checkpoint);
+  const Recipe& recipe = run.recipe;
+  using Weights = StoredRun::Weights;
+  const Weights usual = options.is_unaveraged ? Weights::trained : Weights::evaluated;
+  const Model model = run.model(options.is_averaged ? Weights::averaged : usual);
+  ExportFiles files = options.is_adapter ? adapter_files(run, recipe, model) : whole_model_files(run, recipe, model);
+  hide_local_paths(files.texts);
+
+  std::vector<std::string> names = {files.weights_name};
+  for (const auto& [name, text] : files.texts) names.push_back(name);
+  for (const std::string& name : names) {
+    if (!options.may_overwrite && path_exists(folder / name)) {
+      throw Error(ExitCode::bad_recipe, folder / name, ": exists already; name a new folder, or add --overwrite");
+    }
+    if (std::error_code absent; fs::equivalent(folder / name, run.name, absent)) {
+      throw Error(ExitCode::bad_recipe, folder / name, ": is the checkpoint; name another folder");
+    }
+  }
+  if (RunFolder::is_used(folder)) {
+    throw Error(ExitCode::bad_recipe, folder,
+                ": holds a run, whose recipe.yaml would be replaced; name another folder");
+  }
+  if (!options.is_adapter && path_exists(folder / "adapter_config.json")) {
+    throw Error(ExitCode::bad_recipe, folder,
+                ": holds an adapter, which Python would apply a second time; name another folder");
+  }
+
+  if (path_exists(folder / files.weights_name)) refuse_leftovers(folder, files);
+
+  AtomicFile file(folder / files.weights_name);
+  SafetensorsWriter(files.weights, {{"format", "pt"}}).write(file);
+  file.commit();
+  for (const auto& [name, text] : files.texts) write_file(folder / name, text);
+  log::info("wrote ", join(names, ", "), " to ", folder, run.name == checkpoint ? "" : ", from " + run.name);
+}
+
+}  // namespace trainctl

@@ -1,0 +1,5 @@
+sources += files(
+  'export_files.cpp',
+  'export_weights.cpp',
+  'local_paths.cpp',
+)

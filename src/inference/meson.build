@@ -1,0 +1,8 @@
+sources += files(
+  'evaluate_checkpoint.cpp',
+  'evaluation_source.cpp',
+  'generate.cpp',
+  'predict.cpp',
+  'prediction_writer.cpp',
+  'token_sampling.cpp',
+)

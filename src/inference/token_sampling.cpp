@@ -1,0 +1,31 @@
+#include "inference/token_sampling.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <vector>
+
+namespace trainctl {
+
+std::int64_t sample_token(std::span<const float> scores, const SamplingSettings& settings, double draw) {
+  const auto best = std::ranges::max_element(scores);
+  if (settings.temperature == 0) return best - scores.begin();
+
+  std::vector<std::int64_t> tokens(scores.size());
+  std::iota(tokens.begin(), tokens.end(), 0);
+  const auto kept = tokens.begin() + std::min(settings.top_k.value_or(std::ssize(tokens)), std::ssize(tokens));
+  if (settings.top_k || settings.top_p < 1) {
+    std::ranges::partial_sort(tokens, kept, {},
+                              [&](std::int64_t token) { return std::pair(-scores.begin()[token], token); });
+  }
+  tokens.erase(kept, tokens.end());
+
+  std::vector<double> sums(tokens.size());
+  std::transform_inclusive_scan(tokens.begin(), tokens.end(), sums.begin(), std::plus{}, [&](std::int64_t token) {
+    return std::exp((scores.begin()[token] - *best) / settings.temperature);
+  });
+  const auto last = std::ranges::lower_bound(sums, settings.top_p * sums.back());
+  return tokens.begin()[std::upper_bound(sums.begin(), last, draw * *last) - sums.begin()];
+}
+
+}  // namespace trainctl

@@ -1,0 +1,8 @@
+sources += files(
+  'archive.cpp',
+  'digest.cpp',
+  'gzip.cpp',
+  'json_tree.cpp',
+  'text_stream.cpp',
+  'zip.cpp',
+)

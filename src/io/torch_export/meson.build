@@ -1,0 +1,1 @@
+sources += files('exported_graph.cpp', 'pt2.cpp')

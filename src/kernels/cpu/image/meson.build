@@ -1,0 +1,1 @@
+sources += files('colour.cpp', 'resize.cpp')

@@ -1,0 +1,157 @@
+#include "kernels/cpu/image/resize.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <numbers>
+#include <vector>
+
+#include "kernels/cpu/vectorized.h"
+
+namespace trainctl::kernels {
+
+namespace {
+
+using Pixel = float __attribute__((vector_size(16)));
+
+double sinc(double x) { return x == 0 ? 1 : std::sin(std::numbers::pi * x) / (std::numbers::pi * x); }
+
+double weight_at(double distance, Interpolation interpolation) {
+  if (interpolation == Interpolation::nearest) return 1;
+  if (distance >= filter_support(interpolation)) return 0;
+  if (interpolation == Interpolation::bilinear) return 1 - distance;
+  if (interpolation == Interpolation::lanczos) return sinc(distance) * sinc(distance / 3);
+  // Keys' cubic with a = -0.5.
+  if (distance < 1) return (((1.5 * distance) - 2.5) * distance * distance) + 1;
+  return -0.5 * (distance - 1) * (distance - 2) * (distance - 2);
+}
+
+/// For each output, the weights of `taps` pixels from its first on.
+struct Filter {
+  Filter(const ResizeAxis& axis, Interpolation interpolation, double gain) {
+    const double scale = interpolation == Interpolation::nearest ? 1 : std::max(axis.step, 1.0);
+    const double reach = scale * filter_support(interpolation);
+    taps = std::min(static_cast<std::int64_t>(std::ceil(2 * reach)), axis.high - axis.low);
+    weights.resize(static_cast<std::size_t>(axis.count * taps));
+    float* row = weights.data();
+    for (std::int64_t i = 0; i < axis.count; ++i, row += taps) {
+      const double centre = std::clamp(axis.start + ((static_cast<double>(i) + 0.5) * axis.step),
+                                       static_cast<double>(axis.low), static_cast<double>(axis.high));
+      const std::int64_t first = firsts.emplace_back(
+          std::clamp(static_cast<std::int64_t>(std::floor(centre - reach + 0.5)), axis.low, axis.high - taps));
+      double total = 0;
+      for (std::int64_t tap = 0; tap < taps; ++tap) {
+        const double distance = std::abs(static_cast<double>(first + tap) + 0.5 - centre) / scale;
+        row[tap] = static_cast<float>(weight_at(distance, interpolation));
+        total += row[tap];
+      }
+      for (std::int64_t tap = 0; tap < taps; ++tap) row[tap] *= static_cast<float>(gain / total);
+    }
+  }
+
+  std::int64_t count() const { return std::ssize(firsts); }
+  /// How many pixels all the outputs draw on.
+  std::int64_t span() const { return firsts.back() + taps - firsts.front(); }
+
+  std::int64_t taps;
+  std::vector<std::int64_t> firsts;
+  std::vector<float> weights;
+};
+
+template <class Value>
+TRAINCTL_VECTORIZED void mix_rows(const Value* __restrict rows, std::int64_t stride, const float* weights,
+                                  std::int64_t taps, std::int64_t length, float* __restrict out) {
+  for (std::int64_t i = 0; i < length; ++i) out[i] = weights[0] * static_cast<float>(rows[i]);
+  for (std::int64_t tap = 1; tap < taps; ++tap) {
+    rows += stride;
+    for (std::int64_t i = 0; i < length; ++i) out[i] += weights[tap] * static_cast<float>(rows[i]);
+  }
+}
+
+/// `row` has one float to spare, so that a pixel can be read as four.
+TRAINCTL_VECTORIZED void mix_columns(const float* __restrict row, const Filter& filter, bool mirrored,
+                                     std::int64_t plane, float* __restrict out) {
+  const std::int64_t count = filter.count();
+  const std::int64_t* firsts = filter.firsts.data();
+  const float* weights = filter.weights.data();
+  for (std::int64_t i = 0; i < count; ++i) {
+    const float* source = row + (3 * (firsts[i] - firsts[0]));
+    Pixel sum = {};
+    for (std::int64_t tap = 0; tap < filter.taps; ++tap, source += 3) {
+      Pixel pixel;
+      std::memcpy(&pixel, source, sizeof pixel);
+      sum += *weights++ * pixel;
+    }
+    float* target = out + (mirrored ? count - 1 - i : i);
+    for (int colour = 0; colour < 3; ++colour) target[colour * plane] = sum[colour];
+  }
+}
+
+/// Rounds to whole values from 0 to `white`, and scales those.
+TRAINCTL_VECTORIZED void quantize(float* values, std::int64_t count, float white, float gain) {
+  for (std::int64_t i = 0; i < count; ++i) {
+    values[i] = gain * static_cast<float>(static_cast<int>(std::min(std::max(values[i] + 0.5F, 0.5F), white)));
+  }
+}
+
+/// Mixes rows first, which leaves fewer for the slower mixing of columns.
+void resize_in_floats(const Image& image, const Filter& columns, const Filter& rows, bool mirrored, float* planes) {
+  const std::int64_t stride = 3 * image.box.width;
+  const std::int64_t length = 3 * columns.span();
+  std::vector<float> mixed(static_cast<std::size_t>(length) + 1);
+  for (std::int64_t y = 0; y < rows.count(); ++y) {
+    const std::int64_t corner = (rows.firsts[static_cast<std::size_t>(y)] * stride) + (3 * columns.firsts.front());
+    image.with_values([&](const auto* values) {
+      mix_rows(values + corner, stride, rows.weights.data() + (y * rows.taps), rows.taps, length, mixed.data());
+    });
+    mix_columns(mixed.data(), columns, mirrored, columns.count() * rows.count(), planes + (y * columns.count()));
+  }
+}
+
+/// Pillow mixes columns first, and rounds and clips after each pass. That shows where a filter overshoots at edges.
+void resize_as_pillow(const Image& image, const Filter& columns, const Filter& rows, bool mirrored, float* planes) {
+  const auto white = static_cast<float>((1 << image.bit_depth) - 1);
+  const std::int64_t width = columns.count();
+  const std::int64_t plane = width * rows.span();
+  const std::int64_t length = 3 * columns.span();
+  const float whole_row = 1;
+  std::vector<float> row(static_cast<std::size_t>(length) + 1);
+  std::vector<float> narrowed(static_cast<std::size_t>(3 * plane));
+  for (std::int64_t y = 0; y < rows.span(); ++y) {
+    const std::int64_t corner = 3 * (((rows.firsts.front() + y) * image.box.width) + columns.firsts.front());
+    image.with_values([&](const auto* values) { mix_rows(values + corner, 0, &whole_row, 1, length, row.data()); });
+    mix_columns(row.data(), columns, mirrored, plane, narrowed.data() + (y * width));
+  }
+  quantize(narrowed.data(), 3 * plane, white, 1);
+  for (std::int64_t colour = 0; colour < 3; ++colour) {
+    for (std::int64_t y = 0; y < rows.count(); ++y) {
+      const std::int64_t first = rows.firsts[static_cast<std::size_t>(y)] - rows.firsts.front();
+      mix_rows(narrowed.data() + (colour * plane) + (first * width), width, rows.weights.data() + (y * rows.taps),
+               rows.taps, width, planes + (((colour * rows.count()) + y) * width));
+    }
+  }
+  quantize(planes, 3 * width * rows.count(), white, 1 / white);
+}
+
+}  // namespace
+
+double filter_support(Interpolation interpolation) {
+  switch (interpolation) {
+    case Interpolation::nearest: return 0.5;
+    case Interpolation::bicubic: return 2;
+    case Interpolation::lanczos: return 3;
+    default: return 1;
+  }
+}
+
+void resize_image(const Image& image, const ResizeAxis& across, const ResizeAxis& down, Interpolation interpolation,
+                  bool mirrored, float* planes) {
+  const Filter rows(down, interpolation, 1);
+  if (filter_support(interpolation) > 1) {
+    resize_as_pillow(image, Filter(across, interpolation, 1), rows, mirrored, planes);
+  } else {
+    resize_in_floats(image, Filter(across, interpolation, 1.0 / ((1 << image.bit_depth) - 1)), rows, mirrored, planes);
+  }
+}
+
+}  // namespace trainctl::kernels

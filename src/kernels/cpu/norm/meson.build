@@ -1,0 +1,1 @@
+highway_sources += files('batch_norm.cpp', 'row_norm.cpp')

@@ -1,0 +1,1 @@
+highway_sources += files('dropout.cpp', 'gates.cpp')

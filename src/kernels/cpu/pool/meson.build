@@ -1,0 +1,1 @@
+highway_sources += files('average_pool.cpp', 'max_pool.cpp')

@@ -1,0 +1,5 @@
+sources += files(
+  'hub_config.cpp',
+  'pretrained.cpp',
+  'trained_head.cpp',
+)

@@ -1,0 +1,74 @@
+#include "models/hub/trained_head.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "remote/weight_files.h"
+
+namespace trainctl {
+
+bool has_trained_head(Repository& repository, const Node& config, std::string_view python_class) {
+  const Node* classes = config.find("architectures");
+  if (classes == nullptr || classes->children.empty()) {
+    return read_pretrained_weights(repository).contains("classifier.weight");
+  }
+  return std::ranges::count(classes->children, python_class, &Node::text) > 0;
+}
+
+std::vector<std::string> head_labels(const Node& config) {
+  constexpr std::int64_t most_labels = 1'000'000;
+  const Node* names = config.find("id2label");
+  std::vector<std::string> labels;
+  if (names == nullptr || names->is_none()) {
+    const Node* written = config.find("num_labels");
+    const std::int64_t count = written == nullptr || written->is_none() ? 2 : Codec<std::int64_t>::read(*written);
+    while (std::ssize(labels) < std::min(count, most_labels)) labels.push_back(cat("LABEL_", labels.size()));
+    return labels;
+  }
+  do {
+    const Node* name = names->find(cat(labels.size()));
+    if (name == nullptr) {
+      throw BadValue("has no name for ", labels.size(), "; write it like {0: negative, 1: positive}");
+    }
+    labels.push_back(name->text);
+  } while (labels.size() < names->children.size());
+  return labels;
+}
+
+void require_same_problem(const Node& config, const DataInfo& data) {
+  const Node* type = config.find("problem_type");
+  if (type == nullptr || !data.has_classes()) return;
+  // For one output, a sigmoid of its own is what two classes get here.
+  const bool is_multi_label = type->text == "multi_label_classification" && head_labels(config).size() > 1;
+  if (!is_multi_label && type->text != "regression") return;
+  throw BadKey("", "its head is trained for ", type->text, ", but the data has one class a sample; set new_head: true",
+               is_multi_label ? "" : ", or the data's task to regression");
+}
+
+void name_outputs(Node& config, const DataInfo& data, std::int64_t outputs, const std::vector<std::string>& kept) {
+  const std::int64_t first_class = outputs < data.num_classes ? 1 : 0;  // A single score is the second class's.
+  std::vector<std::string> labels;
+  labels.reserve(static_cast<std::size_t>(outputs));
+  for (std::int64_t output = 0; output < outputs; ++output) {
+    labels.push_back(data.has_classes() ? data.class_name(first_class + output)
+                                        : cat(data.target, outputs == 1 ? "" : cat('_', output)));
+  }
+  const auto is_id = [](const std::string& label) {
+    return label.find_first_not_of("0123456789") == std::string::npos;
+  };
+  const auto is_same = [](const std::string& a, const std::string& b) { return lower(a) == lower(b); };
+  if (!kept.empty() && (std::ranges::all_of(labels, is_id) || std::ranges::equal(labels, kept, is_same))) labels = kept;
+
+  Node names = Node::of(Node::Kind::mapping);
+  Node ids = names;
+  for (std::size_t id = 0; id < labels.size(); ++id) {
+    names.children.emplace_back(Node::string(labels[id])).key = cat(id);
+    ids.children.emplace_back(Node::scalar(cat(id))).key = labels[id];
+  }
+  config.set("id2label", std::move(names));
+  config.set("label2id", std::move(ids));
+  if (kept.empty()) config.erase("problem_type");
+  if (!data.has_classes()) config.set("problem_type", Node::string("regression"));
+}
+
+}  // namespace trainctl

@@ -1,0 +1,108 @@
+#include "models/vision/efficientnet.h"
+
+#include <cmath>
+
+#include "kernels/random_fill.h"
+#include "nn/graph.h"
+#include "nn/layers/activation.h"
+#include "nn/layers/stateless_layers.h"
+#include "nn/layers/weighted_layers.h"
+
+namespace trainctl {
+namespace {
+
+struct Stage {
+  int repeats;
+  std::int64_t kernel;
+  std::int64_t stride;
+  std::int64_t expansion;
+  std::int64_t outputs;
+};
+constexpr std::array<Stage, 7> stages = {{{1, 3, 1, 1, 16},
+                                          {2, 3, 2, 6, 24},
+                                          {2, 5, 2, 6, 40},
+                                          {3, 3, 2, 6, 80},
+                                          {3, 5, 1, 6, 112},
+                                          {4, 5, 2, 6, 192},
+                                          {1, 3, 1, 6, 320}}};
+constexpr double all_blocks = 16;
+
+LayerPtr silu() { return activation_layer(Activation::silu); }
+
+Conv2d pointwise(std::int64_t inputs, std::int64_t outputs, bool bias = false) {
+  return {inputs, outputs, {.kernel = 1, .bias = bias}};
+}
+
+Graph squeeze_and_excite(std::int64_t channels, std::int64_t narrow) {
+  Graph graph;
+  graph.then("pool", AdaptiveAvgPool2d(1)).then("conv_reduce", pointwise(channels, narrow, true)).then("act1", silu());
+  graph.then("conv_expand", pointwise(narrow, channels, true)).then("gate", activation_layer(Activation::sigmoid));
+  graph.add("multiply", Multiply(), {"input", "gate"});
+  return graph;
+}
+
+Graph block(const Stage& stage, std::int64_t inputs, std::int64_t stride, double drop_rate) {
+  const std::int64_t wide = inputs * stage.expansion;
+  const bool expands = stage.expansion > 1;
+  const int next = expands ? 2 : 1;
+  Graph graph;
+  if (expands) graph.then("conv1x1_expand", pointwise(inputs, wide)).then("bn1", BatchNorm(wide)).then("act1", silu());
+  graph.then(
+      "conv_depthwise",
+      make_convolution(
+          2, wide, wide,
+          {.kernel = stage.kernel, .stride = stride, .padding = stage.kernel / 2, .bias = false, .groups = wide}));
+  graph.then(cat("bn", next), BatchNorm(wide))
+      .then(cat("act", next), silu())
+      .then("se", squeeze_and_excite(wide, inputs / 4));
+  graph.then(expands ? "conv1x1_contract" : "conv_pointwise", pointwise(wide, stage.outputs))
+      .then(cat("bn", next + 1), BatchNorm(stage.outputs));
+  if (!expands) graph.then("act2", silu());
+  if (inputs != stage.outputs || stride != 1) return graph;
+  if (drop_rate > 0) graph.then("drop_connect", DropPath(drop_rate));
+  graph.add("add", Add(), {graph.outputs[0], "input"});
+  return graph;
+}
+
+}  // namespace
+
+GraphModel::Network EfficientNetB0::network(const DataInfo& data, std::int64_t outputs) const {
+  std::int64_t channels = 32;
+  auto net = std::make_unique<Graph>();
+  net->then("conv_stem", Conv2d(image_channels(data, key, 1), channels, {.stride = 2, .padding = 1, .bias = false}))
+      .then("bn1", BatchNorm(channels))
+      .then("act1", silu());
+  Graph blocks;
+  for (const Stage& stage : stages) {
+    for (int repeat = 0; repeat < stage.repeats; ++repeat) {
+      const double drop_rate = drop_connect_rate * static_cast<double>(blocks.steps.size()) / all_blocks;
+      blocks.then(block(stage, std::exchange(channels, stage.outputs), repeat == 0 ? stage.stride : 1, drop_rate));
+    }
+  }
+  net->then("blocks", std::move(blocks))
+      .then("conv_head", pointwise(channels, 1280))
+      .then("bn2", BatchNorm(1280))
+      .then("act2", silu());
+  net->then("pool", AdaptiveAvgPool2d(1))
+      .then("flatten", Flatten())
+      .then("dropout", Dropout(0.2))
+      .then("classifier", Linear(1280, outputs));
+  return {std::move(net), {outputs}};
+}
+
+void EfficientNetB0::initialize(Graph& graph, RandomKey random) const {
+  for (const auto& [path, layer] : all_layers(graph)) {
+    const auto* affine = dynamic_cast<AffineLayer*>(layer);
+    if (affine == nullptr) continue;
+    if (affine->bias.defined()) affine->bias.tensor_data().zero_();
+    // Each input of a depthwise convolution reaches one channel only.
+    const double fan_out = path.ends_with("depthwise") ? affine->fan_in() : affine->fan_out();
+    if (affine->weight.dim() == 4) {
+      kernels::fill_normal(affine->weight, random.with(path), std::sqrt(2 / fan_out));
+    } else {
+      kernels::fill_uniform(affine->weight, random.with(path), -1 / std::sqrt(fan_out), 1 / std::sqrt(fan_out));
+    }
+  }
+}
+
+}  // namespace trainctl

@@ -1,0 +1,129 @@
+#include "models/vision/resnet_network.h"
+
+#include <ATen/ops/avg_pool2d.h>
+
+#include <cmath>
+#include <numeric>
+
+#include "kernels/random_fill.h"
+#include "nn/layers/stateless_layers.h"
+#include "nn/layers/weighted_layers.h"
+
+namespace trainctl {
+namespace {
+
+std::array<std::int64_t, 4> blocks_per_stage(std::int64_t depth) {
+  static const std::map<std::int64_t, std::array<std::int64_t, 4>> counts = {
+      {18, {2, 2, 2, 2}},   {26, {2, 2, 2, 2}},   {34, {3, 4, 6, 3}},   {50, {3, 4, 6, 3}},
+      {101, {3, 4, 23, 3}}, {152, {3, 8, 36, 3}}, {200, {3, 24, 36, 3}}};
+  return counts.at(depth);
+}
+
+class ResnetBuilder {
+ public:
+  explicit ResnetBuilder(const ResnetSpec& spec) : spec_(spec) {}
+
+  Graph build(std::int64_t channels, std::int64_t outputs) const {
+    Graph net;
+    add_stem(net, channels);
+    const std::array<std::int64_t, 4> counts = blocks_per_stage(spec_.depth);
+    const auto last_block = static_cast<double>(std::reduce(counts.begin(), counts.end()) - 1);
+    std::int64_t inputs = 64;
+    double number = 0;
+    for (std::size_t stage = 0; stage < counts.size(); ++stage) {
+      Graph blocks;
+      for (std::int64_t index = 0; index < counts.at(stage); ++index) {
+        blocks.then(block(inputs, std::int64_t{64} << stage, stage > 0 && index == 0 ? 2 : 1,
+                          spec_.drop_path * number++ / last_block));
+      }
+      net.then(cat("layer", stage + 1), std::move(blocks));
+    }
+    if (spec_.pools_by_maximum) {
+      net.then("pool", Function("adaptive_max_pool", "nn.AdaptiveMaxPool2d(1)",
+                                [](const Tensors& x) { return x[0].amax({2, 3}, true); }));
+    } else {
+      net.then("pool", AdaptiveAvgPool2d(1));
+    }
+    net.then("flatten", Flatten());
+    if (spec_.dropout > 0) net.then("dropout", Dropout(spec_.dropout));
+    net.then("fc", Linear(inputs, outputs));
+    return net;
+  }
+
+ private:
+  static LayerPtr conv(std::int64_t inputs, std::int64_t outputs, std::int64_t kernel, std::int64_t stride = 1,
+                       std::int64_t groups = 1) {
+    return make_convolution(
+        2, inputs, outputs,
+        {.kernel = kernel, .stride = stride, .padding = kernel / 2, .bias = false, .groups = groups});
+  }
+
+  BatchNorm norm(std::int64_t channels) const { return BatchNorm(channels, spec_.norm_momentum, spec_.norm_eps); }
+
+  void add_stem(Graph& net, std::int64_t channels) const {
+    if (spec_.is_variant_d) {
+      Graph stem;
+      stem.then(conv(channels, 32, 3, 2))
+          .then(norm(32))
+          .then(Relu())
+          .then(conv(32, 32, 3))
+          .then(norm(32))
+          .then(Relu())
+          .then(conv(32, 64, 3));
+      net.then("conv1", std::move(stem));
+    } else {
+      net.then("conv1", conv(channels, 64, 7, 2));
+    }
+    net.then("bn1", norm(64)).then("relu", Relu()).then("maxpool", MaxPool2d(3, 2, 1));
+  }
+
+  Graph shortcut(std::int64_t inputs, std::int64_t outputs, std::int64_t stride) const {
+    Graph graph;
+    if (spec_.is_variant_d) {
+      graph.then(Function("avg_pool", cat("nn.AvgPool2d(", stride, ", ceil_mode=True, count_include_pad=False)"),
+                          [stride](const Tensors& x) { return at::avg_pool2d(x[0], stride, stride, 0, true, false); }));
+    }
+    graph.then(conv(inputs, outputs, 1, spec_.is_variant_d ? 1 : stride)).then(norm(outputs));
+    return graph;
+  }
+
+  /// It sets `channels` to those of its output.
+  Graph block(std::int64_t& channels, std::int64_t planes, std::int64_t stride, double drop_path) const {
+    const std::int64_t inputs = std::exchange(channels, spec_.has_bottlenecks() ? 4 * planes : planes);
+    Graph graph;
+    if (spec_.has_bottlenecks()) {
+      const std::int64_t width = planes * spec_.width_per_group / 64 * spec_.groups;
+      graph.then("conv1", conv(inputs, width, 1)).then("bn1", norm(width)).then("relu1", Relu());
+      graph.then("conv2", conv(width, width, 3, stride, spec_.groups)).then("bn2", norm(width)).then("relu2", Relu());
+      graph.then("conv3", conv(width, channels, 1)).then("bn3", norm(channels));
+    } else {
+      graph.then("conv1", conv(inputs, planes, 3, stride)).then("bn1", norm(planes)).then("relu1", Relu());
+      graph.then("conv2", conv(planes, planes, 3)).then("bn2", norm(planes));
+    }
+    if (drop_path > 0) graph.then("drop_path", DropPath(drop_path));
+    const std::string branch = graph.outputs[0];
+    const bool projects = stride != 1 || inputs != channels;
+    if (projects) graph.add("downsample", shortcut(inputs, channels, stride), {"input"});
+    graph.add("add", Add(), {branch, projects ? "downsample" : "input"}).then("relu", Relu());
+    return graph;
+  }
+
+  const ResnetSpec& spec_;
+};
+
+}  // namespace
+
+Graph resnet_network(const ResnetSpec& spec, std::int64_t channels, std::int64_t outputs) {
+  return ResnetBuilder(spec).build(channels, outputs);
+}
+
+void initialize_by_fan_out(Graph& graph, RandomKey key) {
+  for (const auto& [path, layer] : all_layers(graph)) {
+    const auto* affine = dynamic_cast<AffineLayer*>(layer);
+    if (affine != nullptr && affine->weight.dim() == 4) {
+      kernels::fill_normal(affine->weight, key.with(path), std::sqrt(2 / affine->fan_out()));
+    }
+  }
+}
+
+}  // namespace trainctl

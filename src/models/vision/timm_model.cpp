@@ -1,0 +1,132 @@
+#include "models/vision/timm_model.h"
+
+#include <ATen/ops/_upsample_bicubic2d_aa.h>
+#include <ATen/ops/cat.h>
+
+#include <cmath>
+
+#include "config/checker.h"
+#include "io/files/json_tree.h"
+#include "models/hub/pretrained.h"
+#include "models/vision/timm.h"
+#include "models/vision/timm_config.h"
+
+namespace trainctl {
+namespace {
+
+/// The asset that keeps the pretrained weights' config, so that a checkpoint's model is built as it was.
+constexpr const char* source_config = "source_config.json";
+
+/// A vision transformer's positions for another size of image. The first is the class token's.
+Tensor resampled_positions(const Tensor& stored, std::int64_t positions) {
+  const auto side_of = [](std::int64_t count) { return std::llround(std::sqrt(static_cast<double>(count - 1))); };
+  const std::int64_t old_side = side_of(stored.size(1));
+  const std::int64_t side = side_of(positions);
+  if ((old_side * old_side) + 1 != stored.size(1)) return stored;
+  const Tensor grid = stored.slice(1, 1).unflatten(1, {old_side, old_side}).permute({0, 3, 1, 2});
+  return at::cat(
+      {stored.slice(1, 0, 1), at::_upsample_bicubic2d_aa(grid, {side, side}, false).flatten(2).transpose(1, 2)}, 1);
+}
+
+Tensor refitted(const std::string& name, const Tensor& stored, at::IntArrayRef shape) {
+  if (name == "pos_embed" && stored.dim() == 3) return resampled_positions(stored, shape[1]);
+  // A grey picture then has the effect of the same picture in colour.
+  if (stored.dim() == 4 && shape.size() == 4 && stored.size(1) == 3 && shape[1] == 1) return stored.sum(1, true);
+  return stored;
+}
+
+}  // namespace
+
+void TimmModel::describe(Fields& f) {
+  f("pretrained", pretrained, "Start from timm's weights on the Hub. Default: only if pretrained_model_name is set.");
+  f("pretrained_model_name", pretrained_model_name,
+    "A folder or a Hub id to take the weights from, in place of the usual ones.");
+  f("new_head", new_head, "Start the classifier afresh, even if the pretrained one has the right size.", {.since = 2});
+  GraphModel::describe(f);
+}
+
+void TimmModel::resolve(Checker& check) {
+  if (pretrained == false && pretrained_model_name) {
+    check.fail("pretrained", "is false, but pretrained_model_name is set; remove one of them");
+  }
+  if (new_head && !brings_weights()) check.fail("new_head", "is for pretrained weights; remove it, or set pretrained");
+  if (brings_weights() && !initializers.empty()) {
+    check.fail("initializers", "would replace the pretrained weights; remove them");
+  }
+}
+
+std::string TimmModel::weights_name() const {
+  std::string name = pretrained_model_name ? pretrained_model_name->native() : identity(nullptr).default_weights;
+  if (name.empty()) {
+    throw BadKey("pretrained", "no weights are known for this model; name some in pretrained_model_name");
+  }
+  return name;
+}
+
+std::optional<fs::path> TimmModel::find_config() const {
+  return brings_weights() ? Repository::open(weights_name()).find(config_file) : std::nullopt;
+}
+
+ModelNeeds TimmModel::needs(const Assets* stored) const {
+  ModelNeeds needs;
+  if (const std::int64_t side = identity(nullptr).image_size; side > 0) {
+    needs.pictures =
+        DataInfo{.input_shape = {3, side, side}, .mean = {0.485, 0.456, 0.406}, .stddev = {0.229, 0.224, 0.225}};
+  }
+  const std::optional<fs::path> file = stored == nullptr ? find_config() : std::nullopt;
+  if (!file) return needs;
+  const TimmConfig config(read_json_object(*file, *file), *file);
+  // Some that are not built have the same tensors as one that is, such as resnetblur50.
+  if (!is_built_in_timm_model(config.architecture())) {
+    config.refuse("architecture", config.architecture() + " is not built in; bring it from PyTorch with exported");
+  }
+  if (config.pictures().takes_pictures()) needs.pictures = config.pictures();
+  if (!new_head) needs.head_classes = config.labels();
+  return needs;
+}
+
+Model TimmModel::build(const DataInfo& data, RandomKey key, const ModelSources& sources) const {
+  std::optional<TimmConfig> config;
+  if (sources.stored != nullptr && sources.stored->contains(source_config)) {
+    config.emplace(parse_json_object(sources.stored->at(source_config), source_config), source_config);
+  } else if (const std::optional<fs::path> file = sources.stored == nullptr ? find_config() : std::nullopt) {
+    config.emplace(read_json_object(*file, *file), *file);
+  }
+  const std::unique_ptr<TimmModel> adapted = config ? adapted_to(*config) : nullptr;
+  const TimmModel& settings = adapted ? *adapted : *this;
+  const Identity own = settings.identity(&data);
+  if (config) config->require_arguments_of(std::array{own.arguments, own.implied_arguments});
+
+  Model model = settings.GraphModel::build(data, key, sources);
+  if (brings_weights() && sources.stored == nullptr) {
+    TensorStore tensors = gather_tensors(*model.root);
+    if (new_head) std::erase_if(tensors, [&](const StoreEntry& entry) { return matches_name(own.head, entry.name); });
+    load_pretrained(Repository::open(weights_name()), tensors,
+                    {.heads = {own.head, "fc_norm", "norm"},
+                     .spare = {own.head, "norm", "fc_norm"},
+                     .refuses_other_tensors = true,
+                     .refit = refitted});
+  }
+  if (config) model.assets[source_config] = to_json(config->whole());
+  settings.describe_for_timm(model, data, config ? &*config : nullptr);
+  return model;
+}
+
+void TimmModel::describe_for_timm(Model& model, const DataInfo& data, const TimmConfig* source) const {
+  Identity own = identity(&data);
+  if (own.arguments.is(Node::Kind::null)) return;
+  const Node outputs = Node::scalar(cat(loss.outputs_for(data, model.num_classes)));
+  Node config = Node::of(Node::Kind::mapping);
+  config.set("architecture", Node::string(own.architecture));
+  config.set("num_classes", outputs);
+  std::vector<std::string> names = data.class_names;
+  if (names.size() == 2 && outputs.text == "1") names.erase(names.begin());  // A single score is the second class's.
+  if (!names.empty()) config.set("label_names", Codec<std::vector<std::string>>::write(names));
+  own.arguments.set("num_classes", outputs);
+  config.set("model_args", std::move(own.arguments));
+  config.set("pretrained_cfg", timm_picture_settings(data)).set("classifier", Node::string(own.head));
+  if (source != nullptr) source->carry_into(config);
+  model.assets[config_file] = to_json(config);
+}
+
+}  // namespace trainctl

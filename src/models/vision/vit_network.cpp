@@ -1,0 +1,65 @@
+#include "models/vision/vit_network.h"
+
+#include "base/error.h"
+#include "nn/layers/activation.h"
+#include "nn/layers/norm_layers.h"
+#include "nn/layers/stateless_layers.h"
+#include "nn/transformer/token_layers.h"
+
+namespace trainctl {
+namespace {
+
+constexpr double norm_eps = 1e-6;
+
+Graph block(const VitSpec& spec, double drop_path) {
+  const std::int64_t width = spec.width;
+  Graph graph;
+  graph.then("norm1", LayerNorm(width, norm_eps))
+      .then("attn.qkv", Linear(width, 3 * width))
+      .then("attn.attention", Attention({.heads = spec.heads}))
+      .then("attn.proj", Linear(width, width))
+      .then("drop_path1", DropPath(drop_path))
+      .add("add1", Add(), {"input", "drop_path1"});
+  graph.then("norm2", LayerNorm(width, norm_eps))
+      .then("mlp.fc1", Linear(width, 4 * width))
+      .then("mlp.act", activation_layer(Activation::gelu))
+      .then("mlp.fc2", Linear(4 * width, width))
+      .then("drop_path2", DropPath(drop_path))
+      .add("add2", Add(), {"add1", "drop_path2"});
+  return graph;
+}
+
+}  // namespace
+
+std::int64_t count_patches(const std::vector<std::int64_t>& shape, std::int64_t patch) {
+  if (shape[1] != shape[2] || shape[1] % patch != 0) {
+    throw BadKey("", "takes squares whose side is a multiple of ", patch, ", but the images have shape ",
+                 shape_text(shape), "; set the data's crop_size");
+  }
+  return (shape[1] / patch) * (shape[2] / patch);
+}
+
+Graph vit_network(const VitSpec& spec, const std::vector<std::int64_t>& shape, std::int64_t outputs) {
+  const std::int64_t positions = count_patches(shape, spec.patch) + 1;
+  Graph net;
+  net.then("patch_embed.proj", Conv2d(shape[0], spec.width, {.kernel = spec.patch, .stride = spec.patch}))
+      .then("patch_embed.flatten",
+            Function("transpose", "", [](const Tensors& x) { return x[0].flatten(2).transpose(1, 2); }))
+      .then("cls_token", ClassToken(spec.width))
+      .then("pos_embed", AddedParameter({1, positions, spec.width}));
+  for (std::int64_t index = 0; index < spec.depth; ++index) {
+    net.then(cat("blocks.", index),
+             block(spec, spec.drop_path * static_cast<double>(index) / static_cast<double>(spec.depth - 1)));
+  }
+  if (spec.pools_by_average) {
+    net.then("pool", Function("mean", "", [](const Tensors& x) { return x[0].slice(1, 1).mean(1); }));
+  } else {
+    net.then("pool", FirstPosition());
+  }
+  net.then(spec.pools_by_average ? "fc_norm" : "norm", LayerNorm(spec.width, norm_eps))
+      .then("head_drop", Dropout(spec.dropout))
+      .then("head", Linear(spec.width, outputs));
+  return net;
+}
+
+}  // namespace trainctl

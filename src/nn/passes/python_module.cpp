@@ -1,0 +1,157 @@
+#include "nn/passes/python_module.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+#include "nn/graph.h"
+
+namespace trainctl {
+
+namespace {
+
+struct Helper {
+  std::string_view name;
+  std::string_view body;
+};
+
+/// The layers that PyTorch has no module for.
+constexpr std::array<Helper, 10> helpers = {{
+    {"Add", R"((nn.Module):
+    def forward(self, a: Tensor, b: Tensor) -> Tensor:
+        return a + b
+)"},
+    {"Blur", R"((nn.Module):
+    def __init__(self, stride: int) -> None:
+        super().__init__()
+        self.stride = stride
+
+    def forward(self, x: Tensor) -> Tensor:
+        taps = x.new_tensor([0.25, 0.5, 0.25])
+        return torch.conv2d(x, taps.outer(taps).repeat(x.shape[1], 1, 1, 1), None, self.stride, 1, 1, x.shape[1])
+)"},
+    {"Concat", R"((nn.Module):
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.dim = dim
+
+    def forward(self, *parts: Tensor) -> Tensor:
+        return torch.cat(parts, self.dim)
+)"},
+    {"DropPath", R"((nn.Dropout):
+    def forward(self, x: Tensor) -> Tensor:
+        return x * super().forward(x.new_ones(len(x), *[1] * (x.dim() - 1)))
+)"},
+    {"Mean", R"((nn.Module):
+    def __init__(self, *dims: int) -> None:
+        super().__init__()
+        self.dims = dims
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.mean(self.dims)
+)"},
+    {"Multiply", R"((nn.Module):
+    def forward(self, a: Tensor, b: Tensor) -> Tensor:
+        return a * b
+)"},
+    {"Positions", R"((nn.Module):
+    def __init__(self, length: int, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(length, width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.weight
+)"},
+    {"SelfAttention", R"((nn.MultiheadAttention):
+    def __init__(self, width: int, heads: int, dropout: float, causal: bool) -> None:
+        super().__init__(width, heads, dropout, batch_first=True)
+        self.causal = causal
+
+    def forward(self, x: Tensor) -> Tensor:
+        later = x.new_ones(x.shape[1], x.shape[1]).triu(1).bool() if self.causal else None
+        return super().forward(x, x, x, need_weights=False, attn_mask=later)[0]
+)"},
+    {"ToFloat", R"((nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.float()
+)"},
+    {"Transpose", R"((nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.flatten(2).transpose(1, 2)
+)"},
+}};
+
+bool is_chain(const Graph& graph) {
+  const std::vector<std::string>* last = &graph.inputs;
+  for (const Graph::Step& step : graph.steps) {
+    if (step.inputs != *last) return false;
+    last = &step.outputs;
+  }
+  return *last == graph.outputs;
+}
+
+bool is_known_to_python(const Layer& layer) {
+  if (dynamic_cast<const Graph*>(&layer) == nullptr) return !layer.python().empty();
+  return std::ranges::all_of(layer.children(), [](const Child& child) { return is_known_to_python(*child.layer); });
+}
+
+std::string variables(const std::vector<std::string>& edges) { return join(edges, "_, ") + '_'; }
+
+/// Writes a class for each different graph, inner ones first.
+class ModuleWriter {
+ public:
+  std::string source(const Graph& root) {
+    const std::string model = "\n\nclass Model" + body_of(root);
+    std::string classes;
+    for (std::size_t i = 0; i < blocks_.size(); ++i) classes += cat("\n\nclass Block", i + 1, blocks_[i]);
+    classes += model;
+    std::string text = R"("""The network that trainctl trained. To use it:
+
+    model = Model().eval()
+    model.load_state_dict(safetensors.torch.load_file("model.safetensors"))
+"""
+
+import torch
+from torch import Tensor, nn
+)";
+    for (const auto& [name, body] : helpers) {
+      if (classes.find(cat(' ', name, '(')) != std::string::npos) text += cat("\n\nclass ", name, body);
+    }
+    return text + classes;
+  }
+
+ private:
+  std::string expression(const Layer& layer) {
+    const auto* graph = dynamic_cast<const Graph*>(&layer);
+    if (graph == nullptr) return layer.python();
+    const std::string body = body_of(*graph);
+    auto known = std::ranges::find(blocks_, body);
+    if (known == blocks_.end()) known = blocks_.insert(known, body);
+    return cat("Block", known - blocks_.begin() + 1, "()");
+  }
+
+  std::string body_of(const Graph& graph) {
+    std::string text = cat(is_chain(graph) ? "(nn.Sequential)" : "(nn.Module)",
+                           ":\n    def __init__(self) -> None:\n        super().__init__()\n");
+    for (const Graph::Step& step : graph.steps) {
+      text += cat("        self.add_module(", in_quotes(step.name), ", ", expression(*step.layer), ")\n");
+    }
+    if (is_chain(graph)) return text;
+    text += cat("\n    def forward(self, ", variables(graph.inputs), ": Tensor) -> Tensor:\n");
+    for (const Graph::Step& step : graph.steps) {
+      text += cat("        ", variables(step.outputs), " = self.", step.name, '(', variables(step.inputs), ")\n");
+    }
+    return cat(text, "        return ", variables(graph.outputs), '\n');
+  }
+
+  std::vector<std::string> blocks_;
+};
+
+}  // namespace
+
+std::string python_module(const Layer& root) {
+  const auto* graph = dynamic_cast<const Graph*>(&root);
+  return graph != nullptr && is_known_to_python(root) ? ModuleWriter().source(*graph) : "";
+}
+
+}  // namespace trainctl

@@ -1,0 +1,202 @@
+#include "nn/transformer/attention.h"
+
+#include <ATen/ops/_flash_attention_forward.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/from_blob.h>
+#include <ATen/ops/scaled_dot_product_attention.h>
+
+#include <cmath>
+
+#include "base/text.h"
+#include "core/device.h"
+#include "kernels/attention.h"
+#include "kernels/cpu/threads.h"
+#include "kernels/random_fill.h"
+#include "nn/precision/operator_lists.h"
+#include "nn/transformer/padding.h"
+#include "nn/transformer/rope.h"
+
+namespace trainctl {
+namespace {
+
+/// It is finite, even twice over, so that a row without any key gives no NaN.
+double lowest_score(at::Device device) { return Autocast::type_on(device.type()) == at::kHalf ? -2e4 : -1e30; }
+
+Tensor joined(const Tensor& heads) { return heads.transpose(1, 2).flatten(2); }
+
+bool uses_flash(at::Device device) { return Autocast::gpu_product_type(device) && gpu_has_flash_attention(); }
+
+/// Undefined if there is none. A GPU also does without one that hides nothing, since any mask rules FlashAttention out.
+Tensor key_mask(const Context& context) {
+  Tensor mask = context.side_input("attention_mask");
+  if (!mask.defined() || context.device.is_cpu()) return mask;
+  return context.once("key mask", [&]() -> Tensors { return {mask.all().item<bool>() ? Tensor() : mask}; })[0];
+}
+
+/// What is added to the scores. Undefined if that is nothing.
+Tensor score_bias(const Tensor& queries, std::int64_t keys, const Tensor& mask, bool hides_later_keys,
+                  std::vector<float> slopes, double passed_over) {
+  const NoAutocast exact;
+  const auto options = queries.options().dtype(c10::promoteTypes(queries.scalar_type(), at::kFloat));
+  Tensor bias;
+  const auto add = [&](const Tensor& more) { bias = bias.defined() ? bias.add(more) : more; };
+  if (hides_later_keys) {
+    bias = queries.new_full({queries.size(2), keys}, passed_over, options).triu(keys - queries.size(2) + 1);
+  }
+  if (mask.defined()) add(beside(mask, queries).logical_not().to(options).mul(passed_over).view({-1, 1, 1, keys}));
+  if (slopes.empty()) return bias;
+  const Tensor positions = at::arange(keys, options);
+  const Tensor distances = positions.slice(0, keys - queries.size(2)).unsqueeze(1).sub(positions);
+  add(beside(at::from_blob(slopes.data(), {1, std::ssize(slopes), 1, 1}), queries).mul(distances).neg());
+  return bias;
+}
+
+/// The same, made once for all layers, and on a GPU in the type that its kernels take.
+Tensor shared_bias(const Tensor& queries, std::int64_t keys, bool hides_later_keys, const std::vector<float>& slopes,
+                   const Context& context) {
+  const std::string name =
+      cat("bias ", queries.size(2), ' ', keys, hides_later_keys ? " causal " : " ", join(slopes, " "));
+  return context.once(name, [&]() -> Tensors {
+    const Tensor bias =
+        score_bias(queries, keys, key_mask(context), hides_later_keys, slopes, lowest_score(queries.device()));
+    const std::optional<at::ScalarType> lower = Autocast::gpu_product_type(queries.device());
+    return {lower && bias.defined() ? bias.to(*lower) : bias};
+  })[0];
+}
+
+/// A query that has no key gives zeros, as in PyTorch's `scaled_dot_product_attention`.
+Tensor zero_rows_without_keys(const Tensor& output, bool is_causal, const Context& context) {
+  const Tensor mask = context.side_input("attention_mask");
+  if (!mask.defined()) return output;
+  const NoAutocast exact;
+  const Tensor lacks_keys = context.once(is_causal ? "lacks earlier keys" : "lacks keys", [&]() -> Tensors {
+    if (mask.select(1, 0).all().item<bool>()) return {Tensor()};  // Every query sees the first key.
+    const Tensor has_key = is_causal ? mask.cumsum(1).gt(0) : mask.any(1, true);
+    return {beside(has_key.logical_not().unsqueeze(2), output)};
+  })[0];
+  return lacks_keys.defined() ? output.masked_fill(lacks_keys, 0) : output;
+}
+
+}  // namespace
+
+Tensors Attention::forward(const Tensors& inputs, const Context& context) {
+  const Tensor rows = inputs[0].dim() == 2 ? unpadded_rows(context) : Tensor();
+  if (rows.defined() && suits_packed(inputs, context)) return {attend_packed(inputs, context)};
+  Tensors padded;
+  for (const Tensor& input : inputs) padded.push_back(with_padding(input, rows, context));
+  const Tensor mixed = zero_rows_without_keys(mix(padded, context), options_.causal, context);
+  return {rows.defined() ? picked(mixed.flatten(0, 1), 0, rows) : mixed};
+}
+
+Tensor Attention::mix(const Tensors& inputs, const Context& context) {
+  const kernels::AttentionSettings settings{.heads = options_.heads,
+                                            .key_heads = options_.key_heads.value_or(options_.heads),
+                                            .scale = scale_for(head_width(inputs)),
+                                            .causal = options_.causal,
+                                            .dropout = dropout_in(context),
+                                            .key = context.key,
+                                            .mask = context.side_input("attention_mask")};
+  const bool is_tuned = slopes_.empty() && context.cache == nullptr && kernels::suits_attention(inputs, settings);
+  if (is_tuned && options_.frequencies.empty()) return kernels::attention(inputs, settings);
+
+  std::vector<Tensor> parts = heads_of(inputs, context);
+  if (is_tuned) return kernels::attention({parts[0].flatten(2), parts[1].flatten(2), parts[2].flatten(2)}, settings);
+  for (Tensor& part : parts) part = part.transpose(1, 2);
+  if (context.cache != nullptr) {
+    auto& [keys, values] = context.cache->keys_and_values[this];
+    parts[1] = keys = keys.defined() ? at::cat({keys, parts[1]}, 2) : parts[1];
+    parts[2] = values = values.defined() ? at::cat({values, parts[2]}, 2) : parts[2];
+  }
+  return joined(attend(parts[0], parts[1], parts[2], context));
+}
+
+double Attention::scale_for(std::int64_t head_width) const {
+  return options_.scale.value_or(1 / std::sqrt(static_cast<double>(head_width)));
+}
+
+std::int64_t Attention::head_width(const Tensors& inputs) const {
+  return inputs[0].size(-1) / options_.heads / (inputs.size() == 1 ? 3 : 1);
+}
+
+std::vector<Tensor> Attention::heads_of(const Tensors& inputs, const Context& context) const {
+  std::vector<Tensor> parts(inputs.begin(), inputs.end());
+  if (inputs.size() == 1) parts = inputs[0].unflatten(-1, {3, -1}).unbind(-2);
+  for (Tensor& part : parts) part = part.unflatten(-1, {-1, head_width(inputs)});
+  if (options_.frequencies.empty()) return parts;
+  for (Tensor& part : std::span(parts).first(2)) part = apply_rope(part, options_.frequencies, context);
+  return parts;
+}
+
+bool Attention::suits_packed(const Tensors& inputs, const Context& context) const {
+  // On some GPUs, wider heads have no backward pass with dropout.
+  constexpr std::int64_t widest = 192;
+  const bool hides_padding = options_.causal || context.side_input("attention_mask").defined();
+  return uses_flash(context.device) && hides_padding && slopes_.empty() && options_.dropout < 1 &&
+         head_width(inputs) % 8 == 0 && head_width(inputs) <= widest;
+}
+
+Tensor Attention::attend_packed(const Tensors& inputs, const Context& context) const {
+  std::vector<Tensor> parts = heads_of(inputs, context);
+  for (Tensor& part : parts) part = part.to(Autocast::type_on(context.device.type()));
+  const Tensor offsets = sequence_offsets(context);
+  const std::int64_t longest = context.side_input("is_token").size(1);
+  const double dropout = dropout_in(context);
+  if (dropout > 0) kernels::seed_library(context.device, context.key);
+  const auto results = at::_flash_attention_forward(parts[0], parts[1], parts[2], offsets, offsets, longest, longest,
+                                                    dropout, options_.causal, false, options_.scale);
+  return std::get<0>(results).flatten(1);
+}
+
+Tensor Attention::attend(const Tensor& queries, Tensor keys, Tensor values, const Context& context) const {
+  const auto give_each_head_its_keys = [&] {
+    const std::int64_t group = queries.size(1) / keys.size(1);
+    if (group == 1) return;
+    keys = keys.repeat_interleave(group, 1);
+    values = values.repeat_interleave(group, 1);
+  };
+  const bool hides_later_keys = options_.causal && queries.size(2) > 1;
+  const double dropout = dropout_in(context);
+  if (dropout == 0 || !queries.is_cpu()) {
+    if (dropout > 0) kernels::seed_library(queries.device(), context.key);
+    const bool is_triangle =
+        hides_later_keys && !key_mask(context).defined() && slopes_.empty() && queries.size(2) == keys.size(2);
+    const Tensor bias = shared_bias(queries, keys.size(2), hides_later_keys && !is_triangle, slopes_, context);
+    // Where a GPU cannot use FlashAttention, grouped queries would fall to the kernel that holds all the scores.
+    if (!queries.is_cpu() && (bias.defined() || !uses_flash(queries.device()))) give_each_head_its_keys();
+    return at::scaled_dot_product_attention(queries, keys, values, bias.defined() ? std::optional(bias) : std::nullopt,
+                                            dropout, is_triangle, options_.scale, queries.size(1) != keys.size(1));
+  }
+
+  // On the CPU, these draws do not depend on the threads or on LibTorch's version.
+  const OperatorScope scope("scaled_dot_product_attention", queries);
+  give_each_head_its_keys();
+
+  const Tensor scores = scope.cast(queries).mul(scale_for(queries.size(-1))).matmul(scope.cast(keys).transpose(-2, -1));
+  if (const Tensor bias = shared_bias(queries, keys.size(2), hides_later_keys, slopes_, context); bias.defined()) {
+    scores.add_(bias);
+  }
+  return scores.softmax(-1)
+      .mul(kernels::dropout_mask(scores.sizes(), context.key, options_.dropout, scores.device()).to(scores.options()))
+      .matmul(scope.cast(values));
+}
+
+Tensors AttentionOfHeads::forward(const Tensors& inputs, const Context& context) {
+  const Tensor& queries = inputs[0];
+  const kernels::AttentionSettings settings{
+      .heads = queries.size(1),
+      .key_heads = queries.size(1),
+      .scale = scale_.value_or(1 / std::sqrt(static_cast<double>(queries.size(3)))),
+      .causal = causal_,
+      .dropout = dropout_,
+      .key = context.key};
+  if (kernels::is_tunable(queries)) {
+    if (const Tensors rows = {joined(queries), joined(inputs[1]), joined(inputs[2])};
+        kernels::suits_attention(rows, settings)) {
+      return {kernels::attention(rows, settings).unflatten(2, {settings.heads, -1}).transpose(1, 2)};
+    }
+  }
+  return {at::scaled_dot_product_attention(queries, inputs[1], inputs[2], {}, dropout_, causal_, scale_)};
+}
+
+}  // namespace trainctl

@@ -1,0 +1,6 @@
+sources += files(
+  'attention.cpp',
+  'padding.cpp',
+  'rope.cpp',
+  'token_layers.cpp',
+)

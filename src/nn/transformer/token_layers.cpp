@@ -1,0 +1,88 @@
+#include "nn/transformer/token_layers.h"
+
+#include <ATen/ops/cat.h>
+#include <ATen/ops/embedding.h>
+
+#include <cmath>
+
+#include "base/error.h"
+#include "core/device.h"
+#include "kernels/random_fill.h"
+
+namespace trainctl {
+
+namespace {
+
+void require_within(const Tensor& indices, std::int64_t vocabulary) {
+  for (const auto index : {indices.min().item<std::int64_t>(), indices.max().item<std::int64_t>()}) {
+    if (index >= 0 && index < vocabulary) continue;
+    throw Error(ExitCode::bad_data, "model: the input holds ", index, ", but the embedding takes 0 to ", vocabulary - 1,
+                "; correct the data, or train with a larger vocabulary");
+  }
+}
+
+}  // namespace
+
+Tensors Embedding::forward(const Tensors& inputs, const Context& /*context*/) {
+  const Tensor& indices = inputs[0];
+  if (indices.is_cpu()) require_within(indices, weight.size(0));
+  return {at::embedding(weight, beside(indices, weight), padding_id.value_or(-1))};
+}
+
+void Embedding::initialize(RandomKey key) { kernels::fill_normal(weight, key, 1); }
+
+void Positions::initialize(RandomKey key) { kernels::fill_normal(weight, key, 1); }
+
+Tensors Positions::forward(const Tensors& inputs, const Context& context) {
+  const std::int64_t end = context.first_position() + inputs[0].size(1);
+  if (end > weight.size(0)) {
+    throw Error(ExitCode::bad_data, "model: takes ", weight.size(0), " positions, but the input has ", end,
+                "; shorten it");
+  }
+  return {inputs[0].add(inputs[0].size(1) == weight.size(0) ? weight : weight.slice(0, context.first_position(), end))};
+}
+
+Tensors TokenTypes::forward(const Tensors& inputs, const Context& context) {
+  const Tensor types = context.side_input("token_type_ids");
+  return {inputs[0].add(types.defined() ? table_.forward({types}, context)[0] : table_.weight[0])};
+}
+
+Tensors AddedParameter::forward(const Tensors& inputs, const Context& /*context*/) {
+  return {inputs[0].add(value_.dim() == 3 ? value_.slice(1, 0, inputs[0].size(1)) : value_)};
+}
+
+void AddedParameter::initialize(RandomKey key) { kernels::fill_normal(value_, key, 1); }
+
+Tensors ClassToken::forward(const Tensors& inputs, const Context& /*context*/) {
+  return {at::cat({value_.expand({inputs[0].size(0), 1, -1}), inputs[0]}, 1)};
+}
+
+void ClassToken::initialize(RandomKey key) { kernels::fill_normal(value_, key, 1); }
+
+std::string SelfAttention::python() const {
+  if (attention_.penalises_distance()) return "";
+  const AttentionOptions& options = attention_.options();
+  return cat("SelfAttention(", output_.weight.size(0), ", ", options.heads, ", dropout=", options.dropout,
+             ", causal=", options.causal ? "True" : "False", ')');
+}
+
+Tensors SelfAttention::forward(const Tensors& inputs, const Context& context) {
+  return output_.forward(attention_.forward(input_.forward(inputs, context), context), context);
+}
+
+std::vector<OwnTensor> SelfAttention::tensors() const {
+  return {{"in_proj_weight", input_.weight},
+          {"in_proj_bias", input_.bias},
+          {"out_proj.weight", output_.weight},
+          {"out_proj.bias", output_.bias}};
+}
+
+void SelfAttention::initialize(RandomKey key) {
+  const double bound = std::sqrt(6 / (input_.fan_in() + input_.fan_out()));
+  kernels::fill_uniform(input_.weight, key.with("in_proj"), -bound, bound);
+  output_.initialize(key.with("out_proj"));
+  input_.bias.tensor_data().zero_();
+  output_.bias.tensor_data().zero_();
+}
+
+}  // namespace trainctl

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <map>
+
+#include "io/tensors/array_file.h"
+#include "remote/repository.h"
+
+namespace trainctl {
+
+using Weights = std::map<std::string, ArrayView>;
+
+/// A pretrained model's tensors by name: from safetensors or `torch.save`, in one file or in shards.
+Weights read_pretrained_weights(Repository& repository);
+
+}  // namespace trainctl

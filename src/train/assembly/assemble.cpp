@@ -1,0 +1,119 @@
+#include "train/assembly/assemble.h"
+
+#include "core/direction.h"
+#include "nn/passes/frozen_statistics.h"
+#include "nn/passes/fusion.h"
+#include "parallel/single_process.h"
+#include "text/tokenizer.h"
+#include "train/assembly/assemble_algorithms.h"
+#include "train/assembly/assemble_data.h"
+#include "train/assembly/assemble_device.h"
+#include "train/assembly/assemble_hooks.h"
+#include "train/assembly/assemble_optimizer.h"
+#include "train/assembly/assemble_strategy.h"
+#include "train/assembly/starting_weights.h"
+
+namespace trainctl {
+namespace {
+
+/// Without text, a time in `tok` would never come.
+void refuse_tokens(const Recipe& recipe) {
+  for (const Setting& setting : recipe.settings()) {
+    if (setting.type.scalar != ValueType::Scalar::time && setting.type.scalar != ValueType::Scalar::interval) continue;
+    if (setting.text().find("tok") == std::string::npos) continue;
+    throw recipe.error_at(setting.path,
+                          cat("counts tokens, but ", recipe->train_dataset.key(), " has none; use ep, ba or sp"));
+  }
+}
+
+Schedule build_schedule(const Recipe& recipe, const Loader& loader) {
+  const Timeline timeline(recipe->max_duration, recipe->scale_schedule_ratio, loader.batches_per_epoch());
+  // Trying the last step now finds a schedule that would fail hours into the run.
+  const Time end = timeline.unscaled(timeline.end());
+  const std::int64_t batch_size = recipe->train_batch_size;
+  const std::int64_t tokens_a_sample = end.unit == Unit::token ? loader.dataset().info().input_shape[0] : 1;
+  const std::int64_t last =
+      end.unit == Unit::batch ? end.count() - 1 : (end.count() - 1) / tokens_a_sample / batch_size;
+  for (const auto& entry : recipe->schedulers.entries) {
+    try {
+      static_cast<const Scheduler&>(*entry.hparams)
+          .multiplier({timeline,
+                       {.batch = last,
+                        .sample = whole_product(static_cast<double>(last), static_cast<double>(batch_size)),
+                        .token = end.unit == Unit::token ? end.count() - 1 : 0}});
+    } catch (const BadValue& error) {
+      throw recipe.error_at("schedulers." + entry.name, error.what());
+    }
+  }
+  return {recipe->optimizer->lr, recipe->schedulers.all(), timeline, recipe->step_schedulers_every_batch};
+}
+
+void check_best_metric(const Recipe& recipe, const Assembly& assembly) {
+  try {
+    if (recipe->save.best_metric) find_metric(*recipe->save.best_metric, metric_keys(assembly.evaluators));
+  } catch (const BadValue& error) {
+    throw recipe.error_at("save_best_metric", error.what());
+  }
+}
+
+}  // namespace
+
+Model build_model(const Recipe& recipe, const DataInfo& data, const ModelSources& sources) {
+  Model model = recipe.within(dotted("model", recipe->model.key()),
+                              [&] { return recipe->model->build(data, recipe.key().with("weights"), sources); });
+  model.has_pretrained_weights = sources.stored == nullptr && recipe->model->brings_weights();
+  rewrite_model(recipe, model, sources.training_data != nullptr);
+  if (recipe->lora) recipe.within("lora", [&] { recipe->lora->adapt(model, data, recipe.key().with("adapters")); });
+  if (data.text.tokenizer) model.assets.merge(Assets(data.text.tokenizer->files()));
+  return model;
+}
+
+Assembly assemble_for_training(const Recipe& recipe, const RunData& data, const Inheritance& from) {
+  if (!from.is_resumed) check_starting_weights(recipe, from);
+  Assembly assembly{.data = data.info, .provenance = data.provenance, .state = {.key = recipe.key()}};
+  if (assembly.data.kind != DataKind::text) refuse_tokens(recipe);
+  const Loader& loader = assembly.loader.emplace(build_training_loader(recipe, data.training));
+  assembly.state.max_duration = assembly.schedule.emplace(build_schedule(recipe, loader)).timeline.end();
+  assembly.state.samples_per_epoch = loader.samples_per_epoch();
+
+  const Assets stored = from.is_resumed ? from.checkpoint->assets() : Assets();
+  assembly.state.model = build_model(recipe, assembly.data, {data.training.get(), from.is_resumed ? &stored : nullptr});
+  freeze_statistics(assembly.state.model, recipe->freeze, from.is_resumed ? &stored : nullptr);
+  assembly.evaluators = build_evaluators(recipe, data, assembly.state.model);
+  if (!recipe->evaluates_while_training()) assembly.evaluators.clear();
+  check_best_metric(recipe, assembly);
+  add_algorithms(assembly, recipe);
+  add_callbacks(assembly, recipe);
+  return assembly;
+}
+
+Assembly assemble_for_evaluation(const Recipe& recipe, const RunData& data, Model model) {
+  Assembly assembly{.data = data.info,
+                    .state = {.max_duration = recipe->max_duration,
+                              .samples_per_epoch = 1,
+                              .key = recipe.key(),
+                              .model = std::move(model)}};
+  assembly.evaluators = build_evaluators(recipe, data, assembly.state.model);
+  add_callbacks(assembly, recipe);
+  return assembly;
+}
+
+void complete(Assembly& assembly, const Recipe& recipe) {
+  State& state = assembly.state;
+  assembly.hooks.fire(Event::init, state);
+  state.tensors = gather_tensors(*state.model.root);
+  fuse_layers(*state.model.root);
+  if (!assembly.loader) {
+    assembly.strategy = std::make_unique<SingleProcess>(1);
+    return;
+  }
+
+  freeze_parameters(recipe, state.tensors, state.model.trained);
+  assembly.strategy = build_strategy(recipe, state, assembly.loader->dataset());
+  state.strategy = assembly.strategy.get();
+  state.optimizer = build_optimizer(recipe, state.tensors, *assembly.strategy);
+  prepare_steps(state, recipe.hparams());
+  assembly.hooks.begin(state);
+}
+
+}  // namespace trainctl

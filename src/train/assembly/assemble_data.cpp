@@ -1,0 +1,152 @@
+#include "train/assembly/assemble_data.h"
+
+#include <algorithm>
+
+#include "base/machine.h"
+#include "train/assembly/assemble_algorithms.h"
+#include "train/assembly/assemble_strategy.h"
+
+namespace trainctl {
+namespace {
+
+void require_room_for_batch(const Dataset& dataset, std::int64_t batch_size, std::string_view key) {
+  auto bytes = static_cast<double>(std::min(batch_size, dataset.size())) * sizeof(float);
+  for (const std::int64_t length : dataset.info().input_shape) bytes *= static_cast<double>(length);
+  require_memory(bytes, "one batch", cat("lower ", key));
+}
+
+bool pins_batches(const Recipe& recipe) { return recipe->dataloader->pin_memory && recipe->device->is_gpu(); }
+
+class EvaluatorBuilder {
+ public:
+  EvaluatorBuilder(const Recipe& recipe, const DataInfo& trained_on, const Model& model)
+      : recipe_(recipe), trained_on_(trained_on), needs_(needs_of_model(recipe, &model.assets)), model_(model) {}
+
+  Evaluator build(const EvaluationSet& set) const {
+    const auto& [path, label, dataset, settings, metric_names] = set;
+    require_fit(path, dataset->info());
+    const Sampling sampling{.batch_size = recipe_->eval_batch_size.value_or(recipe_->train_batch_size),
+                            .shuffle = settings != nullptr && settings->shuffle.value(),
+                            .drop_last = settings != nullptr && settings->drop_last.value(),
+                            .max_batches = recipe_->eval_subset_num_batches,
+                            .key = recipe_.key().with("evaluation"),
+                            .share = batch_share(recipe_),
+                            .pins = pins_batches(recipe_),
+                            .buckets_lengths = recipe_->device->is_gpu()};
+    require_room_for_batch(*dataset, sampling.batch_size, "eval_batch_size");
+    Evaluator evaluator{label, Loader(dataset, sampling, *recipe_->dataloader), metric_names.value_or(usual_metrics())};
+    const std::vector<std::string> known = model_.objective->metric_names();
+    for (const std::string& name : evaluator.metric_names) {
+      if (std::ranges::count(known, name) > 0) continue;
+      throw recipe_.error_at(path + ".metric_names",
+                             cat(name, " is not measured for these targets; choose from ", join(known, ", ")));
+    }
+    const std::int64_t dropped = sampling.drop_last ? dataset->size() % sampling.batch_size : 0;
+    if (dropped == dataset->size()) {
+      throw recipe_.error_at(path, "drop_last leaves no batch to evaluate; set it to false");
+    }
+    if (dropped > 0) {
+      log::warning(path, ": drop_last leaves ", dropped, " of ", dataset->size(), " samples out of every evaluation");
+    }
+    return evaluator;
+  }
+
+ private:
+  std::vector<std::string> usual_metrics() const {
+    constexpr std::int64_t most_classes = 100;  // AUROC keeps a number for each class and sample.
+    std::vector<std::string> names = model_.objective->metric_names();
+    if (recipe_->train_dataset->is_published() || (trained_on_.has_classes() && !trained_on_.target_shape.empty())) {
+      std::erase_if(names, needs_every_sample);
+    }
+    if (trained_on_.kind != DataKind::text && !needs_.text_task) {
+      std::erase_if(names, [](const std::string& name) { return std::ranges::count(text_metrics, name) > 0; });
+    }
+    if (model_.num_classes > most_classes) std::erase(names, "AUROC");
+    return names;
+  }
+
+  void require_fit(const std::string& path, const DataInfo& data) const {
+    if (needs_.text_task && data.kind == DataKind::text && data.text.task == needs_.text_task) {
+      if (data.input_shape[0] > needs_.positions) {
+        throw recipe_.error_at(path, cat("its samples have ", data.input_shape[0], " tokens, but the model takes ",
+                                         needs_.positions, "; shorten them"));
+      }
+      DataInfo resized = data;
+      resized.input_shape = trained_on_.input_shape;
+      if (data.has_token_targets()) resized.target_shape = resized.input_shape;
+      require_same_kind(path, resized);
+    } else {
+      require_same_kind(path, data);
+    }
+  }
+
+  void require_same_kind(const std::string& path, const DataInfo& data) const {
+    if ((data.kind == DataKind::table) != (trained_on_.kind == DataKind::table) ||
+        data.has_classes() != trained_on_.has_classes() || data.text.task != trained_on_.text.task ||
+        data.target_shape != trained_on_.target_shape ||
+        std::max<std::size_t>(data.inputs.size(), 1) != std::max<std::size_t>(trained_on_.inputs.size(), 1)) {
+      throw recipe_.error_at(
+          path,
+          "its inputs or targets are of another kind than the training data's; evaluate on data of the same kind");
+    }
+    if (data.input_shape != trained_on_.input_shape) {
+      throw recipe_.error_at(
+          path, cat("its samples have shape ", shape_text(data.input_shape), ", but the training data's have ",
+                    shape_text(trained_on_.input_shape), "; evaluate on data of the same shape"));
+    }
+    const std::int64_t classes = model_.num_classes;
+    if (data.num_classes > classes) {
+      throw recipe_.error_at(path, cat("has ", data.num_classes, " classes, but the model has ", classes,
+                                       "; raise model.num_classes, or evaluate on other data"));
+    }
+  }
+
+  const Recipe& recipe_;
+  const DataInfo& trained_on_;
+  ModelNeeds needs_;
+  const Model& model_;
+};
+
+}  // namespace
+
+Loader build_training_loader(const Recipe& recipe, const DatasetPtr& dataset) {
+  const DatasetHparams& settings = *recipe->train_dataset;
+  const std::optional<std::int64_t> subset = recipe->train_subset_num_batches;
+  require_room_for_batch(*dataset, recipe->train_batch_size, "train_batch_size");
+  Loader loader(dataset,
+                {.batch_size = recipe->train_batch_size,
+                 .shuffle = settings.shuffle.value(),
+                 .drop_last = settings.drop_last.value(),
+                 .augment = true,
+                 .max_batches = subset,
+                 .key = recipe.key().with("training"),
+                 .share = batch_share(recipe),
+                 .transform = sample_transforms(recipe, dataset->info()),
+                 .pins = pins_batches(recipe),
+                 .buckets_lengths = recipe->device->is_gpu()},
+                *recipe->dataloader);
+  if (loader.samples_per_epoch() == 0) {
+    throw recipe.error_at("train_batch_size", cat("is more than the ", dataset->size(),
+                                                  " training samples; lower it, or set train_dataset.drop_last=false"));
+  }
+  if (subset && *subset > loader.batches_per_epoch()) {
+    log::warning("train_subset_num_batches is ", *subset, ", but an epoch has only ", loader.batches_per_epoch(),
+                 " batches");
+  } else if (subset && settings.shuffle.value()) {
+    log::warning(
+        "train_subset_num_batches takes other samples in each epoch; for the same ones, set "
+        "train_dataset.shuffle=false");
+  }
+  return loader;
+}
+
+std::vector<Evaluator> build_evaluators(const Recipe& recipe, const RunData& data, const Model& model) {
+  const EvaluatorBuilder builder(recipe, data.info, model);
+  std::vector<Evaluator> evaluators;
+  for (const EvaluationSet& set : data.evaluation) {
+    evaluators.emplace_back(builder.build(set)).positive_class = data.provenance.record.positive_class.value_or(1);
+  }
+  return evaluators;
+}
+
+}  // namespace trainctl

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "recipe/device_request.h"
+#include "train/assembly/assemble.h"
+
+namespace trainctl {
+
+/// Claims the device, and sets the process up for it and for the precision. Returns the number of threads.
+int prepare_device(const TrainerHparams& hparams);
+
+/// What the run computes in, once its device is prepared. Never amp.
+Precision precision_of(const TrainerHparams& hparams);
+
+/// For `predict` and `generate`, which compute in fp32 on any device. Without a request, the model goes to a GPU if
+/// its run used one and there is one.
+void place_for_inference(Model& model, const TrainerHparams& trained, std::optional<DeviceRequest> request);
+
+/// Gives the state what its precision and `grad_accum: auto` keep, before a checkpoint is restored into it.
+void prepare_steps(State& state, const TrainerHparams& hparams);
+
+/// Once the weights are in place: lets go of what other ranks hold and of the memory that starting took, and moves the
+/// rest to the device.
+void settle(Assembly& assembly, const TrainerHparams& hparams);
+
+}  // namespace trainctl

@@ -1,0 +1,34 @@
+#include "train/run/run_stamps.h"
+
+#include "base/quiet.h"
+#include "io/files/digest.h"
+#include "train/assembly/run_data.h"
+#include "train/run/restore.h"
+
+namespace trainctl {
+
+std::string weights_stamp(const Checkpoint& checkpoint) {
+  Xxh3 hash;
+  for (const auto& [name, tensor] : checkpoint.tensors) {
+    if (name.starts_with("model.")) hash.add(tensor.bytes);
+  }
+  return hex(hash.bits());
+}
+
+RunStamps stamps_of(const Recipe& recipe) {
+  const log::Quiet quiet;
+  try {
+    // Reading data may fill in a recipe's defaults, and the caller's must stay as it is.
+    const Recipe copy({}, Recipe::parse_stored(recipe.to_yaml(), "the recipe"));
+    copy->load.path = recipe->load.path;
+    std::optional<Shelved> loaded;
+    if (copy->load.path) loaded = fetch_load_path(copy, fs::temp_directory_path());
+    const RunData data = open_run_data(copy, loaded ? Inheritance{&loaded->checkpoint, loaded->path} : Inheritance());
+    return {data.stamp, data.subject, loaded ? weights_stamp(loaded->checkpoint) : ""};
+  } catch (const Error& error) {
+    if (error.code() == ExitCode::interrupted) throw;
+    return {};
+  }
+}
+
+}  // namespace trainctl
