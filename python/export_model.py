@@ -42,7 +42,7 @@ class ExportError(ValueError):
     """The file would not stand for the model."""
 
 
-class UnknownPictures(ValueError):
+class UnknownImages(ValueError):
     """trainctl cannot prepare images as they were for the model's weights."""
 
 
@@ -142,7 +142,7 @@ def timm_labels(settings: Mapping[str, Any], output: Sequence[int]) -> list[str]
 
 
 @dataclass
-class Pictures:
+class Images:
     """How images are prepared for a model's weights."""
 
     mean: Sequence[float]
@@ -156,9 +156,9 @@ class Pictures:
 
     def record(self, shape: Sequence[int]) -> dict[str, object]:
         if self.interpolation not in INTERPOLATIONS.values():
-            raise UnknownPictures(f"there is no {self.interpolation} interpolation")
+            raise UnknownImages(f"there is no {self.interpolation} interpolation")
         if self.crop_mode not in ("center", "squash") or self.crop_share > 1:
-            raise UnknownPictures("they were given a border")
+            raise UnknownImages("they were given a border")
         return {
             "shape": list(shape),
             "mean": list(self.mean) * (shape[0] if len(self.mean) == 1 else 1),
@@ -169,9 +169,9 @@ class Pictures:
         }
 
 
-def timm_pictures(settings: Mapping[str, Any]) -> Pictures:
+def timm_images(settings: Mapping[str, Any]) -> Images:
     """What is left out has timm's default."""
-    return Pictures(
+    return Images(
         settings.get("mean") or (0.485, 0.456, 0.406),
         settings.get("std") or (0.229, 0.224, 0.225),
         settings.get("interpolation") or "bicubic",
@@ -180,16 +180,16 @@ def timm_pictures(settings: Mapping[str, Any]) -> Pictures:
     )
 
 
-def processor_pictures(source: str) -> Pictures:
-    """Image processors differ in what their settings mean, so the reading of them is tried on a picture."""
+def processor_images(source: str) -> Images:
+    """Image processors differ in what their settings mean, so the reading of them is tried on an image."""
     try:
         processor = sys.modules["transformers"].AutoImageProcessor.from_pretrained(source)
         image, numpy = importlib.import_module("PIL.Image"), importlib.import_module("numpy")
     except (OSError, ImportError, ValueError) as error:
-        raise UnknownPictures("their preprocessor_config.json could not be loaded at the export") from error
+        raise UnknownImages("their preprocessor_config.json could not be loaded at the export") from error
     down, across = numpy.indices((512, 1024))
-    picture = image.fromarray(numpy.dstack([down // 2, across // 4, numpy.full_like(down, 40)]).astype("uint8"))
-    theirs = processor(picture, return_tensors="pt")["pixel_values"][0]
+    photo = image.fromarray(numpy.dstack([down // 2, across // 4, numpy.full_like(down, 40)]).astype("uint8"))
+    theirs = processor(photo, return_tensors="pt")["pixel_values"][0]
     height, width = theirs.shape[-2:]
     side = min(height, width)
 
@@ -202,17 +202,17 @@ def processor_pictures(source: str) -> Pictures:
     resized = size.get("shortest_edge") or min(size.get("height") or side, size.get("width") or side)
     shares = side / resized, settings.get("crop_pct") or 1, 224 / 256
     for share, mode in itertools.product(shares, ("center", "squash")):
-        pictures = Pictures(
+        images = Images(
             mean.flatten().tolist(), std.flatten().tolist(), INTERPOLATIONS.get(resample, "such"), mode, share
         )
-        shorter = pictures.resize_size(side)
+        shorter = images.resize_size(side)
         whole = (2 * shorter, shorter) if mode == "center" else (shorter * width // side, shorter * height // side)
         left, top = (whole[0] - width) // 2, (whole[1] - height) // 2
-        cropped = picture.resize(whole, resample).crop((left, top, left + width, top + height))
+        cropped = photo.resize(whole, resample).crop((left, top, left + width, top + height))
         ours = torch.tensor(numpy.array(cropped)).permute(2, 0, 1) / 255
         if ours.shape == theirs.shape and (theirs * std + mean - ours).abs().mean() < 0.005:
-            return pictures
-    raise UnknownPictures(f"{type(processor).__name__} does more than resize, crop and normalise them")
+            return images
+    raise UnknownImages(f"{type(processor).__name__} does more than resize, crop and normalise them")
 
 
 def describe_pretraining(model: nn.Module, sample: Sequence[int], output: Sequence[int]) -> dict[str, object]:
@@ -228,10 +228,10 @@ def describe_pretraining(model: nn.Module, sample: Sequence[int], output: Sequen
         return record
     try:
         if timm_settings:
-            record["pictures"] = timm_pictures(timm_settings).record(sample)
+            record["pictures"] = timm_images(timm_settings).record(sample)
         elif inner is not None and inner.main_input_name == "pixel_values" and inner.config.name_or_path:
-            record["pictures"] = processor_pictures(inner.config.name_or_path).record(sample)
-    except UnknownPictures as cause:
+            record["pictures"] = processor_images(inner.config.name_or_path).record(sample)
+    except UnknownImages as cause:
         record["why_no_pictures"] = str(cause)
     return record
 

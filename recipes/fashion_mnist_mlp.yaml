@@ -1,4 +1,4 @@
-# A multilayer perceptron on Fashion-MNIST, which is downloaded once. To use files that you have, add --datadir FOLDER.
+# An MLP on Fashion-MNIST, which is downloaded once. To use files that you have, add --datadir FOLDER.
 model:
   mlp: {hidden: [512, 256], dropout: 0.2}
 train_dataset: fashion_mnist

@@ -1,4 +1,4 @@
-# A small GPT that learns a text letter by letter: nanoGPT's run for a CPU.
+# A small GPT that learns a text character by character: nanoGPT's run for a CPU.
 #
 #     trainctl fit recipes/shakespeare.yaml --path tinyshakespeare.txt
 #

@@ -1,3 +1,3 @@
-# Blend each picture with three mildly changed versions of it.
+# Blend each image with three mildly changed versions of it.
 algorithms:
   augmix: {severity: 3, width: 3}

@@ -1,3 +1,3 @@
-# Apply two strong random operations to each picture.
+# Apply two strong random operations to each image.
 algorithms:
   randaugment: {severity: 9, depth: 2}

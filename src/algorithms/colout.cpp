@@ -71,7 +71,7 @@ struct Colout final : AlgorithmHparams {
   Tensor thinned(const Tensor& pixels, Draws draws) const {
     const Tensor rows = index_tensor(draws.subset(pixels.size(-2), kept(pixels.size(-2), p_row)));
     const Tensor columns = index_tensor(draws.subset(pixels.size(-1), kept(pixels.size(-1), p_col)));
-    return picked(picked(pixels, -2, rows), -1, columns);
+    return index_select(index_select(pixels, -2, rows), -1, columns);
   }
 };
 

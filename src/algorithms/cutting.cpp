@@ -52,7 +52,7 @@ struct Cutmix final : AlgorithmHparams {
     const double ratio = std::sqrt(1 - draws.beta(alpha));
     const std::array sides = {whole_product(static_cast<double>(images.size(2)), ratio),
                               whole_product(static_cast<double>(images.size(3)), ratio)};
-    const Tensor filling = picked(random_box(images, sides, uniform_sampling, draws), 0, partners);
+    const Tensor filling = index_select(random_box(images, sides, uniform_sampling, draws), 0, partners);
     batch.inputs[0] = images.clone();
     random_box(batch.inputs[0], sides, uniform_sampling, draws).copy_(filling);
     mix_targets(batch, partners, static_cast<double>(filling.numel()) / static_cast<double>(images.numel()));

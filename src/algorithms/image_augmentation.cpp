@@ -10,9 +10,9 @@ inline constexpr std::array<std::string_view, 3> enum_names<AugmentationSet> = {
 
 namespace {
 
-/// What randaugment and augmix share: operations on the bytes of a picture.
-struct PictureAugmentation : AlgorithmHparams {
-  PictureAugmentation(std::int64_t usual_severity, std::int64_t usual_depth)
+/// What randaugment and augmix share: operations on the bytes of an image.
+struct ImageAugmentation : AlgorithmHparams {
+  ImageAugmentation(std::int64_t usual_severity, std::int64_t usual_depth)
       : severity(usual_severity), depth(usual_depth) {}
 
   std::int64_t severity;
@@ -25,11 +25,11 @@ struct PictureAugmentation : AlgorithmHparams {
       "safe leaves colour, contrast, brightness and sharpness alone. original mostly weakens them.");
   }
 
-  virtual void augment(Picture& picture, Draws& draws) const = 0;
+  virtual void augment(RgbImage& image, Draws& draws) const = 0;
 
   SampleTransform sample_transform(const DataInfo& data) const final {
-    if (!data.takes_pictures() || data.divisor == 1) {
-      throw BadKey("", "is for real pictures, from image_folder or a published set; remove it");
+    if (!data.takes_images() || data.divisor == 1) {
+      throw BadKey("", "is for real images, from image_folder or a published set; remove it");
     }
     if (data.bit_depth == 16) {
       throw BadKey("",
@@ -48,21 +48,21 @@ struct PictureAugmentation : AlgorithmHparams {
 
   /// A sample is standardised already, so that is undone and done again.
   void augment_sample(std::span<float> sample, at::IntArrayRef sides, const DataInfo& data, Draws& draws) const {
-    Picture picture{sides[0], sides[1], std::vector<std::uint8_t>(sample.size())};
-    const auto plane = static_cast<std::size_t>(picture.plane());
+    RgbImage image{sides[0], sides[1], std::vector<std::uint8_t>(sample.size())};
+    const auto plane = static_cast<std::size_t>(image.plane());
     const auto mean = [&](std::size_t i) { return data.mean.empty() ? 0 : data.mean[i / plane]; };
     const auto stddev = [&](std::size_t i) { return data.stddev.empty() ? 1 : data.stddev[i / plane]; };
     for (std::size_t i = 0; i < sample.size(); ++i) {
-      picture.values[i] =
+      image.values[i] =
           static_cast<std::uint8_t>(std::clamp(std::lrint(255 * ((sample[i] * stddev(i)) + mean(i))), 0L, 255L));
     }
-    augment(picture, draws);
+    augment(image, draws);
     for (std::size_t i = 0; i < sample.size(); ++i) {
-      sample[i] = static_cast<float>(((picture.values[i] / 255.0) - mean(i)) / stddev(i));
+      sample[i] = static_cast<float>(((image.values[i] / 255.0) - mean(i)) / stddev(i));
     }
   }
 
-  void apply_random_operation(Picture& picture, Draws& draws) const {
+  void apply_random_operation(RgbImage& image, Draws& draws) const {
     constexpr std::int64_t safe_operations = 9;
     const std::int64_t operation = draws.below(safe_operations + (augmentation_set == AugmentationSet::safe ? 0 : 4));
     const auto strength = static_cast<double>(severity);
@@ -73,45 +73,45 @@ struct PictureAugmentation : AlgorithmHparams {
                               ? (0.18 * level) + 0.1
                               : 1 + (sign * draws.uniform(0, 0.09 * strength));
     switch (operation) {
-      case 0: return picture.autocontrast();
-      case 1: return picture.equalize();
-      case 2: return picture.posterize(4 - static_cast<int>(0.4 * level));
-      case 3: return picture.solarize(256 - static_cast<int>(25.6 * level));
-      case 4: return picture.rotate(sign * std::trunc(3 * level));
-      case 5: return picture.warp({1, sign * 0.03 * level, 0, 0, 1, 0});
-      case 6: return picture.warp({1, 0, 0, sign * 0.03 * level, 1, 0});
-      case 7: return picture.warp({1, 0, shift(picture.width), 0, 1, 0});
-      case 8: return picture.warp({1, 0, 0, 0, 1, shift(picture.height)});
-      case 9: return picture.enhance_colour(factor);
-      case 10: return picture.enhance_contrast(factor);
-      case 11: return picture.enhance_brightness(factor);
-      default: return picture.enhance_sharpness(factor);
+      case 0: return image.autocontrast();
+      case 1: return image.equalize();
+      case 2: return image.posterize(4 - static_cast<int>(0.4 * level));
+      case 3: return image.solarize(256 - static_cast<int>(25.6 * level));
+      case 4: return image.rotate(sign * std::trunc(3 * level));
+      case 5: return image.warp({1, sign * 0.03 * level, 0, 0, 1, 0});
+      case 6: return image.warp({1, 0, 0, sign * 0.03 * level, 1, 0});
+      case 7: return image.warp({1, 0, shift(image.width), 0, 1, 0});
+      case 8: return image.warp({1, 0, 0, 0, 1, shift(image.height)});
+      case 9: return image.enhance_colour(factor);
+      case 10: return image.enhance_contrast(factor);
+      case 11: return image.enhance_brightness(factor);
+      default: return image.enhance_sharpness(factor);
     }
   }
 };
 
-struct RandAugment final : PictureAugmentation {
+struct RandAugment final : ImageAugmentation {
   static constexpr std::string_view key = "randaugment";
-  static constexpr std::string_view summary = "Applies a few random operations to each training picture.";
+  static constexpr std::string_view summary = "Applies a few random operations to each training image.";
 
-  RandAugment() : PictureAugmentation(9, 2) {}
+  RandAugment() : ImageAugmentation(9, 2) {}
 
   void describe(Fields& f) override {
     f("depth", depth, "How many operations.", {.min = 0, .max = 100});
-    PictureAugmentation::describe(f);
+    ImageAugmentation::describe(f);
   }
 
-  void augment(Picture& picture, Draws& draws) const override {
-    for (std::int64_t step = 0; step < depth; ++step) apply_random_operation(picture, draws);
+  void augment(RgbImage& image, Draws& draws) const override {
+    for (std::int64_t step = 0; step < depth; ++step) apply_random_operation(image, draws);
   }
 };
 
-struct AugMix final : PictureAugmentation {
+struct AugMix final : ImageAugmentation {
   static constexpr std::string_view key = "augmix";
   static constexpr std::string_view summary =
-      "Blends each training picture with several randomly changed versions of it.";
+      "Blends each training image with several randomly changed versions of it.";
 
-  AugMix() : PictureAugmentation(3, -1) {}
+  AugMix() : ImageAugmentation(3, -1) {}
 
   std::int64_t width = 3;
   double alpha = 1;
@@ -121,23 +121,23 @@ struct AugMix final : PictureAugmentation {
     f("width", width, "How many versions.", {.min = 1, .max = 100});
     f("alpha", alpha, "Their shares, and the original's, are drawn from Dirichlet and Beta distributions of this.",
       {.above = 0});
-    PictureAugmentation::describe(f);
+    ImageAugmentation::describe(f);
   }
 
-  void augment(Picture& picture, Draws& draws) const override {
+  void augment(RgbImage& image, Draws& draws) const override {
     const double changed = draws.beta(alpha);
-    std::vector<double> change(picture.values.size());
+    std::vector<double> change(image.values.size());
     for (const double share : draws.dirichlet(alpha, width)) {
-      Picture version = picture;
+      RgbImage version = image;
       for (std::int64_t left = depth > 0 ? depth : 1 + draws.below(3); left > 0; --left) {
         apply_random_operation(version, draws);
       }
       for (std::size_t i = 0; i < change.size(); ++i) {
-        change[i] += changed * share * (version.values[i] - picture.values[i]);
+        change[i] += changed * share * (version.values[i] - image.values[i]);
       }
     }
     for (std::size_t i = 0; i < change.size(); ++i) {
-      picture.values[i] = static_cast<std::uint8_t>(std::clamp(picture.values[i] + change[i], 0.0, 255.0));
+      image.values[i] = static_cast<std::uint8_t>(std::clamp(image.values[i] + change[i], 0.0, 255.0));
     }
   }
 };

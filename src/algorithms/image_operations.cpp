@@ -13,15 +13,15 @@ using Byte = std::uint8_t;
 
 Byte clipped(double value) { return static_cast<Byte>(std::clamp(value, 0.0, 255.0)); }
 
-std::span<Byte> plane_of(Picture& picture, std::int64_t channel) {
-  return {picture.values.begin() + (channel * picture.plane()), static_cast<std::size_t>(picture.plane())};
+std::span<Byte> plane_of(RgbImage& image, std::int64_t channel) {
+  return {image.values.begin() + (channel * image.plane()), static_cast<std::size_t>(image.plane())};
 }
 
 /// In every channel.
-std::vector<Byte> grey_of(const Picture& picture) {
-  if (picture.channels() == 1) return picture.values;
-  const auto plane = static_cast<std::size_t>(picture.plane());
-  const std::vector<Byte>& v = picture.values;
+std::vector<Byte> grey_of(const RgbImage& image) {
+  if (image.channels() == 1) return image.values;
+  const auto plane = static_cast<std::size_t>(image.plane());
+  const std::vector<Byte>& v = image.values;
   std::vector<Byte> grey(v.size());
   for (std::size_t i = 0; i < plane; ++i) {
     grey[i] = grey[plane + i] = grey[(2 * plane) + i] =
@@ -30,15 +30,15 @@ std::vector<Byte> grey_of(const Picture& picture) {
   return grey;
 }
 
-/// Moves the picture away from a dull version of it, or towards that.
-void enhance(Picture& picture, const std::vector<Byte>& dull, double factor) {
-  std::ranges::transform(picture.values, dull, picture.values.begin(),
+/// Moves the image away from a dull version of it, or towards that.
+void enhance(RgbImage& image, const std::vector<Byte>& dull, double factor) {
+  std::ranges::transform(image.values, dull, image.values.begin(),
                          [factor](int own, int base) { return clipped(base + (factor * (own - base))); });
 }
 
 }  // namespace
 
-void Picture::autocontrast() {
+void RgbImage::autocontrast() {
   for (std::int64_t channel = 0; channel < channels(); ++channel) {
     const auto [low, high] = std::ranges::minmax(plane_of(*this, channel));
     if (low == high) continue;
@@ -47,7 +47,7 @@ void Picture::autocontrast() {
   }
 }
 
-void Picture::equalize() {
+void RgbImage::equalize() {
   for (std::int64_t channel = 0; channel < channels(); ++channel) {
     const std::span<Byte> pixels = plane_of(*this, channel);
     std::array<std::int64_t, 256> counts{};
@@ -59,15 +59,15 @@ void Picture::equalize() {
   }
 }
 
-void Picture::posterize(int bits) {
+void RgbImage::posterize(int bits) {
   for (Byte& value : values) value &= static_cast<Byte>(0xff00U >> static_cast<unsigned>(bits));
 }
 
-void Picture::solarize(int threshold) {
+void RgbImage::solarize(int threshold) {
   for (Byte& value : values) value = value >= threshold ? 255 - value : value;
 }
 
-void Picture::warp(const std::array<double, 6>& m) {
+void RgbImage::warp(const std::array<double, 6>& m) {
   std::vector<Byte> warped(values.size());
   for (std::int64_t pixel = 0; pixel < plane(); ++pixel) {
     const auto [row, column] = std::lldiv(pixel, width);
@@ -93,7 +93,7 @@ void Picture::warp(const std::array<double, 6>& m) {
   values = std::move(warped);
 }
 
-void Picture::rotate(double degrees) {
+void RgbImage::rotate(double degrees) {
   const double cosine = std::cos(degrees * std::numbers::pi / 180);
   const double sine = std::sin(degrees * std::numbers::pi / 180);
   const double x = static_cast<double>(width) / 2;
@@ -101,17 +101,17 @@ void Picture::rotate(double degrees) {
   warp({cosine, -sine, x - (cosine * x) + (sine * y), sine, cosine, y - (sine * x) - (cosine * y)});
 }
 
-void Picture::enhance_colour(double factor) { enhance(*this, grey_of(*this), factor); }
+void RgbImage::enhance_colour(double factor) { enhance(*this, grey_of(*this), factor); }
 
-void Picture::enhance_contrast(double factor) {
+void RgbImage::enhance_contrast(double factor) {
   const std::vector<Byte> grey = grey_of(*this);
   const double mean = std::accumulate(grey.begin(), grey.end(), 0.0) / static_cast<double>(grey.size());
   enhance(*this, std::vector(values.size(), clipped(std::round(mean))), factor);
 }
 
-void Picture::enhance_brightness(double factor) { enhance(*this, std::vector<Byte>(values.size()), factor); }
+void RgbImage::enhance_brightness(double factor) { enhance(*this, std::vector<Byte>(values.size()), factor); }
 
-void Picture::enhance_sharpness(double factor) {
+void RgbImage::enhance_sharpness(double factor) {
   std::vector<Byte> smooth = values;
   for (std::int64_t index = 0; index < std::ssize(values); ++index) {
     const auto [row, column] = std::lldiv(index % plane(), width);

@@ -6,8 +6,8 @@
 
 namespace trainctl {
 
-/// A picture of one or three channels, plane after plane. The operations give what Pillow's give.
-struct Picture {
+/// An image of one or three channels, plane after plane. The operations give what Pillow's give.
+struct RgbImage {
   std::int64_t height = 0;
   std::int64_t width = 0;
   std::vector<std::uint8_t> values;

@@ -36,7 +36,7 @@ struct Mixup final : AlgorithmHparams {
       const double drawn = draws.beta(alpha);
       const double share = std::min(drawn, 1 - drawn);
       const Tensor partners = index_tensor(draws.permutation(batch.size()));
-      batch.inputs[0] = batch.inputs[0].lerp(picked(batch.inputs[0], 0, partners), share);
+      batch.inputs[0] = batch.inputs[0].lerp(index_select(batch.inputs[0], 0, partners), share);
       if (blends_values) {
         batch.targets = batch.targets.lerp(batch.targets.index_select(0, partners), share);
       } else {

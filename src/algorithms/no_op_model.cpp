@@ -14,7 +14,7 @@ struct ScaledTargets final : Layer {
 
   Tensors forward(const Tensors& inputs, const Context& context) override {
     const bool has_targets = context.targets != nullptr && context.targets->defined();
-    return {weight.mul(has_targets ? beside(*context.targets, weight).to(weight.scalar_type())
+    return {weight.mul(has_targets ? to_device_of(*context.targets, weight).to(weight.scalar_type())
                                    : weight.new_zeros({inputs[0].size(0)}))};
   }
 

@@ -75,7 +75,7 @@ struct ProgressiveResizing final : AlgorithmHparams {
       while (std::ssize(kept) < side) {
         kept.push_back(mode == ResizingMode::crop ? offset + std::ssize(kept) : std::ssize(kept) * length / side);
       }
-      if (side < length) pixels = picked(pixels, axis, index_tensor(kept));
+      if (side < length) pixels = index_select(pixels, axis, index_tensor(kept));
       ++axis;
     }
     return pixels;

@@ -63,7 +63,7 @@ struct SelectiveBackprop final : AlgorithmHparams {
         return;
       }
       const Tensor chosen = index_tensor(choose(losses(state.model, state.batch), parts, batch_draws(random, state)));
-      state.batch.transform([&](const Tensor& tensor) { return picked(tensor, 0, chosen); });
+      state.batch.transform([&](const Tensor& tensor) { return index_select(tensor, 0, chosen); });
       note_new_batch_size(state, [&](std::int64_t size) { return kept(size, parts); });
     });
   }

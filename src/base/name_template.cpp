@@ -32,8 +32,9 @@ std::string format_value(const Placeholders::mapped_type& value, const std::stri
 bool is_formatted_count(std::string_view text, const std::string& name, const std::string& format) {
   const bool in_hex = format.ends_with('x') || format.ends_with('X');
   std::string digits(text);
-  std::erase_if(digits,
-                [&](unsigned char letter) { return (in_hex ? std::isxdigit(letter) : std::isdigit(letter)) == 0; });
+  std::erase_if(digits, [&](unsigned char character) {
+    return (in_hex ? std::isxdigit(character) : std::isdigit(character)) == 0;
+  });
   int base = in_hex ? 16 : 10;
   if (format.ends_with('o')) base = 8;
   if (format.ends_with('b')) base = 2;

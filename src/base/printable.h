@@ -8,7 +8,7 @@
 
 namespace trainctl {
 
-/// UTF-8 text that a terminal shows and does not obey. Control letters but newline and tab become JSON's escapes.
+/// UTF-8 text that a terminal shows and does not obey. Control characters but newline and tab become JSON's escapes.
 inline std::string printable(std::string_view text) {
   std::string shown;
   for (std::size_t at = 0; at < text.size(); ++at) {

@@ -20,7 +20,7 @@ class RandomKey {
 
   RandomKey with(std::string_view name) const {
     std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a
-    for (const char letter : name) hash = (hash ^ static_cast<std::uint8_t>(letter)) * 0x100000001b3;
+    for (const char character : name) hash = (hash ^ static_cast<std::uint8_t>(character)) * 0x100000001b3;
     return with(static_cast<std::int64_t>(hash));
   }
 

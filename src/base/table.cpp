@@ -13,11 +13,11 @@ namespace {
 std::string terminal_text(const Cell& cell) {
   if (cell.number && *cell.number != std::floor(*cell.number)) return significant(*cell.number, 5);
   std::string text = valid_utf8(cell.text);
-  std::ranges::replace_if(text, [](unsigned char letter) { return letter < 0x20 || letter == 0x7f; }, '?');
+  std::ranges::replace_if(text, [](unsigned char character) { return character < 0x20 || character == 0x7f; }, '?');
   return text;
 }
 
-std::size_t letters_in(const std::string& utf8) {
+std::size_t characters_in(const std::string& utf8) {
   return static_cast<std::size_t>(
       std::ranges::count_if(utf8, [](unsigned char byte) { return (byte & 0xc0U) != 0x80; }));
 }
@@ -51,14 +51,14 @@ std::string Table::to_text() const {
   std::vector<std::size_t> widths(columns.size());
   for (const auto& line : cells) {
     for (std::size_t column = 0; column < line.size(); ++column) {
-      widths[column] = std::max(widths[column], letters_in(line[column]));
+      widths[column] = std::max(widths[column], characters_in(line[column]));
     }
   }
   std::vector<std::string> lines;
   for (const auto& line : cells) {
     std::string& text = lines.emplace_back();
     for (std::size_t column = 0; column < line.size(); ++column) {
-      text += line[column] + std::string(widths[column] + 2 - letters_in(line[column]), ' ');
+      text += line[column] + std::string(widths[column] + 2 - characters_in(line[column]), ' ');
     }
     text.erase(text.find_last_not_of(' ') + 1);
   }

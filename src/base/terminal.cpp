@@ -50,7 +50,7 @@ std::size_t terminal_width(Stream stream) {
 /// The cursor rests at the bar's start, and all below it is erased. So nothing is left behind when a terminal is made
 /// narrower and wraps the bar.
 void draw_bar(Stream stream, std::string_view bar) {
-  // The last column stays empty: writing in it wraps the line on some terminals. No letter is wider than its bytes.
+  // The last column stays empty: writing in it wraps the line on some terminals. No character is wider than its bytes.
   std::size_t length = std::min(bar.size(), terminal_width(stream) - 1);
   while (length > 0 && length < bar.size() && (static_cast<unsigned char>(bar[length]) & 0xC0U) == 0x80U) --length;
   // Wrapping is off meanwhile, as news of a new width comes late.
@@ -107,7 +107,7 @@ void ProgressLine::show(std::string_view title, double fraction, std::string_vie
   Screen& shared = screen();
   const std::scoped_lock lock(shared.mutex);
   shared.bar = printable(cat(title, ' ', bar, figures));
-  std::ranges::replace_if(shared.bar, [](unsigned char letter) { return letter < ' '; }, ' ');
+  std::ranges::replace_if(shared.bar, [](unsigned char character) { return character < ' '; }, ' ');
   shared.bar_stream = stream_;
   draw_bar(stream_, shared.bar);
 }

@@ -85,7 +85,7 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
 
 std::string lower(std::string_view text) {
   std::string out(text);
-  for (char& letter : out) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  for (char& character : out) character = static_cast<char>(std::tolower(static_cast<unsigned char>(character)));
   return out;
 }
 
@@ -98,23 +98,23 @@ std::string_view trim(std::string_view text) {
 
 std::string in_quotes(std::string_view text) {
   std::string out = "\"";
-  for (const char letter : text) {
-    const auto code = static_cast<unsigned char>(letter);
-    if (letter == '"' || letter == '\\') {
-      out += cat('\\', letter);
+  for (const char character : text) {
+    const auto code = static_cast<unsigned char>(character);
+    if (character == '"' || character == '\\') {
+      out += cat('\\', character);
     } else if (code < 0x20 || code == 0x7f) {
       out += "\\u" + hex(code).substr(12);
     } else {
-      out += letter;
+      out += character;
     }
   }
   return out + '"';
 }
 
 std::string shell_word(std::string_view text) {
-  const auto is_plain = [](char letter) {
-    return std::isalnum(static_cast<unsigned char>(letter)) != 0 ||
-           std::string_view("_-+=./:,@%").find(letter) != std::string_view::npos;
+  const auto is_plain = [](char character) {
+    return std::isalnum(static_cast<unsigned char>(character)) != 0 ||
+           std::string_view("_-+=./:,@%").find(character) != std::string_view::npos;
   };
   if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
   return cat('\'', replace_all(text, "'", "'\\''"), '\'');

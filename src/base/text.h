@@ -14,7 +14,7 @@ namespace trainctl {
 std::string shortest(double value);
 
 inline void append(std::string& out, std::string_view text) { out += text; }
-inline void append(std::string& out, char letter) { out += letter; }
+inline void append(std::string& out, char character) { out += character; }
 inline void append(std::string& out, std::integral auto value) { out += std::to_string(value); }
 inline void append(std::string& out, std::floating_point auto value) { out += shortest(value); }
 template <class Path>

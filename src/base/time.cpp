@@ -16,7 +16,7 @@ constexpr std::array<std::string_view, 5> unit_names = {"ep", "ba", "sp", "tok",
 constexpr double largest_count = 9e15;  // Doubles are exact up to here.
 
 struct WallUnit {
-  char letter;
+  char character;
   double seconds;
 };
 constexpr std::array<WallUnit, 4> wall_units = {{{'d', 86400}, {'h', 3600}, {'m', 60}, {'s', 1}}};
@@ -36,7 +36,7 @@ std::optional<double> wall_seconds(std::string_view text) {
   for (const WallUnit& unit : wall_units) {
     std::string_view rest = text;
     const auto amount = take_number(rest);
-    if (!amount || !rest.starts_with(unit.letter)) continue;
+    if (!amount || !rest.starts_with(unit.character)) continue;
     seconds = seconds.value_or(0) + (*amount * unit.seconds);
     text = rest.substr(1);
   }
@@ -89,7 +89,7 @@ std::string WallTime::str() const {
   auto rest = static_cast<std::int64_t>(seconds);
   for (const WallUnit& unit : wall_units) {
     const auto size = static_cast<std::int64_t>(unit.seconds);
-    if (rest >= size) text += cat(rest / size, unit.letter);
+    if (rest >= size) text += cat(rest / size, unit.character);
     rest %= size;
   }
   return text.empty() ? "0s" : text;

@@ -62,7 +62,7 @@ bool are_shard_names(const std::vector<std::string>& names) {
   constexpr std::size_t most_shards = 65'536;
   const auto is_plain = [](const std::string& name) {
     return name.find_first_not_of('.') != std::string::npos &&
-           std::ranges::none_of(name, [](unsigned char letter) { return letter == '/' || letter < ' '; });
+           std::ranges::none_of(name, [](unsigned char character) { return character == '/' || character < ' '; });
   };
   return names.size() <= most_shards && std::ranges::all_of(names, is_plain) &&
          std::set(names.begin(), names.end()).size() == names.size();

@@ -14,7 +14,8 @@ constexpr std::string_view shard_mark = ".shard";
 
 }  // namespace
 
-Shelf::Shelf(const SaveSettings& settings, const fs::path& output_dir, const std::string& run_name)
+CheckpointDirectory::CheckpointDirectory(const SaveSettings& settings, const fs::path& output_dir,
+                                         const std::string& run_name)
     : settings_(settings),
       run_name_(run_name),
       placeholders_(run_placeholders(run_name)),
@@ -22,13 +23,13 @@ Shelf::Shelf(const SaveSettings& settings, const fs::path& output_dir, const std
       is_inside_run_folder_(
           (folder_ / "").native().starts_with((output_dir / run_name / "").lexically_normal().native())) {}
 
-std::optional<fs::path> Shelf::latest_link(const Clock& clock) const {
+std::optional<fs::path> CheckpointDirectory::latest_link(const Clock& clock) const {
   if (!settings_.latest_filename) return std::nullopt;
   return folder_ / name(*settings_.latest_filename, clock);
 }
 
-std::vector<std::string> Shelf::shard_names(const fs::path& first, const Clock& clock, int ranks,
-                                            const std::string& mark) const {
+std::vector<std::string> CheckpointDirectory::shard_names(const fs::path& first, const Clock& clock, int ranks,
+                                                          const std::string& mark) const {
   const std::vector<std::string> quoted = settings_.filename.placeholders();
   const bool tells_steps_apart = mark.empty() && first == file_for(clock) && std::ranges::count(quoted, "batch") > 0;
   std::vector<std::string> names = {first.filename()};
@@ -42,20 +43,20 @@ std::vector<std::string> Shelf::shard_names(const fs::path& first, const Clock& 
   return names;
 }
 
-std::optional<Artifact> Shelf::artifact_for(const Clock& clock) const {
+std::optional<Artifact> CheckpointDirectory::artifact_for(const Clock& clock) const {
   if (!settings_.artifact_name) return std::nullopt;
   return Artifact{.file = file_for(clock),
                   .name = name(*settings_.artifact_name, clock),
                   .link_name = settings_.latest_artifact_name ? name(*settings_.latest_artifact_name, clock) : ""};
 }
 
-std::optional<Artifact> Shelf::best_artifact(const Clock& clock) const {
+std::optional<Artifact> CheckpointDirectory::best_artifact(const Clock& clock) const {
   const auto regular = artifact_for(clock);
   if (!regular || !settings_.keeps_best()) return std::nullopt;
   return Artifact{.file = best_file(), .name = fs::path(regular->name).replace_filename(best_file().filename())};
 }
 
-std::vector<fs::path> Shelf::all_entries() const {
+std::vector<fs::path> CheckpointDirectory::all_entries() const {
   const auto depth = static_cast<int>(std::ranges::count(settings_.filename.str(), '/'));
   std::vector<fs::path> paths;
   std::error_code error;
@@ -71,7 +72,7 @@ std::vector<fs::path> Shelf::all_entries() const {
   return paths;
 }
 
-bool Shelf::is_named_by(const NameTemplate& pattern, const fs::path& path, bool for_any_rank) const {
+bool CheckpointDirectory::is_named_by(const NameTemplate& pattern, const fs::path& path, bool for_any_rank) const {
   // A run may go on with another number of ranks.
   Placeholders known = placeholders_;
   for (const char* name : {"world_size", "local_world_size", for_any_rank ? "rank" : ""}) known.erase(name);
@@ -79,13 +80,14 @@ bool Shelf::is_named_by(const NameTemplate& pattern, const fs::path& path, bool 
   return pattern.matches(relative, known) || pattern.matches("./" + relative, known);
 }
 
-std::vector<fs::path> Shelf::files() const {
+std::vector<fs::path> CheckpointDirectory::files() const {
   std::vector<fs::path> paths = all_entries();
   std::erase_if(paths, [&](const fs::path& path) { return !is_named_by(settings_.filename, path); });
   return paths;
 }
 
-std::vector<Shelved> Shelf::headers(std::int64_t since, std::vector<std::string>& unreadable) const {
+std::vector<CheckpointFile> CheckpointDirectory::headers(std::int64_t since,
+                                                         std::vector<std::string>& unreadable) const {
   std::vector<fs::path> paths = files();
   // The link also finds a checkpoint whose name has the run's old name in it, or follows an older template.
   std::error_code no_link;
@@ -95,7 +97,7 @@ std::vector<Shelved> Shelf::headers(std::int64_t since, std::vector<std::string>
       paths.push_back(target);
     }
   }
-  std::vector<Shelved> found;
+  std::vector<CheckpointFile> found;
   for (const fs::path& path : paths) {
     try {
       Checkpoint header = read_checkpoint_header(path);
@@ -114,18 +116,18 @@ std::vector<Shelved> Shelf::headers(std::int64_t since, std::vector<std::string>
       unreadable.emplace_back(error.what());
     }
   }
-  std::ranges::sort(found, {}, [](const Shelved& one) { return one.checkpoint.recency(); });
+  std::ranges::sort(found, {}, [](const CheckpointFile& one) { return one.checkpoint.recency(); });
   // What is left of a run that `save_overwrite` replaced is not this run's.
   const std::int64_t current = found.empty() ? 0 : std::max(since, found.back().checkpoint.started_at);
-  std::erase_if(found, [&](const Shelved& one) { return one.checkpoint.started_at != current; });
+  std::erase_if(found, [&](const CheckpointFile& one) { return one.checkpoint.started_at != current; });
   return found;
 }
 
-std::optional<Shelved> Shelf::newest(std::int64_t since) const {
+std::optional<CheckpointFile> CheckpointDirectory::newest(std::int64_t since) const {
   std::vector<std::string> failures;
-  for (std::vector<Shelved> found = headers(since, failures); !found.empty(); found.pop_back()) {
+  for (std::vector<CheckpointFile> found = headers(since, failures); !found.empty(); found.pop_back()) {
     try {
-      Shelved whole{found.back().path, read_checkpoint(found.back().path)};
+      CheckpointFile whole{found.back().path, read_checkpoint(found.back().path)};
       for (const std::string& failure : failures) log::warning("passing over ", failure.substr(0, failure.rfind(';')));
       return whole;
     } catch (const Error& error) {
@@ -137,7 +139,7 @@ std::optional<Shelved> Shelf::newest(std::int64_t since) const {
               " can be resumed; restore one, or start again without --resume and with save_overwrite=true");
 }
 
-void Shelf::remove_fragments() const {
+void CheckpointDirectory::remove_fragments() const {
   for (const fs::path& path : all_entries()) {
     fs::path meant = name_behind_fragment(path);
     if (meant.extension().native().starts_with(shard_mark)) meant.replace_extension().replace_extension();
@@ -150,7 +152,7 @@ void Shelf::remove_fragments() const {
   }
 }
 
-void Shelf::remove_orphaned_shards(const Checkpoint& newest) const {
+void CheckpointDirectory::remove_orphaned_shards(const Checkpoint& newest) const {
   std::set<fs::path> orphans;
   std::vector<fs::path> others;
   for (const fs::path& path : all_entries()) {

@@ -9,16 +9,16 @@
 
 namespace trainctl {
 
-struct Shelved {
+struct CheckpointFile {
   fs::path path;
   Checkpoint checkpoint;
 };
 
 /// A run's save folder: the names that checkpoints get in it, and those that are there.
-class Shelf {
+class CheckpointDirectory {
  public:
-  /// Saving must be on in `settings`, which must outlive the shelf.
-  Shelf(const SaveSettings& settings, const fs::path& output_dir, const std::string& run_name);
+  /// Saving must be on in `settings`, which must outlive the directory.
+  CheckpointDirectory(const SaveSettings& settings, const fs::path& output_dir, const std::string& run_name);
 
   const SaveSettings& settings() const { return settings_; }
   const fs::path& folder() const { return folder_; }
@@ -43,9 +43,9 @@ class Shelf {
   std::vector<fs::path> files() const;
   /// The headers of this run's checkpoints, oldest first. Those of runs that started before `since` have been replaced.
   /// Files that cannot be read go to `unreadable`.
-  std::vector<Shelved> headers(std::int64_t since, std::vector<std::string>& unreadable) const;
+  std::vector<CheckpointFile> headers(std::int64_t since, std::vector<std::string>& unreadable) const;
   /// This run's newest checkpoint that is whole, with a warning for each newer one. Throws if there are only bad ones.
-  std::optional<Shelved> newest(std::int64_t since) const;
+  std::optional<CheckpointFile> newest(std::int64_t since) const;
   /// Removes what a killed run left half written.
   void remove_fragments() const;
   /// Removes the run's shards that no checkpoint lists: their first file never came, or has been replaced or removed.

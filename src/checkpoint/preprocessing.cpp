@@ -70,7 +70,7 @@ std::string preprocessing_to_json(const DataInfo& data, int indent) {
     object["interpolation"] = name_of(data.interpolation);
     object["crop_mode"] = name_of(data.crop_mode);
   }
-  if (data.takes_pictures() && data.bit_depth != rounded_bit_depth) object["bit_depth"] = data.bit_depth;
+  if (data.takes_images() && data.bit_depth != rounded_bit_depth) object["bit_depth"] = data.bit_depth;
   if (data.background) object["background"] = *data.background;
   for (const auto& [name, shape, is_integer, vocabulary] : data.inputs) {
     object["inputs"].push_back(

@@ -62,8 +62,9 @@ Error non_finite_weights(const Clock& clock, std::string_view tensor) {
                " is not finite, and was not saved; lower optimizer.lr, or set grad_clip_norm");
 }
 
-Saver::Saver(Shelf shelf, std::deque<OwnFile> own_files, Listeners listeners, std::optional<Sharding> sharding)
-    : shelf_(std::move(shelf)),
+Saver::Saver(CheckpointDirectory directory, std::deque<OwnFile> own_files, Listeners listeners,
+             std::optional<Sharding> sharding)
+    : directory_(std::move(directory)),
       own_files_(std::move(own_files)),
       listeners_(std::move(listeners)),
       sharding_(std::move(sharding)) {}
@@ -97,13 +98,13 @@ void Saver::write(Job job) {
   listeners_.before_writing();
   // The best goes first: a run that resumes from the other would not come back to this evaluation.
   if (job.as_best) {
-    write_as(shelf_.best_file());
-    if (const auto artifact = shelf_.best_artifact(snapshot_.clock); artifact && dist::is_rank0()) {
+    write_as(directory_.best_file());
+    if (const auto artifact = directory_.best_artifact(snapshot_.clock); artifact && dist::is_rank0()) {
       listeners_.written(*artifact);
     }
   }
   if (job.as_newest) write_newest(job);
-  if (job.drops_best) remove_checkpoint(shelf_.best_file());
+  if (job.drops_best) remove_checkpoint(directory_.best_file());
   write_seconds_ = writing.seconds();
 }
 
@@ -116,8 +117,8 @@ void Saver::write_as(const fs::path& file) {
   if (!sharding_) {
     write_checkpoint(snapshot_, file, listeners_.before_naming);
   } else {
-    snapshot_.shards = shelf_.shard_names(file, snapshot_.clock, dist::get_world_size(),
-                                          snapshot_.clock.batch == sharding_->first_batch ? sharding_->mark : "");
+    snapshot_.shards = directory_.shard_names(file, snapshot_.clock, dist::get_world_size(),
+                                              snapshot_.clock.batch == sharding_->first_batch ? sharding_->mark : "");
     snapshot_.shard = dist::get_rank();
     if (dist::is_rank0()) {
       write_checkpoint(snapshot_, file, meet);
@@ -133,26 +134,26 @@ void Saver::write_as(const fs::path& file) {
 }
 
 void Saver::write_newest(Job job) {
-  const fs::path file = shelf_.file_for(snapshot_.clock);
+  const fs::path file = directory_.file_for(snapshot_.clock);
   // A shard holds the names of its set, so the best one's differ.
   const bool equals_best = job.as_best && !sharding_ && other_shards(file).empty() &&
-                           archive_suffix(file.native()) == archive_suffix(shelf_.best_file().native());
-  if (!equals_best || !link_as(file, shelf_.best_file())) write_as(file);
+                           archive_suffix(file.native()) == archive_suffix(directory_.best_file().native());
+  if (!equals_best || !link_as(file, directory_.best_file())) write_as(file);
   if (!dist::is_rank0()) return;
   std::erase_if(own_files_, [&](const OwnFile& own) { return own.path == file; });
   own_files_.push_back({file, job.is_interim});
   log::debug("saved ", file);
   listeners_.before_naming();
-  const auto link = shelf_.latest_link(snapshot_.clock);
-  if (link && shelf_.settings().num_to_keep != 0) replace_link(*link, file);
-  const auto artifact = shelf_.artifact_for(snapshot_.clock);
+  const auto link = directory_.latest_link(snapshot_.clock);
+  if (link && directory_.settings().num_to_keep != 0) replace_link(*link, file);
+  const auto artifact = directory_.artifact_for(snapshot_.clock);
   if (artifact && !job.is_interim) listeners_.written(*artifact);
   prune();
 }
 
 void Saver::prune() {
   constexpr std::int64_t for_resuming = 2;
-  const std::int64_t keep = shelf_.settings().num_to_keep.value_or(-1);
+  const std::int64_t keep = directory_.settings().num_to_keep.value_or(-1);
   const bool counts_interim = keep >= 0 && keep <= for_resuming;
   std::deque<OwnFile> kept;
   std::int64_t counted = 0;

@@ -42,7 +42,7 @@ class Saver {
   };
 
   /// `own_files` are the run's earlier checkpoints, oldest first. No other is pruned.
-  Saver(Shelf shelf, std::deque<OwnFile> own_files, Listeners listeners,
+  Saver(CheckpointDirectory directory, std::deque<OwnFile> own_files, Listeners listeners,
         std::optional<Sharding> sharding = std::nullopt);
 
   /// The snapshot, to be filled. It waits for the last write.
@@ -65,7 +65,7 @@ class Saver {
   void write_newest(Job job);
   void prune();
 
-  Shelf shelf_;
+  CheckpointDirectory directory_;
   std::deque<OwnFile> own_files_;
   Listeners listeners_;
   std::optional<Sharding> sharding_;

@@ -19,9 +19,9 @@ Json array_of(Json items) { return {{"type", "array"}, {"items", std::move(items
 /// JSON Schema's patterns have no flag for letter case.
 std::string in_any_case(std::string_view words) {
   std::string pattern;
-  for (const char letter : lower(words)) {
-    pattern +=
-        letter >= 'a' && letter <= 'z' ? cat('[', letter, static_cast<char>(letter - 'a' + 'A'), ']') : cat(letter);
+  for (const char character : lower(words)) {
+    pattern += character >= 'a' && character <= 'z' ? cat('[', character, static_cast<char>(character - 'a' + 'A'), ']')
+                                                    : cat(character);
   }
   return cat('(', pattern, ')');
 }

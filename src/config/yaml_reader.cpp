@@ -50,7 +50,7 @@ class TreeBuilder final : public YAML::EventHandler {
                 const std::string& value) override {
     require_plain_tag(mark, tag);
     if (value.find('\0') != std::string::npos) throw Unreadable(mark, "a value holds a zero byte; remove it");
-    if (!is_utf8(value)) throw Unreadable(mark, "a value is not valid Unicode text; write the letter itself");
+    if (!is_utf8(value)) throw Unreadable(mark, "a value is not valid Unicode text; write the character itself");
     Node node = Node::scalar(value, origin_at(start_, mark));
     node.is_text = tag == "!";
     add_new(std::move(node), mark, anchor);
@@ -220,7 +220,7 @@ bool find_false_line(std::string_view text, const Origin& start, bool has_failed
   return false;
 }
 
-/// JSON escapes a letter beyond U+FFFF as two surrogates. YAML takes it only as one long escape.
+/// JSON escapes a character beyond U+FFFF as two surrogates. YAML takes it only as one long escape.
 std::string join_surrogate_escapes(std::string_view json) {
   const auto unit_at = [&](std::size_t at) {
     std::uint32_t unit = 0;

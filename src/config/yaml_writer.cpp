@@ -13,9 +13,9 @@ namespace {
 bool is_plain_text(std::string_view text) {
   constexpr std::array<std::string_view, 10> keywords = {"true", "false", "yes",  "no",   "on",
                                                          "off",  "null",  ".inf", ".nan", "..."};
-  const auto is_safe = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 ||
-           std::string_view("_-+./").find(static_cast<char>(letter)) != std::string_view::npos;
+  const auto is_safe = [](unsigned char character) {
+    return std::isalnum(character) != 0 ||
+           std::string_view("_-+./").find(static_cast<char>(character)) != std::string_view::npos;
   };
   if (text.empty() || !std::ranges::all_of(text, is_safe) || std::ranges::count(keywords, lower(text)) > 0) {
     return false;

@@ -87,7 +87,7 @@ struct DataInfo {
   TextInfo text;
 
   bool has_classes() const { return num_classes > 0; }
-  bool takes_pictures() const {
+  bool takes_images() const {
     const bool has_their_shape = input_shape.size() == 3 && (input_shape[0] == 1 || input_shape[0] == 3);
     return has_their_shape && (kind == DataKind::images || kind == DataKind::built_in);
   }

@@ -15,11 +15,11 @@ namespace trainctl {
 
 /// The tensor on that device. Undefined ones stay so.
 Tensor moved_to(const Tensor& tensor, at::Device device);
-inline Tensor beside(const Tensor& tensor, const Tensor& other) { return moved_to(tensor, other.device()); }
+inline Tensor to_device_of(const Tensor& tensor, const Tensor& other) { return moved_to(tensor, other.device()); }
 
 /// `index_select` with indices that are on the host.
-inline Tensor picked(const Tensor& tensor, std::int64_t axis, const Tensor& indices) {
-  return tensor.index_select(axis, beside(indices, tensor));
+inline Tensor index_select(const Tensor& tensor, std::int64_t axis, const Tensor& indices) {
+  return tensor.index_select(axis, to_device_of(indices, tensor));
 }
 
 /// Copies the batch's inputs of floats to the device while that computes. Ids, targets and side inputs stay on the

@@ -15,8 +15,8 @@ struct ModelNeeds {
   bool takes_all_positions = false;
   std::int64_t usual_length = 0;  ///< For data that names none; 0 for `positions`.
 
-  /// How pictures were prepared for its pretrained weights.
-  std::optional<DataInfo> pictures;
+  /// How images were prepared for its pretrained weights.
+  std::optional<DataInfo> images;
   bool has_fixed_shapes = false;
 
   /// The labels of a head that is trained already, in the order of its outputs.

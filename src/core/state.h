@@ -29,7 +29,7 @@ struct EvalProgress {
 };
 
 /// What ranks must do at the same step, though their signals and clocks differ.
-struct Wishes {
+struct StopSaveRequests {
   bool stop = false;
   bool save = false;
 };
@@ -77,8 +77,8 @@ struct State {
   /// What algorithms add to the record of the current step or epoch.
   Metrics notes;
 
-  Wishes wishes;  ///< This rank's, for the next step.
-  Wishes agreed;  ///< Those that any rank had at the last step.
+  StopSaveRequests requests;  ///< This rank's, for the next step.
+  StopSaveRequests agreed;    ///< Those that any rank had at the last step.
   EvalProgress eval;
   bool is_pausing = false;  ///< An unbroken run would not make this evaluation, so it must not stop the run.
   Numbers metrics;          ///< The newest value of the loss and of each metric.

@@ -24,7 +24,7 @@ struct Opening {
   ModelNeeds needs;
   SplitSettings split;  ///< Evaluation data gets only the `group`, whose column it need not have.
 
-  const DataInfo* fitted_pictures() const { return fitted != nullptr && fitted->takes_pictures() ? fitted : nullptr; }
+  const DataInfo* fitted_images() const { return fitted != nullptr && fitted->takes_images() ? fitted : nullptr; }
   const DataInfo* fitted_for(DataKind kind) const {
     return fitted != nullptr && fitted->kind == kind ? fitted : nullptr;
   }

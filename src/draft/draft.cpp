@@ -28,7 +28,7 @@ Draft draft_for_tensors(TensorData& tensors) {
   if (info.has_integer_input() && info.inputs[0].vocabulary == 256 && shape.size() > 1) tensors.divisor = 255;
   return {.about = cat(counted(dataset->size(), "sample"), " of shape ", shape_text(shape),
                        info.has_classes() ? cat(" in ", info.num_classes, " classes") : ""),
-          .model = is_image ? convolutional_yaml(std::min(shape[1], shape[2])) : perceptron_yaml(info.has_classes()),
+          .model = is_image ? convolutional_yaml(std::min(shape[1], shape[2])) : mlp_yaml(info.has_classes()),
           .samples = dataset->size(),
           .has_classes = info.has_classes()};
 }
@@ -90,7 +90,7 @@ std::string recipe_for(const fs::path& path, const std::vector<Override>& overri
 
 }  // namespace
 
-std::string perceptron_yaml(bool has_classes) {
+std::string mlp_yaml(bool has_classes) {
   return cat("  mlp:\n    hidden: [128, 64]\n    dropout: 0.1\n",
              has_classes ? "    # class_weights: balanced  # If rare classes matter as much as common ones.\n"
                          : "    # loss: huber  # If the target has outliers.\n");

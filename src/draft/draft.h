@@ -31,14 +31,14 @@ Draft draft_for_table(TableData& table);
 Draft draft_for_images(ImageFolder& folder);
 Draft draft_for_text(TextData& text);
 
-/// Whether it is text for a language model, and neither a table nor pictures.
+/// Whether it is text for a language model, and neither a table nor images.
 bool holds_text(const fs::path& path);
 
 /// The column that is named as targets usually are, if there is one.
 std::optional<std::string> usual_target(const RowSource& rows);
 
-/// YAML for a multi-layer perceptron, and for a convolutional network over images with sides of this many pixels.
-std::string perceptron_yaml(bool has_classes);
+/// YAML for an MLP, and for a convolutional network over images with sides of this many pixels.
+std::string mlp_yaml(bool has_classes);
 std::string convolutional_yaml(std::int64_t side);
 
 inline constexpr std::string_view transformer_closing_yaml =

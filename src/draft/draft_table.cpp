@@ -181,7 +181,7 @@ Draft draft_for_table(TableData& table) {
                        info.has_classes() ? cat(", one of ", info.num_classes, " classes,") : "", " from ",
                        counted(columns, "column"), " of ", counted(dataset->size(), "row")),
           .data = types + split_yaml(split),
-          .model = perceptron_yaml(info.has_classes()),
+          .model = mlp_yaml(info.has_classes()),
           .samples = dataset->size(),
           .has_classes = info.has_classes()};
 }

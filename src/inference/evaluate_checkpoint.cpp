@@ -130,7 +130,7 @@ Result evaluate_checkpoint(const std::string& checkpoint, RecipeSources sources)
   const RunData data = open_evaluation_data(recipe, stored, source.name);
   Assembly run = assemble_for_evaluation(recipe, data, std::move(model));
   complete(run, recipe);
-  settle(run, recipe.hparams());
+  move_to_device(run, recipe.hparams());
   run.state.clock = stored.clock;
   const std::unique_ptr<ScratchFile> history = begin_logging_of_evaluation(run, recipe, loggers);
   if (!evaluate(run.state, run.hooks, *run.strategy, run.evaluators, LogLevel::fit,

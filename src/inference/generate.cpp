@@ -56,7 +56,7 @@ class NextTokenScorer {
   AttentionCache cache_;
 };
 
-/// Writes whole letters as they come, holding back what may turn out to be the text to stop at.
+/// Writes whole characters as they come, holding back what may turn out to be the text to stop at.
 class TextOutput {
  public:
   TextOutput(ByteSink& sink, const std::vector<std::string>& stops) : sink_(sink), stops_(stops) {}
@@ -64,7 +64,7 @@ class TextOutput {
   /// False once a text to stop at has come. That is not written.
   bool add(std::string_view bytes) {
     bytes_ += bytes;
-    held_ += take_letters(bytes_, false);
+    held_ += take_characters(bytes_, false);
     std::size_t end = std::string::npos;
     for (const std::string& stop : stops_) end = std::min(end, held_.find(stop));
     if (end != std::string::npos) {
@@ -82,7 +82,7 @@ class TextOutput {
     return true;
   }
 
-  void finish() { sink_.write(cat(held_, take_letters(bytes_, true), '\n')); }
+  void finish() { sink_.write(cat(held_, take_characters(bytes_, true), '\n')); }
 
  private:
   ByteSink& sink_;

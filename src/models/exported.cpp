@@ -83,20 +83,20 @@ void require_same_problem(const std::string& type, const DataInfo& data, bool ha
   }
 }
 
-DataInfo pictures_of(const ExportedPictures& pictures) {
-  return {.input_shape = pictures.shape,
-          .mean = pictures.mean,
-          .stddev = pictures.stddev,
+DataInfo images_of(const ExportedImages& images) {
+  return {.input_shape = images.shape,
+          .mean = images.mean,
+          .stddev = images.stddev,
           .kind = DataKind::images,
-          .resize_size = pictures.resize_size,
-          .interpolation = Codec<Interpolation>::read(Node::string(pictures.interpolation)),
-          .crop_mode = Codec<CropMode>::read(Node::string(pictures.crop_mode))};
+          .resize_size = images.resize_size,
+          .interpolation = Codec<Interpolation>::read(Node::string(images.interpolation)),
+          .crop_mode = Codec<CropMode>::read(Node::string(images.crop_mode))};
 }
 
-void require_known_pictures(const ExportedModel& model, const DataInfo& data, const ExportedSettings& settings) {
-  if (model.notes.why_no_pictures.empty() || !data.takes_pictures()) return;
+void require_known_images(const ExportedModel& model, const DataInfo& data, const ExportedSettings& settings) {
+  if (model.notes.why_no_images.empty() || !data.takes_images()) return;
   if (settings.accepts(Hazard::other_preprocessing)) return;
-  throw BadKey("", "images cannot be prepared as they were for its weights: ", model.notes.why_no_pictures,
+  throw BadKey("", "images cannot be prepared as they were for its weights: ", model.notes.why_no_images,
                "; set the data's mean, std and sizes yourself, and accept: other_preprocessing");
 }
 
@@ -136,7 +136,7 @@ class ObjectiveBuilder {
       throw BadKey("first_output", "features have no loss of their own; make forward return one, or remove this key");
     }
     std::unique_ptr<Objective> objective = loss_.objective(data_, *output_, training_data);
-    settle_probabilities();
+    resolve_probabilities();
     return use == ReturnedLoss::added ? std::make_unique<OwnLoss>(std::move(objective), true) : std::move(objective);
   }
 
@@ -160,7 +160,7 @@ class ObjectiveBuilder {
                    "first_output to logits, probabilities or features");
     }
     std::unique_ptr<Objective> measure = loss_.objective(data_, *output_, training_data);
-    settle_probabilities();
+    resolve_probabilities();
     return measure;
   }
 
@@ -176,7 +176,7 @@ class ObjectiveBuilder {
   bool is_binary() const { return c10::multiply_integers(*output_) == c10::multiply_integers(data_.target_shape); }
 
   /// The losses, metrics and predictions of classes all start from logits.
-  void settle_probabilities() {
+  void resolve_probabilities() {
     const bool takes_logits = data_.has_classes() || loss_.loss == Loss::binary_cross_entropy;
     if (declared_ && !takes_logits) {
       throw BadKey("first_output", "the targets are values, which have no logits or probabilities; remove this key");
@@ -243,7 +243,7 @@ Model build_from(ExportedModel model, const Exported& hparams, const DataInfo& d
   if (is_new) {
     require_faithful_graphs(model, hparams.settings);
     require_sound_text(model, roles, data, hparams.settings);
-    require_known_pictures(model, data, hparams.settings);
+    require_known_images(model, data, hparams.settings);
   }
   if (is_new && (data.target_mean != 0 || data.target_stddev != 1) && takes_raw_targets(model)) {
     throw BadKey("",
@@ -291,7 +291,7 @@ ModelNeeds Exported::needs(const Assets* stored) const {
     const ExportedModel model = read_pt2(MappedFile(path).bytes(), file);
     ModelNeeds needs = needs_of_text(model);
     needs.tokenizer = model.notes.tokenizer;
-    if (model.notes.pictures) needs.pictures = pictures_of(*model.notes.pictures);
+    if (model.notes.images) needs.images = images_of(*model.notes.images);
     if (model.record) needs.head_classes = model.record->classes;
     needs.takes_raw_targets = takes_raw_targets(model);
     return needs;

@@ -63,7 +63,7 @@ double Classification::count_targets(const Batch& batch) const {
 }
 
 Tensor Classification::summed_loss(const Tensors& outputs, const Batch& batch) const {
-  const Tensor labels = beside(batch.targets, outputs[0]);
+  const Tensor labels = to_device_of(batch.targets, outputs[0]);
   if (is_one_against_rest_) {
     const Tensor targets = at::one_hot(labels.clamp_min(0), classes_)
                                .to(outputs[0].scalar_type())
@@ -76,7 +76,7 @@ Tensor Classification::summed_loss(const Tensors& outputs, const Batch& batch) c
   }
   const bool is_matrix = layout_ == ScoreLayout::last && outputs[0].dim() == 2;
   return summed_cross_entropy(is_matrix ? outputs[0] : scores(outputs).flatten(0, 1), labels.flatten(),
-                              beside(weights_, labels), batch.smoothing);
+                              to_device_of(weights_, labels), batch.smoothing);
 }
 
 std::vector<std::string> Classification::metric_names() const {
@@ -87,8 +87,8 @@ std::vector<std::string> Classification::metric_names() const {
 
 void Classification::tally(const Tensors& outputs, const Batch& batch, Tally& tally) const {
   const Tensor counts = batch.targets.flatten().ne(ignored_target).nonzero().flatten();
-  const Tensor labels = beside(batch.targets.flatten().index_select(0, counts), outputs[0]);
-  const Tensor rows = picked(scores(outputs).flatten(0, 1), 0, counts);
+  const Tensor labels = to_device_of(batch.targets.flatten().index_select(0, counts), outputs[0]);
+  const Tensor rows = index_select(scores(outputs).flatten(0, 1), 0, counts);
   const Tensor predicted = rows.argmax(-1);
   tally.sums["targets"] += static_cast<double>(labels.numel());
   tally.sums["correct"] += predicted.eq(labels).sum().item<double>();

@@ -76,7 +76,7 @@ double mean_distance_from_median(const Tally& tally) {
 
 Tensor Regression::summed_loss(const Tensors& outputs, const Batch& batch) const {
   const Tensor values = outputs[0].reshape(batch.targets.sizes());
-  const Tensor targets = beside(batch.targets, values).to(values.scalar_type());
+  const Tensor targets = to_device_of(batch.targets, values).to(values.scalar_type());
   return sum_of_loss(values, [&](std::int64_t reduction) {
     switch (loss_) {
       case Loss::mae: return at::l1_loss(values, targets, reduction);
@@ -99,7 +99,7 @@ std::vector<std::string> Regression::metric_names() const {
 
 void Regression::tally(const Tensors& outputs, const Batch& batch, Tally& tally) const {
   const Tensor values = outputs[0].reshape(batch.targets.sizes());
-  const Tensor targets = beside(batch.targets, values);
+  const Tensor targets = to_device_of(batch.targets, values);
   tally.sums["targets"] += count_targets(batch);
   const bool wants_r2 = std::ranges::count(tally.wanted, "R2") > 0;
   if (wants_r2 || tally.wants_baseline) add_moments(targets, values.to(at::kDouble).sub(targets), tally);

@@ -13,7 +13,7 @@ namespace trainctl {
 namespace {
 
 Tensor scored_targets(const Batch& batch, const Tensor& scores) {
-  return beside(scored_rows(batch.targets.unsqueeze(2), batch.targets).flatten(), scores);
+  return to_device_of(scored_rows(batch.targets.unsqueeze(2), batch.targets).flatten(), scores);
 }
 
 }  // namespace
@@ -23,7 +23,7 @@ Tensor scored_rows(const Tensor& values, const Tensor& targets) {
   const Tensor rows = values.flatten(0, 1);
   const Tensor scored = targets.flatten().ne(ignored_target).nonzero().flatten();
   if (scored.numel() == 0) return rows.slice(0, 0, 1);
-  return scored.numel() == rows.size(0) ? rows : picked(rows, 0, scored);
+  return scored.numel() == rows.size(0) ? rows : index_select(rows, 0, scored);
 }
 
 Tensor TokenPrediction::summed_loss(const Tensors& outputs, const Batch& batch) const {

@@ -69,8 +69,8 @@ Replicated::Totals::Totals(const State& state, bool counts)
     : assumed_targets_(static_cast<double>(state.batch.samples_of_all_ranks)), sums_(at::zeros({totals}, at::kDouble)) {
   auto* sums = sums_.data_ptr<double>();
   if (counts && !state.batch.is_padding) sums[targets] = state.model.objective->count_targets(state.batch);
-  sums[stop] = state.wishes.stop ? 1 : 0;
-  sums[save] = state.wishes.save ? 1 : 0;
+  sums[stop] = state.requests.stop ? 1 : 0;
+  sums[save] = state.requests.save ? 1 : 0;
   // A loss scale must mean the same on any number of ranks, so it is worth waiting for the true count.
   if (state.loss_scaler) {
     const auto count = dist::all_reduce_sum_nograd(sums_[targets]).item<double>();

@@ -26,8 +26,8 @@ class Replicated : public Strategy {
   /// Rank 0 for what is not sharded.
   int owner_of(const Tensor& parameter) const;
 
-  /// The loss, the targets and the ranks' wishes are summed while backward runs. So backward has to weigh by the number
-  /// of samples, which all know, and the gradients are corrected if that of the targets turns out another.
+  /// The loss, the targets and the ranks' requests are summed while backward runs. So backward has to weigh by the
+  /// number of samples, which all know, and the gradients are corrected if that of the targets turns out another.
   class Totals {
    public:
     /// `counts` is whether this rank computes a loss.

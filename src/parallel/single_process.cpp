@@ -25,7 +25,7 @@ Tensor SingleProcess::accumulate(State& state, Hooks& hooks, const LossScale& sc
       part = {};
     }
   });
-  state.agreed = state.wishes;
+  state.agreed = state.requests;
   return loss.mul(at::scalar_tensor(weight, at::kDouble));
 }
 

@@ -54,7 +54,9 @@ std::int64_t SpanRecorder::push(Work work, std::string name, LayerName layer, do
     // Kineto does not escape names.
     std::string plain = span.name;
     std::ranges::replace_if(
-        plain, [](char letter) { return letter == '"' || letter == '\\' || (letter >= 0 && letter < ' '); }, '_');
+        plain,
+        [](char character) { return character == '"' || character == '\\' || (character >= 0 && character < ' '); },
+        '_');
     if (span.mirror->isActive()) span.mirror->before(plain, c10::ArrayRef<const c10::IValue>());
   }
   return span.number;

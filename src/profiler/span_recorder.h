@@ -21,7 +21,7 @@ class SpanRecorder final : public Tracer {
   /// What of the spans is also shown to LibTorch's profiler.
   enum class Mirror : std::uint8_t { nothing, kernels, kernels_and_layers };
 
-  /// `settle` is called before the time is read, to wait for a device.
+  /// `move_to_device` is called before the time is read, to wait for a device.
   SpanRecorder(const SharedClock& shared, const Clock& clock, std::function<void()> settle);
   SpanRecorder(SpanRecorder&&) = delete;
   ~SpanRecorder() override;

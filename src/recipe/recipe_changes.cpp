@@ -13,7 +13,8 @@ bool is_incidental(const std::string& path) {
 
 /// From a list of algorithms as flow YAML.
 std::vector<std::string> surgery_in(std::string list) {
-  std::erase_if(list, [](char letter) { return std::string_view("[] \"'").find(letter) != std::string_view::npos; });
+  std::erase_if(list,
+                [](char character) { return std::string_view("[] \"'").find(character) != std::string_view::npos; });
   std::vector<std::string> names = split(list, ",");
   std::erase_if(names, std::not_fn(changes_model));
   return names;

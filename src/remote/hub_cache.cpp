@@ -18,10 +18,11 @@ fs::path expanded(const std::string& path) {
   std::vector<std::string> parts = split(expand_home(path).native(), "$");
   for (std::string& part : std::span(parts).subspan(1)) {
     const bool is_braced = part.starts_with('{') && part.find('}') != std::string::npos;
-    const std::string name = is_braced ? part.substr(1, part.find('}') - 1)
-                                       : std::string(part.begin(), std::ranges::find_if(part, [](unsigned char letter) {
-                                                       return std::isalnum(letter) == 0 && letter != '_';
-                                                     }));
+    const std::string name = is_braced
+                                 ? part.substr(1, part.find('}') - 1)
+                                 : std::string(part.begin(), std::ranges::find_if(part, [](unsigned char character) {
+                                                 return std::isalnum(character) == 0 && character != '_';
+                                               }));
     const char* value = std::getenv(name.c_str());
     part = value == nullptr ? cat('$', part) : cat(value, part.substr(name.size() + (is_braced ? 2 : 0)));
   }

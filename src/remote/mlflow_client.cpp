@@ -26,13 +26,13 @@ std::string as_key(std::string_view name) {
     utf8proc_int32_t code = 0;
     const auto length =
         utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(name.data()), std::ssize(name), &code);
-    const std::string_view letter = name.substr(0, static_cast<std::size_t>(std::max<utf8proc_ssize_t>(length, 1)));
-    name.remove_prefix(letter.size());
+    const std::string_view character = name.substr(0, static_cast<std::size_t>(std::max<utf8proc_ssize_t>(length, 1)));
+    name.remove_prefix(character.size());
     const char category = length > 0 ? *utf8proc_category_string(code) : 'C';
     const bool is_inside_part = !key.empty() && key.back() != '/';
-    const bool is_allowed = category == 'L' || category == 'N' || letter == "-" || letter == " " ||
-                            (is_inside_part && (letter == "." || letter == "/"));
-    key += is_allowed ? letter : "_";
+    const bool is_allowed = category == 'L' || category == 'N' || character == "-" || character == " " ||
+                            (is_inside_part && (character == "." || character == "/"));
+    key += is_allowed ? character : "_";
   }
   if (key.ends_with('/')) key.back() = '_';
   return key;

@@ -19,8 +19,9 @@ std::string required_variable(std::string_view key, const std::string& name) {
 
 bool is_variable_name(const std::string& name) {
   const bool is_access_key = name.size() == 20 && (name.starts_with("AKIA") || name.starts_with("ASIA"));
-  return !is_access_key &&
-         std::ranges::all_of(name, [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; });
+  return !is_access_key && std::ranges::all_of(name, [](unsigned char character) {
+    return std::isalnum(character) != 0 || character == '_';
+  });
 }
 
 }  // namespace

@@ -30,12 +30,12 @@ std::string access_token() {
   std::string token = variable_or("HF_TOKEN", variable_or("HUGGING_FACE_HUB_TOKEN"));
   const fs::path file = hub_token_file();
   if (token.empty() && path_exists(file)) token = read_file(file);
-  std::erase_if(token, [](unsigned char letter) { return letter <= ' '; });
+  std::erase_if(token, [](unsigned char character) { return character <= ' '; });
   return token;
 }
 
-bool is_unreserved(unsigned char letter) {
-  return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.';
+bool is_unreserved(unsigned char character) {
+  return std::isalnum(character) != 0 || character == '-' || character == '_' || character == '.';
 }
 
 bool stays_inside(const std::string& path) {

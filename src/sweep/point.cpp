@@ -23,7 +23,9 @@ std::string label_of(const Variation& variation) {
   }
   for (std::string& part : parts) {
     std::ranges::replace_if(
-        part, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '.' && letter != '_'; }, '-');
+        part,
+        [](unsigned char character) { return std::isalnum(character) == 0 && character != '.' && character != '_'; },
+        '-');
     part.erase(std::ranges::unique(part, [](char a, char b) { return a == '-' && b == '-'; }).begin(), part.end());
     if (part.ends_with('-')) part.pop_back();
   }
@@ -97,9 +99,9 @@ Point plan_point(const SweepPlan& plan, const Variation& variation, std::int64_t
   arguments.emplace_back(recipe->can_resume() ? "--resume" : "--save_overwrite=true");
   point.folder = recipe.folder();
   if (recipe->save.folder) {
-    const Shelf shelf(recipe->save, recipe->output_dir, recipe.run_name());
-    point.save_folder = shelf.folder();
-    point.first_checkpoint = shelf.file_for({});
+    const CheckpointDirectory directory(recipe->save, recipe->output_dir, recipe.run_name());
+    point.save_folder = directory.folder();
+    point.first_checkpoint = directory.file_for({});
   }
   point.may_use_gpu = recipe->may_use_gpu();
   point.can_resume = recipe->can_resume();

@@ -17,13 +17,13 @@ constexpr std::int64_t most_points = 100'000;
 std::vector<std::string> split_values(std::string_view text) {
   std::vector<std::string> values(1);
   int depth = 0;
-  for (const char letter : text) {
-    if (letter == '[' || letter == '{') ++depth;
-    if (letter == ']' || letter == '}') --depth;
-    if (letter == ',' && depth == 0) {
+  for (const char character : text) {
+    if (character == '[' || character == '{') ++depth;
+    if (character == ']' || character == '}') --depth;
+    if (character == ',' && depth == 0) {
       values.emplace_back();
     } else {
-      values.back() += letter;
+      values.back() += character;
     }
   }
   for (std::string& value : values) value = std::string(trim(value));

@@ -54,7 +54,7 @@ class Sweep {
     std::span<Point*> racing = ranking_;
     for (const std::string& pause_at : rounds) {
       run_round(racing, pause_at);
-      settle_metric();
+      resolve_metric();
       std::ranges::stable_sort(racing, [&](const Point* a, const Point* b) {
         return improves(direction_, score(a->record), score(b->record));
       });
@@ -77,7 +77,7 @@ class Sweep {
 
  private:
   /// Which metrics there are depends on the data, so the default is that of the first point that has given any.
-  void settle_metric() {
+  void resolve_metric() {
     const auto judged = std::ranges::find_if(points_, [](const Point& point) { return point.record.goal.has_value(); });
     const std::optional<Goal> own = judged != points_.end() ? judged->record.goal : std::nullopt;
     const std::vector<std::string>& keys = points_.front().evaluation_keys;
@@ -146,7 +146,7 @@ class Sweep {
       }
       record.subject = RunIdentity::read(point.folder).stamps.subject;
       if (!pause_at.empty() && is_in_the_race(point.record)) write_file(round_file(point, pause_at), line + '\n');
-      settle_metric();
+      resolve_metric();
       const double value = score(record);
       log::info('[', ++done, '/', waiting.size(), "] ", record.name, ": ", record.status,
                 std::isnan(value) ? "" : cat(", ", metric_, ' ', significant(value, 5)),

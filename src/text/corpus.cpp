@@ -94,7 +94,7 @@ class PairLabels {
  private:
   std::optional<bool> skips_;
   std::optional<std::size_t> column_;
-  RowTally false_;
+  RowCounts false_;
   bool are_boolean_ = true;
 };
 
@@ -109,9 +109,9 @@ void read_records(const fs::path& file, const Corpus& corpus, const std::functio
   const std::size_t prompt = corpus.prompt_field ? column_named(*rows, *corpus.prompt_field, "prompt_field") : text;
   const bool needs_prompt = corpus.prompt_field && !corpus.is_of_format_1 && has_any_text(*rows, prompt);
   PairLabels labels(*rows, corpus);
-  RowTally short_rows;
-  RowTally without_text;
-  RowTally without_prompt;
+  RowCounts short_rows;
+  RowCounts without_text;
+  RowCounts without_prompt;
   while (rows->next()) {
     Passage passage{corpus.prompt_field ? rows->text_at(prompt) : "", rows->text_at(text)};
     if (rows->cells_written() < rows->columns().size()) short_rows.add(*rows);
@@ -130,7 +130,7 @@ void read_records(const fs::path& file, const Corpus& corpus, const std::functio
     warnings.push_back(cat(short_rows.first_place, ": the last columns are missing in ",
                            counted(short_rows.count, "row"), ", starting here"));
   }
-  const auto report_left_out = [&](const RowTally& tally, const std::string& field) {
+  const auto report_left_out = [&](const RowCounts& tally, const std::string& field) {
     warnings.push_back(cat(tally.first_place, ": leaving out ", counted(tally.count, "record"), " with no ", field,
                            ", starting here"));
   };

@@ -73,9 +73,9 @@ class CorpusEncoder {
     });
     start();
     while (!running_.empty()) write_oldest();
-    if (unknown_letters_ > 0) {
+    if (unknown_characters_ > 0) {
       writer_.warnings.push_back(cat(corpus_.files[0], ": the tokenizer has no token for ",
-                                     counted(unknown_letters_, "letter"), ", such as ", in_quotes(first_unknown_),
+                                     counted(unknown_characters_, "character"), ", such as ", in_quotes(first_unknown_),
                                      "; they are left out"));
     }
   }
@@ -100,8 +100,8 @@ class CorpusEncoder {
     running_.pop_front();
     for (const TokenRecord& record : done.records) writer_.add_record(record);
     writer_.write(done.encoding.ids);
-    if (unknown_letters_ == 0) first_unknown_ = done.encoding.first_unknown;
-    unknown_letters_ += done.encoding.unknown_letters;
+    if (unknown_characters_ == 0) first_unknown_ = done.encoding.first_unknown;
+    unknown_characters_ += done.encoding.unknown_characters;
   }
 
   void show_progress(const fs::path& file, std::size_t more_bytes) {
@@ -120,7 +120,7 @@ class CorpusEncoder {
   ProgressLine progress_{Stream::err};
   double bytes_on_disk_ = 0;
   double bytes_read_ = 0;
-  std::int64_t unknown_letters_ = 0;
+  std::int64_t unknown_characters_ = 0;
   std::string first_unknown_;
   std::vector<Passage> waiting_;
   std::deque<std::future<Encoded>> running_;
@@ -141,11 +141,11 @@ std::shared_ptr<const TokenFile> tokenise(const Corpus& corpus, const Tokenizer&
                        [&](TokenWriter& writer) { CorpusEncoder(corpus, tokenizer, layout, writer).run(); });
 }
 
-void LetterSet::add(std::string_view text) {
-  for_each_letter(text, [&](const Letter& letter) { is_seen_[letter.code] = 1; });
+void CharacterSet::add(std::string_view text) {
+  for_each_character(text, [&](const Character& character) { is_seen_[character.code] = 1; });
 }
 
-std::vector<std::string> LetterSet::letters() const {
+std::vector<std::string> CharacterSet::characters() const {
   std::vector<std::string> seen;
   for (char32_t code = 0; code < is_seen_.size(); ++code) {
     if (is_seen_[code] != 0) seen.push_back(utf8_of(code));

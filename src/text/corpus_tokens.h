@@ -17,11 +17,11 @@ struct DocumentLayout {
 std::shared_ptr<const TokenFile> tokenise(const Corpus& corpus, const Tokenizer& tokenizer,
                                           const DocumentLayout& layout);
 
-/// The different letters of a corpus, in the order of their codes.
-class LetterSet {
+/// The different characters of a corpus, in the order of their codes.
+class CharacterSet {
  public:
   void add(std::string_view text);
-  std::vector<std::string> letters() const;
+  std::vector<std::string> characters() const;
 
  private:
   std::vector<char> is_seen_ = std::vector<char>(0x110000);

@@ -91,22 +91,22 @@ Splitter split_by_pattern(const std::string& pattern, KeptPieces kept, bool is_l
           const std::string_view match = compiled->find(text, from);
           cutter.take(match);
           from = static_cast<std::size_t>(match.end() - text.begin());
-          if (match.empty() && from < text.size()) from += first_letter(text.substr(from)).bytes.size();
+          if (match.empty() && from < text.size()) from += first_character(text.substr(from)).bytes.size();
         }
         cutter.finish();
       };
 }
 
-Splitter split_by_letter(bool (*is_match)(char32_t), KeptPieces kept, bool joins_runs) {
+Splitter split_by_character(bool (*is_match)(char32_t), KeptPieces kept, bool joins_runs) {
   return [=](std::string_view text, const PieceSink& sink) {
     Cutter cutter(text, kept, sink);
     std::string_view run = text.substr(0, 0);
-    for_each_letter(text, [&](const Letter& letter) {
-      if (!is_match(letter.code)) return;
-      if (joins_runs && run.end() == letter.bytes.begin()) {
-        run = {run.begin(), letter.bytes.end()};
+    for_each_character(text, [&](const Character& character) {
+      if (!is_match(character.code)) return;
+      if (joins_runs && run.end() == character.bytes.begin()) {
+        run = {run.begin(), character.bytes.end()};
       } else {
-        cutter.take(std::exchange(run, letter.bytes));
+        cutter.take(std::exchange(run, character.bytes));
       }
     });
     cutter.take(run);

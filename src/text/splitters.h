@@ -20,8 +20,8 @@ struct KeptPieces {
 /// `pattern` is in Oniguruma's syntax, as in tokenizer.json. Throws BadValue if it is not valid.
 Splitter split_by_pattern(const std::string& pattern, KeptPieces kept = {}, bool is_literal = false);
 
-/// Each letter that `is_match` accepts is a match, or each run of them.
-Splitter split_by_letter(bool (*is_match)(char32_t), KeptPieces kept = {}, bool joins_runs = false);
+/// Each character that `is_match` accepts is a match, or each run of them.
+Splitter split_by_character(bool (*is_match)(char32_t), KeptPieces kept = {}, bool joins_runs = false);
 
 /// GPT-2's words: contractions, and runs of letters, digits or signs with the space before them.
 Splitter split_as_gpt2();

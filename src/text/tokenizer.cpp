@@ -12,14 +12,15 @@ namespace trainctl {
 namespace {
 
 std::string_view without_space_at_start(std::string_view text) {
-  while (!text.empty() && is_white_space(first_letter(text).code)) text.remove_prefix(first_letter(text).bytes.size());
+  while (!text.empty() && is_white_space(first_character(text).code))
+    text.remove_prefix(first_character(text).bytes.size());
   return text;
 }
 
 std::string_view without_space_at_end(std::string_view text) {
   std::string_view kept = text.substr(0, 0);
-  for_each_letter(text, [&](const Letter& letter) {
-    if (!is_white_space(letter.code)) kept = {text.begin(), letter.bytes.end()};
+  for_each_character(text, [&](const Character& character) {
+    if (!is_white_space(character.code)) kept = {text.begin(), character.bytes.end()};
   });
   return kept;
 }

@@ -47,7 +47,7 @@ class Tokenizer {
   TokenIds opening() const;
   TokenIds closing() const;
 
-  /// It may be only part of a letter.
+  /// It may be only part of a character.
   const std::string& bytes_of(TokenId id) const { return parts_.texts.at(static_cast<std::size_t>(id)); }
 
  private:

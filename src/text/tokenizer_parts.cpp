@@ -31,13 +31,13 @@ bool is_ideograph(char32_t code) {
 
 std::string cleaned_for_bert(std::string_view text, bool cleans, bool spaces_ideographs) {
   std::string result;
-  for_each_letter(text, [&](const Letter& letter) {
-    const bool is_layout = letter.code == '\t' || letter.code == '\n' || letter.code == '\r';
-    if (cleans && !is_layout && (letter.code == 0xfffd || is_invisible(letter.code))) return;
-    if (spaces_ideographs && is_ideograph(letter.code)) {
-      result += cat(' ', letter.bytes, ' ');
+  for_each_character(text, [&](const Character& character) {
+    const bool is_layout = character.code == '\t' || character.code == '\n' || character.code == '\r';
+    if (cleans && !is_layout && (character.code == 0xfffd || is_invisible(character.code))) return;
+    if (spaces_ideographs && is_ideograph(character.code)) {
+      result += cat(' ', character.bytes, ' ');
     } else {
-      result += cleans && is_white_space(letter.code) ? " " : letter.bytes;
+      result += cleans && is_white_space(character.code) ? " " : character.bytes;
     }
   });
   return result;
@@ -130,13 +130,13 @@ class PartsReader {
       }
       if (value_or(stage, "use_regex", true)) splitters.push_back(split_as_gpt2());
     } else if (type == "BertPreTokenizer" || type == "WhitespaceSplit" || type == "Punctuation") {
-      if (type != "Punctuation") splitters.push_back(split_by_letter(is_white_space, {.matches = false}));
-      if (type != "WhitespaceSplit") splitters.push_back(split_by_letter(is_punctuation, kept));
+      if (type != "Punctuation") splitters.push_back(split_by_character(is_white_space, {.matches = false}));
+      if (type != "WhitespaceSplit") splitters.push_back(split_by_character(is_punctuation, kept));
     } else if (type == "Whitespace") {
       const std::string word = R"(\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control})";
       splitters.push_back(split_by_pattern(cat('[', word, "]+|[^", word, "\\s]+"), {.gaps = false}));
     } else if (type == "Digits") {
-      splitters.push_back(split_by_letter(is_numeric, {}, !value_or(stage, "individual_digits", false)));
+      splitters.push_back(split_by_character(is_numeric, {}, !value_or(stage, "individual_digits", false)));
     } else if (type == "Split") {
       const bool is_literal = stage.at("pattern").contains("String");
       splitters.push_back(split_by_pattern(stage.at("pattern").at(is_literal ? "String" : "Regex"), kept, is_literal));

@@ -99,8 +99,8 @@ TokenizerPtr byte_tokenizer() {
   return generated(stages, "bytes");
 }
 
-TokenizerPtr letter_tokenizer(const std::vector<std::string>& letters) {
-  json stages = byte_pair_stages(ids_of(letters), json::array());
+TokenizerPtr character_tokenizer(const std::vector<std::string>& characters) {
+  json stages = byte_pair_stages(ids_of(characters), json::array());
   stages["decoder"] = {{"type", "Fuse"}};
   return generated(stages, "chars");
 }

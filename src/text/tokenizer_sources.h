@@ -9,8 +9,8 @@ namespace trainctl {
 /// Each byte's id is its value.
 TokenizerPtr byte_tokenizer();
 
-/// A letter's id is its position in `letters`.
-TokenizerPtr letter_tokenizer(const std::vector<std::string>& letters);
+/// A character's id is its position in `characters`.
+TokenizerPtr character_tokenizer(const std::vector<std::string>& characters);
 
 /// BERT's, over a vocabulary in the order of its ids.
 TokenizerPtr word_piece_tokenizer(const std::vector<std::string>& vocabulary, const std::string& place);

@@ -29,7 +29,7 @@ const utf8proc_uint8_t* bytes_of(std::string_view text) {
 
 }  // namespace
 
-Letter first_letter(std::string_view text) {
+Character first_character(std::string_view text) {
   utf8proc_int32_t code = 0;
   const utf8proc_ssize_t length = utf8proc_iterate(bytes_of(text), std::ssize(text), &code);
   if (length <= 0) return {replacement, text.substr(0, 1)};
@@ -70,14 +70,14 @@ std::string in_normal_form(std::string_view text, NormalForm form) {
 }
 
 std::string in_lower_case(std::string_view text) {
-  constexpr char32_t dotted_capital_i = 0x130;  // The one letter that becomes two.
+  constexpr char32_t dotted_capital_i = 0x130;  // The one character that becomes two.
   std::string result;
-  for_each_letter(text, [&](const Letter& letter) {
-    const auto code = static_cast<char32_t>(utf8proc_tolower(static_cast<utf8proc_int32_t>(letter.code)));
-    if (code == letter.code) {
-      result += letter.bytes;
+  for_each_character(text, [&](const Character& character) {
+    const auto code = static_cast<char32_t>(utf8proc_tolower(static_cast<utf8proc_int32_t>(character.code)));
+    if (code == character.code) {
+      result += character.bytes;
     } else {
-      result += letter.code == dotted_capital_i ? "i\u0307" : utf8_of(code);
+      result += character.code == dotted_capital_i ? "i\u0307" : utf8_of(code);
     }
   });
   return result;
@@ -85,28 +85,28 @@ std::string in_lower_case(std::string_view text) {
 
 std::string without_marks(std::string_view text, bool only_nonspacing) {
   std::string result;
-  for_each_letter(text, [&](const Letter& letter) {
-    if (letter.code < 0x80 ||
-        !is_between(letter.code, UTF8PROC_CATEGORY_MN, only_nonspacing ? UTF8PROC_CATEGORY_MN : UTF8PROC_CATEGORY_ME)) {
-      result += letter.bytes;
+  for_each_character(text, [&](const Character& character) {
+    if (character.code < 0x80 || !is_between(character.code, UTF8PROC_CATEGORY_MN,
+                                             only_nonspacing ? UTF8PROC_CATEGORY_MN : UTF8PROC_CATEGORY_ME)) {
+      result += character.bytes;
     }
   });
   return result;
 }
 
-std::string take_letters(std::string& bytes, bool is_last) {
+std::string take_characters(std::string& bytes, bool is_last) {
   const auto continues = [](unsigned char byte) { return (byte & 0xc0U) == 0x80; };
-  std::string letters;
+  std::string characters;
   std::string_view rest = bytes;
   while (!rest.empty()) {
-    const Letter letter = first_letter(rest);
-    const bool is_broken = letter.code == replacement && letter.bytes.size() == 1;
+    const Character character = first_character(rest);
+    const bool is_broken = character.code == replacement && character.bytes.size() == 1;
     if (is_broken && !is_last && rest.size() < 4 && std::ranges::all_of(rest.substr(1), continues)) break;
-    letters += utf8_of(letter.code);
-    rest.remove_prefix(letter.bytes.size());
+    characters += utf8_of(character.code);
+    rest.remove_prefix(character.bytes.size());
   }
   bytes.erase(0, bytes.size() - rest.size());
-  return letters;
+  return characters;
 }
 
 }  // namespace trainctl

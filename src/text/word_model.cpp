@@ -13,8 +13,8 @@ namespace {
 
 constexpr TokenId no_token = -1;
 
-const std::array<char32_t, 256>& letters_for_bytes() {
-  static const std::array<char32_t, 256> letters = [] {
+const std::array<char32_t, 256>& characters_for_bytes() {
+  static const std::array<char32_t, 256> characters = [] {
     std::array<char32_t, 256> table{};
     char32_t spare = 256;
     for (char32_t byte = 0; byte < 256; ++byte) {
@@ -23,7 +23,7 @@ const std::array<char32_t, 256>& letters_for_bytes() {
     }
     return table;
   }();
-  return letters;
+  return characters;
 }
 
 TokenId id_in(const ByText<TokenId>& vocabulary, std::string_view token) {
@@ -75,14 +75,14 @@ class BytePairModel final : public WordModel {
           symbol.size() == 1 ? byte_ids_[static_cast<unsigned char>(symbol[0])] : id_in(spec_.vocabulary, symbol);
       if (id != no_token || spec_.unknown) {
         ids.push_back(id != no_token ? id : *spec_.unknown);
-      } else if (encoding.unknown_letters++ == 0) {
+      } else if (encoding.unknown_characters++ == 0) {
         encoding.first_unknown = symbol;
       }
     };
     if (spec_.is_over_bytes) {
       for (const char& byte : word) add({&byte, 1});
     } else {
-      for_each_letter(word, [&](const Letter& letter) { add(letter.bytes); });
+      for_each_character(word, [&](const Character& character) { add(character.bytes); });
     }
   }
 
@@ -146,9 +146,9 @@ class WordPieceModel final : public WordModel {
 
   void encode(std::string_view word, Encoding& encoding) const override {
     const std::size_t before = encoding.ids.size();
-    std::int64_t letters = 0;
-    for_each_letter(word, [&](const Letter& /*letter*/) { ++letters; });
-    if (letters <= longest_word_ && add_pieces(word, encoding.ids)) return;
+    std::int64_t characters = 0;
+    for_each_character(word, [&](const Character& /*character*/) { ++characters; });
+    if (characters <= longest_word_ && add_pieces(word, encoding.ids)) return;
     encoding.ids.resize(before);
     encoding.ids.push_back(unknown_);
   }
@@ -186,17 +186,17 @@ std::unique_ptr<WordModel> make_word_piece_model(ByText<TokenId> vocabulary, Tok
 
 std::string spelled(std::string_view bytes) {
   std::string token;
-  for (const char byte : bytes) token += utf8_of(letters_for_bytes().at(static_cast<unsigned char>(byte)));
+  for (const char byte : bytes) token += utf8_of(characters_for_bytes().at(static_cast<unsigned char>(byte)));
   return token;
 }
 
 std::string unspelled(std::string_view token) {
-  const auto& letters = letters_for_bytes();
+  const auto& characters = characters_for_bytes();
   std::string bytes;
-  for_each_letter(token, [&](const Letter& letter) {
-    const auto* found = std::ranges::find(letters, letter.code);
-    bytes +=
-        found == letters.end() ? std::string(letter.bytes) : std::string(1, static_cast<char>(found - letters.begin()));
+  for_each_character(token, [&](const Character& character) {
+    const auto* found = std::ranges::find(characters, character.code);
+    bytes += found == characters.end() ? std::string(character.bytes)
+                                       : std::string(1, static_cast<char>(found - characters.begin()));
   });
   return bytes;
 }

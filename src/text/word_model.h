@@ -23,8 +23,8 @@ using ByText = std::unordered_map<std::string, Value, TextHash, std::equal_to<>>
 /// The ids of a text so far, and what is remembered while it is encoded.
 struct Encoding {
   TokenIds ids;
-  /// Letters that have no token, and were left out.
-  std::int64_t unknown_letters = 0;
+  /// Characters that have no token, and were left out.
+  std::int64_t unknown_characters = 0;
   std::string first_unknown;
   ByText<TokenIds> known_words;
 };
@@ -39,7 +39,7 @@ class WordModel {
 struct BytePairs {
   ByText<TokenId> vocabulary;
   std::vector<std::pair<std::string, std::string>> merges;  ///< In the order that they apply.
-  bool is_over_bytes = false;                               ///< Otherwise it starts from letters.
+  bool is_over_bytes = false;                               ///< Otherwise it starts from characters.
   bool prefers_whole_words = false;
   std::optional<TokenId> unknown;
 };
@@ -50,7 +50,7 @@ std::unique_ptr<WordModel> make_byte_pair_model(BytePairs description);
 std::unique_ptr<WordModel> make_word_piece_model(ByText<TokenId> vocabulary, TokenId unknown, std::string prefix,
                                                  std::int64_t longest_word);
 
-/// Byte-level vocabularies write each byte as a printable letter. These convert to and from that.
+/// Byte-level vocabularies write each byte as a printable character. These convert to and from that.
 std::string spelled(std::string_view bytes);
 std::string unspelled(std::string_view token);
 

@@ -10,10 +10,10 @@
 namespace trainctl {
 namespace {
 
-std::optional<Checkpoint> header_of_best(const Shelf& shelf) {
-  if (!path_exists(shelf.best_file())) return std::nullopt;
+std::optional<Checkpoint> header_of_best(const CheckpointDirectory& directory) {
+  if (!path_exists(directory.best_file())) return std::nullopt;
   try {
-    return read_checkpoint_header(shelf.best_file());
+    return read_checkpoint_header(directory.best_file());
   } catch (const Error& error) {
     log::warning(error.what());
     return std::nullopt;
@@ -50,10 +50,10 @@ void BestScore::store_in(Checkpoint& checkpoint) const {
   checkpoint.state["best_metrics"] = metrics;
 }
 
-BestScore recover_best(const Shelf& shelf, const Goal& goal, const Continuation& from) {
+BestScore recover_best(const CheckpointDirectory& directory, const Goal& goal, const Continuation& from) {
   BestScore best{goal};
   const Checkpoint* resumed = from.resumed;
-  const std::optional<Checkpoint> file = header_of_best(shelf);
+  const std::optional<Checkpoint> file = header_of_best(directory);
   // The file is asked first, because it can be newer than the checkpoint being resumed. One that an earlier run wrote
   // counts only if this run took it over.
   if (file && (resumed == nullptr || file->started_at == resumed->started_at || knows_a_best(*resumed))) {
@@ -62,12 +62,12 @@ BestScore recover_best(const Shelf& shelf, const Goal& goal, const Continuation&
     if (is_comparable) {
       best.offer(file->numbers("metrics"), file->clock);
     } else {
-      set_aside(shelf.best_file(), *file);
+      set_aside(directory.best_file(), *file);
     }
   } else if (resumed != nullptr && !from.voids_scores) {
     best.offer(resumed->numbers(resumed->state.contains("best_metrics") ? "best_metrics" : "best"), resumed->clock);
     if (std::exchange(best.has_file, false)) {
-      log::warning(shelf.best_file(), ": is gone or damaged, and only a better one will take its place; its ",
+      log::warning(directory.best_file(), ": is gone or damaged, and only a better one will take its place; its ",
                    goal.metric, " was ", significant(best.value(), 4));
     }
   }
@@ -82,12 +82,12 @@ void share_best(BestScore& best) {
   best.sample = facts[1];
 }
 
-bool replaces_best(const Shelf& shelf, bool keeps_best) {
-  const std::optional<Checkpoint> file = header_of_best(shelf);
+bool replaces_best(const CheckpointDirectory& directory, bool keeps_best) {
+  const std::optional<Checkpoint> file = header_of_best(directory);
   if (!file) return false;
-  if (shelf.is_of_this_name(*file)) return true;
-  if (!keeps_best || shelf.settings().overwrite) return false;
-  throw Error(ExitCode::bad_recipe, shelf.best_file(), ": belongs to the run ", file->run_name,
+  if (directory.is_of_this_name(*file)) return true;
+  if (!keeps_best || directory.settings().overwrite) return false;
+  throw Error(ExitCode::bad_recipe, directory.best_file(), ": belongs to the run ", file->run_name,
               "; put {run_name} in save_folder or save_best_filename");
 }
 

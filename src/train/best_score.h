@@ -27,14 +27,14 @@ struct Continuation {
 };
 
 /// A best file whose score is of other data gets another name, and no longer counts.
-BestScore recover_best(const Shelf& shelf, const Goal& goal, const Continuation& from);
+BestScore recover_best(const CheckpointDirectory& directory, const Goal& goal, const Continuation& from);
 
 /// Gives every rank rank 0's value, since each rank of a sharded run decides for itself when to save.
 void share_best(BestScore& best);
 
 /// For a run that starts afresh: whether the best file is that of the run that it replaces. Throws if it would be
 /// written over, and belongs to a run of another name.
-bool replaces_best(const Shelf& shelf, bool keeps_best);
+bool replaces_best(const CheckpointDirectory& directory, bool keeps_best);
 
 /// Whether the run had a best checkpoint when it saved this one.
 bool knows_a_best(const Checkpoint& checkpoint);

@@ -15,11 +15,11 @@ namespace {
 
 constexpr const char* interim_component = "interim";
 
-std::deque<Saver::OwnFile> own_files(const Shelf& shelf, const Shelved* resumed) {
+std::deque<Saver::OwnFile> own_files(const CheckpointDirectory& directory, const CheckpointFile* resumed) {
   std::deque<Saver::OwnFile> files;
   if (resumed == nullptr || !dist::is_rank0()) return files;
   std::vector<std::string> unreadable;
-  for (const Shelved& one : shelf.headers(resumed->checkpoint.started_at, unreadable)) {
+  for (const CheckpointFile& one : directory.headers(resumed->checkpoint.started_at, unreadable)) {
     files.push_back({one.path, one.checkpoint.state.contains(interim_component)});
     if (one.path == resumed->path) break;  // Any that follow are damaged.
   }
@@ -45,13 +45,13 @@ Artifact with_companions(Artifact artifact, const std::string& run_name, const f
   return artifact;
 }
 
-Checkpointer::Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& run, const Position& position,
-                           MetricsLog* log, const Start& start, Guards guards)
-    : shelf_(shelf),
+Checkpointer::Checkpointer(const Recipe& recipe, const CheckpointDirectory& directory, Assembly& run,
+                           const Position& position, MetricsLog* log, const Start& start, Guards guards)
+    : directory_(directory),
       run_(run),
       position_(position),
       log_(log),
-      saver_(shelf, own_files(shelf, start.resumed),
+      saver_(directory, own_files(directory, start.resumed),
              {.before_writing =
                   [log] {
                     if (log != nullptr) log->sync();
@@ -63,7 +63,7 @@ Checkpointer::Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& r
       before_saving_(std::move(guards.before_saving)),
       best_(start.best),
       replaces_best_(start.replaces_best) {
-  const SaveSettings& settings = shelf.settings();
+  const SaveSettings& settings = directory.settings();
   const State& state = run.state;
   const Interval interval = settings.interval.value_or(Interval{1_ep});
   if (const Time* time = std::get_if<Time>(&interval.length)) {
@@ -75,7 +75,7 @@ Checkpointer::Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& r
     intervals_done_ = (state.clock.in(length.unit) - (is_owed ? 1 : 0)) / length.count();
   }
   if (!settings.weights_only && settings.num_to_keep != 0) max_gap_ = settings.max_gap;
-  if (const Shelved* resumed = start.resumed; resumed != nullptr && start.is_saved) {
+  if (const CheckpointFile* resumed = start.resumed; resumed != nullptr && start.is_saved) {
     const Position saved = Position::of(resumed->checkpoint);
     saved_at_ = {resumed->checkpoint.clock, saved.phase, saved.evaluated_batch};
   }
@@ -131,15 +131,15 @@ Saver::Job Checkpointer::due_on_wall_clock(Event event) {
   constexpr double least_gap_in_saves = 60;
   const double least_gap = least_gap_in_saves * (snapshot_seconds_ + saver_.write_seconds());
   const bool is_gap_over = max_gap_ && since_saved_.seconds() >= std::max(max_gap_->seconds, least_gap);
-  const bool is_regular =
-      !interval_ && since_interval_.seconds() >= std::get<WallTime>(shelf_.settings().interval.value().length).seconds;
+  const bool is_regular = !interval_ && since_interval_.seconds() >=
+                                            std::get<WallTime>(directory_.settings().interval.value().length).seconds;
   if (!run_.strategy->is_sharded()) {
     const bool is_interim = !is_regular && is_gap_over && event == Event::batch_checkpoint;
     return {.as_newest = is_regular || is_interim, .is_interim = is_interim};
   }
   // Rank 0's clock decides, and all learn of it in the next step.
   const bool is_agreed = std::exchange(run_.state.agreed.save, false);
-  run_.state.wishes.save = (is_regular || is_gap_over) && !is_agreed && dist::is_rank0();
+  run_.state.requests.save = (is_regular || is_gap_over) && !is_agreed && dist::is_rank0();
   return {.as_newest = is_agreed, .is_interim = is_agreed && interval_};
 }
 
@@ -180,7 +180,7 @@ void Checkpointer::save(Saver::Job job) {
   saver_.start_writing(job);
   if (!job.as_newest) return;
   since_saved_.restart();
-  run_.state.wishes.save = false;
+  run_.state.requests.save = false;
   if (job.is_interim) return;  // A run that stops here must still upload it.
   saved_at_ = {state.clock, position_.phase, position_.evaluated_batch};
   since_interval_.restart();

@@ -16,10 +16,10 @@ class Checkpointer {
  public:
   struct Start {
     std::int64_t started_at = 0;
-    const Shelved* resumed = nullptr;  ///< The run's own checkpoint that it continues from.
-    bool is_saved = false;             ///< Whether that holds the state as it is now.
-    std::optional<BestScore> best;     ///< Nothing if the run keeps no best checkpoint.
-    bool replaces_best = false;        ///< Whether the best file is that of a replaced run.
+    const CheckpointFile* resumed = nullptr;  ///< The run's own checkpoint that it continues from.
+    bool is_saved = false;                    ///< Whether that holds the state as it is now.
+    std::optional<BestScore> best;            ///< Nothing if the run keeps no best checkpoint.
+    bool replaces_best = false;               ///< Whether the best file is that of a replaced run.
   };
   /// Each throws if the run has lost its folders.
   struct Guards {
@@ -28,8 +28,8 @@ class Checkpointer {
   };
 
   /// Only rank 0 has a `log`.
-  Checkpointer(const Recipe& recipe, const Shelf& shelf, Assembly& run, const Position& position, MetricsLog* log,
-               const Start& start, Guards guards);
+  Checkpointer(const Recipe& recipe, const CheckpointDirectory& directory, Assembly& run, const Position& position,
+               MetricsLog* log, const Start& start, Guards guards);
 
   /// Saves if `save_interval` or `save_max_gap` has passed, or if the metric is the best so far.
   void offer(Event event, const std::function<void()>& before_saving);
@@ -48,7 +48,7 @@ class Checkpointer {
   void store_state(Checkpoint& snapshot) const;
   void save(Saver::Job job);
 
-  const Shelf& shelf_;
+  const CheckpointDirectory& directory_;
   Assembly& run_;
   const Position& position_;
   MetricsLog* log_;

@@ -68,16 +68,16 @@ Result dry_run(const Recipe& recipe) {
   recipe->loggers.entries.clear();
   std::erase_if(recipe->callbacks.entries,
                 [](const Selection::Entry& entry) { return callback_of(entry).acts_outside(); });
-  std::optional<Shelved> loaded;
+  std::optional<CheckpointFile> loaded;
   if (recipe->load.path) loaded = fetch_load_path(recipe, fs::temp_directory_path());
   const Inheritance from = loaded ? Inheritance{&loaded->checkpoint, loaded->path} : Inheritance();
-  settle_seed(recipe, from.checkpoint);
+  resolve_seed(recipe, from.checkpoint);
   const RunData data = open_run_data(recipe, from);
   if (loaded) prepare_start(*loaded, data, recipe);
   Assembly run = assemble_for_training(recipe, data, from);
   complete(run, recipe);
   if (loaded) start_from(*loaded, run, recipe);
-  settle(run, recipe.hparams());
+  move_to_device(run, recipe.hparams());
 
   State& state = run.state;
   const Loader& loader = run.loader.value();

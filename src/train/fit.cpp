@@ -69,10 +69,10 @@ class Fit {
     require_same_recipe(recipe);
     if (dist::is_rank0()) guard_.lock_run_folder(place_run(recipe));
     share_name(recipe);
-    if (recipe->save.folder) shelf_.emplace(recipe->save, recipe->output_dir, recipe.run_name());
-    if (must_be_new()) require_unused(folder(), shelf_);
+    if (recipe->save.folder) directory_.emplace(recipe->save, recipe->output_dir, recipe.run_name());
+    if (must_be_new()) require_unused(folder(), directory_);
     loggers_ = build_loggers(recipe, true);
-    if (must_be_new() && shelf_) require_unused_remotely(*shelf_, loggers_);
+    if (must_be_new() && directory_) require_unused_remotely(*directory_, loggers_);
   }
 
   Result run() {
@@ -113,7 +113,7 @@ class Fit {
       loaded_.reset();
     }
     if (!resumed_) share_weights(run.state.tensors);
-    settle(run, recipe_.hparams());
+    move_to_device(run, recipe_.hparams());
     goal_ = recipe_->goal(metric_keys(run.evaluators));
     const Checkpointer::Start start = claim_folder(run, continuation);
     MetricsLog* log = dist::is_rank0() ? &open_outputs(run, log_length) : nullptr;
@@ -128,13 +128,14 @@ class Fit {
 
   /// The run's own checkpoint, or else `load_path`. It settles the seed too.
   Inheritance find_start() {
-    std::optional<Shelved> own;
-    if (dist::is_rank0() && recipe_->autoresume) own = find_own_checkpoint(recipe_, folder(), shelf_.value(), loggers_);
+    std::optional<CheckpointFile> own;
+    if (dist::is_rank0() && recipe_->autoresume)
+      own = find_own_checkpoint(recipe_, folder(), directory_.value(), loggers_);
     share_checkpoint(own);
     if (own) resumed_.emplace(std::move(*own), recipe_);
     if (dist::is_rank0() && !resumed_ && recipe_->load.path) loaded_ = fetch_load_path(recipe_, folder());
     share_checkpoint(loaded_);
-    settle_seed(recipe_, loaded_ ? &loaded_->checkpoint : nullptr);
+    resolve_seed(recipe_, loaded_ ? &loaded_->checkpoint : nullptr);
     share_seed(recipe_);
     if (resumed_) return {&resumed_->own().checkpoint, resumed_->own().path, true};
     return loaded_ ? Inheritance{&loaded_->checkpoint, loaded_->path} : Inheritance();
@@ -145,13 +146,13 @@ class Fit {
     Checkpointer::Start start;
     if (resumed_) start = {.resumed = &resumed_->own(), .is_saved = !resumed_->voids_scores()};
     if (keeps_best()) start.best = {goal_.value()};
-    if (dist::is_rank0() && shelf_) {
-      guard_.lock_save_folder(*shelf_);
-      if (must_be_new()) require_unused(*shelf_);  // Another run may have come and gone while the data was read.
-      if (continuation && start.best) start.best = recover_best(*shelf_, start.best->goal, *continuation);
-      start.replaces_best = !continuation && replaces_best(*shelf_, keeps_best());
+    if (dist::is_rank0() && directory_) {
+      guard_.lock_save_folder(*directory_);
+      if (must_be_new()) require_unused(*directory_);  // Another run may have come and gone while the data was read.
+      if (continuation && start.best) start.best = recover_best(*directory_, start.best->goal, *continuation);
+      start.replaces_best = !continuation && replaces_best(*directory_, keeps_best());
     }
-    if (shelf_ && run.strategy->is_sharded()) require_shared_folder(shelf_->folder());
+    if (directory_ && run.strategy->is_sharded()) require_shared_folder(directory_->folder());
     if (dist::is_rank0()) {
       guard_.require_both();
       keep_users_recipe(folder());
@@ -166,25 +167,25 @@ class Fit {
 
   std::int64_t claim_identity() const {
     const Checkpoint* resumed = resumed_ ? &resumed_->own().checkpoint : nullptr;
-    return RunIdentity::claim(folder(), shelf_, resumed, {data_.stamp, data_.subject, start_stamp_}).started_at;
+    return RunIdentity::claim(folder(), directory_, resumed, {data_.stamp, data_.subject, start_stamp_}).started_at;
   }
 
   void clear_fragments() const {
-    if (shelf_) shelf_->remove_fragments();
-    if (shelf_ && resumed_) shelf_->remove_orphaned_shards(resumed_->own().checkpoint);
+    if (directory_) directory_->remove_fragments();
+    if (directory_ && resumed_) directory_->remove_orphaned_shards(resumed_->own().checkpoint);
   }
 
   /// Also completes the folder and the stores, which a kill or an empty disk may have left short.
   Result report_again(const ResumedRun& resumed) {
     const auto& [path, checkpoint] = resumed.own();
-    guard_.lock_save_folder(shelf_.value());
+    guard_.lock_save_folder(directory_.value());
     clear_fragments();
     claim_identity();
     if (!path_exists(RunFolder::recipe_file(folder()))) {
       write_file(RunFolder::recipe_file(folder()), resumed.recipe_without_programs());
     }
     MetricsLog(RunFolder::metrics_file(folder()), log_length_at(checkpoint)).sync();
-    catch_up(resumed.own(), recipe_, folder(), shelf_.value(), loggers_);
+    catch_up(resumed.own(), recipe_, folder(), directory_.value(), loggers_);
     Hooks hooks;
     start_loggers(hooks, checkpoint.clock, checkpoint.started_at);
     hooks.finish();
@@ -192,7 +193,7 @@ class Fit {
     goal_ = resumed.goal(recipe_);
     std::optional<BestScore> best;
     if (keeps_best()) {
-      best = recover_best(shelf_.value(), goal_.value(), {&checkpoint, data_.provenance.record.evaluation});
+      best = recover_best(directory_.value(), goal_.value(), {&checkpoint, data_.provenance.record.evaluation});
     }
     if (recipe_->save.best_metric && !knows_a_best(checkpoint)) {
       log::warning("save_best_metric: the run finished without it; start a new run to keep a best checkpoint");
@@ -231,7 +232,7 @@ class Fit {
     run.hooks.add(log);
     run.hooks.add("folder", guard_.make_callback());
     run.hooks.add("confusion", make_confusion_log(RunFolder::confusion_file(folder()), run.data));
-    if (resumed_) catch_up(resumed_->own(), recipe_, folder(), shelf_.value(), loggers_);
+    if (resumed_) catch_up(resumed_->own(), recipe_, folder(), directory_.value(), loggers_);
     return *log;
   }
 
@@ -247,8 +248,8 @@ class Fit {
   Result train(Assembly& run, Position& position, MetricsLog* log, const Checkpointer::Start& start) {
     const bool is_sharded = run.strategy->is_sharded();
     std::optional<Checkpointer> checkpointer;
-    if (shelf_ && (dist::is_rank0() || is_sharded)) {
-      checkpointer.emplace(recipe_, *shelf_, run, position, log, start, guard_.for_saving(is_sharded));
+    if (directory_ && (dist::is_rank0() || is_sharded)) {
+      checkpointer.emplace(recipe_, *directory_, run, position, log, start, guard_.for_saving(is_sharded));
     }
     run.provenance.history = {};
     LoopControls controls{.is_interrupted = [] { return !stop_signal().empty(); }};
@@ -340,7 +341,8 @@ class Fit {
     run.goal = goal_;
     run.positive_class = data_.positive_class_of(run.metrics);
     if (best) run.best_metrics = best->metrics;
-    if (best && best->has_file && shelf_ && path_exists(shelf_->best_file())) run.best_checkpoint = shelf_->best_file();
+    if (best && best->has_file && directory_ && path_exists(directory_->best_file()))
+      run.best_checkpoint = directory_->best_file();
     return run;
   }
 
@@ -349,11 +351,11 @@ class Fit {
   const FitOptions& options_;
   bool has_given_name_;
   int threads_;
-  std::optional<Shelf> shelf_;
+  std::optional<CheckpointDirectory> directory_;
   FolderGuard guard_;
   Loggers loggers_;
   std::optional<ResumedRun> resumed_;
-  std::optional<Shelved> loaded_;
+  std::optional<CheckpointFile> loaded_;
   std::string start_stamp_;
   RunData data_;
   std::optional<Goal> goal_;

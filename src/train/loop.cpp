@@ -197,10 +197,11 @@ void Loop::heed_callbacks() {
   log::info("stopping early: ", reason);
 }
 
-/// Ranks learn of each other's wishes during a step, at no cost, and so stop one step later than a process on its own.
+/// Ranks learn of each other's requests during a step, at no cost, and so stop one step later than a process on its
+/// own.
 bool Loop::must_stop() {
   if (!dist::is_distributed()) return wants_to_stop();
-  state_.wishes.stop = controls_.is_interrupted() || controls_.is_out_of_time();
+  state_.requests.stop = controls_.is_interrupted() || controls_.is_out_of_time();
   return state_.agreed.stop;
 }
 

@@ -13,15 +13,15 @@ from ranks import PIPELINE, ZERO_1, ZERO_2
 from support import LATEST, ROOT, assert_same_run, column, fit, records, resolved, tensors, trainctl
 
 CNN = "[conv2d: 8, batch_norm, relu, max_pool: 2, conv2d: {out: 8, stride: 2}, relu, global_avg_pool, linear: outputs]"
-PICTURES = f"model={{layers: {CNN}}}", "train_subset_num_batches=3", "train_batch_size=16", "eval_subset_num_batches=1"
-RESNET = (*PICTURES[1:], "model={resnet: {model_name: resnet50, width_per_group: 1}}", "eval_batch_size=2")
+IMAGES = f"model={{layers: {CNN}}}", "train_subset_num_batches=3", "train_batch_size=16", "eval_subset_num_batches=1"
+RESNET = (*IMAGES[1:], "model={resnet: {model_name: resnet50, width_per_group: 1}}", "eval_batch_size=2")
 TEXT = (
     "model={gpt2: {model_config: {n_layer: 1, n_head: 2, n_embd: 8}}}",
     *(
         f"{key}={{lm: {{use_synthetic: true, use_masked_lm: false, max_seq_length: 32}}}}"
         for key in ("train_dataset", "val_dataset")
     ),
-    *PICTURES[1:],
+    *IMAGES[1:],
 )
 VECTORS = "model={layers: [flatten, linear: 8, batch_norm, linear: outputs]}"
 SCORING = "{start: 0, scale_factor: 1, interrupt: 0}"
@@ -54,7 +54,7 @@ SETTINGS = {
 
 
 def run_of(name):
-    recipe = {"alibi": TEXT, "seq_length_warmup": TEXT, "stochastic_depth": RESNET}.get(name, PICTURES)
+    recipe = {"alibi": TEXT, "seq_length_warmup": TEXT, "stochastic_depth": RESNET}.get(name, IMAGES)
     return (*recipe, f"algorithms={json.dumps({name: SETTINGS[name]})}")
 
 
@@ -89,7 +89,7 @@ def test_algorithms_with_state_resume_in_mid_epoch_from_shards(layout):
     algorithms = {
         name: SETTINGS[name] for name in ("ema", "swa", "sam", "agc", "layer_freezing", "mixup", "cutmix", "blurpool")
     }
-    settings = *PICTURES, f"algorithms={json.dumps(algorithms)}", layout, "validate_every_n_batches=2", "-n", "2"
+    settings = *IMAGES, f"algorithms={json.dumps(algorithms)}", layout, "validate_every_n_batches=2", "-n", "2"
     whole = fit(*settings, "run_name=b").result
     fit(*settings, "--pause-at", "4ba", code=75)
     resumed = fit(*settings, "--resume").result
@@ -119,7 +119,7 @@ def test_two_entries_of_one_algorithm_keep_their_own_state():
 
 def test_surgery_cannot_change_on_a_resume_but_other_algorithms_can():
     fit(*run_of("blurpool"), "--pause-at", "1ep", code=75)
-    assert "algorithms: was" in fit(*PICTURES, "--resume", code=2).err
+    assert "algorithms: was" in fit(*IMAGES, "--resume", code=2).err
     assert "blur_first: was" in fit(*run_of("blurpool"), "blur_first=false", "--resume", code=2).err
     assert "changed: algorithms" in fit(*run_of("blurpool"), "algorithms+=ema", "--resume").err
 
@@ -139,7 +139,7 @@ def test_finding_nothing_to_act_on_is_said_before_the_first_step():
         ([*TEXT, "algorithms=cutout"], "is for images"),
         ([*TEXT, "algorithms=mixup"], "blends one input of floats"),
         ([*TEXT, "algorithms={alibi: {attr_to_replace: forward}}"], "Python is not run"),
-        (["train_dataset={synthetic: {shape: [1, 8, 8]}}", "algorithms=randaugment"], "is for real pictures"),
+        (["train_dataset={synthetic: {shape: [1, 8, 8]}}", "algorithms=randaugment"], "is for real images"),
         (["algorithms={cutmix: {num_classes: 3}}"], "the model has 10"),
         (["algorithms={ema: {half_life: 1ep, update_interval: 5ba}}"], "in the unit of half_life"),
         (["algorithms=layer_freezing", "ddp_sync_strategy=multi_auto_sync"], "write forced_sync"),
@@ -157,7 +157,7 @@ def test_what_cannot_work_is_refused_before_the_first_step(arguments, message):
 @pytest.mark.parametrize(
     "arguments",
     [
-        [*PICTURES, "algorithms=[{colout: {batch: false}}, randaugment]"],
+        [*IMAGES, "algorithms=[{colout: {batch: false}}, randaugment]"],
         [*RESNET, "algorithms={stochastic_depth: {drop_rate: 0.99}}", "freeze=[conv1, bn1, fc, '*downsample*']"],
         [VECTORS, "train_batch_size=13", "algorithms={ghost_batchnorm: {ghost_batch_size: 4}}"],
         [VECTORS, "train_batch_size=14", "grad_accum=4", f"algorithms={{selective_backprop: {SCORING}}}"],
@@ -190,12 +190,12 @@ def test_swa_ends_with_a_run_that_ends_within_an_epoch():
 
 def test_weights_that_were_trained_with_surgery_are_refused_without_it():
     fit(*run_of("blurpool"))
-    ran = fit(*PICTURES, f"load_path={LATEST}", "load_weights_only=true", "--dry-run", code=2)
+    ran = fit(*IMAGES, f"load_path={LATEST}", "load_weights_only=true", "--dry-run", code=2)
     assert "was trained with blurpool" in ran.err
 
 
 def test_swa_is_refused_if_batch_norm_gets_no_training_after_it():
-    assert "swa_end: no training follows it" in fit(*PICTURES, "algorithms=swa", code=2).err
+    assert "swa_end: no training follows it" in fit(*IMAGES, "algorithms=swa", code=2).err
 
 
 @pytest.mark.parametrize("name", ["alibi", "seq_length_warmup"])

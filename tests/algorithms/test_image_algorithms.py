@@ -9,16 +9,16 @@ from PIL import Image, ImageEnhance, ImageOps
 from safetensors.torch import load_file, save_file
 
 from support import LATEST, fit
-from test_images import picture
+from test_images import make_image
 
 SIDE, COUNT = 24, 200
-ORIGINAL = Image.fromarray(np.asarray(picture(SIDE, SIDE)) // 4 * 3 + 20)
+ORIGINAL = Image.fromarray(np.asarray(make_image(SIDE, SIDE)) // 4 * 3 + 20)
 SAFE = {"autocontrast", "equalize", "posterize", "solarize", "rotate", "shear x", "shear y", "shift x", "shift y"}
 ENHANCERS = [ImageEnhance.Color, ImageEnhance.Contrast, ImageEnhance.Brightness, ImageEnhance.Sharpness]
 
 
 def seen_in_training(algorithm):
-    """Copies of the picture as the model gets them. One step from zero weights leaves each in its class's row."""
+    """Copies of the image as the model gets them. One step from zero weights leaves each in its class's row."""
     for label in range(COUNT + 1):
         Path(f"copies/{label:03}").mkdir(parents=True)
         ORIGINAL.save(f"copies/{label:03}/p.png")
@@ -74,7 +74,7 @@ def test_each_of_randaugments_operations_is_pillows_at_some_allowed_level(name, 
     assert {names[index] for index in nearest} == SAFE | {enhancer.__name__ for enhancer in ENHANCERS if factors}
 
 
-def test_augmix_lies_between_the_picture_and_one_of_pillows_results():
+def test_augmix_lies_between_the_image_and_one_of_pillows_results():
     original = as_rows([ORIGINAL])
     changes = seen_in_training("{augmix: {depth: 1, width: 1, severity: 9, augmentation_set: safe}}") - original
     directions = (as_rows([image for _, image in pillows_results(9, None)]) - original).unique(dim=0)

@@ -60,14 +60,14 @@ TEST_CASE("a checkpoint cut at any length, or with a bit flipped anywhere, is re
 TEST_CASE("weights that are not finite are never written") {
   const TempFolder folder;
   const SaveSettings settings;
-  const Shelf shelf(settings, folder.path(), "a");
-  Saver saver(shelf, {}, {.before_writing = [] {}, .written = [](const Artifact& /*artifact*/) {}});
+  const CheckpointDirectory directory(settings, folder.path(), "a");
+  Saver saver(directory, {}, {.before_writing = [] {}, .written = [](const Artifact& /*artifact*/) {}});
   const TensorStore tensors = gather_tensors(*tied_model(1).root);
   tensors[2].tensor.data_ptr<float>()[5] = std::numeric_limits<float>::infinity();
   store_tensors(tensors, nullptr, saver.snapshot());
   saver.start_writing({.as_newest = true});
   CHECK(code_of([&] { saver.finish(); }) == ExitCode::diverged);
-  CHECK(shelf.files().empty());
+  CHECK(directory.files().empty());
 }
 
 }  // namespace trainctl::test

@@ -18,7 +18,7 @@ from safetensors.numpy import load_file, save_file
 from support import LATEST, TRAINCTL, fit, metadata, preprocessing, scoring, trainctl
 from test_webdataset import fit_shards, write_shards
 
-# Sets the terminal's title, and clears its screen with the one-letter form of ESC [.
+# Sets the terminal's title, and clears its screen with the one-character form of ESC [.
 ORDERS = "\x1b]0;owned\x07\x9b2J"
 TEXT = "the quick brown fox jumps over a lazy dog\n" * 20
 TYPES = {"float32": "F32", "int64": "I64", "uint8": "U8"}

@@ -10,7 +10,7 @@ import tifffile
 import torch
 from PIL import Image
 
-from images import SIDE, by_torchvision, folder, picture, plain
+from images import SIDE, by_torchvision, folder, make_image, plain
 from support import LATEST, fit_on, preprocessing, probabilities, trainctl
 
 VALUES = np.random.default_rng(0).integers(65536, size=(37, 45, 4), dtype=np.uint16)
@@ -75,7 +75,7 @@ def test_16_bits_are_blended_and_rounded_on_request(name):
 
 def changed_bmp(at, value):
     def write(name):
-        picture().save(name)
+        make_image().save(name)
         contents = bytearray(Path(name).read_bytes())
         struct.pack_into("<i", contents, at, value)
         Path(name).write_bytes(contents)
@@ -84,7 +84,7 @@ def changed_bmp(at, value):
 
 
 def cut_short(name):
-    picture().save(name)
+    make_image().save(name)
     Path(name).write_bytes(Path(name).read_bytes()[:-500])
 
 
@@ -96,7 +96,7 @@ REFUSED = {
     "imagej.tif": (tiff(np.stack([GREY, GREY]), imagej=True, truncate=True), "it has several pages"),
     "bands.tif": (tiff(VALUES, photometric="minisblack", planarconfig="contig"), "it has 4 channels"),
     "short.tif": (cut_short, "Read error"),
-    "bits.bmp": (lambda name: picture().convert("1").save(name), "a BMP with 1 bit a pixel"),
+    "bits.bmp": (lambda name: make_image().convert("1").save(name), "a BMP with 1 bit a pixel"),
     "top down.bmp": (changed_bmp(22, -47), "from the top down"),
     "packed.bmp": (changed_bmp(30, 1), "with compression"),
     "short.bmp": (cut_short, "it is truncated"),
@@ -104,7 +104,7 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("name", REFUSED)
-def test_what_is_no_single_picture_is_refused_with_the_cause(name):
+def test_what_is_no_single_image_is_refused_with_the_cause(name):
     write, cause = REFUSED[name]
     write(name)
     error = plain(name, code=3)
@@ -164,10 +164,10 @@ def test_an_algorithm_that_works_on_bytes_refuses_16_bits():
 
 
 @pytest.mark.parametrize("ending", ["bmp", "tif"])
-def test_uncompressed_pictures_with_one_border_are_not_taken_for_copies(ending):
+def test_uncompressed_images_with_one_border_are_not_taken_for_copies(ending):
     for seed in range(36):
         image = Image.new("RGB", (64, 64))
-        image.paste(picture(20, 20, seed), (22, 22))
+        image.paste(make_image(20, 20, seed), (22, 22))
         place = Path("train" if seed < 32 else "val", "ab"[seed % 2])
         place.mkdir(parents=True, exist_ok=True)
         image.save(place / f"{seed}.{ending}")

@@ -5,14 +5,14 @@ from pathlib import Path
 import pytest
 import yaml
 
-from images import picture
+from images import make_image
 from support import fit_on, trainctl
 
 
 def write(*folders, names=("1", "2", "3")):
     for seed, file in enumerate(Path("d", folder, f"{name}.bmp") for folder in folders for name in names):
         file.parent.mkdir(parents=True, exist_ok=True)
-        picture(8, 8, seed).save(file)
+        make_image(8, 8, seed).save(file)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import torch
 from PIL import Image, ImageOps
 from torchvision.transforms import functional as TF
 
-from images import SIDE, by_torchvision, folder, picture, plain, seen_in_training, write_folder
+from images import SIDE, by_torchvision, folder, make_image, plain, seen_in_training, write_folder
 from support import LATEST, column, fit_on, predictions, preprocessing, scoring, tensors, trainctl
 
 
@@ -20,47 +20,47 @@ def exif(orientation):
 
 
 def with_alpha():
-    image = picture()
-    image.putalpha(picture(seed=1).convert("L"))
+    image = make_image()
+    image.putalpha(make_image(seed=1).convert("L"))
     return image
 
 
-PICTURES = {
-    "wide.jpg": (picture(), {}),
-    "tall.JPEG": (picture(30, 200), {"progressive": True}),
-    "large.jpg": (picture(900, 640), {"subsampling": 0}),
-    "small.png": (picture(7, 5), {}),
-    "grey.jpg": (picture().convert("L"), {}),
-    "cmyk.jpg": (picture().convert("CMYK"), {}),
-    "grey.png": (picture().convert("L"), {}),
-    "bits.png": (picture().convert("1"), {}),
-    "palette.png": (picture().convert("P"), {}),
+IMAGES = {
+    "wide.jpg": (make_image(), {}),
+    "tall.JPEG": (make_image(30, 200), {"progressive": True}),
+    "large.jpg": (make_image(900, 640), {"subsampling": 0}),
+    "small.png": (make_image(7, 5), {}),
+    "grey.jpg": (make_image().convert("L"), {}),
+    "cmyk.jpg": (make_image().convert("CMYK"), {}),
+    "grey.png": (make_image().convert("L"), {}),
+    "bits.png": (make_image().convert("1"), {}),
+    "palette.png": (make_image().convert("P"), {}),
     "alpha.png": (with_alpha(), {}),
     "grey alpha.png": (with_alpha().convert("LA"), {}),
-    "lossy.webp": (picture(), {}),
+    "lossy.webp": (make_image(), {}),
     "alpha.webp": (with_alpha(), {"lossless": True, "exact": True}),
-    "really a png.jpg": (picture(), {"format": "PNG"}),
-    "colour.bmp": (picture(), {}),
-    "grey.bmp": (picture().convert("L"), {}),
-    "palette.bmp": (picture().convert("P"), {}),
+    "really a png.jpg": (make_image(), {"format": "PNG"}),
+    "colour.bmp": (make_image(), {}),
+    "grey.bmp": (make_image().convert("L"), {}),
+    "palette.bmp": (make_image().convert("P"), {}),
     "alpha.bmp": (with_alpha(), {}),
-    "lzw.tif": (picture(300, 200), {"compression": "tiff_lzw"}),
-    "jpeg.tif": (picture().convert("YCbCr"), {"compression": "jpeg"}),
-    "fax.tif": (picture().convert("1"), {"compression": "group4"}),
-    "palette.tif": (picture().convert("P"), {}),
+    "lzw.tif": (make_image(300, 200), {"compression": "tiff_lzw"}),
+    "jpeg.tif": (make_image().convert("YCbCr"), {"compression": "jpeg"}),
+    "fax.tif": (make_image().convert("1"), {"compression": "group4"}),
+    "palette.tif": (make_image().convert("P"), {}),
     "alpha.tiff": (with_alpha(), {}),
     "grey alpha.tif": (with_alpha().convert("LA"), {}),
-    **{f"turned {turn}.tif": (picture(), {"exif": exif(turn), "compression": "tiff_lzw"}) for turn in (3, 6)},
-    "turned palette.tif": (picture().convert("P"), {"exif": exif(7), "compression": "tiff_lzw"}),
-    "turned.png": (picture(), {"exif": exif(6)}),
-    "turned.webp": (picture(), {"exif": exif(8)}),
-    **{f"turned {turn}.jpg": (picture(), {"exif": exif(turn)}) for turn in range(2, 9)},
+    **{f"turned {turn}.tif": (make_image(), {"exif": exif(turn), "compression": "tiff_lzw"}) for turn in (3, 6)},
+    "turned palette.tif": (make_image().convert("P"), {"exif": exif(7), "compression": "tiff_lzw"}),
+    "turned.png": (make_image(), {"exif": exif(6)}),
+    "turned.webp": (make_image(), {"exif": exif(8)}),
+    **{f"turned {turn}.jpg": (make_image(), {"exif": exif(turn)}) for turn in range(2, 9)},
 }
 
 
-@pytest.mark.parametrize("name", PICTURES)
-def test_a_picture_becomes_the_sample_that_torchvision_makes(name):
-    image, options = PICTURES[name]
+@pytest.mark.parametrize("name", IMAGES)
+def test_an_image_becomes_the_sample_that_torchvision_makes(name):
+    image, options = IMAGES[name]
     image.save(name, **options)
     upright = ImageOps.exif_transpose(Image.open(name)).convert("RGB")
     expected = TF.normalize(by_torchvision(upright, 15), [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
@@ -70,7 +70,7 @@ def test_a_picture_becomes_the_sample_that_torchvision_makes(name):
 @pytest.mark.parametrize("resize", [15, 70])
 @pytest.mark.parametrize("interpolation", ["bicubic", "lanczos", "nearest"])
 def test_each_filter_is_pillows(interpolation, resize):
-    edges = Image.fromarray((np.asarray(picture(61, 47)) > 128).astype(np.uint8) * 255)
+    edges = Image.fromarray((np.asarray(make_image(61, 47)) > 128).astype(np.uint8) * 255)
     edges.save("p.jpg")
     size, kind = (resize * 61 // 47, resize), Image.Resampling[interpolation.upper()]
     expected = TF.center_crop(TF.to_tensor(Image.open("p.jpg").resize(size, kind)), [SIDE])
@@ -79,22 +79,22 @@ def test_each_filter_is_pillows(interpolation, resize):
 
 
 def test_squashing_resizes_both_sides_alike():
-    picture().save("p.png")
-    expected = TF.center_crop(TF.resize(TF.to_tensor(picture()), [15, 15]), [SIDE])
+    make_image().save("p.png")
+    expected = TF.center_crop(TF.resize(TF.to_tensor(make_image()), [15, 15]), [SIDE])
     torch.testing.assert_close(plain("p.png", "crop_mode: squash, resize_size: 15"), expected, atol=1e-4, rtol=0)
 
 
 def test_grey_samples_and_backgrounds():
     with_alpha().save("p.png")
-    grey = TF.rgb_to_grayscale(by_torchvision(picture()))
+    grey = TF.rgb_to_grayscale(by_torchvision(make_image()))
     torch.testing.assert_close(plain("p.png", channels=1), grey, atol=1e-3, rtol=0)
-    on_white = Image.alpha_composite(Image.new("RGBA", picture().size, "white"), with_alpha()).convert("RGB")
+    on_white = Image.alpha_composite(Image.new("RGBA", make_image().size, "white"), with_alpha()).convert("RGB")
     torch.testing.assert_close(plain("p.png", "background: 255"), by_torchvision(on_white), atol=1 / 255, rtol=0)
 
 
 def test_flip_mirrors_some_samples():
-    picture().save("p.png")
-    upright = by_torchvision(picture())
+    make_image().save("p.png")
+    upright = by_torchvision(make_image())
     seen = [plain("p.png", "flip: true", seed=seed) for seed in range(6)]
     matches = {tuple(torch.allclose(one, way, atol=1e-4) for way in (upright, upright.flip(2))) for one in seen}
     assert matches == {(True, False), (False, True)}
@@ -110,8 +110,8 @@ def test_flip_mirrors_some_samples():
     ],
 )
 def test_a_colour_change_is_torchvisions_for_some_amount_in_its_range(key, adjust, low, high):
-    picture().save("p.png")
-    seen, upright = plain("p.png", f"{key}: 0.4"), by_torchvision(picture())
+    make_image().save("p.png")
+    seen, upright = plain("p.png", f"{key}: 0.4"), by_torchvision(make_image())
     assert (seen - upright).abs().max() > 0.01
     assert min((seen - adjust(upright, amount)).abs().max() for amount in np.linspace(low, high, 1601)) < 2e-3
 
@@ -137,7 +137,7 @@ def test_a_random_crop_is_a_box_of_the_allowed_area_and_shape():
 
 
 def test_a_random_crop_of_a_jpeg_is_close_to_that_of_its_pixels():
-    picture(400, 300).save("p.jpg")
+    make_image(400, 300).save("p.jpg")
     Image.open("p.jpg").save("p.png")
     for seed in range(3):
         crops = [plain(name, "random_crop: 0.05", seed=seed) for name in ("p.jpg", "p.png")]
@@ -148,7 +148,7 @@ def test_the_class_map_comes_from_training_data_and_hidden_files_are_ignored():
     write_folder()
     for litter in ["cat/.DS_Store", "cat/._00.jpg", ".git/x.png", "__MACOSX/cat/a.jpg", "dog/Thumbs.db", "dog/a.txt"]:
         Path("pets", litter).parent.mkdir(parents=True, exist_ok=True)
-        Path("pets", litter).write_text("no picture")
+        Path("pets", litter).write_text("no image")
     shutil.copytree("pets/dog", "dogs/dog")
     metrics = fit_on(folder(), *scoring("{image_folder: {path: dogs}}"), "max_duration=10ep").result["metrics"]
     assert (metrics["metrics/eval/samples"], metrics["metrics/eval/Accuracy"]) == (16, 1)

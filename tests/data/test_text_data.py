@@ -138,23 +138,23 @@ def test_a_corpus_is_tokenised_once_and_again_when_it_changes():
 @pytest.mark.parametrize("kind", ["uint16", "uint32"])
 def test_nanogpts_files_train_as_their_text_does(kind):
     Path("t.txt").write_text(TEXT)
-    letters = sorted(set(TEXT))
-    np.array([letters.index(letter) for letter in TEXT], kind).tofile("train.bin")
+    characters = sorted(set(TEXT))
+    np.array([characters.index(character) for character in TEXT], kind).tofile("train.bin")
     fit_text(GPT, text(tokenizer="chars"), "run_name=text")
     assert "will not be able to generate" in fit_text(GPT, text("train.bin", token_type=kind)).err
     assert column("a", "loss/train") == column("text", "loss/train")
     assert "trained on ids alone" in trainctl("generate", LATEST, code=3).err
 
-    Path("meta.pkl").write_bytes(pickle.dumps({"vocab_size": len(letters), "itos": dict(enumerate(letters))}))
+    Path("meta.pkl").write_bytes(pickle.dumps({"vocab_size": len(characters), "itos": dict(enumerate(characters))}))
     fit_text(GPT, text("train.bin", token_type=kind), "run_name=b")
     assert_same_training("b", "text")
 
 
-def test_evaluation_text_takes_the_training_texts_letters_and_may_have_another_length():
+def test_evaluation_text_takes_the_training_texts_characters_and_may_have_another_length():
     Path("t.txt").write_text(TEXT)
     Path("v.txt").write_text(TEXT + "Z")
     ran = fit_text(GPT, text(tokenizer="chars"), "val_dataset={text: {path: v.txt, seq_len: 20}}")
-    assert 'no token for 1 letter, such as "Z"' in ran.err
+    assert 'no token for 1 character, such as "Z"' in ran.err
     assert ran.result["metrics"]["metrics/eval/samples"] == (len(TEXT) - 1) // 20
     assert preprocessing()["num_classes"] == len(set(TEXT))
     other = "val_dataset={text: {path: v.txt, tokenizer: bytes}}"
@@ -210,5 +210,5 @@ def test_the_shakespeare_recipe_learns():
     metrics = trainctl("fit", recipe, f"path={SHAKESPEARE}", "max_duration=120ba", "eval_subset_num_batches=10").result[
         "metrics"
     ]
-    # The entropy of its letters taken one by one is 3.31.
+    # The entropy of its characters taken one by one is 3.31.
     assert metrics["metrics/eval/HFCrossEntropy"] < 2.8

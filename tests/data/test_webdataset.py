@@ -17,17 +17,17 @@ PIXELS = np.random.default_rng(0).integers(0, 256, (22, 32, 32, 3), np.uint8)
 LABELS = np.arange(22) % 10
 
 
-def write_shards(root, pictures=PIXELS, labels=LABELS, per_shard=5, ending="png"):
+def write_shards(root, images=PIXELS, labels=LABELS, per_shard=5, ending="png"):
     for split in ("train", "val"):
         Path(root, split).mkdir(parents=True)
         for start in range(0, len(labels), per_shard):
             with tarfile.open(f"{root}/{split}/{start // per_shard:05}.tar", "w") as shard:
                 for index in range(start, min(start + per_shard, len(labels))):
-                    picture = io.BytesIO()
-                    Image.fromarray(pictures[index]).save(picture, "JPEG" if ending == "jpg" else ending)
+                    image = io.BytesIO()
+                    Image.fromarray(images[index]).save(image, "JPEG" if ending == "jpg" else ending)
                     for kind, contents in (
                         ("cls", b"%d" % labels[index]),
-                        (ending, picture.getvalue()),
+                        (ending, image.getvalue()),
                         ("json", b"{}"),
                     ):
                         member = tarfile.TarInfo(f"{'long' * 30}/{index:05}.{kind}")

@@ -46,7 +46,7 @@ def exported():
     return saved(lambda file: torch.export.save(program, file))
 
 
-def pictures():
+def images():
     exif = Image.Exif()
     exif[0x112] = 6
     image = Image.fromarray(ARRAY).resize((40, 24))
@@ -85,7 +85,7 @@ def main():
         ],
         "c": [(ROOT / "tests/golden/version-1.checkpoint").read_bytes(), safetensors.numpy.save({"x": ARRAY})],
         "e": [listing(exported())],
-        "i": list(pictures()),
+        "i": list(images()),
         "k": tokenizers(),
         "p": [pickle.dumps(ARRAY, protocol) for protocol in (2, 4, 5)],
         "t": [

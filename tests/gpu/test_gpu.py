@@ -157,7 +157,7 @@ def test_an_algorithm_works_there(gpus, name):
 
 
 STEPS_OF = {
-    "pictures": functools.partial(fit, LAYERS, "val_dataset=None", "grad_clip_norm=1", "grad_accum=2"),
+    "images": functools.partial(fit, LAYERS, "val_dataset=None", "grad_clip_norm=1", "grad_accum=2"),
     "fp16": functools.partial(fit, "val_dataset=None", *OVERFLOWING, "algorithms=[sam, agc, ema, cutmix]"),
     "gpt2": functools.partial(fit_pairs, "gpt2", dropout=True),
     "llama": functools.partial(fit_pairs, "llama"),

@@ -45,7 +45,7 @@ def test_a_seed_repeats_a_text_and_the_narrowest_filters_are_greedy():
     assert generate("--top_k", 1) == generate("--top-p", 1e-6) == greedy != generate("--seed", 1)
 
 
-def test_letters_of_several_bytes_come_whole_and_a_stop_text_ends_the_output():
+def test_characters_of_several_bytes_come_whole_and_a_stop_text_ends_the_output():
     learn("aé日😀 end.")
     options = "--prompt", "aé", "--temperature", 0
     assert generate(*options, "--max_new_tokens", 15) == "aé日😀 end.aé\n"
@@ -61,7 +61,7 @@ def test_a_completion_ends_at_the_end_token():
 
 def test_what_cannot_be_generated_is_explained():
     learn("abc", "chars")
-    assert 'has the letter "x"' in trainctl("generate", LATEST, "--prompt", "ax", code=3).err
+    assert 'has the character "x"' in trainctl("generate", LATEST, "--prompt", "ax", code=3).err
     assert "above 0 and at most 1" in trainctl("generate", LATEST, "--top_p", 0, code=2).err
     assert "at least 0" in trainctl("generate", LATEST, "--temperature", -1, code=2).err
     fit("run_name=b", "max_duration=1ba")

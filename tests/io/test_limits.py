@@ -128,7 +128,7 @@ def test_a_tokenizer_has_a_most_stages_and_ids():
 
 def test_thousands_of_added_tokens_that_start_alike_are_matched_as_in_python():
     tokenizer = tokenizers.Tokenizer(
-        tokenizers.models.BPE({letter: id for id, letter in enumerate("é<>0123456789")}, [])
+        tokenizers.models.BPE({character: id for id, character in enumerate("é<>0123456789")}, [])
     )
     tokenizer.add_tokens([f"<{number}{end}" for number in range(2500) for end in ("", ">", "é")])
     tokenizer.save("t.json")

@@ -135,10 +135,10 @@ def as_scalars(run, key):
     return [(record["batch"], float(np.float32(record[key]))) for record in records(run, key)]
 
 
-def shows(board, key, run="a"):
+def shows(rendezvous, key, run="a"):
     def is_equal():
         return [
-            (step, float(np.float32(value))) for step, value in board.scalars(key, f"{run}/tensorboard")
+            (step, float(np.float32(value))) for step, value in rendezvous.scalars(key, f"{run}/tensorboard")
         ] == as_scalars(run, key)
 
     return is_equal
@@ -148,15 +148,15 @@ def shows(board, key, run="a"):
 @pytest.mark.parametrize("load_fast", [True, False])
 def test_tensorboard_shows_each_step_once_while_it_watches_a_resume(load_fast):
     fall_back_to_step_12("loggers=tensorboard")
-    with tensorboard(".", load_fast) as board:
-        wait_until(shows(board, "loss/train"))
+    with tensorboard(".", load_fast) as rendezvous:
+        wait_until(shows(rendezvous, "loss/train"))
         fit("loggers=tensorboard", "--resume", "lr=0.02")  # So the steps that are taken again differ.
         for key in ("loss/train", "lr"):
-            wait_until(shows(board, key))
-        assert len(board.scalars("loss/train", "a/tensorboard")) == 30
-        assert "lr: 0.02" in board.texts("recipe", "a/tensorboard")[-1]
-    with tensorboard(".", load_fast) as board:
-        wait_until(shows(board, ACCURACY))  # Without the evaluation at step 17, which was undone.
+            wait_until(shows(rendezvous, key))
+        assert len(rendezvous.scalars("loss/train", "a/tensorboard")) == 30
+        assert "lr: 0.02" in rendezvous.texts("recipe", "a/tensorboard")[-1]
+    with tensorboard(".", load_fast) as rendezvous:
+        wait_until(shows(rendezvous, ACCURACY))  # Without the evaluation at step 17, which was undone.
 
 
 @needs_viewers
@@ -170,9 +170,9 @@ def test_tensorboard_gets_the_steps_that_its_files_lack_and_none_of_a_replaced_r
         fit("loggers=tensorboard", "--resume", f"run_name={name}")
     fit("loggers=tensorboard", "save_overwrite=true", "run_name=c", "max_duration=5ba", "seed=2")
     assert len(list(Path("c/tensorboard").iterdir())) == 1
-    with tensorboard(".", True) as board:
+    with tensorboard(".", True) as rendezvous:
         for name in "abc":
-            wait_until(shows(board, "loss/train", name))
+            wait_until(shows(rendezvous, "loss/train", name))
 
 
 def test_runs_that_share_a_log_dir_leave_each_others_events_alone():
@@ -197,12 +197,12 @@ def test_a_resume_replaces_only_files_that_its_run_has_written():
     assert "exists already" in fit("loggers={csv: {filename: mine.csv}}", "--resume", code=2).err
     assert Path("mine.csv").read_text() == "precious"
 
-    outside = "loggers={csv: {filename: ../all.csv}, tensorboard: {log_dir: ../board}}"
+    outside = "loggers={csv: {filename: ../all.csv}, tensorboard: {log_dir: ../rendezvous}}"
     fit(outside, "output_dir=first", "--resume", "--pause-at=1ep", code=75)
     fit(outside, "output_dir=first", "--resume")
     assert table("all.csv") == records("first/a")
     assert "exists already" in fit(outside, "output_dir=second", "--resume", code=2).err
-    other = "loggers={tensorboard: {log_dir: ../board}}", "output_dir=second", "--resume"
+    other = "loggers={tensorboard: {log_dir: ../rendezvous}}", "output_dir=second", "--resume"
     assert "has the events of another run called a" in fit(*other, code=2).err
 
 

@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 
-from images import picture
+from images import make_image
 from support import LATEST, PENGUINS, fit, predictions, preprocessing, trainctl
 
 CLOTHES = PENGUINS.with_name("clothes.tar.gz")
@@ -22,8 +22,8 @@ def weights(tmp_path_factory):
     """A ResNet-18 with two outputs, whose batch norms let every layer show in them."""
     torch.manual_seed(0)
     model = timm.create_model("resnet18", num_classes=2, zero_init_last=False)
-    pictures = np.stack([np.asarray(picture(48, 48, seed)) for seed in range(32)])
-    torch.optim.swa_utils.update_bn([torch.tensor(pictures).permute(0, 3, 1, 2) / 64 - 2], model)
+    images = np.stack([np.asarray(make_image(48, 48, seed)) for seed in range(32)])
+    torch.optim.swa_utils.update_bn([torch.tensor(images).permute(0, 3, 1, 2) / 64 - 2], model)
     folder = tmp_path_factory.mktemp("resnet")
     timm.models.save_for_hf(model, folder, safe_serialization=True)
     return folder / "model.safetensors"
@@ -33,7 +33,7 @@ def weights(tmp_path_factory):
 def base(weights):
     for seed in range(4):
         Path("pets", ["cat", "dog"][seed % 2]).mkdir(parents=True, exist_ok=True)
-        picture(90 + 20 * seed, 110, seed).save(f"pets/{['cat', 'dog'][seed % 2]}/{seed}.png")
+        make_image(90 + 20 * seed, 110, seed).save(f"pets/{['cat', 'dog'][seed % 2]}/{seed}.png")
     Path("base").mkdir()
     Path("base/model.safetensors").symlink_to(weights)
 
@@ -140,7 +140,7 @@ def test_published_weights_see_photographs_as_in_timm(on_hub):
     Path("photos").mkdir()
     for number, file in enumerate(sorted(Path("clothes/val").rglob("*.jpg"))[::8][:16]):
         file.rename(f"photos/{number}.jpg")
-    picture(8, 8).save("p.png")
+    make_image(8, 8).save("p.png")
     for label in range(1000):
         Path(f"classes/{label:03}").mkdir(parents=True)
         Path(f"classes/{label:03}/p.png").hardlink_to("p.png")

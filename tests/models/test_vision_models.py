@@ -133,10 +133,10 @@ def test_pretrained_weights_are_fitted_to_other_images_and_bring_their_preproces
     model.pretrained_cfg["input_size"] = (3, 64, 64)
     timm.models.save_for_hf(model, "base", safe_serialization=True)
     for number in range(4):
-        Path(f"pictures/{number % 2}").mkdir(parents=True, exist_ok=True)
-        Image.new("RGB", (80, 70), (60 * number, 0, 0)).save(f"pictures/{number % 2}/{number}.png")
+        Path(f"images/{number % 2}").mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (80, 70), (60 * number, 0, 0)).save(f"images/{number % 2}/{number}.png")
     start = "model={timm: {model_name: vit_tiny_patch16_224, pretrained_model_name: base}}", "lr=0"
-    usual = "train_dataset={image_folder: {path: pictures}}", "val_dataset=None", "train_batch_size=4"
+    usual = "train_dataset={image_folder: {path: images}}", "val_dataset=None", "train_batch_size=4"
     assert "new are head.weight" in fit(*start, *usual).err
     assert {
         "mean": [0.5] * 3,

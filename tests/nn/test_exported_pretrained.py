@@ -113,7 +113,7 @@ def test_a_head_for_several_labels_is_not_trained_on_single_classes():
     fit_on(data, EXPORTED, "model.accept=other_problem_type", "--dry-run")
 
 
-def assert_predicts_pictures_as(predict):
+def assert_predicts_images_as(predict):
     """The model's classes are b and a, in that order."""
     random = np.random.default_rng(0)
     for number in range(16):
@@ -132,7 +132,7 @@ def test_timm_weights_bring_their_labels_and_their_preprocessing():
     model.patch_embed.proj.weight.data *= 10
     export_model(model, torch.zeros(2, 3, 16, 16), "m.pt2")
     transform = timm.data.create_transform(**timm.data.resolve_data_config(model=model))
-    assert_predicts_pictures_as(lambda picture: model(transform(picture)[None]))
+    assert_predicts_images_as(lambda image: model(transform(image)[None]))
 
 
 def test_transformers_weights_bring_their_image_processor():
@@ -143,7 +143,7 @@ def test_transformers_weights_bring_their_image_processor():
     processor = transformers.ViTImageProcessorPil(size={"height": 16, "width": 16}, resample=Image.Resampling.LANCZOS)
     processor.save_pretrained("base")
     export_model(model, torch.zeros(2, 3, 16, 16), "m.pt2")
-    assert_predicts_pictures_as(lambda picture: model(**processor(picture, return_tensors="pt")).logits)
+    assert_predicts_images_as(lambda image: model(**processor(image, return_tensors="pt")).logits)
 
     transformers.MobileViTImageProcessor().save_pretrained("base")  # It swaps red and blue.
     export_model(model, torch.zeros(2, 3, 16, 16), "m.pt2")

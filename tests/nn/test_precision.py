@@ -26,7 +26,7 @@ def network():
     return nn.Sequential(*first, nn.Linear(144, 16), nn.GELU(), nn.Linear(16, 3))
 
 
-def pictures():
+def images():
     return torch.randn(80, 1, 6, 6), torch.arange(80) % 3
 
 
@@ -56,7 +56,7 @@ def types_shown(*arguments):
 
 @pytest.mark.parametrize("is_exported", [False, True])
 def test_bf16_gives_the_losses_of_pytorchs_autocast_and_not_those_of_fp32(is_exported):
-    model, (inputs, targets) = network(), pictures()
+    model, (inputs, targets) = network(), images()
     for layer in model[0], model[4], model[6]:
         layer.bias.data = layer.bias.bfloat16().float()  # PyTorch rounds biases, and the tuned kernels do not.
     save_file(model.state_dict(), "start.safetensors")
@@ -73,7 +73,7 @@ def test_bf16_gives_the_losses_of_pytorchs_autocast_and_not_those_of_fp32(is_exp
 
 
 def test_fp16_skips_and_scales_as_pytorchs_scaler_does():
-    model, (inputs, targets) = network(), pictures()
+    model, (inputs, targets) = network(), images()
     save_file(model.state_dict(), "start.safetensors")
     adam = "optimizer={adam: {lr: 0.01}}", "grad_clip_norm=0.5"
     result = fit_in_order([inputs], targets, LAYERS, "load_path=start.safetensors", *OVERFLOWING, *adam).result
@@ -110,7 +110,7 @@ def test_ranks_agree_on_overflows_and_learn_as_one_process_does(layout):
 
 
 def test_a_batch_that_overflows_forward_is_skipped_and_leaves_batch_norm_sound():
-    inputs, targets = pictures()
+    inputs, targets = images()
     inputs[20] = 1e6
     fit_in_order([inputs], targets, LAYERS, "precision=fp16", "val_dataset=None", "validate_every_n_epochs=0")
     assert [step for step, loss in enumerate(column("a", "loss/train")) if loss is None] == [2]

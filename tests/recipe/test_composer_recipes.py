@@ -22,7 +22,7 @@ def both(*settings, other="val_dataset"):
     return [f"{place}.{setting}" for place in ("train_dataset", other) for setting in settings]
 
 
-def pictures(tmp_path):
+def images(tmp_path):
     draw = np.random.default_rng(0)
     for name in ("train/a/1", "train/a/2", "train/b/1", "train/b/2", "val/a/1", "val/b/1"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -54,18 +54,18 @@ def crawl(_):
 OVERRIDES = {
     "bert-base": small_bert,
     "classify_mnist_cpu": lambda _: both("use_synthetic=true"),
-    "efficientnetb0": pictures,
+    "efficientnetb0": images,
     "glue/sst-2": small_bert,
     "glue/stsb": small_bert,
     "gpt2_52m": small_gpt,
     "gpt3_125m": crawl,
     "resnet18_synthetic": lambda _: [],
-    "resnet50": pictures,
+    "resnet50": images,
     "resnet50_webdataset": shards,
     "resnet56_cifar10_synthetic": lambda _: [],
     "resnet9_cifar10": lambda _: both("use_synthetic=true"),
-    "timm_resnet50_imagenet": pictures,
-    "vit_small_patch16": pictures,
+    "timm_resnet50_imagenet": images,
+    "vit_small_patch16": images,
 }
 
 

@@ -264,7 +264,7 @@ def test_a_file_that_cannot_be_read_gets_one_message_with_the_cause(text, messag
     assert message in line
 
 
-def test_json_escapes_read_as_their_letters():
+def test_json_escapes_read_as_their_characters():
     name = "😀 \\ud83d\\ude00 é"
     Path("top.json").write_text(json.dumps({"run_name": name}))
     assert resolved("small.yaml", "top.json")["run_name"] == name

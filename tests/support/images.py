@@ -1,4 +1,4 @@
-"""Making pictures, and seeing what a model gets of them."""
+"""Making images, and seeing what a model gets of them."""
 
 import shutil
 from pathlib import Path
@@ -14,7 +14,7 @@ from support import LATEST, fit
 SIDE = 12
 
 
-def picture(width=61, height=47, seed=0):
+def make_image(width=61, height=47, seed=0):
     """Patches of colour under a little noise."""
     draw = np.random.default_rng(seed)
     patches = Image.fromarray(draw.integers(256, size=(5, 6, 3), dtype=np.uint8)).resize((width, height))
@@ -25,7 +25,7 @@ def write_folder(root="pets", count=16):
     for label, name in enumerate(["cat", "dog"]):
         Path(root, name).mkdir(parents=True)
         for number in range(count):
-            pixels = np.array(picture(20 + number, 40 - number, number))
+            pixels = np.array(make_image(20 + number, 40 - number, number))
             pixels[..., label] //= 4
             Image.fromarray(pixels).save(f"{root}/{name}/{number:02}.{['jpg', 'png', 'webp'][number % 3]}")
 

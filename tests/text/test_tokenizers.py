@@ -54,9 +54,9 @@ def train(kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_ids_equal_pythons_on_awkward_and_random_text(kind):
     train(kind)
-    letters = sorted(set("".join(AWKWARD))) + [" "] * 30 + ["\n", "'s", "e", "th", "[MASK]"] * 5
+    characters = sorted(set("".join(AWKWARD))) + [" "] * 30 + ["\n", "'s", "e", "th", "[MASK]"] * 5
     draws = random.Random(0)
-    mixed = ["".join(draws.choices(letters, k=draws.randint(1, 40))) for _ in range(1000)]
+    mixed = ["".join(draws.choices(characters, k=draws.randint(1, 40))) for _ in range(1000)]
     assert_same_ids("tokenizer.json", [*AWKWARD, *mixed, manual_text()])
 
 
@@ -75,8 +75,10 @@ def test_the_built_in_tokenizers_open_in_python(name):
     text = "".join(AWKWARD[:3]) * 4
     Path("t.txt").write_text(text)
     fit_text(from_config("gpt2"), {"text": {"path": "t.txt", "tokenizer": name, "seq_len": 8}})
-    letters = sorted(set(text))
-    assert cached_ids() == (list(text.encode()) if name == "bytes" else [letters.index(letter) for letter in text])
+    characters = sorted(set(text))
+    assert cached_ids() == (
+        list(text.encode()) if name == "bytes" else [characters.index(character) for character in text]
+    )
     trainctl("export", LATEST, "-o", "out")
     tokenizer = transformers.AutoTokenizer.from_pretrained("out")
     assert tokenizer(text).input_ids == cached_ids()

@@ -80,12 +80,12 @@ TEST_CASE("of the tokens chosen for masking, eight in ten are masked, one is rep
   CHECK(share(chosen.select(1, 0).logical_or(chosen.select(1, -1))) == 0);
 }
 
-TEST_CASE("a letter is held back until all its bytes have come") {
+TEST_CASE("a character is held back until all its bytes have come") {
   std::string bytes = "a\xff\xe6\x97";
-  CHECK(take_letters(bytes, false) == "a\ufffd");
+  CHECK(take_characters(bytes, false) == "a\ufffd");
   bytes += "\xa5\xe6";
-  CHECK(take_letters(bytes, false) == "\u65e5");
-  CHECK(take_letters(bytes, true) == "\ufffd");
+  CHECK(take_characters(bytes, false) == "\u65e5");
+  CHECK(take_characters(bytes, true) == "\ufffd");
 }
 
 }  // namespace trainctl

@@ -40,8 +40,8 @@ CASES = {
 def write_data() -> None:
     draw = np.random.default_rng(0)
     write_tables(Path())
-    letters = np.frombuffer(b"etaoinshrdlu    " * 4 + b"\n", np.uint8)
-    letters[draw.integers(len(letters), size=200_000_000, dtype=np.uint8)].tofile("t.txt")
+    characters = np.frombuffer(b"etaoinshrdlu    " * 4 + b"\n", np.uint8)
+    characters[draw.integers(len(characters), size=200_000_000, dtype=np.uint8)].tofile("t.txt")
     for number in range(20_000):
         path = Path(f"images/{number % 10}/{number}.jpg")
         path.parent.mkdir(parents=True, exist_ok=True)

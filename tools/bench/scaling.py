@@ -46,12 +46,12 @@ def images(count: int) -> Cost:
 
 
 def shards(count: int, per_shard: int) -> Cost:
-    picture = io.BytesIO()
-    Image.new("RGB", (32, 32)).save(picture, "png")
+    image = io.BytesIO()
+    Image.new("RGB", (32, 32)).save(image, "png")
     Path("shards/train").mkdir(parents=True)
     with tarfile.open("one.tar", "w") as shard:
         for number in range(per_shard):
-            for kind, contents in (("cls", b"%d" % (number % 10)), ("png", picture.getvalue())):
+            for kind, contents in (("cls", b"%d" % (number % 10)), ("png", image.getvalue())):
                 member = tarfile.TarInfo(f"{number}.{kind}")
                 member.size = len(contents)
                 shard.addfile(member, io.BytesIO(contents))
@@ -66,7 +66,7 @@ def language_model(path: str, tokenizer: str) -> Cost:
 
 
 def write_tokenizer(count: int) -> str:
-    """Byte-level BPE with that many merges, each of which adds a letter to an earlier token."""
+    """Byte-level BPE with that many merges, each of which adds a character to an earlier token."""
     tokens = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
     stems, merges = list(string.ascii_lowercase), []
     for number in range(count):
@@ -80,8 +80,8 @@ def write_tokenizer(count: int) -> str:
     return "tokenizer.json"
 
 
-def text(letters: int, merges: int = 10_000, alphabet: str = string.ascii_lowercase + "    ") -> Cost:
-    codes = np.random.default_rng(0).choice(np.frombuffer(alphabet.encode(), np.uint8), letters)
+def text(characters: int, merges: int = 10_000, alphabet: str = string.ascii_lowercase + "    ") -> Cost:
+    codes = np.random.default_rng(0).choice(np.frombuffer(alphabet.encode(), np.uint8), characters)
     Path("t.txt").write_bytes(codes.tobytes())
     return language_model("t.txt", write_tokenizer(merges))
 
@@ -113,8 +113,8 @@ CASES: dict[str, tuple[Callable[[int], Cost], int]] = {
     "Images, 10 to a class": (images, 6000),
     "Tar shards of 100 images": (lambda count: shards(count, 100), 1000),
     "Images in one shard": (lambda count: shards(1, count), 10_000),
-    "Letters of text, for BPE": (text, 5_000_000),
-    "Letters of one word": (lambda count: text(count, alphabet=string.ascii_lowercase), 200_000),
+    "Characters of text, for BPE": (text, 5_000_000),
+    "Characters of one word": (lambda count: text(count, alphabet=string.ascii_lowercase), 200_000),
     "Merges of a tokenizer": (lambda count: text(10_000, count), 50_000),
     "Prompts with completions": (pairs, 100_000),
     "Layers": (layers, 1000),

@@ -24,8 +24,8 @@ bool is_counted_name(const std::string& stem, std::int64_t files) {
          std::max(1e4, 10 * static_cast<double>(files));
 }
 
-/// The end of a compressed picture depends on all of it, so its size and its two ends stand for it. Bare pixels may
-/// have the same border in every picture, so those are read whole.
+/// The end of a compressed image depends on all of it, so its size and its two ends stand for it. Bare pixels may
+/// have the same border in every image, so those are read whole.
 FileSample telling_bytes(const fs::path& file) {
   constexpr std::int64_t end_size = 2048;
   constexpr std::int64_t most_blocks = 1 << 15;
@@ -95,7 +95,7 @@ std::shared_ptr<const Dataset> ImageFiles::fitted_on(std::span<const std::int64_
   return std::make_shared<ImageFiles>(std::move(info), samples_, augmentation_);
 }
 
-/// The key's parts are a picture's name, which outlasts resizing, and its end, which outlasts a change of metadata.
+/// The key's parts are an image's name, which outlasts resizing, and its end, which outlasts a change of metadata.
 DataIdentity ImageFiles::identify() const {
   DataIdentity identity;
   std::atomic<std::int64_t> counted = 0;

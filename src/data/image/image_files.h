@@ -5,7 +5,7 @@
 
 namespace trainctl {
 
-/// Pictures on disk. Each is read when a batch needs it.
+/// Images on disk. Each is read when a batch needs it.
 class ImageFiles final : public Dataset {
  public:
   struct Sample {

@@ -86,8 +86,8 @@ void ImageFolder::resolve(Checker& check) {
 }
 
 DataInfo ImageFolder::preprocessing(const Opening& opening) const {
-  const DataInfo* fitted = opening.fitted_pictures();
-  if (fitted == nullptr && opening.needs.pictures) fitted = &*opening.needs.pictures;
+  const DataInfo* fitted = opening.fitted_images();
+  if (fitted == nullptr && opening.needs.images) fitted = &*opening.needs.images;
   DataInfo info = fitted != nullptr ? *fitted : DataInfo{.input_shape = {3, 224, 224}};
   const std::int64_t side_before = std::min(info.input_shape[1], info.input_shape[2]);
   info.kind = DataKind::images;
@@ -112,7 +112,7 @@ DatasetPtr ImageFolder::open(const Opening& opening) const {
   DataInfo info = preprocessing(opening);
   const fs::path root = located(opening);
   std::vector<ClassFolder> classes = list_class_folders(root);
-  const bool is_new = opening.fitted_pictures() == nullptr || opening.refits_targets;
+  const bool is_new = opening.fitted_images() == nullptr || opening.refits_targets;
   if (is_new) {
     require_classes(root, classes);
     info.class_names = class_names_for(classes, opening.needs);

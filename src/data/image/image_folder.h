@@ -27,7 +27,7 @@ struct ImageFolder final : OwnData {
   void resolve(Checker& check) override;
   DatasetPtr open(const Opening& opening) const override;
 
-  /// How a picture becomes a sample.
+  /// How an image becomes a sample.
   DataInfo preprocessing(const Opening& opening) const;
 };
 

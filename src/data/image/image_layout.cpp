@@ -22,7 +22,7 @@ constexpr Words mask_words = {"mask",    "masks",       "label", "labels",      
 /// Whether one of the words of its name, as in `seg_train` or `Test Set`, is among these.
 bool is_named_with(const fs::path& folder, Words words) {
   std::string name = lower(folder.filename().native());
-  std::ranges::replace_if(name, [](unsigned char letter) { return std::isalpha(letter) == 0; }, ' ');
+  std::ranges::replace_if(name, [](unsigned char character) { return std::isalpha(character) == 0; }, ' ');
   return std::ranges::any_of(split(name, " "),
                              [&](const std::string& word) { return std::ranges::count(words, word) > 0; });
 }
@@ -69,7 +69,7 @@ void refuse_masks_in(const ClassFolder& folder) {
 
 std::optional<SplitFolders> find_splits(const fs::path& folder) {
   std::vector<fs::path> folders = list_subfolders(folder);
-  // A class of vehicles may be named `train` too, but it holds pictures.
+  // A class of vehicles may be named `train` too, but it holds images.
   std::erase_if(folders, [](const fs::path& one) {
     const bool is_split =
         is_named_with(one, training_words) || is_named_with(one, validation_words) || is_named_with(one, test_words);

@@ -6,10 +6,10 @@
 
 namespace trainctl {
 
-/// Whether the name ends as pictures' do, in a format that can be read or not.
+/// Whether the name ends as images' do, in a format that can be read or not.
 bool is_image_name(const fs::path& file);
 
-/// The pictures in a folder and below it, in the order of their paths. Hidden files and folders are passed over.
+/// The images in a folder and below it, in the order of their paths. Hidden files and folders are passed over.
 std::vector<std::string> list_images(const fs::path& folder);
 
 struct ClassFolder {
@@ -17,7 +17,7 @@ struct ClassFolder {
   std::vector<std::string> files;
 };
 
-/// The subfolders that hold pictures, in the order of their names. Throws if there is none.
+/// The subfolders that hold images, in the order of their names. Throws if there is none.
 std::vector<ClassFolder> list_class_folders(const fs::path& folder);
 
 /// The folders in a folder, in the order of their names, without the hidden ones.

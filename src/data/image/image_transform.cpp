@@ -26,7 +26,7 @@ ResizeAxis centre_axis(std::int64_t length, std::int64_t resized, std::int64_t c
   return {static_cast<double>(rounded(static_cast<double>(resized - count) / 2)) * step, step, 0, length, count};
 }
 
-/// torchvision's Resize, then CenterCrop. The picture is made large enough to cover the crop.
+/// torchvision's Resize, then CenterCrop. The image is made large enough to cover the crop.
 View centre_view(std::int64_t width, std::int64_t height, const DataInfo& info) {
   const std::int64_t out_height = info.input_shape[1];
   const std::int64_t out_width = info.input_shape[2];

@@ -17,7 +17,7 @@ struct ImageAugmentation {
   double hue = 0;
 };
 
-/// Decodes a picture into one sample, as `info` describes it. With `key` it is augmented. Throws BadImage.
+/// Decodes an image into one sample, as `info` describes it. With `key` it is augmented. Throws BadImage.
 void transform_image(std::string_view bytes, const DataInfo& info, const ImageAugmentation& augmentation,
                      std::optional<RandomKey> key, float* out);
 

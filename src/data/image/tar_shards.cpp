@@ -26,7 +26,7 @@ std::vector<TarShards::Sample> index_shard(const fs::path& file) {
     }
     if (samples.empty() || samples.back().name != member->substr(0, dot)) samples.push_back({member->substr(0, dot)});
     if (!member->ends_with(".cls")) {
-      samples.back().picture = *archive.extent();
+      samples.back().image = *archive.extent();
       continue;
     }
     const std::string text(trim(archive.take(32)));
@@ -36,10 +36,10 @@ std::vector<TarShards::Sample> index_shard(const fs::path& file) {
     }
   }
   const auto bad = std::ranges::find_if(
-      samples, [](const TarShards::Sample& sample) { return sample.label < 0 || sample.picture.size == 0; });
+      samples, [](const TarShards::Sample& sample) { return sample.label < 0 || sample.image.size == 0; });
   if (bad != samples.end()) {
     throw Error(ExitCode::bad_data, file, ": ", bad->name, " has no ",
-                bad->label < 0 ? ".cls member with its class's number" : "picture",
+                bad->label < 0 ? ".cls member with its class's number" : "image",
                 " beside it; write the shard again, with each sample's members together");
   }
   return samples;
@@ -68,7 +68,7 @@ TarShards::TarShards(RemoteFolder folder) : folder_(std::move(folder)) {
       shards_.back().samples = std::move(samples);
     }
     if (size() == 0) {
-      throw Error(ExitCode::bad_data, folder_.address(), ": has no tar file of pictures; check `remote`");
+      throw Error(ExitCode::bad_data, folder_.address(), ": has no tar file of images; check `remote`");
     }
     return;
   }
@@ -123,9 +123,9 @@ const TarShards::Sample& TarShards::sample(std::int64_t index) const {
   return shard.samples[number];
 }
 
-std::string TarShards::picture(std::int64_t index) const {
+std::string TarShards::image(std::int64_t index) const {
   const auto [shard, number] = locate(index);
-  const auto [offset, size] = shard.samples[number].picture;
+  const auto [offset, size] = shard.samples[number].image;
   const MappedFile file(shard.file);
   return std::string(file.bytes().substr(std::min(static_cast<std::size_t>(offset), file.bytes().size()),
                                          static_cast<std::size_t>(size)));

@@ -8,13 +8,13 @@
 
 namespace trainctl {
 
-/// Classified pictures in WebDataset's tar files. A shard is fetched and indexed when one of its samples is first
+/// Classified images in WebDataset's tar files. A shard is fetched and indexed when one of its samples is first
 /// needed. It may be read from several threads.
 class TarShards {
  public:
   struct Sample {
     std::string name;
-    ArchiveReader::Extent picture;
+    ArchiveReader::Extent image;
     std::int64_t label = -1;
   };
 
@@ -29,7 +29,7 @@ class TarShards {
   std::string fingerprint() const;
 
   const Sample& sample(std::int64_t index) const;
-  std::string picture(std::int64_t index) const;
+  std::string image(std::int64_t index) const;
   /// The shard and the member, for errors.
   std::string place(std::int64_t index) const;
 

@@ -113,21 +113,21 @@ std::unique_ptr<Feed> open_feed(const fs::path& input, const DatasetHparams& tra
   const bool has_columns =
       is_named_like_records(input) || settings.delimiter || settings.id || info.text.columns.size() > 1;
   const bool is_table = info.kind == DataKind::table || (is_text && !info.has_token_targets() && has_columns);
-  const bool is_pictures = info.takes_pictures() && !holds_arrays(input);
+  const bool is_images = info.takes_images() && !holds_arrays(input);
   if (!is_table && (settings.id || settings.decimal || settings.date_order || settings.delimiter || settings.sheet ||
                     settings.pad_rows || !settings.missing.empty() || (settings.encoding && !is_text))) {
     throw Error(ExitCode::bad_recipe,
                 "--id, --decimal, --date_order, --delimiter, --encoding, --sheet, --missing and --pad_rows: the model "
                 "does not read tables; remove them");
   }
-  if (!is_pictures && settings.skip_bad) throw Error(ExitCode::bad_recipe, "--skip_bad: is for images; remove it");
+  if (!is_images && settings.skip_bad) throw Error(ExitCode::bad_recipe, "--skip_bad: is for images; remove it");
   if (is_table) return open_table(input, trained_on, info, settings);
   if (is_text && has_columns) {
     throw Error(ExitCode::bad_data, input,
                 ": a language model takes plain text, with a sample on each line; save it so");
   }
   if (is_text) return open_lines(input, info, settings);
-  if (is_pictures) return open_images(input, info, settings.skip_bad);
+  if (is_images) return open_images(input, info, settings.skip_bad);
   return std::make_unique<WholeFeed>(open_unlabelled_tensors(input, info));
 }
 

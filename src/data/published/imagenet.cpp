@@ -18,11 +18,11 @@ void ImageNetSizes::resolve(Checker& check) const {
 }
 
 ImageFolder ImageNetSizes::folder() const {
-  ImageFolder pictures;
-  pictures.crop_size = {{crop_size}};
-  pictures.resize_size = resize_size > 0 ? resize_size : crop_size * 8 / 7;
-  pictures.augmentation = imagenet_augmentation;
-  return pictures;
+  ImageFolder images;
+  images.crop_size = {{crop_size}};
+  images.resize_size = resize_size > 0 ? resize_size : crop_size * 8 / 7;
+  images.augmentation = imagenet_augmentation;
+  return images;
 }
 
 void ImageNet::describe(Fields& f) {

@@ -13,7 +13,7 @@ struct ImageNetSizes {
 
   void describe(Fields& f);
   void resolve(Checker& check) const;
-  /// A folder of pictures that are prepared as ImageNet's.
+  /// A folder of images that are prepared as ImageNet's.
   ImageFolder folder() const;
 };
 

@@ -35,7 +35,7 @@ struct Mnist final : IdxImageSet {
 
 struct FashionMnist final : IdxImageSet {
   static constexpr std::string_view key = "fashion_mnist";
-  static constexpr std::string_view summary = "Zalando's 70,000 pictures of clothing, 28 by 28 pixels, in 10 classes.";
+  static constexpr std::string_view summary = "Zalando's 70,000 images of clothing, 28 by 28 pixels, in 10 classes.";
 
  private:
   Source source() const override;

@@ -58,9 +58,9 @@ class ShardedImages final : public Dataset {
       const auto key = augmentation ? std::optional(augmentation->with(index)) : std::nullopt;
       try {
         if (preparation_.crop_padding) {
-          write_byte_image(planes_of(shards_.picture(index)).data(), info(), *preparation_.crop_padding, key, out);
+          write_byte_image(planes_of(shards_.image(index)).data(), info(), *preparation_.crop_padding, key, out);
         } else {
-          transform_image(shards_.picture(index), info(), imagenet_augmentation, key, out);
+          transform_image(shards_.image(index), info(), imagenet_augmentation, key, out);
         }
       } catch (const BadImage& error) {
         throw Error(ExitCode::bad_data, shards_.place(index), " cannot be used: ", error.what(),
@@ -130,7 +130,7 @@ DatasetPtr WebDataset::open(const Opening& opening) const {
     address = fs::absolute(cache);
   }
   Preparation prepared = preparation(opening);
-  if (const DataInfo* fitted = opening.fitted_pictures(); fitted != nullptr && fitted->bit_depth == rounded_bit_depth) {
+  if (const DataInfo* fitted = opening.fitted_images(); fitted != nullptr && fitted->bit_depth == rounded_bit_depth) {
     prepared.info.bit_depth = rounded_bit_depth;
   }
   return std::make_shared<ShardedImages>(RemoteFolder(address, cache, webdataset_cache_verbose), std::move(prepared),
@@ -145,8 +145,8 @@ void SmallWebDataset::describe(Fields& f) {
   WebDataset::describe(f);
   f("n_train_samples", n_train_samples, "Use at most this many of the training split.", {.min = 1});
   f("n_val_samples", n_val_samples, "Use at most this many of the other.", {.min = 1});
-  f("height", height, "Of every picture.", {.min = 1, .max = 16384});
-  f("width", width, "Of every picture.", {.min = 1, .max = 16384});
+  f("height", height, "Of every image.", {.min = 1, .max = 16384});
+  f("width", width, "Of every image.", {.min = 1, .max = 16384});
   f("n_classes", n_classes, "Number of classes.", {.min = 2});
   f("channel_means", channel_means, "Taken off red, green and blue, whose values go from 0 to 1.");
   f("channel_stds", channel_stds, "What they are then divided by.", {.above = 0});

@@ -7,7 +7,7 @@
 
 namespace trainctl {
 
-/// A published set of classified pictures, as WebDataset's tar shards.
+/// A published set of classified images, as WebDataset's tar shards.
 struct WebDataset : PublishedData {
   std::optional<std::filesystem::path> remote;
   std::optional<std::string> name;
@@ -22,7 +22,7 @@ struct WebDataset : PublishedData {
 
   struct Preparation {
     DataInfo info;
-    /// Small pictures are taken as they are, and padded by this much for a random crop. Others are resized.
+    /// Small images are taken as they are, and padded by this much for a random crop. Others are resized.
     std::optional<std::int64_t> crop_padding;
     std::optional<std::int64_t> samples;
   };
@@ -39,7 +39,7 @@ struct WdsMnist final : WebDataset {
   Preparation preparation(const Opening& opening) const override;
 };
 
-/// Colour pictures of one size, which training crops and mirrors.
+/// Colour images of one size, which training crops and mirrors.
 struct SmallWebDataset : WebDataset {
   SmallWebDataset(std::int64_t side, std::int64_t classes, ChannelStatistics usual)
       : height(side),
@@ -66,7 +66,7 @@ struct SmallWebDataset : WebDataset {
 struct WdsCifar10 final : SmallWebDataset {
   static constexpr std::string_view key = "wds_cifar10";
   static constexpr std::string_view summary =
-      "CIFAR-10, from tar shards. With other sizes and classes, any small pictures.";
+      "CIFAR-10, from tar shards. With other sizes and classes, any small images.";
   WdsCifar10() : SmallWebDataset(32, 10, cifar10_statistics()) {}
 };
 
@@ -84,7 +84,7 @@ struct WdsTinyImageNet final : SmallWebDataset {
 struct WdsImageNet final : WebDataset {
   static constexpr std::string_view key = "wds_imagenet1k";
   static constexpr std::string_view summary =
-      "ImageNet, from tar shards. Training crops and mirrors the pictures at random.";
+      "ImageNet, from tar shards. Training crops and mirrors the images at random.";
 
   ImageNetSizes sizes;
 

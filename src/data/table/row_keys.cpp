@@ -19,7 +19,7 @@ std::uint64_t coarse_bits(double value) {
 
 /// Without case, spaces and punctuation.
 std::uint64_t hash_of_letters(std::string text) {
-  std::erase_if(text, [](unsigned char letter) { return letter < 0x80 && std::isalnum(letter) == 0; });
+  std::erase_if(text, [](unsigned char character) { return character < 0x80 && std::isalnum(character) == 0; });
   return xxh3_bits(lower(text));
 }
 

@@ -6,8 +6,8 @@ namespace trainctl {
 
 namespace {
 
-bool is_upper(char letter) { return letter >= 'A' && letter <= 'Z'; }
-bool is_lower(char letter) { return letter >= 'a' && letter <= 'z'; }
+bool is_upper(char character) { return character >= 'A' && character <= 'Z'; }
+bool is_lower(char character) { return character >= 'a' && character <= 'z'; }
 
 /// Beside such answers, NA is what R writes for none.
 bool is_answer(const std::string& word) {

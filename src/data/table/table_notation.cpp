@@ -43,10 +43,10 @@ std::string decimal_of_file(const std::vector<ColumnSurvey>& surveys) {
   return file.shown();
 }
 
-class Settler {
+class NotationResolver {
  public:
-  Settler(const TablePlan& plan, const std::vector<ColumnSurvey>& surveys, const TableData& settings,
-          const TableUse& use, const RowSource& rows)
+  NotationResolver(const TablePlan& plan, const std::vector<ColumnSurvey>& surveys, const TableData& settings,
+                   const TableUse& use, const RowSource& rows)
       : plan_(plan),
         surveys_(surveys),
         settings_(settings),
@@ -54,7 +54,7 @@ class Settler {
         rows_(rows),
         file_decimal_(decimal_of_file(surveys)) {}
 
-  void settle(TableColumn& column) const {
+  void resolve(TableColumn& column) const {
     if (column.index == TableColumn::absent || (column.type == ColumnType::category && !column.part)) return;
     const ColumnSurvey& survey = surveys_[column.index];
     const bool is_number = column.type == ColumnType::number;
@@ -134,12 +134,12 @@ class Settler {
 
 }  // namespace
 
-void settle_notation(TablePlan& plan, const std::vector<ColumnSurvey>& surveys, const TableData& settings,
-                     const TableUse& use, const RowSource& rows) {
-  const Settler settler(plan, surveys, settings, use, rows);
-  for (TableColumn& column : plan.inputs) settler.settle(column);
-  if (plan.target) settler.settle(*plan.target);
-  if (plan.time) settler.settle(*plan.time);
+void resolve_notation(TablePlan& plan, const std::vector<ColumnSurvey>& surveys, const TableData& settings,
+                      const TableUse& use, const RowSource& rows) {
+  const NotationResolver resolver(plan, surveys, settings, use, rows);
+  for (TableColumn& column : plan.inputs) resolver.resolve(column);
+  if (plan.target) resolver.resolve(*plan.target);
+  if (plan.time) resolver.resolve(*plan.time);
 }
 
 }  // namespace trainctl

@@ -37,11 +37,11 @@ class Planner {
     survey();
     if (use_.fitted == nullptr) choose_inputs();
     if (!plan_.texts.empty() && use_.fits_target) find_id();
-    if (plan_.target) settle_target(*plan_.target);
+    if (plan_.target) resolve_target(*plan_.target);
     plan_.guesses_spellings = use_.fits_target && !settings_.case_sensitive;
     if (plan_.group) plan_.group->notation.words = words_in(plan_.group->index);
     if (!use_.split.time.empty()) plan_.time = time_column();
-    settle_notation(plan_, surveys_, settings_, use_, rows_);
+    resolve_notation(plan_, surveys_, settings_, use_, rows_);
     if (use_.fitted == nullptr && settings_.calendar) add_date_parts();
     require_room();
     if (use_.fits_target) find_ways_to_split();
@@ -209,7 +209,7 @@ class Planner {
     return type == ColumnType::category && is_free_text(column) ? leave_out("its text hardly ever repeats") : type;
   }
 
-  void settle_target(TableColumn& target) const {
+  void resolve_target(TableColumn& target) const {
     const auto type_for = [](bool has_classes) { return has_classes ? ColumnType::category : ColumnType::number; };
     const ColumnSurvey& column = surveys_[target.index];
     if (!use_.fits_target) {

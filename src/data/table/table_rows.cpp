@@ -100,7 +100,7 @@ bool TableRows::is_kept(const RowSource& source) {
   const auto has_blank = [&](const TableColumn& column) {
     return !column.part && is_blank(column.cell_in(source), column);
   };
-  const auto drop = [&](const TableColumn& column, RowTally& dropped) {
+  const auto drop = [&](const TableColumn& column, RowCounts& dropped) {
     if (plan_.blanks == Blanks::error) {
       throw Error(ExitCode::bad_data, source.place(), ": column ", column.name,
                   ": is blank; fill it in, or set blanks to fill or drop");

@@ -77,8 +77,8 @@ class TableRows {
   std::vector<Class> classes_;
   std::int64_t size_ = 0;
   std::int64_t rows_read_ = 0;
-  RowTally without_target_;
-  RowTally with_blanks_;
+  RowCounts without_target_;
+  RowCounts with_blanks_;
 
   std::vector<RowKeys::Value> values_;  ///< The current row's inputs.
   RowKeys key_maker_;

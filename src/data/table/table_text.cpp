@@ -49,15 +49,15 @@ class LabelledText final : public TokenDataset {
   mutable std::atomic<bool> has_cut_ = false;
 };
 
-std::vector<std::string> letters_in(RowSource& source, const std::vector<std::string>& columns) {
-  LetterSet letters;
+std::vector<std::string> characters_in(RowSource& source, const std::vector<std::string>& columns) {
+  CharacterSet characters;
   for (const std::string& name : columns) {
     for (const std::size_t column = column_named(source, name, "text"); source.next();) {
-      letters.add(source.cells()[column].str());
+      characters.add(source.cells()[column].str());
     }
     source.rewind();
   }
-  return letters.letters();
+  return characters.characters();
 }
 
 /// The column with the most text, apart from the target. It rewinds.
@@ -93,7 +93,7 @@ DatasetPtr open_text_table(const TableData& settings, const fs::path& file, cons
     log::info(file, ": taking ", columns[0], " for the text; name another column with `text`");
   }
   const DataInfo text = text_info({TextTask::label, settings.seq_len, settings.tokenizer, "tokenizer",
-                                   [&] { return letters_in(*source, columns); }},
+                                   [&] { return characters_in(*source, columns); }},
                                   opening);
   DataInfo info = fitted != nullptr ? *fitted : text;
   info.input_shape = text.input_shape;

@@ -18,7 +18,7 @@ Label label_of(std::string_view text) {
   if (text.size() < 3 || text.size() > longest_label) return Label::none;
   // Most texts are ruled out by their ends.
   const auto is_at = [&](std::size_t at, std::string_view part) {
-    return std::ranges::equal(text.substr(at, part.size()), part, {}, [](char letter) { return letter | 0x20; });
+    return std::ranges::equal(text.substr(at, part.size()), part, {}, [](char character) { return character | 0x20; });
   };
   const auto starts = [&](std::string_view part) { return is_at(0, part); };
   constexpr std::array<std::string_view, 10> beginnings = {"tot", "sub", "sum", "som", "ges",

@@ -19,32 +19,32 @@ TextTask task_for(const Opening& opening) {
   return opening.needs.text_task == TextTask::masked_token ? TextTask::masked_token : TextTask::next_token;
 }
 
-std::vector<std::string> letters_of(const Corpus& corpus) {
-  LetterSet letters;
+std::vector<std::string> characters_of(const Corpus& corpus) {
+  CharacterSet characters;
   read_corpus(corpus, [&](const Passage& passage, const fs::path& /*file*/) {
-    letters.add(passage.prompt);
-    letters.add(passage.text);
+    characters.add(passage.prompt);
+    characters.add(passage.text);
   });
-  if (corpus.field || corpus.files.size() > 1) letters.add("\n");
-  if (letters.letters().empty()) {
+  if (corpus.field || corpus.files.size() > 1) characters.add("\n");
+  if (characters.characters().empty()) {
     throw Error(ExitCode::bad_data, corpus.files[0], ": has no text; check how it was written");
   }
-  return letters.letters();
+  return characters.characters();
 }
 
-/// nanoGPT keeps the letters of a character-level set beside its ids.
-std::vector<std::string> letters_in_pickle(const fs::path& file) {
+/// nanoGPT keeps the characters of a character-level set beside its ids.
+std::vector<std::string> characters_in_pickle(const fs::path& file) {
   try {
-    const std::string bytes = SizeLimit{"a table of letters", 32}.read(file);
+    const std::string bytes = SizeLimit{"a table of characters", 32}.read(file);
     const Pickle pickle(bytes);
     const PickleValue* table = pickle.root().find("itos");
     if (table == nullptr) throw BadPickle("it has no itos");
-    std::vector<std::string> letters(table->entries().size());
-    for (const auto& [id, letter] : table->entries()) {
-      if (id->integer < 0 || id->integer >= std::ssize(letters)) throw BadPickle("its ids have gaps");
-      letters[static_cast<std::size_t>(id->integer)] = letter->data;
+    std::vector<std::string> characters(table->entries().size());
+    for (const auto& [id, character] : table->entries()) {
+      if (id->integer < 0 || id->integer >= std::ssize(characters)) throw BadPickle("its ids have gaps");
+      characters[static_cast<std::size_t>(id->integer)] = character->data;
     }
-    return letters;
+    return characters;
   } catch (const BadPickle& error) {
     throw Error(ExitCode::bad_data, file, ": ", error.what(), "; write it again, or name the tokenizer");
   }
@@ -159,7 +159,8 @@ DatasetPtr TextData::open(const Opening& opening) const {
     corpus.skips_false_labels = skip_false_labels.value_or(false);
     corpus.is_of_format_1 = true;
   }
-  const DataInfo info = text_info({task, seq_len, tokenizer, "tokenizer", [&] { return letters_of(corpus); }}, opening);
+  const DataInfo info =
+      text_info({task, seq_len, tokenizer, "tokenizer", [&] { return characters_of(corpus); }}, opening);
   const auto tokens = tokenise(corpus, *info.text.tokenizer, layout_for(info, corpus));
   const TokenBatching batching{located(opening), opening.needs.pads_to_longest(),
                                mlm_probability.value_or(usual_mlm_probability)};
@@ -178,7 +179,7 @@ DatasetPtr TextData::open_token_file(const fs::path& file, const Opening& openin
   TextRequest request{task_for(opening), seq_len, tokenizer, "tokenizer"};
   if (path_exists(pickle) && tokenizer.value_or("chars") == "chars") {
     request.tokenizer = "chars";
-    request.letters = [&] { return letters_in_pickle(pickle); };
+    request.characters = [&] { return characters_in_pickle(pickle); };
   }
   const bool has_only_ids =
       !request.tokenizer && (fitted != nullptr ? !fitted->text.tokenizer : opening.needs.tokenizer.empty());

@@ -16,18 +16,18 @@ TokenizerPtr tokenizer_named(const std::string& name, const TextRequest& request
   if (request.is_synthetic) return synthetic_tokenizer(request.task);
   if (name == "bytes") return byte_tokenizer();
   if (name != "chars") return load_tokenizer(name);
-  if (!request.letters) {
-    throw BadKey(request.tokenizer_key, "chars needs text to take its letters from; name another tokenizer");
+  if (!request.characters) {
+    throw BadKey(request.tokenizer_key, "chars needs text to take its characters from; name another tokenizer");
   }
-  return letter_tokenizer(request.letters());
+  return character_tokenizer(request.characters());
 }
 
 TextInfo choose_tokenizer(const TextRequest& request, const Opening& opening) {
   const DataInfo* fitted = opening.fitted_for(DataKind::text);
   const std::string& models = opening.needs.tokenizer;
   std::string name = request.tokenizer.value_or(models.empty() ? "bytes" : models);
-  const bool takes_new_letters = opening.refits_targets && name == "chars" && request.task != TextTask::label;
-  if (fitted != nullptr && !takes_new_letters &&
+  const bool takes_new_characters = opening.refits_targets && name == "chars" && request.task != TextTask::label;
+  if (fitted != nullptr && !takes_new_characters &&
       (request.is_synthetic || !request.tokenizer || name == fitted->text.tokenizer_name)) {
     return fitted->text;
   }

@@ -11,8 +11,8 @@ struct TextRequest {
   std::optional<std::int64_t> length;
   std::optional<std::filesystem::path> tokenizer;
   std::string tokenizer_key = "tokenizer_name";
-  /// The letters of the text, for `chars`. Without it, that is refused.
-  std::function<std::vector<std::string>()> letters;
+  /// The characters of the text, for `chars`. Without it, that is refused.
+  std::function<std::vector<std::string>()> characters;
   bool is_synthetic = false;
 };
 

@@ -114,8 +114,8 @@ TokenIds prompt_tokens(const Tokenizer& tokenizer, std::string_view text, const 
   Encoding encoding{.ids = tokenizer.opening()};
   tokenizer.encode(text, encoding);
   tokenizer.drop_repeated_opening(encoding.ids, 0);
-  if (encoding.unknown_letters > 0) {
-    throw Error(ExitCode::bad_data, place, ": has the letter ", in_quotes(encoding.first_unknown),
+  if (encoding.unknown_characters > 0) {
+    throw Error(ExitCode::bad_data, place, ": has the character ", in_quotes(encoding.first_unknown),
                 ", which the training text did not have; leave it out");
   }
   if (!encoding.ids.empty()) return std::move(encoding.ids);

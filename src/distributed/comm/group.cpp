@@ -28,8 +28,9 @@ c10::intrusive_ptr<c10d::Backend> backend_of(const Group& group, at::DeviceType 
   return group.process_group().getBackend(device);
 }
 
-c10::intrusive_ptr<c10d::Store> store_under(const Board& board, const std::string& prefix) {
-  return c10::make_intrusive<c10d::PrefixStore>(prefix, c10::intrusive_ptr<c10d::Store>::reclaim_copy(&board.store()));
+c10::intrusive_ptr<c10d::Store> store_under(const RendezvousStore& rendezvous, const std::string& prefix) {
+  return c10::make_intrusive<c10d::PrefixStore>(prefix,
+                                                c10::intrusive_ptr<c10d::Store>::reclaim_copy(&rendezvous.store()));
 }
 
 Error nccl_failure(std::string_view what, const std::exception& error) {
@@ -68,13 +69,13 @@ Pending begin_collective(const char* name, const Group& group, const Tensor& ten
 
 }  // namespace
 
-Group::Group(const Board& board, const std::string& name, int rank, int size, const std::string& own_address,
-             bool uses_gpu)
+Group::Group(const RendezvousStore& rendezvous, const std::string& name, int rank, int size,
+             const std::string& own_address, bool uses_gpu)
     : rank_(rank), size_(size) {
   using Gloo = c10d::ProcessGroupGloo;
   const BackgroundThreads background;
   const InCollective connecting("connecting");
-  const auto store = store_under(board, name);
+  const auto store = store_under(rendezvous, name);
   const auto options = Gloo::Options::create(no_limit);
   const auto interface = text_variable("GLOO_SOCKET_IFNAME");
   options->devices = {interface ? Gloo::createDeviceForInterface(split(*interface, ",")[0])
@@ -84,10 +85,10 @@ Group::Group(const Board& board, const std::string& name, int rank, int size, co
   group->setDefaultBackend(c10d::ProcessGroup::GLOO);
   // It lasts as long as the process: taking Gloo apart waits for collectives that a lost rank will never finish.
   process_group_ = group.release();
-  connect_gpus(board, name, uses_gpu);
+  connect_gpus(rendezvous, name, uses_gpu);
 }
 
-void Group::connect_gpus(const Board& board, const std::string& name, bool uses_gpu) {
+void Group::connect_gpus(const RendezvousStore& rendezvous, const std::string& name, bool uses_gpu) {
   const NcclModule* nccl = uses_gpu ? nccl_module() : nullptr;
   const at::Device gpu(at::kCUDA, 0);
   // Starting CUDA may take long. The sum then brings the ranks into step, so none of NCCL's time limits can run out.
@@ -102,7 +103,7 @@ void Group::connect_gpus(const Board& board, const std::string& name, bool uses_
     return;
   }
   try {
-    const auto backend = nccl->make_backend(store_under(board, name + "/nccl"), rank_, size_, no_limit);
+    const auto backend = nccl->make_backend(store_under(rendezvous, name + "/nccl"), rank_, size_, no_limit);
     process_group_->setBackend(at::kCUDA, c10d::ProcessGroup::NCCL, backend);
     // Sends and receives then use this communicator too, and make none of their own in the middle of a step.
     backend->eagerConnectSingleDevice(gpu);

@@ -13,7 +13,7 @@ class ProcessGroup;
 
 namespace trainctl::dist {
 
-class Board;
+class RendezvousStore;
 
 /// Waits for an operation that is under way. Its tensors must be left alone until then.
 using Pending = std::function<void()>;
@@ -24,7 +24,8 @@ class Group {
  public:
   Group() = default;
   /// Connects to the others that use this name, and connects their GPUs. The ranks must come at about the same time.
-  Group(const Board& board, const std::string& name, int rank, int size, const std::string& own_address, bool uses_gpu);
+  Group(const RendezvousStore& rendezvous, const std::string& name, int rank, int size, const std::string& own_address,
+        bool uses_gpu);
 
   int rank() const { return rank_; }
   int size() const { return size_; }
@@ -47,7 +48,7 @@ class Group {
 
  private:
   /// Makes NCCL's communicator, if every rank can.
-  void connect_gpus(const Board& board, const std::string& name, bool uses_gpu);
+  void connect_gpus(const RendezvousStore& rendezvous, const std::string& name, bool uses_gpu);
 
   int rank_ = 0;
   int size_ = 1;

@@ -26,23 +26,23 @@ std::string text_of(const std::vector<std::uint8_t>& bytes) { return {bytes.begi
 
 /// torchrun's agent keeps the keys of earlier attempts, and its count of restarts differs between nodes and stays the
 /// same when a node joins. So rank 0 draws a prefix, and tells it to each rank in answer to a question of this attempt.
-std::string prefix_of_attempt(const Board& board, const Placement& place, double patience) {
+std::string prefix_of_attempt(const RendezvousStore& rendezvous, const Placement& place, double patience) {
   std::string own = cat("trainctl/", unix_microseconds(), '-', std::random_device{}(), '/');
   const auto question_of = [](int rank) { return cat("trainctl/question/", rank); };
   if (place.rank > 0) {
-    board.post(question_of(place.rank), own);
-    std::string prefix = board.read_all({own + "answer"})[0];
-    board.post(cat(prefix, "heard/", place.rank), "yes");
+    rendezvous.post(question_of(place.rank), own);
+    std::string prefix = rendezvous.read_all({own + "answer"})[0];
+    rendezvous.post(cat(prefix, "heard/", place.rank), "yes");
     return prefix;
   }
   const Stopwatch waited;
   for (int other = 1; other < place.world_size;) {
-    if (board.read(cat(own, "heard/", other))) {
+    if (rendezvous.read(cat(own, "heard/", other))) {
       ++other;
       continue;
     }
     if (waited.seconds() > patience) throw absence_of(other, place, patience);
-    if (const auto question = board.read(question_of(other))) board.post(*question + "answer", own);
+    if (const auto question = rendezvous.read(question_of(other))) rendezvous.post(*question + "answer", own);
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
   return own;
@@ -55,7 +55,7 @@ Error absence_of(int rank, const Placement& place, double patience) {
                place.world_size, " ranks, or raise dist_timeout");
 }
 
-Board::Board(const Placement& place, double patience) {
+RendezvousStore::RendezvousStore(const Placement& place, double patience) {
   // c10d would print a stack trace for each failure that is reported here in a line.
   FLAGS_caffe2_log_level = c10::GLOG_FATAL;
   c10d::TCPStoreOptions options{.port = static_cast<std::uint16_t>(place.port),
@@ -83,24 +83,24 @@ Board::Board(const Placement& place, double patience) {
   }
 }
 
-Board Board::second_connection() const { return Board(shared(store_->clone())); }
+RendezvousStore RendezvousStore::second_connection() const { return RendezvousStore(shared(store_->clone())); }
 
-void Board::post(const std::string& key, const std::string& text) const { store_->set(key, bytes_of(text)); }
+void RendezvousStore::post(const std::string& key, const std::string& text) const { store_->set(key, bytes_of(text)); }
 
-std::string Board::post_first(const std::string& key, const std::string& text) const {
+std::string RendezvousStore::post_first(const std::string& key, const std::string& text) const {
   return text_of(store_->compareSet(key, std::vector<std::uint8_t>(), bytes_of(text)));
 }
 
-std::optional<std::string> Board::read(const std::string& key) const {
+std::optional<std::string> RendezvousStore::read(const std::string& key) const {
   return store_->check({key}) ? std::optional(text_of(store_->get(key))) : std::nullopt;
 }
 
-std::vector<std::string> Board::read_all(const std::vector<std::string>& keys) const {
+std::vector<std::string> RendezvousStore::read_all(const std::vector<std::string>& keys) const {
   std::vector<std::string> texts;
   for (const auto& bytes : store_->multiGet(keys)) texts.push_back(text_of(bytes));
   return texts;
 }
 
-void Board::remove(const std::string& key) const { store_->deleteKey(key); }
+void RendezvousStore::remove(const std::string& key) const { store_->deleteKey(key); }
 
 }  // namespace trainctl::dist

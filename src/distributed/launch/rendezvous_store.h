@@ -18,13 +18,13 @@ namespace trainctl::dist {
 Error absence_of(int rank, const Placement& place, double patience);
 
 /// A connection to the key-value store at which the ranks meet. A call blocks while the server does not answer.
-class Board {
+class RendezvousStore {
  public:
   /// Rank 0 serves it, unless torchrun's agent does. The others try for `patience` seconds.
-  Board(const Placement& place, double patience);
+  RendezvousStore(const Placement& place, double patience);
 
   /// For another thread.
-  Board second_connection() const;
+  RendezvousStore second_connection() const;
 
   void post(const std::string& key, const std::string& text) const;
   /// Keeps what was posted first, and returns it.
@@ -37,7 +37,7 @@ class Board {
   c10d::Store& store() const { return *store_; }
 
  private:
-  explicit Board(std::shared_ptr<c10d::Store> store) : store_(std::move(store)) {}
+  explicit RendezvousStore(std::shared_ptr<c10d::Store> store) : store_(std::move(store)) {}
 
   std::shared_ptr<c10d::Store> store_;
 };

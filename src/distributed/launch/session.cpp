@@ -24,8 +24,8 @@ struct Live {
   Placement place;
   std::string own_address;
   bool uses_gpu = false;
-  std::optional<Board> board;
-  std::optional<Board> side_board;
+  std::optional<RendezvousStore> rendezvous;
+  std::optional<RendezvousStore> side_store;
   Watchdog* watchdog = nullptr;
   Group world;
   int groups_made = 0;
@@ -44,23 +44,24 @@ void schedule_as_batch_job() {
   if (::sched_getscheduler(0) == SCHED_OTHER) ::sched_setscheduler(0, SCHED_BATCH, &no_priority);
 }
 
-void wait_for_all(const Board& board, const Placement& place, double patience) {
+void wait_for_all(const RendezvousStore& rendezvous, const Placement& place, double patience) {
   const Stopwatch waited;
   for (int other = 0; other < place.world_size; ++other) {
-    while (!board.read(cat("here/", other))) {
+    while (!rendezvous.read(cat("here/", other))) {
       if (waited.seconds() > patience) throw absence_of(other, place, patience);
       std::this_thread::sleep_for(2ms);
     }
   }
 }
 
-void claim_rank(const Board& board, const Placement& place) {
+void claim_rank(const RendezvousStore& rendezvous, const Placement& place) {
   const std::string token = hex(std::random_device{}());
-  if (board.post_first(cat("here/", place.rank), token) != token) {
+  if (rendezvous.post_first(cat("here/", place.rank), token) != token) {
     throw Error(ExitCode::bad_recipe, "rank ", place.rank,
                 ": another process has it; give each node its own --node_rank, and each run its own port");
   }
-  if (const std::string size = board.post_first("world_size", cat(place.world_size)); size != cat(place.world_size)) {
+  if (const std::string size = rendezvous.post_first("world_size", cat(place.world_size));
+      size != cat(place.world_size)) {
     throw Error(ExitCode::bad_recipe, "--world_size: is ", place.world_size, " here and ", size,
                 " on another node; make them equal");
   }
@@ -79,16 +80,16 @@ Session::Session(const Placement& place, const SessionOptions& options) {
   schedule_as_batch_job();
   state.own_address = place.is_one_node() ? "127.0.0.1" : own_address_towards(place.address);
   std::optional<BackgroundThreads> background(std::in_place);
-  const Board& board = state.board.emplace(place, patience);
+  const RendezvousStore& rendezvous = state.rendezvous.emplace(place, patience);
   try {
-    claim_rank(board, place);
-    wait_for_all(board, place, patience);
-    if (place.rank == 0) board.post("local_world_size", cat(place.local_world_size));
-    set_process_counts(place.world_size, std::stoi(board.read_all({"local_world_size"})[0]));
+    claim_rank(rendezvous, place);
+    wait_for_all(rendezvous, place, patience);
+    if (place.rank == 0) rendezvous.post("local_world_size", cat(place.local_world_size));
+    set_process_counts(place.world_size, std::stoi(rendezvous.read_all({"local_world_size"})[0]));
     set_own_ranks(place.rank, place.local_rank, place.node_rank);
-    state.side_board = board.second_connection();
+    state.side_store = rendezvous.second_connection();
     state.watchdog =
-        new Watchdog(board.second_connection(), place,
+        new Watchdog(rendezvous.second_connection(), place,
                      {.silence = options.timeout.value_or(usual_timeout), .collective = options.collective_timeout},
                      [report = options.report](const Error& failure) {
                        report(failure);
@@ -97,7 +98,7 @@ Session::Session(const Placement& place, const SessionOptions& options) {
                      });
     if (state.uses_gpu) follow_gpu();
     background.reset();
-    state.world = Group(board, "world", place.rank, place.world_size, state.own_address, state.uses_gpu);
+    state.world = Group(rendezvous, "world", place.rank, place.world_size, state.own_address, state.uses_gpu);
   } catch (const Error&) {
     throw;
   } catch (const std::exception& error) {
@@ -121,7 +122,7 @@ Group group_of(const std::vector<int>& ranks) {
   if (ranks.size() == 1) return {};
   state.world.barrier();  // Connecting has time limits, which a rank that still reads its data would run into.
   const auto position = static_cast<int>(std::ranges::find(ranks, state.place.rank) - ranks.begin());
-  return {state.board.value(),
+  return {state.rendezvous.value(),
           cat(++state.groups_made, ':', join(ranks, ",")),
           position,
           static_cast<int>(ranks.size()),
@@ -136,14 +137,14 @@ Error first_failure(const Error& own) {
 void meet_rank0(const std::string& name) {
   const Live& state = *live();
   const auto key = [&](int rank) { return cat("meeting/", name, '/', rank); };
-  if (state.place.rank > 0) state.side_board.value().post(key(state.place.rank), "here");
+  if (state.place.rank > 0) state.side_store.value().post(key(state.place.rank), "here");
   const InCollective meeting("a save", InCollective::Overlap::with_work);
   for (int other = 1; state.place.rank == 0 && other < state.place.world_size; ++other) {
-    while (!state.side_board.value().read(key(other))) {
+    while (!state.side_store.value().read(key(other))) {
       if (const auto failure = state.watchdog->known_failure()) throw Error(*failure);
       std::this_thread::sleep_for(10ms);
     }
-    state.side_board.value().remove(key(other));
+    state.side_store.value().remove(key(other));
   }
 }
 

@@ -40,8 +40,9 @@ Error silent(int rank, double seconds) {
 
 }  // namespace
 
-Watchdog::Watchdog(Board board, const Placement& place, Timeouts timeouts, std::function<void(const Error&)> give_up)
-    : board_(std::move(board)),
+Watchdog::Watchdog(RendezvousStore rendezvous, const Placement& place, Timeouts timeouts,
+                   std::function<void(const Error&)> give_up)
+    : rendezvous_(std::move(rendezvous)),
       rank_(place.rank),
       world_size_(place.world_size),
       timeouts_(timeouts),
@@ -64,10 +65,10 @@ void Watchdog::beat() {
       changed_.wait_for(lock, period, [&] { return is_leaving_ || (to_post_ && !failure_); });
     }
     lock.unlock();
-    board_.post(beat_key(rank_), gone);
-    board_.read(failure_key);  // Its answer shows that the post has arrived.
+    rendezvous_.post(beat_key(rank_), gone);
+    rendezvous_.read(failure_key);  // Its answer shows that the post has arrived.
     for (int other = 1; rank_ == 0 && other < world_size_; ++other) {
-      while (board_.read(beat_key(other)) != gone) std::this_thread::sleep_for(2ms);
+      while (rendezvous_.read(beat_key(other)) != gone) std::this_thread::sleep_for(2ms);
     }
   } catch (const std::exception&) {
     note(lost(0));
@@ -80,13 +81,13 @@ void Watchdog::beat() {
 void Watchdog::beat_once() {
   const int neighbour = (rank_ + 1) % world_size_;
   const RankProgress progress = meter_.measure();
-  board_.post(beat_key(rank_), cat(++beats_, ' ', progress.to_text()));
-  const std::string heard = board_.read(beat_key(neighbour)).value_or("");
+  rendezvous_.post(beat_key(rank_), cat(++beats_, ' ', progress.to_text()));
+  const std::string heard = rendezvous_.read(beat_key(neighbour)).value_or("");
   if (std::exchange(neighbours_beat_, heard) != heard || heard == gone) since_neighbour_.restart();
 
   // The rank that listens to the dead one may be waiting in a collective, and have noticed nothing itself.
-  if (has_suspicion_) board_.post(suspicion_key, "some rank");
-  const bool is_suspect = board_.read(suspicion_key).has_value();
+  if (has_suspicion_) rendezvous_.post(suspicion_key, "some rank");
+  const bool is_suspect = rendezvous_.read(suspicion_key).has_value();
 
   std::unique_lock lock(mutex_);
   std::optional<Error> found = to_post_;
@@ -94,7 +95,7 @@ void Watchdog::beat_once() {
   if (!found && since_neighbour_.seconds() > timeouts_.silence) found = silent(neighbour, timeouts_.silence);
   lock.unlock();
   if (!found && rank_ == 0 && progress.idle_seconds > timeouts_.collective) found = find_stuck_run();
-  if (const auto text = found ? board_.post_first(failure_key, encode(*found)) : board_.read(failure_key)) {
+  if (const auto text = found ? rendezvous_.post_first(failure_key, encode(*found)) : rendezvous_.read(failure_key)) {
     note(decode(*text));
   }
 }
@@ -103,7 +104,7 @@ std::optional<Error> Watchdog::find_stuck_run() const {
   std::vector<RankProgress> ranks;
   for (int rank = 0; rank < world_size_; ++rank) {
     // A rank that has left, or has not begun to beat, is found by its silence or its broken connections.
-    const std::string beat = board_.read(beat_key(rank)).value_or(gone);
+    const std::string beat = rendezvous_.read(beat_key(rank)).value_or(gone);
     if (beat == gone) return std::nullopt;
     ranks.push_back(RankProgress::from_text(beat.substr(beat.find(' ') + 1)));
     if (ranks.back().idle_seconds <= timeouts_.collective) return std::nullopt;

@@ -26,7 +26,8 @@ class Watchdog {
   };
 
   /// `give_up` must end the process. It is called if a rank fails and this one does not come to `first_failure` soon.
-  Watchdog(Board board, const Placement& place, Timeouts timeouts, std::function<void(const Error&)> give_up);
+  Watchdog(RendezvousStore rendezvous, const Placement& place, Timeouts timeouts,
+           std::function<void(const Error&)> give_up);
 
   /// The failure that came first among all ranks, which may be `own`. The others learn of it.
   Error first_failure(const Error& own);
@@ -44,7 +45,7 @@ class Watchdog {
   void watch();
   void note(const Error& failure);
 
-  Board board_;
+  RendezvousStore rendezvous_;
   int rank_;
   int world_size_;
   Timeouts timeouts_;

@@ -49,18 +49,18 @@ std::string standard_json(std::string_view text) {
   int depth = 0;
   bool is_in_string = false;
   for (std::size_t at = 0; at < text.size(); ++at) {
-    const char letter = text[at];
-    if (!is_in_string && (letter == 'N' || letter == 'I' || text.substr(at).starts_with("-I"))) {
+    const char character = text[at];
+    if (!is_in_string && (character == 'N' || character == 'I' || text.substr(at).starts_with("-I"))) {
       const std::string_view word = text.substr(at, text.find_first_of(",]} \r\n", at) - at);
       out += in_quotes(word);
       at += word.size() - 1;
       continue;
     }
-    out += letter;
-    if (is_in_string && letter == '\\' && at + 1 < text.size()) out += text[++at];
-    if (letter == '"') is_in_string = !is_in_string;
-    if (!is_in_string && (letter == '{' || letter == '[') && ++depth > deepest) return "";
-    if (!is_in_string && (letter == '}' || letter == ']')) --depth;
+    out += character;
+    if (is_in_string && character == '\\' && at + 1 < text.size()) out += text[++at];
+    if (character == '"') is_in_string = !is_in_string;
+    if (!is_in_string && (character == '{' || character == '[') && ++depth > deepest) return "";
+    if (!is_in_string && (character == '}' || character == ']')) --depth;
   }
   return out;
 }

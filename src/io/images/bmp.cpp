@@ -12,7 +12,7 @@ namespace trainctl {
 
 namespace {
 
-/// libjpeg-turbo loads a BMP only by name, and a picture in a tar shard has none.
+/// libjpeg-turbo loads a BMP only by name, and an image in a tar shard has none.
 class MemoryFile {
  public:
   MemoryFile() : descriptor_(::memfd_create("bmp", MFD_CLOEXEC)) {}

@@ -16,7 +16,7 @@ struct Box {
   std::int64_t height = 0;
 };
 
-/// All or part of a picture: row after row, with a value each of red, green and blue for a pixel.
+/// All or part of an image: row after row, with a value each of red, green and blue for a pixel.
 struct Image {
   Image(std::int64_t width, std::int64_t height, int channels = 3, int bits = 8)
       : box{0, 0, width, height},
@@ -30,13 +30,13 @@ struct Image {
   }
 
   Box box;            ///< The part that it holds, after shrinking.
-  int shrinking = 1;  ///< How many of the picture's pixels make one here, along each side.
+  int shrinking = 1;  ///< How many of the image's pixels make one here, along each side.
   int bit_depth;      ///< 8 or 16.
   std::unique_ptr<std::uint8_t[]> pixels;
 };
 
 struct ImageRequest {
-  /// A decoder may leave out what lies outside it, and may shrink the picture by up to this factor.
+  /// A decoder may leave out what lies outside it, and may shrink the image by up to this factor.
   std::optional<Box> needed;
   double most_shrinking = 1;
   /// The grey, from 0 to 255, behind what is transparent. Without it, transparency is disregarded.
@@ -56,7 +56,7 @@ struct BadImage : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// All of a picture's file. Throws BadImage.
+/// All of an image's file. Throws BadImage.
 std::string read_image_file(const std::string& file);
 
 inline constexpr std::string_view image_formats = "JPEG, PNG, WebP, TIFF or BMP";
@@ -65,7 +65,7 @@ inline constexpr std::int64_t most_image_pixels = 250'000'000;
 /// As `DataInfo::bit_depth`: files of any depth are taken, and rounded to 8 bits. Checkpoints that store none have it.
 inline constexpr int rounded_bit_depth = 0;
 
-/// A picture in one of `image_formats`, turned upright as its tags say. Its members throw BadImage.
+/// An image in one of `image_formats`, turned upright as its tags say. Its members throw BadImage.
 class EncodedImage {
  public:
   /// `bytes` must outlive it.
@@ -84,7 +84,7 @@ class EncodedImage {
   ImageHeader header_;
 };
 
-// The formats. They leave the picture as it is stored.
+// The formats. They leave the image as it is stored.
 ImageHeader jpeg_header(std::string_view bytes);
 Image decode_jpeg(std::string_view bytes, const ImageRequest& request);
 ImageHeader png_header(std::string_view bytes);

@@ -45,7 +45,7 @@ class Decoder {
  private:
   const unsigned char* data() const { return reinterpret_cast<const unsigned char*>(bytes_.data()); }
 
-  /// A crop starts at a block's edge. Its margin keeps the colours at its rim as they are in the whole picture.
+  /// A crop starts at a block's edge. Its margin keeps the colours at its rim as they are in the whole image.
   Box crop(const Box& whole, const Box& needed, int shrinking) const {
     constexpr std::int64_t margin = 4;
     const std::int64_t block = tjMCUWidth[get(TJPARAM_SUBSAMP)] / shrinking;

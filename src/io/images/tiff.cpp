@@ -81,7 +81,7 @@ class TiffFile {
   std::unique_ptr<TIFF, void (*)(TIFF*)> tiff_{nullptr, TIFFClose};
 };
 
-/// What the samples of the first page mean. It refuses those that make no picture of grey or colour.
+/// What the samples of the first page mean. It refuses those that make no image of grey or colour.
 struct Layout {
   explicit Layout(const TiffFile& file)
       : width(file.tag<std::uint32_t>(TIFFTAG_IMAGEWIDTH)),
@@ -98,11 +98,11 @@ struct Layout {
     if (bits > 8 && bits != 16) throw BadImage(cat("its samples have ", bits, " bits, and up to 8 or 16 are read"));
     if (bits == 16 && !is_plain()) throw BadImage("it has 16 bits, but is neither grey nor RGB");
 
-    // A tile is decoded whole, so a small picture must not claim a vast one.
+    // A tile is decoded whole, so a small image must not claim a vast one.
     constexpr std::int64_t usual_tile_limit = 4096;
     if (file.tag<std::uint32_t>(TIFFTAG_TILEWIDTH) > std::max(2 * width, usual_tile_limit) ||
         file.tag<std::uint32_t>(TIFFTAG_TILELENGTH) > std::max(2 * height, usual_tile_limit)) {
-      throw BadImage("its tiles are far larger than the picture");
+      throw BadImage("its tiles are far larger than the image");
     }
 
     std::uint16_t extras = 0;
@@ -141,11 +141,11 @@ void require_one_page(const TiffFile& file) {
                                description.find("\nimages=") != std::string::npos &&
                                description.find("\nimages=1\n") == std::string::npos;
   if (is_imagej_stack || description.find(R"("truncated": true)") != std::string::npos) {
-    throw BadImage("it has several pages, and a file must hold one picture");
+    throw BadImage("it has several pages, and a file must hold one image");
   }
   while (TIFFLastDirectory(file.get()) == 0) {
     file.require(TIFFReadDirectory(file.get()) != 0);
-    if (is_page()) throw BadImage("it has several pages, and a file must hold one picture");
+    if (is_page()) throw BadImage("it has several pages, and a file must hold one image");
   }
 }
 

@@ -17,7 +17,7 @@ constexpr double no_number = std::numeric_limits<double>::quiet_NaN();
 
 constexpr std::array<std::string_view, 5> currency_signs = {"$", "€", "£", "¥", "₹"};
 
-bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+bool is_digit(char character) { return character >= '0' && character <= '9'; }
 
 double plain_number(std::string_view text, char decimal) {
   double value = 0;
@@ -109,9 +109,10 @@ std::string normal_form(std::string_view text, bool folds_case) {
     if (length >= 0) text = {reinterpret_cast<const char*>(result), static_cast<std::size_t>(length)};
   }
   std::string key;
-  for (const char letter : text) {
-    if (static_cast<unsigned char>(letter) > ' ') {
-      key += folds_case && letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter + ('a' - 'A')) : letter;
+  for (const char character : text) {
+    if (static_cast<unsigned char>(character) > ' ') {
+      key +=
+          folds_case && character >= 'A' && character <= 'Z' ? static_cast<char>(character + ('a' - 'A')) : character;
     } else if (!key.empty() && key.back() != ' ') {
       key += ' ';
     }
@@ -142,8 +143,8 @@ NumberReading read_number(std::string_view text) {
       trim(replace_all(text, currency_sign(text), "")) == "-") {
     return {0, 0};
   }
-  const auto is_letter = [](char letter) {
-    return (letter | 0x20) >= 'a' && (letter | 0x20) <= 'z' && (letter | 0x20) != 'e';
+  const auto is_letter = [](char character) {
+    return (character | 0x20) >= 'a' && (character | 0x20) <= 'z' && (character | 0x20) != 'e';
   };
   return std::ranges::any_of(text, is_digit) && std::ranges::none_of(text, is_letter) ? formatted_number(text)
                                                                                       : NumberReading{};
@@ -152,7 +153,7 @@ NumberReading read_number(std::string_view text) {
 std::optional<Quantity> read_quantity(std::string_view text) {
   if (text.size() < 40 && text.find(':') != std::string_view::npos) return read_duration(text);
   constexpr std::size_t longest_unit = 12;
-  const auto is_capital = [](char letter) { return letter >= 'A' && letter <= 'Z'; };
+  const auto is_capital = [](char character) { return character >= 'A' && character <= 'Z'; };
   Quantity quantity;
   if (text.size() > 4 && text[3] == ' ' && std::ranges::all_of(text.substr(0, 3), is_capital)) {
     quantity = {read_number(text.substr(4)), text.substr(0, 3), true};

@@ -75,7 +75,7 @@ bool CsvRecords::split_record(std::vector<TableCell>& fields) {
   return true;
 }
 
-/// TSV is often written without any quoting. A quote that stays open is then a letter, and must not swallow the rows
+/// TSV is often written without any quoting. A quote that stays open is then a character, and must not swallow the rows
 /// after it: its line and the next each have as many tabs as the record before.
 bool CsvRecords::is_among_whole_lines(std::string_view rest) const {
   if (delimiter_ != '\t' || last_delimiters_ == 0) return false;

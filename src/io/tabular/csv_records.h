@@ -7,8 +7,8 @@
 
 namespace trainctl {
 
-/// Splits delimited text into records. Quotes work as in RFC 4180; one that cannot be such a quote is a plain letter.
-/// With the space for a delimiter, any run of spaces and tabs is one.
+/// Splits delimited text into records. Quotes work as in RFC 4180; one that cannot be such a quote is a plain
+/// character. With the space for a delimiter, any run of spaces and tabs is one.
 class CsvRecords {
  public:
   CsvRecords(const fs::path& path, const TableFormat& format, char delimiter)
@@ -29,8 +29,10 @@ class CsvRecords {
   bool split_record(std::vector<TableCell>& fields);
   Quoted take_quoted(std::string_view& rest, std::string_view& field);
   bool is_among_whole_lines(std::string_view rest) const;
-  bool is_delimiter(char letter) const { return letter == delimiter_ || (letter == '\t' && delimiter_ == ' '); }
-  bool is_padding(char letter) const { return letter == ' ' || (letter == '\t' && delimiter_ != '\t'); }
+  bool is_delimiter(char character) const {
+    return character == delimiter_ || (character == '\t' && delimiter_ == ' ');
+  }
+  bool is_padding(char character) const { return character == ' ' || (character == '\t' && delimiter_ != '\t'); }
 
   fs::path path_;
   TextStream text_;

@@ -27,7 +27,7 @@ class Cursor {
 
   std::size_t digits_ahead() const {
     return static_cast<std::size_t>(
-        std::ranges::find_if(rest_, [](char letter) { return letter < '0' || letter > '9'; }) - rest_.begin());
+        std::ranges::find_if(rest_, [](char character) { return character < '0' || character > '9'; }) - rest_.begin());
   }
 
   /// From 1 to 12, for an English name or its first three letters. Otherwise -1.

@@ -15,20 +15,20 @@ std::vector<std::string> column_names(std::string_view start) {
   bool is_quoted = false;
   bool is_value = false;
   for (std::size_t i = is_json ? 1 : 0; i < start.size(); ++i) {
-    const char letter = start[i];
-    if (is_json && letter == '\\') {
+    const char character = start[i];
+    if (is_json && character == '\\') {
       ++i;
-    } else if (letter == '"') {
+    } else if (character == '"') {
       is_quoted = !is_quoted;
-    } else if (!is_quoted && letter == '\n') {
+    } else if (!is_quoted && character == '\n') {
       return names;
-    } else if (!is_quoted && letter == ',') {
+    } else if (!is_quoted && character == ',') {
       names.emplace_back();
       is_value = false;
     } else if (!is_quoted && is_json) {
-      is_value = is_value || letter == ':';
+      is_value = is_value || character == ':';
     } else if (!is_value) {
-      names.back() += letter;
+      names.back() += character;
     }
   }
   if (names.size() > 1) names.pop_back();

@@ -111,7 +111,7 @@ class RowSource {
 };
 
 /// Counts rows of some kind, and keeps the place of the first for a warning.
-struct RowTally {
+struct RowCounts {
   std::int64_t count = 0;
   std::string first_place;
 

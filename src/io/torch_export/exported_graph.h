@@ -100,8 +100,8 @@ struct ExportRecord {
   bool gives_values = false;  ///< Its head is trained on targets in their own units.
 };
 
-/// How pictures were prepared for a model's weights.
-struct ExportedPictures {
+/// How images were prepared for a model's weights.
+struct ExportedImages {
   std::vector<std::int64_t> shape;
   std::vector<double> mean;
   std::vector<double> stddev;
@@ -115,8 +115,8 @@ struct ExportNotes {
   std::string tokenizer;
   std::vector<std::string> batch_limits;  ///< Of the sizes that the graphs hold for, like "at least 5".
   std::string custom_function;            ///< A call that was traced inside a `torch.autograd.Function`, if one was.
-  std::optional<ExportedPictures> pictures;
-  std::string why_no_pictures;  ///< For weights whose pictures cannot be prepared as they were.
+  std::optional<ExportedImages> images;
+  std::string why_no_images;  ///< For weights whose images cannot be prepared as they were.
 };
 
 struct ExportedModel {

@@ -45,7 +45,7 @@ class Package {
       json& record = description["record"] = json::parse(*text);
       notes_.tokenizer = record.at("tokenizer");
       record.erase("tokenizer");  // It may be a path on the author's machine.
-      note_pictures(record);
+      note_images(record);
     }
     description["tensors"] = json::array();
     for (const ExportedTensor& tensor : tensors_) {
@@ -68,18 +68,18 @@ class Package {
   }
 
  private:
-  void note_pictures(const json& record) {
-    notes_.why_no_pictures = record.value("why_no_pictures", "");
+  void note_images(const json& record) {
+    notes_.why_no_images = record.value("why_no_pictures", "");
     if (!record.contains("pictures")) return;
     const json& written = record.at("pictures");
-    ExportedPictures& pictures = notes_.pictures.emplace();
-    written.at("shape").get_to(pictures.shape);
-    written.at("mean").get_to(pictures.mean);
-    written.at("std").get_to(pictures.stddev);
-    written.at("resize_size").get_to(pictures.resize_size);
-    written.at("interpolation").get_to(pictures.interpolation);
-    written.at("crop_mode").get_to(pictures.crop_mode);
-    if (pictures.shape.size() != 3 || std::ranges::min(pictures.shape) < 1) fail("its record of pictures is damaged");
+    ExportedImages& images = notes_.images.emplace();
+    written.at("shape").get_to(images.shape);
+    written.at("mean").get_to(images.mean);
+    written.at("std").get_to(images.stddev);
+    written.at("resize_size").get_to(images.resize_size);
+    written.at("interpolation").get_to(images.interpolation);
+    written.at("crop_mode").get_to(images.crop_mode);
+    if (images.shape.size() != 3 || std::ranges::min(images.shape) < 1) fail("its record of images is damaged");
   }
 
   /// Keeps of each node's notes only the module's path. The rest is large, and has paths on the author's machine.

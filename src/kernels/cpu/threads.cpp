@@ -61,7 +61,7 @@ void run_parts(int parts, std::int64_t size, c10::function_ref<void(Part)> work)
   });
 }
 
-void run_stretches(std::span<const std::int64_t> borders, c10::function_ref<void(int, std::int64_t)> work) {
+void run_ranges(std::span<const std::int64_t> borders, c10::function_ref<void(int, std::int64_t)> work) {
   struct alignas(2 * floats_in_a_line * sizeof(float)) Counters {
     std::atomic<std::int64_t> taken = 0;
     std::atomic<std::int64_t> taken_by_helpers = 0;
@@ -83,7 +83,7 @@ void run_stretches(std::span<const std::int64_t> borders, c10::function_ref<void
 void run_pieces(int threads, std::int64_t size, std::int64_t grain, c10::function_ref<void(Part)> work) {
   c10::SmallVector<std::int64_t, 17> borders;
   for (int thread = 0; thread <= threads; ++thread) borders.push_back(divided_up(size, grain) * thread / threads);
-  run_stretches(borders, [&](int thread, std::int64_t piece) {
+  run_ranges(borders, [&](int thread, std::int64_t piece) {
     work({thread, piece * grain, std::min(size, (piece + 1) * grain)});
   });
 }

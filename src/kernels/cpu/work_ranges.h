@@ -8,6 +8,6 @@
 namespace trainctl::kernels {
 
 /// Thread t does the pieces from `borders[t]` up to `borders[t + 1]`, and then helps the others from their ends.
-void run_stretches(std::span<const std::int64_t> borders, c10::function_ref<void(int thread, std::int64_t piece)> work);
+void run_ranges(std::span<const std::int64_t> borders, c10::function_ref<void(int thread, std::int64_t piece)> work);
 
 }  // namespace trainctl::kernels

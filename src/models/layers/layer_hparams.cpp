@@ -22,7 +22,7 @@ bool can_name_a_module(const std::string& label) {
   constexpr std::string_view taken =
       " append apply buffers children cpu cuda double eval extend float forward half input insert modules parameters "
       "pop to to_float train training type ";
-  const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
+  const auto is_plain = [](unsigned char character) { return std::isalnum(character) != 0 || character == '_'; };
   return std::isalpha(static_cast<unsigned char>(label[0])) != 0 && std::ranges::all_of(label, is_plain) &&
          taken.find(cat(' ', label, ' ')) == std::string_view::npos;
 }

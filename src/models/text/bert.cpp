@@ -54,11 +54,11 @@ Graph encoder(const BertConfig& config, const Embedding& tokens, bool recomputes
 void BertConfig::describe(Fields& f) {
   f("num_hidden_layers", num_hidden_layers, "Number of blocks.", depth);
   f("hidden_size", hidden_size, "Width.", size);
-  f("intermediate_size", intermediate_size, "Width inside a block's perceptron.", size);
+  f("intermediate_size", intermediate_size, "Width inside a block's MLP.", size);
   f("num_attention_heads", num_attention_heads, "Attention heads.", size);
   f("max_position_embeddings", max_position_embeddings, "The most tokens that it takes.", size);
   f("type_vocab_size", type_vocab_size, "How many texts of a sample it tells apart.", size);
-  f("hidden_act", hidden_act, "In the perceptron.");
+  f("hidden_act", hidden_act, "In the MLP.");
   f("hidden_dropout_prob", hidden_dropout_prob, "Dropout on the embeddings and on what a block adds.", share);
   f("attention_probs_dropout_prob", attention_probs_dropout_prob, "Dropout on attention weights.", share);
   f("classifier_dropout", classifier_dropout, "Dropout before a classifier. Default: hidden_dropout_prob.", share);

@@ -42,9 +42,9 @@ void Gpt2Config::describe(Fields& f) {
   f("n_layer", n_layer, "Number of blocks.", depth);
   f("n_head", n_head, "Attention heads.", size);
   f("n_embd", n_embd, "Width.", size);
-  f("n_inner", n_inner, "Width inside a block's perceptron. Default: 4 times n_embd.", size);
+  f("n_inner", n_inner, "Width inside a block's MLP. Default: 4 times n_embd.", size);
   f("n_positions", n_positions, "The most tokens that it takes.", size);
-  f("activation_function", activation_function, "In the perceptron.");
+  f("activation_function", activation_function, "In the MLP.");
   f("attn_pdrop", attn_pdrop, "Dropout on attention weights.", share);
   f("embd_pdrop", embd_pdrop, "Dropout on the embeddings.", share);
   f("resid_pdrop", resid_pdrop, "Dropout on what a block adds.", share);
@@ -82,7 +82,7 @@ Graph Gpt2::network(const TransformerConfig& settings, std::int64_t outputs) con
 }
 
 /// What the blocks add is made smaller, so that its sum does not grow with the depth.
-double Gpt2::spread_of(const std::string& name, const TransformerConfig& config) const {
+double Gpt2::init_std(const std::string& name, const TransformerConfig& config) const {
   const auto additions = static_cast<double>(2 * static_cast<const Gpt2Config&>(config).n_layer);
   return config.initializer_range / (name.ends_with("c_proj.weight") ? std::sqrt(additions) : 1);
 }

@@ -36,7 +36,7 @@ struct Gpt2 final : Transformer<Gpt2Config> {
         TextTask::next_token, "GPT2LMHeadModel", "transformer.", {}, {{"transformer.wte.weight", "lm_head.weight"}}};
   }
   Graph network(const TransformerConfig& settings, std::int64_t outputs) const override;
-  double spread_of(const std::string& name, const TransformerConfig& config) const override;
+  double init_std(const std::string& name, const TransformerConfig& config) const override;
 };
 
 }  // namespace trainctl

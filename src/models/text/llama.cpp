@@ -94,19 +94,19 @@ void RopeSettings::resolve(Checker& check) {
 void LlamaConfig::describe(Fields& f) {
   f("num_hidden_layers", num_hidden_layers, "Number of blocks.", depth);
   f("hidden_size", hidden_size, "Width.", size);
-  f("intermediate_size", intermediate_size, "Width inside a block's perceptron.", size);
+  f("intermediate_size", intermediate_size, "Width inside a block's MLP.", size);
   f("num_attention_heads", num_attention_heads, "Heads of queries.", size);
   f("num_key_value_heads", num_key_value_heads, "Heads of keys and values. Default: num_attention_heads.", size);
   f("head_dim", head_dim, "Width of a head. Default: hidden_size / num_attention_heads.", {.min = 2, .max = 1e5});
   f("max_position_embeddings", max_position_embeddings, "The most tokens that it takes.", size);
-  f("hidden_act", hidden_act, "In the perceptron's gate.");
+  f("hidden_act", hidden_act, "In the MLP's gate.");
   f("rms_norm_eps", rms_norm_eps, "Added to the mean square.", {.above = 0});
   f("rope_theta", rope_theta, "Base of the rotary frequencies.", {.above = 0});
   f("rope_scaling", rope_scaling, "Changes to those frequencies.", {.optional = true, .full_paths_only = true});
   f("rope_parameters", rope_parameters, "The newer name of rope_scaling.", {.optional = true, .full_paths_only = true});
   f("attention_dropout", attention_dropout, "Dropout on attention weights.", share);
   f("attention_bias", attention_bias, "Give attention's linear layers a bias.");
-  f("mlp_bias", mlp_bias, "Give the perceptron's a bias.");
+  f("mlp_bias", mlp_bias, "Give the MLP's a bias.");
   f("tie_word_embeddings", tie_word_embeddings, "The last layer uses the embedding's weight.");
   f("pad_token_id", pad_token_id, "A token whose embedding gets no gradient as an input.");
   TransformerConfig::describe(f);

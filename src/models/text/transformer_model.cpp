@@ -287,7 +287,7 @@ void TransformerModel::set_weights(Graph& graph, const TransformerConfig& config
     if (entry.tensor.dim() == 1) {
       entry.tensor.tensor_data().fill_(entry.name.ends_with("bias") ? 0 : 1);
     } else {
-      kernels::fill_normal(entry.tensor, key.with(entry.name), spread_of(entry.name, config));
+      kernels::fill_normal(entry.tensor, key.with(entry.name), init_std(entry.name, config));
     }
   }
   apply_initializers(graph, key, initializers);

@@ -53,7 +53,7 @@ struct TransformerModel : ModelHparams {
   virtual std::unique_ptr<Objective> objective(const DataInfo& data, std::int64_t outputs,
                                                const Dataset* training_data) const;
   /// The standard deviation of a matrix at the start.
-  virtual double spread_of(const std::string& /*name*/, const TransformerConfig& config) const {
+  virtual double init_std(const std::string& /*name*/, const TransformerConfig& config) const {
     return config.initializer_range;
   }
 

@@ -71,7 +71,7 @@ TimmConfig::TimmConfig(Node whole, std::string place) : whole_(std::move(whole))
       pool && arguments_.find("global_pool") == nullptr) {
     arguments_.set("global_pool", Node::string(*pool));
   }
-  read_pictures();
+  read_images();
   read_labels();
 }
 
@@ -95,10 +95,10 @@ void TimmConfig::require_known_keys() const {
 }
 
 /// What is left out has timm's default.
-void TimmConfig::read_pictures() {
+void TimmConfig::read_images() {
   using Sizes = std::vector<std::int64_t>;
-  pictures_.kind = DataKind::images;
-  Sizes& shape = pictures_.input_shape;
+  images_.kind = DataKind::images;
+  Sizes& shape = images_.input_shape;
   shape = read<Sizes>(settings_, "input_size").value_or(Sizes{3, 224, 224});
   if (shape.size() != 3) refuse("input_size", "is not [channels, height, width]; correct it");
   shape[0] = take_argument<std::int64_t>("in_chans").value_or(shape[0]);
@@ -117,17 +117,17 @@ void TimmConfig::read_pictures() {
     }
     return values;
   };
-  pictures_.mean = statistic("mean", {0.485, 0.456, 0.406});
-  pictures_.stddev = statistic("std", {0.229, 0.224, 0.225});
-  if (std::ranges::min(pictures_.stddev) <= 0) refuse("std", "must be above 0; correct it");
+  images_.mean = statistic("mean", {0.485, 0.456, 0.406});
+  images_.stddev = statistic("std", {0.229, 0.224, 0.225});
+  if (std::ranges::min(images_.stddev) <= 0) refuse("std", "must be above 0; correct it");
 
   const double share = read<double>(settings_, "crop_pct").value_or(0.875);
   if (const bool is_supported = share >= 0.1 && share <= 1; !is_supported) {
     refuse("crop_pct", "only shares from 0.1 to 1 are supported; change it in a copy of the folder");
   }
-  pictures_.resize_size = static_cast<std::int64_t>(static_cast<double>(std::min(shape[1], shape[2])) / share);
-  pictures_.interpolation = read<Interpolation>(settings_, "interpolation").value_or(Interpolation::bicubic);
-  pictures_.crop_mode = read<CropMode>(settings_, "crop_mode").value_or(CropMode::center);
+  images_.resize_size = static_cast<std::int64_t>(static_cast<double>(std::min(shape[1], shape[2])) / share);
+  images_.interpolation = read<Interpolation>(settings_, "interpolation").value_or(Interpolation::bicubic);
+  images_.crop_mode = read<CropMode>(settings_, "crop_mode").value_or(CropMode::center);
 }
 
 /// They are a list, or a mapping from each output's number.
@@ -170,7 +170,7 @@ void TimmConfig::carry_into(Node& config) const {
   }
 }
 
-Node timm_picture_settings(const DataInfo& data) {
+Node timm_image_settings(const DataInfo& data) {
   const auto channels = static_cast<std::size_t>(data.input_shape[0]);
   const auto side = static_cast<double>(std::min(data.input_shape[1], data.input_shape[2]));
   const double resized = std::max(side, static_cast<double>(data.resize_size));

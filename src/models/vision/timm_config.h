@@ -15,7 +15,7 @@ class TimmConfig {
 
   const Node& whole() const { return whole_; }
   const std::string& architecture() const { return architecture_; }
-  const DataInfo& pictures() const { return pictures_; }
+  const DataInfo& images() const { return images_; }
   /// In the order of the head's outputs. Empty if it names none.
   const std::vector<std::string>& labels() const { return labels_; }
 
@@ -49,7 +49,7 @@ class TimmConfig {
   }
 
   void require_known_keys() const;
-  void read_pictures();
+  void read_images();
   void read_labels();
 
   Node whole_;
@@ -57,11 +57,11 @@ class TimmConfig {
   Node settings_;  ///< `pretrained_cfg`, with the top-level keys over it.
   Node arguments_ = Node::of(Node::Kind::mapping);
   std::string architecture_;
-  DataInfo pictures_;
+  DataInfo images_;
   std::vector<std::string> labels_;
 };
 
 /// The `pretrained_cfg` with which timm prepares images as `data` says.
-Node timm_picture_settings(const DataInfo& data);
+Node timm_image_settings(const DataInfo& data);
 
 }  // namespace trainctl

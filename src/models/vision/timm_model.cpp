@@ -30,7 +30,7 @@ Tensor resampled_positions(const Tensor& stored, std::int64_t positions) {
 
 Tensor refitted(const std::string& name, const Tensor& stored, at::IntArrayRef shape) {
   if (name == "pos_embed" && stored.dim() == 3) return resampled_positions(stored, shape[1]);
-  // A grey picture then has the effect of the same picture in colour.
+  // A grey image then has the effect of the same image in colour.
   if (stored.dim() == 4 && shape.size() == 4 && stored.size(1) == 3 && shape[1] == 1) return stored.sum(1, true);
   return stored;
 }
@@ -70,7 +70,7 @@ std::optional<fs::path> TimmModel::find_config() const {
 ModelNeeds TimmModel::needs(const Assets* stored) const {
   ModelNeeds needs;
   if (const std::int64_t side = identity(nullptr).image_size; side > 0) {
-    needs.pictures =
+    needs.images =
         DataInfo{.input_shape = {3, side, side}, .mean = {0.485, 0.456, 0.406}, .stddev = {0.229, 0.224, 0.225}};
   }
   const std::optional<fs::path> file = stored == nullptr ? find_config() : std::nullopt;
@@ -80,7 +80,7 @@ ModelNeeds TimmModel::needs(const Assets* stored) const {
   if (!is_built_in_timm_model(config.architecture())) {
     config.refuse("architecture", config.architecture() + " is not built in; bring it from PyTorch with exported");
   }
-  if (config.pictures().takes_pictures()) needs.pictures = config.pictures();
+  if (config.images().takes_images()) needs.images = config.images();
   if (!new_head) needs.head_classes = config.labels();
   return needs;
 }
@@ -124,7 +124,7 @@ void TimmModel::describe_for_timm(Model& model, const DataInfo& data, const Timm
   if (!names.empty()) config.set("label_names", Codec<std::vector<std::string>>::write(names));
   own.arguments.set("num_classes", outputs);
   config.set("model_args", std::move(own.arguments));
-  config.set("pretrained_cfg", timm_picture_settings(data)).set("classifier", Node::string(own.head));
+  config.set("pretrained_cfg", timm_image_settings(data)).set("classifier", Node::string(own.head));
   if (source != nullptr) source->carry_into(config);
   model.assets[config_file] = to_json(config);
 }

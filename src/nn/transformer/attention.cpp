@@ -44,11 +44,12 @@ Tensor score_bias(const Tensor& queries, std::int64_t keys, const Tensor& mask, 
   if (hides_later_keys) {
     bias = queries.new_full({queries.size(2), keys}, passed_over, options).triu(keys - queries.size(2) + 1);
   }
-  if (mask.defined()) add(beside(mask, queries).logical_not().to(options).mul(passed_over).view({-1, 1, 1, keys}));
+  if (mask.defined())
+    add(to_device_of(mask, queries).logical_not().to(options).mul(passed_over).view({-1, 1, 1, keys}));
   if (slopes.empty()) return bias;
   const Tensor positions = at::arange(keys, options);
   const Tensor distances = positions.slice(0, keys - queries.size(2)).unsqueeze(1).sub(positions);
-  add(beside(at::from_blob(slopes.data(), {1, std::ssize(slopes), 1, 1}), queries).mul(distances).neg());
+  add(to_device_of(at::from_blob(slopes.data(), {1, std::ssize(slopes), 1, 1}), queries).mul(distances).neg());
   return bias;
 }
 
@@ -73,7 +74,7 @@ Tensor zero_rows_without_keys(const Tensor& output, bool is_causal, const Contex
   const Tensor lacks_keys = context.once(is_causal ? "lacks earlier keys" : "lacks keys", [&]() -> Tensors {
     if (mask.select(1, 0).all().item<bool>()) return {Tensor()};  // Every query sees the first key.
     const Tensor has_key = is_causal ? mask.cumsum(1).gt(0) : mask.any(1, true);
-    return {beside(has_key.logical_not().unsqueeze(2), output)};
+    return {to_device_of(has_key.logical_not().unsqueeze(2), output)};
   })[0];
   return lacks_keys.defined() ? output.masked_fill(lacks_keys, 0) : output;
 }
@@ -86,7 +87,7 @@ Tensors Attention::forward(const Tensors& inputs, const Context& context) {
   Tensors padded;
   for (const Tensor& input : inputs) padded.push_back(with_padding(input, rows, context));
   const Tensor mixed = zero_rows_without_keys(mix(padded, context), options_.causal, context);
-  return {rows.defined() ? picked(mixed.flatten(0, 1), 0, rows) : mixed};
+  return {rows.defined() ? index_select(mixed.flatten(0, 1), 0, rows) : mixed};
 }
 
 Tensor Attention::mix(const Tensors& inputs, const Context& context) {

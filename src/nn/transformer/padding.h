@@ -23,7 +23,7 @@ struct DropPadding final : Layer {
   std::string kind() const override { return "drop_padding"; }
   Tensors forward(const Tensors& inputs, const Context& context) override {
     const Tensor rows = unpadded_rows(context);
-    return {rows.defined() ? picked(inputs[0].flatten(0, 1), 0, rows) : inputs[0]};
+    return {rows.defined() ? index_select(inputs[0].flatten(0, 1), 0, rows) : inputs[0]};
   }
 };
 

@@ -23,7 +23,8 @@ Tensor rope_positions(const Tensor& heads, const Context& context) {
 Tensors rope_tables(const Tensor& heads, const std::vector<float>& frequencies, const Context& context) {
   return context.once(cat("rope ", heads.dim(), ' ', heads.size(-3), ' ', join(frequencies, " ")), [&]() -> Tensors {
     const NoAutocast exact;
-    const Tensor angles = rope_positions(heads, context).outer(beside(at::tensor(frequencies, at::kFloat), heads));
+    const Tensor angles =
+        rope_positions(heads, context).outer(to_device_of(at::tensor(frequencies, at::kFloat), heads));
     const Tensor cosines = angles.cos();
     const Tensor sines = angles.sin();
     return {at::cat({cosines, cosines}, 1).unsqueeze(1), at::cat({sines.neg(), sines}, 1).unsqueeze(1)};

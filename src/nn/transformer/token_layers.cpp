@@ -26,7 +26,7 @@ void require_within(const Tensor& indices, std::int64_t vocabulary) {
 Tensors Embedding::forward(const Tensors& inputs, const Context& /*context*/) {
   const Tensor& indices = inputs[0];
   if (indices.is_cpu()) require_within(indices, weight.size(0));
-  return {at::embedding(weight, beside(indices, weight), padding_id.value_or(-1))};
+  return {at::embedding(weight, to_device_of(indices, weight), padding_id.value_or(-1))};
 }
 
 void Embedding::initialize(RandomKey key) { kernels::fill_normal(weight, key, 1); }

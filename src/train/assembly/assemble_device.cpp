@@ -119,7 +119,7 @@ void prepare_steps(State& state, const TrainerHparams& hparams) {
   }
 }
 
-void settle(Assembly& assembly, const TrainerHparams& hparams) {
+void move_to_device(Assembly& assembly, const TrainerHparams& hparams) {
   Model& model = assembly.state.model;
   assembly.strategy->begin(assembly.state);
   if (precision_of(hparams) == Precision::bf16) model.lower_type = at::kBFloat16;

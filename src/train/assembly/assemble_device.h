@@ -20,6 +20,6 @@ void prepare_steps(State& state, const TrainerHparams& hparams);
 
 /// Once the weights are in place: lets go of what other ranks hold and of the memory that starting took, and moves the
 /// rest to the device.
-void settle(Assembly& assembly, const TrainerHparams& hparams);
+void move_to_device(Assembly& assembly, const TrainerHparams& hparams);
 
 }  // namespace trainctl

@@ -14,7 +14,7 @@ namespace trainctl {
 class FolderGuard {
  public:
   void lock_run_folder(const fs::path& folder) { run_folder_.emplace(folder); }
-  void lock_save_folder(const Shelf& shelf) { save_folder_.emplace(shelf); }
+  void lock_save_folder(const CheckpointDirectory& directory) { save_folder_.emplace(directory); }
 
   /// Each throws if a folder that was locked is no longer this run's.
   void require_run_folder() const;

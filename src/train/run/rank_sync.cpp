@@ -73,9 +73,9 @@ void share_name(const Recipe& recipe) {
 
 void share_seed(const Recipe& recipe) { recipe->seed = shared_number(recipe->seed.value_or(0)); }
 
-void share_checkpoint(std::optional<Shelved>& checkpoint) {
+void share_checkpoint(std::optional<CheckpointFile>& checkpoint) {
   if (!dist::is_distributed() || shared_number(checkpoint ? 1 : 0) == 0) return;
-  Shelved& own = checkpoint ? *checkpoint : checkpoint.emplace();
+  CheckpointFile& own = checkpoint ? *checkpoint : checkpoint.emplace();
   StoredTensors tensors = std::exchange(own.checkpoint.tensors, {});
   std::string path = own.path;
   std::string header = dist::is_rank0() ? header_bytes(own.checkpoint) : "";

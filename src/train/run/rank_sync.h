@@ -21,7 +21,7 @@ void share_weights(const TensorStore& tensors);
 
 void share_name(const Recipe& recipe);
 void share_seed(const Recipe& recipe);
-void share_checkpoint(std::optional<Shelved>& checkpoint);
+void share_checkpoint(std::optional<CheckpointFile>& checkpoint);
 
 /// Throws on a rank that does not see what rank 0 writes in the folder.
 void require_shared_folder(const fs::path& folder);

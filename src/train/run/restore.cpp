@@ -50,7 +50,7 @@ void require_same_surgery(const Checkpoint& loaded, const Recipe& recipe) {
 
 }  // namespace
 
-void settle_seed(const Recipe& recipe, const Checkpoint* start) {
+void resolve_seed(const Recipe& recipe, const Checkpoint* start) {
   if (!recipe->seed && start != nullptr && !start->recipe.empty() &&
       (!start->weights_only || recipe->split().holds_out())) {
     const Node stored = Recipe::parse_stored(start->recipe, "the checkpoint");
@@ -59,14 +59,14 @@ void settle_seed(const Recipe& recipe, const Checkpoint* start) {
   if (!recipe->seed) recipe->seed = std::random_device{}();
 }
 
-Shelved fetch_load_path(const Recipe& recipe, const fs::path& scratch_folder) {
+CheckpointFile fetch_load_path(const Recipe& recipe, const fs::path& scratch_folder) {
   const LoadSettings load = with_folder_resolved(recipe->load);
   Checkpoint checkpoint = load.fetch(scratch_folder);
   checkpoint.weights_only = checkpoint.weights_only || load.weights_only || !load.ignore_keys.empty();
   return {load.shown_path(), std::move(checkpoint)};
 }
 
-void prepare_start(Shelved& loaded, const RunData& data, const Recipe& recipe) {
+void prepare_start(CheckpointFile& loaded, const RunData& data, const Recipe& recipe) {
   Checkpoint& checkpoint = loaded.checkpoint;
   const bool is_new_training = !checkpoint.weights_only && !data.change.empty() && !recipe->accept_changed_data;
   checkpoint.weights_only = checkpoint.weights_only || is_new_training;
@@ -131,7 +131,7 @@ Position restore(Assembly& run, const Checkpoint& checkpoint, const std::string&
   return Position::of(checkpoint);
 }
 
-Position start_from(const Shelved& start, Assembly& run, const Recipe& recipe) {
+Position start_from(const CheckpointFile& start, Assembly& run, const Recipe& recipe) {
   const Checkpoint& loaded = start.checkpoint;
   const LoadSettings& load = recipe->load;
   require_same_adapters(loaded, recipe);

@@ -9,13 +9,13 @@ namespace trainctl {
 
 /// Gives a recipe without a seed that of `start`, if the run continues from that state or must hold the same samples
 /// out, or else a drawn one.
-void settle_seed(const Recipe& recipe, const Checkpoint* start);
+void resolve_seed(const Recipe& recipe, const Checkpoint* start);
 
 /// Reads `load_path`. Downloads pass through `scratch_folder`. Marked weights-only if no more is to be taken from it.
-Shelved fetch_load_path(const Recipe& recipe, const fs::path& scratch_folder);
+CheckpointFile fetch_load_path(const Recipe& recipe, const fs::path& scratch_folder);
 
 /// Other data makes it a new training, which takes only the weights. Those are the ones that were evaluated.
-void prepare_start(Shelved& loaded, const RunData& data, const Recipe& recipe);
+void prepare_start(CheckpointFile& loaded, const RunData& data, const Recipe& recipe);
 
 /// Makes stoppers start afresh, and forgets the metrics.
 void forget_scores(Checkpoint& checkpoint, const Recipe& recipe);
@@ -27,6 +27,6 @@ void recount_batches(Assembly& run);
 Position restore(Assembly& run, const Checkpoint& checkpoint, const std::string& name, const RestoreOptions& options);
 
 /// The same for the checkpoint that `load_path` gave, as the start of a new run.
-Position start_from(const Shelved& start, Assembly& run, const Recipe& recipe);
+Position start_from(const CheckpointFile& start, Assembly& run, const Recipe& recipe);
 
 }  // namespace trainctl

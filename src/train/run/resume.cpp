@@ -12,7 +12,9 @@ namespace trainctl {
 namespace {
 
 /// The name of the run's link in an object store; empty if it has none.
-std::string remote_link(const Shelf& shelf) { return shelf.artifact_for({}).value_or(Artifact{}).link_name; }
+std::string remote_link(const CheckpointDirectory& directory) {
+  return directory.artifact_for({}).value_or(Artifact{}).link_name;
+}
 
 Error in_use(const fs::path& place, std::string_view cause) {
   return Error(ExitCode::bad_recipe, place, ": ", cause,
@@ -26,17 +28,18 @@ void fetch_rest(Logger& logger, const Artifact& first) {
   });
 }
 
-void fetch_best(Logger& logger, const Shelf& shelf, const Clock& clock) {
-  const auto best = shelf.best_artifact(clock);
+void fetch_best(Logger& logger, const CheckpointDirectory& directory, const Clock& clock) {
+  const auto best = directory.best_artifact(clock);
   if (best && logger.fetch(*best)) fetch_rest(logger, *best);
 }
 
 /// Downloads the checkpoint behind `link` into the save folder, if it is newer than `local`.
-void fetch_if_newer(Logger& logger, const std::string& link, std::optional<Shelved>& local, const Recipe& recipe,
-                    const fs::path& folder, const Shelf& shelf) {
+void fetch_if_newer(Logger& logger, const std::string& link, std::optional<CheckpointFile>& local, const Recipe& recipe,
+                    const fs::path& folder, const CheckpointDirectory& directory) {
   const auto target = logger.follow(link);
-  if (!target || (local && *target == shelf.artifact_for(local->checkpoint.clock).value_or(Artifact{}).name)) return;
-  const ScratchFile scratch(shelf.download_folder());
+  if (!target || (local && *target == directory.artifact_for(local->checkpoint.clock).value_or(Artifact{}).name))
+    return;
+  const ScratchFile scratch(directory.download_folder());
   const fs::path copy = scratch.path() / ".first";
   if (!logger.fetch({copy, *target})) {
     throw Error(ExitCode::bad_data, *target,
@@ -51,16 +54,16 @@ void fetch_if_newer(Logger& logger, const std::string& link, std::optional<Shelv
 
   // The log comes first. If the process dies in between, the next start fetches both again.
   logger.fetch({RunFolder::metrics_file(folder), RunFolder::metrics_file(recipe.run_name())});
-  fetch_best(logger, shelf, remote.clock);
-  const fs::path file = shelf.file_for(remote.clock);
+  fetch_best(logger, directory, remote.clock);
+  const fs::path file = directory.file_for(remote.clock);
   make_folder(file.parent_path());
   for (const std::string& name : other_shards(copy)) fs::rename(scratch.path() / name, file.parent_path() / name);
   fs::rename(copy, file);
-  local = Shelved{file, std::move(remote)};
+  local = CheckpointFile{file, std::move(remote)};
 }
 
 /// Starting over is right only for a run that died before its first save.
-void require_never_saved(const Recipe& recipe, const fs::path& folder, const Shelf& shelf) {
+void require_never_saved(const Recipe& recipe, const fs::path& folder, const CheckpointDirectory& directory) {
   if (!RunFolder::is_used(folder)) return;
   if (path_exists(RunFolder::recipe_file(folder))) {
     Problems ignored;
@@ -78,17 +81,17 @@ void require_never_saved(const Recipe& recipe, const fs::path& folder, const She
                   " and has saved nothing since; give that load_path again");
     }
   }
-  if (const auto elsewhere = RunIdentity::read(folder).saved_elsewhere(shelf)) {
-    throw Error(ExitCode::bad_data, folder, ": the run's checkpoints are in ", *elsewhere, ", not in ", shelf.folder(),
-                "; give the run its old name back");
+  if (const auto elsewhere = RunIdentity::read(folder).saved_elsewhere(directory)) {
+    throw Error(ExitCode::bad_data, folder, ": the run's checkpoints are in ", *elsewhere, ", not in ",
+                directory.folder(), "; give the run its old name back");
   }
   const fs::path result = RunFolder::result_file(folder);
   const bool names_one =
       path_exists(result) &&
       File::to_read(result, ExitCode::bad_data).take(1U << 20U).find("\"checkpoint\": \"") != std::string::npos;
-  const auto link = shelf.latest_link({});
+  const auto link = directory.latest_link({});
   if (names_one || (link && fs::is_symlink(*link) && !path_exists(*link))) {
-    throw Error(ExitCode::bad_data, shelf.folder(),
+    throw Error(ExitCode::bad_data, directory.folder(),
                 ": the run's checkpoints are gone; restore one, set save_folder to where they are, or start again "
                 "without --resume and with save_overwrite=true");
   }
@@ -128,45 +131,45 @@ fs::path place_run(const Recipe& recipe) {
   return recipe.folder();
 }
 
-void require_unused(const fs::path& folder, const std::optional<Shelf>& shelf) {
+void require_unused(const fs::path& folder, const std::optional<CheckpointDirectory>& directory) {
   if (RunFolder::is_used(folder) || path_exists(RunFolder::recipe_file(folder))) {
     throw in_use(folder, "holds a run already");
   }
-  if (shelf) require_unused(*shelf);
+  if (directory) require_unused(*directory);
 }
 
-void require_unused(const Shelf& shelf) {
-  if (!shelf.files().empty() || path_exists(shelf.best_file())) {
-    throw in_use(shelf.folder(), "holds a run's checkpoints already");
+void require_unused(const CheckpointDirectory& directory) {
+  if (!directory.files().empty() || path_exists(directory.best_file())) {
+    throw in_use(directory.folder(), "holds a run's checkpoints already");
   }
 }
 
-void require_unused_remotely(const Shelf& shelf, const Loggers& loggers) {
-  const std::string link = remote_link(shelf);
+void require_unused_remotely(const CheckpointDirectory& directory, const Loggers& loggers) {
+  const std::string link = remote_link(directory);
   if (!link.empty() &&
       std::ranges::any_of(loggers, [&](const auto& logger) { return logger->follow(link).has_value(); })) {
     throw in_use(link, "the object store holds this run already");
   }
 }
 
-std::optional<Shelved> find_own_checkpoint(const Recipe& recipe, const fs::path& folder, const Shelf& shelf,
-                                           const Loggers& loggers) {
-  require_own_save_folder(folder, shelf);
+std::optional<CheckpointFile> find_own_checkpoint(const Recipe& recipe, const fs::path& folder,
+                                                  const CheckpointDirectory& directory, const Loggers& loggers) {
+  require_own_save_folder(folder, directory);
   const std::int64_t since = RunIdentity::read(folder).started_at;
-  std::optional<Shelved> newest;
+  std::optional<CheckpointFile> newest;
   std::exception_ptr all_damaged;
   try {
-    newest = shelf.newest(since);
+    newest = directory.newest(since);
   } catch (const NewerFormat&) {
     throw;
   } catch (const Error&) {
     all_damaged = std::current_exception();  // An object store may still have a whole one.
   }
-  if (!remote_link(shelf).empty()) {
+  if (!remote_link(directory).empty()) {
     for (const auto& logger : loggers) {
-      for (const std::string& link : {remote_link(shelf), previous_link(remote_link(shelf))}) {
+      for (const std::string& link : {remote_link(directory), previous_link(remote_link(directory))}) {
         try {
-          fetch_if_newer(*logger, link, newest, recipe, folder, shelf);
+          fetch_if_newer(*logger, link, newest, recipe, folder, directory);
           break;
         } catch (const NewerFormat&) {
           throw;
@@ -180,10 +183,10 @@ std::optional<Shelved> find_own_checkpoint(const Recipe& recipe, const fs::path&
   }
   // Without it the best score is forgotten, and a worse checkpoint would take its place in the store.
   for (const auto& logger : loggers) {
-    if (newest && !path_exists(shelf.best_file())) fetch_best(*logger, shelf, newest->checkpoint.clock);
+    if (newest && !path_exists(directory.best_file())) fetch_best(*logger, directory, newest->checkpoint.clock);
   }
   if (!newest && all_damaged) std::rethrow_exception(all_damaged);
-  if (!newest) require_never_saved(recipe, folder, shelf);
+  if (!newest) require_never_saved(recipe, folder, directory);
   if (newest && newest->checkpoint.weights_only) {
     throw Error(ExitCode::bad_data, newest->path,
                 ": holds only weights, and cannot be resumed; start a new run from it with load_path");
@@ -191,20 +194,20 @@ std::optional<Shelved> find_own_checkpoint(const Recipe& recipe, const fs::path&
   return newest;
 }
 
-void catch_up(const Shelved& newest, const Recipe& recipe, const fs::path& folder, const Shelf& shelf,
-              const Loggers& loggers) {
+void catch_up(const CheckpointFile& newest, const Recipe& recipe, const fs::path& folder,
+              const CheckpointDirectory& directory, const Loggers& loggers) {
   const Clock& clock = newest.checkpoint.clock;
   std::error_code no_link;
-  if (const auto link = shelf.latest_link(clock);
+  if (const auto link = directory.latest_link(clock);
       link && !(fs::is_symlink(*link) && fs::equivalent(*link, newest.path, no_link))) {
     replace_link(*link, newest.path);
   }
-  auto artifact = shelf.artifact_for(clock);
+  auto artifact = directory.artifact_for(clock);
   if (!artifact || artifact->link_name.empty()) return;
   artifact->file = newest.path;  // save_filename may have changed since.
   for (const auto& logger : loggers) {
     if (logger->follow(artifact->link_name) == artifact->name) continue;
-    if (const auto best = shelf.best_artifact(clock); best && path_exists(best->file)) {
+    if (const auto best = directory.best_artifact(clock); best && path_exists(best->file)) {
       logger->keep(with_companions(*best, recipe.run_name(), folder));
     }
     logger->keep(with_companions(*artifact, recipe.run_name(), folder));

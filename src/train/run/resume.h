@@ -14,17 +14,17 @@ namespace trainctl {
 fs::path place_run(const Recipe& recipe);
 
 /// Throw if starting afresh would overwrite a run on disk, or in an object store.
-void require_unused(const fs::path& folder, const std::optional<Shelf>& shelf);
-void require_unused(const Shelf& shelf);
-void require_unused_remotely(const Shelf& shelf, const Loggers& loggers);
+void require_unused(const fs::path& folder, const std::optional<CheckpointDirectory>& directory);
+void require_unused(const CheckpointDirectory& directory);
+void require_unused_remotely(const CheckpointDirectory& directory, const Loggers& loggers);
 
 /// The run's newest whole checkpoint, brought back from an object store if a newer one is there.
 /// Nothing only if the run has never saved one.
-std::optional<Shelved> find_own_checkpoint(const Recipe& recipe, const fs::path& folder, const Shelf& shelf,
-                                           const Loggers& loggers);
+std::optional<CheckpointFile> find_own_checkpoint(const Recipe& recipe, const fs::path& folder,
+                                                  const CheckpointDirectory& directory, const Loggers& loggers);
 
 /// Brings the `latest` link and the object stores up to this checkpoint, in case the run was killed before it could.
-void catch_up(const Shelved& newest, const Recipe& recipe, const fs::path& folder, const Shelf& shelf,
-              const Loggers& loggers);
+void catch_up(const CheckpointFile& newest, const Recipe& recipe, const fs::path& folder,
+              const CheckpointDirectory& directory, const Loggers& loggers);
 
 }  // namespace trainctl

@@ -46,10 +46,10 @@ void keep_earlier_defaults(const Recipe& saved, const Recipe& now) {
 
 }  // namespace
 
-ResumedRun::ResumedRun(Shelved own, const Recipe& recipe)
+ResumedRun::ResumedRun(CheckpointFile own, const Recipe& recipe)
     : own_(std::move(own)), saved_({}, Recipe::parse_stored(own_.checkpoint.recipe, own_.path)) {
   const Checkpoint& checkpoint = own_.checkpoint;
-  settle_seed(recipe, &checkpoint);
+  resolve_seed(recipe, &checkpoint);
   // A default must not delete checkpoints that the run was told to keep.
   if (recipe.origin_of("save_num_checkpoints_to_keep").is_default() && recipe.origin_of("save_folder").is_default()) {
     const std::int64_t keep = saved_->save.num_to_keep.value_or(-1);

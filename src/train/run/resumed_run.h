@@ -11,9 +11,9 @@ namespace trainctl {
 class ResumedRun {
  public:
   /// Gives a recipe without a seed the checkpoint's. Prints what has changed, and throws if that cannot be applied.
-  ResumedRun(Shelved own, const Recipe& recipe);
+  ResumedRun(CheckpointFile own, const Recipe& recipe);
 
-  const Shelved& own() const { return own_; }
+  const CheckpointFile& own() const { return own_; }
   /// Throws if the training data has changed, unless the recipe accepts that. What follows holds only after this.
   void meet(const RunData& data, const Recipe& recipe);
 
@@ -35,7 +35,7 @@ class ResumedRun {
  private:
   void explain_new_length(const Assembly& run) const;
 
-  Shelved own_;
+  CheckpointFile own_;
   Recipe saved_;
   std::vector<RecipeChange> changes_;
   bool has_changed_data_ = false;

@@ -12,16 +12,16 @@ bool is_run_folder(const fs::path& folder) {
   return RunFolder::is_used(folder) && path_exists(RunFolder::recipe_file(folder));
 }
 
-fs::path best_or_latest(const Shelf& shelf, std::int64_t started_at) {
+fs::path best_or_latest(const CheckpointDirectory& directory, std::int64_t started_at) {
   std::vector<std::string> unreadable;
-  const std::vector<Shelved> saved = shelf.headers(started_at, unreadable);
+  const std::vector<CheckpointFile> saved = directory.headers(started_at, unreadable);
   const Checkpoint* latest = saved.empty() ? nullptr : &saved.back().checkpoint;
   const bool has_had_best = latest != nullptr && knows_a_best(*latest);
-  fs::path best = shelf.best_file();
+  fs::path best = directory.best_file();
   if (path_exists(best)) {
     const Checkpoint header = read_checkpoint_header(best);
     const bool is_current = has_had_best || header.started_at >= (latest != nullptr ? latest->started_at : started_at);
-    if (is_current && shelf.is_of_this_name(header)) return best;
+    if (is_current && directory.is_of_this_name(header)) return best;
   }
   if (has_had_best && !best.empty()) {
     throw Error(ExitCode::bad_data, best, ": the run's best checkpoint is gone; put it back, or name the latest, ",
@@ -29,7 +29,7 @@ fs::path best_or_latest(const Shelf& shelf, std::int64_t started_at) {
   }
   if (!unreadable.empty()) throw Error(ExitCode::bad_data, unreadable.front());
   if (latest != nullptr) return saved.back().path;
-  throw Error(ExitCode::bad_data, shelf.folder(),
+  throw Error(ExitCode::bad_data, directory.folder(),
               ": holds no checkpoint of the run; let it save one, or name the file");
 }
 
@@ -40,7 +40,8 @@ fs::path checkpoint_of_run(const fs::path& folder) {
     throw Error(ExitCode::bad_data, folder, ": the run has saved no checkpoint; train it again with a save_folder");
   }
   const RunPlace place = RunFolder::place_of(folder, recipe.run_name());
-  return best_or_latest(Shelf(recipe->save, place.output_dir, place.run_name), RunIdentity::read(folder).started_at);
+  return best_or_latest(CheckpointDirectory(recipe->save, place.output_dir, place.run_name),
+                        RunIdentity::read(folder).started_at);
 }
 
 }  // namespace

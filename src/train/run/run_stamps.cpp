@@ -21,7 +21,7 @@ RunStamps stamps_of(const Recipe& recipe) {
     // Reading data may fill in a recipe's defaults, and the caller's must stay as it is.
     const Recipe copy({}, Recipe::parse_stored(recipe.to_yaml(), "the recipe"));
     copy->load.path = recipe->load.path;
-    std::optional<Shelved> loaded;
+    std::optional<CheckpointFile> loaded;
     if (copy->load.path) loaded = fetch_load_path(copy, fs::temp_directory_path());
     const RunData data = open_run_data(copy, loaded ? Inheritance{&loaded->checkpoint, loaded->path} : Inheritance());
     return {data.stamp, data.subject, loaded ? weights_stamp(loaded->checkpoint) : ""};

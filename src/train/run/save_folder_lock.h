@@ -8,8 +8,8 @@ namespace trainctl {
 /// Makes a run the only live writer of its `save_folder`.
 class SaveFolderLock {
  public:
-  /// Makes the folder. Throws if a live run has it. The shelf must outlive this.
-  explicit SaveFolderLock(const Shelf& shelf);
+  /// Makes the folder. Throws if a live run has it. The directory must outlive this.
+  explicit SaveFolderLock(const CheckpointDirectory& directory);
   SaveFolderLock(SaveFolderLock&&) = delete;
   ~SaveFolderLock();
 
@@ -22,7 +22,7 @@ class SaveFolderLock {
   bool try_to_lock();
   bool is_held() const { return folder_ && folder_->is_in_place() && (!file_ || file_->is_in_place()); }
 
-  const Shelf& shelf_;
+  const CheckpointDirectory& directory_;
   std::optional<LockFile> folder_;
   /// Network file systems lock only files. Inside a run's folder, that one's lock does this.
   std::optional<LockFile> file_;

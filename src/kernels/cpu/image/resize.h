@@ -14,7 +14,7 @@ struct ResizeAxis {
   std::int64_t count = 0;
 };
 
-/// How far the filter reaches to each side, in pixels of the coarser of the two pictures.
+/// How far the filter reaches to each side, in pixels of the coarser of the two images.
 double filter_support(Interpolation interpolation);
 
 /// Resizing with Pillow's antialiased filters. It writes three planes of values from 0 to 1.

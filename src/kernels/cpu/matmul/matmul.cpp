@@ -188,7 +188,7 @@ void multiply_small(std::span<const Product> products) {
     const Block* block = nullptr;
   };
   std::vector<Last> last(static_cast<std::size_t>(threads));
-  run_stretches(borders, [&](int thread, std::int64_t index) {
+  run_ranges(borders, [&](int thread, std::int64_t index) {
     thread_local AlignedFloats panels;
     if (std::ssize(panels) < depth * block_columns) panels.resize(static_cast<std::size_t>(depth * block_columns));
     const Block& block = blocks[static_cast<std::size_t>(index)];
