@@ -1,4 +1,5 @@
 sources += files(
+  'folder_claim.cpp',
   'folder_guard.cpp',
   'lineage.cpp',
   'rank_sync.cpp',
@@ -10,5 +11,6 @@ sources += files(
   'run_identity.cpp',
   'run_stamps.cpp',
   'save_folder_lock.cpp',
+  'starting_point.cpp',
   'stored_run.cpp',
 )

@@ -60,7 +60,7 @@ ResumedRun::ResumedRun(CheckpointFile own, const Recipe& recipe)
   accept_changes(changes_, recipe);
 }
 
-void ResumedRun::meet(const RunData& data, const Recipe& recipe) {
+void ResumedRun::check_data(const RunData& data, const Recipe& recipe) {
   Checkpoint& checkpoint = own_.checkpoint;
   const bool is_complete =
       checkpoint.clock.has_reached(Timeline(recipe->max_duration, recipe->scale_schedule_ratio, 1).end());

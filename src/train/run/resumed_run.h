@@ -15,7 +15,7 @@ class ResumedRun {
 
   const CheckpointFile& own() const { return own_; }
   /// Throws if the training data has changed, unless the recipe accepts that. What follows holds only after this.
-  void meet(const RunData& data, const Recipe& recipe);
+  void check_data(const RunData& data, const Recipe& recipe);
 
   /// Whether its scores are of other evaluation data.
   bool voids_scores() const { return voids_scores_; }
