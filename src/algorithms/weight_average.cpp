@@ -2,8 +2,21 @@
 
 #include <ATen/ops/_foreach_copy.h>
 #include <ATen/ops/_foreach_lerp.h>
+#include <ATen/ops/flatten_dense_tensors.h>
+#include <ATen/ops/unflatten_dense_tensors.h>
 
 namespace trainctl {
+namespace {
+
+/// A buffer such as a mask may hold infinities at any time, and interpolating from or to one gives NaN. There the
+/// average takes the model's value. The tensors are joined, so the number of launches does not grow with theirs.
+void replace_non_finite(const std::vector<Tensor>& averages, const std::vector<Tensor>& own) {
+  const Tensor joined = at::flatten_dense_tensors(averages);
+  const Tensor mended = joined.where(joined.isfinite(), at::flatten_dense_tensors(own));
+  at::_foreach_copy_(averages, at::unflatten_dense_tensors(mended, averages));
+}
+
+}  // namespace
 
 void WeightAverage::begin(State& state) {
   for (const StoreEntry& entry : state.tensors) {
@@ -16,36 +29,34 @@ void WeightAverage::begin(State& state) {
 
 void WeightAverage::update(const State& state, double share) {
   if (!lists_) lists_ = sorted_pairs(state);
-  const auto& [finite, unbounded] = *lists_;
-  if (updates_++ == 0) {
-    for (const Pairs* pairs : {&finite, &unbounded}) {
-      if (!pairs->own.empty()) at::_foreach_copy_(pairs->averages, pairs->own);
-    }
-    return;
-  }
-  if (!finite.own.empty()) at::_foreach_lerp_(finite.averages, finite.own, share);
-  const auto& [averages, own] = unbounded;
-  for (std::size_t i = 0; i < averages.size(); ++i) {
-    averages[i].copy_(own[i].where(own[i].isinf(), averages[i].lerp(own[i], share)));
+  const auto& [all, unbounded] = *lists_;
+  const bool is_first = updates_++ == 0;
+  if (all.own.empty()) return;
+  if (is_first) {
+    at::_foreach_copy_(all.averages, all.own);
+  } else {
+    at::_foreach_lerp_(all.averages, all.own, share);
+    for (const auto& [kind, pairs] : unbounded) replace_non_finite(pairs.averages, pairs.own);
   }
 }
 
 WeightAverage::Lists WeightAverage::sorted_pairs(const State& state) const {
   Lists lists;
-  for_each_pair(state, [&](const Tensor& average, const Tensor& own) {
-    Pairs& pairs = own.isinf().any().item<bool>() ? lists.unbounded : lists.finite;
-    pairs.averages.push_back(average);
-    pairs.own.push_back(own);
-  });
+  for (const StoreEntry& entry : state.tensors) {
+    const auto average = averages_.find(entry.name);
+    if (average == averages_.end()) continue;
+    const Tensor own = entry.tensor.tensor_data();
+    lists.all.add(average->second, own);
+    const bool may_be_infinite = !entry.is_parameter || own.isinf().any().item<bool>();
+    if (!may_be_infinite || own.numel() == 0) continue;
+    lists.unbounded[{own.device().type(), own.scalar_type()}].add(average->second, own);
+  }
   return lists;
 }
 
 void WeightAverage::copy_to_model(const State& state) const {
   Pairs all;
-  for_each_pair(state, [&](const Tensor& average, const Tensor& own) {
-    all.averages.push_back(average);
-    all.own.push_back(own);
-  });
+  for_each_pair(state, [&](const Tensor& average, const Tensor& own) { all.add(average, own); });
   if (!all.own.empty()) at::_foreach_copy_(all.own, all.averages);
   // A frozen layer's copy of its weight goes by the version, which not every `_foreach_` kernel raises.
   for (const Tensor& own : all.own) own.unsafeGetTensorImpl()->bump_version();

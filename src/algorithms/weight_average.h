@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "core/hooks.h"
 #include "core/state.h"
 
@@ -25,10 +27,16 @@ class WeightAverage : public Algorithm {
   struct Pairs {
     std::vector<Tensor> averages;
     std::vector<Tensor> own;
+
+    void add(const Tensor& average, const Tensor& models) {
+      averages.push_back(average);
+      own.push_back(models);
+    }
   };
   struct Lists {
-    Pairs finite;
-    Pairs unbounded;  ///< A buffer such as a mask may hold infinities, which stay as they are.
+    Pairs all;
+    /// Those that may hold infinities: buffers, and parameters that start so. In any other, one ends the run.
+    std::map<std::pair<at::DeviceType, at::ScalarType>, Pairs> unbounded;
   };
 
   Lists sorted_pairs(const State& state) const;

@@ -7,9 +7,11 @@
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
+#include <limits>
 #include <numeric>
 
 #include "algorithms/draws.h"
+#include "algorithms/weight_average.h"
 #include "support/support.h"
 #include "support/tensors.h"
 #include "train/assembly/assemble.h"
@@ -206,6 +208,29 @@ TEST_CASE("sequence length warm-up grows rows step by step, also when it has few
   Bench hurried("{seq_length_warmup: {duration: 0.02}}", text);
   CHECK(hurried.loaded(1, ids, ids).inputs[0].size(1) == 24);
   CHECK(hurried.loaded(2, ids, ids).inputs[0].size(1) == 40);
+}
+
+TEST_CASE("the average of a buffer is infinite for as long as the buffer is") {
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  State run;
+  const Tensor mask = at::ones({3});
+  run.tensors = {{.name = "mask", .tensor = mask}};
+  struct Halving final : WeightAverage {
+    Halving() : WeightAverage(true) {}
+    void apply(Event /*event*/, State& state) override { update(state, 0.5); }
+  } average;
+  average.begin(run);
+  const auto after = [&](const std::vector<float>& values) {
+    std::ranges::copy(values, mask.data_ptr<float>());
+    average.apply(Event::batch_end, run);
+    const Tensor result = average.tensors().at("mask");
+    return std::vector<float>(result.data_ptr<float>(), result.data_ptr<float>() + result.numel());
+  };
+
+  CHECK(after({1, 1, 1}) == std::vector<float>{1, 1, 1});
+  CHECK(after({3, infinity, -infinity}) == std::vector<float>{2, infinity, -infinity});
+  CHECK(after({4, infinity, -infinity}) == std::vector<float>{3, infinity, -infinity});
+  CHECK(after({5, 7, -infinity}) == std::vector<float>{4, 7, -infinity});
 }
 
 }  // namespace trainctl::test
