@@ -8,8 +8,8 @@ import torch
 from PIL import Image, ImageEnhance, ImageOps
 from safetensors.torch import load_file, save_file
 
+from images import make_image
 from support import LATEST, fit
-from test_images import make_image
 
 SIDE, COUNT = 24, 200
 ORIGINAL = Image.fromarray(np.asarray(make_image(SIDE, SIDE)) // 4 * 3 + 20)

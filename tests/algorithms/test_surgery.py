@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from following import exported_module, fit_in_order
 from language import assert_steps_match, fit_text, pretrained, sentences, stored_weights, tiny, windows
 from support import LATEST, column, records, scoring, trainctl
-from test_vision_models import assert_predicts_as, calibrated, opened_by_timm, samples, save
+from vision import assert_predicts_as, calibrated, opened_by_timm, samples, save
 
 
 def operated(model, name, algorithms, inputs, targets, *arguments, steps=0, **options):

@@ -1,7 +1,5 @@
 """`lm` and `c4`."""
 
-import gzip
-import json
 from pathlib import Path
 
 import datasets
@@ -9,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from language import assert_steps_match, fit_text, from_config, padded, pretrained, sentences, tiny
+from language import assert_steps_match, fit_text, from_config, padded, pretrained, sentences, tiny, write_c4
 from support import LATEST, assert_same_run, column, scoring, trainctl
 
 datasets.disable_progress_bars()
@@ -78,13 +76,6 @@ def test_masks_are_drawn_anew_in_training_and_stay_in_evaluation():
     fit_text(pretrained("bert"), data, *scoring(data), "lr=0")
     assert len(set(column("a", "loss/train"))) == 3
     assert len(set(column("a", "metrics/eval/LanguageCrossEntropy"))) == 1
-
-
-def write_c4(folder, split, shards, of):
-    Path(folder, "en").mkdir(parents=True, exist_ok=True)
-    for number, documents in enumerate(shards):
-        lines = "".join(json.dumps({"text": text, "url": "u"}) + "\n" for text in documents)
-        Path(folder, f"en/c4-{split}.{number:05}-of-{of:05}.json.gz").write_bytes(gzip.compress(lines.encode()))
 
 
 def c4(**settings):

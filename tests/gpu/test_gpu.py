@@ -12,23 +12,15 @@ import pytest
 import torch
 
 import support
+from algorithm_runs import SETTINGS, run_of
 from export_model import export_model
+from exported_models import Encoder, Stateful
 from following import assert_follows, fit_in_order
-from gpus import not_rehearsed
+from gpus import GPU, not_rehearsed, operators_of
 from language import NO_DROPOUT, fit_text, from_config, sentences, tiny, write_records
+from precision_runs import LAYERS, OVERFLOWING
 from ranks import PIPELINE, ZERO_1, ZERO_2
 from support import LATEST, assert_same_run, column, fit, records, trainctl
-from test_algorithms import SETTINGS, run_of
-from test_exported import Encoder, Stateful
-from test_precision import LAYERS, OVERFLOWING
-
-GPU = "device=gpu", "deterministic_mode=true"
-
-
-def operators_of(run, *arguments):
-    Path("operators").unlink(missing_ok=True)
-    run(*arguments, "device=gpu", "save_overwrite=true", env={"SIMULATED_GPU_LOG": "operators"})
-    return Path("operators").read_text().splitlines()
 
 
 def fit_pairs(key, *arguments, dropout=False, **options):

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 import torch
 
+from gpus import GPU, operators_of
 from language import fit_text, pretrained, sentences, stored_weights, tiny, write_records
 from support import LATEST, column, fit, probabilities, trainctl
-from test_gpu import GPU, operators_of
 
 BLOCK = "conv2d: 4, batch_norm, relu, "
 CONVOLUTIONS = f"model={{layers: [{2 * BLOCK} global_avg_pool, linear: outputs]}}"

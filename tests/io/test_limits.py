@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 import tokenizers
 
+from forgery import TEXT, fit_language_model, forge
 from support import LATEST, fit, fit_on, metadata, predictions, preprocessing, resolved, trainctl
-from test_foreign_checkpoints import TEXT, fit_language_model, forge
 
 MEMORY = 1024 * sum(map(int, re.findall(r"(?:Mem|Swap)Total: +(\d+)", Path("/proc/meminfo").read_text())))
 MIB = 2**20

@@ -9,17 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from logged_runs import ACCURACY, fall_back_to_step_12
 from s3_server import KEY, SECRET
 from support import LATEST, column, fit, records, trainctl, wait_until
 from viewers import needs_viewers, tensorboard
-
-ACCURACY = "metrics/eval/Accuracy"
-
-
-def fall_back_to_step_12(*arguments):
-    """Leaves run `a` as a kill after step 17 would: its logs are ahead of its newest checkpoint."""
-    fit(*arguments, "save_interval=12ba", "save_num_checkpoints_to_keep=-1", "--pause-at=17ba", code=75)
-    Path("a/checkpoints/ep1-ba17-rank0").unlink()
 
 
 def lines_of(path="a/logs-rank0.txt", start=""):

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 from conftest import QuietHandler
 
+from logged_runs import ACCURACY, fall_back_to_step_12
 from ranks import ENDLESS, free_port
 from support import LATEST, finish, fit, has_logged, records, start, trainctl, wait_until
-from test_loggers import ACCURACY, fall_back_to_step_12
 from viewers import needs_viewers
 
 pytestmark = needs_viewers

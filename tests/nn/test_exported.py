@@ -15,6 +15,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from export_model import export_model
+from exported_models import Encoder, Stateful
 from following import assert_follows, cross_entropy, fit_in_order
 from support import LATEST, ROOT, assert_same_run, fit, metadata, probabilities, trainctl
 
@@ -24,18 +25,6 @@ EXPORTED = "model={exported: {path: m.pt2}}"
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
-
-
-class Encoder(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.embed = nn.Embedding(20, 32)
-        layer = nn.TransformerEncoderLayer(32, 4, 64, dropout=0, batch_first=True)
-        self.encoder = nn.TransformerEncoder(layer, 2, enable_nested_tensor=False)
-        self.head = nn.Linear(32, 4)
-
-    def forward(self, tokens, padding):
-        return self.head(self.encoder(self.embed(tokens), src_key_padding_mask=padding)[:, 0])
 
 
 class Wide(nn.Module):
@@ -59,29 +48,6 @@ class Recurrent(nn.Module):
 
     def forward(self, x):
         return self.head(self.lstm(x)[0][:, -1])
-
-
-class Stateful(nn.Module):
-    """Buffers, constants, a frozen parameter, arithmetic on sizes, and changes in place through views."""
-
-    def __init__(self):
-        super().__init__()
-        self.first, self.head = nn.Linear(6, 8), nn.Linear(8, 4)
-        self.frozen = nn.Parameter(torch.randn(8), requires_grad=False)
-        self.constant = torch.randn(8)
-        self.register_buffer("average", torch.zeros(8))
-        self.register_buffer("calls", torch.zeros(()), persistent=False)
-        self.register_buffer("limit", torch.full((8,), -torch.inf))
-
-    def forward(self, x):
-        hidden = self.first(x) * self.constant + self.frozen + torch.tensor([0.5, 1.0]).repeat(4)
-        if self.training:
-            with torch.no_grad():
-                self.average.lerp_(hidden.mean(0), 0.1)
-                self.calls += 1
-        hidden = torch.maximum(hidden - self.average, self.limit).clone()
-        hidden[:, :2] *= 1 + self.calls / 10
-        return self.head(hidden.view(2 * x.shape[0], 4).relu_().view(-1, 8))
 
 
 class Sized(nn.Module):

@@ -1,12 +1,10 @@
 """An exported model's inputs and outputs mean what they mean in Python, or the run stops."""
 
 import copy
-import csv
 import json
 import random
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -17,13 +15,11 @@ from torch import nn
 from torch.nn import functional as F
 
 from export_model import ExportError, export_model
+from exported_models import EXPORTED, UNTRAINED, Net, drop_record, labelled_texts, samples, values, write_csv
 from following import assert_follows, cross_entropy, fit_in_order
+from forgery import asset, forge
 from language import sentences, stored_weights, tiny
-from support import LATEST, ROOT, column, fit_on, predictions, probabilities, trainctl
-from test_foreign_checkpoints import asset, forge
-
-EXPORTED = "model={exported: {path: m.pt2}}"
-UNTRAINED = "optimizer={sgd: {lr: 0}}", "max_duration=1ba"
+from support import LATEST, ROOT, column, fit_on, probabilities, trainctl
 
 
 @pytest.fixture(autouse=True)
@@ -31,44 +27,9 @@ def seeded():
     torch.manual_seed(0)
 
 
-class Net(nn.Module):
-    """Two heads over one body, and a function that makes the outputs of them."""
-
-    def __init__(self, outputs, width=3):
-        super().__init__()
-        self.body, self.head, self.second = nn.Linear(5, 6), nn.Linear(6, width), nn.Linear(6, 2)
-        self.outputs = outputs
-
-    def forward(self, x):
-        return self.outputs(self, self.body(x).tanh())
-
-
 class Supervised(Net):
     def forward(self, x, targets):
         return self.outputs(self, self.body(x).tanh(), targets)
-
-
-def samples(classes=3):
-    return [torch.randn(80, 5)], torch.arange(80) % classes
-
-
-def values(*arguments):
-    rows = predictions(*arguments)
-    return np.array([[float(value) for key, value in row.items() if key.startswith("prediction")] for row in rows])
-
-
-def drop_record():
-    """Leaves the file as torch.export alone writes it."""
-    with zipfile.ZipFile("m.pt2") as archive:
-        members = {name: archive.read(name) for name in archive.namelist() if not name.endswith("trainctl.json")}
-    with zipfile.ZipFile("m.pt2", "w") as archive:
-        for name, contents in members.items():
-            archive.writestr(name, contents)
-
-
-def write_csv(header, rows):
-    with Path("t.csv").open("w", newline="") as file:
-        csv.writer(file).writerows([header, *rows])
 
 
 class Patient(nn.Module):
@@ -146,12 +107,6 @@ def test_a_prediction_that_is_made_of_the_targets_is_refused():
     export_model(Supervised(leak), (*inputs, targets), "m.pt2")
     assert "computes its first output from the targets" in fit_in_order(inputs, targets, EXPORTED, code=2).err
     fit_in_order(inputs, targets, EXPORTED, "model.accept=targets_in_output")
-
-
-def labelled_texts():
-    texts = sentences(16)
-    write_csv(["text", "label"], [[text, ["good", "bad"][number % 2]] for number, text in enumerate(texts)])
-    return texts, "{table: {path: t.csv, target: label, text: text, seq_len: 40}}"
 
 
 def test_text_brings_its_mask_and_the_model_its_tokenizer_and_its_labels():

@@ -12,10 +12,10 @@ from torch import nn
 from torch.nn import functional as F
 
 from export_model import export_model
+from exported_models import EXPORTED, UNTRAINED, Net, drop_record, labelled_texts, samples, values, write_csv
 from following import assert_follows, fit_in_order
 from language import SIZES, WIDTHS, sentences, tiny, trained_tokenizer
 from support import column, fit_on, predictions, probabilities
-from test_exported_meaning import EXPORTED, UNTRAINED, Net, drop_record, labelled_texts, samples, values, write_csv
 
 TEXT = "{text: {path: t.txt, seq_len: 8}}"
 IDS = torch.full((2, 40), 5)

@@ -10,8 +10,8 @@ from torch import nn
 
 from export_model import export_model
 from following import assert_follows, cross_entropy, fit_in_order
+from forgery import forge
 from support import LATEST
-from test_foreign_checkpoints import forge
 
 LAYERS = (
     "model={layers: [conv2d: 4, batch_norm, relu, conv2d: 4, batch_norm, relu, global_avg_pool, linear: outputs]}",

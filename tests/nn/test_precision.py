@@ -12,12 +12,9 @@ from torch.nn import functional as F
 from export_model import export_model
 from following import STEPS, fit_in_order
 from language import fit_text, from_config, sentences, stored_weights, write_records
+from precision_runs import LAYERS, OVERFLOWING
 from ranks import PIPELINE, ZERO_1, ZERO_2
 from support import LATEST, assert_same_run, column, fit, records, resolved, tensors, trainctl
-
-LAYERS = "model={layers: [conv2d: 4, batch_norm, relu, flatten, linear: 16, gelu, linear: outputs]}"
-# The first steps overflow, and later ones do now and then.
-OVERFLOWING = "precision=fp16", "deepspeed={fp16: {initial_scale_power: 22, loss_scale_window: 3}}"
 
 
 def network():

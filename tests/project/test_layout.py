@@ -1,6 +1,7 @@
 """The rules of docs/architecture.md."""
 
 import re
+from fnmatch import fnmatch
 
 import pytest
 
@@ -8,6 +9,7 @@ from support import ROOT
 from tidy import with_headers
 
 SOURCE = ROOT / "src"
+TESTS = ROOT / "tests"
 ROWS = [
     ["base"],
     ["config"],
@@ -57,3 +59,15 @@ def test_libtorch_stays_out_of_the_outer_rows_and_of_every_hparams_header():
         declares_keys = path.suffix == ".h" and "describe(Fields&" in path.read_text()
         if declares_keys or path.relative_to(SOURCE).parts[0] in WITHOUT_LIBTORCH:
             assert not sees_libtorch(path), path
+
+
+def test_each_folder_of_tests_is_named_after_a_folder_of_the_source():
+    others = ("support", "golden", "fuzz", "gpu", "gpu_host", "project", "simulated_*")
+    for name in {path.relative_to(TESTS).parts[0] for path in TESTS.glob("*/**/*") if path.suffix in (".py", ".cpp")}:
+        assert (SOURCE / name).is_dir() or any(fnmatch(name, pattern) for pattern in others), name
+
+
+def test_no_file_imports_a_test_file():
+    for path in TESTS.rglob("*.py"):
+        found = re.search(r"^\s*(from|import) test_\w+", path.read_text(), re.MULTILINE)
+        assert not found, f"{path}: {found[0]}; move what they share to tests/support"

@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from language import sentences, tiny
+from language import sentences, tiny, write_c4
+from shards import write_shards
 from support import COMPAT, column, needs_compat, trainctl
-from test_pretraining_data import write_c4
-from test_webdataset import write_shards
 
 pytestmark = needs_compat
 

@@ -44,3 +44,12 @@ def gpus(request, monkeypatch):
         pytest.skip("needs a GPU and a build with CUDA")
     monkeypatch.setattr(support, "TRAINCTL", str(CUDA_BINARY))
     return real_gpus()
+
+
+GPU = "device=gpu", "deterministic_mode=true"
+
+
+def operators_of(run, *arguments):
+    Path("operators").unlink(missing_ok=True)
+    run(*arguments, "device=gpu", "save_overwrite=true", env={"SIMULATED_GPU_LOG": "operators"})
+    return Path("operators").read_text().splitlines()

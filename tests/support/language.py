@@ -1,5 +1,6 @@
 """Tiny language models and tokenizers made by Hugging Face's own libraries, to compare with."""
 
+import gzip
 import json
 from pathlib import Path
 
@@ -182,3 +183,10 @@ def assert_same_ids(name, texts=AWKWARD):
 
 def manual_text():
     return "\n".join(path.read_text() for path in sorted(ROOT.glob("docs/*.md")))
+
+
+def write_c4(folder, split, shards, of):
+    Path(folder, "en").mkdir(parents=True, exist_ok=True)
+    for number, documents in enumerate(shards):
+        lines = "".join(json.dumps({"text": text, "url": "u"}) + "\n" for text in documents)
+        Path(folder, f"en/c4-{split}.{number:05}-of-{of:05}.json.gz").write_bytes(gzip.compress(lines.encode()))
