@@ -45,7 +45,8 @@ int convert(iconv_t converter, std::string& bytes, std::string& text) {
 std::size_t end_of_whole_part(std::string_view bytes) {
   if (const std::size_t end = bytes.find_last_of("\r\n"); end != std::string_view::npos) return end + 1;
   std::size_t end = bytes.size() - std::min<std::size_t>(bytes.size(), 1);
-  for (int back = 0; back < 3 && end > 0 && (static_cast<unsigned char>(bytes[end]) & 0xc0U) == 0x80; ++back) --end;
+  const auto is_continuation = [](unsigned char byte) { return (byte & 0xc0U) == 0x80; };
+  for (int back = 0; back < 3 && end > 0 && is_continuation(bytes[end]); ++back) --end;
   return end;
 }
 

@@ -54,7 +54,9 @@ Placeholders run_placeholders(const std::string& run_name) {
 
 Placeholders own_placeholders(const std::string& run_name) {
   Placeholders values = run_placeholders(run_name);
-  for (std::size_t i = 0; const char* name : {"rank", "local_rank", "node_rank"}) values[name] = own_ranks.at(i++);
+  values["rank"] = own_ranks.at(0);
+  values["local_rank"] = own_ranks.at(1);
+  values["node_rank"] = own_ranks.at(2);
   return values;
 }
 

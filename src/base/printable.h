@@ -13,7 +13,8 @@ inline std::string printable(std::string_view text) {
   std::string shown;
   for (std::size_t at = 0; at < text.size(); ++at) {
     const bool is_upper_control = text[at] == '\xc2' && at + 1 < text.size() && (text[at + 1] & 0xe0) == 0x80;
-    const auto code = static_cast<unsigned char>(text[is_upper_control ? ++at : at]);
+    if (is_upper_control) ++at;
+    const auto code = static_cast<unsigned char>(text[at]);
     if (is_upper_control || code == 0x7f || (code < ' ' && code != '\n' && code != '\t')) {
       shown += "\\u" + hex(code).substr(12);
     } else {
@@ -28,7 +29,13 @@ class GuardedOutput final : public ByteSink {
  public:
   GuardedOutput(ByteSink& sink, bool is_terminal) : sink_(sink), is_terminal_(is_terminal) {}
 
-  void write(std::string_view text) override { is_terminal_ ? sink_.write(printable(text)) : sink_.write(text); }
+  void write(std::string_view text) override {
+    if (is_terminal_) {
+      sink_.write(printable(text));
+    } else {
+      sink_.write(text);
+    }
+  }
 
  private:
   ByteSink& sink_;

@@ -105,8 +105,8 @@ void require_program(const std::string& name) {
     if (::access(file.c_str(), X_OK) == 0 && !fs::is_directory(file)) return;
   }
   const char* remedy = is_path ? "check the path, and make it executable" : "give its path, such as ./notify.sh";
-  throw BadValue(in_quotes(name), " is no program", is_path ? "; " : " on PATH; ",
-                 name.find(' ') != std::string::npos ? "write a list, with an item for each word" : remedy);
+  if (name.find(' ') != std::string::npos) remedy = "write a list, with an item for each word";
+  throw BadValue(in_quotes(name), " is no program", is_path ? "; " : " on PATH; ", remedy);
 }
 
 std::string run_program(std::vector<std::string> words, std::string_view input, double timeout) {
@@ -114,7 +114,8 @@ std::string run_program(std::vector<std::string> words, std::string_view input, 
   const MemoryFile printed;
   pid_t child = 0;
   const bool is_given = ::pwrite(given.descriptor, input.data(), input.size(), 0) == std::ssize(input);
-  if (const int error = is_given ? spawn(child, words, given.descriptor, printed.descriptor) : ENOMEM) {
+  const int error = is_given ? spawn(child, words, given.descriptor, printed.descriptor) : ENOMEM;
+  if (error != 0) {
     return "cannot be started: " + std::generic_category().message(error);
   }
   std::string failure = wait_for(child, timeout);

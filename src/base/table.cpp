@@ -91,7 +91,9 @@ std::string csv_field(const std::string& given) {
   if (!is_negative_number && (trim(text).find_first_of("=+-@") == 0 || text.find_first_of("\t\r") == 0)) {
     text.insert(0, "'");
   }
-  return text.find_first_of(",;\"\t\r\n") == std::string::npos ? text : cat('"', replace_all(text, "\"", "\"\""), '"');
+  const bool needs_quotes = text.find_first_of(",;\"\t\r\n") != std::string::npos;
+  if (!needs_quotes) return text;
+  return cat('"', replace_all(text, "\"", "\"\""), '"');
 }
 
 }  // namespace trainctl

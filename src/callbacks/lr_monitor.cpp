@@ -26,7 +26,10 @@ class RateLog final : public Callback {
     if (event != Event::batch_end) return;
     Clock next = state.clock;
     if (next.sample_in_epoch >= state.samples_per_epoch) next.finish_epoch();
-    for (int group = 0; const double rate : rates_(next)) outlet.record.emplace_back(cat(prefix_, group++), rate);
+    const std::vector<double> rates = rates_(next);
+    for (std::size_t group = 0; group < rates.size(); ++group) {
+      outlet.record.emplace_back(cat(prefix_, group), rates[group]);
+    }
   }
 
  private:

@@ -7,7 +7,10 @@ namespace {
 class Check final : public Command {
  public:
   About about() const override {
-    return {"check", "RECIPE... [OVERRIDE...]", "Validate a recipe, touching no data, and print it resolved.", true};
+    return {.name = "check",
+            .usage = "RECIPE... [OVERRIDE...]",
+            .summary = "Validate a recipe, touching no data, and print it resolved.",
+            .takes_overrides = true};
   }
 
   void declare(Options& options) override {

@@ -51,8 +51,9 @@ std::string bash_script() {
 class Completion final : public Command {
  public:
   About about() const override {
-    return {"completion", "bash|zsh",
-            "Print a script that completes commands and keys: source <(trainctl completion bash)"};
+    return {.name = "completion",
+            .usage = "bash|zsh",
+            .summary = "Print a script that completes commands and keys: source <(trainctl completion bash)"};
   }
 
   ExitCode run(const Invocation& invocation) override {

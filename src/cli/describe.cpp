@@ -15,7 +15,9 @@ namespace {
 class Describe final : public Command {
  public:
   About about() const override {
-    return {"describe", "[KEY]", "Explain a key or a choice, such as optimizer, adamw or optimizer.lr."};
+    return {.name = "describe",
+            .usage = "[KEY]",
+            .summary = "Explain a key or a choice, such as optimizer, adamw or optimizer.lr."};
   }
 
   void declare(Options& options) override {

@@ -11,8 +11,11 @@ namespace {
 class Eval final : public Command {
  public:
   About about() const override {
-    return {"eval", "CHECKPOINT [DATA] [OVERRIDE...]", "Score a checkpoint on DATA, or on its run's evaluation data.",
-            true, true};
+    return {.name = "eval",
+            .usage = "CHECKPOINT [DATA] [OVERRIDE...]",
+            .summary = "Score a checkpoint on DATA, or on its run's evaluation data.",
+            .takes_overrides = true,
+            .prints_result = true};
   }
 
   void declare(Options& options) override {

@@ -10,7 +10,9 @@ namespace {
 class Export final : public Command {
  public:
   About about() const override {
-    return {"export", "CHECKPOINT -o DIR", "Write the weights for Python, with labels and preprocessing."};
+    return {.name = "export",
+            .usage = "CHECKPOINT -o DIR",
+            .summary = "Write the weights for Python, with labels and preprocessing."};
   }
 
   void declare(Options& options) override {

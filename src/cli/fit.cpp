@@ -46,8 +46,11 @@ ExitCode deliver(const std::string& text, const std::string& destination) {
 class Fit final : public Command {
  public:
   About about() const override {
-    return {"fit", "RECIPE... [OVERRIDE...] [--dump [FILE]] [--save_template [FILE]]",
-            "Train. Later recipes are laid over earlier ones.", true, true};
+    return {.name = "fit",
+            .usage = "RECIPE... [OVERRIDE...] [--dump [FILE]] [--save_template [FILE]]",
+            .summary = "Train. Later recipes are laid over earlier ones.",
+            .takes_overrides = true,
+            .prints_result = true};
   }
 
   void declare(Options& options) override {

@@ -23,7 +23,8 @@ double number_option(const std::string& name, const std::string& text, bool (*is
 class Generate final : public Command {
  public:
   About about() const override {
-    return {"generate", "CHECKPOINT --prompt TEXT", "Continue a text with a language model."};
+    return {
+        .name = "generate", .usage = "CHECKPOINT --prompt TEXT", .summary = "Continue a text with a language model."};
   }
 
   void declare(Options& options) override {

@@ -12,8 +12,9 @@ namespace {
 class Init final : public Command {
  public:
   About about() const override {
-    return {"init", "DATA [--target COLUMN] [KEY=VALUE...] [-o FILE]",
-            "Print a recipe for a table, text, a folder of images or arrays."};
+    return {.name = "init",
+            .usage = "DATA [--target COLUMN] [KEY=VALUE...] [-o FILE]",
+            .summary = "Print a recipe for a table, text, a folder of images or arrays."};
   }
 
   void declare(Options& options) override {
@@ -36,7 +37,11 @@ class Init final : public Command {
                   "--target: a model has one target; name one, and leave the others out with types: {COLUMN: ignore}");
     }
     const std::string recipe = draft_recipe(data, keys.overrides);
-    file ? write_file(*file, recipe) : print_output(recipe);
+    if (file) {
+      write_file(*file, recipe);
+    } else {
+      print_output(recipe);
+    }
     return ExitCode::ok;
   }
 

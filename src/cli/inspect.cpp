@@ -49,7 +49,9 @@ std::string about_the_tensors(const Checkpoint& checkpoint) {
 class Inspect final : public Command {
  public:
   About about() const override {
-    return {"inspect", "CHECKPOINT", "Verify a checkpoint, and show its time, recipe and tensors."};
+    return {.name = "inspect",
+            .usage = "CHECKPOINT",
+            .summary = "Verify a checkpoint, and show its time, recipe and tensors."};
   }
 
   ExitCode run(const Invocation& invocation) override {

@@ -30,14 +30,14 @@ dist::LaunchOptions LaunchArguments::read() const {
   constexpr std::int64_t most_ranks = 1 << 20;
   dist::LaunchOptions options;
   options.devices = if_given(devices_);
-  options.flags = {count_if_given("-n", nproc_, 1, 1024),
-                   count_if_given("--world_size", world_size_, 1, most_ranks),
-                   count_if_given("--base_rank", base_rank_, 0, most_ranks),
-                   count_if_given("--node_rank", node_rank_, 0, most_ranks),
-                   if_given(master_addr_),
-                   count_if_given("--master_port", master_port_, 1, 65535),
-                   stdout_files_,
-                   stderr_files_};
+  options.flags = {.nproc = count_if_given("-n", nproc_, 1, 1024),
+                   .world_size = count_if_given("--world_size", world_size_, 1, most_ranks),
+                   .base_rank = count_if_given("--base_rank", base_rank_, 0, most_ranks),
+                   .node_rank = count_if_given("--node_rank", node_rank_, 0, most_ranks),
+                   .master_addr = if_given(master_addr_),
+                   .master_port = count_if_given("--master_port", master_port_, 1, 65535),
+                   .stdout_files = stdout_files_,
+                   .stderr_files = stderr_files_};
   return options;
 }
 

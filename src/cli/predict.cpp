@@ -16,7 +16,9 @@ namespace {
 class Predict final : public Command {
  public:
   About about() const override {
-    return {"predict", "CHECKPOINT INPUT [-o FILE]", "Predict from a table, images, text or arrays, in their order."};
+    return {.name = "predict",
+            .usage = "CHECKPOINT INPUT [-o FILE]",
+            .summary = "Predict from a table, images, text or arrays, in their order."};
   }
 
   void declare(Options& options) override {

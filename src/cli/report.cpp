@@ -10,8 +10,9 @@ namespace {
 class Report final : public Command {
  public:
   About about() const override {
-    return {"report", "DIR [-o FILE]",
-            "Write one HTML page on a run or a sweep: curves, a table and confusion matrices."};
+    return {.name = "report",
+            .usage = "DIR [-o FILE]",
+            .summary = "Write one HTML page on a run or a sweep: curves, a table and confusion matrices."};
   }
 
   void declare(Options& options) override {

@@ -12,8 +12,9 @@ namespace {
 class Runs final : public Command {
  public:
   About about() const override {
-    return {"runs", "DIR",
-            "List the runs in a folder, best first: their status, the keys that differ, and their metrics."};
+    return {.name = "runs",
+            .usage = "DIR",
+            .summary = "List the runs in a folder, best first: their status, the keys that differ, and their metrics."};
   }
 
   void declare(Options& options) override {

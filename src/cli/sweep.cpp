@@ -14,8 +14,10 @@ namespace {
 class SweepCommand final : public Command {
  public:
   About about() const override {
-    return {"sweep", "RECIPE... [OVERRIDE...] --grid KEY=A,B,C ...",
-            "Run many variations of a recipe, and rank them. Running it again continues it.", true};
+    return {.name = "sweep",
+            .usage = "RECIPE... [OVERRIDE...] --grid KEY=A,B,C ...",
+            .summary = "Run many variations of a recipe, and rank them. Running it again continues it.",
+            .takes_overrides = true};
   }
 
   void declare(Options& options) override {

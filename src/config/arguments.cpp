@@ -62,7 +62,8 @@ RecipeSources parse_arguments(std::span<const std::string> arguments, std::span<
       flag_is_open = false;
     } else if (word.starts_with("--")) {
       sources.overrides.push_back(Override::parse(word.substr(2)));
-      flag_is_open = sources.overrides.back().may_be_bare = !has_equals;
+      sources.overrides.back().may_be_bare = !has_equals;
+      flag_is_open = !has_equals;
     } else if (flag_is_open && is_value_of(sources.overrides.back(), word)) {
       sources.overrides.back().words.push_back(word);
     } else if (word.starts_with('-') && !is_file(word)) {

@@ -77,7 +77,8 @@ class Loader {
       }
       chain_.pop_back();
     }
-    return loaded_[identity] = lay_over(std::move(recipe), std::move(own), root_, Layering::inheriting);
+    loaded_[identity] = lay_over(std::move(recipe), std::move(own), root_, Layering::inheriting);
+    return loaded_.at(identity);
   }
 
  private:

@@ -124,7 +124,8 @@ class SchemaWriter {
         Json body = {{"description", kind.summary}, {"anyOf", entry_forms(kind)}};
         definitions_[name] = std::move(body);
       }
-      entries[kind.key] = labelled[cat('^', kind.key, "\\+")] = reference(name);
+      labelled[cat('^', kind.key, "\\+")] = reference(name);
+      entries[kind.key] = reference(name);
     }
     Json mapping = closed(entries);
     const Json names = {{"enum", field.registry->keys()}};

@@ -14,7 +14,10 @@ using Shape = Field::Shape;
 void collect(const Node* mapping, const Kind& kind, const KeyPath& parent, std::vector<KeyPath>& keys) {
   const Defaults defaults(kind);
   for (const Field& field : defaults.fields) {
-    KeyPath key{parent.parts, dotted(parent.without_entries, field.name), FieldInfo(field), false, parent.takes_suffix};
+    KeyPath key{.parts = parent.parts,
+                .without_entries = dotted(parent.without_entries, field.name),
+                .field = FieldInfo(field),
+                .takes_suffix = parent.takes_suffix};
     key.parts.emplace_back(field.name);
     if (field.shape == Shape::inert) key.takes_suffix = false;
     if (field.shape == Shape::value) key.default_value = field.write();

@@ -30,10 +30,10 @@ std::string type_text(const Field& field) {
                                                       "mapping",
                                                       "word, list or mapping"};
   const ValueType& type = field.type;
-  const std::string scalar =
-      type.names.empty()
-          ? std::string(names.at(static_cast<std::size_t>(type.scalar)))
-          : cat(type.scalar == ValueType::Scalar::integer ? "integer or " : "one of ", join(type.names, ", "));
+  std::string scalar(names.at(static_cast<std::size_t>(type.scalar)));
+  if (!type.names.empty()) {
+    scalar = cat(type.scalar == ValueType::Scalar::integer ? "integer or " : "one of ", join(type.names, ", "));
+  }
   const std::string limits = limits_text(field.options);
   return cat(type.is_list ? "list, each " : "", scalar, limits.empty() ? "" : ", ", limits);
 }
@@ -108,9 +108,8 @@ class ReferenceWriter {
       const auto [name, registry] = pending_[i];
       text_ += cat("\n## ", name, '\n');
       for (const Kind& kind : registry->kinds) {
-        text_ += kind.key.empty() ? "\n"
-                                  : cat("\n### ", kind.key, "\n\n", kind.summary, '\n',
-                                        Defaults(kind).fields.names().empty() ? "" : "\n");
+        if (!kind.key.empty()) text_ += cat("\n### ", kind.key, "\n\n", kind.summary, '\n');
+        if (kind.key.empty() || !Defaults(kind).fields.names().empty()) text_ += '\n';
         table(kind);
       }
     }

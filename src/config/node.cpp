@@ -51,7 +51,8 @@ Node& Node::set(std::string name, Node value) {
   Node* child = find(name);
   if (child == nullptr) child = &children.emplace_back();
   value.key = std::move(name);
-  return *child = std::move(value);
+  *child = std::move(value);
+  return *child;
 }
 
 bool Node::erase(std::string_view name) {

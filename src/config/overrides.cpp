@@ -15,7 +15,9 @@ using Scalar = ValueType::Scalar;
 using Shape = Field::Shape;
 
 bool is_flow_yaml(const Override& change) {
-  return change.words.size() == 1 && (trim(change.words[0]).starts_with('{') || trim(change.words[0]).starts_with('['));
+  if (change.words.size() != 1) return false;
+  const std::string_view word = trim(change.words[0]);
+  return word.starts_with('{') || word.starts_with('[');
 }
 
 bool is_textual(const ValueType& type) {
@@ -67,8 +69,8 @@ Node& mapping_at(Node& recipe, std::span<const std::string> parts, const Origin&
   Node* node = &recipe;
   for (const std::string& part : parts) {
     Node* child = node->find(part);
-    node = child != nullptr && child->is(Node::Kind::mapping) ? child
-                                                              : &node->set(part, Node::of(Node::Kind::mapping, origin));
+    const bool has_mapping = child != nullptr && child->is(Node::Kind::mapping);
+    node = has_mapping ? child : &node->set(part, Node::of(Node::Kind::mapping, origin));
   }
   return *node;
 }

@@ -42,7 +42,10 @@ void Problems::throw_if_any() const {
           cat("and ", sorted.size() >= most_problems ? "at least " : "", sorted.size() - most_shown, " more"));
       break;
     }
-    lines.push_back(cat(origin.is_default() ? "" : origin.str() + ": ", path, path.empty() ? "" : ": ", message));
+    std::string place;
+    if (!origin.is_default()) place += origin.str() + ": ";
+    if (!path.empty()) place += path + ": ";
+    lines.push_back(place + message);
   }
   throw Error(ExitCode::bad_recipe, join(lines, "\n"));
 }

@@ -51,8 +51,8 @@ Tensor convolve(const Tensor& input, const Tensor& weight, const Tensor& bias, C
   const Tensor dense = weight.tensor_data().contiguous();
   const Tensor w = by_tiles || is_widened ? rounded(dense, type) : dense;
   const bool fuses_relu = relu && (by_tiles || may_hide_nan(weight));
-  const Tensor output =
-      converted((by_tiles ? winograd::conv_forward : onednn::conv_forward)(x, w, bias, geometry, fuses_relu), type);
+  const auto forward = by_tiles ? winograd::conv_forward : onednn::conv_forward;
+  const Tensor output = converted(forward(x, w, bias, geometry, fuses_relu), type);
   if (relu && !fuses_relu) output.relu_();
   // The input's gradient needs only the input's shape.
   const Recall recall = needs_gradient(weight) ? kept(input, x) : [held, shape = at::DimVector(x.sizes())] {

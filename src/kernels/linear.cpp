@@ -119,7 +119,9 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias, boo
   const Tensor x = as_rows(converted(input.tensor_data().contiguous(), type));
   const bool is_transposed = !weight.is_contiguous() && weight.t().is_contiguous();
   const Tensor w = converted(is_transposed ? weight.tensor_data() : weight.tensor_data().contiguous(), type);
-  const Tensor output = multiply<1>({{{type, x, w.t(), bias, relu, may_hide_nan(weight)}}}, library)[0];
+  Factors forward{
+      .type = type, .left = x, .right = w.t(), .bias = bias, .relu = relu, .may_hide_nan = may_hide_nan(weight)};
+  const Tensor output = multiply<1>({std::move(forward)}, library)[0];
   const auto shaped = [shape = at::DimVector(input.sizes())](const Tensor& rows) {
     at::DimVector own = shape;
     own.back() = rows.size(1);
@@ -133,8 +135,9 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias, boo
         const auto [grad, bias_grad] =
             bias_relu_backward(as_rows(incoming.contiguous()), relu_output, needs_gradient(bias));
         std::array<Factors, 2> factors{};
-        if (to_input) factors[0] = {input_type, grad, w};
-        if (to_weight) factors[1] = is_transposed ? Factors{at::kFloat, x.t(), grad} : Factors{at::kFloat, grad.t(), x};
+        if (to_input) factors[0] = {.type = input_type, .left = grad, .right = w};
+        if (to_weight && is_transposed) factors[1] = {.type = at::kFloat, .left = x.t(), .right = grad};
+        if (to_weight && !is_transposed) factors[1] = {.type = at::kFloat, .left = grad.t(), .right = x};
         const auto [input_grad, weight_grad] = multiply(std::move(factors), library);
         return {to_input ? shaped(input_grad) : Tensor(), to_weight && is_transposed ? weight_grad.t() : weight_grad,
                 bias_grad};

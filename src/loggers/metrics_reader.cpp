@@ -24,7 +24,8 @@ bool MetricsReader::next(LoggedRecord& record) {
   for (std::size_t searched = start_;;) {
     if (const std::size_t end = buffer_.find('\n', searched); end != std::string::npos) {
       const std::string_view line = trim(std::string_view(buffer_).substr(start_, end - start_));
-      searched = start_ = end + 1;
+      start_ = end + 1;
+      searched = start_;
       const std::string_view fault = parse(line, record);
       if (!fault.empty() && (is_too_long_ || !line.empty())) complain_(line_, fault);
       ++line_;

@@ -44,7 +44,10 @@ class Uploader final : public Logger {
   void keep(const Artifact& artifact) override {
     const std::scoped_lock lock(uploads_mutex_);
     // Waiting here holds the next checkpoint back, which bounds the disk that staged files take.
-    for (; std::ssize(uploads_) >= settings_.num_concurrent_uploads; uploads_.pop_front()) uploads_.front().get();
+    while (std::ssize(uploads_) >= settings_.num_concurrent_uploads) {
+      uploads_.front().get();
+      uploads_.pop_front();
+    }
     const std::int64_t number = ++count_;
     uploads_.push_back(std::async(std::launch::async, [this, number, staged = stage(artifact, number)] {
       const ScratchFile folder(staged.file.parent_path());

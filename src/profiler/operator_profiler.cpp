@@ -90,7 +90,9 @@ OperatorProfiler::~OperatorProfiler() {
 }
 
 void OperatorProfiler::warm_up() {
-  if (!is_on_ && !std::exchange(is_warm_, true)) kineto::prepareProfiler(config_of(settings_), activities(has_gpu_));
+  if (is_on_ || is_warm_) return;
+  is_warm_ = true;
+  kineto::prepareProfiler(config_of(settings_), activities(has_gpu_));
 }
 
 void OperatorProfiler::start() {
@@ -101,7 +103,8 @@ void OperatorProfiler::start() {
 
 void OperatorProfiler::stop(const Clock& clock, const SharedClock& shared, TraceEvents& events,
                             const ArtifactOffer& offer) {
-  is_on_ = is_warm_ = false;
+  is_on_ = false;
+  is_warm_ = false;
   const auto result = kineto::disableProfiler();
   make_folder(folder_.path());
   const ScratchFile raw(folder_.path() / cat(".rank", dist::get_rank(), ".json"));

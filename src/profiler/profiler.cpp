@@ -79,8 +79,10 @@ class Profiler final : public Observer {
   void conclude() override {
     std::string tables;
     if (site_.summarises && recorder_ && recorder_->account().steps() > 0) {
-      tables = cat("\nprofile of ", counted(recorder_->account().steps(), "step"), steps_ > 1 ? " after the first" : "",
-                   dist::is_distributed() ? ", on rank 0" : "", "\n\n", recorder_->account().tables(), '\n');
+      tables = cat("\nprofile of ", counted(recorder_->account().steps(), "step"));
+      if (steps_ > 1) tables += " after the first";
+      if (dist::is_distributed()) tables += ", on rank 0";
+      tables += cat("\n\n", recorder_->account().tables(), '\n');
     }
     recorder_.reset();
     if (!tables.empty() && dist::is_rank0()) print_line(Stream::err, tables);
@@ -132,7 +134,8 @@ class Profiler final : public Observer {
 
   void start_writing(const State& state) {
     using Mirror = SpanRecorder::Mirror;
-    is_writing_ = has_begun_cycle_ = true;
+    is_writing_ = true;
+    has_begun_cycle_ = true;
     clock_.align();
     events_.add_names(::getpid(), "loop");
     if (settings_.system.is_on()) sampler_.emplace(settings_.system, site_.has_gpu, events_);

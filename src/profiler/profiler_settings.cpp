@@ -88,9 +88,9 @@ void ProfilerSettings::describe(Fields& f) {
 void ProfilerSettings::resolve(Checker& check) const {
   if (check.is_valid("prof_schedule") && check.is_valid("prof_trace_handlers") &&
       bool(schedule) == handlers.entries.empty()) {
-    check.fail(schedule ? "prof_schedule" : "prof_trace_handlers", "needs ",
-               schedule ? "prof_trace_handlers: json" : "prof_schedule: {cyclic: {}}",
-               " too; or remove it, and use fit --profile");
+    const char* given = schedule ? "prof_schedule" : "prof_trace_handlers";
+    const char* missing = schedule ? "prof_trace_handlers: json" : "prof_schedule: {cyclic: {}}";
+    check.fail(given, "needs ", missing, " too; or remove it, and use fit --profile");
   }
   check_name(check, "torch_prof_folder", operators.folder, false);
   check_name(check, "torch_prof_filename", operators.filename, true);

@@ -38,7 +38,9 @@ std::size_t receive(char* bytes, std::size_t /*one*/, std::size_t count, void* c
 int report_progress(void* context, curl_off_t total, curl_off_t done, curl_off_t /*to_send*/, curl_off_t /*sent*/) {
   auto* receiver = static_cast<Receiver*>(context);
   const std::int64_t before = receiver->first_byte;
-  return receiver->guard([&] { receiver->bar.update(before + done, total > 0 ? before + total : 0); }) ? 0 : 1;
+  const std::int64_t size = total > 0 ? before + total : 0;
+  const bool goes_on = receiver->guard([&] { receiver->bar.update(before + done, size); });
+  return goes_on ? 0 : 1;
 }
 
 std::size_t receive_answer(char* bytes, std::size_t /*one*/, std::size_t count, void* context) {
@@ -83,7 +85,8 @@ long status_of(const Handle& handle) {
 HttpHeaders headers_of(const Handle& handle) {
   CURL* curl = handle.get();
   HttpHeaders headers{status_of(handle)};
-  for (curl_header* header = nullptr; (header = curl_easy_nextheader(curl, CURLH_HEADER, -1, header)) != nullptr;) {
+  const auto after = [&](curl_header* previous) { return curl_easy_nextheader(curl, CURLH_HEADER, -1, previous); };
+  for (curl_header* header = after(nullptr); header != nullptr; header = after(header)) {
     headers.values[lower(header->name)] = header->value;
   }
   const char* redirect = nullptr;

@@ -18,13 +18,12 @@ fs::path expanded(const std::string& path) {
   std::vector<std::string> parts = split(expand_home(path).native(), "$");
   for (std::string& part : std::span(parts).subspan(1)) {
     const bool is_braced = part.starts_with('{') && part.find('}') != std::string::npos;
-    const std::string name = is_braced
-                                 ? part.substr(1, part.find('}') - 1)
-                                 : std::string(part.begin(), std::ranges::find_if(part, [](unsigned char character) {
-                                                 return std::isalnum(character) == 0 && character != '_';
-                                               }));
+    const auto ends_name = [](unsigned char character) { return std::isalnum(character) == 0 && character != '_'; };
+    const std::string name = is_braced ? part.substr(1, part.find('}') - 1)
+                                       : std::string(part.begin(), std::ranges::find_if(part, ends_name));
+    const std::size_t written_size = name.size() + (is_braced ? 2 : 0);
     const char* value = std::getenv(name.c_str());
-    part = value == nullptr ? cat('$', part) : cat(value, part.substr(name.size() + (is_braced ? 2 : 0)));
+    part = value == nullptr ? cat('$', part) : cat(value, part.substr(written_size));
   }
   return join(parts, "");
 }
@@ -69,7 +68,8 @@ void download_blob(const HubFile& file, HttpRequest request, const fs::path& blo
   // A run that was killed while it verified the file has left all of it.
   const bool is_whole = request.first_byte > 0 && request.first_byte == file.size;
   if (!is_whole && (request.first_byte == 0 || !fetch_contents(request, part, bar, options))) {
-    part.truncate(request.first_byte = 0);
+    request.first_byte = 0;
+    part.truncate(0);
     fetch_contents(request, part, bar, options);
   }
   const std::string place = without_credentials(request.url);

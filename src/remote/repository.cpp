@@ -62,8 +62,8 @@ std::optional<std::int64_t> leading_number(std::string_view text) {
 
 HubFile described_by(const HttpHeaders& headers, const std::string& name, const std::string& commit) {
   const bool is_linked = headers.values.contains("x-linked-etag");
-  HubFile file{name, commit,
-               replace_all(replace_all(headers.value(is_linked ? "x-linked-etag" : "etag"), "W/", ""), "\"", "")};
+  const std::string etag = headers.value(is_linked ? "x-linked-etag" : "etag");
+  HubFile file{.name = name, .commit = commit, .etag = replace_all(replace_all(etag, "W/", ""), "\"", "")};
   std::string size = headers.value("x-linked-size");
   if (size.empty() && headers.redirect.empty()) size = headers.value("content-length");
   file.size = leading_number(size);
@@ -142,15 +142,18 @@ void Repository::report_missing(std::string_view what) const {
 }
 
 std::optional<fs::path> Repository::ask_hub(const std::string& file, std::int64_t retries) {
-  HttpRequest request{cat(address_, commit_.empty() ? url_escaped(revision_) : commit_, '/',
-                          replace_all(url_escaped(file), "%2F", "/")),
-                      token_ ? *token_ : access_token()};
+  const std::string revision = commit_.empty() ? url_escaped(revision_) : commit_;
+  HttpRequest request{.url = cat(address_, revision, '/', replace_all(url_escaped(file), "%2F", "/")),
+                      .token = token_ ? *token_ : access_token()};
   const std::optional<HttpHeaders> headers = headers_of(request, can_fall_back(file) ? 0 : retries);
   if (!headers || !has_access(*headers, file)) return std::nullopt;
   has_answered_ = true;
 
   const std::string commit = headers->value("x-repo-commit");
-  if (commit_.empty() && is_commit_hash(commit)) cache_->note_commit(revision_, commit_ = commit);
+  if (commit_.empty() && is_commit_hash(commit)) {
+    commit_ = commit;
+    cache_->note_commit(revision_, commit_);
+  }
   if (headers->status == 404) {
     if (is_commit_hash(commit)) cache_->note_absent(commit, file);
     return std::nullopt;
@@ -186,7 +189,7 @@ std::optional<HttpHeaders> Repository::headers_of(HttpRequest& request, std::int
     if (is_passing_status(headers->status)) throw BusyServer(without_credentials(request.url), *headers);
   };
   // Without a network there is nothing to wait for.
-  const RetryPolicy policy{retries, has_answered_ ? retries : 0};
+  const RetryPolicy policy{.retries = retries, .retries_if_unreachable = has_answered_ ? retries : 0};
   try {
     // A repository that was renamed redirects within the Hub. A file in storage is described first.
     for (int moves = 0; moves < 10; ++moves) {

@@ -15,12 +15,16 @@ constexpr int rank_of_others = 3;
 }  // namespace
 
 void Curve::Stretch::take_in(const Stretch& next) {
-  *this = {next.step, count + next.count, sum + next.sum, std::min(low, next.low), std::max(high, next.high)};
+  step = next.step;
+  count += next.count;
+  sum += next.sum;
+  low = std::min(low, next.low);
+  high = std::max(high, next.high);
 }
 
 void Curve::add(std::int64_t step, double value) {
   if (!std::isfinite(value)) return;
-  const Stretch point{step, 1, value, value, value};
+  const Stretch point{.step = step, .count = 1, .sum = value, .low = value, .high = value};
   if (!stretches_.empty() && stretches_.back().count < stride_) {
     stretches_.back().take_in(point);
   } else {

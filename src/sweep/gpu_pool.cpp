@@ -22,9 +22,9 @@ GpuPool::GpuPool(const std::optional<std::string>& devices, std::int64_t ranks_p
   }
   capacity_ = std::ssize(free_);
   if (capacity_ == 0) {
-    throw Error(devices ? ExitCode::bad_recipe : ExitCode::surroundings, "-n: ", ranks_per_run,
-                " ranks need a GPU each, but ", devices ? "--devices names " : "this machine has ", sets[0].size(),
-                "; lower it");
+    const ExitCode code = devices ? ExitCode::bad_recipe : ExitCode::surroundings;
+    const char* source = devices ? "--devices names " : "this machine has ";
+    throw Error(code, "-n: ", ranks_per_run, " ranks need a GPU each, but ", source, sets[0].size(), "; lower it");
   }
 }
 

@@ -148,9 +148,11 @@ class Sweep {
       if (!pause_at.empty() && is_in_the_race(point.record)) write_file(round_file(point, pause_at), line + '\n');
       resolve_metric();
       const double value = score(record);
-      log::info('[', ++done, '/', waiting.size(), "] ", record.name, ": ", record.status,
-                std::isnan(value) ? "" : cat(", ", metric_, ' ', significant(value, 5)),
-                record.error.empty() ? "" : ": ", record.error);
+      std::string outcome = record.status;
+      if (!std::isnan(value)) outcome += cat(", ", metric_, ' ', significant(value, 5));
+      if (!record.error.empty()) outcome += ": " + record.error;
+      ++done;
+      log::info('[', done, '/', waiting.size(), "] ", record.name, ": ", outcome);
     });
   }
 

@@ -40,15 +40,17 @@ void read_plain(const fs::path& file, const Corpus& corpus, const std::function<
   std::string text = stream.next_stretch();
   refuse_binary(text, file);
   bool is_start = true;
-  for (std::string more; !(more = stream.next_stretch()).empty(); text += more) {
-    if (text.size() < usual_passage) continue;
-    std::size_t cut = last_word_gap(text);
+  for (std::string more = stream.next_stretch(); !more.empty(); more = stream.next_stretch()) {
+    std::size_t cut = text.size() < usual_passage ? 0 : last_word_gap(text);
     if (cut == 0 && text.size() > longest_passage) cut = last_line_start(text);
-    if (cut == 0) continue;
-    sink({"", text.substr(0, cut), std::exchange(is_start, false), false}, file);
-    text.erase(0, cut);
+    if (cut > 0) {
+      sink({.text = text.substr(0, cut), .starts_document = is_start, .ends_document = false}, file);
+      is_start = false;
+      text.erase(0, cut);
+    }
+    text += more;
   }
-  if (!text.empty()) sink({"", std::move(text), is_start, true}, file);
+  if (!text.empty()) sink({.text = std::move(text), .starts_document = is_start}, file);
 }
 
 /// It rewinds.
@@ -150,7 +152,11 @@ std::vector<std::string> read_corpus(const Corpus& corpus,
                                      const std::function<void(Passage, const fs::path& file)>& sink) {
   std::vector<std::string> warnings;
   for (const fs::path& file : corpus.files) {
-    corpus.field ? read_records(file, corpus, sink, warnings) : read_plain(file, corpus, sink);
+    if (corpus.field) {
+      read_records(file, corpus, sink, warnings);
+    } else {
+      read_plain(file, corpus, sink);
+    }
   }
   return warnings;
 }

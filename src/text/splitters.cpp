@@ -77,7 +77,8 @@ class Cutter {
 std::size_t plain_word_length(std::string_view text) {
   const std::size_t start = text[0] == ' ' ? 1 : 0;
   std::size_t end = start;
-  while (end < text.size() && ((text[end] >= 'a' && text[end] <= 'z') || (text[end] >= 'A' && text[end] <= 'Z'))) ++end;
+  const auto is_letter = [](char byte) { return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z'); };
+  while (end < text.size() && is_letter(text[end])) ++end;
   return end > start && (end == text.size() || static_cast<unsigned char>(text[end]) < 0x80) ? end : 0;
 }
 

@@ -169,7 +169,8 @@ class PartsReader {
       const TokenIds start(1, stage.at("cls").at(1).get<TokenId>());
       const TokenIds end(1, stage.at("sep").at(1).get<TokenId>());
       const TokenId second = type == "BertProcessing" ? 1 : 0;
-      parts_.frames[0] = parts_.frames[1] = {{start}, {.text = 0}, {end}};
+      parts_.frames[0] = {{start}, {.text = 0}, {end}};
+      parts_.frames[1] = parts_.frames[0];
       parts_.frames[1].insert(
           parts_.frames[1].end(),
           {{second == 0 ? end : TokenIds()}, {.text = 1, .type = second}, {.ids = end, .type = second}});
@@ -193,7 +194,11 @@ class PartsReader {
       throw BadValue("the model ", model.contains("type") ? type : "Unigram");
     }
     ByText<TokenId> vocabulary;
-    for (const auto& [token, id] : model.at("vocab").items()) text_of(vocabulary[token] = id.get<TokenId>()) = token;
+    for (const auto& [token, id] : model.at("vocab").items()) {
+      const auto number = id.get<TokenId>();
+      vocabulary[token] = number;
+      text_of(number) = token;
+    }
     const auto unknown = vocabulary.find(value_or<std::string>(model, "unk_token", ""));
     const auto unknown_id = unknown == vocabulary.end() ? std::nullopt : std::optional(unknown->second);
     const auto prefix = value_or<std::string>(model, "continuing_subword_prefix", "");
@@ -211,7 +216,10 @@ class PartsReader {
           value.is_null() || value == false || value == 0 || (value.is_string() && value.get<std::string>().empty());
       if (!is_off) throw BadValue("BPE with ", option);
     }
-    BytePairs pairs{std::move(vocabulary), {}, is_over_bytes_, value_or(model, "ignore_merges", false), unknown_id};
+    BytePairs pairs{.vocabulary = std::move(vocabulary),
+                    .is_over_bytes = is_over_bytes_,
+                    .prefers_whole_words = value_or(model, "ignore_merges", false),
+                    .unknown = unknown_id};
     for (const json& merge : model.at("merges")) {
       const auto sides =
           merge.is_string() ? split(merge.get<std::string>(), " ") : merge.get<std::vector<std::string>>();
@@ -231,9 +239,13 @@ class PartsReader {
   }
 
   void add_token(const json& token) {
-    const AddedToken& added = parts_.added.emplace_back(
-        token.at("content"), token.at("id"), value_or(token, "special", false), value_or(token, "normalized", false),
-        value_or(token, "lstrip", false), value_or(token, "rstrip", false));
+    const AddedToken& added =
+        parts_.added.emplace_back(AddedToken{.text = token.at("content").get<std::string>(),
+                                             .id = token.at("id").get<TokenId>(),
+                                             .is_special = value_or(token, "special", false),
+                                             .is_normalised = value_or(token, "normalized", false),
+                                             .takes_space_before = value_or(token, "lstrip", false),
+                                             .takes_space_after = value_or(token, "rstrip", false)});
     if (value_or(token, "single_word", false)) throw BadValue("single_word, for ", in_quotes(added.text));
     text_of(added.id) = added.text;
   }
@@ -266,7 +278,10 @@ class PartsReader {
 TokenizerParts read_tokenizer_parts(const Assets& files, const std::string& place) {
   std::string current = "tokenizer.json";
   try {
-    const auto parsed = [&](const char* name) { return json::parse(standard_json(files.at(current = name))); };
+    const auto parsed = [&](const char* name) {
+      current = name;
+      return json::parse(standard_json(files.at(current)));
+    };
     std::vector<json> settings;
     for (const char* name : {"tokenizer_config.json", "special_tokens_map.json"}) {
       if (files.contains(name)) settings.push_back(parsed(name));

@@ -120,8 +120,10 @@ TokenizerPtr load_tokenizer(const std::string& name) {
   const std::optional<fs::path> whole = is_file ? fs::path(name) : repository.find("tokenizer.json");
   const std::string text = whole ? tokenizer_file.read(*whole) : "";
   const json stages = whole ? parsed(text, name, "tokenizer.json") : stages_from_vocabulary(repository);
+  Origin origin = whole ? Origin::folder : Origin::vocabulary;
+  if (is_file) origin = Origin::file;
   TokenizerSource source{.stages = stages,
-                         .origin = is_file ? Origin::file : (whole ? Origin::folder : Origin::vocabulary),
+                         .origin = origin,
                          .config = read_object(repository, "tokenizer_config.json"),
                          .special_tokens = read_object(repository, "special_tokens_map.json"),
                          .added_tokens = read_object(repository, "added_tokens.json"),

@@ -65,7 +65,8 @@ BestScore recover_best(const CheckpointDirectory& directory, const Goal& goal, c
       set_aside(directory.best_file(), *file);
     }
   } else if (resumed != nullptr && !from.voids_scores) {
-    best.offer(resumed->numbers(resumed->state.contains("best_metrics") ? "best_metrics" : "best"), resumed->clock);
+    const char* component = resumed->state.contains("best_metrics") ? "best_metrics" : "best";
+    best.offer(resumed->numbers(component), resumed->clock);
     if (std::exchange(best.has_file, false)) {
       log::warning(directory.best_file(), ": is gone or damaged, and only a better one will take its place; its ",
                    goal.metric, " was ", significant(best.value(), 4));

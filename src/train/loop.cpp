@@ -39,7 +39,12 @@ void Loop::run() {
     while (advance()) {
     }
   } catch (...) {
-    is_between_steps_ ? catch_up() : accounts_.catch_up();  // The last whole step keeps its record.
+    // The last whole step keeps its record.
+    if (is_between_steps_) {
+      catch_up();
+    } else {
+      accounts_.catch_up();
+    }
     throw;
   }
   catch_up();
@@ -111,8 +116,8 @@ void Loop::fetch_batch() {
 void Loop::train_batch() {
   Clock& clock = state_.clock;
   fetch_batch();
-  const std::int64_t samples =
-      state_.batch.samples_of_all_ranks;  // Algorithms may change the batch, but not the clock.
+  // Algorithms may change the batch, but not the clock.
+  const std::int64_t samples = state_.batch.samples_of_all_ranks;
   const std::int64_t tokens = state_.batch.tokens_of_all_ranks;
 
   is_between_steps_ = false;
@@ -136,7 +141,8 @@ void Loop::train_batch() {
   if (state_.automatic_microbatches) state_.notes.emplace_back("trainer/grad_accum", *state_.automatic_microbatches);
   fire(Event::batch_end);
   accounts_.publish();
-  is_between_steps_ = has_progressed_ = true;
+  is_between_steps_ = true;
+  has_progressed_ = true;
 }
 
 StepGate Loop::compute_gradients() {
@@ -149,10 +155,11 @@ StepGate Loop::compute_gradients() {
   });
   if (scaler) scale_gradients(state_.tensors, 1 / scaler->scale);
 
-  const Tensor norm = state_.grad_norm = [&] {
+  {
     const Span span(Work::optimizer, "optimizer/gradient_norm");
-    return run_.strategy->gradient_norm(state_);
-  }();
+    state_.grad_norm = run_.strategy->gradient_norm(state_);
+  }
+  const Tensor norm = state_.grad_norm;
   // Ranks must agree on an overflow even in gradients that they do not share.
   accounts_.note_pass(loss, scaler && state_.keeps_gradients_local ? dist::all_reduce_sum_nograd(norm) : norm);
   if (const auto limit = hparams_.grad_clip_norm) {
@@ -173,9 +180,8 @@ void Loop::catch_up() {
 bool Loop::evaluate_if(bool is_due, LogLevel level) {
   if (!is_due || run_.evaluators.empty()) return true;
   catch_up();
-  if (!evaluate(state_, run_.hooks, *run_.strategy, run_.evaluators, level, [this] { return wants_to_stop(); })) {
-    return false;
-  }
+  const auto is_interrupted = [this] { return wants_to_stop(); };
+  if (!evaluate(state_, run_.hooks, *run_.strategy, run_.evaluators, level, is_interrupted)) return false;
   position_.evaluated_batch = state_.clock.batch;
   has_progressed_ = true;
 
@@ -193,7 +199,8 @@ void Loop::reach(Event checkpoint_event, Phase next) {
 
 void Loop::heed_callbacks() {
   const std::string reason = std::exchange(run_.hooks.outlet().stop_reason, {});
-  if (reason.empty() || state_.is_complete() || std::exchange(position_.is_stopping_early, true)) return;
+  if (reason.empty() || state_.is_complete() || position_.is_stopping_early) return;
+  position_.is_stopping_early = true;
   log::info("stopping early: ", reason);
 }
 

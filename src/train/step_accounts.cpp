@@ -36,21 +36,25 @@ void StepAccounts::catch_up() {
 void StepAccounts::judge(Entry& entry) {
   if (!entry.numbers) return;
   const std::vector<double> numbers = std::exchange(entry.numbers, std::nullopt).value().get();
-  const double loss = state_.loss = numbers[0];
+  const double loss = numbers[0];
+  state_.loss = loss;
   const bool is_finite = std::isfinite(loss + numbers[1]);
   Metrics own = {{"loss/train", loss}, {"lr", entry.lr}};
 
   std::optional<LossScaler>& scaler = state_.loss_scaler;
   if (scaler) own.emplace_back("trainer/loss_scale", scaler->scale);
-  if (!(scaler ? scaler->update(!is_finite, std::isfinite(loss)) : is_finite)) {
+  const bool can_go_on = scaler ? scaler->update(!is_finite, std::isfinite(loss)) : is_finite;
+  if (!can_go_on) {
     state_.clock = entry.start;
-    throw Error(ExitCode::diverged, "step ", entry.start.batch + 1, ": the ", std::isfinite(loss) ? "gradient" : "loss",
-                " is not finite", scaler ? ", and skipping steps has not helped; use bf16, " : "; ",
+    const char* culprit = std::isfinite(loss) ? "gradient" : "loss";
+    throw Error(ExitCode::diverged, "step ", entry.start.batch + 1, ": the ", culprit, " is not finite",
+                scaler ? ", and skipping steps has not helped; use bf16, " : "; ",
                 "lower optimizer.lr, add a warm-up, or set grad_clip_norm");
   }
   if (scaler) {
-    own.emplace_back("trainer/skipped_steps",
-                     state_.metrics["trainer/skipped_steps"] = static_cast<double>(scaler->skipped_steps));
+    const auto skipped = static_cast<double>(scaler->skipped_steps);
+    state_.metrics["trainer/skipped_steps"] = skipped;
+    own.emplace_back("trainer/skipped_steps", skipped);
   }
   if (!is_finite) {
     log::debug("step ", entry.start.batch + 1, ": fp16 overflowed, so it is skipped");
@@ -59,7 +63,7 @@ void StepAccounts::judge(Entry& entry) {
 
   state_.metrics["loss/train"] = loss;
   for (LossTotal* total : {&state_.losses, &state_.epoch_losses}) {
-    if (std::isfinite(loss)) *total = {total->sum + loss, total->steps + 1};
+    if (std::isfinite(loss)) *total = {.sum = total->sum + loss, .steps = total->steps + 1};
   }
   entry.record.insert(entry.record.begin(), own.begin(), own.end());
 }

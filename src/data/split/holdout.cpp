@@ -101,8 +101,8 @@ class DataSplitter {
     std::string_view remedy = for_training || settings_.folds > 0 ? "lower it" : "raise it";
     if (!settings_.group.empty()) remedy = "change it, or choose a val_group with more groups";
     if (!settings_.time.empty()) remedy = "change it, or choose a val_time with more times";
-    return Error(ExitCode::bad_recipe, settings_.key(), ": ",
-                 settings_.folds > 0 ? cat("fold ", settings_.fold) : cat(settings_.fraction), " of ", dataset_->size(),
+    const std::string part = settings_.folds > 0 ? cat("fold ", settings_.fold) : cat(settings_.fraction);
+    return Error(ExitCode::bad_recipe, settings_.key(), ": ", part, " of ", dataset_->size(),
                  " samples leaves none for ", for_training ? "training" : "evaluation", "; ", remedy);
   }
 
@@ -225,8 +225,12 @@ class DataSplitter {
       const auto label = [&](std::size_t i) {
         return text_ != nullptr ? 0 : dataset_->label(static_cast<std::int64_t>(i));
       };
-      sides = partition({size, label, std::move(stored.originals), data_.groups, data_.times}, settings_, precedent,
-                        RandomKey(record().split_seed).with("holdout"));
+      const Population samples{.size = size,
+                               .label = label,
+                               .originals = std::move(stored.originals),
+                               .groups = data_.groups,
+                               .times = data_.times};
+      sides = partition(samples, settings_, precedent, RandomKey(record().split_seed).with("holdout"));
       take_sides(sides, std::ranges::count(known.sides, Side::trained) > 0);
     } else {
       result_.kept = dataset_;

@@ -25,7 +25,10 @@ std::vector<std::size_t> find_clusters(const Population& samples) {
     std::iota(roots.begin(), roots.end(), 0);
   }
   const auto root_of = [&](std::size_t sample) {
-    while (roots[sample] != sample) sample = roots[sample] = roots[roots[sample]];
+    while (roots[sample] != sample) {
+      roots[sample] = roots[roots[sample]];  // Path halving.
+      sample = roots[sample];
+    }
     return sample;
   };
   KeyIndex first_of_group(samples.groups.size());
@@ -106,7 +109,8 @@ class Partition {
     const auto cut = sorted.begin() + std::llround(share * static_cast<double>(sorted.size()));
     if (cut == sorted.end()) return never;
     const auto [first, last] = std::ranges::equal_range(sorted, *cut);
-    return last != sorted.end() && (first == sorted.begin() || last - cut < cut - first) ? *last : *first;
+    const bool rounds_up = last != sorted.end() && (first == sorted.begin() || last - cut < cut - first);
+    return rounds_up ? *last : *first;
   }
 
   /// After all that has been trained on.
@@ -145,7 +149,7 @@ class Partition {
     std::vector<Cluster> clusters(order.size());
     std::ranges::transform(order, clusters.begin(), [&](std::int64_t index) {
       const auto first = static_cast<std::size_t>(index);
-      return Cluster{first, sizes[first], samples_.label(first)};
+      return Cluster{.first = first, .size = sizes[first], .label = samples_.label(first)};
     });
     std::ranges::stable_sort(clusters, {}, &Cluster::label);
     return clusters;

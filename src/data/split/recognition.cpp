@@ -170,7 +170,8 @@ StoredKeys stored_keys(const DataIdentity& data) {
 }
 
 void Recognition::count_removed(const Provenance& ancestor, const std::vector<bool>& is_present) {
-  removed = removed_trained = 0;
+  removed = 0;
+  removed_trained = 0;
   for (std::size_t i = 0; std::cmp_less(i, ancestor.record.own_keys); ++i) {
     if (is_present[i]) continue;
     ++removed;

@@ -38,10 +38,14 @@ void find_line_ends(const TokenFile& tokens, const std::vector<char>& ends, cons
   for (std::int64_t at = 0; at < tokens.size();) {
     for (const std::int64_t stop = std::min(at + tokens_at_a_time, tokens.size()); at < stop;) {
       Id id = 0;
-      std::memcpy(&id, bytes + (at++ * std::int64_t{sizeof id}), sizeof id);
+      std::memcpy(&id, bytes + (at * std::int64_t{sizeof id}), sizeof id);
+      ++at;
       recent = (recent << 16U) + id;
       const bool is_cut = (recent * 0x9e3779b97f4a7c15) >> 58U == 1 && at - start >= shortest_cut;
-      if (is_cut || (id < ends.size() && ends[id] != 0)) sink(start = at);
+      if (is_cut || (id < ends.size() && ends[id] != 0)) {
+        start = at;
+        sink(start);
+      }
     }
     tokens.release();
     heed_stop_signal();

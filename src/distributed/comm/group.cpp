@@ -54,7 +54,9 @@ Pending begin(const char* name, const Group& group, const Tensor& tensor, const 
   const Communicating starting(name);
   const Tensor own = tensor.tensor_data();
   std::vector<Tensor> tensors = {group.reaches(own.device()) ? own : own.cpu()};
-  return [name, own, sent = tensors[0], work = start(*backend_of(group, tensors[0].device().type()), tensors)] {
+  const Tensor sent = tensors[0];
+  const auto work = start(*backend_of(group, sent.device().type()), tensors);
+  return [name, own, sent, work] {
     const Communicating waiting(name);
     work->wait();
     if (!sent.is_same(own)) own.copy_(sent);

@@ -34,7 +34,11 @@ class GpuFollower {
   void run() {
     for (;;) {
       const std::optional<c10::Event> mark = start_waiting();
-      mark ? wait_for(*mark) : wait_for(event_on_gpu_stream());
+      if (mark) {
+        wait_for(*mark);
+      } else {
+        wait_for(event_on_gpu_stream());
+      }
       stop_waiting(mark.has_value());
       if (!mark) std::this_thread::sleep_for(pause);
     }

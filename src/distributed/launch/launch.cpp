@@ -134,7 +134,8 @@ ExitCode run_unmanaged(const Main& main, const LaunchOptions& options) {
     first.port = listener.port;
   }
   const auto rank = [&, place = first](int local_rank) mutable {
-    place.rank += place.local_rank = local_rank;
+    place.local_rank = local_rank;
+    place.rank += local_rank;
     place.has_own_output = local_rank > 0 && !error_files.empty();
     redirect(STDOUT_FILENO, out_files, local_rank);
     redirect(STDERR_FILENO, error_files, local_rank);

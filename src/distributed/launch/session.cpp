@@ -60,8 +60,8 @@ void claim_rank(const RendezvousStore& rendezvous, const Placement& place) {
     throw Error(ExitCode::bad_recipe, "rank ", place.rank,
                 ": another process has it; give each node its own --node_rank, and each run its own port");
   }
-  if (const std::string size = rendezvous.post_first("world_size", cat(place.world_size));
-      size != cat(place.world_size)) {
+  const std::string size = rendezvous.post_first("world_size", cat(place.world_size));
+  if (size != cat(place.world_size)) {
     throw Error(ExitCode::bad_recipe, "--world_size: is ", place.world_size, " here and ", size,
                 " on another node; make them equal");
   }
@@ -88,14 +88,14 @@ Session::Session(const Placement& place, const SessionOptions& options) {
     set_process_counts(place.world_size, std::stoi(rendezvous.read_all({"local_world_size"})[0]));
     set_own_ranks(place.rank, place.local_rank, place.node_rank);
     state.side_store = rendezvous.second_connection();
-    state.watchdog =
-        new Watchdog(rendezvous.second_connection(), place,
-                     {.silence = options.timeout.value_or(usual_timeout), .collective = options.collective_timeout},
-                     [report = options.report](const Error& failure) {
-                       report(failure);
-                       std::this_thread::sleep_for(300ms);  // So that the others can still read the failure.
-                       std::_Exit(static_cast<int>(failure.code()));
-                     });
+    const Watchdog::Timeouts timeouts{.silence = options.timeout.value_or(usual_timeout),
+                                      .collective = options.collective_timeout};
+    const auto give_up = [report = options.report](const Error& failure) {
+      report(failure);
+      std::this_thread::sleep_for(300ms);  // So that the others can still read the failure.
+      std::_Exit(static_cast<int>(failure.code()));
+    };
+    state.watchdog = new Watchdog(rendezvous.second_connection(), place, timeouts, give_up);
     if (state.uses_gpu) follow_gpu();
     background.reset();
     state.world = Group(rendezvous, "world", place.rank, place.world_size, state.own_address, state.uses_gpu);
@@ -122,12 +122,11 @@ Group group_of(const std::vector<int>& ranks) {
   if (ranks.size() == 1) return {};
   state.world.barrier();  // Connecting has time limits, which a rank that still reads its data would run into.
   const auto position = static_cast<int>(std::ranges::find(ranks, state.place.rank) - ranks.begin());
-  return {state.rendezvous.value(),
-          cat(++state.groups_made, ':', join(ranks, ",")),
-          position,
-          static_cast<int>(ranks.size()),
-          state.own_address,
-          state.world.reaches(at::kCUDA)};
+  ++state.groups_made;
+  const std::string name = cat(state.groups_made, ':', join(ranks, ","));
+  const auto size = static_cast<int>(ranks.size());
+  const bool uses_gpu = state.world.reaches(at::kCUDA);
+  return {state.rendezvous.value(), name, position, size, state.own_address, uses_gpu};
 }
 
 Error first_failure(const Error& own) {

@@ -81,9 +81,11 @@ void Watchdog::beat() {
 void Watchdog::beat_once() {
   const int neighbour = (rank_ + 1) % world_size_;
   const RankProgress progress = meter_.measure();
-  rendezvous_.post(beat_key(rank_), cat(++beats_, ' ', progress.to_text()));
+  ++beats_;
+  rendezvous_.post(beat_key(rank_), cat(beats_, ' ', progress.to_text()));
   const std::string heard = rendezvous_.read(beat_key(neighbour)).value_or("");
-  if (std::exchange(neighbours_beat_, heard) != heard || heard == gone) since_neighbour_.restart();
+  if (heard != neighbours_beat_ || heard == gone) since_neighbour_.restart();
+  neighbours_beat_ = heard;
 
   // The rank that listens to the dead one may be waiting in a collective, and have noticed nothing itself.
   if (has_suspicion_) rendezvous_.post(suspicion_key, "some rank");
@@ -95,9 +97,9 @@ void Watchdog::beat_once() {
   if (!found && since_neighbour_.seconds() > timeouts_.silence) found = silent(neighbour, timeouts_.silence);
   lock.unlock();
   if (!found && rank_ == 0 && progress.idle_seconds > timeouts_.collective) found = find_stuck_run();
-  if (const auto text = found ? rendezvous_.post_first(failure_key, encode(*found)) : rendezvous_.read(failure_key)) {
-    note(decode(*text));
-  }
+  const std::optional<std::string> first =
+      found ? rendezvous_.post_first(failure_key, encode(*found)) : rendezvous_.read(failure_key);
+  if (first) note(decode(*first));
 }
 
 std::optional<Error> Watchdog::find_stuck_run() const {
@@ -146,9 +148,8 @@ Error Watchdog::first_failure(const Error& own) {
     changed_.wait_for(lock, 3s, is_known);
   }
   // All ranks diverge together.
-  to_post_ = own.code() == ExitCode::diverged || (rank_ == 0 && own.code() != ExitCode::bug)
-                 ? own
-                 : Error(own.code(), "rank ", rank_, ": ", own.what());
+  const bool needs_no_rank = own.code() == ExitCode::diverged || (rank_ == 0 && own.code() != ExitCode::bug);
+  to_post_ = needs_no_rank ? own : Error(own.code(), "rank ", rank_, ": ", own.what());
   changed_.notify_all();
   changed_.wait_for(lock, 1s, is_known);
   return failure_.value_or(*to_post_);

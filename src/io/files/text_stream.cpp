@@ -46,7 +46,9 @@ bool TextStream::extend_anywhere() {
   text_.erase(0, std::exchange(consumed_, 0));
   const std::size_t before = text_.size();
   const std::size_t enough = std::min(2 * before, std::max(before, one_row.bytes()));
-  for (std::string stretch; text_.size() <= enough && !(stretch = next_stretch()).empty();) {
+  while (text_.size() <= enough) {
+    const std::string stretch = next_stretch();
+    if (stretch.empty()) break;
     append_to_row(text_, stretch);
   }
   return text_.size() > before;

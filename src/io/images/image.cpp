@@ -41,8 +41,9 @@ Image upright(const Image& stored, int orientation) {
   for (std::int64_t y = 0; y < image.box.height; ++y) {
     for (std::int64_t x = 0; x < image.box.width; ++x) {
       const auto [column, row] = swaps_axes ? std::pair(y, x) : std::pair(x, y);
-      const std::int64_t pixel =
-          ((from_bottom ? height - 1 - row : row) * width) + (from_right ? width - 1 - column : column);
+      const std::int64_t stored_row = from_bottom ? height - 1 - row : row;
+      const std::int64_t stored_column = from_right ? width - 1 - column : column;
+      const std::int64_t pixel = (stored_row * width) + stored_column;
       out = std::copy_n(stored.pixels.get() + (pixel_size * pixel), pixel_size, out);
     }
   }

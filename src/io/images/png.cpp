@@ -26,7 +26,11 @@ bool read_rows(png_structp png, png_infop info, png_bytepp rows, std::size_t row
   if (bit_depth == 8) png_set_scale_16(png);
   if (bit_depth == 16 && std::endian::native == std::endian::little) png_set_swap(png);
   png_set_gray_to_rgb(png);
-  keeps_alpha ? png_set_add_alpha(png, 0xffff, PNG_FILLER_AFTER) : png_set_strip_alpha(png);
+  if (keeps_alpha) {
+    png_set_add_alpha(png, 0xffff, PNG_FILLER_AFTER);
+  } else {
+    png_set_strip_alpha(png);
+  }
   png_set_interlace_handling(png);
   png_read_update_info(png, info);
   if (png_get_rowbytes(png, info) != row_size) png_error(png, "its header is damaged");

@@ -188,7 +188,8 @@ Image decode_plain(const TiffFile& file, const Layout& layout, const ImageReques
   constexpr std::int64_t white = std::numeric_limits<Sample>::max();
   const std::vector<Sample> samples = read_samples<Sample>(file, layout);
   const bool blends = layout.has_alpha && request.background;
-  Image image(layout.width, layout.height, blends ? 4 : 3, request.rounds_to_8_bits ? 8 : layout.bits);
+  const int channels = blends ? 4 : 3;
+  Image image(layout.width, layout.height, channels, request.rounds_to_8_bits ? 8 : layout.bits);
   image.with_values([&]<class Value>(Value* out) {
     constexpr std::int64_t step = std::max<std::int64_t>(white / std::numeric_limits<Value>::max(), 1);
     for (const Sample* pixel = samples.data(); pixel != samples.data() + samples.size(); pixel += layout.samples) {

@@ -60,7 +60,8 @@ NumberReading formatted_number(std::string_view written) {
   // Accountants write a negative number in brackets.
   const bool is_in_brackets = rest.starts_with('(') && rest.ends_with(')');
   if (is_in_brackets) rest = trim(rest.substr(1, rest.size() - 2));
-  const double divisor = (is_in_brackets ? -1.0 : 1.0) * (rest.ends_with('%') ? 100 : 1);
+  const double sign = is_in_brackets ? -1.0 : 1.0;
+  const double divisor = sign * (rest.ends_with('%') ? 100 : 1);
   if (rest.ends_with('%')) rest = trim(rest.substr(0, rest.size() - 1));
   if (rest.starts_with('+')) rest.remove_prefix(1);
   return {grouped_number(std::string(rest), '.') / divisor, grouped_number(std::string(rest), ',') / divisor};

@@ -37,7 +37,8 @@ std::optional<bool> looks_like_header(const Record& record, Records below) {
   }
   for (std::size_t column = 0; column < record.size(); ++column) {
     const std::string& field = record[column];
-    is_numbered = is_numbered && (record[0].empty() ? column == 0 || field == cat(column - 1) : field == cat(column));
+    const bool is_its_number = record[0].empty() ? column == 0 || field == cat(column - 1) : field == cat(column);
+    is_numbered = is_numbered && is_its_number;
     const auto is_mostly = [&](bool (*holds)(const std::string&)) {
       const auto is_so = [&](const Record& row) { return column < row.size() && holds(row[column]); };
       return 2 * std::ranges::count_if(below, is_so) > std::ssize(below);
@@ -48,7 +49,10 @@ std::optional<bool> looks_like_header(const Record& record, Records below) {
         field.empty() ||
         std::string_view(" na n/a nan null ? ").find(cat(' ', lower(field), ' ')) != std::string_view::npos;
     if (may_be_blank) continue;
-    if (!repeats && (is_value(field) ? !is_number(field) && is_mostly(is_number) : is_mostly(is_value))) return true;
+    if (!repeats) {
+      const bool stands_out = is_value(field) ? !is_number(field) && is_mostly(is_number) : is_mostly(is_value);
+      if (stands_out) return true;
+    }
     is_like_data = is_like_data || is_value(field) || repeats;
   }
   if (is_numbered) return true;
@@ -119,7 +123,8 @@ HeaderLayout find_header_layout(const RowSample& sample, const TableFormat& form
 
   if (const auto header = find_header(sample, format)) {
     layout.records_before_data = *header + 1;
-    layout.names = layout.header = records[*header];
+    layout.header = records[*header];
+    layout.names = layout.header;
     // R leaves the name of its row names out.
     const auto is_one_longer = [&](const Record& row) { return row.size() == layout.header.size() + 1; };
     const Records below = Records(records).subspan(*header + 1);

@@ -209,8 +209,12 @@ std::string bytes_of(const PickleValue& value) {
   const std::string& text = argument(value, 0).data;
   std::string bytes;
   for (std::size_t i = 0; i < text.size(); ++i) {
-    const auto lead = static_cast<std::uint8_t>(text[i]);
-    bytes += static_cast<char>(lead < 0x80 ? lead : (lead << 6U | (static_cast<std::uint8_t>(text[++i]) & 0x3fU)));
+    unsigned code = static_cast<std::uint8_t>(text[i]);
+    if (code >= 0x80) {  // UTF-8 takes two bytes for it.
+      ++i;
+      code = code << 6U | (static_cast<std::uint8_t>(text[i]) & 0x3fU);
+    }
+    bytes += static_cast<char>(code);
   }
   return bytes;
 }

@@ -50,8 +50,8 @@ const PickleValue* find_state_dict(const PickleValue& value, int depth = 0) {
     const PickleValue* inner = depth < deepest ? value.find(key) : nullptr;
     if (const PickleValue* found = inner != nullptr ? find_state_dict(*inner, depth + 1) : nullptr) return found;
   }
-  return std::ranges::any_of(value.entries(), [](const auto& entry) { return is_tensor(*entry.second); }) ? &value
-                                                                                                          : nullptr;
+  const auto holds_tensor = [](const auto& entry) { return is_tensor(*entry.second); };
+  return std::ranges::any_of(value.entries(), holds_tensor) ? &value : nullptr;
 }
 
 StoredTensors collect(const PickleValue& root, const Blocks& blocks, std::size_t file_size) {

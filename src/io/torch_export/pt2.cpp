@@ -42,7 +42,8 @@ class Package {
     description["version"] = description_version;
     description["uses_transformers"] = uses_transformers_;
     if (const auto text = zip_.in_top_folder("extra/trainctl.json")) {
-      json& record = description["record"] = json::parse(*text);
+      description["record"] = json::parse(*text);
+      json& record = description["record"];
       notes_.tokenizer = record.at("tokenizer");
       record.erase("tokenizer");  // It may be a path on the author's machine.
       note_images(record);
@@ -206,8 +207,11 @@ class Package {
     const std::pair place(member, layout);
     const auto twin = static_cast<std::size_t>(std::ranges::find(places_, place) - places_.begin());
     const bool is_tied = twin < places_.size() && stored->numel() > 0;
-    tensors_.push_back({name, std::move(*stored), entry.at("is_param") && meta.at("requires_grad"), in_state_dict,
-                        is_tied ? tensors_[twin].name : ""});
+    tensors_.push_back({.name = name,
+                        .stored = std::move(*stored),
+                        .is_trained = entry.at("is_param") && meta.at("requires_grad"),
+                        .in_state_dict = in_state_dict,
+                        .same_as = is_tied ? tensors_[twin].name : ""});
     places_.push_back(place);
     return name;
   }

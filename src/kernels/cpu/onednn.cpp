@@ -69,12 +69,14 @@ class Plan {
         slots_[argument.slot] = binding.ours;
         continue;
       }
-      binding.theirs = slots_[argument.slot] = memory(wanted, engine(), DNNL_MEMORY_NONE);
+      binding.theirs = memory(wanted, engine(), DNNL_MEMORY_NONE);
+      slots_[argument.slot] = binding.theirs;
       const bool is_output = &argument == &arguments.back();
       binding.reorder =
           is_output ? dnnl::reorder(binding.theirs, binding.ours) : dnnl::reorder(binding.ours, binding.theirs);
     }
-    scratch_ = slots_[DNNL_ARG_SCRATCHPAD] = memory(descriptor.scratchpad_desc(), engine(), DNNL_MEMORY_NONE);
+    scratch_ = memory(descriptor.scratchpad_desc(), engine(), DNNL_MEMORY_NONE);
+    slots_[DNNL_ARG_SCRATCHPAD] = scratch_;
   }
 
   /// The last argument is the output.

@@ -133,12 +133,12 @@ LayerPtr make_convolution(std::size_t dimensions, std::int64_t inputs, std::int6
 }
 
 BatchNorm::BatchNorm(std::int64_t channels, double momentum, double eps)
-    : state{new_parameter({channels}),
-            new_parameter({channels}),
-            at::zeros({channels}),
-            at::zeros({channels}),
-            momentum,
-            eps},
+    : state{.weight = new_parameter({channels}),
+            .bias = new_parameter({channels}),
+            .running_mean = at::zeros({channels}),
+            .running_var = at::zeros({channels}),
+            .momentum = momentum,
+            .eps = eps},
       batches_tracked(at::zeros({}, at::kLong)) {}
 
 std::vector<OwnTensor> BatchNorm::tensors() const {

@@ -90,7 +90,7 @@ class Conv2d final : public AffineLayer {
   Tensors forward(const Tensors& inputs, const Context& context) override;
 
   Conv2dOptions convolution() const override {
-    return {weight.size(2), geometry.stride, geometry.padding, bias.defined()};
+    return {.kernel = weight.size(2), .stride = geometry.stride, .padding = geometry.padding, .bias = bias.defined()};
   }
   void set_stride(std::int64_t stride) override { geometry.stride = stride; }
 

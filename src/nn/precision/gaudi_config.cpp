@@ -34,7 +34,9 @@ PolicyFile read_policy(const fs::path& file) {
 
 PrecisionPolicy PrecisionPolicy::usual() {
   PrecisionPolicy policy;
-  policy.use_fused_adam = policy.use_fused_clip_norm = policy.use_dynamic_shapes = true;
+  policy.use_fused_adam = true;
+  policy.use_fused_clip_norm = true;
+  policy.use_dynamic_shapes = true;
   return policy;
 }
 

@@ -59,11 +59,11 @@ void run_listed(const c10::OperatorHandle& handle, torch::jit::Stack* stack) {
 template <at::DeviceType Device>
 void register_kernel(const std::string& name, c10::DispatchKey key, bool is_lower) {
   const std::vector<std::string> parts = split(name, ".");
+  const c10::OperatorName full_name(cat(aten_namespace, parts[0]), parts.size() > 1 ? parts[1] : "");
+  c10::KernelFunction kernel = is_lower ? c10::KernelFunction::makeFromBoxedFunction<&run_listed<Device, true>>()
+                                        : c10::KernelFunction::makeFromBoxedFunction<&run_listed<Device, false>>();
   overlay()->kernels.push_back(c10::Dispatcher::singleton().registerImpl(
-      {cat(aten_namespace, parts[0]), parts.size() > 1 ? parts[1] : ""}, key,
-      is_lower ? c10::KernelFunction::makeFromBoxedFunction<&run_listed<Device, true>>()
-               : c10::KernelFunction::makeFromBoxedFunction<&run_listed<Device, false>>(),
-      std::nullopt, nullptr, "the precision policy"));
+      full_name, key, std::move(kernel), std::nullopt, nullptr, "the precision policy"));
 }
 
 }  // namespace
@@ -95,8 +95,9 @@ std::vector<std::string> overloads_of(const std::string& name) {
 void overlay_autocast(const OperatorLists& lists) {
   *overlay() = {};
   for (const std::vector<std::string>* list : {&lists.lower, &lists.fp32}) {
+    const bool is_lower = list == &lists.lower;
     for (const std::string& name : *list) {
-      for (const std::string& overload : overloads_of(name)) overlay()->is_lower[overload] = list == &lists.lower;
+      for (const std::string& overload : overloads_of(name)) overlay()->is_lower[overload] = is_lower;
     }
   }
   Autocast::has_lists = !overlay()->is_lower.empty();

@@ -70,9 +70,9 @@ void prepare_start(CheckpointFile& loaded, const RunData& data, const Recipe& re
   Checkpoint& checkpoint = loaded.checkpoint;
   const bool is_new_training = !checkpoint.weights_only && !data.change.empty() && !recipe->accept_changed_data;
   checkpoint.weights_only = checkpoint.weights_only || is_new_training;
-  log::info("starting from ", loaded.path,
-            checkpoint.weights_only ? ", taking only its weights" : cat(", at batch ", checkpoint.clock.batch),
-            is_new_training ? ", since train_dataset is other data: " + data.change : "");
+  std::string how = checkpoint.weights_only ? ", taking only its weights" : cat(", at batch ", checkpoint.clock.batch);
+  if (is_new_training) how += ", since train_dataset is other data: " + data.change;
+  log::info("starting from ", loaded.path, how);
   forget_scores(checkpoint, recipe);
   if (!checkpoint.weights_only) return;
   const Node algorithms = trained_with("algorithms", checkpoint, recipe);

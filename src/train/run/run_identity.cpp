@@ -31,8 +31,10 @@ RunIdentity RunIdentity::claim(const fs::path& run_folder, const std::optional<C
   if (resumed != nullptr) stamps.start = before.stamps.start;
   // Later than the run that it replaces, even if this machine's clock is behind.
   const std::int64_t now = std::max<std::int64_t>(unix_microseconds(), before.started_at + 1);
-  RunIdentity identity{resumed != nullptr ? resumed->started_at : now, fs::weakly_canonical(run_folder),
-                       directory ? fs::weakly_canonical(directory->folder()) : "", stamps};
+  RunIdentity identity{.started_at = resumed != nullptr ? resumed->started_at : now,
+                       .run_folder = fs::weakly_canonical(run_folder),
+                       .save_folder = directory ? fs::weakly_canonical(directory->folder()) : "",
+                       .stamps = stamps};
   const std::vector<std::string> lines = {
       cat(identity.started_at), identity.run_folder, identity.save_folder, stamps.data, stamps.subject, stamps.start};
   write_file(RunFolder::identity_file(run_folder), join(lines, "\n") + '\n');

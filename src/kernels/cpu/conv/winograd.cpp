@@ -11,7 +11,12 @@ namespace trainctl::kernels::winograd {
 namespace {
 
 Shape shape_of(const Tensor& input, std::int64_t outputs, std::int64_t padding) {
-  return {input.size(0), input.size(2), input.size(3), input.size(1), outputs, padding};
+  return {.images = input.size(0),
+          .height = input.size(2),
+          .width = input.size(3),
+          .inputs = input.size(1),
+          .outputs = outputs,
+          .padding = padding};
 }
 
 std::int64_t filters_size(const Shape& shape) { return components * shape.filter_stride(); }
@@ -26,7 +31,11 @@ Tensor run_convolution(const Tensor& input, const Shape& shape, const Tensor& we
   Tensor output =
       empty_of(input.scalar_type(), {shape.images, shape.outputs, shape.output_height(), shape.output_width()},
                at::MemoryFormat::ChannelsLast);
-  const Convolution data{elements(input), floats(filters), floats(bias), relu, elements(output)};
+  const Convolution data{.input = elements(input),
+                         .filters = floats(filters),
+                         .bias = floats(bias),
+                         .relu = relu,
+                         .output = elements(output)};
   const Tensor scratch = empty_floats({at::get_num_threads(), shape.scratch_size()});
   // Equal pieces of whole corners, of which each thread gets as many.
   const int threads = at::get_num_threads();

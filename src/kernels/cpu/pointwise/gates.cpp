@@ -91,7 +91,8 @@ Tensor run_pass(const Tensor& x, const Tensor& grad, Gate gate, Tensor out) {
 }  // namespace
 
 Tensor plain_gated(const Tensor& input, Gate gate) {
-  return gate == Gate::sigmoid ? at::silu(input) : at::gelu(input, gate == Gate::normal ? "none" : "tanh");
+  if (gate == Gate::sigmoid) return at::silu(input);
+  return at::gelu(input, gate == Gate::normal ? "none" : "tanh");
 }
 
 Tensor gated(const Tensor& input, Gate gate) {
