@@ -6,7 +6,7 @@
 
 namespace trainctl {
 
-/// What a stretch of time is spent on. The first ones are the rows of `fit --profile`.
+/// What a span of time is spent on. The first ones are the rows of `fit --profile`.
 enum class Work : std::uint8_t {
   data,
   forward,

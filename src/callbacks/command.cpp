@@ -16,7 +16,7 @@ namespace trainctl {
 namespace {
 
 /// The events that all ranks reach together, and the end of the process's work.
-enum class Occasion : std::uint8_t {
+enum class CommandEvent : std::uint8_t {
   fit_start,
   epoch_start,
   batch_end,
@@ -31,7 +31,7 @@ enum class OnFailure : std::uint8_t { warn, stop };
 }  // namespace
 
 template <>
-inline constexpr std::array<std::string_view, 8> enum_names<Occasion> = {
+inline constexpr std::array<std::string_view, 8> enum_names<CommandEvent> = {
     "fit_start", "epoch_start", "batch_end", "epoch_end", "eval_start", "eval_end", "fit_end", "run_end"};
 template <>
 inline constexpr std::array<std::string_view, 2> enum_names<OnFailure> = {"warn", "stop"};
@@ -44,7 +44,7 @@ struct CommandSettings final : CallbackHparams {
       "Runs a program at some events, with the run's state as JSON on its stdin.";
 
   std::vector<std::string> args;
-  std::vector<Occasion> events = {Occasion::run_end};
+  std::vector<CommandEvent> events = {CommandEvent::run_end};
   std::int64_t every = 1;
   double timeout = 60;
   OnFailure on_failure = OnFailure::warn;
@@ -88,8 +88,9 @@ class Caller final : public Callback {
 
  private:
   bool is_chosen(std::string_view name) const {
-    return std::ranges::any_of(
-        settings_.events, [&](Occasion one) { return enum_names<Occasion>.at(static_cast<std::size_t>(one)) == name; });
+    return std::ranges::any_of(settings_.events, [&](CommandEvent one) {
+      return enum_names<CommandEvent>.at(static_cast<std::size_t>(one)) == name;
+    });
   }
 
   bool call(std::string_view event, const State& state, const Metrics& record, const std::string& result) const {

@@ -32,9 +32,9 @@ struct Effort {
   }
 };
 
-class Speedometer final : public Callback {
+class ThroughputMeter final : public Callback {
  public:
-  Speedometer(std::int64_t window, std::int64_t ignored_steps) : window_(window), ignored_steps_(ignored_steps) {}
+  ThroughputMeter(std::int64_t window, std::int64_t ignored_steps) : window_(window), ignored_steps_(ignored_steps) {}
 
   void observe(Event event, const State& state, Outlet& outlet) override {
     if (event == Event::fit_start || event == Event::eval_end) lap_.restart();
@@ -94,7 +94,7 @@ struct SpeedMonitor final : CallbackHparams {
     f("ignored_steps", ignored_steps, "Steps after each start that count only for wall_clock_train.", {.min = 0});
   }
   std::unique_ptr<Callback> build(const CallbackSite& /*site*/) const override {
-    return std::make_unique<Speedometer>(window_size, ignored_steps);
+    return std::make_unique<ThroughputMeter>(window_size, ignored_steps);
   }
 };
 

@@ -111,7 +111,7 @@ void Saver::write(Job job) {
 void Saver::write_as(const fs::path& file) {
   const std::vector<std::string> replaced = dist::is_rank0() ? other_shards(file) : std::vector<std::string>();
   const auto meet = [&] {
-    dist::meet_rank0(cat("saved/", ++files_written_));
+    dist::barrier_at_rank0(cat("saved/", ++files_written_));
     listeners_.before_naming();
   };
   if (!sharding_) {

@@ -5,7 +5,7 @@
 
 namespace trainctl::cli {
 
-/// The options that say how many ranks there are, and where they meet.
+/// The options that say how many ranks there are, and where their rendezvous is.
 class LaunchArguments {
  public:
   void declare(Options& options);

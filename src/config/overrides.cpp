@@ -164,14 +164,14 @@ class Editor {
 };
 
 /// Names are chosen first. Then variables, then flags; in each, whole mappings come before single values.
-int turn_of(const Override& change, const Node& recipe, const Kind& root) {
-  const int first_turn = change.is_variable ? 1 : 3;
+int precedence_of(const Override& change, const Node& recipe, const Kind& root) {
+  const int lowest = change.is_variable ? 1 : 3;
   try {
     const KeyPath key = find_key(change.key, recipe, root);
-    if (key.field.shape == Shape::value) return first_turn + 1;
-    return is_flow_yaml(change) || key.is_entry ? first_turn : 0;
+    if (key.field.shape == Shape::value) return lowest + 1;
+    return is_flow_yaml(change) || key.is_entry ? lowest : 0;
   } catch (const BadValue&) {
-    return first_turn + 1;  // The key may come with a choice that is still to be made.
+    return lowest + 1;  // The key may come with a choice that is still to be made.
   }
 }
 
@@ -191,18 +191,18 @@ void apply_overrides(Node& recipe, std::vector<Override> overrides, const Kind& 
     overrides.insert(overrides.begin() + static_cast<std::ptrdiff_t>(i) + 1, Override::parse(flag.words[0]));
   }
 
-  std::vector<std::pair<int, const Override*>> turns;
-  turns.reserve(overrides.size());
-  for (const Override& change : overrides) turns.emplace_back(turn_of(change, recipe, root), &change);
+  std::vector<std::pair<int, const Override*>> ordered;
+  ordered.reserve(overrides.size());
+  for (const Override& change : overrides) ordered.emplace_back(precedence_of(change, recipe, root), &change);
   // A name chosen by a flag must not give way to a mapping for the same key, from a variable or an earlier flag.
-  for (auto later = turns.begin(); later != turns.end(); ++later) {
-    for (auto earlier = turns.begin(); earlier != later; ++earlier) {
+  for (auto later = ordered.begin(); later != ordered.end(); ++later) {
+    for (auto earlier = ordered.begin(); earlier != later; ++earlier) {
       if (earlier->second->key == later->second->key) later->first = std::max(later->first, earlier->first);
     }
   }
-  std::ranges::stable_sort(turns, {}, &std::pair<int, const Override*>::first);
+  std::ranges::stable_sort(ordered, {}, &std::pair<int, const Override*>::first);
 
-  for (const auto& [turn, change] : turns) {
+  for (const auto& [precedence, change] : ordered) {
     try {
       Editor(*change, find_key(change->key, recipe, root), problems).apply(recipe);
       apply_fallbacks(recipe, root);

@@ -63,7 +63,7 @@ bool holds_text(const fs::path& path) {
   }
   if (!fs::is_regular_file(path, ignored)) return false;
   if (is_typed_table(path)) return false;
-  const std::string start = TextStream(path, std::nullopt).next_stretch();
+  const std::string start = TextStream(path, std::nullopt).next_chunk();
   return !start.empty() && start.find('\0') == std::string::npos && !trim(start).starts_with('{') &&
          !looks_like_table(start);
 }

@@ -80,7 +80,7 @@ Node adapter_config(const Recipe& recipe, const Model& model, bool names_base) {
   config.set("lora_alpha", Node::scalar(cat(lora.alpha_or_default())));
   config.set("lora_dropout", Codec<double>::write(lora.dropout));
   const auto is_transposed = [](const Child& child) {
-    const auto* adapted = dynamic_cast<const LowRank*>(child.layer);
+    const auto* adapted = dynamic_cast<const LoraLayer*>(child.layer);
     return adapted != nullptr && adapted->base().is_transposed;
   };
   config.set("fan_in_fan_out", Codec<bool>::write(std::ranges::any_of(all_layers(*model.root), is_transposed)));

@@ -59,7 +59,7 @@ struct Saved {
 
 bool suits_attention(const Tensors& inputs, const AttentionSettings& settings) {
   const auto fits = [&](const Tensor& input) {
-    return is_tunable(input) && product_type(input) == product_type(inputs[0]) && input.size(0) == inputs[0].size(0) &&
+    return is_tunable(input) && matmul_type(input) == matmul_type(inputs[0]) && input.size(0) == inputs[0].size(0) &&
            input.size(1) == inputs[0].size(1);
   };
   if (!std::ranges::all_of(inputs, fits) || inputs[0].numel() == 0 || settings.dropout >= 1) return false;
@@ -73,7 +73,7 @@ bool suits_attention(const Tensors& inputs, const AttentionSettings& settings) {
 Tensor attention(const Tensors& inputs, const AttentionSettings& settings) {
   const Span span(Work::kernel, "trainctl::attention");
   Saved saved;
-  const at::ScalarType type = product_type(inputs[0]);
+  const at::ScalarType type = matmul_type(inputs[0]);
   for (const Tensor& input : inputs) saved.inputs.push_back(rounded(input.tensor_data().contiguous(), type));
   if (settings.mask.defined()) saved.mask = settings.mask.to(at::kBool).contiguous();
   saved.problem = {.positions = inputs[0].size(1),

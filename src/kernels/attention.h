@@ -18,8 +18,8 @@ struct AttentionSettings {
 /// Whether `attention` can take these, and is faster than LibTorch's.
 bool suits_attention(const Tensors& inputs, const AttentionSettings& settings);
 
-/// Self-attention. `inputs` are queries, keys and values as [samples, positions, heads x width], or one tensor with the
-/// three side by side. The result has the queries' shape.
+/// Scaled dot-product self-attention. `inputs` are queries, keys and values as [samples, positions, heads x width], or
+/// one tensor with the three side by side. The result has the queries' shape.
 Tensor attention(const Tensors& inputs, const AttentionSettings& settings);
 Tensor plain_attention(const Tensors& inputs, const AttentionSettings& settings);
 

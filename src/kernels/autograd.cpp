@@ -15,7 +15,7 @@ struct Closure : torch::CustomClassHolder {
   const char* name = nullptr;
   Tensor output;
   Backward backward;
-  Recall again;
+  Recompute again;
   c10::SmallVector<std::size_t, 4> tracked;  ///< Positions of the inputs that need a gradient.
 };
 
@@ -41,7 +41,8 @@ struct TunedKernel : torch::autograd::Function<TunedKernel> {
 
 }  // namespace
 
-Tensor with_gradient(const char* name, const Tensor& output, const Tensors& inputs, Backward backward, Recall again) {
+Tensor with_gradient(const char* name, const Tensor& output, const Tensors& inputs, Backward backward,
+                     Recompute again) {
   if (!at::GradMode::is_enabled() || std::ranges::none_of(inputs, needs_gradient)) return output;
   auto closure = c10::make_intrusive<Closure>();
   closure->name = name;
@@ -57,11 +58,12 @@ Tensor with_gradient(const char* name, const Tensor& output, const Tensors& inpu
   return TunedKernel::apply(at::TensorList(tracked), closure);
 }
 
-Recall kept(const Tensor& input, const Tensor& prepared) {
+Recompute kept(const Tensor& input, const Tensor& prepared) {
   const auto* node = dynamic_cast<const torch::autograd::CppNode<TunedKernel>*>(input.grad_fn().get());
   if (node != nullptr && prepared.is_alias_of(input)) {
     const c10::IValue& held = node->ctx_.saved_data.at("closure");
-    Recall again = held.isCapsule() ? c10::static_intrusive_pointer_cast<Closure>(held.toCapsule())->again : Recall();
+    Recompute again =
+        held.isCapsule() ? c10::static_intrusive_pointer_cast<Closure>(held.toCapsule())->again : Recompute();
     if (again) return again;
   }
   return [prepared] { return prepared; };

@@ -13,7 +13,7 @@ namespace trainctl::kernels {
 using Backward = std::function<Tensors(const Tensor& grad)>;
 
 /// Gives a tensor's values to the backward pass.
-using Recall = std::function<Tensor()>;
+using Recompute = std::function<Tensor()>;
 
 inline bool needs_gradient(const Tensor& tensor) { return tensor.defined() && tensor.requires_grad(); }
 
@@ -25,10 +25,10 @@ inline bool may_hide_nan(const Tensor& weight) { return at::GradMode::is_enabled
 /// in place. `name` is that of `backward` in a trace. A kernel gives `again` if it can compute `output` once more,
 /// cheaply, from what `backward` holds anyway.
 Tensor with_gradient(const char* name, const Tensor& output, const Tensors& inputs, Backward backward,
-                     Recall again = {});
+                     Recompute again = {});
 
 /// For `prepared`, which is `input` in the type and layout that a kernel takes. It spares the memory where it can.
-Recall kept(const Tensor& input, const Tensor& prepared);
+Recompute kept(const Tensor& input, const Tensor& prepared);
 
 /// The gradient of `output`, weighted by `grad`, for each of `inputs`. No tensor's own gradient changes.
 Tensors gradients_for(const Tensor& output, const Tensor& grad, const Tensors& inputs);

@@ -31,7 +31,7 @@ Tensor weight_gradient(const Tensor& grad, const Tensor& input, const Tensor& we
 
 Tensor convolve_thin(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry, bool relu) {
   const Tensor images = input.tensor_data();
-  const Tensor x = converted(images.is_contiguous() ? images : images.contiguous(channels_last), product_type(input));
+  const Tensor x = converted(images.is_contiguous() ? images : images.contiguous(channels_last), matmul_type(input));
   const Tensor w = rounded(weight.tensor_data().contiguous(), x.scalar_type());
   const Tensor output = thin_conv::forward(x, w, bias, geometry, relu);
   return with_gradient("trainctl::conv2d_backward", output, {weight, bias},
@@ -41,21 +41,22 @@ Tensor convolve_thin(const Tensor& input, const Tensor& weight, const Tensor& bi
 }
 
 Tensor convolve(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry, bool relu) {
-  const at::ScalarType type = product_type(input);
+  const at::ScalarType type = matmul_type(input);
   const onednn::BfloatUnit unit = type == at::kBFloat16 ? onednn::bfloat_unit() : onednn::BfloatUnit::none;
-  const bool by_tiles = unit != onednn::BfloatUnit::tiles && winograd::suits(input, weight, geometry);
+  const bool uses_winograd = unit != onednn::BfloatUnit::tiles && winograd::suits(input, weight, geometry);
   // Where oneDNN cannot have bfloat16, it gets the same numbers as float32.
-  const bool is_widened = !by_tiles && (unit == onednn::BfloatUnit::none || is_smaller_than_stride(input, geometry));
+  const bool is_widened =
+      !uses_winograd && (unit == onednn::BfloatUnit::none || is_smaller_than_stride(input, geometry));
   const at::ScalarType held = is_widened ? at::kFloat : type;
   const Tensor x = converted(converted(input.tensor_data().contiguous(channels_last), type), held);
   const Tensor dense = weight.tensor_data().contiguous();
-  const Tensor w = by_tiles || is_widened ? rounded(dense, type) : dense;
-  const bool fuses_relu = relu && (by_tiles || may_hide_nan(weight));
-  const auto forward = by_tiles ? winograd::conv_forward : onednn::conv_forward;
+  const Tensor w = uses_winograd || is_widened ? rounded(dense, type) : dense;
+  const bool fuses_relu = relu && (uses_winograd || may_hide_nan(weight));
+  const auto forward = uses_winograd ? winograd::conv_forward : onednn::conv_forward;
   const Tensor output = converted(forward(x, w, bias, geometry, fuses_relu), type);
   if (relu && !fuses_relu) output.relu_();
   // The input's gradient needs only the input's shape.
-  const Recall recall = needs_gradient(weight) ? kept(input, x) : [held, shape = at::DimVector(x.sizes())] {
+  const Recompute recompute = needs_gradient(weight) ? kept(input, x) : [held, shape = at::DimVector(x.sizes())] {
     return empty_of(held, shape, channels_last);
   };
   return with_gradient("trainctl::conv2d_backward", output, {input, weight, bias},
@@ -64,9 +65,10 @@ Tensor convolve(const Tensor& input, const Tensor& weight, const Tensor& bias, C
                          const auto [masked, bias_grad] =
                              bias_relu_backward(incoming.contiguous(channels_last), relu_output, needs_gradient(bias));
                          const Tensor grad = converted(masked, held);
-                         const Tensor images = recall();
-                         const auto for_input = by_tiles ? winograd::conv_input_gradient : onednn::conv_input_gradient;
-                         const auto for_weight = by_tiles ? winograd::conv_weight_gradient : weight_gradient;
+                         const Tensor images = recompute();
+                         const auto for_input =
+                             uses_winograd ? winograd::conv_input_gradient : onednn::conv_input_gradient;
+                         const auto for_weight = uses_winograd ? winograd::conv_weight_gradient : weight_gradient;
                          return {to_input ? for_input(grad, images, w, geometry) : Tensor(),
                                  to_weight ? for_weight(grad, images, w, geometry) : Tensor(), bias_grad};
                        });
@@ -107,7 +109,7 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, Con
   }
   const Span span(Work::kernel, "trainctl::conv2d");
   const auto length = [&](int axis) { return geometry.output_length(input.size(axis), weight.size(axis)); };
-  const ProductRecord record(input, weight, input.size(0) * length(2) * length(3) * weight.numel());
+  const MatmulRecord record(input, weight, input.size(0) * length(2) * length(3) * weight.numel());
   const bool is_thin = input.size(1) <= thin_conv::most_channels && !needs_gradient(input);
   return (is_thin ? convolve_thin : convolve)(input, weight, bias, geometry, relu);
 }

@@ -17,7 +17,7 @@ namespace {
 Tensor as_rows(const Tensor& dense) { return dense.dim() == 2 ? dense : dense.view({-1, dense.size(-1)}); }
 
 /// The matrices have one type, and the result has `type`.
-struct Factors {
+struct Operands {
   at::ScalarType type;
   Tensor left;
   Tensor right;
@@ -28,12 +28,12 @@ struct Factors {
   std::int64_t multiplications() const { return left.numel() * right.size(1); }
 };
 
-MatmulLibrary library_for(const Factors& factors) {
+MatmulLibrary library_for(const Operands& operands) {
   // Of larger operands, a thread's share does not stay in its cache. With fewer rows, copying the other does not pay.
   constexpr std::int64_t most_floats = 1 << 19;
   constexpr std::int64_t most_depth = 2048;
   constexpr std::int64_t fewest_rows = 8;
-  const auto& [type, left, right, bias, relu, may_hide_nan] = factors;
+  const auto& [type, left, right, bias, relu, may_hide_nan] = operands;
   if (std::max(left.numel(), right.numel()) <= most_floats && left.size(1) <= most_depth &&
       left.size(0) >= fewest_rows) {
     return MatmulLibrary::own;
@@ -44,35 +44,35 @@ MatmulLibrary library_for(const Factors& factors) {
   return onednn::is_available() ? MatmulLibrary::onednn : MatmulLibrary::libtorch;
 }
 
-Product product_of(const Factors& factors, const Tensor& result) {
+Matmul matmul_of(const Operands& operands, const Tensor& result) {
   const auto view = [](const Tensor& matrix) {
     return matrix.is_contiguous() ? MatrixView{floats(matrix), matrix.size(1), 1}
                                   : MatrixView{floats(matrix), 1, matrix.size(0)};
   };
   return {.rows = result.size(0),
-          .depth = factors.left.size(1),
+          .depth = operands.left.size(1),
           .columns = result.size(1),
-          .left = view(factors.left),
-          .right = view(factors.right),
-          .bias = floats(factors.bias),
-          .relu = factors.relu,
+          .left = view(operands.left),
+          .right = view(operands.right),
+          .bias = floats(operands.bias),
+          .relu = operands.relu,
           .result = floats(result)};
 }
 
-Tensor multiply_in_libtorch(const Factors& factors) {
+Tensor multiply_in_libtorch(const Operands& operands) {
   const at::NoGradGuard no_grad;
   const NoAutocast as_given;
-  const auto& [type, left, right, bias, relu, may_hide_nan] = factors;
-  Tensor product = bias.defined() ? at::addmm(bias, left, right) : left.mm(right);
-  return relu ? product.relu_() : product;
+  const auto& [type, left, right, bias, relu, may_hide_nan] = operands;
+  Tensor result = bias.defined() ? at::addmm(bias, left, right) : left.mm(right);
+  return relu ? result.relu_() : result;
 }
 
 /// A result for each, which is undefined where the matrices are.
 template <std::size_t Count>
-std::array<Tensor, Count> multiply(std::array<Factors, Count> all, std::optional<MatmulLibrary> chosen) {
+std::array<Tensor, Count> multiply(std::array<Operands, Count> all, std::optional<MatmulLibrary> chosen) {
   std::array<Tensor, Count> results;
-  c10::SmallVector<Product, Count> own;
-  const Factors* shown = nullptr;
+  c10::SmallVector<Matmul, Count> own;
+  const Operands* shown = nullptr;
   for (std::size_t i = 0; i < Count; ++i) {
     auto& [type, left, right, bias, relu, may_hide_nan] = all[i];
     if (!left.defined()) continue;
@@ -86,18 +86,18 @@ std::array<Tensor, Count> multiply(std::array<Factors, Count> all, std::optional
     if (library == MatmulLibrary::libtorch) {
       results[i] = multiply_in_libtorch(all[i]);
     } else if (library == MatmulLibrary::onednn) {
-      const ProductRecord record(left, right, all[i].multiplications());
+      const MatmulRecord record(left, right, all[i].multiplications());
       results[i] = onednn::matmul(left, right, bias, relu && may_hide_nan, is_bfloat ? type : at::kFloat);
       if (relu && !may_hide_nan) results[i].relu_();
     } else {
       results[i] = empty_floats({left.size(0), right.size(1)});
-      own.push_back(product_of(all[i], results[i]));
+      own.push_back(matmul_of(all[i], results[i]));
       shown = &all[i];
     }
   }
   if (shown != nullptr) {
-    // The products of one call have as many multiplications each.
-    const ProductRecord record(shown->left, shown->right, std::ssize(own) * shown->multiplications());
+    // The matmuls of one call have as many multiplications each.
+    const MatmulRecord record(shown->left, shown->right, std::ssize(own) * shown->multiplications());
     multiply_small(own);
   }
   for (std::size_t i = 0; i < Count; ++i) results[i] = converted(results[i], all[i].type);
@@ -115,11 +115,11 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias, boo
               std::optional<MatmulLibrary> library) {
   if (!is_tunable(input, weight, bias)) return plain_linear(input, weight, bias, relu);
   const Span span(Work::kernel, "trainctl::linear");
-  const at::ScalarType type = product_type(input);
+  const at::ScalarType type = matmul_type(input);
   const Tensor x = as_rows(converted(input.tensor_data().contiguous(), type));
   const bool is_transposed = !weight.is_contiguous() && weight.t().is_contiguous();
   const Tensor w = converted(is_transposed ? weight.tensor_data() : weight.tensor_data().contiguous(), type);
-  Factors forward{
+  Operands forward{
       .type = type, .left = x, .right = w.t(), .bias = bias, .relu = relu, .may_hide_nan = may_hide_nan(weight)};
   const Tensor output = multiply<1>({std::move(forward)}, library)[0];
   const auto shaped = [shape = at::DimVector(input.sizes())](const Tensor& rows) {
@@ -134,11 +134,11 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias, boo
        to_weight = needs_gradient(weight)](const Tensor& incoming) -> Tensors {
         const auto [grad, bias_grad] =
             bias_relu_backward(as_rows(incoming.contiguous()), relu_output, needs_gradient(bias));
-        std::array<Factors, 2> factors{};
-        if (to_input) factors[0] = {.type = input_type, .left = grad, .right = w};
-        if (to_weight && is_transposed) factors[1] = {.type = at::kFloat, .left = x.t(), .right = grad};
-        if (to_weight && !is_transposed) factors[1] = {.type = at::kFloat, .left = grad.t(), .right = x};
-        const auto [input_grad, weight_grad] = multiply(std::move(factors), library);
+        std::array<Operands, 2> operands{};
+        if (to_input) operands[0] = {.type = input_type, .left = grad, .right = w};
+        if (to_weight && is_transposed) operands[1] = {.type = at::kFloat, .left = x.t(), .right = grad};
+        if (to_weight && !is_transposed) operands[1] = {.type = at::kFloat, .left = grad.t(), .right = x};
+        const auto [input_grad, weight_grad] = multiply(std::move(operands), library);
         return {to_input ? shaped(input_grad) : Tensor(), to_weight && is_transposed ? weight_grad.t() : weight_grad,
                 bias_grad};
       });

@@ -5,9 +5,9 @@
 namespace trainctl {
 namespace {
 
-class Keeper final : public Logger {
+class RecordBuffer final : public Logger {
  public:
-  explicit Keeper(LogLevel level) : level_(level) {}
+  explicit RecordBuffer(LogLevel level) : level_(level) {}
 
   void log(LogLevel level, const Clock& clock, const Metrics& metrics) override {
     if (level <= level_ && !metrics.empty()) records_.push_back(record_as_json(clock, metrics));
@@ -28,7 +28,7 @@ struct InMemoryLogger final : LoggerHparams {
   LogLevel level = LogLevel::batch;
 
   void describe(Fields& f) override { f("log_level", level, "The most frequent records that are kept."); }
-  std::shared_ptr<Logger> build(const RunInfo& /*run*/) const override { return std::make_shared<Keeper>(level); }
+  std::shared_ptr<Logger> build(const RunInfo& /*run*/) const override { return std::make_shared<RecordBuffer>(level); }
 };
 
 }  // namespace

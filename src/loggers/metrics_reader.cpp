@@ -11,10 +11,10 @@ namespace trainctl {
 
 struct MetricsReader::Parser : simdjson::dom::parser {};
 
-MetricsReader::MetricsReader(const fs::path& path, Complaint complain)
+MetricsReader::MetricsReader(const fs::path& path, OnBadLine on_bad_line)
     : file_(File::to_read(path, ExitCode::bad_data)),
       parser_(std::make_unique<Parser>()),
-      complain_(std::move(complain)) {}
+      on_bad_line_(std::move(on_bad_line)) {}
 
 MetricsReader::~MetricsReader() = default;
 
@@ -27,7 +27,7 @@ bool MetricsReader::next(LoggedRecord& record) {
       start_ = end + 1;
       searched = start_;
       const std::string_view fault = parse(line, record);
-      if (!fault.empty() && (is_too_long_ || !line.empty())) complain_(line_, fault);
+      if (!fault.empty() && (is_too_long_ || !line.empty())) on_bad_line_(line_, fault);
       ++line_;
       is_too_long_ = false;
       if (fault.empty()) return true;
@@ -48,7 +48,7 @@ bool MetricsReader::next(LoggedRecord& record) {
 }
 
 void MetricsReader::finish() const {
-  if (is_too_long_ || !trim(buffer_).empty()) complain_(line_, "is the last, and is cut short or damaged");
+  if (is_too_long_ || !trim(buffer_).empty()) on_bad_line_(line_, "is the last, and is cut short or damaged");
 }
 
 std::string_view MetricsReader::parse(std::string_view line, LoggedRecord& record) {

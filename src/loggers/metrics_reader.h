@@ -21,9 +21,9 @@ struct LoggedRecord {
 class MetricsReader {
  public:
   /// Hears of each line that is passed over, by its number from 1.
-  using Complaint = std::function<void(std::int64_t line, std::string_view cause)>;
+  using OnBadLine = std::function<void(std::int64_t line, std::string_view cause)>;
 
-  explicit MetricsReader(const fs::path& path, Complaint complain = [](std::int64_t, std::string_view) {});
+  explicit MetricsReader(const fs::path& path, OnBadLine on_bad_line = [](std::int64_t, std::string_view) {});
   MetricsReader(MetricsReader&&) = delete;
   ~MetricsReader();
 
@@ -40,7 +40,7 @@ class MetricsReader {
 
   File file_;
   std::unique_ptr<Parser> parser_;
-  Complaint complain_;
+  OnBadLine on_bad_line_;
   std::string buffer_;
   std::size_t start_ = 0;
   std::int64_t line_ = 1;

@@ -23,7 +23,7 @@ std::vector<Site> find_sites(Layer& root) {
     for (Graph::Step& step : graph->steps) {
       for (const OwnTensor& own : step.layer->tensors()) {
         Site& site = by_weight[own.tensor.unsafeGetTensorImpl()];
-        if (own.name == "weight" && LowRank::can_adapt(*step.layer)) {
+        if (own.name == "weight" && LoraLayer::can_adapt(*step.layer)) {
           site.layers.push_back(&step.layer);
         } else {
           site.is_tied = true;
@@ -118,11 +118,11 @@ void Lora::adapt(Model& model, const DataInfo& data, RandomKey key) const {
   model.trained.emplace_back("*.lora_[AB].weight");
 
   for (const Site& site : sites) {
-    LowRank::Adapter adapter =
-        LowRank::new_adapter(static_cast<const AffineLayer&>(**site.layers[0]), rank, key.with(site.name));
+    LoraLayer::Adapter adapter =
+        LoraLayer::new_adapter(static_cast<const AffineLayer&>(**site.layers[0]), rank, key.with(site.name));
     adapter.scale = alpha_or_default() / static_cast<double>(rank);
     adapter.dropout = dropout;
-    for (LayerPtr* layer : site.layers) *layer = std::make_unique<LowRank>(std::move(*layer), adapter);
+    for (LayerPtr* layer : site.layers) *layer = std::make_unique<LoraLayer>(std::move(*layer), adapter);
     if (exported == nullptr) continue;
     exported->adopt({site.name + ".lora_A.weight", adapter.down});
     exported->adopt({site.name + ".lora_B.weight", adapter.up});

@@ -4,7 +4,7 @@ sources += files(
   'profiler_settings.cpp',
   'span_recorder.cpp',
   'system_sampler.cpp',
-  'time_account.cpp',
+  'time_breakdown.cpp',
   'trace_events.cpp',
   'trace_files.cpp',
 )

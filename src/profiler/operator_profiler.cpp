@@ -37,7 +37,7 @@ void add_flops(json& events, const kineto::ProfilerResult& result) {
   std::map<std::uint64_t, std::uint64_t> by_id;
   for (const kineto::KinetoEvent& event : result.events()) {
     if (event.flops() > 0) by_id[event.correlationId()] = event.flops();
-    if (event.name() == kernels::ProductRecord::name && event.hasConcreteInputs()) {
+    if (event.name() == kernels::MatmulRecord::name && event.hasConcreteInputs()) {
       by_id[event.correlationId()] = static_cast<std::uint64_t>(event.concreteInputs().back().toInt());
     }
   }

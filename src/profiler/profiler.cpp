@@ -78,11 +78,11 @@ class Profiler final : public Observer {
 
   void conclude() override {
     std::string tables;
-    if (site_.summarises && recorder_ && recorder_->account().steps() > 0) {
-      tables = cat("\nprofile of ", counted(recorder_->account().steps(), "step"));
+    if (site_.summarises && recorder_ && recorder_->breakdown().steps() > 0) {
+      tables = cat("\nprofile of ", counted(recorder_->breakdown().steps(), "step"));
       if (steps_ > 1) tables += " after the first";
       if (dist::is_distributed()) tables += ", on rank 0";
-      tables += cat("\n\n", recorder_->account().tables(), '\n');
+      tables += cat("\n\n", recorder_->breakdown().tables(), '\n');
     }
     recorder_.reset();
     if (!tables.empty() && dist::is_rank0()) print_line(Stream::err, tables);
@@ -106,9 +106,9 @@ class Profiler final : public Observer {
   }
 
   void start_recorder(const State& state) {
-    std::function<void()> settle;
-    if (site_.summarises && site_.has_gpu) settle = [device = state.model.device] { wait_for_device(device); };
-    recorder_.emplace(clock_, state.clock, settle);
+    std::function<void()> synchronize;
+    if (site_.summarises && site_.has_gpu) synchronize = [device = state.model.device] { wait_for_device(device); };
+    recorder_.emplace(clock_, state.clock, synchronize);
     if (state.clock.batch_in_epoch > 0) recorder_->open(phases[0].work, phases[0].name, {});
   }
 
@@ -118,13 +118,13 @@ class Profiler final : public Observer {
     if (action_ >= ProfilerAction::record && !is_writing_) start_writing(state);
     if (!recorder_) return;
     recorder_->start_step();
-    if (steps_ == 1) recorder_->account() = {};  // The first step plans kernels and claims memory.
+    if (steps_ == 1) recorder_->breakdown() = {};  // The first step plans kernels and claims memory.
   }
 
   void end_step(const State& state, Outlet& outlet) {
     ++steps_;
     last_step_ = state.clock;
-    if (recorder_) recorder_->account().count_step();
+    if (recorder_) recorder_->breakdown().count_step();
     const bool ends_epoch = state.clock.sample_in_epoch >= state.samples_per_epoch;
     if (action_ == ProfilerAction::record && ends_epoch && settings_.schedule) {
       action_ = ProfilerAction::record_and_save;

@@ -73,7 +73,7 @@ void ProfilerSettings::describe(Fields& f) {
   f("torch_prof_profile_memory", operators.profile_memory, "The same, with allocations.");
   f("torch_prof_with_stack", operators.with_stack, "The same, within the layers that call them.");
   f("torch_prof_with_flops", operators.with_flops,
-    "The same, with the floating-point operations of LibTorch's products and convolutions.");
+    "The same, with the floating-point operations of LibTorch's matmuls and convolutions.");
   f("torch_prof_folder", operators.folder, "The folder of the operators' own traces.");
   f("torch_prof_filename", operators.filename, "The file of one cycle and rank.");
   f("torch_prof_artifact_name", operators.artifact_name, "The name of rank 0's in an object store.");

@@ -18,10 +18,10 @@ SpanRecorder& the_recorder() { return static_cast<SpanRecorder&>(*active_tracer.
 
 }  // namespace
 
-SpanRecorder::SpanRecorder(const SharedClock& shared, const Clock& clock, std::function<void()> settle)
+SpanRecorder::SpanRecorder(const SharedClock& shared, const Clock& clock, std::function<void()> synchronize)
     : shared_(shared),
       clock_(clock),
-      settle_(std::move(settle)),
+      synchronize_(std::move(synchronize)),
       handle_(at::addThreadLocalCallback(
           at::RecordFunctionCallback(enter_node, leave_node).scopes({at::RecordScope::BACKWARD_FUNCTION}))),
       stack_(1),
@@ -35,10 +35,10 @@ SpanRecorder::~SpanRecorder() {
 }
 
 double SpanRecorder::advance() {
-  if (settle_) settle_();
+  if (synchronize_) synchronize_();
   const double now = shared_.now();
   const Open& top = stack_.back();
-  account_.charge(top.row, top.layer.path, top.layer.kind, 1e-6 * (now - std::exchange(last_time_, now)));
+  breakdown_.charge(top.row, top.layer.path, top.layer.kind, 1e-6 * (now - std::exchange(last_time_, now)));
   return now;
 }
 

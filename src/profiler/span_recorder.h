@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "base/trace.h"
-#include "profiler/time_account.h"
+#include "profiler/time_breakdown.h"
 #include "profiler/trace_events.h"
 
 namespace trainctl {
@@ -21,8 +21,8 @@ class SpanRecorder final : public Tracer {
   /// What of the spans is also shown to LibTorch's profiler.
   enum class Mirror : std::uint8_t { nothing, kernels, kernels_and_layers };
 
-  /// `move_to_device` is called before the time is read, to wait for a device.
-  SpanRecorder(const SharedClock& shared, const Clock& clock, std::function<void()> settle);
+  /// `synchronize` is called before the time is read, to wait for a device.
+  SpanRecorder(const SharedClock& shared, const Clock& clock, std::function<void()> synchronize);
   SpanRecorder(SpanRecorder&&) = delete;
   ~SpanRecorder() override;
 
@@ -39,7 +39,7 @@ class SpanRecorder final : public Tracer {
 
   /// Forgets which layers made the last step's nodes.
   void start_step();
-  TimeAccount& account() { return account_; }
+  TimeBreakdown& breakdown() { return breakdown_; }
 
  private:
   struct LayerName {
@@ -65,7 +65,7 @@ class SpanRecorder final : public Tracer {
 
   const SharedClock& shared_;
   const Clock& clock_;
-  std::function<void()> settle_;
+  std::function<void()> synchronize_;
   at::CallbackHandle handle_;
 
   // One stack serves all threads: on a GPU autograd has its own, but the loop's waits for it.
@@ -75,7 +75,7 @@ class SpanRecorder final : public Tracer {
   double last_time_;
   /// The layer that was running when a thread came to each of autograd's sequence numbers.
   std::map<std::pair<std::uint64_t, std::uint64_t>, LayerName> owners_;
-  TimeAccount account_;
+  TimeBreakdown breakdown_;
   TraceEvents* events_ = nullptr;
   Mirror mirror_ = Mirror::nothing;
 };

@@ -30,7 +30,7 @@ std::optional<std::int64_t> pause_in(const HttpHeaders& headers) {
 }  // namespace
 
 BusyServer::BusyServer(const std::string& place, const HttpHeaders& headers)
-    : PassingFailure(place, ": the server answered ", headers.status), asked_pause_(pause_in(headers)) {}
+    : TransientFailure(place, ": the server answered ", headers.status), retry_after_(pause_in(headers)) {}
 
 void with_download_retries(const RetryPolicy& policy, const std::function<void()>& attempt) {
   constexpr std::int64_t longest_pause = 60;
@@ -42,7 +42,7 @@ void with_download_retries(const RetryPolicy& policy, const std::function<void()
     try {
       attempt();
       return;
-    } catch (const PassingFailure& failure) {
+    } catch (const TransientFailure& failure) {
       was_reached = was_reached || dynamic_cast<const Unreachable*>(&failure) == nullptr;
       if (progress() > furthest) failures = 0;
       furthest = std::max(furthest, progress());
@@ -51,7 +51,7 @@ void with_download_retries(const RetryPolicy& policy, const std::function<void()
       ++failures;
       // The server rounds its seconds, so huggingface_hub adds one.
       const auto* busy = dynamic_cast<const BusyServer*>(&failure);
-      if (busy != nullptr && busy->asked_pause()) pause = *busy->asked_pause() + 1;
+      if (busy != nullptr && busy->retry_after()) pause = *busy->retry_after() + 1;
       log::warning(failure.what(), "; trying again in ", pause, " s");
       pause_unless_stopped(pause);
     }

@@ -8,21 +8,21 @@
 namespace trainctl {
 
 /// No connection was made, so there may be no network or no such server.
-class Unreachable : public PassingFailure {
+class Unreachable : public TransientFailure {
  public:
-  using PassingFailure::PassingFailure;
+  using TransientFailure::TransientFailure;
 };
 
-/// An answer with a passing status, such as 429 or 503.
-class BusyServer : public PassingFailure {
+/// An answer with a transient status, such as 429 or 503.
+class BusyServer : public TransientFailure {
  public:
   BusyServer(const std::string& place, const HttpHeaders& headers);
 
   /// The seconds that it asks for, in RateLimit or Retry-After.
-  std::optional<std::int64_t> asked_pause() const { return asked_pause_; }
+  std::optional<std::int64_t> retry_after() const { return retry_after_; }
 
  private:
-  std::optional<std::int64_t> asked_pause_;
+  std::optional<std::int64_t> retry_after_;
 };
 
 struct RetryPolicy {
@@ -33,7 +33,7 @@ struct RetryPolicy {
   std::function<std::int64_t()> progress;
 };
 
-/// Runs `attempt`, and again after a PassingFailure: after 1, 2, 4... seconds, or as long as the server asks.
+/// Runs `attempt`, and again after a TransientFailure: after 1, 2, 4... seconds, or as long as the server asks.
 void with_download_retries(const RetryPolicy& policy, const std::function<void()>& attempt);
 
 }  // namespace trainctl

@@ -108,7 +108,7 @@ void require_success(CURLcode result, const Handle& handle, const std::string& u
   const std::string place = without_credentials(url) + ": cannot download: ";
   if (result == CURLE_HTTP_RETURNED_ERROR) {
     const long status = status_of(handle);
-    if (is_passing_status(status)) throw BusyServer(without_credentials(url), headers_of(handle));
+    if (is_transient_status(status)) throw BusyServer(without_credentials(url), headers_of(handle));
     throw Error(ExitCode::bad_data, place, "the server answered ", status, "; check the address");
   }
   if (result == CURLE_PEER_FAILED_VERIFICATION) {
@@ -119,7 +119,7 @@ void require_success(CURLcode result, const Handle& handle, const std::string& u
     throw Error(ExitCode::bad_recipe, place, curl_easy_strerror(result), "; give an http or https address");
   }
   if (!has_sent_request(handle)) throw Unreachable(place, curl_easy_strerror(result));
-  throw PassingFailure(place, curl_easy_strerror(result));
+  throw TransientFailure(place, curl_easy_strerror(result));
 }
 
 struct ChecksummedFile final : ByteSink {
@@ -190,7 +190,7 @@ HttpAnswer exchange_json(const HttpRequest& request, const std::string& body, co
   curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, heed_cancelling);
   curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &is_cancelled);
   if (const CURLcode result = curl_easy_perform(curl); result != CURLE_OK) {
-    throw PassingFailure(curl_easy_strerror(result));
+    throw TransientFailure(curl_easy_strerror(result));
   }
   answer.status = status_of(handle);
   return answer;

@@ -41,15 +41,15 @@ struct HttpHeaders {
 inline constexpr std::int64_t usual_http_retries = 5;
 
 /// Whether asking again may give another answer.
-inline bool is_passing_status(long status) { return status >= 500 || status == 408 || status == 429; }
+inline bool is_transient_status(long status) { return status >= 500 || status == 408 || status == 429; }
 
-/// One HEAD request. Throws PassingFailure if no answer comes.
+/// One HEAD request. Throws TransientFailure if no answer comes.
 HttpHeaders fetch_headers(const HttpRequest& request);
 
 /// One attempt at the contents. False, with nothing written, if the server cannot start at `first_byte`.
 bool fetch_contents(const HttpRequest& request, ByteSink& sink, DownloadBar& bar, const DownloadOptions& options);
 
-/// One POST of `body`, or a GET if that is empty. It follows no redirect. Throws PassingFailure if no answer comes in
+/// One POST of `body`, or a GET if that is empty. It follows no redirect. Throws TransientFailure if no answer comes in
 /// 20 seconds, or once `is_cancelled` is set.
 HttpAnswer exchange_json(const HttpRequest& request, const std::string& body, const std::atomic<bool>& is_cancelled);
 

@@ -73,10 +73,10 @@ void download_blob(const HubFile& file, HttpRequest request, const fs::path& blo
     fetch_contents(request, part, bar, options);
   }
   const std::string place = without_credentials(request.url);
-  if (part.size() < file.size.value_or(0)) throw PassingFailure(place, ": the download was cut short");
+  if (part.size() < file.size.value_or(0)) throw TransientFailure(place, ": the download was cut short");
   if (!matches(part_path, file)) {
     fs::remove(part_path);
-    if (request.first_byte > 0) throw PassingFailure(place, ": the part that was kept is damaged");
+    if (request.first_byte > 0) throw TransientFailure(place, ": the part that was kept is damaged");
     throw Error(ExitCode::bad_data, place,
                 ": the download does not match the Hub's checksum, and was discarded; try again");
   }

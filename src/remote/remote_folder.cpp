@@ -34,7 +34,7 @@ fs::path RemoteFolder::fetch(const std::string& name) const {
     } else if (!store_->download(prefix_ + name, file, options)) {
       throw absent();
     }
-  } catch (const PassingFailure& failure) {
+  } catch (const TransientFailure& failure) {
     throw Error(ExitCode::surroundings, failure.what(), "; check the network, and run the command again");
   }
   return file;

@@ -168,7 +168,7 @@ std::optional<fs::path> Repository::ask_hub(const std::string& file, std::int64_
       cache_->fetch(described_by(*headers, file, commit_), request,
                     {.progress_bar = !is_switched_on("HF_HUB_DISABLE_PROGRESS_BARS"), .retries = retries});
     }
-  } catch (const PassingFailure& failure) {
+  } catch (const TransientFailure& failure) {
     throw Error(ExitCode::surroundings, failure.what(), "; check the network, and run the command again to continue");
   }
   return place;
@@ -179,14 +179,14 @@ std::optional<HttpHeaders> Repository::headers_of(HttpRequest& request, std::int
   const auto ask = [&] {
     try {
       headers = fetch_headers(request);
-    } catch (const PassingFailure&) {
+    } catch (const TransientFailure&) {
       throw;
     } catch (const Error& failure) {
       if (has_answered_ || failure.code() != ExitCode::surroundings) throw;
       why_offline_ = cat("the Hub cannot be reached (", failure.what(), "); check the network");
       return;
     }
-    if (is_passing_status(headers->status)) throw BusyServer(without_credentials(request.url), *headers);
+    if (is_transient_status(headers->status)) throw BusyServer(without_credentials(request.url), *headers);
   };
   // Without a network there is nothing to wait for.
   const RetryPolicy policy{.retries = retries, .retries_if_unreachable = has_answered_ ? retries : 0};
@@ -202,7 +202,7 @@ std::optional<HttpHeaders> Repository::headers_of(HttpRequest& request, std::int
       }
       request.url = headers->redirect;
     }
-  } catch (const PassingFailure& failure) {
+  } catch (const TransientFailure& failure) {
     why_offline_ = cat("the Hub cannot be reached (", failure.what(), "); check the network, or try again later");
     return std::nullopt;
   }

@@ -244,7 +244,7 @@ class S3Store final : public ObjectStore {
   void complete(const model::CompleteMultipartUploadRequest& request, const std::string& mark) const {
     try {
       send(request.GetKey(), [&] { return client_.CompleteMultipartUpload(request); });
-    } catch (const PassingFailure&) {
+    } catch (const TransientFailure&) {
       throw;
     } catch (const Error&) {
       auto metadata = head(request.GetKey()).value_or(model::HeadObjectResult()).GetMetadata();
@@ -278,12 +278,12 @@ class S3Store final : public ObjectStore {
         throw Error(ExitCode::surroundings, place,
                     "the server's certificate is not trusted; for a private authority, set SSL_CERT_FILE");
       }
-      throw PassingFailure(place, "the store cannot be reached (", error.GetMessage(), ")");
+      throw TransientFailure(place, "the store cannot be reached (", error.GetMessage(), ")");
     }
     const std::string answer =
         cat("the store answered ", status, error.GetExceptionName().empty() ? "" : " ", error.GetExceptionName());
-    if (error.ShouldRetry() || is_passing_status(status) || status == 409 || status == 425) {
-      throw PassingFailure(place, answer);
+    if (error.ShouldRetry() || is_transient_status(status) || status == 409 || status == 425) {
+      throw TransientFailure(place, answer);
     }
     auto headers = error.GetResponseHeaders();
     if (const std::string& region = headers["x-amz-bucket-region"]; !region.empty() && region != region_) {

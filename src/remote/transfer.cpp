@@ -22,7 +22,7 @@ void with_retries(std::int64_t retries, const std::function<void()>& action, OnS
     try {
       action();
       return;
-    } catch (const PassingFailure& failure) {
+    } catch (const TransientFailure& failure) {
       if (retries-- <= 0) throw;
       log::warning(failure.what(), "; trying again in ", pause, " s");
     }

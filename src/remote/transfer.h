@@ -10,11 +10,11 @@
 
 namespace trainctl {
 
-/// A failure that may pass: a dropped connection, a busy server.
-class PassingFailure : public Error {
+/// A failure that a retry may get past: a dropped connection, a busy server.
+class TransientFailure : public Error {
  public:
   template <class... Parts>
-  explicit PassingFailure(const Parts&... parts) : Error(ExitCode::surroundings, parts...) {}
+  explicit TransientFailure(const Parts&... parts) : Error(ExitCode::surroundings, parts...) {}
 };
 
 /// Throws as soon as a signal asks the process to stop.
@@ -23,7 +23,7 @@ void pause_unless_stopped(std::int64_t seconds);
 /// A download can be started again, but the upload of a last checkpoint must outlast the signal.
 enum class OnSignal : std::uint8_t { stop, go_on };
 
-/// Runs `action`, and again after a PassingFailure, `retries` times at most, after 1, 2, 4... seconds.
+/// Runs `action`, and again after a TransientFailure, `retries` times at most, after 1, 2, 4... seconds.
 void with_retries(std::int64_t retries, const std::function<void()>& action, OnSignal on_signal = OnSignal::stop);
 
 struct DownloadOptions {

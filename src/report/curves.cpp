@@ -14,7 +14,7 @@ constexpr int rank_of_others = 3;
 
 }  // namespace
 
-void Curve::Stretch::take_in(const Stretch& next) {
+void Curve::Bucket::merge(const Bucket& next) {
   step = next.step;
   count += next.count;
   sum += next.sum;
@@ -24,25 +24,25 @@ void Curve::Stretch::take_in(const Stretch& next) {
 
 void Curve::add(std::int64_t step, double value) {
   if (!std::isfinite(value)) return;
-  const Stretch point{.step = step, .count = 1, .sum = value, .low = value, .high = value};
-  if (!stretches_.empty() && stretches_.back().count < stride_) {
-    stretches_.back().take_in(point);
+  const Bucket point{.step = step, .count = 1, .sum = value, .low = value, .high = value};
+  if (!buckets_.empty() && buckets_.back().count < stride_) {
+    buckets_.back().merge(point);
   } else {
-    stretches_.push_back(point);
-    shrink_to(most_stretches);
+    buckets_.push_back(point);
+    shrink_to(most_buckets);
   }
 }
 
 void Curve::shrink_to(std::size_t most) {
-  for (; stretches_.size() > most; stride_ *= 2) {
-    for (std::size_t i = 0; i < stretches_.size(); ++i) {
+  for (; buckets_.size() > most; stride_ *= 2) {
+    for (std::size_t i = 0; i < buckets_.size(); ++i) {
       if (i % 2 == 0) {
-        stretches_[i / 2] = stretches_[i];
+        buckets_[i / 2] = buckets_[i];
       } else {
-        stretches_[i / 2].take_in(stretches_[i]);
+        buckets_[i / 2].merge(buckets_[i]);
       }
     }
-    stretches_.resize((stretches_.size() + 1) / 2);
+    buckets_.resize((buckets_.size() + 1) / 2);
   }
 }
 

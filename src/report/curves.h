@@ -9,33 +9,33 @@
 
 namespace trainctl {
 
-/// A metric over steps, in memory that does not grow with their number. Neighbours are merged into stretches, which
+/// A metric over steps, in memory that does not grow with their number. Neighbours are merged into buckets, which
 /// keep their extremes, so that a spike still shows.
 class Curve {
  public:
   /// About the width of a chart in pixels.
-  static constexpr std::size_t most_stretches = 600;
+  static constexpr std::size_t most_buckets = 600;
 
-  struct Stretch {
+  struct Bucket {
     std::int64_t step = 0;  ///< The last.
     std::int64_t count = 0;
     double sum = 0;
     double low = 0;
     double high = 0;
 
-    void take_in(const Stretch& next);
+    void merge(const Bucket& next);
   };
 
   /// Values that are not finite are left out.
   void add(std::int64_t step, double value);
-  /// Merges until there are at most this many stretches.
+  /// Merges until there are at most this many buckets.
   void shrink_to(std::size_t most);
 
-  const std::vector<Stretch>& stretches() const { return stretches_; }
+  const std::vector<Bucket>& buckets() const { return buckets_; }
   bool is_merged() const { return stride_ > 1; }
 
  private:
-  std::vector<Stretch> stretches_;
+  std::vector<Bucket> buckets_;
   std::int64_t stride_ = 1;
 };
 

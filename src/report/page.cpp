@@ -28,7 +28,7 @@ OrderedJson rounded(double value) {
 
 OrderedJson curve_json(const Curve& curve) {
   OrderedJson json;
-  for (const Curve::Stretch& one : curve.stretches()) {
+  for (const Curve::Bucket& one : curve.buckets()) {
     json["step"].push_back(one.step);
     json["mean"].push_back(rounded(one.sum / static_cast<double>(one.count)));
     if (!curve.is_merged()) continue;
@@ -38,14 +38,14 @@ OrderedJson curve_json(const Curve& curve) {
   return json;
 }
 
-/// The most stretches that a curve may have. Short curves leave their share to long ones.
+/// The most buckets that a curve may have. Short curves leave their share to long ones.
 std::size_t longest_curve(const std::vector<RunCurves>& runs) {
-  constexpr std::size_t numbers_a_stretch = 4;
-  for (std::size_t most = Curve::most_stretches;; most = most * 3 / 4) {
+  constexpr std::size_t numbers_a_bucket = 4;
+  for (std::size_t most = Curve::most_buckets;; most = most * 3 / 4) {
     std::size_t numbers = 0;
     for (const RunCurves& run : runs) {
       for (const auto& [name, curve] : run.by_metric) {
-        numbers += numbers_a_stretch * std::min(curve.stretches().size(), most);
+        numbers += numbers_a_bucket * std::min(curve.buckets().size(), most);
       }
     }
     if (numbers <= most_numbers || most <= 8) return most;
@@ -56,7 +56,7 @@ std::vector<std::string> metric_names(const std::vector<RunCurves>& runs) {
   std::set<std::string> all;
   for (const RunCurves& run : runs) {
     for (const auto& [name, curve] : run.by_metric) {
-      if (!curve.stretches().empty()) all.insert(name);
+      if (!curve.buckets().empty()) all.insert(name);
     }
   }
   std::vector<std::string> names(all.begin(), all.end());
@@ -84,7 +84,7 @@ OrderedJson run_json(const RunRecord& run, const std::vector<Cell>& row, RunCurv
   OrderedJson named_curves = OrderedJson::array();
   for (auto& [name, curve] : curves.by_metric) {
     curve.shrink_to(longest);
-    if (!curve.stretches().empty()) named_curves.push_back(OrderedJson::array({name, curve_json(curve)}));
+    if (!curve.buckets().empty()) named_curves.push_back(OrderedJson::array({name, curve_json(curve)}));
   }
   const std::string confusions = or_nothing(RunFolder::confusion_file(run.folder),
                                             [&](const fs::path& file) { return confusion_views(file, most_classes); });

@@ -55,7 +55,7 @@ std::string data_settings(const Recipe& recipe) {
 
 }  // namespace
 
-bool EarlierRuns::make_way(const Recipe& recipe) {
+bool EarlierRuns::resolve_run_name(const Recipe& recipe) {
   if (const RunStamps before = RunIdentity::read(recipe.folder()).stamps; !before.data.empty()) {
     const RunStamps& now = stamps_for(recipe);
     const bool has_other_start = !before.start.empty() && !now.start.empty() && before.start != now.start;

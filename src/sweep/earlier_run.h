@@ -14,7 +14,7 @@ class EarlierRuns {
   /// Gives the recipe another run name if the run of its own is of other data or weights, or would have to be stretched
   /// over a longer schedule. Throws if that run is of other settings. Returns whether a result in its folder is known
   /// to be of this data.
-  bool make_way(const Recipe& recipe);
+  bool resolve_run_name(const Recipe& recipe);
 
  private:
   /// Empty if the data cannot be read. The run will say why.

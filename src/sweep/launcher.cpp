@@ -75,7 +75,7 @@ std::optional<GpuPool> gpus_for(const std::vector<Launch>& launches, const Shari
 }  // namespace
 
 void launch_all(const std::vector<Launch>& launches, const Sharing& sharing,
-                const std::function<void(const Ending&)>& ended) {
+                const std::function<void(const ChildExit&)>& ended) {
   std::optional<GpuPool> gpus = gpus_for(launches, sharing);
   std::int64_t at_once = sharing.at_once;
   if (gpus && std::ranges::all_of(launches, &Launch::may_use_gpu)) at_once = std::min(at_once, gpus->capacity());

@@ -22,7 +22,7 @@ struct Sharing {
   std::optional<std::string> devices;  ///< The GPUs that they may have, like `0,1`. Default: all.
 };
 
-struct Ending {
+struct ChildExit {
   std::size_t position;  ///< Among the launches.
   ExitCode code;
   std::string last_line;
@@ -31,6 +31,6 @@ struct Ending {
 /// Runs the launches, `at_once` at a time, sharing the cores between them. One that may use GPUs waits for its own.
 /// A stop signal is passed on, and no more are started. If this process dies, they save and stop.
 void launch_all(const std::vector<Launch>& launches, const Sharing& sharing,
-                const std::function<void(const Ending&)>& ended);
+                const std::function<void(const ChildExit&)>& ended);
 
 }  // namespace trainctl

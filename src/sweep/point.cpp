@@ -91,7 +91,7 @@ Point plan_point(const SweepPlan& plan, const Variation& variation, std::int64_t
 
   point.row_name = recipe.run_name_quotes_keys() ? recipe.run_name() : name_for(recipe, variation, plan);
   if (!recipe.run_name_quotes_keys()) recipe.set_run_name(point.row_name + (plan.folds > 0 ? cat("_fold-", fold) : ""));
-  point.has_same_data = earlier.make_way(recipe);
+  point.has_same_data = earlier.resolve_run_name(recipe);
   if (!recipe.run_name_quotes_keys()) {
     arguments.push_back("--run_name=" + NameTemplate::literal(recipe.run_name()).str());
   }

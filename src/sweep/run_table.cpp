@@ -95,15 +95,15 @@ std::vector<std::string> differing_keys(const std::vector<RunRecord>& runs) {
 
 void sort_best_first(std::vector<RunRecord>& runs) {
   const auto score = [](const RunRecord& run) { return run.goal ? run.value_of(run.goal->metric) : std::nan(""); };
-  const auto league = [](const RunRecord& run) {
+  const auto group_of = [](const RunRecord& run) {
     return std::tuple(run.subject, run.goal.value().metric, run.goal.value().direction);
   };
   std::ranges::sort(runs, {}, &RunRecord::name);
   const auto end =
       std::ranges::stable_partition(runs, [&](const RunRecord& run) { return !std::isnan(score(run)); }).begin();
   for (auto first = runs.begin(); first != end;) {
-    const auto own = league(*first);
-    const auto last = std::stable_partition(first, end, [&](const RunRecord& run) { return league(run) == own; });
+    const auto own = group_of(*first);
+    const auto last = std::stable_partition(first, end, [&](const RunRecord& run) { return group_of(run) == own; });
     std::stable_sort(first, last, [&](const RunRecord& a, const RunRecord& b) {
       return improves(std::get<Direction>(own), score(a), score(b));
     });

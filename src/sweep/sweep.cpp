@@ -14,7 +14,7 @@ namespace trainctl {
 namespace {
 
 bool has_finished(const Point& point) { return point.record.has_finished(); }
-bool is_in_the_race(const RunRecord& run) { return run.has_finished() || run.status == "paused"; }
+bool can_be_ranked(const RunRecord& run) { return run.has_finished() || run.status == "paused"; }
 
 void require_own_save_folders(const std::vector<Point>& points) {
   std::set<fs::path> folders;
@@ -51,11 +51,11 @@ class Sweep {
     rounds.emplace_back();
 
     // Those who drop out stay behind the survivors, in the order of the round that they lost.
-    std::span<Point*> racing = ranking_;
+    std::span<Point*> survivors = ranking_;
     for (const std::string& pause_at : rounds) {
-      run_round(racing, pause_at);
+      run_round(survivors, pause_at);
       resolve_metric();
-      std::ranges::stable_sort(racing, [&](const Point* a, const Point* b) {
+      std::ranges::stable_sort(survivors, [&](const Point* a, const Point* b) {
         return improves(direction_, score(a->record), score(b->record));
       });
       if (pause_at.empty() || is_interrupted()) break;
@@ -65,12 +65,12 @@ class Sweep {
                     "lose; give all the same val_dataset, or sweep each data set by itself");
       }
       const std::int64_t able =
-          std::ranges::count_if(racing, [](const Point* point) { return is_in_the_race(point->record); });
-      const auto kept = static_cast<std::size_t>(std::min(able, (std::ssize(racing) + factor - 1) / factor));
-      for (Point* point : racing.subspan(kept)) {
+          std::ranges::count_if(survivors, [](const Point* point) { return can_be_ranked(point->record); });
+      const auto kept = static_cast<std::size_t>(std::min(able, (std::ssize(survivors) + factor - 1) / factor));
+      for (Point* point : survivors.subspan(kept)) {
         if (point->record.status == "paused") point->record.status = "pruned";
       }
-      racing = racing.first(kept);
+      survivors = survivors.first(kept);
     }
     return outcome();
   }
@@ -89,7 +89,7 @@ class Sweep {
         settings_.direction.value_or(own && own->metric == metric_ ? own->direction : usual_direction(metric_));
   }
 
-  double score(const RunRecord& run) const { return is_in_the_race(run) ? run.value_of(metric_) : std::nan(""); }
+  double score(const RunRecord& run) const { return can_be_ranked(run) ? run.value_of(metric_) : std::nan(""); }
 
   bool is_interrupted() const {
     return !stop_signal().empty() ||
@@ -123,11 +123,12 @@ class Sweep {
     return true;
   }
 
-  void run_round(std::span<Point*> racing, const std::string& pause_at) {
+  void run_round(std::span<Point*> survivors, const std::string& pause_at) {
     std::vector<Point*> waiting;
-    std::ranges::copy_if(racing, std::back_inserter(waiting), [&](Point* point) { return !recall(*point, pause_at); });
-    log::info(racing.size(), racing.size() == 1 ? " run" : " runs", pause_at.empty() ? "" : " up to " + pause_at,
-              ", of which ", racing.size() - waiting.size(), " done before");
+    std::ranges::copy_if(survivors, std::back_inserter(waiting),
+                         [&](Point* point) { return !recall(*point, pause_at); });
+    log::info(survivors.size(), survivors.size() == 1 ? " run" : " runs", pause_at.empty() ? "" : " up to " + pause_at,
+              ", of which ", survivors.size() - waiting.size(), " done before");
     std::vector<Launch> launches;
     for (const Point* point : waiting) {
       Launch& launch = launches.emplace_back(point->arguments, point->folder, point->may_use_gpu);
@@ -135,17 +136,17 @@ class Sweep {
       if (!pause_at.empty()) launch.arguments.push_back("--pause-at=" + pause_at);
     }
     std::size_t done = 0;
-    launch_all(launches, settings_.sharing, [&](const Ending& ending) {
-      const std::string& line = ending.last_line;
-      Point& point = *waiting[ending.position];
-      point.exit_code = ending.code;
+    launch_all(launches, settings_.sharing, [&](const ChildExit& child_exit) {
+      const std::string& line = child_exit.last_line;
+      Point& point = *waiting[child_exit.position];
+      point.exit_code = child_exit.code;
       RunRecord& record = point.record;
       if (!record.read_result(line)) {
         record.status = stop_signal().empty() ? "killed" : "interrupted";
         record.error = cat("it ended without a result; see ", point.folder / "console.log");
       }
       record.subject = RunIdentity::read(point.folder).stamps.subject;
-      if (!pause_at.empty() && is_in_the_race(point.record)) write_file(round_file(point, pause_at), line + '\n');
+      if (!pause_at.empty() && can_be_ranked(point.record)) write_file(round_file(point, pause_at), line + '\n');
       resolve_metric();
       const double value = score(record);
       std::string outcome = record.status;

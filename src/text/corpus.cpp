@@ -37,10 +37,10 @@ void read_plain(const fs::path& file, const Corpus& corpus, const std::function<
   constexpr std::size_t usual_passage = 1U << 18U;
   constexpr std::size_t longest_passage = 1U << 21U;
   TextStream stream(file, corpus.encoding);
-  std::string text = stream.next_stretch();
+  std::string text = stream.next_chunk();
   refuse_binary(text, file);
   bool is_start = true;
-  for (std::string more = stream.next_stretch(); !more.empty(); more = stream.next_stretch()) {
+  for (std::string more = stream.next_chunk(); !more.empty(); more = stream.next_chunk()) {
     std::size_t cut = text.size() < usual_passage ? 0 : last_word_gap(text);
     if (cut == 0 && text.size() > longest_passage) cut = last_line_start(text);
     if (cut > 0) {

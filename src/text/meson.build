@@ -1,7 +1,7 @@
 sources += files(
   'corpus.cpp',
   'corpus_tokens.cpp',
-  'splitters.cpp',
+  'pre_tokenizers.cpp',
   'token_cache.cpp',
   'token_file.cpp',
   'tokenizer.cpp',

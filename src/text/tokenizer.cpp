@@ -12,8 +12,9 @@ namespace trainctl {
 namespace {
 
 std::string_view without_space_at_start(std::string_view text) {
-  while (!text.empty() && is_white_space(first_character(text).code))
+  while (!text.empty() && is_white_space(first_character(text).code)) {
     text.remove_prefix(first_character(text).bytes.size());
+  }
   return text;
 }
 
@@ -42,7 +43,7 @@ bool starts_with_ids(std::span<const TokenId> ids, const TokenIds& start) {
 }
 
 /// Takes from each text's ends the tokens that the frame puts there.
-void remove_frame(std::vector<TokenIds>& texts, const std::vector<FramePart>& frame) {
+void remove_frame(std::vector<TokenIds>& texts, const std::vector<TemplatePiece>& frame) {
   const TokenIds none;
   for (std::size_t at = 0; at < frame.size(); ++at) {
     if (!frame[at].text) continue;
@@ -113,17 +114,17 @@ std::string Tokenizer::normalised(std::string_view text) const {
 }
 
 void Tokenizer::encode_pieces(std::string_view text, std::size_t stage, Encoding& encoding) const {
-  if (stage == parts_.splitters.size()) {
+  if (stage == parts_.pre_tokenizers.size()) {
     parts_.model->encode(text, encoding);
     return;
   }
   const auto next_stage = [&](std::string_view piece) { encode_pieces(piece, stage + 1, encoding); };
-  parts_.splitters[stage](text, std::cref(next_stage));
+  parts_.pre_tokenizers[stage](text, std::cref(next_stage));
 }
 
 FramedText Tokenizer::frame(std::vector<TokenIds> texts, std::int64_t most) const {
-  const std::vector<FramePart>& frame = parts_.frames.at(texts.size() - 1);
-  for (const FramePart& part : frame) most -= std::ssize(part.ids);
+  const std::vector<TemplatePiece>& frame = parts_.frames.at(texts.size() - 1);
+  for (const TemplatePiece& part : frame) most -= std::ssize(part.ids);
   if (most < std::ssize(texts)) {
     throw Error(ExitCode::bad_recipe,
                 "the sequence length leaves no room for text beside the tokenizer's own tokens; raise it");
@@ -144,7 +145,7 @@ FramedText Tokenizer::frame(std::vector<TokenIds> texts, std::int64_t most) cons
     truncate(texts[1 - longer], room / 2);
     truncate(texts[longer], room - texts[1 - longer].size());
   }
-  for (const FramePart& part : frame) {
+  for (const TemplatePiece& part : frame) {
     const TokenIds& ids = part.text ? texts[*part.text] : part.ids;
     framed.ids.insert(framed.ids.end(), ids.begin(), ids.end());
     framed.types.resize(framed.ids.size(), parts_.gives_token_types || is_of_format_1() ? part.type : 0);
@@ -164,7 +165,7 @@ bool Tokenizer::drop_repeated_opening(TokenIds& ids, std::size_t begin) const {
 
 TokenIds Tokenizer::opening() const {
   TokenIds ids;
-  for (const FramePart& part : parts_.frames[0]) {
+  for (const TemplatePiece& part : parts_.frames[0]) {
     if (part.text) break;
     ids.insert(ids.end(), part.ids.begin(), part.ids.end());
   }
@@ -173,7 +174,7 @@ TokenIds Tokenizer::opening() const {
 
 TokenIds Tokenizer::closing() const {
   TokenIds ids;
-  for (const FramePart& part : parts_.frames[0]) {
+  for (const TemplatePiece& part : parts_.frames[0]) {
     if (part.text) ids.clear();
     ids.insert(ids.end(), part.ids.begin(), part.ids.end());
   }

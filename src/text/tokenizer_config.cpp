@@ -270,9 +270,9 @@ class Builder {
     const auto set_in = [&](json& stage) {
       if (member(stage, "type") == "ByteLevel") stage["add_prefix_space"] = is_on("add_prefix_space", false);
     };
-    json& splitter = stages_["pre_tokenizer"];
-    set_in(splitter);
-    if (splitter.contains("pretokenizers")) std::ranges::for_each(splitter["pretokenizers"], set_in);
+    json& pre_tokenizer = stages_["pre_tokenizer"];
+    set_in(pre_tokenizer);
+    if (pre_tokenizer.contains("pretokenizers")) std::ranges::for_each(pre_tokenizer["pretokenizers"], set_in);
   }
 
   std::map<std::string, std::size_t> index_added() const {

@@ -47,13 +47,13 @@ class PartsReader {
  public:
   TokenizerParts read(const json& file, const std::vector<json>& settings) {
     each_stage(member(file, "normalizer"), "normalizers", &PartsReader::add_normaliser);
-    each_stage(member(file, "pre_tokenizer"), "pretokenizers", &PartsReader::add_splitter);
+    each_stage(member(file, "pre_tokenizer"), "pretokenizers", &PartsReader::add_pre_tokenizer);
     each_stage(member(file, "post_processor"), "processors", &PartsReader::set_frames);
     read_model(file.at("model"));
     each_stage(member(file, "decoder"), "decoders", &PartsReader::decode_texts);
     for (const json& token : member(file, "added_tokens")) add_token(token);
-    for (const std::vector<FramePart>& frame : parts_.frames) {
-      for (const FramePart& part : frame) std::ranges::for_each(part.ids, [&](TokenId id) { text_of(id); });
+    for (const std::vector<TemplatePiece>& frame : parts_.frames) {
+      for (const TemplatePiece& part : frame) std::ranges::for_each(part.ids, [&](TokenId id) { text_of(id); });
     }
     parts_.special = {role(settings, {"bos_token"}, {"<s>", "<|begin_of_text|>"}),
                       role(settings, {"eos_token", "sep_token"}, {"<|endoftext|>", "</s>", "<|end_of_text|>", "[SEP]"}),
@@ -67,7 +67,7 @@ class PartsReader {
   using StageReader = void (PartsReader::*)(const std::string& type, const json& stage);
 
   void each_stage(const json& stage, const char* list, StageReader reader) {
-    constexpr int most_stages = 100;  // Each is a pass over the text, and splitters call one another.
+    constexpr int most_stages = 100;  // Each is a pass over the text, and pre-tokenizers call one another.
     if (stage.is_null()) return;
     if (++stages_ > most_stages) throw BadValue("more than ", most_stages, " stages");
     if (stage.at("type") != "Sequence") return (this->*reader)(stage.at("type"), stage);
@@ -114,8 +114,8 @@ class PartsReader {
     }
   }
 
-  void add_splitter(const std::string& type, const json& stage) {
-    auto& splitters = parts_.splitters;
+  void add_pre_tokenizer(const std::string& type, const json& stage) {
+    auto& pre_tokenizers = parts_.pre_tokenizers;
     const auto behaviour = value_or<std::string>(stage, "behavior", "Isolated");
     if (is_over_bytes_) throw BadValue("the pre-tokenizer ", type, " after ByteLevel");
     if (behaviour != "Isolated" && behaviour != "Removed") throw BadValue("the behavior ", behaviour, " of ", type);
@@ -125,32 +125,33 @@ class PartsReader {
     if (type == "ByteLevel") {
       is_over_bytes_ = true;
       if (value_or(stage, "add_prefix_space", true)) {
-        splitters.emplace_back(
+        pre_tokenizers.emplace_back(
             [](std::string_view text, const PieceSink& sink) { sink(cat(text[0] == ' ' ? "" : " ", text)); });
       }
-      if (value_or(stage, "use_regex", true)) splitters.push_back(split_as_gpt2());
+      if (value_or(stage, "use_regex", true)) pre_tokenizers.push_back(split_as_gpt2());
     } else if (type == "BertPreTokenizer" || type == "WhitespaceSplit" || type == "Punctuation") {
-      if (type != "Punctuation") splitters.push_back(split_by_character(is_white_space, {.matches = false}));
-      if (type != "WhitespaceSplit") splitters.push_back(split_by_character(is_punctuation, kept));
+      if (type != "Punctuation") pre_tokenizers.push_back(split_by_character(is_white_space, {.matches = false}));
+      if (type != "WhitespaceSplit") pre_tokenizers.push_back(split_by_character(is_punctuation, kept));
     } else if (type == "Whitespace") {
       const std::string word = R"(\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control})";
-      splitters.push_back(split_by_pattern(cat('[', word, "]+|[^", word, "\\s]+"), {.gaps = false}));
+      pre_tokenizers.push_back(split_by_pattern(cat('[', word, "]+|[^", word, "\\s]+"), {.gaps = false}));
     } else if (type == "Digits") {
-      splitters.push_back(split_by_character(is_numeric, {}, !value_or(stage, "individual_digits", false)));
+      pre_tokenizers.push_back(split_by_character(is_numeric, {}, !value_or(stage, "individual_digits", false)));
     } else if (type == "Split") {
       const bool is_literal = stage.at("pattern").contains("String");
-      splitters.push_back(split_by_pattern(stage.at("pattern").at(is_literal ? "String" : "Regex"), kept, is_literal));
+      pre_tokenizers.push_back(
+          split_by_pattern(stage.at("pattern").at(is_literal ? "String" : "Regex"), kept, is_literal));
     } else {
       throw BadValue("the pre-tokenizer ", type);
     }
   }
 
-  static std::vector<FramePart> frame_of(const json& items, const json& tokens, std::size_t texts) {
-    std::vector<FramePart> frame;
+  static std::vector<TemplatePiece> frame_of(const json& items, const json& tokens, std::size_t texts) {
+    std::vector<TemplatePiece> frame;
     for (const json& item : items) {
       const bool is_text = item.contains("Sequence");
       const json& body = item.at(is_text ? "Sequence" : "SpecialToken");
-      FramePart& part = frame.emplace_back(FramePart{.type = body.at("type_id")});
+      TemplatePiece& part = frame.emplace_back(TemplatePiece{.type = body.at("type_id")});
       if (is_text) {
         part.text = body.at("id") == "A" ? 0 : 1;
       } else {
@@ -216,24 +217,24 @@ class PartsReader {
           value.is_null() || value == false || value == 0 || (value.is_string() && value.get<std::string>().empty());
       if (!is_off) throw BadValue("BPE with ", option);
     }
-    BytePairs pairs{.vocabulary = std::move(vocabulary),
-                    .is_over_bytes = is_over_bytes_,
-                    .prefers_whole_words = value_or(model, "ignore_merges", false),
-                    .unknown = unknown_id};
+    BpeSpec pairs{.vocabulary = std::move(vocabulary),
+                  .is_over_bytes = is_over_bytes_,
+                  .prefers_whole_words = value_or(model, "ignore_merges", false),
+                  .unknown = unknown_id};
     for (const json& merge : model.at("merges")) {
       const auto sides =
           merge.is_string() ? split(merge.get<std::string>(), " ") : merge.get<std::vector<std::string>>();
       if (sides.size() != 2) throw BadValue("the merge ", merge.dump());
       pairs.merges.emplace_back(sides[0], sides[1]);
     }
-    parts_.model = make_byte_pair_model(std::move(pairs));
+    parts_.model = make_bpe_model(std::move(pairs));
   }
 
   void decode_texts(const std::string& type, const json& stage) {
     if (type != "ByteLevel" && type != "WordPiece" && type != "Fuse") throw BadValue("the decoder ", type);
     const auto prefix = value_or<std::string>(stage, "prefix", "##");
     for (std::string& text : parts_.texts) {
-      if (type == "ByteLevel") text = unspelled(text);
+      if (type == "ByteLevel") text = unicode_to_bytes(text);
       if (type == "WordPiece") text = text.starts_with(prefix) ? text.substr(prefix.size()) : cat(' ', text);
     }
   }

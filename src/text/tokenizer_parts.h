@@ -3,7 +3,7 @@
 #include <array>
 
 #include "base/assets.h"
-#include "text/splitters.h"
+#include "text/pre_tokenizers.h"
 #include "text/word_model.h"
 
 namespace trainctl {
@@ -18,8 +18,9 @@ struct AddedToken {
   bool takes_space_after = false;
 };
 
-/// One item of the frame around a model's input: fixed tokens, or the place of the first or second text.
-struct FramePart {
+/// One item of the post-processor's template, which frames a model's input: fixed tokens, or the place of the first or
+/// second text.
+struct TemplatePiece {
   TokenIds ids;
   std::optional<std::size_t> text;
   TokenId type = 0;
@@ -36,10 +37,10 @@ struct SpecialTokens {
 struct TokenizerParts {
   std::vector<AddedToken> added;
   std::vector<std::function<std::string(std::string_view)>> normalisers;
-  std::vector<Splitter> splitters;
+  std::vector<PreTokenizer> pre_tokenizers;
   std::unique_ptr<WordModel> model;
   /// For one text, and for a pair.
-  std::array<std::vector<FramePart>, 2> frames = {{{{.text = 0}}, {{.text = 0}, {.text = 1, .type = 1}}}};
+  std::array<std::vector<TemplatePiece>, 2> frames = {{{{.text = 0}}, {{.text = 0}, {.text = 1, .type = 1}}}};
   std::vector<std::string> texts;  ///< What each id stands for, as bytes.
   SpecialTokens special;
   std::optional<std::int64_t> max_length;

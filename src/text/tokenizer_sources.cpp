@@ -90,7 +90,7 @@ json stages_from_vocabulary(Repository& repository) {
 TokenizerPtr byte_tokenizer() {
   std::vector<std::string> tokens(256);
   for (std::size_t byte = 0; byte < tokens.size(); ++byte) {
-    tokens[byte] = spelled(std::string(1, static_cast<char>(byte)));
+    tokens[byte] = bytes_to_unicode(std::string(1, static_cast<char>(byte)));
   }
   json stages = byte_pair_stages(ids_of(tokens), json::array());
   stages["pre_tokenizer"] = {

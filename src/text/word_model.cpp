@@ -31,12 +31,12 @@ TokenId id_in(const ByText<TokenId>& vocabulary, std::string_view token) {
   return entry == vocabulary.end() ? no_token : entry->second;
 }
 
-class BytePairModel final : public WordModel {
+class BpeModel final : public WordModel {
  public:
-  explicit BytePairModel(BytePairs description) : spec_(std::move(description)) {
+  explicit BpeModel(BpeSpec description) : spec_(std::move(description)) {
     for (std::size_t byte = 0; byte < 256; ++byte) {
       const std::string text(1, static_cast<char>(byte));
-      byte_ids_.at(byte) = id_in(spec_.vocabulary, spec_.is_over_bytes ? spelled(text) : text);
+      byte_ids_.at(byte) = id_in(spec_.vocabulary, spec_.is_over_bytes ? bytes_to_unicode(text) : text);
     }
     std::int32_t rank = 0;
     for (const auto& [left, right] : std::exchange(spec_.merges, {})) {
@@ -88,7 +88,7 @@ class BytePairModel final : public WordModel {
 
   TokenIds tokens_of(std::string_view word, Encoding& encoding) const {
     if (spec_.prefers_whole_words) {
-      const TokenId whole = id_in(spec_.vocabulary, spec_.is_over_bytes ? spelled(word) : std::string(word));
+      const TokenId whole = id_in(spec_.vocabulary, spec_.is_over_bytes ? bytes_to_unicode(word) : std::string(word));
       if (whole != no_token) return {whole};
     }
     TokenIds ids;
@@ -132,7 +132,7 @@ class BytePairModel final : public WordModel {
     std::erase(ids, no_token);
   }
 
-  BytePairs spec_;
+  BpeSpec spec_;
   std::array<TokenId, 256> byte_ids_{};
   std::unordered_map<std::int64_t, Merge> merges_;
 };
@@ -175,8 +175,8 @@ class WordPieceModel final : public WordModel {
 
 }  // namespace
 
-std::unique_ptr<WordModel> make_byte_pair_model(BytePairs description) {
-  return std::make_unique<BytePairModel>(std::move(description));
+std::unique_ptr<WordModel> make_bpe_model(BpeSpec description) {
+  return std::make_unique<BpeModel>(std::move(description));
 }
 
 std::unique_ptr<WordModel> make_word_piece_model(ByText<TokenId> vocabulary, TokenId unknown, std::string prefix,
@@ -184,13 +184,13 @@ std::unique_ptr<WordModel> make_word_piece_model(ByText<TokenId> vocabulary, Tok
   return std::make_unique<WordPieceModel>(std::move(vocabulary), unknown, std::move(prefix), longest_word);
 }
 
-std::string spelled(std::string_view bytes) {
+std::string bytes_to_unicode(std::string_view bytes) {
   std::string token;
   for (const char byte : bytes) token += utf8_of(characters_for_bytes().at(static_cast<unsigned char>(byte)));
   return token;
 }
 
-std::string unspelled(std::string_view token) {
+std::string unicode_to_bytes(std::string_view token) {
   const auto& characters = characters_for_bytes();
   std::string bytes;
   for_each_character(token, [&](const Character& character) {

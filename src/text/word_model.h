@@ -36,7 +36,7 @@ class WordModel {
   virtual void encode(std::string_view word, Encoding& encoding) const = 0;
 };
 
-struct BytePairs {
+struct BpeSpec {
   ByText<TokenId> vocabulary;
   std::vector<std::pair<std::string, std::string>> merges;  ///< In the order that they apply.
   bool is_over_bytes = false;                               ///< Otherwise it starts from characters.
@@ -45,13 +45,14 @@ struct BytePairs {
 };
 
 /// Throws BadValue if a merge names a token that the vocabulary lacks.
-std::unique_ptr<WordModel> make_byte_pair_model(BytePairs description);
+std::unique_ptr<WordModel> make_bpe_model(BpeSpec description);
 
 std::unique_ptr<WordModel> make_word_piece_model(ByText<TokenId> vocabulary, TokenId unknown, std::string prefix,
                                                  std::int64_t longest_word);
 
-/// Byte-level vocabularies write each byte as a printable character. These convert to and from that.
-std::string spelled(std::string_view bytes);
-std::string unspelled(std::string_view token);
+/// Byte-level vocabularies write each byte as a printable character. These convert, by the table of GPT-2's
+/// `bytes_to_unicode`.
+std::string bytes_to_unicode(std::string_view bytes);
+std::string unicode_to_bytes(std::string_view token);
 
 }  // namespace trainctl

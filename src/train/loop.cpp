@@ -34,7 +34,7 @@ Loop::Loop(Assembly& assembly, const TrainerHparams& hparams, Position& position
 
 void Loop::run() {
   fire(Event::fit_start);
-  heed_callbacks();
+  apply_stop_request();
   try {
     while (advance()) {
     }
@@ -93,7 +93,7 @@ bool Loop::advance() {
     case Phase::closing:
       state_.is_pausing = !state_.is_complete() && !position_.is_stopping_early;
       if (!evaluate_if(position_.evaluated_batch != clock.batch, LogLevel::fit)) return false;
-      heed_callbacks();
+      apply_stop_request();
       phase = state_.is_complete() ? Phase::finished : Phase::step;
       if (position_.is_stopping_early) phase = Phase::stopped_early;
       return false;
@@ -190,14 +190,14 @@ bool Loop::evaluate_if(bool is_due, LogLevel level) {
 
 void Loop::reach(Event checkpoint_event, Phase next) {
   position_.phase = next;
-  heed_callbacks();
+  apply_stop_request();
   fire(checkpoint_event);
   // The last step is saved once, when the run closes.
   const bool ends_last_epoch = next == Phase::epoch_end && state_.progress() >= 1;
   if (!is_ending() && !ends_last_epoch) controls_.offer_checkpoint(checkpoint_event, [this] { catch_up(); });
 }
 
-void Loop::heed_callbacks() {
+void Loop::apply_stop_request() {
   const std::string reason = std::exchange(run_.hooks.outlet().stop_reason, {});
   if (reason.empty() || state_.is_complete() || position_.is_stopping_early) return;
   position_.is_stopping_early = true;

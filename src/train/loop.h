@@ -45,7 +45,7 @@ class Loop {
   bool is_ending() const;
   bool wants_to_stop() const { return controls_.is_interrupted() || (has_progressed_ && controls_.is_out_of_time()); }
   bool must_stop();
-  void heed_callbacks();
+  void apply_stop_request();
   void fire(Event event) { run_.hooks.fire(event, run_.state); }
 
   Assembly& run_;

@@ -59,7 +59,7 @@ void ImageSet::fetch(const fs::path& target, std::string_view home, std::span<co
   log::info("downloading ", url, " to ", target.parent_path());
   try {
     trainctl::download(url, target, {}, md5s);
-  } catch (const PassingFailure& failure) {
+  } catch (const TransientFailure& failure) {
     throw Error(ExitCode::surroundings, failure.what(),
                 "; check the network, set mirror, or set datadir to a folder that has ", target.filename());
   }

@@ -213,8 +213,8 @@ class DataSplitter {
       require_memory(80 * static_cast<double>(size), "splitting the data", "use fewer samples");
     }
     StoredKeys stored = stored_keys(data_);
-    Precedent precedent{.split = ancestor_.record.split};
-    Recognition& known = precedent.known;
+    PriorSplit prior{.split = ancestor_.record.split};
+    Recognition& known = prior.known;
     if (!ancestor_.history.keys.empty() && !data_.keys.empty()) known = recognise(stored);
 
     std::vector<Side> sides(data_.keys.size(), Side::trained);
@@ -230,7 +230,7 @@ class DataSplitter {
                                .originals = std::move(stored.originals),
                                .groups = data_.groups,
                                .times = data_.times};
-      sides = partition(samples, settings_, precedent, RandomKey(record().split_seed).with("holdout"));
+      sides = partition(samples, settings_, prior, RandomKey(record().split_seed).with("holdout"));
       take_sides(sides, std::ranges::count(known.sides, Side::trained) > 0);
     } else {
       result_.kept = dataset_;

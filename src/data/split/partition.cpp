@@ -44,13 +44,13 @@ std::vector<std::size_t> find_clusters(const Population& samples) {
 
 class Partition {
  public:
-  Partition(const Population& samples, const SplitSettings& settings, const Precedent& precedent)
+  Partition(const Population& samples, const SplitSettings& settings, const PriorSplit& prior)
       : samples_(samples),
         settings_(settings),
-        precedent_(precedent),
+        prior_(prior),
         roots_(find_clusters(samples)),
         sides_(samples.size, Side::unseen) {
-    const std::vector<Side>& known = precedent.known.sides;
+    const std::vector<Side>& known = prior.known.sides;
     for (std::size_t i = 0; i < known.size(); ++i) sides_[roots_[i]] = std::max(sides_[roots_[i]], known[i]);
   }
 
@@ -58,9 +58,9 @@ class Partition {
     const double share = share_of(settings_);
     const auto held = static_cast<double>(std::ranges::count(of_each_sample(), Side::held_out));
     const double wanted = share * static_cast<double>(samples_.size);
-    if (!precedent_.known.may_hold_out_new(held / wanted)) std::ranges::replace(sides_, Side::unseen, Side::trained);
+    if (!prior_.known.may_hold_out_new(held / wanted)) std::ranges::replace(sides_, Side::unseen, Side::trained);
 
-    const SplitSettings& before = precedent_.split;
+    const SplitSettings& before = prior_.split;
     if (settings_.folds > 0 && (settings_.folds != before.folds || settings_.fold != before.fold)) {
       std::ranges::replace(sides_, Side::held_out, Side::unseen);
       take_fold(shuffled_clusters(Side::unseen, key));
@@ -115,7 +115,7 @@ class Partition {
 
   /// After all that has been trained on.
   double earliest_safe() const {
-    const Recognition& known = precedent_.known;
+    const Recognition& known = prior_.known;
     double after_trained = -never;
     double first_held_out = never;
     for (std::size_t i = 0; i < known.sides.size(); ++i) {
@@ -179,16 +179,16 @@ class Partition {
 
   const Population& samples_;
   const SplitSettings& settings_;
-  const Precedent& precedent_;
+  const PriorSplit& prior_;
   std::vector<std::size_t> roots_;
   std::vector<Side> sides_;  ///< Of each cluster, at its first sample.
 };
 
 }  // namespace
 
-std::vector<Side> partition(const Population& samples, const SplitSettings& settings, const Precedent& precedent,
+std::vector<Side> partition(const Population& samples, const SplitSettings& settings, const PriorSplit& prior,
                             RandomKey key) {
-  Partition parts(samples, settings, precedent);
+  Partition parts(samples, settings, prior);
   return samples.times.empty() ? parts.at_random(key) : parts.by_time();
 }
 

@@ -19,14 +19,14 @@ struct Population {
 };
 
 /// What earlier runs have settled.
-struct Precedent {
+struct PriorSplit {
   Recognition known;  ///< Without sides if there were none.
   SplitSettings split;
 };
 
 /// Copies of a sample, and the samples of a group, stay together, and what was trained on is never held out. Each
 /// class's share is as exact as that allows. A sample that neither side may have stays unseen.
-std::vector<Side> partition(const Population& samples, const SplitSettings& settings, const Precedent& precedent,
+std::vector<Side> partition(const Population& samples, const SplitSettings& settings, const PriorSplit& prior,
                             RandomKey key);
 
 }  // namespace trainctl

@@ -53,7 +53,7 @@ std::vector<std::string> characters_in_pickle(const fs::path& file) {
 /// Opening JSON as a table reads all of it, which a large corpus should not wait for at every start.
 std::optional<TextFormat> format_of_first_line(const fs::path& file, const std::optional<std::string>& encoding) {
   if (content_extension(file).find("json") == std::string::npos) return std::nullopt;
-  const std::string start = TextStream(file, encoding).next_stretch();
+  const std::string start = TextStream(file, encoding).next_chunk();
   try {
     const Node record = parse_json_object(start.substr(0, start.find('\n')), file);
     if (record.find("prompt") != nullptr && record.find("completion") != nullptr) return TextFormat::pairs;

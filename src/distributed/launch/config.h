@@ -15,7 +15,7 @@ class DistributedConfig {
   virtual int get_num_nodes() const;
   virtual int get_managed_world_size() const;
 
-  /// Whether this process is one of several that have met.
+  /// Whether this process is one of several that have joined a process group.
   virtual bool is_distributed() const;
   virtual int get_rank() const;
   virtual int get_world_size() const;

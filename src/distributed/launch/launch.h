@@ -18,8 +18,9 @@ struct LaunchOptions : SessionOptions {
   LaunchFlags flags;
 };
 
-// The launch functions of `noether.core.distributed`. In each, the ranks meet, run `main`, and part. An Error from a
-// process that is on its own is thrown. Among several ranks it goes to `options.report`, and its code is returned.
+// The launch functions of `noether.core.distributed`. In each, the ranks rendezvous, run `main`, and leave. An Error
+// from a process that is on its own is thrown. Among several ranks it goes to `options.report`, and its code is
+// returned.
 
 /// As one of the ranks that torchrun or srun started, if either did and `options` ask for no ranks of their own.
 /// Otherwise `run_unmanaged`.

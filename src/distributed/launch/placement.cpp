@@ -18,7 +18,9 @@ constexpr int highest_port = 65535;
 
 template <class T>
 T needed(const std::optional<T>& value, std::string_view name) {
-  if (!value) refuse(name, ": is not set, and the ranks need it to meet; set it to the same value for all");
+  if (!value) {
+    refuse(name, ": is not set, and the ranks need it for their rendezvous; set it to the same value for all");
+  }
   return *value;
 }
 

@@ -6,7 +6,7 @@
 
 namespace trainctl::dist {
 
-/// A process's place among the ranks of a run, and where they meet.
+/// A process's place among the ranks of a run, and where their rendezvous is.
 struct Placement {
   int rank = 0;
   int world_size = 1;
@@ -16,7 +16,7 @@ struct Placement {
   std::string address = "127.0.0.1";
   int port = 0;
   int listener = -1;            ///< A socket that already listens on the port, for rank 0.
-  bool is_under_agent = false;  ///< Whether torchrun's agent serves the meeting point.
+  bool is_under_agent = false;  ///< Whether torchrun's agent serves the rendezvous store.
   bool has_own_cores = false;   ///< Whether the cores that it may use are its alone.
   bool is_supervised = false;   ///< Whether trainctl's own launcher started it.
   bool has_own_output = false;

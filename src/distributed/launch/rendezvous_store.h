@@ -14,24 +14,25 @@ class Store;
 
 namespace trainctl::dist {
 
-/// For a rank that has not come to the meeting in time.
-Error absence_of(int rank, const Placement& place, double patience);
+/// For a rank that has not joined the rendezvous in time.
+Error rendezvous_timeout(int rank, const Placement& place, double timeout);
 
-/// A connection to the key-value store at which the ranks meet. A call blocks while the server does not answer.
+/// A connection to c10d's TCPStore, through which the ranks find each other. A call blocks while the server does not
+/// answer.
 class RendezvousStore {
  public:
-  /// Rank 0 serves it, unless torchrun's agent does. The others try for `patience` seconds.
-  RendezvousStore(const Placement& place, double patience);
+  /// Rank 0 serves it, unless torchrun's agent does. The others try for `timeout` seconds.
+  RendezvousStore(const Placement& place, double timeout);
 
   /// For another thread.
-  RendezvousStore second_connection() const;
+  RendezvousStore clone() const;
 
-  void post(const std::string& key, const std::string& text) const;
-  /// Keeps what was posted first, and returns it.
-  std::string post_first(const std::string& key, const std::string& text) const;
-  std::optional<std::string> read(const std::string& key) const;
-  /// All must have been posted.
-  std::vector<std::string> read_all(const std::vector<std::string>& keys) const;
+  void set(const std::string& key, const std::string& text) const;
+  /// Keeps what was set first, and returns it.
+  std::string set_if_absent(const std::string& key, const std::string& text) const;
+  std::optional<std::string> get(const std::string& key) const;
+  /// All must have been set.
+  std::vector<std::string> multi_get(const std::vector<std::string>& keys) const;
   void remove(const std::string& key) const;
 
   c10d::Store& store() const { return *store_; }

@@ -20,11 +20,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
-struct Live {
+struct SessionState {
   Placement place;
   std::string own_address;
   bool uses_gpu = false;
-  std::optional<RendezvousStore> rendezvous;
+  std::optional<RendezvousStore> store;
   std::optional<RendezvousStore> side_store;
   Watchdog* watchdog = nullptr;
   Group world;
@@ -32,8 +32,8 @@ struct Live {
 };
 
 /// Never destroyed: taking Gloo apart waits for collectives that a lost rank will never finish.
-Live* live() {
-  static auto* state = new Live;
+SessionState* session_state() {
+  static auto* state = new SessionState;
   return state;
 }
 
@@ -44,23 +44,23 @@ void schedule_as_batch_job() {
   if (::sched_getscheduler(0) == SCHED_OTHER) ::sched_setscheduler(0, SCHED_BATCH, &no_priority);
 }
 
-void wait_for_all(const RendezvousStore& rendezvous, const Placement& place, double patience) {
+void wait_for_all(const RendezvousStore& store, const Placement& place, double timeout) {
   const Stopwatch waited;
   for (int other = 0; other < place.world_size; ++other) {
-    while (!rendezvous.read(cat("here/", other))) {
-      if (waited.seconds() > patience) throw absence_of(other, place, patience);
+    while (!store.get(cat("here/", other))) {
+      if (waited.seconds() > timeout) throw rendezvous_timeout(other, place, timeout);
       std::this_thread::sleep_for(2ms);
     }
   }
 }
 
-void claim_rank(const RendezvousStore& rendezvous, const Placement& place) {
+void claim_rank(const RendezvousStore& store, const Placement& place) {
   const std::string token = hex(std::random_device{}());
-  if (rendezvous.post_first(cat("here/", place.rank), token) != token) {
+  if (store.set_if_absent(cat("here/", place.rank), token) != token) {
     throw Error(ExitCode::bad_recipe, "rank ", place.rank,
                 ": another process has it; give each node its own --node_rank, and each run its own port");
   }
-  const std::string size = rendezvous.post_first("world_size", cat(place.world_size));
+  const std::string size = store.set_if_absent("world_size", cat(place.world_size));
   if (size != cat(place.world_size)) {
     throw Error(ExitCode::bad_recipe, "--world_size: is ", place.world_size, " here and ", size,
                 " on another node; make them equal");
@@ -70,35 +70,35 @@ void claim_rank(const RendezvousStore& rendezvous, const Placement& place) {
 }  // namespace
 
 Session::Session(const Placement& place, const SessionOptions& options) {
-  constexpr double usual_patience = 300;
+  constexpr double default_rendezvous_timeout = 300;
   if (place.world_size == 1) return;
-  Live& state = *live();
-  const double patience = options.timeout.value_or(usual_patience);
+  SessionState& state = *session_state();
+  const double timeout = options.timeout.value_or(default_rendezvous_timeout);
   state.place = place;
   state.uses_gpu = options.accelerator == "gpu";
   if (state.uses_gpu) configure_nccl(place, options.is_deterministic);
   schedule_as_batch_job();
   state.own_address = place.is_one_node() ? "127.0.0.1" : own_address_towards(place.address);
   std::optional<BackgroundThreads> background(std::in_place);
-  const RendezvousStore& rendezvous = state.rendezvous.emplace(place, patience);
+  const RendezvousStore& store = state.store.emplace(place, timeout);
   try {
-    claim_rank(rendezvous, place);
-    wait_for_all(rendezvous, place, patience);
-    if (place.rank == 0) rendezvous.post("local_world_size", cat(place.local_world_size));
-    set_process_counts(place.world_size, std::stoi(rendezvous.read_all({"local_world_size"})[0]));
+    claim_rank(store, place);
+    wait_for_all(store, place, timeout);
+    if (place.rank == 0) store.set("local_world_size", cat(place.local_world_size));
+    set_process_counts(place.world_size, std::stoi(store.multi_get({"local_world_size"})[0]));
     set_own_ranks(place.rank, place.local_rank, place.node_rank);
-    state.side_store = rendezvous.second_connection();
-    const Watchdog::Timeouts timeouts{.silence = options.timeout.value_or(usual_timeout),
+    state.side_store = store.clone();
+    const Watchdog::Timeouts timeouts{.silence = options.timeout.value_or(default_timeout),
                                       .collective = options.collective_timeout};
     const auto give_up = [report = options.report](const Error& failure) {
       report(failure);
       std::this_thread::sleep_for(300ms);  // So that the others can still read the failure.
       std::_Exit(static_cast<int>(failure.code()));
     };
-    state.watchdog = new Watchdog(rendezvous.second_connection(), place, timeouts, give_up);
+    state.watchdog = new Watchdog(store.clone(), place, timeouts, give_up);
     if (state.uses_gpu) follow_gpu();
     background.reset();
-    state.world = Group(rendezvous, "world", place.rank, place.world_size, state.own_address, state.uses_gpu);
+    state.world = Group(store, "world", place.rank, place.world_size, state.own_address, state.uses_gpu);
   } catch (const Error&) {
     throw;
   } catch (const std::exception& error) {
@@ -109,15 +109,15 @@ Session::Session(const Placement& place, const SessionOptions& options) {
 }
 
 Session::~Session() {
-  if (live()->watchdog != nullptr) live()->watchdog->sign_off();
+  if (session_state()->watchdog != nullptr) session_state()->watchdog->sign_off();
 }
 
-const Placement& placement() { return live()->place; }
+const Placement& placement() { return session_state()->place; }
 
-const Group& world() { return live()->world; }
+const Group& world() { return session_state()->world; }
 
 Group group_of(const std::vector<int>& ranks) {
-  Live& state = *live();
+  SessionState& state = *session_state();
   if (std::ssize(ranks) == state.place.world_size) return state.world;
   if (ranks.size() == 1) return {};
   state.world.barrier();  // Connecting has time limits, which a rank that still reads its data would run into.
@@ -126,20 +126,20 @@ Group group_of(const std::vector<int>& ranks) {
   const std::string name = cat(state.groups_made, ':', join(ranks, ","));
   const auto size = static_cast<int>(ranks.size());
   const bool uses_gpu = state.world.reaches(at::kCUDA);
-  return {state.rendezvous.value(), name, position, size, state.own_address, uses_gpu};
+  return {state.store.value(), name, position, size, state.own_address, uses_gpu};
 }
 
 Error first_failure(const Error& own) {
-  return live()->watchdog != nullptr ? live()->watchdog->first_failure(own) : own;
+  return session_state()->watchdog != nullptr ? session_state()->watchdog->first_failure(own) : own;
 }
 
-void meet_rank0(const std::string& name) {
-  const Live& state = *live();
-  const auto key = [&](int rank) { return cat("meeting/", name, '/', rank); };
-  if (state.place.rank > 0) state.side_store.value().post(key(state.place.rank), "here");
-  const InCollective meeting("a save", InCollective::Overlap::with_work);
+void barrier_at_rank0(const std::string& name) {
+  const SessionState& state = *session_state();
+  const auto key = [&](int rank) { return cat("barrier/", name, '/', rank); };
+  if (state.place.rank > 0) state.side_store.value().set(key(state.place.rank), "here");
+  const InCollective waiting("a save", InCollective::Overlap::with_work);
   for (int other = 1; state.place.rank == 0 && other < state.place.world_size; ++other) {
-    while (!state.side_store.value().read(key(other))) {
+    while (!state.side_store.value().get(key(other))) {
       if (const auto failure = state.watchdog->known_failure()) throw Error(*failure);
       std::this_thread::sleep_for(10ms);
     }

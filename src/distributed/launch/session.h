@@ -23,7 +23,7 @@ struct SessionOptions {
   std::function<void(const Error&)> report = [](const Error& /*error*/) {};
 };
 
-inline constexpr double usual_timeout = 15;
+inline constexpr double default_timeout = 15;
 
 /// This process's membership of a run's ranks, for as long as it lives. With one rank it does nothing.
 class Session {
@@ -46,7 +46,7 @@ Group group_of(const std::vector<int>& ranks);
 Error first_failure(const Error& own);
 
 /// A barrier that only rank 0 waits at, for one thread beside the main one. Each call needs a new name.
-void meet_rank0(const std::string& name);
+void barrier_at_rank0(const std::string& name);
 
 /// This process's share of the cores, if it has to share them.
 std::optional<int> share_of_cores();

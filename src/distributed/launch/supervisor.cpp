@@ -94,7 +94,7 @@ class Supervisor {
     if (code != ExitCode::ok && code != ExitCode::interrupted && !since_failure_) since_failure_.emplace();
   }
 
-  /// The ranks end by themselves once they have met. After an orderly failure, rank 0 may still be saving and
+  /// The ranks end by themselves after the rendezvous. After an orderly failure, rank 0 may still be saving and
   /// uploading.
   void end_stragglers() {
     constexpr double after_a_death = 4;

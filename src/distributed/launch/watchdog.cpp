@@ -12,14 +12,14 @@ using namespace std::chrono_literals;
 
 constexpr auto period = 200ms;
 /// Once a connection has broken, so much silence shows whose it was.
-constexpr double silence_of_the_dead = 1.2;
-/// For the main thread to meet the failure by itself, and to save what it can.
+constexpr double silence_after_disconnect = 1.2;
+/// For the main thread to run into the failure by itself, and to save what it can.
 constexpr double grace = 1;
 constexpr const char* failure_key = "failure";
 constexpr const char* suspicion_key = "suspicion";
 constexpr const char* gone = "gone";
 
-std::string beat_key(int rank) { return cat("beat/", rank); }
+std::string heartbeat_key(int rank) { return cat("beat/", rank); }
 
 std::string encode(const Error& error) { return cat(static_cast<int>(error.code()), ' ', error.what()); }
 
@@ -40,35 +40,35 @@ Error silent(int rank, double seconds) {
 
 }  // namespace
 
-Watchdog::Watchdog(RendezvousStore rendezvous, const Placement& place, Timeouts timeouts,
+Watchdog::Watchdog(RendezvousStore store, const Placement& place, Timeouts timeouts,
                    std::function<void(const Error&)> give_up)
-    : rendezvous_(std::move(rendezvous)),
+    : store_(std::move(store)),
       rank_(place.rank),
       world_size_(place.world_size),
       timeouts_(timeouts),
       give_up_(std::move(give_up)) {
   // Either may be stuck for good when the process ends, so they are not joined, and the watchdog is never destroyed.
-  std::thread(&Watchdog::beat, this).detach();
+  std::thread(&Watchdog::heartbeat, this).detach();
   std::thread(&Watchdog::watch, this).detach();
 }
 
-void Watchdog::beat() {
+void Watchdog::heartbeat() {
   std::unique_lock lock(mutex_);
   try {
     for (Stopwatch since_beat; !is_leaving_;) {
       lock.unlock();
       if (since_beat.seconds() > 1) since_neighbour_.restart();
-      beat_once();
+      send_heartbeat();
       since_beat.restart();
       lock.lock();
       since_answer_.restart();
-      changed_.wait_for(lock, period, [&] { return is_leaving_ || (to_post_ && !failure_); });
+      changed_.wait_for(lock, period, [&] { return is_leaving_ || (to_publish_ && !failure_); });
     }
     lock.unlock();
-    rendezvous_.post(beat_key(rank_), gone);
-    rendezvous_.read(failure_key);  // Its answer shows that the post has arrived.
+    store_.set(heartbeat_key(rank_), gone);
+    store_.get(failure_key);  // Its answer shows that the key has been set.
     for (int other = 1; rank_ == 0 && other < world_size_; ++other) {
-      while (rendezvous_.read(beat_key(other)) != gone) std::this_thread::sleep_for(2ms);
+      while (store_.get(heartbeat_key(other)) != gone) std::this_thread::sleep_for(2ms);
     }
   } catch (const std::exception&) {
     note(lost(0));
@@ -78,27 +78,27 @@ void Watchdog::beat() {
   changed_.notify_all();
 }
 
-void Watchdog::beat_once() {
+void Watchdog::send_heartbeat() {
   const int neighbour = (rank_ + 1) % world_size_;
   const RankProgress progress = meter_.measure();
-  ++beats_;
-  rendezvous_.post(beat_key(rank_), cat(beats_, ' ', progress.to_text()));
-  const std::string heard = rendezvous_.read(beat_key(neighbour)).value_or("");
-  if (heard != neighbours_beat_ || heard == gone) since_neighbour_.restart();
-  neighbours_beat_ = heard;
+  ++heartbeats_;
+  store_.set(heartbeat_key(rank_), cat(heartbeats_, ' ', progress.to_text()));
+  const std::string heard = store_.get(heartbeat_key(neighbour)).value_or("");
+  if (heard != neighbours_heartbeat_ || heard == gone) since_neighbour_.restart();
+  neighbours_heartbeat_ = heard;
 
   // The rank that listens to the dead one may be waiting in a collective, and have noticed nothing itself.
-  if (has_suspicion_) rendezvous_.post(suspicion_key, "some rank");
-  const bool is_suspect = rendezvous_.read(suspicion_key).has_value();
+  if (has_suspicion_) store_.set(suspicion_key, "some rank");
+  const bool is_suspect = store_.get(suspicion_key).has_value();
 
   std::unique_lock lock(mutex_);
-  std::optional<Error> found = to_post_;
-  if (!found && is_suspect && since_neighbour_.seconds() > silence_of_the_dead) found = lost(neighbour);
+  std::optional<Error> found = to_publish_;
+  if (!found && is_suspect && since_neighbour_.seconds() > silence_after_disconnect) found = lost(neighbour);
   if (!found && since_neighbour_.seconds() > timeouts_.silence) found = silent(neighbour, timeouts_.silence);
   lock.unlock();
   if (!found && rank_ == 0 && progress.idle_seconds > timeouts_.collective) found = find_stuck_run();
   const std::optional<std::string> first =
-      found ? rendezvous_.post_first(failure_key, encode(*found)) : rendezvous_.read(failure_key);
+      found ? store_.set_if_absent(failure_key, encode(*found)) : store_.get(failure_key);
   if (first) note(decode(*first));
 }
 
@@ -106,9 +106,9 @@ std::optional<Error> Watchdog::find_stuck_run() const {
   std::vector<RankProgress> ranks;
   for (int rank = 0; rank < world_size_; ++rank) {
     // A rank that has left, or has not begun to beat, is found by its silence or its broken connections.
-    const std::string beat = rendezvous_.read(beat_key(rank)).value_or(gone);
-    if (beat == gone) return std::nullopt;
-    ranks.push_back(RankProgress::from_text(beat.substr(beat.find(' ') + 1)));
+    const std::string heartbeat = store_.get(heartbeat_key(rank)).value_or(gone);
+    if (heartbeat == gone) return std::nullopt;
+    ranks.push_back(RankProgress::from_text(heartbeat.substr(heartbeat.find(' ') + 1)));
     if (ranks.back().idle_seconds <= timeouts_.collective) return std::nullopt;
   }
   return find_stuck_ranks(ranks, timeouts_.collective);
@@ -149,10 +149,10 @@ Error Watchdog::first_failure(const Error& own) {
   }
   // All ranks diverge together.
   const bool needs_no_rank = own.code() == ExitCode::diverged || (rank_ == 0 && own.code() != ExitCode::bug);
-  to_post_ = needs_no_rank ? own : Error(own.code(), "rank ", rank_, ": ", own.what());
+  to_publish_ = needs_no_rank ? own : Error(own.code(), "rank ", rank_, ": ", own.what());
   changed_.notify_all();
   changed_.wait_for(lock, 1s, is_known);
-  return failure_.value_or(*to_post_);
+  return failure_.value_or(*to_publish_);
 }
 
 std::optional<Error> Watchdog::known_failure() {

@@ -26,18 +26,18 @@ bool TextStream::extend() {
   const std::size_t before = text_.size();
   // Doubling the window keeps the cost of a long record linear.
   while (text_.size() <= 2 * before) {
-    const std::string stretch = next_stretch();
-    if (stretch.empty()) {
+    const std::string chunk = next_chunk();
+    if (chunk.empty()) {
       if (!unfinished_line_.empty()) text_ += std::exchange(unfinished_line_, {}) + '\n';
       break;
     }
-    const std::size_t whole = stretch.rfind('\n') + 1;
+    const std::size_t whole = chunk.rfind('\n') + 1;
     if (whole > 0) {
       text_ += std::exchange(unfinished_line_, {});
-      text_.append(stretch, 0, whole);
+      text_.append(chunk, 0, whole);
     }
-    one_row.require(unfinished_line_.size() + stretch.size() - whole, path_);
-    append_to_row(unfinished_line_, std::string_view(stretch).substr(whole));
+    one_row.require(unfinished_line_.size() + chunk.size() - whole, path_);
+    append_to_row(unfinished_line_, std::string_view(chunk).substr(whole));
   }
   return text_.size() > before;
 }
@@ -47,21 +47,21 @@ bool TextStream::extend_anywhere() {
   const std::size_t before = text_.size();
   const std::size_t enough = std::min(2 * before, std::max(before, one_row.bytes()));
   while (text_.size() <= enough) {
-    const std::string stretch = next_stretch();
-    if (stretch.empty()) break;
-    append_to_row(text_, stretch);
+    const std::string chunk = next_chunk();
+    if (chunk.empty()) break;
+    append_to_row(text_, chunk);
   }
   return text_.size() > before;
 }
 
-std::string TextStream::next_stretch() {
-  std::string stretch;
-  while (stretch.empty() && !is_at_end_) {
+std::string TextStream::next_chunk() {
+  std::string chunk;
+  while (chunk.empty() && !is_at_end_) {
     const std::string block = next_block();
     is_at_end_ = block.size() < block_size;
-    stretch = decoder_.decode(block, is_at_end_);
+    chunk = decoder_.decode(block, is_at_end_);
   }
-  return stretch;
+  return chunk;
 }
 
 /// Another thread reads and unpacks the block after it meanwhile.

@@ -27,8 +27,8 @@ class TextStream {
   /// The same, but the window need not end a line, so lines may have any length.
   bool extend_anywhere();
 
-  /// In place of the window: the next stretch of the text, which need not end a line. Empty at the end of the file.
-  std::string next_stretch();
+  /// In place of the window: the next chunk of the text, which need not end a line. Empty at the end of the file.
+  std::string next_chunk();
 
  private:
   std::string next_block();

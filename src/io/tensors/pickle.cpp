@@ -10,9 +10,9 @@ namespace {
 using PickleKind = PickleValue::Kind;
 
 /// Pickle's stack machine. The opcodes are documented in Python's pickletools.
-class Machine {
+class Unpickler {
  public:
-  Machine(std::string_view& bytes, std::deque<PickleValue>& values) : rest_(bytes), values_(values) {}
+  Unpickler(std::string_view& bytes, std::deque<PickleValue>& values) : rest_(bytes), values_(values) {}
 
   PickleValue* run() {
     for (char code = take(1)[0]; code != '.'; code = take(1)[0]) {
@@ -242,7 +242,7 @@ const PickleValue* PickleValue::find(std::string_view key) const {
   return nullptr;
 }
 
-Pickle::Pickle(std::string_view bytes) : rest_(bytes), root_(Machine(rest_, values_).run()) {}
+Pickle::Pickle(std::string_view bytes) : rest_(bytes), root_(Unpickler(rest_, values_).run()) {}
 
 std::string numpy_bytes(const PickleValue& array) {
   // Protocol 5 calls _frombuffer(data, dtype, shape, order). Older ones set the state (1, shape, dtype, fortran, data).

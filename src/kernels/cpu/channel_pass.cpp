@@ -19,9 +19,9 @@ using namespace vectors::HWY_NAMESPACE;
 /// With `output`, it first passes the gradient through that ReLU into `masked`.
 HWY_FLATTEN void add_gradient(int64_t size, Elements grad, Elements output, Elements masked, float* sums) {
   for_vectors(size, [&](int64_t at, auto extent) HWY_ATTR {
-    Vector slope = load(grad, at, extent);
-    if (output) store(slope = where_above(all(0), load(output, at, extent), slope), masked, at, extent);
-    add_to(slope, sums, at, extent);
+    Vector gradient = load(grad, at, extent);
+    if (output) store(gradient = where_above(all(0), load(output, at, extent), gradient), masked, at, extent);
+    add_to(gradient, sums, at, extent);
   });
 }
 
@@ -49,7 +49,7 @@ constexpr std::int64_t spans_summed_in_float = 64;
 }  // namespace
 
 ChannelPass::ChannelPass(std::int64_t size, std::int64_t channels)
-    : size_(size), channels_(static_cast<std::size_t>(channels)), width_(rounded_up(least_width, channels)) {}
+    : size_(size), channels_(static_cast<std::size_t>(channels)), width_(round_up(least_width, channels)) {}
 
 AlignedFloats ChannelPass::repeated(c10::function_ref<double(std::size_t)> value) const {
   AlignedFloats values(static_cast<std::size_t>(width_));
@@ -67,13 +67,13 @@ void ChannelPass::for_each(c10::function_ref<void(Span)> work) const {
 
 std::int64_t ChannelPass::spans_at_once() const {
   constexpr std::int64_t pieces_for_a_thread = 16;
-  return std::max(spans_summed_in_float / 4, divided_up(spans(), pieces_for_a_thread * parts_for(size_)));
+  return std::max(spans_summed_in_float / 4, ceil_div(spans(), pieces_for_a_thread * parts_for(size_)));
 }
 
 ChannelPass::Sums ChannelPass::sum(Summing add) const {
   const auto width = static_cast<std::size_t>(width_);
   const std::int64_t grain = spans_at_once();
-  std::vector<std::vector<double>> totals(static_cast<std::size_t>(divided_up(spans(), grain)));
+  std::vector<std::vector<double>> totals(static_cast<std::size_t>(ceil_div(spans(), grain)));
   run_pieces(parts_for(size_), spans(), grain, [&](Part piece) {
     AlignedFloats recent(2 * width);
     std::vector<double> total(2 * channels_);

@@ -33,7 +33,7 @@ class ChannelPass {
 
  private:
   Span span_at(std::int64_t index) const { return {index * width_, std::min(width_, size_ - (index * width_))}; }
-  std::int64_t spans() const { return divided_up(size_, width_); }
+  std::int64_t spans() const { return ceil_div(size_, width_); }
 
   std::int64_t spans_at_once() const;
 

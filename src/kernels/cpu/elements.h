@@ -35,7 +35,7 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
-constexpr std::int64_t divided_up(std::int64_t count, std::int64_t size) { return (count + size - 1) / size; }
-constexpr std::int64_t rounded_up(std::int64_t count, std::int64_t size) { return divided_up(count, size) * size; }
+constexpr std::int64_t ceil_div(std::int64_t count, std::int64_t size) { return (count + size - 1) / size; }
+constexpr std::int64_t round_up(std::int64_t count, std::int64_t size) { return ceil_div(count, size) * size; }
 
 }  // namespace trainctl::kernels

@@ -8,13 +8,13 @@
 
 namespace trainctl::kernels {
 
-/// Shows its scope to LibTorch's profiler as a product or a convolution, with the operands' shapes.
-class ProductRecord {
+/// Shows its scope to LibTorch's profiler as a matmul or a convolution, with the operands' shapes.
+class MatmulRecord {
  public:
   static constexpr const char* name = "trainctl::product";
 
   /// Its last input is the number of floating-point operations.
-  ProductRecord(const Tensor& left, const Tensor& right, std::int64_t multiplications) {
+  MatmulRecord(const Tensor& left, const Tensor& right, std::int64_t multiplications) {
     if (!record_.isActive()) return;
     const std::array<const c10::IValue, 3> inputs = {left, right, 2 * multiplications};
     record_.before(name, c10::ArrayRef<const c10::IValue>(inputs.data(), inputs.size()));

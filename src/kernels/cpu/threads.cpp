@@ -39,14 +39,14 @@ bool is_tunable(const Tensor& tensor) {
   return lower == at::kFloat || (lower == at::kBFloat16 && !Autocast::has_lists);
 }
 
-at::ScalarType product_type(const Tensor& input) {
+at::ScalarType matmul_type(const Tensor& input) {
   return Autocast::type_on(at::kCPU) == at::kBFloat16 ? at::kBFloat16 : input.scalar_type();
 }
 
 bool is_tunable(const Tensor& input, const Tensor& weight, const Tensor& bias) {
   return is_tunable(input) && input.numel() > 0 && is_tunable_float(weight) && weight.numel() > 0 &&
          (!bias.defined() || (is_tunable_float(bias) && bias.is_contiguous())) &&
-         product_type(input) == Autocast::type_on(at::kCPU);
+         matmul_type(input) == Autocast::type_on(at::kCPU);
 }
 
 int parts_for(std::int64_t floats) {
@@ -64,17 +64,17 @@ void run_parts(int parts, std::int64_t size, c10::function_ref<void(Part)> work)
 void run_ranges(std::span<const std::int64_t> borders, c10::function_ref<void(int, std::int64_t)> work) {
   struct alignas(2 * floats_in_a_line * sizeof(float)) Counters {
     std::atomic<std::int64_t> taken = 0;
-    std::atomic<std::int64_t> taken_by_helpers = 0;
+    std::atomic<std::int64_t> stolen = 0;
   };
   std::vector<Counters> all(borders.size() - 1);
   const auto threads = static_cast<int>(all.size());
   run_parts(threads, threads, [&](Part thread) {
-    for (int turn = 0; turn < threads; ++turn) {
-      const auto owner = static_cast<std::size_t>((thread.index + turn) % threads);
+    for (int distance = 0; distance < threads; ++distance) {
+      const auto owner = static_cast<std::size_t>((thread.index + distance) % threads);
       Counters& counters = all[owner];
       const std::int64_t count = borders[owner + 1] - borders[owner];
       for (std::int64_t next = borders[owner]; counters.taken++ < count;) {
-        work(thread.index, turn == 0 ? next++ : borders[owner + 1] - ++counters.taken_by_helpers);
+        work(thread.index, distance == 0 ? next++ : borders[owner + 1] - ++counters.stolen);
       }
     }
   });
@@ -82,14 +82,14 @@ void run_ranges(std::span<const std::int64_t> borders, c10::function_ref<void(in
 
 void run_pieces(int threads, std::int64_t size, std::int64_t grain, c10::function_ref<void(Part)> work) {
   c10::SmallVector<std::int64_t, 17> borders;
-  for (int thread = 0; thread <= threads; ++thread) borders.push_back(divided_up(size, grain) * thread / threads);
+  for (int thread = 0; thread <= threads; ++thread) borders.push_back(ceil_div(size, grain) * thread / threads);
   run_ranges(borders, [&](int thread, std::int64_t piece) {
     work({thread, piece * grain, std::min(size, (piece + 1) * grain)});
   });
 }
 
 Tensor sum_over_parts(int parts, std::int64_t size, std::int64_t count, c10::function_ref<void(Part, float*)> work) {
-  const std::int64_t stride = rounded_up(count, floats_in_a_line);
+  const std::int64_t stride = round_up(count, floats_in_a_line);
   Tensor totals = empty_floats({count});
   const Tensor others = empty_floats({parts - 1, stride});
   run_parts(parts, size, [&](Part part) {

@@ -21,8 +21,8 @@ void return_freed_memory();
 bool is_tunable(const Tensor& tensor);
 inline bool is_tunable_float(const Tensor& tensor) { return is_tunable(tensor) && tensor.scalar_type() == at::kFloat; }
 
-/// What autocast has a product or a convolution of this input computed in.
-at::ScalarType product_type(const Tensor& input);
+/// What autocast has a matmul or a convolution of this input computed in.
+at::ScalarType matmul_type(const Tensor& input);
 /// Whether they can multiply the input with these parameters. `bias` may be undefined.
 bool is_tunable(const Tensor& input, const Tensor& weight, const Tensor& bias);
 
@@ -40,8 +40,8 @@ struct Part {
 /// exactly.
 void run_parts(int parts, std::int64_t size, c10::function_ref<void(Part)> work);
 
-/// Cuts [0, size) into pieces of `grain`. A thread does its own stretch of them and then helps the others, so a core
-/// that is slower or shared holds nobody up. A Part's index is its thread's, so no result may depend on that.
+/// Cuts [0, size) into pieces of `grain`. A thread does its own range of them and then steals from the others, so a
+/// core that is slower or shared holds nobody up. A Part's index is its thread's, so no result may depend on that.
 void run_pieces(int threads, std::int64_t size, std::int64_t grain, c10::function_ref<void(Part)> work);
 
 /// Like `run_parts`, where each part adds to `count` sums of its own that start at 0. Returns their totals.

@@ -118,7 +118,7 @@ HWY_INLINE Vector within(Vector values, Tail tail, float filler = 0) {
   return hn::IfThenElse(hn::FirstN(singles, tail.count), values, all(filler));
 }
 
-/// A corner of a matrix product that stays in registers.
+/// A matmul's register tile: the part of its result that is summed without touching memory.
 template <int Rows, int Width>
 struct Accumulators {
   std::array<Line<Width>, Rows> sums;

@@ -4,7 +4,7 @@
 
 namespace trainctl {
 
-/// Smooths each channel with the filter (1, 2, 1) x (1, 2, 1) / 16, and then keeps every `stride`th pixel.
+/// BlurPool: smooths each channel with the filter (1, 2, 1) x (1, 2, 1) / 16, and then keeps every `stride`th pixel.
 struct Blur final : Layer {
   explicit Blur(std::int64_t step) : stride(step) {}
 

@@ -8,11 +8,11 @@
 
 namespace trainctl {
 
-bool LowRank::can_adapt(const Layer& layer) {
+bool LoraLayer::can_adapt(const Layer& layer) {
   return dynamic_cast<const Linear*>(&layer) != nullptr || dynamic_cast<const Conv2d*>(&layer) != nullptr;
 }
 
-LowRank::Adapter LowRank::new_adapter(const AffineLayer& base, std::int64_t rank, RandomKey key) {
+LoraLayer::Adapter LoraLayer::new_adapter(const AffineLayer& base, std::int64_t rank, RandomKey key) {
   std::vector<std::int64_t> down_shape = base.matrix().sizes().vec();
   std::vector<std::int64_t> up_shape = {std::exchange(down_shape[0], rank), rank};
   up_shape.resize(down_shape.size(), 1);
@@ -23,7 +23,7 @@ LowRank::Adapter LowRank::new_adapter(const AffineLayer& base, std::int64_t rank
   return adapter;
 }
 
-LowRank::LowRank(LayerPtr base, const Adapter& adapter)
+LoraLayer::LoraLayer(LayerPtr base, const Adapter& adapter)
     : base_(std::move(base)), adapter_(adapter), dropout_(adapter.dropout) {
   if (const auto* convolution = dynamic_cast<const Conv2d*>(base_.get())) {
     down_ = std::make_unique<Conv2d>(adapter.down, Tensor(), convolution->geometry);
@@ -34,19 +34,19 @@ LowRank::LowRank(LayerPtr base, const Adapter& adapter)
   }
 }
 
-void LowRank::fold() {
+void LoraLayer::fold() {
   const at::NoGradGuard no_grad;
   const Tensor weight = base().matrix();
   weight.add_(adapter_.up.flatten(1).mm(adapter_.down.flatten(1)).view(weight.sizes()), adapter_.scale);
   adapter_.up.zero_();
 }
 
-Tensors LowRank::forward(const Tensors& inputs, const Context& context) {
+Tensors LoraLayer::forward(const Tensors& inputs, const Context& context) {
   const Tensor narrow = down_->forward(dropout_.forward(inputs, context), context)[0];
   return {base_->forward(inputs, context)[0].add(up_->forward({narrow.mul(adapter_.scale)}, context)[0])};
 }
 
-std::vector<OwnTensor> LowRank::tensors() const {
+std::vector<OwnTensor> LoraLayer::tensors() const {
   std::vector<OwnTensor> all = base_->tensors();
   all.insert(all.end(), {{"lora_A.weight", adapter_.down}, {"lora_B.weight", adapter_.up}});
   return all;

@@ -5,8 +5,8 @@
 
 namespace trainctl {
 
-/// A linear layer or a convolution, plus a trained change of low rank (LoRA; Hu and others, 2021).
-class LowRank final : public Layer {
+/// A linear layer or a convolution, plus a low-rank adapter (LoRA; Hu and others, 2021).
+class LoraLayer final : public Layer {
  public:
   /// The change is `scale` times `up` times `down`. The two have the names and shapes that PEFT gives them.
   struct Adapter {
@@ -21,7 +21,7 @@ class LowRank final : public Layer {
   /// An adapter that changes nothing yet.
   static Adapter new_adapter(const AffineLayer& base, std::int64_t rank, RandomKey key);
 
-  LowRank(LayerPtr base, const Adapter& adapter);
+  LoraLayer(LayerPtr base, const Adapter& adapter);
 
   const AffineLayer& base() const { return static_cast<const AffineLayer&>(*base_); }
 

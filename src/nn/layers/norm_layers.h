@@ -32,7 +32,7 @@ class LayerNorm final : public ScaledNorm {
   double eps_;
 };
 
-/// Divides the last dimension by its root mean square, and scales it.
+/// RMSNorm: divides the last dimension by its root mean square, and scales it.
 class RmsNorm final : public Layer {
  public:
   RmsNorm(std::int64_t width, double eps);

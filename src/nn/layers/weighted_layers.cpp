@@ -82,10 +82,10 @@ std::string Linear::python() const {
 Tensors Linear::forward(const Tensors& inputs, const Context& /*context*/) {
   const Tensor& x = inputs[0];
   require_shape(x.dim() > 0 && x.size(-1) == weight.size(is_transposed ? 0 : 1), *this, x, weight);
-  return {kernels::linear(x, matrix_for_product(), bias, relu)};
+  return {kernels::linear(x, matrix_for_matmul(), bias, relu)};
 }
 
-Tensor Linear::matrix_for_product() {
+Tensor Linear::matrix_for_matmul() {
   if (weight.requires_grad()) lowered_.reset();
   const std::optional<at::ScalarType> type = Autocast::gpu_product_type(weight.device());
   if (!type || weight.requires_grad()) return matrix();

@@ -13,7 +13,7 @@ namespace trainctl {
 Tensor new_parameter(at::IntArrayRef shape);
 
 /// A layer that can end in a ReLU of its own. Only fusion switches that on.
-class RectifiableLayer : public Layer {
+class ReluFusableLayer : public Layer {
  public:
   bool relu = false;
 
@@ -32,7 +32,7 @@ struct Conv2dOptions {
 };
 
 /// What linear and convolution layers share: a weight, and perhaps a bias.
-class AffineLayer : public RectifiableLayer {
+class AffineLayer : public ReluFusableLayer {
  public:
   AffineLayer(at::IntArrayRef weight_shape, bool has_bias);
   AffineLayer(Tensor given_weight, Tensor given_bias) : weight(std::move(given_weight)), bias(std::move(given_bias)) {}
@@ -71,7 +71,7 @@ class Linear final : public AffineLayer {
 
  private:
   /// On a GPU, a frozen weight is cast to autocast's type once, and again only when it changes.
-  Tensor matrix_for_product();
+  Tensor matrix_for_matmul();
 
   Tensor lowered_;
   std::int64_t lowered_version_ = 0;
@@ -119,7 +119,7 @@ LayerPtr make_convolution(std::size_t dimensions, std::int64_t inputs, std::int6
 
 /// Normalises dimension 1 of vectors, sequences or images. A second input, if there is one, is added after
 /// normalising.
-class BatchNorm final : public RectifiableLayer {
+class BatchNorm final : public ReluFusableLayer {
  public:
   explicit BatchNorm(std::int64_t channels, double momentum = 0.1, double eps = 1e-5);
   explicit BatchNorm(kernels::BatchNormState given) : state(std::move(given)) {}

@@ -41,8 +41,8 @@ bool fuse_addition(Graph& graph, Graph::Step& addition) {
 }
 
 void fuse_relu(Graph& graph, Graph::Step& relu) {
-  if (Graph::Step* source = sole_source<RectifiableLayer>(graph, relu.inputs[0])) {
-    static_cast<RectifiableLayer&>(*source->layer).relu = true;
+  if (Graph::Step* source = sole_source<ReluFusableLayer>(graph, relu.inputs[0])) {
+    static_cast<ReluFusableLayer&>(*source->layer).relu = true;
     take_place_of(relu, *source);
   }
 }

@@ -33,7 +33,7 @@ void PrecisionSettings::describe(Fields& f) {
     "bf16 and fp16 compute in that type, with weights in fp32. amp is bf16 on a GPU that has it, fp16 on an older one, "
     "and fp32 on a CPU. --bf16 is short for precision=bf16.");
   f("allow_tf32", allow_tf32,
-    "On a GPU, let fp32 products and convolutions round their inputs to TF32, which is faster.", {.since = 2});
+    "On a GPU, let fp32 matmuls and convolutions round their inputs to TF32, which is faster.", {.since = 2});
   f("gaudi_config", gaudi_config,
     "A policy for types and fused kernels. Without one, kernels are fused and shapes are dynamic.",
     {.optional = true, .full_paths_only = true});

@@ -33,7 +33,7 @@ struct Matrix {
   Matrix transposed() const { return {start, column_stride, row_stride}; }
 };
 
-struct Product {
+struct MatmulShape {
   int64_t rows;
   int64_t depth;
   int64_t columns;
@@ -41,24 +41,24 @@ struct Product {
 };
 
 template <int Rows, int Width>
-HWY_INLINE void multiply_corner(Product size, Matrix a, Matrix b, Matrix c, int64_t first_row, int64_t first_column) {
-  Accumulators<Rows, Width> corner;
+HWY_INLINE void multiply_tile(MatmulShape size, Matrix a, Matrix b, Matrix c, int64_t first_row, int64_t first_column) {
+  Accumulators<Rows, Width> tile;
   for (int64_t i = 0; i < size.depth; ++i) {
-    corner.add(&a.at(first_row, i), a.row_stride, b.start + (i * b.row_stride) + first_column, lanes);
+    tile.add(&a.at(first_row, i), a.row_stride, b.start + (i * b.row_stride) + first_column, lanes);
   }
-  corner.for_each([&](Vector& sum, int64_t row, int64_t column) HWY_ATTR {
+  tile.for_each([&](Vector& sum, int64_t row, int64_t column) HWY_ATTR {
     float* place = c.start + ((first_row + row) * c.row_stride) + first_column + (column * lanes);
     hn::StoreU(size.adds ? hn::Add(sum, hn::LoadU(singles, place)) : sum, singles, place);
   });
 }
 
 /// The rows of `b` and `c` are dense, and whole vectors long.
-HWY_NOINLINE void multiply(Product size, Matrix a, Matrix b, Matrix c) {
+HWY_NOINLINE void multiply(MatmulShape size, Matrix a, Matrix b, Matrix c) {
   constexpr int rows = has_32_registers ? 8 : 4;
   for_columns(size.columns, [&](auto width, int64_t column) HWY_ATTR {
     int64_t row = 0;
-    for (; row + rows <= size.rows; row += rows) multiply_corner<rows, width>(size, a, b, c, row, column);
-    for (; row < size.rows; ++row) multiply_corner<1, width>(size, a, b, c, row, column);
+    for (; row + rows <= size.rows; row += rows) multiply_tile<rows, width>(size, a, b, c, row, column);
+    for (; row < size.rows; ++row) multiply_tile<1, width>(size, a, b, c, row, column);
   });
 }
 
@@ -158,12 +158,12 @@ struct Scratch {
   Scratch(const Problem& problem, float* start)
       : columns{start, strip},
         weights{start + (problem.width * strip), strip},
-        slopes{weights.start + (problem.positions * strip), strip},
-        factors(slopes.start + (problem.positions * strip)) {}
+        weight_grads{weights.start + (problem.positions * strip), strip},
+        factors(weight_grads.start + (problem.positions * strip)) {}
 
   Matrix columns;
   Matrix weights;
-  Matrix slopes;
+  Matrix weight_grads;
   float* factors;
 };
 
@@ -172,15 +172,16 @@ void multiply_each(int64_t size, float* HWY_RESTRICT values, const float* HWY_RE
 }
 
 /// Turns the weights' gradient into that of the unscaled scores.
-void softmax_backward(int64_t keys, const float* weights, float scale, float* slopes) {
+void softmax_backward(int64_t keys, const float* weights, float scale, float* weight_grads) {
   for (int64_t lane = 0; lane < strip; lane += lanes) {
     Vector mean = hn::Zero(singles);
     for (int64_t at = lane; at < keys * strip; at += strip) {
-      mean = hn::MulAdd(hn::Load(singles, weights + at), hn::Load(singles, slopes + at), mean);
+      mean = hn::MulAdd(hn::Load(singles, weights + at), hn::Load(singles, weight_grads + at), mean);
     }
     for (int64_t at = lane; at < keys * strip; at += strip) {
-      hn::Store(hn::Mul(times(scale, hn::Load(singles, weights + at)), hn::Sub(hn::Load(singles, slopes + at), mean)),
-                singles, slopes + at);
+      hn::Store(
+          hn::Mul(times(scale, hn::Load(singles, weights + at)), hn::Sub(hn::Load(singles, weight_grads + at), mean)),
+          singles, weight_grads + at);
     }
   }
 }
@@ -215,18 +216,18 @@ void backward(const Problem& problem, int64_t job, const Gradients& gradients, f
   for_strips(problem, job, [&](const Strip& some) HWY_ATTR {
     some.weigh(own.columns, own.weights);
     some.read_columns(gradients.output, 1, own.columns);
-    multiply({some.keys, problem.width, strip}, some.key_rows(problem.values), own.columns, own.slopes);
+    multiply({some.keys, problem.width, strip}, some.key_rows(problem.values), own.columns, own.weight_grads);
     if (problem.dropout > 0) {
       some.draw_dropout(own.factors);
-      multiply_each(some.keys * strip, own.slopes.start, own.factors);
+      multiply_each(some.keys * strip, own.weight_grads.start, own.factors);
     }
-    softmax_backward(some.keys, own.weights.start, problem.scale, own.slopes.start);
+    softmax_backward(some.keys, own.weights.start, problem.scale, own.weight_grads.start);
     if (problem.dropout > 0) multiply_each(some.keys * strip, own.weights.start, own.factors);
 
-    const Product for_keys{some.keys, some.count, problem.width, true};
+    const MatmulShape for_keys{some.keys, some.count, problem.width, true};
     multiply(for_keys, own.weights, some.own_rows(gradients.output), some.key_rows(gradients.values));
-    multiply(for_keys, own.slopes, some.own_rows(problem.queries), some.key_rows(gradients.keys));
-    multiply({some.count, some.keys, problem.width}, own.slopes.transposed(), some.key_rows(problem.keys),
+    multiply(for_keys, own.weight_grads, some.own_rows(problem.queries), some.key_rows(gradients.keys));
+    multiply({some.count, some.keys, problem.width}, own.weight_grads.transposed(), some.key_rows(problem.keys),
              some.own_rows(gradients.queries));
   });
 }

@@ -40,7 +40,8 @@ struct Gradients {
   Heads values;
 };
 
-// A job is one key head of one sample, with the heads that share it. Scores are made for a few queries at a time, and
+// Scaled dot-product attention that never stores the matrix of scores. A job is one key head of one sample, with the
+// query heads that share it. Scores are made for a few queries at a time, and
 // made again for the backward pass, so they never leave the cache.
 
 void forward(const Problem& problem, std::int64_t job, Heads output, float* scratch);

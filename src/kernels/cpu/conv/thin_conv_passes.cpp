@@ -43,14 +43,14 @@ HWY_NOINLINE HWY_FLATTEN void convolve_row(const Shape& shape, const float* plan
   const float* bias = filters + shape.filters_size() - tap_stride + first;
   const bool is_whole = first + (Width * lanes) <= outputs;
   for (int64_t left = 0; left < width; left += pixels) {
-    Accumulators<pixels, Width> corner;
-    corner.for_each([&](Vector& sum, int64_t /*x*/, int64_t column)
-                        HWY_ATTR { sum = load(bias, column * lanes, Whole()); });
+    Accumulators<pixels, Width> registers;
+    registers.for_each([&](Vector& sum, int64_t /*x*/, int64_t column)
+                           HWY_ATTR { sum = load(bias, column * lanes, Whole()); });
     for (const float* weights = filters + first; const int64_t tap : shape.taps) {
-      corner.add(planes + tap + (left * stride), stride, weights, lanes);
+      registers.add(planes + tap + (left * stride), stride, weights, lanes);
       weights += tap_stride;
     }
-    corner.for_each([&](Vector& sum, int64_t x, int64_t column) HWY_ATTR {
+    registers.for_each([&](Vector& sum, int64_t x, int64_t column) HWY_ATTR {
       if (left + x >= width) return;
       const int64_t output = first + (column * lanes);
       const auto finish = [&](auto extent)
@@ -61,35 +61,35 @@ HWY_NOINLINE HWY_FLATTEN void convolve_row(const Shape& shape, const float* plan
 }
 
 /// Copies a row of the gradient through its ReLU, with each pixel filled up to whole lines.
-HWY_NOINLINE HWY_FLATTEN void copy_slopes(const Shape& shape, Elements grad, Elements relu_output, float* slopes,
-                                          float* bias_sums) {
+HWY_NOINLINE HWY_FLATTEN void copy_grads(const Shape& shape, Elements grad, Elements relu_output, float* grads,
+                                         float* bias_sums) {
   const int64_t outputs = shape.outputs, width = shape.output_width, tap_stride = shape.tap_stride();
   for_vectors(outputs, [&](int64_t output, auto extent) HWY_ATTR {
     Vector sum = hn::Zero(singles);
     for (int64_t x = 0; x < width; ++x) {
-      Vector slope = load(grad, (x * outputs) + output, extent);
-      if (relu_output) slope = where_above(all(0), load(relu_output, (x * outputs) + output, extent), slope);
-      store(slope, slopes, (x * tap_stride) + output, Whole());
-      sum = hn::Add(sum, slope);
+      Vector gradient = load(grad, (x * outputs) + output, extent);
+      if (relu_output) gradient = where_above(all(0), load(relu_output, (x * outputs) + output, extent), gradient);
+      store(gradient, grads, (x * tap_stride) + output, Whole());
+      sum = hn::Add(sum, gradient);
     }
     add_to(sum, bias_sums, output, Whole());
   });
 }
 
 template <int Width>
-HWY_NOINLINE HWY_FLATTEN void correlate_row(const Shape& shape, const float* planes, const float* slopes, float* sums) {
+HWY_NOINLINE HWY_FLATTEN void correlate_row(const Shape& shape, const float* planes, const float* grads, float* sums) {
   constexpr int group = has_32_registers || Width == 1 ? 9 : 5;
   const int64_t taps = std::ssize(shape.taps), stride = shape.stride, tap_stride = shape.tap_stride();
   for (int64_t first = 0; first < taps; first += group) {
     std::array<const float*, group> pixels;
     for (int i = 0; i < group; ++i) pixels[i] = planes + shape.taps[std::min(first + i, taps - 1)];
-    Accumulators<group, Width> corner;
+    Accumulators<group, Width> registers;
     for (int64_t x = 0; x < shape.output_width; ++x) {
-      corner.for_each([&](Vector& sum, int64_t tap, int64_t column) HWY_ATTR {
-        sum = plus(sum, pixels[tap][x * stride], load(slopes, (x * tap_stride) + (column * lanes), Whole()));
+      registers.for_each([&](Vector& sum, int64_t tap, int64_t column) HWY_ATTR {
+        sum = plus(sum, pixels[tap][x * stride], load(grads, (x * tap_stride) + (column * lanes), Whole()));
       });
     }
-    corner.for_each([&](Vector& sum, int64_t tap, int64_t column) HWY_ATTR {
+    registers.for_each([&](Vector& sum, int64_t tap, int64_t column) HWY_ATTR {
       if (first + tap < taps) add_to(sum, sums, ((first + tap) * tap_stride) + (column * lanes), Whole());
     });
   }
@@ -119,11 +119,11 @@ void convolve(const Shape& shape, Range some, Elements images, const float* filt
 
 void correlate(const Shape& shape, Range some, Elements images, Elements grad, Elements relu_output, float* sums,
                float* scratch) {
-  float* slopes = scratch + shape.planes_size();
+  float* grads = scratch + shape.planes_size();
   for_rows(shape, some, images, scratch, [&](int64_t row, const float* planes) HWY_ATTR {
-    copy_slopes(shape, grad + row, relu_output + row, slopes, sums + shape.filters_size() - shape.tap_stride());
+    copy_grads(shape, grad + row, relu_output + row, grads, sums + shape.filters_size() - shape.tap_stride());
     for_columns(shape.outputs, [&](auto width, int64_t first)
-                                   HWY_ATTR { correlate_row<width>(shape, planes, slopes + first, sums + first); });
+                                   HWY_ATTR { correlate_row<width>(shape, planes, grads + first, sums + first); });
   });
 }
 

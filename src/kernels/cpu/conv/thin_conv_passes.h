@@ -22,10 +22,10 @@ struct Shape {
   std::int64_t row_stride() const { return width + (2 * padding); }
   std::int64_t plane_stride() const { return (height + (2 * padding)) * row_stride(); }
   /// Filters lie as [tap][output], with the biases as one more tap.
-  std::int64_t tap_stride() const { return rounded_up(outputs, floats_in_a_line); }
+  std::int64_t tap_stride() const { return round_up(outputs, floats_in_a_line); }
   std::int64_t filters_size() const { return (std::ssize(taps) + 1) * tap_stride(); }
   /// With room for the pixels that a pass computes beyond a row's end.
-  std::int64_t planes_size() const { return rounded_up((channels * plane_stride()) + (8 * stride), floats_in_a_line); }
+  std::int64_t planes_size() const { return round_up((channels * plane_stride()) + (8 * stride), floats_in_a_line); }
   std::int64_t scratch_size() const { return planes_size() + (output_width * tap_stride()); }
 };
 

@@ -37,10 +37,10 @@ Tensor run_convolution(const Tensor& input, const Shape& shape, const Tensor& we
                          .relu = relu,
                          .output = elements(output)};
   const Tensor scratch = empty_floats({at::get_num_threads(), shape.scratch_size()});
-  // Equal pieces of whole corners, of which each thread gets as many.
+  // Equal pieces, each a multiple of `tiles_per_matmul`, of which each thread gets as many.
   const int threads = at::get_num_threads();
-  const std::int64_t pieces = rounded_up(divided_up(shape.tiles(), shape.tiles_at_once()), threads);
-  run_pieces(threads, shape.tiles(), rounded_up(divided_up(shape.tiles(), pieces), corner_tiles), [&](Part part) {
+  const std::int64_t pieces = round_up(ceil_div(shape.tiles(), shape.tiles_at_once()), threads);
+  run_pieces(threads, shape.tiles(), round_up(ceil_div(shape.tiles(), pieces), tiles_per_matmul), [&](Part part) {
     convolve(shape, {part.begin, part.end}, data, floats(scratch) + (part.index * scratch.size(1)));
   });
   return output;

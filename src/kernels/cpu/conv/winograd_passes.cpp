@@ -25,7 +25,8 @@ constexpr float far = 1.5F;
 constexpr float near2 = near * near;
 constexpr float far2 = far * far;
 
-HWY_INLINE Line<6> from_inputs(const Line<6>& d) {
+/// B^T d, along one axis.
+HWY_INLINE Line<6> input_transform(const Line<6>& d) {
   const Vector even_near = plus(d[4], -far2, d[2]);
   const Vector odd_near = plus(d[3], -far2, d[1]);
   const Vector even_far = plus(d[4], -near2, d[2]);
@@ -38,7 +39,8 @@ HWY_INLINE Line<6> from_inputs(const Line<6>& d) {
           plus(plus(d[5], -near2 - far2, d[3]), near2 * far2, d[1])};
 }
 
-HWY_INLINE Line<4> to_outputs(const Line<6>& m) {
+/// A^T m.
+HWY_INLINE Line<4> output_transform(const Line<6>& m) {
   const Vector even_near = hn::Add(m[1], m[2]);
   const Vector odd_near = hn::Sub(m[1], m[2]);
   const Vector even_far = hn::Add(m[3], m[4]);
@@ -47,8 +49,8 @@ HWY_INLINE Line<4> to_outputs(const Line<6>& m) {
           plus(times(near2, even_near), far2, even_far), plus(plus(m[5], near * near2, odd_near), far * far2, odd_far)};
 }
 
-/// The transpose of `to_outputs`.
-HWY_INLINE Line<6> from_outputs(const Line<4>& y) {
+/// The transpose of `output_transform`.
+HWY_INLINE Line<6> output_transform_transposed(const Line<4>& y) {
   const Vector even_near = plus(y[0], near2, y[2]);
   const Vector odd_near = plus(y[1], near2, y[3]);
   const Vector even_far = plus(y[0], far2, y[2]);
@@ -66,16 +68,17 @@ constexpr float at_zero = 1 / (near2 * far2);
 constexpr float at_near = 1 / (2 * near2 * (near2 - far2));
 constexpr float at_far = 1 / (2 * far2 * (far2 - near2));
 
-HWY_INLINE Line<6> from_weights(const Line<3>& w) {
-  const Line<6> m = from_outputs({w[0], w[1], w[2], hn::Zero(singles)});
+/// G w.
+HWY_INLINE Line<6> filter_transform(const Line<3>& w) {
+  const Line<6> m = output_transform_transposed({w[0], w[1], w[2], hn::Zero(singles)});
   return {times(at_zero, m[0]), times(at_near, m[1]), times(at_near, m[2]),
           times(at_far, m[3]),  times(at_far, m[4]),  w[2]};
 }
 
-/// The transpose of `from_weights`.
-HWY_INLINE Line<3> to_weights(const Line<6>& u) {
-  const Line<4> w = to_outputs({times(at_zero, u[0]), times(at_near, u[1]), times(at_near, u[2]), times(at_far, u[3]),
-                                times(at_far, u[4]), hn::Zero(singles)});
+/// The transpose of `filter_transform`.
+HWY_INLINE Line<3> filter_transform_transposed(const Line<6>& u) {
+  const Line<4> w = output_transform({times(at_zero, u[0]), times(at_near, u[1]), times(at_near, u[2]),
+                                      times(at_far, u[3]), times(at_far, u[4]), hn::Zero(singles)});
   return {w[0], w[1], hn::Add(w[2], u[5])};
 }
 
@@ -195,13 +198,13 @@ HWY_NOINLINE HWY_FLATTEN void scatter_vector(const float* in, int64_t stride, Ve
                                              const Window& window, auto extent) {
   const Window own = window;
   const Elements out(channels, IsBfloat);
-  transform_square<6, 4, to_outputs>([&](int64_t y, int64_t x)
-                                         HWY_ATTR { return load(in, ((6 * y) + x) * stride, Whole()); },
-                                     [&](int64_t y, int64_t x, Vector sum) HWY_ATTR {
-                                       if (LiesWithin || own.has(y, x)) {
-                                         store(at_least(floor, hn::Add(sum, bias)), out, own.at(y, x), extent);
-                                       }
-                                     });
+  transform_square<6, 4, output_transform>([&](int64_t y, int64_t x)
+                                               HWY_ATTR { return load(in, ((6 * y) + x) * stride, Whole()); },
+                                           [&](int64_t y, int64_t x, Vector sum) HWY_ATTR {
+                                             if (LiesWithin || own.has(y, x)) {
+                                               store(at_least(floor, hn::Add(sum, bias)), out, own.at(y, x), extent);
+                                             }
+                                           });
 }
 
 template <int Side, Line<6> (*Transform)(const Line<Side>&)>
@@ -232,8 +235,8 @@ HWY_INLINE void scatter_tile(const Panel& panel, int64_t tile, const Window& win
 /// From one vector of channels to the next, which is in another block only if a vector fills one.
 constexpr int64_t next_vector(int64_t block_stride) { return lanes == block ? block_stride : lanes; }
 
-/// Cache lines that are asked for a few at a time, so that memory works while the products are computed.
-struct Lookahead {
+/// Cache lines that are asked for a few at a time, so that memory works while the matmuls are computed.
+struct Prefetcher {
   const char* next = nullptr;
   const char* end = nullptr;
 
@@ -244,18 +247,18 @@ struct Lookahead {
   }
 };
 
-Lookahead ahead_of(Elements images, const Window& first, const Window& last, int side) {
+Prefetcher ahead_of(Elements images, const Window& first, const Window& last, int side) {
   return {static_cast<const char*>((images + std::max<int64_t>(first.at(side - 4, 0), 0)).start),
           static_cast<const char*>((images + last.at(side - 1, side)).start)};
 }
 
 template <int Width>
 HWY_INLINE void multiply_columns(const Shape& shape, const Panel& from, const float* filters, int64_t tiles,
-                                 int64_t output, const Panel& to, std::array<Lookahead, 2>& ahead) {
-  constexpr int rows = has_32_registers ? corner_tiles : corner_tiles / 2;
+                                 int64_t output, const Panel& to, std::array<Prefetcher, 2>& ahead) {
+  constexpr int rows = has_32_registers ? tiles_per_matmul : tiles_per_matmul / 2;
   const int64_t filter_block = blocks_of(shape.inputs) * block * block;
   for (int64_t tile = 0; tile < tiles; tile += rows) {
-    Accumulators<rows, Width> corner;
+    Accumulators<rows, Width> registers;
     const float* weights = filters + (output / block * filter_block) + (output % block);
     for (int64_t input = 0; input < shape.inputs; input += block) {
       const float* values = from.at(tile, input);
@@ -264,41 +267,41 @@ HWY_INLINE void multiply_columns(const Shape& shape, const Panel& from, const fl
           ahead[0].fetch();
           ahead[1].fetch();
         }
-        corner.add(values + i, block, weights, next_vector(filter_block));
+        registers.add(values + i, block, weights, next_vector(filter_block));
       }
     }
     float* out = to.at(tile, output);
     const int64_t stride = next_vector(to.block_stride);
-    corner.for_each([&](Vector& sum, int64_t row, int64_t column)
-                        HWY_ATTR { hn::Store(sum, singles, out + (row * block) + (column * stride)); });
+    registers.for_each([&](Vector& sum, int64_t row, int64_t column)
+                           HWY_ATTR { hn::Store(sum, singles, out + (row * block) + (column * stride)); });
   }
 }
 
 template <int Width>
 HWY_INLINE void correlate_columns(const Shape& shape, const Panel& inputs, const Panel& grads, int64_t tiles,
-                                  int64_t output, float* sums, std::array<Lookahead, 2>& ahead) {
+                                  int64_t output, float* sums, std::array<Prefetcher, 2>& ahead) {
   constexpr int rows = (has_32_registers ? 16 : 8) / Width;
   const int64_t filter_block = blocks_of(shape.inputs) * block * block;
   for (int64_t input = 0; input < shape.inputs; input += rows) {
-    Accumulators<rows, Width> corner;
+    Accumulators<rows, Width> registers;
     const float* values = inputs.at(0, input);
-    const float* slopes = grads.at(0, output);
+    const float* gradients = grads.at(0, output);
     for (int64_t tile = 0; tile < tiles; ++tile) {
       if (tile % 2 == 0) {
         ahead[0].fetch();
         ahead[1].fetch();
       }
-      corner.add(values + (tile * block), 1, slopes + (tile * block), next_vector(grads.block_stride));
+      registers.add(values + (tile * block), 1, gradients + (tile * block), next_vector(grads.block_stride));
     }
     float* out = sums + (output / block * filter_block) + (input * block) + (output % block);
-    corner.for_each([&](Vector& sum, int64_t row, int64_t column) HWY_ATTR {
+    registers.for_each([&](Vector& sum, int64_t row, int64_t column) HWY_ATTR {
       float* place = out + (row * block) + (column * next_vector(filter_block));
       hn::Store(hn::Add(sum, hn::Load(singles, place)), singles, place);
     });
   }
 }
 
-std::array<Lookahead, 2> next_tiles(const Shape& shape, Range tiles, Elements input, Elements output) {
+std::array<Prefetcher, 2> next_tiles(const Shape& shape, Range tiles, Elements input, Elements output) {
   if (tiles.begin >= tiles.end) return {};
   const Tiles first(shape, tiles.begin);
   const Tiles last(shape, std::min(tiles.end, tiles.begin + shape.tiles_at_once()) - 1);
@@ -315,10 +318,10 @@ void convolve(const Shape& shape, Range tiles, const Convolution& data, float* s
     const int64_t count = std::min(shape.tiles_at_once(), tiles.end - first);
     Tiles reading(shape, first);
     for (int64_t tile = 0; tile < count; ++tile, reading.advance()) {
-      gather_tile<6, from_inputs>(data.input, reading.input(), inputs, tile);
+      gather_tile<6, input_transform>(data.input, reading.input(), inputs, tile);
     }
 
-    std::array<Lookahead, 2> ahead = next_tiles(shape, {first + count, shape.tiles()}, data.input, data.output);
+    std::array<Prefetcher, 2> ahead = next_tiles(shape, {first + count, shape.tiles()}, data.input, data.output);
     Panel from = inputs;
     Panel to = products;
     for (int64_t component = 0; component < components;
@@ -344,10 +347,10 @@ void correlate(const Shape& shape, Range tiles, Elements input, Elements grad, f
     Panel grads(shape, scratch + (components * inputs.stride));
     Tiles reading(shape, first);
     for (int64_t tile = 0; tile < count; ++tile, reading.advance()) {
-      gather_tile<6, from_inputs>(input, reading.input(), inputs, tile);
-      gather_tile<4, from_outputs>(grad, reading.output(), grads, tile);
+      gather_tile<6, input_transform>(input, reading.input(), inputs, tile);
+      gather_tile<4, output_transform_transposed>(grad, reading.output(), grads, tile);
     }
-    std::array<Lookahead, 2> ahead = next_tiles(shape, {first + count, tiles.end}, input, grad);
+    std::array<Prefetcher, 2> ahead = next_tiles(shape, {first + count, tiles.end}, input, grad);
     for (int64_t component = 0; component < components;
          ++component, inputs.values += inputs.stride, grads.values += grads.stride) {
       float* own = sums + (component * shape.filter_stride());
@@ -370,7 +373,7 @@ void transform_filters(const Shape& shape, Range rows, const float* weights, boo
       for (int64_t tap = 0; tap < 9; ++tap) taps[(tap * block) + i] = own[is_reversed ? 8 - tap : tap];
     }
     for (int64_t i = 0; i < block; i += lanes) {
-      transform_square<3, 6, from_weights>(
+      transform_square<3, 6, filter_transform>(
           [&](int64_t y, int64_t x) HWY_ATTR { return hn::Load(singles, &taps[(((3 * y) + x) * block) + i]); },
           [&](int64_t y, int64_t x, Vector value) HWY_ATTR {
             hn::Store(value, singles, filters + (((6 * y) + x) * shape.filter_stride()) + (row * block) + i);
@@ -395,7 +398,7 @@ void restore_filters(const Shape& shape, Range rows, const float* sums, int part
         }
         return sum;
       };
-      transform_square<6, 3, to_weights>(load, [&](int64_t y, int64_t x, Vector value) HWY_ATTR {
+      transform_square<6, 3, filter_transform_transposed>(load, [&](int64_t y, int64_t x, Vector value) HWY_ATTR {
         hn::Store(value, singles, &taps[(((3 * y) + x) * block) + i]);
       });
     }

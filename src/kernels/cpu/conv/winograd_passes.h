@@ -2,7 +2,18 @@
 
 #include "kernels/cpu/elements.h"
 
-/// Winograd's F(4x4, 3x3): a tile of 4 by 4 outputs takes 36 products for each pair of channels, in place of 144.
+/// Winograd's minimal filtering F(4x4, 3x3), as in Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks"
+/// (arXiv:1509.09308).
+///
+/// A convolution is a product of polynomials, and so can be had by evaluating both at a few points, multiplying the
+/// values, and interpolating. For a 6 by 6 tile d of the input and a 3 by 3 filter w, the 4 by 4 outputs are
+///
+///     A^T [(G w G^T) * (B^T d B)] A
+///
+/// where * is elementwise. That takes 36 multiplications for each pair of channels, in place of 144. The sum over input
+/// channels comes before A, so each of the 36 components is one matmul of [tiles, inputs] by [inputs, outputs], and the
+/// transforms cost little beside those. The filters' gradient goes through the transposes of A^T and G.
+///
 /// Images are channels-last. Each pass does a range of the work on the calling thread.
 namespace trainctl::kernels::winograd {
 
@@ -11,8 +22,8 @@ inline constexpr std::int64_t components = 36;
 /// Transformed values lie in blocks of this many channels, filled up with zeros.
 inline constexpr std::int64_t block = 16;
 
-/// The products take this many tiles at a time, or a divisor of it.
-inline constexpr std::int64_t corner_tiles = 12;
+/// The matmuls take this many tiles at a time, or a divisor of it.
+inline constexpr std::int64_t tiles_per_matmul = 12;
 
 constexpr std::int64_t blocks_of(std::int64_t channels) { return (channels + block - 1) / block; }
 

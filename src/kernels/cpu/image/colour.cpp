@@ -46,7 +46,7 @@ TRAINCTL_VECTORIZED void scale_saturation(ColourPlanes image, float factor) {
   }
 }
 
-TRAINCTL_VECTORIZED void shift_hue(ColourPlanes image, float turns) {
+TRAINCTL_VECTORIZED void shift_hue(ColourPlanes image, float hue_factor) {
   float* __restrict reds = image.values;
   float* __restrict greens = reds + image.size;
   float* __restrict blues = greens + image.size;
@@ -59,7 +59,7 @@ TRAINCTL_VECTORIZED void shift_hue(ColourPlanes image, float turns) {
     float scaled = (4 * chroma) + red - green;
     scaled = highest == green ? (2 * chroma) + blue - red : scaled;
     scaled = highest == red ? green - blue : scaled;
-    const float hue = (scaled / std::max(chroma, 1e-12F)) + (6 * turns) + 6;
+    const float hue = (scaled / std::max(chroma, 1e-12F)) + (6 * hue_factor) + 6;
     const float wrapped = hue - (hue >= 6 ? 6.0F : 0.0F);
     reds[i] = on_circle(wrapped + 5, highest, chroma);
     greens[i] = on_circle(wrapped + 3, highest, chroma);

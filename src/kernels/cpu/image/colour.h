@@ -13,8 +13,8 @@ struct ColourPlanes {
 void scale_brightness(ColourPlanes image, float factor);
 void scale_contrast(ColourPlanes image, float factor);
 void scale_saturation(ColourPlanes image, float factor);
-/// `turns` is a share of the colour circle.
-void shift_hue(ColourPlanes image, float turns);
+/// `hue_factor` is a share of the colour circle, as in torchvision's `adjust_hue`.
+void shift_hue(ColourPlanes image, float hue_factor);
 
 /// Leaves the luminance in the first plane.
 void make_grey(ColourPlanes image);

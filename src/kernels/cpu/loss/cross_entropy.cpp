@@ -61,12 +61,13 @@ HWY_FLATTEN void score_rows_backward(Range rows, int64_t classes, Elements score
     const Vector highest = all(moments[2 * row]);
     const float share = factor / moments[(2 * row) + 1];
     const Vector spread = all(-factor * smoothing / static_cast<float>(classes));
-    const auto slope = [&](int64_t at, auto extent) HWY_ATTR {
+    const auto gradient = [&](int64_t at, auto extent) HWY_ATTR {
       return plus(spread, share, exponential(hn::Sub(load(scores, first + at, extent), highest)));
     };
     // It is read first, as `grad` may lie where the scores do.
-    const Vector at_target = hn::Sub(slope(target, Tail{1}), all(factor * (1 - smoothing)));
-    for_vectors(classes, [&](int64_t at, auto extent) HWY_ATTR { store(slope(at, extent), grad, first + at, extent); });
+    const Vector at_target = hn::Sub(gradient(target, Tail{1}), all(factor * (1 - smoothing)));
+    for_vectors(classes,
+                [&](int64_t at, auto extent) HWY_ATTR { store(gradient(at, extent), grad, first + at, extent); });
     store(at_target, grad, first + target, Tail{1});
   }
 }

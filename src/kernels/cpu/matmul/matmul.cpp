@@ -19,7 +19,7 @@ namespace {
 
 using namespace vectors::HWY_NAMESPACE;
 
-// A tile of the result stays in registers. Its columns of the right operand are first copied into a dense panel.
+// A tile of the result stays in registers. Its columns of the right operand are first packed into a dense panel.
 constexpr int tile_rows = 6;
 constexpr int tile_vectors = has_32_registers ? 4 : 2;
 constexpr int64_t panel_width = tile_vectors * lanes;
@@ -38,10 +38,10 @@ HWY_INLINE void transpose(Line<lanes>& square) {
   }
 }
 
-HWY_FLATTEN void copy_columns(const Product& product, Range columns, float* panel) {
-  const MatrixView right = product.right;
+HWY_FLATTEN void pack_columns(const Matmul& matmul, Range columns, float* panel) {
+  const MatrixView right = matmul.right;
   for (int64_t first = columns.begin; first < columns.end; first += lanes, panel += lanes) {
-    for_vectors(product.depth, [&](int64_t at, auto extent) HWY_ATTR {
+    for_vectors(matmul.depth, [&](int64_t at, auto extent) HWY_ATTR {
       Line<lanes> square;
       HWY_UNROLL(16)
       for (int64_t i = 0; i < lanes; ++i) {
@@ -54,27 +54,25 @@ HWY_FLATTEN void copy_columns(const Product& product, Range columns, float* pane
   }
 }
 
-HWY_FLATTEN void copy_rows(const Product& product, Range columns, float* panel) {
+HWY_FLATTEN void pack_rows(const Matmul& matmul, Range columns, float* panel) {
   constexpr int64_t rows_ahead = 8;
-  const MatrixView right = product.right;
-  for (int64_t row = 0; row < product.depth; ++row, panel += panel_width) {
+  const MatrixView right = matmul.right;
+  for (int64_t row = 0; row < matmul.depth; ++row, panel += panel_width) {
     for_vectors(columns.size(), [&](int64_t at, auto extent) HWY_ATTR {
-      __builtin_prefetch(right.at(std::min(row + rows_ahead, product.depth - 1), columns.begin + at));
+      __builtin_prefetch(right.at(std::min(row + rows_ahead, matmul.depth - 1), columns.begin + at));
       hn::Store(load(right.at(row, columns.begin), at, extent), singles, panel + at);
     });
   }
 }
 
 template <int Rows, int Width>
-HWY_NOINLINE void multiply_tile(const Product& product, int64_t first_row, Range columns, Range depths,
+HWY_NOINLINE void multiply_tile(const Matmul& matmul, int64_t first_row, Range columns, Range depths,
                                 const float* panel) {
-  const int64_t stride = product.columns;
-  float* const result = product.result + (first_row * stride) + columns.begin;
+  const int64_t stride = matmul.columns;
+  float* const result = matmul.result + (first_row * stride) + columns.begin;
   const Tail last{static_cast<std::size_t>(columns.size() - ((Width - 1) * lanes))};
   const bool is_whole = last.count == lanes;
-  const float* const start = depths.begin > 0          ? result
-                             : product.bias != nullptr ? product.bias + columns.begin
-                                                       : nullptr;
+  const float* const start = depths.begin > 0 ? result : matmul.bias != nullptr ? matmul.bias + columns.begin : nullptr;
   const int64_t start_stride = depths.begin > 0 ? stride : 0;
 
   Accumulators<Rows, Width> tile;
@@ -88,14 +86,14 @@ HWY_NOINLINE void multiply_tile(const Product& product, int64_t first_row, Range
     tile.for_each([&](Vector& /*sum*/, int64_t row, int64_t column)
                       HWY_ATTR { __builtin_prefetch(result + (row * stride) + (column * lanes), 1); });
   }
-  const MatrixView left = product.left;
+  const MatrixView left = matmul.left;
   const float* numbers = left.at(first_row, depths.begin);
   panel += depths.begin * panel_width;
   HWY_UNROLL(2)
   for (int64_t i = depths.size(); i > 0; --i, numbers += left.column_stride, panel += panel_width) {
     tile.add(numbers, left.row_stride, panel, lanes);
   }
-  const Vector floor = all(product.relu && depths.end == product.depth ? 0 : -HUGE_VALF);
+  const Vector floor = all(matmul.relu && depths.end == matmul.depth ? 0 : -HUGE_VALF);
   tile.for_each([&](Vector& sum, int64_t row, int64_t column) HWY_ATTR {
     const int64_t at = (row * stride) + (column * lanes);
     const Vector value = at_least(floor, sum);
@@ -104,29 +102,29 @@ HWY_NOINLINE void multiply_tile(const Product& product, int64_t first_row, Range
 }
 
 template <int Width>
-HWY_INLINE void multiply_panel(const Product& product, Range rows, Range columns, const float* panel) {
+HWY_INLINE void multiply_panel(const Matmul& matmul, Range rows, Range columns, const float* panel) {
   if constexpr (Width > 1) {
-    if (columns.size() <= (Width - 1) * lanes) return multiply_panel<Width - 1>(product, rows, columns, panel);
+    if (columns.size() <= (Width - 1) * lanes) return multiply_panel<Width - 1>(matmul, rows, columns, panel);
   }
-  const int64_t step = divided_up(product.depth, divided_up(product.depth, depth_at_once));
-  for (int64_t first = 0; first < product.depth; first += step) {
-    const Range depths{first, std::min(first + step, product.depth)};
+  const int64_t step = ceil_div(matmul.depth, ceil_div(matmul.depth, depth_at_once));
+  for (int64_t first = 0; first < matmul.depth; first += step) {
+    const Range depths{first, std::min(first + step, matmul.depth)};
     int64_t row = rows.begin;
     // Two tiles of 4 rows keep the processor busier than one of 6 and one of 2.
     for (; row + tile_rows <= rows.end && row + 8 != rows.end; row += tile_rows) {
-      multiply_tile<tile_rows, Width>(product, row, columns, depths, panel);
+      multiply_tile<tile_rows, Width>(matmul, row, columns, depths, panel);
     }
-    for (; row + 4 <= rows.end; row += 4) multiply_tile<4, Width>(product, row, columns, depths, panel);
-    for (; row < rows.end; ++row) multiply_tile<1, Width>(product, row, columns, depths, panel);
+    for (; row + 4 <= rows.end; row += 4) multiply_tile<4, Width>(matmul, row, columns, depths, panel);
+    for (; row < rows.end; ++row) multiply_tile<1, Width>(matmul, row, columns, depths, panel);
   }
 }
 
-void multiply_block(const Product& product, Range rows, Range columns, float* panels, bool are_filled) {
+void multiply_block(const Matmul& matmul, Range rows, Range columns, float* panels, bool are_packed) {
   for (int64_t first = columns.begin; first < columns.end; first += panel_width) {
     const Range own{first, std::min(first + panel_width, columns.end)};
-    if (!are_filled) (product.right.column_stride == 1 ? copy_rows : copy_columns)(product, own, panels);
-    multiply_panel<tile_vectors>(product, rows, own, panels);
-    panels += panel_width * rounded_up(product.depth, floats_in_a_line);
+    if (!are_packed) (matmul.right.column_stride == 1 ? pack_rows : pack_columns)(matmul, own, panels);
+    multiply_panel<tile_vectors>(matmul, rows, own, panels);
+    panels += panel_width * round_up(matmul.depth, floats_in_a_line);
   }
 }
 
@@ -144,24 +142,24 @@ constexpr std::int64_t block_rows = 48;
 constexpr std::int64_t block_columns = 64;
 
 struct Block {
-  const Product* product;
+  const Matmul* matmul;
   Range rows;
   Range columns;
 };
 
-/// A thread's share. A tall product is cut by rows, as the passes before and after it are, so that a thread finds
+/// A thread's share. A tall matmul is cut by rows, as the passes before and after it are, so that a thread finds
 /// its rows in its own cache. A wide one is cut by columns, so that no two threads copy the same panel.
-void add_blocks(const Product& product, int thread, int threads, std::vector<Block>& blocks) {
+void add_blocks(const Matmul& matmul, int thread, int threads, std::vector<Block>& blocks) {
   const auto share = [&](std::int64_t size, std::int64_t unit) {
-    const auto border = [&](int index) { return std::min(size, divided_up(size, unit) * index / threads * unit); };
+    const auto border = [&](int index) { return std::min(size, ceil_div(size, unit) * index / threads * unit); };
     return Range{border(thread), border(thread + 1)};
   };
-  const bool is_tall = product.rows >= std::min<std::int64_t>(product.columns, 2 * block_rows * threads);
-  const Range rows = is_tall ? share(product.rows, 4) : Range{0, product.rows};
-  const Range columns = is_tall ? Range{0, product.columns} : share(product.columns, 16);
+  const bool is_tall = matmul.rows >= std::min<std::int64_t>(matmul.columns, 2 * block_rows * threads);
+  const Range rows = is_tall ? share(matmul.rows, 4) : Range{0, matmul.rows};
+  const Range columns = is_tall ? Range{0, matmul.columns} : share(matmul.columns, 16);
   for (std::int64_t column = columns.begin; column < columns.end; column += block_columns) {
     for (std::int64_t row = rows.begin; row < rows.end; row += block_rows) {
-      blocks.push_back({&product,
+      blocks.push_back({&matmul,
                         {row, std::min(row + block_rows, rows.end)},
                         {column, std::min(column + block_columns, columns.end)}});
     }
@@ -170,18 +168,18 @@ void add_blocks(const Product& product, int thread, int threads, std::vector<Blo
 
 }  // namespace
 
-void multiply_small(std::span<const Product> products) {
+void multiply_small(std::span<const Matmul> matmuls) {
   std::int64_t multiplications = 0;
   std::int64_t depth = 0;
-  for (const Product& product : products) {
-    multiplications += product.rows * product.depth * product.columns;
-    depth = std::max(depth, rounded_up(product.depth, floats_in_a_line));
+  for (const Matmul& matmul : matmuls) {
+    multiplications += matmul.rows * matmul.depth * matmul.columns;
+    depth = std::max(depth, round_up(matmul.depth, floats_in_a_line));
   }
   const int threads = parts_for(multiplications / 8);
   std::vector<Block> blocks;
   std::vector<std::int64_t> borders = {0};
   for (int thread = 0; thread < threads; ++thread) {
-    for (const Product& product : products) add_blocks(product, thread, threads, blocks);
+    for (const Matmul& matmul : matmuls) add_blocks(matmul, thread, threads, blocks);
     borders.push_back(std::ssize(blocks));
   }
   struct alignas(128) Last {
@@ -193,8 +191,8 @@ void multiply_small(std::span<const Product> products) {
     if (std::ssize(panels) < depth * block_columns) panels.resize(static_cast<std::size_t>(depth * block_columns));
     const Block& block = blocks[static_cast<std::size_t>(index)];
     const Block* before = std::exchange(last[static_cast<std::size_t>(thread)].block, &block);
-    const bool are_filled = before != nullptr && before->product == block.product && before->columns == block.columns;
-    HWY_DYNAMIC_DISPATCH(multiply_block)(*block.product, block.rows, block.columns, panels.data(), are_filled);
+    const bool are_packed = before != nullptr && before->matmul == block.matmul && before->columns == block.columns;
+    HWY_DYNAMIC_DISPATCH(multiply_block)(*block.matmul, block.rows, block.columns, panels.data(), are_packed);
   });
 }
 

@@ -17,7 +17,7 @@ struct MatrixView {
 };
 
 /// `left` times `right`, plus `bias` unless it is null, then ReLU if asked. The result's rows are dense.
-struct Product {
+struct Matmul {
   std::int64_t rows = 0;
   std::int64_t depth = 0;
   std::int64_t columns = 0;
@@ -28,8 +28,8 @@ struct Product {
   float* result = nullptr;
 };
 
-/// Computes them all in one turn of the threads. The results do not depend on how many there are. It is as fast as a
+/// Computes them all in one parallel region. The results do not depend on how many there are. It is as fast as a
 /// library while the operands stay in the cache, and spares its passes for the bias and ReLU, and its waiting.
-void multiply_small(std::span<const Product> products);
+void multiply_small(std::span<const Matmul> matmuls);
 
 }  // namespace trainctl::kernels

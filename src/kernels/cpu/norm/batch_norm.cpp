@@ -240,7 +240,7 @@ Tensor batch_norm(const Tensor& input, const Tensor& residual, const BatchNormSt
   return with_gradient(
       "trainctl::batch_norm_backward", output, {input, residual, state.weight, state.bias},
       [shared](const Tensor& grad) { return shared->gradients(grad); },
-      residual.defined() ? Recall() : [shared] { return shared->output({}); });
+      residual.defined() ? Recompute() : [shared] { return shared->output({}); });
 }
 
 }  // namespace trainctl::kernels

@@ -60,17 +60,17 @@ HWY_FLATTEN void normalise_rows_backward(Range rows, int64_t width, bool centred
     };
     Vector sum = hn::Zero(singles);
     const float agreement = mean_of(width, [&](int64_t at, auto extent) HWY_ATTR {
-      const Vector slope = load(grad, first + at, extent);
-      const Vector product = hn::Mul(slope, normalised(at, extent));
+      const Vector gradient = load(grad, first + at, extent);
+      const Vector product = hn::Mul(gradient, normalised(at, extent));
       add_to(product, sums, at, extent);
-      add_to(slope, sums, width + at, extent);
-      sum = hn::MulAdd(slope, load(weight, at, extent), sum);
+      add_to(gradient, sums, width + at, extent);
+      sum = hn::MulAdd(gradient, load(weight, at, extent), sum);
       return hn::Mul(product, load(weight, at, extent));
     });
     const float drift = centred ? hn::ReduceSum(singles, sum) / static_cast<float>(width) : 0;
     for_vectors(width, [&](int64_t at, auto extent) HWY_ATTR {
-      const Vector slope = hn::MulSub(load(grad, first + at, extent), load(weight, at, extent), all(drift));
-      store(times(scale, plus(slope, -agreement, normalised(at, extent))), input_grad, first + at, extent);
+      const Vector gradient = hn::MulSub(load(grad, first + at, extent), load(weight, at, extent), all(drift));
+      store(times(scale, plus(gradient, -agreement, normalised(at, extent))), input_grad, first + at, extent);
     });
   }
 }

@@ -20,12 +20,12 @@ namespace {
 using namespace vectors::HWY_NAMESPACE;
 
 /// The result is x times `share`, and `slope` is the derivative of `share`.
-struct Opening {
+struct GateValue {
   Vector share;
   Vector slope;
 };
 
-HWY_INLINE Opening sigmoid(Vector x) {
+HWY_INLINE GateValue sigmoid(Vector x) {
   const Vector decay = exponential(hn::Neg(hn::Abs(x)));
   const Vector larger = hn::Div(all(1), hn::Add(all(1), decay));
   const Vector smaller = hn::Mul(decay, larger);
@@ -33,16 +33,16 @@ HWY_INLINE Opening sigmoid(Vector x) {
 }
 
 /// (1 + tanh u) / 2 is the sigmoid of 2u.
-HWY_INLINE Opening gate_by_tanh(Vector x) {
+HWY_INLINE GateValue gate_by_tanh(Vector x) {
   constexpr float scale = 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
   constexpr float cubic = 0.044715F * scale;
   const Vector square = hn::Mul(x, x);
-  const Opening outer = sigmoid(hn::Mul(x, polynomial(square, cubic, scale)));
+  const GateValue outer = sigmoid(hn::Mul(x, polynomial(square, cubic, scale)));
   return {outer.share, hn::Mul(outer.slope, polynomial(square, 3 * cubic, scale))};
 }
 
 /// Formula 26.2.17 of Abramowitz and Stegun, which is within 8e-8.
-HWY_INLINE Opening gate_by_erf(Vector x) {
+HWY_INLINE GateValue gate_by_erf(Vector x) {
   const Vector density =
       times(std::numbers::inv_sqrtpi_v<float> / std::numbers::sqrt2_v<float>, exponential(times(-0.5F, hn::Mul(x, x))));
   const Vector t = hn::Div(all(1), plus(all(1), 0.2316419F, hn::Abs(x)));
@@ -51,11 +51,11 @@ HWY_INLINE Opening gate_by_erf(Vector x) {
   return {hn::IfThenElse(hn::IsNegative(x), tail, hn::Sub(all(1), tail)), density};
 }
 
-template <Opening (*GateAt)(Vector)>
+template <GateValue (*GateAt)(Vector)>
 HWY_INLINE void apply(int64_t size, Elements input, Elements grad, Elements out) {
   for_vectors(size, [&](int64_t at, auto extent) HWY_ATTR {
     const Vector x = load(input, at, extent);
-    const Opening gate = GateAt(x);
+    const GateValue gate = GateAt(x);
     store(grad ? hn::Mul(load(grad, at, extent), hn::MulAdd(x, gate.slope, gate.share)) : hn::Mul(x, gate.share), out,
           at, extent);
   });

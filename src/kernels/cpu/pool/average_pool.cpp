@@ -66,12 +66,12 @@ namespace {
 
 HWY_EXPORT(sum_windows);
 
-/// For each of `count` equal stretches, the pixels that it touches among `length`. With the two swapped, that gives the
-/// stretches that each pixel is in.
+/// For each of `count` equal windows, the pixels that it touches among `length`. With the two swapped, that gives the
+/// windows that each pixel is in.
 std::vector<Range> windows(std::int64_t count, std::int64_t length) {
   std::vector<Range> ranges(static_cast<std::size_t>(count));
   for (std::int64_t i = 0; Range& range : ranges) {
-    range = {i * length / count, divided_up((i + 1) * length, count)};
+    range = {i * length / count, ceil_div((i + 1) * length, count)};
     ++i;
   }
   return ranges;

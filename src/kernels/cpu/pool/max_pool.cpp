@@ -63,10 +63,10 @@ HWY_FLATTEN void pool_image(PoolWindow window, int64_t height, int64_t width, in
 HWY_FLATTEN void unpool_image(PoolWindow window, int64_t height, int64_t width, int64_t channels, Elements grad,
                               Elements winners, Elements image) {
   for_pooled(window, height, width, channels, [&](int64_t at, auto extent, const auto& for_window) HWY_ATTR {
-    const Vector slope = load(grad, at, extent);
+    const Vector gradient = load(grad, at, extent);
     const Vector winner = load(winners, at, extent);
     for_window([&](int64_t place, Vector number) HWY_ATTR {
-      store(hn::Add(load(image, place, extent), hn::IfThenElseZero(hn::Eq(winner, number), slope)), image, place,
+      store(hn::Add(load(image, place, extent), hn::IfThenElseZero(hn::Eq(winner, number), gradient)), image, place,
             extent);
     });
   });

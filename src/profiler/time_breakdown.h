@@ -9,7 +9,7 @@
 namespace trainctl {
 
 /// Where the time has gone. Every moment counts once.
-class TimeAccount {
+class TimeBreakdown {
  public:
   /// `layer` is empty outside the model.
   void charge(Work row, const std::string& layer, const std::string& kind, double seconds);

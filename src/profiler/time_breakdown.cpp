@@ -1,4 +1,4 @@
-#include "profiler/time_account.h"
+#include "profiler/time_breakdown.h"
 
 #include <algorithm>
 #include <numeric>
@@ -16,14 +16,14 @@ std::string_view name_of(Work work) {
   return names.at(static_cast<std::size_t>(work));
 }
 
-void TimeAccount::charge(Work row, const std::string& layer, const std::string& kind, double seconds) {
+void TimeBreakdown::charge(Work row, const std::string& layer, const std::string& kind, double seconds) {
   rows_.at(static_cast<std::size_t>(row)) += seconds;
   if (layer.empty() || kind == "graph" || (row != Work::forward && row != Work::backward)) return;
   LayerTime& time = layers_.try_emplace(layer, kind).first->second;
   (row == Work::forward ? time.forward : time.backward) += seconds;
 }
 
-std::string TimeAccount::tables() const {
+std::string TimeBreakdown::tables() const {
   const double total = std::accumulate(rows_.begin(), rows_.end(), 0.0);
   const auto a_step = [&](double seconds) { return Cell{fixed(1e3 * seconds / static_cast<double>(steps_), 3)}; };
   const auto share = [&](double seconds) { return Cell{fixed(100 * seconds / total, 1) + '%'}; };

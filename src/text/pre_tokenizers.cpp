@@ -1,4 +1,4 @@
-#include "text/splitters.h"
+#include "text/pre_tokenizers.h"
 
 #include <oniguruma.h>
 
@@ -84,7 +84,7 @@ std::size_t plain_word_length(std::string_view text) {
 
 }  // namespace
 
-Splitter split_by_pattern(const std::string& pattern, KeptPieces kept, bool is_literal) {
+PreTokenizer split_by_pattern(const std::string& pattern, KeptPieces kept, bool is_literal) {
   return
       [compiled = std::make_shared<Pattern>(pattern, is_literal), kept](std::string_view text, const PieceSink& sink) {
         Cutter cutter(text, kept, sink);
@@ -98,7 +98,7 @@ Splitter split_by_pattern(const std::string& pattern, KeptPieces kept, bool is_l
       };
 }
 
-Splitter split_by_character(bool (*is_match)(char32_t), KeptPieces kept, bool joins_runs) {
+PreTokenizer split_by_character(bool (*is_match)(char32_t), KeptPieces kept, bool joins_runs) {
   return [=](std::string_view text, const PieceSink& sink) {
     Cutter cutter(text, kept, sink);
     std::string_view run = text.substr(0, 0);
@@ -115,7 +115,7 @@ Splitter split_by_character(bool (*is_match)(char32_t), KeptPieces kept, bool jo
   };
 }
 
-Splitter split_as_gpt2() {
+PreTokenizer split_as_gpt2() {
   constexpr std::string_view pattern = R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
   return [compiled = std::make_shared<Pattern>(pattern, false)](std::string_view text, const PieceSink& sink) {
     // Every letter matches, so there are no gaps. Most words are found much faster without the pattern.
