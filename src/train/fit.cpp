@@ -199,7 +199,7 @@ class Fit {
   /// It throws only for a run that has not failed already.
   void write_result(const Result& result, FirstFailure& failure) {
     const auto write = [&] {
-      folder_.guard().require_run_folder_.path();
+      folder_.guard().require_run_folder();
       write_file(RunFolder::result_file(folder_.path()), result.to_json() + '\n');
     };
     if (failure) {
