@@ -5,7 +5,6 @@
 
 #include "base/log.h"
 #include "core/hooks.h"
-#include "nn/own_loss.h"
 
 namespace trainctl {
 namespace {
@@ -54,9 +53,7 @@ void note_new_batch_size(State& state, const std::function<std::int64_t(std::int
   samples = new_size((samples + state.data_ranks - 1) / state.data_ranks) * state.data_ranks;
 }
 
-bool has_own_loss(const AlgorithmSite& site) {
-  return dynamic_cast<const OwnLoss*>(site.state.model.objective.get()) != nullptr;
-}
+bool has_own_loss(const AlgorithmSite& site) { return site.state.model.objective->takes_loss_from_model(); }
 
 void require_images(const DataInfo& data) {
   if (data.input_shape.size() == 3 && !data.has_integer_input()) return;
@@ -65,7 +62,9 @@ void require_images(const DataInfo& data) {
 }
 
 void require_class_scores(const AlgorithmSite& site) {
-  if (!site.data.has_classes()) throw BadKey("", "is for classes, but the targets are values; remove it");
+  if (!site.data.target.has_classes()) {
+    throw BadKey("", "needs one class for each target, which this objective does not have; remove it");
+  }
   if (has_own_loss(site)) {
     throw BadKey("", "the model computes its own loss, which this cannot change; set model.loss, or remove it");
   }

@@ -31,8 +31,8 @@ void mix_targets(Batch& batch, const Tensor& partners, double share, bool takes_
 void note_new_batch_size(State& state, const std::function<std::int64_t(std::int64_t)>& new_size);
 
 inline bool has_pixel_targets(const DataInfo& data) {
-  return data.target_shape.size() >= 2 &&
-         std::ranges::equal(std::span(data.target_shape).last(2), std::span(data.input_shape).last(2));
+  return data.target.shape.size() >= 2 &&
+         std::ranges::equal(std::span(data.target.shape).last(2), std::span(data.input_shape).last(2));
 }
 
 /// Whether the model computes its loss itself, from the plain targets of a whole batch.

@@ -37,7 +37,7 @@ struct Cutmix final : AlgorithmHparams {
   std::unique_ptr<Algorithm> build(const AlgorithmSite& site) const override {
     require_images(site.data);
     require_class_scores(site);
-    if (!site.data.target_shape.empty()) throw BadKey("", "needs one class for each image; remove it");
+    if (!site.data.target.shape.empty()) throw BadKey("", "needs one class for each image; remove it");
     if (num_classes && num_classes != site.state.model.num_classes) {
       throw BadKey("num_classes", "the model has ", site.state.model.num_classes, "; leave it out");
     }

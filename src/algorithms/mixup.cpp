@@ -23,11 +23,11 @@ struct Mixup final : AlgorithmHparams {
     if (site.data.inputs.size() > 1 || site.data.has_integer_input()) {
       throw BadKey("", "blends one input of floats, which this data does not have; remove it");
     }
-    if (site.data.has_classes()) require_class_scores(site);
+    if (site.data.target.has_classes()) require_class_scores(site);
     if (interpolate_loss && has_own_loss(site)) {
       throw BadKey("interpolate_loss", "the model computes its own loss, for one set of targets; remove this key");
     }
-    const bool blends_values = !site.data.has_classes() && !interpolate_loss;
+    const bool blends_values = !site.data.target.has_classes() && !interpolate_loss;
     const bool takes_smoothing = !interpolate_loss && std::ranges::count(site.earlier, "label_smoothing") == 0;
     return at_event(Event::before_forward, [=, this, random = site.key](State& state) {
       if (alpha == 0) return;

@@ -2,7 +2,7 @@
 #include "algorithms/surgery.h"
 #include "core/device.h"
 #include "nn/layers/weighted_layers.h"
-#include "nn/regression.h"
+#include "objectives/regression.h"
 
 namespace trainctl {
 namespace {
@@ -34,7 +34,7 @@ struct NoOpModel final : AlgorithmHparams {
     auto graph = old != nullptr ? std::make_unique<Graph>(old->inputs) : std::make_unique<Graph>();
     graph->then("weights", std::move(layer));
     model.root = std::move(graph);
-    model.objective = std::make_unique<Regression>(Loss::mse, 0, 1);
+    model.objective = std::make_unique<Regression>(TargetInfo{.kind = TargetKind::values, .shape = {1}}, Loss::mse);
     note_surgery(model, "no_op_model/num_models", 1);
   }
 };

@@ -22,7 +22,7 @@ void recut_rows(State& state, std::int64_t full_length, std::int64_t length) {
 }
 
 void require_next_tokens(const DataInfo& data) {
-  if (data.has_token_targets() && data.text.task == TextTask::next_token) return;
+  if (data.target.kind == TargetKind::next_tokens) return;
   throw BadKey("", "is for a model that predicts the next token of a text; remove it");
 }
 

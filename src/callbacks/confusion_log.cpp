@@ -28,7 +28,7 @@ class ConfusionLog final : public Callback {
     // A model may have more classes than its data.
     const auto classes = static_cast<std::size_t>(std::lround(std::sqrt(state.confusions.begin()->second.size())));
     std::vector<std::string> names;
-    while (names.size() < classes) names.push_back(data_.class_name(std::ssize(names)));
+    while (names.size() < classes) names.push_back(data_.target.name_of(std::ssize(names)));
     OrderedJson json = {{"batch", std::exchange(unwritten_batch_, -1)}, {"classes", names}};
     for (const auto& [label, counts] : state.confusions) json["counts"][label] = cells(counts, classes);
     write_file(file_, json_line(json) + '\n');

@@ -2,6 +2,7 @@
 
 #include "callbacks/callback_hparams.h"
 #include "core/direction.h"
+#include "metrics/registry.h"
 
 namespace trainctl {
 

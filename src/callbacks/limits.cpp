@@ -3,6 +3,7 @@
 #include "core/direction.h"
 #include "core/hooks.h"
 #include "core/state.h"
+#include "metrics/registry.h"
 
 namespace trainctl {
 namespace {

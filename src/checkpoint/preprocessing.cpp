@@ -14,6 +14,47 @@ namespace {
 
 using nlohmann::json;
 
+/// A text's targets, as its entry `task` names them.
+constexpr std::array<std::pair<TargetKind, std::string_view>, 2> token_tasks = {
+    {{TargetKind::next_tokens, "next_token"}, {TargetKind::masked_tokens, "masked_token"}}};
+
+std::string_view task_of(const TargetInfo& target) {
+  for (const auto& [kind, name] : token_tasks) {
+    if (kind == target.kind) return name;
+  }
+  return "label";
+}
+
+json target_to_json(const TargetInfo& target) {
+  json object = {{"name", target.column()}, {"shape", target.shape}, {"mean", target.mean}, {"std", target.stddev}};
+  if (target.objective.empty()) return object;
+  object.update({{"objective", target.objective}, {"columns", target.columns}, {"notation", target.notation}});
+  return object;
+}
+
+TargetInfo target_from_json(const json& preprocessing) {
+  TargetInfo target{.num_classes = preprocessing.at("num_classes"), .names = preprocessing.at("class_names")};
+  target.kind = target.num_classes > 0 ? TargetKind::classes : TargetKind::values;
+  if (preprocessing.contains("text")) {
+    const std::string task = preprocessing.at("text").at("task");
+    for (const auto& [kind, name] : token_tasks) {
+      if (name == task) target.kind = kind;
+    }
+    require(task == task_of(target));
+  }
+  if (!preprocessing.contains("target")) return target;
+  const json& entry = preprocessing.at("target");
+  entry.at("shape").get_to(target.shape);
+  entry.at("mean").get_to(target.mean);
+  entry.at("std").get_to(target.stddev);
+  if (const std::string name = entry.at("name"); !name.empty()) target.columns = {name};
+  if (!entry.contains("objective")) return target;
+  entry.at("objective").get_to(target.objective);
+  entry.at("columns").get_to(target.columns);
+  entry.at("notation").get_to(target.notation);
+  return target;
+}
+
 /// The readers of data index by these sizes.
 void require_consistent(const DataInfo& data) {
   const auto is_sound = [](const std::vector<std::int64_t>& shape) {
@@ -21,8 +62,8 @@ void require_consistent(const DataInfo& data) {
     for (const std::int64_t length : shape) count *= length > 0 ? static_cast<double>(length) : 1e100;
     return count < 1e12;
   };
-  require(!data.input_shape.empty() && is_sound(data.input_shape) && is_sound(data.target_shape));
-  require(data.num_classes >= 0 && data.num_classes <= 100'000'000 && data.resize_size >= 0 &&
+  require(!data.input_shape.empty() && is_sound(data.input_shape) && is_sound(data.target.shape));
+  require(data.target.num_classes >= 0 && data.target.num_classes <= 100'000'000 && data.resize_size >= 0 &&
           data.resize_size <= 1'000'000);
   for (const auto* statistic : {&data.mean, &data.stddev}) {
     require(statistic->empty() || std::ssize(*statistic) == data.input_shape[0]);
@@ -30,7 +71,11 @@ void require_consistent(const DataInfo& data) {
   if (data.kind == DataKind::table) {
     std::int64_t width = 0;
     for (const Feature& feature : data.table->features) width += feature.width();
-    require(data.input_shape == std::vector{width} && std::ssize(data.class_names) == data.num_classes);
+    require(data.input_shape == std::vector{width});
+    require(!data.target.has_classes() || std::ssize(data.target.names) == data.target.num_classes);
+  }
+  if (!data.target.has_classes() && !data.target.names.empty()) {
+    require(data.target.shape == std::vector{std::ssize(data.target.names)});
   }
   if (data.kind == DataKind::images) {
     require(data.input_shape.size() == 3 && (data.input_shape[0] == 1 || data.input_shape[0] == 3));
@@ -39,7 +84,7 @@ void require_consistent(const DataInfo& data) {
   require(data.inputs.empty() == (data.kind != DataKind::tensors && data.kind != DataKind::text));
   if (data.kind == DataKind::text) {
     require(data.input_shape.size() == 1 && data.text.columns.size() <= 2);
-    require(data.has_token_targets() ? data.has_classes() && data.target_shape == data.input_shape
+    require(data.target.has_tokens() ? data.target.num_classes > 0 && data.target.shape == data.input_shape
                                      : !data.text.columns.empty());
   }
 }
@@ -50,19 +95,16 @@ std::string preprocessing_to_json(const DataInfo& data, int indent) {
   json object = {{"kind", name_of(data.kind)},
                  {"samples", data.samples},
                  {"input_shape", data.input_shape},
-                 {"num_classes", data.num_classes},
-                 {"class_names", data.class_names},
+                 {"num_classes", data.target.num_classes},
+                 {"class_names", data.target.names},
                  {"divisor", data.divisor},
                  {"mean", data.mean},
                  {"std", data.stddev}};
   if (data.kind == DataKind::text) {
     object["text"] = {
-        {"task", name_of(data.text.task)}, {"tokenizer", data.text.tokenizer_name}, {"columns", data.text.columns}};
+        {"task", task_of(data.target)}, {"tokenizer", data.text.tokenizer_name}, {"columns", data.text.columns}};
   }
-  if (data.kind != DataKind::built_in && data.kind != DataKind::images) {
-    object["target"] = {
-        {"name", data.target}, {"shape", data.target_shape}, {"mean", data.target_mean}, {"std", data.target_stddev}};
-  }
+  if (data.kind == DataKind::text || !data.target.columns.empty()) object["target"] = target_to_json(data.target);
   if (!data.columns.empty()) object.update({{"columns", data.columns}, {"id", data.id}});
   if (data.table) object.update(table_to_json(*data.table));
   if (data.kind == DataKind::images) {
@@ -82,8 +124,7 @@ std::string preprocessing_to_json(const DataInfo& data, int indent) {
 DataInfo preprocessing_from_json(const std::string& text) {
   const json object = json::parse(standard_json(text));
   DataInfo data{.input_shape = object.at("input_shape"),
-                .num_classes = object.at("num_classes"),
-                .class_names = object.at("class_names"),
+                .target = target_from_json(object),
                 .divisor = object.at("divisor"),
                 .mean = object.at("mean"),
                 .stddev = object.at("std"),
@@ -95,18 +136,9 @@ DataInfo preprocessing_from_json(const std::string& text) {
                 .interpolation = named<Interpolation>(object.value("interpolation", "bilinear")),
                 .crop_mode = named<CropMode>(object.value("crop_mode", "center")),
                 .bit_depth = object.value("bit_depth", rounded_bit_depth)};
-  if (object.contains("target")) {
-    const json& target = object.at("target");
-    target.at("name").get_to(data.target);
-    target.at("shape").get_to(data.target_shape);
-    target.at("mean").get_to(data.target_mean);
-    target.at("std").get_to(data.target_stddev);
-  }
   if (object.contains("text")) {
     const json& entry = object.at("text");
-    data.text = {.task = named<TextTask>(entry.at("task")),
-                 .tokenizer_name = entry.at("tokenizer"),
-                 .columns = entry.at("columns")};
+    data.text = {.tokenizer_name = entry.at("tokenizer"), .columns = entry.at("columns")};
   }
   if (object.contains("background")) data.background = object.at("background").get<std::int64_t>();
   data.table = std::make_shared<TableInfo>(table_from_json(object));

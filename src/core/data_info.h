@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "config/codec.h"
+#include "core/target_info.h"
 
 namespace trainctl {
 
@@ -34,16 +35,10 @@ struct TensorInput {
   std::int64_t vocabulary = 0;  ///< One more than the largest integer; 0 if that is not known.
 };
 
-/// What is predicted from text: each token from those before it, tokens that are hidden, or a label for the whole.
-enum class TextTask : std::uint8_t { next_token, masked_token, label };
-template <>
-inline constexpr std::array<std::string_view, 3> enum_names<TextTask> = {"next_token", "masked_token", "label"};
-
 class Tokenizer;
 struct TableInfo;
 
 struct TextInfo {
-  TextTask task = TextTask::next_token;
   std::string tokenizer_name;
   /// Null for token files that come without one. A checkpoint keeps it among its assets.
   std::shared_ptr<const Tokenizer> tokenizer;
@@ -53,8 +48,7 @@ struct TextInfo {
 /// What a model and a checkpoint need to know about the data.
 struct DataInfo {
   std::vector<std::int64_t> input_shape;  ///< Of one sample.
-  std::int64_t num_classes = 0;           ///< 0 when the targets are values.
-  std::vector<std::string> class_names;   ///< Empty when classes are only numbers.
+  TargetInfo target;
 
   /// An input is (stored value / divisor - mean) / stddev, by channel. Empty lists mean 0 and 1.
   double divisor = 1;
@@ -63,12 +57,6 @@ struct DataInfo {
 
   DataKind kind = DataKind::built_in;
   std::int64_t samples = 0;  ///< That training had.
-
-  std::string target;
-  std::vector<std::int64_t> target_shape;  ///< Of one sample. Empty for one class; [1] for one value.
-  /// A model learns (value - target_mean) / target_stddev.
-  double target_mean = 0;
-  double target_stddev = 1;
 
   // For a table.
   std::shared_ptr<const TableInfo> table;  ///< Also for labelled text, where it has no features.
@@ -86,16 +74,11 @@ struct DataInfo {
   std::vector<TensorInput> inputs;
   TextInfo text;
 
-  bool has_classes() const { return num_classes > 0; }
   bool takes_images() const {
     const bool has_their_shape = input_shape.size() == 3 && (input_shape[0] == 1 || input_shape[0] == 3);
     return has_their_shape && (kind == DataKind::images || kind == DataKind::built_in);
   }
-  bool has_token_targets() const { return kind == DataKind::text && text.task != TextTask::label; }
   bool has_integer_input() const { return !inputs.empty() && inputs[0].is_integer; }
-  std::string class_name(std::int64_t label) const {
-    return label < std::ssize(class_names) ? class_names[static_cast<std::size_t>(label)] : std::to_string(label);
-  }
 };
 
 }  // namespace trainctl

@@ -17,10 +17,10 @@ namespace trainctl {
 Tensor moved_to(const Tensor& tensor, at::Device device);
 inline Tensor to_device_of(const Tensor& tensor, const Tensor& other) { return moved_to(tensor, other.device()); }
 
-/// `index_select` with indices that are on the host.
-inline Tensor index_select(const Tensor& tensor, std::int64_t axis, const Tensor& indices) {
+/// With indices that are on the host. It is an object, so that a call never finds ATen's function of this name.
+inline constexpr auto index_select = [](const Tensor& tensor, std::int64_t axis, const Tensor& indices) {
   return tensor.index_select(axis, to_device_of(indices, tensor));
-}
+};
 
 /// Copies the batch's inputs of floats to the device while that computes. Ids, targets and side inputs stay on the
 /// host, where they are counted and checked. Whoever computes with them takes a copy.

@@ -7,14 +7,6 @@
 
 namespace trainctl {
 
-Direction usual_direction(std::string_view metric) {
-  constexpr std::array<std::string_view, 6> costs = {"loss", "entropy", "error", "perplexity", "rmse", "mae"};
-  const std::string name = lower(metric.starts_with("metrics/") ? metric.substr(metric.rfind('/') + 1) : metric);
-  const bool is_cost =
-      std::ranges::any_of(costs, [&](std::string_view cost) { return name.find(cost) != std::string::npos; });
-  return is_cost ? Direction::min : Direction::max;
-}
-
 bool improves(Direction direction, double value, double best, double margin) {
   if (std::isnan(best)) return !std::isnan(value);
   return (direction == Direction::max ? value - best : best - value) > margin;

@@ -22,9 +22,6 @@ struct Goal {
   Direction direction = Direction::max;
 };
 
-/// Down for losses and errors, up for everything else.
-Direction usual_direction(std::string_view metric);
-
 /// Whether `value` beats `best` by more than `margin`. Any number beats NaN, and NaN beats nothing.
 bool improves(Direction direction, double value, double best, double margin = 0);
 

@@ -5,6 +5,7 @@ sources += files(
   'device_memory.cpp',
   'direction.cpp',
   'hooks.cpp',
+  'loss_settings.cpp',
   'model.cpp',
   'run_info.cpp',
   'snapshot.cpp',

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <map>
 #include <string>
 #include <utility>
@@ -26,16 +25,5 @@ inline std::string metric_key(const std::string& label, const std::string& metri
 
 /// Starts the keys of what a constant guess scores: `baseline/LABEL/NAME`.
 inline constexpr std::string_view baseline_prefix = "baseline/";
-
-/// Whether a metric is no sum, so that measuring it keeps every sample's result.
-inline bool needs_every_sample(std::string_view metric) {
-  return metric == "F1" || metric == "AUROC" || metric == "BinaryF1Score" || metric == "MatthewsCorrCoef" ||
-         metric == "SpearmanCorrCoef" || metric == "AveragePrecision";
-}
-
-/// Metrics under the names that Composer gives them for text. Other data gets them only if an evaluator names them.
-inline constexpr std::array<std::string_view, 8> text_metrics = {
-    "HFCrossEntropy", "Perplexity",       "LanguageCrossEntropy", "MaskedAccuracy",
-    "BinaryF1Score",  "MatthewsCorrCoef", "MeanSquaredError",     "SpearmanCorrCoef"};
 
 }  // namespace trainctl

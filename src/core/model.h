@@ -1,53 +1,16 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/assets.h"
-#include "core/confusion.h"
 #include "core/layer.h"
 #include "core/metrics.h"
+#include "core/objective.h"
 
 namespace trainctl {
-
-/// What has been measured on some data so far.
-struct Tally {
-  std::vector<std::string>
-      wanted;  ///< The metrics to give. Those that are not sums make it keep every sample's result.
-  Numbers sums;
-  std::vector<std::int64_t> labels;
-  std::vector<std::int64_t> predicted;
-  /// Sample after sample: the probability of each class, or the predicted value and then the true one.
-  std::vector<float> values;
-  bool counts_confusions = false;
-  ConfusionCounts confusions;       ///< Empty unless the objective has classes, and not too many.
-  std::int64_t positive_class = 1;  ///< Of two.
-
-  bool wants_baseline = false;
-  std::vector<double> by_output;  ///< Sums for each class or value. A rank that has seen no outputs has none.
-  std::vector<float> targets;     ///< Values, for a baseline that is their median.
-};
-
-/// What a model is trained for. Everything is a sum, divided once by the caller, so that batch sizes do not matter.
-class Objective {
- public:
-  virtual ~Objective() = default;
-
-  /// What `summed_loss` is divided by: the number of its terms, or their total weight.
-  virtual double count_targets(const Batch& batch) const = 0;
-  virtual Tensor summed_loss(const Tensors& outputs, const Batch& batch) const = 0;
-  /// Each class's probability along the last dimension, or values in the target's own units.
-  virtual Tensor predictions(const Tensors& outputs) const = 0;
-
-  virtual std::vector<std::string> metric_names() const = 0;
-  virtual void tally(const Tensors& outputs, const Batch& batch, Tally& tally) const = 0;
-  virtual double metric(std::string_view name, const Tally& tally) const = 0;
-  /// The metric for the best guess that is the same for every sample; NaN if there is none.
-  virtual double baseline(std::string_view name, const Tally& tally) const = 0;
-  /// The metrics that `compute_training_metrics` reports. They need only the sums.
-  virtual std::vector<std::string> training_metric_names() const = 0;
-};
 
 /// A parameter or buffer under the name that Python's `state_dict` gives it.
 struct StoreEntry {
@@ -67,6 +30,18 @@ using TensorStore = std::vector<StoreEntry>;
 TensorStore gather_tensors(Layer& root);
 std::int64_t count_parameters(const TensorStore& store);
 
+/// What an export must know of a model that is a class of `transformers`.
+struct TransformersClass {
+  std::string source;  ///< A folder or a Hub id, with its revision. Empty for a model from a config.
+  bool is_pretrained = false;
+  bool has_changed_config = false;  ///< So that the source's weights give other outputs.
+  std::string peft_task;
+  std::string output_layer;  ///< Of a classifier.
+};
+
+/// What a loss that the model computes itself, as its last output, is to its objective.
+enum class OwnLossUse : std::uint8_t { none, added, whole };
+
 struct Model {
   LayerPtr root;
   std::unique_ptr<Objective> objective;
@@ -76,6 +51,8 @@ struct Model {
   std::vector<std::string> trained;
   /// Layers that pretrained weights may lack. Adapters leave them to be trained in full.
   std::vector<std::string> heads;
+  OwnLossUse own_loss = OwnLossUse::none;
+  std::optional<TransformersClass> transformers;
   bool has_pretrained_weights = false;
   /// How many layers algorithms have changed, by metric.
   Metrics surgery;

@@ -1,13 +1,25 @@
 #pragma once
 
+#include <functional>
+
 #include "core/data_info.h"
 
 namespace trainctl {
 
-/// What a model tells its data before either is built. The data's own keys win.
+class TargetReader;
+struct TargetRequest;
+
+/// What a model and its objective tell their data before either is built. The data's own keys win.
 struct ModelNeeds {
+  /// What the objective learns. Left out, the data decides.
+  std::optional<TargetKind> targets;
+  /// Gives null for a table's usual targets: one column of classes or numbers.
+  std::function<std::shared_ptr<const TargetReader>(const TargetRequest&)> target_reader;
+
   /// Set by a model that is made for text. It takes any length.
-  std::optional<TextTask> text_task;
+  bool is_for_text = false;
+  /// What running text is to give.
+  TargetKind token_targets = TargetKind::next_tokens;
   std::int64_t positions = 0;   ///< The most tokens that it takes; 0 for no limit.
   std::int64_t vocabulary = 0;  ///< 0 if it takes the data's.
   std::string tokenizer;
@@ -24,7 +36,7 @@ struct ModelNeeds {
   /// Whether regression targets reach it in their own units, not standardised.
   bool takes_raw_targets = false;
 
-  bool pads_to_longest() const { return text_task && !has_fixed_shapes; }
+  bool pads_to_longest() const { return is_for_text && !has_fixed_shapes; }
 };
 
 }  // namespace trainctl

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/clock.h"
+#include "core/confusion.h"
 #include "core/loss_scaler.h"
 #include "core/model.h"
 #include "core/optimizer.h"

@@ -1,9 +1,11 @@
 #include "data/class_order.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "base/error.h"
+#include "io/tabular/cell_values.h"
 #include "io/tabular/name_index.h"
 
 namespace trainctl {
@@ -58,6 +60,14 @@ Labels classes_for_score(Labels found, const Labels& head) {
 }
 
 }  // namespace
+
+bool comes_before(const std::string& a, const std::string& b) {
+  const auto rank = [](const std::string& key) {
+    const double value = read_number(key).with_point;
+    return std::tuple(std::isnan(value), std::isnan(value) ? 0 : value, std::string_view(key));
+  };
+  return rank(a) < rank(b);
+}
 
 bool are_placeholders(const Labels& labels) { return count_up(labels) || count_up(labels, "LABEL_"); }
 

@@ -7,6 +7,9 @@
 
 namespace trainctl {
 
+/// The order of classes and categories: numbers in their own order, then text.
+bool comes_before(const std::string& a, const std::string& b);
+
 /// The classes that the model is to have, given those `found` in the data, which are sorted. A trained head decides
 /// their order, and may add some that the data lacks. Throws BadKey if the head would fit, but it is not known which
 /// label is which output.

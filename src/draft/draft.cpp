@@ -9,8 +9,10 @@
 #include "data/image/image_folder.h"
 #include "data/image/image_listing.h"
 #include "data/table/table.h"
+#include "data/target_reader.h"
 #include "data/text/text.h"
 #include "io/tensors/array_file.h"
+#include "objectives/objective_hparams.h"
 
 namespace trainctl {
 
@@ -20,17 +22,17 @@ Draft draft_for_tensors(TensorData& tensors) {
   const DatasetPtr dataset = tensors.open({});
   const DataInfo& info = dataset->info();
   const auto& shape = info.input_shape;
-  if (info.inputs.size() > 1 || (info.has_classes() && !info.target_shape.empty())) {
+  if (info.inputs.size() > 1 || (info.target.has_classes() && !info.target.shape.empty())) {
     throw Error(ExitCode::bad_data, tensors.path,
                 ": has several inputs or several classes a sample; write a `layers` or `exported` model for it");
   }
   const bool is_image = shape.size() == 3 && shape[0] <= 4 && std::min(shape[1], shape[2]) >= 8;
   if (info.has_integer_input() && info.inputs[0].vocabulary == 256 && shape.size() > 1) tensors.divisor = 255;
   return {.about = cat(counted(dataset->size(), "sample"), " of shape ", shape_text(shape),
-                       info.has_classes() ? cat(" in ", info.num_classes, " classes") : ""),
-          .model = is_image ? convolutional_yaml(std::min(shape[1], shape[2])) : mlp_yaml(info.has_classes()),
+                       info.target.has_classes() ? cat(" in ", info.target.num_classes, " classes") : ""),
+          .model = is_image ? convolutional_yaml(std::min(shape[1], shape[2])) : mlp_yaml(info.target),
           .samples = dataset->size(),
-          .has_classes = info.has_classes()};
+          .target = info.target};
 }
 
 constexpr std::string_view no_decay_yaml =
@@ -42,12 +44,14 @@ std::string with_no_decay_group(std::string training) {
   return training.insert(std::min(training.find("schedulers:"), training.size()), no_decay_yaml);
 }
 
+bool is_regression(const TargetInfo& target) { return !target.has_classes() && target.objective.empty(); }
+
 std::string training_yaml(const Draft& draft) {
   const double held_out = draft.held_out.value_or(draft.samples > 50'000 ? 0.1 : 0.2);
   const std::string start = cat(
       draft.val_data.empty() ? cat("val_fraction: ", held_out, "  # Held out to measure on, and never trained on.\n")
                              : "val_dataset:\n" + draft.val_data,
-      "\nmodel:\n", draft.model);
+      draft.target.objective.empty() ? "" : cat("\nobjective: ", draft.target.objective), "\nmodel:\n", draft.model);
   if (!draft.training.empty()) return cat(start, '\n', draft.training);
 
   const auto samples =
@@ -68,7 +72,8 @@ seed: 17
 
 output_dir: runs
 save_best_metric: )",
-             draft.has_classes ? "CrossEntropy" : "RMSE", "  # Also keeps the checkpoint that measures best.\n");
+             is_regression(draft.target) ? "RMSE" : "CrossEntropy",
+             "  # Also keeps the checkpoint that measures best.\n");
 }
 
 template <class Data>
@@ -90,10 +95,21 @@ std::string recipe_for(const fs::path& path, const std::vector<Override>& overri
 
 }  // namespace
 
-std::string mlp_yaml(bool has_classes) {
-  return cat("  mlp:\n    hidden: [128, 64]\n    dropout: 0.1\n",
-             has_classes ? "    # class_weights: balanced  # If rare classes matter as much as common ones.\n"
-                         : "    # loss: huber  # If the target has outliers.\n");
+Opening drafting() {
+  Opening opening;
+  ObjectiveChoice({}, std::nullopt).adjust(opening.needs);
+  opening.needs.target_reader = [choose = opening.needs.target_reader](TargetRequest request) {
+    request.may_guess = true;
+    return choose(request);
+  };
+  return opening;
+}
+
+std::string mlp_yaml(const TargetInfo& target) {
+  return cat(
+      "  mlp:\n    hidden: [128, 64]\n    dropout: 0.1\n",
+      target.has_classes() ? "    # class_weights: balanced  # If rare classes matter as much as common ones.\n" : "",
+      is_regression(target) ? "    # loss: huber  # If the target has outliers.\n" : "");
 }
 
 std::string convolutional_yaml(std::int64_t side) {

@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "config/arguments.h"
+#include "data/dataset_hparams.h"
 
 namespace trainctl {
 
@@ -18,7 +19,7 @@ struct Draft {
   std::int64_t samples = 0;
   std::optional<double> held_out;
   std::int64_t largest_batch = 512;
-  bool has_classes = true;
+  TargetInfo target;
 };
 
 struct ImageFolder;
@@ -31,6 +32,8 @@ Draft draft_for_table(TableData& table);
 Draft draft_for_images(ImageFolder& folder);
 Draft draft_for_text(TextData& text);
 
+/// How data is opened for a draft, which may guess at its objective.
+Opening drafting();
 /// Whether it is text for a language model, and neither a table nor images.
 bool holds_text(const fs::path& path);
 
@@ -38,7 +41,7 @@ bool holds_text(const fs::path& path);
 std::optional<std::string> usual_target(const RowSource& rows);
 
 /// YAML for an MLP, and for a convolutional network over images with sides of this many pixels.
-std::string mlp_yaml(bool has_classes);
+std::string mlp_yaml(const TargetInfo& target);
 std::string convolutional_yaml(std::int64_t side);
 
 inline constexpr std::string_view transformer_closing_yaml =

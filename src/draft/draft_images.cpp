@@ -43,8 +43,8 @@ Look look_at(const ImageFiles& images) {
 /// In quotes, so that no name can end the comment that it is in.
 std::string named_classes(const DataInfo& info) {
   constexpr std::size_t most_named = 12;
-  std::vector<std::string> names(info.class_names.size());
-  std::ranges::transform(info.class_names, names.begin(), in_quotes);
+  std::vector<std::string> names(info.target.names.size());
+  std::ranges::transform(info.target.names, names.begin(), in_quotes);
   return few_of(names, most_named);
 }
 
@@ -65,7 +65,7 @@ Draft draft_for_images(ImageFolder& folder) {
   if (!folder.crop_size) folder.crop_size = {{std::min(look.shorter_side, largest_side)}};
   if (!folder.channels && !look.has_colour) folder.channels = 1;
   if (!folder.augmentation.random_crop && look.shorter_side > largest_side) folder.augmentation.random_crop = 0.5;
-  const std::string found = cat(counted(images->size(), "image"), " into ", images->info().num_classes,
+  const std::string found = cat(counted(images->size(), "image"), " into ", images->info().target.num_classes,
                                 " classes: ", named_classes(images->info()));
   log::info(folder.path, ": sorting ", found);
   draft.about = cat("Sorts ", found, ". Their shorter side is about ", look.shorter_side, " pixels");

@@ -81,7 +81,6 @@ std::string split_yaml(const SplitSettings& split) {
 std::vector<std::string> text_columns(RowSource& rows, const TableData& table) {
   constexpr std::int64_t rows_looked_at = 200;
   constexpr std::int64_t least_spaces = 3;
-  const std::size_t target = column_named(rows, table.target.value(), "target");
   std::vector<std::int64_t> spaces(rows.columns().size());
   std::int64_t seen = 0;
   for (; seen < rows_looked_at && rows.next(); ++seen) {
@@ -95,7 +94,8 @@ std::vector<std::string> text_columns(RowSource& rows, const TableData& table) {
   for (std::size_t column = 0; column < spaces.size() && seen > 0; ++column) {
     const std::string& name = rows.columns()[column];
     const bool is_text = spaces[column] >= least_spaces * seen;
-    if (column != target && (is_text || !is_named_like_id(name) || name == "column_1")) {
+    const bool is_target = is_part_of_target(rows, column, table.target_columns(nullptr));
+    if (!is_target && (is_text || !is_named_like_id(name) || name == "column_1")) {
       (is_text ? texts : others).push_back(name);
     }
   }
@@ -107,18 +107,22 @@ std::vector<std::string> text_columns(RowSource& rows, const TableData& table) {
   return texts;
 }
 
+void name_task(TableData& table, const TargetInfo& target) {
+  if (target.objective.empty()) table.task = target.has_classes() ? Task::classification : Task::regression;
+}
+
 Draft draft_for_text_table(RowSource& source, TableData& table) {
   TableData without_download = table;
   without_download.tokenizer.reset();
-  const DatasetPtr dataset = without_download.open({});
+  const DatasetPtr dataset = without_download.open(drafting());
   const DataInfo& info = dataset->info();
-  table.task = info.has_classes() ? Task::classification : Task::regression;
+  name_task(table, info.target);
   table.seq_len = table.seq_len.value_or(128);
   const TablePlan plan = [&] {
     const log::Quiet said_already;
-    return plan_table(source, table, {.fitted = &info});
+    return plan_table(source, table, {.fitted = &info, .needs = drafting().needs});
   }();
-  return {.about = cat("Fine-tunes BERT to predict ", in_quotes(info.target), " from the text of ",
+  return {.about = cat("Fine-tunes BERT to predict ", in_quotes(few_of(info.target.columns)), " from the text of ",
                        counted(dataset->size(), "row")),
           .data = split_yaml(drafted_split(plan)),
           .model = "  bert_classification:\n    pretrained_model_name: google-bert/bert-base-uncased  # For English.\n",
@@ -126,7 +130,8 @@ Draft draft_for_text_table(RowSource& source, TableData& table) {
                           "linear_decay_with_warmup: {t_warmup: 0.06dur}\ntrain_batch_size: ",
                           std::clamp<std::int64_t>(dataset->size() / 4, 1, 16),
                           "\nmax_duration: ", dataset->size() > 5000 ? 1 : 3, "ep\n", transformer_closing_yaml),
-          .samples = dataset->size()};
+          .samples = dataset->size(),
+          .target = info.target};
 }
 
 }  // namespace
@@ -147,27 +152,28 @@ Draft draft_for_table(TableData& table) {
     throw Error(ExitCode::bad_data, table.path, ": has no columns; check how it was written");
   }
   if (!table.target) {
-    table.target = guess_target(*source, table);
-    log::info("taking ", *table.target, " for the target; name another with --target");
+    table.target = {{guess_target(*source, table)}};
+    log::info("taking ", table.target->names[0], " for the target; name another with --target");
   }
   if (table.text.empty() && table.types.children.empty()) table.text = text_columns(*source, table);
   if (!table.text.empty()) return draft_for_text_table(*source, table);
-  const auto read_rows = [&](const TableUse& use) {
+  const TableUse use{.needs = drafting().needs};
+  const auto read_rows = [&](const TableUse& reading) {
     source->rewind();
-    auto rows = std::make_shared<TableRows>(plan_table(*source, table, use));
+    auto rows = std::make_shared<TableRows>(plan_table(*source, table, reading));
     rows->read(*source);
     return rows;
   };
-  std::shared_ptr<const TableRows> rows = read_rows({});
+  std::shared_ptr<const TableRows> rows = read_rows(use);
   rows->report_rows(table.path);
   const SplitSettings split = drafted_split(*rows);
   const std::vector<std::string> giveaways = giveaway_columns(*rows, table, split.group);
   for (const std::string& name : giveaways) table.types.set(name, Node::scalar("ignore"));
   if (!giveaways.empty() || !split.group.empty()) {
     const log::Quiet said_already;
-    rows = read_rows({.split = {.group = split.group}});
+    rows = read_rows({.split = {.group = split.group}, .needs = use.needs});
   }
-  const DatasetPtr dataset = table_dataset(rows, {}, table.max_categories);
+  const DatasetPtr dataset = table_dataset(rows, use, table.max_categories);
   const DataInfo& info = dataset->info();
   Surprises surprises;
   surprises.count(*rows, info);
@@ -175,15 +181,15 @@ Draft draft_for_table(TableData& table) {
   const std::string types = types_yaml(rows->plan(), *info.table, table, giveaways);
   table.types.children.clear();
   const auto columns = std::ranges::count(info.table->features, std::optional<DatePart>(), &Feature::part);
-  table.target = info.target;
-  table.task = info.has_classes() ? Task::classification : Task::regression;
-  return {.about = cat("Predicts ", in_quotes(info.target),
-                       info.has_classes() ? cat(", one of ", info.num_classes, " classes,") : "", " from ",
-                       counted(columns, "column"), " of ", counted(dataset->size(), "row")),
+  table.target = {info.target.columns};
+  name_task(table, info.target);
+  return {.about = cat("Predicts ", in_quotes(few_of(info.target.columns)),
+                       info.target.has_classes() ? cat(", one of ", info.target.num_classes, " classes,") : "",
+                       " from ", counted(columns, "column"), " of ", counted(dataset->size(), "row")),
           .data = types + split_yaml(split),
-          .model = mlp_yaml(info.has_classes()),
+          .model = mlp_yaml(info.target),
           .samples = dataset->size(),
-          .has_classes = info.has_classes()};
+          .target = info.target};
 }
 
 }  // namespace trainctl

@@ -6,8 +6,8 @@
 #include "checkpoint/preprocessing.h"
 #include "checkpoint/tensor_state.h"
 #include "io/files/json_tree.h"
+#include "models/hub/head_units.h"
 #include "models/hub/hub_config.h"
-#include "models/text/transformer_model.h"
 #include "nn/layers/low_rank.h"
 #include "nn/passes/python_module.h"
 #include "text/tokenizer.h"
@@ -15,28 +15,15 @@
 namespace trainctl {
 namespace {
 
-std::string labels_of(const DataInfo& data, std::int64_t classes) {
-  std::vector<std::string> lines;
-  lines.reserve(static_cast<std::size_t>(classes));
-  for (std::int64_t label = 0; label < classes; ++label) lines.push_back("  " + in_quotes(data.class_name(label)));
-  return cat("[\n", join(lines, ",\n"), "\n]\n");
-}
-
-const TransformerModel* as_transformer(const Recipe& recipe) {
-  return dynamic_cast<const TransformerModel*>(&*recipe->model);
-}
-
-/// `transformers` knows nothing of the preprocessing, so the last layer is made to give values in their own units.
-void undo_target_scaling(const TensorStore& tensors, DataInfo& data) {
-  give_head_own_units(tensors, data);
-  data.target_mean = 0;
-  data.target_stddev = 1;
-}
-
 /// The files that go with the weights in either layout.
 Assets companions(const StoredRun& run, const Recipe& recipe, const Model& model) {
   DataInfo data = run.checkpoint.data;
-  if (as_transformer(recipe) != nullptr && !data.has_classes()) undo_target_scaling(gather_tensors(*model.root), data);
+  if (model.transformers) {
+    // `transformers` knows nothing of the preprocessing.
+    give_head_own_units(model, data.target);
+    data.target.mean = 0;
+    data.target.stddev = 1;
+  }
   Assets texts = data.text.tokenizer ? data.text.tokenizer->files() : Assets();
   texts.erase(Tokenizer::format_1_mark);
   if (const auto settings = model.assets.find(generation_config_file); settings != model.assets.end()) {
@@ -45,7 +32,7 @@ Assets companions(const StoredRun& run, const Recipe& recipe, const Model& model
   texts["preprocessing.json"] = preprocessing_to_json(data, 2) + '\n';
   texts["recipe.yaml"] = run.checkpoint.recipe;
   if (recipe->precision.gaudi_config) texts[gaudi_config_file] = recipe->precision.gaudi_config->to_json();
-  if (data.has_classes() && !data.has_token_targets()) texts["labels.json"] = labels_of(data, model.num_classes);
+  texts.merge(model.objective->export_files());
   return texts;
 }
 
@@ -63,12 +50,11 @@ bool started_from_load_path(const StoredRun& run) {
 }
 
 /// PEFT's layout has no place for changes to the base model's config. Returns whether there are any that matter.
-bool add_changed_config(const Recipe& recipe, const Model& model, Assets& texts) {
-  const TransformerModel* transformer = as_transformer(recipe);
-  if (transformer == nullptr || !changes_outputs(transformer->config_overrides)) return false;
+bool add_changed_config(const Model& model, Assets& texts) {
+  if (!model.transformers || !model.transformers->has_changed_config) return false;
   texts[config_file] = model.assets.at(config_file);
   log::warning("config_overrides has changed the base model, so the adapter names none; open ",
-               transformer->source_name(), " with config=AutoConfig.from_pretrained(the adapter's folder)");
+               model.transformers->source, " with config=AutoConfig.from_pretrained(the adapter's folder)");
   return true;
 }
 
@@ -84,12 +70,9 @@ Node adapter_config(const Recipe& recipe, const Model& model, bool names_base) {
     return adapted != nullptr && adapted->base().is_transposed;
   };
   config.set("fan_in_fan_out", Codec<bool>::write(std::ranges::any_of(all_layers(*model.root), is_transposed)));
-  if (const TransformerModel* transformer = as_transformer(recipe)) {
-    const TextTask task = transformer->needs(&model.assets).text_task.value();
-    if (task != TextTask::masked_token) {
-      config.set("task_type", Node::string(task == TextTask::label ? "SEQ_CLS" : "CAUSAL_LM"));
-    }
-    const std::string name = names_base && transformer->use_pretrained ? transformer->source_name() : "";
+  if (const std::optional<TransformersClass>& base = model.transformers) {
+    if (!base->peft_task.empty()) config.set("task_type", Node::string(base->peft_task));
+    const std::string name = names_base && base->is_pretrained ? base->source : "";
     const std::size_t at = path_exists(name) ? std::string::npos : name.find('@');
     if (!name.empty()) config.set("base_model_name_or_path", Node::string(name.substr(0, at)));
     if (at != std::string::npos) config.set("revision", Node::string(name.substr(at + 1)));
@@ -115,7 +98,7 @@ ExportFiles whole_model_files(const StoredRun& run, const Recipe& recipe, const 
     if (!entry.in_state_dict || is_adapter_weight(entry.name)) continue;
     store_tensor(entry.tensor, files.weights[entry.name]);
     // `load_state_dict` wants a tied tensor under each of its names, and `from_pretrained` under one.
-    if (as_transformer(recipe) != nullptr) continue;
+    if (model.transformers) continue;
     for (const std::string& alias : entry.aliases) files.weights[alias] = files.weights[entry.name];
   }
   return files;
@@ -147,7 +130,7 @@ ExportFiles adapter_files(const StoredRun& run, const Recipe& recipe, const Mode
   for (const StoreEntry& entry : tensors) {
     const bool is_head =
         std::ranges::any_of(model.heads, [&](const std::string& head) { return entry.is_named_by(head); });
-    if (is_head && entry.name.ends_with(".bias")) whole.insert(module_of(entry.name));
+    if (is_head && entry.aliases.empty() && !is_adapter_weight(entry.name)) whole.insert(module_of(entry.name));
   }
   for (const std::string& module : whole) {
     if (adapted.contains(module)) {
@@ -167,7 +150,7 @@ ExportFiles adapter_files(const StoredRun& run, const Recipe& recipe, const Mode
   if (has_own_base) {
     log::warning("the adapter goes with the weights that the run's load_path gave, so it names no base model");
   }
-  const bool has_own_config = add_changed_config(recipe, model, files.texts);
+  const bool has_own_config = add_changed_config(model, files.texts);
   Node config = adapter_config(recipe, model, !has_own_base && !has_own_config);
   config.set("target_modules", names_node(adapted));
   config.set("modules_to_save", whole.empty() ? Node() : names_node(whole));

@@ -13,7 +13,7 @@
 #include "kernels/cpu/threads.h"
 #include "models/hub/hub_config.h"
 #include "nn/passes/fusion.h"
-#include "nn/token_prediction.h"
+#include "nn/transformer/scored_rows.h"
 #include "text/unicode.h"
 #include "train/assembly/assemble_data.h"
 #include "train/assembly/assemble_device.h"
@@ -27,7 +27,7 @@ class NextTokenScorer {
  public:
   NextTokenScorer(const Model& model, const ModelNeeds& needs, const DataInfo& data)
       : model_(model),
-        has_cache_(needs.text_task.has_value()),
+        has_cache_(needs.is_for_text),
         window_(needs.takes_all_positions && has_cache_ ? needs.positions : data.input_shape[0]) {}
 
   std::int64_t window() const { return window_; }
@@ -110,7 +110,7 @@ std::vector<std::int64_t> end_tokens(const Model& model, const Tokenizer& tokeni
 void generate(const std::string& checkpoint, const GenerateOptions& options, ByteSink& output) {
   const StoredRun run(checkpoint);
   const DataInfo& data = run.checkpoint.data;
-  if (!data.has_token_targets() || data.text.task != TextTask::next_token) {
+  if (data.target.kind != TargetKind::next_tokens) {
     throw Error(ExitCode::bad_recipe, run.name, ": its model is not trained to continue text; use trainctl predict");
   }
   const Tokenizer& tokenizer = run.tokenizer();

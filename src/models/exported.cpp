@@ -8,7 +8,6 @@
 #include "nn/exported/exported_outputs.h"
 #include "nn/exported/exported_probe.h"
 #include "nn/exported/lifting.h"
-#include "nn/own_loss.h"
 
 namespace trainctl {
 
@@ -73,13 +72,14 @@ bool takes_raw_targets(const ExportedModel& model) {
 /// `has_chosen_loss` is for a loss that the recipe or the model names.
 void require_same_problem(const std::string& type, const DataInfo& data, bool has_chosen_loss) {
   const bool is_multi_label = type == "multi_label_classification";
-  if (data.has_classes() && (is_multi_label || type == "regression")) {
+  if (data.target.has_classes() && (is_multi_label || type == "regression")) {
     throw BadKey("", "its head is made for ", type, ", but the data has one class a sample; ",
                  is_multi_label ? "export it with another problem_type" : "set the data's task to regression",
                  ", or to train the head for classes, set accept: other_problem_type");
   }
   if (is_multi_label && !has_chosen_loss) {
-    throw BadKey("loss", "missing; the head is made for ", type, ", so write binary_cross_entropy");
+    throw BadKey("loss", "missing; the head is made for ", type,
+                 ", so write binary_cross_entropy, or set objective: multi_label");
   }
 }
 
@@ -100,12 +100,14 @@ void require_known_images(const ExportedModel& model, const DataInfo& data, cons
                "; set the data's mean, std and sizes yourself, and accept: other_preprocessing");
 }
 
-/// Its data asks for the task on every opening, so a checkpoint's graph is asked too.
+/// Its data asks what it predicts on every opening, so a checkpoint's graph is asked too.
 ModelNeeds needs_of_text(const ExportedModel& model) {
   if (!model.record || !model.record->predicts_masked_tokens) return {};
   const std::vector<std::string>& shape = model.train.tensors.at(model.train.inputs[0]).shape;
   if (shape.size() != 2) throw BadValue("its first input is not a row of ids for each sample");
-  return {.text_task = TextTask::masked_token, .positions = Codec<std::int64_t>::read(Node::scalar(shape[1]))};
+  return {.is_for_text = true,
+          .token_targets = TargetKind::masked_tokens,
+          .positions = Codec<std::int64_t>::read(Node::scalar(shape[1]))};
 }
 
 [[noreturn]] void refuse_file(const std::string& file, const BadValue& error) {
@@ -116,9 +118,10 @@ ModelNeeds needs_of_text(const ExportedModel& model) {
 class ObjectiveBuilder {
  public:
   /// `probe` is null unless a new run starts.
-  ObjectiveBuilder(const Exported& hparams, ExportedModel& model, const DataInfo& data, std::optional<Shape> output,
-                   ExportedProbe* probe)
-      : loss_(hparams.loss),
+  ObjectiveBuilder(const Exported& hparams, const ObjectiveFactory& objective, ExportedModel& model,
+                   const DataInfo& data, std::optional<Shape> output, ExportedProbe* probe)
+      : objective_(objective),
+        loss_(objective.loss_settings(hparams.loss)),
         declared_(hparams.settings.first_output),
         model_(model),
         data_(data),
@@ -126,7 +129,7 @@ class ObjectiveBuilder {
         probe_(probe) {}
 
   std::unique_ptr<Objective> build(ReturnedLoss use, const Dataset* training_data) {
-    if (use == ReturnedLoss::whole) return std::make_unique<OwnLoss>(measure_of_own_loss(training_data));
+    if (use == ReturnedLoss::whole) return measure_of_own_loss(training_data);
     if (!output_ || !model_.train.tensors.at(model_.train.outputs[0]).is_float()) {
       throw BadKey("",
                    "its first output is not floats with a row for each sample; make forward return such scores first, "
@@ -135,9 +138,9 @@ class ObjectiveBuilder {
     if (declared_ == FirstOutput::features) {
       throw BadKey("first_output", "features have no loss of their own; make forward return one, or remove this key");
     }
-    std::unique_ptr<Objective> objective = loss_.objective(data_, *output_, training_data);
+    std::unique_ptr<Objective> objective = objective_.build(data_, {.shape = *output_, .loss = loss_}, training_data);
     resolve_probabilities();
-    return use == ReturnedLoss::added ? std::make_unique<OwnLoss>(std::move(objective), true) : std::move(objective);
+    return objective;
   }
 
  private:
@@ -151,35 +154,35 @@ class ObjectiveBuilder {
     const bool is_inferred = !declared_ && model_.version > 1;
     const std::string reader = is_inferred ? reader_of_logits(model_.train) : "";
     const bool has_labels_as_values = declared_ || reader == "binary_cross_entropy_with_logits";
-    if (!data_.has_classes() && has_labels_as_values) loss_.loss = Loss::binary_cross_entropy;
+    if (!data_.target.has_classes() && has_labels_as_values) loss_.loss = Loss::binary_cross_entropy;
     if (!declared_ && !suits_targets()) return nullptr;
-    if (is_inferred && data_.has_classes() && reader.empty() && final_normalisation(model_.eval).empty()) {
-      if (!is_binary() && std::ranges::count(*output_, data_.num_classes) == 0) return nullptr;
+    if (is_inferred && data_.target.has_classes() && reader.empty() && final_normalisation(model_.eval).empty()) {
+      if (!is_binary() && std::ranges::count(*output_, data_.target.num_classes) == 0) return nullptr;
       throw BadKey("",
                    "its first output has the shape of class scores, but its loss does not show that it is that; set "
                    "first_output to logits, probabilities or features");
     }
-    std::unique_ptr<Objective> measure = loss_.objective(data_, *output_, training_data);
+    std::unique_ptr<Objective> measure = objective_.build(data_, {.shape = *output_, .loss = loss_}, training_data);
     resolve_probabilities();
     return measure;
   }
 
   bool suits_targets() const {
     try {
-      return loss_.objective(data_, *output_, nullptr) != nullptr;
+      return objective_.build(data_, {.shape = *output_, .loss = loss_}, nullptr) != nullptr;
     } catch (const BadKey&) {
       return false;
     }
   }
 
   /// Whether each number of the output stands for one target.
-  bool is_binary() const { return c10::multiply_integers(*output_) == c10::multiply_integers(data_.target_shape); }
+  bool is_binary() const { return c10::multiply_integers(*output_) == c10::multiply_integers(data_.target.shape); }
 
   /// The losses, metrics and predictions of classes all start from logits.
   void resolve_probabilities() {
-    const bool takes_logits = data_.has_classes() || loss_.loss == Loss::binary_cross_entropy;
+    const bool takes_logits = data_.target.has_classes() || loss_.loss == Loss::binary_cross_entropy;
     if (declared_ && !takes_logits) {
-      throw BadKey("first_output", "the targets are values, which have no logits or probabilities; remove this key");
+      throw BadKey("first_output", "regression targets have no logits or probabilities; remove this key");
     }
     if (!takes_logits || declared_ == FirstOutput::logits) return;
     const std::string in_training = final_normalisation(model_.train);
@@ -205,6 +208,7 @@ class ObjectiveBuilder {
 
   bool sums_to_one(Mode mode) const { return probe_ != nullptr && !is_binary() && probe_->gives_probabilities(mode); }
 
+  const ObjectiveFactory& objective_;
   LossSettings loss_;
   std::optional<FirstOutput> declared_;
   ExportedModel& model_;
@@ -221,6 +225,11 @@ void tell_what_is_inferred(const ExportedModel& model, const std::vector<InputRo
   if (model.record && !model.record->in_evaluation_mode.empty()) {
     log::info("in evaluation mode, as they were exported: ", few_of(model.record->in_evaluation_mode));
   }
+}
+
+OwnLossUse own_loss_use(ReturnedLoss use) {
+  if (use == ReturnedLoss::whole) return OwnLossUse::whole;
+  return use == ReturnedLoss::added ? OwnLossUse::added : OwnLossUse::none;
 }
 
 void require_same_in_both_modes(bool is_same) {
@@ -245,15 +254,15 @@ Model build_from(ExportedModel model, const Exported& hparams, const DataInfo& d
     require_sound_text(model, roles, data, hparams.settings);
     require_known_images(model, data, hparams.settings);
   }
-  if (is_new && (data.target_mean != 0 || data.target_stddev != 1) && takes_raw_targets(model)) {
+  if (is_new && (data.target.mean != 0 || data.target.stddev != 1) && takes_raw_targets(model)) {
     throw BadKey("",
                  "needs the targets in their own units, but the checkpoint of load_path standardises them; load "
                  "the weights that trainctl export makes of it");
   }
 
-  const LossSettings& loss = hparams.loss;
+  const LossSettings loss = sources.objective->loss_settings(hparams.loss);
   const ReturnedLoss use =
-      choose_outputs(model, roles, hparams.settings, loss.loss.has_value(), !loss.class_weights.written.is_none());
+      choose_outputs(model, roles, hparams.settings, loss.loss.has_value(), loss.has_class_weights());
   const std::optional<Shape> output = signature.sample_shape(model.train.outputs[0]);
   require_same_in_both_modes(model.train.outputs.size() == model.eval.outputs.size() &&
                              in_evaluation.sample_shape(model.eval.outputs[0]) == output);
@@ -262,20 +271,22 @@ Model build_from(ExportedModel model, const Exported& hparams, const DataInfo& d
   }
 
   const std::optional<std::int64_t> padding_id = padding_id_for(model, data);
-  const bool has_scores = data.has_classes() || loss.loss == Loss::binary_cross_entropy;
+  const bool has_scores = data.target.has_classes() || loss.loss == Loss::binary_cross_entropy;
   std::unique_ptr<ExportedProbe> probe;
   if (is_new && has_scores && sources.training_data != nullptr && sources.training_data->size() > 0) {
     probe = std::make_unique<ExportedProbe>(model, *sources.training_data, signature.inputs, output, padding_id);
   }
-  auto objective = ObjectiveBuilder(hparams, model, data, output, probe.get()).build(use, sources.training_data);
-  const bool predicts_next_tokens = data.has_token_targets() && data.text.task == TextTask::next_token;
+  ObjectiveBuilder builder(hparams, *sources.objective, model, data, output, probe.get());
+  std::unique_ptr<Objective> objective = builder.build(use, sources.training_data);
+  const bool predicts_next_tokens = data.target.kind == TargetKind::next_tokens;
   if (probe && predicts_next_tokens && !hparams.settings.accepts(Hazard::later_tokens)) probe->require_causal();
   probe.reset();  // It holds a copy of the weights.
   if (sources.training_data != nullptr) tell_what_is_inferred(model, roles, use);
-  return {std::make_unique<ExportedNetwork>(model, signature.inputs, output, padding_id),
-          std::move(objective),
-          data.num_classes,
-          {{asset_name, model.description}}};
+  return {.root = std::make_unique<ExportedNetwork>(model, signature.inputs, output, padding_id),
+          .objective = std::move(objective),
+          .num_classes = data.target.num_classes,
+          .assets = {{asset_name, model.description}},
+          .own_loss = own_loss_use(use)};
 }
 
 }  // namespace

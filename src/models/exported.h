@@ -31,11 +31,7 @@ struct Exported final : ModelHparams {
   ModelNeeds needs(const Assets* stored) const override;
 
   bool brings_weights() const override { return true; }
-  std::vector<std::string> possible_metrics() const override {
-    std::vector<std::string> names = ModelHparams::possible_metrics();
-    names.emplace_back("Loss");
-    return names;
-  }
+  bool may_compute_loss() const override { return true; }
 };
 
 }  // namespace trainctl

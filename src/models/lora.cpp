@@ -83,8 +83,9 @@ std::string last_layer(Layer& root, const Site& last_site) {
 
 /// As a language model does. A tagger has far fewer classes than tokens.
 bool predicts_own_tokens(const DataInfo& data) {
-  return data.has_token_targets() || (data.has_integer_input() && !data.target_shape.empty() && data.has_classes() &&
-                                      2 * data.num_classes > data.inputs[0].vocabulary);
+  return data.target.has_tokens() ||
+         (data.has_integer_input() && !data.target.shape.empty() && data.target.has_classes() &&
+          2 * data.target.num_classes > data.inputs[0].vocabulary);
 }
 
 }  // namespace

@@ -1,7 +1,6 @@
 sources += files(
   'exported.cpp',
   'lora.cpp',
-  'loss_settings.cpp',
   'model_hparams.cpp',
   'registry.cpp',
 )

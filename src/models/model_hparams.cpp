@@ -15,20 +15,22 @@ void GraphModel::describe(Fields& f) {
 }
 
 Model GraphModel::build(const DataInfo& data, RandomKey key, const ModelSources& sources) const {
-  if (num_classes && !data.has_classes()) {
+  if (num_classes && !data.target.has_classes()) {
     throw BadKey("num_classes",
-                 "the data's targets are values, not classes; leave it out, or set the data's task to classification");
+                 "the data's targets are not classes; leave it out, or set the data's task to classification");
   }
-  const std::int64_t classes = num_classes.value_or(data.num_classes);
-  if (classes < data.num_classes) {
-    throw BadKey("num_classes", "is ", classes, ", but the data has ", data.num_classes,
+  const std::int64_t classes = num_classes.value_or(data.target.num_classes);
+  if (classes < data.target.num_classes) {
+    throw BadKey("num_classes", "is ", classes, ", but the data has ", data.target.num_classes,
                  " classes; raise it, or leave it out");
   }
   if (data.inputs.size() > 1) {
     throw BadKey("", "takes one input, but the data has ", data.inputs.size(),
                  "; name one in the data's `inputs`, or use an exported model");
   }
-  auto [graph, output_shape, takes_integers] = network(data, loss.outputs_for(data, classes));
+  const ObjectiveFactory& objective = *sources.objective;
+  const LossSettings settings = objective.loss_settings(loss);
+  auto [graph, output_shape, takes_integers] = network(data, objective.head(data.target, settings, classes).outputs);
   if (data.has_integer_input() && !takes_integers) {
     graph->prepend("to_float", std::make_unique<Function>("to_float", "ToFloat()", [](const Tensors& inputs) {
                      return inputs[0].to(at::kFloat);
@@ -38,7 +40,11 @@ Model GraphModel::build(const DataInfo& data, RandomKey key, const ModelSources&
   initialize_layers(*graph, key);
   initialize(*graph, key);
   apply_initializers(*graph, key, initializers);
-  return {std::move(graph), loss.objective(data, output_shape, sources.training_data, classes), classes};
+  const ModelOutput output{
+      .shape = output_shape, .loss = settings, .declared_classes = classes, .is_one_vs_rest = has_one_vs_rest_loss()};
+  return {.root = std::move(graph),
+          .objective = objective.build(data, output, sources.training_data),
+          .num_classes = classes};
 }
 
 std::int64_t GraphModel::image_channels(const DataInfo& data, std::string_view model, std::int64_t least_side) {

@@ -8,7 +8,7 @@
 #include "config/fields.h"
 #include "core/data_info.h"
 #include "core/model_needs.h"
-#include "models/loss_settings.h"
+#include "core/objective_factory.h"
 #include "nn/passes/initializers.h"
 
 namespace trainctl {
@@ -20,6 +20,8 @@ struct Model;
 struct ModelSources {
   const Dataset* training_data = nullptr;  ///< Null when it is not to be trained.
   const Assets* stored = nullptr;          ///< A checkpoint's, to be read in place of the files that the recipe names.
+  const ObjectiveFactory* objective = nullptr;
+  bool is_objective_named = false;
 };
 
 struct ModelHparams : Hparams {
@@ -34,14 +36,12 @@ struct ModelHparams : Hparams {
   /// `stored` is a checkpoint's assets, or null. It may throw BadKey too.
   virtual ModelNeeds needs(const Assets* /*stored*/) const { return {}; }
 
-  /// Every metric that it can give for data of some kind, apart from `text_metrics`.
-  virtual std::vector<std::string> possible_metrics() const { return {usual_metrics.begin(), usual_metrics.end()}; }
-
-  static constexpr std::array<const char*, 8> usual_metrics = {"Accuracy",         "CrossEntropy", "F1",  "AUROC",
-                                                               "AveragePrecision", "RMSE",         "MAE", "R2"};
+  /// What a language model's key says that it predicts, for a recipe that names no objective.
+  virtual std::optional<TargetKind> own_targets() const { return std::nullopt; }
+  virtual bool may_compute_loss() const { return false; }
 };
 
-/// A model that is built here, layer by layer, and maps one input to class scores or values.
+/// A model that is built here, layer by layer, and maps one input to class scores or numbers.
 struct GraphModel : ModelHparams {
   std::optional<std::int64_t> num_classes;
   std::vector<Initializer> initializers;
@@ -55,10 +55,11 @@ struct GraphModel : ModelHparams {
     std::vector<std::int64_t> output_shape;  ///< Of one sample.
     bool takes_integers = false;
   };
-  /// `outputs` is how many numbers the loss needs for a sample.
+  /// `outputs` is how many numbers the objective needs for a sample.
   virtual Network network(const DataInfo& data, std::int64_t outputs) const = 0;
 
  protected:
+  virtual bool has_one_vs_rest_loss() const { return false; }
   /// Replaces PyTorch's default values where the architecture has its own.
   virtual void initialize(Graph& /*graph*/, RandomKey /*key*/) const {}
 

@@ -1,9 +1,8 @@
 #include "models/exported.h"
+#include "models/hub/from_pretrained.h"
 #include "models/layers/layers.h"
 #include "models/tabular/mlp.h"
-#include "models/text/bert.h"
-#include "models/text/gpt2.h"
-#include "models/text/llama.h"
+#include "models/text/families.h"
 #include "models/vision/efficientnet.h"
 #include "models/vision/mnist_classifier.h"
 #include "models/vision/resnet.h"
@@ -16,8 +15,8 @@ namespace trainctl {
 const Registry& ModelHparams::registry() {
   static const Registry models{
       .kinds = {kind<Mlp>(), kind<Layers>(), kind<Exported>(), kind<MnistClassifier>(), kind<ResnetCifar>(),
-                kind<Resnet>(), kind<EfficientNetB0>(), kind<VitSmall>(), kind<Timm>(), kind<Gpt2>(), kind<Llama>(),
-                kind<Bert>(), kind<BertClassification>()},
+                kind<Resnet>(), kind<EfficientNetB0>(), kind<VitSmall>(), kind<Timm>(), model_keys::gpt2(),
+                model_keys::llama(), model_keys::bert(), model_keys::bert_classification(), from_pretrained_kind()},
       .refusals = {{{"unet", "deeplabv3", "ssd"},
                     "segmentation and detection models are not built yet; bring one from PyTorch with exported"}}};
   return models;

@@ -1,11 +1,4 @@
-sources += files(
-  'class_metrics.cpp',
-  'classification.cpp',
-  'graph.cpp',
-  'own_loss.cpp',
-  'regression.cpp',
-  'token_prediction.cpp',
-)
+sources += files('graph.cpp')
 subdir('exported')
 subdir('layers')
 subdir('passes')

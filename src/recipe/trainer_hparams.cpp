@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/metrics.h"
+#include "metrics/registry.h"
 
 namespace trainctl {
 namespace {
@@ -19,6 +20,7 @@ void refuse_other_names(Fields& f) {
 
 void TrainerHparams::describe(Fields& f) {
   f.required("model", model, "The model.");
+  f("objective", objective, "What the model learns. Left out, the data decides.", {.since = 2});
   f.required("train_dataset", train_dataset, "The training data.");
   f.required("train_batch_size", train_batch_size, "Samples in one optimizer step, over all ranks.",
              {.min = 1, .max = 1e12});
@@ -133,20 +135,31 @@ Precision TrainerHparams::precision_on(bool is_gpu, bool has_bf16) const {
   return precision.resolved(takes_bf16 ? Precision::bf16 : Precision::fp16);
 }
 
+std::vector<std::string> TrainerHparams::possible_metrics(bool only_usual) const {
+  // Published sets have classes, and are too large to keep a result for each sample.
+  const bool is_published = only_usual && train_dataset && train_dataset->is_published();
+  MetricList metrics;
+  for (const ObjectiveHparams* candidate : objective_choice().candidates()) {
+    if (is_published && !objective && candidate->targets() != TargetKind::classes) continue;
+    std::ranges::copy(candidate->possible_metrics(), std::back_inserter(metrics));
+  }
+  if (model->may_compute_loss()) std::ranges::copy(own_loss_metrics(), std::back_inserter(metrics));
+
+  std::vector<std::string> names;
+  for (const Metric* metric : metrics) {
+    if (is_published && metric->keeps_samples()) continue;
+    if (std::ranges::count(names, metric->name) == 0) names.emplace_back(metric->name);
+  }
+  return names;
+}
+
 std::vector<std::string> TrainerHparams::evaluation_keys() const {
   std::vector<std::string> keys;
   const auto add = [&](const std::string& label, const std::vector<std::string>& names) {
     for (const std::string& name : names) keys.push_back(metric_key(label, name));
   };
   if (!evaluates_while_training()) return keys;
-  std::vector<std::string> usual = model->possible_metrics();
-  if (train_dataset && train_dataset->is_published()) {
-    std::erase_if(usual, [](const std::string& name) {
-      return needs_every_sample(name) || name == "RMSE" || name == "MAE" || name == "R2";
-    });
-  } else {
-    usual.insert(usual.end(), text_metrics.begin(), text_metrics.end());
-  }
+  const std::vector<std::string> usual = possible_metrics(true);
   if (val_dataset || split().holds_out()) add("eval", usual);
   for (const EvaluatorHparams* evaluator : evaluators.all()) {
     add(evaluator->label, evaluator->metric_names.value_or(usual));
@@ -167,11 +180,11 @@ std::optional<Goal> TrainerHparams::goal(const std::vector<std::string>& keys) c
 }
 
 void TrainerHparams::check_metric_names(Checker& check) const {
+  if (!check.is_valid("objective")) return;
   if (!model || !check.is_valid("val_dataset") || !check.is_valid("val_fraction") || !check.is_valid("val_folds")) {
     return;
   }
-  std::vector<std::string> known = model->possible_metrics();
-  known.insert(known.end(), text_metrics.begin(), text_metrics.end());
+  const std::vector<std::string> known = possible_metrics(false);
   for (const auto& [name, entry] : evaluators.entries) {
     for (const std::string& metric : static_cast<EvaluatorHparams&>(*entry).metric_names.value_or(known)) {
       if (std::ranges::count(known, metric) == 0) {

@@ -12,6 +12,7 @@
 #include "models/lora.h"
 #include "models/model_hparams.h"
 #include "nn/precision/precision_settings.h"
+#include "objectives/objective_hparams.h"
 #include "optim/optimizer_hparams.h"
 #include "optim/param_group.h"
 #include "optim/scheduler.h"
@@ -46,6 +47,7 @@ struct TrainerHparams final : Hparams {
   static constexpr std::string_view summary = "A training run.";
 
   Choice<ModelHparams> model;
+  Choice<ObjectiveHparams> objective;
   Choice<OptimizerHparams> optimizer;
   std::vector<std::string> freeze;
   Section<Lora> lora;
@@ -100,6 +102,8 @@ struct TrainerHparams final : Hparams {
   void describe(Fields& f) override;
   void resolve(Checker& check) override;
 
+  ObjectiveChoice objective_choice() const { return {objective, model->own_targets()}; }
+
   bool may_use_gpu() const { return device && device.key() != "cpu"; }
   /// Never amp. A `deepspeed` section that names a type settles what amp is on a GPU.
   Precision precision_on(bool is_gpu, bool has_bf16) const;
@@ -125,6 +129,8 @@ struct TrainerHparams final : Hparams {
   void describe_split(Fields& f);
   void resolve_evaluation(Checker& check);
   void check_split(Checker& check) const;
+  /// Those that some data could give. With `only_usual`, those that this data could give unasked.
+  std::vector<std::string> possible_metrics(bool only_usual) const;
   void check_metric_names(Checker& check) const;
   void resolve_algorithms(Checker& check);
   void check_schedule(Checker& check) const;

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/signals.h"
+#include "metrics/registry.h"
 #include "sweep/folds.h"
 #include "train/run/run_folder.h"
 #include "train/run/run_identity.h"

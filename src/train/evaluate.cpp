@@ -4,24 +4,23 @@
 #include <c10/util/ScopeExit.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/trace.h"
 #include "core/device.h"
 #include "distributed/comm/messages.h"
-#include "train/tally_merging.h"
+#include "metrics/merging.h"
+#include "metrics/metric_set.h"
 
 namespace trainctl {
 namespace {
 
-void read_off(const Objective& objective, const Tally& tally, const std::string& label, Metrics& out) {
-  for (const std::string& name : tally.wanted) out.emplace_back(metric_key(label, name), objective.metric(name, tally));
+void add_values(const MetricSet& measured, const std::string& label, Metrics& out) {
+  for (const auto& [name, value] : measured.values()) out.emplace_back(metric_key(label, name), value);
 }
 
-void read_baseline(const Objective& objective, const Tally& tally, const std::string& label, Metrics& out) {
-  for (const std::string& name : tally.wanted) {
-    const double value = objective.baseline(name, tally);
-    if (!std::isnan(value)) out.emplace_back(cat(baseline_prefix, label, '/', name), value);
+void add_baselines(const MetricSet& measured, const std::string& label, Metrics& out) {
+  for (const auto& [name, value] : measured.baselines()) {
+    out.emplace_back(cat(baseline_prefix, label, '/', name), value);
   }
 }
 
@@ -37,7 +36,7 @@ void record(const Metrics& metrics, State& state, Hooks& hooks) {
 std::vector<std::string> metric_keys(const std::vector<Evaluator>& evaluators) {
   std::vector<std::string> keys;
   for (const Evaluator& evaluator : evaluators) {
-    for (const std::string& name : evaluator.metric_names) keys.push_back(metric_key(evaluator.label, name));
+    for (const std::string& name : names_of(evaluator.metrics)) keys.push_back(metric_key(evaluator.label, name));
   }
   return keys;
 }
@@ -54,12 +53,11 @@ bool evaluate(State& state, Hooks& hooks, const Strategy& strategy, std::vector<
   hooks.fire(Event::eval_start, state);
   // An algorithm may have put other weights in the model, which must not be saved in place of its own.
   auto if_cut_short = c10::make_scope_exit([&] { hooks.tell_algorithms(Event::eval_end, state); });
-  for (auto& [label, loader, metric_names, positive_class] : evaluators) {
+  for (auto& [label, loader, wanted, positive_class] : evaluators) {
     state.eval = {.label = label, .batches = loader.batches_per_epoch()};
-    Tally tally{.wanted = metric_names,
-                .counts_confusions = true,
-                .positive_class = positive_class,
-                .wants_baseline = !has_baseline};
+    MetricOptions options = objective.metric_options();
+    options.positive_class = positive_class;
+    MetricSet measured(wanted, options, {.baselines = !has_baseline, .confusions = true});
     std::int64_t samples = 0;
     while (loader.has_batch_at(samples)) {
       if (dist::on_any_rank(should_stop())) return false;
@@ -73,16 +71,16 @@ bool evaluate(State& state, Hooks& hooks, const Strategy& strategy, std::vector<
       hooks.fire(Event::eval_before_forward, state);
       if (!part.batch.is_padding) part.outputs = strategy.infer(state, part.batch);
       hooks.fire(Event::eval_after_forward, state);
-      if (!part.outputs.empty()) objective.tally(part.outputs, part.batch, tally);
+      if (!part.outputs.empty()) measured.update(objective.score(part.outputs, part.batch));
       ++state.eval.batches_done;
       hooks.fire(Event::eval_batch_end, state);
       part = {};
     }
-    merge_over_ranks(tally);
-    read_off(objective, tally, label, metrics);
+    merge_over_ranks(measured.state());
+    add_values(measured, label, metrics);
     metrics.emplace_back(metric_key(label, "samples"), samples);
-    if (tally.wants_baseline) read_baseline(objective, tally, label, metrics);
-    if (!tally.confusions.empty()) confusions[label] = std::move(tally.confusions);
+    add_baselines(measured, label, metrics);
+    if (ConfusionCounts counts = measured.confusions(); !counts.empty()) confusions[label] = std::move(counts);
   }
   record(metrics, state, hooks);
   state.confusions = std::move(confusions);
@@ -95,14 +93,14 @@ bool evaluate(State& state, Hooks& hooks, const Strategy& strategy, std::vector<
 void measure_training_batch(State& state, Hooks& hooks, const Strategy& strategy, Numbers& sums) {
   const at::NoGradGuard no_grad;
   const Objective& objective = *state.model.objective;
-  Tally tally{.wanted = objective.training_metric_names()};
+  MetricSet measured(objective.training_metrics(), objective.metric_options(), {});
   const Tensors outputs = state.batch.is_padding ? Tensors() : strategy.infer(state, state.batch);
-  if (!outputs.empty()) objective.tally(outputs, state.batch, tally);
-  merge_over_ranks(tally);
-  for (const auto& [name, sum] : tally.sums) sums[name] += sum;
-  tally.sums = sums;
+  if (!outputs.empty()) measured.update(objective.score(outputs, state.batch));
+  merge_over_ranks(measured.state());
+  for (const auto& [name, sum] : measured.state().sums) sums[name] += sum;
+  measured.state().sums = sums;
   Metrics metrics;
-  read_off(objective, tally, "train", metrics);
+  add_values(measured, "train", metrics);
   record(metrics, state, hooks);
 }
 

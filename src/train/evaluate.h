@@ -8,13 +8,14 @@
 #include "core/state.h"
 #include "core/strategy.h"
 #include "data/loading/loader.h"
+#include "metrics/metric.h"
 
 namespace trainctl {
 
 struct Evaluator {
   std::string label;
   Loader loader;
-  std::vector<std::string> metric_names;
+  MetricList metrics;
   std::int64_t positive_class = 1;
 };
 

@@ -9,7 +9,6 @@ sources += files(
   'position.cpp',
   'result.cpp',
   'step_accounts.cpp',
-  'tally_merging.cpp',
 )
 subdir('assembly')
 subdir('run')

@@ -19,7 +19,8 @@ std::shared_ptr<ByteImages> numbered_images(std::int64_t count) {
   std::iota(labels.begin(), labels.end(), 0);
   std::string pixels(labels.size() * 72, 0);
   std::iota(pixels.begin(), pixels.end(), 1);
-  return std::make_shared<ByteImages>(DataInfo{.input_shape = {2, 6, 6}, .num_classes = count}, pixels, labels, 2);
+  return std::make_shared<ByteImages>(DataInfo{.input_shape = {2, 6, 6}, .target = {.num_classes = count}}, pixels,
+                                      labels, 2);
 }
 
 LoaderHparams with_workers(std::int64_t workers, std::int64_t prefetch = 2) {

@@ -4,6 +4,8 @@
 #include "core/state.h"
 #include "models/model_hparams.h"
 #include "nn/passes/fusion.h"
+#include "objectives/kinds.h"
+#include "objectives/objective_hparams.h"
 #include "parallel/single_process.h"
 #include "support/support.h"
 #include "support/tensors.h"
@@ -14,7 +16,8 @@ namespace {
 
 Model build(const std::string& key, const std::string& fields, std::vector<std::int64_t> shape = {3, 32, 32}) {
   return entry<ModelHparams>(key, fields)
-      ->build({.input_shape = std::move(shape), .num_classes = 10}, RandomKey(1), {});
+      ->build({.input_shape = std::move(shape), .target = {.num_classes = 10}}, RandomKey(1),
+              {.objective = &static_cast<const ObjectiveHparams&>(*objectives::classification().make())});
 }
 
 Tensor named(const Model& model, const std::string& name) {

@@ -4,11 +4,11 @@
 #include <ATen/ops/embedding.h>
 
 #include "kernels/random_fill.h"
-#include "nn/classification.h"
 #include "nn/graph.h"
 #include "nn/layers/stateless_layers.h"
 #include "nn/layers/weighted_layers.h"
 #include "nn/passes/initializers.h"
+#include "objectives/classification.h"
 
 /// A model in the shape of a language model: two inputs, a side input, and an output layer tied to its embedding.
 namespace trainctl::test {
@@ -42,7 +42,8 @@ inline Model tied_model(std::int64_t seed) {
   net->add("sum", Add(), {"tokens", "positions"}).then("mask", ApplyMask());
   net->then("fc", Linear(6, 6)).then("relu", Relu()).then("head", std::move(head));
   initialize_layers(*net, RandomKey(seed));
-  return {std::move(net), std::make_unique<Classification>(11)};
+  return {std::move(net),
+          std::make_unique<Classification>(TargetInfo{.num_classes = 11}, Classification::Options{.classes = 11})};
 }
 
 /// Seven sequences of four tokens. The early ones have most of their targets masked.

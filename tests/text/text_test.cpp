@@ -63,7 +63,7 @@ TEST_CASE("a permutation visits every index once, and any of them may come first
 }
 
 TEST_CASE("of the tokens chosen for masking, eight in ten are masked, one is replaced and one stays") {
-  const DataInfo info = text_info({.task = TextTask::masked_token, .length = 20'000, .is_synthetic = true}, {});
+  const DataInfo info = text_info({.targets = TargetKind::masked_tokens, .length = 20'000, .is_synthetic = true}, {});
   const std::vector<std::int64_t> indices = {0, 1, 2, 3};
   const Tensor original = make_synthetic_text(info, {}, 4, 4, "train")->gather(indices, std::nullopt).inputs[0];
   const Batch batch =

@@ -146,7 +146,7 @@ ArrayDataset::ArrayDataset(DataInfo info, std::vector<SampleArray> inputs, std::
   };
   std::ranges::for_each(inputs_, require_size);
   if (targets_) require_size(*targets_);
-  if (targets_ && info_.has_classes() && info_.target_shape.empty()) {
+  if (targets_ && info_.target.has_classes() && info_.target.shape.empty()) {
     labels_ = targets_->gather(counting(0, size()), at::kLong);
   }
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
@@ -168,7 +168,7 @@ DataIdentity ArrayDataset::identify() const {
     });
   }
   if (targets_) {
-    for_each_key(*targets_, info().has_classes() ? at::kInt : at::kFloat,
+    for_each_key(*targets_, info().target.has_classes() ? at::kInt : at::kFloat,
                  [&](std::size_t /*index*/, const SampleKey& own) { identity.targets.push_back(own.inputs); });
   }
   identity.fingerprint = hex(hash_of_samples(identity));
@@ -214,7 +214,7 @@ Batch ArrayDataset::gather(std::span<const std::int64_t> indices, std::optional<
   for (std::size_t channel = 0; channel < std::min(info_.mean.size(), info_.stddev.size()); ++channel) {
     batch.inputs[0].select(1, static_cast<std::int64_t>(channel)).sub_(info_.mean[channel]).div_(info_.stddev[channel]);
   }
-  if (targets_) batch.targets = targets_->gather(indices, info_.has_classes() ? at::kLong : at::kFloat);
+  if (targets_) batch.targets = targets_->gather(indices, info_.target.has_classes() ? at::kLong : at::kFloat);
   return batch;
 }
 

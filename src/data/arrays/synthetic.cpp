@@ -33,10 +33,10 @@ class SyntheticDataset final : public Dataset {
   const DataInfo& info() const override { return spec_.info; }
   DataIdentity identify() const override {
     const RandomKey all = key_.with(spec_.size).with(spec_.unique_samples).with(sample_size_);
-    return {.fingerprint = hex(all.bits(spec_.info.num_classes)), .is_synthetic = true};
+    return {.fingerprint = hex(all.bits(spec_.info.target.num_classes)), .is_synthetic = true};
   }
   std::int64_t label(std::int64_t index) const override {
-    return key_.below(index % spec_.unique_samples, spec_.info.num_classes);
+    return key_.below(index % spec_.unique_samples, spec_.info.target.num_classes);
   }
 
   Batch gather(std::span<const std::int64_t> indices, std::optional<RandomKey> /*augmentation*/) const override {
@@ -76,8 +76,10 @@ void Synthetic::resolve(Checker& check) {
 }
 
 DatasetPtr Synthetic::open(const Opening& /*opening*/) const {
-  return make_synthetic(
-      {{.input_shape = shape, .num_classes = num_classes}, num_samples, num_samples, is_train.value_or(true)});
+  return make_synthetic({{.input_shape = shape, .target = {.num_classes = num_classes}},
+                         num_samples,
+                         num_samples,
+                         is_train.value_or(true)});
 }
 
 }  // namespace trainctl

@@ -46,8 +46,8 @@ void require_labels(const SampleArray& targets, const DataInfo& info) {
     targets.fail("holds ", is_whole ? json_number(least) : "fractions",
                  ", but classes are numbered from 0; number them so, or set task: regression");
   }
-  if (most >= static_cast<double>(info.num_classes)) {
-    targets.fail("holds ", json_number(most), ", but the model has ", info.num_classes,
+  if (most >= static_cast<double>(info.target.num_classes)) {
+    targets.fail("holds ", json_number(most), ", but the model has ", info.target.num_classes,
                  " classes; correct it, or train a new head with load_ignore_keys");
   }
 }
@@ -61,10 +61,11 @@ void fit_targets(const SampleArray& targets, std::optional<Task> task, DataInfo&
   if (most > most_classes || is_implausible) {
     targets.fail("holds ", json_number(most), ", which is large for a class; set task to say what the targets are");
   }
-  info.num_classes = has_classes ? static_cast<std::int64_t>(std::max(most + 1, 2.0)) : 0;
-  info.target_shape = targets.sample_shape();
-  if (info.target_shape.empty() || info.target_shape == std::vector<std::int64_t>{1}) {
-    info.target_shape.assign(has_classes ? 0 : 1, 1);
+  info.target.kind = has_classes ? TargetKind::classes : TargetKind::values;
+  info.target.num_classes = has_classes ? static_cast<std::int64_t>(std::max(most + 1, 2.0)) : 0;
+  info.target.shape = targets.sample_shape();
+  if (info.target.shape.empty() || info.target.shape == std::vector<std::int64_t>{1}) {
+    info.target.shape.assign(has_classes ? 0 : 1, 1);
   }
 }
 
@@ -74,26 +75,24 @@ DatasetPtr TensorData::open(const Opening& opening) const {
   const fs::path place = located(opening);
   const ArrayFile file(place);
   const DataInfo* fitted = opening.fitted_for(DataKind::tensors);
-  DataInfo info = fitted != nullptr
-                      ? *fitted
-                      : DataInfo{.divisor = divisor.value_or(1), .kind = DataKind::tensors, .target = "targets"};
+  DataInfo info = fitted != nullptr ? *fitted : DataInfo{.divisor = divisor.value_or(1), .kind = DataKind::tensors};
   if (divisor && *divisor != info.divisor) {
     throw BadKey("divisor", "the model is trained with ", info.divisor, "; leave it out");
   }
+  std::string name = fitted != nullptr ? fitted->target.column() : "targets";
   for (const char* usual : {"labels", "y", "arr_1"}) {
-    if (std::ranges::count(file.names(), info.target) == 0 && std::ranges::count(file.names(), usual) > 0) {
-      info.target = usual;
-    }
+    if (std::ranges::count(file.names(), name) == 0 && std::ranges::count(file.names(), usual) > 0) name = usual;
   }
-  info.target = targets.value_or(info.target);
+  name = targets.value_or(name);
+  info.target.columns = {name};
 
-  SampleArray target_array(file.array(info.target), cat(place, ": ", info.target));
-  if (fitted == nullptr || opening.refits_targets) fit_targets(target_array, task, info);
-  require_same_task(task, info);
-  target_array.require_shape(info.target_shape);
-  if (info.has_classes()) require_labels(target_array, info);
-  auto arrays = open_inputs(file, place, inputs.empty() ? input_names(file, fitted, info.target) : inputs,
-                            fitted != nullptr, info);
+  SampleArray target_array(file.array(name), cat(place, ": ", name));
+  if (fitted == nullptr || opening.refits_targets) fit_targets(target_array, task_for(task, opening.needs), info);
+  require_same_task(task, info.target);
+  target_array.require_shape(info.target.shape);
+  if (info.target.has_classes()) require_labels(target_array, info);
+  auto arrays =
+      open_inputs(file, place, inputs.empty() ? input_names(file, fitted, name) : inputs, fitted != nullptr, info);
   return std::make_shared<ArrayDataset>(std::move(info), std::move(arrays), std::move(target_array));
 }
 
@@ -101,8 +100,8 @@ DatasetPtr open_unlabelled_tensors(const fs::path& file, const DataInfo& fitted)
   const ArrayFile arrays(file);
   DataInfo info = fitted;
   if (info.inputs.empty()) info.inputs = {{"inputs", info.input_shape}};
-  auto inputs = open_inputs(arrays, file, input_names(arrays, &fitted, info.target.empty() ? "targets" : info.target),
-                            true, info);
+  const std::string target = info.target.columns.empty() ? "targets" : info.target.column();
+  auto inputs = open_inputs(arrays, file, input_names(arrays, &fitted, target), true, info);
   return std::make_shared<ArrayDataset>(std::move(info), std::move(inputs), std::nullopt);
 }
 

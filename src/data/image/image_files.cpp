@@ -106,7 +106,7 @@ DataIdentity ImageFiles::identify() const {
       const fs::path file = sample(index).file;
       const FileSample ends = telling_bytes(file);
       if (is_counted_name(file.stem(), size())) ++counted;
-      const std::string class_name = info_.class_name(label(index));
+      const std::string class_name = info_.target.name_of(label(index));
       const std::uint64_t name = xxh3_bits(cat(class_name, '/', file.stem()));
       const std::string_view end = std::string_view(ends.bytes).substr(ends.bytes.size() / 2);
       identity.keys[static_cast<std::size_t>(index)] = {

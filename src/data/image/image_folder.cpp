@@ -115,19 +115,21 @@ DatasetPtr ImageFolder::open(const Opening& opening) const {
   const bool is_new = opening.fitted_images() == nullptr || opening.refits_targets;
   if (is_new) {
     require_classes(root, classes);
-    info.class_names = class_names_for(classes, opening.needs);
-    info.num_classes = std::ssize(info.class_names);
+    info.target = {.names = class_names_for(classes, opening.needs)};
+    info.target.num_classes = std::ssize(info.target.names);
   }
-  while (std::ssize(info.class_names) < info.num_classes) info.class_names.push_back(cat(info.class_names.size()));
+  while (std::ssize(info.target.names) < info.target.num_classes) {
+    info.target.names.push_back(cat(info.target.names.size()));
+  }
 
   std::vector<ImageFiles::Sample> samples;
-  const NameIndex labels(info.class_names);
+  const NameIndex labels(info.target.names);
   for (ClassFolder& folder : classes) {
     const auto label = labels.find(folder.name);
     if (!label) {
       refuse_splits(root);
       throw Error(ExitCode::bad_data, root / folder.name, ": is none of the model's classes (",
-                  few_of(info.class_names), "); rename or remove it, or train a new head with load_ignore_keys");
+                  few_of(info.target.names), "); rename or remove it, or train a new head with load_ignore_keys");
     }
     for (std::string& file : folder.files) samples.push_back({std::move(file), static_cast<std::int64_t>(*label)});
   }

@@ -112,7 +112,7 @@ std::unique_ptr<Feed> open_feed(const fs::path& input, const DatasetHparams& tra
   const bool is_text = info.kind == DataKind::text;
   const bool has_columns =
       is_named_like_records(input) || settings.delimiter || settings.id || info.text.columns.size() > 1;
-  const bool is_table = info.kind == DataKind::table || (is_text && !info.has_token_targets() && has_columns);
+  const bool is_table = info.kind == DataKind::table || (is_text && !info.target.has_tokens() && has_columns);
   const bool is_images = info.takes_images() && !holds_arrays(input);
   if (!is_table && (settings.id || settings.decimal || settings.date_order || settings.delimiter || settings.sheet ||
                     settings.pad_rows || !settings.missing.empty() || (settings.encoding && !is_text))) {

@@ -17,10 +17,10 @@ void pad_to_bucket(Batch& batch, const DataInfo& data) {
 
   const Tensor all = ids.new_ones(ids.sizes(), at::kBool);
   batch.side.try_emplace("is_token", all);
-  if (data.text.task != TextTask::next_token) batch.side.try_emplace("attention_mask", all);
+  if (data.target.kind != TargetKind::next_tokens) batch.side.try_emplace("attention_mask", all);
   const auto pad = [&](Tensor& rows, std::int64_t filler) { rows = at::constant_pad_nd(rows, {0, added}, filler); };
   pad(ids, data.text.tokenizer ? data.text.tokenizer->special().padding.value_or(0) : 0);
-  if (data.has_token_targets()) pad(batch.targets, ignored_target);
+  if (data.target.has_tokens()) pad(batch.targets, ignored_target);
   for (auto& [name, rows] : batch.side) pad(rows, 0);
 }
 

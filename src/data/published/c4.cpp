@@ -153,7 +153,7 @@ void C4Data::resolve(Checker& check) {
 
 DatasetPtr C4Data::open(const Opening& opening) const {
   const DataInfo info =
-      text_info({mlm ? TextTask::masked_token : TextTask::next_token, max_seq_len, tokenizer_name}, opening);
+      text_info({mlm ? TargetKind::masked_tokens : TargetKind::next_tokens, max_seq_len, tokenizer_name}, opening);
   std::vector<ShardSource> shards =
       opening.datadir ? shards_in_folder(*opening.datadir, split.value()) : shards_on_hub(split.value());
   if (shuffle.value()) {

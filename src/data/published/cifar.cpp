@@ -157,7 +157,7 @@ void CifarImageSet::resolve(Checker& check) {
 
 DatasetPtr CifarImageSet::read(const fs::path& folder, bool train) const {
   const Source from = source();
-  SplitReader reader(from, train, published_info().num_classes);
+  SplitReader reader(from, train, published_info().target.num_classes);
   if (std::ranges::none_of(from.folders, [&](const std::string& name) { return reader.read_folder(folder / name); })) {
     fs::path archive = folder / (from.name + "-binary.tar.gz");
     if (!path_exists(archive)) archive = folder / (from.name + "-python.tar.gz");
@@ -179,12 +179,13 @@ Source Cifar10::source() const {
 }
 
 DataInfo Cifar10::published_info() const {
-  return {.input_shape = {3, 32, 32},
-          .num_classes = 10,
-          .class_names = {"airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"},
-          .divisor = 255,
-          .mean = cifar10_statistics().mean,
-          .stddev = cifar10_statistics().stddev};
+  return {
+      .input_shape = {3, 32, 32},
+      .target = {.num_classes = 10,
+                 .names = {"airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"}},
+      .divisor = 255,
+      .mean = cifar10_statistics().mean,
+      .stddev = cifar10_statistics().stddev};
 }
 
 Source Cifar100::source() const {
@@ -199,7 +200,7 @@ Source Cifar100::source() const {
 
 DataInfo Cifar100::published_info() const {
   return {.input_shape = {3, 32, 32},
-          .num_classes = 100,
+          .target = {.num_classes = 100},
           .divisor = 255,
           .mean = cifar100_statistics().mean,
           .stddev = cifar100_statistics().stddev};

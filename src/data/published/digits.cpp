@@ -12,7 +12,9 @@ constexpr std::array<char, 1797 * (pixels_per_image + 1)> rows = {
 
 }  // namespace
 
-DataInfo Digits::published_info() const { return {.input_shape = {1, 8, 8}, .num_classes = 10, .divisor = 16}; }
+DataInfo Digits::published_info() const {
+  return {.input_shape = {1, 8, 8}, .target = {.num_classes = 10}, .divisor = 16};
+}
 
 std::int64_t Digits::published_size(bool train) const { return read({}, train)->size(); }
 

@@ -39,8 +39,8 @@ std::vector<std::string> class_ids(GlueTask task, const Opening& opening) {
   std::vector<std::string> ids;
   while (ids.size() < names.size()) ids.push_back(cat(ids.size()));
   if (const DataInfo* fitted = opening.fitted_for(DataKind::text);
-      fitted != nullptr && fitted->text.task == TextTask::label && !opening.refits_targets) {
-    return std::ranges::is_permutation(ids, fitted->class_names) ? fitted->class_names : ids;
+      fitted != nullptr && !fitted->target.has_tokens() && !opening.refits_targets) {
+    return std::ranges::is_permutation(ids, fitted->target.names) ? fitted->target.names : ids;
   }
   if (are_placeholders(opening.needs.head_classes)) return ids;
   std::vector<std::string> ordered = classes_for_model(names, opening.needs);
@@ -52,13 +52,15 @@ std::vector<std::string> class_ids(GlueTask task, const Opening& opening) {
 /// The scores of stsb are learnt as they are.
 void describe_labels(GlueTask task, const Opening& opening, DataInfo& info) {
   info.text.columns = info.columns = text_columns(task);
-  info.columns.emplace_back(info.target = "label");
+  info.columns.emplace_back("label");
+  info.target.columns = {"label"};
   if (task == GlueTask::stsb) {
-    info.target_shape = {1};
+    info.target.kind = TargetKind::values;
+    info.target.shape = {1};
     return;
   }
-  info.class_names = class_ids(task, opening);
-  info.num_classes = std::ssize(info.class_names);
+  info.target.names = class_ids(task, opening);
+  info.target.num_classes = std::ssize(info.target.names);
 }
 
 /// The split's file, in the task's folder or else in `datadir` itself. GLUE's own archives call validation `dev`.
@@ -106,7 +108,7 @@ void GlueData::resolve(Checker& check) {
 }
 
 DatasetPtr GlueData::open(const Opening& opening) const {
-  DataInfo info = text_info({.task = TextTask::label,
+  DataInfo info = text_info({.targets = TargetKind::classes,
                              .length = max_seq_length,
                              .tokenizer = tokenizer_name,
                              .is_synthetic = synthetic.is_used},

@@ -31,7 +31,7 @@ struct ImageNet final : StandardSet {
 
  private:
   DataInfo published_info() const override {
-    return {.input_shape = {3, sizes.crop_size, sizes.crop_size}, .num_classes = 1000};
+    return {.input_shape = {3, sizes.crop_size, sizes.crop_size}, .target = {.num_classes = 1000}};
   }
   std::int64_t published_size(bool train) const override { return train ? 1'281'167 : 50'000; }
   DatasetPtr open_files(const Opening& opening) const override;

@@ -117,7 +117,8 @@ std::int64_t LmData::rows_wanted(std::int64_t available, std::int64_t length) co
 }
 
 DatasetPtr LmData::open(const Opening& opening) const {
-  TextRequest request{use_masked_lm ? TextTask::masked_token : TextTask::next_token, max_seq_length, tokenizer_name};
+  TextRequest request{use_masked_lm ? TargetKind::masked_tokens : TargetKind::next_tokens, max_seq_length,
+                      tokenizer_name};
   TokenBatching batching{"lm", opening.needs.pads_to_longest(), mlm_probability, RandomKey(seed)};
   if (synthetic.is_used) {
     request.is_synthetic = true;

@@ -47,7 +47,7 @@ IdxImageSet::Source FashionMnist::source() const {
 }
 
 DataInfo IdxImageSet::published_info() const {
-  return {.input_shape = {1, 28, 28}, .num_classes = 10, .class_names = source().class_names, .divisor = 255};
+  return {.input_shape = {1, 28, 28}, .target = {.num_classes = 10, .names = source().class_names}, .divisor = 255};
 }
 
 fs::path IdxImageSet::locate(const fs::path& folder, std::size_t file) const {
@@ -81,9 +81,9 @@ DatasetPtr IdxImageSet::read(const fs::path& folder, bool train) const {
 
   DataInfo info = published_info();
   info.input_shape = {1, images.shape[1], images.shape[2]};
-  if (const std::int64_t classes = std::ranges::max(labels) + 1; classes > info.num_classes) {
-    info.num_classes = classes;
-    info.class_names.clear();
+  if (const std::int64_t classes = std::ranges::max(labels) + 1; classes > info.target.num_classes) {
+    info.target.num_classes = classes;
+    info.target.names.clear();
   }
   return std::make_shared<ByteImages>(std::move(info), std::move(images.bytes), std::move(labels));
 }

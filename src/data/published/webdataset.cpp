@@ -27,9 +27,9 @@ class ShardedImages final : public Dataset {
 
   std::int64_t label(std::int64_t index) const override {
     const std::int64_t label = shards_.sample(index).label;
-    if (label < info().num_classes) return label;
+    if (label < info().target.num_classes) return label;
     throw Error(ExitCode::bad_data, shards_.place(index), " has the class ", label, ", outside 0 to ",
-                info().num_classes - 1, "; check `remote` and n_classes");
+                info().target.num_classes - 1, "; check `remote` and n_classes");
   }
 
   /// Shards come in a random order, and the samples of a few at a time are mixed.
@@ -138,7 +138,7 @@ DatasetPtr WebDataset::open(const Opening& opening) const {
 }
 
 WebDataset::Preparation WdsMnist::preparation(const Opening& /*opening*/) const {
-  return {{.input_shape = {1, 28, 28}, .num_classes = 10, .divisor = 255}, 0};
+  return {{.input_shape = {1, 28, 28}, .target = {.num_classes = 10}, .divisor = 255}, 0};
 }
 
 void SmallWebDataset::describe(Fields& f) {
@@ -160,7 +160,7 @@ void SmallWebDataset::resolve(Checker& check) {
 
 WebDataset::Preparation SmallWebDataset::preparation(const Opening& /*opening*/) const {
   return {{.input_shape = {3, height, width},
-           .num_classes = n_classes,
+           .target = {.num_classes = n_classes},
            .divisor = 255,
            .mean = channel_means,
            .stddev = channel_stds},
@@ -170,7 +170,7 @@ WebDataset::Preparation SmallWebDataset::preparation(const Opening& /*opening*/)
 
 WebDataset::Preparation WdsImageNet::preparation(const Opening& opening) const {
   DataInfo info = sizes.folder().preprocessing(opening);
-  info.num_classes = 1000;
+  info.target.num_classes = 1000;
   return {info};
 }
 

@@ -17,7 +17,8 @@ namespace trainctl {
 namespace {
 
 void report_absent_classes(const Dataset& held_out, const std::string& key) {
-  std::vector<std::string> absent = held_out.info().class_names;
+  if (!held_out.info().target.has_classes()) return;
+  std::vector<std::string> absent = held_out.info().target.names;
   for (std::int64_t index = 0; index < held_out.size() && !absent.empty(); ++index) {
     absent.at(static_cast<std::size_t>(held_out.label(index))).clear();
   }
@@ -218,7 +219,7 @@ class DataSplitter {
     if (!ancestor_.history.keys.empty() && !data_.keys.empty()) known = recognise(stored);
 
     std::vector<Side> sides(data_.keys.size(), Side::trained);
-    if (request_.is_of_format_1 && dataset_->info().has_token_targets()) {
+    if (request_.is_of_format_1 && dataset_->info().target.has_tokens()) {
       sides = sides_by_tail();
     } else if (settings_.holds_out()) {
       if (request_.is_of_format_1) stored.originals.clear();

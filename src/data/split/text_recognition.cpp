@@ -92,7 +92,7 @@ void carry_over(const DataIdentity& others, const std::vector<Side>& their_sides
 
 Recognition recognise_passages(const TextWindows& text, const DataIdentity& passages, std::int64_t lines,
                                const Provenance& ancestor) {
-  const bool has_short_tokens = text.info().num_classes <= 1000;
+  const bool has_short_tokens = text.info().target.num_classes <= 1000;
   PassageIndex index(ancestor.history, has_short_tokens ? 40 : 12);
   Recognition known{.sides = std::vector(passages.keys.size(), Side::unseen)};
   for (const std::int64_t their_lines : ancestor.record.passage_lines) {

@@ -28,7 +28,8 @@ void refuse_split_through_groups(const TableRows& rows, const TableData& setting
 
 void TableData::describe(Fields& f) {
   f.required("path", path, "The file.");
-  f("target", target, "The column to predict. Evaluation data takes the training data's by default.");
+  f("target", target,
+    "The column to predict, or a list of them. Evaluation data takes the training data's by default.");
   f("task", task,
     "Default: classification for words and for whole numbers that repeat like labels, otherwise regression.");
   f("text", text,
@@ -78,6 +79,11 @@ void TableData::check_for_training(Checker& check, const std::string& place) con
   if (!target && check.is_valid(place)) check.fail(place + ".target", "missing; name the column to predict");
 }
 
+std::vector<std::string> TableData::target_columns(const DataInfo* fitted) const {
+  if (target) return target->names;
+  return fitted != nullptr ? fitted->target.columns : std::vector<std::string>();
+}
+
 bool TableData::has_type_for(const std::string& column) const {
   return std::ranges::any_of(types.children, [&](const Node& type) { return folded(type.key) == folded(column); });
 }
@@ -90,11 +96,12 @@ TableFormat TableData::format_for(const DataInfo* fitted) const {
                      .sheet = sheet,
                      .pads_rows = pad_rows,
                      .is_for_format_1 = is_of_format_1(fitted)};
-  if (target) format.expected_names.push_back(*target);
+  format.expected_names = target_columns(nullptr);
+  format.list_names = target_columns(fitted);
   format.expected_names.insert(format.expected_names.end(), text.begin(), text.end());
   if (fitted != nullptr) {
     format.known_layouts = {fitted->columns, fitted->columns, fitted->text.columns};
-    std::erase(format.known_layouts[1], fitted->target);
+    for (const std::string& name : fitted->target.columns) std::erase(format.known_layouts[1], name);
     for (const Feature& feature : features_of(*fitted)) {
       if (!feature.part) format.known_layouts[2].push_back(feature.name);
     }
@@ -108,7 +115,7 @@ std::unique_ptr<RowSource> TableData::open_file(const fs::path& file, const Data
 }
 
 DatasetPtr TableData::open(const Opening& opening) const {
-  if (!text.empty() || opening.needs.text_task || opening.fitted_for(DataKind::text) != nullptr) {
+  if (!text.empty() || opening.needs.is_for_text || opening.fitted_for(DataKind::text) != nullptr) {
     if (!types.children.empty()) throw BadKey("types", "the text is the only input; remove this key");
     return open_text_table(*this, located(opening), opening);
   }
@@ -130,9 +137,10 @@ DatasetPtr TableData::open(const Opening& opening) const {
   rows->report_rows(source->path());
   if (fitted == nullptr) refuse_split_through_groups(*rows, *this, opening.split);
   const DatasetPtr dataset = table_dataset(rows, use, max_categories);
-  if (const DataInfo& info = dataset->info(); use.fits_target && !task) {
-    log::info(source->path(), ": ", info.has_classes() ? "classification" : "regression", " of ", info.target,
-              info.has_classes() ? cat(", ", with_commas(info.num_classes), " classes") : "");
+  if (use.fits_target && !task && !rows->plan().reader) {
+    const TargetInfo& inferred = dataset->info().target;
+    log::info(source->path(), ": ", inferred.has_classes() ? "classification" : "regression", " of ", inferred.column(),
+              inferred.has_classes() ? cat(", ", with_commas(inferred.num_classes), " classes") : "");
   }
   Surprises surprises;
   surprises.count(*rows, dataset->info());

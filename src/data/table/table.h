@@ -18,6 +18,25 @@ inline constexpr std::array<std::string_view, 2> enum_names<DecimalMark> = {"poi
 template <>
 inline constexpr std::array<std::string_view, 2> enum_names<DateOrder> = {"day_first", "month_first"};
 
+/// One column's name, or a list of them.
+struct ColumnNames {
+  std::vector<std::string> names;
+};
+
+template <>
+struct Codec<ColumnNames> {
+  static ValueType type() { return Codec<std::vector<std::string>>::type(); }
+  static ColumnNames read(const Node& node) {
+    ColumnNames columns{Codec<std::vector<std::string>>::read(node)};
+    if (columns.names.empty()) throw BadValue("names no column; write one");
+    return columns;
+  }
+  static Node write(const ColumnNames& columns) {
+    return columns.names.size() == 1 ? Node::string(columns.names[0])
+                                     : Codec<std::vector<std::string>>::write(columns.names);
+  }
+};
+
 class RowSource;
 struct TableFormat;
 
@@ -25,7 +44,7 @@ struct TableData final : OwnData {
   static constexpr std::string_view key = "table";
   static constexpr std::string_view summary = "Your own table: CSV, TSV, JSON Lines, Parquet or xlsx, gzipped or not.";
 
-  std::optional<std::string> target;
+  std::optional<ColumnNames> target;
   std::optional<Task> task;
   Node types = Node::of(Node::Kind::mapping);
   std::optional<std::string> id;
@@ -54,6 +73,8 @@ struct TableData final : OwnData {
   void check_for_training(Checker& check, const std::string& place) const override;
   DatasetPtr open(const Opening& opening) const override;
 
+  /// Those that `target` names, or else those that the model was trained on.
+  std::vector<std::string> target_columns(const DataInfo* fitted) const;
   /// Whether `types` names this column.
   bool has_type_for(const std::string& column) const;
 

@@ -6,6 +6,7 @@
 
 #include "core/dataset.h"
 #include "data/table/table_fitting.h"
+#include "data/target_reader.h"
 #include "kernels/cpu/threads.h"
 
 namespace trainctl {
@@ -27,13 +28,18 @@ class TableDataset final : public Dataset {
     if (fitting.features) fit_features(*rows_, indices, fitting.max_categories, info_);
     if (fitting.target) fit_target(*rows_, indices, fitting.needs, info_);
     for (std::size_t input = 0; input < rows_->plan().inputs.size(); ++input) encoders_.push_back(encoder_for(input));
-    number_classes();
+    if (rows_->plan().reader) {
+      bind_reader();
+    } else {
+      number_classes();
+    }
   }
 
   std::int64_t size() const override { return rows_->size(); }
   const DataInfo& info() const override { return info_; }
   DataIdentity identify() const override { return rows_->identify(); }
   std::int64_t label(std::int64_t index) const override {
+    if (encode_targets_) return static_cast<std::int64_t>(rows_->target(index));
     return labels_.empty() ? 0 : labels_[static_cast<std::size_t>(rows_->target(index))];
   }
 
@@ -47,14 +53,21 @@ class TableDataset final : public Dataset {
       for (const Encoder& encoder : encoders_) out = encoder.write(*cell++, out);
     }
     if (!rows_->plan().target) return batch;
-    if (info_.has_classes()) {
+    if (encode_targets_) {
+      std::vector<std::string_view> keys;
+      keys.reserve(indices.size());
+      for (const std::int64_t index : indices) {
+        keys.emplace_back(rows_->class_keys().keys[static_cast<std::size_t>(rows_->target(index))]);
+      }
+      batch.targets = encode_targets_(keys);
+    } else if (info_.target.has_classes()) {
       batch.targets = at::empty({count}, at::kLong);
       std::ranges::transform(indices, batch.targets.data_ptr<std::int64_t>(),
                              [&](std::int64_t index) { return label(index); });
     } else {
       batch.targets = kernels::empty_floats({count, 1});
       std::ranges::transform(indices, kernels::floats(batch.targets), [&](std::int64_t index) {
-        return static_cast<float>((rows_->target(index) - info_.target_mean) / info_.target_stddev);
+        return static_cast<float>((rows_->target(index) - info_.target.mean) / info_.target.stddev);
       });
     }
     return batch;
@@ -105,19 +118,32 @@ class TableDataset final : public Dataset {
     return encoder;
   }
 
+  /// Every key is tried now, so that none fails in mid-run.
+  void bind_reader() {
+    encode_targets_ = rows_->plan().reader->encoder(info_.target);
+    const std::vector<std::string>& keys = rows_->class_keys().keys;
+    for (std::size_t code = 0; code < keys.size(); ++code) {
+      try {
+        encode_targets_(std::array<std::string_view, 1>{keys[code]});
+      } catch (const BadValue& error) {
+        throw Error(ExitCode::bad_data, rows_->classes()[code].first_place, ": ", error.what());
+      }
+    }
+  }
+
   void number_classes() {
     const std::optional<TableColumn>& target = rows_->plan().target;
     if (!target) return;
     std::unordered_map<std::string, std::int64_t> known;
-    for (std::int64_t label = 0; label < info_.num_classes; ++label) {
-      known[CellRules::category({info_.class_name(label)}, target->notation)] = label;
+    for (std::int64_t label = 0; label < info_.target.num_classes; ++label) {
+      known[CellRules::category({info_.target.name_of(label)}, target->notation)] = label;
     }
     for (const std::string& key : rows_->class_keys().keys) {
       if (!known.contains(key)) {
         const TableRows::Class& stranger = rows_->classes()[labels_.size()];
         throw Error(ExitCode::bad_data, stranger.first_place, ": column ", target->name, ": ",
                     in_quotes(stranger.spellings.begin()->first), " is none of the model's classes (",
-                    few_of(info_.class_names), "); correct it, or train a new head with load_ignore_keys");
+                    few_of(info_.target.names), "); correct it, or train a new head with load_ignore_keys");
       }
       labels_.push_back(known.at(key));
     }
@@ -127,6 +153,7 @@ class TableDataset final : public Dataset {
   DataInfo info_;
   Fitting fitting_;
   std::vector<Encoder> encoders_;
+  TargetReader::Encoder encode_targets_;
   std::vector<std::int64_t> labels_;  ///< For each class's code.
 };
 

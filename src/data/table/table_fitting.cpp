@@ -5,6 +5,7 @@
 
 #include "data/class_order.h"
 #include "data/table/column_types.h"
+#include "data/target_reader.h"
 
 namespace trainctl {
 
@@ -37,15 +38,6 @@ struct Moments {
     return variance > std::max(1e-12 * mean() * mean(), 1e-70) ? std::sqrt(variance) : 1;
   }
 };
-
-/// Numbers in their own order, then text.
-bool comes_before(const std::string& a, const std::string& b) {
-  const auto rank = [](const std::string& key) {
-    const double value = read_number(key).with_point;
-    return std::tuple(std::isnan(value), std::isnan(value) ? 0 : value, std::string_view(key));
-  };
-  return rank(a) < rank(b);
-}
 
 std::vector<std::string> most_frequent(const std::vector<std::string>& keys, const std::vector<std::int64_t>& counts,
                                        std::optional<std::int64_t> most) {
@@ -84,6 +76,28 @@ void fit_scale(const Moments& moments, double rows, Feature& feature) {
   const double room = moments.infinities > 0 ? 1 : 0;
   feature.stddev = 1;
   feature.range = ValueRange{feature.mean - room, feature.mean + room};
+}
+
+TargetInfo fit_classes(const TableRows& rows, const ModelNeeds& needs) {
+  TargetInfo target{.names = classes_for_model(class_names(rows), needs), .columns = {rows.plan().target.value().name}};
+  target.num_classes = std::ssize(target.names);
+  if (target.num_classes == 1) {
+    throw BadKey("target", target.column(), " is ", in_quotes(target.names[0]),
+                 " in every row, so there is nothing to learn; choose another column");
+  }
+  return target;
+}
+
+TargetInfo fit_numbers(const TableRows& rows, std::span<const std::int64_t> indices, const ModelNeeds& needs) {
+  const TableColumn& column = rows.plan().target.value();
+  TargetInfo target{.kind = TargetKind::values, .shape = {1}, .columns = {column.name}};
+  if (needs.takes_raw_targets) return target;
+  const double origin = column.origin.value_or(0);
+  Moments moments;
+  for (const std::int64_t index : indices) moments.add(rows.target(index) - origin);
+  target.mean = origin + moments.mean();
+  target.stddev = moments.stddev();
+  return target;
 }
 
 }  // namespace
@@ -133,25 +147,15 @@ void fit_features(const TableRows& rows, std::span<const std::int64_t> indices,
 
 void fit_target(const TableRows& rows, std::span<const std::int64_t> indices, const ModelNeeds& needs, DataInfo& info) {
   const TableColumn& column = rows.plan().target.value();
-  const bool has_classes = column.type == ColumnType::category;
-  const double origin = column.origin.value_or(0);
-  Moments moments;
-  if (!has_classes) {
-    for (const std::int64_t index : indices) moments.add(rows.target(index) - origin);
-  }
   TableInfo table = info.table ? *info.table : TableInfo();
   table.target = column.notation;
   info.table = std::make_shared<TableInfo>(std::move(table));
-  info.target = column.name;
-  info.target_shape.assign(has_classes ? 0 : 1, 1);
-  info.target_mean = needs.takes_raw_targets ? 0 : origin + moments.mean();
-  info.target_stddev = needs.takes_raw_targets ? 1 : moments.stddev();
-  info.class_names.clear();
-  if (has_classes) info.class_names = classes_for_model(class_names(rows), needs);
-  info.num_classes = std::ssize(info.class_names);
-  if (info.num_classes == 1) {
-    throw BadKey("target", column.name, " is ", in_quotes(info.class_names[0]),
-                 " in every row, so there is nothing to learn; choose another column");
+  if (rows.plan().reader) {
+    info.target = rows.plan().reader->fit(needs);
+  } else if (column.type == ColumnType::category) {
+    info.target = fit_classes(rows, needs);
+  } else {
+    info.target = fit_numbers(rows, indices, needs);
   }
 }
 

@@ -11,6 +11,7 @@
 #include "data/table/table_notation.h"
 #include "data/table/target_type.h"
 #include "data/table/total_rows.h"
+#include "data/target_reader.h"
 
 namespace trainctl {
 
@@ -33,12 +34,12 @@ class Planner {
       find_fitted_inputs(rows_, *use_.fitted, plan_);
       refuse_other_types();
     }
-    if (plan_.target) refuse_target_among_inputs(*plan_.target);
+    for (const std::size_t index : target_indices_) refuse_target_among_inputs(column_at(index, ColumnType::ignore));
     survey();
     if (use_.fitted == nullptr) choose_inputs();
     if (!plan_.texts.empty() && use_.fits_target) find_id();
-    if (plan_.target) resolve_target(*plan_.target);
-    plan_.guesses_spellings = use_.fits_target && !settings_.case_sensitive;
+    if (plan_.target && !plan_.reader) resolve_target(*plan_.target);
+    plan_.guesses_spellings = use_.fits_target && !plan_.reader && !settings_.case_sensitive;
     if (plan_.group) plan_.group->notation.words = words_in(plan_.group->index);
     if (!use_.split.time.empty()) plan_.time = time_column();
     resolve_notation(plan_, surveys_, settings_, use_, rows_);
@@ -52,15 +53,39 @@ class Planner {
   TableColumn column_at(std::size_t index, ColumnType type) const {
     return {.name = rows_.columns()[index], .index = index, .type = type};
   }
-  bool is_target(std::size_t index) const { return plan_.target && plan_.target->index == index; }
+  bool is_target(std::size_t index) const { return std::ranges::count(target_indices_, index) > 0; }
+
+  void find_target() {
+    const std::vector<std::string> names = settings_.target_columns(use_.fitted);
+    const TargetInfo* fitted = use_.fits_target ? nullptr : &use_.fitted->target;
+    const bool is_decided_by_task = settings_.task && !use_.needs.targets && use_.fits_target;
+    if (use_.needs.target_reader && !is_decided_by_task) {
+      plan_.reader = use_.needs.target_reader({.rows = rows_,
+                                               .columns = names,
+                                               .rules = plan_.rules,
+                                               .case_sensitive = settings_.case_sensitive,
+                                               .fitted = fitted});
+    }
+    if (plan_.reader) {
+      if (settings_.task) {
+        throw BadKey("task", "is for one class or number a row, and the objective has others; remove it");
+      }
+      target_indices_ = plan_.reader->columns();
+      plan_.target = {.name = few_of(names), .index = target_indices_.at(0), .type = ColumnType::category};
+      return;
+    }
+    if (names.size() != 1) {
+      throw BadKey("target", "names ", names.size(),
+                   " columns, but only labels of 0 and 1 can be learnt together; name one");
+    }
+    plan_.target = column_at(column_named(rows_, names[0], "target"), ColumnType::number);
+    target_indices_ = {plan_.target->index};
+    if (fitted != nullptr && use_.fitted->table) plan_.target->notation = use_.fitted->table->target;
+  }
 
   void find_named_columns() {
     const DataInfo* fitted = use_.fitted;
-    if (use_.has_target) {
-      const std::string name = settings_.target || fitted == nullptr ? settings_.target.value_or("") : fitted->target;
-      plan_.target = column_at(column_named(rows_, name, "target"), ColumnType::number);
-      if (!use_.fits_target && fitted->table) plan_.target->notation = fitted->table->target;
-    }
+    if (use_.has_target) find_target();
     if (settings_.id) plan_.id = column_named(rows_, *settings_.id, "id");
     if (fitted != nullptr && !plan_.id && !fitted->id.empty()) plan_.id = rows_.find_column(fitted->id);
     for (const Node& type : settings_.types.children) {
@@ -105,16 +130,20 @@ class Planner {
       return;
     }
     TableColumn& target = *plan_.target;
+    SurveyScope scope{.target_notation = target.notation};
+    if (!plan_.reader) scope.target = target.index;
     TotalRows totals;
     const bool drops_totals = settings_.drop_totals && !is_of_format_1(use_.fitted);
-    surveys_ = survey_table(rows_, plan_.rules, {target.index, target.notation}, drops_totals ? &totals : nullptr);
+    surveys_ = survey_table(rows_, plan_.rules, scope, drops_totals ? &totals : nullptr);
     const TotalRows::Found found = totals.found();
     plan_.skipped_rows = found.rows;
     if (!found.rows.empty()) {
       log::warning(found.first_place, ": leaving out ", counted(std::ssize(found.rows), "row"),
                    " of totals, starting here; drop_totals: false keeps them");
-      surveys_ = survey_table(rows_, plan_.rules, {target.index, target.notation, found.rows});
+      scope.skipped_rows = found.rows;
+      surveys_ = survey_table(rows_, plan_.rules, scope);
     }
+    if (plan_.reader) return;
     if (use_.fits_target) target.notation.words = words_in(target.index);
     if (use_.fits_target && !target.notation.words.empty()) {
       log::info(rows_.path(), ": column ", target.name, ": ", target.notation.words[0],
@@ -213,12 +242,13 @@ class Planner {
     const auto type_for = [](bool has_classes) { return has_classes ? ColumnType::category : ColumnType::number; };
     const ColumnSurvey& column = surveys_[target.index];
     if (!use_.fits_target) {
-      require_same_task(settings_.task, *use_.fitted);
-      target.type = type_for(use_.fitted->has_classes());
+      require_same_task(settings_.task, use_.fitted->target);
+      target.type = type_for(use_.fitted->target.has_classes());
       return;
     }
-    if (settings_.task || rows_.is_categorical(target.index)) {
-      target.type = type_for(settings_.task != Task::regression);
+    if (const std::optional<Task> task = task_for(settings_.task, use_.needs);
+        task || rows_.is_categorical(target.index)) {
+      target.type = type_for(task != Task::regression);
     } else if (use_.needs.head_classes.size() == 1 && column.numbers == column.values() && column.counts.size() > 2) {
       target.type = ColumnType::number;  // Such as ratings, for a trained head with one output.
     } else {
@@ -278,6 +308,7 @@ class Planner {
   const TableData& settings_;
   TableUse use_;
   TablePlan plan_;
+  std::vector<std::size_t> target_indices_;
   std::map<std::size_t, ColumnType> given_types_;
   std::vector<ColumnSurvey> surveys_;
 };
@@ -290,6 +321,12 @@ std::span<const Feature> features_of(const DataInfo& info) {
 
 bool is_of_format_1(const DataInfo* fitted) {
   return fitted != nullptr && fitted->table && fitted->table->is_of_format_1;
+}
+
+bool is_part_of_target(const RowSource& rows, std::size_t column, const std::vector<std::string>& targets) {
+  return std::ranges::any_of(targets, [&](const std::string& name) {
+    return rows.find_column(name) == column || rows.columns()[column].starts_with(name + '.');
+  });
 }
 
 TablePlan plan_table(RowSource& rows, const TableData& settings, const TableUse& use) {

@@ -36,6 +36,8 @@ struct TablePlan {
   std::vector<TableColumn> inputs;  ///< The parts of dates come last.
   std::vector<TableColumn> texts;
   std::optional<TableColumn> target;
+  /// For targets that an objective reads. `target` is then a category, whose keys come from this.
+  std::shared_ptr<const TargetReader> reader;
   std::optional<std::size_t> id;
   std::optional<TableColumn> group;                           ///< For `val_group`.
   std::optional<TableColumn> time;                            ///< For `val_time`.
@@ -64,6 +66,9 @@ struct TableUse {
 /// None for labelled text.
 std::span<const Feature> features_of(const DataInfo& info);
 bool is_of_format_1(const DataInfo* fitted);
+
+/// Whether the column is one of these, or holds an item of one that is a list.
+bool is_part_of_target(const RowSource& rows, std::size_t column, const std::vector<std::string>& targets);
 
 /// Surveys the file, and decides what each column is.
 TablePlan plan_table(RowSource& rows, const TableData& settings, const TableUse& use);

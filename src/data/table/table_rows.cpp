@@ -7,6 +7,7 @@
 #include "data/split/row_rarity.h"
 #include "data/split/text_keys.h"
 #include "data/table/cell_reading.h"
+#include "data/target_reader.h"
 
 namespace trainctl {
 
@@ -108,7 +109,9 @@ bool TableRows::is_kept(const RowSource& source) {
     dropped.add(source);
     return false;
   };
-  if (plan_.target && has_blank(*plan_.target)) return drop(*plan_.target, without_target_);
+  if (plan_.reader) target_key_ = plan_.reader->key_of(source);
+  const bool lacks_target = plan_.reader ? !target_key_ : plan_.target && has_blank(*plan_.target);
+  if (lacks_target) return drop(*plan_.target, without_target_);
   if (plan_.blanks == Blanks::fill) return true;
   const std::vector<TableColumn>& columns = plan_.texts.empty() ? plan_.inputs : plan_.texts;
   const auto blank = std::ranges::find_if(columns, has_blank);
@@ -212,10 +215,11 @@ DataIdentity TableRows::identify() const {
 
 std::int32_t TableRows::class_of(const RowSource& source) {
   const TableCell& cell = source.cells()[plan_.target->index];
-  const std::int32_t code = class_keys_.code_of(CellRules::category(cell, plan_.target->notation));
+  const std::int32_t code =
+      class_keys_.code_of(plan_.reader ? target_key_.value() : CellRules::category(cell, plan_.target->notation));
   require_few_categories(code, source, *plan_.target);
   if (code == std::ssize(classes_)) classes_.push_back({source.place()});
-  ++classes_[static_cast<std::size_t>(code)].spellings[cell.str()];
+  if (!plan_.reader) ++classes_[static_cast<std::size_t>(code)].spellings[cell.str()];
   return code;
 }
 

@@ -80,7 +80,8 @@ class TableRows {
   RowCounts without_target_;
   RowCounts with_blanks_;
 
-  std::vector<RowKeys::Value> values_;  ///< The current row's inputs.
+  std::vector<RowKeys::Value> values_;     ///< The current row's inputs.
+  std::optional<std::string> target_key_;  ///< The current row's, from the plan's reader.
   RowKeys key_maker_;
   std::vector<SampleKey> keys_;
   std::vector<std::uint64_t> groups_;

@@ -61,17 +61,20 @@ std::vector<std::string> characters_in(RowSource& source, const std::vector<std:
 }
 
 /// The column with the most text, apart from the target. It rewinds.
-std::string wordiest_column(RowSource& source, const std::string& target) {
+std::string wordiest_column(RowSource& source, const std::vector<std::string>& targets) {
   constexpr int rows_looked_at = 1000;
   std::vector<std::size_t> sizes(source.columns().size());
   for (int row = 0; row < rows_looked_at && source.next(); ++row) {
     for (std::size_t column = 0; column < sizes.size(); ++column) sizes[column] += source.cells()[column].text.size();
   }
   source.rewind();
-  sizes[column_named(source, target, "target")] = 0;
+  for (std::size_t column = 0; column < sizes.size(); ++column) {
+    if (is_part_of_target(source, column, targets)) sizes[column] = 0;
+  }
   const auto most = std::ranges::max_element(sizes);
   if (*most == 0) {
-    throw Error(ExitCode::bad_data, source.path(), ": has no column of text beside ", target, "; check `delimiter`");
+    throw Error(ExitCode::bad_data, source.path(), ": has no column of text beside ", few_of(targets),
+                "; check `delimiter`");
   }
   return source.columns()[static_cast<std::size_t>(most - sizes.begin())];
 }
@@ -80,7 +83,7 @@ std::string wordiest_column(RowSource& source, const std::string& target) {
 
 DatasetPtr open_text_table(const TableData& settings, const fs::path& file, const Opening& opening) {
   const DataInfo* fitted = opening.fitted_for(DataKind::text);
-  if (fitted != nullptr && fitted->text.task != TextTask::label) fitted = nullptr;
+  if (fitted != nullptr && fitted->target.has_tokens()) fitted = nullptr;
   if (fitted == nullptr && !settings.target) throw BadKey("target", "missing; name the column to predict");
   const bool fits_target = fitted == nullptr || opening.refits_targets;
   const std::unique_ptr<RowSource> source = settings.open_file(file, fitted);
@@ -89,10 +92,10 @@ DatasetPtr open_text_table(const TableData& settings, const fs::path& file, cons
   for (std::string& name : columns) name = source->columns()[column_named(*source, name, "text")];
   if (columns.empty() && !fits_target) columns = fitted->text.columns;
   if (columns.empty()) {
-    columns = {wordiest_column(*source, settings.target ? *settings.target : fitted->target)};
+    columns = {wordiest_column(*source, settings.target_columns(fitted))};
     log::info(file, ": taking ", columns[0], " for the text; name another column with `text`");
   }
-  const DataInfo text = text_info({TextTask::label, settings.seq_len, settings.tokenizer, "tokenizer",
+  const DataInfo text = text_info({TargetKind::classes, settings.seq_len, settings.tokenizer, "tokenizer",
                                    [&] { return characters_in(*source, columns); }},
                                   opening);
   DataInfo info = fitted != nullptr ? *fitted : text;

@@ -21,13 +21,13 @@ class SyntheticText final : public TokenDataset {
     return {.fingerprint = hex(key_.with(size_).with(unique_samples_).bits(0)), .is_synthetic = true};
   }
   std::int64_t label(std::int64_t index) const override {
-    return key_.below(index % unique_samples_, std::max<std::int64_t>(info().num_classes, 1));
+    return key_.below(index % unique_samples_, std::max<std::int64_t>(info().target.num_classes, 1));
   }
 
   Batch gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const override {
     Batch batch = TokenDataset::gather(indices, augmentation);
-    if (info().has_token_targets()) return batch;
-    if (info().has_classes()) {
+    if (info().target.has_tokens()) return batch;
+    if (info().target.has_classes()) {
       batch.targets = at::empty({std::ssize(indices)}, at::kLong);
       std::ranges::transform(indices, batch.targets.data_ptr<std::int64_t>(),
                              [&](std::int64_t index) { return label(index); });

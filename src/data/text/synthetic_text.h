@@ -4,8 +4,8 @@
 
 namespace trainctl {
 
-/// Rows of random tokens that fill the data's length, with random labels if its task has any. They are the same in
-/// every run, and differ between splits. Sample i repeats sample i mod `unique_samples`.
+/// Rows of random tokens that fill the data's length, with random labels if its targets are labels. They are the same
+/// in every run, and differ between splits. Sample i repeats sample i mod `unique_samples`.
 std::shared_ptr<const Dataset> make_synthetic_text(DataInfo info, TokenBatching batching, std::int64_t size,
                                                    std::int64_t unique_samples, std::string_view split);
 

@@ -15,10 +15,6 @@ namespace {
 
 constexpr double usual_mlm_probability = 0.15;
 
-TextTask task_for(const Opening& opening) {
-  return opening.needs.text_task == TextTask::masked_token ? TextTask::masked_token : TextTask::next_token;
-}
-
 std::vector<std::string> characters_of(const Corpus& corpus) {
   CharacterSet characters;
   read_corpus(corpus, [&](const Passage& passage, const fs::path& /*file*/) {
@@ -67,7 +63,7 @@ std::optional<TextFormat> format_of_first_line(const fs::path& file, const std::
 DocumentLayout layout_for(const DataInfo& info, const Corpus& corpus) {
   const Tokenizer& tokenizer = *info.text.tokenizer;
   DocumentLayout layout{.lists_records = corpus.field.has_value()};
-  if (info.text.task == TextTask::next_token) layout.before = tokenizer.opening();
+  if (info.target.kind == TargetKind::next_tokens) layout.before = tokenizer.opening();
   if (corpus.field || corpus.files.size() > 1) {
     layout.after = tokenizer.special().end ? TokenIds{*tokenizer.special().end} : tokenizer.encode("\n");
   }
@@ -131,7 +127,7 @@ Corpus TextData::corpus_of(std::vector<fs::path> files, TextFormat known_format)
 DatasetPtr TextData::open(const Opening& opening) const {
   const std::vector<fs::path> files = list_text_files(located(opening));
   const TextFormat known = format_of(files);
-  const TextTask task = task_for(opening);
+  const TargetKind targets = opening.needs.token_targets;
   for (const auto& [name, is_idle] : {std::pair("field", field && known != TextFormat::records),
                                       {"prompt_field", prompt_field && known != TextFormat::pairs},
                                       {"completion_field", completion_field && known != TextFormat::pairs},
@@ -142,10 +138,10 @@ DatasetPtr TextData::open(const Opening& opening) const {
       throw BadKey(name, "means nothing to the format ", Codec<TextFormat>::write(known).text, "; remove it");
     }
   }
-  if (mlm_probability && task != TextTask::masked_token) {
+  if (mlm_probability && targets != TargetKind::masked_tokens) {
     throw BadKey("mlm_probability", "the model does not predict masked tokens; remove it");
   }
-  if (known == TextFormat::pairs && task != TextTask::next_token) {
+  if (known == TextFormat::pairs && targets != TargetKind::next_tokens) {
     throw BadKey("", "completions are for a model that predicts the next token; use gpt2 or llama");
   }
   if (known == TextFormat::tokens) {
@@ -160,7 +156,7 @@ DatasetPtr TextData::open(const Opening& opening) const {
     corpus.is_of_format_1 = true;
   }
   const DataInfo info =
-      text_info({task, seq_len, tokenizer, "tokenizer", [&] { return characters_of(corpus); }}, opening);
+      text_info({targets, seq_len, tokenizer, "tokenizer", [&] { return characters_of(corpus); }}, opening);
   const auto tokens = tokenise(corpus, *info.text.tokenizer, layout_for(info, corpus));
   const TokenBatching batching{located(opening), opening.needs.pads_to_longest(),
                                mlm_probability.value_or(usual_mlm_probability)};
@@ -176,7 +172,7 @@ DatasetPtr TextData::open_token_file(const fs::path& file, const Opening& openin
   const auto tokens = std::make_shared<TokenFile>(file, width);
   const fs::path pickle = file.parent_path() / "meta.pkl";
   const DataInfo* fitted = opening.fitted_for(DataKind::text);
-  TextRequest request{task_for(opening), seq_len, tokenizer, "tokenizer"};
+  TextRequest request{opening.needs.token_targets, seq_len, tokenizer, "tokenizer"};
   if (path_exists(pickle) && tokenizer.value_or("chars") == "chars") {
     request.tokenizer = "chars";
     request.characters = [&] { return characters_in_pickle(pickle); };
@@ -187,8 +183,8 @@ DatasetPtr TextData::open_token_file(const fs::path& file, const Opening& openin
   DataInfo info = text_info(request, opening);
   if (has_only_ids) {
     info.text = {};
-    set_vocabulary(
-        info, fitted != nullptr ? fitted->num_classes : std::max(opening.needs.vocabulary, tokens->largest_id() + 1));
+    set_vocabulary(info, fitted != nullptr ? fitted->target.num_classes
+                                           : std::max(opening.needs.vocabulary, tokens->largest_id() + 1));
     if (fitted == nullptr) {
       log::warning(
           file,

@@ -43,7 +43,7 @@ class LineFeed final : public Feed {
   TokenRow row_of(std::string_view line, const std::string& place) const {
     const Tokenizer& tokenizer = *info_.text.tokenizer;
     const std::int64_t length = info_.input_shape[0];
-    if (info_.text.task == TextTask::next_token) {
+    if (info_.target.kind == TargetKind::next_tokens) {
       TokenRow row{prompt_tokens(tokenizer, line, place)};
       row.ids.erase(row.ids.begin(), row.ids.end() - std::min(std::ssize(row.ids), length));
       row.labels.assign(row.ids.size(), ignored_target);
@@ -51,7 +51,7 @@ class LineFeed final : public Feed {
       return row;
     }
     TokenRow row{tokenizer.frame({tokenizer.encode(line)}, length).ids};
-    if (info_.text.task == TextTask::label) return row;
+    if (!info_.target.has_tokens()) return row;
     const TokenId mask = tokenizer.special().mask.value();
     const auto first = std::ranges::find(row.ids, mask);
     if (first == row.ids.end()) {

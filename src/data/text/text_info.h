@@ -7,7 +7,8 @@ namespace trainctl {
 
 /// What a data set's keys say about its tokens.
 struct TextRequest {
-  TextTask task = TextTask::next_token;
+  /// For a text that has a label, `classes` stands in until that is read.
+  TargetKind targets = TargetKind::next_tokens;
   std::optional<std::int64_t> length;
   std::optional<std::filesystem::path> tokenizer;
   std::string tokenizer_key = "tokenizer_name";

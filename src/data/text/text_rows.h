@@ -33,7 +33,7 @@ class TextWindows final : public TokenDataset {
   std::shared_ptr<const Dataset> over(std::vector<TokenRange> ranges) const;
 
  private:
-  bool is_masked() const { return info().text.task == TextTask::masked_token; }
+  bool is_masked() const { return info().target.kind == TargetKind::masked_tokens; }
   TokenIds read(std::int64_t begin, std::int64_t count) const;
   TokenRow row(std::int64_t index) const override;
   void release() const override { tokens_->release(); }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <set>
 #include <unordered_map>
 
 #include "io/files/text_stream.h"
@@ -63,7 +64,12 @@ class JsonRows final : public RowSource {
   JsonRows(const fs::path& path, const TableFormat& format) : RowSource(path), format_(format) {
     // Any object may bring a new key.
     std::int64_t objects = 0;
-    for (rewind(); next();) ++objects;
+    for (rewind(); next(); ++objects) {
+      for (const std::string& name : format.list_names) {
+        const auto column = positions_.find(name);
+        if (column != positions_.end() && !cells_[column->second].is_empty()) has_plain_value_.insert(name);
+      }
+    }
     const auto is_part = [](const std::string& key) { return key.find('.') != std::string::npos; };
     const auto outer = std::ranges::count_if(nested_at_, [&](const auto& key) { return !is_part(key.first); });
     if (objects == 1 && outer > 1 && format.known_layouts.empty() && std::ranges::all_of(keys_, is_part)) {
@@ -169,6 +175,7 @@ class JsonRows final : public RowSource {
       const auto is_part = [&](const std::string& other) { return other.starts_with(name + '.'); };
       if (!nested_at_.contains(name) || !positions_.contains(name)) continue;
       if (std::ranges::any_of(format_.expected_names, is_part)) continue;
+      if (std::ranges::count(format_.list_names, name) > 0 && !has_plain_value_.contains(name)) continue;
       throw Error(ExitCode::bad_data, path(), ':', nested_at_.at(name), ": column ", name,
                   ": holds a list or an object; write a plain value there");
     }
@@ -209,6 +216,7 @@ class JsonRows final : public RowSource {
   std::vector<std::string> keys_;
   std::unordered_map<std::string, std::size_t> positions_;
   std::unordered_map<std::string, std::int64_t> nested_at_;  ///< The first line in which a key has parts.
+  std::set<std::string> has_plain_value_;                    ///< Of `list_names`.
   std::string key_;
   std::size_t next_column_ = 0;
   std::int64_t line_ = 0;

@@ -42,6 +42,7 @@ struct TableFormat {
   bool is_for_format_1 = false;
 
   std::vector<std::string> expected_names;  ///< To tell the header from other rows by.
+  std::vector<std::string> list_names;      ///< Those of them that may hold lists.
   /// For a file without a header: the first of these with the right length names its columns.
   std::vector<std::vector<std::string>> known_layouts;
 };

@@ -7,10 +7,11 @@
 
 namespace trainctl {
 
-bool has_trained_head(Repository& repository, const Node& config, std::string_view python_class) {
+bool has_trained_head(Repository& repository, const Node& config, std::string_view python_class,
+                      const std::string& output_layer) {
   const Node* classes = config.find("architectures");
   if (classes == nullptr || classes->children.empty()) {
-    return read_pretrained_weights(repository).contains("classifier.weight");
+    return read_pretrained_weights(repository).contains(output_layer + ".weight");
   }
   return std::ranges::count(classes->children, python_class, &Node::text) > 0;
 }
@@ -35,9 +36,9 @@ std::vector<std::string> head_labels(const Node& config) {
   return labels;
 }
 
-void require_same_problem(const Node& config, const DataInfo& data) {
+void require_same_problem(const Node& config, const TargetInfo& target) {
   const Node* type = config.find("problem_type");
-  if (type == nullptr || !data.has_classes()) return;
+  if (type == nullptr || !target.has_classes()) return;
   // For one output, a sigmoid of its own is what two classes get here.
   const bool is_multi_label = type->text == "multi_label_classification" && head_labels(config).size() > 1;
   if (!is_multi_label && type->text != "regression") return;
@@ -45,13 +46,15 @@ void require_same_problem(const Node& config, const DataInfo& data) {
                is_multi_label ? "" : ", or the data's task to regression");
 }
 
-void name_outputs(Node& config, const DataInfo& data, std::int64_t outputs, const std::vector<std::string>& kept) {
-  const std::int64_t first_class = outputs < data.num_classes ? 1 : 0;  // A single score is the second class's.
+void name_outputs(Node& config, const TargetInfo& target, const Head& head, const std::vector<std::string>& kept) {
+  const std::int64_t outputs = head.outputs;
+  const std::int64_t first_class = outputs < target.num_classes ? 1 : 0;  // A single score is the second class's.
   std::vector<std::string> labels;
+  const bool is_named = target.has_classes() || !target.names.empty();
   labels.reserve(static_cast<std::size_t>(outputs));
   for (std::int64_t output = 0; output < outputs; ++output) {
-    labels.push_back(data.has_classes() ? data.class_name(first_class + output)
-                                        : cat(data.target, outputs == 1 ? "" : cat('_', output)));
+    labels.push_back(is_named ? target.name_of(first_class + output)
+                              : cat(target.column(), outputs == 1 ? "" : cat('_', output)));
   }
   const auto is_id = [](const std::string& label) {
     return label.find_first_not_of("0123456789") == std::string::npos;
@@ -68,7 +71,7 @@ void name_outputs(Node& config, const DataInfo& data, std::int64_t outputs, cons
   config.set("id2label", std::move(names));
   config.set("label2id", std::move(ids));
   if (kept.empty()) config.erase("problem_type");
-  if (!data.has_classes()) config.set("problem_type", Node::string("regression"));
+  if (!head.problem_type.empty()) config.set("problem_type", Node::string(head.problem_type));
 }
 
 }  // namespace trainctl

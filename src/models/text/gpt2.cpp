@@ -1,90 +1,105 @@
-#include "models/text/gpt2.h"
-
 #include <cmath>
 
-#include "nn/graph.h"
-#include "nn/layers/norm_layers.h"
-#include "nn/layers/stateless_layers.h"
-#include "nn/token_prediction.h"
-#include "nn/transformer/padding.h"
-#include "nn/transformer/token_layers.h"
+#include "models/text/families.h"
+#include "models/text/transformer_model.h"
 
 namespace trainctl {
 namespace {
 
-Graph block(const Gpt2Config& config, std::int64_t index) {
-  const std::int64_t width = config.n_embd;
-  const std::int64_t head_width = width / config.n_head;
-  const std::int64_t inner = config.n_inner.value_or(4 * width);
-  double scale = config.scale_attn_weights ? 1 / std::sqrt(static_cast<double>(head_width)) : 1;
-  if (config.scale_attn_by_inverse_layer_idx) scale /= static_cast<double>(index + 1);
+struct Gpt2Config final : TransformerConfig {
+  std::int64_t n_layer = 12;
+  std::int64_t n_head = 12;
+  std::int64_t n_embd = 768;
+  std::optional<std::int64_t> n_inner;
+  std::int64_t n_positions = 1024;
+  Activation activation_function = Activation::gelu_new;
+  double attn_pdrop = 0.1;
+  double embd_pdrop = 0.1;
+  double resid_pdrop = 0.1;
+  double layer_norm_epsilon = 1e-5;
+  bool scale_attn_weights = true;
+  bool scale_attn_by_inverse_layer_idx = false;
+  bool tie_word_embeddings = true;
 
-  Graph graph;
-  graph.then("ln_1", LayerNorm(width, config.layer_norm_epsilon))
-      .then("attn.c_attn", Linear::transposed(width, 3 * width))
-      .then("attn.attention",
-            Attention({.heads = config.n_head, .dropout = config.attn_pdrop, .causal = true, .scale = scale}))
-      .then("attn.c_proj", Linear::transposed(width, width))
-      .then("attn.resid_dropout", Dropout(config.resid_pdrop))
-      .add("add1", Add(), {"input", "attn.resid_dropout"});
-  graph.then("ln_2", LayerNorm(width, config.layer_norm_epsilon))
-      .then("mlp.c_fc", Linear::transposed(width, inner))
-      .then("mlp.act", activation_layer(config.activation_function))
-      .then("mlp.c_proj", Linear::transposed(inner, width))
-      .then("mlp.dropout", Dropout(config.resid_pdrop))
-      .add("add2", Add(), {"add1", "mlp.dropout"});
-  return graph;
-}
+  void describe(Fields& f) override {
+    f("n_layer", n_layer, "Number of blocks.", depth);
+    f("n_head", n_head, "Attention heads.", size);
+    f("n_embd", n_embd, "Width.", size);
+    f("n_inner", n_inner, "Width inside a block's MLP. Default: 4 times n_embd.", size);
+    f("n_positions", n_positions, "The most tokens that it takes.", size);
+    f("activation_function", activation_function, "In the MLP.");
+    f("attn_pdrop", attn_pdrop, "Dropout on attention weights.", share);
+    f("embd_pdrop", embd_pdrop, "Dropout on the embeddings.", share);
+    f("resid_pdrop", resid_pdrop, "Dropout on what a block adds.", share);
+    f("layer_norm_epsilon", layer_norm_epsilon, "Added to the variance.", {.above = 0});
+    f("scale_attn_weights", scale_attn_weights, "Divide scores by the root of a head's width.");
+    f("scale_attn_by_inverse_layer_idx", scale_attn_by_inverse_layer_idx, "Also divide them by the block's number.");
+    f("tie_word_embeddings", tie_word_embeddings, "The last layer uses the embedding's weight.");
+    TransformerConfig::describe(f);
+    f.pass_over({"n_ctx", "pad_token_id", "reorder_and_upcast_attn", "summary_activation", "summary_first_dropout",
+                 "summary_proj_to_labels", "summary_type", "summary_use_proj"});
+  }
+
+  void resolve(Checker& check) override {
+    TransformerConfig::resolve(check);
+    require_division(check, "n_head", n_head, "n_embd", n_embd);
+  }
+
+  std::string_view own_type() const override { return "gpt2"; }
+  std::int64_t positions() const override { return n_positions; }
+
+  /// What the blocks add is made smaller, so that its sum does not grow with the depth.
+  double init_std(const std::string& name) const override {
+    return initializer_range / (name.ends_with("c_proj.weight") ? std::sqrt(static_cast<double>(2 * n_layer)) : 1);
+  }
+
+  Architecture architecture() const override {
+    const std::int64_t head_width = n_embd / n_head;
+    const DecoderSpec decoder{
+        .names = {.positions = "transformer.wpe",
+                  .dropout = "transformer.drop",
+                  .blocks = "transformer.h",
+                  .final_norm = "transformer.ln_f",
+                  .attention_norm = "ln_1",
+                  .query_key_value = {"attn.c_attn"},
+                  .attention_output = "attn.c_proj",
+                  .mlp_norm = "ln_2",
+                  .mlp_input = "mlp.c_fc",
+                  .mlp_output = "mlp.c_proj"},
+        .depth = n_layer,
+        .heads = n_head,
+        .head_width = head_width,
+        .mlp_width = n_inner.value_or(4 * n_embd),
+        .positions = n_positions,
+        .activation = activation_function,
+        .norm_eps = layer_norm_epsilon,
+        .has_transposed_weights = true,
+        .attention_scale = scale_attn_weights ? 1 / std::sqrt(static_cast<double>(head_width)) : 1,
+        .scales_attention_by_depth = scale_attn_by_inverse_layer_idx,
+        .embedding_dropout = embd_pdrop,
+        .attention_dropout = attn_pdrop,
+        .residual_dropout = resid_pdrop};
+    return {.python_prefix = "GPT2",
+            .language_model_class = "GPT2LMHeadModel",
+            .base_prefix = "transformer.",
+            .embedding = "transformer.wte",
+            .width = n_embd,
+            .backbone = decoder,
+            .language_head = {.output = "lm_head", .is_tied = tie_word_embeddings},
+            .classifier = {.output = "score", .has_bias = false}};
+  }
+};
+
+struct Gpt2 final : Transformer<Gpt2Config> {
+  static constexpr std::string_view key = "gpt2";
+  static constexpr std::string_view summary = "GPT-2, which predicts the next token.";
+
+  std::optional<TargetKind> own_targets() const override { return TargetKind::next_tokens; }
+};
 
 }  // namespace
 
-void Gpt2Config::describe(Fields& f) {
-  f("n_layer", n_layer, "Number of blocks.", depth);
-  f("n_head", n_head, "Attention heads.", size);
-  f("n_embd", n_embd, "Width.", size);
-  f("n_inner", n_inner, "Width inside a block's MLP. Default: 4 times n_embd.", size);
-  f("n_positions", n_positions, "The most tokens that it takes.", size);
-  f("activation_function", activation_function, "In the MLP.");
-  f("attn_pdrop", attn_pdrop, "Dropout on attention weights.", share);
-  f("embd_pdrop", embd_pdrop, "Dropout on the embeddings.", share);
-  f("resid_pdrop", resid_pdrop, "Dropout on what a block adds.", share);
-  f("layer_norm_epsilon", layer_norm_epsilon, "Added to the variance.", {.above = 0});
-  f("scale_attn_weights", scale_attn_weights, "Divide scores by the root of a head's width.");
-  f("scale_attn_by_inverse_layer_idx", scale_attn_by_inverse_layer_idx, "Also divide them by the block's number.");
-  f("tie_word_embeddings", tie_word_embeddings, "The last layer uses the embedding's weight.");
-  TransformerConfig::describe(f);
-  f.pass_over({"n_ctx", "pad_token_id", "reorder_and_upcast_attn", "summary_activation", "summary_first_dropout",
-               "summary_proj_to_labels", "summary_type", "summary_use_proj"});
-}
-
-void Gpt2Config::resolve(Checker& check) {
-  TransformerConfig::resolve(check);
-  require_division(check, "n_head", n_head, "n_embd", n_embd);
-}
-
-Graph Gpt2::network(const TransformerConfig& settings, std::int64_t outputs) const {
-  const auto& config = static_cast<const Gpt2Config&>(settings);
-  const Embedding tokens(outputs, config.n_embd);
-  Graph net;
-  net.then("transformer.wte", tokens)
-      .then("transformer.wpe", Positions(config.n_positions, config.n_embd))
-      .then("unpadded", DropPadding())
-      .then("transformer.drop", Dropout(config.embd_pdrop));
-  for (std::int64_t index = 0; index < config.n_layer; ++index) {
-    net.then(cat("transformer.h.", index), recomputed_if(gradient_checkpointing, block(config, index)));
-  }
-  net.then("padded", RestorePadding())
-      .then("scored", ScoredRows())
-      .then("transformer.ln_f", LayerNorm(config.n_embd, config.layer_norm_epsilon));
-  net.then("lm_head",
-           config.tie_word_embeddings ? Linear(tokens.weight, Tensor()) : Linear(config.n_embd, outputs, false));
-  return net;
-}
-
-/// What the blocks add is made smaller, so that its sum does not grow with the depth.
-double Gpt2::init_std(const std::string& name, const TransformerConfig& config) const {
-  const auto additions = static_cast<double>(2 * static_cast<const Gpt2Config&>(config).n_layer);
-  return config.initializer_range / (name.ends_with("c_proj.weight") ? std::sqrt(additions) : 1);
-}
+Kind families::gpt2() { return kind<Gpt2Config>("gpt2", ""); }
+Kind model_keys::gpt2() { return kind<Gpt2>(); }
 
 }  // namespace trainctl

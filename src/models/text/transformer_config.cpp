@@ -1,5 +1,7 @@
 #include "models/text/transformer_config.h"
 
+#include "models/text/families.h"
+
 namespace trainctl {
 
 void TransformerConfig::describe(Fields& f) {
@@ -16,8 +18,9 @@ void TransformerConfig::describe(Fields& f) {
 void TransformerConfig::resolve(Checker& check) {
   if (add_cross_attention) check.fail("add_cross_attention", "there is no encoder to attend to; write false");
   if (model_type && model_type != own_type()) {
-    check.fail("model_type", "is ", *model_type, ", not ", own_type(),
-               "; gpt2, llama and bert are built in, and others come from PyTorch with exported");
+    const std::vector<std::string> built_in = text_families().keys();
+    check.fail("model_type", "is ", *model_type, ", not ", own_type(), "; from_pretrained opens ", join(built_in, ", "),
+               ", and others come from PyTorch with exported");
   }
 }
 

@@ -2,10 +2,11 @@
 
 #include "config/checker.h"
 #include "config/fields.h"
+#include "models/text/architecture.h"
 
 namespace trainctl {
 
-/// The keys of Hugging Face's config.json that every language model has.
+/// The keys of Hugging Face's config.json that every language model has. A family adds its own.
 struct TransformerConfig : Hparams {
   std::optional<std::int64_t> vocab_size;
   double initializer_range = 0.02;
@@ -16,7 +17,11 @@ struct TransformerConfig : Hparams {
   void resolve(Checker& check) override;
 
   virtual std::string_view own_type() const = 0;
+  /// The most tokens that it takes.
   virtual std::int64_t positions() const = 0;
+  virtual Architecture architecture() const = 0;
+  /// The standard deviation of a matrix at the start.
+  virtual double init_std(const std::string& /*name*/) const { return initializer_range; }
 
  protected:
   static constexpr FieldOptions size{.min = 1, .max = 1e9};

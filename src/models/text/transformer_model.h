@@ -1,13 +1,19 @@
 #pragma once
 
+#include "config/checker.h"
 #include "models/model_hparams.h"
 #include "models/text/transformer_config.h"
 
 namespace trainctl {
 
-struct StoreEntry;
+/// The keys that only a classifier's head obeys.
+struct ClassifierKeys {
+  std::optional<std::int64_t> num_labels;
+  bool new_head = false;
+  LossSettings loss;
+};
 
-/// A language model with the names and the config of its class in Hugging Face's `transformers`.
+/// A text backbone with a head, under the names and the config of their class in Hugging Face's `transformers`.
 struct TransformerModel : ModelHparams {
   std::optional<std::filesystem::path> pretrained_model_name;
   std::optional<std::string> revision;
@@ -27,35 +33,15 @@ struct TransformerModel : ModelHparams {
   bool brings_weights() const final { return use_pretrained; }
   ModelNeeds needs(const Assets* stored) const final;
   Model build(const DataInfo& data, RandomKey key, const ModelSources& sources) const final;
-  std::vector<std::string> possible_metrics() const override { return {}; }
 
  protected:
-  struct Traits {
-    TextTask task;
-    std::string_view python_class;
-    std::string base_prefix;
-    std::vector<std::string> heads;  ///< What pretrained weights may lack.
-    /// The names that `tie_word_embeddings` gives one tensor.
-    std::vector<std::pair<std::string, std::string>> tied;
-  };
-  virtual Traits traits() const = 0;
-
   /// `model_config`; null if there is none.
   virtual TransformerConfig* written_config() const = 0;
   virtual std::unique_ptr<TransformerConfig> default_config() const = 0;
 
-  /// `config` has a vocab_size. `outputs` is how many numbers the last layer gives.
-  virtual Graph network(const TransformerConfig& config, std::int64_t outputs) const = 0;
-
-  virtual bool wants_new_head() const { return false; }
-  /// `trained_outputs` is the size of a head that the weights bring, or 0.
-  virtual std::int64_t output_size(const DataInfo& data, std::int64_t vocabulary, std::int64_t trained_outputs) const;
-  virtual std::unique_ptr<Objective> objective(const DataInfo& data, std::int64_t outputs,
-                                               const Dataset* training_data) const;
-  /// The standard deviation of a matrix at the start.
-  virtual double init_std(const std::string& /*name*/, const TransformerConfig& config) const {
-    return config.initializer_range;
-  }
+  virtual ClassifierKeys classifier_keys() const { return {}; }
+  /// Whether its key says that it has no head for tokens.
+  virtual bool is_only_classifier() const { return false; }
 
  private:
   Node config_tree(const Assets* stored) const;
@@ -63,11 +49,15 @@ struct TransformerModel : ModelHparams {
   bool is_overridden(std::string_view key) const { return config_overrides.find(key) != nullptr; }
   void untie_if_stored_apart(Node& tree) const;
   /// Those of a classifier's head that the weights bring; empty if they bring none.
-  std::vector<std::string> trained_labels(const Node& tree, const Assets* stored) const;
-  void require_fitting_data(const DataInfo& data, const TransformerConfig& config) const;
-  void set_weights(Graph& graph, const TransformerConfig& config, const DataInfo& data, RandomKey key,
-                   bool keeps_head) const;
-  Node exported_config(Node tree, const DataInfo& data) const;
+  std::vector<std::string> trained_labels(const Node& tree, const Architecture& architecture,
+                                          const Assets* stored) const;
+  void require_fitting_head(HeadKind head, const Architecture& architecture, const DataInfo& data,
+                            const ModelSources& sources) const;
+  /// `trained_outputs` is the size of a head that the weights bring, or 0.
+  std::int64_t classifier_outputs(const TargetInfo& target, std::int64_t needed, std::int64_t trained_outputs) const;
+  void set_weights(const Model& model, const TransformerConfig& config, HeadKind head, const TargetInfo& target,
+                   RandomKey key, bool keeps_head) const;
+  Node exported_config(Node tree, const std::string& python_class, const DataInfo& data) const;
   std::optional<std::string> generation_config(const Assets* stored) const;
 };
 
@@ -85,9 +75,5 @@ struct Transformer : TransformerModel {
   TransformerConfig* written_config() const final { return model_config ? &*model_config : nullptr; }
   std::unique_ptr<TransformerConfig> default_config() const final { return std::make_unique<Config>(); }
 };
-
-/// A regressor learns standardised values, while in `transformers` its last layer gives them in the target's own units.
-void give_head_own_units(const std::vector<StoreEntry>& tensors, const DataInfo& data);
-void standardise_head(const std::vector<StoreEntry>& tensors, const DataInfo& data);
 
 }  // namespace trainctl

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "kernels/random_fill.h"
+#include "models/vision/image_backbone.h"
 #include "nn/graph.h"
 #include "nn/layers/activation.h"
 #include "nn/layers/stateless_layers.h"
@@ -64,12 +65,10 @@ Graph block(const Stage& stage, std::int64_t inputs, std::int64_t stride, double
   return graph;
 }
 
-}  // namespace
-
-GraphModel::Network EfficientNetB0::network(const DataInfo& data, std::int64_t outputs) const {
+ImageBackbone efficientnet_backbone(std::int64_t image_channels, double drop_connect_rate) {
   std::int64_t channels = 32;
-  auto net = std::make_unique<Graph>();
-  net->then("conv_stem", Conv2d(image_channels(data, key, 1), channels, {.stride = 2, .padding = 1, .bias = false}))
+  Graph net;
+  net.then("conv_stem", Conv2d(image_channels, channels, {.stride = 2, .padding = 1, .bias = false}))
       .then("bn1", BatchNorm(channels))
       .then("act1", silu());
   Graph blocks;
@@ -79,15 +78,19 @@ GraphModel::Network EfficientNetB0::network(const DataInfo& data, std::int64_t o
       blocks.then(block(stage, std::exchange(channels, stage.outputs), repeat == 0 ? stage.stride : 1, drop_rate));
     }
   }
-  net->then("blocks", std::move(blocks))
+  net.then("blocks", std::move(blocks))
       .then("conv_head", pointwise(channels, 1280))
       .then("bn2", BatchNorm(1280))
       .then("act2", silu());
-  net->then("pool", AdaptiveAvgPool2d(1))
-      .then("flatten", Flatten())
-      .then("dropout", Dropout(0.2))
-      .then("classifier", Linear(1280, outputs));
-  return {std::move(net), {outputs}};
+  return {std::move(net), {{.edge = "act2", .channels = 1280, .stride = 32}}};
+}
+
+}  // namespace
+
+GraphModel::Network EfficientNetB0::network(const DataInfo& data, std::int64_t outputs) const {
+  ImageBackbone backbone = efficientnet_backbone(image_channels(data, key, 1), drop_connect_rate);
+  const PooledHead head{.name = "classifier", .outputs = outputs, .dropout = 0.2};
+  return {std::make_unique<Graph>(with_head(std::move(backbone), head)), {outputs}};
 }
 
 void EfficientNetB0::initialize(Graph& graph, RandomKey random) const {

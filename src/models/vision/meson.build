@@ -1,5 +1,6 @@
 sources += files(
   'efficientnet.cpp',
+  'image_backbone.cpp',
   'mnist_classifier.cpp',
   'resnet.cpp',
   'resnet_cifar.cpp',

@@ -1,8 +1,8 @@
 #include "models/vision/resnet.h"
 
 #include "config/checker.h"
+#include "core/model.h"
 #include "models/vision/resnet_network.h"
-#include "nn/classification.h"
 
 namespace trainctl {
 
@@ -28,18 +28,18 @@ void Resnet::resolve(Checker& check) {
 
 GraphModel::Network Resnet::network(const DataInfo& data, std::int64_t outputs) const {
   const ResnetSpec spec{std::stoi(replace_all(name(), "resnet", "")), groups, width_per_group};
-  return {std::make_unique<Graph>(resnet_network(spec, image_channels(data, key, 1), outputs)), {outputs}};
+  ImageBackbone backbone = resnet_backbone(spec, image_channels(data, key, 1));
+  return {std::make_unique<Graph>(with_head(std::move(backbone), {.name = "fc", .outputs = outputs})), {outputs}};
 }
 
 Model Resnet::build(const DataInfo& data, RandomKey random, const ModelSources& sources) const {
-  Model model = TimmModel::build(data, random, sources);
-  if (loss_name == ResnetLoss::soft_cross_entropy) return model;
-  auto* classification = dynamic_cast<Classification*>(model.objective.get());
-  if (classification == nullptr) {
-    throw BadKey("loss_name", "is for classes, but the targets are values; set `loss` in its place");
+  if (has_one_vs_rest_loss() && !data.target.has_classes()) {
+    throw BadKey("loss_name", "is for classes, but the targets are numbers; set `loss` in its place");
   }
-  classification->use_binary_loss();
-  return model;
+  if (has_one_vs_rest_loss() && !sources.objective->loss_settings({}).is_default()) {
+    throw BadKey("loss_name", "the objective's loss or class_weights is set too; remove one of them");
+  }
+  return TimmModel::build(data, random, sources);
 }
 
 TimmModel::Identity Resnet::identity(const DataInfo* data) const {

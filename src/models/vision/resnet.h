@@ -31,6 +31,7 @@ struct Resnet final : TimmModel {
  private:
   std::string name() const { return Codec<ResnetDepth>::write(model_name).text; }
   bool has_usual_width() const { return groups == 1 && width_per_group == 64; }
+  bool has_one_vs_rest_loss() const override { return loss_name != ResnetLoss::soft_cross_entropy; }
   Identity identity(const DataInfo* data) const override;
   void initialize(Graph& graph, RandomKey random) const override;
 };

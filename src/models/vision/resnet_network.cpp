@@ -23,9 +23,10 @@ class ResnetBuilder {
  public:
   explicit ResnetBuilder(const ResnetSpec& spec) : spec_(spec) {}
 
-  Graph build(std::int64_t channels, std::int64_t outputs) const {
+  ImageBackbone build(std::int64_t channels) const {
     Graph net;
     add_stem(net, channels);
+    std::vector<FeatureMap> features = {{.edge = "relu", .channels = 64, .stride = 2}};
     const std::array<std::int64_t, 4> counts = blocks_per_stage(spec_.depth);
     const auto last_block = static_cast<double>(std::reduce(counts.begin(), counts.end()) - 1);
     std::int64_t inputs = 64;
@@ -37,17 +38,9 @@ class ResnetBuilder {
                           spec_.drop_path * number++ / last_block));
       }
       net.then(cat("layer", stage + 1), std::move(blocks));
+      features.push_back({.edge = net.outputs[0], .channels = inputs, .stride = std::int64_t{4} << stage});
     }
-    if (spec_.pools_by_maximum) {
-      net.then("pool", Function("adaptive_max_pool", "nn.AdaptiveMaxPool2d(1)",
-                                [](const Tensors& x) { return x[0].amax({2, 3}, true); }));
-    } else {
-      net.then("pool", AdaptiveAvgPool2d(1));
-    }
-    net.then("flatten", Flatten());
-    if (spec_.dropout > 0) net.then("dropout", Dropout(spec_.dropout));
-    net.then("fc", Linear(inputs, outputs));
-    return net;
+    return {std::move(net), features};
   }
 
  private:
@@ -113,8 +106,8 @@ class ResnetBuilder {
 
 }  // namespace
 
-Graph resnet_network(const ResnetSpec& spec, std::int64_t channels, std::int64_t outputs) {
-  return ResnetBuilder(spec).build(channels, outputs);
+ImageBackbone resnet_backbone(const ResnetSpec& spec, std::int64_t channels) {
+  return ResnetBuilder(spec).build(channels);
 }
 
 void initialize_by_fan_out(Graph& graph, RandomKey key) {

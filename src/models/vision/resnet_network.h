@@ -1,6 +1,6 @@
 #pragma once
 
-#include "nn/graph.h"
+#include "models/vision/image_backbone.h"
 
 namespace trainctl {
 
@@ -11,8 +11,6 @@ struct ResnetSpec {
   /// ResNet-D (He and others, 2019): three small convolutions open it, and shortcuts average before they project.
   bool is_variant_d = false;
 
-  bool pools_by_maximum = false;
-  double dropout = 0;
   double drop_path = 0;
   double norm_momentum = 0.1;
   double norm_eps = 1e-5;
@@ -21,7 +19,7 @@ struct ResnetSpec {
 };
 
 /// With the names that torchvision and timm share.
-Graph resnet_network(const ResnetSpec& spec, std::int64_t channels, std::int64_t outputs);
+ImageBackbone resnet_backbone(const ResnetSpec& spec, std::int64_t channels);
 
 /// Draws each convolution's weights with a variance of 2 over its fan-out, as both do.
 void initialize_by_fan_out(Graph& graph, RandomKey key);

@@ -10,14 +10,14 @@
 namespace trainctl {
 namespace {
 
-struct Architecture {
+struct TimmArchitecture {
   std::string usual_tag;
   std::optional<ResnetSpec> resnet;
   VitSpec vit;
   std::int64_t image_size = 0;
 };
 
-void add_transformers(std::map<std::string, Architecture>& all) {
+void add_transformers(std::map<std::string, TimmArchitecture>& all) {
   const std::map<std::string, VitSpec> sizes = {
       {"tiny", {192, 12, 3}}, {"small", {384, 12, 6}}, {"base", {768, 12, 12}}, {"large", {1024, 24, 16}}};
   const auto add = [&](std::string_view family, const std::string& size, std::int64_t patch, std::int64_t side,
@@ -37,9 +37,9 @@ void add_transformers(std::map<std::string, Architecture>& all) {
   add("vit", "small", 8, 224, "dino");
 }
 
-const std::map<std::string, Architecture>& architectures() {
-  static const std::map<std::string, Architecture> known = [] {
-    std::map<std::string, Architecture> all = {{"resnet18", {"a1_in1k", {{18}}}},
+const std::map<std::string, TimmArchitecture>& architectures() {
+  static const std::map<std::string, TimmArchitecture> known = [] {
+    std::map<std::string, TimmArchitecture> all = {{"resnet18", {"a1_in1k", {{18}}}},
                                                {"resnet26", {"bt_in1k", {{26}}}},
                                                {"resnet34", {"a1_in1k", {{34}}}},
                                                {"resnet50", {"a1_in1k", {{50}}}},
@@ -71,11 +71,11 @@ std::string tagged_name(std::string_view name) {
 
 std::string architecture_name(std::string_view name) { return split(tagged_name(name), ".")[0]; }
 
-bool suits(GlobalPool pool, const Architecture& architecture) {
+bool suits(GlobalPool pool, const TimmArchitecture& architecture) {
   return pool != (architecture.resnet ? GlobalPool::token : GlobalPool::max);
 }
 
-Node arguments_of(const Architecture& architecture) {
+Node arguments_of(const TimmArchitecture& architecture) {
   Node arguments = Node::of(Node::Kind::mapping);
   const auto set = [&](const char* name, const auto& value) { arguments.set(name, Node::scalar(cat(value))); };
   if (const std::optional<ResnetSpec>& resnet = architecture.resnet) {
@@ -138,27 +138,31 @@ void Timm::resolve(Checker& check) {
 }
 
 GraphModel::Network Timm::network(const DataInfo& data, std::int64_t outputs) const {
-  const Architecture& architecture = architectures().at(architecture_name(model_name));
+  const TimmArchitecture& architecture = architectures().at(architecture_name(model_name));
   if (architecture.resnet) {
     ResnetSpec spec = *architecture.resnet;
-    spec.pools_by_maximum = global_pool == GlobalPool::max;
-    spec.dropout = drop_rate;
     spec.drop_path = drop_path_rate.value_or(0);
     spec.norm_momentum = bn_momentum.value_or(spec.norm_momentum);
     spec.norm_eps = bn_eps.value_or(spec.norm_eps);
-    return {std::make_unique<Graph>(resnet_network(spec, image_channels(data, model_name, 1), outputs)), {outputs}};
+    ImageBackbone backbone = resnet_backbone(spec, image_channels(data, model_name, 1));
+    const PooledHead head{
+        .name = "fc", .outputs = outputs, .pools_by_maximum = global_pool == GlobalPool::max, .dropout = drop_rate};
+    return {std::make_unique<Graph>(with_head(std::move(backbone), head)), {outputs}};
   }
   VitSpec spec = architecture.vit;
-  spec.pools_by_average = global_pool == GlobalPool::avg;
-  spec.dropout = drop_rate;
   spec.drop_path = drop_path_rate.value_or(0);
   image_channels(data, model_name, spec.patch);
-  return {std::make_unique<Graph>(vit_network(spec, data.input_shape, outputs)), {outputs}};
+  auto net = std::make_unique<Graph>(vit_backbone(spec, data.input_shape));
+  add_vit_head(*net, {.width = spec.width,
+                      .outputs = outputs,
+                      .pools_by_average = global_pool == GlobalPool::avg,
+                      .dropout = drop_rate});
+  return {std::move(net), {outputs}};
 }
 
 TimmModel::Identity Timm::identity(const DataInfo* data) const {
   const std::string name = architecture_name(model_name);
-  const Architecture& architecture = architectures().at(name);
+  const TimmArchitecture& architecture = architectures().at(name);
   const std::string tagged = tagged_name(model_name);
   Identity own{name, cat("timm/", tagged, tagged == name ? '.' + architecture.usual_tag : ""),
                architecture.resnet ? "fc" : "head", architecture.image_size};

@@ -7,6 +7,9 @@
 
 namespace trainctl {
 
+/// The asset that keeps the pretrained weights' config, so that a checkpoint's model is built as it was.
+inline constexpr const char* timm_source_config = "source_config.json";
+
 /// The config.json that goes with timm's weights. Each of its keys is obeyed, changes nothing, or is refused.
 class TimmConfig {
  public:

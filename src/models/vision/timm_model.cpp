@@ -14,9 +14,6 @@
 namespace trainctl {
 namespace {
 
-/// The asset that keeps the pretrained weights' config, so that a checkpoint's model is built as it was.
-constexpr const char* source_config = "source_config.json";
-
 /// A vision transformer's positions for another size of image. The first is the class token's.
 Tensor resampled_positions(const Tensor& stored, std::int64_t positions) {
   const auto side_of = [](std::int64_t count) { return std::llround(std::sqrt(static_cast<double>(count - 1))); };
@@ -87,8 +84,8 @@ ModelNeeds TimmModel::needs(const Assets* stored) const {
 
 Model TimmModel::build(const DataInfo& data, RandomKey key, const ModelSources& sources) const {
   std::optional<TimmConfig> config;
-  if (sources.stored != nullptr && sources.stored->contains(source_config)) {
-    config.emplace(parse_json_object(sources.stored->at(source_config), source_config), source_config);
+  if (sources.stored != nullptr && sources.stored->contains(timm_source_config)) {
+    config.emplace(parse_json_object(sources.stored->at(timm_source_config), timm_source_config), timm_source_config);
   } else if (const std::optional<fs::path> file = sources.stored == nullptr ? find_config() : std::nullopt) {
     config.emplace(read_json_object(*file, *file), *file);
   }
@@ -107,19 +104,22 @@ Model TimmModel::build(const DataInfo& data, RandomKey key, const ModelSources& 
                      .refuses_other_tensors = true,
                      .refit = refitted});
   }
-  if (config) model.assets[source_config] = to_json(config->whole());
-  settings.describe_for_timm(model, data, config ? &*config : nullptr);
+  if (config) model.assets[timm_source_config] = to_json(config->whole());
+  const ObjectiveFactory& objective = *sources.objective;
+  const Head head = objective.head(data.target, objective.loss_settings(loss), model.num_classes);
+  settings.describe_for_timm(model, data, head, config ? &*config : nullptr);
   return model;
 }
 
-void TimmModel::describe_for_timm(Model& model, const DataInfo& data, const TimmConfig* source) const {
+void TimmModel::describe_for_timm(Model& model, const DataInfo& data, const Head& head,
+                                  const TimmConfig* source) const {
   Identity own = identity(&data);
   if (own.arguments.is(Node::Kind::null)) return;
-  const Node outputs = Node::scalar(cat(loss.outputs_for(data, model.num_classes)));
+  const Node outputs = Node::scalar(cat(head.outputs));
   Node config = Node::of(Node::Kind::mapping);
   config.set("architecture", Node::string(own.architecture));
   config.set("num_classes", outputs);
-  std::vector<std::string> names = data.class_names;
+  std::vector<std::string> names = data.target.names;
   if (names.size() == 2 && outputs.text == "1") names.erase(names.begin());  // A single score is the second class's.
   if (!names.empty()) config.set("label_names", Codec<std::vector<std::string>>::write(names));
   own.arguments.set("num_classes", outputs);

@@ -42,7 +42,7 @@ struct TimmModel : GraphModel {
   std::string weights_name() const;
   /// The file that comes with the pretrained weights, if there is one.
   std::optional<std::filesystem::path> find_config() const;
-  void describe_for_timm(Model& model, const DataInfo& data, const TimmConfig* source) const;
+  void describe_for_timm(Model& model, const DataInfo& data, const Head& head, const TimmConfig* source) const;
 };
 
 }  // namespace trainctl

@@ -39,7 +39,7 @@ std::int64_t count_patches(const std::vector<std::int64_t>& shape, std::int64_t 
   return (shape[1] / patch) * (shape[2] / patch);
 }
 
-Graph vit_network(const VitSpec& spec, const std::vector<std::int64_t>& shape, std::int64_t outputs) {
+Graph vit_backbone(const VitSpec& spec, const std::vector<std::int64_t>& shape) {
   const std::int64_t positions = count_patches(shape, spec.patch) + 1;
   Graph net;
   net.then("patch_embed.proj", Conv2d(shape[0], spec.width, {.kernel = spec.patch, .stride = spec.patch}))
@@ -51,15 +51,18 @@ Graph vit_network(const VitSpec& spec, const std::vector<std::int64_t>& shape, s
     net.then(cat("blocks.", index),
              block(spec, spec.drop_path * static_cast<double>(index) / static_cast<double>(spec.depth - 1)));
   }
-  if (spec.pools_by_average) {
+  return net;
+}
+
+void add_vit_head(Graph& net, const VitHead& head) {
+  if (head.pools_by_average) {
     net.then("pool", Function("mean", "", [](const Tensors& x) { return x[0].slice(1, 1).mean(1); }));
   } else {
     net.then("pool", FirstPosition());
   }
-  net.then(spec.pools_by_average ? "fc_norm" : "norm", LayerNorm(spec.width, norm_eps))
-      .then("head_drop", Dropout(spec.dropout))
-      .then("head", Linear(spec.width, outputs));
-  return net;
+  net.then(head.pools_by_average ? "fc_norm" : "norm", LayerNorm(head.width, norm_eps))
+      .then("head_drop", Dropout(head.dropout))
+      .then("head", Linear(head.width, head.outputs));
 }
 
 }  // namespace trainctl

@@ -149,8 +149,8 @@ bool asks_for_targets(const ExportedModel& model) {
 }
 
 std::optional<std::int64_t> padding_id_for(const ExportedModel& model, const DataInfo& data) {
-  if (!model.record || data.kind != DataKind::text || data.text.task == TextTask::next_token) return std::nullopt;
-  if (data.text.task == TextTask::label) return model.record->padding_id;
+  if (!model.record || data.kind != DataKind::text || data.target.kind == TargetKind::next_tokens) return std::nullopt;
+  if (!data.target.has_tokens()) return model.record->padding_id;
   return model.record->padding_id.value_or(padding_of(data));
 }
 
@@ -161,7 +161,7 @@ void require_sound_text(const ExportedModel& model, const std::vector<InputRole>
     throw BadKey("path", "does not say which tokenizer the model goes with; name it in the data's `tokenizer`, or ",
                  export_remedy);
   }
-  if (data.text.task != TextTask::next_token) {
+  if (data.target.kind != TargetKind::next_tokens) {
     if (settings.accepts(Hazard::unmasked_padding)) return;
     require_known_padding(model, data);
     const bool takes_mask = std::ranges::count(roles, InputRole::attention_mask) > 0;
@@ -185,7 +185,7 @@ Signature::Signature(const ExportedGraph& graph, const std::vector<InputRole>& r
   std::size_t next = 0;
   for (std::size_t i = 0; i < roles.size(); ++i) {
     TensorInput given{graph.inputs[i], arrays[0].shape, true};
-    if (roles[i] == InputRole::targets) given = {"targets", data.target_shape, data.has_classes()};
+    if (roles[i] == InputRole::targets) given = {"targets", data.target.shape, data.target.has_classes()};
     if (roles[i] == InputRole::data) {
       if (next == arrays.size()) {
         throw BadKey("", "takes ", join(graph.inputs, ", "),

@@ -30,7 +30,7 @@ ExportedProbe::ExportedProbe(const ExportedModel& model, const Dataset& data,
       own.tensor.tensor_data().sign_().mul_(0.1);  // A single draw may be next to zero.
     }
   }
-  if (!data.info().has_token_targets()) return;
+  if (!data.info().target.has_tokens()) return;
   if (output_shape) {
     const auto axis = std::ranges::find(*output_shape, data.info().input_shape[0]);
     if (axis != output_shape->end()) position_axis_ = axis - output_shape->begin() + 1;
@@ -51,7 +51,7 @@ Tensors ExportedProbe::run(const Batch& batch, Mode mode) {
 
 bool ExportedProbe::gives_probabilities(Mode mode) {
   // A text has many positions, and its scores are large.
-  std::vector<std::int64_t> indices(data_.info().has_token_targets() ? 1 : 4);
+  std::vector<std::int64_t> indices(data_.info().target.has_tokens() ? 1 : 4);
   for (std::size_t i = 0; i < indices.size(); ++i) indices[i] = static_cast<std::int64_t>(i) % data_.size();
   const Tensor output = run(data_.gather(indices, std::nullopt), mode)[0];
   if (!output.ge(0).all().item<bool>()) return false;
@@ -77,7 +77,7 @@ void ExportedProbe::require_causal() {
   const Tensor ids = data_.gather(std::array<std::int64_t, 1>{0}, std::nullopt).inputs[0];
   // An odd cut falls inside any block of positions whose size is even.
   for (const std::int64_t cut : {std::int64_t{1}, (ids.size(1) / 4 * 2) + 1}) {
-    if (cut >= ids.size(1) || data_.info().num_classes < 2) continue;
+    if (cut >= ids.size(1) || data_.info().target.num_classes < 2) continue;
     const Tensor changed = ids.clone();
     changed.slice(1, cut).fill_(ids[0][cut].item<std::int64_t>() == 0 ? 1 : 0);
     if (is_about_same(result_before(cut, ids), result_before(cut, changed))) continue;

@@ -12,7 +12,7 @@ struct AttentionOptions {
   bool causal = false;
   /// Default: one over the root of a head's width.
   std::optional<double> scale;
-  /// For rotary positions: how far each pair of a head's channels turns from one position to the next.
+  /// RoPE's frequency for each pair of a head's channels. Empty for no RoPE.
   std::vector<float> frequencies;
 };
 

@@ -1,5 +1,6 @@
 #include "nn/transformer/token_layers.h"
 
+#include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/embedding.h>
 
@@ -34,12 +35,23 @@ void Embedding::initialize(RandomKey key) { kernels::fill_normal(weight, key, 1)
 void Positions::initialize(RandomKey key) { kernels::fill_normal(weight, key, 1); }
 
 Tensors Positions::forward(const Tensors& inputs, const Context& context) {
-  const std::int64_t end = context.first_position() + inputs[0].size(1);
+  const std::int64_t begin = first_ + context.first_position();
+  const std::int64_t end = begin + inputs[0].size(1);
   if (end > weight.size(0)) {
-    throw Error(ExitCode::bad_data, "model: takes ", weight.size(0), " positions, but the input has ", end,
-                "; shorten it");
+    throw Error(ExitCode::bad_data, "model: takes ", weight.size(0) - first_, " positions, but the input has ",
+                end - first_, "; shorten it");
   }
-  return {inputs[0].add(inputs[0].size(1) == weight.size(0) ? weight : weight.slice(0, context.first_position(), end))};
+  return {inputs[0].add(inputs[0].size(1) == weight.size(0) ? weight : weight.slice(0, begin, end))};
+}
+
+Tensors LastToken::forward(const Tensors& inputs, const Context& context) {
+  const Tensor& values = inputs[0];
+  const Tensor mask = context.side_input("attention_mask");
+  if (!mask.defined()) return {values.select(1, -1)};
+  const Tensor lengths = mask.sum(1);
+  const Tensor rows = at::arange(values.size(0)).mul(values.size(1)).add(lengths.sub(1).clamp_min(0));
+  const Tensor is_empty = to_device_of(lengths.eq(0), values).unsqueeze(1);
+  return {index_select(values.flatten(0, 1), 0, rows).masked_fill(is_empty, 0)};
 }
 
 Tensors TokenTypes::forward(const Tensors& inputs, const Context& context) {

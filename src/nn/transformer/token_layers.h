@@ -24,7 +24,9 @@ class Embedding final : public Layer {
 /// Adds a learned vector to each position of [samples, positions, width].
 class Positions final : public Layer {
  public:
-  Positions(std::int64_t length, std::int64_t width) : weight(new_parameter({length, width})) {}
+  /// The rows before `first` are not used.
+  Positions(std::int64_t length, std::int64_t width, std::int64_t first = 0)
+      : weight(new_parameter({length, width})), first_(first) {}
 
   std::string kind() const override { return "positions"; }
   std::string python() const override { return cat("Positions(", weight.size(0), ", ", weight.size(1), ')'); }
@@ -33,6 +35,9 @@ class Positions final : public Layer {
   void initialize(RandomKey key) override;
 
   Tensor weight;
+
+ private:
+  std::int64_t first_;
 };
 
 /// Adds the vector of each position's segment, which the side input `token_type_ids` gives.
@@ -80,6 +85,12 @@ class ClassToken final : public Layer {
 struct FirstPosition final : Layer {
   std::string kind() const override { return "first_position"; }
   Tensors forward(const Tensors& inputs, const Context& /*context*/) override { return {inputs[0].select(1, 0)}; }
+};
+
+/// Takes [samples, positions, width] down to the last position before the padding. An empty text gives zeros.
+struct LastToken final : Layer {
+  std::string kind() const override { return "last_token"; }
+  Tensors forward(const Tensors& inputs, const Context& context) override;
 };
 
 /// Multi-head attention of a sequence to itself, with the tensors of PyTorch's MultiheadAttention.

@@ -3,6 +3,7 @@
 #include "core/direction.h"
 #include "nn/passes/frozen_statistics.h"
 #include "nn/passes/fusion.h"
+#include "objectives/own_loss.h"
 #include "parallel/single_process.h"
 #include "text/tokenizer.h"
 #include "train/assembly/assemble_algorithms.h"
@@ -56,11 +57,26 @@ void check_best_metric(const Recipe& recipe, const Assembly& assembly) {
   }
 }
 
+Model build_with_objective(const Recipe& recipe, const DataInfo& data, ModelSources sources) {
+  const ObjectiveChoice choice = recipe->objective_choice();
+  const std::string place = dotted("objective", choice.key_for(data.target));
+  sources.objective = recipe.within(place, [&] { return &choice.for_targets(data.target); });
+  sources.is_objective_named = static_cast<bool>(recipe->objective);
+  try {
+    Model model = recipe->model->build(data, recipe.key().with("weights"), sources);
+    adopt_own_loss(model, data.target);
+    return model;
+  } catch (const BadKey& error) {
+    // The keys of the loss may stand under either.
+    const bool is_objectives = !error.path().empty() && !recipe.origin_of(dotted(place, error.path())).is_default();
+    throw recipe.error_in(is_objectives ? place : dotted("model", recipe->model.key()), error);
+  }
+}
+
 }  // namespace
 
 Model build_model(const Recipe& recipe, const DataInfo& data, const ModelSources& sources) {
-  Model model = recipe.within(dotted("model", recipe->model.key()),
-                              [&] { return recipe->model->build(data, recipe.key().with("weights"), sources); });
+  Model model = build_with_objective(recipe, data, sources);
   model.has_pretrained_weights = sources.stored == nullptr && recipe->model->brings_weights();
   rewrite_model(recipe, model, sources.training_data != nullptr);
   if (recipe->lora) recipe.within("lora", [&] { recipe->lora->adapt(model, data, recipe.key().with("adapters")); });

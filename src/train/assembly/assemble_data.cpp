@@ -34,13 +34,8 @@ class EvaluatorBuilder {
                             .pins = pins_batches(recipe_),
                             .buckets_lengths = recipe_->device->is_gpu()};
     require_room_for_batch(*dataset, sampling.batch_size, "eval_batch_size");
-    Evaluator evaluator{label, Loader(dataset, sampling, *recipe_->dataloader), metric_names.value_or(usual_metrics())};
-    const std::vector<std::string> known = model_.objective->metric_names();
-    for (const std::string& name : evaluator.metric_names) {
-      if (std::ranges::count(known, name) > 0) continue;
-      throw recipe_.error_at(path + ".metric_names",
-                             cat(name, " is not measured for these targets; choose from ", join(known, ", ")));
-    }
+    Evaluator evaluator{label, Loader(dataset, sampling, *recipe_->dataloader),
+                        metric_names ? named_metrics(*metric_names, path) : usual_metrics()};
     const std::int64_t dropped = sampling.drop_last ? dataset->size() % sampling.batch_size : 0;
     if (dropped == dataset->size()) {
       throw recipe_.error_at(path, "drop_last leaves no batch to evaluate; set it to false");
@@ -52,28 +47,43 @@ class EvaluatorBuilder {
   }
 
  private:
-  std::vector<std::string> usual_metrics() const {
-    constexpr std::int64_t most_classes = 100;  // AUROC keeps a number for each class and sample.
-    std::vector<std::string> names = model_.objective->metric_names();
-    if (recipe_->train_dataset->is_published() || (trained_on_.has_classes() && !trained_on_.target_shape.empty())) {
-      std::erase_if(names, needs_every_sample);
+  MetricList named_metrics(const std::vector<std::string>& names, const std::string& path) const {
+    const MetricList known = model_.objective->metrics();
+    MetricList metrics;
+    for (const std::string& name : names) {
+      const auto found = std::ranges::find(known, name, &Metric::name);
+      if (found == known.end()) {
+        throw recipe_.error_at(path + ".metric_names", cat(name, " is not measured for these targets; choose from ",
+                                                           join(names_of(known), ", ")));
+      }
+      metrics.push_back(*found);
     }
-    if (trained_on_.kind != DataKind::text && !needs_.text_task) {
-      std::erase_if(names, [](const std::string& name) { return std::ranges::count(text_metrics, name) > 0; });
-    }
-    if (model_.num_classes > most_classes) std::erase(names, "AUROC");
-    return names;
+    return metrics;
+  }
+
+  MetricList usual_metrics() const {
+    constexpr std::int64_t most_classes = 100;
+    const TargetInfo& target = trained_on_.target;
+    const bool has_many_targets =
+        recipe_->train_dataset->is_published() || (target.has_classes() && !target.shape.empty());
+    const bool is_text = trained_on_.kind == DataKind::text || needs_.is_for_text;
+    MetricList metrics = model_.objective->metrics();
+    std::erase_if(metrics, [&](const Metric* metric) {
+      return (has_many_targets && metric->keeps_samples()) || (metric->is_for_text && !is_text) ||
+             (model_.num_classes > most_classes && metric->memory == MetricMemory::number_per_sample_and_class);
+    });
+    return metrics;
   }
 
   void require_fit(const std::string& path, const DataInfo& data) const {
-    if (needs_.text_task && data.kind == DataKind::text && data.text.task == needs_.text_task) {
+    if (needs_.is_for_text && data.kind == DataKind::text && data.target.kind == trained_on_.target.kind) {
       if (data.input_shape[0] > needs_.positions) {
         throw recipe_.error_at(path, cat("its samples have ", data.input_shape[0], " tokens, but the model takes ",
                                          needs_.positions, "; shorten them"));
       }
       DataInfo resized = data;
       resized.input_shape = trained_on_.input_shape;
-      if (data.has_token_targets()) resized.target_shape = resized.input_shape;
+      if (data.target.has_tokens()) resized.target.shape = resized.input_shape;
       require_same_kind(path, resized);
     } else {
       require_same_kind(path, data);
@@ -81,9 +91,13 @@ class EvaluatorBuilder {
   }
 
   void require_same_kind(const std::string& path, const DataInfo& data) const {
-    if ((data.kind == DataKind::table) != (trained_on_.kind == DataKind::table) ||
-        data.has_classes() != trained_on_.has_classes() || data.text.task != trained_on_.text.task ||
-        data.target_shape != trained_on_.target_shape ||
+    // Arrays of ids can stand for running text.
+    const auto kind_of = [](const TargetInfo& target) {
+      return target.kind == TargetKind::next_tokens ? TargetKind::classes : target.kind;
+    };
+    const bool has_other_targets = kind_of(data.target) != kind_of(trained_on_.target);
+    if ((data.kind == DataKind::table) != (trained_on_.kind == DataKind::table) || has_other_targets ||
+        data.target.shape != trained_on_.target.shape ||
         std::max<std::size_t>(data.inputs.size(), 1) != std::max<std::size_t>(trained_on_.inputs.size(), 1)) {
       throw recipe_.error_at(
           path,
@@ -95,8 +109,8 @@ class EvaluatorBuilder {
                     shape_text(trained_on_.input_shape), "; evaluate on data of the same shape"));
     }
     const std::int64_t classes = model_.num_classes;
-    if (data.num_classes > classes) {
-      throw recipe_.error_at(path, cat("has ", data.num_classes, " classes, but the model has ", classes,
+    if (data.target.num_classes > classes) {
+      throw recipe_.error_at(path, cat("has ", data.target.num_classes, " classes, but the model has ", classes,
                                        "; raise model.num_classes, or evaluate on other data"));
     }
   }

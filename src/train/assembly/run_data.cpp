@@ -129,14 +129,14 @@ class DataOpener {
 
   std::optional<std::int64_t> positive_class(const DatasetPtr& whole, std::optional<std::int64_t> inherited) const {
     const DataInfo& info = data_.info;
-    const bool has_two = info.num_classes == 2 && !info.has_token_targets();
+    const bool has_two = info.target.num_classes == 2 && !info.target.has_tokens();
     if (const auto& name = recipe_->positive_class) {
       if (!has_two) throw recipe_.error_at("positive_class", "the data does not have two classes; remove this key");
       for (const std::int64_t label : {0, 1}) {
-        if (info.class_name(label) == *name) return label;
+        if (info.target.name_of(label) == *name) return label;
       }
       throw recipe_.error_at("positive_class", cat(in_quotes(*name), " is not a class; choose from ",
-                                                   info.class_name(0), ", ", info.class_name(1)));
+                                                   info.target.name_of(0), ", ", info.target.name_of(1)));
     }
     if (!has_two) return std::nullopt;
     if (from_.is_resumed) return inherited.value_or(1);  // Format 1 scored the second class.
@@ -243,7 +243,7 @@ std::optional<std::string> RunData::positive_class_of(const Numbers& metrics) co
   };
   const std::optional<std::int64_t> label = provenance.record.positive_class;
   if (!label || std::ranges::none_of(metrics, is_for_one_class)) return std::nullopt;
-  return info.class_name(*label);
+  return info.target.name_of(*label);
 }
 
 bool RunData::voids_scores_of(const Checkpoint& checkpoint) const {
@@ -257,6 +257,7 @@ bool RunData::voids_scores_of(const Checkpoint& checkpoint) const {
 
 ModelNeeds needs_of_model(const Recipe& recipe, const Assets* stored) {
   ModelNeeds needs = recipe.within(dotted("model", recipe->model.key()), [&] { return recipe->model->needs(stored); });
+  recipe->objective_choice().adjust(needs);
   for (const AlgorithmHparams* algorithm : recipe->algorithms.all()) algorithm->adjust(needs);
   needs.has_fixed_shapes = !recipe->precision.policy().use_dynamic_shapes;
   if (stored != nullptr) needs.tokenizer.clear();  // It is among the assets, and a name would only lead to the Hub.

@@ -4,7 +4,7 @@
 #include <random>
 
 #include "config/binding.h"
-#include "models/text/transformer_model.h"
+#include "models/hub/head_units.h"
 #include "nn/layers/low_rank.h"
 #include "train/run/run_checkpoint.h"
 
@@ -142,14 +142,14 @@ Position start_from(const CheckpointFile& start, Assembly& run, const Recipe& re
     options.is_optional = [](const std::string& name) { return is_adapter_weight(name); };
   }
   // There and back, so that a head which is not loaded stays as it is.
-  const bool has_own_units = loaded.recipe.empty() && dynamic_cast<const TransformerModel*>(&*recipe->model) != nullptr;
-  if (has_own_units) give_head_own_units(run.state.tensors, run.data);
+  const bool has_own_units = loaded.recipe.empty() && run.state.model.transformers;
+  if (has_own_units) give_head_own_units(run.state.model, run.data.target);
   try {
     position = restore(run, loaded, start.path, options);
   } catch (const BadKey& error) {
     throw recipe.error_in("", error);
   }
-  if (has_own_units) standardise_head(run.state.tensors, run.data);
+  if (has_own_units) standardise_head(run.state.model, run.data.target);
   position.reopen();
   recount_batches(run);
   if (run.state.is_complete()) {

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/assets.h"
+#include "core/batch.h"
+
+namespace trainctl {
+
+struct Metric;
+
+/// A batch's outputs and targets, as metrics take them.
+struct Scored {
+  Tensor outputs;  ///< [targets, classes] for classes, and otherwise of the targets' shape.
+  Tensor targets;
+  double count = 0;  ///< Of the targets that count.
+  /// The sum of a loss that the model computes, and its number of terms.
+  double own_loss = 0;
+  double own_count = 0;
+};
+
+/// What metrics must know of the targets.
+struct MetricOptions {
+  std::int64_t classes = 0;         ///< Of a classification.
+  std::int64_t positive_class = 1;  ///< Of two.
+  std::int64_t class_named_1 = 1;
+  double threshold = 0.5;  ///< The probability above which a label is predicted.
+  double scale = 1;        ///< From standardised targets to their own units.
+};
+
+/// A column of what `predict` writes, with an entry for each sample.
+struct PredictedColumn {
+  using Numbers = std::vector<double>;
+  using Labels = std::vector<std::optional<std::string>>;
+  using Lists = std::vector<std::vector<std::string>>;
+
+  std::string name;
+  std::variant<Numbers, Labels, Lists> entries;
+  int digits = 9;               ///< Nine hold a float32.
+  std::string delimiter = "|";  ///< Between a list's items, in CSV.
+};
+
+/// What a model is trained for. The loss is a sum, divided once by the caller, so that batch sizes do not matter.
+class Objective {
+ public:
+  virtual ~Objective() = default;
+
+  /// What `summed_loss` is divided by: the number of its terms, or their total weight.
+  virtual double count_targets(const Batch& batch) const = 0;
+  virtual Tensor summed_loss(const Tensors& outputs, const Batch& batch) const = 0;
+  /// Then changing the targets or the outputs afterwards does not change the loss.
+  virtual bool takes_loss_from_model() const { return false; }
+
+  /// The first is the one that a run is judged by.
+  virtual std::vector<const Metric*> metrics() const = 0;
+  /// Those that `compute_training_metrics` reports. Their state must be single sums.
+  virtual std::vector<const Metric*> training_metrics() const { return {metrics().front()}; }
+  virtual MetricOptions metric_options() const { return {}; }
+  virtual Scored score(const Tensors& outputs, const Batch& batch) const = 0;
+
+  /// Without outputs, it gives the columns for no samples.
+  virtual std::vector<PredictedColumn> predict(const Tensors& outputs, const Batch& batch,
+                                               bool with_probabilities) const = 0;
+  /// What an export says of the outputs, by file name.
+  virtual Assets export_files() const { return {}; }
+};
+
+}  // namespace trainctl

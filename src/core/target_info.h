@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace trainctl {
+
+enum class TargetKind : std::uint8_t {
+  classes,        ///< A class number for each sample, position or pixel.
+  values,         ///< Floats.
+  next_tokens,    ///< At each position of a text, the token that follows.
+  masked_tokens,  ///< The tokens that were hidden.
+};
+
+/// What a data set's targets are, whatever its inputs.
+struct TargetInfo {
+  TargetKind kind = TargetKind::classes;
+  std::int64_t num_classes = 0;     ///< Of classes or tokens.
+  std::vector<std::string> names;   ///< Of the classes, or of a sample's values. Empty if they are only numbered.
+  std::vector<std::int64_t> shape;  ///< Of one sample. Empty for one class; [1] for one value.
+  /// A model learns (value - mean) / stddev.
+  double mean = 0;
+  double stddev = 1;
+  std::vector<std::string> columns;  ///< Those of a table, or the array, that they come from.
+
+  /// The objective whose TargetReader made them, and what that inferred of how they are written. Otherwise empty.
+  std::string objective;
+  std::map<std::string, std::string> notation;
+
+  /// Whether they are class numbers, as tokens are too.
+  bool has_classes() const { return kind != TargetKind::values; }
+  bool has_tokens() const { return kind == TargetKind::next_tokens || kind == TargetKind::masked_tokens; }
+  std::string name_of(std::int64_t index) const {
+    return index < std::ssize(names) ? names[static_cast<std::size_t>(index)] : std::to_string(index);
+  }
+  /// Empty for targets that come from no column or array.
+  std::string column() const { return columns.empty() ? "" : columns[0]; }
+};
+
+}  // namespace trainctl

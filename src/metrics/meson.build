@@ -1,0 +1,9 @@
+sources += files(
+  'class_metrics.cpp',
+  'formulas.cpp',
+  'merging.cpp',
+  'metric_set.cpp',
+  'own_loss_metrics.cpp',
+  'registry.cpp',
+  'regression_metrics.cpp',
+)

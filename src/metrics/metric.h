@@ -1,0 +1,55 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/direction.h"
+#include "core/metrics.h"
+
+namespace trainctl {
+
+struct MetricOptions;
+struct Scored;
+
+/// What has been measured on some data so far. Each part has its own way of being merged over ranks.
+struct MetricState {
+  Numbers sums;
+  std::map<std::string, std::vector<double>, std::less<>> sums_by_output;
+  std::map<std::string, std::vector<float>, std::less<>> samples;
+
+  /// A sum over the number of targets.
+  double mean(const std::string& name) const { return sums.at(name) / sums.at("targets"); }
+};
+
+/// Adds a batch to some of the state. Metrics share statistics, and each is taken once.
+using Statistic = void (*)(const Scored&, const MetricOptions&, MetricState&);
+
+/// A number that is computed from statistics.
+struct Estimate {
+  std::vector<Statistic> statistics;
+  double (*compute)(const MetricState&, const MetricOptions&) = nullptr;
+};
+
+/// What measuring a metric holds in memory.
+enum class MetricMemory : std::uint8_t { sums, number_per_sample, number_per_sample_and_class };
+
+struct Metric {
+  std::string_view name;
+  Direction direction = Direction::max;
+  Estimate value;
+  /// Its value for the best guess that is the same for every sample. Empty if there is none.
+  Estimate baseline;
+  MetricMemory memory = MetricMemory::sums;
+  /// It has the name that Composer gives it for text. Other data gets it only if an evaluator names it.
+  bool is_for_text = false;
+
+  bool keeps_samples() const { return memory != MetricMemory::sums; }
+};
+
+using MetricList = std::vector<const Metric*>;
+
+std::vector<std::string> names_of(const MetricList& metrics);
+
+}  // namespace trainctl

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "nn/layers/activation.h"
+
+namespace trainctl {
+
+// A family of text models is described by these, as data. Names are those of its modules in `transformers`.
+
+/// BERT's stack: bidirectional attention, with a layer norm after each residual sum.
+struct EncoderSpec {
+  struct Names {
+    std::string blocks;  ///< Before a block's number. The others are inside a block.
+    std::string query;
+    std::string key;
+    std::string value;
+    std::string attention_output;
+    std::string attention_norm;
+    std::string mlp_input;
+    std::string mlp_output;
+    std::string mlp_norm;
+  };
+
+  Names names;
+  std::int64_t depth = 0;
+  std::int64_t heads = 0;
+  std::int64_t mlp_width = 0;
+  std::int64_t positions = 0;
+  std::int64_t first_position = 0;  ///< The row of the position embedding that a text starts at.
+  std::int64_t token_types = 0;     ///< 0 for no such embedding.
+  Activation activation = Activation::gelu;
+  double norm_eps = 1e-12;
+  double dropout = 0;  ///< On the embeddings and on the MLP's output.
+  double attention_dropout = 0;
+  double attention_output_dropout = 0;
+};
+
+/// GPT's stack: causal attention, with a norm before each branch.
+struct DecoderSpec {
+  struct Names {
+    std::string positions;  ///< Empty if they are not learnt.
+    std::string dropout;    ///< On the embeddings. Empty if the family has no residual dropout either.
+    std::string blocks;
+    std::string final_norm;
+    // Inside a block.
+    std::string attention_norm;
+    std::vector<std::string> query_key_value;  ///< Three layers, or one that gives all three.
+    std::string attention_output;
+    std::string mlp_norm;
+    std::string mlp_gate;  ///< Empty for an MLP without one.
+    std::string mlp_input;
+    std::string mlp_output;
+  };
+
+  Names names;
+  std::int64_t depth = 0;
+  std::int64_t heads = 0;
+  std::optional<std::int64_t> key_heads;
+  std::int64_t head_width = 0;
+  std::int64_t mlp_width = 0;
+  std::int64_t positions = 0;
+  std::vector<float> rope_frequencies;
+  Activation activation = Activation::gelu;
+  bool has_rms_norm = false;
+  double norm_eps = 1e-5;
+  bool has_attention_bias = true;
+  bool has_mlp_bias = true;
+  bool has_transposed_weights = false;  ///< As GPT-2's Conv1D.
+  std::optional<double> attention_scale;
+  bool scales_attention_by_depth = false;
+  double embedding_dropout = 0;
+  double attention_dropout = 0;
+  double residual_dropout = 0;
+};
+
+/// Scores over the vocabulary. An encoder's has a dense layer, an activation and a norm first, and a bias.
+struct LanguageHeadSpec {
+  std::string dense;
+  Activation activation = Activation::gelu;
+  std::string norm;
+  double norm_eps = 1e-12;
+  std::string output;
+  std::string bias;
+  bool is_tied = true;
+};
+
+/// Outputs for a whole text, from an encoder's first token or a decoder's last.
+struct ClassifierSpec {
+  double input_dropout = 0;
+  std::string dense;  ///< Empty for none; then there is no activation or dropout either.
+  Activation activation = Activation::tanh;
+  double dropout = 0;
+  std::string output;
+  bool has_bias = true;
+};
+
+struct Architecture {
+  std::string python_prefix;  ///< What its classes' names start with.
+  std::string language_model_class;
+  std::string base_prefix;  ///< What the backbone's names start with.
+  std::string embedding;
+  std::int64_t width = 0;
+  std::optional<std::int64_t> padding_id;  ///< A token whose embedding gets no gradient as an input.
+  std::variant<EncoderSpec, DecoderSpec> backbone;
+  LanguageHeadSpec language_head;
+  ClassifierSpec classifier;
+
+  bool is_causal() const { return std::holds_alternative<DecoderSpec>(backbone); }
+};
+
+/// The name of a layer without weights, in the module that holds `neighbour`.
+inline std::string sibling_of(const std::string& neighbour, const std::string& name) {
+  return neighbour.substr(0, neighbour.rfind('.') + 1) + name;
+}
+
+}  // namespace trainctl

@@ -1,0 +1,103 @@
+#include "models/text/backbone.h"
+#include "nn/layers/norm_layers.h"
+#include "nn/layers/stateless_layers.h"
+#include "nn/transformer/padding.h"
+#include "nn/transformer/token_layers.h"
+
+namespace trainctl {
+namespace {
+
+class DecoderBlocks {
+ public:
+  DecoderBlocks(const DecoderSpec& spec, std::int64_t width) : spec_(spec), names_(spec.names), width_(width) {}
+
+  Graph build(std::int64_t index) const {
+    Graph block;
+    add_attention(block, index);
+    block.add("add1", Add(), {"input", block.outputs[0]});
+    add_mlp(block);
+    block.add("add2", Add(), {"add1", block.outputs[0]});
+    return block;
+  }
+
+  LayerPtr norm() const {
+    if (spec_.has_rms_norm) return std::make_unique<RmsNorm>(width_, spec_.norm_eps);
+    return std::make_unique<LayerNorm>(width_, spec_.norm_eps);
+  }
+
+ private:
+  Linear linear(std::int64_t inputs, std::int64_t outputs, bool has_bias) const {
+    return spec_.has_transposed_weights ? Linear::transposed(inputs, outputs) : Linear(inputs, outputs, has_bias);
+  }
+
+  void add_attention(Graph& block, std::int64_t index) const {
+    const std::int64_t query_width = spec_.heads * spec_.head_width;
+    const std::int64_t key_width = spec_.key_heads.value_or(spec_.heads) * spec_.head_width;
+    const std::vector<std::string>& projections = names_.query_key_value;
+    const std::vector<std::int64_t> widths = projections.size() == 1 ? std::vector{query_width + (2 * key_width)}
+                                                                     : std::vector{query_width, key_width, key_width};
+    AttentionOptions options{.heads = spec_.heads,
+                             .key_heads = spec_.key_heads,
+                             .dropout = spec_.attention_dropout,
+                             .causal = true,
+                             .scale = spec_.attention_scale,
+                             .frequencies = spec_.rope_frequencies};
+    if (spec_.scales_attention_by_depth) options.scale = options.scale.value() / static_cast<double>(index + 1);
+
+    block.then(names_.attention_norm, norm());
+    for (std::size_t i = 0; i < projections.size(); ++i) {
+      block.add(projections[i], linear(width_, widths[i], spec_.has_attention_bias), {names_.attention_norm});
+    }
+    block.add(sibling_of(names_.attention_output, "attention"), Attention(options), projections)
+        .then(names_.attention_output, linear(query_width, width_, spec_.has_attention_bias));
+    add_dropout(block, sibling_of(names_.attention_output, "resid_dropout"));
+  }
+
+  void add_mlp(Graph& block) const {
+    const auto widening = [&] { return linear(width_, spec_.mlp_width, spec_.has_mlp_bias); };
+    const auto in_mlp = [&](const char* name) { return sibling_of(names_.mlp_output, name); };
+    block.then(names_.mlp_norm, norm());
+    if (names_.mlp_gate.empty()) {
+      block.then(names_.mlp_input, widening()).then(in_mlp("act"), activation_layer(spec_.activation));
+    } else {
+      block.then(names_.mlp_gate, widening())
+          .then(in_mlp("act_fn"), activation_layer(spec_.activation))
+          .add(names_.mlp_input, widening(), {names_.mlp_norm})
+          .add(in_mlp("gating"), Multiply(), {in_mlp("act_fn"), names_.mlp_input});
+    }
+    block.then(names_.mlp_output, linear(spec_.mlp_width, width_, spec_.has_mlp_bias));
+    add_dropout(block, in_mlp("dropout"));
+  }
+
+  void add_dropout(Graph& block, const std::string& name) const {
+    if (!names_.dropout.empty()) block.then(name, Dropout(spec_.residual_dropout));
+  }
+
+  const DecoderSpec& spec_;
+  const DecoderSpec::Names& names_;
+  std::int64_t width_;
+};
+
+}  // namespace
+
+TextBackbone build_backbone(const Architecture& model, const DecoderSpec& spec, const BackboneOptions& options) {
+  const DecoderSpec::Names& names = spec.names;
+  const DecoderBlocks blocks(spec, model.width);
+  const Embedding tokens(options.vocabulary, model.width, model.padding_id);
+
+  Graph net;
+  net.then(model.embedding, tokens);
+  if (!names.positions.empty()) net.then(names.positions, Positions(spec.positions, model.width));
+  net.then("unpadded", DropPadding());
+  if (!names.dropout.empty()) net.then(names.dropout, Dropout(spec.embedding_dropout));
+  for (std::int64_t index = 0; index < spec.depth; ++index) {
+    net.then(cat(names.blocks, '.', index), recomputed_if(options.gradient_checkpointing, blocks.build(index)));
+  }
+  net.then("padded", RestorePadding());
+  return {.graph = std::move(net),
+          .embedding = tokens.weight,
+          .final_norm = blocks.norm(),
+          .final_norm_name = names.final_norm};
+}
+
+}  // namespace trainctl

@@ -1,0 +1,89 @@
+#include "objectives/classification.h"
+
+#include <ATen/ops/binary_cross_entropy_with_logits.h>
+#include <ATen/ops/constant_pad_nd.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
+#include <ATen/ops/one_hot.h>
+#include <c10/util/accumulate.h>
+
+#include <span>
+
+#include "core/device.h"
+#include "metrics/registry.h"
+#include "objectives/loss_sum.h"
+#include "objectives/predictions.h"
+
+namespace trainctl {
+
+Classification::Classification(TargetInfo target, Options options)
+    : target_(std::move(target)),
+      classes_(options.classes),
+      layout_(options.layout),
+      is_one_vs_rest_(options.is_one_vs_rest),
+      class_weights_(std::move(options.class_weights)) {
+  if (class_weights_.empty()) return;
+  weights_ = at::from_blob(class_weights_.data(), {std::ssize(class_weights_)}, at::kDouble).to(at::kFloat);
+}
+
+Tensor Classification::scores(const Tensors& outputs) const {
+  const Tensor& output = outputs[0];
+  // Softmax over (0, score) is the sigmoid of the score.
+  if (layout_ == ScoreLayout::single) return at::constant_pad_nd(output.reshape({output.size(0), -1, 1}), {1, 0});
+  const Tensor ordered = layout_ == ScoreLayout::channels ? output.movedim(1, -1) : output;
+  return ordered.reshape({output.size(0), -1, ordered.size(-1)});
+}
+
+double Classification::count_targets(const Batch& batch) const {
+  const Tensor targets = batch.targets.cpu().contiguous();
+  double count = 0;
+  for (const std::int64_t label :
+       std::span(targets.const_data_ptr<std::int64_t>(), static_cast<std::size_t>(targets.numel()))) {
+    if (label != ignored_target) {
+      count += class_weights_.empty() ? 1 : class_weights_.at(static_cast<std::size_t>(label));
+    }
+  }
+  return count;
+}
+
+Tensor Classification::summed_loss(const Tensors& outputs, const Batch& batch) const {
+  const Tensor labels = to_device_of(batch.targets, outputs[0]);
+  if (is_one_vs_rest_) {
+    const Tensor targets = at::one_hot(labels.clamp_min(0), classes_)
+                               .to(outputs[0].scalar_type())
+                               .mul(1 - batch.smoothing)
+                               .add(batch.smoothing / static_cast<double>(classes_));
+    const Tensor counts = labels.ne(ignored_target).unsqueeze(1).to(targets.scalar_type());
+    return sum_of_loss(targets, [&](std::int64_t reduction) {
+      return at::binary_cross_entropy_with_logits(outputs[0], targets, counts, {}, reduction);
+    });
+  }
+  const bool is_matrix = layout_ == ScoreLayout::last && outputs[0].dim() == 2;
+  return summed_cross_entropy(is_matrix ? outputs[0] : scores(outputs).flatten(0, 1), labels.flatten(),
+                              to_device_of(weights_, labels), batch.smoothing);
+}
+
+MetricList Classification::metrics() const { return class_metrics(classes_ == 2); }
+
+MetricOptions Classification::metric_options() const {
+  const bool has_reversed_ids = target_.name_of(0) == "1" && target_.name_of(1) == "0";
+  return {.classes = classes_, .class_named_1 = has_reversed_ids ? 0 : 1};
+}
+
+Scored Classification::score(const Tensors& outputs, const Batch& batch) const {
+  const Tensor counted = batch.targets.flatten().ne(ignored_target).nonzero().flatten();
+  return {.outputs = index_select(scores(outputs).flatten(0, 1), 0, counted),
+          .targets = to_device_of(batch.targets.flatten().index_select(0, counted), outputs[0]),
+          .count = static_cast<double>(counted.numel())};
+}
+
+std::vector<PredictedColumn> Classification::predict(const Tensors& outputs, const Batch& /*batch*/,
+                                                     bool with_probabilities) const {
+  const Tensor probabilities = outputs.empty() ? at::empty({0, c10::multiply_integers(target_.shape), classes_})
+                                               : scores({outputs[0].cpu()}).softmax(-1);
+  return class_columns(probabilities, [&](std::int64_t label) { return target_.name_of(label); }, with_probabilities);
+}
+
+Assets Classification::export_files() const { return labels_file(target_, classes_); }
+
+}  // namespace trainctl

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "config/fields.h"
+
+namespace trainctl::objectives {
+
+Kind classification();
+Kind regression();
+Kind causal_lm();
+Kind masked_lm();
+
+}  // namespace trainctl::objectives

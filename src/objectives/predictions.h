@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+
+#include "core/objective.h"
+#include "core/target_info.h"
+
+namespace trainctl {
+
+// What objectives write their predictions and exports with.
+
+using ClassNames = std::function<std::string(std::int64_t)>;
+
+/// From probabilities of [samples, targets, classes]: each target's class, its confidence, and on request all classes'.
+std::vector<PredictedColumn> class_columns(const Tensor& probabilities, const ClassNames& name_of,
+                                           bool with_probabilities);
+/// From [samples, values]. Throws if probabilities are asked for.
+std::vector<PredictedColumn> value_columns(const Tensor& values, bool with_probabilities, int digits = 9);
+/// Of a tensor with one dimension.
+PredictedColumn::Numbers numbers_in(const Tensor& values);
+
+/// labels.json, with a name for each of `count` outputs.
+Assets labels_file(const TargetInfo& target, std::int64_t count);
+
+}  // namespace trainctl

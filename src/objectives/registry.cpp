@@ -1,0 +1,17 @@
+#include "objectives/kinds.h"
+#include "objectives/objective_hparams.h"
+
+namespace trainctl {
+
+/// Of those that take one kind of targets, the first is the default.
+const Registry& ObjectiveHparams::registry() {
+  static const Registry all{.kinds = {
+                                objectives::classification(),
+                                objectives::regression(),
+                                objectives::causal_lm(),
+                                objectives::masked_lm(),
+                            }};
+  return all;
+}
+
+}  // namespace trainctl

@@ -1,0 +1,110 @@
+#include "objectives/regression.h"
+
+#include <ATen/ops/binary_cross_entropy_with_logits.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/huber_loss.h>
+#include <ATen/ops/l1_loss.h>
+#include <ATen/ops/mse_loss.h>
+#include <c10/util/accumulate.h>
+
+#include <cmath>
+
+#include "base/error.h"
+#include "core/device.h"
+#include "metrics/registry.h"
+#include "objectives/kinds.h"
+#include "objectives/loss_sum.h"
+#include "objectives/objective_hparams.h"
+#include "objectives/predictions.h"
+
+namespace trainctl {
+namespace {
+
+/// One of them may be flat. Otherwise a reshape would pair the wrong values.
+bool can_stand_for(std::vector<std::int64_t> output, std::vector<std::int64_t> target) {
+  std::erase(output, 1);
+  std::erase(target, 1);
+  return output == target || (std::min(output.size(), target.size()) < 2 &&
+                              c10::multiply_integers(output) == c10::multiply_integers(target));
+}
+
+struct RegressionHparams final : ObjectiveHparams {
+  static constexpr std::string_view key = "regression";
+  static constexpr std::string_view summary = "A number, or an array of numbers, for each sample.";
+
+  std::optional<Loss> loss;
+
+  void describe(Fields& f) override {
+    f("loss", loss, "Default: mse. binary_cross_entropy takes arrays of targets from 0 to 1.");
+  }
+
+  TargetKind targets() const override { return TargetKind::values; }
+  MetricList possible_metrics() const override {
+    MetricList all = regression_metrics();
+    for (const Metric* metric : probability_metrics()) all.push_back(metric);
+    return all;
+  }
+  LossSettings loss_settings(const LossSettings& of_model) const override { return of_model.with({.loss = loss}); }
+
+  Head head(const TargetInfo& target, const LossSettings& /*loss*/, std::int64_t /*classes*/) const override {
+    return {.outputs = c10::multiply_integers(target.shape), .problem_type = "regression"};
+  }
+
+  std::unique_ptr<Objective> build(const DataInfo& data, const ModelOutput& output,
+                                   const Dataset* /*training_data*/) const override {
+    const Loss chosen = output.loss.loss.value_or(Loss::mse);
+    const bool is_scaled = data.kind == DataKind::table || data.target.mean != 0 || data.target.stddev != 1;
+    if (chosen == Loss::cross_entropy || (chosen == Loss::binary_cross_entropy && is_scaled) ||
+        output.loss.has_class_weights()) {
+      throw BadKey(
+          output.loss.has_class_weights() ? "class_weights" : "loss",
+          "is for classes, but the targets are numbers; leave it out, or set the data's task to classification");
+    }
+    require_output_for_each(data.target, output.shape);
+    return std::make_unique<Regression>(data.target, chosen);
+  }
+};
+
+}  // namespace
+
+Kind objectives::regression() { return kind<RegressionHparams>(); }
+
+void require_output_for_each(const TargetInfo& target, const std::vector<std::int64_t>& output) {
+  if (can_stand_for(output, target.shape)) return;
+  throw BadKey("", "gives ", shape_text(output), " for a sample, but the targets have shape ", shape_text(target.shape),
+               "; change its last layers");
+}
+
+Tensor Regression::summed_loss(const Tensors& outputs, const Batch& batch) const {
+  const Tensor values = outputs[0].reshape(batch.targets.sizes());
+  const Tensor targets = to_device_of(batch.targets, values).to(values.scalar_type());
+  return sum_of_loss(values, [&](std::int64_t reduction) {
+    switch (loss_) {
+      case Loss::mae: return at::l1_loss(values, targets, reduction);
+      case Loss::huber: return at::huber_loss(values, targets, reduction);
+      case Loss::binary_cross_entropy: return at::binary_cross_entropy_with_logits(values, targets, {}, {}, reduction);
+      default: return at::mse_loss(values, targets, reduction);
+    }
+  });
+}
+
+MetricList Regression::metrics() const {
+  return loss_ == Loss::binary_cross_entropy ? probability_metrics() : regression_metrics();
+}
+
+Scored Regression::score(const Tensors& outputs, const Batch& batch) const {
+  return {.outputs = outputs[0].reshape(batch.targets.sizes()),
+          .targets = to_device_of(batch.targets, outputs[0]),
+          .count = count_targets(batch)};
+}
+
+std::vector<PredictedColumn> Regression::predict(const Tensors& outputs, const Batch& /*batch*/,
+                                                 bool with_probabilities) const {
+  if (outputs.empty()) return value_columns(at::empty({0, c10::multiply_integers(target_.shape)}), with_probabilities);
+  const Tensor values = outputs[0].reshape({outputs[0].size(0), -1}).to(at::kCPU, at::kDouble);
+  if (loss_ == Loss::binary_cross_entropy) return value_columns(values.sigmoid(), with_probabilities);
+  const bool is_far_from_zero = std::abs(target_.mean) > 100 * target_.stddev;
+  return value_columns(values.mul(target_.stddev).add(target_.mean), with_probabilities, is_far_from_zero ? 15 : 9);
+}
+
+}  // namespace trainctl
