@@ -53,22 +53,29 @@ std::string named_classes(const DataInfo& info) {
 Draft draft_for_images(ImageFolder& folder) {
   constexpr std::int64_t largest_side = 64;  // Trains in minutes on a few cores.
   Draft draft{.largest_batch = 64};
-  if (const std::optional<SplitFolders> splits = find_splits(folder.path)) {
+  if (folder.labels) folder.labels = fs::absolute(*folder.labels).lexically_normal();
+  if (const std::optional<SplitFolders> splits = folder.labels ? std::nullopt : find_splits(folder.path)) {
     folder.path = splits->training;
     if (splits->evaluation) {
       draft.val_data = cat("  image_folder:\n    path: ", in_quotes(splits->evaluation->native()),
                            folder.skip_bad ? "\n    skip_bad: true\n" : "\n");
     }
   }
-  const auto images = std::static_pointer_cast<const ImageFiles>(folder.open({}));
+  const auto images = std::static_pointer_cast<const ImageFiles>(folder.open(drafting()));
   const Look look = look_at(*images);
   if (!folder.crop_size) folder.crop_size = {{std::min(look.shorter_side, largest_side)}};
   if (!folder.channels && !look.has_colour) folder.channels = 1;
   if (!folder.augmentation.random_crop && look.shorter_side > largest_side) folder.augmentation.random_crop = 0.5;
-  const std::string found = cat(counted(images->size(), "image"), " into ", images->info().target.num_classes,
-                                " classes: ", named_classes(images->info()));
-  log::info(folder.path, ": sorting ", found);
-  draft.about = cat("Sorts ", found, ". Their shorter side is about ", look.shorter_side, " pixels");
+  draft.target = images->info().target;
+  const std::string count = counted(images->size(), "image");
+  std::string what = cat("Predicts ", in_quotes(few_of(draft.target.columns)), " from ", count);
+  if (draft.target.has_classes()) {
+    const std::string found =
+        cat(count, " into ", draft.target.num_classes, " classes: ", named_classes(images->info()));
+    log::info(folder.path, ": sorting ", found);
+    what = "Sorts " + found;
+  }
+  draft.about = cat(what, ". Their shorter side is about ", look.shorter_side, " pixels");
   draft.data =
       cat(folder.augmentation.flip ? "" : "    # flip: true  # If a mirrored image is of the same class.\n",
           folder.augmentation.brightness > 0 ? "" : "    # brightness: 0.2  # Also contrast, saturation and hue.\n");

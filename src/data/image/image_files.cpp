@@ -36,6 +36,22 @@ FileSample telling_bytes(const fs::path& file) {
 
 }  // namespace
 
+void ImageFiles::take_targets_from(std::shared_ptr<const Dataset> table) {
+  table_ = std::move(table);
+  info_.target = table_->info().target;
+  info_.table = table_->info().table;
+}
+
+std::int64_t ImageFiles::label(std::int64_t index) const {
+  return table_ ? table_->label(sample(index).label) : sample(index).label;
+}
+
+std::vector<std::int64_t> ImageFiles::rows_of(std::span<const std::int64_t> indices) const {
+  std::vector<std::int64_t> rows(indices.size());
+  std::ranges::transform(indices, rows.begin(), [&](std::int64_t index) { return sample(index).label; });
+  return rows;
+}
+
 void ImageFiles::skip_bad_files() {
   constexpr std::size_t most_named = 20;
   std::vector<std::string> causes(samples_.size());
@@ -89,10 +105,26 @@ bool ImageFiles::fit_statistics() {
 }
 
 std::shared_ptr<const Dataset> ImageFiles::fitted_on(std::span<const std::int64_t> indices) const {
-  if (!unmeasured_) return nullptr;
-  DataInfo info = *unmeasured_;
-  fit_narrow_statistics(some_files(std::ssize(indices), indices), info);
-  return std::make_shared<ImageFiles>(std::move(info), samples_, augmentation_);
+  if (!unmeasured_ && !table_) return nullptr;
+  DataInfo info = unmeasured_.value_or(info_);
+  if (unmeasured_) fit_narrow_statistics(some_files(std::ssize(indices), indices), info);
+  const auto fitted = std::make_shared<ImageFiles>(std::move(info), samples_, augmentation_);
+  if (table_) {
+    const std::shared_ptr<const Dataset> table = table_->fitted_on(rows_of(indices));
+    fitted->take_targets_from(table ? table : table_);
+  }
+  return fitted;
+}
+
+void ImageFiles::take_identity_from_table(DataIdentity& identity) const {
+  const DataIdentity rows = table_->identify();
+  identity.targets.clear();
+  for (const Sample& image : samples_) {
+    const auto row = static_cast<std::size_t>(image.label);
+    identity.targets.push_back(rows.targets[row]);
+    if (!rows.groups.empty()) identity.groups.push_back(rows.groups[row]);
+    if (!rows.times.empty()) identity.times.push_back(rows.times[row]);
+  }
 }
 
 /// The key's parts are an image's name, which outlasts resizing, and its end, which outlasts a change of metadata.
@@ -106,7 +138,7 @@ DataIdentity ImageFiles::identify() const {
       const fs::path file = sample(index).file;
       const FileSample ends = telling_bytes(file);
       if (is_counted_name(file.stem(), size())) ++counted;
-      const std::string class_name = info_.target.name_of(label(index));
+      const std::string class_name = table_ ? "" : info_.target.name_of(label(index));
       const std::uint64_t name = xxh3_bits(cat(class_name, '/', file.stem()));
       const std::string_view end = std::string_view(ends.bytes).substr(ends.bytes.size() / 2);
       identity.keys[static_cast<std::size_t>(index)] = {
@@ -115,6 +147,7 @@ DataIdentity ImageFiles::identify() const {
       identity.targets[static_cast<std::size_t>(index)] = xxh3_bits(class_name);
     }
   });
+  if (table_) take_identity_from_table(identity);
   identity.has_counted_names = 2 * counted > size();
   identity.fingerprint = hex(hash_of_samples(identity));
   return identity;
@@ -122,6 +155,7 @@ DataIdentity ImageFiles::identify() const {
 
 Batch ImageFiles::gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const {
   Batch batch = labelled_batch(*this, indices);
+  if (table_) batch.targets = table_->gather(rows_of(indices), std::nullopt).targets;
   float* out = kernels::floats(batch.inputs[0]);
   for (const std::int64_t index : indices) {
     const std::string& file = sample(index).file;

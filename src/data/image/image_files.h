@@ -16,6 +16,8 @@ class ImageFiles final : public Dataset {
   ImageFiles(DataInfo info, std::vector<Sample> samples, const ImageAugmentation& augmentation = {})
       : info_(std::move(info)), samples_(std::move(samples)), augmentation_(augmentation) {}
 
+  /// From now on a sample's label is its row in `table`, which gives its targets.
+  void take_targets_from(std::shared_ptr<const Dataset> table);
   /// Tries every file, and leaves out and counts those that cannot be decoded.
   void skip_bad_files();
 
@@ -27,7 +29,7 @@ class ImageFiles final : public Dataset {
   std::int64_t size() const override { return std::ssize(samples_); }
   const DataInfo& info() const override { return info_; }
   DataIdentity identify() const override;
-  std::int64_t label(std::int64_t index) const override { return sample(index).label; }
+  std::int64_t label(std::int64_t index) const override;
   const Sample& sample(std::int64_t index) const { return samples_.at(static_cast<std::size_t>(index)); }
   Batch gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const override;
   std::shared_ptr<const Dataset> fitted_on(std::span<const std::int64_t> indices) const override;
@@ -35,8 +37,11 @@ class ImageFiles final : public Dataset {
  private:
   /// A few of the first `count` files, or of those at `indices`, spread evenly.
   std::vector<std::string> some_files(std::int64_t count, std::span<const std::int64_t> indices = {}) const;
+  std::vector<std::int64_t> rows_of(std::span<const std::int64_t> indices) const;
+  void take_identity_from_table(DataIdentity& identity) const;
 
   DataInfo info_;
+  std::shared_ptr<const Dataset> table_;
   std::vector<Sample> samples_;
   ImageAugmentation augmentation_;
   std::optional<DataInfo> unmeasured_;  ///< What `info_` was before its statistics were measured.

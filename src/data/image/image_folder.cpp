@@ -5,6 +5,7 @@
 #include "data/image/channel_statistics.h"
 #include "data/image/image_depth.h"
 #include "data/image/image_files.h"
+#include "data/image/image_labels.h"
 #include "data/image/image_layout.h"
 #include "data/image/image_listing.h"
 #include "io/tabular/name_index.h"
@@ -38,10 +39,45 @@ std::vector<std::string> class_names_for(const std::vector<ClassFolder>& classes
   }
 }
 
+/// With `is_new`, it gives `info` the folders for classes.
+std::vector<ImageFiles::Sample> samples_by_folder(const fs::path& root, const ModelNeeds& needs, bool is_new,
+                                                  DataInfo& info) {
+  if (!is_new && !info.target.has_classes()) {
+    throw BadKey("labels", "missing; the model's targets are not one class an image, so name a table that has them");
+  }
+  std::vector<ClassFolder> classes = list_class_folders(root);
+  if (is_new) {
+    require_classes(root, classes);
+    info.target = {.names = class_names_for(classes, needs)};
+    info.target.num_classes = std::ssize(info.target.names);
+  }
+  while (std::ssize(info.target.names) < info.target.num_classes) {
+    info.target.names.push_back(cat(info.target.names.size()));
+  }
+
+  std::vector<ImageFiles::Sample> samples;
+  const NameIndex labels(info.target.names);
+  for (ClassFolder& folder : classes) {
+    const auto label = labels.find(folder.name);
+    if (!label) {
+      refuse_splits(root);
+      throw Error(ExitCode::bad_data, root / folder.name, ": is none of the model's classes (",
+                  few_of(info.target.names), "); rename or remove it, or train a new head with load_ignore_keys");
+    }
+    for (std::string& file : folder.files) samples.push_back({std::move(file), static_cast<std::int64_t>(*label)});
+  }
+  return samples;
+}
+
 }  // namespace
 
 void ImageFolder::describe(Fields& f) {
-  f.required("path", path, "The folder that holds the classes' folders.");
+  f.required("path", path, "The folder that holds the classes' folders, or with `labels` the images.");
+  f("labels", labels, "A table with a row for each image, which gives the targets in place of the folders.",
+    {.since = 2});
+  f("file_column", file_column,
+    "Its column of file names, with or without their endings. Default: the one that has them.", {.since = 2});
+  f("target", target, "Its column to predict, or a list of them. Default: the only other one.", {.since = 2});
   f("crop_size", crop_size, "The side of a sample in pixels, or [height, width]. Default: the model's, or 224.",
     {.min = 1, .max = 16384});
   f("resize_size", resize_size,
@@ -75,6 +111,9 @@ void ImageFolder::describe(Fields& f) {
 }
 
 void ImageFolder::resolve(Checker& check) {
+  if (!labels && (target || file_column)) {
+    check.fail(target ? "target" : "file_column", "is a column of `labels`; name that table, or remove this key");
+  }
   if (channels && channels != 1 && channels != 3) check.fail("channels", "must be 1 or 3");
   if (bit_depth && bit_depth != 8 && bit_depth != 16) check.fail("bit_depth", "must be 8 or 16");
   if (!crop_size || !check.is_valid("crop_size")) return;
@@ -111,29 +150,16 @@ DataInfo ImageFolder::preprocessing(const Opening& opening) const {
 DatasetPtr ImageFolder::open(const Opening& opening) const {
   DataInfo info = preprocessing(opening);
   const fs::path root = located(opening);
-  std::vector<ClassFolder> classes = list_class_folders(root);
   const bool is_new = opening.fitted_images() == nullptr || opening.refits_targets;
-  if (is_new) {
-    require_classes(root, classes);
-    info.target = {.names = class_names_for(classes, opening.needs)};
-    info.target.num_classes = std::ssize(info.target.names);
+  std::shared_ptr<ImageFiles> images;
+  if (labels) {
+    ImageLabels listed = read_image_labels(*this, root, opening, is_new);
+    images = std::make_shared<ImageFiles>(std::move(info), std::move(listed.samples), augmentation);
+    images->take_targets_from(std::move(listed.table));
+  } else {
+    std::vector<ImageFiles::Sample> samples = samples_by_folder(root, opening.needs, is_new, info);
+    images = std::make_shared<ImageFiles>(std::move(info), std::move(samples), augmentation);
   }
-  while (std::ssize(info.target.names) < info.target.num_classes) {
-    info.target.names.push_back(cat(info.target.names.size()));
-  }
-
-  std::vector<ImageFiles::Sample> samples;
-  const NameIndex labels(info.target.names);
-  for (ClassFolder& folder : classes) {
-    const auto label = labels.find(folder.name);
-    if (!label) {
-      refuse_splits(root);
-      throw Error(ExitCode::bad_data, root / folder.name, ": is none of the model's classes (",
-                  few_of(info.target.names), "); rename or remove it, or train a new head with load_ignore_keys");
-    }
-    for (std::string& file : folder.files) samples.push_back({std::move(file), static_cast<std::int64_t>(*label)});
-  }
-  const auto images = std::make_shared<ImageFiles>(std::move(info), std::move(samples), augmentation);
   if (is_new && !bit_depth) images->fit_bit_depth();
   if (is_new && !mean && !stddev && images->fit_statistics()) {
     log::info(root, ": the images fill a small part of their 16 bits, so mean and std are measured on them");

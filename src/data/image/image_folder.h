@@ -2,6 +2,7 @@
 
 #include "data/dataset_hparams.h"
 #include "data/image/image_transform.h"
+#include "data/table/table.h"
 
 namespace trainctl {
 
@@ -9,8 +10,11 @@ namespace trainctl {
 struct ImageFolder final : OwnData {
   static constexpr std::string_view key = "image_folder";
   static constexpr std::string_view summary =
-      "Your own JPEG, PNG, WebP, TIFF and BMP images, in a subfolder for each class.";
+      "Your own JPEG, PNG, WebP, TIFF and BMP images, in a subfolder for each class or with a table of labels.";
 
+  std::optional<std::filesystem::path> labels;
+  std::optional<std::string> file_column;
+  std::optional<ColumnNames> target;
   std::optional<std::vector<std::int64_t>> crop_size;
   std::optional<std::int64_t> resize_size;
   std::optional<Interpolation> interpolation;

@@ -3,6 +3,7 @@ sources += files(
   'image_depth.cpp',
   'image_files.cpp',
   'image_folder.cpp',
+  'image_labels.cpp',
   'image_layout.cpp',
   'image_listing.cpp',
   'image_transform.cpp',
