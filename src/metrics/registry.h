@@ -11,6 +11,8 @@ MetricList class_metrics(bool is_binary);
 MetricList regression_metrics();
 /// Of logits against probabilities.
 MetricList probability_metrics();
+/// Of logits against any number of labels for each sample.
+MetricList label_metrics();
 MetricList next_token_metrics();
 MetricList masked_token_metrics();
 /// Of a loss that the model computes.

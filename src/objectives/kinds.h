@@ -6,6 +6,7 @@ namespace trainctl::objectives {
 
 Kind classification();
 Kind regression();
+Kind multi_label();
 Kind causal_lm();
 Kind masked_lm();
 

@@ -8,6 +8,7 @@ const Registry& ObjectiveHparams::registry() {
   static const Registry all{.kinds = {
                                 objectives::classification(),
                                 objectives::regression(),
+                                objectives::multi_label(),
                                 objectives::causal_lm(),
                                 objectives::masked_lm(),
                             }};
