@@ -12,6 +12,7 @@ namespace families {
 Kind bert();
 Kind gpt2();
 Kind llama();
+Kind distilbert();
 
 }  // namespace families
 

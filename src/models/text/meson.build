@@ -2,6 +2,7 @@ sources += files(
   'bert.cpp',
   'bert_keys.cpp',
   'decoder.cpp',
+  'distilbert.cpp',
   'encoder.cpp',
   'families.cpp',
   'gpt2.cpp',
