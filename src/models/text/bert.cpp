@@ -6,6 +6,11 @@
 namespace trainctl {
 
 void BertConfig::describe(Fields& f) {
+  describe_encoder(f);
+  f.pass_over({"pad_token_id"});
+}
+
+void BertConfig::describe_encoder(Fields& f) {
   f("num_hidden_layers", num_hidden_layers, "Number of blocks.", depth);
   f("hidden_size", hidden_size, "Width.", size);
   f("intermediate_size", intermediate_size, "Width inside a block's MLP.", size);
@@ -22,7 +27,6 @@ void BertConfig::describe(Fields& f) {
   f("tie_word_embeddings", tie_word_embeddings,
     "Must be true: the head for masked tokens uses the embedding's weight.");
   TransformerConfig::describe(f);
-  f.pass_over({"pad_token_id"});
 }
 
 void BertConfig::resolve(Checker& check) {

@@ -25,6 +25,9 @@ struct BertConfig : TransformerConfig {
   std::string_view own_type() const override { return "bert"; }
   std::int64_t positions() const override { return max_position_embeddings; }
   Architecture architecture() const override;
+
+ protected:
+  void describe_encoder(Fields& f);
 };
 
 }  // namespace trainctl

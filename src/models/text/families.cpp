@@ -7,6 +7,7 @@ const Registry& text_families() {
                                 families::bert(),
                                 families::gpt2(),
                                 families::llama(),
+                                families::roberta(),
                                 families::distilbert(),
                             }};
   return all;

@@ -13,6 +13,7 @@ Kind bert();
 Kind gpt2();
 Kind llama();
 Kind distilbert();
+Kind roberta();
 
 }  // namespace families
 

@@ -8,6 +8,7 @@ sources += files(
   'gpt2.cpp',
   'heads.cpp',
   'llama.cpp',
+  'roberta.cpp',
   'rope_settings.cpp',
   'transformer_config.cpp',
   'transformer_model.cpp',
