@@ -1,6 +1,7 @@
 #include "algorithms/batch_support.h"
 #include "algorithms/kinds.h"
 #include "core/hooks.h"
+#include "core/snapshot.h"
 
 namespace trainctl {
 namespace {
@@ -41,16 +42,15 @@ class SamOptimizer final : public Optimizer {
       state_.keeps_gradients_local = false;
       const Tensor clipping = state_.grad_scale.defined() ? state_.grad_scale : state_.grad_norm.new_ones({});
       const Tensor factor = clipping.mul(settings_.rho).div(clipping.mul(state_.grad_norm).add(settings_.epsilon));
-      // Copies bring the weights back to the bit, where a subtraction would let ranks drift apart.
-      std::vector<std::pair<Tensor, Tensor>> originals;
+      std::vector<Tensor> moved;
       for (const StoreEntry& entry : state_.tensors) {
-        if (!entry.tensor.grad().defined()) continue;
-        const Tensor weights = entry.tensor.tensor_data();
-        originals.emplace_back(weights, weights.clone());
-        weights.add_(entry.tensor.grad().mul(factor));
+        if (entry.tensor.grad().defined()) moved.push_back(entry.tensor);
       }
+      // Copies bring the weights back to the bit, where a subtraction would let ranks drift apart.
+      const Snapshot originals(moved);
+      for (const Tensor& weights : moved) weights.tensor_data().add_(weights.grad().mul(factor));
       StepGate gate = gradients();
-      for (const auto& [weights, original] : originals) weights.copy_(original);
+      originals.restore();
       return gate;
     });
   }

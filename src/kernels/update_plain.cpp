@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "core/snapshot.h"
 #include "kernels/update.h"
 
 namespace trainctl::kernels {
@@ -35,10 +36,11 @@ void plain_apply_updates(std::span<const Update> updates, const StepGate& gate) 
   const at::NoGradGuard no_grad;
   for (const Update& update : updates) {
     // Only the device knows whether the step counts, so it is taken, and then undone.
-    std::vector<std::pair<Tensor, Tensor>> originals;
+    std::optional<Snapshot> before;
     if (gate.is_skipped.defined()) {
-      originals.emplace_back(update.weights, update.weights.clone());
-      for (const Tensor& slot : update.slots) originals.emplace_back(slot, slot.clone());
+      std::vector<Tensor> changed(update.slots.begin(), update.slots.end());
+      changed.push_back(update.weights);
+      before.emplace(changed);
     }
     const Tensor grad = gate.scale.defined() ? update.grad.mul(gate.scale) : update.grad;
     const auto apply = [&](const auto& rule) {
@@ -46,7 +48,7 @@ void plain_apply_updates(std::span<const Update> updates, const StepGate& gate) 
       update.weights.mul_(rule.decay.shrink).sub_(step);
     };
     std::visit(apply, update.rule);
-    for (const auto& [tensor, original] : originals) tensor.copy_(original.where(gate.is_skipped, tensor));
+    if (before) before->restore_if(gate.is_skipped);
   }
 }
 

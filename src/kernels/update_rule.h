@@ -48,7 +48,7 @@ struct RmsPropRule {
   bool operator==(const RmsPropRule&) const = default;
 };
 
-/// One step of an optimizer, reduced to coefficients. All seven optimizers are one of these three.
+/// One step of an elementwise optimizer, reduced to coefficients.
 using UpdateRule = std::variant<SgdRule, AdamRule, RmsPropRule>;
 
 }  // namespace trainctl::kernels

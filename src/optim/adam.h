@@ -3,12 +3,12 @@
 #include <cmath>
 
 #include "config/checker.h"
-#include "optim/optimizer_hparams.h"
+#include "optim/elementwise.h"
 
 namespace trainctl {
 
 /// What optimizers with Adam's two moments share.
-struct MomentOptimizer : OptimizerHparams {
+struct MomentOptimizer : ElementwiseHparams {
   std::vector<double> betas = {0.9, 0.999};
   double eps = 1e-8;
 

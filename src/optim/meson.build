@@ -1,6 +1,7 @@
 sources += files(
+  'elementwise.cpp',
+  'group_optimizer.cpp',
   'registry.cpp',
-  'rule_optimizer.cpp',
   'scheduler.cpp',
   'timeline.cpp',
 )

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "optim/optimizer_hparams.h"
+#include "optim/elementwise.h"
 
 namespace trainctl {
 
-struct RmsProp final : OptimizerHparams {
+struct RmsProp final : ElementwiseHparams {
   static constexpr std::string_view key = "rmsprop";
   static constexpr std::string_view summary = "Divides the gradient by its running root mean square.";
 

@@ -43,4 +43,9 @@ struct Schedule {
   double rate(const Clock& clock) const;
 };
 
+/// The rate of a parameter group whose own is `group_lr`, when the schedule has turned `base_lr` into `scheduled`.
+inline double group_rate(double scheduled, double base_lr, double group_lr) {
+  return group_lr == base_lr ? scheduled : scheduled * group_lr / base_lr;
+}
+
 }  // namespace trainctl

@@ -1,11 +1,11 @@
 #pragma once
 
 #include "config/checker.h"
-#include "optim/optimizer_hparams.h"
+#include "optim/elementwise.h"
 
 namespace trainctl {
 
-struct Sgd : OptimizerHparams {
+struct Sgd : ElementwiseHparams {
   static constexpr std::string_view key = "sgd";
   static constexpr std::string_view summary =
       "Stochastic gradient descent, with weight decay as a term of the gradient.";

@@ -3,7 +3,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "optim/rule_optimizer.h"
+#include "optim/elementwise.h"
+#include "optim/group_optimizer.h"
 #include "optim/scheduler.h"
 #include "support/support.h"
 #include "support/tensors.h"
@@ -21,14 +22,15 @@ double rate_at(const std::string& key, const std::string& fields, const Timeline
 
 }  // namespace
 
-TEST_CASE("optimizers take Composer's steps: the plain twins in float64, the fused kernels in float32") {
+TEST_CASE("elementwise optimizers take Composer's steps: the plain twins in float64, the fused kernels in float32") {
   std::set<std::string> covered;
   for (const auto& example : nlohmann::json::parse(contents_of(GOLDEN_DIR "/optimizers.json"))) {
     covered.insert(example["optimizer"]);
     for (const auto& [type, tolerance] : {std::pair(at::kDouble, 1e-10), std::pair(at::kFloat, 2e-6)}) {
-      const auto hparams = entry<OptimizerHparams>(example["optimizer"], example["fields"].dump());
+      const std::shared_ptr hparams = entry<OptimizerHparams>(example["optimizer"], example["fields"].dump());
       const Tensor weights = tensor_of(example["initial_params"], type).requires_grad_();
-      RuleOptimizer optimizer(*hparams, {{"w", weights}});
+      CombinedOptimizer optimizer(hparams->lr);
+      optimizer.add_group(hparams, {{"w", weights}});
       for (std::size_t step = 0; step < example["lrs"].size(); ++step) {
         CAPTURE(example["name"].dump(), tolerance, step);
         weights.mutable_grad() = tensor_of(example["grads"][step], type);
@@ -37,13 +39,18 @@ TEST_CASE("optimizers take Composer's steps: the plain twins in float64, the fus
       }
     }
   }
-  CHECK(covered.size() == OptimizerHparams::registry().kinds.size());
+  for (const Kind& kind : OptimizerHparams::registry().kinds) {
+    const std::unique_ptr<Hparams> hparams = kind.make();
+    const bool is_elementwise = dynamic_cast<ElementwiseHparams*>(hparams.get()) != nullptr;
+    CHECK(covered.contains(std::string(kind.key)) == is_elementwise);
+  }
 }
 
 TEST_CASE("a parameter without a gradient is neither decayed nor counted") {
-  const auto hparams = entry<OptimizerHparams>("adamw", "{weight_decay: 0.5}");
+  const std::shared_ptr hparams = entry<OptimizerHparams>("adamw", "{weight_decay: 0.5}");
   const Tensor weights = tensor_of({1, 2}, at::kFloat).requires_grad_();
-  RuleOptimizer optimizer(*hparams, {{"w", weights}});
+  CombinedOptimizer optimizer(hparams->lr);
+  optimizer.add_group(hparams, {{"w", weights}});
   optimizer.step(0.1, [] { return StepGate(); });
   CHECK(distance(weights, tensor_of({1, 2}, at::kFloat)) == 0);
   CHECK(optimizer.state().at("w.step").item<std::int64_t>() == 0);

@@ -42,11 +42,10 @@ CallbackSite site_for(const Assembly& assembly, const Recipe& recipe) {
       recipe->algorithms.entries, [](const Selection::Entry& entry) { return split(entry.name, "+")[0] == "sam"; });
   site.optimizer = has_sam ? "sam" : recipe->optimizer.key();
   site.rates = [schedule = *assembly.schedule, groups = recipe->param_groups.all()](const Clock& clock) {
-    std::vector<double> rates(groups.size() + 1, schedule.rate(clock));
-    for (std::size_t i = 0; i < groups.size(); ++i) {
-      if (const double own = groups[i]->lr.value_or(schedule.base_rate); own != schedule.base_rate) {
-        rates[i + 1] = rates[0] * own / schedule.base_rate;
-      }
+    const double scheduled = schedule.rate(clock);
+    std::vector<double> rates = {scheduled};
+    for (const ParamGroup* group : groups) {
+      rates.push_back(group_rate(scheduled, schedule.base_rate, group->lr.value_or(schedule.base_rate)));
     }
     return rates;
   };

@@ -1,7 +1,10 @@
 #include "train/assembly/assemble_optimizer.h"
 
+#include <set>
+
 #include "base/log.h"
-#include "optim/rule_optimizer.h"
+#include "base/machine.h"
+#include "optim/group_optimizer.h"
 
 namespace trainctl {
 
@@ -23,7 +26,12 @@ TensorStore matching(const TensorStore& parameters, const std::vector<std::strin
   return found;
 }
 
-std::unique_ptr<OptimizerHparams> settings_of(const ParamGroup& group, const Choice<OptimizerHparams>& optimizer) {
+std::shared_ptr<const OptimizerHparams> chosen_settings(const Choice<OptimizerHparams>& optimizer) {
+  return std::static_pointer_cast<const OptimizerHparams>(optimizer.entries.at(0).hparams);
+}
+
+std::shared_ptr<const OptimizerHparams> settings_of(const ParamGroup& group,
+                                                    const Choice<OptimizerHparams>& optimizer) {
   std::unique_ptr<OptimizerHparams> copy(
       static_cast<OptimizerHparams*>(OptimizerHparams::registry().find(optimizer.key())->make().release()));
   const Fields original(*optimizer);
@@ -38,6 +46,63 @@ std::unique_ptr<OptimizerHparams> settings_of(const ParamGroup& group, const Cho
 TensorStore parameters_among(TensorStore tensors) {
   std::erase_if(tensors, [](const StoreEntry& entry) { return !entry.is_parameter; });
   return tensors;
+}
+
+/// Parameters that are trained with the same settings.
+struct ParameterGroup {
+  std::shared_ptr<const OptimizerHparams> settings;
+  std::vector<Parameter> parameters;
+};
+
+/// Moves those of `ungrouped` that `members` names into the result.
+std::vector<Parameter> take_members(std::vector<Parameter>& ungrouped, const TensorStore& members) {
+  const auto taken = std::ranges::stable_partition(ungrouped, [&](const Parameter& parameter) {
+    return std::ranges::count(members, parameter.name, &StoreEntry::name) == 0;
+  });
+  std::vector<Parameter> result(taken.begin(), taken.end());
+  ungrouped.erase(taken.begin(), taken.end());
+  return result;
+}
+
+/// The recipe's `param_groups`, and then one of all other parameters.
+std::vector<ParameterGroup> group_parameters(const Recipe& recipe, const TensorStore& tensors,
+                                             std::vector<Parameter> ungrouped) {
+  std::vector<ParameterGroup> groups;
+  for (const auto& entry : recipe->param_groups.entries) {
+    const auto& group = static_cast<const ParamGroup&>(*entry.hparams);
+    const std::string key = cat("param_groups.", entry.name, ".params");
+    TensorStore members = matching(parameters_among(tensors), group.params, recipe, key);
+    std::erase_if(members, [&](const StoreEntry& member) { return group.ndim && member.tensor.dim() != group.ndim; });
+    groups.push_back({settings_of(group, recipe->optimizer), take_members(ungrouped, members)});
+    // A draft's group for norms and biases is to hold for any model, and with any of them frozen.
+    const bool only_spares_decay = group.ndim && !group.lr && group.weight_decay == 0;
+    if (!groups.back().parameters.empty() || only_spares_decay) continue;
+    if (members.empty()) throw recipe.error_at(key, "matches no parameter of that ndim; change it, or remove it");
+    throw recipe.error_at(key, "all that it matches is frozen or in an earlier group; move it up, or remove it");
+  }
+  groups.push_back({chosen_settings(recipe->optimizer), std::move(ungrouped)});
+  return groups;
+}
+
+void keep_own_parameters(std::vector<ParameterGroup>& groups, const TensorStore& tensors, const Strategy& strategy) {
+  std::set<std::string> own;
+  for (const StoreEntry& entry : tensors) {
+    if (strategy.updates(entry)) own.insert(entry.name);
+  }
+  for (ParameterGroup& group : groups) {
+    std::erase_if(group.parameters, [&](const Parameter& parameter) { return !own.contains(parameter.name); });
+  }
+}
+
+void require_room_for_state(const std::vector<ParameterGroup>& groups) {
+  std::int64_t floats = 0;
+  for (const ParameterGroup& group : groups) {
+    for (const Parameter& parameter : group.parameters) {
+      floats += (2 * parameter.weights.numel()) + group.settings->state_size(parameter);
+    }
+  }
+  require_memory(4 * static_cast<double>(floats), "the model with its gradients and optimizer state",
+                 "make the model smaller");
 }
 
 }  // namespace
@@ -64,22 +129,17 @@ void freeze_parameters(const Recipe& recipe, const TensorStore& tensors, const s
 }
 
 std::unique_ptr<Optimizer> build_optimizer(const Recipe& recipe, const TensorStore& tensors, const Strategy& strategy) {
-  const TensorStore parameters = parameters_among(tensors);
-  auto optimizer = std::make_unique<RuleOptimizer>(*recipe->optimizer, tensors,
-                                                   [&](const StoreEntry& entry) { return strategy.updates(entry); });
-  optimizer->is_fused = recipe->precision.policy().use_fused_adam;
-  for (const auto& entry : recipe->param_groups.entries) {
-    const auto& group = static_cast<const ParamGroup&>(*entry.hparams);
-    const std::string key = cat("param_groups.", entry.name, ".params");
-    TensorStore members = matching(parameters, group.params, recipe, key);
-    std::erase_if(members, [&](const StoreEntry& entry) { return group.ndim && entry.tensor.dim() != group.ndim; });
-    const std::size_t added = optimizer->add_group(members, settings_of(group, recipe->optimizer));
-    // A draft's group for norms and biases is to hold for any model, and with any of them frozen.
-    const bool only_spares_decay = group.ndim && !group.lr && group.weight_decay == 0;
-    if (added > 0 || only_spares_decay) continue;
-    if (members.empty()) throw recipe.error_at(key, "matches no parameter of that ndim; change it, or remove it");
-    throw recipe.error_at(key, "all that it matches is frozen or in an earlier group; move it up, or remove it");
+  std::vector<Parameter> trained;
+  for (const StoreEntry& entry : tensors) {
+    if (entry.tensor.requires_grad()) trained.push_back({entry.name, entry.tensor});
   }
+  std::vector<ParameterGroup> groups = group_parameters(recipe, tensors, trained);
+  keep_own_parameters(groups, tensors, strategy);
+  require_room_for_state(groups);
+
+  const bool uses_fused_kernel = recipe->precision.policy().use_fused_adam;
+  auto optimizer = std::make_unique<CombinedOptimizer>(recipe->optimizer->lr, uses_fused_kernel);
+  for (const ParameterGroup& group : groups) optimizer->add_group(group.settings, group.parameters);
   return optimizer;
 }
 
