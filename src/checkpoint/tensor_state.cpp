@@ -24,6 +24,9 @@ void restore(const StoredTensor& stored, const std::string& place, const Tensor&
   tensor.tensor_data().copy_(at::from_blob(const_cast<char*>(stored.bytes.data()), stored.shape, *type));
 }
 
+/// Of a key of the optimizer's state, which is `<parameter>.<slot>`.
+std::string parameter_of(const std::string& key) { return key.substr(0, key.rfind('.')); }
+
 std::string few_names(const std::set<std::string>& names) { return few_of(std::vector(names.begin(), names.end())); }
 
 /// The stored tensors under `prefix`, by all their names without it.
@@ -146,7 +149,7 @@ void store_share(const TensorStore& model, const Optimizer* optimizer, const Str
   store_tensors(own, nullptr, checkpoint);
   if (optimizer == nullptr) return;
   for (const auto& [name, tensor] : optimizer->state()) {
-    if (with_state.contains(name.substr(0, name.rfind('.')))) {
+    if (with_state.contains(parameter_of(name))) {
       store_tensor(tensor, checkpoint.tensors["optimizer." + name]);
     }
   }
@@ -192,17 +195,19 @@ void restore_model(const Checkpoint& checkpoint, const std::string& name, const 
 void restore_optimizer(const Checkpoint& checkpoint, const std::string& name, const Optimizer& optimizer,
                        bool is_shard) {
   const NamedTensors state = optimizer.state();
+  std::set<std::string> own_parameters;
+  for (const auto& [key, tensor] : state) own_parameters.insert(parameter_of(key));
   std::set<std::string> different;
   const StoredByName stored = stored_under(checkpoint, "optimizer.");
   for (const auto& [key, tensor] : stored) {
-    if (!is_shard || state.contains(key)) different.insert(key);
+    if (!is_shard || own_parameters.contains(parameter_of(key))) different.insert(key);
   }
   for (const auto& [key, tensor] : state) {
     if (different.erase(key) == 0) different.insert(key);
   }
   if (!different.empty()) {
     throw Error(ExitCode::bad_recipe, "optimizer: keeps other state than ", name, " holds (", few_names(different),
-                "); keep the model, freeze and the optimizer as they were, or start a new run with load_path and "
+                "); keep the model, freeze and the optimizers as they were, or start a new run with load_path and "
                 "load_weights_only=true");
   }
   for (const auto& [key, tensor] : state) restore(*stored.at(key), cat(name, ": ", key), tensor);

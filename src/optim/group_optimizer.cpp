@@ -5,8 +5,7 @@
 
 namespace trainctl {
 
-void CombinedOptimizer::add_group(const std::shared_ptr<const OptimizerHparams>& settings,
-                                  const std::vector<Parameter>& parameters) {
+void CombinedOptimizer::add_group(const Choice<OptimizerHparams>& settings, const std::vector<Parameter>& parameters) {
   groups_.push_back({settings, settings->build(parameters)});
 }
 

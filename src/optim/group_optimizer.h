@@ -36,7 +36,7 @@ class CombinedOptimizer final : public Optimizer {
   explicit CombinedOptimizer(double base_lr, bool uses_fused_kernel = true)
       : base_lr_(base_lr), uses_fused_kernel_(uses_fused_kernel) {}
 
-  void add_group(const std::shared_ptr<const OptimizerHparams>& settings, const std::vector<Parameter>& parameters);
+  void add_group(const Choice<OptimizerHparams>& settings, const std::vector<Parameter>& parameters);
 
   void step(double lr, const Gradients& gradients) override;
   void uncount_step() override;
@@ -44,7 +44,7 @@ class CombinedOptimizer final : public Optimizer {
 
  private:
   struct Group {
-    std::shared_ptr<const OptimizerHparams> settings;
+    Choice<OptimizerHparams> settings;
     std::unique_ptr<GroupOptimizer> optimizer;
   };
 

@@ -21,6 +21,13 @@ struct OptimizerHparams : Hparams {
   virtual std::unique_ptr<GroupOptimizer> build(const std::vector<Parameter>& parameters) const = 0;
   /// How many floats of state `build` would allocate for the parameter.
   virtual std::int64_t state_size(const Parameter& parameter) const = 0;
+
+  /// Whether it can train the parameter. With `is_requested`, a group has chosen this optimizer for it by name.
+  virtual bool accepts(const Parameter& /*parameter*/, bool /*is_requested*/) const { return true; }
+  /// The optimizer for the parameters that this one does not accept.
+  virtual Choice<OptimizerHparams> fallback() const { return {}; }
+  /// Settings to suggest for fine-tuning, if the default `lr` would undo pretrained weights. Otherwise empty.
+  virtual std::string_view fine_tuning_advice() const { return {}; }
 };
 
 }  // namespace trainctl

@@ -31,7 +31,7 @@ void TrainerHparams::describe(Fields& f) {
   f("lora", lora, "Train low-rank changes to the model's layers, and keep its weights as they are.",
     {.optional = true, .full_paths_only = true});
   f("param_groups", param_groups,
-    "Rates and decays by pattern. A parameter belongs to the first group that matches it.",
+    "Rates, decays and optimizers by pattern. A parameter belongs to the first group that matches it.",
     {.full_paths_only = true, .is_sequence = true, .implied_entry = ParamGroup::key});
   f("schedulers", schedulers, "Factors of the learning rate. Several multiply.");
   f("algorithms", algorithms, "Changes to the model, the data or the step that make training faster or better.");
@@ -254,7 +254,7 @@ void TrainerHparams::resolve_algorithms(Checker& check) {
 
 void TrainerHparams::check_param_groups(Checker& check) const {
   if (!optimizer || !check.is_valid("optimizer") || optimizer->lr > 0) return;
-  if (std::ranges::any_of(param_groups.all(), [](const ParamGroup* group) { return group->lr > 0; })) {
+  if (std::ranges::any_of(param_groups.all(), [](const ParamGroup* group) { return group->lr_or(0) > 0; })) {
     check.fail("param_groups",
                "a group's rate follows the optimizer's, which is 0; raise that, and freeze what is not to be trained");
   }

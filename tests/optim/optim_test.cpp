@@ -16,6 +16,12 @@ Tensor tensor_of(std::vector<double> values, at::ScalarType type) {
   return at::from_blob(values.data(), {std::ssize(values)}, at::kDouble).to(type, false, true);
 }
 
+Choice<OptimizerHparams> optimizer_choice(const std::string& key, const std::string& fields) {
+  Choice<OptimizerHparams> choice;
+  choice.entries.push_back({key, entry<OptimizerHparams>(key, fields)});
+  return choice;
+}
+
 double rate_at(const std::string& key, const std::string& fields, const Timeline& timeline, const Clock& clock) {
   return entry<Scheduler>(key, fields)->multiplier({timeline, clock});
 }
@@ -27,7 +33,7 @@ TEST_CASE("elementwise optimizers take Composer's steps: the plain twins in floa
   for (const auto& example : nlohmann::json::parse(contents_of(GOLDEN_DIR "/optimizers.json"))) {
     covered.insert(example["optimizer"]);
     for (const auto& [type, tolerance] : {std::pair(at::kDouble, 1e-10), std::pair(at::kFloat, 2e-6)}) {
-      const std::shared_ptr hparams = entry<OptimizerHparams>(example["optimizer"], example["fields"].dump());
+      const auto hparams = optimizer_choice(example["optimizer"], example["fields"].dump());
       const Tensor weights = tensor_of(example["initial_params"], type).requires_grad_();
       CombinedOptimizer optimizer(hparams->lr);
       optimizer.add_group(hparams, {{"w", weights}});
@@ -47,7 +53,7 @@ TEST_CASE("elementwise optimizers take Composer's steps: the plain twins in floa
 }
 
 TEST_CASE("a parameter without a gradient is neither decayed nor counted") {
-  const std::shared_ptr hparams = entry<OptimizerHparams>("adamw", "{weight_decay: 0.5}");
+  const auto hparams = optimizer_choice("adamw", "{weight_decay: 0.5}");
   const Tensor weights = tensor_of({1, 2}, at::kFloat).requires_grad_();
   CombinedOptimizer optimizer(hparams->lr);
   optimizer.add_group(hparams, {{"w", weights}});

@@ -125,9 +125,10 @@ void complete(Assembly& assembly, const Recipe& recipe) {
   }
 
   freeze_parameters(recipe, state.tensors, state.model.trained);
+  const std::vector<Parameter> trained = trained_parameters(state.model);
   assembly.strategy = build_strategy(recipe, state, assembly.loader->dataset());
   state.strategy = assembly.strategy.get();
-  state.optimizer = build_optimizer(recipe, state.tensors, *assembly.strategy);
+  state.optimizer = build_optimizer(recipe, state.tensors, trained, *assembly.strategy);
   prepare_steps(state, recipe.hparams());
   assembly.hooks.begin(state);
 }

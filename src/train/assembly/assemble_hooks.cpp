@@ -45,7 +45,7 @@ CallbackSite site_for(const Assembly& assembly, const Recipe& recipe) {
     const double scheduled = schedule.rate(clock);
     std::vector<double> rates = {scheduled};
     for (const ParamGroup* group : groups) {
-      rates.push_back(group_rate(scheduled, schedule.base_rate, group->lr.value_or(schedule.base_rate)));
+      rates.push_back(group_rate(scheduled, schedule.base_rate, group->lr_or(schedule.base_rate)));
     }
     return rates;
   };

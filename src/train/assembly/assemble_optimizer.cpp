@@ -1,5 +1,6 @@
 #include "train/assembly/assemble_optimizer.h"
 
+#include <map>
 #include <set>
 
 #include "base/log.h"
@@ -26,15 +27,12 @@ TensorStore matching(const TensorStore& parameters, const std::vector<std::strin
   return found;
 }
 
-std::shared_ptr<const OptimizerHparams> chosen_settings(const Choice<OptimizerHparams>& optimizer) {
-  return std::static_pointer_cast<const OptimizerHparams>(optimizer.entries.at(0).hparams);
-}
-
-std::shared_ptr<const OptimizerHparams> settings_of(const ParamGroup& group,
-                                                    const Choice<OptimizerHparams>& optimizer) {
-  std::unique_ptr<OptimizerHparams> copy(
-      static_cast<OptimizerHparams*>(OptimizerHparams::registry().find(optimizer.key())->make().release()));
-  const Fields original(*optimizer);
+/// The group's own optimizer, or else the run's with the group's rate and decay.
+Choice<OptimizerHparams> optimizer_of(const ParamGroup& group, const Choice<OptimizerHparams>& of_run) {
+  if (group.optimizer) return group.optimizer;
+  Choice<OptimizerHparams> copy;
+  copy.entries.push_back({of_run.key(), OptimizerHparams::registry().find(of_run.key())->make()});
+  const Fields original(*of_run);
   for (const Field& field : Fields(*copy)) {
     if (field.shape == Field::Shape::value) field.read(original.find(field.name)->write());
   }
@@ -50,18 +48,24 @@ TensorStore parameters_among(TensorStore tensors) {
 
 /// Parameters that are trained with the same settings.
 struct ParameterGroup {
-  std::shared_ptr<const OptimizerHparams> settings;
+  Choice<OptimizerHparams> optimizer;
   std::vector<Parameter> parameters;
 };
 
-/// Moves those of `ungrouped` that `members` names into the result.
-std::vector<Parameter> take_members(std::vector<Parameter>& ungrouped, const TensorStore& members) {
-  const auto taken = std::ranges::stable_partition(ungrouped, [&](const Parameter& parameter) {
-    return std::ranges::count(members, parameter.name, &StoreEntry::name) == 0;
-  });
-  std::vector<Parameter> result(taken.begin(), taken.end());
-  ungrouped.erase(taken.begin(), taken.end());
-  return result;
+/// Moves the parameters that are `wanted` out of `from`.
+std::vector<Parameter> take_parameters(std::vector<Parameter>& from, const auto& wanted) {
+  std::vector<Parameter> taken;
+  std::ranges::copy_if(from, std::back_inserter(taken), wanted);
+  std::erase_if(from, wanted);
+  return taken;
+}
+
+/// Adds the group, and a second one if its optimizer leaves some parameters to a fallback.
+void append_group(std::vector<ParameterGroup>& groups, ParameterGroup group, bool is_requested) {
+  std::vector<Parameter> declined = take_parameters(
+      group.parameters, [&](const Parameter& parameter) { return !group.optimizer->accepts(parameter, is_requested); });
+  groups.push_back(group);
+  if (!declined.empty()) groups.push_back({group.optimizer->fallback(), std::move(declined)});
 }
 
 /// The recipe's `param_groups`, and then one of all other parameters.
@@ -73,15 +77,38 @@ std::vector<ParameterGroup> group_parameters(const Recipe& recipe, const TensorS
     const std::string key = cat("param_groups.", entry.name, ".params");
     TensorStore members = matching(parameters_among(tensors), group.params, recipe, key);
     std::erase_if(members, [&](const StoreEntry& member) { return group.ndim && member.tensor.dim() != group.ndim; });
-    groups.push_back({settings_of(group, recipe->optimizer), take_members(ungrouped, members)});
+    const std::vector<Parameter> parameters = take_parameters(ungrouped, [&](const Parameter& parameter) {
+      return std::ranges::count(members, parameter.name, &StoreEntry::name) > 0;
+    });
+    append_group(groups, {optimizer_of(group, recipe->optimizer), parameters}, static_cast<bool>(group.optimizer));
     // A draft's group for norms and biases is to hold for any model, and with any of them frozen.
     const bool only_spares_decay = group.ndim && !group.lr && group.weight_decay == 0;
-    if (!groups.back().parameters.empty() || only_spares_decay) continue;
+    if (!parameters.empty() || only_spares_decay) continue;
     if (members.empty()) throw recipe.error_at(key, "matches no parameter of that ndim; change it, or remove it");
     throw recipe.error_at(key, "all that it matches is frozen or in an earlier group; move it up, or remove it");
   }
-  groups.push_back({chosen_settings(recipe->optimizer), std::move(ungrouped)});
+  append_group(groups, {recipe->optimizer, std::move(ungrouped)}, false);
   return groups;
+}
+
+/// Says how many parameters each kind of optimizer has, unless the run's own has them all.
+void report_optimizers(const std::vector<ParameterGroup>& groups, const std::string& of_run) {
+  std::vector<std::string> kinds = {of_run};
+  std::map<std::string, std::int64_t> elements;
+  std::map<std::string, std::int64_t> tensors;
+  for (const auto& [optimizer, parameters] : groups) {
+    if (std::ranges::count(kinds, optimizer.key()) == 0) kinds.push_back(optimizer.key());
+    for (const Parameter& parameter : parameters) elements[optimizer.key()] += parameter.weights.numel();
+    tensors[optimizer.key()] += std::ssize(parameters);
+  }
+  if (kinds.size() == 1) return;
+  std::vector<std::string> shares;
+  shares.reserve(kinds.size());
+  for (const std::string& kind : kinds) {
+    shares.push_back(
+        cat(kind, " for ", counted(elements[kind], "parameter"), " in ", counted(tensors[kind], "tensor")));
+  }
+  log::info("optimizers: ", join(shares, "; "));
 }
 
 void keep_own_parameters(std::vector<ParameterGroup>& groups, const TensorStore& tensors, const Strategy& strategy) {
@@ -98,7 +125,7 @@ void require_room_for_state(const std::vector<ParameterGroup>& groups) {
   std::int64_t floats = 0;
   for (const ParameterGroup& group : groups) {
     for (const Parameter& parameter : group.parameters) {
-      floats += (2 * parameter.weights.numel()) + group.settings->state_size(parameter);
+      floats += (2 * parameter.weights.numel()) + group.optimizer->state_size(parameter);
     }
   }
   require_memory(4 * static_cast<double>(floats), "the model with its gradients and optimizer state",
@@ -128,18 +155,16 @@ void freeze_parameters(const Recipe& recipe, const TensorStore& tensors, const s
   for (const StoreEntry& entry : frozen) entry.tensor.requires_grad_(false);
 }
 
-std::unique_ptr<Optimizer> build_optimizer(const Recipe& recipe, const TensorStore& tensors, const Strategy& strategy) {
-  std::vector<Parameter> trained;
-  for (const StoreEntry& entry : tensors) {
-    if (entry.tensor.requires_grad()) trained.push_back({entry.name, entry.tensor});
-  }
+std::unique_ptr<Optimizer> build_optimizer(const Recipe& recipe, const TensorStore& tensors,
+                                           const std::vector<Parameter>& trained, const Strategy& strategy) {
   std::vector<ParameterGroup> groups = group_parameters(recipe, tensors, trained);
+  report_optimizers(groups, recipe->optimizer.key());
   keep_own_parameters(groups, tensors, strategy);
   require_room_for_state(groups);
 
   const bool uses_fused_kernel = recipe->precision.policy().use_fused_adam;
   auto optimizer = std::make_unique<CombinedOptimizer>(recipe->optimizer->lr, uses_fused_kernel);
-  for (const ParameterGroup& group : groups) optimizer->add_group(group.settings, group.parameters);
+  for (const ParameterGroup& group : groups) optimizer->add_group(group.optimizer, group.parameters);
   return optimizer;
 }
 

@@ -3,6 +3,7 @@
 #include "core/model.h"
 #include "core/optimizer.h"
 #include "core/strategy.h"
+#include "optim/parameter.h"
 #include "recipe/recipe.h"
 
 namespace trainctl {
@@ -10,7 +11,8 @@ namespace trainctl {
 /// Those that `freeze` names and, unless `trained` is empty, those that it does not.
 void freeze_parameters(const Recipe& recipe, const TensorStore& tensors, const std::vector<std::string>& trained);
 
-/// For the parameters that `strategy` gives to this rank, with their `param_groups`.
-std::unique_ptr<Optimizer> build_optimizer(const Recipe& recipe, const TensorStore& tensors, const Strategy& strategy);
+/// For those of `trained` that `strategy` gives to this rank, with their `param_groups`.
+std::unique_ptr<Optimizer> build_optimizer(const Recipe& recipe, const TensorStore& tensors,
+                                           const std::vector<Parameter>& trained, const Strategy& strategy);
 
 }  // namespace trainctl

@@ -5,8 +5,7 @@
 
 namespace trainctl {
 
-/// For a new run. Throws if a default would waste it: LoRA beside random weights, or SGD at a rate that undoes trained
-/// ones.
+/// For a new run. Throws if a default would waste it: LoRA beside random weights, or a rate that undoes trained ones.
 void check_starting_weights(const Recipe& recipe, const Inheritance& from);
 
 }  // namespace trainctl
