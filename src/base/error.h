@@ -15,7 +15,7 @@ enum class ExitCode : std::uint8_t {
   bad_recipe = 2,
   bad_data = 3,
   diverged = 4,
-  surroundings = 5,
+  environment = 5,
   interrupted = 75,
 };
 

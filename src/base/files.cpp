@@ -45,8 +45,8 @@ std::string_view remedy_for(const std::error_code& error) {
 void rename_durably(const fs::path& from, const fs::path& to) {
   std::error_code error;
   fs::rename(from, to, error);
-  if (error) fail_on(ExitCode::surroundings, to, "write", error);
-  File::to_read(folder_of(to), ExitCode::surroundings).sync();
+  if (error) fail_on(ExitCode::environment, to, "write", error);
+  File::to_read(folder_of(to), ExitCode::environment).sync();
 }
 
 }  // namespace
@@ -71,7 +71,7 @@ File::File(const fs::path& path, int flags, ExitCode blame, fs::path shown_as)
 }
 
 File File::to_read(const fs::path& path, ExitCode blame) { return {path, O_RDONLY, blame, path}; }
-File File::to_append(const fs::path& path) { return {path, O_RDWR | O_CREAT | O_APPEND, ExitCode::surroundings, path}; }
+File File::to_append(const fs::path& path) { return {path, O_RDWR | O_CREAT | O_APPEND, ExitCode::environment, path}; }
 
 File::File(File&& other) noexcept
     : path_(std::move(other.path_)), blame_(other.blame_), descriptor_(std::exchange(other.descriptor_, -1)) {}
@@ -124,7 +124,7 @@ bool File::try_lock() const {
 AtomicFile::AtomicFile(const fs::path& path)
     : path_(path),
       fragment_(fragment_for(path)),
-      file_(fragment_, O_WRONLY | O_CREAT | O_EXCL, ExitCode::surroundings, path) {}
+      file_(fragment_, O_WRONLY | O_CREAT | O_EXCL, ExitCode::environment, path) {}
 
 AtomicFile::~AtomicFile() { ::unlink(fragment_.c_str()); }
 
@@ -156,7 +156,7 @@ File wait_for_lock(const fs::path& path, std::string_view work) {
   File lock = File::to_append(path);
   for (int tries = 0; !lock.try_lock(); ++tries) {
     if (tries == 20) log::info("waiting for another process to finish ", work);
-    heed_stop_signal();
+    throw_if_stop_requested();
     note_activity();
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
   }
@@ -177,7 +177,7 @@ void replace_link(const fs::path& link, const fs::path& target) {
   const fs::path way = fs::relative(target, folder_of(link), error);
   if (!error) fs::create_symlink(way, fragment, error);
   if (error) {
-    throw Error(ExitCode::surroundings, link, ": cannot make the link: ", error.message(),
+    throw Error(ExitCode::environment, link, ": cannot make the link: ", error.message(),
                 "; on a file system without links, set save_latest_filename=None");
   }
   rename_durably(fragment, link);
@@ -187,7 +187,7 @@ void make_folder(const fs::path& folder) {
   if (folder.empty()) return;  // That of a bare file name.
   std::error_code error;
   fs::create_directories(folder, error);
-  if (error) fail_on(ExitCode::surroundings, folder, "make the folder", error);
+  if (error) fail_on(ExitCode::environment, folder, "make the folder", error);
 }
 
 void require_writable(const fs::path& folder) { AtomicFile(folder / "any-file").write("."); }

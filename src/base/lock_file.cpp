@@ -11,7 +11,7 @@ std::optional<LockFile> LockFile::acquire(const fs::path& path) {
   for (int tries = 0; tries <= 20; ++tries) {
     std::error_code absent;
     LockFile lock(path,
-                  fs::is_directory(path, absent) ? File::to_read(path, ExitCode::surroundings) : File::to_append(path));
+                  fs::is_directory(path, absent) ? File::to_read(path, ExitCode::environment) : File::to_append(path));
     if (lock.file_.try_lock() && lock.inode_ && lock.is_in_place()) return lock;
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }

@@ -92,7 +92,7 @@ std::string processor_name() { return value_in("/proc/cpuinfo", "model name"); }
 void require_memory(double bytes, std::string_view what, std::string_view remedy) {
   const auto available = static_cast<double>(memory_size());
   if (bytes <= available) return;
-  throw Error(ExitCode::surroundings, what, " needs ", significant(bytes / 1e9, 3),
+  throw Error(ExitCode::environment, what, " needs ", significant(bytes / 1e9, 3),
               " GB of memory, and this machine has ", significant(available / 1e9, 3), " GB; ", remedy);
 }
 

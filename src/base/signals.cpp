@@ -62,7 +62,7 @@ void release_stop_signals() {
   }
 }
 
-void heed_stop_signal() {
+void throw_if_stop_requested() {
   if (!stop_signal().empty()) {
     throw Error(ExitCode::interrupted, "stopped by ", stop_signal(), "; run the command again");
   }

@@ -14,7 +14,7 @@ std::string_view stop_signal();
 int stop_signal_number();
 
 /// Throws if a signal has asked the process to stop. It is for work that can simply be started again.
-void heed_stop_signal();
+void throw_if_stop_requested();
 
 /// Undoes `catch_stop_signals`, for while there is nothing to save.
 void release_stop_signals();

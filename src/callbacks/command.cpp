@@ -72,18 +72,18 @@ class Caller final : public Callback {
  public:
   Caller(const CommandSettings& settings, RunInfo run) : settings_(settings), run_(std::move(run)) {}
 
-  void observe(Event event, const State& state, Outlet& outlet) override {
+  void observe(Event event, const State& state, CallbackOutput& output) override {
     if (!is_chosen(name_of(event))) return;
     if (event == Event::batch_end && state.clock.batch % settings_.every != 0) return;
     if (event == Event::epoch_end && state.clock.epoch % settings_.every != 0) return;
     // A signal ends the program too, and must leave the run resumable.
     const bool has_failed =
-        dist::is_rank0() && !call(name_of(event), state, outlet.record, "") && stop_signal().empty();
-    if (settings_.may_stop_run() && dist::on_any_rank(has_failed)) outlet.stop_reason = "the command has failed";
+        dist::is_rank0() && !call(name_of(event), state, output.record, "") && stop_signal().empty();
+    if (settings_.may_stop_run() && dist::on_any_rank(has_failed)) output.stop_reason = "the command has failed";
   }
 
-  void conclude(const State& state, const Conclusion& conclusion) override {
-    if (is_chosen("run_end") && dist::is_rank0()) call("run_end", state, {}, conclusion.result);
+  void conclude(const State& state, const RunOutcome& outcome) override {
+    if (is_chosen("run_end") && dist::is_rank0()) call("run_end", state, {}, outcome.result);
   }
 
  private:

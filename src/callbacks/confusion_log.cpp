@@ -15,7 +15,7 @@ class ConfusionLog final : public Callback {
  public:
   ConfusionLog(fs::path file, const DataInfo& data) : file_(std::move(file)), data_(data) {}
 
-  void observe(Event event, const State& state, Outlet& /*outlet*/) override {
+  void observe(Event event, const State& state, CallbackOutput& /*output*/) override {
     if (event == Event::fit_start && state.clock.batch == 0) {
       fs::remove(file_);  // That of a run that is being replaced.
     }

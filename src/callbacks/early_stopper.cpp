@@ -20,7 +20,7 @@ class Stopper final : public Callback {
         saved_as_(cat(metric_, '/', enum_names<Direction>.at(static_cast<std::size_t>(direction_)), '/',
                       unit_name(patience_.unit))) {}
 
-  void observe(Event event, const State& state, Outlet& outlet) override {
+  void observe(Event event, const State& state, CallbackOutput& output) override {
     if (event != Event::eval_end || state.is_pausing) return;
     const double value = state.metrics.at(metric_);
     const double now = state.elapsed(patience_.unit);
@@ -29,7 +29,7 @@ class Stopper final : public Callback {
       best_ = value;
       best_time_ = now;
     } else if (now - best_time_ >= patience_.amount - rounding_slack) {
-      outlet.stop_reason = cat(metric_, " has not improved on ", significant(best_, 4), " for ", patience_.str());
+      output.stop_reason = cat(metric_, " has not improved on ", significant(best_, 4), " for ", patience_.str());
     }
   }
 

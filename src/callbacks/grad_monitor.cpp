@@ -17,20 +17,20 @@ class GradientLog final : public Callback {
  public:
   explicit GradientLog(bool logs_layers) : logs_layers_(logs_layers) {}
 
-  void observe(Event event, const State& state, Outlet& outlet) override {
+  void observe(Event event, const State& state, CallbackOutput& output) override {
     if (event == Event::after_train_batch) measure(state);  // Under sam the last pass counts: it gives the update.
     if (event != Event::batch_end) return;
     const std::vector<double> values = std::exchange(numbers_, std::nullopt).value().get();
     const double clipping = is_clipped_ ? values.back() : 1;
-    outlet.record.emplace_back("grad_l2_norm/step", clipping * values[0]);
+    output.record.emplace_back("grad_l2_norm/step", clipping * values[0]);
     if (!logs_layers_) return;
 
     // Under ZeRO or a pipeline, no rank has all the gradients.
     std::string own;
     for (std::size_t i = 0; i < names_.size(); ++i) own += cat(clipping * values[i + 1], ' ', names_[i], '\n');
-    for (const std::string& line : split(join(dist::from_all_ranks(own), ""), "\n")) {
+    for (const std::string& line : split(join(dist::all_gather_bytes(own), ""), "\n")) {
       if (!line.empty()) {
-        outlet.record.emplace_back("layer_grad_l2_norm/" + line.substr(line.find(' ') + 1),
+        output.record.emplace_back("layer_grad_l2_norm/" + line.substr(line.find(' ') + 1),
                                    std::strtod(line.c_str(), nullptr));
       }
     }

@@ -15,8 +15,8 @@ class Limit final : public Callback {
 
   Limit(Event event, Check check) : event_(event), check_(std::move(check)) {}
 
-  void observe(Event event, const State& state, Outlet& outlet) override {
-    if (event == event_ && !state.is_pausing && outlet.stop_reason.empty()) outlet.stop_reason = check_(state);
+  void observe(Event event, const State& state, CallbackOutput& output) override {
+    if (event == event_ && !state.is_pausing && output.stop_reason.empty()) output.stop_reason = check_(state);
   }
 
  private:

@@ -8,10 +8,10 @@ namespace {
 
 class EpochLoss final : public Callback {
  public:
-  void observe(Event event, const State& state, Outlet& outlet) override {
+  void observe(Event event, const State& state, CallbackOutput& output) override {
     const auto [sum, steps] = state.epoch_losses;
     if (event == Event::epoch_end && steps > 0) {
-      outlet.record.emplace_back("loss/train_epoch", sum / static_cast<double>(steps));
+      output.record.emplace_back("loss/train_epoch", sum / static_cast<double>(steps));
     }
   }
 };

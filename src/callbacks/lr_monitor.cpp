@@ -22,13 +22,13 @@ class RateLog final : public Callback {
     prefix_ = cat("lr-", classes.contains(site.optimizer) ? classes.at(site.optimizer) : site.optimizer, "/group");
   }
 
-  void observe(Event event, const State& state, Outlet& outlet) override {
+  void observe(Event event, const State& state, CallbackOutput& output) override {
     if (event != Event::batch_end) return;
     Clock next = state.clock;
     if (next.sample_in_epoch >= state.samples_per_epoch) next.finish_epoch();
     const std::vector<double> rates = rates_(next);
     for (std::size_t group = 0; group < rates.size(); ++group) {
-      outlet.record.emplace_back(cat(prefix_, group), rates[group]);
+      output.record.emplace_back(cat(prefix_, group), rates[group]);
     }
   }
 

@@ -32,7 +32,7 @@ class MemoryLog final : public Callback {
  public:
   explicit MemoryLog(const MemoryMonitor& settings) : settings_(settings) {}
 
-  void observe(Event event, const State& state, Outlet& outlet) override {
+  void observe(Event event, const State& state, CallbackOutput& output) override {
     const Time interval = settings_.interval;
     const Event due = interval.unit == Unit::batch ? Event::batch_end : Event::epoch_end;
     const bool is_due = event == due ? state.clock.in(interval.unit) % interval.count() == 0
@@ -42,7 +42,7 @@ class MemoryLog final : public Callback {
     const ProcessMemory own = process_memory();
     Metrics values = state.model.device.is_cpu() ? Metrics{{"active_mem", own.allocated}} : gpu_memory();
     values.insert(values.end(), {{"resident_mem", own.resident}, {"peak_resident_mem", own.peak_resident}});
-    for (const auto& [name, value] : values) outlet.record.emplace_back("memory/" + name, value);
+    for (const auto& [name, value] : values) output.record.emplace_back("memory/" + name, value);
   }
 
  private:

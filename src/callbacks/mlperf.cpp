@@ -102,7 +102,7 @@ class Submission final : public Callback {
     }
   }
 
-  void observe(Event event, const State& state, Outlet& /*outlet*/) override {
+  void observe(Event event, const State& state, CallbackOutput& /*output*/) override {
     if (event == Event::init) initialize();
     if (event == Event::fit_start) start(state);
     if (!file_ || is_stopped_) return;
@@ -125,9 +125,8 @@ class Submission final : public Callback {
     write();
   }
 
-  void conclude(const State& /*state*/, const Conclusion& conclusion) override {
-    const bool can_go_on =
-        conclusion.status == "interrupted" || conclusion.status == "paused" || conclusion.status == "failed";
+  void conclude(const State& /*state*/, const RunOutcome& outcome) override {
+    const bool can_go_on = outcome.status == "interrupted" || outcome.status == "paused" || outcome.status == "failed";
     if (!file_ || is_stopped_ || can_go_on) return;
     stop("aborted");
     write();
@@ -169,8 +168,7 @@ class Submission final : public Callback {
     constexpr double patience = 600;
     if (settings_.cache_clear_cmd && dist::is_local_rank0()) {
       if (const std::string failure = run_program(*settings_.cache_clear_cmd, "", patience); !failure.empty()) {
-        throw Error(ExitCode::surroundings, "callbacks.mlperf.cache_clear_cmd: ", failure,
-                    "; correct it, or remove it");
+        throw Error(ExitCode::environment, "callbacks.mlperf.cache_clear_cmd: ", failure, "; correct it, or remove it");
       }
     }
     note(point, "cache_clear", settings_.cache_clear_cmd.has_value());

@@ -13,7 +13,7 @@ class ProgressDisplay final : public Callback {
  public:
   explicit ProgressDisplay(Stream stream) : stream_(stream), bar_(stream) {}
 
-  void observe(Event event, const State& state, Outlet& /*outlet*/) override {
+  void observe(Event event, const State& state, CallbackOutput& /*output*/) override {
     switch (event) {
       case Event::fit_start:
         since_start_.restart();

@@ -36,7 +36,7 @@ class ThroughputMeter final : public Callback {
  public:
   ThroughputMeter(std::int64_t window, std::int64_t ignored_steps) : window_(window), ignored_steps_(ignored_steps) {}
 
-  void observe(Event event, const State& state, Outlet& outlet) override {
+  void observe(Event event, const State& state, CallbackOutput& output) override {
     if (event == Event::fit_start || event == Event::eval_end) lap_.restart();
     if (event == Event::before_dataloader) before_ = state.clock;
     if (event == Event::batch_end) {
@@ -48,12 +48,12 @@ class ThroughputMeter final : public Callback {
       epoch_ = epoch_ + step;
       marks_.push_back(marks_.empty() ? step : marks_.back() + step);
       if (std::ssize(marks_) <= window_) return;
-      (marks_.back() - marks_.front()).log_as("throughput/step", outlet.record);
+      (marks_.back() - marks_.front()).log_as("throughput/step", output.record);
       marks_.pop_front();
     }
     if (event == Event::epoch_end) {
-      std::exchange(epoch_, {}).log_as("throughput/epoch", outlet.record);
-      outlet.record.emplace_back("wall_clock_train", total_seconds_);
+      std::exchange(epoch_, {}).log_as("throughput/epoch", output.record);
+      output.record.emplace_back("wall_clock_train", total_seconds_);
     }
   }
 

@@ -52,7 +52,7 @@ class Timer final : public Callback {
   explicit Timer(const TimerSettings& settings)
       : settings_(settings), steps_to_ignore_(settings.ignore_num_train_steps) {}
 
-  void observe(Event event, const State& state, Outlet& outlet) override {
+  void observe(Event event, const State& state, CallbackOutput& output) override {
     const auto seconds_of = [&](const Laps& laps) {
       wait_for_device(state.model.device);
       return laps.running.seconds();
@@ -70,7 +70,7 @@ class Timer final : public Callback {
         break;
       case Event::epoch_end:
         train_epoch_.add(std::exchange(epoch_seconds_, 0));
-        if (is_due) report("Train", state, train_epoch_, train_step_, epoch_steps_, outlet);
+        if (is_due) report("Train", state, train_epoch_, train_step_, epoch_steps_, output);
         epoch_steps_ = 0;
         break;
       case Event::eval_start:
@@ -83,7 +83,7 @@ class Timer final : public Callback {
         break;
       case Event::eval_end:
         test_epoch_.add(seconds_of(test_epoch_));
-        if (is_due && settings_.log_eval) report("Test", state, test_epoch_, test_step_, test_step_.count, outlet);
+        if (is_due && settings_.log_eval) report("Test", state, test_epoch_, test_step_, test_step_.count, output);
         break;
       default: break;
     }
@@ -97,8 +97,8 @@ class Timer final : public Callback {
 
  private:
   static void report(std::string_view mode, const State& state, const Laps& whole, const Laps& step, std::int64_t steps,
-                     Outlet& outlet) {
-    outlet.record.insert(outlet.record.end(), {{"time/" + whole.name, whole.last}, {"time/" + step.name, step.mean()}});
+                     CallbackOutput& output) {
+    output.record.insert(output.record.end(), {{"time/" + whole.name, whole.last}, {"time/" + step.name, step.mean()}});
     if (dist::is_rank0()) {
       log::info("[Epoch ", state.clock.epoch, " / ", mode, "]: ", whole.text(), " | ", step.text(), " | ",
                 counted(steps, "step"));

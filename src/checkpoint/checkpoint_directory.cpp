@@ -66,7 +66,7 @@ std::vector<fs::path> CheckpointDirectory::all_entries() const {
     paths.push_back(entry->path());
   }
   if (error && path_exists(folder_) && fs::is_directory(folder_)) {
-    throw Error(ExitCode::surroundings, folder_, ": cannot list the folder: ", error.message(), "; check the disk");
+    throw Error(ExitCode::environment, folder_, ": cannot list the folder: ", error.message(), "; check the disk");
   }
   std::ranges::sort(paths);
   return paths;

@@ -45,7 +45,7 @@ bool link_as(const fs::path& file, const fs::path& original) {
   std::error_code error;
   fs::create_hard_link(original, fragment.path(), error);
   if (!error) fs::rename(fragment.path(), file, error);
-  if (!error) File::to_read(file.parent_path() / ".", ExitCode::surroundings).sync();
+  if (!error) File::to_read(file.parent_path() / ".", ExitCode::environment).sync();
   return !error;
 }
 

@@ -40,7 +40,7 @@ void print_output(std::string_view text) {
   if (text.empty()) return;
   const bool is_written = std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0;
   if (!is_written && errno != EPIPE) {
-    throw Error(ExitCode::surroundings, "stdout: cannot write: ", std::generic_category().message(errno),
+    throw Error(ExitCode::environment, "stdout: cannot write: ", std::generic_category().message(errno),
                 "; send it elsewhere");
   }
 }
@@ -75,7 +75,7 @@ void require_replaceable(const fs::path& file, std::string_view product,
                          const std::function<bool(std::string_view start)>& is_product) {
   constexpr std::size_t looked_at = 1U << 16U;
   if (!path_exists(file)) return;
-  const std::string start = File::to_read(file, ExitCode::surroundings).take(looked_at);
+  const std::string start = File::to_read(file, ExitCode::environment).take(looked_at);
   if (start.empty() || is_product(start)) return;
   throw Error(ExitCode::bad_recipe, "-o: ", file, " exists, and is no earlier ", product,
               "; name another file, or remove that one");

@@ -23,7 +23,7 @@ void Fields::refuse(std::initializer_list<std::string_view> names, std::string_v
   for (const std::string_view name : names) add(name, reason, {}).shape = Field::Shape::refused;
 }
 
-void Fields::pass_over(std::initializer_list<std::string_view> names) {
+void Fields::ignore(std::initializer_list<std::string_view> names) {
   for (const std::string_view name : names) add(name, "No effect.", {}).shape = Field::Shape::inert;
 }
 

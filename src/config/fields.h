@@ -155,7 +155,7 @@ class Fields {
   void refuse(std::initializer_list<std::string_view> names, std::string_view reason);
 
   /// Keys of another program that mean nothing here. They take any value, and the manual lists them.
-  void pass_over(std::initializer_list<std::string_view> names);
+  void ignore(std::initializer_list<std::string_view> names);
 
   auto begin() const { return fields_.begin(); }
   auto end() const { return fields_.end(); }

@@ -25,7 +25,7 @@ at::ScalarType Autocast::type_on(at::DeviceType device) {
   return at::autocast::is_autocast_enabled(device) ? at::autocast::get_autocast_dtype(device) : at::kFloat;
 }
 
-std::optional<at::ScalarType> Autocast::gpu_product_type(at::Device device) {
+std::optional<at::ScalarType> Autocast::gpu_matmul_type(at::Device device) {
   if (device.is_cpu() || has_lists || type_on(device.type()) == at::kFloat) return std::nullopt;
   return type_on(device.type());
 }

@@ -18,7 +18,7 @@ class Autocast {
   static at::ScalarType type_on(at::DeviceType device);
 
   /// The lower type that a GPU's products are sure to take. Nothing on the CPU, in float32, or under a policy's lists.
-  static std::optional<at::ScalarType> gpu_product_type(at::Device device);
+  static std::optional<at::ScalarType> gpu_matmul_type(at::Device device);
 
   /// Whether a policy's lists are laid over autocast's own.
   static inline bool has_lists = false;

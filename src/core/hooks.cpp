@@ -30,10 +30,10 @@ void Hooks::fire(Event event, State& state) {
   const auto run_callbacks = [&] {
     for (const auto& [name, callback] : callbacks_) {
       const Span span(Work::logging, span_name("callback", name, event));
-      callback->observe(event, state, outlet_);
+      callback->observe(event, state, output_);
     }
   };
-  if (observer_) observer_->before_hooks(event, state, outlet_);
+  if (observer_) observer_->before_hooks(event, state, output_);
   if (event == Event::eval_start) {
     for (const auto& logger : loggers_) logger->flush();
   }
@@ -50,7 +50,7 @@ void Hooks::tell_algorithms(Event event, State& state) {
     const Span span(Work::algorithms, span_name("algorithm", name, event));
     algorithm->apply(event, state);
   }
-  std::ranges::move(state.notes, std::back_inserter(outlet_.record));
+  std::ranges::move(state.notes, std::back_inserter(output_.record));
   state.notes.clear();
 }
 
@@ -70,7 +70,7 @@ std::map<std::string, NamedTensors> Hooks::tensors() const {
   return all;
 }
 
-void Hooks::publish(LogLevel level, const Clock& clock) { publish(level, clock, std::exchange(outlet_.record, {})); }
+void Hooks::publish(LogLevel level, const Clock& clock) { publish(level, clock, std::exchange(output_.record, {})); }
 
 void Hooks::publish(LogLevel level, const Clock& clock, const Metrics& record) const {
   const Span span(Work::logging, "loggers");
@@ -85,7 +85,7 @@ void Hooks::finish() const {
   for (const auto& logger : loggers_) logger->finish();
 }
 
-void Hooks::conclude(const State& state, const Conclusion& conclusion,
+void Hooks::conclude(const State& state, const RunOutcome& outcome,
                      const std::function<void(const std::exception_ptr&)>& on_failure) const {
   const auto attempt = [&](const auto& action) {
     try {
@@ -95,9 +95,9 @@ void Hooks::conclude(const State& state, const Conclusion& conclusion,
     }
   };
   if (observer_) attempt([&] { observer_->conclude(); });
-  for (const auto& callback : callbacks_) attempt([&] { callback.hook->conclude(state, conclusion); });
-  for (const auto& logger : loggers_) attempt([&] { logger->end(conclusion); });
-  if (conclusion.status != "failed") attempt([&] { finish(); });  // For the files that they have just offered.
+  for (const auto& callback : callbacks_) attempt([&] { callback.hook->conclude(state, outcome); });
+  for (const auto& logger : loggers_) attempt([&] { logger->end(outcome); });
+  if (outcome.status != "failed") attempt([&] { finish(); });  // For the files that they have just offered.
 }
 
 std::string Hooks::records() const {

@@ -33,23 +33,23 @@ class Algorithm : public Hook {
 };
 
 /// All that a callback can do to a run.
-struct Outlet {
+struct CallbackOutput {
   Metrics record;           ///< Added to the record of the current step, epoch or evaluation.
   std::string stop_reason;  ///< Set it to end the run after the current step.
 };
 
 class Callback : public Hook {
  public:
-  virtual void observe(Event event, const State& state, Outlet& outlet) = 0;
+  virtual void observe(Event event, const State& state, CallbackOutput& output) = 0;
   /// Called after the last checkpoint, even if the run has failed. So it must take part in no collective.
-  virtual void conclude(const State& /*state*/, const Conclusion& /*conclusion*/) {}
+  virtual void conclude(const State& /*state*/, const RunOutcome& /*outcome*/) {}
 };
 
 /// The profiler's view of events, which lets it tell the hooks' time from the loop's.
 class Observer {
  public:
   virtual ~Observer() = default;
-  virtual void before_hooks(Event event, const State& state, Outlet& outlet) = 0;
+  virtual void before_hooks(Event event, const State& state, CallbackOutput& output) = 0;
   virtual void after_hooks(Event event) = 0;
   virtual void conclude() = 0;
 };
@@ -69,14 +69,14 @@ class Hooks {
   void fire(Event event, State& state);
   /// For algorithms alone, when the event must undo what they did but has not really come.
   void tell_algorithms(Event event, State& state);
-  Outlet& outlet() { return outlet_; }
+  CallbackOutput& output() { return output_; }
   /// Hands the current record to the loggers, and starts a new one.
   void publish(LogLevel level, const Clock& clock);
   void publish(LogLevel level, const Clock& clock, const Metrics& record) const;
   void keep(const Artifact& artifact) const;
   void finish() const;
   /// Each hook has its turn, though an earlier one has failed.
-  void conclude(const State& state, const Conclusion& conclusion,
+  void conclude(const State& state, const RunOutcome& outcome,
                 const std::function<void(const std::exception_ptr&)>& on_failure) const;
   std::string records() const;
 
@@ -97,7 +97,7 @@ class Hooks {
   std::unique_ptr<Observer> observer_;
   std::vector<std::shared_ptr<Logger>> loggers_;
   std::map<std::string, Hook*> by_name_;
-  Outlet outlet_;
+  CallbackOutput output_;
 };
 
 }  // namespace trainctl

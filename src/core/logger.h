@@ -63,7 +63,7 @@ class Logger {
   /// Returns when everything is delivered.
   virtual void finish() { flush(); }
   /// Called after `finish`, once the result is known.
-  virtual void end(const Conclusion& /*conclusion*/) {}
+  virtual void end(const RunOutcome& /*outcome*/) {}
   /// A JSON array for the line on stdout, or nothing.
   virtual std::string records() const { return {}; }
 };

@@ -28,7 +28,7 @@ struct RunInfo {
 };
 
 /// How a run has ended.
-struct Conclusion {
+struct RunOutcome {
   std::string status;
   std::string result;  ///< As JSON.
 };

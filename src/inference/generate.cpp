@@ -136,7 +136,7 @@ void generate(const std::string& checkpoint, const GenerateOptions& options, Byt
   if (!options.hides_prompt) output.write(options.prompt);
   TextOutput writer(output, options.stops);
   for (std::int64_t step = 0; step < options.max_new_tokens; ++step) {
-    heed_stop_signal();
+    throw_if_stop_requested();
     const Tensor scores = scorer.next_scores(text);
     if (!scores.isfinite().all().item<bool>()) {
       throw Error(ExitCode::bad_data, run.name, ": its scores are not finite; use another checkpoint");

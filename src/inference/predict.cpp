@@ -40,7 +40,7 @@ void predict(const std::string& checkpoint, const fs::path& input, const Predict
   while (const DatasetPtr portion = feed->next(ids)) {
     Loader loader(portion, {.batch_size = batch_size, .buckets_lengths = !model.device.is_cpu()}, loading);
     for (std::int64_t done = 0; loader.has_batch_at(done); done += batch_size) {
-      heed_stop_signal();
+      throw_if_stop_requested();
       const Batch batch = loader.fetch(0, done);
       const Tensors outputs = model.forward(batch, Mode::eval);
       writer.write(model.objective->predict(outputs, batch, options.with_probabilities),

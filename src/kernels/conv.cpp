@@ -92,7 +92,7 @@ Tensor library_conv2d(const Tensor& input, const Tensor& weight, const Tensor& b
     return library_conv2d(at::constant_pad_nd(input, {padding, padding, padding, padding}), weight, bias, {stride, 0},
                           dilation, groups);
   }
-  const auto lower = weight.scalar_type() == at::kFloat ? Autocast::gpu_product_type(input.device()) : std::nullopt;
+  const auto lower = weight.scalar_type() == at::kFloat ? Autocast::gpu_matmul_type(input.device()) : std::nullopt;
   return at::conv2d(input.to(lower.value_or(input.scalar_type()), false, false, channels_last),
                     lower ? as_cudnn_filter(weight, *lower) : weight, bias, at::IntArrayRef{stride, stride},
                     at::IntArrayRef{padding, padding}, at::IntArrayRef{dilation, dilation}, groups);

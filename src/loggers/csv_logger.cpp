@@ -75,7 +75,7 @@ class CsvWriter final : public Logger {
   /// Writes the file again with more columns. That happens a few times a run: at the first step, epoch and evaluation.
   void widen(std::size_t old_header, std::size_t more) {
     flush();
-    File old = File::to_read(path_, ExitCode::surroundings);
+    File old = File::to_read(path_, ExitCode::environment);
     old.take(old_header + 1);
     AtomicFile wider(path_);
     wider.write(header_ + '\n');

@@ -17,8 +17,8 @@ class Expendable final : public Logger {
   void flush() override {
     attempt([&] { logger_->flush(); });
   }
-  void end(const Conclusion& conclusion) override {
-    attempt([&] { logger_->end(conclusion); });
+  void end(const RunOutcome& outcome) override {
+    attempt([&] { logger_->end(outcome); });
   }
   std::string records() const override { return logger_ ? logger_->records() : ""; }
 

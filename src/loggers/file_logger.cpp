@@ -84,8 +84,8 @@ class TextLog final : public Logger {
 
   void flush() override { write_out(false); }
 
-  void end(const Conclusion& conclusion) override {
-    capture(Stream::out, conclusion.result);
+  void end(const RunOutcome& outcome) override {
+    capture(Stream::out, outcome.result);
     since_offered_.reset();
     write_out(true);
   }

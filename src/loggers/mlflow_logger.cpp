@@ -83,10 +83,10 @@ class Sender final : public Logger {
     thread_ = std::thread([this, history = std::make_shared<MetricsReader>(start.history)] { work(*history); });
   }
 
-  void end(const Conclusion& conclusion) override {
+  void end(const RunOutcome& outcome) override {
     wake([&] {
-      final_status_ = conclusion.status == "interrupted" || conclusion.status == "paused" ? "KILLED" : "FINISHED";
-      if (conclusion.status == "failed" || conclusion.status == "diverged") final_status_ = "FAILED";
+      final_status_ = outcome.status == "interrupted" || outcome.status == "paused" ? "KILLED" : "FINISHED";
+      if (outcome.status == "failed" || outcome.status == "diverged") final_status_ = "FAILED";
     });
     constexpr double longest_after_signal = 3;
     bool has_said_so = false;

@@ -17,7 +17,7 @@ namespace {
 template <class T>
 void concatenate_over_ranks(std::vector<T>& values) {
   const std::string all =
-      join(dist::from_all_ranks({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)}), "");
+      join(dist::all_gather_bytes({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)}), "");
   values.resize(all.size() / sizeof(T));
   all.copy(reinterpret_cast<char*>(values.data()), all.size());
 }
@@ -37,7 +37,7 @@ Layout layout_of_all_ranks(const MetricState& state) {
   for (const auto& [name, samples] : state.samples) own += cat("samples ", name, '\n');
 
   Layout layout;
-  for (const std::string& line : split(join(dist::from_all_ranks(own), ""), "\n")) {
+  for (const std::string& line : split(join(dist::all_gather_bytes(own), ""), "\n")) {
     if (line.empty()) continue;
     const std::vector<std::string> words = split(line, " ");
     if (words[0] == "sum") layout.sums.insert(words[1]);
@@ -65,7 +65,7 @@ void merge_over_ranks(MetricState& state) {
   for (const auto& [name, size] : layout.sums_by_output) {
     std::vector<double>& values = state.sums_by_output[name];
     values.resize(size);
-    dist::world().sum(at::from_blob(values.data(), {std::ssize(values)}, at::kDouble))();
+    dist::world().all_reduce(at::from_blob(values.data(), {std::ssize(values)}, at::kDouble))();
   }
   for (const std::string& name : layout.samples) concatenate_over_ranks(state.samples[name]);
 }

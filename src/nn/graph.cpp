@@ -106,7 +106,7 @@ Tensor Graph::run_again_for_gradients(const Tensor& input, const Context& contex
 Tensors Graph::run(const Tensors& given, const Context& context) {
   EdgeValues edges;
   edges.write(inputs, given);
-  const std::optional<at::ScalarType> product_type = Autocast::gpu_product_type(context.device);
+  const std::optional<at::ScalarType> product_type = Autocast::gpu_matmul_type(context.device);
   for (std::size_t i = 0; i < steps.size(); ++i) {
     const Step& step = steps[i];
     Context own = context;

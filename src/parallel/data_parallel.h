@@ -24,7 +24,7 @@ class DataParallel final : public Replicated {
 
   std::int64_t grad_accum_;
   SyncStrategy sync_;
-  std::optional<dist::GradientAverager> averager_;
+  std::optional<dist::DdpReducer> averager_;
   std::optional<GradientShards> gradient_shards_;
   bool is_watching_ = false;
 };

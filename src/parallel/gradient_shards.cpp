@@ -22,7 +22,7 @@ void GradientShards::send(int owner) {
   if (bucket.parameters.empty()) return;
   for (; under_way_.size() > 1; under_way_.pop_front()) under_way_.front()();
   const dist::Pending wait =
-      dist::as_one(bucket.gradients, [&](const Tensor& flat) { return group_.sum_into(owner, flat); });
+      dist::coalesced(bucket.gradients, [&](const Tensor& flat) { return group_.reduce(owner, flat); });
   under_way_.emplace_back([this, bucket, owner, wait] {
     wait();
     for (std::size_t i = 0; owner == group_.rank() && i < bucket.parameters.size(); ++i) {

@@ -69,7 +69,7 @@ void in_microbatches(State& state, std::int64_t count, std::int64_t data_ranks,
     for (const StoreEntry& entry : state.tensors) entry.tensor.mutable_grad().reset();
     buffers.restore();
     if (found >= most) {
-      throw Error(ExitCode::surroundings, "out of memory, even for ", has_batch_norm ? "two samples" : "one sample",
+      throw Error(ExitCode::environment, "out of memory, even for ", has_batch_norm ? "two samples" : "one sample",
                   " at a time; make the model or the samples smaller, or use a pipeline");
     }
     found = std::min(2 * found, most);

@@ -55,7 +55,7 @@ void Replicated::finish_step(State& state) {
 
 void Replicated::sum_gradients(const State& state) const {
   if (copies_.size() > 1) {
-    dist::in_buckets(gradients_of(state.tensors), [&](const Tensor& flat) { return copies_.sum(flat); });
+    dist::in_buckets(gradients_of(state.tensors), [&](const Tensor& flat) { return copies_.all_reduce(flat); });
   }
 }
 
@@ -83,7 +83,7 @@ void Replicated::Totals::add(const Tensor& summed_loss) { loss_.add_(summed_loss
 
 void Replicated::Totals::start_summing() {
   if (loss_.is_cpu()) sums_[loss].copy_(loss_);
-  wait_ = dist::world().sum(sums_);
+  wait_ = dist::world().all_reduce(sums_);
 }
 
 Tensor Replicated::Totals::finish(State& state) const {

@@ -58,7 +58,7 @@ Tensor fused_norm_over(const dist::Group& group, const Tensor& images, const ker
   const Tensor sums = at::cat({own_mean, own_variance, own_mean.new_ones({1})}).to(at::kDouble);
   sums.narrow(0, channels, channels).addcmul_(sums.narrow(0, 0, channels), sums.narrow(0, 0, channels));
   sums.mul_(is_padding ? 0 : x.numel() / channels);
-  group.sum(sums)();
+  group.all_reduce(sums)();
 
   const Tensor count = sums.narrow(0, 2 * channels, 1).clamp_min(1);
   const Tensor moments = sums.narrow(0, 0, 2 * channels).div(count).view({2, channels});
@@ -74,7 +74,7 @@ Tensor fused_norm_over(const dist::Group& group, const Tensor& images, const ker
         at::batch_norm_backward_reduce(grad, x, mean, inverse_std, weight, true, true, true);
     if (!to_input) return {Tensor(), of_weight, of_bias};
     const Tensor both = at::stack({sum, centred_sum});
-    group.sum(both)();
+    group.all_reduce(both)();
     // Padding had no part in the statistics.
     if (is_padding) return {at::zeros_like(x), of_weight, of_bias};
     return {at::batch_norm_backward_elemt(grad, x, mean, inverse_std, weight, both[0], both[1], count.to(at::kInt)),

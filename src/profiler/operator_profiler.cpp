@@ -111,7 +111,7 @@ void OperatorProfiler::stop(const Clock& clock, const SharedClock& shared, Trace
   result->save(raw.path());
   json trace = json::parse(path_exists(raw.path()) ? read_file(raw.path()) : "", nullptr, false);
   if (!trace.is_object()) {
-    throw Error(ExitCode::surroundings, raw.path(),
+    throw Error(ExitCode::environment, raw.path(),
                 ": LibTorch's profiler has written no whole trace; check the disk, or turn the torch_prof keys off");
   }
   if (settings_.with_flops) add_flops(trace.at("traceEvents"), *result);

@@ -54,13 +54,13 @@ class Profiler final : public Observer {
     if (settings.operators.is_on()) operators_.emplace(settings.operators, site_.run, site_.has_gpu);
   }
 
-  void before_hooks(Event event, const State& state, Outlet& outlet) override {
+  void before_hooks(Event event, const State& state, CallbackOutput& output) override {
     if (event == Event::fit_start) start_run(state);
     if (event == Event::before_dataloader || event == Event::eval_start || event == Event::fit_end) {
       if (action_ == ProfilerAction::record_and_save || event == Event::fit_end) save();
     }
     if (event == Event::before_dataloader) start_step(state);
-    if (event == Event::batch_end) end_step(state, outlet);
+    if (event == Event::batch_end) end_step(state, output);
     if (!recorder_) return;
     // Once its last node has run, backward only waits for the other ranks' gradients.
     if (event == Event::after_backward && dist::is_distributed()) {
@@ -121,7 +121,7 @@ class Profiler final : public Observer {
     if (steps_ == 1) recorder_->breakdown() = {};  // The first step plans kernels and claims memory.
   }
 
-  void end_step(const State& state, Outlet& outlet) {
+  void end_step(const State& state, CallbackOutput& output) {
     ++steps_;
     last_step_ = state.clock;
     if (recorder_) recorder_->breakdown().count_step();
@@ -129,7 +129,7 @@ class Profiler final : public Observer {
     if (action_ == ProfilerAction::record && ends_epoch && settings_.schedule) {
       action_ = ProfilerAction::record_and_save;
     }
-    if (operators_) outlet.record.emplace_back("profiler/state", static_cast<int>(action_));
+    if (operators_) output.record.emplace_back("profiler/state", static_cast<int>(action_));
   }
 
   void start_writing(const State& state) {

@@ -45,7 +45,7 @@ void SharedClock::align() {
   const double steady = microseconds_of<std::chrono::steady_clock>();
   // Drift between machines is corrected at every call, but rank 0's own clock never jumps.
   const double shared = offset_ == 0 ? microseconds_of<std::chrono::system_clock>() : steady + offset_;
-  const std::vector<std::string> readings = dist::from_all_ranks(cat(steady, ' ', shared, ' ', machine));
+  const std::vector<std::string> readings = dist::all_gather_bytes(cat(steady, ' ', shared, ' ', machine));
 
   // The ranks of one machine have one steady clock, so they take the reading of its first, and agree exactly.
   constexpr double longest_barrier = 1e6;

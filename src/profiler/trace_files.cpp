@@ -68,7 +68,7 @@ JsonTraceFiles::JsonTraceFiles(const JsonTraces& settings, const RunInfo& run, c
 
 void JsonTraceFiles::save(const Clock& clock, const std::string& events, bool continues_run,
                           const ArtifactOffer& offer) {
-  const std::string all = merged_.empty() ? "" : join(dist::from_all_ranks(events), ",\n");
+  const std::string all = merged_.empty() ? "" : join(dist::all_gather_bytes(events), ",\n");
   folder_.add(clock, cat("[\n", events, closing), offer);
   const bool adds_to_old = std::exchange(has_saved_, true) || continues_run;
   if (merged_.empty()) return;

@@ -112,7 +112,7 @@ void require_success(CURLcode result, const Handle& handle, const std::string& u
     throw Error(ExitCode::bad_data, place, "the server answered ", status, "; check the address");
   }
   if (result == CURLE_PEER_FAILED_VERIFICATION) {
-    throw Error(ExitCode::surroundings, place,
+    throw Error(ExitCode::environment, place,
                 "the server's certificate is not trusted; for a private authority, set SSL_CERT_FILE");
   }
   if (result == CURLE_URL_MALFORMAT || result == CURLE_UNSUPPORTED_PROTOCOL) {

@@ -44,7 +44,7 @@ void write_if_possible(const fs::path& path, std::string_view text) {
 }
 
 bool matches(const fs::path& path, const HubFile& expected) {
-  File file = File::to_read(path, ExitCode::surroundings);
+  File file = File::to_read(path, ExitCode::environment);
   if (expected.size && file.size() != expected.size) return false;
   const bool is_git_blob = is_hex(expected.etag, 40);
   if (!is_git_blob && !is_hex(expected.etag, 64)) {

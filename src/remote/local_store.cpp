@@ -23,7 +23,7 @@ class LocalStore final : public ObjectStore {
 
   std::optional<std::string> get_text(const std::string& name) override {
     if (!exists(name)) return std::nullopt;
-    return File::to_read(path_of(name), ExitCode::surroundings).take(longest_text);
+    return File::to_read(path_of(name), ExitCode::environment).take(longest_text);
   }
 
  private:
@@ -37,7 +37,7 @@ class LocalStore final : public ObjectStore {
   }
 
   static void copy(const fs::path& from, const fs::path& to, std::int64_t chunk_size, DownloadBar* bar) {
-    File source = File::to_read(from, ExitCode::surroundings);
+    File source = File::to_read(from, ExitCode::environment);
     AtomicFile target(to);
     const std::int64_t size = source.size();
     std::int64_t done = 0;

@@ -93,12 +93,12 @@ Run::Answer Run::ask(const std::string& endpoint, const std::string& body, std::
   const std::string reason = reason_in(answer, members);
   if (!reason.empty()) message += ": " + in_quotes(as_value(reason));
   if (answer.status == 401 || answer.status == 403) {
-    throw Error(ExitCode::surroundings, message,
+    throw Error(ExitCode::environment, message,
                 "; set MLFLOW_TRACKING_TOKEN, or MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, if it wants "
                 "credentials");
   }
   if (code == "INVALID_PARAMETER_VALUE") throw Rejection(message);
-  throw Error(ExitCode::surroundings, message, members.is_object() ? "" : ", and not as MLflow does");
+  throw Error(ExitCode::environment, message, members.is_object() ? "" : ", and not as MLflow does");
 }
 
 std::string Run::find_experiment(const std::string& name) const {

@@ -35,7 +35,7 @@ inline constexpr std::size_t most_metrics_a_request = 1000;
 /// The server has understood a request and will never take it.
 class Rejection : public Error {
  public:
-  explicit Rejection(const std::string& message) : Error(ExitCode::surroundings, message) {}
+  explicit Rejection(const std::string& message) : Error(ExitCode::environment, message) {}
 };
 
 struct RunDescription {

@@ -35,7 +35,7 @@ fs::path RemoteFolder::fetch(const std::string& name) const {
       throw absent();
     }
   } catch (const TransientFailure& failure) {
-    throw Error(ExitCode::surroundings, failure.what(), "; check the network, and run the command again");
+    throw Error(ExitCode::environment, failure.what(), "; check the network, and run the command again");
   }
   return file;
 }

@@ -20,7 +20,7 @@ std::string endpoint() {
   std::string address = variable_or("HF_ENDPOINT", "https://huggingface.co");
   while (address.ends_with('/')) address.pop_back();
   if (!is_http_url(address)) {
-    throw Error(ExitCode::surroundings, "HF_ENDPOINT: is not an http or https address; correct it");
+    throw Error(ExitCode::environment, "HF_ENDPOINT: is not an http or https address; correct it");
   }
   return address;
 }
@@ -134,7 +134,7 @@ fs::path Repository::get(const std::string& file, std::int64_t retries) {
 void Repository::report_missing(std::string_view what) const {
   if (!cache_) throw Error(ExitCode::bad_data, name_, ": the folder has no ", what, "; name one that has");
   if (!why_offline_.empty()) {
-    throw Error(ExitCode::surroundings, name_, ": is no folder, its ", what, " is not in the cache, and ", why_offline_,
+    throw Error(ExitCode::environment, name_, ": is no folder, its ", what, " is not in the cache, and ", why_offline_,
                 ", or name a folder");
   }
   throw Error(ExitCode::bad_data, name_, ": is no folder, and the Hub has no ", what,
@@ -159,7 +159,7 @@ std::optional<fs::path> Repository::ask_hub(const std::string& file, std::int64_
     return std::nullopt;
   }
   if (commit_.empty()) {
-    throw Error(ExitCode::surroundings, without_credentials(request.url),
+    throw Error(ExitCode::environment, without_credentials(request.url),
                 ": the answer names no commit, so it is not the Hub's; check HF_ENDPOINT and any proxy");
   }
   fs::path place = cache_->place_of(commit_, file);
@@ -169,7 +169,7 @@ std::optional<fs::path> Repository::ask_hub(const std::string& file, std::int64_
                     {.progress_bar = !is_switched_on("HF_HUB_DISABLE_PROGRESS_BARS"), .retries = retries});
     }
   } catch (const TransientFailure& failure) {
-    throw Error(ExitCode::surroundings, failure.what(), "; check the network, and run the command again to continue");
+    throw Error(ExitCode::environment, failure.what(), "; check the network, and run the command again to continue");
   }
   return place;
 }
@@ -182,7 +182,7 @@ std::optional<HttpHeaders> Repository::headers_of(HttpRequest& request, std::int
     } catch (const TransientFailure&) {
       throw;
     } catch (const Error& failure) {
-      if (has_answered_ || failure.code() != ExitCode::surroundings) throw;
+      if (has_answered_ || failure.code() != ExitCode::environment) throw;
       why_offline_ = cat("the Hub cannot be reached (", failure.what(), "); check the network");
       return;
     }

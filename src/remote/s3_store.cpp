@@ -131,7 +131,7 @@ class S3Store final : public ObjectStore {
   }
 
   void upload(const fs::path& file, const std::string& name) override {
-    File source = File::to_read(file, ExitCode::surroundings);
+    File source = File::to_read(file, ExitCode::environment);
     const auto part_size = static_cast<std::size_t>(std::max(least_part_size, (source.size() / most_parts) + 1));
     if (std::cmp_less_equal(source.size(), part_size)) {
       put_text(name, source.take(part_size));
@@ -167,7 +167,7 @@ class S3Store final : public ObjectStore {
       const std::string chunk = body_of(
           send(name, [&] { return part.answer.valid() ? part.answer.get() : client_.GetObject(part.request); }));
       if (std::ssize(chunk) != std::min(options.chunk_size, size - done)) {
-        throw Error(ExitCode::surroundings, address_of(name),
+        throw Error(ExitCode::environment, address_of(name),
                     ": the server did not send the range that was asked for; try again");
       }
       target.write(chunk);
@@ -275,7 +275,7 @@ class S3Store final : public ObjectStore {
     const std::string place = address_of(name) + ": ";
     if (error.GetErrorType() == Aws::S3::S3Errors::NETWORK_CONNECTION) {
       if (error.GetMessage().starts_with("curlCode: 60")) {
-        throw Error(ExitCode::surroundings, place,
+        throw Error(ExitCode::environment, place,
                     "the server's certificate is not trusted; for a private authority, set SSL_CERT_FILE");
       }
       throw TransientFailure(place, "the store cannot be reached (", error.GetMessage(), ")");
@@ -287,12 +287,12 @@ class S3Store final : public ObjectStore {
     }
     auto headers = error.GetResponseHeaders();
     if (const std::string& region = headers["x-amz-bucket-region"]; !region.empty() && region != region_) {
-      throw Error(ExitCode::surroundings, place, answer, ", and the bucket is in ", in_quotes(region), ", not ",
-                  region_, "; set AWS_REGION, or the store's region");
+      throw Error(ExitCode::environment, place, answer, ", and the bucket is in ", in_quotes(region), ", not ", region_,
+                  "; set AWS_REGION, or the store's region");
     }
     // Amazon denies a request for an absent object, unless the caller may list the bucket.
     const bool is_denied = status == 401 || status == 403;
-    throw Error(ExitCode::surroundings, place, answer,
+    throw Error(ExitCode::environment, place, answer,
                 is_denied ? "; check the credentials in the variables that key_environ and secret_environ name, and "
                             "that they may read, write and list the bucket"
                           : "; check container, region and host");

@@ -11,7 +11,7 @@ namespace trainctl {
 
 void pause_unless_stopped(std::int64_t seconds) {
   for (const Stopwatch waited; waited.seconds() < static_cast<double>(seconds);) {
-    heed_stop_signal();
+    throw_if_stop_requested();
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
   }
 }

@@ -14,7 +14,7 @@ namespace trainctl {
 class TransientFailure : public Error {
  public:
   template <class... Parts>
-  explicit TransientFailure(const Parts&... parts) : Error(ExitCode::surroundings, parts...) {}
+  explicit TransientFailure(const Parts&... parts) : Error(ExitCode::environment, parts...) {}
 };
 
 /// Throws as soon as a signal asks the process to stop.

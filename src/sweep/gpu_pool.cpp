@@ -22,7 +22,7 @@ GpuPool::GpuPool(const std::optional<std::string>& devices, std::int64_t ranks_p
   }
   capacity_ = std::ssize(free_);
   if (capacity_ == 0) {
-    const ExitCode code = devices ? ExitCode::bad_recipe : ExitCode::surroundings;
+    const ExitCode code = devices ? ExitCode::bad_recipe : ExitCode::environment;
     const char* source = devices ? "--devices names " : "this machine has ";
     throw Error(code, "-n: ", ranks_per_run, " ranks need a GPU each, but ", source, sets[0].size(), "; lower it");
   }

@@ -49,7 +49,7 @@ pid_t start(const Launch& launch, const std::optional<std::string>& gpus, std::v
   if (::getppid() == parent && ::dup2(output, STDOUT_FILENO) >= 0 && ::dup2(output, STDERR_FILENO) >= 0) {
     ::execve("/proc/self/exe", argv.data(), envp.data());
   }
-  ::_exit(static_cast<int>(ExitCode::surroundings));
+  ::_exit(static_cast<int>(ExitCode::environment));
 }
 
 std::string last_line(const fs::path& path, std::int64_t start) {
@@ -116,7 +116,7 @@ void launch_all(const std::vector<Launch>& launches, const Sharing& sharing,
     if (const auto child = running.extract(::waitpid(-1, &status, WNOHANG))) {
       const auto& [position, log_start, own_gpus] = child.mapped();
       if (own_gpus) gpus->give_back(*own_gpus);
-      const ExitCode code = WIFEXITED(status) ? static_cast<ExitCode>(WEXITSTATUS(status)) : ExitCode::surroundings;
+      const ExitCode code = WIFEXITED(status) ? static_cast<ExitCode>(WEXITSTATUS(status)) : ExitCode::environment;
       ended({position, code, last_line(log_of(launches[position]), log_start)});
     } else {
       std::this_thread::sleep_for(std::chrono::milliseconds(5));

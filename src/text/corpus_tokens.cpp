@@ -105,7 +105,7 @@ class CorpusEncoder {
   }
 
   void show_progress(const fs::path& file, std::size_t more_bytes) {
-    heed_stop_signal();
+    throw_if_stop_requested();
     bytes_read_ += static_cast<double>(more_bytes);
     if (!progress_.is_due()) return;
     progress_.show(cat("tokenising ", file.filename()),

@@ -120,7 +120,7 @@ std::shared_ptr<const TokenFile> write_entry(const Entry& entry, std::int64_t wi
   std::error_code absent;
   fs::permissions(entry.tokens(), fs::perms::owner_read | fs::perms::owner_write, absent);
   if (auto tokens = TokenFile::if_current(entry.tokens(), width, stamp)) return tokens;
-  throw Error(ExitCode::surroundings, entry.tokens(),
+  throw Error(ExitCode::environment, entry.tokens(),
               ": was removed as soon as it was written; set XDG_CACHE_HOME to a folder that lasts");
 }
 

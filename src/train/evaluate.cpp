@@ -27,7 +27,7 @@ void add_baselines(const MetricSet& measured, const std::string& label, Metrics&
 void record(const Metrics& metrics, State& state, Hooks& hooks) {
   for (const auto& [key, value] : metrics) {
     state.metrics[key] = value;
-    hooks.outlet().record.emplace_back(key, value);
+    hooks.output().record.emplace_back(key, value);
   }
 }
 

@@ -9,13 +9,13 @@
 namespace trainctl {
 
 Error explain(const std::exception_ptr& failure) {
-  Error out_of_memory(ExitCode::surroundings,
+  Error out_of_memory(ExitCode::environment,
                       "out of memory; lower train_batch_size or eval_batch_size, set grad_accum to auto or a larger "
                       "number, or make the model smaller");
   const std::string bug =
       "this is a bug in trainctl; please report it with the recipe, and the output under --python_log_level DEBUG";
   const auto gpu_failure = [](const std::string& cause) {
-    return Error(ExitCode::surroundings, "device: the GPU failed (", cause,
+    return Error(ExitCode::environment, "device: the GPU failed (", cause,
                  "); check it with nvidia-smi, or add --device cpu");
   };
   if (is_out_of_memory(failure)) return out_of_memory;
@@ -24,10 +24,10 @@ Error explain(const std::exception_ptr& failure) {
   } catch (const Error& error) {
     return error;
   } catch (const fs::filesystem_error& error) {
-    return Error(ExitCode::surroundings, error.path2().empty() ? error.path1() : error.path2(), ": ",
+    return Error(ExitCode::environment, error.path2().empty() ? error.path1() : error.path2(), ": ",
                  error.code().message(), "; check the disk");
   } catch (const std::system_error& error) {
-    return Error(ExitCode::surroundings, "the system refused a request: ", error.code().message(),
+    return Error(ExitCode::environment, "the system refused a request: ", error.code().message(),
                  "; check the limits on threads and memory");
   } catch (const c10::Error& error) {
     log::debug(error.what());

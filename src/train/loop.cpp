@@ -198,7 +198,7 @@ void Loop::reach(Event checkpoint_event, Phase next) {
 }
 
 void Loop::apply_stop_request() {
-  const std::string reason = std::exchange(run_.hooks.outlet().stop_reason, {});
+  const std::string reason = std::exchange(run_.hooks.output().stop_reason, {});
   if (reason.empty() || state_.is_complete() || position_.is_stopping_early) return;
   position_.is_stopping_early = true;
   log::info("stopping early: ", reason);

@@ -22,7 +22,7 @@ void StepAccounts::close() {
 void StepAccounts::publish() {
   Entry& entry = last_.value();
   entry.end = state_.clock;
-  std::ranges::move(std::exchange(hooks_.outlet().record, {}), std::back_inserter(entry.record));
+  std::ranges::move(std::exchange(hooks_.output().record, {}), std::back_inserter(entry.record));
   if (state_.model.device.is_cpu()) catch_up();
 }
 

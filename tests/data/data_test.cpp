@@ -122,7 +122,7 @@ TEST_CASE("a stuck worker trips the timeout, and does not hold up the exit") {
   dataset->fault = [release] { release->wait(); };
   LoaderHparams settings = with_workers(1);
   settings.timeout = 0.01;
-  CHECK(code_of([&] { Loader(dataset, {}, settings).fetch(0, 0); }) == ExitCode::surroundings);
+  CHECK(code_of([&] { Loader(dataset, {}, settings).fetch(0, 0); }) == ExitCode::environment);
   release->count_down();
 }
 

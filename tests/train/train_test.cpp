@@ -40,7 +40,7 @@ struct Action final : Algorithm {
 
 struct Watcher final : Callback {
   explicit Watcher(std::function<void(Event)> function) : action(std::move(function)) {}
-  void observe(Event event, const State& /*state*/, Outlet& /*outlet*/) override { action(event); }
+  void observe(Event event, const State& /*state*/, CallbackOutput& /*output*/) override { action(event); }
   std::function<void(Event)> action;
 };
 

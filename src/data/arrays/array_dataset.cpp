@@ -48,7 +48,7 @@ std::uint32_t hash_of_order(const void* sample, std::size_t count) {
 void for_each_key(const SampleArray& array, std::optional<at::ScalarType> type, const auto& sink) {
   const std::int64_t step = std::max<std::int64_t>((1 << 16) / array.sample_size(), 1);
   for (std::int64_t start = 0; start < array.size(); start += step) {
-    heed_stop_signal();
+    throw_if_stop_requested();
     Tensor part = array.gather_narrow(counting(start, std::min(start + step, array.size())));
     if (type) part = part.to(*type);
     const std::string_view bytes(static_cast<const char*>(part.const_data_ptr()), part.nbytes());

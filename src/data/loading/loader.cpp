@@ -57,7 +57,7 @@ Batch Loader::fetch(std::int64_t epoch, std::int64_t sample) {
   if (pending_.empty()) prefetch_from(sample + sampling_.batch_size);
   if (timeout_ > 0 && batch.wait_for(std::chrono::duration<double>(timeout_)) == std::future_status::timeout) {
     workers_->abandon();
-    throw Error(ExitCode::surroundings, "dataloader.timeout: no batch came within ", timeout_,
+    throw Error(ExitCode::environment, "dataloader.timeout: no batch came within ", timeout_,
                 " s; check the disk, or raise the timeout");
   }
   return batch.get();

@@ -60,7 +60,7 @@ void ImageSet::fetch(const fs::path& target, std::string_view home, std::span<co
   try {
     trainctl::download(url, target, {}, md5s);
   } catch (const TransientFailure& failure) {
-    throw Error(ExitCode::surroundings, failure.what(),
+    throw Error(ExitCode::environment, failure.what(),
                 "; check the network, set mirror, or set datadir to a folder that has ", target.filename());
   }
 }

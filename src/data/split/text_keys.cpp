@@ -48,7 +48,7 @@ void find_line_ends(const TokenFile& tokens, const std::vector<char>& ends, cons
       }
     }
     tokens.release();
-    heed_stop_signal();
+    throw_if_stop_requested();
   }
   if (start < tokens.size()) sink(tokens.size());
 }

@@ -22,7 +22,7 @@ bool holds_quantities(const ColumnSurvey& column) {
 }
 
 /// Two cells that are not in one unit.
-std::optional<std::pair<Witness, Witness>> clash_of_units(const ColumnSurvey& column) {
+std::optional<std::pair<ExampleCell, ExampleCell>> clash_of_units(const ColumnSurvey& column) {
   if (column.currencies.size() > 1) return std::pair(column.currencies[1].second, column.currencies[0].second);
   if (column.units.size() > 1) return std::pair(column.units[1].second, column.units[0].second);
   if (column.first_short_duration && column.first_full_duration) {
@@ -61,7 +61,7 @@ ColumnType content_type(const std::string& name, const ColumnSurvey& column, con
     throw Error(ExitCode::bad_data, clash->first.place, ": column ", name, ": ", in_quotes(clash->first.text), " and ",
                 in_quotes(clash->second.text), " are not in one unit; convert them, or ", remedy);
   }
-  const std::optional<Witness>& stray = has_units ? column.first_word : column.first_text;
+  const std::optional<ExampleCell>& stray = has_units ? column.first_word : column.first_text;
   if (!stray) return type;
   const std::string cause =
       cat(stray->place, ": column ", name, ": ", in_quotes(stray->text), " is not a ",
@@ -79,7 +79,7 @@ std::string unit_of(const ColumnSurvey& column) {
 
 std::optional<NumberedDates> numbered_dates(const ColumnSurvey& column) {
   if (column.numbers == 0 || column.numbers < column.values() || column.durations > 0) return std::nullopt;
-  std::vector<double> numbers = {column.courses[0].least, column.courses[0].greatest};
+  std::vector<double> numbers = {column.series_stats[0].least, column.series_stats[0].greatest};
   for (const auto& [bits, count] : column.counts) {
     const auto number = std::bit_cast<double>(bits);
     if (number >= numbers[0] && number <= numbers[1]) numbers.push_back(number);
@@ -88,7 +88,7 @@ std::optional<NumberedDates> numbered_dates(const ColumnSurvey& column) {
     NumberedDates dates{std::string(unit)};
     const auto add = [&](double number) {
       const std::optional<Instant> date = date_from_number(number, unit);
-      if (date) dates.course.add(*date);
+      if (date) dates.series.add(*date);
       return date && date->days >= 3652 && date->days < 32'872;
     };
     if (std::ranges::all_of(numbers, add)) return dates;
@@ -96,7 +96,7 @@ std::optional<NumberedDates> numbered_dates(const ColumnSurvey& column) {
   return std::nullopt;
 }
 
-std::vector<DatePart> telling_parts(const Course& dates) {
+std::vector<DatePart> telling_parts(const SeriesStats& dates) {
   constexpr double nearly_a_year = 330;
   std::vector<DatePart> parts;
   if (std::popcount(dates.weekdays) > 1 && dates.has_days_within_months) parts.push_back(DatePart::weekday);

@@ -23,12 +23,12 @@ std::string unit_of(const ColumnSurvey& column);
 /// A column of numbers that are all dates from 1980 to 2060 in one unit.
 struct NumberedDates {
   std::string unit;
-  Course course;
+  SeriesStats series;
 };
 
 std::optional<NumberedDates> numbered_dates(const ColumnSurvey& column);
 
 /// The parts of the calendar that vary in a column of dates, and that its trend does not already tell.
-std::vector<DatePart> telling_parts(const Course& dates);
+std::vector<DatePart> telling_parts(const SeriesStats& dates);
 
 }  // namespace trainctl

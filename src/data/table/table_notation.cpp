@@ -12,7 +12,7 @@ struct Question {
   std::string_view key;
   std::array<std::string_view, 2> answers;
   std::array<std::int64_t, 2> needs{};  ///< How many of the column's cells can be read only with each answer.
-  std::optional<Witness> ambiguous;
+  std::optional<ExampleCell> ambiguous;
   std::string given;      ///< By the key.
   std::string elsewhere;  ///< What the file's other columns show.
 
@@ -104,13 +104,13 @@ class NotationResolver {
   }
 
   /// 1.234 has a decimal point, and between semicolons 1,234 has a decimal comma. Empty for any other.
-  std::string default_for(const Question& question, const Witness& cell) const {
+  std::string default_for(const Question& question, const ExampleCell& cell) const {
     if (question.key != "decimal") return "";
     if (cell.text.find(',') == std::string::npos) return "point";
     return rows_.suggests_decimal_commas() ? "comma" : "";
   }
 
-  [[noreturn]] void refuse(const Question& question, const TableColumn& column, const Witness& cell) const {
+  [[noreturn]] void refuse(const Question& question, const TableColumn& column, const ExampleCell& cell) const {
     const std::string start = cat(cell.place, ": column ", column.name, ": ", in_quotes(cell.text), " could ");
     if (question.key != "decimal") {
       throw Error(ExitCode::bad_data, start, "start with the day or the month; set ", plan_.key("date_order"),

@@ -202,7 +202,7 @@ class Planner {
       if (type == ColumnType::number) input.notation.unit = unit_of(surveys_[index]);
       if (const auto dates = type == ColumnType::date ? numbered_dates(surveys_[index]) : std::nullopt) {
         input.notation.unit = dates->unit;
-        input.origin = dates->course.least;
+        input.origin = dates->series.least;
       }
       if (type != ColumnType::category) continue;
       input.notation.drops_full_stop = true;
@@ -271,9 +271,9 @@ class Planner {
       if (date.type != ColumnType::date) continue;
       const ColumnSurvey& column = surveys_[date.index];
       const std::optional<NumberedDates> numbered = numbered_dates(column);
-      const Course& course =
-          numbered ? numbered->course : column.courses.at(static_cast<std::size_t>(date.date_order()));
-      for (const DatePart part : telling_parts(course)) {
+      const SeriesStats& series =
+          numbered ? numbered->series : column.series_stats.at(static_cast<std::size_t>(date.date_order()));
+      for (const DatePart part : telling_parts(series)) {
         plan_.inputs.push_back({.name = date.name,
                                 .index = date.index,
                                 .type = ColumnType::category,
@@ -296,9 +296,9 @@ class Planner {
         ids.emplace(distinct, name);
       }
       const bool is_time = column.dates == column.rows || (column.numbers == column.rows && is_named_like_time(name));
-      const Course& course = column.courses.at(column.need_month_first > 0 ? 1 : 0);
+      const SeriesStats& series = column.series_stats.at(column.need_month_first > 0 ? 1 : 0);
       // A clock that is set back, or a late entry, does not undo the order.
-      const bool is_ordered = 100 * std::min(course.rises, course.falls) <= std::max(course.rises, course.falls);
+      const bool is_ordered = 100 * std::min(series.rises, series.falls) <= std::max(series.rises, series.falls);
       if (is_time && is_ordered && !plan_.ordering_time) plan_.ordering_time = name;
     }
     for (const auto& [distinct, name] : ids) plan_.repeated_ids.push_back(name);

@@ -55,15 +55,15 @@ class CellNote {
   }
 
  private:
-  void witness(std::optional<Witness>& first) const {
-    if (!first) first = Witness{rows_.place(), cell_.str()};
+  void witness(std::optional<ExampleCell>& first) const {
+    if (!first) first = ExampleCell{rows_.place(), cell_.str()};
   }
 
-  void note_kind(std::vector<std::pair<std::string, Witness>>& kinds, std::string_view kind) const {
+  void note_kind(std::vector<std::pair<std::string, ExampleCell>>& kinds, std::string_view kind) const {
     constexpr std::size_t most_kinds = 12;
     const auto is_same = [&](const auto& known) { return is_same_unit(known.first, kind); };
     if (kinds.size() < most_kinds && std::ranges::none_of(kinds, is_same)) {
-      kinds.emplace_back(kind, Witness{rows_.place(), cell_.str()});
+      kinds.emplace_back(kind, ExampleCell{rows_.place(), cell_.str()});
     }
   }
 
@@ -83,7 +83,7 @@ class CellNote {
   }
 
   void note_bare_number(double value) {
-    column_.courses[0].add(value);
+    column_.series_stats[0].add(value);
     column_.durations += static_cast<int>(cell_.type == TableCell::Type::duration);
     column_.has_leading_zeros = column_.has_leading_zeros || is_padded(cell_.text);
     if (value != 0 && cell_.type != TableCell::Type::duration) witness(column_.first_bare_number);
@@ -101,8 +101,8 @@ class CellNote {
     if (month_first) days.with_comma = month_first->days;
     if (!days.is_number()) return days;
     ++column_.dates;
-    if (day_first) column_.courses[0].add(*day_first);
-    if (month_first) column_.courses[1].add(*month_first);
+    if (day_first) column_.series_stats[0].add(*day_first);
+    if (month_first) column_.series_stats[1].add(*month_first);
     column_.need_day_first += static_cast<int>(!month_first);
     column_.need_month_first += static_cast<int>(!day_first);
     if (days.is_ambiguous()) witness(column_.first_ambiguous_date);
@@ -150,7 +150,7 @@ void note_blank(ColumnSurvey& column, const TableCell& cell) {
 
 }  // namespace
 
-void Course::add(double value) {
+void SeriesStats::add(double value) {
   least = std::min(least, value);
   greatest = std::max(greatest, value);
   rises += static_cast<int>(value > last);
@@ -158,7 +158,7 @@ void Course::add(double value) {
   last = value;
 }
 
-void Course::add(const Instant& date) {
+void SeriesStats::add(const Instant& date) {
   add(date.days);
   const CalendarTime time = calendar_time(date);
   weekdays |= 1U << time.weekday;

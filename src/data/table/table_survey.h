@@ -8,13 +8,13 @@
 namespace trainctl {
 
 /// A cell to quote in a message.
-struct Witness {
+struct ExampleCell {
   std::string place;
   std::string text;
 };
 
 /// How a column's values move from row to row, and which parts of the calendar its dates cover.
-struct Course {
+struct SeriesStats {
   double least = std::numeric_limits<double>::infinity();
   double greatest = -std::numeric_limits<double>::infinity();
   double last = std::nan("");
@@ -58,24 +58,24 @@ struct ColumnSurvey {
 
   std::int64_t quantities = 0;  ///< Among the texts: numbers with a unit.
   bool has_spaced_units = false;
-  std::vector<std::pair<std::string, Witness>> units;  ///< The first few.
-  std::vector<std::pair<std::string, Witness>> currencies;
-  std::optional<Witness> first_short_duration;  ///< Such as 42:02.
-  std::optional<Witness> first_full_duration;
-  std::optional<Witness> first_bare_number;  ///< Other than 0.
-  std::optional<Witness> first_word;         ///< A text that is no quantity.
+  std::vector<std::pair<std::string, ExampleCell>> units;  ///< The first few.
+  std::vector<std::pair<std::string, ExampleCell>> currencies;
+  std::optional<ExampleCell> first_short_duration;  ///< Such as 42:02.
+  std::optional<ExampleCell> first_full_duration;
+  std::optional<ExampleCell> first_bare_number;  ///< Other than 0.
+  std::optional<ExampleCell> first_word;         ///< A text that is no quantity.
 
   /// Numbers that can be read with only one of the two decimal marks.
   std::int64_t need_point = 0;
   std::int64_t need_comma = 0;
-  std::optional<Witness> first_ambiguous;
-  std::optional<Witness> first_text;
+  std::optional<ExampleCell> first_ambiguous;
+  std::optional<ExampleCell> first_text;
   /// The same for dates, and the order of day and month.
   std::int64_t need_day_first = 0;
   std::int64_t need_month_first = 0;
-  std::optional<Witness> first_ambiguous_date;
+  std::optional<ExampleCell> first_ambiguous_date;
   std::vector<NumberReading> first_values;  ///< Of dates: day first, and month first.
-  std::array<Course, 2> courses;            ///< For each DateOrder. Numbers have the first.
+  std::array<SeriesStats, 2> series_stats;  ///< For each DateOrder. Numbers have the first.
 
   /// How often each of the first values occurs, by a number's bits or a text's hash, and the sum of that.
   std::unordered_map<std::uint64_t, std::int64_t> counts;

@@ -50,7 +50,7 @@ std::optional<bool> are_classes(const std::string& name, const ColumnSurvey& col
   if (column.counts.size() <= few_values) return is_named_so || distinct < 6 || rows_each >= 1.5;
   if (rows_each < 2) return false;
 
-  const Course& values = column.courses[0];
+  const SeriesStats& values = column.series_stats[0];
   const double filled = distinct / (values.greatest - values.least + 1);
   const bool is_numbering = (values.least == 0 || values.least == 1) && filled >= 0.9;
   if (is_named_so && (is_numbering || !is_vague)) return true;

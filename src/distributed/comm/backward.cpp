@@ -57,7 +57,7 @@ std::vector<Tensor> parameters_behind(const Tensor& loss, std::span<const Tensor
   return used;
 }
 
-GradientAverager::GradientAverager(const std::vector<Tensor>& parameters, const Group& group) {
+DdpReducer::DdpReducer(const std::vector<Tensor>& parameters, const Group& group) {
   // Backward comes to the last parameters first.
   const std::vector<Tensor> last_first(parameters.rbegin(), parameters.rend());
   auto [buckets, limits] = c10d::compute_bucket_assignment_by_size(
@@ -70,7 +70,7 @@ GradientAverager::GradientAverager(const std::vector<Tensor>& parameters, const 
                           std::unordered_map<std::size_t, std::string>(), c10d::kDefaultFirstBucketBytes, false, false);
 }
 
-void GradientAverager::arm() const {
+void DdpReducer::arm() const {
   reducer_->prepare_for_forward();
   reducer_->prepare_for_backward({});
 }

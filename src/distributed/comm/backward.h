@@ -17,10 +17,10 @@ std::vector<Tensor> parameters_behind(const Tensor& loss, std::span<const Tensor
 
 /// Averages gradients over a group in buckets, each as soon as backward has filled it. It is the engine of PyTorch's
 /// DDP.
-class GradientAverager {
+class DdpReducer {
  public:
   /// Every backward pass must reach all the parameters.
-  GradientAverager(const std::vector<Tensor>& parameters, const Group& group);
+  DdpReducer(const std::vector<Tensor>& parameters, const Group& group);
 
   /// Makes the next backward pass average. The others only accumulate.
   void arm() const;

@@ -7,7 +7,7 @@
 
 namespace trainctl::dist {
 
-Pending as_one(std::vector<Tensor> tensors, const Collective& collective) {
+Pending coalesced(std::vector<Tensor> tensors, const Collective& collective) {
   for (Tensor& tensor : tensors) tensor = tensor.tensor_data().view(-1);
   if (tensors.size() == 1) return collective(tensors[0]);
   const Tensor flat = at::cat(tensors);
@@ -29,7 +29,7 @@ void in_buckets(std::span<const Tensor> tensors, const Collective& collective) {
   std::deque<Pending> under_way;
   const auto start = [&](std::vector<Tensor> members) {
     for (; under_way.size() > 2; under_way.pop_front()) under_way.front()();
-    if (!members.empty()) under_way.push_back(as_one(std::move(members), collective));
+    if (!members.empty()) under_way.push_back(coalesced(std::move(members), collective));
   };
   for (const Tensor& tensor : tensors) {
     Bucket& bucket = filling[tensor.scalar_type()];

@@ -12,7 +12,7 @@ inline constexpr std::int64_t bucket_elements = 1 << 20;
 using Collective = std::function<Pending(const Tensor& flat)>;
 
 /// Starts a collective on tensors of one type as if they were one. Waiting puts its result into them.
-[[nodiscard]] Pending as_one(std::vector<Tensor> tensors, const Collective& collective);
+[[nodiscard]] Pending coalesced(std::vector<Tensor> tensors, const Collective& collective);
 
 /// Runs a collective on all the tensors, small ones together, and waits.
 void in_buckets(std::span<const Tensor> tensors, const Collective& collective);

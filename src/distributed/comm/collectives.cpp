@@ -14,7 +14,7 @@ Tensor with_rows(const Tensor& x) { return x.dim() == 0 ? x.unsqueeze(0) : x; }
 std::vector<Tensor> parts_of(const Tensor& x, const Group& group) {
   const Tensor dense = with_rows(x.tensor_data()).contiguous();
   // As bytes, so that every type travels.
-  std::vector<Tensor> parts = group.gather(dense.flatten().view(at::kByte));
+  std::vector<Tensor> parts = group.all_gather(dense.flatten().view(at::kByte));
   for (Tensor& part : parts) part = part.view(dense.scalar_type()).view(dense.sizes());
   return parts;
 }
@@ -43,7 +43,7 @@ Tensor all_gather_nograd_clipped(const Tensor& x, std::optional<std::int64_t> ma
 Tensor all_reduce_sum_nograd(const Tensor& x, const Group& group) {
   const bool is_narrow = x.scalar_type() == at::kBool || x.scalar_type() == at::kBFloat16;
   const Tensor total = x.tensor_data().to(is_narrow ? at::kFloat : x.scalar_type(), false, true).contiguous();
-  group.sum(total)();
+  group.all_reduce(total)();
   return total.to(x.scalar_type());
 }
 

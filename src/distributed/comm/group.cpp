@@ -35,7 +35,7 @@ c10::intrusive_ptr<c10d::Store> store_under(const RendezvousStore& rendezvous, c
 
 Error nccl_failure(std::string_view what, const std::exception& error) {
   log::debug(error.what());
-  return Error(ExitCode::surroundings, "NCCL ", what, " (", split(error.what(), "\n")[0],
+  return Error(ExitCode::environment, "NCCL ", what, " (", split(error.what(), "\n")[0],
                "); run with NCCL_DEBUG=WARN for the reason, and check NCCL_SOCKET_IFNAME and the size of /dev/shm");
 }
 
@@ -124,12 +124,12 @@ void Group::barrier() const {
   backend_of(*this)->barrier()->wait();
 }
 
-Pending Group::sum(const Tensor& tensor) const {
+Pending Group::all_reduce(const Tensor& tensor) const {
   return begin_collective("communication/all_reduce", *this, tensor,
                           [](c10d::Backend& backend, auto& tensors) { return backend.allreduce(tensors); });
 }
 
-Pending Group::sum_into(int root, const Tensor& tensor) const {
+Pending Group::reduce(int root, const Tensor& tensor) const {
   return begin_collective("communication/reduce", *this, tensor, [&](c10d::Backend& backend, auto& tensors) {
     return backend.reduce(tensors, {.rootRank = root});
   });
@@ -141,7 +141,7 @@ Pending Group::broadcast(int root, const Tensor& tensor) const {
   });
 }
 
-std::vector<Tensor> Group::gather(const Tensor& tensor) const {
+std::vector<Tensor> Group::all_gather(const Tensor& tensor) const {
   if (!reaches(tensor.device())) {
     std::vector<Tensor> on_host = gather(tensor.cpu());
     for (Tensor& part : on_host) part = part.to(tensor.device());

@@ -33,11 +33,11 @@ class Group {
   /// Whether tensors on this device travel as they are. Others pass through the host, and wait for their device.
   bool reaches(at::Device device) const { return device.is_cpu() || has_nccl_; }
   void barrier() const;
-  [[nodiscard]] Pending sum(const Tensor& tensor) const;
+  [[nodiscard]] Pending all_reduce(const Tensor& tensor) const;
   /// On the other ranks, the tensor is left with rubbish.
-  [[nodiscard]] Pending sum_into(int root, const Tensor& tensor) const;
+  [[nodiscard]] Pending reduce(int root, const Tensor& tensor) const;
   [[nodiscard]] Pending broadcast(int root, const Tensor& tensor) const;
-  std::vector<Tensor> gather(const Tensor& tensor) const;
+  std::vector<Tensor> all_gather(const Tensor& tensor) const;
 
   /// On the host, messages with the same tag arrive in order. NCCL ignores the tag, and a send there holds up all that
   /// follows until it is received, so both ranks must make their calls in the same order.

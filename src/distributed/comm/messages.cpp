@@ -24,12 +24,12 @@ void share(std::string& bytes) { broadcast(bytes); }
 
 void share(std::vector<std::int64_t>& numbers) { broadcast(numbers); }
 
-std::vector<std::string> from_all_ranks(const std::string& bytes) {
+std::vector<std::string> all_gather_bytes(const std::string& bytes) {
   const Tensor sizes = all_gather_nograd(at::scalar_tensor(static_cast<std::int64_t>(bytes.size()), at::kLong));
   std::string padded = bytes;
   padded.resize(static_cast<std::size_t>(sizes.max().item<std::int64_t>()));
   std::vector<std::string> all;
-  for (const Tensor& part : world().gather(at::from_blob(padded.data(), {std::ssize(padded)}, at::kByte))) {
+  for (const Tensor& part : world().all_gather(at::from_blob(padded.data(), {std::ssize(padded)}, at::kByte))) {
     all.emplace_back(static_cast<const char*>(part.const_data_ptr()), sizes[std::ssize(all)].item<std::int64_t>());
   }
   return all;

@@ -13,7 +13,7 @@ void share(std::string& bytes);
 void share(std::vector<std::int64_t>& numbers);
 
 /// Every rank's bytes, in the order of the ranks.
-std::vector<std::string> from_all_ranks(const std::string& bytes);
+std::vector<std::string> all_gather_bytes(const std::string& bytes);
 
 bool on_any_rank(bool holds);
 

@@ -43,7 +43,7 @@ int count_gpus_from_outside() {
 
 Error no_gpu() {
   const auto& [cause, remedy] = gpu_obstacle();
-  return Error(ExitCode::surroundings, "device: ", cause, "; ", remedy, ", or add --device cpu");
+  return Error(ExitCode::environment, "device: ", cause, "; ", remedy, ", or add --device cpu");
 }
 
 std::string accelerator_to_device(const std::string& accelerator) {
@@ -75,7 +75,7 @@ std::vector<std::string> parse_devices(const std::string& accelerator, const std
       throw Error(ExitCode::bad_recipe, "--devices: ", id, " is there twice; name each once");
     }
     if (is_gpu && std::stoi(id) >= present) {
-      throw Error(ExitCode::surroundings, "--devices: there is no GPU ", id,
+      throw Error(ExitCode::environment, "--devices: there is no GPU ", id,
                   "; those that can be used are numbered 0 to ", present - 1);
     }
     ids.push_back(id);
@@ -88,7 +88,7 @@ void keep_one_gpu_visible(int position) {
   if (const auto visible = text_variable(visible_gpus)) {
     const std::vector<std::string> ids = split(*visible, ",");
     if (position >= std::ssize(ids)) {
-      throw Error(ExitCode::surroundings, "device ", position, ": ", visible_gpus, " has only ", *visible,
+      throw Error(ExitCode::environment, "device ", position, ": ", visible_gpus, " has only ", *visible,
                   "; number the devices from 0 within it");
     }
     id = trim(ids[static_cast<std::size_t>(position)]);
@@ -99,7 +99,7 @@ void keep_one_gpu_visible(int position) {
 void check_single_device_visible(const std::string& accelerator) {
   if (accelerator_to_device(accelerator) == "cpu") return;
   if (text_variable(visible_gpus).value_or(",").find(',') != std::string::npos) {
-    throw Error(ExitCode::surroundings, visible_gpus, ": does not name exactly one device; set it for each rank");
+    throw Error(ExitCode::environment, visible_gpus, ": does not name exactly one device; set it for each rank");
   }
   if (count_gpus() != 1) throw no_gpu();
 }

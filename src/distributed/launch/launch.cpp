@@ -113,7 +113,7 @@ ExitCode run_unmanaged(const Main& main, const LaunchOptions& options) {
   }
   Placement first = placement_from_flags(flags);
   if (options.accelerator == "gpu" && std::ssize(ids) < first.local_world_size) {
-    throw Error(ExitCode::surroundings, "-n: ", first.local_world_size, " ranks need a GPU each, but there ",
+    throw Error(ExitCode::environment, "-n: ", first.local_world_size, " ranks need a GPU each, but there ",
                 ids.size() == 1 ? "is " : "are ", ids.size(), "; lower it, or add --device cpu");
   }
   while (std::ssize(ids) < first.local_world_size) ids.push_back(cat(ids.size()));

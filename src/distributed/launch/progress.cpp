@@ -92,7 +92,7 @@ std::optional<Error> find_stuck_ranks(const std::vector<RankProgress>& ranks, do
   if (waiting.empty() || !working.empty()) return std::nullopt;
 
   const auto failure = [&](const std::vector<int>& culprits, const std::string& cause, std::string_view remedy) {
-    return Error(ExitCode::surroundings, named_ranks(culprits), ": ", cause, " for ", timeout,
+    return Error(ExitCode::environment, named_ranks(culprits), ": ", cause, " for ", timeout,
                  " s (collective_timeout); ", remedy, ", and continue with --resume");
   };
   const auto named = std::ranges::find_if(ranks, [](const RankProgress& rank) { return !rank.collective.empty(); });

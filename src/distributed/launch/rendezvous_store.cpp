@@ -51,7 +51,7 @@ std::string prefix_of_attempt(const RendezvousStore& rendezvous, const Placement
 }  // namespace
 
 Error rendezvous_timeout(int rank, const Placement& place, double timeout) {
-  return Error(ExitCode::surroundings, "rank ", rank, ": did not come within ", timeout, " s; start all ",
+  return Error(ExitCode::environment, "rank ", rank, ": did not come within ", timeout, " s; start all ",
                place.world_size, " ranks, or raise dist_timeout");
 }
 
@@ -75,10 +75,10 @@ RendezvousStore::RendezvousStore(const Placement& place, double timeout) {
   } catch (const c10::Error& error) {
     log::debug(error.what());
     if (options.isServer) {
-      throw Error(ExitCode::surroundings, place.address, ':', place.port,
+      throw Error(ExitCode::environment, place.address, ':', place.port,
                   ": rank 0 cannot serve there; name its own machine, and a free port");
     }
-    throw Error(ExitCode::surroundings, place.address, ':', place.port, ": rank 0 did not answer within ", timeout,
+    throw Error(ExitCode::environment, place.address, ':', place.port, ": rank 0 did not answer within ", timeout,
                 " s; start it, check the address and the firewall, or raise dist_timeout");
   }
 }

@@ -103,7 +103,7 @@ Session::Session(const Placement& place, const SessionOptions& options) {
     throw;
   } catch (const std::exception& error) {
     log::debug(error.what());
-    throw Error(ExitCode::surroundings, "rank ", place.rank, ": cannot connect to the other ranks from ",
+    throw Error(ExitCode::environment, "rank ", place.rank, ": cannot connect to the other ranks from ",
                 state.own_address, "; check that all are running, or name the network with GLOO_SOCKET_IFNAME");
   }
 }

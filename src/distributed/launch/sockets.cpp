@@ -23,7 +23,7 @@ Listener listen_on_loopback(int port) {
   socklen_t size = sizeof address;
   if (listener < 0 || ::bind(listener, generic, size) != 0 || ::listen(listener, SOMAXCONN) != 0 ||
       ::getsockname(listener, generic, &size) != 0) {
-    throw Error(ExitCode::surroundings, "port ", port, ": cannot listen: ", std::generic_category().message(errno),
+    throw Error(ExitCode::environment, "port ", port, ": cannot listen: ", std::generic_category().message(errno),
                 "; choose another with --master_port or MASTER_PORT");
   }
   return {listener, ntohs(address.sin_port)};
@@ -33,7 +33,7 @@ std::string own_address_towards(const std::string& host) {
   addrinfo* found = nullptr;
   const addrinfo wanted{.ai_socktype = SOCK_DGRAM};
   if (const int status = ::getaddrinfo(host.c_str(), "9", &wanted, &found); status != 0) {
-    throw Error(ExitCode::surroundings, host, ": cannot find this host: ", ::gai_strerror(status),
+    throw Error(ExitCode::environment, host, ": cannot find this host: ", ::gai_strerror(status),
                 "; correct --master_addr or MASTER_ADDR");
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, ::freeaddrinfo);
@@ -53,7 +53,7 @@ std::string own_address_towards(const std::string& host) {
       if (is_known) return text.data();
     }
   }
-  throw Error(ExitCode::surroundings, host, ": no network leads there; correct --master_addr or MASTER_ADDR");
+  throw Error(ExitCode::environment, host, ": no network leads there; correct --master_addr or MASTER_ADDR");
 }
 
 }  // namespace trainctl::dist

@@ -34,7 +34,7 @@ class Supervisor {
       return;
     }
     ::prctl(PR_SET_PDEATHSIG, SIGTERM);
-    const ExitCode code = ::getppid() == parent ? rank(position) : ExitCode::surroundings;
+    const ExitCode code = ::getppid() == parent ? rank(position) : ExitCode::environment;
     (void)std::fflush(nullptr);
     std::_Exit(static_cast<int>(code));
   }
@@ -56,10 +56,10 @@ class Supervisor {
     if (first_code_) {
       if (death_) log::failure(death_->what());
       const bool is_unexplained = first_code_ == ExitCode::ok || first_code_ == ExitCode::bug;
-      return death_ && is_unexplained ? ExitCode::surroundings : *first_code_;
+      return death_ && is_unexplained ? ExitCode::environment : *first_code_;
     }
     const Error failure =
-        death_.value_or(Error(ExitCode::surroundings, "rank ", first_rank_,
+        death_.value_or(Error(ExitCode::environment, "rank ", first_rank_,
                               ": was frozen or stuck after another rank had ended; continue with --resume"));
     report(failure);
     return failure.code();
@@ -80,14 +80,14 @@ class Supervisor {
     running_[process].is_frozen = WIFSTOPPED(status);
     if (WIFSTOPPED(status) || WIFCONTINUED(status)) return;
     const Child child = running_.extract(process).mapped();
-    const ExitCode code = WIFEXITED(status) ? static_cast<ExitCode>(WEXITSTATUS(status)) : ExitCode::surroundings;
+    const ExitCode code = WIFEXITED(status) ? static_cast<ExitCode>(WEXITSTATUS(status)) : ExitCode::environment;
     if (WIFEXITED(status) && child.position == 0) first_code_ = code;
     if (WIFSIGNALED(status) && WTERMSIG(status) != SIGKILL && !stop_signal().empty() && !death_) {
       death_ = Error(ExitCode::interrupted, "stopped by ", stop_signal(),
                      " without saving; run the command again with --resume");
     }
     if (WIFSIGNALED(status) && !child.is_killed && !death_) {
-      death_ = Error(ExitCode::surroundings, "rank ", first_rank_ + child.position, ": was ended by signal ",
+      death_ = Error(ExitCode::environment, "rank ", first_rank_ + child.position, ": was ended by signal ",
                      WTERMSIG(status), " (", ::strsignal(WTERMSIG(status)),
                      "); if memory ran out, use fewer ranks or smaller batches, and continue with --resume");
     }

@@ -28,12 +28,12 @@ Error decode(const std::string& text) {
 }
 
 Error lost(int rank) {
-  return Error(ExitCode::surroundings, "rank ", rank,
+  return Error(ExitCode::environment, "rank ", rank,
                ": has died, or its connection has broken; look at its machine, and continue with --resume");
 }
 
 Error silent(int rank, double seconds) {
-  return Error(ExitCode::surroundings, "rank ", rank, ": has not answered for ", seconds,
+  return Error(ExitCode::environment, "rank ", rank, ": has not answered for ", seconds,
                " s (dist_timeout), so it is frozen, dead or cut off; look at its machine and the network, and continue "
                "with --resume");
 }

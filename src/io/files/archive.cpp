@@ -128,7 +128,7 @@ void ArchiveWriter::finish() { check(archive_write_close(archive_.get()) == ARCH
 void ArchiveWriter::check(bool succeeded) const {
   if (sink_failure_) std::rethrow_exception(sink_failure_);
   if (!succeeded) {
-    throw Error(ExitCode::surroundings, "cannot write an archive: ", last_error(archive_.get()),
+    throw Error(ExitCode::environment, "cannot write an archive: ", last_error(archive_.get()),
                 "; save without the archive suffix");
   }
 }

@@ -48,7 +48,7 @@ FileSample FileSample::of(const std::filesystem::path& path, std::int64_t count,
 
 Digest::Digest(const char* method) : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
   if (EVP_DigestInit_ex(context_.get(), EVP_get_digestbyname(method), nullptr) != 1) {
-    throw Error(ExitCode::surroundings, "this system's OpenSSL refuses ", method,
+    throw Error(ExitCode::environment, "this system's OpenSSL refuses ", method,
                 ", so a download cannot be checked; fetch the files yourself and name their folder");
   }
 }

@@ -7,7 +7,7 @@ namespace trainctl {
 
 void BertConfig::describe(Fields& f) {
   describe_encoder(f);
-  f.pass_over({"pad_token_id"});
+  f.ignore({"pad_token_id"});
 }
 
 void BertConfig::describe_encoder(Fields& f) {

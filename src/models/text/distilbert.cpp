@@ -30,7 +30,7 @@ struct DistilBertConfig final : TransformerConfig {
     f("tie_word_embeddings", tie_word_embeddings, "Must be true.");
     TransformerConfig::describe(f);
     // Sinusoids are only the positions' first values, and the weights bring those.
-    f.pass_over({"pad_token_id", "qa_dropout", "sinusoidal_pos_embds", "tie_weights_"});
+    f.ignore({"pad_token_id", "qa_dropout", "sinusoidal_pos_embds", "tie_weights_"});
   }
 
   void resolve(Checker& check) override {

@@ -36,8 +36,8 @@ struct Gpt2Config final : TransformerConfig {
     f("scale_attn_by_inverse_layer_idx", scale_attn_by_inverse_layer_idx, "Also divide them by the block's number.");
     f("tie_word_embeddings", tie_word_embeddings, "The last layer uses the embedding's weight.");
     TransformerConfig::describe(f);
-    f.pass_over({"n_ctx", "pad_token_id", "reorder_and_upcast_attn", "summary_activation", "summary_first_dropout",
-                 "summary_proj_to_labels", "summary_type", "summary_use_proj"});
+    f.ignore({"n_ctx", "pad_token_id", "reorder_and_upcast_attn", "summary_activation", "summary_first_dropout",
+              "summary_proj_to_labels", "summary_type", "summary_use_proj"});
   }
 
   void resolve(Checker& check) override {

@@ -44,7 +44,7 @@ struct LlamaConfig final : TransformerConfig {
     f("tie_word_embeddings", tie_word_embeddings, "The last layer uses the embedding's weight.");
     f("pad_token_id", pad_token_id, "A token whose embedding gets no gradient as an input.");
     TransformerConfig::describe(f);
-    f.pass_over({"pretraining_tp"});
+    f.ignore({"pretraining_tp"});
   }
 
   void resolve(Checker& check) override {

@@ -10,9 +10,9 @@ void TransformerConfig::describe(Fields& f) {
   f("add_cross_attention", add_cross_attention, "Must be false.");
   f("model_type", model_type, "If it is given, it must be this model's.");
   f.refuse({"quantization_config"}, "quantised weights cannot be trained; use the original model");
-  f.pass_over({"_name_or_path", "_num_labels", "architectures", "bos_token_id", "dtype", "eos_token_id",
-               "gradient_checkpointing", "id2label", "label2id", "task_specific_params", "torch_dtype",
-               "transformers_version", "use_cache"});
+  f.ignore({"_name_or_path", "_num_labels", "architectures", "bos_token_id", "dtype", "eos_token_id",
+            "gradient_checkpointing", "id2label", "label2id", "task_specific_params", "torch_dtype",
+            "transformers_version", "use_cache"});
 }
 
 void TransformerConfig::resolve(Checker& check) {

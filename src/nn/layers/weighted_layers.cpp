@@ -87,7 +87,7 @@ Tensors Linear::forward(const Tensors& inputs, const Context& /*context*/) {
 
 Tensor Linear::matrix_for_matmul() {
   if (weight.requires_grad()) lowered_.reset();
-  const std::optional<at::ScalarType> type = Autocast::gpu_product_type(weight.device());
+  const std::optional<at::ScalarType> type = Autocast::gpu_matmul_type(weight.device());
   if (!type || weight.requires_grad()) return matrix();
   if (!lowered_.defined() || lowered_version_ != weight._version()) {
     lowered_ = matrix().to(*type);

@@ -15,7 +15,7 @@ namespace {
 struct PolicyFile final : PrecisionPolicy {
   void describe(Fields& f) override {
     PrecisionPolicy::describe(f);
-    f.pass_over({"transformers_version", "optimum_version"});
+    f.ignore({"transformers_version", "optimum_version"});
   }
   void resolve(Checker& /*check*/) override {}  // The recipe may yet replace a list.
 };
@@ -122,7 +122,7 @@ fs::path GaudiConfig::find_file() const {
   HubAccess access{.cache_folder = cache_dir};
   if (token_environ) access.token = variable_or(token_environ->c_str());
   if (access.token == "") {
-    throw Error(ExitCode::surroundings, "gaudi_config.token_environ: ", *token_environ,
+    throw Error(ExitCode::environment, "gaudi_config.token_environ: ", *token_environ,
                 " is not set; set it to a token");
   }
 

@@ -25,7 +25,7 @@ double lowest_score(at::Device device) { return Autocast::type_on(device.type())
 
 Tensor joined(const Tensor& heads) { return heads.transpose(1, 2).flatten(2); }
 
-bool uses_flash(at::Device device) { return Autocast::gpu_product_type(device) && gpu_has_flash_attention(); }
+bool uses_flash(at::Device device) { return Autocast::gpu_matmul_type(device) && gpu_has_flash_attention(); }
 
 /// Undefined if there is none. A GPU also does without one that hides nothing, since any mask rules FlashAttention out.
 Tensor key_mask(const Context& context) {
@@ -44,8 +44,9 @@ Tensor score_bias(const Tensor& queries, std::int64_t keys, const Tensor& mask, 
   if (hides_later_keys) {
     bias = queries.new_full({queries.size(2), keys}, passed_over, options).triu(keys - queries.size(2) + 1);
   }
-  if (mask.defined())
+  if (mask.defined()) {
     add(to_device_of(mask, queries).logical_not().to(options).mul(passed_over).view({-1, 1, 1, keys}));
+  }
   if (slopes.empty()) return bias;
   const Tensor positions = at::arange(keys, options);
   const Tensor distances = positions.slice(0, keys - queries.size(2)).unsqueeze(1).sub(positions);
@@ -61,7 +62,7 @@ Tensor shared_bias(const Tensor& queries, std::int64_t keys, bool hides_later_ke
   return context.once(name, [&]() -> Tensors {
     const Tensor bias =
         score_bias(queries, keys, key_mask(context), hides_later_keys, slopes, lowest_score(queries.device()));
-    const std::optional<at::ScalarType> lower = Autocast::gpu_product_type(queries.device());
+    const std::optional<at::ScalarType> lower = Autocast::gpu_matmul_type(queries.device());
     return {lower && bias.defined() ? bias.to(*lower) : bias};
   })[0];
 }

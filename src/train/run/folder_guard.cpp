@@ -9,7 +9,7 @@ class FolderWatch final : public Callback {
  public:
   explicit FolderWatch(const FolderGuard& guard) : guard_(guard) {}
 
-  void observe(Event event, const State& /*state*/, Outlet& /*outlet*/) override {
+  void observe(Event event, const State& /*state*/, CallbackOutput& /*output*/) override {
     if (event == Event::eval_end || event == Event::fit_end) guard_.require_run_folder();
   }
 

@@ -101,7 +101,7 @@ void require_shared_folder(const fs::path& folder) {
   for (const Stopwatch waited; !path_exists(folder / name);
        std::this_thread::sleep_for(std::chrono::milliseconds(50))) {
     if (waited.seconds() < patience) continue;
-    throw Error(ExitCode::surroundings, folder,
+    throw Error(ExitCode::environment, folder,
                 ": is not the folder that rank 0 sees, and every rank of a sharded run saves there; put save_folder on "
                 "a shared file system");
   }

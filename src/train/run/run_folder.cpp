@@ -39,13 +39,13 @@ RunFolder::~RunFolder() {
 
 void RunFolder::require_held() const {
   if (lock_.is_in_place()) return;
-  throw Error(ExitCode::surroundings, path_,
+  throw Error(ExitCode::environment, path_,
               ": the folder or its .lock was removed or moved in mid-run, and may be another run's now; if you still "
               "have it, continue from there with --resume");
 }
 
 bool RunFolder::is_live(const fs::path& folder) {
-  return path_exists(lock_file(folder)) && !File::to_read(lock_file(folder), ExitCode::surroundings).try_lock();
+  return path_exists(lock_file(folder)) && !File::to_read(lock_file(folder), ExitCode::environment).try_lock();
 }
 
 RunPlace RunFolder::place_of(const fs::path& folder, std::string run_name) {

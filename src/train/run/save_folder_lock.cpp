@@ -22,15 +22,16 @@ SaveFolderLock::~SaveFolderLock() {
 
 void SaveFolderLock::require_held() const {
   if (is_held()) return;
-  throw Error(ExitCode::surroundings, directory_.folder(),
+  throw Error(ExitCode::environment, directory_.folder(),
               ": the folder or its lock was removed or moved in mid-run, and may be another run's now; if you still "
               "have it, set save_folder to where it is, and continue with --resume");
 }
 
 void SaveFolderLock::renew() {
   if (is_held()) return;
-  if (directory_.files().empty() && try_to_lock())
+  if (directory_.files().empty() && try_to_lock()) {
     log::warning(directory_.folder(), ": was removed, and is made again");
+  }
   require_held();
 }
 
