@@ -3,6 +3,7 @@
 
 #include "core/state.h"
 #include "models/model_hparams.h"
+#include "models/vision/resnet_network.h"
 #include "nn/passes/fusion.h"
 #include "objectives/kinds.h"
 #include "objectives/objective_hparams.h"
@@ -26,6 +27,20 @@ Tensor named(const Model& model, const std::string& name) {
 }
 
 }  // namespace
+
+TEST_CASE("a ResNet's feature maps have the channels and strides that it declares") {
+  for (const std::int64_t depth : {18, 50}) {
+    ImageBackbone backbone = resnet_backbone({.depth = depth}, 3);
+    backbone.graph.outputs.clear();
+    for (const FeatureMap& map : backbone.features) backbone.graph.outputs.push_back(map.edge);
+    const Tensors maps = backbone.graph.forward({normal({1, 3, 64, 64}, RandomKey(1))}, {});
+    REQUIRE(maps.size() == 5);
+    for (std::size_t i = 0; i < maps.size(); ++i) {
+      const FeatureMap& declared = backbone.features[i];
+      CHECK(maps[i].sizes().equals({1, declared.channels, 64 / declared.stride, 64 / declared.stride}));
+    }
+  }
+}
 
 TEST_CASE("models have Composer's parameter counts") {
   const auto count = [](const Model& model) { return count_parameters(gather_tensors(*model.root)); };

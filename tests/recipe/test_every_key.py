@@ -162,7 +162,7 @@ SETTINGS = {
     ),
     "a table": (
         (*TABLE, "val_fraction=0.3"),
-        {Outcome.metrics: ["val_group=town", "val_time=day", "positive_class=other"]},
+        {Outcome.metrics: ["val_group=town", "val_time=day", "positive_class=other", "objective=multi_label"]},
     ),
     "folds": ((*TABLE, "val_folds=3", "val_fold=1"), {Outcome.metrics: ["val_folds=4", "val_fold=2"]}),
     "loading on other data": (

@@ -34,6 +34,8 @@ AWKWARD = [
 NO_DROPOUT = {
     "gpt2": {"attn_pdrop": 0, "embd_pdrop": 0, "resid_pdrop": 0},
     "llama": {},
+    "distilbert": {"dropout": 0, "attention_dropout": 0, "seq_classif_dropout": 0},
+    "roberta": {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0},
     "bert": {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0},
 }
 WIDTHS = {"hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 2, "num_attention_heads": 4}

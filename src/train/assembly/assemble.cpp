@@ -1,5 +1,6 @@
 #include "train/assembly/assemble.h"
 
+#include "base/log.h"
 #include "core/direction.h"
 #include "nn/passes/frozen_statistics.h"
 #include "nn/passes/fusion.h"
@@ -62,6 +63,12 @@ Model build_with_objective(const Recipe& recipe, const DataInfo& data, ModelSour
   const std::string place = dotted("objective", choice.key_for(data.target));
   sources.objective = recipe.within(place, [&] { return &choice.for_targets(data.target); });
   sources.is_objective_named = static_cast<bool>(recipe->objective);
+  // Tables say what they have inferred, and the other kinds of data leave no doubt.
+  const bool is_inferred =
+      data.kind == DataKind::text || (data.kind == DataKind::images && !data.target.columns.empty());
+  if (is_inferred && sources.training_data != nullptr && !recipe->objective && !recipe->model->own_targets()) {
+    log::info("the objective is ", choice.key_for(data.target), ", by the data; set `objective` for another");
+  }
   try {
     Model model = recipe->model->build(data, recipe.key().with("weights"), sources);
     adopt_own_loss(model, data.target);
