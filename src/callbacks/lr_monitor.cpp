@@ -18,6 +18,7 @@ class RateLog final : public Callback {
                                                         {"decoupled_adamw", "DecoupledAdamW"},
                                                         {"radam", "RAdam"},
                                                         {"rmsprop", "RMSprop"},
+                                                        {"muon", "Muon"},
                                                         {"sam", "SAMOptimizer"}};
     prefix_ = cat("lr-", classes.contains(site.optimizer) ? classes.at(site.optimizer) : site.optimizer, "/group");
   }

@@ -1,6 +1,7 @@
 #include "optim/adam.h"
 #include "optim/cosine_warmrestart.h"
 #include "optim/decay_schedulers.h"
+#include "optim/muon.h"
 #include "optim/radam.h"
 #include "optim/rmsprop.h"
 #include "optim/sgd.h"
@@ -10,7 +11,7 @@ namespace trainctl {
 
 const Registry& OptimizerHparams::registry() {
   static const Registry optimizers{.kinds = {kind<Sgd>(), kind<DecoupledSgdw>(), kind<Adam>(), kind<AdamW>(),
-                                             kind<DecoupledAdamW>(), kind<RAdam>(), kind<RmsProp>()}};
+                                             kind<DecoupledAdamW>(), kind<RAdam>(), kind<RmsProp>(), kind<Muon>()}};
   return optimizers;
 }
 

@@ -65,6 +65,15 @@ def test_the_gpu_takes_the_cpus_steps(gpus, optimizer):
     assert_close_runs("a", "b")
 
 
+@not_rehearsed
+@pytest.mark.parametrize("precision", [["precision=fp32"], OVERFLOWING])
+def test_muon_takes_the_cpus_steps(gpus, precision):
+    settings = "hidden=[96, 16]", "dropout=0", "optimizer=muon", "grad_clip_norm=0.5", "max_duration=12ba", *precision
+    fit(*settings)
+    fit(*settings, *GPU, "run_name=b")
+    assert column("b", "loss/train") == pytest.approx(column("a", "loss/train"), rel=5e-3)
+
+
 @pytest.mark.parametrize(
     "model",
     [
@@ -151,6 +160,7 @@ def test_an_algorithm_works_there(gpus, name):
 STEPS_OF = {
     "images": functools.partial(fit, LAYERS, "val_dataset=None", "grad_clip_norm=1", "grad_accum=2"),
     "fp16": functools.partial(fit, "val_dataset=None", *OVERFLOWING, "algorithms=[sam, agc, ema, cutmix]"),
+    "muon": functools.partial(fit, "val_dataset=None", *OVERFLOWING, "optimizer=muon", "grad_clip_norm=1"),
     "gpt2": functools.partial(fit_pairs, "gpt2", dropout=True),
     "llama": functools.partial(fit_pairs, "llama"),
     "bert": functools.partial(fit_pairs, "bert_classification", dropout=True),
