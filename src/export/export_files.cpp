@@ -8,7 +8,7 @@
 #include "io/files/json_tree.h"
 #include "models/hub/head_units.h"
 #include "models/hub/hub_config.h"
-#include "nn/layers/low_rank.h"
+#include "nn/layers/lora_layer.h"
 #include "nn/passes/python_module.h"
 #include "text/tokenizer.h"
 

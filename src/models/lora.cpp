@@ -3,7 +3,7 @@
 #include "core/data_info.h"
 #include "core/model.h"
 #include "nn/exported/exported_network.h"
-#include "nn/layers/low_rank.h"
+#include "nn/layers/lora_layer.h"
 
 namespace trainctl {
 namespace {

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "base/text.h"
-#include "nn/layers/low_rank.h"
+#include "nn/layers/lora_layer.h"
 
 namespace trainctl {
 namespace {
@@ -37,7 +37,7 @@ std::vector<WeightedLayer> weighted_layers(Layer& root) {
 bool is_stored_transposed(const Layer& layer, const OwnTensor& weight) {
   // These are the right operands of `addmm`, `mm` and `matmul`.
   if (is_among(weight.name, {"mat2", "other"})) return true;
-  const auto* adapted = dynamic_cast<const LowRank*>(&layer);
+  const auto* adapted = dynamic_cast<const LoraLayer*>(&layer);
   const auto* affine = adapted != nullptr ? &adapted->base() : dynamic_cast<const AffineLayer*>(&layer);
   return affine != nullptr && affine->is_transposed && weight.tensor.is_same(affine->weight);
 }

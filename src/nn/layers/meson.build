@@ -1,7 +1,7 @@
 sources += files(
   'activation.cpp',
   'blur.cpp',
-  'low_rank.cpp',
+  'lora_layer.cpp',
   'norm_layers.cpp',
   'stateless_layers.cpp',
   'weighted_layers.cpp',

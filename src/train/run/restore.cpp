@@ -5,7 +5,7 @@
 
 #include "config/binding.h"
 #include "models/hub/head_units.h"
-#include "nn/layers/low_rank.h"
+#include "nn/layers/lora_layer.h"
 #include "train/run/run_checkpoint.h"
 
 namespace trainctl {

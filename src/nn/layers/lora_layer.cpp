@@ -1,4 +1,4 @@
-#include "nn/layers/low_rank.h"
+#include "nn/layers/lora_layer.h"
 
 #include <ATen/core/grad_mode.h>
 
