@@ -96,7 +96,7 @@ void Group::connect_gpus(const RendezvousStore& rendezvous, const std::string& n
   // Starting CUDA may take long. The sum then brings the ranks into step, so none of NCCL's time limits can run out.
   const Tensor probe = nccl != nullptr ? at::ones({1}, gpu) : Tensor();
   const Tensor able = at::scalar_tensor(nccl != nullptr ? 1 : 0, at::kLong);
-  sum(able)();
+  all_reduce(able)();
   if (nccl == nullptr) return;
   if (able.item<int>() < size_) {
     log::warning(
@@ -111,7 +111,7 @@ void Group::connect_gpus(const RendezvousStore& rendezvous, const std::string& n
     backend->eagerConnectSingleDevice(gpu);
     has_nccl_ = true;
     // NCCL opens its connections in the first collective.
-    sum(probe)();
+    all_reduce(probe)();
     TORCH_CHECK(probe.item<float>() == static_cast<float>(size_), "its first sum is wrong");
   } catch (const std::exception& error) {
     throw nccl_failure("cannot connect the GPUs", error);
@@ -143,7 +143,7 @@ Pending Group::broadcast(int root, const Tensor& tensor) const {
 
 std::vector<Tensor> Group::all_gather(const Tensor& tensor) const {
   if (!reaches(tensor.device())) {
-    std::vector<Tensor> on_host = gather(tensor.cpu());
+    std::vector<Tensor> on_host = all_gather(tensor.cpu());
     for (Tensor& part : on_host) part = part.to(tensor.device());
     return on_host;
   }
