@@ -197,12 +197,31 @@ install_system_packages() {
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
 }
 
+install_test_packages() {
+  local prefix=$1 folder=$2 list=$3
+  [ -e "$folder/.complete" ] && return
+  rm -rf "$folder"
+  PIP_REQUIRE_VIRTUALENV=0 PIP_USER=0 "$prefix/bin/python" -I -m pip install --quiet --root-user-action=ignore --no-deps \
+    --only-binary=:all: --target "$folder" --requirement "$list" || die "cannot install the packages in $list; check the network"
+  touch "$folder/.complete"
+}
+
+# test_packages PREFIX: prints the folder of the packages that the tests take from pip, installing them first if need be.
+test_packages() {
+  local list=$root/tools/environments/test-pip.txt folder
+  folder=$cache/pip/$(sha256sum <"$list" | cut -c1-12)
+  [ -e "$folder/.complete" ] || with_lock "$cache/pip/.lock" install_test_packages "$1" "$folder" "$list" || exit 5
+  echo "$folder"
+}
+
 # end_to_end_tests [PYTEST ARGUMENT...]: installs what the Python tests need, and runs them.
 end_to_end_tests() {
-  local python_env viewers_env peer_env
+  local python_env packages viewers_env peer_env
   install_system_packages
   python_env=$(environment "$root/tools/environments/test.yml") || exit 5
+  packages=$(test_packages "$python_env") || exit 5
   viewers_env=$(environment "$root/tools/environments/viewers.yml") || exit 5
   peer_env=$(environment "$root/tools/environments/bench.yml") || exit 5
-  VIEWERS_ENV=$viewers_env PEER_ENV=$peer_env PATH=$python_env/bin:$PATH pytest --numprocesses auto --maxprocesses 8 "$@"
+  VIEWERS_ENV=$viewers_env PEER_ENV=$peer_env PYTHONPATH=$packages PATH=$python_env/bin:$PATH \
+    pytest --numprocesses auto --maxprocesses 8 "$@"
 }
