@@ -9,22 +9,34 @@
 namespace trainctl {
 namespace {
 
-/// The last space between two letters. Cutting the text before it changes no token. 0 if there is none.
-std::size_t last_word_gap(std::string_view text) {
-  const auto is_letter = [&](std::size_t at) { return std::isalpha(static_cast<unsigned char>(text[at])) != 0; };
-  for (std::size_t at = text.size() - 2; at > 0; --at) {
-    if (text[at] == ' ' && is_letter(at - 1) && is_letter(at + 1)) return at;
-  }
-  return 0;
+bool is_word_gap(std::string_view text, std::size_t at) {
+  const auto is_letter = [](char byte) { return std::isalpha(static_cast<unsigned char>(byte)) != 0; };
+  return text[at] == ' ' && is_letter(text[at - 1]) && is_letter(text[at + 1]);
 }
 
-/// For scripts without such gaps: the last start of a line that has no white space around it, or else the end.
-std::size_t last_line_start(std::string_view text) {
-  const auto is_visible = [&](std::size_t at) { return static_cast<unsigned char>(text[at]) > ' '; };
-  for (std::size_t at = text.size() - 2; at > 0; --at) {
-    if (text[at] == '\n' && is_visible(at - 1) && is_visible(at + 1)) return at + 1;
+bool is_line_start(std::string_view text, std::size_t at) { return text[at - 1] == '\n'; }
+
+bool is_character_start(std::string_view text, std::size_t at) {
+  return (static_cast<unsigned char>(text[at]) & 0xc0U) != 0x80;
+}
+
+/// The last position of a kind at which `allows_cut` has no objection to the text around it. 0 if none is found.
+std::size_t last_cut(std::string_view text, bool (*is_candidate)(std::string_view, std::size_t),
+                     const CutCheck& allows_cut) {
+  constexpr std::size_t context = 1024;
+  const auto character_at = [&](std::size_t at) {
+    while (at > 0 && !is_character_start(text, at)) --at;
+    return at;
+  };
+  int tries = 32;
+  for (std::size_t at = text.size() - context - 1; at > context && tries > 0; --at) {
+    if (!is_candidate(text, at)) continue;
+    const std::size_t begin = character_at(at - context);
+    const std::size_t end = character_at(at + context);
+    if (!allows_cut || allows_cut(text.substr(begin, at - begin), text.substr(at, end - at))) return at;
+    --tries;
   }
-  return text.size();
+  return 0;
 }
 
 void refuse_binary(std::string_view start, const fs::path& file) {
@@ -33,16 +45,21 @@ void refuse_binary(std::string_view start, const fs::path& file) {
               ": is not text; save it as plain text, or for a file of token ids set format: tokens");
 }
 
-void read_plain(const fs::path& file, const Corpus& corpus, const std::function<void(Passage, const fs::path&)>& sink) {
+void read_plain(const fs::path& file, const Corpus& corpus, const std::function<void(Passage, const fs::path&)>& sink,
+                const CutCheck& allows_cut) {
   constexpr std::size_t usual_passage = 1U << 18U;
   constexpr std::size_t longest_passage = 1U << 21U;
+  constexpr std::size_t hopeless_passage = 1U << 24U;  // Memory is worth more than the one token at this cut.
   TextStream stream(file, corpus.encoding);
   std::string text = stream.next_chunk();
   refuse_binary(text, file);
   bool is_start = true;
   for (std::string more = stream.next_chunk(); !more.empty(); more = stream.next_chunk()) {
-    std::size_t cut = text.size() < usual_passage ? 0 : last_word_gap(text);
-    if (cut == 0 && text.size() > longest_passage) cut = last_line_start(text);
+    std::size_t cut = text.size() < usual_passage ? 0 : last_cut(text, is_word_gap, allows_cut);
+    // For scripts without such gaps.
+    if (cut == 0 && text.size() > longest_passage) cut = last_cut(text, is_line_start, allows_cut);
+    if (cut == 0 && text.size() > longest_passage) cut = last_cut(text, is_character_start, allows_cut);
+    if (cut == 0 && text.size() > hopeless_passage) cut = text.size();
     if (cut > 0) {
       sink({.text = text.substr(0, cut), .starts_document = is_start, .ends_document = false}, file);
       is_start = false;
@@ -149,13 +166,14 @@ void read_records(const fs::path& file, const Corpus& corpus, const std::functio
 }  // namespace
 
 std::vector<std::string> read_corpus(const Corpus& corpus,
-                                     const std::function<void(Passage, const fs::path& file)>& sink) {
+                                     const std::function<void(Passage, const fs::path& file)>& sink,
+                                     const CutCheck& allows_cut) {
   std::vector<std::string> warnings;
   for (const fs::path& file : corpus.files) {
     if (corpus.field) {
       read_records(file, corpus, sink, warnings);
     } else {
-      read_plain(file, corpus, sink);
+      read_plain(file, corpus, sink, allows_cut);
     }
   }
   return warnings;

@@ -27,9 +27,13 @@ struct Passage {
   bool ends_document = true;
 };
 
+/// Whether the text before a cut and the text after it give the same tokens apart as together.
+using CutCheck = std::function<bool(std::string_view before, std::string_view after)>;
+
 /// Goes through the corpus with little memory. It returns warnings, and throws BadKey for a field that a file lacks.
 std::vector<std::string> read_corpus(const Corpus& corpus,
-                                     const std::function<void(Passage, const fs::path& file)>& sink);
+                                     const std::function<void(Passage, const fs::path& file)>& sink,
+                                     const CutCheck& allows_cut = {});
 
 /// The file, or the visible files in a folder and below it in the order of their paths.
 std::vector<fs::path> list_text_files(const fs::path& path);

@@ -23,6 +23,13 @@ bool has_its_end(const Passage& passage, const Tokenizer& tokenizer, const Docum
          trim(passage.text).ends_with(tokenizer.bytes_of(layout.after.back()));
 }
 
+bool changes_no_token(const Tokenizer& tokenizer, std::string_view before, std::string_view after) {
+  Encoding apart;
+  tokenizer.encode(before, apart);
+  tokenizer.encode(after, apart, TextPosition::continued);
+  return apart.ids == tokenizer.encode(cat(before, after));
+}
+
 Encoded encode_passages(const std::vector<Passage>& passages, const Tokenizer& tokenizer,
                         const DocumentLayout& layout) {
   Encoded result;
@@ -32,7 +39,9 @@ Encoded encode_passages(const std::vector<Passage>& passages, const Tokenizer& t
     if (passage.starts_document) ids.insert(ids.end(), layout.before.begin(), layout.before.end());
     tokenizer.encode(passage.prompt, result.encoding);
     auto prompt_length = static_cast<std::int32_t>(std::ssize(ids) - begin);
-    tokenizer.encode(passage.text, result.encoding);
+    TextPosition position = passage.starts_document ? TextPosition::start : TextPosition::continued;
+    if (!passage.prompt.empty() && prompt_length > 0) position = tokenizer.position_after(ids.back());
+    tokenizer.encode(passage.text, result.encoding, position);
     const bool had_its_start = passage.starts_document && !layout.before.empty() &&
                                tokenizer.drop_repeated_opening(ids, static_cast<std::size_t>(begin));
     if (had_its_start && !passage.prompt.empty()) prompt_length -= static_cast<std::int32_t>(layout.before.size());
@@ -62,7 +71,7 @@ class CorpusEncoder {
     constexpr int most_threads = 8;  // Each holds a portion and its tokens.
     const auto threads = static_cast<std::size_t>(std::min(usable_cores(), most_threads));
     std::size_t waiting_bytes = 0;
-    writer_.warnings = read_corpus(corpus_, [&](Passage passage, const fs::path& file) {
+    const auto take = [&](Passage passage, const fs::path& file) {
       add_to_fingerprint(passage);
       waiting_bytes += passage.prompt.size() + passage.text.size() + sizeof passage;
       waiting_.push_back(std::move(passage));
@@ -70,7 +79,8 @@ class CorpusEncoder {
       if (running_.size() == threads) write_oldest();
       start();
       show_progress(file, std::exchange(waiting_bytes, 0));
-    });
+    };
+    writer_.warnings = read_corpus(corpus_, take, std::bind_front(changes_no_token, std::cref(tokenizer_)));
     start();
     while (!running_.empty()) write_oldest();
     if (unknown_characters_ > 0) {
@@ -130,7 +140,7 @@ class CorpusEncoder {
 
 std::shared_ptr<const TokenFile> tokenise(const Corpus& corpus, const Tokenizer& tokenizer,
                                           const DocumentLayout& layout) {
-  constexpr int rules = 2;  // Raised whenever the same text and settings come to give other tokens.
+  constexpr int rules = 3;  // Raised whenever the same text and settings come to give other tokens.
   std::string recipe = cat(rules, '\n', tokenizer.fingerprint(), '\n', join(layout.before, " "), '\n',
                            join(layout.after, " "), layout.lists_records ? "\nrecords" : "\n");
   for (const auto& setting : {corpus.field, corpus.prompt_field, corpus.encoding}) {

@@ -1,7 +1,12 @@
 sources += files(
+  'class_stages.cpp',
   'corpus.cpp',
   'corpus_tokens.cpp',
+  'decoders.cpp',
+  'normalizers.cpp',
+  'pattern.cpp',
   'pre_tokenizers.cpp',
+  'precompiled_charsmap.cpp',
   'token_cache.cpp',
   'token_file.cpp',
   'tokenizer.cpp',
@@ -9,5 +14,6 @@ sources += files(
   'tokenizer_parts.cpp',
   'tokenizer_sources.cpp',
   'unicode.cpp',
+  'unigram_model.cpp',
   'word_model.cpp',
 )

@@ -1,58 +1,12 @@
 #include "text/pre_tokenizers.h"
 
-#include <oniguruma.h>
-
-#include <array>
-#include <memory>
+#include <algorithm>
 #include <utility>
 
-#include "base/error.h"
 #include "text/unicode.h"
 
 namespace trainctl {
 namespace {
-
-const OnigUChar* onig_bytes(std::string_view text) { return reinterpret_cast<const OnigUChar*>(text.data()); }
-
-std::string message_for(int code, OnigErrorInfo* details = nullptr) {
-  std::array<OnigUChar, ONIG_MAX_ERROR_MESSAGE_LEN> message{};
-  return {message.begin(), message.begin() + onig_error_code_to_str(message.data(), code, details)};
-}
-
-class Pattern {
- public:
-  Pattern(std::string_view text, bool is_literal) {
-    static const int is_started = [] {
-      OnigEncoding encoding = ONIG_ENCODING_UTF8;
-      return onig_initialize(&encoding, 1);
-    }();
-    (void)is_started;
-    OnigErrorInfo details{};
-    const int code = onig_new(&regex_, onig_bytes(text), onig_bytes(text) + text.size(), ONIG_OPTION_NONE,
-                              ONIG_ENCODING_UTF8, is_literal ? ONIG_SYNTAX_ASIS : ONIG_SYNTAX_DEFAULT, &details);
-    if (code != ONIG_NORMAL) throw BadValue("the pattern ", in_quotes(text), " (", message_for(code, &details), ")");
-  }
-  Pattern(Pattern&&) = delete;
-  ~Pattern() { onig_free(regex_); }
-
-  /// The first match that starts at `from` or later. Without one, an empty view at the end.
-  std::string_view find(std::string_view text, std::size_t from) const {
-    thread_local const std::unique_ptr<OnigRegion, void (*)(OnigRegion*)> region(
-        onig_region_new(), [](OnigRegion* used) { onig_region_free(used, 1); });
-    const OnigUChar* end = onig_bytes(text) + text.size();
-    const int start =
-        onig_search(regex_, onig_bytes(text), end, onig_bytes(text) + from, end, region.get(), ONIG_OPTION_NONE);
-    if (start == ONIG_MISMATCH) return text.substr(text.size());
-    if (start < 0) {
-      throw Error(ExitCode::bad_data, "tokenizer: its pattern fails on this text (", message_for(start),
-                  "); use another tokenizer");
-    }
-    return text.substr(static_cast<std::size_t>(start), static_cast<std::size_t>(region->end[0] - start));
-  }
-
- private:
-  OnigRegex regex_ = nullptr;
-};
 
 /// Passes matches on, with the gaps before them.
 class Cutter {
@@ -60,6 +14,9 @@ class Cutter {
   Cutter(std::string_view text, KeptPieces kept, const PieceSink& sink) : rest_(text), kept_(kept), sink_(sink) {}
 
   void take(std::string_view match) {
+    // A merged match leaves one cut, at its other end.
+    if (kept_.merged == KeptPieces::Merged::previous) match.remove_prefix(match.size());
+    if (kept_.merged == KeptPieces::Merged::next) match.remove_suffix(match.size());
     const std::string_view gap(rest_.begin(), match.begin());
     if (kept_.gaps && !gap.empty()) sink_(gap);
     if (kept_.matches && !match.empty()) sink_(match);
@@ -84,18 +41,12 @@ std::size_t plain_word_length(std::string_view text) {
 
 }  // namespace
 
-PreTokenizer split_by_pattern(const std::string& pattern, KeptPieces kept, bool is_literal) {
-  return
-      [compiled = std::make_shared<Pattern>(pattern, is_literal), kept](std::string_view text, const PieceSink& sink) {
-        Cutter cutter(text, kept, sink);
-        for (std::size_t from = 0; from < text.size();) {
-          const std::string_view match = compiled->find(text, from);
-          cutter.take(match);
-          from = static_cast<std::size_t>(match.end() - text.begin());
-          if (match.empty() && from < text.size()) from += first_character(text.substr(from)).bytes.size();
-        }
-        cutter.finish();
-      };
+PreTokenizer split_by_pattern(std::shared_ptr<const Pattern> pattern, KeptPieces kept) {
+  return [pattern = std::move(pattern), kept](std::string_view text, const PieceSink& sink) {
+    Cutter cutter(text, kept, sink);
+    pattern->for_each_match(text, [&](std::string_view match) { cutter.take(match); });
+    cutter.finish();
+  };
 }
 
 PreTokenizer split_by_character(bool (*is_match)(char32_t), KeptPieces kept, bool joins_runs) {
@@ -121,7 +72,7 @@ PreTokenizer split_as_gpt2() {
     // Every letter matches, so there are no gaps. Most words are found much faster without the pattern.
     while (!text.empty()) {
       std::size_t length = plain_word_length(text);
-      if (length == 0) length = std::max<std::size_t>(compiled->find(text, 0).size(), 1);
+      if (length == 0) length = std::max<std::size_t>(compiled->find(text, 0).value_or("").size(), 1);
       sink(text.substr(0, length));
       text.remove_prefix(length);
     }

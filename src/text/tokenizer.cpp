@@ -11,21 +11,6 @@
 namespace trainctl {
 namespace {
 
-std::string_view without_space_at_start(std::string_view text) {
-  while (!text.empty() && is_white_space(first_character(text).code)) {
-    text.remove_prefix(first_character(text).bytes.size());
-  }
-  return text;
-}
-
-std::string_view without_space_at_end(std::string_view text) {
-  std::string_view kept = text.substr(0, 0);
-  for_each_character(text, [&](const Character& character) {
-    if (!is_white_space(character.code)) kept = {text.begin(), character.bytes.end()};
-  });
-  return kept;
-}
-
 /// `tokens` are sorted, and have the text's first byte. Each further byte narrows them down.
 const AddedToken* longest_at_start(std::string_view text, std::span<const AddedToken> tokens) {
   const AddedToken* longest = nullptr;
@@ -36,6 +21,10 @@ const AddedToken* longest_at_start(std::string_view text, std::span<const AddedT
     tokens = std::ranges::equal_range(tokens, text.substr(length, 1), {}, next_byte);
   }
   return longest;
+}
+
+TextPosition position_of(std::string_view part, std::string_view whole, TextPosition position_of_whole) {
+  return part.data() == whole.data() ? position_of_whole : TextPosition::later;
 }
 
 bool starts_with_ids(std::span<const TokenId> ids, const TokenIds& start) {
@@ -60,10 +49,14 @@ void remove_frame(std::vector<TokenIds>& texts, const std::vector<TemplatePiece>
 }  // namespace
 
 Tokenizer::Tokenizer(Assets files, const std::string& place)
-    : files_(std::move(files)), parts_(read_tokenizer_parts(files_, place)), is_special_(parts_.texts.size()) {
+    : files_(std::move(files)),
+      parts_(read_tokenizer_parts(files_, place)),
+      is_added_(parts_.texts.size()),
+      is_special_(parts_.texts.size()) {
   if (parts_.texts.empty()) throw Error(ExitCode::bad_data, place, ": its vocabulary is empty; use another tokenizer");
   for (const auto& [name, bytes] : files_) fingerprint_ = xxh3(fingerprint_ + xxh3(bytes));
   for (AddedToken token : parts_.added) {
+    is_added_[static_cast<std::size_t>(token.id)] = true;
     is_special_[static_cast<std::size_t>(token.id)] = token.is_special;
     if (token.is_normalised) token.text = normalised(token.text);
     if (token.text.empty()) continue;
@@ -76,10 +69,14 @@ Tokenizer::Tokenizer(Assets files, const std::string& place)
   }
 }
 
-void Tokenizer::encode(std::string_view text, Encoding& encoding) const {
+void Tokenizer::encode(std::string_view text, Encoding& encoding, TextPosition position) const {
   split_at_added(text, raw_added_, encoding, [&](std::string_view raw) {
-    split_at_added(normalised(raw), normalised_added_, encoding,
-                   [&](std::string_view piece) { encode_pieces(piece, 0, encoding); });
+    TextPosition raw_position = position_of(raw, text, position);
+    const std::string normal = normalised(raw, raw_position);
+    if (raw_position == TextPosition::start && loses_its_start(raw)) raw_position = TextPosition::later;
+    split_at_added(normal, normalised_added_, encoding, [&](std::string_view piece) {
+      encode_pieces(piece, position_of(piece, normal, raw_position), 0, encoding);
+    });
   });
 }
 
@@ -107,19 +104,41 @@ void Tokenizer::split_at_added(std::string_view text, const AddedTokens& added, 
   if (!text.empty()) sink(text);
 }
 
-std::string Tokenizer::normalised(std::string_view text) const {
+TextPosition Tokenizer::position_after(TokenId id) const {
+  return is_added_.at(static_cast<std::size_t>(id)) ? TextPosition::later : TextPosition::continued;
+}
+
+std::string Tokenizer::normalised(std::string_view text, TextPosition position) const {
+  constexpr std::size_t most_growth = 256;  // Stages that each double the text would fill the memory.
   std::string result(text);
-  for (const auto& normalise : parts_.normalisers) result = normalise(result);
+  for (const Normaliser& normaliser : parts_.normalisers) {
+    if (normaliser.is_for_start && position == TextPosition::continued) continue;
+    result = normaliser.apply(result);
+    if (result.size() > most_growth * (text.size() + 1)) {
+      throw Error(ExitCode::bad_data, "tokenizer: its normalizers make a text over ", most_growth,
+                  " times as long; use another tokenizer");
+    }
+  }
   return result;
 }
 
-void Tokenizer::encode_pieces(std::string_view text, std::size_t stage, Encoding& encoding) const {
+/// Whether the normalisers remove the first character, where a pre-tokenizer would notice.
+bool Tokenizer::loses_its_start(std::string_view text) const {
+  return std::ranges::count(parts_.pre_tokenizers, PreTokenizerStage::Scope::start, &PreTokenizerStage::scope) > 0 &&
+         normalised(cat(first_character(text).bytes, 'x')) == normalised("x");
+}
+
+void Tokenizer::encode_pieces(std::string_view text, TextPosition position, std::size_t stage,
+                              Encoding& encoding) const {
+  while (stage < parts_.pre_tokenizers.size() && !parts_.pre_tokenizers[stage].applies_at(position)) ++stage;
   if (stage == parts_.pre_tokenizers.size()) {
     parts_.model->encode(text, encoding);
     return;
   }
-  const auto next_stage = [&](std::string_view piece) { encode_pieces(piece, stage + 1, encoding); };
-  parts_.pre_tokenizers[stage](text, std::cref(next_stage));
+  const auto next_stage = [&](std::string_view piece) {
+    encode_pieces(piece, position_of(piece, text, position), stage + 1, encoding);
+  };
+  parts_.pre_tokenizers[stage].split(text, std::cref(next_stage));
 }
 
 FramedText Tokenizer::frame(std::vector<TokenIds> texts, std::int64_t most) const {

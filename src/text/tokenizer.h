@@ -33,8 +33,10 @@ class Tokenizer {
   bool is_special(TokenId id) const { return id < size() && is_special_[static_cast<std::size_t>(id)]; }
 
   /// Adds the tokens of `text`, which is UTF-8, without a frame.
-  void encode(std::string_view text, Encoding& encoding) const;
+  void encode(std::string_view text, Encoding& encoding, TextPosition position = TextPosition::start) const;
   TokenIds encode(std::string_view text) const;
+  /// That of a text which follows this token directly.
+  TextPosition position_after(TokenId id) const;
 
   /// Frames one text or two. The longer is truncated until there are at most `most` tokens. What a text has of the
   /// frame already is not repeated.
@@ -49,6 +51,8 @@ class Tokenizer {
 
   /// It may be only part of a character.
   const std::string& bytes_of(TokenId id) const { return parts_.texts.at(static_cast<std::size_t>(id)); }
+  /// Whether a decoded text loses its first space, because the tokenizer puts one before the first word.
+  bool strips_leading_space() const { return parts_.strips_leading_space; }
 
  private:
   /// Added tokens by their first byte, and then sorted.
@@ -56,14 +60,16 @@ class Tokenizer {
 
   static void split_at_added(std::string_view text, const AddedTokens& added, Encoding& encoding,
                              const PieceSink& sink);
-  std::string normalised(std::string_view text) const;
-  void encode_pieces(std::string_view text, std::size_t stage, Encoding& encoding) const;
+  std::string normalised(std::string_view text, TextPosition position = TextPosition::start) const;
+  bool loses_its_start(std::string_view text) const;
+  void encode_pieces(std::string_view text, TextPosition position, std::size_t stage, Encoding& encoding) const;
 
   Assets files_;
   std::string fingerprint_;
   TokenizerParts parts_;
   AddedTokens raw_added_;
   AddedTokens normalised_added_;
+  std::vector<bool> is_added_;
   std::vector<bool> is_special_;
 };
 

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <map>
+#include <unordered_map>
 
 #include "base/error.h"
 #include "base/json_text.h"
+#include "text/class_stages.h"
 
 namespace trainctl {
 namespace {
@@ -12,17 +14,31 @@ namespace {
 using nlohmann::json;
 
 /// Classes of one family build the same stages from the same keys. A plain one builds none.
-enum class Family : std::uint8_t { plain, bert, gpt2, roberta };
+enum class Family : std::uint8_t { plain, bert, gpt2, roberta, llama, gemma, qwen2, t5, xlm_roberta };
 
-std::string class_of(const TokenizerSource& source) {
-  static const std::map<std::string, std::string> by_model_type = {
-      {"bert", "BertTokenizer"}, {"distilbert", "BertTokenizer"}, {"electra", "BertTokenizer"},
-      {"gpt2", "GPT2Tokenizer"}, {"bart", "RobertaTokenizer"},    {"roberta", "RobertaTokenizer"}};
+std::string named_class(const TokenizerSource& source) {
+  static const std::map<std::string, std::string> by_model_type = {{"bert", "BertTokenizer"},
+                                                                   {"distilbert", "BertTokenizer"},
+                                                                   {"electra", "BertTokenizer"},
+                                                                   {"gpt2", "GPT2Tokenizer"},
+                                                                   {"bart", "RobertaTokenizer"},
+                                                                   {"roberta", "RobertaTokenizer"},
+                                                                   {"gemma", "GemmaTokenizer"},
+                                                                   {"gemma2", "GemmaTokenizer"},
+                                                                   {"gemma3", "GemmaTokenizer"},
+                                                                   {"gemma3_text", "GemmaTokenizer"},
+                                                                   {"qwen3", "Qwen2Tokenizer"},
+                                                                   {"t5", "T5Tokenizer"},
+                                                                   {"xlm-roberta", "XLMRobertaTokenizer"}};
   if (source.origin == TokenizerSource::Origin::file) return plain_tokenizer_class;
+  // For these models, `AutoTokenizer` overrules the class that their files name.
+  const std::string model_type = source.model_config.value("model_type", "");
+  if (is_among(model_type, {"ministral", "mistral", "mixtral", "phi3"})) return plain_tokenizer_class;
+  if (model_type == "qwen2") return "Qwen2Tokenizer";
   for (const json* file : {&source.config, &source.model_config}) {
     if (const json name = member(*file, "tokenizer_class"); name.is_string()) return name;
   }
-  const auto known = by_model_type.find(source.model_config.value("model_type", ""));
+  const auto known = by_model_type.find(model_type);
   if (known != by_model_type.end()) return known->second;
   if (source.origin == TokenizerSource::Origin::folder && !source.config.contains("do_lower_case")) {
     return plain_tokenizer_class;
@@ -31,15 +47,30 @@ std::string class_of(const TokenizerSource& source) {
   return source.origin == TokenizerSource::Origin::vocabulary ? "GPT2Tokenizer" : plain_tokenizer_class;
 }
 
+/// Some byte-level tokenizers, such as DeepSeek's, name Llama's class, which would lose their spaces.
+std::string class_of(const TokenizerSource& source) {
+  const std::string name = named_class(source);
+  const json pre_tokenizers = stages_in(member(source.stages, "pre_tokenizer"), "pretokenizers");
+  const auto is_byte_level = [](const json& stage) { return member(stage, "type") == "ByteLevel"; };
+  const bool is_misnamed = name.starts_with("LlamaTokenizer") && std::ranges::any_of(pre_tokenizers, is_byte_level);
+  return is_misnamed ? plain_tokenizer_class : name;
+}
+
 Family family_of(const std::string& python_class, TokenizerSource::Origin origin) {
   const std::string name = replace_all(replace_all(python_class, "TokenizerFast", ""), "Tokenizer", "");
   if (is_among(name, {"Bert", "ConvBert", "DistilBert", "Electra", "MobileBert", "SqueezeBert"})) return Family::bert;
   if (name == "GPT2") return Family::gpt2;
   if (is_among(name, {"Bart", "Longformer", "Roberta"})) return Family::roberta;
-  const bool is_plain = python_class == "TokenizersBackend" ||
-                        is_among(name, {"PreTrained", "Bloom", "CodeGen", "GPTNeoX", "Llama", "MPNet", "Qwen2"});
-  if (!is_plain || origin == TokenizerSource::Origin::vocabulary) throw BadValue("tokenizer_class: ", python_class);
-  return Family::plain;
+  if (name == "Qwen2") return Family::qwen2;
+  if (origin != TokenizerSource::Origin::vocabulary) {
+    if (name == "Llama") return Family::llama;
+    if (name == "Gemma") return Family::gemma;
+    if (name == "T5") return Family::t5;
+    if (name == "XLMRoberta") return Family::xlm_roberta;
+    if (python_class == "TokenizersBackend") return Family::plain;
+    if (is_among(name, {"PreTrained", "Bloom", "CodeGen", "GPTNeoX", "MPNet"})) return Family::plain;
+  }
+  throw BadValue("tokenizer_class: ", python_class);
 }
 
 bool names_tokens(const std::string& key, const json& value) {
@@ -51,16 +82,16 @@ bool is_known(const std::string& key, const json& value) {
   const bool is_obeyed =
       names_tokens(key, value) ||
       is_among(key, {"add_bos_token", "add_eos_token", "add_prefix_space", "added_tokens_decoder", "do_lower_case",
-                     "max_len", "model_input_names", "model_max_length", "strip_accents", "tokenize_chinese_chars",
-                     "tokenizer_class", "truncation_side"});
+                     "extra_ids", "legacy", "max_len", "model_input_names", "model_max_length", "strip_accents",
+                     "tokenize_chinese_chars", "tokenizer_class", "truncation_side"});
   // Padding is masked, ids are not decoded by these rules, and the rest is for calls that are not made here.
   const bool changes_no_id = is_among(key, {"backend",
                                             "chat_template",
                                             "clean_up_tokenization_spaces",
                                             "errors",
+                                            "fast",
                                             "from_slow",
                                             "is_local",
-                                            "legacy",
                                             "local_files_only",
                                             "max_length",
                                             "name_or_path",
@@ -69,6 +100,8 @@ bool is_known(const std::string& key, const json& value) {
                                             "padding",
                                             "padding_side",
                                             "processor_class",
+                                            "response_schema",
+                                            "response_template",
                                             "spaces_between_special_tokens",
                                             "stride",
                                             "trim_offsets",
@@ -94,7 +127,18 @@ json usual_roles(Family family) {
               {"mask_token", "[MASK]"}};
     case Family::gpt2:
       return {{"bos_token", "<|endoftext|>"}, {"eos_token", "<|endoftext|>"}, {"unk_token", "<|endoftext|>"}};
+    case Family::llama: return {{"bos_token", "<s>"}, {"eos_token", "</s>"}, {"unk_token", "<unk>"}};
+    case Family::gemma:
+      return {{"bos_token", "<bos>"},
+              {"eos_token", "<eos>"},
+              {"unk_token", "<unk>"},
+              {"pad_token", "<pad>"},
+              {"mask_token", "<mask>"}};
+    case Family::qwen2:
+      return {{"eos_token", "<|endoftext|>"}, {"unk_token", "<|endoftext|>"}, {"pad_token", "<|endoftext|>"}};
+    case Family::t5: return {{"eos_token", "</s>"}, {"unk_token", "<unk>"}, {"pad_token", "<pad>"}};
     case Family::roberta:
+    case Family::xlm_roberta:
       return {{"bos_token", "<s>"},   {"eos_token", "</s>"},  {"cls_token", "<s>"},    {"sep_token", "</s>"},
               {"unk_token", "<unk>"}, {"pad_token", "<pad>"}, {"mask_token", "<mask>"}};
     default: return json::object();
@@ -120,14 +164,42 @@ class Builder {
     }
     add_numbered_tokens(is_old ? old_added_tokens() : config_.at("added_tokens_decoder"));
     add_special_tokens();
-
-    if (family == Family::bert) build_bert();
-    if (family == Family::gpt2 || family == Family::roberta) set_prefix_space();
-    if (family == Family::roberta) frame_as("RobertaProcessing");
-    if (family == Family::gpt2 && source_.origin == TokenizerSource::Origin::vocabulary) frame_as_gpt2();
+    build_stages(family);
   }
 
  private:
+  void build_stages(Family family) {
+    switch (family) {
+      case Family::plain: break;
+      case Family::bert: build_bert(); break;
+      case Family::gpt2:
+        set_prefix_space();
+        frame_bare_vocabulary();
+        break;
+      case Family::roberta:
+        set_prefix_space();
+        frame_as("RobertaProcessing");
+        break;
+      case Family::llama: set_llama_stages(stages_, is_on("add_prefix_space", true), is_on("legacy", false)); break;
+      case Family::gemma: set_gemma_stages(stages_, token_and_id("unk_token")[0]); break;
+      case Family::qwen2:
+        set_qwen2_stages(stages_, is_on("add_prefix_space", false));
+        // The class adds its special tokens again, which resets their flags.
+        for (const json& token : special_tokens()) add(content_of(token), true);
+        frame_bare_vocabulary();
+        break;
+      case Family::t5:
+        set_unigram_stages(stages_, 2, true);
+        add_sentinels();
+        set_template({"A", "eos_token"}, {"B", "eos_token"}, 0);
+        break;
+      case Family::xlm_roberta:
+        set_unigram_stages(stages_, 3, is_on("add_prefix_space", true));
+        set_template({"bos_token", "A", "eos_token"}, {"eos_token", "B", "eos_token"}, 0);
+        break;
+    }
+  }
+
   void refuse_unknown_keys() {
     std::vector<std::string> unknown;
     for (const auto& [key, value] : config_.items()) {
@@ -142,6 +214,10 @@ class Builder {
       return stages_.at("added_tokens").at(added->second).at("id").get<std::int64_t>();
     }
     const json& vocabulary = stages_.at("model").at("vocab");
+    if (vocabulary.is_array()) {
+      const auto piece = piece_ids_.find(text);
+      return piece == piece_ids_.end() ? std::nullopt : std::optional(piece->second);
+    }
     return vocabulary.contains(text) ? std::optional(vocabulary.at(text).get<std::int64_t>()) : std::nullopt;
   }
 
@@ -223,26 +299,46 @@ class Builder {
     stages_["post_processor"] = std::move(frame);
   }
 
-  /// `transformers` obeys these two keys only where there is no tokenizer.json.
-  void frame_as_gpt2() {
-    const bool adds_start = is_on("add_bos_token", false);
-    const bool adds_end = is_on("add_eos_token", false);
-    if (!adds_start && !adds_end) return;
+  /// The items are `A` and `B` for the texts, and roles of tokens. A pair's template is `first` and then `second`.
+  void set_template(const std::vector<std::string>& first, const std::vector<std::string>& second, int second_type) {
     json frame = {{"type", "TemplateProcessing"}};
-    const auto add_token = [&](json& items, const char* role, int type) {
-      const json token = token_and_id(role);
+    json items = json::array();
+    const auto add_item = [&](const std::string& item, int type) {
+      if (!item.ends_with("_token")) return items.push_back({{"Sequence", {{"id", item}, {"type_id", type}}}});
+      const json token = token_and_id(item.c_str());
       frame["special_tokens"][token[0].get<std::string>()] = {
           {"id", token[0]}, {"ids", json::array({token[1]})}, {"tokens", json::array({token[0]})}};
       items.push_back({{"SpecialToken", {{"id", token[0]}, {"type_id", type}}}});
     };
-    json items = json::array();
-    for (const int type : {0, 1}) {
-      if (adds_start) add_token(items, "bos_token", type);
-      items.push_back({{"Sequence", {{"id", type == 0 ? "A" : "B"}, {"type_id", type}}}});
-      if (adds_end) add_token(items, "eos_token", type);
-      frame[type == 0 ? "single" : "pair"] = items;
-    }
+    for (const std::string& item : first) add_item(item, 0);
+    frame["single"] = items;
+    for (const std::string& item : second) add_item(item, second_type);
+    frame["pair"] = items;
     stages_["post_processor"] = std::move(frame);
+  }
+
+  /// `transformers` obeys these two keys only where there is no tokenizer.json.
+  void frame_bare_vocabulary() {
+    if (source_.origin != TokenizerSource::Origin::vocabulary) return;
+    const auto around = [&](const char* text) {
+      std::vector<std::string> items = {text};
+      if (is_on("add_bos_token", false)) items.insert(items.begin(), "bos_token");
+      if (is_on("add_eos_token", false)) items.emplace_back("eos_token");
+      return items;
+    };
+    if (around("A").size() > 1) set_template(around("A"), around("B"), 1);
+  }
+
+  /// T5's tokens for masked spans.
+  void add_sentinels() {
+    constexpr int usual_count = 100;
+    constexpr int most = 100'000;
+    const int count = config_.value("extra_ids", usual_count);
+    if (count > most) throw BadValue("extra_ids: ", count);
+    for (int number = 0; number < count; ++number) {
+      const std::string text = cat("<extra_id_", number, '>');
+      if (!added_at_.contains(text)) add(text, true);
+    }
   }
 
   bool is_on(const char* key, bool usual) const {
@@ -282,9 +378,21 @@ class Builder {
     return positions;
   }
 
+  /// Unigram's vocabulary is a list of pieces with their scores.
+  std::unordered_map<std::string, std::int64_t> index_pieces() const {
+    std::unordered_map<std::string, std::int64_t> ids;
+    const json& vocabulary = stages_.at("model").at("vocab");
+    if (!vocabulary.is_array()) return ids;
+    std::int64_t id = 0;
+    for (const json& piece : vocabulary) ids[piece.at(0)] = id++;
+    return ids;
+  }
+
   std::int64_t first_free_id() const {
     std::int64_t last = -1;
-    for (const json& id : stages_.at("model").at("vocab")) last = std::max(last, id.get<std::int64_t>());
+    for (const json& entry : stages_.at("model").at("vocab")) {
+      last = entry.is_array() ? last + 1 : std::max(last, entry.get<std::int64_t>());
+    }
     for (const json& token : member(stages_, "added_tokens")) last = std::max(last, token.at("id").get<std::int64_t>());
     return last + 1;
   }
@@ -293,6 +401,7 @@ class Builder {
   json& stages_;
   json& config_;
   std::map<std::string, std::size_t> added_at_ = index_added();  ///< Each text's place in `added_tokens`.
+  std::unordered_map<std::string, std::int64_t> piece_ids_ = index_pieces();
   std::int64_t next_id_ = first_free_id();
 };
 
@@ -300,8 +409,7 @@ class Builder {
 
 void apply_tokenizer_config(TokenizerSource& source, const std::string& place) {
   try {
-    // Unigram's vocabulary is a list. Whoever reads the stages refuses that by name.
-    if (source.stages.at("model").at("vocab").is_object()) Builder(source).build();
+    Builder(source).build();
   } catch (const json::exception&) {
     throw Error(ExitCode::bad_data, place, ": its tokenizer is damaged; save or copy its files again");
   } catch (const BadValue& setting) {

@@ -5,42 +5,25 @@
 #include "base/error.h"
 #include "base/json_text.h"
 #include "io/files/json_tree.h"
+#include "text/decoders.h"
+#include "text/stage_settings.h"
 #include "text/unicode.h"
+#include "text/unigram_model.h"
 
 namespace trainctl {
 namespace {
 
 using nlohmann::json;
 
-template <class T>
-T value_or(const json& object, const char* key, T otherwise) {
-  return member(object, key).is_null() ? std::move(otherwise) : object.at(key).get<T>();
-}
-
-bool is_ideograph(char32_t code) {
-  constexpr std::array<std::pair<char32_t, char32_t>, 7> ranges = {{{0x3400, 0x4dbf},
-                                                                    {0x4e00, 0x9fff},
-                                                                    {0xf900, 0xfaff},
-                                                                    {0x20000, 0x2a6df},
-                                                                    {0x2a700, 0x2b81f},
-                                                                    {0x2b920, 0x2ceaf},
-                                                                    {0x2f800, 0x2fa1f}}};
-  return code >= 0x3400 &&
-         std::ranges::any_of(ranges, [&](const auto& range) { return code >= range.first && code <= range.second; });
-}
-
-std::string cleaned_for_bert(std::string_view text, bool cleans, bool spaces_ideographs) {
-  std::string result;
-  for_each_character(text, [&](const Character& character) {
-    const bool is_layout = character.code == '\t' || character.code == '\n' || character.code == '\r';
-    if (cleans && !is_layout && (character.code == 0xfffd || is_invisible(character.code))) return;
-    if (spaces_ideographs && is_ideograph(character.code)) {
-      result += cat(' ', character.bytes, ' ');
-    } else {
-      result += cleans && is_white_space(character.code) ? " " : character.bytes;
-    }
-  });
-  return result;
+KeptPieces kept_by(const std::string& type, const json& stage) {
+  using Merged = KeptPieces::Merged;
+  const auto behaviour = setting_or<std::string>(stage, "behavior", "Isolated");
+  const bool inverts = setting_or(stage, "invert", false);
+  if (behaviour == "Isolated") return {};
+  if (behaviour == "Removed") return {.matches = inverts, .gaps = !inverts};
+  if (behaviour == "MergedWithPrevious") return {.merged = inverts ? Merged::next : Merged::previous};
+  if (behaviour == "MergedWithNext") return {.merged = inverts ? Merged::previous : Merged::next};
+  throw BadValue("the behavior ", behaviour, " of ", type);
 }
 
 class PartsReader {
@@ -50,7 +33,9 @@ class PartsReader {
     each_stage(member(file, "pre_tokenizer"), "pretokenizers", &PartsReader::add_pre_tokenizer);
     each_stage(member(file, "post_processor"), "processors", &PartsReader::set_frames);
     read_model(file.at("model"));
-    each_stage(member(file, "decoder"), "decoders", &PartsReader::decode_texts);
+    each_stage(member(file, "decoder"), "decoders", &PartsReader::add_decoder);
+    for (std::string& text : parts_.texts) text = decoder_.bytes_of(std::move(text), false);
+    parts_.strips_leading_space = decoder_.strips_leading_space();
     for (const json& token : member(file, "added_tokens")) add_token(token);
     for (const std::vector<TemplatePiece>& frame : parts_.frames) {
       for (const TemplatePiece& part : frame) std::ranges::for_each(part.ids, [&](TokenId id) { text_of(id); });
@@ -84,63 +69,50 @@ class PartsReader {
     parts_.gives_token_types = !inputs.is_array() || std::ranges::any_of(inputs, is_token_types);
   }
 
-  void add_normal_form(NormalForm form) {
-    parts_.normalisers.emplace_back([form](std::string_view text) { return in_normal_form(text, form); });
+  void add_normaliser(const std::string& type, const json& stage) {
+    std::ranges::move(read_normaliser(type, stage), std::back_inserter(parts_.normalisers));
   }
 
-  void add_normaliser(const std::string& type, const json& stage) {
-    static const std::map<std::string, NormalForm> forms = {
-        {"NFC", NormalForm::nfc}, {"NFD", NormalForm::nfd}, {"NFKC", NormalForm::nfkc}, {"NFKD", NormalForm::nfkd}};
-    auto& normalisers = parts_.normalisers;
-    if (forms.contains(type)) {
-      add_normal_form(forms.at(type));
-    } else if (type == "Lowercase") {
-      normalisers.emplace_back(in_lower_case);
-    } else if (type == "StripAccents") {
-      normalisers.emplace_back([](std::string_view text) { return without_marks(text, false); });
-    } else if (type == "BertNormalizer") {
-      normalisers.emplace_back([cleans = value_or(stage, "clean_text", true),
-                                spaces = value_or(stage, "handle_chinese_chars", true)](std::string_view text) {
-        return cleaned_for_bert(text, cleans, spaces);
-      });
-      const bool lowers = value_or(stage, "lowercase", true);
-      if (value_or(stage, "strip_accents", lowers)) {
-        add_normal_form(NormalForm::nfd);
-        normalisers.emplace_back([](std::string_view text) { return without_marks(text, true); });
-      }
-      if (lowers) normalisers.emplace_back(in_lower_case);
-    } else {
-      throw BadValue("the normalizer ", type);
+  void add_split(PreTokenizer split) { parts_.pre_tokenizers.push_back({std::move(split)}); }
+
+  void add_metaspace(const MetaspaceSettings& settings) {
+    using Scope = PreTokenizerStage::Scope;
+    const std::string& mark = settings.replacement;
+    if (settings.prepend_scheme != "never") {
+      const auto prepend = [mark](std::string_view text, const PieceSink& sink) {
+        sink(cat(text[0] == ' ' || text.starts_with(mark) ? "" : " ", text));
+      };
+      parts_.pre_tokenizers.push_back(
+          {prepend, settings.prepend_scheme == "first" ? Scope::start : Scope::not_continued});
+    }
+    add_split([mark](std::string_view text, const PieceSink& sink) { sink(replace_all(text, " ", mark)); });
+    if (settings.splits) {
+      add_split(split_by_pattern(std::make_shared<Pattern>(mark, true), {.merged = KeptPieces::Merged::next}));
     }
   }
 
   void add_pre_tokenizer(const std::string& type, const json& stage) {
-    auto& pre_tokenizers = parts_.pre_tokenizers;
-    const auto behaviour = value_or<std::string>(stage, "behavior", "Isolated");
     if (is_over_bytes_) throw BadValue("the pre-tokenizer ", type, " after ByteLevel");
-    if (behaviour != "Isolated" && behaviour != "Removed") throw BadValue("the behavior ", behaviour, " of ", type);
-    KeptPieces kept{.matches = behaviour == "Isolated"};
-    if (value_or(stage, "invert", false)) std::swap(kept.matches, kept.gaps);
-
+    const KeptPieces kept = kept_by(type, stage);
     if (type == "ByteLevel") {
       is_over_bytes_ = true;
-      if (value_or(stage, "add_prefix_space", true)) {
-        pre_tokenizers.emplace_back(
-            [](std::string_view text, const PieceSink& sink) { sink(cat(text[0] == ' ' ? "" : " ", text)); });
+      if (setting_or(stage, "add_prefix_space", true)) {
+        add_split([](std::string_view text, const PieceSink& sink) { sink(cat(text[0] == ' ' ? "" : " ", text)); });
       }
-      if (value_or(stage, "use_regex", true)) pre_tokenizers.push_back(split_as_gpt2());
+      if (setting_or(stage, "use_regex", true)) add_split(split_as_gpt2());
+    } else if (type == "Metaspace") {
+      add_metaspace(MetaspaceSettings(stage));
     } else if (type == "BertPreTokenizer" || type == "WhitespaceSplit" || type == "Punctuation") {
-      if (type != "Punctuation") pre_tokenizers.push_back(split_by_character(is_white_space, {.matches = false}));
-      if (type != "WhitespaceSplit") pre_tokenizers.push_back(split_by_character(is_punctuation, kept));
+      if (type != "Punctuation") add_split(split_by_character(is_white_space, {.matches = false}));
+      if (type != "WhitespaceSplit") add_split(split_by_character(is_punctuation, kept));
     } else if (type == "Whitespace") {
       const std::string word = R"(\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control})";
-      pre_tokenizers.push_back(split_by_pattern(cat('[', word, "]+|[^", word, "\\s]+"), {.gaps = false}));
+      const std::string pattern = cat('[', word, "]+|[^", word, "\\s]+");
+      add_split(split_by_pattern(std::make_shared<Pattern>(pattern, false), {.gaps = false}));
     } else if (type == "Digits") {
-      pre_tokenizers.push_back(split_by_character(is_numeric, {}, !value_or(stage, "individual_digits", false)));
+      add_split(split_by_character(is_numeric, {}, !setting_or(stage, "individual_digits", false)));
     } else if (type == "Split") {
-      const bool is_literal = stage.at("pattern").contains("String");
-      pre_tokenizers.push_back(
-          split_by_pattern(stage.at("pattern").at(is_literal ? "String" : "Regex"), kept, is_literal));
+      add_split(split_by_pattern(pattern_of(stage), kept));
     } else {
       throw BadValue("the pre-tokenizer ", type);
     }
@@ -188,30 +160,44 @@ class PartsReader {
     return parts_.texts[index];
   }
 
+  void read_unigram(const json& model) {
+    if (is_over_bytes_) throw BadValue("Unigram over bytes");
+    std::vector<UnigramPiece> pieces;
+    for (const json& entry : model.at("vocab")) {
+      const auto id = static_cast<TokenId>(pieces.size());
+      text_of(id) = entry.at(0).get<std::string>();
+      pieces.push_back({.text = text_of(id), .score = entry.at(1).get<double>(), .id = id});
+    }
+    std::optional<TokenId> unknown;
+    if (!member(model, "unk_id").is_null()) unknown = model.at("unk_id").get<TokenId>();
+    if (unknown && (*unknown < 0 || *unknown >= std::ssize(pieces))) throw BadValue("the unk_id ", *unknown);
+    parts_.model = make_unigram_model(std::move(pieces), unknown, setting_or(model, "byte_fallback", false));
+  }
+
   void read_model(const json& model) {
     // Early files do not name the type.
-    const auto type = value_or<std::string>(model, "type", model.contains("merges") ? "BPE" : "WordPiece");
-    if ((type != "BPE" && type != "WordPiece") || !model.at("vocab").is_object()) {
-      throw BadValue("the model ", model.contains("type") ? type : "Unigram");
-    }
+    const bool has_scores = model.at("vocab").is_array();
+    const char* without_merges = has_scores ? "Unigram" : "WordPiece";
+    const auto type = setting_or<std::string>(model, "type", model.contains("merges") ? "BPE" : without_merges);
+    if (type == "Unigram" && has_scores) return read_unigram(model);
+    if ((type != "BPE" && type != "WordPiece") || !model.at("vocab").is_object()) throw BadValue("the model ", type);
     ByText<TokenId> vocabulary;
     for (const auto& [token, id] : model.at("vocab").items()) {
       const auto number = id.get<TokenId>();
       vocabulary[token] = number;
       text_of(number) = token;
     }
-    const auto unknown = vocabulary.find(value_or<std::string>(model, "unk_token", ""));
+    const auto unknown = vocabulary.find(setting_or<std::string>(model, "unk_token", ""));
     const auto unknown_id = unknown == vocabulary.end() ? std::nullopt : std::optional(unknown->second);
-    const auto prefix = value_or<std::string>(model, "continuing_subword_prefix", "");
+    const auto prefix = setting_or<std::string>(model, "continuing_subword_prefix", "");
 
     if (type == "WordPiece") {
       if (!unknown_id || is_over_bytes_) throw BadValue("WordPiece over bytes, or without an unk_token");
       parts_.model = make_word_piece_model(std::move(vocabulary), *unknown_id, prefix,
-                                           value_or(model, "max_input_chars_per_word", 100));
+                                           setting_or(model, "max_input_chars_per_word", 100));
       return;
     }
-    for (const char* option :
-         {"byte_fallback", "fuse_unk", "dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
+    for (const char* option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
       const json& value = member(model, option);
       const bool is_off =
           value.is_null() || value == false || value == 0 || (value.is_string() && value.get<std::string>().empty());
@@ -219,8 +205,10 @@ class PartsReader {
     }
     BpeSpec pairs{.vocabulary = std::move(vocabulary),
                   .is_over_bytes = is_over_bytes_,
-                  .prefers_whole_words = value_or(model, "ignore_merges", false),
-                  .unknown = unknown_id};
+                  .prefers_whole_words = setting_or(model, "ignore_merges", false),
+                  .unknown = unknown_id,
+                  .fuses_unknown = setting_or(model, "fuse_unk", false),
+                  .has_byte_fallback = setting_or(model, "byte_fallback", false)};
     for (const json& merge : model.at("merges")) {
       const auto sides =
           merge.is_string() ? split(merge.get<std::string>(), " ") : merge.get<std::vector<std::string>>();
@@ -230,25 +218,18 @@ class PartsReader {
     parts_.model = make_bpe_model(std::move(pairs));
   }
 
-  void decode_texts(const std::string& type, const json& stage) {
-    if (type != "ByteLevel" && type != "WordPiece" && type != "Fuse") throw BadValue("the decoder ", type);
-    const auto prefix = value_or<std::string>(stage, "prefix", "##");
-    for (std::string& text : parts_.texts) {
-      if (type == "ByteLevel") text = unicode_to_bytes(text);
-      if (type == "WordPiece") text = text.starts_with(prefix) ? text.substr(prefix.size()) : cat(' ', text);
-    }
-  }
+  void add_decoder(const std::string& type, const json& stage) { decoder_.add(type, stage); }
 
   void add_token(const json& token) {
     const AddedToken& added =
         parts_.added.emplace_back(AddedToken{.text = token.at("content").get<std::string>(),
                                              .id = token.at("id").get<TokenId>(),
-                                             .is_special = value_or(token, "special", false),
-                                             .is_normalised = value_or(token, "normalized", false),
-                                             .takes_space_before = value_or(token, "lstrip", false),
-                                             .takes_space_after = value_or(token, "rstrip", false)});
-    if (value_or(token, "single_word", false)) throw BadValue("single_word, for ", in_quotes(added.text));
-    text_of(added.id) = added.text;
+                                             .is_special = setting_or(token, "special", false),
+                                             .is_normalised = setting_or(token, "normalized", false),
+                                             .takes_space_before = setting_or(token, "lstrip", false),
+                                             .takes_space_after = setting_or(token, "rstrip", false)});
+    if (setting_or(token, "single_word", false)) throw BadValue("single_word, for ", in_quotes(added.text));
+    text_of(added.id) = decoder_.bytes_of(added.text, true);
   }
 
   /// The token that the settings give this role, or else one that usually has it.
@@ -270,6 +251,7 @@ class PartsReader {
   }
 
   TokenizerParts parts_;
+  TokenDecoder decoder_;
   bool is_over_bytes_ = false;
   int stages_ = 0;
 };
@@ -292,8 +274,7 @@ TokenizerParts read_tokenizer_parts(const Assets& files, const std::string& plac
     throw Error(ExitCode::bad_data, place, ": its ", current, " is damaged; save or copy it again");
   } catch (const BadValue& stage) {
     throw Error(ExitCode::bad_data, place, ": its tokenizer.json has ", stage.what(),
-                ", which is not implemented; use a byte-level BPE or WordPiece tokenizer, or tokenise the text in "
-                "Python for `lm`");
+                ", which is not implemented; use another tokenizer, or tokenise the text in Python for `lm`");
   }
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/assets.h"
+#include "text/normalizers.h"
 #include "text/pre_tokenizers.h"
 #include "text/word_model.h"
 
@@ -36,12 +37,13 @@ struct SpecialTokens {
 /// What a tokenizer's files describe.
 struct TokenizerParts {
   std::vector<AddedToken> added;
-  std::vector<std::function<std::string(std::string_view)>> normalisers;
-  std::vector<PreTokenizer> pre_tokenizers;
+  std::vector<Normaliser> normalisers;
+  std::vector<PreTokenizerStage> pre_tokenizers;
   std::unique_ptr<WordModel> model;
   /// For one text, and for a pair.
   std::array<std::vector<TemplatePiece>, 2> frames = {{{{.text = 0}}, {{.text = 0}, {.text = 1, .type = 1}}}};
   std::vector<std::string> texts;  ///< What each id stands for, as bytes.
+  bool strips_leading_space = false;
   SpecialTokens special;
   std::optional<std::int64_t> max_length;
   bool truncates_left = false;

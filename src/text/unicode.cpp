@@ -36,6 +36,20 @@ Character first_character(std::string_view text) {
   return {static_cast<char32_t>(code), text.substr(0, static_cast<std::size_t>(length))};
 }
 
+std::string_view first_grapheme(std::string_view text) {
+  Character last = first_character(text);
+  std::size_t size = last.bytes.size();
+  utf8proc_int32_t state = 0;
+  while (size < text.size()) {
+    const Character next = first_character(text.substr(size));
+    const auto before = static_cast<utf8proc_int32_t>(last.code);
+    if (utf8proc_grapheme_break_stateful(before, static_cast<utf8proc_int32_t>(next.code), &state)) break;
+    size += next.bytes.size();
+    last = next;
+  }
+  return text.substr(0, size);
+}
+
 std::string utf8_of(char32_t code) {
   std::array<utf8proc_uint8_t, 4> bytes{};
   return {bytes.begin(), bytes.begin() + utf8proc_encode_char(static_cast<utf8proc_int32_t>(code), bytes.data())};
@@ -56,6 +70,21 @@ bool is_numeric(char32_t code) {
 }
 
 bool is_invisible(char32_t code) { return is_between(code, UTF8PROC_CATEGORY_CC, UTF8PROC_CATEGORY_CO); }
+
+std::string_view without_space_at_start(std::string_view text) {
+  while (!text.empty() && is_white_space(first_character(text).code)) {
+    text.remove_prefix(first_character(text).bytes.size());
+  }
+  return text;
+}
+
+std::string_view without_space_at_end(std::string_view text) {
+  std::string_view kept = text.substr(0, 0);
+  for_each_character(text, [&](const Character& character) {
+    if (!is_white_space(character.code)) kept = {text.begin(), character.bytes.end()};
+  });
+  return kept;
+}
 
 std::string in_normal_form(std::string_view text, NormalForm form) {
   if (is_ascii(text)) return std::string(text);

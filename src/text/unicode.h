@@ -23,6 +23,9 @@ void for_each_character(std::string_view text, const auto& action) {
   }
 }
 
+/// What a reader takes for one character: an extended grapheme cluster. `text` is not empty.
+std::string_view first_grapheme(std::string_view text);
+
 std::string utf8_of(char32_t code);
 
 bool is_white_space(char32_t code);
@@ -31,6 +34,9 @@ bool is_punctuation(char32_t code);
 bool is_numeric(char32_t code);
 /// Control, format and private-use characters.
 bool is_invisible(char32_t code);
+
+std::string_view without_space_at_start(std::string_view text);
+std::string_view without_space_at_end(std::string_view text);
 
 enum class NormalForm : std::uint8_t { nfc, nfd, nfkc, nfkd };
 std::string in_normal_form(std::string_view text, NormalForm form);

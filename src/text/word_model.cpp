@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bitset>
+#include <charconv>
 #include <queue>
 #include <utility>
 
@@ -37,7 +39,9 @@ class BpeModel final : public WordModel {
     for (std::size_t byte = 0; byte < 256; ++byte) {
       const std::string text(1, static_cast<char>(byte));
       byte_ids_.at(byte) = id_in(spec_.vocabulary, spec_.is_over_bytes ? bytes_to_unicode(text) : text);
+      fallback_ids_.at(byte) = spec_.has_byte_fallback ? id_in(spec_.vocabulary, token_of_byte(text[0])) : no_token;
     }
+    find_word_ends();
     std::int32_t rank = 0;
     for (const auto& [left, right] : std::exchange(spec_.merges, {})) {
       const std::array ids = {id_in(spec_.vocabulary, left), id_in(spec_.vocabulary, right),
@@ -54,11 +58,11 @@ class BpeModel final : public WordModel {
       add_symbols(word, encoding.ids, encoding);
       return;
     }
-    auto known = encoding.known_words.find(word);
-    if (known == encoding.known_words.end()) {
-      known = encoding.known_words.emplace(word, tokens_of(word, encoding)).first;
+    while (!word.empty()) {
+      const std::string_view part = word.substr(0, first_word_end(word));
+      encoding.add_word(part, [&] { return tokens_of(part, encoding); });
+      word.remove_prefix(part.size());
     }
-    encoding.ids.insert(encoding.ids.end(), known->second.begin(), known->second.end());
   }
 
  private:
@@ -69,14 +73,57 @@ class BpeModel final : public WordModel {
 
   static std::int64_t pair_key(TokenId left, TokenId right) { return (std::int64_t{left} * 0x1'0000'0000) + right; }
 
+  /// SentencePiece's tokenizers hand over a whole text. Where no merge joins a space to what is before it, the text can
+  /// be taken word by word with the same result, and words can be remembered.
+  void find_word_ends() {
+    if (spec_.is_over_bytes || spec_.prefers_whole_words || !spec_.vocabulary.contains(space_mark)) return;
+    for (std::size_t byte = 0; byte < 256; ++byte) {
+      if (fallback_ids_.at(byte) == no_token && byte_ids_.at(byte) == no_token) return;
+    }
+    ends_word_.set();
+    for (const auto& [left, right] : spec_.merges) {
+      if (left.empty() || !right.starts_with(space_mark)) continue;
+      constexpr std::size_t byte_token_size = 6;
+      const std::string_view end = std::string_view(left).substr(left.size() - std::min(left.size(), byte_token_size));
+      ends_word_.reset(static_cast<unsigned char>(left.back()));
+      ends_word_.reset(static_cast<unsigned char>(byte_of_token(end).value_or(left.back())));
+    }
+  }
+
+  std::size_t first_word_end(std::string_view text) const {
+    if (ends_word_.none()) return text.size();
+    std::size_t at = text.find(space_mark, 1);
+    while (at < text.size() && !ends_word_[static_cast<unsigned char>(text[at - 1])])
+      at = text.find(space_mark, at + 1);
+    return at;
+  }
+
+  /// False if the vocabulary lacks a token for one of the bytes.
+  bool add_fallback(std::string_view symbol, TokenIds& ids) const {
+    const std::string bytes = spec_.is_over_bytes ? bytes_to_unicode(symbol) : std::string(symbol);
+    const auto id_for = [&](char byte) { return fallback_ids_[static_cast<unsigned char>(byte)]; };
+    if (std::ranges::count(bytes, no_token, id_for) > 0) return false;
+    std::ranges::transform(bytes, std::back_inserter(ids), id_for);
+    return true;
+  }
+
   void add_symbols(std::string_view word, TokenIds& ids, Encoding& encoding) const {
+    // As in `tokenizers`, the unknown token waits for the next known symbol, so bytes may overtake it.
+    std::optional<TokenId> waiting;
+    const auto add_waiting = [&] {
+      if (waiting) ids.push_back(*waiting);
+      waiting.reset();
+    };
     const auto add = [&](std::string_view symbol) {
       const TokenId id =
           symbol.size() == 1 ? byte_ids_[static_cast<unsigned char>(symbol[0])] : id_in(spec_.vocabulary, symbol);
-      if (id != no_token || spec_.unknown) {
-        ids.push_back(id != no_token ? id : *spec_.unknown);
-      } else if (encoding.unknown_characters++ == 0) {
-        encoding.first_unknown = symbol;
+      if (id != no_token) {
+        add_waiting();
+        ids.push_back(id);
+      } else if (!add_fallback(symbol, ids)) {
+        if (!spec_.fuses_unknown) add_waiting();
+        if (!spec_.unknown) encoding.leave_out(symbol);
+        waiting = spec_.unknown;
       }
     };
     if (spec_.is_over_bytes) {
@@ -84,6 +131,7 @@ class BpeModel final : public WordModel {
     } else {
       for_each_character(word, [&](const Character& character) { add(character.bytes); });
     }
+    add_waiting();
   }
 
   TokenIds tokens_of(std::string_view word, Encoding& encoding) const {
@@ -134,6 +182,8 @@ class BpeModel final : public WordModel {
 
   BpeSpec spec_;
   std::array<TokenId, 256> byte_ids_{};
+  std::array<TokenId, 256> fallback_ids_{};
+  std::bitset<256> ends_word_;  ///< The bytes that no merge joins to a space after them.
   std::unordered_map<std::int64_t, Merge> merges_;
 };
 
@@ -199,6 +249,19 @@ std::string unicode_to_bytes(std::string_view token) {
                                        : std::string(1, static_cast<char>(found - characters.begin()));
   });
   return bytes;
+}
+
+std::string token_of_byte(char byte) {
+  constexpr std::string_view digits = "0123456789ABCDEF";
+  const auto value = static_cast<unsigned char>(byte);
+  return cat("<0x", digits[value / 16U], digits[value % 16U], '>');
+}
+
+std::optional<char> byte_of_token(std::string_view token) {
+  if (token.size() != 6 || !token.starts_with("<0x") || token.back() != '>') return std::nullopt;
+  unsigned char value = 0;
+  if (std::from_chars(&token[3], &token[5], value, 16).ptr != &token[5]) return std::nullopt;
+  return static_cast<char>(value);
 }
 
 }  // namespace trainctl

@@ -13,6 +13,9 @@ namespace trainctl {
 using TokenId = std::int32_t;
 using TokenIds = std::vector<TokenId>;
 
+/// What SentencePiece writes for a space.
+inline constexpr std::string_view space_mark = "\u2581";
+
 struct TextHash {
   using is_transparent = void;  // NOLINT(readability-identifier-naming): the standard library's name
   std::size_t operator()(std::string_view text) const { return std::hash<std::string_view>()(text); }
@@ -27,6 +30,17 @@ struct Encoding {
   std::int64_t unknown_characters = 0;
   std::string first_unknown;
   ByText<TokenIds> known_words;
+
+  void leave_out(std::string_view character) {
+    if (unknown_characters++ == 0) first_unknown = character;
+  }
+
+  /// Adds the tokens that `tokenise` gives, or gave when the word came before.
+  void add_word(std::string_view word, const auto& tokenise) {
+    auto known = known_words.find(word);
+    if (known == known_words.end()) known = known_words.emplace(word, tokenise()).first;
+    ids.insert(ids.end(), known->second.begin(), known->second.end());
+  }
 };
 
 /// Turns one piece of text into tokens. It may be used from several threads.
@@ -42,6 +56,8 @@ struct BpeSpec {
   bool is_over_bytes = false;                               ///< Otherwise it starts from characters.
   bool prefers_whole_words = false;
   std::optional<TokenId> unknown;
+  bool fuses_unknown = false;
+  bool has_byte_fallback = false;
 };
 
 /// Throws BadValue if a merge names a token that the vocabulary lacks.
@@ -54,5 +70,9 @@ std::unique_ptr<WordModel> make_word_piece_model(ByText<TokenId> vocabulary, Tok
 /// `bytes_to_unicode`.
 std::string bytes_to_unicode(std::string_view bytes);
 std::string unicode_to_bytes(std::string_view token);
+
+/// Byte fallback spells a character that has no token as its bytes, with tokens such as `<0x0A>`. These convert.
+std::string token_of_byte(char byte);
+std::optional<char> byte_of_token(std::string_view token);
 
 }  // namespace trainctl

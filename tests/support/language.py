@@ -167,13 +167,13 @@ def cached_ids():
     return np.frombuffer(stored, f"u{width}", tokens).tolist()
 
 
-def assert_same_ids(name, texts=AWKWARD):
+def assert_same_ids(name, texts=AWKWARD, theirs=None):
     """trainctl's ids for each text are those of `tokenizers`, with a token for the end of each document."""
     write_records("texts.jsonl", [{"text": text} for text in texts])
     data = {"text": {"path": "texts.jsonl", "tokenizer": str(name), "seq_len": 2}}
     fit_text(from_config("gpt2", n_embd=2, n_layer=1), data, "--dry-run")
-    is_file = Path(name).is_file()
-    theirs = tokenizers.Tokenizer.from_file(str(name)) if is_file else tokenizers.Tokenizer.from_pretrained(name)
+    load = tokenizers.Tokenizer.from_file if Path(name).is_file() else tokenizers.Tokenizer.from_pretrained
+    theirs = theirs or load(str(name))
     ours = cached_ids()
     for text, encoding in zip(texts, theirs.encode_batch(texts), strict=True):
         ids = encoding.ids[:-1] if encoding.special_tokens_mask[-1:] == [1] else encoding.ids

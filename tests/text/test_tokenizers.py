@@ -17,6 +17,7 @@ LLAMA_3 = (
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 BYTES = pre.ByteLevel(add_prefix_space=False, use_regex=False)
+DOUBLING = {"type": "Replace", "pattern": {"String": "a"}, "content": "aa"}
 KINDS = {
     "gpt2": (None, pre.ByteLevel(add_prefix_space=False)),
     "prefix space": (normalizers.NFKC(), pre.ByteLevel(add_prefix_space=True)),
@@ -99,14 +100,18 @@ def test_a_folder_with_only_a_vocabulary_is_berts_tokenizer():
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        ({"normalizer": {"type": "Precompiled"}}, "the normalizer Precompiled"),
-        ({"pre_tokenizer": {"type": "Metaspace"}}, "the pre-tokenizer Metaspace"),
+        ({"normalizer": {"type": "Nmt"}}, "the normalizer Nmt"),
+        ({"normalizer": {"type": "Precompiled", "precompiled_charsmap": "AAAB"}}, "a damaged precompiled_charsmap"),
+        ({"normalizer": {"type": "Sequence", "normalizers": [DOUBLING] * 50}}, "over 256 times as long"),
+        ({"pre_tokenizer": {"type": "UnicodeScripts"}}, "the pre-tokenizer UnicodeScripts"),
         ({"pre_tokenizer": {"type": "Punctuation", "behavior": "Contiguous"}}, "the behavior Contiguous"),
         ({"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "("}}}, 'the pattern "("'),
-        ({"model": {"type": "Unigram", "vocab": []}}, "the model Unigram"),
-        ({"model": {"type": "BPE", "vocab": {}, "merges": [], "byte_fallback": True}}, "BPE with byte_fallback"),
+        ({"model": {"type": "WordLevel", "vocab": {}}}, "the model WordLevel"),
+        ({"model": {"type": "Unigram", "vocab": [["a", 0]], "unk_id": 1}}, "the unk_id 1"),
+        ({"model": {"type": "BPE", "vocab": {}, "merges": [], "dropout": 0.1}}, "BPE with dropout"),
         ({"model": {"type": "BPE", "vocab": {"a": 0}, "merges": ["a a"]}}, "a merge of tokens"),
         ({"decoder": {"type": "CTC"}}, "the decoder CTC"),
+        ({"decoder": {"type": "Strip", "content": " ", "start": 1, "stop": 0}}, "Strip without Fuse"),
         ({"model": 3}, "is damaged"),
     ],
 )

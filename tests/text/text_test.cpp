@@ -7,6 +7,7 @@
 #include "data/text/synthetic_text.h"
 #include "data/text/text_info.h"
 #include "inference/token_sampling.h"
+#include "text/tokenizer.h"
 #include "text/unicode.h"
 
 namespace trainctl {
@@ -86,6 +87,18 @@ TEST_CASE("a character is held back until all its bytes have come") {
   bytes += "\xa5\xe6";
   CHECK(take_characters(bytes, false) == "\u65e5");
   CHECK(take_characters(bytes, true) == "\ufffd");
+}
+
+TEST_CASE("a decoder says whether it drops the first space of a text") {
+  const auto strips = [](const std::string& decoder) {
+    const std::string stages = R"({"model": {"vocab": {"a": 0}, "merges": []}, "decoder": )" + decoder + '}';
+    return Tokenizer({{"tokenizer.json", stages}}, "test").strips_leading_space();
+  };
+  CHECK(strips(R"({"type": "Metaspace", "replacement": "_", "prepend_scheme": "first"})"));
+  CHECK(strips(R"({"type": "Sequence",
+                   "decoders": [{"type": "Fuse"}, {"type": "Strip", "content": " ", "start": 1, "stop": 0}]})"));
+  CHECK_FALSE(strips(R"({"type": "Metaspace", "replacement": "_", "prepend_scheme": "never"})"));
+  CHECK_FALSE(strips(R"({"type": "ByteLevel"})"));
 }
 
 }  // namespace trainctl
