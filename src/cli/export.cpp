@@ -23,6 +23,7 @@ class Export final : public Command {
     options.flag("--no-average", options_.is_unaveraged, "Write the last step's weights, though ema's were evaluated.");
     options.flag("--adapter", options_.is_adapter,
                  "Write only what `lora` trained, in PEFT's layout. Otherwise it is merged in.");
+    options.option("--dtype", dtype_, "fp32, fp16 or bf16. Default: that of the pretrained weights, or else fp32.");
   }
 
   ExitCode run(const Invocation& invocation) override {
@@ -31,12 +32,15 @@ class Export final : public Command {
     if (options_.is_averaged && options_.is_unaveraged) {
       throw usage_error(*this, "--averaged and --no-average conflict");
     }
+    if (is_among(dtype_, {"f32", "f16"})) dtype_.insert(1, "p");  // As llama.cpp writes them.
+    options_.dtype = if_chosen<ExportDtype>("--dtype", dtype_);
     export_weights(expand_home(checkpoint), expand_home(folder_), options_);
     return ExitCode::ok;
   }
 
  private:
   std::string folder_;
+  std::string dtype_;
   ExportOptions options_;
 };
 

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "checkpoint/preprocessing.h"
 #include "checkpoint/tensor_state.h"
+#include "export/weight_rounding.h"
 #include "io/files/json_tree.h"
 #include "models/hub/head_units.h"
 #include "models/hub/hub_config.h"
@@ -34,6 +35,13 @@ Assets companions(const StoredRun& run, const Recipe& recipe, const Model& model
   if (recipe->precision.gaudi_config) texts[gaudi_config_file] = recipe->precision.gaudi_config->to_json();
   texts.merge(model.objective->export_files());
   return texts;
+}
+
+std::string config_with_dtype(const std::string& text, ExportDtype dtype) {
+  if (dtype == ExportDtype::fp32) return text;
+  Node config = parse_json_object(text, config_file);
+  config.set("dtype", Node::string(torch_name(dtype)));
+  return to_json(config);
 }
 
 std::string module_of(const std::string& tensor_name) { return tensor_name.substr(0, tensor_name.rfind('.')); }
@@ -82,29 +90,41 @@ Node adapter_config(const Recipe& recipe, const Model& model, bool names_base) {
 
 }  // namespace
 
-ExportFiles whole_model_files(const StoredRun& run, const Recipe& recipe, const Model& model) {
-  for (const Child& child : all_layers(*model.root)) child.layer->fold();
+ExportDtype default_dtype(const StoredRun& run, const Model& model) {
+  const ExportDtype dtype = source_dtype(model);
+  const TargetInfo& target = run.checkpoint.data.target;
+  if (dtype == ExportDtype::fp32 || !model.transformers || (target.mean == 0 && target.stddev == 1)) return dtype;
+  // In bf16 the number after 2000 is 2008.
+  log::info("the weights stay fp32, since 16 bits are too coarse for predictions in the target's own units");
+  return ExportDtype::fp32;
+}
+
+ExportFiles whole_model_files(const StoredRun& run, const Recipe& recipe, const Model& model, ExportDtype dtype) {
+  WeightRounding rounding(dtype, source_dtype(model));
+  for (const Child& child : all_layers(*model.root)) rounding.fold(child);
   ExportFiles files{"model.safetensors", {}, companions(run, recipe, model)};
   if (model.assets.contains(config_file)) {
     if (model.has_own_architecture) {
       log::warning(
           "algorithms have changed the architecture, so there is no config.json for the model's library to open");
     } else {
-      files.texts[config_file] = model.assets.at(config_file);
+      const std::string& config = model.assets.at(config_file);
+      files.texts[config_file] = model.transformers ? config_with_dtype(config, dtype) : config;
     }
   }
   if (const std::string source = python_module(*model.root); !source.empty()) files.texts["model.py"] = source;
   for (const StoreEntry& entry : gather_tensors(*model.root)) {
     if (!entry.in_state_dict || is_adapter_weight(entry.name)) continue;
-    store_tensor(entry.tensor, files.weights[entry.name]);
+    store_tensor(rounding.rounded(entry.name, entry.tensor), files.weights[entry.name]);
     // `load_state_dict` wants a tied tensor under each of its names, and `from_pretrained` under one.
     if (model.transformers) continue;
     for (const std::string& alias : entry.aliases) files.weights[alias] = files.weights[entry.name];
   }
+  rounding.report();
   return files;
 }
 
-ExportFiles adapter_files(const StoredRun& run, const Recipe& recipe, const Model& model) {
+ExportFiles adapter_files(const StoredRun& run, const Recipe& recipe, const Model& model, ExportDtype dtype) {
   if (!recipe->lora) throw Error(ExitCode::bad_recipe, "--adapter: the run was trained without `lora`; remove it");
   const bool skips_blocks = std::ranges::any_of(
       all_layers(*model.root), [](const Child& child) { return child.layer->kind() == "stochastic_depth"; });
@@ -138,14 +158,16 @@ ExportFiles adapter_files(const StoredRun& run, const Recipe& recipe, const Mode
                   " is adapted, and is a head or is trained too, which PEFT's layout cannot hold; leave --adapter out");
     }
   }
+  WeightRounding rounding(dtype, ExportDtype::fp32);
   for (StoreEntry entry : tensors) {
     entry.aliases.push_back(entry.name);
     for (const std::string& name : entry.aliases) {
       if (is_adapter_weight(name) || (entry.in_state_dict && whole.contains(module_of(name)))) {
-        store_tensor(entry.tensor, files.weights["base_model.model." + name]);
+        store_tensor(rounding.rounded(name, entry.tensor), files.weights["base_model.model." + name]);
       }
     }
   }
+  rounding.report();
   const bool has_own_base = started_from_load_path(run);
   if (has_own_base) {
     log::warning("the adapter goes with the weights that the run's load_path gave, so it names no base model");

@@ -28,7 +28,9 @@ void export_weights(const std::string& checkpoint, const fs::path& folder, const
   using Weights = StoredRun::Weights;
   const Weights usual = options.is_unaveraged ? Weights::trained : Weights::evaluated;
   const Model model = run.model(options.is_averaged ? Weights::averaged : usual);
-  ExportFiles files = options.is_adapter ? adapter_files(run, recipe, model) : whole_model_files(run, recipe, model);
+  ExportDtype dtype = options.dtype.value_or(ExportDtype::fp32);
+  if (!options.dtype && !options.is_adapter) dtype = default_dtype(run, model);
+  ExportFiles files = (options.is_adapter ? adapter_files : whole_model_files)(run, recipe, model, dtype);
   hide_local_paths(files.texts);
 
   std::vector<std::string> names = {files.weights_name};

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "base/files.h"
+#include "export/export_dtype.h"
 
 namespace trainctl {
 
@@ -11,6 +13,7 @@ struct ExportOptions {
   bool is_adapter = false;
   bool is_averaged = false;
   bool is_unaveraged = false;
+  std::optional<ExportDtype> dtype;
 };
 
 /// Writes the weights as Python names them, and what is needed to use them.

@@ -68,9 +68,18 @@ std::vector<std::string> names_of(const TensorStore& entries) {
   return names;
 }
 
+/// Some models of 16 bits keep their norms in 32, so the type with the most bytes counts.
+void note_dtype(const std::set<const ArrayView*>& used, Assets& assets) {
+  std::map<std::string, std::size_t> bytes;
+  for (const ArrayView* view : used) bytes[view->dtype] += view->bytes.size();
+  const auto most = std::ranges::max_element(bytes, {}, [](const auto& entry) { return entry.second; });
+  if (most != bytes.end() && is_among(most->first, {"F16", "BF16"})) assets[source_dtype_asset] = most->first;
+}
+
 }  // namespace
 
-TensorStore load_pretrained(Repository& repository, const TensorStore& model, const PretrainedRules& rules) {
+TensorStore load_pretrained(Repository& repository, const TensorStore& model, const PretrainedRules& rules,
+                            Assets& assets) {
   const Weights weights = read_pretrained_weights(repository);
   const std::string& place = repository.name();
   TensorStore fresh;
@@ -104,8 +113,13 @@ TensorStore load_pretrained(Repository& repository, const TensorStore& model, co
                 "; name weights of this architecture");
   }
   report_leftovers(weights, used, rules, place);
+  note_dtype(used, assets);
   log::info("loaded the weights of ", place, fresh.empty() ? "" : cat("; new are ", few_of(names_of(fresh))));
   return fresh;
+}
+
+void recall_source(const Assets& stored, Assets& assets) {
+  if (const auto found = stored.find(source_dtype_asset); found != stored.end()) assets.insert(*found);
 }
 
 std::optional<TiedNames> find_untied(Repository& repository, const std::vector<TiedNames>& pairs,

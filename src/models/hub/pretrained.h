@@ -7,6 +7,9 @@
 
 namespace trainctl {
 
+/// Among the assets of a model whose pretrained weights were of 16 bits: `F16` or `BF16`.
+inline constexpr const char* source_dtype_asset = "source_dtype";
+
 struct PretrainedRules {
   /// What the model's names start with, and a file of the bare network lacks: `bert.`.
   std::string base_prefix;
@@ -22,8 +25,13 @@ struct PretrainedRules {
   std::vector<std::string> replaced;
 };
 
-/// Copies a repository's weights into the model, and returns the entries that it has nothing for.
-TensorStore load_pretrained(Repository& repository, const TensorStore& model, const PretrainedRules& rules);
+/// Copies a repository's weights into the model, and returns the entries that it has nothing for. What is to be
+/// remembered of their source is added to `assets`.
+TensorStore load_pretrained(Repository& repository, const TensorStore& model, const PretrainedRules& rules,
+                            Assets& assets);
+
+/// The same notes, from a checkpoint's assets.
+void recall_source(const Assets& stored, Assets& assets);
 
 /// Two names that the model gives one tensor.
 struct TiedNames {

@@ -199,7 +199,7 @@ Model TransformerModel::build(const DataInfo& data, RandomKey key, const ModelSo
   return model;
 }
 
-void TransformerModel::set_weights(const Model& model, const TransformerConfig& config, HeadKind head,
+void TransformerModel::set_weights(Model& model, const TransformerConfig& config, HeadKind head,
                                    const TargetInfo& target, RandomKey key, bool keeps_head) const {
   const Architecture architecture = config.architecture();
   const std::string& output_layer = architecture.classifier.output;
@@ -213,7 +213,7 @@ void TransformerModel::set_weights(const Model& model, const TransformerConfig& 
                           .spare = spare_tensors(architecture),
                           .refuses_other_tensors = !drops_tensors};
     if (!keeps_head) rules.replaced = {output_layer};
-    fresh = load_pretrained(Repository::open(source_name()), fresh, rules);
+    fresh = load_pretrained(Repository::open(source_name()), fresh, rules, model.assets);
     standardise_head(model, target);
   }
   if (is_overridden("id2label") &&

@@ -55,7 +55,7 @@ struct TransformerModel : ModelHparams {
                             const ModelSources& sources) const;
   /// `trained_outputs` is the size of a head that the weights bring, or 0.
   std::int64_t classifier_outputs(const TargetInfo& target, std::int64_t needed, std::int64_t trained_outputs) const;
-  void set_weights(const Model& model, const TransformerConfig& config, HeadKind head, const TargetInfo& target,
+  void set_weights(Model& model, const TransformerConfig& config, HeadKind head, const TargetInfo& target,
                    RandomKey key, bool keeps_head) const;
   Node exported_config(Node tree, const std::string& python_class, const DataInfo& data) const;
   std::optional<std::string> generation_config(const Assets* stored) const;

@@ -102,7 +102,8 @@ Model TimmModel::build(const DataInfo& data, RandomKey key, const ModelSources& 
                     {.heads = {own.head, "fc_norm", "norm"},
                      .spare = {own.head, "norm", "fc_norm"},
                      .refuses_other_tensors = true,
-                     .refit = refitted});
+                     .refit = refitted},
+                    model.assets);
   }
   if (config) model.assets[timm_source_config] = to_json(config->whole());
   const ObjectiveFactory& objective = *sources.objective;

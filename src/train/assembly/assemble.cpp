@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "core/direction.h"
+#include "models/hub/pretrained.h"
 #include "nn/passes/frozen_statistics.h"
 #include "nn/passes/fusion.h"
 #include "objectives/own_loss.h"
@@ -85,6 +86,7 @@ Model build_with_objective(const Recipe& recipe, const DataInfo& data, ModelSour
 Model build_model(const Recipe& recipe, const DataInfo& data, const ModelSources& sources) {
   Model model = build_with_objective(recipe, data, sources);
   model.has_pretrained_weights = sources.stored == nullptr && recipe->model->brings_weights();
+  if (sources.stored != nullptr) recall_source(*sources.stored, model.assets);
   rewrite_model(recipe, model, sources.training_data != nullptr);
   if (recipe->lora) recipe.within("lora", [&] { recipe->lora->adapt(model, data, recipe.key().with("adapters")); });
   if (data.text.tokenizer) model.assets.merge(Assets(data.text.tokenizer->files()));
