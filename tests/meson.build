@@ -14,6 +14,7 @@ unit_tests = executable(
     'kernels/kernel_passes_test.cpp',
     'kernels/kernel_products_test.cpp',
     'kernels/kernel_updates_test.cpp',
+    'models/decoder_test.cpp',
     'nn/nn_test.cpp',
     'optim/optim_test.cpp',
     'parallel/parallel_test.cpp',

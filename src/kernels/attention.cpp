@@ -30,6 +30,7 @@ Heads heads_in(const Tensors& tensors, std::size_t which) {
 struct Saved {
   Tensors inputs;
   Tensor mask;
+  Tensor wanted;
   attention_passes::Problem problem;
 
   void run_jobs(c10::function_ref<void(std::int64_t job, float* scratch)> work) const {
@@ -76,15 +77,18 @@ Tensor attention(const Tensors& inputs, const AttentionSettings& settings) {
   const at::ScalarType type = matmul_type(inputs[0]);
   for (const Tensor& input : inputs) saved.inputs.push_back(rounded(input.tensor_data().contiguous(), type));
   if (settings.mask.defined()) saved.mask = settings.mask.to(at::kBool).contiguous();
+  if (settings.wanted.defined()) saved.wanted = settings.wanted.to(at::kBool).contiguous();
   saved.problem = {.positions = inputs[0].size(1),
                    .heads = settings.heads,
                    .key_heads = settings.key_heads,
                    .width = head_width(inputs, settings),
                    .scale = static_cast<float>(settings.scale),
+                   .soft_cap = static_cast<float>(settings.soft_cap),
                    .causal = settings.causal,
                    .dropout = static_cast<float>(settings.dropout),
                    .key = settings.key,
                    .mask = saved.mask.defined() ? saved.mask.const_data_ptr<bool>() : nullptr,
+                   .wanted = saved.wanted.defined() ? saved.wanted.const_data_ptr<bool>() : nullptr,
                    .queries = heads_in(saved.inputs, 0),
                    .keys = heads_in(saved.inputs, 1),
                    .values = heads_in(saved.inputs, 2)};
@@ -103,6 +107,7 @@ Tensor plain_attention(const Tensors& inputs, const AttentionSettings& settings)
     part = part.repeat_interleave(settings.heads / part.size(1), 1);
   }
   Tensor scores = parts[0].matmul(parts[1].transpose(2, 3)).mul(settings.scale);
+  if (settings.soft_cap > 0) scores = scores.div(settings.soft_cap).tanh().mul(settings.soft_cap);
   if (settings.mask.defined()) {
     scores = scores.masked_fill(settings.mask.logical_not().unsqueeze(1).unsqueeze(1), -1e30);
   }

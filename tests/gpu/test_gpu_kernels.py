@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 
+from decoders import tiny_decoder
 from gpus import GPU, operators_of
 from language import fit_text, pretrained, sentences, stored_weights, tiny, write_records
 from support import LATEST, column, fit, probabilities, trainctl
@@ -77,6 +78,24 @@ def test_it_does_so_with_recomputing_adapters_and_alibi(gpus, extra):
     fit_text(*arguments)
     fit_text(*arguments, *GPU, *FP16, "run_name=b")
     assert_same_updates(0.02)
+
+
+@pytest.mark.parametrize("family", ["gemma2", "gemma3_text", "phi3"])
+def test_it_does_so_with_windows_soft_caps_and_partial_rope(gpus, family):
+    tiny_decoder(family)
+    write_records("t.jsonl", [{"prompt": text[:5], "completion": text} for text in sentences(40, most=7)])
+    arguments = "model={from_pretrained: base}", {"text": {"path": "t.jsonl"}}, "optimizer={sgd: {lr: 0.01}}"
+    fit_text(*arguments, "run_name=start", "lr=0")
+    fit_text(*arguments)
+    fit_text(*arguments, *GPU, *FP16, "run_name=b")
+    assert_same_updates(0.02)
+
+
+def test_a_sliding_window_goes_through_flash_attention(simulated):
+    tiny_decoder("mistral")
+    write_records("t.jsonl", [{"prompt": text[:5], "completion": text} for text in sentences(40, most=7)])
+    arguments = "model={from_pretrained: base}", {"text": {"path": "t.jsonl"}}, "--bf16", "max_duration=1ba"
+    assert launches(operators_of(fit_text, *arguments))["_flash_attention_forward"] == 2
 
 
 def test_a_resume_with_dropout_in_attention_is_exact(gpus):

@@ -213,6 +213,7 @@ TEST_CASE("attention matches its twin") {
       settings.mask = draw.tensor({samples, positions}).gt(-0.5);
       settings.mask.slice(1, 0, 2).fill_(true);
     }
+    if (positions % 3 == 0) settings.soft_cap = 2;
     const auto some = [&](std::int64_t heads) {
       return draw.tensor({samples, positions, heads * width}).to(draw.type());
     };
@@ -221,6 +222,25 @@ TEST_CASE("attention matches its twin") {
                 is_packed ? Tensors{some(3 * settings.heads)}
                           : Tensors{some(settings.heads), some(settings.key_heads), some(settings.key_heads)});
   });
+}
+
+TEST_CASE("attention skips the queries after a sample's last wanted one, and no other result changes") {
+  Draws draw(0);
+  const Tensor wanted = draw.tensor({2, 100}).new_ones({2, 100}, at::kBool);
+  wanted[1].slice(0, 33).fill_(false);
+  const Tensor input = draw.tensor({2, 100, 48});
+  const Tensor upstream = draw.tensor({2, 100, 16}).mul(wanted.unsqueeze(2));
+  const auto run = [&](const Tensor& flags) {
+    const Tensor own = input.clone().requires_grad_();
+    const Tensor output = attention({own}, {.causal = true, .wanted = flags});
+    output.backward(upstream);
+    return std::pair(output.detach(), own.grad());
+  };
+  const auto [whole, whole_gradient] = run(Tensor());
+  const auto [cut, cut_gradient] = run(wanted);
+  CHECK(cut.mul(wanted.unsqueeze(2)).equal(whole.mul(wanted.unsqueeze(2))));
+  CHECK(cut_gradient.equal(whole_gradient));
+  CHECK(cut[1].slice(0, 64).eq(0).all().item<bool>());
 }
 
 TEST_CASE("attention passes a NaN on to later queries alone, and makes none for a row without keys") {

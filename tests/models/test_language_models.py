@@ -208,7 +208,7 @@ def test_a_network_of_layers_learns_text_and_generates():
         (from_config("gpt2", n_positions=4), 2, "takes 4 positions, but the data's samples have 8"),
         (from_config("gpt2", vocab_size=100), 2, "the data has 256 tokens"),
         (from_config("gpt2", add_cross_attention=True), 2, "add_cross_attention"),
-        (from_config("llama", rope_scaling={"rope_type": "yarn", "factor": 2}), 2, "yarn"),
+        (from_config("llama", rope_scaling={"rope_type": "dynamic", "factor": 2}), 2, "dynamic"),
         (from_config("bert"), 2, "bytes has no mask token"),
         (from_config("bert_classification"), 2, "predicts a label for each text"),
     ],

@@ -81,6 +81,10 @@ struct FromPretrained final : ModelHparams {
     const Node* architecture = config.find("architecture");
     if (architecture != nullptr && is_built_in_timm_model(architecture->text)) return image_model(architecture->text);
 
+    for (const Refusal& refusal : text_families().refusals) {
+      if (type == nullptr || std::ranges::count(refusal.names, type->text) == 0) continue;
+      throw Error(ExitCode::bad_data, source_name(), '/', config_file, ": ", type->text, ' ', refusal.reason);
+    }
     const Node* named = architecture != nullptr ? architecture : type;
     throw Error(ExitCode::bad_data, source_name(), '/', config_file, ": ",
                 named != nullptr ? named->text + " is not built in" : "names no model_type", "; from_pretrained opens ",

@@ -12,6 +12,7 @@ namespace {
 bool is_for_generation(std::string_view key) {
   return is_among(key, {"bad_words_ids",
                         "begin_suppress_tokens",
+                        "cache_implementation",
                         "decoder_start_token_id",
                         "diversity_penalty",
                         "do_sample",
@@ -63,12 +64,67 @@ bool is_read_elsewhere(std::string_view key) {
 /// The one value with which a key asks for what is built here; empty if it has none.
 std::string_view neutral_value(std::string_view key, bool is_causal) {
   if (key == "is_causal") return is_causal ? "true" : "false";
-  if (is_among(key, {"is_encoder_decoder", "rope_interleaved", "tie_encoder_decoder"})) return "false";
+  if (is_among(key, {"attention_bias", "is_encoder_decoder", "lm_head_bias", "mlp_bias", "rope_interleaved",
+                     "tie_encoder_decoder", "use_bidirectional_attention", "use_mrope"})) {
+    return "false";
+  }
+  if (is_among(key, {"full_attn_mod", "interpolate_factor"})) return "1";
   if (key == "partial_rotary_factor") return "1.0";
   return key == "pruned_heads" ? "{}" : "";
 }
 
 bool is_given(const Node* value) { return value != nullptr && !value->is_none(); }
+
+bool null_turns_off(const Field* field) {
+  return field != nullptr && field->type.is_optional && !field->write().is_none();
+}
+
+/// Some keys only give the default of a list that has an entry for each block.
+void refuse_hidden_overrides(const Node& config, const Node& overrides) {
+  for (const auto& [key, list] : {std::pair("max_window_layers", "layer_types"),
+                                  {"sliding_window_pattern", "layer_types"},
+                                  {"use_sliding_window", "layer_types"},
+                                  {"no_rope_layer_interval", "no_rope_layers"}}) {
+    if (!is_given(overrides.find(key)) || !is_given(config.find(list)) || overrides.find(list) != nullptr) continue;
+    throw BadKey(cat("config_overrides.", key), "has no effect, since the config has ", list, "; add ", list, ": None");
+  }
+}
+
+/// Gemma 3's rope_parameters have a section for each type of layer. This gives them the layout of `transformers` 4.
+void flatten_layer_ropes(Node& config) {
+  const Node* written = config.find("rope_parameters");
+  if (!is_given(written)) return;
+  const Node sections = *written;
+  const Node* full = sections.find("full_attention");
+  const Node* sliding = sections.find("sliding_attention");
+  if (full == nullptr && sliding == nullptr) return;
+  for (const Node& value : sliding != nullptr ? sliding->children : std::vector<Node>()) {
+    if (value.key == "rope_theta") {
+      config.set("rope_local_base_freq", value);
+    } else if (value.text != "default") {
+      throw BadKey("config_overrides", "cannot change a RoPE whose sliding_attention has ", value.key, ": ", value.text,
+                   "; edit config.json in a copy of the model");
+    }
+  }
+  config.erase("rope_parameters");
+  if (!is_given(full)) return;
+  Node scaling = *full;
+  if (const Node* theta = full->find("rope_theta")) config.set("rope_theta", *theta);
+  scaling.erase("rope_theta");
+  config.set("rope_scaling", std::move(scaling));
+}
+
+/// Moves out of RoPE's section what has a key of its own too, since the section would count for more than an override.
+void lift_rope_keys(Node& config) {
+  flatten_layer_ropes(config);
+  for (const char* name : {"rope_parameters", "rope_scaling"}) {
+    Node* section = config.find(name);
+    if (section == nullptr || section->find("partial_rotary_factor") == nullptr) continue;
+    Node share = *section->find("partial_rotary_factor");
+    section->erase("partial_rotary_factor");
+    config.set("partial_rotary_factor", std::move(share));
+  }
+}
 
 /// `transformers` 4 writes rope_theta beside rope_scaling, and 5 writes it inside rope_parameters. An override under
 /// any of these names must reach the model, and leave the rest as it was. The result has the layout that both read.
@@ -146,13 +202,28 @@ void refuse_unknown_keys(const Node& config, const Fields& fields, bool is_causa
               join(removals, ", "), "}'");
 }
 
+void keep_meant_nulls(Node& known, const Node& config, const Fields& fields) {
+  for (const Node& value : config.children) {
+    if (value.is(Node::Kind::null) && null_turns_off(fields.find(value.key))) known.set(value.key, value);
+  }
+}
+
 void apply_config_overrides(Node& config, const Node& overrides, const Fields& fields) {
   const bool has_rope = fields.find("rope_theta") != nullptr;
+  refuse_hidden_overrides(config, overrides);
+  const auto is_of_rope = [](const Node& value) {
+    return value.key.starts_with("rope_") || value.key == "partial_rotary_factor";
+  };
+  if (has_rope && std::ranges::any_of(overrides.children, is_of_rope)) lift_rope_keys(config);
   for (const Node& value : overrides.children) {
     const std::string& key = value.key;
     const Field* field = fields.find(key);
     const std::string path = "config_overrides." + key;
     if (has_rope && is_among(key, {"rope_theta", "rope_scaling", "rope_parameters"})) continue;
+    if (value.is_none() && null_turns_off(field)) {
+      config.set(key, Node());
+      continue;
+    }
     if (value.is_none()) {
       if (!config.erase(key) && field == nullptr) throw BadKey(path, "the config has no such key; remove this one");
       continue;

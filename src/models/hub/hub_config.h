@@ -11,7 +11,11 @@ inline constexpr const char* generation_config_file = "generation_config.json";
 /// Throws for a key that is neither obeyed nor known to change nothing. `place` names the file.
 void refuse_unknown_keys(const Node& config, const Fields& fields, bool is_causal, const std::string& place);
 
-/// A value of None removes its key. Throws BadKey for an override that can have no effect.
+/// Copies to `known` the nulls of `config` that turn a default off, as Mistral's `sliding_window: null` does. Any other
+/// null stands for the default. `fields` must still hold the defaults.
+void keep_meant_nulls(Node& known, const Node& config, const Fields& fields);
+
+/// A value of None removes its key, or makes it such a null. Throws BadKey for an override that can have no effect.
 void apply_config_overrides(Node& config, const Node& overrides, const Fields& fields);
 
 /// Whether these overrides make the same weights give other outputs in evaluation.

@@ -40,21 +40,41 @@ struct EncoderSpec {
   double attention_output_dropout = 0;
 };
 
+/// Rotary position embedding.
+struct RopeSpec {
+  /// The angle that each pair of a head's channels advances by from one position to the next. Empty for no RoPE.
+  std::vector<float> frequencies;
+  double attention_factor = 1;  ///< Multiplies the rotated channels.
+};
+
+/// What may differ between a decoder's blocks.
+struct AttentionSpec {
+  RopeSpec rope;
+  std::optional<std::int64_t> window;  ///< How many tokens a query sees, with its own.
+};
+
+/// The last scales by 1 + weight, as Gemma's does.
+enum class NormKind : std::uint8_t { layer, rms, zero_centred_rms };
+
 /// GPT's stack: causal attention, with a norm before each branch.
 struct DecoderSpec {
   struct Names {
     std::string positions;  ///< Empty if they are not learnt.
-    std::string dropout;    ///< On the embeddings. Empty if the family has no residual dropout either.
+    std::string dropout;    ///< On the embeddings. Empty for none.
     std::string blocks;
     std::string final_norm;
-    // Inside a block.
+    // Inside a block. A layer that the family lacks has no name.
     std::string attention_norm;
     std::vector<std::string> query_key_value;  ///< Three layers, or one that gives all three.
+    std::string query_norm;                    ///< Over each head, before RoPE.
+    std::string key_norm;
     std::string attention_output;
+    std::string attention_output_norm;
     std::string mlp_norm;
-    std::string mlp_gate;  ///< Empty for an MLP without one.
-    std::string mlp_input;
+    std::string mlp_gate;
+    std::string mlp_input;  ///< Empty if it is the second half of the gate's layer.
     std::string mlp_output;
+    std::string mlp_output_norm;
   };
 
   Names names;
@@ -64,14 +84,17 @@ struct DecoderSpec {
   std::int64_t head_width = 0;
   std::int64_t mlp_width = 0;
   std::int64_t positions = 0;
-  std::vector<float> rope_frequencies;
+  std::vector<AttentionSpec> attention;  ///< For each block. Empty if none has RoPE or a window.
   Activation activation = Activation::gelu;
-  bool has_rms_norm = false;
+  NormKind norm = NormKind::layer;
   double norm_eps = 1e-5;
-  bool has_attention_bias = true;
+  bool has_qkv_bias = true;
+  bool has_attention_output_bias = true;
   bool has_mlp_bias = true;
   bool has_transposed_weights = false;  ///< As GPT-2's Conv1D.
+  std::optional<double> embedding_scale;
   std::optional<double> attention_scale;
+  std::optional<double> attention_soft_cap;
   bool scales_attention_by_depth = false;
   double embedding_dropout = 0;
   double attention_dropout = 0;
@@ -87,6 +110,7 @@ struct LanguageHeadSpec {
   std::string output;
   std::string bias;
   bool is_tied = true;
+  std::optional<double> soft_cap;
 };
 
 /// Outputs for a whole text, from an encoder's first token or a decoder's last.

@@ -20,14 +20,30 @@ class DecoderBlocks {
     return block;
   }
 
-  LayerPtr norm() const {
-    if (spec_.has_rms_norm) return std::make_unique<RmsNorm>(width_, spec_.norm_eps);
-    return std::make_unique<LayerNorm>(width_, spec_.norm_eps);
+  LayerPtr norm(std::int64_t width) const {
+    if (spec_.norm == NormKind::layer) return std::make_unique<LayerNorm>(width, spec_.norm_eps);
+    return std::make_unique<RmsNorm>(width, spec_.norm_eps, spec_.norm == NormKind::zero_centred_rms);
   }
 
  private:
   Linear linear(std::int64_t inputs, std::int64_t outputs, bool has_bias) const {
     return spec_.has_transposed_weights ? Linear::transposed(inputs, outputs) : Linear(inputs, outputs, has_bias);
+  }
+
+  AttentionOptions attention_options(std::int64_t index) const {
+    const AttentionSpec own =
+        spec_.attention.empty() ? AttentionSpec() : spec_.attention.at(static_cast<std::size_t>(index));
+    AttentionOptions options{.heads = spec_.heads,
+                             .key_heads = spec_.key_heads,
+                             .dropout = spec_.attention_dropout,
+                             .causal = true,
+                             .scale = spec_.attention_scale,
+                             .soft_cap = spec_.attention_soft_cap,
+                             .window = own.window,
+                             .frequencies = own.rope.frequencies,
+                             .rope_attention_factor = own.rope.attention_factor};
+    if (spec_.scales_attention_by_depth) options.scale = options.scale.value() / static_cast<double>(index + 1);
+    return options;
   }
 
   void add_attention(Graph& block, std::int64_t index) const {
@@ -36,29 +52,31 @@ class DecoderBlocks {
     const std::vector<std::string>& projections = names_.query_key_value;
     const std::vector<std::int64_t> widths = projections.size() == 1 ? std::vector{query_width + (2 * key_width)}
                                                                      : std::vector{query_width, key_width, key_width};
-    AttentionOptions options{.heads = spec_.heads,
-                             .key_heads = spec_.key_heads,
-                             .dropout = spec_.attention_dropout,
-                             .causal = true,
-                             .scale = spec_.attention_scale,
-                             .frequencies = spec_.rope_frequencies};
-    if (spec_.scales_attention_by_depth) options.scale = options.scale.value() / static_cast<double>(index + 1);
-
-    block.then(names_.attention_norm, norm());
+    block.then(names_.attention_norm, norm(width_));
     for (std::size_t i = 0; i < projections.size(); ++i) {
-      block.add(projections[i], linear(width_, widths[i], spec_.has_attention_bias), {names_.attention_norm});
+      block.add(projections[i], linear(width_, widths[i], spec_.has_qkv_bias), {names_.attention_norm});
     }
-    block.add(sibling_of(names_.attention_output, "attention"), Attention(options), projections)
-        .then(names_.attention_output, linear(query_width, width_, spec_.has_attention_bias));
+    std::vector<std::string> inputs = projections;
+    if (!names_.query_norm.empty()) {
+      block.add(names_.query_norm, norm(spec_.head_width), {projections.at(0)})
+          .add(names_.key_norm, norm(spec_.head_width), {projections.at(1)});
+      inputs = {names_.query_norm, names_.key_norm, projections.at(2)};
+    }
+    block.add(sibling_of(names_.attention_output, "attention"), Attention(attention_options(index)), inputs)
+        .then(names_.attention_output, linear(query_width, width_, spec_.has_attention_output_bias));
+    if (!names_.attention_output_norm.empty()) block.then(names_.attention_output_norm, norm(width_));
     add_dropout(block, sibling_of(names_.attention_output, "resid_dropout"));
   }
 
   void add_mlp(Graph& block) const {
     const auto widening = [&] { return linear(width_, spec_.mlp_width, spec_.has_mlp_bias); };
     const auto in_mlp = [&](const char* name) { return sibling_of(names_.mlp_output, name); };
-    block.then(names_.mlp_norm, norm());
+    block.then(names_.mlp_norm, norm(width_));
     if (names_.mlp_gate.empty()) {
       block.then(names_.mlp_input, widening()).then(in_mlp("act"), activation_layer(spec_.activation));
+    } else if (names_.mlp_input.empty()) {
+      block.then(names_.mlp_gate, linear(width_, 2 * spec_.mlp_width, spec_.has_mlp_bias))
+          .then(in_mlp("gating"), glu_layer(spec_.activation));
     } else {
       block.then(names_.mlp_gate, widening())
           .then(in_mlp("act_fn"), activation_layer(spec_.activation))
@@ -66,11 +84,12 @@ class DecoderBlocks {
           .add(in_mlp("gating"), Multiply(), {in_mlp("act_fn"), names_.mlp_input});
     }
     block.then(names_.mlp_output, linear(spec_.mlp_width, width_, spec_.has_mlp_bias));
+    if (!names_.mlp_output_norm.empty()) block.then(names_.mlp_output_norm, norm(width_));
     add_dropout(block, in_mlp("dropout"));
   }
 
   void add_dropout(Graph& block, const std::string& name) const {
-    if (!names_.dropout.empty()) block.then(name, Dropout(spec_.residual_dropout));
+    if (!names_.dropout.empty() || spec_.residual_dropout > 0) block.then(name, Dropout(spec_.residual_dropout));
   }
 
   const DecoderSpec& spec_;
@@ -89,6 +108,7 @@ TextBackbone build_backbone(const Architecture& model, const DecoderSpec& spec, 
   net.then(model.embedding, tokens);
   if (!names.positions.empty()) net.then(names.positions, Positions(spec.positions, model.width));
   net.then("unpadded", DropPadding());
+  if (spec.embedding_scale) net.then("scaled", Scale(*spec.embedding_scale));
   if (!names.dropout.empty()) net.then(names.dropout, Dropout(spec.embedding_dropout));
   for (std::int64_t index = 0; index < spec.depth; ++index) {
     net.then(cat(names.blocks, '.', index), recomputed_if(options.gradient_checkpointing, blocks.build(index)));
@@ -96,7 +116,7 @@ TextBackbone build_backbone(const Architecture& model, const DecoderSpec& spec, 
   net.then("padded", RestorePadding());
   return {.graph = std::move(net),
           .embedding = tokens.weight,
-          .final_norm = blocks.norm(),
+          .final_norm = blocks.norm(model.width),
           .final_norm_name = names.final_norm};
 }
 

@@ -14,6 +14,13 @@ Kind gpt2();
 Kind llama();
 Kind distilbert();
 Kind roberta();
+Kind mistral();
+Kind qwen2();
+Kind qwen3();
+Kind gemma2();
+Kind gemma3_text();
+Kind phi3();
+Kind smollm3();
 
 }  // namespace families
 

@@ -90,16 +90,9 @@ struct Gpt2Config final : TransformerConfig {
   }
 };
 
-struct Gpt2 final : Transformer<Gpt2Config> {
-  static constexpr std::string_view key = "gpt2";
-  static constexpr std::string_view summary = "GPT-2, which predicts the next token.";
-
-  std::optional<TargetKind> own_targets() const override { return TargetKind::next_tokens; }
-};
-
 }  // namespace
 
 Kind families::gpt2() { return kind<Gpt2Config>("gpt2", ""); }
-Kind model_keys::gpt2() { return kind<Gpt2>(); }
+Kind model_keys::gpt2() { return kind<CausalTransformer<Gpt2Config>>("gpt2", "GPT-2, which predicts the next token."); }
 
 }  // namespace trainctl

@@ -24,6 +24,7 @@ void add_language_head(TextBackbone& backbone, const Architecture& model, std::i
   }
   net.then(spec.output, spec.is_tied ? Linear(backbone.embedding, Tensor()) : Linear(model.width, vocabulary, false));
   if (!spec.bias.empty()) net.then(spec.bias, AddedParameter({vocabulary}));
+  if (spec.soft_cap) net.then("capped", SoftCap(*spec.soft_cap));
 }
 
 void add_classifier(TextBackbone& backbone, const Architecture& model, std::int64_t outputs) {

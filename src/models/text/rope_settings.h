@@ -4,13 +4,15 @@
 #include <vector>
 
 #include "config/fields.h"
+#include "models/text/architecture.h"
 
 namespace trainctl {
 
-/// The key is `default` for none. It is a word that C++ has taken.
-enum class RopeType : std::uint8_t { unscaled, linear, llama3 };
+/// The key is `default` for none. It is a word that C++ has taken. `su` is the first name of `longrope`.
+enum class RopeType : std::uint8_t { unscaled, linear, llama3, yarn, longrope, su };
 template <>
-inline constexpr std::array<std::string_view, 3> enum_names<RopeType> = {"default", "linear", "llama3"};
+inline constexpr std::array<std::string_view, 6> enum_names<RopeType> = {"default", "linear",   "llama3",
+                                                                         "yarn",    "longrope", "su"};
 
 struct RopeSettings final : Hparams {
   std::optional<RopeType> rope_type;
@@ -20,12 +22,27 @@ struct RopeSettings final : Hparams {
   std::optional<double> low_freq_factor;
   std::optional<double> high_freq_factor;
   std::optional<std::int64_t> original_max_position_embeddings;
+  std::optional<double> attention_factor;
+  std::optional<double> beta_fast;
+  std::optional<double> beta_slow;
+  std::optional<double> mscale;
+  std::optional<double> mscale_all_dim;
+  std::optional<bool> truncate;
+  std::optional<std::vector<double>> short_factor;
+  std::optional<std::vector<double>> long_factor;
+  std::optional<double> partial_rotary_factor;
 
   void describe(Fields& f) override;
   void resolve(Checker& check) override;
-  /// The angle that each pair of a head's channels advances by from one position to the next.
-  std::vector<float> frequencies(std::int64_t head_width, double usual_theta) const;
-  RopeType method() const { return rope_type.value_or(type.value_or(RopeType::unscaled)); }
+
+  RopeType method() const;
+  /// How many of a head's channels are rotated.
+  std::int64_t rotary_width(std::int64_t head_width) const;
+  /// The most tokens that `spec` holds for. Beyond its original length longrope changes the frequencies of a whole
+  /// text, so that a token's result would depend on those that follow it.
+  std::int64_t longest_text(std::int64_t max_positions) const;
+  /// `usual_theta` and `max_positions` are the config's own.
+  RopeSpec spec(std::int64_t head_width, double usual_theta, std::int64_t max_positions) const;
 };
 
 }  // namespace trainctl

@@ -76,4 +76,10 @@ struct Transformer : TransformerModel {
   std::unique_ptr<TransformerConfig> default_config() const final { return std::make_unique<Config>(); }
 };
 
+/// A model key that stands for a decoder with its language-model head.
+template <class Config>
+struct CausalTransformer final : Transformer<Config> {
+  std::optional<TargetKind> own_targets() const override { return TargetKind::next_tokens; }
+};
+
 }  // namespace trainctl

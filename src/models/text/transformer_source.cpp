@@ -97,6 +97,7 @@ std::unique_ptr<TransformerConfig> TransformerModel::read_config(const Node& tre
   std::erase_if(known.children, [&](const Node& value) {
     return is_foreign ? value.key != "model_type" : fields.find(value.key) == nullptr;
   });
+  if (!is_foreign) keep_meant_nulls(known, tree, fields);
   Problems problems;
   read_hparams(*config, known, problems);
   try {

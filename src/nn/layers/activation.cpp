@@ -24,4 +24,12 @@ LayerPtr activation_layer(Activation activation) {
   return std::make_unique<Relu>();
 }
 
+LayerPtr glu_layer(Activation activation) {
+  const std::shared_ptr<Layer> gate = activation_layer(activation);
+  return std::make_unique<Function>("glu", "", [gate](const Tensors& inputs) {
+    const std::vector<Tensor> halves = inputs[0].chunk(2, -1);
+    return gate->forward({halves[0].contiguous()}, {})[0].mul(halves[1]);
+  });
+}
+
 }  // namespace trainctl

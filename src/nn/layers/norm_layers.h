@@ -32,19 +32,22 @@ class LayerNorm final : public ScaledNorm {
   double eps_;
 };
 
-/// RMSNorm: divides the last dimension by its root mean square, and scales it.
+/// RMSNorm: divides the last dimension by its root mean square, and scales it. An input that has several heads of this
+/// width side by side is normalised head by head.
 class RmsNorm final : public Layer {
  public:
-  RmsNorm(std::int64_t width, double eps);
+  /// A zero-centred one scales by 1 + weight.
+  RmsNorm(std::int64_t width, double eps, bool is_zero_centred = false);
 
   std::string kind() const override { return "rms_norm"; }
   Tensors forward(const Tensors& inputs, const Context& context) override;
   std::vector<OwnTensor> tensors() const override { return {{"weight", weight_}}; }
-  void initialize(RandomKey /*key*/) override { weight_.tensor_data().fill_(1); }
+  void initialize(RandomKey /*key*/) override { weight_.tensor_data().fill_(is_zero_centred_ ? 0 : 1); }
 
  private:
   Tensor weight_;
   double eps_;
+  bool is_zero_centred_;
 };
 
 class GroupNorm final : public ScaledNorm {

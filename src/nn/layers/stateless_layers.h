@@ -25,6 +25,25 @@ struct Multiply final : Layer {
   Tensors forward(const Tensors& inputs, const Context& /*context*/) override { return {inputs[0].mul(inputs[1])}; }
 };
 
+struct Scale final : Layer {
+  explicit Scale(double by) : factor(by) {}
+  std::string kind() const override { return "scale"; }
+  Tensors forward(const Tensors& inputs, const Context& /*context*/) override { return {inputs[0].mul(factor)}; }
+
+  double factor;
+};
+
+/// Leaves small values as they are, and bends large ones towards `cap`.
+inline Tensor soft_capped(const Tensor& values, double cap) { return values.div(cap).tanh_().mul(cap); }
+
+struct SoftCap final : Layer {
+  explicit SoftCap(double bound) : cap(bound) {}
+  std::string kind() const override { return "soft_cap"; }
+  Tensors forward(const Tensors& inputs, const Context& /*context*/) override { return {soft_capped(inputs[0], cap)}; }
+
+  double cap;
+};
+
 struct Flatten final : Layer {
   std::string kind() const override { return "flatten"; }
   std::string python() const override { return "nn.Flatten()"; }

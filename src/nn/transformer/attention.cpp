@@ -2,7 +2,6 @@
 
 #include <ATen/ops/_flash_attention_forward.h>
 #include <ATen/ops/arange.h>
-#include <ATen/ops/cat.h>
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
 
@@ -13,6 +12,7 @@
 #include "kernels/attention.h"
 #include "kernels/cpu/threads.h"
 #include "kernels/random_fill.h"
+#include "nn/layers/stateless_layers.h"
 #include "nn/precision/operator_lists.h"
 #include "nn/transformer/padding.h"
 #include "nn/transformer/rope.h"
@@ -34,34 +34,40 @@ Tensor key_mask(const Context& context) {
   return context.once("key mask", [&]() -> Tensors { return {mask.all().item<bool>() ? Tensor() : mask}; })[0];
 }
 
+/// Which keys a query passes over for their position alone.
+struct HiddenKeys {
+  bool later = false;
+  std::optional<std::int64_t> window;
+};
+
 /// What is added to the scores. Undefined if that is nothing.
-Tensor score_bias(const Tensor& queries, std::int64_t keys, const Tensor& mask, bool hides_later_keys,
+Tensor score_bias(const Tensor& queries, std::int64_t keys, const Tensor& mask, HiddenKeys hidden,
                   std::vector<float> slopes, double passed_over) {
   const NoAutocast exact;
   const auto options = queries.options().dtype(c10::promoteTypes(queries.scalar_type(), at::kFloat));
   Tensor bias;
   const auto add = [&](const Tensor& more) { bias = bias.defined() ? bias.add(more) : more; };
-  if (hides_later_keys) {
-    bias = queries.new_full({queries.size(2), keys}, passed_over, options).triu(keys - queries.size(2) + 1);
-  }
+  const auto all_hidden = [&] { return queries.new_full({queries.size(2), keys}, passed_over, options); };
+  const std::int64_t first_query = keys - queries.size(2);
+  if (hidden.later) add(all_hidden().triu(first_query + 1));
+  if (hidden.window) add(all_hidden().tril(first_query - *hidden.window));
   if (mask.defined()) {
     add(to_device_of(mask, queries).logical_not().to(options).mul(passed_over).view({-1, 1, 1, keys}));
   }
   if (slopes.empty()) return bias;
   const Tensor positions = at::arange(keys, options);
-  const Tensor distances = positions.slice(0, keys - queries.size(2)).unsqueeze(1).sub(positions);
+  const Tensor distances = positions.slice(0, first_query).unsqueeze(1).sub(positions);
   add(to_device_of(at::from_blob(slopes.data(), {1, std::ssize(slopes), 1, 1}), queries).mul(distances).neg());
   return bias;
 }
 
 /// The same, made once for all layers, and on a GPU in the type that its kernels take.
-Tensor shared_bias(const Tensor& queries, std::int64_t keys, bool hides_later_keys, const std::vector<float>& slopes,
+Tensor shared_bias(const Tensor& queries, std::int64_t keys, HiddenKeys hidden, const std::vector<float>& slopes,
                    const Context& context) {
-  const std::string name =
-      cat("bias ", queries.size(2), ' ', keys, hides_later_keys ? " causal " : " ", join(slopes, " "));
+  const std::string name = cat("bias ", queries.size(2), ' ', keys, hidden.later ? " causal " : " ",
+                               hidden.window.value_or(0), ' ', join(slopes, " "));
   return context.once(name, [&]() -> Tensors {
-    const Tensor bias =
-        score_bias(queries, keys, key_mask(context), hides_later_keys, slopes, lowest_score(queries.device()));
+    const Tensor bias = score_bias(queries, keys, key_mask(context), hidden, slopes, lowest_score(queries.device()));
     const std::optional<at::ScalarType> lower = Autocast::gpu_matmul_type(queries.device());
     return {lower && bias.defined() ? bias.to(*lower) : bias};
   })[0];
@@ -74,32 +80,61 @@ Tensor zero_rows_without_keys(const Tensor& output, bool is_causal, const Contex
   const NoAutocast exact;
   const Tensor lacks_keys = context.once(is_causal ? "lacks earlier keys" : "lacks keys", [&]() -> Tensors {
     if (mask.select(1, 0).all().item<bool>()) return {Tensor()};  // Every query sees the first key.
-    const Tensor has_key = is_causal ? mask.cumsum(1).gt(0) : mask.any(1, true);
+    const Tensor has_key = is_causal ? mask.cumsum(1).slice(1, context.first_position()).gt(0) : mask.any(1, true);
     return {to_device_of(has_key.logical_not().unsqueeze(2), output)};
   })[0];
   return lacks_keys.defined() ? output.masked_fill(lacks_keys, 0) : output;
 }
 
+/// Writes `fresh` after the first `length` positions of `kept`, and gives them all. `kept` has room to spare, so that
+/// most tokens copy nothing but themselves.
+Tensor appended(Tensor& kept, std::int64_t length, const Tensor& fresh) {
+  constexpr std::int64_t least_spare = 16;
+  const std::int64_t end = length + fresh.size(2);
+  if (length == 0 || kept.size(2) < end) {
+    const std::int64_t room = end + std::max(end / 2, least_spare);
+    const Tensor larger = fresh.new_empty({fresh.size(0), fresh.size(1), room, fresh.size(3)});
+    if (length > 0) larger.slice(2, 0, length).copy_(kept.slice(2, 0, length));
+    kept = larger;
+  }
+  kept.slice(2, length, end).copy_(fresh);
+  return kept.slice(2, 0, end);
+}
+
 }  // namespace
 
-Tensors Attention::forward(const Tensors& inputs, const Context& context) {
+Tensors Attention::forward(const Tensors& given, const Context& context) {
+  const Tensors inputs = split_if_grouped(given);
   const Tensor rows = inputs[0].dim() == 2 ? unpadded_rows(context) : Tensor();
   if (rows.defined() && suits_packed(inputs, context)) return {attend_packed(inputs, context)};
   Tensors padded;
   for (const Tensor& input : inputs) padded.push_back(with_padding(input, rows, context));
-  const Tensor mixed = zero_rows_without_keys(mix(padded, context), options_.causal, context);
+  const Tensor is_token = rows.defined() ? context.side_input("is_token") : Tensor();
+  const Tensor mixed = zero_rows_without_keys(mix(padded, is_token, context), options_.causal, context);
   return {rows.defined() ? index_select(mixed.flatten(0, 1), 0, rows) : mixed};
 }
 
-Tensor Attention::mix(const Tensors& inputs, const Context& context) {
+Tensors Attention::split_if_grouped(const Tensors& inputs) const {
+  const std::int64_t key_heads = options_.key_heads.value_or(options_.heads);
+  if (inputs.size() > 1 || key_heads == options_.heads) return inputs;
+  const std::int64_t width = inputs[0].size(-1) / (options_.heads + (2 * key_heads));
+  const std::vector<Tensor> parts =
+      inputs[0].split_with_sizes({options_.heads * width, key_heads * width, key_heads * width}, -1);
+  return {parts[0], parts[1], parts[2]};
+}
+
+Tensor Attention::mix(const Tensors& inputs, const Tensor& is_token, const Context& context) {
   const kernels::AttentionSettings settings{.heads = options_.heads,
                                             .key_heads = options_.key_heads.value_or(options_.heads),
                                             .scale = scale_for(head_width(inputs)),
+                                            .soft_cap = options_.soft_cap.value_or(0),
                                             .causal = options_.causal,
                                             .dropout = dropout_in(context),
                                             .key = context.key,
-                                            .mask = context.side_input("attention_mask")};
-  const bool is_tuned = slopes_.empty() && context.cache == nullptr && kernels::suits_attention(inputs, settings);
+                                            .mask = context.side_input("attention_mask"),
+                                            .wanted = options_.causal ? is_token : Tensor()};
+  const bool is_tuned = slopes_.empty() && context.cache == nullptr && !window_among(inputs[0].size(1)) &&
+                        kernels::suits_attention(inputs, settings);
   if (is_tuned && options_.frequencies.empty()) return kernels::attention(inputs, settings);
 
   std::vector<Tensor> parts = heads_of(inputs, context);
@@ -107,8 +142,8 @@ Tensor Attention::mix(const Tensors& inputs, const Context& context) {
   for (Tensor& part : parts) part = part.transpose(1, 2);
   if (context.cache != nullptr) {
     auto& [keys, values] = context.cache->keys_and_values[this];
-    parts[1] = keys = keys.defined() ? at::cat({keys, parts[1]}, 2) : parts[1];
-    parts[2] = values = values.defined() ? at::cat({values, parts[2]}, 2) : parts[2];
+    parts[1] = appended(keys, context.cache->length, parts[1]);
+    parts[2] = appended(values, context.cache->length, parts[2]);
   }
   return joined(attend(parts[0], parts[1], parts[2], context));
 }
@@ -126,7 +161,9 @@ std::vector<Tensor> Attention::heads_of(const Tensors& inputs, const Context& co
   if (inputs.size() == 1) parts = inputs[0].unflatten(-1, {3, -1}).unbind(-2);
   for (Tensor& part : parts) part = part.unflatten(-1, {-1, head_width(inputs)});
   if (options_.frequencies.empty()) return parts;
-  for (Tensor& part : std::span(parts).first(2)) part = apply_rope(part, options_.frequencies, context);
+  for (Tensor& part : std::span(parts).first(2)) {
+    part = apply_rope(part, options_.frequencies, options_.rope_attention_factor, context);
+  }
   return parts;
 }
 
@@ -134,7 +171,7 @@ bool Attention::suits_packed(const Tensors& inputs, const Context& context) cons
   // On some GPUs, wider heads have no backward pass with dropout.
   constexpr std::int64_t widest = 192;
   const bool hides_padding = options_.causal || context.side_input("attention_mask").defined();
-  return uses_flash(context.device) && hides_padding && slopes_.empty() && options_.dropout < 1 &&
+  return uses_flash(context.device) && hides_padding && slopes_.empty() && !options_.soft_cap && options_.dropout < 1 &&
          head_width(inputs) % 8 == 0 && head_width(inputs) <= widest;
 }
 
@@ -145,8 +182,12 @@ Tensor Attention::attend_packed(const Tensors& inputs, const Context& context) c
   const std::int64_t longest = context.side_input("is_token").size(1);
   const double dropout = dropout_in(context);
   if (dropout > 0) kernels::seed_library(context.device, context.key);
+  // FlashAttention's window counts the keys on each side of a query, without its own.
+  const std::optional<std::int64_t> window = window_among(longest);
+  const std::optional<std::int64_t> before = window ? std::optional(*window - 1) : std::nullopt;
+  const std::optional<std::int64_t> after = window ? std::optional<std::int64_t>(0) : std::nullopt;
   const auto results = at::_flash_attention_forward(parts[0], parts[1], parts[2], offsets, offsets, longest, longest,
-                                                    dropout, options_.causal, false, options_.scale);
+                                                    dropout, options_.causal, false, options_.scale, before, after);
   return std::get<0>(results).flatten(1);
 }
 
@@ -157,30 +198,35 @@ Tensor Attention::attend(const Tensor& queries, Tensor keys, Tensor values, cons
     keys = keys.repeat_interleave(group, 1);
     values = values.repeat_interleave(group, 1);
   };
-  const bool hides_later_keys = options_.causal && queries.size(2) > 1;
+  const HiddenKeys hidden{.later = options_.causal && queries.size(2) > 1, .window = window_among(keys.size(2))};
   const double dropout = dropout_in(context);
-  if (dropout == 0 || !queries.is_cpu()) {
+  if (!options_.soft_cap && (dropout == 0 || !queries.is_cpu())) {
     if (dropout > 0) kernels::seed_library(queries.device(), context.key);
-    const bool is_triangle =
-        hides_later_keys && !key_mask(context).defined() && slopes_.empty() && queries.size(2) == keys.size(2);
-    const Tensor bias = shared_bias(queries, keys.size(2), hides_later_keys && !is_triangle, slopes_, context);
+    const bool is_triangle = hidden.later && !hidden.window && !key_mask(context).defined() && slopes_.empty() &&
+                             queries.size(2) == keys.size(2);
+    const Tensor bias = shared_bias(queries, keys.size(2), is_triangle ? HiddenKeys() : hidden, slopes_, context);
     // Where a GPU cannot use FlashAttention, grouped queries would fall to the kernel that holds all the scores.
     if (!queries.is_cpu() && (bias.defined() || !uses_flash(queries.device()))) give_each_head_its_keys();
     return at::scaled_dot_product_attention(queries, keys, values, bias.defined() ? std::optional(bias) : std::nullopt,
                                             dropout, is_triangle, options_.scale, queries.size(1) != keys.size(1));
   }
 
-  // On the CPU, these draws do not depend on the threads or on LibTorch's version.
+  // LibTorch's kernels have no soft cap. And on the CPU, these draws do not depend on the threads or on LibTorch's
+  // version.
   const OperatorScope scope("scaled_dot_product_attention", queries);
   give_each_head_its_keys();
 
-  const Tensor scores = scope.cast(queries).mul(scale_for(queries.size(-1))).matmul(scope.cast(keys).transpose(-2, -1));
-  if (const Tensor bias = shared_bias(queries, keys.size(2), hides_later_keys, slopes_, context); bias.defined()) {
+  Tensor scores = scope.cast(queries).mul(scale_for(queries.size(-1))).matmul(scope.cast(keys).transpose(-2, -1));
+  if (options_.soft_cap) scores = soft_capped(scores, *options_.soft_cap);
+  if (const Tensor bias = shared_bias(queries, keys.size(2), hidden, slopes_, context); bias.defined()) {
     scores.add_(bias);
   }
-  return scores.softmax(-1)
-      .mul(kernels::dropout_mask(scores.sizes(), context.key, options_.dropout, scores.device()).to(scores.options()))
-      .matmul(scope.cast(values));
+  Tensor weights = scores.softmax(-1);
+  if (dropout > 0) {
+    weights =
+        weights.mul(kernels::dropout_mask(scores.sizes(), context.key, dropout, scores.device()).to(scores.options()));
+  }
+  return weights.matmul(scope.cast(values));
 }
 
 Tensors AttentionOfHeads::forward(const Tensors& inputs, const Context& context) {

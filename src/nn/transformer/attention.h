@@ -12,8 +12,13 @@ struct AttentionOptions {
   bool causal = false;
   /// Default: one over the root of a head's width.
   std::optional<double> scale;
-  /// RoPE's frequency for each pair of a head's channels. Empty for no RoPE.
+  /// A score becomes cap * tanh(score / cap).
+  std::optional<double> soft_cap;
+  /// In causal attention: how many keys a query sees, with its own.
+  std::optional<std::int64_t> window;
+  /// RoPE's frequency for each pair of channels that it rotates. Empty for no RoPE.
   std::vector<float> frequencies;
+  double rope_attention_factor = 1;
 };
 
 /// Scaled dot-product attention. Its inputs are queries, keys and values, or one tensor that has them side by
@@ -30,11 +35,17 @@ class Attention final : public Layer {
   bool penalises_distance() const { return !slopes_.empty(); }
 
   std::string kind() const override { return "attention"; }
-  Tensors forward(const Tensors& inputs, const Context& context) override;
+  Tensors forward(const Tensors& given, const Context& context) override;
 
  private:
-  /// On inputs with their padding.
-  Tensor mix(const Tensors& inputs, const Context& context);
+  /// With grouped queries, the three parts of one input differ in width. This takes them apart.
+  Tensors split_if_grouped(const Tensors& inputs) const;
+  /// On inputs with their padding. Where `is_token` is given and false, the result may be anything finite.
+  Tensor mix(const Tensors& inputs, const Tensor& is_token, const Context& context);
+  /// Nothing if it hides none of so many keys.
+  std::optional<std::int64_t> window_among(std::int64_t keys) const {
+    return options_.window < keys ? options_.window : std::nullopt;
+  }
   double dropout_in(const Context& context) const { return context.mode == Mode::train ? options_.dropout : 0; }
   double scale_for(std::int64_t head_width) const;
   /// Queries, keys and values, with their last dimension cut into [heads, width of a head], and positions applied.

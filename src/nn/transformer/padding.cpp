@@ -58,4 +58,11 @@ Tensor with_padding(const Tensor& values, const Tensor& rows, const Context& con
       .unflatten(0, is_token.sizes());
 }
 
+Tensor left_padded_positions(const Context& context) {
+  const Tensor mask = context.side_input("attention_mask");
+  if (context.cache == nullptr || !mask.defined()) return {};
+  const NoAutocast exact;
+  return mask.cumsum(1).slice(1, context.first_position()).sub(1).clamp_min(0);
+}
+
 }  // namespace trainctl

@@ -19,6 +19,11 @@ Tensor sequence_offsets(const Context& context);
 /// From such rows back to [samples, positions, width], with zeros for the others.
 Tensor with_padding(const Tensor& values, const Tensor& rows, const Context& context);
 
+/// In generation, prompts of uneven length are padded on the left, where the side input `attention_mask` is false. That
+/// mask covers the cache too. This gives the positions of the new tokens among their samples' real ones, as [samples,
+/// positions] on the host. Undefined without a cache or a mask.
+Tensor left_padded_positions(const Context& context);
+
 struct DropPadding final : Layer {
   std::string kind() const override { return "drop_padding"; }
   Tensors forward(const Tensors& inputs, const Context& context) override {

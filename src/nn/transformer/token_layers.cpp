@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "core/device.h"
 #include "kernels/random_fill.h"
+#include "nn/transformer/padding.h"
 
 namespace trainctl {
 
@@ -35,12 +36,14 @@ void Embedding::initialize(RandomKey key) { kernels::fill_normal(weight, key, 1)
 void Positions::initialize(RandomKey key) { kernels::fill_normal(weight, key, 1); }
 
 Tensors Positions::forward(const Tensors& inputs, const Context& context) {
+  const Tensor own = left_padded_positions(context);
   const std::int64_t begin = first_ + context.first_position();
-  const std::int64_t end = begin + inputs[0].size(1);
+  const std::int64_t end = own.defined() ? first_ + own.max().item<std::int64_t>() + 1 : begin + inputs[0].size(1);
   if (end > weight.size(0)) {
     throw Error(ExitCode::bad_data, "model: takes ", weight.size(0) - first_, " positions, but the input has ",
                 end - first_, "; shorten it");
   }
+  if (own.defined()) return {inputs[0].add(at::embedding(weight, to_device_of(own.add(first_), weight)))};
   return {inputs[0].add(inputs[0].size(1) == weight.size(0) ? weight : weight.slice(0, begin, end))};
 }
 

@@ -62,6 +62,18 @@ HWY_NOINLINE void multiply(MatmulShape size, Matrix a, Matrix b, Matrix c) {
   });
 }
 
+/// Turns each score into cap * tanh(score / cap), and writes the derivative of that to `slopes`.
+void cap_scores(int64_t size, float cap, float* scores, float* slopes) {
+  const Vector one = hn::Set(singles, 1);
+  for (int64_t at = 0; at < size; at += lanes) {
+    const Vector score = hn::Load(singles, scores + at);
+    const Vector power = exponential(times(-2 / cap, hn::Abs(score)));
+    const Vector bent = hn::CopySign(hn::Div(hn::Sub(one, power), hn::Add(one, power)), score);
+    hn::Store(times(cap, bent), singles, scores + at);
+    hn::Store(hn::NegMulAdd(bent, bent, one), singles, slopes + at);
+  }
+}
+
 /// Some queries of one head, with the keys that they can see.
 class Strip {
  public:
@@ -89,10 +101,16 @@ class Strip {
     }
   }
 
-  /// Fills `weights`, a row for each key, and overwrites `columns`.
-  void weigh(Matrix columns, Matrix weights) const {
+  void clear(Heads heads) const {
+    const Matrix rows = own_rows(heads);
+    for (int64_t query = 0; query < count; ++query) std::fill_n(&rows.at(query, 0), problem_.width, 0.0F);
+  }
+
+  /// Fills `weights`, a row for each key, and with a soft cap `cap_slopes` too. It overwrites `columns`.
+  void weigh(Matrix columns, Matrix weights, float* cap_slopes) const {
     read_columns(problem_.queries, problem_.scale, columns);
     multiply({keys, problem_.width, strip}, key_rows(problem_.keys), columns, weights);
+    if (problem_.soft_cap > 0) cap_scores(keys * strip, problem_.soft_cap, weights.start, cap_slopes);
     for (int64_t lane = 0; lane < strip; lane += lanes) softmax(weights.start + lane, first_ + lane);
   }
 
@@ -159,12 +177,14 @@ struct Scratch {
       : columns{start, strip},
         weights{start + (problem.width * strip), strip},
         weight_grads{weights.start + (problem.positions * strip), strip},
-        factors(weight_grads.start + (problem.positions * strip)) {}
+        factors(weight_grads.start + (problem.positions * strip)),
+        cap_slopes(factors + (problem.positions * strip)) {}
 
   Matrix columns;
   Matrix weights;
   Matrix weight_grads;
   float* factors;
+  float* cap_slopes;
 };
 
 void multiply_each(int64_t size, float* HWY_RESTRICT values, const float* HWY_RESTRICT factors) {
@@ -186,9 +206,26 @@ void softmax_backward(int64_t keys, const float* weights, float scale, float* we
   }
 }
 
-void for_strips(const Problem& problem, int64_t job, const auto& work) {
+int64_t end_of_wanted(const Problem& problem, int64_t job) {
+  int64_t end = problem.positions;
+  if (problem.wanted == nullptr) return end;
+  const bool* wanted = problem.wanted + (job / problem.key_heads * problem.positions);
+  while (end > 0 && !wanted[end - 1]) --end;
+  return end;
+}
+
+/// A strip that comes after all the wanted queries is not worked on, and gets zeros in `results`.
+void for_strips(const Problem& problem, int64_t job, Heads results, const auto& work) {
+  const int64_t end = end_of_wanted(problem, job);
   for (int64_t member = 0; member < problem.heads / problem.key_heads; ++member) {
-    for (int64_t first = 0; first < problem.positions; first += strip) work(Strip(problem, job, member, first));
+    for (int64_t first = 0; first < problem.positions; first += strip) {
+      const Strip some(problem, job, member, first);
+      if (first < end) {
+        work(some);
+      } else {
+        some.clear(results);
+      }
+    }
   }
 }
 
@@ -196,8 +233,8 @@ void for_strips(const Problem& problem, int64_t job, const auto& work) {
 
 void forward(const Problem& problem, int64_t job, Heads output, float* scratch) {
   const Scratch own(problem, scratch);
-  for_strips(problem, job, [&](const Strip& some) HWY_ATTR {
-    some.weigh(own.columns, own.weights);
+  for_strips(problem, job, output, [&](const Strip& some) HWY_ATTR {
+    some.weigh(own.columns, own.weights, own.cap_slopes);
     if (problem.dropout > 0) {
       some.draw_dropout(own.factors);
       multiply_each(some.keys * strip, own.weights.start, own.factors);
@@ -213,8 +250,8 @@ void backward(const Problem& problem, int64_t job, const Gradients& gradients, f
     const Matrix sums = Strip(problem, job, 0, 0).key_rows(heads);
     for (int64_t key = 0; key < problem.positions; ++key) std::fill_n(&sums.at(key, 0), problem.width, 0.0F);
   }
-  for_strips(problem, job, [&](const Strip& some) HWY_ATTR {
-    some.weigh(own.columns, own.weights);
+  for_strips(problem, job, gradients.queries, [&](const Strip& some) HWY_ATTR {
+    some.weigh(own.columns, own.weights, own.cap_slopes);
     some.read_columns(gradients.output, 1, own.columns);
     multiply({some.keys, problem.width, strip}, some.key_rows(problem.values), own.columns, own.weight_grads);
     if (problem.dropout > 0) {
@@ -222,6 +259,7 @@ void backward(const Problem& problem, int64_t job, const Gradients& gradients, f
       multiply_each(some.keys * strip, own.weight_grads.start, own.factors);
     }
     softmax_backward(some.keys, own.weights.start, problem.scale, own.weight_grads.start);
+    if (problem.soft_cap > 0) multiply_each(some.keys * strip, own.weight_grads.start, own.cap_slopes);
     if (problem.dropout > 0) multiply_each(some.keys * strip, own.weights.start, own.factors);
 
     const MatmulShape for_keys{some.keys, some.count, problem.width, true};

@@ -21,16 +21,18 @@ struct Problem {
   std::int64_t key_heads = 0;
   std::int64_t width = 0;
   float scale = 1;
+  float soft_cap = 0;  ///< 0 for none.
   bool causal = false;
   float dropout = 0;
   RandomKey key;
-  const bool* mask = nullptr;  ///< [sample][position], or null.
+  const bool* mask = nullptr;    ///< [sample][position], or null.
+  const bool* wanted = nullptr;  ///< The same for queries. Those after a sample's last may be skipped.
 
   Heads queries;
   Heads keys;
   Heads values;
 
-  std::int64_t scratch_size() const { return 2 * widest_vector * ((3 * positions) + width); }
+  std::int64_t scratch_size() const { return 2 * widest_vector * (((soft_cap > 0 ? 4 : 3) * positions) + width); }
 };
 
 struct Gradients {
