@@ -25,7 +25,8 @@ MARKERS = ["<s>", "</s>", "<|end|>", "<|im_end|>", "<end_of_turn>", "[INST]", "<
 
 
 def training_text():
-    return [*AWKWARD[:3] * 20, *sentences(50), *(ROOT / "docs/architecture.md").read_text().splitlines()]
+    lines = (ROOT / "docs/architecture.md").read_text().splitlines()
+    return [*AWKWARD[:3] * 20, *sentences(50), *filter(None, lines)]
 
 
 def mixed_texts(count, characters=None):
