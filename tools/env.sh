@@ -216,12 +216,13 @@ test_packages() {
 
 # end_to_end_tests [PYTEST ARGUMENT...]: installs what the Python tests need, and runs them.
 end_to_end_tests() {
-  local python_env packages viewers_env peer_env
+  local python_env packages viewers_env peer_env llama_cpp_env
   install_system_packages
   python_env=$(environment "$root/tools/environments/test.yml") || exit 5
   packages=$(test_packages "$python_env") || exit 5
   viewers_env=$(environment "$root/tools/environments/viewers.yml") || exit 5
   peer_env=$(environment "$root/tools/environments/bench.yml") || exit 5
-  VIEWERS_ENV=$viewers_env PEER_ENV=$peer_env PYTHONPATH=$packages PATH=$python_env/bin:$PATH \
+  llama_cpp_env=$(environment "$root/tools/environments/llama-cpp.yml") || exit 5
+  VIEWERS_ENV=$viewers_env PEER_ENV=$peer_env LLAMA_CPP_ENV=$llama_cpp_env PYTHONPATH=$packages PATH=$python_env/bin:$PATH \
     pytest --numprocesses auto --maxprocesses 8 "$@"
 }

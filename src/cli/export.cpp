@@ -2,6 +2,7 @@
 #include "cli/command.h"
 #include "cli/values.h"
 #include "export/export_weights.h"
+#include "export/gguf.h"
 
 namespace trainctl::cli {
 
@@ -11,19 +12,21 @@ class Export final : public Command {
  public:
   About about() const override {
     return {.name = "export",
-            .usage = "CHECKPOINT -o DIR",
-            .summary = "Write the weights for Python, with labels and preprocessing."};
+            .usage = "CHECKPOINT -o DIR|FILE.gguf",
+            .summary = "Write the weights for Python, with labels and preprocessing, or for llama.cpp."};
   }
 
   void declare(Options& options) override {
-    options.option("-o,--output", folder_, "The folder to write to.");
+    options.option("-o,--output", folder_, "The folder to write to, or the GGUF file.");
+    options.option("--format", format_, "safetensors or gguf. Default: gguf if the output ends in .gguf.");
     options.flag("--overwrite", options_.may_overwrite, "Replace files of the same names.");
     options.flag("--averaged", options_.is_averaged,
                  "Write the average that swa has so far. That of ema is the default.");
     options.flag("--no-average", options_.is_unaveraged, "Write the last step's weights, though ema's were evaluated.");
     options.flag("--adapter", options_.is_adapter,
                  "Write only what `lora` trained, in PEFT's layout. Otherwise it is merged in.");
-    options.option("--dtype", dtype_, "fp32, fp16 or bf16. Default: that of the pretrained weights, or else fp32.");
+    options.option("--dtype", dtype_,
+                   "fp32, fp16, bf16, or q8_0 for GGUF. Default: that of the pretrained weights, or else fp32.");
   }
 
   ExitCode run(const Invocation& invocation) override {
@@ -33,13 +36,24 @@ class Export final : public Command {
       throw usage_error(*this, "--averaged and --no-average conflict");
     }
     if (is_among(dtype_, {"f32", "f16"})) dtype_.insert(1, "p");  // As llama.cpp writes them.
-    options_.dtype = if_chosen<ExportDtype>("--dtype", dtype_);
-    export_weights(expand_home(checkpoint), expand_home(folder_), options_);
+    const bool quantises = dtype_ == "q8_0";
+    if (!quantises) options_.dtype = if_chosen<ExportDtype>("--dtype", dtype_);
+    if (format_.empty()) format_ = lower(folder_).ends_with(".gguf") ? "gguf" : "safetensors";
+    if (format_ == "gguf") {
+      if (options_.is_adapter)
+        throw usage_error(*this, "--adapter and GGUF conflict, since GGUF has the adapters merged in");
+      export_gguf(expand_home(checkpoint), expand_home(folder_), options_, quantises);
+    } else {
+      if (format_ != "safetensors") throw usage_error(*this, "--format is safetensors or gguf");
+      if (quantises) throw usage_error(*this, "--dtype q8_0 is for --format gguf");
+      export_weights(expand_home(checkpoint), expand_home(folder_), options_);
+    }
     return ExitCode::ok;
   }
 
  private:
   std::string folder_;
+  std::string format_;
   std::string dtype_;
   ExportOptions options_;
 };

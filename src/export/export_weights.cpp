@@ -22,12 +22,16 @@ void refuse_leftovers(const fs::path& folder, const ExportFiles& files) {
 
 }  // namespace
 
+Model model_to_export(const StoredRun& run, const ExportOptions& options) {
+  using Weights = StoredRun::Weights;
+  const Weights usual = options.is_unaveraged ? Weights::trained : Weights::evaluated;
+  return run.model(options.is_averaged ? Weights::averaged : usual);
+}
+
 void export_weights(const std::string& checkpoint, const fs::path& folder, const ExportOptions& options) {
   const StoredRun run(checkpoint);
   const Recipe& recipe = run.recipe;
-  using Weights = StoredRun::Weights;
-  const Weights usual = options.is_unaveraged ? Weights::trained : Weights::evaluated;
-  const Model model = run.model(options.is_averaged ? Weights::averaged : usual);
+  const Model model = model_to_export(run, options);
   ExportDtype dtype = options.dtype.value_or(ExportDtype::fp32);
   if (!options.dtype && !options.is_adapter) dtype = default_dtype(run, model);
   ExportFiles files = (options.is_adapter ? adapter_files : whole_model_files)(run, recipe, model, dtype);

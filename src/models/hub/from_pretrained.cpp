@@ -125,6 +125,10 @@ struct FromPretrained final : ModelHparams {
 
 }  // namespace
 
+std::unique_ptr<TransformerConfig> read_text_config(const Node& tree) {
+  return NamedTransformer(*text_families().find(tree.find("model_type")->text), false).read_config(tree);
+}
+
 Kind from_pretrained_kind() { return kind<FromPretrained>(); }
 
 }  // namespace trainctl

@@ -29,6 +29,7 @@ struct TransformerModel : ModelHparams {
 
   /// With its revision; empty for a model from a config.
   std::string source_name() const;
+  std::unique_ptr<TransformerConfig> read_config(const Node& tree) const;
 
   bool brings_weights() const final { return use_pretrained; }
   ModelNeeds needs(const Assets* stored) const final;
@@ -45,7 +46,6 @@ struct TransformerModel : ModelHparams {
 
  private:
   Node config_tree(const Assets* stored) const;
-  std::unique_ptr<TransformerConfig> read_config(const Node& tree) const;
   bool is_overridden(std::string_view key) const { return config_overrides.find(key) != nullptr; }
   void untie_if_stored_apart(Node& tree) const;
   /// Those of a classifier's head that the weights bring; empty if they bring none.
