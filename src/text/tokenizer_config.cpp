@@ -181,7 +181,10 @@ class Builder {
         frame_as("RobertaProcessing");
         break;
       case Family::llama: set_llama_stages(stages_, is_on("add_prefix_space", true), is_on("legacy", false)); break;
-      case Family::gemma: set_gemma_stages(stages_, token_and_id("unk_token")[0]); break;
+      case Family::gemma:
+        set_gemma_stages(stages_, token_and_id("unk_token")[0]);
+        drop_image_token();
+        break;
       case Family::qwen2:
         set_qwen2_stages(stages_, is_on("add_prefix_space", false));
         // The class adds its special tokens again, which resets their flags.
@@ -327,6 +330,14 @@ class Builder {
       return items;
     };
     if (around("A").size() > 1) set_template(around("A"), around("B"), 1);
+  }
+
+  /// Gemma 3's text models have the tokenizer of those that take images, but no embedding for its last token.
+  void drop_image_token() {
+    const auto token = added_at_.find("<image_soft_token>");
+    if (token == added_at_.end() || member(source_.model_config, "vocab_size") != id_of(token->first).value()) return;
+    stages_["added_tokens"].erase(token->second);
+    added_at_ = index_added();
   }
 
   /// T5's tokens for masked spans.

@@ -89,6 +89,16 @@ def test_python_gets_the_same_ids_from_the_export_under_another_model(kind):
     assert ours(TEXTS).input_ids == theirs(TEXTS).input_ids
 
 
+def test_gemma_3s_image_token_is_left_out_for_a_model_without_its_embedding():
+    size = save_family_tokenizer(family.gemma(), image_token="<image_soft_token>")
+    Path("base/config.json").write_text(json.dumps({"model_type": "gemma3_text", "vocab_size": size}))
+    assert len(transformers.AutoTokenizer.from_pretrained("base")) == size + 1
+    Path("t.txt").write_text(AWKWARD[0])
+    data = {"text": {"path": "t.txt", "tokenizer": "base", "seq_len": 2}}
+    fit_text(from_config("gpt2", vocab_size=size), data, "--dry-run")
+    assert cached_ids() == transformers.AutoTokenizer.from_pretrained("base")(AWKWARD[0]).input_ids
+
+
 def test_a_byte_level_tokenizer_that_names_llamas_class_keeps_its_stages():
     save_family_tokenizer(family.llama3(tokenizer_class="LlamaTokenizerFast"))
     assert_same_ids("base", TEXTS, Tokenizer.from_file("base/tokenizer.json"))
