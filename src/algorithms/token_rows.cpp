@@ -22,6 +22,7 @@ void recut_rows(State& state, std::int64_t full_length, std::int64_t length) {
 }
 
 void require_next_tokens(const DataInfo& data) {
+  if (!data.target.objective.empty()) throw BadKey("", "does not work with ", data.target.objective, "; remove it");
   if (data.target.kind == TargetKind::next_tokens) return;
   throw BadKey("", "is for a model that predicts the next token of a text; remove it");
 }

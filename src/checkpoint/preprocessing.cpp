@@ -104,6 +104,10 @@ std::string preprocessing_to_json(const DataInfo& data, int indent) {
     object["text"] = {
         {"task", task_of(data.target)}, {"tokenizer", data.text.tokenizer_name}, {"columns", data.text.columns}};
   }
+  if (data.kind == DataKind::text && data.target.kind == TargetKind::next_tokens) {
+    object["text"]["chat"] = data.text.is_chat ? json(*data.text.is_chat) : json();
+    object["text"]["chat_template"] = data.text.chat_template_name;
+  }
   if (data.kind == DataKind::text || !data.target.columns.empty()) object["target"] = target_to_json(data.target);
   if (!data.columns.empty()) object.update({{"columns", data.columns}, {"id", data.id}});
   if (data.table) object.update(table_to_json(*data.table));
@@ -139,6 +143,10 @@ DataInfo preprocessing_from_json(const std::string& text) {
   if (object.contains("text")) {
     const json& entry = object.at("text");
     data.text = {.tokenizer_name = entry.at("tokenizer"), .columns = entry.at("columns")};
+    // A run that says nothing of it began when no template was applied.
+    const json is_chat = entry.value("chat", json(false));
+    if (!is_chat.is_null()) data.text.is_chat = is_chat.get<bool>();
+    data.text.chat_template_name = entry.value("chat_template", "");
   }
   if (object.contains("background")) data.background = object.at("background").get<std::int64_t>();
   data.table = std::make_shared<TableInfo>(table_from_json(object));

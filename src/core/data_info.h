@@ -43,6 +43,9 @@ struct TextInfo {
   /// Null for token files that come without one. A checkpoint keeps it among its assets.
   std::shared_ptr<const Tokenizer> tokenizer;
   std::vector<std::string> columns;  ///< Of a table: one, or two for a pair.
+  /// Whether prompts go through the tokenizer's chat template. Running text leaves that open.
+  std::optional<bool> is_chat;
+  std::string chat_template_name;  ///< Of one that has replaced the tokenizer's own.
 };
 
 /// What a model and a checkpoint need to know about the data.

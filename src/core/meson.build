@@ -7,6 +7,7 @@ sources += files(
   'hooks.cpp',
   'loss_settings.cpp',
   'model.cpp',
+  'objective.cpp',
   'run_info.cpp',
   'snapshot.cpp',
 )

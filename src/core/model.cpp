@@ -73,7 +73,8 @@ Tensor Model::summed_loss(const Tensors& outputs, const Batch& batch) const {
 }
 
 Tensors Model::forward(const Batch& batch, Mode mode, RandomKey key) const {
-  Tensors outputs = run(*root, batch.inputs, context_for(batch, mode, key));
+  const Context context = context_for(batch, mode, key);
+  Tensors outputs = objective ? objective->run_model(*this, batch, context) : run(*root, batch.inputs, context);
   for (Tensor& output : outputs) output = widened(output);
   return outputs;
 }

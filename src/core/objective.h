@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -10,7 +11,10 @@
 
 namespace trainctl {
 
+class Algorithm;
+struct Context;
 struct Metric;
+struct Model;
 
 /// A batch's outputs and targets, as metrics take them.
 struct Scored {
@@ -43,6 +47,9 @@ struct PredictedColumn {
   std::string delimiter = "|";  ///< Between a list's items, in CSV.
 };
 
+/// The name of an objective's state in a checkpoint.
+inline constexpr const char* objective_state = "objective";
+
 /// What a model is trained for. The loss is a sum, divided once by the caller, so that batch sizes do not matter.
 class Objective {
  public:
@@ -53,6 +60,14 @@ class Objective {
   virtual Tensor summed_loss(const Tensors& outputs, const Batch& batch) const = 0;
   /// Then changing the targets or the outputs afterwards does not change the loss.
   virtual bool takes_loss_from_model() const { return false; }
+
+  /// Whether `run_model` does more than one pass over the batch as it is. Then the model cannot be cut into stages.
+  virtual bool runs_model_itself() const { return false; }
+  /// The outputs that the loss and the metrics are given.
+  virtual Tensors run_model(const Model& model, const Batch& batch, const Context& context) const;
+  virtual bool allows_dropout() const { return true; }
+  /// What keeps its state beside the model, for checkpoints to store. Null if it has none.
+  virtual std::unique_ptr<Algorithm> state_keeper() const;
 
   /// The first is the one that a run is judged by.
   virtual std::vector<const Metric*> metrics() const = 0;

@@ -130,7 +130,8 @@ std::string draft_recipe(const fs::path& data, const std::vector<Override>& over
     return std::ranges::any_of(overrides,
                                [&](const Override& change) { return std::ranges::count(keys, change.key) > 0; });
   };
-  if (is_for({"format", "field", "prompt_field", "completion_field", "skip_false_labels"}) ||
+  if (is_for({"format", "field", "prompt_field", "completion_field", "skip_false_labels", "messages_field",
+              "chosen_field", "rejected_field", "chat_template", "use_chat_template"}) ||
       (!is_for({"target", "delimiter", "header", "columns", "text", "sheet"}) && holds_text(data))) {
     return recipe_for<TextData>(data, overrides, draft_for_text);
   }

@@ -22,6 +22,7 @@ struct Draft {
   TargetInfo target;
 };
 
+struct ChatCorpus;
 struct ImageFolder;
 struct TableData;
 struct TextData;
@@ -31,11 +32,14 @@ class RowSource;
 Draft draft_for_table(TableData& table);
 Draft draft_for_images(ImageFolder& folder);
 Draft draft_for_text(TextData& text);
+Draft draft_for_chats(TextData& text, const ChatCorpus& chats);
 
 /// How data is opened for a draft, which may guess at its objective.
 Opening drafting();
 /// Whether it is text for a language model, and neither a table nor images.
 bool holds_text(const fs::path& path);
+/// Whether a file of records has conversations, or prompts with answers that are no mere labels.
+bool holds_chats(const fs::path& file);
 
 /// The column that is named as targets usually are, if there is one.
 std::optional<std::string> usual_target(const RowSource& rows);

@@ -6,6 +6,7 @@
 #include "draft/draft.h"
 #include "io/files/text_stream.h"
 #include "io/tabular/row_source.h"
+#include "text/chat_corpus.h"
 #include "text/corpus.h"
 #include "text/tokenizer.h"
 
@@ -29,21 +30,6 @@ bool looks_like_table(std::string_view start) {
       lines, [](const std::string& line) { return line.find_first_not_of("0123456789.eE+- ") == std::string::npos; }));
 }
 
-Draft draft_for_pairs(const TextData& text, const std::vector<fs::path>& files) {
-  std::int64_t count = 0;
-  read_corpus(text.corpus_of(files, TextFormat::pairs),
-              [&](const Passage& /*pair*/, const fs::path& /*file*/) { ++count; });
-  const std::int64_t batch = std::clamp<std::int64_t>(count / 4, 1, 8);
-  return {.about = cat("Teaches a pretrained model the completions of ", counted(count, "prompt")),
-          .model =
-              "  llama:\n    pretrained_model_name: HuggingFaceTB/SmolLM2-135M-Instruct\n"
-              "lora: {rank: 8}  # Trains small changes to the weights, and leaves the rest alone.\n",
-          .training = cat("optimizer:\n  adamw: {lr: 0.0005, weight_decay: 0}\nschedulers:\n  - "
-                          "cosine_decay_with_warmup: {t_warmup: 0.05dur}\ntrain_batch_size: ",
-                          batch, "\nmax_duration: 3ep\n", transformer_closing_yaml),
-          .samples = count};
-}
-
 }  // namespace
 
 bool holds_text(const fs::path& path) {
@@ -56,10 +42,10 @@ bool holds_text(const fs::path& path) {
   const std::string extension = content_extension(path);
   if (extension == ".bin") return true;
   if (is_named_like_records(path)) {
+    if (holds_chats(path)) return true;
     const std::unique_ptr<RowSource> rows = open_rows(path, {});
-    return (rows->find_column("prompt") && rows->find_column("completion")) ||
-           (rows->find_column("text") && (extension.find("json") != std::string::npos || rows->columns().size() == 1) &&
-            !usual_target(*rows));
+    return rows->find_column("text") && (extension.find("json") != std::string::npos || rows->columns().size() == 1) &&
+           !usual_target(*rows);
   }
   if (!fs::is_regular_file(path, ignored)) return false;
   if (is_typed_table(path)) return false;
@@ -70,8 +56,10 @@ bool holds_text(const fs::path& path) {
 
 Draft draft_for_text(TextData& text) {
   const std::vector<fs::path> files = list_text_files(text.path);
-  const TextFormat format = text.format_of(files);
-  if (format == TextFormat::pairs) return draft_for_pairs(text, files);
+  const TextFormat format = text.format_of(files, [] { return true; });
+  if (format == TextFormat::pairs || format == TextFormat::conversations || format == TextFormat::preferences) {
+    return draft_for_chats(text, text.chats_of(files, format));
+  }
 
   if (!text.tokenizer && format != TextFormat::tokens) text.tokenizer = "bytes";
   const std::optional<std::int64_t> asked_length = std::exchange(text.seq_len, 1);

@@ -1,5 +1,6 @@
 sources += files(
   'draft.cpp',
+  'draft_chats.cpp',
   'draft_images.cpp',
   'draft_table.cpp',
   'draft_text.cpp',

@@ -4,6 +4,7 @@
 
 #include "base/signals.h"
 #include "base/stopwatch.h"
+#include "checkpoint/tensor_state.h"
 #include "data/published/c4.h"
 #include "data/published/lm.h"
 #include "inference/evaluation_source.h"
@@ -104,6 +105,18 @@ std::unique_ptr<ScratchFile> begin_logging_of_evaluation(Assembly& run, const Re
   return history;
 }
 
+void restore_objective(Assembly& run, const Checkpoint& stored, const std::string& name) {
+  std::unique_ptr<Algorithm> keeper = run.state.model.objective->state_keeper();
+  if (!keeper) return;
+  // It keeps something for each tensor that was trained, and the checkpoint tells which those were.
+  for (const StoreEntry& entry : run.state.tensors) {
+    entry.tensor.requires_grad_(stored.tensors.contains(cat("state.", objective_state, '.', entry.name)));
+  }
+  keeper->begin(run.state);
+  run.hooks.add(objective_state, std::move(keeper));
+  restore_algorithms(stored, name, run.hooks.tensors());
+}
+
 }  // namespace
 
 Result evaluate_checkpoint(const std::string& checkpoint, RecipeSources sources) {
@@ -130,6 +143,7 @@ Result evaluate_checkpoint(const std::string& checkpoint, RecipeSources sources)
   const RunData data = open_evaluation_data(recipe, stored, source.name);
   Assembly run = assemble_for_evaluation(recipe, data, std::move(model));
   complete(run, recipe);
+  restore_objective(run, stored, source.name);
   move_to_device(run, recipe.hparams());
   run.state.clock = stored.clock;
   const std::unique_ptr<ScratchFile> history = begin_logging_of_evaluation(run, recipe, loggers);

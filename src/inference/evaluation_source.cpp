@@ -70,7 +70,7 @@ void evaluate_on(const fs::path& data, Node& recipe) {
     erase_all(settings, {"decimal", "date_order", "delimiter", "header", "columns", "encoding", "format", "token_type",
                          "inputs", "targets"});
   }
-  erase_all(settings, {"datadir", "shuffle", "drop_last", "held_out", "tokenizer"});
+  erase_all(settings, {"datadir", "shuffle", "drop_last", "held_out", "tokenizer", "chat_template"});
   choice.origin = settings.origin = {"command line"};
   settings.set("path", Node::string(data, choice.origin));
   drop_all_evaluation(recipe);

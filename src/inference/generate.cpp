@@ -1,20 +1,20 @@
 #include "inference/generate.h"
 
 #include <ATen/core/grad_mode.h>
-#include <ATen/ops/full.h>
+#include <unistd.h>
 
+#include <iostream>
 #include <random>
 
 #include "base/encoding.h"
 #include "base/log.h"
-#include "base/signals.h"
 #include "data/text/token_dataset.h"
-#include "io/files/json_tree.h"
+#include "inference/decoder.h"
+#include "inference/prompt_file.h"
 #include "kernels/cpu/threads.h"
-#include "models/hub/hub_config.h"
 #include "nn/passes/fusion.h"
-#include "nn/transformer/scored_rows.h"
-#include "text/unicode.h"
+#include "text/generation_config.h"
+#include "text/messages.h"
 #include "train/assembly/assemble_data.h"
 #include "train/assembly/assemble_device.h"
 #include "train/run/stored_run.h"
@@ -22,87 +22,128 @@
 namespace trainctl {
 namespace {
 
-/// Scores the token that follows a growing text.
-class NextTokenScorer {
+void require_utf8(const std::string& text, const std::string& place) {
+  if (is_utf8(text)) return;
+  throw Error(ExitCode::bad_recipe, place, ": is not UTF-8; set your terminal to that, or convert the text with iconv");
+}
+
+ChatRecord typed_prompt(const std::string& text, const std::string& place) {
+  require_utf8(text, place);
+  return {.place = place, .conversation = {OrderedJson::array({message_of("user", text)})}, .is_bare_text = true};
+}
+
+/// The three ways of using a decoder: for one prompt, for a file of them, and in conversation.
+class Generator {
  public:
-  NextTokenScorer(const Model& model, const ModelNeeds& needs, const DataInfo& data)
-      : model_(model),
-        has_cache_(needs.is_for_text),
-        window_(needs.takes_all_positions && has_cache_ ? needs.positions : data.input_shape[0]) {}
+  Generator(Decoder& decoder, const Tokenizer& tokenizer, const ChatTemplate* chat, const GenerateOptions& options,
+            ByteSink& output)
+      : decoder_(decoder), tokenizer_(tokenizer), chat_(chat), options_(options), output_(output) {}
 
-  std::int64_t window() const { return window_; }
+  /// Writes the answer as it comes, and returns it.
+  std::string answer(const ChatRecord& prompt) {
+    std::string text;
+    Continuation row = start(prompt, [&](std::string_view more) {
+      text += more;
+      output_.write(more);
+    });
+    if (chat_ == nullptr && !options_.hides_prompt) output_.write(options_.prompt.value_or(""));
+    decoder_.complete(row);
+    output_.write("\n");
+    if (chat_ != nullptr && row.end == Continuation::End::length && !options_.choices.max_new_tokens) {
+      log::warning("the answer was cut off after ", counted(row.new_tokens, "token"));
+    }
+    return text;
+  }
 
-  Tensor next_scores(std::span<const TokenId> text) {
-    // Once the window slides, every position changes, and nothing that was kept holds.
-    const bool uses_cache = has_cache_ && std::ssize(text) <= window_;
-    const std::span<const TokenId> fresh = text.subspan(
-        static_cast<std::size_t>(uses_cache ? cache_.length : std::max<std::int64_t>(std::ssize(text) - window_, 0)));
-    const std::array<std::int64_t, 2> shape = {1, has_cache_ ? std::ssize(fresh) : window_};
-    const Batch batch{.inputs = {at::full(shape, 0, at::kLong)}, .targets = at::full(shape, ignored_target, at::kLong)};
-    std::ranges::copy(fresh, batch.inputs[0].data_ptr<std::int64_t>());
-    batch.targets.data_ptr<std::int64_t>()[fresh.size() - 1] = 0;
+  void answer_all(std::span<const ChatRecord> prompts) {
+    for (const ChatRecord& prompt : prompts) tokens_of(prompt);  // So that a bad row stops it before any work.
+    while (!prompts.empty()) {
+      const auto batch = prompts.first(std::min(static_cast<std::size_t>(options_.batch_size), prompts.size()));
+      prompts = prompts.subspan(batch.size());
+      std::vector<std::string> answers(batch.size());
+      std::vector<Continuation> rows;
+      rows.reserve(batch.size());
+      for (std::size_t i = 0; i < batch.size(); ++i) {
+        rows.push_back(start(batch[i], [&answers, i](std::string_view more) { answers[i] += more; }));
+      }
+      decoder_.complete_together(rows);
+      for (std::size_t i = 0; i < batch.size(); ++i) {
+        const OrderedJson line = {{"prompt", batch[i].conversation.messages.back().at("content")},
+                                  {"completion", answers[i]},
+                                  {"finish_reason", rows[i].end == Continuation::End::stop ? "stop" : "length"}};
+        output_.write(json_line(line) + '\n');
+      }
+    }
+  }
 
-    Context context = model_.context_for(batch, Mode::eval);
-    if (uses_cache) context.cache = &cache_;
-    const Tensor scores = model_.root->forward(batch.inputs, context)[0];
-    cache_.length = std::ssize(text);
-    return scored_rows(scores, batch.targets).to(at::kCPU, at::kFloat).contiguous();
+  void converse() {
+    const bool is_typed = isatty(STDIN_FILENO) != 0;
+    if (is_typed) log::info("type a message and press Enter; Ctrl-D ends the conversation");
+    ChatRecord so_far{.place = "the conversation"};
+    OrderedJson& messages = so_far.conversation.messages;
+    while (true) {
+      if (is_typed) std::cerr << "> " << std::flush;
+      std::string line;
+      if (!std::getline(std::cin, line)) break;
+      if (trim(line).empty()) continue;
+      if (line.ends_with('\r')) line.pop_back();
+      require_utf8(line, "stdin");
+      messages.push_back(message_of("user", line));
+      messages.push_back(message_of("assistant", answer(so_far)));
+    }
+    if (is_typed) std::cerr << '\n';
+    if (!is_typed && messages.empty()) {
+      throw Error(ExitCode::bad_recipe, "--prompt: missing, and stdin has no message either; give one");
+    }
   }
 
  private:
-  const Model& model_;
-  bool has_cache_;
-  std::int64_t window_;
-  AttentionCache cache_;
-};
-
-/// Writes whole characters as they come, holding back what may turn out to be the text to stop at.
-class TextOutput {
- public:
-  TextOutput(ByteSink& sink, const std::vector<std::string>& stops) : sink_(sink), stops_(stops) {}
-
-  /// False once a text to stop at has come. That is not written.
-  bool add(std::string_view bytes) {
-    bytes_ += bytes;
-    held_ += take_characters(bytes_, false);
-    std::size_t end = std::string::npos;
-    for (const std::string& stop : stops_) end = std::min(end, held_.find(stop));
-    if (end != std::string::npos) {
-      held_.resize(end);
-      bytes_.clear();
-      return false;
+  TokenIds tokens_of(const ChatRecord& prompt) const {
+    Conversation conversation = prompt.conversation;
+    OrderedJson& messages = conversation.messages;
+    if (chat_ == nullptr) {
+      if (prompt.is_bare_text)
+        return prompt_tokens(tokenizer_, messages[0]["content"].get<std::string>(), prompt.place);
+      throw Error(ExitCode::bad_data, prompt.place, ": has messages, but no template is applied; add --chat");
     }
-    std::size_t safe = 0;
-    const auto may_start_here = [&](const std::string& stop) {
-      return stop.starts_with(std::string_view(held_).substr(safe));
-    };
-    while (safe < held_.size() && std::ranges::none_of(stops_, may_start_here)) ++safe;
-    sink_.write(std::string_view(held_).substr(0, safe));
-    held_.erase(0, safe);
-    return true;
+    if (options_.system && !has_role(messages[0], "system")) {
+      messages.insert(messages.begin(), message_of("system", *options_.system));
+    }
+    TokenIds ids;
+    try {
+      ids = chat_->prompt(conversation);
+    } catch (const BadValue& error) {
+      throw Error(ExitCode::bad_data, prompt.place, ": ", error.what());
+    }
+    if (!ids.empty() && std::ssize(ids) <= decoder_.window()) return ids;
+    throw Error(ExitCode::bad_data, prompt.place, ": has ", counted(std::ssize(ids), "token"),
+                ", but the model takes 1 to ", with_commas(decoder_.window()), "; change its length");
   }
 
-  void finish() { sink_.write(cat(held_, take_characters(bytes_, true), '\n')); }
+  Continuation start(const ChatRecord& prompt, TextOutput::Sink sink) const {
+    TokenIds ids = tokens_of(prompt);
+    if (std::ssize(ids) > decoder_.window()) {
+      log::warning(prompt.place, ": the model sees only the last ", decoder_.window(), " of the prompt's ", ids.size(),
+                   " tokens");
+    }
+    return {std::move(ids), TextOutput(std::move(sink), decoder_.settings().stops)};
+  }
 
- private:
-  ByteSink& sink_;
-  const std::vector<std::string>& stops_;
-  std::string bytes_;
-  std::string held_;
+  Decoder& decoder_;
+  const Tokenizer& tokenizer_;
+  const ChatTemplate* chat_;  ///< Null to continue texts as they are.
+  const GenerateOptions& options_;
+  ByteSink& output_;
 };
 
-/// A chat model's configs may list more than its tokenizer's one.
-std::vector<std::int64_t> end_tokens(const Model& model, const Tokenizer& tokenizer) {
-  std::vector<std::int64_t> ids;
-  for (const char* file : {config_file, generation_config_file}) {
-    if (!model.assets.contains(file)) continue;
-    const Node config = parse_json_object(model.assets.at(file), file);
-    if (const Node* listed = config.find("eos_token_id"); listed != nullptr && !listed->is_none()) {
-      ids = Codec<std::vector<std::int64_t>>::read(*listed);
-    }
-  }
-  if (tokenizer.special().end) ids.push_back(*tokenizer.special().end);
-  return ids;
+std::optional<ChatTemplate> template_for(const StoredRun& run, const GenerateOptions& options) {
+  const TextInfo& text = run.checkpoint.data.text;
+  const bool is_chat = options.is_chat.value_or(text.is_chat == true || options.system);
+  if (!is_chat) return std::nullopt;
+  if (ChatTemplate::exists_in(run.tokenizer()))
+    return std::optional<ChatTemplate>(std::in_place, text.tokenizer, run.name);
+  throw Error(ExitCode::bad_recipe, options.system ? "--system: " : "--chat: ", run.name,
+              " has no chat template; remove it");
 }
 
 }  // namespace
@@ -114,40 +155,35 @@ void generate(const std::string& checkpoint, const GenerateOptions& options, Byt
     throw Error(ExitCode::bad_recipe, run.name, ": its model is not trained to continue text; use trainctl predict");
   }
   const Tokenizer& tokenizer = run.tokenizer();
-  const Recipe& recipe = run.recipe;
+  const std::optional<ChatTemplate> chat = template_for(run, options);
+  require_utf8(options.system.value_or(""), "--system");
+  const std::vector<ChatRecord> prompts = options.prompt_file
+                                              ? read_prompts(*options.prompt_file, options.prompt_field)
+                                              : std::vector{typed_prompt(options.prompt.value_or(""), "--prompt")};
+
   kernels::configure_cpu(std::nullopt, false);
   Model model = run.model();
   fuse_layers(*model.root);
-  place_for_inference(model, recipe.hparams(), options.device);
-
-  if (!is_utf8(options.prompt)) {
-    throw Error(ExitCode::bad_recipe,
-                "--prompt: is not UTF-8; set your terminal to that, or convert the text with iconv");
-  }
-  TokenIds text = prompt_tokens(tokenizer, options.prompt, "--prompt");
-  NextTokenScorer scorer(model, needs_of_model(recipe, &model.assets), data);
-  if (std::ssize(text) > scorer.window()) {
-    log::warning("the model sees only the last ", scorer.window(), " of the prompt's ", text.size(), " tokens");
-  }
-  const std::vector<std::int64_t> ends = end_tokens(model, tokenizer);
-  const RandomKey key = RandomKey(options.seed.value_or(std::random_device{}())).with("generation");
+  place_for_inference(model, run.recipe.hparams(), options.device);
+  if (chat) list_end_of_turn(model.assets, data.text.tokenizer);
+  const ModelNeeds needs = needs_of_model(run.recipe, &model.assets);
+  Decoder decoder(model, tokenizer, generation_settings(options.choices, model.assets, chat.has_value(), run.name),
+                  {.name = run.name,
+                   .window = needs.takes_all_positions && needs.is_for_text ? needs.positions : data.input_shape[0],
+                   .has_cache = needs.is_for_text,
+                   .is_chat = chat.has_value(),
+                   .end_tokens = end_tokens(model.assets, tokenizer),
+                   .key = RandomKey(options.seed.value_or(std::random_device{}())).with("generation")});
 
   const at::NoGradGuard no_grad;
-  if (!options.hides_prompt) output.write(options.prompt);
-  TextOutput writer(output, options.stops);
-  for (std::int64_t step = 0; step < options.max_new_tokens; ++step) {
-    throw_if_stop_requested();
-    const Tensor scores = scorer.next_scores(text);
-    if (!scores.isfinite().all().item<bool>()) {
-      throw Error(ExitCode::bad_data, run.name, ": its scores are not finite; use another checkpoint");
-    }
-    // A vocabulary may be padded beyond the tokenizer's.
-    const std::span known(scores.const_data_ptr<float>(),
-                          static_cast<std::size_t>(std::min(scores.numel(), tokenizer.size())));
-    text.push_back(static_cast<TokenId>(sample_token(known, options.sampling, key.uniform(step))));
-    if (std::ranges::count(ends, text.back()) > 0 || !writer.add(tokenizer.bytes_of(text.back()))) break;
+  Generator generator(decoder, tokenizer, chat ? &*chat : nullptr, options, output);
+  if (options.prompt_file) {
+    generator.answer_all(prompts);
+  } else if (chat && !options.prompt) {
+    generator.converse();
+  } else {
+    generator.answer(prompts[0]);
   }
-  writer.finish();
 }
 
 }  // namespace trainctl

@@ -1,26 +1,26 @@
 #pragma once
 
-#include <optional>
-#include <string>
-#include <vector>
-
 #include "base/files.h"
-#include "inference/token_sampling.h"
+#include "inference/generation_settings.h"
 #include "recipe/device_request.h"
 
 namespace trainctl {
 
 struct GenerateOptions {
-  std::string prompt;
+  std::optional<std::string> prompt;
+  std::optional<fs::path> prompt_file;
+  std::optional<std::string> prompt_field;
+  std::optional<std::string> system;
+  std::optional<bool> is_chat;  ///< Left out, as the model was trained.
   std::optional<DeviceRequest> device;
-  std::int64_t max_new_tokens = 0;
-  SamplingSettings sampling;
+  GenerationChoices choices;
   std::optional<std::int64_t> seed;
-  std::vector<std::string> stops;
+  std::int64_t batch_size = 8;
   bool hides_prompt = false;
 };
 
-/// Writes the prompt and its continuation, token by token.
+/// Continues a text or answers a message, token by token. A file of prompts gives JSON Lines. Without any prompt, a
+/// chat model holds a conversation with the lines of stdin.
 void generate(const std::string& checkpoint, const GenerateOptions& options, ByteSink& output);
 
 }  // namespace trainctl

@@ -1,8 +1,12 @@
 sources += files(
+  'decoder.cpp',
   'evaluate_checkpoint.cpp',
   'evaluation_source.cpp',
   'generate.cpp',
+  'generation_settings.cpp',
   'predict.cpp',
   'prediction_writer.cpp',
+  'prompt_file.cpp',
+  'text_output.cpp',
   'token_sampling.cpp',
 )

@@ -5,6 +5,7 @@ sources += files(
   'merging.cpp',
   'metric_set.cpp',
   'own_loss_metrics.cpp',
+  'preference_metrics.cpp',
   'registry.cpp',
   'regression_metrics.cpp',
 )

@@ -10,7 +10,7 @@ namespace {
 std::vector<MetricList> all_metrics() {
   return {
       class_metrics(true),  regression_metrics(),   probability_metrics(), label_metrics(),
-      next_token_metrics(), masked_token_metrics(), own_loss_metrics(),
+      next_token_metrics(), masked_token_metrics(), own_loss_metrics(),    preference_metrics(),
   };
 }
 

@@ -15,6 +15,8 @@ MetricList probability_metrics();
 MetricList label_metrics();
 MetricList next_token_metrics();
 MetricList masked_token_metrics();
+/// Of the rewards of chosen and rejected answers, as [samples, 2].
+MetricList preference_metrics();
 /// Of a loss that the model computes.
 MetricList own_loss_metrics();
 

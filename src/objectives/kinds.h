@@ -9,5 +9,6 @@ Kind regression();
 Kind multi_label();
 Kind causal_lm();
 Kind masked_lm();
+Kind dpo();
 
 }  // namespace trainctl::objectives

@@ -40,7 +40,7 @@ ObjectiveChoice::ObjectiveChoice(const Choice<ObjectiveHparams>& named, std::opt
   entries_ = default_objectives();
   if (!of_model) return;
   std::erase_if(entries_, [&](const Selection::Entry& entry) { return objective_of(entry).targets() != *of_model; });
-  entries_.resize(1);
+  is_the_models_ = true;
 }
 
 void ObjectiveChoice::adjust(ModelNeeds& needs) const {
@@ -72,6 +72,7 @@ const Selection::Entry& ObjectiveChoice::entry_for(const TargetInfo& target) con
     return target.objective.empty() ? objective_of(entry).targets() == target.kind : entry.name == target.objective;
   });
   if (found != entries_.end()) return *found;
+  if (is_the_models_) return entries_[0];
   throw Error(ExitCode::bad_data, "the checkpoint's objective: ", target.objective, " is unknown; update trainctl");
 }
 
@@ -79,6 +80,10 @@ const ObjectiveHparams& ObjectiveChoice::for_targets(const TargetInfo& target) c
   const Selection::Entry& entry = entry_for(target);
   const ObjectiveHparams& objective = objective_of(entry);
   const bool is_of_another = !target.objective.empty() && target.objective != entry.name;
+  if (is_named_ && is_of_another && target.has_tokens()) {
+    throw BadKey("", "does not suit the data, whose fields are for ", target.objective,
+                 "; write that, or name the answers to learn in completion_field");
+  }
   if (is_named_ && is_of_another) {
     throw BadKey("", "the checkpoint is trained for ", target.objective,
                  "; write that, or give the model a new head with load_ignore_keys");
@@ -90,6 +95,7 @@ const ObjectiveHparams& ObjectiveChoice::for_targets(const TargetInfo& target) c
     throw BadKey("", "does not suit the data, which gives ", targets_text(target),
                  "; remove this key, or change the data");
   }
+  objective.require_targets(target);
   return objective;
 }
 

@@ -13,6 +13,8 @@ struct ObjectiveHparams : ObjectiveFactory {
 
   /// What it learns. Data that could give several kinds is asked for this one.
   virtual TargetKind targets() const = 0;
+  /// Throws BadKey if targets of that kind are still not its own.
+  virtual void require_targets(const TargetInfo& /*target*/) const {}
   /// Every metric that it can give for some data.
   virtual MetricList possible_metrics() const = 0;
   /// For targets that a table would not read on its own. Null if there are none, or if the objective is not named and
@@ -39,6 +41,7 @@ class ObjectiveChoice {
 
   std::vector<Selection::Entry> entries_;
   bool is_named_;
+  bool is_the_models_ = false;
 };
 
 }  // namespace trainctl

@@ -11,6 +11,7 @@ const Registry& ObjectiveHparams::registry() {
                                 objectives::multi_label(),
                                 objectives::causal_lm(),
                                 objectives::masked_lm(),
+                                objectives::dpo(),
                             }};
   return all;
 }

@@ -5,6 +5,7 @@
 
 #include "io/files/text_stream.h"
 #include "io/tabular/row_source.h"
+#include "text/pair_labels.h"
 
 namespace trainctl {
 namespace {
@@ -61,45 +62,6 @@ bool has_any_text(RowSource& rows, std::size_t column) {
   return is_found;
 }
 
-/// Preference data marks its bad completions with a `label` of false. In other data that may be just the answer.
-class PairLabels {
- public:
-  PairLabels(const RowSource& rows, const Corpus& corpus) : skips_(corpus.skips_false_labels) {
-    if (!corpus.prompt_field || skips_ == false) return;
-    column_ = rows.find_column("label");
-    if (column_ == rows.find_column(*corpus.prompt_field) || column_ == rows.find_column(*corpus.field)) {
-      column_.reset();
-    }
-    if (!column_ && skips_) throw BadKey("skip_false_labels", rows.path(), " has no field `label`; remove this key");
-  }
-
-  bool skips(const RowSource& rows) {
-    if (!column_) return false;
-    const std::string label = lower(trim(rows.cells()[*column_].str()));
-    const bool is_false = label == "false" || label == "0" || label == "0.0";
-    if (is_false) false_.add(rows);
-    are_boolean_ = are_boolean_ && (is_false || label.empty() || label == "true" || label == "1" || label == "1.0");
-    return is_false && skips_.has_value();
-  }
-
-  void report(std::vector<std::string>& warnings) const {
-    if (false_.count == 0) return;
-    const std::string pairs = counted(false_.count, "pair") + " whose label is false";
-    if (skips_) {
-      warnings.push_back(cat(false_.first_place, ": leaving out ", pairs, ", starting here"));
-    } else if (are_boolean_) {
-      throw BadKey("skip_false_labels", "missing, and ", false_.first_place, " is the first of ", pairs,
-                   "; write true if those are bad examples, or false to learn them too");
-    }
-  }
-
- private:
-  std::optional<bool> skips_;
-  std::optional<std::size_t> column_;
-  RowCounts false_;
-  bool are_boolean_ = true;
-};
-
 void read_records(const fs::path& file, const Corpus& corpus, const std::function<void(Passage, const fs::path&)>& sink,
                   std::vector<std::string>& warnings) {
   TableFormat format{
@@ -110,7 +72,7 @@ void read_records(const fs::path& file, const Corpus& corpus, const std::functio
   const std::size_t text = column_named(*rows, *corpus.field, corpus.prompt_field ? "completion_field" : "field");
   const std::size_t prompt = corpus.prompt_field ? column_named(*rows, *corpus.prompt_field, "prompt_field") : text;
   const bool needs_prompt = corpus.prompt_field && !corpus.is_of_format_1 && has_any_text(*rows, prompt);
-  PairLabels labels(*rows, corpus);
+  PairLabels labels(*rows, corpus.prompt_field ? corpus.skips_false_labels : false, {prompt, text});
   RowCounts short_rows;
   RowCounts without_text;
   RowCounts without_prompt;

@@ -8,6 +8,7 @@
 #include "train/assembly/assemble_device.h"
 #include "train/loop.h"
 #include "train/run/restore.h"
+#include "train/text_sample.h"
 
 namespace trainctl {
 namespace {
@@ -54,7 +55,7 @@ void print_model(const State& state) {
   }
   Context context = state.model.context_for(batch, Mode::eval);
   context.observer = &lister;
-  state.model.run(*state.model.root, batch.inputs, context);
+  state.model.objective->run_model(state.model, batch, context);
   lister.table.rows.push_back({{"total"}, {}, {}, {with_commas(count_parameters(state.tensors))}});
   print_line(Stream::err, lister.table.to_text());
 }
@@ -92,6 +93,7 @@ Result dry_run(const Recipe& recipe) {
   Position position;
   Loop(run, recipe.hparams(), position, {.is_interrupted = [&] { return state.clock.batch > 0; }}).run();
   print_model(state);
+  print_text_sample(loader.dataset());
   return {.run = Result::Run{.name = recipe.run_name(), .clock = state.clock, .metrics = state.metrics}};
 }
 

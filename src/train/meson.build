@@ -9,6 +9,7 @@ sources += files(
   'position.cpp',
   'result.cpp',
   'step_accounts.cpp',
+  'text_sample.cpp',
 )
 subdir('assembly')
 subdir('run')

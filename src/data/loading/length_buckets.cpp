@@ -12,7 +12,7 @@ void pad_to_bucket(Batch& batch, const DataInfo& data) {
   constexpr std::int64_t lengths_per_doubling = 4;
   Tensor& ids = batch.inputs[0];
   const std::int64_t added =
-      std::min(bucketed_size(ids.size(1), lengths_per_doubling), data.input_shape[0]) - ids.size(1);
+      std::min(bucketed_size(ids.size(-1), lengths_per_doubling), data.input_shape[0]) - ids.size(-1);
   if (added <= 0) return;
 
   const Tensor all = ids.new_ones(ids.sizes(), at::kBool);

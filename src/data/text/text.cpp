@@ -3,12 +3,11 @@
 #include "base/log.h"
 #include "data/text/text_info.h"
 #include "data/text/text_rows.h"
-#include "io/files/json_tree.h"
 #include "io/files/size_limit.h"
-#include "io/files/text_stream.h"
-#include "io/tabular/row_source.h"
 #include "io/tensors/pickle.h"
+#include "text/chat_corpus.h"
 #include "text/corpus_tokens.h"
+#include "text/template_sources.h"
 
 namespace trainctl {
 namespace {
@@ -46,19 +45,6 @@ std::vector<std::string> characters_in_pickle(const fs::path& file) {
   }
 }
 
-/// Opening JSON as a table reads all of it, which a large corpus should not wait for at every start.
-std::optional<TextFormat> format_of_first_line(const fs::path& file, const std::optional<std::string>& encoding) {
-  if (content_extension(file).find("json") == std::string::npos) return std::nullopt;
-  const std::string start = TextStream(file, encoding).next_chunk();
-  try {
-    const Node record = parse_json_object(start.substr(0, start.find('\n')), file);
-    if (record.find("prompt") != nullptr && record.find("completion") != nullptr) return TextFormat::pairs;
-    return record.find("text") != nullptr ? std::optional(TextFormat::records) : std::nullopt;
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
 /// A tokenizer that has no token for the end of a document gets a line end.
 DocumentLayout layout_for(const DataInfo& info, const Corpus& corpus) {
   const Tokenizer& tokenizer = *info.text.tokenizer;
@@ -77,10 +63,18 @@ void TextData::describe(Fields& f) {
   f("tokenizer", tokenizer, tokenizer_help);
   f("seq_len", seq_len, "Tokens in a sample. Default: the model's positions, up to 1024.", {.min = 1, .max = 1e8});
   f("format", format,
-    "Default: tokens for .bin; pairs or records for JSON, Parquet, CSV and TSV, by their fields; otherwise plain.");
+    "Default: tokens for .bin; for JSON, Parquet, CSV and TSV, what their fields suggest; otherwise plain.");
   f("field", field, "The field of a record that holds its text. Default: text.");
-  f("prompt_field", prompt_field, "For pairs: what is given, and not learnt. Default: prompt.");
-  f("completion_field", completion_field, "For pairs: what is learnt. Default: completion.");
+  f("prompt_field", prompt_field, "What is given, and not learnt. Default: prompt, instruction or question.");
+  f("completion_field", completion_field, "What is learnt. Default: completion, output, response or answer.");
+  f("messages_field", messages_field, "A conversation's messages. Default: messages or conversations.", {.since = 2});
+  f("chosen_field", chosen_field, "For preferences: the better answer. Default: chosen.", {.since = 2});
+  f("rejected_field", rejected_field, "For preferences: the worse answer. Default: rejected.", {.since = 2});
+  f("chat_template", chat_template,
+    "A Jinja file, a model whose template to take, or simple for a base model. Default: the tokenizer's.",
+    {.since = 2});
+  f("use_chat_template", use_chat_template,
+    "False joins a prompt and its answer as they are written. Default: true if there is a template.", {.since = 2});
   f("skip_false_labels", skip_false_labels,
     "For pairs: leave out those whose field `label` is false or 0. It must be set if there are any.", {.since = 2});
   f("token_type", token_type, "For tokens: the type of an id. Default: uint16.");
@@ -88,29 +82,6 @@ void TextData::describe(Fields& f) {
   f("mlm_probability", mlm_probability, "For a model that predicts masked tokens: their share. Default: 0.15.",
     {.above = 0, .max = 1});
   FolderData::describe(f);
-}
-
-TextFormat TextData::format_of(const std::vector<fs::path>& files) const {
-  if (format) return *format;
-  const auto named_format = [](const fs::path& file) {
-    if (file.extension() == ".bin") return TextFormat::tokens;
-    return is_named_like_records(file) ? TextFormat::records : TextFormat::plain;
-  };
-  if (token_type) return TextFormat::tokens;
-  if (prompt_field || completion_field) return TextFormat::pairs;
-  if (field) return TextFormat::records;
-  const TextFormat first = named_format(files[0]);
-  const auto other = std::ranges::find_if(files, [&](const fs::path& file) { return named_format(file) != first; });
-  if (other != files.end()) {
-    throw BadKey("path", files[0], " and ", *other, " are of different kinds; name one, or set format");
-  }
-  if (first != TextFormat::records) return first;
-  if (const auto seen = format_of_first_line(files[0], encoding)) return *seen;
-  const auto rows = open_rows(files[0], {.encoding = encoding, .expected_names = {"text", "prompt", "completion"}});
-  if (rows->find_column("prompt") && rows->find_column("completion")) return TextFormat::pairs;
-  if (rows->find_column("text")) return TextFormat::records;
-  throw BadKey("field", files[0], " has no field `text`, nor `prompt` and `completion`; name one of ",
-               few_of(rows->columns(), 8), " here, or two in prompt_field and completion_field");
 }
 
 Corpus TextData::corpus_of(std::vector<fs::path> files, TextFormat known_format) const {
@@ -124,26 +95,54 @@ Corpus TextData::corpus_of(std::vector<fs::path> files, TextFormat known_format)
   return corpus;
 }
 
-DatasetPtr TextData::open(const Opening& opening) const {
-  const std::vector<fs::path> files = list_text_files(located(opening));
-  const TextFormat known = format_of(files);
-  const TargetKind targets = opening.needs.token_targets;
+void TextData::refuse_idle_keys(TextFormat known, TargetKind targets) const {
+  const bool is_conversation = known == TextFormat::pairs || known == TextFormat::conversations;
+  const bool has_prompts = is_conversation || known == TextFormat::preferences;
   for (const auto& [name, is_idle] : {std::pair("field", field && known != TextFormat::records),
-                                      {"prompt_field", prompt_field && known != TextFormat::pairs},
-                                      {"completion_field", completion_field && known != TextFormat::pairs},
-                                      {"skip_false_labels", skip_false_labels && known != TextFormat::pairs},
+                                      {"prompt_field", prompt_field && (!has_prompts || messages_field)},
+                                      {"completion_field", completion_field && (!is_conversation || messages_field)},
+                                      {"messages_field", messages_field && known != TextFormat::conversations},
+                                      {"chosen_field", chosen_field && known != TextFormat::preferences},
+                                      {"rejected_field", rejected_field && known != TextFormat::preferences},
+                                      {"chat_template", chat_template && !has_prompts},
+                                      {"use_chat_template", use_chat_template == true && !has_prompts},
+                                      {"skip_false_labels", skip_false_labels && !is_conversation},
                                       {"token_type", token_type && known != TextFormat::tokens},
                                       {"encoding", encoding && known == TextFormat::tokens}}) {
-    if (is_idle) {
+    if (is_idle)
       throw BadKey(name, "means nothing to the format ", Codec<TextFormat>::write(known).text, "; remove it");
-    }
   }
+  if (chat_template && use_chat_template == false)
+    throw BadKey("chat_template", "use_chat_template is false; remove one");
   if (mlm_probability && targets != TargetKind::masked_tokens) {
     throw BadKey("mlm_probability", "the model does not predict masked tokens; remove it");
   }
-  if (known == TextFormat::pairs && targets != TargetKind::next_tokens) {
+  if (has_prompts && targets != TargetKind::next_tokens) {
     throw BadKey("", "completions are for a model that predicts the next token; use gpt2 or llama");
   }
+}
+
+DataInfo TextData::info_for(const Corpus& corpus, const Opening& opening) const {
+  const auto characters = [&] { return characters_of(corpus); };
+  DataInfo info = text_info({opening.needs.token_targets, seq_len, tokenizer, "tokenizer", characters}, opening);
+  if (!chat_template || *chat_template == info.text.chat_template_name) return info;
+  try {
+    info.text.tokenizer = with_chat_template(*info.text.tokenizer, *chat_template);
+  } catch (const BadValue& error) {
+    throw BadKey("chat_template", error.what());
+  }
+  info.text.chat_template_name = *chat_template;
+  return info;
+}
+
+DatasetPtr TextData::open(const Opening& opening) const {
+  const std::vector<fs::path> files = list_text_files(located(opening));
+  const TextFormat known = format_of(files, [&] {
+    if (tokenizer == "chars" || opening.needs.token_targets != TargetKind::next_tokens) return false;
+    const TextInfo text = info_for({}, opening).text;
+    return ChatTemplate::exists_in(*text.tokenizer) && text.is_chat != false;
+  });
+  refuse_idle_keys(known, opening.needs.token_targets);
   if (known == TextFormat::tokens) {
     if (files.size() > 1) throw BadKey("path", "holds several files, and token ids are read from one; name it");
     return open_token_file(files[0], opening);
@@ -155,8 +154,12 @@ DatasetPtr TextData::open(const Opening& opening) const {
     corpus.skips_false_labels = skip_false_labels.value_or(false);
     corpus.is_of_format_1 = true;
   }
-  const DataInfo info =
-      text_info({targets, seq_len, tokenizer, "tokenizer", [&] { return characters_of(corpus); }}, opening);
+  DataInfo info = info_for(corpus, opening);
+  if (known != TextFormat::plain && known != TextFormat::records) {
+    const ChatCorpus chats = chats_of(files, known);
+    info.text.is_chat = is_chat(chats, known, info.text);
+    if (*info.text.is_chat || known == TextFormat::preferences) return open_chats(chats, info, opening);
+  }
   const auto tokens = tokenise(corpus, *info.text.tokenizer, layout_for(info, corpus));
   const TokenBatching batching{located(opening), opening.needs.pads_to_longest(),
                                mlm_probability.value_or(usual_mlm_probability)};

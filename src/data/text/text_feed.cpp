@@ -2,6 +2,8 @@
 
 #include "data/text/token_dataset.h"
 #include "io/files/text_stream.h"
+#include "text/chat_template.h"
+#include "text/messages.h"
 
 namespace trainctl {
 namespace {
@@ -22,7 +24,9 @@ class ReadyRows final : public TokenDataset {
 class LineFeed final : public Feed {
  public:
   LineFeed(const fs::path& input, const DataInfo& info, const FeedSettings& settings)
-      : input_(input), info_(info), stream_(input, settings.encoding), pads_to_longest_(settings.pads_to_longest) {}
+      : input_(input), info_(info), stream_(input, settings.encoding), pads_to_longest_(settings.pads_to_longest) {
+    if (info.text.is_chat == true) template_.emplace(info.text.tokenizer, "the chat template");
+  }
 
   std::string id_column() const override { return ""; }
 
@@ -39,12 +43,20 @@ class LineFeed final : public Feed {
   }
 
  private:
+  TokenIds question_tokens(std::string_view line, const std::string& place) const {
+    try {
+      return template_->prompt({OrderedJson::array({message_of("user", std::string(line))})});
+    } catch (const BadValue& error) {
+      throw Error(ExitCode::bad_data, place, ": ", error.what());
+    }
+  }
+
   /// A label of 0 marks the one position that a language model is to score.
   TokenRow row_of(std::string_view line, const std::string& place) const {
     const Tokenizer& tokenizer = *info_.text.tokenizer;
     const std::int64_t length = info_.input_shape[0];
     if (info_.target.kind == TargetKind::next_tokens) {
-      TokenRow row{prompt_tokens(tokenizer, line, place)};
+      TokenRow row{template_ ? question_tokens(line, place) : prompt_tokens(tokenizer, line, place)};
       row.ids.erase(row.ids.begin(), row.ids.end() - std::min(std::ssize(row.ids), length));
       row.labels.assign(row.ids.size(), ignored_target);
       row.labels.push_back(0);
@@ -67,6 +79,7 @@ class LineFeed final : public Feed {
   const DataInfo& info_;
   TextStream stream_;
   bool pads_to_longest_;
+  std::optional<ChatTemplate> template_;
   std::int64_t lines_ = 0;
 };
 

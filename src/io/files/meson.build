@@ -3,6 +3,7 @@ sources += files(
   'digest.cpp',
   'gzip.cpp',
   'json_tree.cpp',
+  'python_literal.cpp',
   'text_stream.cpp',
   'zip.cpp',
 )

@@ -10,6 +10,7 @@
 #include <cmath>
 
 #include "base/encoding.h"
+#include "base/json_text.h"
 #include "io/files/digest.h"
 
 namespace trainctl {
@@ -184,6 +185,60 @@ void ArrowCells::flatten(const arrow::Array& array, std::int64_t row, std::strin
   } else {
     const auto [values, first, count] = elements_at(array, row);
     for (std::int64_t index = 0; index < count; ++index) descend(cat(index), *values, first + index);
+  }
+}
+
+TableCell ArrowCells::nested_cell(const arrow::Array& array, std::int64_t row) {
+  if (array.IsNull(row)) return {};
+  std::string json;
+  write_json(array, row, json);
+  return {.text = text(std::move(json)).text, .type = TableCell::Type::nested};
+}
+
+std::string ArrowCells::plain_json(const arrow::Array& array, std::int64_t row) {
+  const TableCell cell = cell_of(array, row);
+  if (cell.type == TableCell::Type::bytes) throw BadValue("holds bytes that are not UTF-8; save them as strings");
+  if (arrow::is_floating(array.type_id())) return cell.number ? compact_json(*cell.number) : "null";
+  const bool is_bare = array.type_id() == Type::BOOL || arrow::is_integer(array.type_id());
+  return is_bare ? cell.str() : compact_json(cell.str());
+}
+
+void ArrowCells::write_json(const arrow::Array& array, std::int64_t row, std::string& out) {
+  const auto add = [&](const std::string& prefix, const arrow::Array& inner, std::int64_t inner_row) {
+    if (out.back() != '{' && out.back() != '[') out += ',';
+    out += prefix;
+    write_json(inner, inner_row, out);
+  };
+  if (array.IsNull(row)) {
+    out += "null";
+  } else if (array.type_id() == Type::EXTENSION) {
+    const auto& extension = static_cast<const arrow::ExtensionArray&>(array);
+    if (extension.extension_type()->extension_name() == "arrow.json") {
+      out += cell_of(array, row).str();
+    } else {
+      write_json(*extension.storage(), row, out);
+    }
+  } else if (!is_nested(*array.type())) {
+    out += plain_json(array, row);
+  } else if (array.type_id() == Type::STRUCT) {
+    out += '{';
+    for (int field = 0; field < array.num_fields(); ++field) {
+      const arrow::Array& values = *static_cast<const arrow::StructArray&>(array).field(field);
+      if (!values.IsNull(row)) add(compact_json(array.type()->field(field)->name()) + ':', values, row);
+    }
+    out += '}';
+  } else if (array.type_id() == Type::MAP) {
+    const auto& map = static_cast<const arrow::MapArray&>(array);
+    out += '{';
+    for (std::int64_t entry = map.value_offset(row); entry < map.value_offset(row + 1); ++entry) {
+      add(compact_json(cell_of(*map.keys(), entry).str()) + ':', *map.items(), entry);
+    }
+    out += '}';
+  } else {
+    const auto [values, first, count] = elements_at(array, row);
+    out += '[';
+    for (std::int64_t index = 0; index < count; ++index) add("", *values, first + index);
+    out += ']';
   }
 }
 

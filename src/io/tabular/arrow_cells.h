@@ -24,10 +24,15 @@ class ArrowCells {
   void flatten(const arrow::Array& array, std::int64_t row, std::string& name,
                const std::function<void(const TableCell&)>& take);
 
+  /// A nested value as JSON. A struct's null fields are left out, since Arrow gives each row the fields of all.
+  TableCell nested_cell(const arrow::Array& array, std::int64_t row);
+
   /// Ends the life of the cells so far.
   void clear() { texts_.clear(); }
 
  private:
+  void write_json(const arrow::Array& array, std::int64_t row, std::string& out);
+  std::string plain_json(const arrow::Array& array, std::int64_t row);
   TableCell rare_cell(const arrow::Array& array, std::int64_t row);
   TableCell integer(auto value);
   TableCell bytes(std::string_view value);

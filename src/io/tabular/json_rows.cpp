@@ -90,7 +90,7 @@ class JsonRows final : public RowSource {
   bool next() override {
     if (!skip_to_object()) return false;
     std::ranges::fill(cells_, TableCell{});
-    long_integers_.clear();
+    made_texts_.clear();
     next_column_ = 0;
 
     for (const auto [name, value] : simdjson::dom::object(parse_object())) {
@@ -150,6 +150,11 @@ class JsonRows final : public RowSource {
   }
 
   void flatten(element value) {
+    if (format_.keeps_nested && (value.is_object() || value.is_array())) {
+      const std::size_t column = column_of_key();
+      cells_[column] = {.text = made_texts_.emplace_back(simdjson::minify(value)), .type = TableCell::Type::nested};
+      return;
+    }
     const std::size_t outer = key_.size();
     if (columns().empty() && (value.is_object() || value.is_array())) nested_at_.try_emplace(key_, line_);
     const auto descend = [&](std::string_view name, element inner) {
@@ -188,7 +193,7 @@ class JsonRows final : public RowSource {
     if (value.is_bool()) return {value.get_bool().value_unsafe() ? "true" : "false"};
     const double number = value.get_double().value_unsafe();
     // A double cannot hold all the digits of a long id.
-    if (std::abs(number) >= 1e15) return {long_integers_.emplace_back(simdjson::minify(value)), number};
+    if (std::abs(number) >= 1e15) return {made_texts_.emplace_back(simdjson::minify(value)), number};
     return {.number = number};
   }
 
@@ -212,7 +217,7 @@ class JsonRows final : public RowSource {
   TableFormat format_;
   std::optional<TextStream> text_;
   simdjson::dom::parser parser_;
-  std::deque<std::string> long_integers_;
+  std::deque<std::string> made_texts_;
   std::vector<std::string> keys_;
   std::unordered_map<std::string, std::size_t> positions_;
   std::unordered_map<std::string, std::int64_t> nested_at_;  ///< The first line in which a key has parts.

@@ -48,7 +48,8 @@ std::set<std::string> categorical_fields(const arrow::Schema& schema) {
 /// Nested values become columns with dotted names, as in JSON.
 class ParquetRows final : public RowSource {
  public:
-  ParquetRows(const fs::path& path, const TableFormat& format) : RowSource(path), values_(format.is_for_format_1) {
+  ParquetRows(const fs::path& path, const TableFormat& format)
+      : RowSource(path), values_(format.is_for_format_1), keeps_nested_(format.keeps_nested) {
     guarded([&] {
       parquet::ReaderProperties streamed(arrow::system_memory_pool());
       streamed.enable_buffered_stream();
@@ -75,6 +76,8 @@ class ParquetRows final : public RowSource {
     for (Field& field : fields_) {
       if (field.dense != nullptr && !std::isnan(field.dense[row_in_batch_])) {
         cells_[field.first_column].number = field.dense[row_in_batch_];
+      } else if (keeps_nested_ && values_.is_nested(*field.array->type())) {
+        in_column(field, [&] { cells_[field.first_column] = values_.nested_cell(*field.array, row_in_batch_); });
       } else if (field.is_nested) {
         std::fill_n(cells_.begin() + static_cast<std::ptrdiff_t>(field.first_column), field.parts.size(), TableCell{});
         read(field, [&](const TableCell& cell) { cells_[field.first_column + field.parts.at(name_)] = trimmed(cell); });
@@ -108,7 +111,7 @@ class ParquetRows final : public RowSource {
   /// Any row may have a longer list, so a file with nested fields is read once for their names.
   void find_columns() {
     for (const auto& field : batches_->schema()->fields()) {
-      fields_.push_back({.name = field->name(), .is_nested = values_.is_nested(*field->type())});
+      fields_.push_back({.name = field->name(), .is_nested = !keeps_nested_ && values_.is_nested(*field->type())});
     }
     for (const bool has_nested = std::ranges::any_of(fields_, &Field::is_nested); has_nested && advance();) {
       for (Field& field : fields_) {
@@ -200,6 +203,7 @@ class ParquetRows final : public RowSource {
   std::vector<Field> fields_;
   std::set<std::string> categorical_;
   ArrowCells values_;
+  bool keeps_nested_;
   std::string name_;
   std::int64_t batch_size_ = 0;
   std::int64_t row_in_batch_ = 0;

@@ -13,8 +13,8 @@ namespace trainctl {
 /// Blank if it has neither text nor a number. It lasts until the next row is read.
 struct TableCell {
   /// What a format with types says that it is. A date's number is in days since 1970, and a duration's or a time of
-  /// day's in seconds. Bytes that are no text have their hash for a text.
-  enum class Type : std::uint8_t { plain, date, duration, bytes };
+  /// day's in seconds. Bytes that are no text have their hash for a text. A list or an object is written as JSON.
+  enum class Type : std::uint8_t { plain, date, duration, bytes, nested };
 
   std::string_view text;         ///< Without spaces around it.
   std::optional<double> number;  ///< From a format that has types.
@@ -36,6 +36,8 @@ struct TableFormat {
   std::optional<std::string> code_page;  ///< As in TextDecoder.
   /// Whether a row of empty cells is a row, and is not passed over.
   bool keeps_empty_rows = false;
+  /// Whether a list or an object is one cell, and is not spread over columns with dotted names.
+  bool keeps_nested = false;
   bool pads_rows = false;  ///< Whether a short row is known to lack only its last cells.
   /// A model from a checkpoint of format 1 was fitted on Parquet's rarer types as Arrow prints them, and on cells that
   /// were split at every space.

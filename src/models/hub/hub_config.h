@@ -1,12 +1,11 @@
 #pragma once
 
+#include "base/assets.h"
 #include "config/fields.h"
 
 namespace trainctl {
 
 // A config.json that `transformers` wrote. `fields` are the keys that the architecture declares.
-
-inline constexpr const char* generation_config_file = "generation_config.json";
 
 /// Throws for a key that is neither obeyed nor known to change nothing. `place` names the file.
 void refuse_unknown_keys(const Node& config, const Fields& fields, bool is_causal, const std::string& place);

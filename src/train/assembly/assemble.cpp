@@ -6,6 +6,7 @@
 #include "nn/passes/fusion.h"
 #include "objectives/own_loss.h"
 #include "parallel/single_process.h"
+#include "text/generation_config.h"
 #include "text/tokenizer.h"
 #include "train/assembly/assemble_algorithms.h"
 #include "train/assembly/assemble_data.h"
@@ -87,7 +88,11 @@ Model build_model(const Recipe& recipe, const DataInfo& data, const ModelSources
   model.has_pretrained_weights = sources.stored == nullptr && recipe->model->brings_weights();
   rewrite_model(recipe, model, sources.training_data != nullptr);
   if (recipe->lora) recipe.within("lora", [&] { recipe->lora->adapt(model, data, recipe.key().with("adapters")); });
+  if (recipe->lora && recipe->lora->dropout > 0 && !model.objective->allows_dropout()) {
+    throw recipe.error_at("lora.dropout", "the objective turns dropout off; remove it, or set disable_dropout=false");
+  }
   if (data.text.tokenizer) model.assets.merge(Assets(data.text.tokenizer->files()));
+  if (data.text.is_chat == true) list_end_of_turn(model.assets, data.text.tokenizer);
   return model;
 }
 
@@ -105,6 +110,8 @@ Assembly assemble_for_training(const Recipe& recipe, const RunData& data, const 
   assembly.evaluators = build_evaluators(recipe, data, assembly.state.model);
   if (!recipe->evaluates_while_training()) assembly.evaluators.clear();
   check_best_metric(recipe, assembly);
+  if (auto keeper = assembly.state.model.objective->state_keeper())
+    assembly.hooks.add(objective_state, std::move(keeper));
   add_algorithms(assembly, recipe);
   add_callbacks(assembly, recipe);
   return assembly;

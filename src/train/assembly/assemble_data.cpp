@@ -95,7 +95,8 @@ class EvaluatorBuilder {
     const auto kind_of = [](const TargetInfo& target) {
       return target.kind == TargetKind::next_tokens ? TargetKind::classes : target.kind;
     };
-    const bool has_other_targets = kind_of(data.target) != kind_of(trained_on_.target);
+    const bool has_other_targets =
+        kind_of(data.target) != kind_of(trained_on_.target) || data.target.objective != trained_on_.target.objective;
     if ((data.kind == DataKind::table) != (trained_on_.kind == DataKind::table) || has_other_targets ||
         data.target.shape != trained_on_.target.shape ||
         std::max<std::size_t>(data.inputs.size(), 1) != std::max<std::size_t>(trained_on_.inputs.size(), 1)) {

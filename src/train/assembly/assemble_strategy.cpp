@@ -41,6 +41,9 @@ std::unique_ptr<Strategy> build_strategy(const Recipe& recipe, State& state, con
       throw BadKey("sync_batch_norm", "the model has no batch norm that can be synchronised; remove this key",
                    state.model.root->kind() == "exported" ? in_place_advice : "");
     }
+    if (stages > 1 && state.model.objective->runs_model_itself()) {
+      throw BadKey("pipeline", "the objective runs the whole model twice; remove this key, or use ZeRO");
+    }
     if (stages > 1) {
       return std::make_unique<Pipeline>(settings, copies, state,
                                         training_data.gather(std::vector<std::int64_t>{0}, std::nullopt));
