@@ -1,4 +1,7 @@
 sources += files(
+  'assistant_mask.cpp',
+  'chat_renderer.cpp',
+  'chat_template.cpp',
   'class_stages.cpp',
   'corpus.cpp',
   'corpus_tokens.cpp',
@@ -9,11 +12,14 @@ sources += files(
   'precompiled_charsmap.cpp',
   'token_cache.cpp',
   'token_file.cpp',
+  'token_locator.cpp',
   'tokenizer.cpp',
   'tokenizer_config.cpp',
   'tokenizer_parts.cpp',
   'tokenizer_sources.cpp',
+  'turn_format.cpp',
   'unicode.cpp',
   'unigram_model.cpp',
   'word_model.cpp',
 )
+subdir('jinja')
