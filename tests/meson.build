@@ -32,6 +32,14 @@ rank_tests = executable('rank_tests', 'distributed/ranks_test.cpp', dependencies
                         override_options: ['optimization=0'], build_by_default: false)
 test('ranks', rank_tests)
 
+# pytest compares what it prints with jinja2, transformers and TRL.
+text_parts = [parquet_readers]
+foreach part : parts
+  text_parts += part.name() in ['base', 'config', 'io', 'remote', 'text'] ? part : []
+endforeach
+executable('apply_template', 'text/apply_template.cpp', include_directories: includes, link_with: text_parts,
+           dependencies: libraries, override_options: ['optimization=0'], build_by_default: false)
+
 # Preloaded into a build without CUDA, it stands in for libtorch_cuda.
 subdir('simulated_gpu')
 subdir('simulated_nccl')
