@@ -1,4 +1,5 @@
 sources += files(
+  'base_tensors.cpp',
   'checkpoint.cpp',
   'checkpoint_directory.cpp',
   'data_record.cpp',

@@ -36,6 +36,9 @@ void SaveSettings::describe(Fields& f) {
     "How many of the newest to keep; negative keeps all. Default: 2 if save_folder is left out, otherwise all.");
   f("save_overwrite", overwrite, "Start afresh in a folder that has been used.");
   f("save_weights_only", weights_only, "Leave the optimizer's state out. Such a run cannot be resumed.");
+  f("save_base_weights", base_weights,
+    "Also save the frozen weights that are still the pretrained model's. Default: for a folder, and not for a Hub id.",
+    {.since = 2});
   f("save_best_metric", best_metric,
     "The metric that decides which checkpoint is the best. Default: a stopper's, or else the first one measured.");
   f("save_best_mode", best_mode, "Which end of the metric is best. Default: min for losses and errors, otherwise max.");

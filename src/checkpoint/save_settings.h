@@ -21,6 +21,7 @@ struct SaveSettings {
   std::optional<std::int64_t> num_to_keep;
   bool overwrite = false;
   bool weights_only = false;
+  std::optional<bool> base_weights;
   std::optional<std::string> best_metric;
   std::optional<Direction> best_mode;
   std::optional<NameTemplate> best_filename = NameTemplate("best-rank{rank}");

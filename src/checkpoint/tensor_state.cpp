@@ -139,12 +139,18 @@ void store_tensors(const TensorStore& model, const Optimizer* optimizer, Checkpo
 }
 
 void store_share(const TensorStore& model, const Optimizer* optimizer, const Strategy& strategy,
-                 Checkpoint& checkpoint) {
+                 const std::function<bool(const StoreEntry&)>& is_in_base, Checkpoint& checkpoint) {
   TensorStore own;
   std::set<std::string> with_state;
   for (const StoreEntry& entry : model) {
-    if (strategy.saves(entry)) own.push_back(entry);
     if (strategy.saves_state_of(entry)) with_state.insert(entry.name);
+    if (!strategy.saves(entry)) continue;
+    if (is_in_base(entry)) {
+      checkpoint.tensors.erase("model." + entry.name);
+      for (const std::string& alias : entry.aliases) checkpoint.aliases["model." + alias] = "model." + entry.name;
+    } else {
+      own.push_back(entry);
+    }
   }
   store_tensors(own, nullptr, checkpoint);
   if (optimizer == nullptr) return;

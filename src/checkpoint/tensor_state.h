@@ -12,9 +12,9 @@ void store_tensor(const Tensor& tensor, StoredTensor& stored);
 /// Copies the model's tensors, and the optimizer's if there is one, into `checkpoint`, reusing the memory that it has.
 void store_tensors(const TensorStore& model, const Optimizer* optimizer, Checkpoint& checkpoint);
 
-/// The same for the part of them that `strategy` has this rank save.
+/// The same for the part of them that `strategy` has this rank save. Of those in the base, it stores only other names.
 void store_share(const TensorStore& model, const Optimizer* optimizer, const Strategy& strategy,
-                 Checkpoint& checkpoint);
+                 const std::function<bool(const StoreEntry&)>& is_in_base, Checkpoint& checkpoint);
 
 struct RestoreOptions {
   /// Whether stored tensors that the model lacks are an error. Missing ones always are.

@@ -26,6 +26,8 @@ class Predict final : public Command {
     options.option("--format", format_, "csv or jsonl. Default: jsonl if the file's name ends so.");
     options.flag("--probabilities", options_.with_probabilities, "Add a column for each class.");
     options.option("--id", id_, "A column to copy to the output. Default: the training data's id column.");
+    options.repeated("--text", options_.text_columns,
+                     "The column of text; twice for a pair. Default: the training data's, or else `text`.");
     options.option("--decimal", decimal_,
                    "point or comma: the mark in a number like 1,234. Default: the training data's.");
     options.option("--date_order,--date-order", date_order_,

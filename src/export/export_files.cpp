@@ -9,6 +9,7 @@
 #include "io/files/json_tree.h"
 #include "models/hub/head_units.h"
 #include "models/hub/hub_config.h"
+#include "models/hub/source_adapter.h"
 #include "nn/layers/lora_layer.h"
 #include "nn/passes/python_module.h"
 #include "text/tokenizer.h"
@@ -31,7 +32,7 @@ Assets companions(const StoredRun& run, const Recipe& recipe, const Model& model
     texts.insert(*settings);
   }
   texts["preprocessing.json"] = preprocessing_to_json(data, 2) + '\n';
-  texts["recipe.yaml"] = run.checkpoint.recipe;
+  if (!run.is_pretrained) texts["recipe.yaml"] = run.checkpoint.recipe;
   if (recipe->precision.gaudi_config) texts[gaudi_config_file] = recipe->precision.gaudi_config->to_json();
   texts.merge(model.objective->export_files());
   return texts;
@@ -45,6 +46,14 @@ std::string config_with_dtype(const std::string& text, ExportDtype dtype) {
 }
 
 std::string module_of(const std::string& tensor_name) { return tensor_name.substr(0, tensor_name.rfind('.')); }
+
+std::set<std::string> modules_replaced_by_source(const Model& model) {
+  std::set<std::string> modules;
+  if (const std::optional<SourceAdapter> source = SourceAdapter::among(model.assets)) {
+    for (const std::string& name : source->replaced) modules.insert(module_of(name));
+  }
+  return modules;
+}
 
 Node names_node(const std::set<std::string>& names) {
   return Codec<std::vector<std::string>>::write({names.begin(), names.end()});
@@ -66,8 +75,7 @@ bool add_changed_config(const Model& model, Assets& texts) {
   return true;
 }
 
-Node adapter_config(const Recipe& recipe, const Model& model, bool names_base) {
-  const Lora& lora = *recipe->lora;
+Node adapter_config(const Lora& lora, const Model& model, bool names_base) {
   Node config = Node::of(Node::Kind::mapping);
   config.set("peft_type", Node::string("LORA"));
   config.set("r", Node::scalar(cat(lora.rank)));
@@ -125,7 +133,8 @@ ExportFiles whole_model_files(const StoredRun& run, const Recipe& recipe, const 
 }
 
 ExportFiles adapter_files(const StoredRun& run, const Recipe& recipe, const Model& model, ExportDtype dtype) {
-  if (!recipe->lora) throw Error(ExitCode::bad_recipe, "--adapter: the run was trained without `lora`; remove it");
+  const std::optional<Lora> lora = lora_of(recipe->lora, model.assets);
+  if (!lora) throw Error(ExitCode::bad_recipe, "--adapter: the run was trained without `lora`; remove it");
   const bool skips_blocks = std::ranges::any_of(
       all_layers(*model.root), [](const Child& child) { return child.layer->kind() == "stochastic_depth"; });
   if (model.has_own_architecture || skips_blocks) {
@@ -136,7 +145,7 @@ ExportFiles adapter_files(const StoredRun& run, const Recipe& recipe, const Mode
   ExportFiles files{"adapter_model.safetensors", {}, companions(run, recipe, model)};
   const TensorStore tensors = gather_tensors(*model.root);
   std::set<std::string> adapted;
-  std::set<std::string> whole;
+  std::set<std::string> whole = modules_replaced_by_source(model);
   for (const StoreEntry& entry : tensors) {
     const auto is_trained = [&](const std::string& pattern) { return entry.is_named_by(pattern); };
     if (is_adapter_weight(entry.name)) {
@@ -173,7 +182,7 @@ ExportFiles adapter_files(const StoredRun& run, const Recipe& recipe, const Mode
     log::warning("the adapter goes with the weights that the run's load_path gave, so it names no base model");
   }
   const bool has_own_config = add_changed_config(model, files.texts);
-  Node config = adapter_config(recipe, model, !has_own_base && !has_own_config);
+  Node config = adapter_config(*lora, model, !has_own_base && !has_own_config);
   config.set("target_modules", names_node(adapted));
   config.set("modules_to_save", whole.empty() ? Node() : names_node(whole));
   files.texts["adapter_config.json"] = to_json(config);

@@ -24,6 +24,9 @@ void refuse_leftovers(const fs::path& folder, const ExportFiles& files) {
 
 void export_weights(const std::string& checkpoint, const fs::path& folder, const ExportOptions& options) {
   const StoredRun run(checkpoint);
+  if (std::error_code absent; run.is_pretrained && fs::equivalent(folder, run.name, absent)) {
+    throw Error(ExitCode::bad_recipe, folder, ": is being read; name another folder");
+  }
   const Recipe& recipe = run.recipe;
   using Weights = StoredRun::Weights;
   const Weights usual = options.is_unaveraged ? Weights::trained : Weights::evaluated;

@@ -7,6 +7,7 @@
 #include "data/published/c4.h"
 #include "data/published/lm.h"
 #include "inference/evaluation_source.h"
+#include "inference/pretrained_data.h"
 #include "loggers/metrics_log.h"
 #include "recipe/recipe_changes.h"
 #include "remote/confinement.h"
@@ -108,7 +109,7 @@ std::unique_ptr<ScratchFile> begin_logging_of_evaluation(Assembly& run, const Re
 
 Result evaluate_checkpoint(const std::string& checkpoint, RecipeSources sources) {
   const std::optional<fs::path> named_data = take_data_argument(sources);
-  const StoredRun source(checkpoint);
+  StoredRun source(checkpoint);
   const Checkpoint& stored = source.checkpoint;
   Node base = source.harmless_recipe();
   if (named_data) evaluate_on(*named_data, base);
@@ -126,6 +127,10 @@ Result evaluate_checkpoint(const std::string& checkpoint, RecipeSources sources)
   prepare_device(recipe.hparams());
   if (recipe.run_name().empty()) recipe.set_run_name("eval");
   const Loggers loggers = build_loggers(recipe, false);
+  if (source.is_pretrained) {
+    log::info(source.name, ": does not record what it was trained on, so every sample is scored");
+    fit_to_evaluation_data(source.checkpoint.data, recipe, stored.assets());
+  }
   Model model = source.model_under(recipe);
   const RunData data = open_evaluation_data(recipe, stored, source.name);
   Assembly run = assemble_for_evaluation(recipe, data, std::move(model));

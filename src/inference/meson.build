@@ -4,5 +4,6 @@ sources += files(
   'generate.cpp',
   'predict.cpp',
   'prediction_writer.cpp',
+  'pretrained_data.cpp',
   'token_sampling.cpp',
 )

@@ -18,7 +18,12 @@ void predict(const std::string& checkpoint, const fs::path& input, const Predict
   constexpr std::int64_t largest_usual_batch = 256;
   const StoredRun run(checkpoint);
   const Recipe& recipe = run.recipe;
-  const DataInfo& data = run.checkpoint.data;
+  DataInfo data = run.checkpoint.data;
+  if (!options.text_columns.empty()) {
+    if (data.text.columns.empty()) throw BadKey("text", "the model does not read a column of text; remove it");
+    if (options.text_columns.size() > 2) throw BadKey("text", "takes one column or two; join the others in the file");
+    data.text.columns = options.text_columns;
+  }
   LoaderHparams loading;
   const int threads = kernels::configure_cpu(std::nullopt, false);
   loading.num_workers = data.kind == DataKind::images ? threads : 0;

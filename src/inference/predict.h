@@ -13,6 +13,7 @@ struct PredictOptions {
   FeedSettings input;
   std::optional<DeviceRequest> device;
   std::optional<std::int64_t> batch_size;
+  std::vector<std::string> text_columns;  ///< In place of the training data's.
   bool as_json_lines = false;
   bool with_probabilities = false;
 };

@@ -1,4 +1,5 @@
 sources += files(
+  'base_weights.cpp',
   'confinement.cpp',
   'download_retries.cpp',
   'http.cpp',

@@ -43,15 +43,6 @@ bool stays_inside(const std::string& path) {
                               [](const std::string& part) { return part.empty() || part == "." || part == ".."; });
 }
 
-bool is_hub_id(const std::string& id) {
-  const std::vector<std::string> parts = split(id, "/");
-  // In the cache, `--` stands for the slash.
-  return parts.size() <= 2 && id.find("--") == std::string::npos &&
-         std::ranges::all_of(parts, [](const std::string& part) {
-           return !part.empty() && part[0] != '.' && std::ranges::all_of(part, is_unreserved);
-         });
-}
-
 std::string origin_of(const std::string& url) { return url.substr(0, url.find('/', url.find("//") + 2)); }
 
 std::optional<std::int64_t> leading_number(std::string_view text) {
@@ -71,6 +62,15 @@ HubFile described_by(const HttpHeaders& headers, const std::string& name, const 
 }
 
 }  // namespace
+
+bool is_hub_id(const std::string& id) {
+  const std::vector<std::string> parts = split(id, "/");
+  // In the cache, `--` stands for the slash.
+  return parts.size() <= 2 && id.find("--") == std::string::npos &&
+         std::ranges::all_of(parts, [](const std::string& part) {
+           return !part.empty() && part[0] != '.' && std::ranges::all_of(part, is_unreserved);
+         });
+}
 
 Repository& Repository::open(const std::string& name, Type type) {
   static std::mutex mutex;

@@ -13,6 +13,9 @@ struct HubAccess {
   std::optional<std::string> token;
 };
 
+/// Whether it has the form `name` or `owner/name`.
+bool is_hub_id(const std::string& id);
+
 /// The files of a model or a data set: a folder, or a repository on the Hugging Face Hub, all from one commit.
 class Repository {
  public:
@@ -27,6 +30,8 @@ class Repository {
   Repository(std::string name, Type type, HubAccess access = {});
 
   const std::string& name() const { return name_; }
+  /// The commit that the files found so far come from; empty for a folder.
+  const std::string& commit() const { return commit_; }
 
   /// The file on this machine, downloaded if need be. Nothing if there is no such file.
   std::optional<fs::path> find(const std::string& file, std::int64_t retries = usual_http_retries);

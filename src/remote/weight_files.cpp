@@ -1,5 +1,7 @@
 #include "remote/weight_files.h"
 
+#include <algorithm>
+#include <array>
 #include <set>
 
 #include "base/mapped_file.h"
@@ -8,6 +10,8 @@
 
 namespace trainctl {
 namespace {
+
+constexpr std::array<const char*, 2> weight_file_names = {"model.safetensors", "pytorch_model.bin"};
 
 void add_file(const fs::path& path, Weights& weights) {
   const auto file = std::make_shared<MappedFile>(path);
@@ -38,7 +42,7 @@ std::set<std::string> shards_in(const fs::path& index_file) {
 
 Weights read_pretrained_weights(Repository& repository) {
   Weights weights;
-  for (const std::string name : {"model.safetensors", "pytorch_model.bin"}) {
+  for (const std::string name : weight_file_names) {
     if (const auto whole = repository.find(name)) {
       add_file(*whole, weights);
       return weights;
@@ -49,6 +53,27 @@ Weights read_pretrained_weights(Repository& repository) {
     }
   }
   repository.report_missing("model.safetensors");
+}
+
+bool has_pretrained_weights(Repository& repository) {
+  const auto is_there = [&](const std::string& file) { return repository.find(file).has_value(); };
+  for (const std::string name : weight_file_names) {
+    if (is_there(name)) return true;
+    if (const auto index = repository.find(name + ".index.json"))
+      return std::ranges::all_of(shards_in(*index), is_there);
+  }
+  return false;
+}
+
+Weights read_adapter_weights(Repository& repository) {
+  Weights weights;
+  for (const char* name : {"adapter_model.safetensors", "adapter_model.bin"}) {
+    if (const auto file = repository.find(name)) {
+      add_file(*file, weights);
+      return weights;
+    }
+  }
+  repository.report_missing("adapter_model.safetensors");
 }
 
 }  // namespace trainctl

@@ -11,5 +11,10 @@ using Weights = std::map<std::string, ArrayView>;
 
 /// A pretrained model's tensors by name: from safetensors or `torch.save`, in one file or in shards.
 Weights read_pretrained_weights(Repository& repository);
+/// Whether all those files are there.
+bool has_pretrained_weights(Repository& repository);
+
+/// The same for one of PEFT's adapters.
+Weights read_adapter_weights(Repository& repository);
 
 }  // namespace trainctl

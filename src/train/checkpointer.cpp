@@ -51,6 +51,7 @@ Checkpointer::Checkpointer(const Recipe& recipe, const CheckpointDirectory& dire
       run_(run),
       position_(position),
       log_(log),
+      base_(start.base),
       saver_(directory, own_files(directory, start.resumed),
              {.before_writing =
                   [log] {
@@ -88,7 +89,7 @@ Checkpointer::Checkpointer(const Recipe& recipe, const CheckpointDirectory& dire
               .data = run.data,
               .data_record = run.provenance.record};
   if (dist::is_rank0()) {
-    snapshot.add(state.model.assets);
+    snapshot.add(base_.assets_of(state.model));
     store_history(run.provenance.history, snapshot);
   }
   // Claims the snapshot's memory now: a shortage shows at once, and no save waits for page faults.
@@ -150,7 +151,9 @@ bool Checkpointer::is_new_best() {
 
 void Checkpointer::store_state(Checkpoint& snapshot) const {
   const State& state = run_.state;
-  store_share(state.tensors, snapshot.weights_only ? nullptr : state.optimizer.get(), *run_.strategy, snapshot);
+  const Optimizer* optimizer = snapshot.weights_only ? nullptr : state.optimizer.get();
+  const auto is_in_base = [&](const StoreEntry& entry) { return base_.holds(entry); };
+  store_share(state.tensors, optimizer, *run_.strategy, is_in_base, snapshot);
   store_algorithms(run_.hooks.tensors(), state.tensors, *run_.strategy, snapshot);
 }
 

@@ -8,6 +8,7 @@
 #include "train/assembly/assemble.h"
 #include "train/best_score.h"
 #include "train/position.h"
+#include "train/run/frozen_base.h"
 
 namespace trainctl {
 
@@ -20,6 +21,7 @@ class Checkpointer {
     bool is_saved = false;                    ///< Whether that holds the state as it is now.
     std::optional<BestScore> best;            ///< Nothing if the run keeps no best checkpoint.
     bool replaces_best = false;               ///< Whether the best file is that of a replaced run.
+    FrozenBase base;
   };
   /// Each throws if the run has lost its folders.
   struct Guards {
@@ -52,6 +54,7 @@ class Checkpointer {
   Assembly& run_;
   const Position& position_;
   MetricsLog* log_;
+  FrozenBase base_;
   Saver saver_;
 
   std::function<void()> before_saving_;

@@ -76,11 +76,13 @@ class Fit {
     announce(run);
 
     StartingPoint::Restored restored = from_.restore_into(run, data_);
+    const FrozenBase base =
+        folder_.directory() ? FrozenBase(recipe_->save, run.state.model, run.state.tensors) : FrozenBase();
     move_to_device(run, recipe_.hparams());
     goal_ = recipe_->goal(metric_keys(run.evaluators));
 
-    const Checkpointer::Start start =
-        folder_.claim(from_, restored.continuation, best_goal(), run.strategy->is_sharded());
+    Checkpointer::Start start = folder_.claim(from_, restored.continuation, best_goal(), run.strategy->is_sharded());
+    start.base = base;
     MetricsLog* log = dist::is_rank0() ? &folder_.open_outputs(run, from_.resumed(), restored.log_length) : nullptr;
     folder_.start_loggers(run.hooks, run.state.clock, start.started_at);
     return train(run, restored.position, log, start);

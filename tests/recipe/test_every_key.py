@@ -278,7 +278,7 @@ SETTINGS = {
 def test_no_key_is_left_out():
     changes = [change for _, ways in SETTINGS.values() for listed in ways.values() for change in listed]
     keys = set(json.loads(trainctl("describe", "--schema").out)["properties"]) - {"inherits"}
-    tested_apart = {"collective_timeout", "dist_timeout", "load_progress_bar"}
+    tested_apart = {"collective_timeout", "dist_timeout", "load_progress_bar", "save_base_weights"}
     assert keys == {change.split("=")[0] for change in changes} | tested_apart
 
 

@@ -3,6 +3,8 @@
 #include "config/checker.h"
 #include "core/model.h"
 #include "io/files/json_tree.h"
+#include "models/hub/peft_adapter.h"
+#include "models/hub/source_adapter.h"
 #include "models/text/families.h"
 #include "models/text/transformer_model.h"
 #include "models/vision/timm.h"
@@ -15,7 +17,8 @@ namespace {
 /// A text model of the family that its config names.
 class NamedTransformer final : public TransformerModel {
  public:
-  NamedTransformer(const Kind& family, bool new_head) : family_(family), new_head_(new_head) {}
+  NamedTransformer(const Kind& family, bool new_head, std::unique_ptr<const PeftAdapter> peft)
+      : family_(family), new_head_(new_head), adapter_(std::move(peft)) {}
 
  private:
   TransformerConfig* written_config() const override { return nullptr; }
@@ -23,9 +26,11 @@ class NamedTransformer final : public TransformerModel {
     return std::unique_ptr<TransformerConfig>(static_cast<TransformerConfig*>(family_.make().release()));
   }
   ClassifierKeys classifier_keys() const override { return {.new_head = new_head_}; }
+  const PeftAdapter* adapter() const override { return adapter_.get(); }
 
   Kind family_;
   bool new_head_;
+  std::unique_ptr<const PeftAdapter> adapter_;
 };
 
 struct FromPretrained final : ModelHparams {
@@ -41,7 +46,8 @@ struct FromPretrained final : ModelHparams {
   bool gradient_checkpointing = false;
 
   void describe(Fields& f) override {
-    f.required("name", name, "A Hub id or a folder, with its weights.", {.is_shorthand = true, .since = 2});
+    f.required("name", name, "A Hub id or a folder, with its weights or with one of PEFT's adapters.",
+               {.is_shorthand = true, .since = 2});
     f("revision", revision, "Its branch, tag or commit on the Hub. The same as name@revision.", {.since = 2});
     f("new_head", new_head, "Start the classifier afresh, although the pretrained model has one.", {.since = 2});
     f("config_overrides", config_overrides,
@@ -58,44 +64,67 @@ struct FromPretrained final : ModelHparams {
     return model_for(sources.stored)->build(data, random, sources);
   }
 
- private:
-  std::string source_name() const { return cat(name, revision ? '@' + *revision : ""); }
-
-  Node config_of(const Assets* stored) const {
-    if (stored != nullptr) {
-      const auto config =
-          stored->contains(timm_source_config) ? stored->find(timm_source_config) : stored->find(config_file);
-      if (config != stored->end()) return parse_json_object(config->second, "the checkpoint's config");
-      throw Error(ExitCode::bad_data, "the checkpoint's config: is missing; use another checkpoint");
-    }
-    if (revision && path_exists(name)) {
-      throw BadKey("revision", name, " is a folder, which has no revisions; remove this key");
-    }
-    return read_json_object(Repository::open(source_name()).get(config_file), cat(source_name(), '/', config_file));
-  }
-
   std::unique_ptr<ModelHparams> model_for(const Assets* stored) const {
-    const Node config = config_of(stored);
+    std::unique_ptr<const PeftAdapter> adapter = stored == nullptr ? find_adapter() : nullptr;
+    const std::string source = adapter ? adapter->config_source() : source_name();
+    const Node config = config_of(source, stored);
     const Node* type = config.find("model_type");
-    if (const Kind* family = type != nullptr ? text_families().find(type->text) : nullptr) return text_model(*family);
+    if (const Kind* family = type != nullptr ? text_families().find(type->text) : nullptr) {
+      return text_model(*family, std::move(adapter), stored);
+    }
     const Node* architecture = config.find("architecture");
-    if (architecture != nullptr && is_built_in_timm_model(architecture->text)) return image_model(architecture->text);
+    if (architecture != nullptr && is_built_in_timm_model(architecture->text)) {
+      if (!adapter) return image_model(architecture->text);
+      throw Error(ExitCode::bad_data, source_name(),
+                  ": adapts an image model, and only adapters of text models open; merge it, and name that model");
+    }
 
     const Node* named = architecture != nullptr ? architecture : type;
-    throw Error(ExitCode::bad_data, source_name(), '/', config_file, ": ",
+    throw Error(ExitCode::bad_data, source, '/', config_file, ": ",
                 named != nullptr ? named->text + " is not built in" : "names no model_type", "; from_pretrained opens ",
                 join(text_families().keys(), ", "),
                 " and timm's ResNets and vision transformers, and others come from PyTorch with exported");
   }
 
-  std::unique_ptr<ModelHparams> text_model(const Kind& family) const {
-    auto model = std::make_unique<NamedTransformer>(family, new_head);
-    model->pretrained_model_name = name;
-    model->revision = revision;
+ private:
+  std::string source_name() const { return cat(name, revision ? '@' + *revision : ""); }
+
+  std::unique_ptr<const PeftAdapter> find_adapter() const {
+    if (revision && path_exists(name)) {
+      throw BadKey("revision", name, " is a folder, which has no revisions; remove this key");
+    }
+    Repository& repository = Repository::open(source_name());
+    return PeftAdapter::is_in(repository) ? std::make_unique<PeftAdapter>(repository) : nullptr;
+  }
+
+  static Node config_of(const std::string& source, const Assets* stored) {
+    if (stored == nullptr) {
+      return read_json_object(Repository::open(source).get(config_file), cat(source, '/', config_file));
+    }
+    const auto config =
+        stored->contains(timm_source_config) ? stored->find(timm_source_config) : stored->find(config_file);
+    if (config != stored->end()) return parse_json_object(config->second, "the checkpoint's config");
+    throw Error(ExitCode::bad_data, "the checkpoint's config: is missing; use another checkpoint");
+  }
+
+  std::unique_ptr<ModelHparams> text_model(const Kind& family, std::unique_ptr<const PeftAdapter> adapter,
+                                           const Assets* stored) const {
+    const std::optional<SourceAdapter> recalled = stored != nullptr ? SourceAdapter::among(*stored) : std::nullopt;
+    const PeftAdapter* opened = adapter.get();
+    auto model = std::make_unique<NamedTransformer>(family, new_head, std::move(adapter));
     model->use_pretrained = true;
     model->config_overrides = config_overrides;
     model->tokenizer_name = tokenizer_name;
     model->gradient_checkpointing = gradient_checkpointing;
+    if (opened != nullptr) {
+      model->pretrained_model_name = opened->base();
+      if (!tokenizer_name) model->tokenizer_name = opened->tokenizer_source();
+    } else if (recalled) {
+      model->pretrained_model_name = recalled->base;
+    } else {
+      model->pretrained_model_name = name;
+      model->revision = revision;
+    }
 
     const Defaults known(family);
     for (const Node& value : config_overrides.children) {
@@ -122,5 +151,17 @@ struct FromPretrained final : ModelHparams {
 }  // namespace
 
 Kind from_pretrained_kind() { return kind<FromPretrained>(); }
+
+PretrainedText describe_pretrained_text(const std::string& name) {
+  FromPretrained settings;
+  settings.name = name;
+  const std::unique_ptr<ModelHparams> model = settings.model_for(nullptr);
+  const auto* text = dynamic_cast<const TransformerModel*>(model.get());
+  if (text == nullptr) {
+    throw Error(ExitCode::bad_data, name,
+                ": is an image model, and only text models open without a run; name a run's folder or a checkpoint");
+  }
+  return {.config = text->config_tree(nullptr), .needs = text->needs(nullptr)};
+}
 
 }  // namespace trainctl

@@ -2,6 +2,8 @@ sources += files(
   'from_pretrained.cpp',
   'head_units.cpp',
   'hub_config.cpp',
+  'peft_adapter.cpp',
   'pretrained.cpp',
+  'source_adapter.cpp',
   'trained_head.cpp',
 )

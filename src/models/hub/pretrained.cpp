@@ -6,12 +6,16 @@
 
 #include "base/log.h"
 #include "core/dtype.h"
-#include "remote/weight_files.h"
+#include "io/files/digest.h"
+#include "models/hub/source_adapter.h"
+#include "remote/base_weights.h"
 
 namespace trainctl {
 namespace {
 
-const ArrayView* stored_for(const StoreEntry& entry, const Weights& weights, const std::string& base_prefix) {
+using NamedView = Weights::value_type;
+
+const NamedView* stored_for(const StoreEntry& entry, const Weights& weights, const std::string& base_prefix) {
   std::vector<std::string> names = entry.aliases;
   names.insert(names.begin(), entry.name);
   for (const std::string& name : names) {
@@ -23,7 +27,7 @@ const ArrayView* stored_for(const StoreEntry& entry, const Weights& weights, con
       if (found == weights.end() && spelling.starts_with(base_prefix)) {
         found = weights.find(spelling.substr(base_prefix.size()));
       }
-      if (found != weights.end()) return &found->second;
+      if (found != weights.end()) return &*found;
     }
   }
   return nullptr;
@@ -31,18 +35,6 @@ const ArrayView* stored_for(const StoreEntry& entry, const Weights& weights, con
 
 bool matches_any(const std::vector<std::string>& patterns, const std::string& name) {
   return std::ranges::any_of(patterns, [&](const std::string& pattern) { return matches_name(pattern, name); });
-}
-
-/// Bytes are copied, because a file's tensors need not be aligned.
-Tensor tensor_of(const ArrayView& view, const StoreEntry& entry, const std::string& place) {
-  const auto type = scalar_type_named(view.dtype);
-  if (!type || c10::isFloatingType(*type) != entry.tensor.is_floating_point()) {
-    throw Error(ExitCode::bad_data, place, ": ", entry.name, " has the type ", view.dtype,
-                "; use weights that are not quantised");
-  }
-  Tensor tensor = at::empty(view.shape, *type);
-  view.bytes.copy(static_cast<char*>(tensor.data_ptr()), tensor.nbytes());
-  return tensor;
 }
 
 /// Weights of a deeper model would fit a shallower one.
@@ -76,26 +68,66 @@ void note_dtype(const std::set<const ArrayView*>& used, Assets& assets) {
   if (most != bytes.end() && is_among(most->first, {"F16", "BF16"})) assets[source_dtype_asset] = most->first;
 }
 
+BaseWeights base_in(const Repository& repository) {
+  const std::string& name = repository.name();
+  if (repository.commit().empty()) return {.source = fs::absolute(name).lexically_normal()};
+  return {.source = name.substr(0, name.find('@')), .commit = repository.commit()};
+}
+
+void refuse_unused_of_adapter(const std::set<const ArrayView*>& used, const PretrainedRules& rules,
+                              const std::string& place) {
+  for (const auto& [name, view] : rules.of_adapter) {
+    if (used.contains(&view) || matches_any(rules.spare, name)) continue;
+    throw Error(ExitCode::bad_data, place, ": has no place for the adapter's ", name,
+                "; check the adapter's base_model_name_or_path");
+  }
+}
+
 }  // namespace
+
+Tensor copy_of(const ArrayView& view) {
+  Tensor tensor = at::empty(view.shape, scalar_type_named(view.dtype).value());
+  view.bytes.copy(static_cast<char*>(tensor.data_ptr()), tensor.nbytes());
+  return tensor;
+}
+
+Tensor tensor_of(const ArrayView& view, const StoreEntry& entry, const std::string& place) {
+  const auto type = scalar_type_named(view.dtype);
+  if (!type || c10::isFloatingType(*type) != entry.tensor.is_floating_point()) {
+    throw Error(ExitCode::bad_data, place, ": ", entry.name, " has the type ", view.dtype,
+                "; use weights that are not quantised");
+  }
+  return copy_of(view);
+}
+
+std::string checksum_of(const Tensor& tensor) {
+  const Tensor dense = tensor.tensor_data().cpu().contiguous();
+  return xxh3({static_cast<const char*>(dense.const_data_ptr()), dense.nbytes()});
+}
 
 TensorStore load_pretrained(Repository& repository, const TensorStore& model, const PretrainedRules& rules,
                             Assets& assets) {
   const Weights weights = read_pretrained_weights(repository);
   const std::string& place = repository.name();
+  BaseWeights base = base_in(repository);
   TensorStore fresh;
   TensorStore missing;
   std::set<const ArrayView*> used;
+  std::set<const ArrayView*> used_of_adapter;
   for (const StoreEntry& entry : model) {
     const bool is_head = matches_any(rules.heads, entry.name);
-    const ArrayView* view =
-        matches_any(rules.replaced, entry.name) ? nullptr : stored_for(entry, weights, rules.base_prefix);
-    if (view == nullptr) {
+    const NamedView* of_base = stored_for(entry, weights, rules.base_prefix);
+    const NamedView* of_adapter = stored_for(entry, rules.of_adapter, rules.base_prefix);
+    if (matches_any(rules.replaced, entry.name) || (of_base == nullptr && of_adapter == nullptr)) {
       if (!entry.name.ends_with("num_batches_tracked")) (is_head ? fresh : missing).push_back(entry);
       continue;
     }
-    used.insert(view);
+    if (of_base != nullptr) used.insert(&of_base->second);
+    if (of_adapter != nullptr) used_of_adapter.insert(&of_adapter->second);
+    const auto& [stored_name, view] = of_adapter != nullptr ? *of_adapter : *of_base;
     const at::IntArrayRef shape = entry.tensor.sizes();
-    Tensor stored = tensor_of(*view, entry, place);
+    Tensor stored = tensor_of(view, entry, place);
+    const bool is_as_in_base = of_adapter == nullptr && stored.sizes() == shape && stored.is_floating_point();
     if (stored.sizes() != shape && rules.refit) {
       stored = rules.refit(entry.name, stored.to(entry.tensor.scalar_type()), shape);
     }
@@ -104,33 +136,51 @@ TensorStore load_pretrained(Repository& repository, const TensorStore& model, co
     } else if (is_head) {
       fresh.push_back(entry);
     } else {
-      throw Error(ExitCode::bad_data, place, ": ", entry.name, " has shape ", shape_text(view->shape),
+      throw Error(ExitCode::bad_data, place, ": ", entry.name, " has shape ", shape_text(view.shape),
                   ", but this model needs ", shape_text(shape), "; keep the sizes that it was trained with");
     }
+    if (is_as_in_base) base.tensors[entry.name] = {.name = stored_name, .checksum = checksum_of(entry.tensor)};
   }
   if (!missing.empty()) {
     throw Error(ExitCode::bad_data, place, ": its weights lack ", few_of(names_of(missing)),
                 "; name weights of this architecture");
   }
   report_leftovers(weights, used, rules, place);
+  refuse_unused_of_adapter(used_of_adapter, rules, place);
   note_dtype(used, assets);
+  assets[BaseWeights::asset] = base.to_json();
   log::info("loaded the weights of ", place, fresh.empty() ? "" : cat("; new are ", few_of(names_of(fresh))));
   return fresh;
 }
 
 void recall_source(const Assets& stored, Assets& assets) {
-  if (const auto found = stored.find(source_dtype_asset); found != stored.end()) assets.insert(*found);
+  for (const char* name : {source_dtype_asset, BaseWeights::asset, SourceAdapter::asset}) {
+    if (const auto found = stored.find(name); found != stored.end()) assets.insert(*found);
+  }
 }
 
 std::optional<TiedNames> find_untied(Repository& repository, const std::vector<TiedNames>& pairs,
-                                     const std::string& base_prefix) {
+                                     const std::string& base_prefix, const Weights& of_adapter) {
   const Weights weights = read_pretrained_weights(repository);
+  const auto find = [&](const std::string& name) {
+    const NamedView* replacement = stored_for({.name = name}, of_adapter, base_prefix);
+    return replacement != nullptr ? replacement : stored_for({.name = name}, weights, base_prefix);
+  };
   for (const TiedNames& pair : pairs) {
-    const ArrayView* source = stored_for({.name = pair.source}, weights, base_prefix);
-    const ArrayView* copy = stored_for({.name = pair.copy}, weights, base_prefix);
-    if (source != nullptr && copy != nullptr && source->bytes != copy->bytes) return pair;
+    const NamedView* source = find(pair.source);
+    const NamedView* copy = find(pair.copy);
+    if (source != nullptr && copy != nullptr && source->second.bytes != copy->second.bytes) return pair;
   }
   return std::nullopt;
+}
+
+void keep_tied_copy(Repository& repository, const TiedNames& pair, const std::string& base_prefix,
+                    Weights& of_adapter) {
+  if (!of_adapter.contains(pair.source) || of_adapter.contains(pair.copy)) return;
+  const Weights weights = read_pretrained_weights(repository);
+  if (stored_for({.name = pair.copy}, weights, base_prefix) != nullptr) return;
+  if (const NamedView* tied = stored_for({.name = pair.source}, weights, base_prefix))
+    of_adapter[pair.copy] = tied->second;
 }
 
 }  // namespace trainctl

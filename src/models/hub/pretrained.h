@@ -3,12 +3,18 @@
 #include <functional>
 
 #include "core/model.h"
-#include "remote/repository.h"
+#include "remote/weight_files.h"
 
 namespace trainctl {
 
 /// Among the assets of a model whose pretrained weights were of 16 bits: `F16` or `BF16`.
 inline constexpr const char* source_dtype_asset = "source_dtype";
+
+/// Two names that the model gives one tensor.
+struct TiedNames {
+  std::string source;
+  std::string copy;
+};
 
 struct PretrainedRules {
   /// What the model's names start with, and a file of the bare network lacks: `bert.`.
@@ -23,6 +29,8 @@ struct PretrainedRules {
   std::function<Tensor(const std::string& name, const Tensor& stored, at::IntArrayRef shape)> refit;
   /// Patterns of the heads that start afresh even if stored ones would fit.
   std::vector<std::string> replaced;
+  /// An adapter's whole tensors, which are taken in place of the repository's.
+  Weights of_adapter;
 };
 
 /// Copies a repository's weights into the model, and returns the entries that it has nothing for. What is to be
@@ -33,14 +41,19 @@ TensorStore load_pretrained(Repository& repository, const TensorStore& model, co
 /// The same notes, from a checkpoint's assets.
 void recall_source(const Assets& stored, Assets& assets);
 
-/// Two names that the model gives one tensor.
-struct TiedNames {
-  std::string source;
-  std::string copy;
-};
-
-/// The first pair for which the repository stores two different tensors.
+/// The first pair for which the repository, under the adapter's tensors, stores two different ones.
 std::optional<TiedNames> find_untied(Repository& repository, const std::vector<TiedNames>& pairs,
-                                     const std::string& base_prefix);
+                                     const std::string& base_prefix, const Weights& of_adapter);
+
+/// PEFT replaces a module under one name. So where only `pair.source` is replaced, `pair.copy` keeps the base's tensor.
+void keep_tied_copy(Repository& repository, const TiedNames& pair, const std::string& base_prefix, Weights& of_adapter);
+
+/// Its type must be one of `dtypes`. Bytes are copied, because a file's tensors need not be aligned.
+Tensor copy_of(const ArrayView& view);
+/// The same, but it throws if the type does not suit `entry`.
+Tensor tensor_of(const ArrayView& view, const StoreEntry& entry, const std::string& place);
+
+/// As a checkpoint has it: the XXH3 of the values in C order.
+std::string checksum_of(const Tensor& tensor);
 
 }  // namespace trainctl

@@ -76,6 +76,18 @@ std::vector<std::string> spare_tensors(const Architecture& architecture) {
   return patterns;
 }
 
+/// A model that is only used must have all its weights.
+void report_head(const std::string& source, const std::vector<std::string>& fresh,
+                 const std::vector<std::string>& kept_labels, bool is_trained) {
+  if (!is_trained && !fresh.empty()) {
+    throw Error(ExitCode::bad_data, source, ": its weights lack ", few_of(fresh),
+                ", so its outputs would be random; train a head on it with from_pretrained, and name that run");
+  }
+  if (is_trained && !kept_labels.empty()) {
+    log::info("the head goes on being trained; its outputs are ", few_of(kept_labels));
+  }
+}
+
 }  // namespace
 
 ModelNeeds TransformerModel::needs(const Assets* stored) const {
@@ -173,9 +185,10 @@ Model TransformerModel::build(const DataInfo& data, RandomKey key, const ModelSo
                                                 .has_changed_config = changes_outputs(config_overrides),
                                                 .peft_task = peft_task_of(head.kind),
                                                 .output_layer = architecture.classifier.output}};
-  if (is_new) set_weights(model, *config, head.kind, target, key, !kept_labels.empty());
-  if (is_new && !kept_labels.empty()) {
-    log::info("the head goes on being trained; its outputs are ", few_of(kept_labels));
+  if (is_new) {
+    const std::vector<std::string> fresh = set_weights(model, *config, head.kind, target, key, !kept_labels.empty());
+    report_head(source_name(), fresh, kept_labels, sources.training_data != nullptr);
+    note_adapter(model, architecture, fresh);
   }
 
   tree.set("vocab_size", Node::scalar(cat(vocabulary)));
@@ -199,8 +212,8 @@ Model TransformerModel::build(const DataInfo& data, RandomKey key, const ModelSo
   return model;
 }
 
-void TransformerModel::set_weights(Model& model, const TransformerConfig& config, HeadKind head,
-                                   const TargetInfo& target, RandomKey key, bool keeps_head) const {
+std::vector<std::string> TransformerModel::set_weights(Model& model, const TransformerConfig& config, HeadKind head,
+                                                       const TargetInfo& target, RandomKey key, bool keeps_head) const {
   const Architecture architecture = config.architecture();
   const std::string& output_layer = architecture.classifier.output;
   TensorStore fresh = gather_tensors(*model.root);
@@ -211,7 +224,8 @@ void TransformerModel::set_weights(Model& model, const TransformerConfig& config
     PretrainedRules rules{.base_prefix = architecture.base_prefix,
                           .heads = head_layers(architecture, head),
                           .spare = spare_tensors(architecture),
-                          .refuses_other_tensors = !drops_tensors};
+                          .refuses_other_tensors = !drops_tensors,
+                          .of_adapter = weights_of_adapter(architecture)};
     if (!keeps_head) rules.replaced = {output_layer};
     fresh = load_pretrained(Repository::open(source_name()), fresh, rules, model.assets);
     standardise_head(model, target);
@@ -224,7 +238,9 @@ void TransformerModel::set_weights(Model& model, const TransformerConfig& config
   if (is_overridden("initializer_range") && fresh.empty()) {
     throw BadKey("config_overrides.initializer_range", "has no effect, since all weights are loaded; remove it");
   }
+  std::vector<std::string> names;
   for (const StoreEntry& entry : fresh) {
+    names.push_back(entry.name);
     if (entry.tensor.dim() == 1) {
       entry.tensor.tensor_data().fill_(entry.name.ends_with("bias") ? 0 : 1);
     } else {
@@ -232,6 +248,7 @@ void TransformerModel::set_weights(Model& model, const TransformerConfig& config
     }
   }
   apply_initializers(*model.root, key, initializers);
+  return names;
 }
 
 }  // namespace trainctl

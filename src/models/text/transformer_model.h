@@ -3,8 +3,11 @@
 #include "config/checker.h"
 #include "models/model_hparams.h"
 #include "models/text/transformer_config.h"
+#include "remote/weight_files.h"
 
 namespace trainctl {
+
+class PeftAdapter;
 
 /// The keys that only a classifier's head obeys.
 struct ClassifierKeys {
@@ -29,6 +32,8 @@ struct TransformerModel : ModelHparams {
 
   /// With its revision; empty for a model from a config.
   std::string source_name() const;
+  /// Its config.json, with the overrides applied.
+  Node config_tree(const Assets* stored) const;
 
   bool brings_weights() const final { return use_pretrained; }
   ModelNeeds needs(const Assets* stored) const final;
@@ -43,8 +48,13 @@ struct TransformerModel : ModelHparams {
   /// Whether its key says that it has no head for tokens.
   virtual bool is_only_classifier() const { return false; }
 
+  /// One that goes on top of the pretrained weights; null for none.
+  virtual const PeftAdapter* adapter() const { return nullptr; }
+
  private:
-  Node config_tree(const Assets* stored) const;
+  Weights weights_of_adapter(const Architecture& architecture) const;
+  /// `fresh` names the tensors that neither the adapter nor its base has.
+  void note_adapter(Model& model, const Architecture& architecture, const std::vector<std::string>& fresh) const;
   std::unique_ptr<TransformerConfig> read_config(const Node& tree) const;
   bool is_overridden(std::string_view key) const { return config_overrides.find(key) != nullptr; }
   void untie_if_stored_apart(Node& tree) const;
@@ -55,8 +65,9 @@ struct TransformerModel : ModelHparams {
                             const ModelSources& sources) const;
   /// `trained_outputs` is the size of a head that the weights bring, or 0.
   std::int64_t classifier_outputs(const TargetInfo& target, std::int64_t needed, std::int64_t trained_outputs) const;
-  void set_weights(Model& model, const TransformerConfig& config, HeadKind head, const TargetInfo& target,
-                   RandomKey key, bool keeps_head) const;
+  /// Returns the names of the tensors that are drawn at random.
+  std::vector<std::string> set_weights(Model& model, const TransformerConfig& config, HeadKind head,
+                                       const TargetInfo& target, RandomKey key, bool keeps_head) const;
   Node exported_config(Node tree, const std::string& python_class, const DataInfo& data) const;
   std::optional<std::string> generation_config(const Assets* stored) const;
 };

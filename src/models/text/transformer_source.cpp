@@ -2,7 +2,9 @@
 #include "config/binding.h"
 #include "io/files/json_tree.h"
 #include "models/hub/hub_config.h"
+#include "models/hub/peft_adapter.h"
 #include "models/hub/pretrained.h"
+#include "models/hub/source_adapter.h"
 #include "models/hub/trained_head.h"
 #include "models/text/heads.h"
 #include "models/text/transformer_model.h"
@@ -76,15 +78,47 @@ Node TransformerModel::config_tree(const Assets* stored) const {
   if (revision && path_exists(*pretrained_model_name)) {
     throw BadKey("revision", *pretrained_model_name, " is a folder, which has no revisions; remove this key");
   }
-  const std::string place = cat(source_name(), '/', config_file);
-  Node tree = read_json_object(Repository::open(source_name()).get(config_file), place);
+  const std::string source = adapter() != nullptr ? adapter()->config_source() : source_name();
+  const std::string place = cat(source, '/', config_file);
+  Node tree = read_json_object(Repository::open(source).get(config_file), place);
   const std::unique_ptr<TransformerConfig> defaults = default_config();
   const Fields fields(*defaults);
   apply_config_overrides(tree, config_overrides, fields);
   // Another architecture is told by its type, before its keys are.
-  const bool is_causal = read_config(tree)->architecture().is_causal();
-  refuse_unknown_keys(tree, fields, is_causal, place);
+  const Architecture architecture = read_config(tree)->architecture();
+  refuse_unknown_keys(tree, fields, architecture.is_causal(), place);
+  if (adapter() == nullptr) return tree;
+  adapter()->amend_config(tree, architecture.embedding, architecture.classifier.output,
+                          python_class_of(architecture, HeadKind::classifier));
+  if (const Node* labels = config_overrides.find("id2label")) tree.set("id2label", *labels);
   return tree;
+}
+
+Weights TransformerModel::weights_of_adapter(const Architecture& architecture) const {
+  if (adapter() == nullptr) return {};
+  Weights weights = adapter()->replacements();
+  const TiedNames tied{architecture.embedding + ".weight", architecture.language_head.output + ".weight"};
+  keep_tied_copy(Repository::open(source_name()), tied, architecture.base_prefix, weights);
+  return weights;
+}
+
+void TransformerModel::note_adapter(Model& model, const Architecture& architecture,
+                                    const std::vector<std::string>& fresh) const {
+  if (adapter() == nullptr) return;
+  SourceAdapter note{.name = adapter()->name(), .base = adapter()->base(), .lora = adapter()->lora()};
+  note.has_own_config = adapter()->config_source() != note.base;
+  if (std::ranges::count(note.lora.targets, architecture.classifier.output) > 0) {
+    throw Error(ExitCode::bad_data, note.name, ": adapts the head, ", architecture.classifier.output,
+                ", which is not implemented; merge it with PEFT's merge_and_unload, and name that model");
+  }
+  // The adapter's head may be for another objective. A new one is trained.
+  const std::vector<std::string> saved = note.lora.also_train.value_or(std::vector<std::string>());
+  std::vector<std::string>& trained = note.lora.also_train.emplace(fresh);
+  for (const StoreEntry& entry : gather_tensors(*model.root)) {
+    if (std::ranges::count(saved, entry.name) > 0) trained.push_back(entry.name);
+    if (adapter()->replacements().contains(entry.name)) note.replaced.push_back(entry.name);
+  }
+  model.assets[SourceAdapter::asset] = note.to_json();
 }
 
 std::unique_ptr<TransformerConfig> TransformerModel::read_config(const Node& tree) const {
@@ -117,10 +151,12 @@ void TransformerModel::untie_if_stored_apart(Node& tree) const {
   const LanguageHeadSpec& head = architecture.language_head;
   std::vector<TiedNames> pairs = {{architecture.embedding + ".weight", head.output + ".weight"}};
   if (!head.bias.empty()) pairs.push_back({head.bias, head.output + ".bias"});
-  const auto untied = find_untied(Repository::open(source_name()), pairs, architecture.base_prefix);
+  const auto untied =
+      find_untied(Repository::open(source_name()), pairs, architecture.base_prefix, weights_of_adapter(architecture));
   const Node* written = tree.find("tie_word_embeddings");
   if (!untied || (written != nullptr && written->text == "false")) return;
-  const std::string cause = cat(source_name(), ": its ", untied->copy, " differs from its ", untied->source);
+  const std::string cause = cat(adapter() != nullptr ? adapter()->name() : source_name(), ": its ", untied->copy,
+                                " differs from its ", untied->source);
   if (!architecture.is_causal()) {
     throw Error(ExitCode::bad_data, cause,
                 ", and an untied head is not built; to drop it, add 'config_overrides={tie_word_embeddings: true}'");

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "core/direction.h"
 #include "models/hub/pretrained.h"
+#include "models/hub/source_adapter.h"
 #include "nn/passes/frozen_statistics.h"
 #include "nn/passes/fusion.h"
 #include "objectives/own_loss.h"
@@ -88,6 +89,14 @@ Model build_model(const Recipe& recipe, const DataInfo& data, const ModelSources
   model.has_pretrained_weights = sources.stored == nullptr && recipe->model->brings_weights();
   if (sources.stored != nullptr) recall_source(*sources.stored, model.assets);
   rewrite_model(recipe, model, sources.training_data != nullptr);
+  if (const std::optional<SourceAdapter> adapter = SourceAdapter::among(model.assets)) {
+    if (recipe->lora) {
+      throw recipe.error_at("lora", cat(adapter->name,
+                                        " is an adapter, and is trained further as it is; remove this key, "
+                                        "or for a new adapter, name the model that trainctl export makes of it"));
+    }
+    adapter->attach(model, data, sources.stored == nullptr);
+  }
   if (recipe->lora) recipe.within("lora", [&] { recipe->lora->adapt(model, data, recipe.key().with("adapters")); });
   if (data.text.tokenizer) model.assets.merge(Assets(data.text.tokenizer->files()));
   return model;

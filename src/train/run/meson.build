@@ -1,7 +1,9 @@
 sources += files(
   'folder_claim.cpp',
   'folder_guard.cpp',
+  'frozen_base.cpp',
   'lineage.cpp',
+  'pretrained_run.cpp',
   'rank_sync.cpp',
   'restore.cpp',
   'resume.cpp',

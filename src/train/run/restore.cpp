@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <random>
 
+#include "checkpoint/base_tensors.h"
 #include "config/binding.h"
 #include "models/hub/head_units.h"
+#include "models/hub/source_adapter.h"
 #include "nn/layers/lora_layer.h"
 #include "train/run/run_checkpoint.h"
 
@@ -20,18 +22,32 @@ Node trained_with(std::string_view key, const Checkpoint& loaded, const Recipe& 
   return value != nullptr ? *value : Node();
 }
 
-/// Its adapters would be dropped, or count for more or less than they were trained to.
-void require_same_adapters(const Checkpoint& loaded, const Recipe& recipe) {
-  if (!recipe->load.ignore_keys.empty()) return;
+std::optional<Lora> trained_lora(const Checkpoint& loaded, const Recipe& recipe) {
   const Node written = trained_with("lora", loaded, recipe);
-  if (written.is_none()) return;
+  if (written.is_none()) return lora_of({}, loaded.assets());
   Lora trained;
   Problems problems;
   read_hparams(trained, written, problems);
-  if (recipe->lora && recipe->lora->alpha_or_default() == trained.alpha_or_default()) return;
+  return trained;
+}
+
+/// Its adapters would be dropped, or count for more or less than they were trained to.
+void require_same_adapters(const Lora& trained, const Recipe& recipe, const Model& model) {
+  if (!recipe->load.ignore_keys.empty()) return;
+  const std::optional<Lora> now = lora_of(recipe->lora, model.assets);
+  if (now && now->alpha_or_default() == trained.alpha_or_default()) return;
   throw recipe.error_at("load_path",
                         cat("was trained with lora of rank ", trained.rank, " and alpha ", trained.alpha_or_default(),
                             "; set the same here, or load what trainctl export makes of it"));
+}
+
+/// The new run's frozen weights are then those of the checkpoint's base, at its commit.
+void take_over_base(CheckpointFile& start, Model& model) {
+  const std::optional<BaseWeights> base = left_to_base(start.checkpoint, start.path);
+  if (!base) return;
+  const std::optional<BaseWeights> of_recipe = BaseWeights::among(model.assets, "the model");
+  add_base_tensors(start.checkpoint, start.path, of_recipe && of_recipe->source == base->source);
+  model.assets[BaseWeights::asset] = base->to_json();
 }
 
 void require_same_surgery(const Checkpoint& loaded, const Recipe& recipe) {
@@ -131,14 +147,16 @@ Position restore(Assembly& run, const Checkpoint& checkpoint, const std::string&
   return Position::of(checkpoint);
 }
 
-Position start_from(const CheckpointFile& start, Assembly& run, const Recipe& recipe) {
+Position start_from(CheckpointFile& start, Assembly& run, const Recipe& recipe) {
   const Checkpoint& loaded = start.checkpoint;
   const LoadSettings& load = recipe->load;
-  require_same_adapters(loaded, recipe);
+  const std::optional<Lora> lora = trained_lora(loaded, recipe);
+  if (lora) require_same_adapters(*lora, recipe, run.state.model);
   require_same_surgery(loaded, recipe);
+  take_over_base(start, run.state.model);
   Position position;
   RestoreOptions options{load.strict_model_weights, loaded.weights_only, load.ignore_keys};
-  if (loaded.weights_only && trained_with("lora", loaded, recipe).is_none()) {
+  if (loaded.weights_only && !lora) {
     options.is_optional = [](const std::string& name) { return is_adapter_weight(name); };
   }
   // There and back, so that a head which is not loaded stays as it is.

@@ -27,6 +27,6 @@ void recount_batches(Assembly& run);
 Position restore(Assembly& run, const Checkpoint& checkpoint, const std::string& name, const RestoreOptions& options);
 
 /// The same for the checkpoint that `load_path` gave, as the start of a new run.
-Position start_from(const CheckpointFile& start, Assembly& run, const Recipe& recipe);
+Position start_from(CheckpointFile& start, Assembly& run, const Recipe& recipe);
 
 }  // namespace trainctl

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "checkpoint/base_tensors.h"
 #include "models/text/transformer_model.h"
 #include "train/run/restore.h"
 
@@ -109,6 +110,7 @@ std::string ResumedRun::recipe_without_programs() const {
 }
 
 Position ResumedRun::restore_into(Assembly& run) {
+  add_base_tensors(own_.checkpoint, own_.path, true);
   Position position = restore(run, own_.checkpoint, own_.path, {});
   own_.checkpoint.tensors.clear();
   if (!stops_early_) position.reopen();

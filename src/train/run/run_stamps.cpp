@@ -1,6 +1,7 @@
 #include "train/run/run_stamps.h"
 
 #include "base/quiet.h"
+#include "checkpoint/base_tensors.h"
 #include "io/files/digest.h"
 #include "train/assembly/run_data.h"
 #include "train/run/restore.h"
@@ -11,6 +12,9 @@ std::string weights_stamp(const Checkpoint& checkpoint) {
   Xxh3 hash;
   for (const auto& [name, tensor] : checkpoint.tensors) {
     if (name.starts_with("model.")) hash.add(tensor.bytes);
+  }
+  if (const std::optional<BaseWeights> base = left_to_base(checkpoint, "load_path")) {
+    for (const auto& [name, entry] : base->tensors) hash.add(entry.checksum);
   }
   return hex(hash.bits());
 }

@@ -73,7 +73,7 @@ StartingPoint::Restored StartingPoint::restore_into(Assembly& run, const RunData
   return restored;
 }
 
-StartingPoint::Restored StartingPoint::restore_loaded(const CheckpointFile& loaded, Assembly& run,
+StartingPoint::Restored StartingPoint::restore_loaded(CheckpointFile& loaded, Assembly& run,
                                                       const RunData& data) const {
   Restored restored{.position = start_from(loaded, run, recipe_)};
   const Checkpoint& checkpoint = loaded.checkpoint;

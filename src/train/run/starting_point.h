@@ -39,7 +39,7 @@ class StartingPoint {
   Restored restore_into(Assembly& run, const RunData& data);
 
  private:
-  Restored restore_loaded(const CheckpointFile& loaded, Assembly& run, const RunData& data) const;
+  Restored restore_loaded(CheckpointFile& loaded, Assembly& run, const RunData& data) const;
 
   const Recipe& recipe_;
   std::optional<ResumedRun> resumed_;

@@ -1,7 +1,9 @@
 #include "train/run/stored_run.h"
 
 #include "base/printable.h"
+#include "checkpoint/base_tensors.h"
 #include "checkpoint/tensor_state.h"
+#include "train/run/pretrained_run.h"
 #include "train/run/run_checkpoint.h"
 
 namespace trainctl {
@@ -22,14 +24,22 @@ bool is_plain_name(const std::string& name) {
   });
 }
 
+Checkpoint read_whole(const LoadSettings& source) {
+  Checkpoint checkpoint = source.fetch(fs::temp_directory_path());
+  checkpoint.data = checkpoint.trained_on();
+  add_base_tensors(checkpoint, source.shown_path());
+  return checkpoint;
+}
+
 }  // namespace
 
-StoredRun::StoredRun(const std::string& source) : StoredRun(checkpoint_named(source)) {}
+StoredRun::StoredRun(const std::string& source) : StoredRun(source, checkpoint_named(source)) {}
 
-StoredRun::StoredRun(const LoadSettings& source)
-    : name(source.shown_path()), checkpoint(source.fetch(fs::temp_directory_path())), recipe({}, harmless_recipe()) {
-  checkpoint.data = checkpoint.trained_on();
-}
+StoredRun::StoredRun(const std::string& source, const LoadSettings& resolved)
+    : is_pretrained(names_pretrained_model(source)),
+      name(resolved.shown_path()),
+      checkpoint(is_pretrained ? checkpoint_for_pretrained(source) : read_whole(resolved)),
+      recipe({}, harmless_recipe()) {}
 
 const Tokenizer& StoredRun::tokenizer() const {
   if (checkpoint.data.text.tokenizer) return *checkpoint.data.text.tokenizer;
@@ -69,6 +79,7 @@ Model StoredRun::model_under(const Recipe& changed, Weights weights) const {
   if (weights == Weights::averaged && average.empty()) {
     throw Error(ExitCode::bad_recipe, "--averaged: ", name, " holds no average of ema or swa; remove it");
   }
+  if (is_pretrained) return build_model(changed, checkpoint.data, {});
   const Assets assets = checkpoint.assets();
   Model built = build_model(changed, checkpoint.data, {.stored = &assets});
   restore_model(checkpoint, name, gather_tensors(*built.root));

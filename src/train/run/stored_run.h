@@ -1,15 +1,15 @@
 #pragma once
 
 #include "checkpoint/checkpoint.h"
+#include "checkpoint/load_settings.h"
 #include "train/assembly/assemble.h"
 
 namespace trainctl {
 
 /// A checkpoint that a command is given, to use its model without training it.
 struct StoredRun {
-  /// `source` is a file, a run's folder or an address. Throws unless trainctl wrote it.
+  /// `source` is a file that trainctl wrote, a run's folder or an address; or a text model's folder or Hub id.
   explicit StoredRun(const std::string& source);
-  explicit StoredRun(const LoadSettings& source);
 
   /// Its recipe without what acts on the world. A checkpoint may come from a stranger.
   Node harmless_recipe() const;
@@ -31,9 +31,14 @@ struct StoredRun {
   /// Throws if it has none.
   const Tokenizer& tokenizer() const;
 
+  /// Then `checkpoint` has no weights, and the model is loaded as the recipe says.
+  bool is_pretrained;
   std::string name;
   Checkpoint checkpoint;
   Recipe recipe;  ///< The harmless one.
+
+ private:
+  StoredRun(const std::string& source, const LoadSettings& resolved);
 };
 
 }  // namespace trainctl

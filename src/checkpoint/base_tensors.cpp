@@ -1,0 +1,47 @@
+#include "checkpoint/base_tensors.h"
+
+#include "base/machine.h"
+#include "checkpoint/tensor_state.h"
+#include "io/files/digest.h"
+#include "models/hub/pretrained.h"
+
+namespace trainctl {
+
+std::optional<BaseWeights> left_to_base(const Checkpoint& checkpoint, const std::string& name) {
+  std::optional<BaseWeights> base = BaseWeights::among(checkpoint.assets(), name);
+  if (!base) return std::nullopt;
+  std::erase_if(base->tensors, [&](const auto& entry) { return checkpoint.tensors.contains("model." + entry.first); });
+  return base->tensors.empty() ? std::nullopt : base;
+}
+
+void add_base_tensors(Checkpoint& checkpoint, const std::string& name, bool may_download) {
+  const std::optional<BaseWeights> base = left_to_base(checkpoint, name);
+  if (!base) return;
+  const Weights weights = base->open(may_download, name);
+  const auto differs = [&](const std::string& tensor) {
+    return Error(ExitCode::bad_data, name, ": its base, ", base->name(), ", does not have the ", tensor,
+                 " that the run started from; ",
+                 base->is_on_hub()
+                     ? "remove that model from Hugging Face's cache, and fetch it with trainctl inspect " + base->name()
+                     : "put the original weights back in that folder");
+  };
+
+  double bytes = 0;
+  for (const auto& [own, entry] : base->tensors) {
+    const auto found = weights.find(entry.name);
+    if (found == weights.end() || !is_among(found->second.dtype, {"F16", "BF16", "F32", "F64"})) {
+      throw differs(entry.name);
+    }
+    const std::size_t values = found->second.bytes.size() / element_size(found->second.dtype);
+    bytes += static_cast<double>(values * sizeof(float));
+  }
+  require_memory(bytes, cat(name, ": reading its base"), "use a larger machine");
+
+  for (const auto& [own, entry] : base->tensors) {
+    StoredTensor& stored = checkpoint.tensors["model." + own];
+    store_tensor(copy_of(weights.at(entry.name)).to(at::kFloat), stored);
+    if (xxh3(stored.bytes) != entry.checksum) throw differs(entry.name);
+  }
+}
+
+}  // namespace trainctl
