@@ -6,6 +6,7 @@ sources += files(
   'generation_settings.cpp',
   'predict.cpp',
   'prediction_writer.cpp',
+  'pretrained_data.cpp',
   'prompt_file.cpp',
   'text_output.cpp',
   'token_sampling.cpp',
