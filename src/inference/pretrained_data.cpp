@@ -12,7 +12,8 @@ namespace {
 
 void fit_length(DataInfo& data, TextData& settings, Opening opening) {
   if (settings.seq_len) return;
-  const TextFormat format = settings.format_of(list_text_files(opening.datadir.value_or("") / settings.path));
+  const std::vector<fs::path> files = list_text_files(opening.datadir.value_or("") / settings.path);
+  const TextFormat format = settings.format_of(files, [&] { return data.text.is_chat == true; });
   if (format != TextFormat::plain && format != TextFormat::records) return;
   TextData shortest = settings;
   shortest.seq_len = 1;

@@ -13,7 +13,7 @@ from support import LATEST, assert_same_run, column, metadata, trainctl
 
 QUESTION, ANSWER = "why 'é' \"x\"?", "a\\b\n\tc 😀\x1b"
 ASKED = "<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n"
-ONE_TURN = ASKED.format(QUESTION) + f"[{ANSWER}<|im_end|>]"
+ONE_TURN = ASKED.format(QUESTION) + f"[{ANSWER}<|im_end|>\n]"
 SHAREGPT = [{"from": "human", "value": QUESTION}, {"from": "gpt", "value": ANSWER}]
 LAYOUTS = {
     "messages": {"messages": turns(QUESTION, ANSWER), "id": 7},
@@ -62,7 +62,7 @@ def test_alpacas_input_system_and_history_are_part_of_the_conversation(base):
     row = {"instruction": "add", "input": "1 2", "output": 3, "system": "sing", "history": [["hi", "ho"]]}
     write_records("a.jsonl", [row])
     before = "<|im_start|>system\nsing<|im_end|>\n" + ASKED.format("hi") + "ho<|im_end|>\n"
-    assert first_sample("a.jsonl") == before + ASKED.format("add\n\n1 2") + "[3<|im_end|>]"
+    assert first_sample("a.jsonl") == before + ASKED.format("add\n\n1 2") + "[3<|im_end|>\n]"
 
 
 def test_fields_can_be_named_and_the_others_are_listed(base):
@@ -86,7 +86,7 @@ def test_tool_calls_are_learnt_and_their_results_are_not(base, file):
     assert first_sample(file) == (
         '<|im_start|>tools\n[{"name": "add", "strict": true}]<|im_end|>\n'
         + ASKED.format("sum")
-        + '[add{"b": 1.0, "a": 2}<|im_end|>]\n<|im_start|>tool\n3<|im_end|>\n<|im_start|>assistant\n[three<|im_end|>]'
+        + '[add{"b": 1.0, "a": 2}<|im_end|>\n]<|im_start|>tool\n3<|im_end|>\n<|im_start|>assistant\n[three<|im_end|>\n]'
     )
 
 
@@ -94,8 +94,8 @@ def test_a_message_of_weight_0_is_not_learnt(base):
     messages = turns("a", "b", "c", "d", "e", "f")
     messages[3]["weight"] = 0
     write_records("a.jsonl", [{"messages": messages}])
-    expected = [ASKED.format("a"), "[b<|im_end|>]\n", ASKED.format("c"), "d<|im_end|>\n", ASKED.format("e")]
-    assert first_sample("a.jsonl") == "".join(expected) + "[f<|im_end|>]"
+    expected = [ASKED.format("a"), "[b<|im_end|>\n]", ASKED.format("c"), "d<|im_end|>\n", ASKED.format("e")]
+    assert first_sample("a.jsonl") == "".join(expected) + "[f<|im_end|>\n]"
 
 
 def test_cut_conversations_are_counted_and_those_without_a_target_are_left_out(base):
@@ -158,7 +158,7 @@ def test_a_base_model_needs_a_template_and_its_export_has_it():
     assert "chat_template: missing, and the tokenizer base has none" in fit_chat("a.jsonl", code=2).err
     assert first_sample("a.jsonl", chat_template="simple") == "User:\na\nAssistant:\n[b<|endoftext|>]"
     tiny_chat("other")
-    assert first_sample("a.jsonl", chat_template="other") == ASKED.format("a") + "[b<|im_end|>]"
+    assert first_sample("a.jsonl", chat_template="other") == ASKED.format("a") + "[b<|im_end|>\n]"
 
     Path("mine.jinja").write_text(TEMPLATE)
     fit_chat("a.jsonl", data={"chat_template": "mine.jinja"})

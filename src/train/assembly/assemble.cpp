@@ -121,8 +121,9 @@ Assembly assemble_for_training(const Recipe& recipe, const RunData& data, const 
   assembly.evaluators = build_evaluators(recipe, data, assembly.state.model);
   if (!recipe->evaluates_while_training()) assembly.evaluators.clear();
   check_best_metric(recipe, assembly);
-  if (auto keeper = assembly.state.model.objective->state_keeper())
+  if (auto keeper = assembly.state.model.objective->state_keeper()) {
     assembly.hooks.add(objective_state, std::move(keeper));
+  }
   add_algorithms(assembly, recipe);
   add_callbacks(assembly, recipe);
   return assembly;

@@ -13,6 +13,7 @@
 #include "models/hub/peft_adapter.h"
 #include "models/hub/trained_head.h"
 #include "recipe/recipe.h"
+#include "text/chat_template.h"
 #include "train/run/run_checkpoint.h"
 
 namespace trainctl {
@@ -83,9 +84,11 @@ DataInfo data_of(const PretrainedText& model, const std::string& source) {
     const TokenizerPtr tokenizer = data.text.tokenizer;
     data = *exported;
     data.text.tokenizer = tokenizer;
+    if (has_tokens) data.target.objective.clear();  // An export has no reference model.
     return data;
   }
   data.table = std::make_shared<TableInfo>();
+  if (targets == TargetKind::next_tokens) data.text.is_chat = ChatTemplate::exists_in(*data.text.tokenizer);
   if (has_tokens) return data;
   data.target = classifier_targets(model.config);
   data.text.columns = {"text"};
