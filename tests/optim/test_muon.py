@@ -10,12 +10,12 @@ from torch import nn
 from torch.nn import functional as F
 
 from export_model import export_model
+from exported_models import Encoder
 from following import STEPS, fit_in_order
 from language import fit_text, from_config, pretrained, sentences, stored_weights, tiny, windows, write_records
+from precision_runs import OVERFLOWING
 from ranks import PIPELINE, ZERO_1, ZERO_2
 from support import LATEST, QUICKSTART, assert_same_run, column, fit, resolved, tensors, trainctl
-from test_exported import Encoder
-from test_precision import OVERFLOWING
 
 DEEP = "model={mlp: {hidden: [32, 48, 16]}}"
 MUON = "optimizer=muon"
