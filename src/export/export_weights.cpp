@@ -30,6 +30,9 @@ Model model_to_export(const StoredRun& run, const ExportOptions& options) {
 
 void export_weights(const std::string& checkpoint, const fs::path& folder, const ExportOptions& options) {
   const StoredRun run(checkpoint);
+  if (std::error_code absent; run.is_pretrained && fs::equivalent(folder, run.name, absent)) {
+    throw Error(ExitCode::bad_recipe, folder, ": is being read; name another folder");
+  }
   const Recipe& recipe = run.recipe;
   const Model model = model_to_export(run, options);
   ExportDtype dtype = options.dtype.value_or(ExportDtype::fp32);

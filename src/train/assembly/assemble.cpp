@@ -3,10 +3,12 @@
 #include "base/log.h"
 #include "core/direction.h"
 #include "models/hub/pretrained.h"
+#include "models/hub/source_adapter.h"
 #include "nn/passes/frozen_statistics.h"
 #include "nn/passes/fusion.h"
 #include "objectives/own_loss.h"
 #include "parallel/single_process.h"
+#include "text/generation_config.h"
 #include "text/tokenizer.h"
 #include "train/assembly/assemble_algorithms.h"
 #include "train/assembly/assemble_data.h"
@@ -88,8 +90,20 @@ Model build_model(const Recipe& recipe, const DataInfo& data, const ModelSources
   model.has_pretrained_weights = sources.stored == nullptr && recipe->model->brings_weights();
   if (sources.stored != nullptr) recall_source(*sources.stored, model.assets);
   rewrite_model(recipe, model, sources.training_data != nullptr);
+  if (const std::optional<SourceAdapter> adapter = SourceAdapter::among(model.assets)) {
+    if (recipe->lora) {
+      throw recipe.error_at("lora", cat(adapter->name,
+                                        " is an adapter, and is trained further as it is; remove this key, "
+                                        "or for a new adapter, name the model that trainctl export makes of it"));
+    }
+    adapter->attach(model, data, sources.stored == nullptr);
+  }
   if (recipe->lora) recipe.within("lora", [&] { recipe->lora->adapt(model, data, recipe.key().with("adapters")); });
+  if (recipe->lora && recipe->lora->dropout > 0 && !model.objective->allows_dropout()) {
+    throw recipe.error_at("lora.dropout", "the objective turns dropout off; remove it, or set disable_dropout=false");
+  }
   if (data.text.tokenizer) model.assets.merge(Assets(data.text.tokenizer->files()));
+  if (data.text.is_chat == true) list_end_of_turn(model.assets, data.text.tokenizer);
   return model;
 }
 
@@ -107,6 +121,9 @@ Assembly assemble_for_training(const Recipe& recipe, const RunData& data, const 
   assembly.evaluators = build_evaluators(recipe, data, assembly.state.model);
   if (!recipe->evaluates_while_training()) assembly.evaluators.clear();
   check_best_metric(recipe, assembly);
+  if (auto keeper = assembly.state.model.objective->state_keeper()) {
+    assembly.hooks.add(objective_state, std::move(keeper));
+  }
   add_algorithms(assembly, recipe);
   add_callbacks(assembly, recipe);
   return assembly;
