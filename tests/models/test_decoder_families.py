@@ -264,4 +264,4 @@ def test_longrope_takes_no_text_beyond_its_original_length():
     tiny_decoder("phi3")
     Path("t.txt").write_text(LONG * 20)
     error = fit_text(named(), {"text": {"path": "t.txt", "seq_len": 65}}, code=2).result["error"]
-    assert "64" in error
+    assert "takes 64 positions" in error

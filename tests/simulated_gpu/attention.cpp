@@ -1,6 +1,7 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/SDPBackend.h>
 #include <ATen/native/transformers/attention.h>
+#include <ATen/ops/_softmax_backward_data.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/randint.h>
 
@@ -194,6 +195,20 @@ Results packed_backward(Arguments arguments) {
   return {grads[0], grads[1], grads[2]};
 }
 
+/// Unlike the CPU's, CUDA's softmax can take float16 and give float32.
+Results softmax_forward(Arguments arguments) {
+  const Tensor scores = arguments[0].toTensor();
+  const bool is_half_to_float = arguments[2].toBool();
+  return {(is_half_to_float ? scores.to(at::kFloat) : scores).softmax(arguments[1].toInt())};
+}
+
+Results softmax_backward(Arguments arguments) {
+  const Tensor weights = arguments[1].toTensor();
+  const Tensor grad =
+      at::_softmax_backward_data(arguments[0].toTensor(), weights, arguments[2].toInt(), weights.scalar_type());
+  return {grad.to(arguments[3].toScalarType())};
+}
+
 }  // namespace
 
 CudaKernels attention_kernels() {
@@ -202,7 +217,9 @@ CudaKernels attention_kernels() {
           {"aten::_scaled_dot_product_efficient_attention", efficient_forward},
           {"aten::_scaled_dot_product_efficient_attention_backward", efficient_backward},
           {"aten::_flash_attention_forward", packed_forward},
-          {"aten::_flash_attention_backward", packed_backward}};
+          {"aten::_flash_attention_backward", packed_backward},
+          {"aten::_softmax", softmax_forward},
+          {"aten::_softmax_backward_data", softmax_backward}};
 }
 
 void choose_attention_as_cuda_does() { at::native::_fused_sdp_choice_stub.set_cuda_dispatch_ptr(&choose_kernel); }
