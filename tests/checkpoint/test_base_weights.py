@@ -165,7 +165,7 @@ def test_a_record_that_is_no_id_and_commit_is_refused():
 
 def test_a_sweep_starts_from_one_and_keeps_its_runs_small():
     tune("run_name=first")
-    arguments = "first/recipe.yaml", "load_path=first", "load_weights_only=true", "val_fraction=0.2", "output_dir=s"
+    arguments = "first/recipe.yaml", "load_path=first", "load_weights_only=true", "output_dir=s"
     trainctl("sweep", *arguments, "run_name=None", "--grid", "lr=0.01,0.02")
     saved = list(Path("s").rglob("latest-rank0"))
     assert len(saved) == 2

@@ -102,5 +102,6 @@ def test_a_value_beyond_fp16_and_an_unknown_type_are_errors():
     assert "fc1.bias holds 7" in refusal
     assert "too large for fp16" in refusal
     assert not Path("out").exists()
-    assert export("out", "--dtype", "bf16", checkpoint="forged")[0]["fc1.bias"][0] == pytest.approx(70_000, rel=2**-8)
+    weights, _ = export("out", "--dtype", "bf16", checkpoint="forged")
+    assert weights["fc1.bias"][0].item() == pytest.approx(70_000, rel=2**-8)
     assert "--dtype" in trainctl("export", LATEST, "-o", "other", "--dtype", "int8", code=2).err

@@ -92,7 +92,7 @@ def test_a_head_for_several_labels_gives_each_its_own_probability():
     assert probabilities("t.csv", checkpoint="base") == pytest.approx(logits.sigmoid().numpy(), abs=1e-5)
     targets = torch.tensor([[1.0, 0, 1], [0, 1, 0], [0, 1, 1], [1, 0, 0]] * 3)
     loss = torch.nn.functional.binary_cross_entropy_with_logits(logits, targets).item()
-    assert metric("BinaryCrossEntropy", "base", "t.csv") == pytest.approx(loss, rel=1e-5)
+    assert metric("CrossEntropy", "base", "t.csv") == pytest.approx(loss, rel=1e-5)
 
 
 def test_weights_without_a_known_head_are_refused():

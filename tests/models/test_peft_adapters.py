@@ -81,8 +81,7 @@ def test_embeddings_that_are_kept_tied_stay_so():
 
 def test_added_tokens_come_with_the_adapters_tokenizer_and_embeddings():
     model, tokenizer = tiny("llama")
-    tokenizer.add_tokens(["lazy", "zebras"])
-    tokenizer.add_tokens(["<new>"])
+    tokenizer.add_tokens(["lazy", "zebras", "<new>"])
     model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
     theirs = save_adapter(model, modules_to_save=["embed_tokens", "lm_head"])
     tokenizer.save_pretrained("adapter")
@@ -96,11 +95,12 @@ def test_one_from_the_hub_resumes_without_it_and_is_exported_for_its_base(hub):
     edit_json("adapter/adapter_config.json", revision="v1")
     hub.publish("me/adapter", "adapter")
     named = "model={from_pretrained: {name: me/adapter}}"
-    fit_text(named, TEXT, "run_name=b")
-    fit_text(named, TEXT, "--pause-at=1ba", code=75)
+    data = {"text": {"path": "t.txt", "seq_len": 40}}
+    fit_text(named, data, "run_name=b")
+    fit_text(named, data, "--pause-at=1ba", code=75)
     del hub.commits["me/adapter"]
     shutil.rmtree("cache/huggingface/hub/models--me--adapter")
-    fit_text(named, TEXT, "--resume")
+    fit_text(named, data, "--resume")
     assert_same_run("a", "b")
     assert all("lora_" in name or "input_layernorm" in name for name in stored_weights())
 
@@ -128,9 +128,11 @@ def test_trainctls_own_classifier_opens_with_its_labels():
     table = {"table": {"path": "t.csv", "target": "mood"}}
     fit_text(pretrained("bert_classification"), table, "lora=2")
     trainctl("export", "a", "-o", "adapter", "--adapter")
-    assert predictions("t.csv", checkpoint="adapter") == predictions("t.csv")
+    expected = pytest.approx(probabilities("t.csv"), abs=1e-6)
+    assert probabilities("t.csv", checkpoint="adapter") == expected
+    assert predictions("t.csv", checkpoint="adapter")[0]["prediction"] == predictions("t.csv")[0]["prediction"]
     assert "outputs are calm, glad, sad" in fit_text(ADAPTER, table, "lr=0", "run_name=b").err
-    assert predictions("t.csv", checkpoint="b") == predictions("t.csv")
+    assert probabilities("t.csv", checkpoint="b") == expected
 
 
 def test_a_language_models_adapter_gets_a_new_head_that_is_trained():
