@@ -55,6 +55,14 @@ std::set<std::string> modules_replaced_by_source(const Model& model) {
   return modules;
 }
 
+/// For a classifier PEFT wraps all of `classifier` by itself, and fails if a layer inside that is listed too.
+std::set<std::string> modules_to_save(std::set<std::string> whole, const Model& model) {
+  if (!model.transformers || model.transformers->peft_task != "SEQ_CLS") return whole;
+  const auto is_inside = [](const std::string& module) { return module.starts_with("classifier."); };
+  if (std::erase_if(whole, is_inside) > 0) whole.insert("classifier");
+  return whole;
+}
+
 Node names_node(const std::set<std::string>& names) {
   return Codec<std::vector<std::string>>::write({names.begin(), names.end()});
 }
@@ -184,7 +192,7 @@ ExportFiles adapter_files(const StoredRun& run, const Recipe& recipe, const Mode
   const bool has_own_config = add_changed_config(model, files.texts);
   Node config = adapter_config(*lora, model, !has_own_base && !has_own_config);
   config.set("target_modules", names_node(adapted));
-  config.set("modules_to_save", whole.empty() ? Node() : names_node(whole));
+  config.set("modules_to_save", whole.empty() ? Node() : names_node(modules_to_save(whole, model)));
   files.texts["adapter_config.json"] = to_json(config);
   return files;
 }

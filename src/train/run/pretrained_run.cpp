@@ -132,8 +132,7 @@ bool names_pretrained_model(const std::string& source) {
     return true;
   } catch (const Error& error) {
     if (error.code() == ExitCode::interrupted) throw;
-    throw Error(ExitCode::bad_data, source, ": cannot read: no such file or folder; check the path\nas a Hub id, ",
-                error.what());
+    throw Error(ExitCode::bad_data, source, ": cannot read: no such file or folder, and as a Hub id, ", error.what());
   }
 }
 
