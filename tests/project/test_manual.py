@@ -24,6 +24,8 @@ ELSEWHERE = {
     "srun ": "test_slurm.py",
     "sbatch ": "test_slurm.py",
     "--master_addr host0": "test_launch.py, in network namespaces",
+    "owner/adapter": "test_peft_adapters.py, on a Hub of its own",
+    "held_out.txt": "test_pretrained_checkpoints.py, on a Hub of its own",
 }
 
 
