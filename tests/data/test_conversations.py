@@ -9,9 +9,9 @@ import transformers
 
 from chat import TEMPLATE, conversations, first_sample, fit_chat, masked_batches, tiny_chat, turns
 from language import assert_steps_match, sentences, write_records
-from support import LATEST, assert_same_run, column, metadata, trainctl
+from support import LATEST, column, metadata, tensors, trainctl
 
-QUESTION, ANSWER = "why 'é' \"x\"?", "a\\b\n\tc 😀\x1b"
+QUESTION, ANSWER = "why 'é' \"x\"?", "a\\b\n\tc\x1b 😀"
 ASKED = "<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n"
 ONE_TURN = ASKED.format(QUESTION) + f"[{ANSWER}<|im_end|>\n]"
 SHAREGPT = [{"from": "human", "value": QUESTION}, {"from": "gpt", "value": ANSWER}]
@@ -177,7 +177,8 @@ def test_it_resumes_exactly_and_two_ranks_equal_one(base):
     fit_chat("a.jsonl", *run, data=data)
     fit_chat("a.jsonl", *run, "run_name=b", "--pause-at", "4ba", data=data, code=75)
     fit_chat("a.jsonl", *run, "run_name=b", "--resume", data=data)
-    assert_same_run("a", "b")
+    assert column("b", "loss/train") == column("a", "loss/train")
+    assert tensors("b/checkpoints/latest-rank0") == tensors(LATEST)
     fit_chat("a.jsonl", *run, "run_name=c", "-n", "2", data=data)
     for key in ("loss/train", "metrics/eval/HFCrossEntropy"):
         assert column("c", key) == pytest.approx(column("a", key), rel=1e-4)

@@ -7,12 +7,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
-import torch
 import transformers
 
 from chat import conversations, fit_chat, tiny_chat, turns
 from language import edit_json, sentences, write_records
-from support import LATEST, TRAINCTL, trainctl
+from support import LATEST, TRAINCTL, probabilities, trainctl
 
 SHORT = ("--max_new_tokens", 8)
 
@@ -118,7 +117,6 @@ def test_a_prompt_that_does_not_fit_is_refused_and_an_answer_ends_with_the_windo
 def test_predict_gives_the_first_token_of_the_answer():
     model, tokenizer = tiny_chat()
     prompt = tokenizer.apply_chat_template(turns("a dog"), add_generation_prompt=True, return_tensors="pt")
-    with torch.no_grad():
-        expected = model(**prompt).logits[0, -1].softmax(-1).max().item()
-    row = json.loads(trainctl("predict", "base", "-", "--format", "jsonl", input="a dog\n").out)
-    assert row["probability"] == pytest.approx(expected, rel=1e-4)
+    expected = model(**prompt).logits[0, -1].softmax(-1).tolist()
+    Path("a.txt").write_text("a dog\n")
+    assert probabilities("a.txt", checkpoint="base")[0] == pytest.approx(expected, abs=1e-5)
