@@ -85,7 +85,7 @@ class Generate final : public Command {
       if (is_wrong) throw Error(ExitCode::bad_recipe, cause);
     }
     options_.prompt = if_given(prompt_);
-    if (has_file) options_.prompt_file = expand_home(prompt_file_);
+    if (has_file) options_.prompt_file = prompt_file_ == "-" ? "/dev/stdin" : expand_home(prompt_file_);
     options_.prompt_field = if_given(prompt_field_);
     options_.system = if_given(system_);
     if (is_chat_ || is_raw_) options_.is_chat = is_chat_;

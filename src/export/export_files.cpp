@@ -12,6 +12,7 @@
 #include "models/hub/source_adapter.h"
 #include "nn/layers/lora_layer.h"
 #include "nn/passes/python_module.h"
+#include "remote/base_weights.h"
 #include "text/tokenizer.h"
 
 namespace trainctl {
@@ -72,6 +73,15 @@ bool started_from_load_path(const StoredRun& run) {
   const Node stored = Recipe::parse_stored(run.checkpoint.recipe, run.name);
   const Node* path = stored.find("load_path");
   return path != nullptr && !path->is_none();
+}
+
+/// Whether the checkpoint has found each parameter that the adapter lacks equal to the pretrained model's.
+bool keeps_pretrained_weights(const StoredRun& run, const TensorStore& tensors, const std::set<std::string>& whole) {
+  const std::optional<BaseWeights> base = BaseWeights::among(run.checkpoint.assets(), run.name);
+  return base && std::ranges::all_of(tensors, [&](const StoreEntry& entry) {
+           return !entry.is_parameter || is_adapter_weight(entry.name) || whole.contains(module_of(entry.name)) ||
+                  base->tensors.contains(entry.name);
+         });
 }
 
 /// PEFT's layout has no place for changes to the base model's config. Returns whether there are any that matter.
@@ -185,9 +195,11 @@ ExportFiles adapter_files(const StoredRun& run, const Recipe& recipe, const Mode
     }
   }
   rounding.report();
-  const bool has_own_base = started_from_load_path(run);
+  const bool has_own_base = started_from_load_path(run) && !keeps_pretrained_weights(run, tensors, whole);
   if (has_own_base) {
-    log::warning("the adapter goes with the weights that the run's load_path gave, so it names no base model");
+    log::warning(
+        "the adapter goes with the frozen weights that the run's load_path gave, so it names no base model; "
+        "it replaces any adapter of that run");
   }
   const bool has_own_config = add_changed_config(model, files.texts);
   Node config = adapter_config(*lora, model, !has_own_base && !has_own_config);

@@ -59,6 +59,10 @@ void export_weights(const std::string& checkpoint, const fs::path& folder, const
                 ": holds an adapter, which Python would apply a second time; name another folder");
   }
 
+  if (options.is_adapter && path_exists(folder / config_file) && !path_exists(folder / "adapter_config.json")) {
+    throw Error(ExitCode::bad_recipe, folder, ": holds a model, which the adapter would change; name another folder");
+  }
+
   if (path_exists(folder / files.weights_name)) refuse_leftovers(folder, files);
 
   AtomicFile file(folder / files.weights_name);

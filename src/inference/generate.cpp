@@ -8,11 +8,13 @@
 
 #include "base/encoding.h"
 #include "base/log.h"
+#include "data/text/text.h"
 #include "data/text/token_dataset.h"
 #include "inference/decoder.h"
 #include "inference/prompt_file.h"
 #include "kernels/cpu/threads.h"
 #include "nn/passes/fusion.h"
+#include "text/corpus.h"
 #include "text/generation_config.h"
 #include "text/messages.h"
 #include "train/assembly/assemble_data.h"
@@ -30,6 +32,21 @@ void require_utf8(const std::string& text, const std::string& place) {
 ChatRecord typed_prompt(const std::string& text, const std::string& place) {
   require_utf8(text, place);
   return {.place = place, .conversation = {OrderedJson::array({message_of("user", text)})}, .is_bare_text = true};
+}
+
+ChatRecord piped_prompt() {
+  const std::string text(std::istreambuf_iterator<char>(std::cin), {});
+  if (trim(text).empty()) throw Error(ExitCode::bad_recipe, "--prompt: missing, and stdin has no message; give one");
+  return typed_prompt(std::string(trim(text)), "stdin");
+}
+
+/// The field that the command line names, or else the run's own if the file has that.
+std::optional<std::string> prompt_field_of(const StoredRun& run, const GenerateOptions& options) {
+  const auto* data = dynamic_cast<const TextData*>(&*run.recipe->train_dataset);
+  if (options.prompt_field || data == nullptr) return options.prompt_field;
+  std::optional<std::string> own = data->messages_field ? data->messages_field : data->prompt_field;
+  if (!own || !is_named_like_records(*options.prompt_file)) return std::nullopt;
+  return std::ranges::count(record_fields(*options.prompt_file, std::nullopt), *own) > 0 ? own : std::nullopt;
 }
 
 /// The three ways of using a decoder: for one prompt, for a file of them, and in conversation.
@@ -77,24 +94,19 @@ class Generator {
   }
 
   void converse() {
-    const bool is_typed = isatty(STDIN_FILENO) != 0;
-    if (is_typed) log::info("type a message and press Enter; Ctrl-D ends the conversation");
+    log::info("type a message and press Enter; Ctrl-D ends the conversation");
     ChatRecord so_far{.place = "the conversation"};
     OrderedJson& messages = so_far.conversation.messages;
     while (true) {
-      if (is_typed) std::cerr << "> " << std::flush;
+      std::cerr << "> " << std::flush;
       std::string line;
       if (!std::getline(std::cin, line)) break;
       if (trim(line).empty()) continue;
-      if (line.ends_with('\r')) line.pop_back();
       require_utf8(line, "stdin");
       messages.push_back(message_of("user", line));
       messages.push_back(message_of("assistant", answer(so_far)));
     }
-    if (is_typed) std::cerr << '\n';
-    if (!is_typed && messages.empty()) {
-      throw Error(ExitCode::bad_recipe, "--prompt: missing, and stdin has no message either; give one");
-    }
+    std::cerr << '\n';
   }
 
  private:
@@ -158,7 +170,7 @@ void generate(const std::string& checkpoint, const GenerateOptions& options, Byt
   const std::optional<ChatTemplate> chat = template_for(run, options);
   require_utf8(options.system.value_or(""), "--system");
   const std::vector<ChatRecord> prompts = options.prompt_file
-                                              ? read_prompts(*options.prompt_file, options.prompt_field)
+                                              ? read_prompts(*options.prompt_file, prompt_field_of(run, options))
                                               : std::vector{typed_prompt(options.prompt.value_or(""), "--prompt")};
 
   kernels::configure_cpu(std::nullopt, false);
@@ -179,8 +191,10 @@ void generate(const std::string& checkpoint, const GenerateOptions& options, Byt
   Generator generator(decoder, tokenizer, chat ? &*chat : nullptr, options, output);
   if (options.prompt_file) {
     generator.answer_all(prompts);
-  } else if (chat && !options.prompt) {
+  } else if (chat && !options.prompt && isatty(STDIN_FILENO) != 0) {
     generator.converse();
+  } else if (chat && !options.prompt) {
+    generator.answer(piped_prompt());
   } else {
     generator.answer(prompts[0]);
   }

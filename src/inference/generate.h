@@ -20,7 +20,7 @@ struct GenerateOptions {
 };
 
 /// Continues a text or answers a message, token by token. A file of prompts gives JSON Lines. Without any prompt, a
-/// chat model holds a conversation with the lines of stdin.
+/// chat model holds a conversation on a terminal, or answers what is piped in.
 void generate(const std::string& checkpoint, const GenerateOptions& options, ByteSink& output);
 
 }  // namespace trainctl

@@ -1,6 +1,7 @@
 #include "objectives/label_cells.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
 #include "config/problems.h"
@@ -11,10 +12,17 @@ namespace {
 
 bool is_index(const std::string& name) { return name.find_first_not_of("0123456789") == std::string::npos; }
 
-bool is_printed_list(std::string_view text) { return text.starts_with('[') && text.ends_with(']'); }
+/// Python's sets and tuples count, and so do PostgreSQL's arrays.
+bool is_printed_list(std::string_view text) {
+  const bool is_tuple = (text.starts_with("('") || text.starts_with("(\"") || text == "()") && text.ends_with(')');
+  return (text.starts_with('[') && text.ends_with(']')) || (text.starts_with('{') && text.ends_with('}')) || is_tuple ||
+         text == "set()";
+}
 
 /// Python's and JSON's lists are YAML. NumPy leaves the commas out.
 std::vector<std::string> printed_items(std::string text, const RowSource& row) {
+  if (text == "set()") return {};
+  text = cat('[', text.substr(1, text.size() - 2), ']');
   if (text.find_first_not_of("[]0123456789. \n") == std::string::npos) {
     return split(replace_all(text.substr(1, text.size() - 2), "\n", " "), " ");
   }
@@ -79,18 +87,26 @@ void LabelCells::find_columns(const TargetRequest& request) {
 
 std::string LabelCells::infer_delimiter(const TargetRequest& request) const {
   constexpr std::string_view candidates = "|;, ";
-  std::size_t best = candidates.size();
+  std::array<std::int64_t, candidates.size()> cells_with{};
   std::string example;
   for (RowSource& rows = request.rows; rows.next();) {
     const std::string_view text = rows.cells()[columns_[0]].text;
-    for (std::size_t rank = 0; rank < best && !is_printed_list(text); ++rank) {
+    for (std::size_t rank = 0; rank < candidates.size() && !is_printed_list(text); ++rank) {
       if (text.find(candidates[rank]) == std::string_view::npos) continue;
-      best = rank;
-      example = text;
+      ++cells_with.at(rank);
+      if (candidates[rank] == ' ' && example.empty()) example = text;
     }
   }
   request.rows.rewind();
+  const auto is_used = [](std::int64_t count) { return count > 0; };
+  const auto best = static_cast<std::size_t>(std::ranges::find_if(cells_with, is_used) - cells_with.begin());
   if (best == candidates.size()) return "";
+  for (std::size_t other = best + 1; other + 1 < candidates.size(); ++other) {
+    if (cells_with.at(other) <= cells_with.at(best) || !request.is_named) continue;
+    throw BadKey("target", "has ", candidates[best], " in ", counted(cells_with.at(best), "cell"), " and ",
+                 candidates[other], " in ", with_commas(cells_with.at(other)),
+                 "; set objective.multi_label.delimiter to the one between labels");
+  }
   if (candidates[best] != ' ') return {candidates[best]};
   if (!request.is_named || request.fitted != nullptr) return "";
   throw BadKey("target", in_quotes(example),

@@ -109,7 +109,7 @@ class LabelSetReader final : public TargetReader {
     target.shape = {std::ssize(target.names)};
     if (!has_been_fitted_) {
       log::info(file_, ": multi-label classification of ", few_of(target.columns), ", ",
-                counted(std::ssize(target.names), "label"));
+                counted(std::ssize(target.names), "label"), ": ", few_of(target.names, 12));
     }
     has_been_fitted_ = true;
     return target;

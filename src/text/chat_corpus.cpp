@@ -136,7 +136,12 @@ class ChatRowReader {
         may_be_written_out ? looks_like_messages(parse_literal(text(name)).value_or(OrderedJson())) : is_nested(name);
     if (!holds_messages) return OrderedJson::array({message_of(role, text(name))});
     is_bare_text_ = false;
-    return in_field(name, [&] { return standard_messages(structure(name)); });
+    return in_field(name, [&] {
+      const OrderedJson written = structure(name);
+      const OrderedJson& first = written.is_array() && !written.empty() ? written[0] : written;
+      if (written.empty() || first.contains("role") || first.contains("from")) return standard_messages(written);
+      throw BadValue("holds a list or an object that is no message; write it as a string");
+    });
   }
 
   OrderedJson history() const {
@@ -168,8 +173,14 @@ class ChatRowReader {
   }
 
   void add_system_message(OrderedJson& messages) {
-    if (is_blank(fields_.system) || messages.empty() || has_role(messages[0], "system")) return;
-    messages.insert(messages.begin(), message_of("system", text(*fields_.system)));
+    if (is_blank(fields_.system) || messages.empty()) return;
+    const std::string system = text(*fields_.system);
+    if (!has_role(messages[0], "system")) {
+      messages.insert(messages.begin(), message_of("system", system));
+    } else if (trim(messages[0].at("content").get<std::string>()) != trim(system)) {
+      throw Error(ExitCode::bad_data, rows_.place(), ": ", *fields_.system,
+                  ": differs from the conversation's own system message; remove one of them");
+    }
     is_bare_text_ = false;
   }
 
@@ -215,6 +226,21 @@ std::string_view reason_to_leave_out(const ChatRecord& record, const ChatFields&
   return std::any_of(first, messages.end(), is_empty_answer) ? "an empty answer" : "";
 }
 
+/// A row whose fields are blank because it has others is no row to leave out.
+void refuse_other_layout(const RowSource& rows, const ChatFields& fields, Answers answers) {
+  std::vector<std::string> filled;
+  for (std::size_t column = 0; column < rows.columns().size(); ++column) {
+    if (!rows.cells()[column].is_empty()) filled.push_back(rows.columns()[column]);
+  }
+  const ChatFields own = usual_chat_fields(filled, answers);
+  const std::vector<std::string> used = fields.names();
+  for (const ChatFields::Name& name : {own.messages, own.prompt, own.completion}) {
+    if (!own.has_answer() || !name || std::ranges::count(used, lower(*name), lower) > 0) continue;
+    throw Error(ExitCode::bad_data, rows.place(), ": has the field ", *name, ", but the file is read by ",
+                join(used, ", "), "; give all rows the same fields, or put them in separate files of one folder");
+  }
+}
+
 void take_weights(ChatRecord& record) {
   OrderedJson& messages = record.conversation.messages;
   for (std::size_t index = 0; index < messages.size(); ++index) {
@@ -240,6 +266,9 @@ std::vector<std::string> read_chats(const ChatCorpus& corpus, const std::functio
       const std::string_view reason = corpus.answers == Answers::ignored ? "" : reason_to_leave_out(record, fields);
       take_weights(record);
       if (!reason.empty()) {
+        if (corpus.named.names().empty() || fields.completion == "completion") {
+          refuse_other_layout(*rows, fields, corpus.answers);
+        }
         left_out[reason].add(*rows);
       } else if (!labels.skips(*rows) && !sink(std::move(record))) {
         return warnings;

@@ -140,7 +140,7 @@ class CorpusEncoder {
 
 std::shared_ptr<const TokenFile> tokenise(const Corpus& corpus, const Tokenizer& tokenizer,
                                           const DocumentLayout& layout) {
-  constexpr int rules = 3;  // Raised whenever the same text and settings come to give other tokens.
+  constexpr int rules = 4;  // Raised whenever the same text and settings come to give other tokens.
   std::string recipe = cat(rules, '\n', tokenizer.fingerprint(), '\n', join(layout.before, " "), '\n',
                            join(layout.after, " "), layout.lists_records ? "\nrecords" : "\n");
   for (const auto& setting : {corpus.field, corpus.prompt_field, corpus.encoding}) {

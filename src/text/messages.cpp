@@ -71,7 +71,7 @@ OrderedJson standard_calls(OrderedJson written) {
 }
 
 bool is_left_unlearnt(const OrderedJson& written) {
-  const OrderedJson* weight = first_given(written, {"weight", "train", "training"});
+  const OrderedJson* weight = first_given(written, {"weight", "train", "training", "loss"});
   if (weight == nullptr || *weight == 1 || *weight == true) return false;
   if (*weight == 0 || *weight == false) return true;
   throw BadValue("its weight is ", compact_json(*weight), "; write 1 to learn it, or 0 not to");
@@ -93,8 +93,8 @@ OrderedJson standard_message(const OrderedJson& written) {
   if (calls != nullptr) message["tool_calls"] = standard_calls(*calls);
   if (is_left_unlearnt(written)) message["weight"] = 0;
   for (const auto& [key, value] : written.items()) {
-    const bool is_read = is_among(
-        key, {"role", "from", "content", "value", "tool_calls", "function_call", "weight", "train", "training"});
+    const bool is_read = is_among(key, {"role", "from", "content", "value", "tool_calls", "function_call", "weight",
+                                        "train", "training", "loss"});
     if (!is_read && !value.is_null()) message[key] = value;
   }
   return message;

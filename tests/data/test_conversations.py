@@ -106,7 +106,7 @@ def test_cut_conversations_are_counted_and_those_without_a_target_are_left_out(b
     assert "a.jsonl:7: leaving out 1 record with no answer to learn" in said
     assert "a.jsonl:8: leaving out 1 record with an empty answer" in said
     assert "seq_len 40 cuts 1 of 6 conversations short" in said
-    assert "leaving out 1 of 6 conversations, with no answer within seq_len 40" in said
+    assert "leaving out 1 of 6 conversations, with nothing to learn within seq_len 40" in said
     assert "(5 samples)" in said
 
 
@@ -193,3 +193,53 @@ def test_eval_scores_another_layout_before_and_after_training(base):
     for checkpoint in (LATEST, "base"):
         metrics = trainctl("eval", checkpoint, "b.jsonl").result["metrics"]
         assert metrics["metrics/eval/HFCrossEntropy"] == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("layout", ["answers", "turns", "preferences"])
+def test_rows_that_share_a_prompt_are_held_out_together(base, layout):
+    def rows_of(number):
+        texts = sentences(6, seed=number, most=5)
+        texts[0] += f" {number}"
+        if layout == "answers":
+            return [{"question": texts[0], "answer": f"{i} {texts[i]}"} for i in (1, 2, 3)]
+        if layout == "turns":
+            return [{"messages": turns(*texts[:end])} for end in (2, 4, 6)]
+        return [{"prompt": texts[0], "chosen": texts[1], "rejected": f"{i} {texts[i]}"} for i in (2, 3, 4)]
+
+    write_records("a.jsonl", [row for number in range(20) for row in rows_of(number)])
+    ran = fit_chat("a.jsonl", "val_fraction=0.25", "max_duration=1ba")
+    assert ran.result["metrics"]["metrics/eval/samples"] == 15
+    # With one row of each prompt, exactly those of the five held-out prompts are unseen.
+    for place in range(3):
+        write_records("b.jsonl", [rows_of(number)[place] for number in range(20)])
+        assert trainctl("eval", LATEST, "b.jsonl").result["metrics"]["metrics/eval/samples"] == 5
+    assert "val_group" in fit_chat("a.jsonl", "val_fraction=0.25", "val_group=x", "run_name=b", code=2).err
+
+
+def test_a_prompt_that_all_rows_share_is_no_group(base):
+    write_records("a.jsonl", [{"question": "sing", "answer": f"song {number}"} for number in range(20)])
+    assert fit_chat("a.jsonl", "val_fraction=0.25").result["metrics"]["metrics/eval/samples"] == 5
+
+
+def test_csv_cells_keep_their_spaces_unless_the_file_is_padded(base):
+    for text, expected in [
+        ('prompt,completion\na," b\n  c"\n', "a[ b\n  c"),
+        ("prompt,completion\na, b\n", "a[ b"),
+        ("prompt, completion\na, b\n", "a[b"),
+    ]:
+        Path("a.csv").write_text(text)
+        assert first_sample("a.csv", use_chat_template=False) == expected + "<|endoftext|>]"
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ({"instruction": "a", "output": "b"}, "has the field instruction"),
+        ({"prompt": "a", "completion": {"x": 1}}, "completion: holds a list or an object that is no message"),
+        ({"prompt": "a", "completion": "\ud83d"}, "has a broken escape"),
+        ({"system": "x", "prompt": [{"role": "system", "content": "y"}], "completion": "b"}, "system: differs"),
+    ],
+)
+def test_a_row_of_another_form_stops_the_run(base, row, cause):
+    write_records("a.jsonl", [{"prompt": "a", "completion": "b"}, row])
+    assert f"a.jsonl:2: {cause}" in fit_chat("a.jsonl", code=3).err

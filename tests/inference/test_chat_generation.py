@@ -120,3 +120,13 @@ def test_predict_gives_the_first_token_of_the_answer():
     expected = model(**prompt).logits[0, -1].softmax(-1).tolist()
     Path("a.txt").write_text("a dog\n")
     assert probabilities("a.txt", checkpoint="base")[0] == pytest.approx(expected, abs=1e-5)
+
+
+def test_what_is_piped_in_is_one_message_and_a_run_knows_its_prompt_field():
+    model, tokenizer = text_only(*tiny_chat())
+    assert generated(*SHORT, input="a dog\na fox\n") == answer(model, tokenizer, turns("a dog\na fox")) + "\n"
+    assert len(generated("--prompts", "-", *SHORT, input="a dog\na fox\n").splitlines()) == 2
+    write_records("a.jsonl", [{"frage": text, "antwort": "ja"} for text in sentences(4)])
+    fit_chat("a.jsonl", data={"prompt_field": "frage", "completion_field": "antwort"})
+    lines = generated("--prompts", "a.jsonl", *SHORT, checkpoint=LATEST).splitlines()
+    assert [json.loads(line)["prompt"] for line in lines] == sentences(4)

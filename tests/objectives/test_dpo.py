@@ -178,7 +178,7 @@ def test_dropout_is_off_unless_it_is_asked_for():
         (["algorithms=[label_smoothing]"], "algorithms.label_smoothing"),
         (["algorithms=[seq_length_warmup]"], "does not work with dpo"),
         (["pipeline={stages: 2}", "-n", "2"], "runs the whole model twice"),
-        (["val_dataset={text: {path: b.jsonl}}"], "of another kind"),
+        (["val_dataset={text: {path: b.jsonl}}"], "has no pairs of answers"),
         (["train_dataset.path=b.jsonl", "objective=dpo"], "needs text with the fields chosen and rejected"),
     ],
 )
@@ -187,3 +187,20 @@ def test_what_would_not_work_is_refused(arguments, cause):
     write_records("a.jsonl", TEXTS)
     write_records("b.jsonl", [{"messages": chat} for chat in conversations(8)])
     assert cause in fit_chat("a.jsonl", *arguments, code=2).err
+
+
+def test_a_pair_that_is_cut_before_it_differs_is_left_out():
+    tiny_chat()
+    long = " ".join(sentences(20))
+    write_records("a.jsonl", [{"prompt": "a", "chosen": start + "x", "rejected": start + "y"} for start in ("", long)])
+    assert "leaving out 1 of 2" in fit_chat("a.jsonl", "train_batch_size=1", data={"seq_len": 40}).err
+
+
+def test_its_adapter_names_the_base_of_the_adapter_that_it_started_from():
+    tiny_chat()
+    write_records("sft.jsonl", [{"messages": turns(*sentences(2, 100 + i))} for i in range(12)])
+    write_records("a.jsonl", MESSAGES)
+    fit_chat("sft.jsonl", "run_name=sft", "lora=4")
+    fit_chat("a.jsonl", "load_path=sft/checkpoints/latest-rank0", "lora=4", "save_base_weights=false")
+    assert "names no base" not in trainctl("export", LATEST, "-o", "out", "--adapter").err
+    assert "holds a model" in trainctl("export", LATEST, "-o", "base", "--adapter", "--overwrite", code=2).err

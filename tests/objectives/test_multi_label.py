@@ -70,6 +70,9 @@ LAYOUTS = {
     "commas and spaces": (write_csv, tags(", ".join), "tags", [NAMED]),
     "a delimiter that is named": (write_csv, tags("/".join), "tags", ["objective={multi_label: {delimiter: /}}"]),
     "a list that pandas printed": (write_csv, tags(repr), "tags", [NAMED]),
+    "a set that pandas printed": (write_csv, tags(lambda labels: repr(set(labels))), "tags", [NAMED]),
+    "a tuple that pandas printed": (write_csv, tags(lambda labels: repr(tuple(labels))), "tags", [NAMED]),
+    "an array of PostgreSQL": (write_csv, tags(lambda labels: "{" + ",".join(labels) + "}"), "tags", [NAMED]),
     "an array that NumPy printed": (write_csv, tags(lambda labels: str(np.array(labels))), "tags", [NAMED]),
     "columns of 0 and 1": (write_csv, flags(0, 1), COLUMNS, []),
     "columns of floats": (write_parquet, flags(0.0, 1.0), COLUMNS, []),
@@ -249,3 +252,8 @@ def test_images_take_their_labels_from_a_table():
     assert scores["metrics/eval/MicroAveragePrecision"] > 0.9
     assert_scores_as_scikit_learn(scores, PRESENT[:48], probabilities("photos"))
     assert "objective: multi_label" in trainctl("init", "photos", "--labels", "t.csv").out
+
+
+def test_a_stray_delimiter_stops_the_run():
+    write_csv("t", [*tags(", ".join)[:-1], {"x": 0, "y": 0, "z": 0, "tags": "war; drama"}])
+    assert "has ; in 1 cell and , in" in fit_on(table(), NAMED, code=2).err

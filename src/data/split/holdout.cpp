@@ -70,7 +70,9 @@ class DataSplitter {
   bool is_same_data() const { return data_.fingerprint == ancestor_.record.fingerprint; }
 
   void require_suitable_settings() const {
-    for (const auto& [key, is_unmet] : {std::pair("val_group", !settings_.group.empty() && data_.groups.empty()),
+    // Conversations have groups that no column gives.
+    const bool has_group_column = !data_.groups.empty() && !dataset_->info().target.has_tokens();
+    for (const auto& [key, is_unmet] : {std::pair("val_group", !settings_.group.empty() && !has_group_column),
                                         {"val_time", !settings_.time.empty() && data_.times.empty()}}) {
       if (is_unmet) throw BadKey(key, "names a column, and only tables and labelled text have those; remove it");
     }

@@ -1,6 +1,7 @@
 sources += files(
   'holdout.cpp',
   'partition.cpp',
+  'prompt_groups.cpp',
   'recognition.cpp',
   'subset.cpp',
   'target_sequence.cpp',

@@ -1,6 +1,7 @@
 #include "data/text/chat_rows.h"
 
 #include "base/log.h"
+#include "data/split/prompt_groups.h"
 #include "data/split/text_keys.h"
 #include "text/chat_tokens.h"
 
@@ -22,7 +23,7 @@ class MarkedRows final : public TokenDataset {
         has_targets =
             has_targets && std::max(record.prompt_length, 1) < std::min<std::int64_t>(record.length, length() + 1);
       }
-      if (!has_targets) continue;
+      if (!has_targets || (rows_a_sample == 2 && is_cut && visible_ids(first) == visible_ids(first + 1))) continue;
       cut += is_cut ? 1 : 0;
       for (std::int64_t index = first; index < first + rows_a_sample; ++index) kept_.push_back(index);
     }
@@ -33,6 +34,12 @@ class MarkedRows final : public TokenDataset {
   bool is_sequential() const override { return false; }
 
   DataIdentity identify() const override {
+    DataIdentity identity = row_keys();
+    identity.groups = groups(1);
+    return identity;
+  }
+
+  DataIdentity row_keys() const {
     const DataIdentity all = identify_records(*tokens_);
     DataIdentity identity{.fingerprint = all.fingerprint};
     for (const std::int64_t index : kept_) {
@@ -42,7 +49,25 @@ class MarkedRows final : public TokenDataset {
     return identity;
   }
 
+  /// Of every `stride`th row.
+  std::vector<std::uint64_t> groups(std::size_t stride) const {
+    return groups_by_prompt(kept_.size() / stride, [&](std::size_t sample) {
+      const TokenRecord record = tokens_->record(kept_[sample * stride]);
+      PromptedRow own{tokens_->read(record.begin, record.length)};
+      for (std::size_t at = 0; at < own.ids.size(); ++at) {
+        if ((own.ids[at] & given_token_mark) != 0) own.prompt_length = at + 1;
+        own.ids[at] &= ~given_token_mark;
+      }
+      return own;
+    });
+  }
+
  private:
+  TokenIds visible_ids(std::int64_t index) const {
+    const TokenRecord record = tokens_->record(index);
+    return tokens_->read(record.begin, std::min<std::int64_t>(record.length, length() + 1));
+  }
+
   void report(std::int64_t all, std::int64_t kept, std::int64_t cut) const {
     const std::string& source = batching().source;
     if (all == 0) {
@@ -54,13 +79,12 @@ class MarkedRows final : public TokenDataset {
     const std::string of_all = " of " + counted(all, "conversation");
     if (cut > 0) log::warning(source, ": seq_len ", length(), " cuts ", with_commas(cut), of_all, " short");
     if (kept == all) return;
-    log::warning(source, ": leaving out ", with_commas(all - kept), of_all, ", with no answer within seq_len ",
+    log::warning(source, ": leaving out ", with_commas(all - kept), of_all, ", with nothing to learn within seq_len ",
                  length());
   }
 
   TokenRow row(std::int64_t index) const override {
-    const TokenRecord record = tokens_->record(kept_[static_cast<std::size_t>(index)]);
-    TokenRow own{tokens_->read(record.begin, std::min<std::int64_t>(record.length, length() + 1))};
+    TokenRow own{visible_ids(kept_[static_cast<std::size_t>(index)])};
     for (TokenId& id : own.ids) {
       own.labels.push_back((id & given_token_mark) != 0 ? TokenId{ignored_target} : id);
       id &= ~given_token_mark;
@@ -83,8 +107,8 @@ class PreferencePairs final : public Dataset {
   std::int64_t label(std::int64_t /*index*/) const override { return 0; }
 
   DataIdentity identify() const override {
-    const DataIdentity rows = rows_.identify();
-    DataIdentity identity{.fingerprint = rows.fingerprint};
+    const DataIdentity rows = rows_.row_keys();
+    DataIdentity identity{.fingerprint = rows.fingerprint, .groups = rows_.groups(2)};
     for (std::size_t row = 0; row < rows.keys.size(); row += 2) {
       // Neither order of the two answers may be scored once the other is trained on.
       const std::uint64_t answers = rows.keys[row].inputs + rows.keys[row + 1].inputs;

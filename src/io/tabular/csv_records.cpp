@@ -40,6 +40,15 @@ bool CsvRecords::next(std::vector<TableCell>& fields, Empty counted) {
   }
 }
 
+std::string_view CsvRecords::text_of(std::string_view field, bool is_quoted) {
+  const std::string_view bare = without_padding(field);
+  if (!keeps_spaces_) {
+    is_padded_ = is_padded_ || (!is_quoted && bare.size() < field.size());
+    return bare;
+  }
+  return bare.empty() || (!is_quoted && (is_padded_ || delimiter_ == ' ')) ? bare : field;
+}
+
 /// False if a quote is still open at the end of the window.
 bool CsvRecords::split_record(std::vector<TableCell>& fields) {
   const std::string_view window = text_.window();
@@ -49,6 +58,7 @@ bool CsvRecords::split_record(std::vector<TableCell>& fields) {
   unescaped_.clear();
   // The window ends in a newline, which stops every scan.
   for (char ending = 0; ending != '\n'; rest.remove_prefix(1)) {
+    const char* start = rest.begin();
     while (is_padding(rest[0])) rest.remove_prefix(1);
     std::string_view field;
     const Quoted quoted = rest[0] == '"' && !is_among_whole_lines(rest) ? take_quoted(rest, field) : Quoted::no;
@@ -57,13 +67,13 @@ bool CsvRecords::split_record(std::vector<TableCell>& fields) {
       const auto* end = rest.begin();
       const char other = delimiter_ == ' ' ? '\t' : delimiter_;
       while (*end != delimiter_ && *end != '\n' && *end != other) ++end;
-      field = {rest.begin(), end};
-      rest.remove_prefix(field.size());
+      field = {start, end};
+      rest = {end, rest.end()};
     }
     has_quotes = has_quotes || quoted == Quoted::yes;
     // Only a record that outgrows all those before it is checked.
     if (fields.size() == fields.capacity()) require_column_count(fields.size() + 1, path_);
-    fields.emplace_back().text = without_padding(field);
+    fields.emplace_back().text = text_of(field, quoted == Quoted::yes);
     while (delimiter_ == ' ' && is_padding(rest[0]) && (is_padding(rest[1]) || rest[1] == '\n')) rest.remove_prefix(1);
     ending = rest[0];
   }

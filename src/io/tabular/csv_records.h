@@ -20,6 +20,9 @@ class CsvRecords {
   /// False after the last.
   bool next(std::vector<TableCell>& fields, Empty counted = Empty::none);
 
+  /// From now on a field keeps its outer spaces. One without quotes does not if the records so far were padded.
+  void keep_spaces() { keeps_spaces_ = true; }
+
   /// Where that record starts, from 1.
   std::int64_t line() const { return line_; }
 
@@ -27,6 +30,7 @@ class CsvRecords {
   enum class Quoted : std::uint8_t { yes, no, unfinished };
 
   bool split_record(std::vector<TableCell>& fields);
+  std::string_view text_of(std::string_view field, bool is_quoted);
   Quoted take_quoted(std::string_view& rest, std::string_view& field);
   bool is_among_whole_lines(std::string_view rest) const;
   bool is_delimiter(char character) const {
@@ -41,6 +45,8 @@ class CsvRecords {
   std::int64_t line_ = 0;
   std::int64_t lines_done_ = 0;
   bool had_quotes_ = false;
+  bool keeps_spaces_ = false;
+  bool is_padded_ = false;
   std::ptrdiff_t last_delimiters_ = 0;
 };
 

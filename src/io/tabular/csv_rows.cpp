@@ -25,6 +25,7 @@ class CsvRows final : public RowSource {
   }
 
   bool next() override {
+    if (keeps_spaces() && !format_.is_for_format_1) records_->keep_spaces();
     do {
       if (!records_->next(cells_, empty_)) return false;
     } while (layout_.is_repeated_in(cells_));

@@ -142,6 +142,9 @@ class JsonRows final : public RowSource {
     }
     if (const auto error = parser_.parse(without_bare_words(text_->window().substr(0, length))).get(object);
         error != simdjson::SUCCESS) {
+      if (error == simdjson::STRING_ERROR) {
+        throw Error(ExitCode::bad_data, place(), ": has a broken escape, such as half an emoji; mend or remove it");
+      }
       fail(error == simdjson::NUMBER_ERROR || error == simdjson::BIGINT_ERROR ? "holds a number that cannot be read"
                                                                               : "is not valid JSON");
     }

@@ -76,7 +76,7 @@ class RowSource {
   /// Whether the format itself suggests decimal commas.
   virtual bool suggests_decimal_commas() const { return false; }
 
-  /// From now on the spaces around a JSON or Parquet string are part of its cell.
+  /// From now on the spaces around a text are part of its cell.
   void keep_spaces() { keeps_spaces_ = true; }
 
   const fs::path& path() const { return path_; }
@@ -100,6 +100,7 @@ class RowSource {
   /// An empty name becomes `column_N`, and a repeated one `name.1`.
   void name_columns(const std::vector<std::string>& names);
 
+  bool keeps_spaces() const { return keeps_spaces_; }
   TableCell text_cell(std::string_view text) const { return {keeps_spaces_ ? text : trim(text)}; }
 
   std::vector<TableCell> cells_;

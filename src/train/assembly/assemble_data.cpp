@@ -76,6 +76,15 @@ class EvaluatorBuilder {
   }
 
   void require_fit(const std::string& path, const DataInfo& data) const {
+    const bool are_both_text = data.target.has_tokens() && trained_on_.target.has_tokens();
+    if (are_both_text && data.target.objective != trained_on_.target.objective) {
+      throw recipe_.error_at(path, data.target.objective.empty()
+                                       ? cat("has no pairs of answers, which a run of ", trained_on_.target.objective,
+                                             " is scored on; for the loss on this file, evaluate an export of the run")
+                                       : cat("is for ", data.target.objective,
+                                             ", whose rewards need the reference model that only such a run "
+                                             "has; for the loss on the better answers, set completion_field=chosen"));
+    }
     if (needs_.is_for_text && data.kind == DataKind::text && data.target.kind == trained_on_.target.kind) {
       if (data.input_shape[0] > needs_.positions) {
         throw recipe_.error_at(path, cat("its samples have ", data.input_shape[0], " tokens, but the model takes ",
