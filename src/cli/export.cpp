@@ -40,8 +40,9 @@ class Export final : public Command {
     if (!quantises) options_.dtype = if_chosen<ExportDtype>("--dtype", dtype_);
     if (format_.empty()) format_ = lower(folder_).ends_with(".gguf") ? "gguf" : "safetensors";
     if (format_ == "gguf") {
-      if (options_.is_adapter)
+      if (options_.is_adapter) {
         throw usage_error(*this, "--adapter and GGUF conflict, since GGUF has the adapters merged in");
+      }
       export_gguf(expand_home(checkpoint), expand_home(folder_), options_, quantises);
     } else {
       if (format_ != "safetensors") throw usage_error(*this, "--format is safetensors or gguf");

@@ -45,8 +45,9 @@ std::string chat_training_yaml(std::int64_t samples, std::int64_t usual_tokens, 
   std::string yaml = cat("optimizer:\n  adamw: {lr: ", has_preferences ? "0.00005" : rate, ", weight_decay: 0}\n",
                          "schedulers:\n  - cosine_decay_with_warmup: {t_warmup: 0.05dur}\n",
                          "train_batch_size: ", batch, "\nmax_duration: ", epochs, "ep\n");
-  if (microbatches > 1)
+  if (microbatches > 1) {
     yaml += cat("grad_accum: ", microbatches, "  # More takes less memory, with the same result.\n");
+  }
   if (epochs == 1) yaml += cat("validate_every_n_batches: ", steps_an_epoch / 4, '\n');
   return cat(yaml, "save_interval: 10m\n", transformer_closing_yaml);
 }
@@ -58,8 +59,9 @@ bool holds_chats(const fs::path& file) {
   const ChatFields preferred = usual_chat_fields(columns, Answers::preferred);
   const ChatFields fields = usual_chat_fields(columns, Answers::one);
   if (preferred.chosen && preferred.rejected) return true;
-  if (lower(preferred.prompt.value_or("")) == "prompt" && std::ranges::count(columns, "completion", lower) > 0)
+  if (lower(preferred.prompt.value_or("")) == "prompt" && std::ranges::count(columns, "completion", lower) > 0) {
     return true;
+  }
   if (!fields.has_answer()) return false;
   if (fields.messages && content_extension(file).find("json") != std::string::npos) return true;
 

@@ -25,8 +25,9 @@ json json_asset(const Assets& assets, const std::string& name) {
 std::map<std::string, std::string> named_chat_templates(const Assets& files) {
   std::map<std::string, std::string> templates;
   for (const auto& [name, text] : files) {
-    if (name.ends_with(".jinja"))
+    if (name.ends_with(".jinja")) {
       templates[name == "chat_template.jinja" ? "default" : fs::path(name).stem().native()] = text;
+    }
   }
   if (!templates.empty()) return templates;
   const json written = member(json_asset(files, "tokenizer_config.json"), "chat_template");
@@ -57,6 +58,7 @@ class GgufVocabulary {
     writer_.add_string("tokenizer.ggml.pre", kind_.pre);
     writer_.add_array("tokenizer.ggml.tokens", tokens_);
     std::vector<std::int32_t> types;
+    types.reserve(types_.size());
     for (const GgufTokenType type : types_) types.push_back(static_cast<std::int32_t>(type));
     writer_.add_array("tokenizer.ggml.token_type", types);
     if (kind_.is_sentencepiece) {
@@ -64,6 +66,7 @@ class GgufVocabulary {
       add_scores();
     } else {
       std::vector<std::string> merges;
+      merges.reserve(merges_.size());
       for (const auto& [left, right] : merges_) merges.push_back(cat(left, ' ', right));
       writer_.add_array("tokenizer.ggml.merges", merges);
     }
@@ -111,8 +114,9 @@ class GgufVocabulary {
   void require_sentencepiece_vocabulary() const {
     for (int value = 0; value < 256; ++value) {
       const auto byte = static_cast<char>(value);
-      if (!ids_.contains(token_of_byte(byte)) && !ids_.contains(cat(byte)))
+      if (!ids_.contains(token_of_byte(byte)) && !ids_.contains(cat(byte))) {
         throw BadValue("no token ", token_of_byte(byte));
+      }
     }
     const std::set<std::pair<std::string_view, std::string_view>> merges(merges_.begin(), merges_.end());
     for (const std::string_view token : tokens_) {

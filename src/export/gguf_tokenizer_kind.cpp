@@ -75,8 +75,9 @@ GgufTokenizerKind::Prefix sentencepiece_prefix(const json& normalizers, const js
   }
   for (const json& stage : pre_tokenizers) {
     // Gemma splits at spaces when none is left.
-    if (marks_spaces && has_type(stage, "Split") && stage.at("pattern") == space && member(stage, "invert") != true)
+    if (marks_spaces && has_type(stage, "Split") && stage.at("pattern") == space && member(stage, "invert") != true) {
       continue;
+    }
     if (marks_spaces || !has_type(stage, "Metaspace")) refuse_stage("pre-tokenizer", stage);
     const MetaspaceSettings settings(stage);
     if (settings.splits) throw BadValue("Metaspace with split");

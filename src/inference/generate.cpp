@@ -114,8 +114,9 @@ class Generator {
     Conversation conversation = prompt.conversation;
     OrderedJson& messages = conversation.messages;
     if (chat_ == nullptr) {
-      if (prompt.is_bare_text)
+      if (prompt.is_bare_text) {
         return prompt_tokens(tokenizer_, messages[0]["content"].get<std::string>(), prompt.place);
+      }
       throw Error(ExitCode::bad_data, prompt.place, ": has messages, but no template is applied; add --chat");
     }
     if (options_.system && !has_role(messages[0], "system")) {
@@ -152,8 +153,9 @@ std::optional<ChatTemplate> template_for(const StoredRun& run, const GenerateOpt
   const TextInfo& text = run.checkpoint.data.text;
   const bool is_chat = options.is_chat.value_or(text.is_chat == true || options.system);
   if (!is_chat) return std::nullopt;
-  if (ChatTemplate::exists_in(run.tokenizer()))
+  if (ChatTemplate::exists_in(run.tokenizer())) {
     return std::optional<ChatTemplate>(std::in_place, text.tokenizer, run.name);
+  }
   throw Error(ExitCode::bad_recipe, options.system ? "--system: " : "--chat: ", run.name,
               " has no chat template; remove it");
 }

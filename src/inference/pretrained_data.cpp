@@ -28,7 +28,7 @@ void fit_length(DataInfo& data, TextData& settings, Opening opening) {
   if (length < data.input_shape[0]) settings.seq_len = length;
 }
 
-void fit_columns(DataInfo& data, TableData settings, Opening opening) {
+void fit_columns(DataInfo& data, const TableData& settings, Opening opening) {
   // Only the tokenizer and the length are taken from a description that has tokens for targets.
   DataInfo unfitted = data;
   unfitted.target = {.kind = TargetKind::next_tokens};

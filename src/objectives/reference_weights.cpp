@@ -12,8 +12,9 @@ class ReferenceWeights::Keeper final : public Algorithm {
 
   void begin(State& state) override {
     for (const StoreEntry& entry : state.tensors) {
-      if (entry.tensor.requires_grad())
+      if (entry.tensor.requires_grad()) {
         pairs_.push_back({entry.name, entry.tensor, entry.tensor.tensor_data().clone()});
+      }
     }
   }
 

@@ -59,8 +59,9 @@ bool has_pretrained_weights(Repository& repository) {
   const auto is_there = [&](const std::string& file) { return repository.find(file).has_value(); };
   for (const std::string name : weight_file_names) {
     if (is_there(name)) return true;
-    if (const auto index = repository.find(name + ".index.json"))
+    if (const auto index = repository.find(name + ".index.json")) {
       return std::ranges::all_of(shards_in(*index), is_there);
+    }
   }
   return false;
 }

@@ -99,9 +99,10 @@ function hover(chart, event) {
   chart.draw(points);
   tip.replaceChildren(element("table", {}, ...points.map(tipRow)));
   tip.hidden = points.length === 0;
-  const beside = (pointer, size, room) => Math.max(0, pointer + size + 32 < room ? pointer + 16 : pointer - size - 16);
-  tip.style.left = `${to_device_of(event.clientX, tip.offsetWidth, innerWidth)}px`;
-  tip.style.top = `${to_device_of(event.clientY, tip.offsetHeight, innerHeight)}px`;
+  const tipOffset = (pointer, size, room) =>
+    Math.max(0, pointer + size + 32 < room ? pointer + 16 : pointer - size - 16);
+  tip.style.left = `${tipOffset(event.clientX, tip.offsetWidth, innerWidth)}px`;
+  tip.style.top = `${tipOffset(event.clientY, tip.offsetHeight, innerHeight)}px`;
 }
 
 function chartCard(metric) {

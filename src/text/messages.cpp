@@ -55,7 +55,8 @@ OrderedJson standard_call(OrderedJson call) {
     throw BadValue(R"(a tool call has no name; write it like {"function": {"name": ..., "arguments": {...}}})");
   }
   OrderedJson& arguments = call["function"]["arguments"];
-  if (arguments.is_null() || arguments == "") arguments = OrderedJson::object();
+  const bool is_blank = arguments.is_string() && arguments.get_ref<const std::string&>().empty();
+  if (arguments.is_null() || is_blank) arguments = OrderedJson::object();
   if (!arguments.is_string()) return call;
   std::optional<OrderedJson> parsed = parse_literal(arguments.get<std::string>());
   if (!parsed) throw BadValue("the arguments of a tool call are not valid JSON; mend them");

@@ -93,8 +93,9 @@ class BpeModel final : public WordModel {
   std::size_t first_word_end(std::string_view text) const {
     if (ends_word_.none()) return text.size();
     std::size_t at = text.find(space_mark, 1);
-    while (at < text.size() && !ends_word_[static_cast<unsigned char>(text[at - 1])])
+    while (at < text.size() && !ends_word_[static_cast<unsigned char>(text[at - 1])]) {
       at = text.find(space_mark, at + 1);
+    }
     return at;
   }
 

@@ -58,7 +58,7 @@ MISTAKES = [
     ("predict model t.csv --batch_size 0", 2, "--batch_size: 0 is too small"),
     ("predict model t.csv --output=~/t.csv", 2, "-o: ~/t.csv is being read"),
     ("predict model t.csv -o new/", 2, "-o: new/ is not a regular file"),
-    ("generate model hello", 2, "write trainctl generate CHECKPOINT --prompt TEXT"),
+    ("generate model hello", 2, "write trainctl generate CHECKPOINT [--prompt TEXT"),
     ("generate model --promt hello", 2, "did you mean --prompt?"),
     ("generate model --top_p 2", 2, "--top_p: 2 is out of range"),
     ("export model", 2, "export: -o is missing"),

@@ -140,7 +140,7 @@ def test_a_target_of_few_integers_is_taken_for_classes(values, task, classes):
         (table(more="types: {size: float}"), "seed=1", "types.size"),
         (table("id"), "seed=1", "text that hardly ever repeats"),
         (table(), "model={layers: [linear: 8]}", "gives 8 scores, but the data has 3 classes"),
-        (table(), "model.loss=mse", "model.mlp.loss: is for values, but the targets are classes"),
+        (table(), "model.loss=mse", "model.mlp.loss: is for regression, but the targets are classes"),
         (table(), "model.class_weights={dgo: 2}", "there is no class dgo; did you mean dog?"),
     ],
 )

@@ -197,11 +197,13 @@ def test_init_drafts_a_recipe_that_trains_on_text(name):
 def test_init_drafts_fine_tuning_for_pairs_and_for_labelled_sentences():
     write_records("pairs.jsonl", [{"prompt": "a", "completion": line} for line in sentences(20)])
     Path("labelled.tsv").write_text("".join(f"{line}\t{at % 2}\n" for at, line in enumerate(sentences(50, most=20))))
-    for name, key in (("pairs.jsonl", "llama"), ("labelled.tsv", "bert_classification")):
-        trainctl("init", name, "-o", f"{key}.yaml")
-        assert resolved(f"{key}.yaml")["model"][key]["use_pretrained"]
-        tiny(key, max_position_embeddings=128)
-        trainctl("fit", f"{key}.yaml", "pretrained_model_name=base", "max_duration=2ba")
+    trainctl("init", "pairs.jsonl", "-o", "pairs.yaml")
+    tiny("llama", max_position_embeddings=128)
+    trainctl("fit", "pairs.yaml", "model.name=base", "max_duration=2ba")
+    trainctl("init", "labelled.tsv", "-o", "labelled.yaml")
+    assert resolved("labelled.yaml")["model"]["bert_classification"]["use_pretrained"]
+    tiny("bert_classification", max_position_embeddings=128)
+    trainctl("fit", "labelled.yaml", "pretrained_model_name=base", "max_duration=2ba")
 
 
 @needs_shakespeare

@@ -109,11 +109,13 @@ void TextData::refuse_idle_keys(TextFormat known, TargetKind targets) const {
                                       {"skip_false_labels", skip_false_labels && !is_conversation},
                                       {"token_type", token_type && known != TextFormat::tokens},
                                       {"encoding", encoding && known == TextFormat::tokens}}) {
-    if (is_idle)
+    if (is_idle) {
       throw BadKey(name, "means nothing to the format ", Codec<TextFormat>::write(known).text, "; remove it");
+    }
   }
-  if (chat_template && use_chat_template == false)
+  if (chat_template && use_chat_template == false) {
     throw BadKey("chat_template", "use_chat_template is false; remove one");
+  }
   if (mlm_probability && targets != TargetKind::masked_tokens) {
     throw BadKey("mlm_probability", "the model does not predict masked tokens; remove it");
   }

@@ -179,8 +179,9 @@ void keep_tied_copy(Repository& repository, const TiedNames& pair, const std::st
   if (!of_adapter.contains(pair.source) || of_adapter.contains(pair.copy)) return;
   const Weights weights = read_pretrained_weights(repository);
   if (stored_for({.name = pair.copy}, weights, base_prefix) != nullptr) return;
-  if (const NamedView* tied = stored_for({.name = pair.source}, weights, base_prefix))
+  if (const NamedView* tied = stored_for({.name = pair.source}, weights, base_prefix)) {
     of_adapter[pair.copy] = tied->second;
+  }
 }
 
 }  // namespace trainctl

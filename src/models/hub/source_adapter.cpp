@@ -15,8 +15,9 @@ void load_factors(const PeftAdapter& adapter, const Model& model) {
   for (const StoreEntry& entry : gather_tensors(*model.root)) {
     if (!is_adapter_weight(entry.name)) continue;
     const auto found = left.extract(entry.name);
-    if (found.empty())
+    if (found.empty()) {
       throw Error(ExitCode::bad_data, adapter.name(), ": its weights lack ", entry.name, "; save it again");
+    }
     const ArrayView& view = found.mapped();
     if (view.shape != entry.tensor.sizes().vec()) {
       throw Error(ExitCode::bad_data, adapter.name(), ": ", entry.name, " has shape ", shape_text(view.shape), ", but ",

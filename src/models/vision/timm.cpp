@@ -40,18 +40,18 @@ void add_transformers(std::map<std::string, TimmArchitecture>& all) {
 const std::map<std::string, TimmArchitecture>& architectures() {
   static const std::map<std::string, TimmArchitecture> known = [] {
     std::map<std::string, TimmArchitecture> all = {{"resnet18", {"a1_in1k", {{18}}}},
-                                               {"resnet26", {"bt_in1k", {{26}}}},
-                                               {"resnet34", {"a1_in1k", {{34}}}},
-                                               {"resnet50", {"a1_in1k", {{50}}}},
-                                               {"resnet101", {"a1h_in1k", {{101}}}},
-                                               {"resnet152", {"a1h_in1k", {{152}}}},
-                                               {"resnext50_32x4d", {"a1h_in1k", {{50, 32, 4}}}},
-                                               {"resnext50d_32x4d", {"bt_in1k", {{50, 32, 4, true}}}},
-                                               {"resnext101_32x4d", {"fb_ssl_yfcc100m_ft_in1k", {{101, 32, 4}}}},
-                                               {"resnext101_32x8d", {"tv_in1k", {{101, 32, 8}}}},
-                                               {"resnext101_64x4d", {"c1_in1k", {{101, 64, 4}}}},
-                                               {"wide_resnet50_2", {"racm_in1k", {{50, 1, 128}}}},
-                                               {"wide_resnet101_2", {"tv_in1k", {{101, 1, 128}}}}};
+                                                   {"resnet26", {"bt_in1k", {{26}}}},
+                                                   {"resnet34", {"a1_in1k", {{34}}}},
+                                                   {"resnet50", {"a1_in1k", {{50}}}},
+                                                   {"resnet101", {"a1h_in1k", {{101}}}},
+                                                   {"resnet152", {"a1h_in1k", {{152}}}},
+                                                   {"resnext50_32x4d", {"a1h_in1k", {{50, 32, 4}}}},
+                                                   {"resnext50d_32x4d", {"bt_in1k", {{50, 32, 4, true}}}},
+                                                   {"resnext101_32x4d", {"fb_ssl_yfcc100m_ft_in1k", {{101, 32, 4}}}},
+                                                   {"resnext101_32x8d", {"tv_in1k", {{101, 32, 8}}}},
+                                                   {"resnext101_64x4d", {"c1_in1k", {{101, 64, 4}}}},
+                                                   {"wide_resnet50_2", {"racm_in1k", {{50, 1, 128}}}},
+                                                   {"wide_resnet101_2", {"tv_in1k", {{101, 1, 128}}}}};
     for (const std::int64_t depth : {18, 26, 34, 50, 101, 152, 200}) {
       all[cat("resnet", depth, 'd')] = {depth == 26 ? "bt_in1k" : "ra2_in1k", {{depth, 1, 64, true}}};
     }

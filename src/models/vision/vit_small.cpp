@@ -31,13 +31,13 @@ Graph vit_block(double dropout) {
       .then("0.fn.to_out.0", Linear(width, width))
       .then("0.fn.to_out.1", Dropout(dropout))
       .add("add1", Add(), {"0.fn.to_out.1", "input"});
-  Graph MLP;
-  MLP.then(Linear(width, 4 * width))
+  Graph mlp;
+  mlp.then(Linear(width, 4 * width))
       .then(activation_layer(Activation::gelu))
       .then(Dropout(dropout))
       .then(Linear(4 * width, width))
       .then(Dropout(dropout));
-  graph.then("1.norm", LayerNorm(width)).then("1.fn.net", std::move(MLP)).add("add2", Add(), {"1.fn.net", "add1"});
+  graph.then("1.norm", LayerNorm(width)).then("1.fn.net", std::move(mlp)).add("add2", Add(), {"1.fn.net", "add1"});
   return graph;
 }
 

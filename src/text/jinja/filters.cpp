@@ -106,12 +106,12 @@ std::optional<Value> number_in(std::string_view text) {
   Budget::spend_steps(text.size());
   text = stripped(text, Side::both, " \t\n\v\f\r");
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
-  const char* end = text.data() + text.size();
+  const char* end = text.end();
   std::int64_t whole = 0;
-  const std::from_chars_result as_integer = std::from_chars(text.data(), end, whole);
+  const std::from_chars_result as_integer = std::from_chars(text.begin(), end, whole);
   if (as_integer.ptr == end && as_integer.ec == std::errc() && whole != 0) return Value::integer(whole);
   double real = 0;
-  const std::from_chars_result as_real = std::from_chars(text.data(), end, real);
+  const std::from_chars_result as_real = std::from_chars(text.begin(), end, real);
   if (as_real.ptr == end && as_real.ec == std::errc()) return Value::real(real);
 
   bool has_digit = false;

@@ -37,8 +37,9 @@ void fetch_best(Logger& logger, const CheckpointDirectory& directory, const Cloc
 void fetch_if_newer(Logger& logger, const std::string& link, std::optional<CheckpointFile>& local, const Recipe& recipe,
                     const fs::path& folder, const CheckpointDirectory& directory) {
   const auto target = logger.follow(link);
-  if (!target || (local && *target == directory.artifact_for(local->checkpoint.clock).value_or(Artifact{}).name))
+  if (!target || (local && *target == directory.artifact_for(local->checkpoint.clock).value_or(Artifact{}).name)) {
     return;
+  }
   const ScratchFile scratch(directory.download_folder());
   const fs::path copy = scratch.path() / ".first";
   if (!logger.fetch({copy, *target})) {
