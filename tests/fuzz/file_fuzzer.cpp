@@ -71,7 +71,7 @@ void read_arrays(std::string_view bytes) {
 void read_table(std::string_view bytes) {
   TableData table;
   table.path = as_file(bytes);
-  table.target = std::vector<std::string>{"y"};
+  table.target = ColumnNames{{"y"}};
   table.open({})->gather(std::vector<std::int64_t>{0}, std::nullopt);
 }
 
