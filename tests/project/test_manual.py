@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from language import sentences
+from chat import conversations, tiny_chat
+from language import sentences, write_records
 from ranks import free_port
 from support import QUICKSTART, ROOT, TRAINCTL, trainctl
 
@@ -26,6 +27,8 @@ ELSEWHERE = {
     "--master_addr host0": "test_launch.py, in network namespaces",
     "owner/adapter": "test_peft_adapters.py, on a Hub of its own",
     "held_out.txt": "test_pretrained_checkpoints.py, on a Hub of its own",
+    "llama-cli": "test_gguf.py, with llama.cpp's server",
+    "ollama ": "by hand",
 }
 
 
@@ -61,14 +64,28 @@ def readers_folder(monkeypatch):
     monkeypatch.setenv("PET_MASTER_PORT", str(free_port()))
 
 
+def write_chat_files():
+    """A folder with the name of the draft's model stands in for it."""
+    tiny_chat("HuggingFaceTB/SmolLM2-135M-Instruct", max_position_embeddings=512)
+    chats = [{"messages": chat} for chat in conversations(24)]
+    for name, rows in (("chats", chats[:20]), ("questions", chats[20:]), ("test", chats[20:])):
+        write_records(f"{name}.jsonl", rows)
+    Path("letter.txt").write_text("a lazy dog")
+    trainctl("init", "chats.jsonl", "seq_len=128", "-o", "recipe.yaml.chat")
+    Path("recipe.yaml.chat").replace("recipe.yaml")
+
+
 @pytest.mark.parametrize("block", blocks("sh"))
 def test_a_block_of_commands_runs(block, readers_folder):
     lines = [line for line in block.splitlines() if not any(mark in line for mark in ELSEWHERE)]
     if not lines:
         pytest.skip(f"run elsewhere: {next(place for mark, place in ELSEWHERE.items() if mark in block)}")
+    if re.search(r"chats\.jsonl|--system|\.gguf", block):
+        write_chat_files()
     if re.search(r"trainctl \w+ runs", lines[0]):
         trainctl("fit", "recipe.yaml", "run_name=a")
-    done = subprocess.run(["bash", "-exo", "pipefail", "-c", "\n".join(lines)], capture_output=True, text=True)
+    command = ["bash", "-exo", "pipefail", "-c", "\n".join(lines)]
+    done = subprocess.run(command, input="a dog", capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stderr
 
 
