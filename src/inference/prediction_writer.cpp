@@ -70,9 +70,12 @@ void PredictionWriter::write(const std::vector<PredictedColumn>& columns, std::s
       for (const PredictedColumn& column : columns) object.emplace_back(column.name, json_entry(column, sample));
       lines += json_line(std::move(object)) + '\n';
     } else {
-      if (!ids.empty()) lines += csv_field(ids[sample]) + ',';
-      for (const PredictedColumn& column : columns) lines += csv_entry(column, sample) + ',';
-      lines.back() = '\n';
+      std::string line = ids.empty() ? "" : csv_field(ids[sample]) + ',';
+      for (const PredictedColumn& column : columns) line += csv_entry(column, sample) + ',';
+      line.pop_back();
+      // Readers skip a blank line, which would shift all later rows.
+      lines += line.empty() ? "\"\"" : line;
+      lines += '\n';
     }
   }
   sink_.write(lines);

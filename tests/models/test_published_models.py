@@ -51,7 +51,7 @@ def test_a_language_models_logits_match_before_and_after_training(key, on_hub):
         assert ours == tokenizer.decode(ids, skip_special_tokens=True) + "\n"
 
     fit_text(pretrained(key, name), data, "lr=0.001", "save_overwrite=true")
-    assert max(differences(exported(key), transformers.AutoTokenizer.from_pretrained("out"))) < 1e-3
+    assert max(differences(exported(key, "--dtype", "fp32"), transformers.AutoTokenizer.from_pretrained("out"))) < 1e-3
     assert max(differences(*original)) > 1e-2
 
 
