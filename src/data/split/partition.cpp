@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "data/split/key_index.h"
+#include "data/split/union_find.h"
 
 namespace trainctl {
 namespace {
@@ -24,21 +25,14 @@ std::vector<std::size_t> find_clusters(const Population& samples) {
     roots.resize(samples.size);
     std::iota(roots.begin(), roots.end(), 0);
   }
-  const auto root_of = [&](std::size_t sample) {
-    while (roots[sample] != sample) {
-      roots[sample] = roots[roots[sample]];  // Path halving.
-      sample = roots[sample];
-    }
-    return sample;
-  };
   KeyIndex first_of_group(samples.groups.size());
   for (std::size_t i = 0; i < samples.groups.size(); ++i) {
     if (samples.groups[i] == 0) continue;
-    const std::size_t own = root_of(i);
-    const std::size_t other = root_of(first_of_group.find_or_add(samples.groups[i], i));
+    const std::size_t own = find_root(roots, i);
+    const std::size_t other = find_root(roots, first_of_group.find_or_add(samples.groups[i], i));
     roots[std::max(own, other)] = std::min(own, other);
   }
-  for (std::size_t i = 0; i < roots.size(); ++i) roots[i] = root_of(i);
+  for (std::size_t i = 0; i < roots.size(); ++i) roots[i] = find_root(roots, i);
   return roots;
 }
 

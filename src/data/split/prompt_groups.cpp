@@ -6,6 +6,7 @@
 
 #include "core/data_identity.h"
 #include "data/split/key_index.h"
+#include "data/split/union_find.h"
 
 namespace trainctl {
 
@@ -24,13 +25,6 @@ std::vector<std::uint64_t> groups_by_prompt(std::size_t count, const std::functi
   // A union-find. The root has the least hash, so a group keeps its name in any order of the rows.
   std::vector<std::size_t> roots(count);
   std::iota(roots.begin(), roots.end(), 0);
-  const auto root_of = [&](std::size_t row) {
-    while (roots[row] != row) {
-      roots[row] = roots[roots[row]];
-      row = roots[row];
-    }
-    return row;
-  };
   for (std::size_t i = 0; i < count; ++i) {
     const PromptedRow row = row_at(i);
     std::uint64_t start = 0;
@@ -38,18 +32,21 @@ std::vector<std::uint64_t> groups_by_prompt(std::size_t count, const std::functi
       start = extended(start, id);
       const std::optional<std::size_t> other = first_with_prompt.find(start);
       if (!other) continue;
-      std::size_t least = root_of(i);
-      std::size_t joined = root_of(*other);
+      std::size_t least = find_root(roots, i);
+      std::size_t joined = find_root(roots, *other);
       if (prompts[joined] < prompts[least]) std::swap(least, joined);
       roots[joined] = least;
     }
   }
 
   std::vector<std::size_t> sizes(count);
-  for (std::size_t i = 0; i < count; ++i) ++sizes[root_of(i)];
+  for (std::size_t i = 0; i < count; ++i) ++sizes[find_root(roots, i)];
   const std::size_t largest = std::max(count / 20, std::clamp<std::size_t>(count / 4, 1, 32));
   std::vector<std::uint64_t> groups(count);
-  for (std::size_t i = 0; i < count; ++i) groups[i] = sizes[root_of(i)] <= largest ? prompts[root_of(i)] : 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    const std::size_t root = find_root(roots, i);
+    groups[i] = sizes[root] <= largest ? prompts[root] : 0;
+  }
   return groups;
 }
 
