@@ -4,6 +4,8 @@
 
 #include "core/autocast.h"
 #include "kernels/autograd.h"
+#include "kernels/cpu/channel_pass.h"
+#include "kernels/cpu/frozen/frozen_matmul.h"
 
 namespace trainctl::kernels {
 namespace {
@@ -19,6 +21,21 @@ at::ScalarType plain_weight_type(const Tensor& input) {
   if (lower == at::kFloat || input.scalar_type() == at::kDouble) return input.scalar_type();
   return Autocast::has_lists ? at::kFloat : lower;
 }
+
+/// Operands that do not fit each other go to the plain twin too, which says what is wrong.
+bool suits_frozen_matmul(const Tensor& input, const Tensor& weight, const Tensor& bias) {
+  if (!is_tunable(input) || input.numel() == 0 || matmul_type(input) != Autocast::type_on(at::kCPU)) return false;
+  if (!weight.is_cpu() || weight.dim() != 2 || weight.numel() == 0) return false;
+  if (bias.defined() && !(is_tunable_float(bias) && bias.is_contiguous() && bias.numel() == weight.size(0)))
+    return false;
+  const at::ScalarType format = weight.scalar_type();
+  if (is_quantized(format))
+    return weight.stride(1) == 1 && weight.size(1) == quantized_row_bytes(format, input.size(-1));
+  const bool has_dense_lines = weight.stride(0) == 1 || weight.stride(1) == 1;
+  return (format == at::kBFloat16 || format == at::kHalf) && has_dense_lines && weight.size(1) == input.size(-1);
+}
+
+Tensor dense_rows(const Tensor& tensor) { return tensor.tensor_data().contiguous().view({-1, tensor.size(-1)}); }
 
 }  // namespace
 
@@ -42,7 +59,34 @@ Tensor plain_frozen_linear(const Tensor& input, const Tensor& weight, const Tens
 }
 
 Tensor frozen_linear(const Tensor& input, const Tensor& weight, const Tensor& bias, bool relu) {
-  return plain_frozen_linear(input, weight, bias, relu);
+  if (!suits_frozen_matmul(input, weight, bias)) return plain_frozen_linear(input, weight, bias, relu);
+  const Span span(Work::kernel, "trainctl::frozen_linear");
+  const at::ScalarType type = matmul_type(input);
+  const Tensor stored = weight.tensor_data();
+  const Tensor output = frozen::matmul({.left = dense_rows(input),
+                                        .weight = stored,
+                                        .weight_columns = input.size(-1),
+                                        .transposes_weight = true,
+                                        .operand_type = type,
+                                        .result_type = type,
+                                        .bias = bias,
+                                        .relu = relu});
+  const at::DimVector input_shape(input.sizes());
+  at::DimVector output_shape = input_shape;
+  output_shape.back() = output.size(1);
+  return with_gradient(
+      "trainctl::frozen_linear_backward", output.view(output_shape), {input, bias},
+      [stored, type, input_shape, relu_output = relu ? output : Tensor(), input_type = input.scalar_type(),
+       to_input = needs_gradient(input), to_bias = needs_gradient(bias)](const Tensor& incoming) -> Tensors {
+        const auto [grad, bias_grad] = bias_relu_backward(dense_rows(incoming), relu_output, to_bias);
+        if (!to_input) return {Tensor(), bias_grad};
+        const Tensor input_grad = frozen::matmul({.left = grad,
+                                                  .weight = stored,
+                                                  .weight_columns = input_shape.back(),
+                                                  .operand_type = type,
+                                                  .result_type = input_type});
+        return {input_grad.view(input_shape), bias_grad};
+      });
 }
 
 }  // namespace trainctl::kernels

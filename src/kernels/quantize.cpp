@@ -1,19 +1,14 @@
-#include <ATen/ops/bucketize.h>
-#include <ATen/ops/cat.h>
 #include <ATen/ops/constant_pad_nd.h>
 
 #include "core/autocast.h"
 #include "core/device.h"
-#include "kernels/cpu/memory.h"
+#include "kernels/cpu/frozen/quantize_passes.h"
+#include "kernels/cpu/threads.h"
 #include "kernels/frozen_linear.h"
 #include "kernels/quantized_layout.h"
 
 namespace trainctl::kernels {
 namespace {
-
-Tensor padded_to(const Tensor& matrix, std::int64_t columns) {
-  return at::constant_pad_nd(matrix, {0, columns - matrix.size(1)});
-}
 
 /// A copy, because the rows may begin at any byte of their storage.
 Tensor scales_after(const Tensor& rows, std::int64_t code_bytes) {
@@ -41,22 +36,20 @@ std::int64_t quantized_row_bytes(at::ScalarType format, std::int64_t columns) {
 }
 
 Tensor quantize(const Tensor& matrix, at::ScalarType format) {
-  const NoAutocast as_given;
-  const std::int64_t rows = matrix.size(0);
+  TORCH_CHECK(is_quantized(format) && matrix.is_cpu() && matrix.dim() == 2 && matrix.is_contiguous(),
+              "quantize takes a contiguous matrix on the host, and int8 or nf4");
   const std::int64_t columns = matrix.size(1);
-  if (format == int8_rows) {
-    const Tensor scales = matrix.abs().amax(1, true).div(127);
-    const Tensor codes = matrix.div(scales.clamp_min(1e-37)).round().to(at::kChar);
-    return at::cat({padded_to(codes, int8_code_bytes(columns)), scales.view(at::kChar)}, 1);
-  }
-  const Tensor blocks = padded_to(matrix, round_up(columns, nf4_block)).view({rows, -1, nf4_block});
-  const Tensor scales = blocks.abs().amax(2, true);
-  const Tensor levels = copy_of(nf4_levels.data(), {16});
-  const Tensor borders = levels.slice(0, 1).add(levels.slice(0, 0, 15)).div(2);
-  const Tensor codes =
-      at::bucketize(blocks.mul(scales.clamp_min(2e-38).reciprocal()), borders).to(at::kByte).view({rows, -1, 2});
-  const Tensor bytes = codes.select(2, 0).add(codes.select(2, 1), 16);
-  return at::cat({bytes.slice(1, 0, nf4_code_bytes(columns)), scales.view({rows, -1}).view(at::kByte)}, 1);
+  const std::int64_t row_bytes = quantized_row_bytes(format, columns);
+  Tensor rows = empty_of(format, {matrix.size(0), row_bytes});
+  const float* const values = matrix.const_data_ptr<float>();
+  auto* const bytes = static_cast<std::uint8_t*>(rows.data_ptr());
+  const auto quantize_row = format == int8_rows ? frozen::quantize_int8 : frozen::quantize_nf4;
+  run_parts(parts_for(matrix.numel()), matrix.size(0), [&](Part part) {
+    for (std::int64_t row = part.begin; row < part.end; ++row) {
+      quantize_row(values + (row * columns), columns, bytes + (row * row_bytes));
+    }
+  });
+  return rows;
 }
 
 Tensor dequantize(const Tensor& rows, std::int64_t columns) {
@@ -68,9 +61,10 @@ Tensor dequantize(const Tensor& rows, std::int64_t columns) {
     return rows.slice(1, 0, columns).to(at::kFloat).mul_(scales_after(rows, int8_code_bytes(columns)));
   }
   const std::int64_t blocks = ceil_div(columns, nf4_block);
-  const Tensor bytes = padded_to(rows.slice(1, 0, nf4_code_bytes(columns)), blocks * nf4_block / 2);
+  const std::int64_t code_bytes = nf4_code_bytes(columns);
+  const Tensor bytes = at::constant_pad_nd(rows.slice(1, 0, code_bytes), {0, (blocks * nf4_block / 2) - code_bytes});
   const Tensor levels = nf4_pairs(rows.device()).index_select(0, bytes.to(at::kInt).flatten());
-  levels.view({rows.size(0), blocks, nf4_block}).mul_(scales_after(rows, nf4_code_bytes(columns)).unsqueeze(2));
+  levels.view({rows.size(0), blocks, nf4_block}).mul_(scales_after(rows, code_bytes).unsqueeze(2));
   return levels.view({rows.size(0), blocks * nf4_block}).slice(1, 0, columns).contiguous();
 }
 
