@@ -33,9 +33,11 @@ class UnitClipper final : public Algorithm {
   void apply(Event event, State& state) override {
     if (event == Event::batch_start) measure_weights(state);
     if (event != Event::after_train_batch) return;
-    for (const auto& [parameter, unscaled] : limits_) {
+    for (const auto& [parameter, shard, of_units] : limits_) {
       const Tensor& grad = parameter.grad();
       if (!grad.defined()) continue;
+      const bool is_shard = shard.is_part() && grad.size(0) < shard.total_rows;
+      const Tensor unscaled = is_shard ? shard.of(of_units) : of_units;
       const Tensor limit = state.grad_scale.defined() ? unscaled.div(state.grad_scale) : unscaled;
       grad.mul_(limit.div(unit_norms(grad).maximum(limit)));
     }
@@ -48,12 +50,19 @@ class UnitClipper final : public Algorithm {
     limits_.clear();
     for (const StoreEntry& entry : state.tensors) {
       if (!entry.tensor.requires_grad()) continue;
-      limits_.emplace_back(entry.tensor, unit_norms(entry.tensor.tensor_data()).clamp_min(least_norm).mul(threshold_));
+      const Tensor norms = unit_norms(entry.tensor.tensor_data());
+      limits_.push_back({entry.tensor, entry.placement.shard, norms.clamp_min(least_norm).mul(threshold_)});
     }
   }
 
+  struct Limit {
+    Tensor parameter;
+    RowShard shard;
+    Tensor of_units;
+  };
+
   double threshold_;
-  std::vector<std::pair<Tensor, Tensor>> limits_;
+  std::vector<Limit> limits_;
 };
 
 std::unique_ptr<Algorithm> Agc::build(const AlgorithmSite& /*site*/) const {

@@ -80,6 +80,7 @@ void require_other_size(const AlgorithmSite& site, std::int64_t height, std::int
   batch.inputs[0] = batch.inputs[0].slice(2, 0, height).slice(3, 0, width).contiguous();
   try {
     const at::NoGradGuard no_grad;
+    const ZeroWeights zeros(tensors_of(gather_tensors(*site.state.model.root)));
     site.state.model.forward(batch, Mode::eval);
   } catch (const Error&) {
     refuse();

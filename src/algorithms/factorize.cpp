@@ -44,6 +44,7 @@ void start_near(const Graph& pair, const AffineLayer& layer) {
   const auto& first = static_cast<const AffineLayer&>(*pair.steps[0].layer);
   const auto& second = static_cast<const AffineLayer&>(*pair.steps[1].layer);
   const std::int64_t rank = first.weight.size(0);
+  for (const AffineLayer* one : {&first, &second, &layer}) materialized(one->weight);
   const auto [left, values, right] = at::linalg_svd(layer.matrix().tensor_data().flatten(1), false);
   const Tensor roots = values.slice(0, 0, rank).sqrt();
   first.weight.tensor_data().copy_(right.slice(0, 0, rank).mul(roots.unsqueeze(1)).reshape(first.weight.sizes()));

@@ -34,6 +34,7 @@ struct NoOpModel final : AlgorithmHparams {
     auto graph = old != nullptr ? std::make_unique<Graph>(old->inputs) : std::make_unique<Graph>();
     graph->then("weights", std::move(layer));
     model.root = std::move(graph);
+    model.language_head = nullptr;
     model.objective = std::make_unique<Regression>(TargetInfo{.kind = TargetKind::values, .shape = {1}}, Loss::mse);
     note_surgery(model, "no_op_model/num_models", 1);
   }

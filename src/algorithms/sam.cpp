@@ -73,7 +73,7 @@ struct SamWrapper final : Algorithm {
 
 std::unique_ptr<Algorithm> Sam::build(const AlgorithmSite& site) const {
   if (site.shards_gradients) {
-    throw BadKey("", "needs all the gradients on each rank, which ZeRO stage 2 does not keep; use stage 1");
+    throw BadKey("", "needs all the gradients on each rank, which ZeRO stages 2 and 3 do not keep; use stage 1");
   }
   return std::make_unique<SamWrapper>(*this);
 }

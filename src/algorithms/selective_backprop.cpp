@@ -51,6 +51,7 @@ struct SelectiveBackprop final : AlgorithmHparams {
       if (site.data.input_shape.size() != 3) throw BadKey("scale_factor", "only images can be shrunk; write 1");
       require_other_size(site, shrunk(site.least_shape[1]), shrunk(site.least_shape[2]));
       try {
+        const ZeroWeights zeros(tensors_of(gather_tensors(*site.state.model.root)));
         losses(site.state.model, site.sample_batch());
       } catch (const c10::Error&) {
         throw BadKey("scale_factor", "cannot shrink integer inputs, or targets with a value for each pixel; write 1");

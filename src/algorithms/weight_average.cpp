@@ -21,8 +21,8 @@ void replace_non_finite(const std::vector<Tensor>& averages, const std::vector<T
 void WeightAverage::begin(State& state) {
   for (const StoreEntry& entry : state.tensors) {
     const bool is_statistic = !entry.is_parameter && entry.in_state_dict && entry.tensor.is_floating_point();
-    if (entry.tensor.requires_grad() || (averages_buffers_ && is_statistic)) {
-      averages_[entry.name] = entry.tensor.tensor_data().clone();
+    if (entry.placement.is_held && (entry.tensor.requires_grad() || (averages_buffers_ && is_statistic))) {
+      averages_[entry.name] = zeros_for(entry.tensor, entry.held_shape());
     }
   }
 }

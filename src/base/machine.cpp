@@ -41,6 +41,12 @@ double core_quota(const std::filesystem::path& cgroup) {
   return quota > 0 && period > 0 ? quota / period : std::numeric_limits<double>::infinity();
 }
 
+/// Infinite if the file is absent, or says `max`.
+double limit_in(const std::filesystem::path& file) {
+  double bytes = 0;
+  return std::ifstream(file) >> bytes ? bytes : std::numeric_limits<double>::infinity();
+}
+
 }  // namespace
 
 std::vector<int> allowed_processors() {
@@ -64,10 +70,34 @@ int usable_cores(const std::filesystem::path& sys) {
   return std::max(1, static_cast<int>(usable));
 }
 
+double cgroup_memory(const std::filesystem::path& membership, const std::filesystem::path& mount, double swap) {
+  double memory = std::numeric_limits<double>::infinity();
+  double with_swap = memory;
+  std::ifstream lines(membership);
+  for (std::string line; std::getline(lines, line);) {
+    const std::vector<std::string> fields = split(line, ":");
+    if (fields.size() < 3 || !(fields[1].empty() || fields[1] == "memory")) continue;
+    // A parent's limit holds too. In a container, the mount may be the group itself.
+    for (auto group = std::filesystem::path(fields[2]).relative_path();; group = group.parent_path()) {
+      const std::filesystem::path folder = mount / fields[1] / group;
+      memory = std::min({memory, limit_in(folder / "memory.max"), limit_in(folder / "memory.limit_in_bytes")});
+      swap = std::min(swap, limit_in(folder / "memory.swap.max"));
+      with_swap = std::min(with_swap, limit_in(folder / "memory.memsw.limit_in_bytes"));
+      if (group.empty()) break;
+    }
+  }
+  return std::min(memory + swap, with_swap);
+}
+
 std::int64_t memory_size() {
-  struct sysinfo info{};
-  ::sysinfo(&info);
-  return static_cast<std::int64_t>((info.totalram + info.totalswap) * info.mem_unit);
+  static const std::int64_t size = [] {
+    struct sysinfo info{};
+    ::sysinfo(&info);
+    const auto swap = static_cast<double>(info.totalswap * info.mem_unit);
+    const double of_machine = static_cast<double>(info.totalram * info.mem_unit) + swap;
+    return static_cast<std::int64_t>(std::min(of_machine, cgroup_memory("/proc/self/cgroup", "/sys/fs/cgroup", swap)));
+  }();
+  return size;
 }
 
 ProcessMemory process_memory() {

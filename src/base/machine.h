@@ -14,8 +14,10 @@ std::vector<int> allowed_processors();
 /// The physical cores that this process may use, within its affinity mask and its control group's quota.
 int usable_cores(const std::filesystem::path& sys = "/sys");
 
-/// Memory and swap of the machine, in bytes.
+/// Memory and swap of the machine, in bytes, within the limits of this process's control groups.
 std::int64_t memory_size();
+/// What the control groups that `membership` lists allow, with up to `swap` bytes of swap. It may be infinite.
+double cgroup_memory(const std::filesystem::path& membership, const std::filesystem::path& mount, double swap);
 
 /// In bytes.
 struct ProcessMemory {

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <mutex>
@@ -73,6 +74,12 @@ bool has_changed(const Watch& watch) {
          now.st_mtim.tv_nsec != before.st_mtim.tv_nsec;
 }
 
+Error written_to(const Watch& watch) {
+  return Error(ExitCode::bad_data, watch.path,
+               ": was written to while it was being read; put it back and continue with --resume, and write new data "
+               "under another name");
+}
+
 }  // namespace
 
 MappedFile::MappedFile(const fs::path& path) {
@@ -114,10 +121,21 @@ void require_mapped_files_unchanged() {
   for (int seen = 0; next != nullptr && seen < most_at_a_time; next = next->next, ++seen) {
     if (next->start != nullptr && has_changed(*next)) note_change(next);
   }
-  if (const Watch* changed = first_changed) {
-    throw Error(ExitCode::bad_data, changed->path,
-                ": was written to while it was being read; put it back and continue with --resume, and write new data "
-                "under another name");
+  if (const Watch* changed = first_changed) throw written_to(*changed);
+}
+
+void finish_reading(std::string_view bytes) {
+  // A page fault may map its neighbours too, up to a huge page.
+  constexpr std::size_t reach = 2 << 20;
+  const std::scoped_lock lock(watches_mutex);
+  for (Watch* watch = watches; watch != nullptr; watch = watch->next) {
+    char* start = watch->start;
+    if (start == nullptr || bytes.data() < start || bytes.data() >= start + watch->size) continue;
+    if (watch == first_changed || has_changed(*watch)) throw written_to(*watch);
+    const auto offset = static_cast<std::size_t>(bytes.data() - start);
+    const std::size_t begin = (offset - std::min(offset, reach)) / page_size * page_size;
+    const std::size_t end = std::min<std::size_t>(offset + bytes.size() + reach, watch->size);
+    ::madvise(start + begin, end - begin, MADV_DONTNEED);
   }
 }
 

@@ -31,6 +31,10 @@ class MappedFile {
 /// Throws an Error about bad data if a file has been written to while it was mapped. Call it after reading.
 void require_mapped_files_unchanged();
 
+/// Call it after reading `bytes`. If they lie in a mapped file, it takes their pages off the process's account, and
+/// throws an Error about bad data if that file has been written to.
+void finish_reading(std::string_view bytes);
+
 /// Reads bytes that are in memory already.
 class MemorySource final : public ByteSource {
  public:

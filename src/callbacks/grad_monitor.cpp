@@ -28,11 +28,14 @@ class GradientLog final : public Callback {
     // Under ZeRO or a pipeline, no rank has all the gradients.
     std::string own;
     for (std::size_t i = 0; i < names_.size(); ++i) own += cat(clipping * values[i + 1], ' ', names_[i], '\n');
+    std::map<std::string, std::size_t> places;
     for (const std::string& line : split(join(dist::all_gather_bytes(own), ""), "\n")) {
-      if (!line.empty()) {
-        output.record.emplace_back("layer_grad_l2_norm/" + line.substr(line.find(' ') + 1),
-                                   std::strtod(line.c_str(), nullptr));
-      }
+      if (line.empty()) continue;
+      const std::string key = "layer_grad_l2_norm/" + line.substr(line.find(' ') + 1);
+      const auto [place, is_new] = places.try_emplace(key, output.record.size());
+      if (is_new) output.record.emplace_back(key, 0);
+      double& norm = output.record[place->second].second;
+      norm = std::hypot(norm, std::strtod(line.c_str(), nullptr));
     }
   }
 
@@ -44,7 +47,8 @@ class GradientLog final : public Callback {
     for (const StoreEntry& entry : state.tensors) {
       if (!logs_layers_ || !entry.tensor.grad().defined() || !state.strategy->saves_state_of(entry)) continue;
       names_.push_back(entry.name);
-      numbers.push_back(kernels::total_norm({&entry.tensor.grad(), 1}));
+      const Tensor own = entry.placement.shard.of(entry.tensor.grad());
+      numbers.push_back(kernels::total_norm({&own, 1}));
     }
     is_clipped_ = state.grad_scale.defined();
     if (is_clipped_) numbers.push_back(state.grad_scale);

@@ -1,8 +1,6 @@
 #include "checkpoint/base_tensors.h"
 
-#include "base/machine.h"
-#include "checkpoint/tensor_state.h"
-#include "io/files/digest.h"
+#include "distributed/launch/config.h"
 #include "models/hub/pretrained.h"
 
 namespace trainctl {
@@ -26,21 +24,16 @@ void add_base_tensors(Checkpoint& checkpoint, const std::string& name, bool may_
                      : "put the original weights back in that folder");
   };
 
-  double bytes = 0;
   for (const auto& [own, entry] : base->tensors) {
     const auto found = weights.find(entry.name);
     if (found == weights.end() || !is_among(found->second.dtype, {"F16", "BF16", "F32", "F64"})) {
       throw differs(entry.name);
     }
-    const std::size_t values = found->second.bytes.size() / element_size(found->second.dtype);
-    bytes += static_cast<double>(values * sizeof(float));
-  }
-  require_memory(bytes, cat(name, ": reading its base"), "use a larger machine");
-
-  for (const auto& [own, entry] : base->tensors) {
-    StoredTensor& stored = checkpoint.tensors["model." + own];
-    store_tensor(copy_of(weights.at(entry.name)).to(at::kFloat), stored);
-    if (xxh3(stored.bytes) != entry.checksum) throw differs(entry.name);
+    const StoredTensor& stored = checkpoint.tensors["model." + own] = stored_tensor(found->second);
+    // A machine's ranks read the same files.
+    if (dist::is_data_rank0() && base_checksum(source_of(stored), stored.shape) != entry.checksum) {
+      throw differs(entry.name);
+    }
   }
 }
 

@@ -38,7 +38,7 @@ Metadata encode(const Checkpoint& checkpoint) {
   json clock;
   for (const auto& [name, counter] : clock_counters) clock[name] = checkpoint.clock.*counter;
   json checksums = json::object();
-  for (const auto& [name, tensor] : checkpoint.tensors) checksums[name] = xxh3(tensor.bytes);
+  for (const auto& [name, tensor] : checkpoint.tensors) checksums[name] = tensor.bytes.checksum();
   const json run = {
       {"name", checkpoint.run_name}, {"started_at", checkpoint.started_at}, {"weights_only", checkpoint.weights_only}};
   Metadata metadata = {{"format_version", cat(checkpoint.format_version)},
@@ -52,6 +52,11 @@ Metadata encode(const Checkpoint& checkpoint) {
   if (checkpoint.data_record) metadata["data"] = data_record_to_json(*checkpoint.data_record);
   if (!checkpoint.shards.empty()) {
     metadata["shards"] = json{{"rank", checkpoint.shard}, {"files", checkpoint.shards}}.dump();
+  }
+  if (!checkpoint.slices.empty()) {
+    json slices;
+    for (const auto& [name, slice] : checkpoint.slices) slices[name] = {slice.first_row, slice.total_rows};
+    metadata["slices"] = slices.dump();
   }
   metadata["header_checksum"] = header_checksum(metadata, checkpoint.tensors);
   return metadata;
@@ -91,6 +96,8 @@ Checkpoint decode(const Metadata& metadata) {
       throw std::out_of_range("a bad list of shards");
     }
   }
+  const json slices = metadata.contains("slices") ? field("slices") : json::object();
+  for (const auto& [name, slice] : slices.items()) checkpoint.slices[name] = {slice.at(0), slice.at(1)};
   const json clock = field("clock");
   for (const auto& [name, counter] : clock_counters) {
     checkpoint.clock.*counter = clock.at(name);
@@ -115,12 +122,15 @@ Checkpoint from_weights(StoredTensors weights) {
   return checkpoint;
 }
 
-Checkpoint read_from(ByteSource& source, const std::string& name, bool with_tensors) {
+/// Gives the tensors of a file whose header has been read. Null if they are not wanted.
+using TensorsOf = std::function<StoredTensors(SafetensorsReader&)>;
+
+Checkpoint read_from(ByteSource& source, const std::string& name, const TensorsOf& tensors_of, Verify verify) {
   SafetensorsReader reader(source, name);
   const Metadata& metadata = reader.metadata();
   const auto version = metadata.find("format_version");
   if (version == metadata.end() && !metadata.contains("header_checksum")) {
-    return from_weights(with_tensors ? reader.read_tensors() : StoredTensors());
+    return from_weights(tensors_of ? tensors_of(reader) : StoredTensors());
   }
   if (version != metadata.end() && std::strtoll(version->second.c_str(), nullptr, 10) > checkpoint_format_version) {
     throw NewerFormat(ExitCode::bad_data, name, ": has format_version ", version->second,
@@ -131,11 +141,11 @@ Checkpoint read_from(ByteSource& source, const std::string& name, bool with_tens
       throw damaged(name, "its header fails its checksum");
     }
     Checkpoint checkpoint = decode(metadata);
-    if (!with_tensors) return checkpoint;
-    checkpoint.tensors = reader.read_tensors();
+    if (tensors_of) checkpoint.tensors = tensors_of(reader);
+    if (verify == Verify::header) return checkpoint;
     const json checksums = parsed(metadata, "checksums");
     for (const auto& [key, tensor] : checkpoint.tensors) {
-      if (checksums.at(key) != xxh3(tensor.bytes)) throw damaged(name, key, " fails its checksum");
+      if (checksums.at(key) != tensor.bytes.checksum()) throw damaged(name, key, " fails its checksum");
     }
     return checkpoint;
   } catch (const json::exception&) {
@@ -145,34 +155,45 @@ Checkpoint read_from(ByteSource& source, const std::string& name, bool with_tens
   }
 }
 
-Checkpoint read_file(const fs::path& path, const std::string& name, bool with_tensors) {
+Checkpoint read_mapped(const fs::path& path, const std::string& name, Verify verify) {
+  const auto file = std::make_shared<const MappedFile>(path);
+  MemorySource source(file->bytes());
+  const auto in_file = [&](SafetensorsReader& reader) { return reader.tensors_in(source.rest(), file); };
+  Checkpoint checkpoint = read_from(source, name, in_file, verify);
+  checkpoint.file = fs::absolute(path);
+  return checkpoint;
+}
+
+Checkpoint read_file(const fs::path& path, const std::string& name, bool with_tensors, Verify verify) {
   const std::string start = File::to_read(path, ExitCode::bad_data).take(512);
   // A header's length can by chance spell an archive's magic number.
   const bool is_bare = looks_like_safetensors(start);
   if (!is_bare && looks_like_torch_file(start)) {
-    return from_weights(with_tensors ? read_torch_weights(MappedFile(path).bytes(), name) : StoredTensors());
+    if (!with_tensors) return from_weights({});
+    Checkpoint checkpoint = from_weights(read_torch_weights(std::make_shared<const MappedFile>(path), name));
+    checkpoint.file = fs::absolute(path);
+    return checkpoint;
   }
   if (start.empty()) throw damaged(name, "the file is empty");
   if (start.size() > 8 && start[8] != '{' && start.find('\0') == std::string::npos && !looks_like_archive(start)) {
     throw Error(ExitCode::bad_data, name, ": is text or data, not a checkpoint; name one, or the folder of a run");
   }
-  const auto require_room = [&](std::int64_t bytes) {
-    if (with_tensors) require_memory(static_cast<double>(bytes), cat(name, ": reading it"), "use a larger machine");
-  };
   if (is_bare || !looks_like_archive(start)) {
+    if (with_tensors) return read_mapped(path, name, verify);
     File file = File::to_read(path, ExitCode::bad_data);
-    require_room(file.size());
-    return read_from(file, name, with_tensors);
+    return read_from(file, name, nullptr, Verify::header);
   }
   ArchiveReader archive(path);
   std::optional<std::string> member = archive.next();
   while (member && member != archive_member && fs::path(*member).filename() != composer_member) member = archive.next();
   if (!member) throw damaged(name, "the archive holds neither ", archive_member, " nor ", composer_member);
-  require_room(archive.member_size());
+  if (with_tensors) {
+    require_memory(static_cast<double>(archive.member_size()), cat(name, ": reading it"), "unpack it first");
+  }
   if (member != archive_member) {
     return from_weights(with_tensors ? read_torch_weights(archive.take(std::string::npos), name) : StoredTensors());
   }
-  return read_from(archive, name, with_tensors);
+  return read_from(archive, name, with_tensors ? &SafetensorsReader::read_tensors : TensorsOf(), verify);
 }
 
 }  // namespace
@@ -186,7 +207,7 @@ DataInfo Checkpoint::trained_on() const {
 Assets Checkpoint::assets() const {
   Assets files;
   for (const auto& [name, tensor] : tensors) {
-    if (name.starts_with(asset_prefix)) files[name.substr(asset_prefix.size())] = tensor.bytes;
+    if (name.starts_with(asset_prefix)) files[name.substr(asset_prefix.size())] = tensor.bytes.str();
   }
   return files;
 }
@@ -219,13 +240,13 @@ void write_checkpoint(const Checkpoint& checkpoint, const fs::path& path, const 
   file.commit();
 }
 
-Checkpoint read_checkpoint(const fs::path& path, const std::string& shown_as) {
+Checkpoint read_checkpoint(const fs::path& path, const std::string& shown_as, Verify verify) {
   const std::string name = shown_as.empty() ? path.native() : shown_as;
-  return with_all_shards(read_checkpoint_file(path, name), path, name);
+  return with_all_shards(read_checkpoint_file(path, name, verify), path, name, verify);
 }
 
-Checkpoint read_checkpoint_file(const fs::path& path, const std::string& shown_as) {
-  return read_file(path, shown_as, true);
+Checkpoint read_checkpoint_file(const fs::path& path, const std::string& shown_as, Verify verify) {
+  return read_file(path, shown_as, true, verify);
 }
 
 std::string header_bytes(const Checkpoint& checkpoint) {
@@ -236,6 +257,6 @@ Checkpoint from_header_bytes(std::string_view bytes) {
   return bytes.empty() ? from_weights({}) : decode(json::parse(bytes).get<Metadata>());
 }
 
-Checkpoint read_checkpoint_header(const fs::path& path) { return read_file(path, path, false); }
+Checkpoint read_checkpoint_header(const fs::path& path) { return read_file(path, path, false, Verify::header); }
 
 }  // namespace trainctl

@@ -17,7 +17,7 @@ namespace trainctl {
 
 inline constexpr std::int64_t checkpoint_format_version = 2;
 
-/// A checkpoint in memory. docs/checkpoint-format.md describes the file.
+/// A checkpoint, whose tensors stay in its mapped files where they can. docs/checkpoint-format.md describes the file.
 struct Checkpoint {
   /// 0 for a file from elsewhere, whose tensors are all taken for weights.
   std::int64_t format_version = checkpoint_format_version;
@@ -35,6 +35,14 @@ struct Checkpoint {
   /// For a rank's part of a sharded checkpoint: the names of all ranks' files, and which of them this is.
   std::vector<std::string> shards;
   std::int64_t shard = 0;
+  /// Those of a shard's tensors that are a range of rows of a larger one.
+  struct Slice {
+    std::int64_t first_row = 0;
+    std::int64_t total_rows = 0;
+  };
+  std::map<std::string, Slice> slices;
+  /// Where it was read from, if its tensors stay there. No file holds this.
+  fs::path file;
 
   /// Orders checkpoints from the oldest to the newest. Batches may be counted anew when the data changes.
   auto recency() const { return std::tuple(started_at, clock.sample, clock.batch, clock.epoch); }
@@ -54,13 +62,15 @@ struct Checkpoint {
 void write_checkpoint(
     const Checkpoint& checkpoint, const fs::path& path, const std::function<void()>& before_naming = [] {});
 
+enum class Verify : std::uint8_t { all, header };
+
 /// Reads and verifies it, with all its shards. Errors name `shown_as`, if that is given.
-Checkpoint read_checkpoint(const fs::path& path, const std::string& shown_as = "");
+Checkpoint read_checkpoint(const fs::path& path, const std::string& shown_as = "", Verify verify = Verify::all);
 /// The same without the tensors, at a cost that does not depend on their size.
 Checkpoint read_checkpoint_header(const fs::path& path);
 
 /// Only the one file of a sharded checkpoint.
-Checkpoint read_checkpoint_file(const fs::path& path, const std::string& shown_as);
+Checkpoint read_checkpoint_file(const fs::path& path, const std::string& shown_as, Verify verify);
 
 /// A checkpoint without tensors, to send to another process.
 std::string header_bytes(const Checkpoint& checkpoint);

@@ -26,7 +26,7 @@ std::vector<T> values_of(const Checkpoint& checkpoint, const std::string& name) 
   const auto tensor = checkpoint.tensors.find(name);
   if (tensor == checkpoint.tensors.end()) return {};
   std::vector<T> values(tensor->second.bytes.size() / sizeof(T));
-  if (!values.empty()) std::memcpy(values.data(), tensor->second.bytes.data(), values.size() * sizeof(T));
+  tensor->second.bytes.read(0, {reinterpret_cast<char*>(values.data()), values.size() * sizeof(T)});
   return values;
 }
 

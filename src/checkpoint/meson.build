@@ -8,6 +8,7 @@ sources += files(
   'save_settings.cpp',
   'saver.cpp',
   'shards.cpp',
+  'state_capture.cpp',
   'table_preprocessing.cpp',
   'tensor_state.cpp',
 )

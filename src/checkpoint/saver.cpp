@@ -26,7 +26,10 @@ bool is_finite(std::string_view floats) {
 }
 
 bool is_non_finite_weight(const std::string& name, const StoredTensor& tensor) {
-  return name.starts_with("model.") && tensor.dtype == "F32" && !is_finite(tensor.bytes);
+  if (!name.starts_with("model.") || tensor.dtype != "F32") return false;
+  bool is_all_finite = true;
+  tensor.bytes.for_each_piece([&](std::string_view piece) { is_all_finite = is_all_finite && is_finite(piece); });
+  return !is_all_finite;
 }
 
 void require_finite_weights(const Checkpoint& checkpoint, const std::set<std::string>& exempt) {
@@ -51,9 +54,10 @@ bool link_as(const fs::path& file, const fs::path& original) {
 
 }  // namespace
 
-void Saver::accept_present_infinities() {
+void Saver::accept_present_infinities(std::set<std::string> unchanging) {
+  masks_ = std::move(unchanging);
   for (const auto& [name, tensor] : snapshot().tensors) {
-    if (is_non_finite_weight(name, tensor)) masks_.insert(name);
+    if (!masks_.contains(name) && is_non_finite_weight(name, tensor)) masks_.insert(name);
   }
 }
 

@@ -48,7 +48,8 @@ class Saver {
   /// The snapshot, to be filled. It waits for the last write.
   Checkpoint& snapshot();
   /// Weights that are not finite are never saved, except those that the snapshot has so now, such as attention masks.
-  void accept_present_infinities();
+  /// The `unchanging` tensors are not looked at.
+  void accept_present_infinities(std::set<std::string> unchanging);
   void start_writing(Job job);
   /// Throws if the last write has failed. It does not wait.
   void check();

@@ -14,7 +14,7 @@ namespace trainctl {
 std::vector<std::string> other_shards(const fs::path& first);
 
 /// Adds the other files' tensors to `checkpoint`, which was read from `path`. Any rank's file will do.
-Checkpoint with_all_shards(Checkpoint checkpoint, const fs::path& path, const std::string& shown_as);
+Checkpoint with_all_shards(Checkpoint checkpoint, const fs::path& path, const std::string& shown_as, Verify verify);
 
 /// Calls `fetch` with the name of each other shard of a downloaded file, and the place beside it where that belongs.
 void fetch_shards(const fs::path& file, const std::function<void(const std::string& name, const fs::path& to)>& fetch);

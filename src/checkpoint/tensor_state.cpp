@@ -1,7 +1,5 @@
 #include "checkpoint/tensor_state.h"
 
-#include <ATen/ops/from_blob.h>
-
 #include <set>
 
 #include "base/log.h"
@@ -13,19 +11,21 @@ namespace {
 
 using StoredByName = std::map<std::string, const StoredTensor*>;
 
-void restore(const StoredTensor& stored, const std::string& place, const Tensor& tensor,
+/// `tensor` takes the `rows` of what is stored.
+void restore(const StoredTensor& stored, const std::string& place, const Tensor& tensor, const RowShard& rows = {},
              std::string_view other_remedy = "") {
-  const auto type = scalar_type_named(stored.dtype);
-  if (!type) throw Error(ExitCode::bad_data, place, " has the type ", stored.dtype, "; convert it to F32");
-  if (stored.shape != tensor.sizes().vec()) {
-    throw Error(ExitCode::bad_data, place, " has shape ", shape_text(stored.shape), ", but this model needs ",
-                shape_text(tensor.sizes()), "; use the model that it was saved from", other_remedy);
+  if (!scalar_type_named(stored.dtype)) {
+    throw Error(ExitCode::bad_data, place, " has the type ", stored.dtype, "; convert it to F32");
   }
-  tensor.tensor_data().copy_(at::from_blob(const_cast<char*>(stored.bytes.data()), stored.shape, *type));
+  std::vector<std::int64_t> shape = tensor.sizes().vec();
+  const bool is_part = rows.is_part() && !shape.empty();
+  if (is_part) shape[0] = rows.total_rows;
+  if (stored.shape != shape) {
+    throw Error(ExitCode::bad_data, place, " has shape ", shape_text(stored.shape), ", but this model needs ",
+                shape_text(shape), "; use the model that it was saved from", other_remedy);
+  }
+  assign(tensor, source_of(stored).from(is_part ? rows.begin() * (stored.numel() / shape[0]) : 0));
 }
-
-/// Of a key of the optimizer's state, which is `<parameter>.<slot>`.
-std::string parameter_of(const std::string& key) { return key.substr(0, key.rfind('.')); }
 
 std::string few_names(const std::set<std::string>& names) { return few_of(std::vector(names.begin(), names.end())); }
 
@@ -121,44 +121,10 @@ void require_equal_copies(const std::vector<std::string>& names, const StoredByN
 
 }  // namespace
 
-void store_tensor(const Tensor& tensor, StoredTensor& stored) {
-  const Tensor dense = tensor.tensor_data().cpu().contiguous();
-  stored.dtype = dtype_name(dense.scalar_type());
-  stored.shape = dense.sizes().vec();
-  stored.bytes.assign(static_cast<const char*>(dense.const_data_ptr()), dense.nbytes());
-}
-
-void store_tensors(const TensorStore& model, const Optimizer* optimizer, Checkpoint& checkpoint) {
-  for (const StoreEntry& entry : model) {
-    const std::string prefix = entry.in_state_dict ? "model." : "state.model.";
-    store_tensor(entry.tensor, checkpoint.tensors[prefix + entry.name]);
-    for (const std::string& alias : entry.aliases) checkpoint.aliases[prefix + alias] = prefix + entry.name;
-  }
-  if (optimizer == nullptr) return;
-  for (const auto& [name, tensor] : optimizer->state()) store_tensor(tensor, checkpoint.tensors["optimizer." + name]);
-}
-
-void store_share(const TensorStore& model, const Optimizer* optimizer, const Strategy& strategy,
-                 const std::function<bool(const StoreEntry&)>& is_in_base, Checkpoint& checkpoint) {
-  TensorStore own;
-  std::set<std::string> with_state;
-  for (const StoreEntry& entry : model) {
-    if (strategy.saves_state_of(entry)) with_state.insert(entry.name);
-    if (!strategy.saves(entry)) continue;
-    if (is_in_base(entry)) {
-      checkpoint.tensors.erase("model." + entry.name);
-      for (const std::string& alias : entry.aliases) checkpoint.aliases["model." + alias] = "model." + entry.name;
-    } else {
-      own.push_back(entry);
-    }
-  }
-  store_tensors(own, nullptr, checkpoint);
-  if (optimizer == nullptr) return;
-  for (const auto& [name, tensor] : optimizer->state()) {
-    if (with_state.contains(parameter_of(name))) {
-      store_tensor(tensor, checkpoint.tensors["optimizer." + name]);
-    }
-  }
+std::map<std::string, TensorPlacement> placements_of(const TensorStore& model) {
+  std::map<std::string, TensorPlacement> placements;
+  for (const StoreEntry& entry : model) placements[entry.name] = entry.placement;
+  return placements;
 }
 
 void restore_model(const Checkpoint& checkpoint, const std::string& name, const TensorStore& model,
@@ -179,7 +145,7 @@ void restore_model(const Checkpoint& checkpoint, const std::string& name, const 
     if (entry.aliases.empty()) missing.insert(entry.name);
     require_equal_copies(entry.aliases, stored, name);
     for (const std::string& own : entry.aliases) {
-      restore(*stored.at(own), cat(name, ": ", own), entry.tensor,
+      restore(*stored.at(own), cat(name, ": ", own), entry.tensor, {},
               options.state_dict_only ? ", or leave it out with load_ignore_keys" : "");
       used.insert(stored.at(own));
     }
@@ -199,7 +165,7 @@ void restore_model(const Checkpoint& checkpoint, const std::string& name, const 
 }
 
 void restore_optimizer(const Checkpoint& checkpoint, const std::string& name, const Optimizer& optimizer,
-                       bool is_shard) {
+                       const TensorStore& model, bool is_shard) {
   const NamedTensors state = optimizer.state();
   std::set<std::string> own_parameters;
   for (const auto& [key, tensor] : state) own_parameters.insert(parameter_of(key));
@@ -216,21 +182,15 @@ void restore_optimizer(const Checkpoint& checkpoint, const std::string& name, co
                 "); keep the model, freeze and the optimizers as they were, or start a new run with load_path and "
                 "load_weights_only=true");
   }
-  for (const auto& [key, tensor] : state) restore(*stored.at(key), cat(name, ": ", key), tensor);
-}
-
-void store_algorithms(const AlgorithmTensors& algorithms, const TensorStore& model, const Strategy& strategy,
-                      Checkpoint& checkpoint) {
-  for (const auto& [algorithm, tensors] : algorithms) {
-    for (const StoreEntry& entry : model) {
-      if (tensors.contains(entry.name) && strategy.saves(entry)) {
-        store_tensor(tensors.at(entry.name), checkpoint.tensors[cat("state.", algorithm, '.', entry.name)]);
-      }
-    }
+  const std::map<std::string, TensorPlacement> placements = placements_of(model);
+  for (const auto& [key, tensor] : state) {
+    restore(*stored.at(key), cat(name, ": ", key), tensor, placements.at(parameter_of(key)).shard);
   }
 }
 
-void restore_algorithms(const Checkpoint& checkpoint, const std::string& name, const AlgorithmTensors& algorithms) {
+void restore_algorithms(const Checkpoint& checkpoint, const std::string& name, const AlgorithmTensors& algorithms,
+                        const TensorStore& model) {
+  const std::map<std::string, TensorPlacement> placements = placements_of(model);
   for (const auto& [algorithm, tensors] : algorithms) {
     if (!checkpoint.state.contains(algorithm)) continue;
     for (const auto& [own, tensor] : tensors) {
@@ -238,7 +198,7 @@ void restore_algorithms(const Checkpoint& checkpoint, const std::string& name, c
       if (!checkpoint.tensors.contains(key)) {
         throw Error(ExitCode::bad_data, name, ": it lacks ", key, "; keep the model and freeze as they were");
       }
-      restore(checkpoint.tensors.at(key), cat(name, ": ", key), tensor);
+      restore(checkpoint.tensors.at(key), cat(name, ": ", key), tensor, placements.at(own).held_rows());
     }
   }
 }

@@ -3,18 +3,17 @@
 #include "checkpoint/checkpoint.h"
 #include "core/model.h"
 #include "core/optimizer.h"
-#include "core/strategy.h"
 
 namespace trainctl {
 
-void store_tensor(const Tensor& tensor, StoredTensor& stored);
+/// What algorithms keep for the model's tensors, by the algorithms' names.
+using AlgorithmTensors = std::map<std::string, NamedTensors>;
 
-/// Copies the model's tensors, and the optimizer's if there is one, into `checkpoint`, reusing the memory that it has.
-void store_tensors(const TensorStore& model, const Optimizer* optimizer, Checkpoint& checkpoint);
+/// Of a key of the optimizer's state, which is `<parameter>.<slot>`.
+inline std::string parameter_of(const std::string& key) { return key.substr(0, key.rfind('.')); }
 
-/// The same for the part of them that `strategy` has this rank save. Of those in the base, it stores only other names.
-void store_share(const TensorStore& model, const Optimizer* optimizer, const Strategy& strategy,
-                 const std::function<bool(const StoreEntry&)>& is_in_base, Checkpoint& checkpoint);
+/// Each entry's placement, by its name.
+std::map<std::string, TensorPlacement> placements_of(const TensorStore& model);
 
 struct RestoreOptions {
   /// Whether stored tensors that the model lacks are an error. Missing ones always are.
@@ -27,23 +26,19 @@ struct RestoreOptions {
   bool (*is_optional)(const std::string& name) = nullptr;
 };
 
-/// Copies the stored weights into the model.
+// A tensor that is only declared takes the checkpoint as its source, and reads nothing yet.
+
+/// Gives the model the stored weights.
 void restore_model(const Checkpoint& checkpoint, const std::string& name, const TensorStore& model,
                    const RestoreOptions& options = {});
 
 /// An optimizer that `is_shard` has only some of the stored state.
 void restore_optimizer(const Checkpoint& checkpoint, const std::string& name, const Optimizer& optimizer,
-                       bool is_shard = false);
-
-/// What algorithms keep for the model's tensors, by the algorithms' names.
-using AlgorithmTensors = std::map<std::string, NamedTensors>;
-
-/// Copies those that belong to the tensors that `strategy` has this rank save.
-void store_algorithms(const AlgorithmTensors& algorithms, const TensorStore& model, const Strategy& strategy,
-                      Checkpoint& checkpoint);
+                       const TensorStore& model, bool is_shard);
 
 /// Those of an algorithm that the checkpoint knows nothing of stay as they are.
-void restore_algorithms(const Checkpoint& checkpoint, const std::string& name, const AlgorithmTensors& algorithms);
+void restore_algorithms(const Checkpoint& checkpoint, const std::string& name, const AlgorithmTensors& algorithms,
+                        const TensorStore& model);
 
 /// Puts the values that `algorithm` kept in the place of the stored weights.
 void adopt_average(Checkpoint& checkpoint, const std::string& algorithm);

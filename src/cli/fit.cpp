@@ -43,6 +43,11 @@ ExitCode deliver(const std::string& text, const std::string& destination) {
   return ExitCode::ok;
 }
 
+Ranks ranks_named_by(const dist::LaunchOptions& launch) {
+  const std::int64_t here = launch.flags.nproc.value_or(launch.devices ? std::ssize(split(*launch.devices, ",")) : 1);
+  return {.in_all = std::max<std::int64_t>(launch.flags.world_size.value_or(1), here), .on_this_machine = here};
+}
+
 class Fit final : public Command {
  public:
   About about() const override {
@@ -57,7 +62,7 @@ class Fit final : public Command {
     recipe_.declare(options);
     options.flag("--resume", resume_, "Start the run, continue it, or report that it has finished.");
     options.flag("--dry-run,--dry_run", dry_run_,
-                 "Build everything, run one batch, print the layers, and write nothing.");
+                 "Build everything, run one batch, print the memory and the layers, and write nothing.");
     options.option("--pause-at", pause_at_, "Evaluate, save and exit with 75 at this point of the run: 2ep, 0.25dur.");
     options.flag("--profile", profiles_, "End with a table of where the time went, and trace a few steps.");
     launch_.declare(options);
@@ -79,11 +84,11 @@ class Fit final : public Command {
     if (dump_to) return deliver(recipe.to_yaml(), *dump_to);
     const FitOptions options{.pause_at = pause_time(), .profiles = profiles_, .command = invocation.words};
     log::set_level(recipe->console.message_level);
-    if (dry_run_ && (launch.devices || launch.flags.nproc > 1)) log::info("--dry-run runs in one process");
+    if (dry_run_ && ranks_named_by(launch).in_all > 1) log::info("--dry-run runs in one process");
     if (dry_run_ && profiles_) {
       throw Error(ExitCode::bad_recipe, "--profile: --dry-run takes only one step; use max_duration=20ba in its place");
     }
-    if (dry_run_) return report(dry_run(recipe));
+    if (dry_run_) return report(dry_run(recipe, ranks_named_by(launch)));
     catch_stop_signals();
     launch.accelerator = recipe->device->accelerator();
     launch.takes_all_devices = false;

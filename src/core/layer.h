@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -28,6 +29,13 @@ struct AttentionCache {
   std::map<const Layer*, std::pair<Tensor, Tensor>> keys_and_values;
 };
 
+/// What is wanted of the logits over a large vocabulary, which are made a chunk of rows at a time.
+struct LogitReducer {
+  /// From the logits of the rows from `first_row` on: a number for each row, their sum, or nothing.
+  std::function<Tensor(const Tensor& logits, std::int64_t first_row)> reduce;
+  bool is_sum = false;
+};
+
 /// What a layer may read besides its inputs.
 struct Context {
   Mode mode = Mode::eval;
@@ -38,6 +46,10 @@ struct Context {
   LayerObserver* observer = nullptr;
   bool is_padding = false;
   AttentionCache* cache = nullptr;
+  const Layer* skipped = nullptr;  ///< It passes its input on.
+  const LogitReducer* reducer = nullptr;
+  /// Under ZeRO stage 3, weights are freed between the passes, so a layer must keep no copy of them.
+  bool frees_weights = false;
   using Memo = std::map<std::string, Tensors>;
   std::shared_ptr<Memo> memo = std::make_shared<Memo>();  ///< All copies of a batch's context share it.
 

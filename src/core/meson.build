@@ -10,4 +10,5 @@ sources += files(
   'objective.cpp',
   'run_info.cpp',
   'snapshot.cpp',
+  'tensor_source.cpp',
 )

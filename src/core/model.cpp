@@ -19,6 +19,37 @@ void collect(const Child& parent, std::vector<Child>& layers, bool only_owners) 
   }
 }
 
+Tensor blended_loss(const Model& model, const Tensors& outputs, const Batch& batch) {
+  const Autocast precision(model.device.type(), model.lower_type);
+  if (batch.blend.empty()) return widened(model.objective->summed_loss(outputs, batch));
+  Tensor sum;
+  Batch plain = batch;
+  for (const TargetPart& part : batch.blend) {
+    plain.targets = part.targets;
+    plain.smoothing = part.smoothing;
+    const Tensor loss = widened(model.objective->summed_loss(outputs, plain));
+    const NoAutocast exact;
+    sum = sum.defined() ? sum.add(loss.mul(part.share)) : loss.mul(part.share);
+  }
+  return sum;
+}
+
+Tensors outputs_of(const Model& model, const Batch& batch, const Context& context) {
+  Tensors outputs = model.objective ? model.objective->run_model(model, batch, context)
+                                    : model.run(*model.root, batch.inputs, context);
+  for (Tensor& output : outputs) output = widened(output);
+  return outputs;
+}
+
+/// A sample for each token that has a target, in the order of the logits' rows. There is always at least one.
+Batch token_rows(const Batch& batch) {
+  Tensor places = batch.targets.flatten().ne(ignored_target).nonzero().flatten();
+  if (places.numel() == 0) places = places.new_zeros({1});
+  Batch rows{.inputs = {batch.targets}, .targets = batch.targets, .blend = batch.blend, .smoothing = batch.smoothing};
+  rows.transform([&](const Tensor& targets) { return targets.flatten().index_select(0, places).unsqueeze(1); });
+  return rows;
+}
+
 }  // namespace
 
 std::vector<Child> all_layers(Layer& root) {
@@ -42,7 +73,7 @@ TensorStore gather_tensors(Layer& root) {
       if (!tensor.defined()) continue;
       const auto [known, is_new] = positions.try_emplace(tensor.unsafeGetTensorImpl(), store.size());
       if (is_new) {
-        store.push_back({dotted(path, name), tensor, {}, in_state_dict, tensor.requires_grad()});
+        store.push_back({dotted(path, name), tensor, {}, in_state_dict, tensor.requires_grad(), tensor.sizes().vec()});
       } else {
         store[known->second].aliases.push_back(dotted(path, name));
       }
@@ -51,32 +82,58 @@ TensorStore gather_tensors(Layer& root) {
   return store;
 }
 
+std::vector<Tensor> tensors_of(const TensorStore& store) {
+  std::vector<Tensor> tensors(store.size());
+  std::ranges::transform(store, tensors.begin(), &StoreEntry::tensor);
+  return tensors;
+}
+
 std::int64_t count_parameters(const TensorStore& store) {
   std::int64_t count = 0;
-  for (const StoreEntry& entry : store) count += entry.tensor.requires_grad() ? entry.tensor.numel() : 0;
+  for (const StoreEntry& entry : store) count += entry.tensor.requires_grad() ? entry.numel() : 0;
   return count;
 }
 
-Tensor Model::summed_loss(const Tensors& outputs, const Batch& batch) const {
-  const Autocast precision(device.type(), lower_type);
-  if (batch.blend.empty()) return widened(objective->summed_loss(outputs, batch));
-  Tensor sum;
-  Batch plain = batch;
-  for (const TargetPart& part : batch.blend) {
-    plain.targets = part.targets;
-    plain.smoothing = part.smoothing;
-    const Tensor loss = widened(objective->summed_loss(outputs, plain));
-    const NoAutocast exact;
-    sum = sum.defined() ? sum.add(loss.mul(part.share)) : loss.mul(part.share);
-  }
-  return sum;
+Context Model::context_for_loss(const Batch& batch, Mode mode, RandomKey key) const {
+  Context context = context_for(batch, mode, key);
+  if (defers_logits()) context.skipped = language_head;
+  return context;
+}
+
+Tensors Model::forward_for_loss(const Batch& batch, Mode mode, RandomKey key) const {
+  return outputs_of(*this, batch, context_for_loss(batch, mode, key));
 }
 
 Tensors Model::forward(const Batch& batch, Mode mode, RandomKey key) const {
-  const Context context = context_for(batch, mode, key);
-  Tensors outputs = objective ? objective->run_model(*this, batch, context) : run(*root, batch.inputs, context);
-  for (Tensor& output : outputs) output = widened(output);
-  return outputs;
+  return outputs_of(*this, batch, context_for(batch, mode, key));
+}
+
+Tensor Model::summed_loss(const Tensors& outputs, const Batch& batch, RandomKey key) const {
+  if (!defers_logits()) return blended_loss(*this, outputs, batch);
+  const auto loss = [this, rows = token_rows(batch)](const Tensor& logits, std::int64_t first) {
+    return blended_loss(*this, {logits}, rows.slice(first, first + logits.size(0)));
+  };
+  return reduce_logits(outputs[0], context_for(batch, Mode::train, key), {.reduce = loss, .is_sum = true});
+}
+
+void Model::score(const Tensors& outputs, const Batch& batch, const std::function<void(const Scored&)>& metrics) const {
+  if (!defers_logits()) {
+    metrics(objective->score(outputs, batch));
+    return;
+  }
+  const Batch rows = token_rows(batch);
+  const auto show = [&](const Tensor& logits, std::int64_t first) {
+    const NoAutocast exact;
+    metrics(objective->score({logits}, rows.slice(first, first + logits.size(0))));
+    return Tensor();
+  };
+  reduce_logits(outputs[0], context_for(batch, Mode::eval), {.reduce = show});
+}
+
+Tensor Model::reduce_logits(const Tensor& rows, Context context, const LogitReducer& reducer) const {
+  context.skipped = nullptr;
+  context.reducer = &reducer;
+  return run(*language_head, {rows}, context)[0];
 }
 
 Tensors Model::run(Layer& part, Tensors inputs, const Context& context) const {

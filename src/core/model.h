@@ -1,5 +1,7 @@
 #pragma once
 
+#include <c10/util/accumulate.h>
+
 #include <memory>
 #include <optional>
 #include <string>
@@ -9,8 +11,26 @@
 #include "core/layer.h"
 #include "core/metrics.h"
 #include "core/objective.h"
+#include "core/row_shard.h"
+#include "core/tensor_source.h"
 
 namespace trainctl {
+
+/// What a rank holds of a tensor, and in which type.
+struct TensorPlacement {
+  bool is_held = true;  ///< False on the other stages of a pipeline.
+  /// The rows that the rank updates, and keeps the optimizer's state of.
+  RowShard shard;
+  /// Whether it holds only those, as under ZeRO stage 3.
+  bool is_sliced = false;
+  /// Whether it is frozen for the whole run.
+  bool is_frozen = false;
+  /// For a frozen matrix whose layers take fewer bits: the format that is asked for. Float32 keeps all its bits.
+  std::optional<at::ScalarType> format;
+  bool is_transposed = false;  ///< Stored as [inputs, outputs].
+
+  RowShard held_rows() const { return is_sliced ? shard : RowShard(); }
+};
 
 /// A parameter or buffer under the name that Python's `state_dict` gives it.
 struct StoreEntry {
@@ -18,8 +38,14 @@ struct StoreEntry {
   Tensor tensor;
   std::vector<std::string> aliases;  ///< Its other names, if layers share it.
   bool in_state_dict = true;
-  bool is_parameter = false;  ///< Even once it is frozen.
+  bool is_parameter = false;        ///< Even once it is frozen.
+  std::vector<std::int64_t> shape;  ///< Of the whole tensor, whatever is held of it.
+  TensorPlacement placement;
+  /// Its exact values, if `tensor` has rounded ones and checkpoints need them.
+  TensorSource original;
 
+  std::int64_t numel() const { return c10::multiply_integers(shape); }
+  std::vector<std::int64_t> held_shape() const { return placement.held_rows().shape_of(shape); }
   /// Whether a glob matches one of its names.
   bool is_named_by(const std::string& pattern) const;
 };
@@ -28,6 +54,7 @@ using TensorStore = std::vector<StoreEntry>;
 
 /// Every tensor of the tree, once.
 TensorStore gather_tensors(Layer& root);
+std::vector<Tensor> tensors_of(const TensorStore& store);
 std::int64_t count_parameters(const TensorStore& store);
 
 /// What an export must know of a model that is a class of `transformers`.
@@ -62,8 +89,20 @@ struct Model {
   at::Device device = at::kCPU;
   at::ScalarType lower_type = at::kFloat;  ///< What autocast computes in. float32 is for none.
 
+  /// The last step of the root, if it turns rows into the logits of a large vocabulary.
+  Layer* language_head = nullptr;
+
+  /// Whether `forward_for_loss` stops before the language head, so that the logits never exist all at once.
+  bool defers_logits() const { return language_head != nullptr && objective && objective->scores_each_token(); }
+  /// The outputs as `summed_loss` and `score` take them.
+  Tensors forward_for_loss(const Batch& batch, Mode mode, RandomKey key = {}) const;
+  Context context_for_loss(const Batch& batch, Mode mode, RandomKey key = {}) const;
   /// The objective's, over the batch's blend of targets.
-  Tensor summed_loss(const Tensors& outputs, const Batch& batch) const;
+  Tensor summed_loss(const Tensors& outputs, const Batch& batch, RandomKey key = {}) const;
+  /// Shows `metrics` the outputs, perhaps in several parts.
+  void score(const Tensors& outputs, const Batch& batch, const std::function<void(const Scored&)>& metrics) const;
+  /// Runs the language head on what came before it.
+  Tensor reduce_logits(const Tensor& rows, Context context, const LogitReducer& reducer) const;
 
   /// The outputs are never of a lower type.
   Tensors forward(const Batch& batch, Mode mode, RandomKey key = {}) const;

@@ -65,6 +65,8 @@ class Objective {
   virtual bool runs_model_itself() const { return false; }
   /// The outputs that the loss and the metrics are given.
   virtual Tensors run_model(const Model& model, const Batch& batch, const Context& context) const;
+  /// Whether the loss and the metrics are sums over tokens, so that they can take the logits in chunks.
+  virtual bool scores_each_token() const { return false; }
   virtual bool allows_dropout() const { return true; }
   /// What keeps its state beside the model, for checkpoints to store. Null if it has none.
   virtual std::unique_ptr<Algorithm> state_keeper() const;

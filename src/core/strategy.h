@@ -10,16 +10,11 @@ class Strategy {
  public:
   virtual ~Strategy() = default;
 
-  /// Whether this rank updates the parameter, and keeps its optimizer state.
-  virtual bool updates(const StoreEntry& /*parameter*/) const { return true; }
-  /// Whether this rank's part of a checkpoint has the tensor, or its optimizer state.
+  /// Whether this rank's part of a checkpoint has the tensor, or its optimizer state, as far as the rank holds them.
   virtual bool saves(const StoreEntry& /*entry*/) const { return true; }
   virtual bool saves_state_of(const StoreEntry& /*parameter*/) const { return true; }
   /// Whether each rank writes a part of a checkpoint. Otherwise rank 0 writes it all.
   virtual bool is_sharded() const { return false; }
-
-  /// Called once the weights are in place. It lets go of what other ranks hold.
-  virtual void begin(State& /*state*/) {}
 
   /// Gives the factor for the loss. It is asked as late as can be, before a backward pass.
   using LossScale = std::function<double()>;
@@ -32,8 +27,12 @@ class Strategy {
   /// Called after the optimizer's step, to bring the ranks back in step.
   virtual void finish_step(State& /*state*/) {}
 
-  /// The outputs in evaluation mode. Empty on a rank that does not hold the model's end.
-  virtual Tensors infer(const State& state, const Batch& batch) const { return state.model.forward(batch, Mode::eval); }
+  /// The outputs in evaluation mode, for `Model::score`. Empty on a rank that does not hold the model's end.
+  virtual Tensors infer(const State& state, const Batch& batch) const {
+    return state.model.forward_for_loss(batch, Mode::eval);
+  }
+  /// Whether running the model is a collective, so that a rank without samples must run it too.
+  virtual bool infers_together() const { return false; }
 };
 
 }  // namespace trainctl

@@ -14,6 +14,7 @@
 #include "nn/passes/python_module.h"
 #include "remote/base_weights.h"
 #include "text/tokenizer.h"
+#include "models/hub/pretrained.h"
 
 namespace trainctl {
 namespace {
@@ -126,9 +127,9 @@ ExportDtype default_dtype(const StoredRun& run, const Model& model) {
 }
 
 ExportFiles whole_model_files(const StoredRun& run, const Recipe& recipe, const Model& model, ExportDtype dtype) {
-  WeightRounding rounding(dtype, source_dtype(model));
-  for (const Child& child : all_layers(*model.root)) rounding.fold(child);
-  ExportFiles files{"model.safetensors", {}, companions(run, recipe, model)};
+  const auto rounding = std::make_shared<WeightRounding>(dtype, source_dtype(model));
+  for (const Child& child : all_layers(*model.root)) rounding->fold(child);
+  ExportFiles files{"model.safetensors", {}, companions(run, recipe, model), rounding};
   if (model.assets.contains(config_file)) {
     if (model.has_own_architecture) {
       log::warning(
@@ -141,13 +142,27 @@ ExportFiles whole_model_files(const StoredRun& run, const Recipe& recipe, const 
   if (const std::string source = python_module(*model.root); !source.empty()) files.texts["model.py"] = source;
   for (const StoreEntry& entry : gather_tensors(*model.root)) {
     if (!entry.in_state_dict || is_adapter_weight(entry.name)) continue;
-    store_tensor(rounding.rounded(entry.name, entry.tensor), files.weights[entry.name]);
+    files.weights[entry.name] = rounding->rounded(entry.name, entry.tensor);
     // `load_state_dict` wants a tied tensor under each of its names, and `from_pretrained` under one.
     if (model.transformers) continue;
     for (const std::string& alias : entry.aliases) files.weights[alias] = files.weights[entry.name];
   }
-  rounding.report();
   return files;
+}
+
+void report_frozen_dtype(const StoredRun& run, const std::string& checkpoint) {
+  const FrozenDtype dtype = run.recipe->precision.frozen_dtype.value_or(FrozenDtype::fp32);
+  const bool was_exact = dtype == FrozenDtype::bf16 && run.checkpoint.assets().contains(source_dtype_asset);
+  if (dtype == FrozenDtype::fp32 || was_exact) return;
+  std::string scored;
+  for (const std::string& key : run.recipe->evaluation_keys()) {
+    const Numbers metrics = run.checkpoint.numbers("metrics");
+    if (scored.empty() && metrics.contains(key))
+      scored = cat(", such as ", key, ' ', significant(metrics.at(key), 5), ',');
+  }
+  log::warning("the export goes with the original frozen weights, but the run's scores", scored, " are those of their ",
+               Codec<FrozenDtype>::write(dtype).text, " copies; for the export's score, run trainctl eval ",
+               shell_word(checkpoint), " frozen_dtype=fp32");
 }
 
 ExportFiles adapter_files(const StoredRun& run, const Recipe& recipe, const Model& model, ExportDtype dtype) {
@@ -185,16 +200,15 @@ ExportFiles adapter_files(const StoredRun& run, const Recipe& recipe, const Mode
                   " is adapted, and is a head or is trained too, which PEFT's layout cannot hold; leave --adapter out");
     }
   }
-  WeightRounding rounding(dtype, ExportDtype::fp32);
+  files.rounding = std::make_shared<WeightRounding>(dtype, ExportDtype::fp32);
   for (StoreEntry entry : tensors) {
     entry.aliases.push_back(entry.name);
     for (const std::string& name : entry.aliases) {
       if (is_adapter_weight(name) || (entry.in_state_dict && whole.contains(module_of(name)))) {
-        store_tensor(rounding.rounded(name, entry.tensor), files.weights["base_model.model." + name]);
+        files.weights["base_model.model." + name] = files.rounding->rounded(name, entry.tensor);
       }
     }
   }
-  rounding.report();
   const bool has_own_base = started_from_load_path(run) && !keeps_pretrained_weights(run, tensors, whole);
   if (has_own_base) {
     log::warning(

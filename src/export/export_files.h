@@ -2,6 +2,7 @@
 
 #include "base/assets.h"
 #include "export/export_dtype.h"
+#include "export/weight_rounding.h"
 #include "io/tensors/safetensors.h"
 #include "train/run/stored_run.h"
 
@@ -12,6 +13,8 @@ struct ExportFiles {
   std::string weights_name;
   StoredTensors weights;
   Assets texts;
+  /// The weights are read, merged and rounded only as they are written.
+  std::shared_ptr<WeightRounding> rounding;
 };
 
 /// The type of a whole model's export, if none is asked for.
@@ -19,6 +22,9 @@ ExportDtype default_dtype(const StoredRun& run, const Model& model);
 
 /// The whole model, with its adapters merged in.
 ExportFiles whole_model_files(const StoredRun& run, const Recipe& recipe, const Model& model, ExportDtype dtype);
+
+/// Logs what an export does to the scores of a run whose frozen weights were rounded.
+void report_frozen_dtype(const StoredRun& run, const std::string& checkpoint);
 
 /// The adapters and what else was trained, in PEFT's layout.
 ExportFiles adapter_files(const StoredRun& run, const Recipe& recipe, const Model& model, ExportDtype dtype);

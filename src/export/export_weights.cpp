@@ -68,6 +68,8 @@ void export_weights(const std::string& checkpoint, const fs::path& folder, const
   AtomicFile file(folder / files.weights_name);
   SafetensorsWriter(files.weights, {{"format", "pt"}}).write(file);
   file.commit();
+  files.rounding->report();
+  report_frozen_dtype(run, checkpoint);
   for (const auto& [name, text] : files.texts) write_file(folder / name, text);
   log::info("wrote ", join(names, ", "), " to ", folder, run.name == checkpoint ? "" : ", from " + run.name);
 }

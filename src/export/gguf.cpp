@@ -79,12 +79,14 @@ void export_gguf(const std::string& checkpoint, const fs::path& file, const Expo
   const GgufFileType type = gguf_file_type(dtype, quantises);
   writer.add_count("general.file_type", type.number);
   writer.add_count("general.quantization_version", 2);
-  const StoredTensors weights = whole_model_files(run, run.recipe, model, dtype).weights;
-  add_or_refuse(run, "model", [&] { add_gguf_tensors(writer, *config, weights, type.matrices); });
+  const ExportFiles files = whole_model_files(run, run.recipe, model, dtype);
+  add_or_refuse(run, "model", [&] { add_gguf_tensors(writer, *config, files.weights, type.matrices); });
 
   AtomicFile output(file);
   writer.write(output);
   output.commit();
+  files.rounding->report();
+  report_frozen_dtype(run, checkpoint);
   log::info("wrote ", file, " in ", type.name, run.name == checkpoint ? "" : ", from " + run.name);
 }
 

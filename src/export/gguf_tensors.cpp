@@ -1,13 +1,13 @@
 #include "export/gguf_tensors.h"
 
 #include <ATen/ops/cat.h>
-#include <ATen/ops/from_blob.h>
+#include <ATen/ops/empty.h>
 
 #include <set>
 
 #include "base/log.h"
 #include "base/signals.h"
-#include "checkpoint/tensor_state.h"
+#include "core/tensor_source.h"
 #include "export/gguf_model.h"
 
 namespace trainctl {
@@ -22,10 +22,9 @@ struct GgufLayout {
 };
 
 Tensor float_tensor_of(const StoredTensor& stored) {
-  const at::ScalarType half = stored.dtype == "F16" ? at::kHalf : at::kBFloat16;
-  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): it is only read
-  void* data = const_cast<char*>(stored.bytes.data());
-  return at::from_blob(data, stored.shape, stored.dtype == "F32" ? at::kFloat : half).to(at::kFloat);
+  Tensor tensor = at::empty(stored.shape, at::kFloat);
+  source_of(stored).copy_to(tensor);
+  return tensor;
 }
 
 Tensor in_layout(Tensor tensor, const GgufLayout& layout) {
@@ -51,14 +50,11 @@ Tensor q8_0_blocks(const Tensor& matrix, const std::string& name) {
 }
 
 std::string bytes_in_type(const Tensor& tensor, GgmlType type, const std::string& name) {
-  StoredTensor stored;
-  switch (type) {
-    case GgmlType::f32: store_tensor(tensor, stored); break;
-    case GgmlType::f16: store_tensor(tensor.to(at::kHalf), stored); break;
-    case GgmlType::bf16: store_tensor(tensor.to(at::kBFloat16), stored); break;
-    case GgmlType::q8_0: store_tensor(q8_0_blocks(tensor, name), stored); break;
-  }
-  return std::move(stored.bytes);
+  Tensor converted = tensor;
+  if (type == GgmlType::f16) converted = tensor.to(at::kHalf);
+  if (type == GgmlType::bf16) converted = tensor.to(at::kBFloat16);
+  if (type == GgmlType::q8_0) converted = q8_0_blocks(tensor, name);
+  return stored_tensor(converted).bytes.str();
 }
 
 class GgufTensorList {

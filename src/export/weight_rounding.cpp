@@ -1,8 +1,5 @@
 #include "export/weight_rounding.h"
 
-#include <ATen/core/grad_mode.h>
-#include <ATen/ops/empty.h>
-
 #include <limits>
 
 #include "base/error.h"
@@ -21,14 +18,12 @@ at::ScalarType scalar_type_of(ExportDtype dtype) {
 
 std::string dtype_text(ExportDtype dtype) { return Codec<ExportDtype>::write(dtype).text; }
 
-Tensor rounded_stochastically(const Tensor& exact, const Tensor& nearest, RandomKey key) {
+Tensor rounded_stochastically(const Tensor& exact, const Tensor& nearest, const Tensor& draws) {
   const Tensor near = nearest.to(at::kFloat);
   const Tensor error = exact.sub(near);
   const Tensor outwards = error.sign().mul_(std::numeric_limits<float>::max()).to(nearest.scalar_type());
   const Tensor other = nearest.nextafter(outwards);
   const Tensor odds = error.div(other.to(at::kFloat).sub_(near));
-  const Tensor draws = at::empty(exact.sizes(), at::kFloat);
-  kernels::fill_uniform(draws, key, 0, 1);
   return other.where(draws.lt(odds), nearest);
 }
 
@@ -53,24 +48,33 @@ WeightRounding::WeightRounding(ExportDtype target, ExportDtype source)
 
 void WeightRounding::fold(const Child& child) {
   const auto* adapted = dynamic_cast<const LoraLayer*>(child.layer);
-  if (adapted == nullptr || target_ == ExportDtype::fp32) {
-    child.layer->fold();
-    return;
-  }
-  const at::NoGradGuard no_grad;
-  const Tensor& weight = adapted->base().weight;
-  const Tensor before = weight.clone();
+  if (adapted != nullptr) changes_.try_emplace(adapted->base().weight.unsafeGetTensorImpl(), adapted->change());
   child.layer->fold();
-  const Tensor change = weight.sub(before);
-  change_ += inner_product(change, change);
-  kept_by_nearest_ += inner_product(change, weight.to(scalar_type_of(target_)).sub(before));
-  weight.copy_(rounded(child.name + ".weight", weight));
-  kept_ += inner_product(change, weight.sub(before));
 }
 
-Tensor WeightRounding::rounded(const std::string& name, const Tensor& tensor) {
-  if (target_ == ExportDtype::fp32 || !tensor.is_floating_point()) return tensor;
-  const Tensor exact = tensor.tensor_data().to(at::kFloat).contiguous();
+StoredTensor WeightRounding::rounded(const std::string& name, const Tensor& tensor) {
+  const TensorSource source = source_of(tensor);
+  if (!tensor.is_floating_point()) return stored_tensor(tensor);
+  if (target_ == ExportDtype::fp32) return stored_tensor(source.converted(tensor.scalar_type()), tensor.sizes());
+  const auto found = changes_.find(tensor.unsafeGetTensorImpl());
+  const TensorSource change = found != changes_.end() ? found->second : TensorSource();
+  const auto read = [this, name, source, change](std::int64_t first, std::int64_t count) {
+    const Tensor exact = source.read(first, count).to(at::kFloat);
+    Tensor piece = round_piece(name, exact, first);
+    if (change) measure(change.read(first, count), exact, piece);
+    return piece;
+  };
+  return stored_tensor({scalar_type_of(target_), read}, tensor.sizes());
+}
+
+void WeightRounding::measure(const Tensor& change, const Tensor& exact, const Tensor& rounded) {
+  const Tensor before = exact.sub(change);
+  change_ += inner_product(change, change);
+  kept_by_nearest_ += inner_product(change, exact.to(rounded.scalar_type()).sub(before));
+  kept_ += inner_product(change, rounded.sub(before));
+}
+
+Tensor WeightRounding::round_piece(const std::string& name, const Tensor& exact, std::int64_t first) {
   Tensor nearest = exact.to(scalar_type_of(target_));
   if (nearest.to(at::kFloat).equal(exact)) return nearest;
 
@@ -81,7 +85,9 @@ Tensor WeightRounding::rounded(const std::string& name, const Tensor& tensor) {
                 dtype_text(target_), "; add --dtype ", target_ == ExportDtype::fp16 ? "bf16 or --dtype " : "", "fp32");
   }
   has_rounded_ = true;
-  return is_stochastic_ ? rounded_stochastically(exact, nearest, RandomKey().with(name)) : nearest;
+  if (!is_stochastic_) return nearest;
+  const TensorSource draws = kernels::uniform_source(RandomKey().with(name), 0, 1);
+  return rounded_stochastically(exact, nearest, draws.read(first, exact.numel()));
 }
 
 void WeightRounding::report() const {

@@ -20,16 +20,20 @@ class WeightRounding {
  public:
   WeightRounding(ExportDtype target, ExportDtype source);
 
-  /// Folds a layer in place, and measures how much of an adapter's change outlasts rounding.
+  /// Folds a layer, and notes an adapter's change, to measure how much of it outlasts rounding.
   void fold(const Child& child);
-  /// Throws if a value is too large for the type.
-  Tensor rounded(const std::string& name, const Tensor& tensor);
-  /// Logs what has been done, if any value has changed.
+  /// It is rounded as it is written, and throws then if a value is too large for the type. This must outlive it.
+  StoredTensor rounded(const std::string& name, const Tensor& tensor);
+  /// Once all is written: logs what has been done, if any value has changed.
   void report() const;
 
  private:
+  Tensor round_piece(const std::string& name, const Tensor& exact, std::int64_t first);
+  void measure(const Tensor& change, const Tensor& exact, const Tensor& rounded);
+
   ExportDtype target_;
   bool is_stochastic_;
+  std::map<const void*, TensorSource> changes_;  ///< By the weights that they were added to.
   bool has_rounded_ = false;
   /// Inner products with the adapters' change: of itself, and of what each kind of rounding leaves of it.
   double change_ = 0;

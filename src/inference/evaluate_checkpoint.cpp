@@ -115,7 +115,7 @@ void restore_objective(Assembly& run, const Checkpoint& stored, const std::strin
   }
   keeper->begin(run.state);
   run.hooks.add(objective_state, std::move(keeper));
-  restore_algorithms(stored, name, run.hooks.tensors());
+  restore_algorithms(stored, name, run.hooks.tensors(), run.state.tensors);
 }
 
 }  // namespace

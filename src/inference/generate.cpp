@@ -178,7 +178,7 @@ void generate(const std::string& checkpoint, const GenerateOptions& options, Byt
   kernels::configure_cpu(std::nullopt, false);
   Model model = run.model();
   fuse_layers(*model.root);
-  place_for_inference(model, run.recipe.hparams(), options.device);
+  place_for_inference(model, run.recipe, options.device);
   if (chat) list_end_of_turn(model.assets, data.text.tokenizer);
   const ModelNeeds needs = needs_of_model(run.recipe, &model.assets);
   Decoder decoder(model, tokenizer, generation_settings(options.choices, model.assets, chat.has_value(), run.name),

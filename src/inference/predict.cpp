@@ -29,7 +29,7 @@ void predict(const std::string& checkpoint, const fs::path& input, const Predict
   loading.num_workers = data.kind == DataKind::images ? threads : 0;
   Model model = run.model();
   fuse_layers(*model.root);
-  place_for_inference(model, recipe.hparams(), options.device);
+  place_for_inference(model, recipe, options.device);
 
   if (data.kind == DataKind::text) run.tokenizer();  // It throws if there is none.
   FeedSettings settings = options.input;

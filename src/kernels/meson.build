@@ -7,6 +7,7 @@ sources += files(
   'platform.cpp',
   'quantize.cpp',
   'random_fill.cpp',
+  'recasting_linear.cpp',
   'update_library.cpp',
   'update_plain.cpp',
 )

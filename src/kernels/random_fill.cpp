@@ -17,6 +17,14 @@ Tensor draw(at::IntArrayRef shape, c10::function_ref<void(Part, float*)> fill) {
   return values;
 }
 
+TensorSource draws(auto value_at) {
+  return {at::kFloat, [value_at](std::int64_t first, std::int64_t count) {
+            return draw({count}, [&](Part part, float* values) {
+              for (std::int64_t i = part.begin; i < part.end; ++i) values[i] = static_cast<float>(value_at(first + i));
+            });
+          }};
+}
+
 TRAINCTL_VECTORIZED void fill_mask(Part part, RandomKey key, float rate, float* mask) {
   const float kept = 1 / (1 - rate);
   for (std::int64_t i = part.begin; i < part.end; ++i) mask[i] = key.uniform(i) < rate ? 0 : kept;
@@ -24,18 +32,16 @@ TRAINCTL_VECTORIZED void fill_mask(Part part, RandomKey key, float rate, float* 
 
 }  // namespace
 
+TensorSource uniform_source(RandomKey key, double low, double high) {
+  return draws([=](std::int64_t i) { return low + ((high - low) * key.uniform(i)); });
+}
+
 void fill_uniform(const Tensor& tensor, RandomKey key, double low, double high) {
-  tensor.tensor_data().copy_(draw(tensor.sizes(), [&](Part part, float* values) {
-    for (std::int64_t i = part.begin; i < part.end; ++i) {
-      values[i] = static_cast<float>(low + ((high - low) * key.uniform(i)));
-    }
-  }));
+  assign(tensor, uniform_source(key, low, high));
 }
 
 void fill_normal(const Tensor& tensor, RandomKey key, double stddev) {
-  tensor.tensor_data().copy_(draw(tensor.sizes(), [&](Part part, float* values) {
-    for (std::int64_t i = part.begin; i < part.end; ++i) values[i] = static_cast<float>(stddev * key.normal(i));
-  }));
+  assign(tensor, draws([=](std::int64_t i) { return stddev * key.normal(i); }));
 }
 
 Tensor dropout_mask(at::IntArrayRef shape, RandomKey key, double rate, at::Device device) {

@@ -2,10 +2,14 @@
 
 #include "base/random.h"
 #include "core/batch.h"
+#include "core/tensor_source.h"
 
 /// Random tensors whose element i is draw i of a key, whatever the number of threads or LibTorch's version.
 namespace trainctl::kernels {
 
+TensorSource uniform_source(RandomKey key, double low, double high);
+
+// A tensor that is only declared draws nothing yet.
 void fill_uniform(const Tensor& tensor, RandomKey key, double low, double high);
 void fill_normal(const Tensor& tensor, RandomKey key, double stddev);
 

@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "core/model.h"
-#include "models/model_size.h"
 #include "nn/graph.h"
 #include "nn/layers/stateless_layers.h"
 
@@ -36,7 +35,6 @@ Model GraphModel::build(const DataInfo& data, RandomKey key, const ModelSources&
                      return inputs[0].to(at::kFloat);
                    }));
   }
-  require_room_for_weights(*graph);
   initialize_layers(*graph, key);
   initialize(*graph, key);
   apply_initializers(*graph, key, initializers);

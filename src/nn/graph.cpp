@@ -8,7 +8,8 @@
 #include "base/trace.h"
 #include "core/autocast.h"
 #include "core/model.h"
-#include "kernels/autograd.h"
+#include "nn/logit_chunks.h"
+#include "nn/recompute.h"
 
 namespace trainctl {
 namespace {
@@ -75,32 +76,11 @@ std::size_t Graph::readers_of(const std::string& edge) const {
 }
 
 Tensors Graph::forward(const Tensors& given, const Context& context) {
-  if (recomputes && at::GradMode::is_enabled()) return {run_again_for_gradients(given[0], context)};
-  return run(given, context);
-}
-
-Tensor Graph::run_again_for_gradients(const Tensor& input, const Context& context) {
-  Tensors sources = {input};
-  for (const StoreEntry& entry : gather_tensors(*this)) sources.push_back(entry.tensor);
-  const Tensor output = [&] {
-    const at::NoGradGuard no_grad;
-    return run({input}, context)[0];
-  }();
-  // The batch may be gone by then. Dropout repeats itself, as it is a function of the key.
-  return kernels::with_gradient(
-      "trainctl::recompute_backward", output, sources,
-      [this, sources, key = context.key, mode = context.mode, device = context.device, memo = context.memo,
-       lower_type = Autocast::type_on(context.device.type()),
-       side = context.side != nullptr ? *context.side : NamedTensors()](const Tensor& grad) {
-        const at::AutoGradMode tracks(true);
-        Tensors again = sources;
-        again[0] = sources[0].detach().requires_grad_(sources[0].requires_grad());
-        const Tensor repeated = [&] {
-          const Autocast precision(device.type(), lower_type);
-          return run({again[0]}, {.mode = mode, .key = key, .device = device, .side = &side, .memo = memo})[0];
-        }();
-        return kernels::gradients_for(repeated, grad, again);
-      });
+  if (context.skipped == this) return given;
+  if (vocabulary > 0 && context.reducer != nullptr) return {reduce_in_chunks(*this, given[0], context)};
+  if (!recomputes || !at::GradMode::is_enabled()) return run(given, context);
+  const auto pass = [this](const Tensor& input, const Context& own) { return run({input}, own)[0]; };
+  return {recomputed(pass, given[0], tensors_of(gather_tensors(*this)), context)};
 }
 
 Tensors Graph::run(const Tensors& given, const Context& context) {

@@ -65,10 +65,14 @@ class Graph final : public Layer {
   /// Gradient checkpointing: training keeps only the input, and runs the steps again during backward. That takes one
   /// input, one output, and steps that change no tensor.
   bool recomputes = false;
+  /// For a language head: how many logits it makes of a row. Under a `LogitReducer` it takes the rows in chunks.
+  std::int64_t vocabulary = 0;
 
- private:
+  /// Whether it must run as a whole, so that nothing may be put between its steps.
+  bool is_indivisible() const { return recomputes || vocabulary > 0; }
+
+  /// Runs the steps once, on all of the input.
   Tensors run(const Tensors& given, const Context& context);
-  Tensor run_again_for_gradients(const Tensor& input, const Context& context);
 };
 
 inline Graph recomputed_if(bool recomputes, Graph graph) {

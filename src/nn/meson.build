@@ -1,4 +1,8 @@
-sources += files('graph.cpp')
+sources += files(
+  'graph.cpp',
+  'logit_chunks.cpp',
+  'recompute.cpp',
+)
 subdir('exported')
 subdir('layers')
 subdir('passes')

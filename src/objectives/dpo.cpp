@@ -67,12 +67,18 @@ class Dpo final : public Objective {
 
  private:
   /// Of each row's targets together.
-  static Tensor log_probabilities(const Model& model, const Batch& rows, const Context& context) {
-    const Tensor scores = widened(scored_rows(model.run(*model.root, rows.inputs, context)[0], rows.targets));
+  static Tensor log_probabilities(const Model& model, const Batch& rows, Context context) {
     const Tensor targets = rows.targets.flatten();
     const Tensor places = targets.ne(ignored_target).nonzero().flatten();
-    const Tensor losses =
-        at::cross_entropy_loss(scores, to_device_of(targets.index_select(0, places), scores), {}, at::Reduction::None);
+    const auto losses_of = [wanted = targets.index_select(0, places)](const Tensor& logits, std::int64_t first) {
+      const Tensor own = to_device_of(wanted.slice(0, first, first + logits.size(0)), logits);
+      const NoAutocast exact;
+      return at::cross_entropy_loss(logits, own, {}, at::Reduction::None);
+    };
+    context.skipped = model.language_head;
+    const Tensor outputs = widened(scored_rows(model.run(*model.root, rows.inputs, context)[0], rows.targets));
+    const Tensor losses = model.language_head != nullptr ? model.reduce_logits(outputs, context, {.reduce = losses_of})
+                                                         : losses_of(outputs, 0);
     return losses.new_zeros({targets.numel()})
         .index_copy(0, to_device_of(places, losses), losses)
         .view(rows.targets.sizes())

@@ -13,7 +13,7 @@ class ReferenceWeights::Keeper final : public Algorithm {
   void begin(State& state) override {
     for (const StoreEntry& entry : state.tensors) {
       if (entry.tensor.requires_grad()) {
-        pairs_.push_back({entry.name, entry.tensor, entry.tensor.tensor_data().clone()});
+        pairs_.push_back({entry.name, entry.tensor, zeros_for(entry.tensor, entry.held_shape())});
       }
     }
   }

@@ -31,6 +31,8 @@ class TokenPrediction final : public Objective {
                                 batch.smoothing);
   }
 
+  bool scores_each_token() const override { return true; }
+
   MetricList metrics() const override { return metrics_; }
   MetricList training_metrics() const override { return metrics_; }
 

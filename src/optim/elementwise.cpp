@@ -14,7 +14,7 @@ class ElementwiseOptimizer final : public GroupOptimizer {
       : settings_(settings) {
     for (const Parameter& parameter : parameters) {
       Tensors slots(settings.slots().size());
-      for (Tensor& slot : slots) slot = at::zeros(parameter.weights.sizes(), parameter.weights.options());
+      for (Tensor& slot : slots) slot = parameter.new_state();
       entries_.push_back({.parameter = parameter, .slots = slots, .steps_taken = at::zeros({}, at::kLong)});
     }
   }
@@ -22,12 +22,12 @@ class ElementwiseOptimizer final : public GroupOptimizer {
   void step(double lr, OptimizerStep& step) override {
     counted_.clear();
     for (const auto& [parameter, slots, steps_taken] : entries_) {
-      const Tensor& grad = parameter.weights.grad();
-      if (!grad.defined()) continue;
+      if (!parameter.weights.grad().defined()) continue;
       auto* count = steps_taken.data_ptr<std::int64_t>();
       ++*count;
       counted_.push_back(count);
-      step.fused.push_back({parameter.weights, grad.contiguous(), slots, settings_.rule(*count, lr)});
+      const Tensor grad = parameter.own_gradient().contiguous();
+      step.fused.push_back({parameter.own_weights(), grad, slots, settings_.rule(*count, lr)});
     }
   }
 
@@ -61,10 +61,6 @@ class ElementwiseOptimizer final : public GroupOptimizer {
 
 std::unique_ptr<GroupOptimizer> ElementwiseHparams::build(const std::vector<Parameter>& parameters) const {
   return std::make_unique<ElementwiseOptimizer>(*this, parameters);
-}
-
-std::int64_t ElementwiseHparams::state_size(const Parameter& parameter) const {
-  return std::ssize(slots()) * parameter.weights.numel();
 }
 
 }  // namespace trainctl

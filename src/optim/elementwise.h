@@ -10,7 +10,6 @@ namespace trainctl {
 /// An optimizer whose step is one of the fused kernel's elementwise rules.
 struct ElementwiseHparams : OptimizerHparams {
   std::unique_ptr<GroupOptimizer> build(const std::vector<Parameter>& parameters) const final;
-  std::int64_t state_size(const Parameter& parameter) const final;
 
   /// The names of the tensors kept for each parameter, in the order that the rule takes them. They are PyTorch's.
   virtual std::vector<std::string_view> slots() const = 0;

@@ -25,7 +25,8 @@ class GroupOptimizer {
   virtual void step(double lr, OptimizerStep& step) = 0;
   /// The last step has turned out to be skipped, so it does not count.
   virtual void uncount_step() {}
-  /// The live state, as `<parameter>.<slot>`, in any shapes. Floats follow the model to its device.
+  /// The live state, as `<parameter>.<slot>`, in any shapes. Floats follow the model to its device. Under ZeRO, all
+  /// but single numbers have the rows of the parameter's shard.
   virtual NamedTensors state() const = 0;
 };
 

@@ -6,12 +6,12 @@
 
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/addmm.h>
-#include <ATen/ops/zeros.h>
 
 #include <algorithm>
 #include <cmath>
 
 #include "core/snapshot.h"
+#include "distributed/comm/row_collectives.h"
 #include "kernels/cpu/onednn.h"
 #include "optim/adam.h"
 #include "optim/group_optimizer.h"
@@ -48,33 +48,59 @@ Tensor orthogonalised(const Tensor& matrix, const Muon& settings) {
 
 /// Evens out the size of the update's elements over matrices of different shapes.
 double lr_adjustment(const Parameter& parameter, MuonLrAdjustment kind) {
-  auto outputs = static_cast<double>(parameter.weights.size(0));
-  double inputs = static_cast<double>(parameter.weights.numel()) / outputs;
+  const Tensor& weights = parameter.weights;
+  auto outputs = static_cast<double>(parameter.shard.is_part() ? parameter.shard.total_rows : weights.size(0));
+  double inputs = static_cast<double>(weights.numel()) / static_cast<double>(weights.size(0));
   if (parameter.is_transposed) std::swap(outputs, inputs);
   if (kind == MuonLrAdjustment::original) return std::sqrt(std::max(1.0, outputs / inputs));
   return 0.2 * std::sqrt(std::max(outputs, inputs));
 }
 
+/// The iteration starts and ends in bfloat16, so ranks lose nothing by sending that.
+Tensor new_message(const Parameter& parameter) {
+  std::vector<std::int64_t> shape = parameter.weights.sizes().vec();
+  shape[0] = parameter.shard.total_rows;
+  return parameter.weights.new_empty(shape, parameter.weights.options().dtype(at::kBFloat16));
+}
+
+/// From every rank's rows.
+Tensor whole(const Parameter& parameter, const Tensor& rows) {
+  if (!parameter.shard.is_part()) return rows;
+  const Tensor all = new_message(parameter);
+  parameter.shard.of(all).copy_(rows);
+  dist::all_gather_rows(parameter.ranks, {&all, 1})();
+  return all;
+}
+
+/// What that rank has as `own`.
+Tensor from_rank(int rank, const Parameter& parameter, const Tensor& own) {
+  if (!parameter.shard.is_part()) return own;
+  const Tensor message = new_message(parameter);
+  if (rank == parameter.ranks.rank()) message.copy_(own);
+  parameter.ranks.broadcast(rank, message.view(at::kByte))();
+  return message;
+}
+
 class MuonOptimizer final : public GroupOptimizer {
  public:
   MuonOptimizer(const Muon& settings, const std::vector<Parameter>& parameters) : settings_(settings) {
-    for (const Parameter& parameter : parameters) {
-      entries_.push_back({parameter, at::zeros(parameter.weights.sizes(), parameter.weights.options())});
-    }
+    for (const Parameter& parameter : parameters) entries_.push_back({parameter, parameter.new_state()});
   }
 
   void step(double lr, OptimizerStep& step) override {
     const at::NoGradGuard no_grad;
-    const auto& [scale, is_skipped] = step.gate;
+    std::vector<Entry> round;
     for (const Entry& entry : entries_) {
-      const Tensor& grad = entry.parameter.weights.grad();
-      if (!grad.defined()) continue;
-      // Only the device knows whether the step counts, so it is taken, and then undone.
-      std::optional<Snapshot> before;
-      if (is_skipped.defined()) before.emplace(std::vector{entry.parameter.weights, entry.momentum_buffer});
-      update(entry, scale.defined() ? grad.mul(scale) : grad, lr);
-      if (before) before->restore_if(is_skipped);
+      const Parameter& parameter = entry.parameter;
+      if (!parameter.weights.grad().defined()) continue;
+      if (!parameter.shard.is_part()) {
+        update({entry}, step.gate, lr);
+        continue;
+      }
+      round.push_back(entry);
+      if (std::ssize(round) == parameter.shard.count) update(std::exchange(round, {}), step.gate, lr);
     }
+    if (!round.empty()) update(round, step.gate, lr);
   }
 
   NamedTensors state() const override {
@@ -89,14 +115,41 @@ class MuonOptimizer final : public GroupOptimizer {
     Tensor momentum_buffer;
   };
 
-  void update(const Entry& entry, const Tensor& grad, double lr) const {
-    const auto& [parameter, buffer] = entry;
-    buffer.lerp_(grad, 1 - settings_.momentum);
-    const Tensor direction = settings_.nesterov ? grad.lerp(buffer, settings_.momentum) : buffer;
+  /// The iteration needs a whole matrix. So under ZeRO the ranks take one each, and then send each other the results.
+  void update(const std::vector<Entry>& round, const StepGate& gate, double lr) const {
+    // Only the device knows whether the step counts, so it is taken, and then undone.
+    std::optional<Snapshot> before;
+    if (gate.is_skipped.defined()) before.emplace(changed_by(round));
+    const dist::Group& ranks = round[0].parameter.ranks;
+    Tensor own;
+    for (int rank = 0; const Entry& entry : round) {
+      const Tensor direction = whole(entry.parameter, advance_momentum(entry, gate.scale));
+      if (rank++ == ranks.rank()) own = direction;
+    }
     // A convolution is a matrix with a row for each filter.
-    const Tensor change = orthogonalised(direction.flatten(1), settings_).reshape(direction.sizes());
-    parameter.weights.mul_(1 - (lr * settings_.weight_decay));
-    parameter.weights.add_(change, -lr * lr_adjustment(parameter, settings_.adjust_lr_fn));
+    if (own.defined()) own = orthogonalised(own.flatten(1), settings_).reshape(own.sizes());
+    for (int rank = 0; const Entry& entry : round) {
+      const Parameter& parameter = entry.parameter;
+      const Tensor change = parameter.shard.of(from_rank(rank++, parameter, own));
+      const Tensor weights = parameter.own_weights();
+      weights.mul_(1 - (lr * settings_.weight_decay));
+      weights.add_(change, -lr * lr_adjustment(parameter, settings_.adjust_lr_fn));
+    }
+    if (before) before->restore_if(gate.is_skipped);
+  }
+
+  static std::vector<Tensor> changed_by(const std::vector<Entry>& round) {
+    std::vector<Tensor> tensors;
+    for (const auto& [parameter, buffer] : round) tensors.insert(tensors.end(), {parameter.own_weights(), buffer});
+    return tensors;
+  }
+
+  /// Returns the direction of the step.
+  Tensor advance_momentum(const Entry& entry, const Tensor& scale) const {
+    const auto& [parameter, buffer] = entry;
+    const Tensor grad = scale.defined() ? parameter.own_gradient().mul(scale) : parameter.own_gradient();
+    buffer.lerp_(grad, 1 - settings_.momentum);
+    return settings_.nesterov ? grad.lerp(buffer, settings_.momentum) : buffer;
   }
 
   const Muon& settings_;
@@ -124,8 +177,6 @@ void Muon::resolve(Checker& check) {
 std::unique_ptr<GroupOptimizer> Muon::build(const std::vector<Parameter>& parameters) const {
   return std::make_unique<MuonOptimizer>(*this, parameters);
 }
-
-std::int64_t Muon::state_size(const Parameter& parameter) const { return parameter.weights.numel(); }
 
 bool Muon::accepts(const Parameter& parameter, bool is_requested) const {
   const Tensor& weights = parameter.weights;

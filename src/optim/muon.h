@@ -49,7 +49,6 @@ struct Muon final : OptimizerHparams {
   void resolve(Checker& check) override;
 
   std::unique_ptr<GroupOptimizer> build(const std::vector<Parameter>& parameters) const override;
-  std::int64_t state_size(const Parameter& parameter) const override;
   bool accepts(const Parameter& parameter, bool is_requested) const override;
   Choice<OptimizerHparams> fallback() const override;
   std::string_view fine_tuning_advice() const override { return "{adjust_lr_fn: match_rms_adamw, lr: 5e-5}"; }

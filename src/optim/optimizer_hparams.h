@@ -19,8 +19,6 @@ struct OptimizerHparams : Hparams {
 
   /// An optimizer for this rank's share of one parameter group. It must not outlive these settings.
   virtual std::unique_ptr<GroupOptimizer> build(const std::vector<Parameter>& parameters) const = 0;
-  /// How many floats of state `build` would allocate for the parameter.
-  virtual std::int64_t state_size(const Parameter& parameter) const = 0;
 
   /// Whether it can train the parameter. With `is_requested`, a group has chosen this optimizer for it by name.
   virtual bool accepts(const Parameter& /*parameter*/, bool /*is_requested*/) const { return true; }

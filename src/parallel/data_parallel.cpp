@@ -8,19 +8,22 @@
 
 namespace trainctl {
 
-DataParallel::DataParallel(const ParallelSettings& settings, std::int64_t grad_accum, const TensorStore& tensors)
+DataParallel::DataParallel(const ParallelSettings& settings, std::int64_t grad_accum, State& state)
     : Replicated(dist::world()),
       grad_accum_(grad_accum),
+      zero_stage_(settings.zero_stage()),
       sync_(settings.sync_strategy.value_or(SyncStrategy::single_auto_sync)) {
-  if (settings.zero_stage() > 0) shard(tensors);
-  if (settings.zero_stage() == 2) gradient_shards_.emplace(copies_);
+  shard_rows(state.tensors, zero_stage_, copies_.rank(), copies_.size());
+  if (zero_stage_ < 2) return;
+  GradientShards& gradients = gradient_shards_.emplace(copies_);
+  if (zero_stage_ == 3) gathered_weights_.emplace(state.model, state.tensors, copies_, gradients);
 }
 
 Tensor DataParallel::accumulate(State& state, Hooks& hooks, const LossScale& scale) {
   // Moving a parameter to its device drops its hooks, so they are not set before the first step.
-  if (gradient_shards_ && !std::exchange(is_watching_, true)) {
+  if (gradient_shards_ && !gathered_weights_ && !std::exchange(is_watching_, true)) {
     for (const StoreEntry& entry : state.tensors) {
-      if (entry.tensor.requires_grad()) gradient_shards_->watch(entry.tensor, owner_of(entry.tensor));
+      if (entry.placement.shard.is_part()) gradient_shards_->watch(entry.tensor);
     }
   }
   std::optional<Totals> totals;
@@ -38,16 +41,19 @@ Tensor DataParallel::accumulate(State& state, Hooks& hooks, const LossScale& sca
       hooks.fire(Event::before_backward, state);
       const double weight = totals->weight() * prepare_backward(state) * scale();
       backward(state, weight, is_last);
-      if (gradient_shards_) gradient_shards_->finish_pass();
+      if (gradient_shards_) gradient_shards_->send(1);
+      if (gathered_weights_) gathered_weights_->finish_pass();
       hooks.fire(Event::after_backward, state);
       part = {};
     }
   });
   if (may_start_again) totals.value().start_summing();
   if (gradient_shards_) {
+    // The shards' gradients are not in their parameters yet, so this sums only the others.
+    sum_gradients(state.tensors);
     gradient_shards_->hand_over();
   } else if (!averager_ && !state.keeps_gradients_local) {
-    sum_gradients(state);
+    sum_gradients(state.tensors);
   }
   return totals.value().finish(state);
 }
@@ -58,9 +64,7 @@ double DataParallel::prepare_backward(const State& state) {
     return 1;
   }
   if (!averager_) {
-    std::vector<Tensor> parameters(state.tensors.size());
-    std::ranges::transform(state.tensors, parameters.begin(), &StoreEntry::tensor);
-    averager_.emplace(dist::parameters_behind(state.microbatch.summed_loss, parameters), copies_);
+    averager_.emplace(dist::parameters_behind(state.microbatch.summed_loss, tensors_of(state.tensors)), copies_);
   }
   return copies_.size();
 }
@@ -77,7 +81,7 @@ void DataParallel::backward(const State& state, double weight, bool is_last) con
 }
 
 Tensor DataParallel::gradient_norm(const State& state) const {
-  return gradient_shards_ ? norm_over_ranks(state) : norm_of_gradients(state, state.tensors);
+  return gradient_shards_ ? norm_over_ranks(state) : norm_of(gradients_of(state.tensors), state);
 }
 
 }  // namespace trainctl

@@ -2,39 +2,42 @@
 
 #include "distributed/comm/backward.h"
 #include "distributed/comm/buckets.h"
+#include "distributed/comm/row_collectives.h"
 
 namespace trainctl {
 
-void GradientShards::watch(const Tensor& parameter, int owner) {
-  hooks_.push_back(dist::on_gradient(parameter, [this, parameter, owner] {
+void GradientShards::watch(const Tensor& parameter) {
+  hooks_.push_back(dist::on_gradient(parameter, [this, parameter] {
     if (!parameter.grad().defined()) return;
-    Bucket& bucket = filling_[static_cast<std::size_t>(owner)];
-    if (parameter.numel() >= dist::bucket_elements) send(owner);  // So that it goes alone, and is not copied.
-    bucket.parameters.push_back(parameter);
-    bucket.gradients.push_back(std::exchange(parameter.mutable_grad(), {}).contiguous());
-    bucket.elements += parameter.numel();
-    if (bucket.elements >= dist::bucket_elements) send(owner);
+    add(parameter, std::exchange(parameter.mutable_grad(), {}));
+    if (filling_.elements >= dist::bucket_elements) send(1);
   }));
 }
 
-void GradientShards::send(int owner) {
-  const Bucket bucket = std::exchange(filling_[static_cast<std::size_t>(owner)], {});
-  if (bucket.parameters.empty()) return;
-  for (; under_way_.size() > 1; under_way_.pop_front()) under_way_.front()();
-  const dist::Pending wait =
-      dist::coalesced(bucket.gradients, [&](const Tensor& flat) { return group_.reduce(owner, flat); });
-  under_way_.emplace_back([this, bucket, owner, wait] {
+void GradientShards::add(const Tensor& parameter, const Tensor& gradient) {
+  filling_.parameters.push_back(parameter);
+  filling_.gradients.push_back(gradient.contiguous());
+  filling_.elements += gradient.numel();
+}
+
+void GradientShards::send(std::size_t still_under_way) {
+  if (filling_.parameters.empty()) return;
+  for (; under_way_.size() > still_under_way; under_way_.pop_front()) under_way_.front()();
+  const Bucket bucket = std::exchange(filling_, {});
+  under_way_.emplace_back([this, bucket, wait = dist::reduce_scatter_rows(group_, bucket.gradients)] {
     wait();
-    for (std::size_t i = 0; owner == group_.rank() && i < bucket.parameters.size(); ++i) {
-      const auto [sum, is_first] =
-          sums_.try_emplace(bucket.parameters[i].unsafeGetTensorImpl(), bucket.parameters[i], bucket.gradients[i]);
-      if (!is_first) sum->second.second.add_(bucket.gradients[i]);
-    }
+    keep_own_rows(bucket);
   });
 }
 
-void GradientShards::finish_pass() {
-  for (int owner = 0; owner < group_.size(); ++owner) send(owner);
+void GradientShards::keep_own_rows(const Bucket& summed) {
+  for (std::size_t i = 0; i < summed.parameters.size(); ++i) {
+    const Tensor& whole = summed.gradients[i];
+    const Tensor own = RowShard{group_.rank(), group_.size(), whole.size(0)}.of(whole);
+    auto& [parameter, sum] = sums_[summed.parameters[i].unsafeGetTensorImpl()];
+    parameter = summed.parameters[i];
+    sum = sum.defined() ? sum.add_(own) : own.clone();
+  }
 }
 
 void GradientShards::hand_over() {

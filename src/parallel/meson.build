@@ -1,5 +1,6 @@
 sources += files(
   'data_parallel.cpp',
+  'gathered_weights.cpp',
   'gradient_shards.cpp',
   'message_order.cpp',
   'microbatches.cpp',

@@ -84,14 +84,14 @@ RandomKey microbatch_key(const State& state) {
 void compute_outputs(State& state, Hooks& hooks, Batch batch, std::int64_t index) {
   Microbatch& part = state.microbatch = {.batch = std::move(batch), .index = index};
   hooks.fire(Event::before_forward, state);
-  part.outputs = state.model.forward(part.batch, Mode::train, microbatch_key(state));
+  part.outputs = state.model.forward_for_loss(part.batch, Mode::train, microbatch_key(state));
   hooks.fire(Event::after_forward, state);
 }
 
 void compute_loss(State& state, Hooks& hooks) {
   Microbatch& part = state.microbatch;
   hooks.fire(Event::before_loss, state);
-  part.summed_loss = state.model.summed_loss(part.outputs, part.batch);
+  part.summed_loss = state.model.summed_loss(part.outputs, part.batch, microbatch_key(state));
   hooks.fire(Event::after_loss, state);
   if (!part.summed_loss.requires_grad()) {
     throw Error(ExitCode::bad_recipe,
@@ -108,8 +108,7 @@ std::vector<Tensor> gradients_of(const TensorStore& tensors) {
   return gradients;
 }
 
-Tensor norm_of_gradients(const State& state, const TensorStore& tensors) {
-  const std::vector<Tensor> gradients = gradients_of(tensors);
+Tensor norm_of(const std::vector<Tensor>& gradients, const State& state) {
   return moved_to(state.fuses_norm ? kernels::total_norm(gradients) : kernels::plain_total_norm(gradients),
                   state.model.device);
 }

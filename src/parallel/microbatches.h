@@ -29,6 +29,6 @@ void compute_loss(State& state, Hooks& hooks);
 std::vector<Tensor> gradients_of(const TensorStore& tensors);
 void scale_gradients(const TensorStore& tensors, double factor);
 /// A double on the model's device.
-Tensor norm_of_gradients(const State& state, const TensorStore& tensors);
+Tensor norm_of(const std::vector<Tensor>& gradients, const State& state);
 
 }  // namespace trainctl

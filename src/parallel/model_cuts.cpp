@@ -24,7 +24,7 @@ Names inline_into(Graph& flat, Graph& graph, const std::string& prefix, const Na
   };
   for (Graph::Step& step : graph.steps) {
     Names outputs;
-    if (auto* inner = dynamic_cast<Graph*>(step.layer.get()); inner != nullptr && !inner->recomputes) {
+    if (auto* inner = dynamic_cast<Graph*>(step.layer.get()); inner != nullptr && !inner->is_indivisible()) {
       outputs = inline_into(flat, *inner, prefix + step.name + '.', renamed(step.inputs));
     } else {
       for (const std::string& edge : step.outputs) outputs.push_back(cat(edge, '@', flat.steps.size()));
@@ -77,6 +77,7 @@ Graph flattened(Graph graph) {
 
 std::vector<double> step_costs(Graph& flat, const Batch& sample) {
   const at::NoGradGuard no_grad;
+  const ZeroWeights zeros(tensors_of(gather_tensors(flat)));
   CostMeter meter(flat);
   Context context = Model().context_for(sample, Mode::eval);
   context.observer = &meter;

@@ -22,15 +22,14 @@ void PipelineHparams::resolve(Checker& check) {
 }
 
 void ZeroHparams::describe(Fields& f) {
-  f("stage", stage, "0 shards nothing, 1 the optimizer's state, and 2 the gradients too.", {.min = 0});
+  f("stage", stage, "0 shards nothing, 1 the optimizer's state, 2 the gradients too, and 3 the weights too.",
+    {.min = 0, .max = 3});
   f.refuse({"offload_optimizer", "offload_param", "cpu_offload"}, "offloading is not built; remove this key");
   f.refuse({"overlap_comm", "contiguous_gradients", "reduce_scatter", "reduce_bucket_size", "allgather_bucket_size",
-            "allgather_partitions"},
+            "allgather_partitions", "stage3_prefetch_bucket_size", "stage3_param_persistence_threshold",
+            "stage3_max_live_parameters", "stage3_max_reuse_distance", "stage3_gather_16bit_weights_on_model_save",
+            "sub_group_size"},
            "tunes DeepSpeed's own engine, which does not run here; remove this key");
-}
-
-void ZeroHparams::resolve(Checker& check) {
-  if (stage > 2) check.fail("stage", "parameters are not sharded; write 2, or spread the model with `pipeline`");
 }
 
 void DeepSpeedHparams::describe(Fields& f) {
@@ -74,7 +73,7 @@ void ParallelSettings::resolve(Checker& check, const Step& step) const {
       check.fail("pipeline.num_microbatches", "interleaved needs a multiple of the ", pipeline->stages,
                  " stages; change it");
     }
-    if (zero_stage() == 2) {
+    if (zero_stage() >= 2) {
       check.fail("deepspeed.zero_optimization.stage", "a pipeline keeps its gradients until the step's end; write 1");
     }
     if (sync_strategy && sync_strategy != SyncStrategy::forced_sync) {
@@ -92,7 +91,7 @@ void ParallelSettings::check_automatic_splitting(Checker& check) const {
     if (conflicts) check.fail("grad_accum", "auto does not work with ", other, "; write a number");
   };
   refuse(static_cast<bool>(pipeline), "a pipeline");
-  refuse(zero_stage() == 2, "ZeRO stage 2");
+  refuse(zero_stage() >= 2, cat("ZeRO stage ", zero_stage()));
   refuse(sync_batch_norm, "sync_batch_norm");
   refuse(sync_strategy && sync_strategy != SyncStrategy::forced_sync, "a ddp_sync_strategy other than forced_sync");
   refuse(deepspeed && (deepspeed->gradient_accumulation_steps || deepspeed->train_micro_batch_size_per_gpu),
@@ -107,9 +106,9 @@ void ParallelSettings::check_deepspeed(Checker& check, const Step& step) const {
   };
   if (deepspeed->fp16) agree("fp16", *deepspeed->fp16);
   if (deepspeed->bf16) agree("bf16", *deepspeed->bf16);
-  if (zero_stage() == 2 && sync_strategy && sync_strategy != SyncStrategy::multi_auto_sync) {
-    check.fail("ddp_sync_strategy",
-               "ZeRO stage 2 reduces during each backward pass; write multi_auto_sync, or remove this key");
+  if (zero_stage() >= 2 && sync_strategy && sync_strategy != SyncStrategy::multi_auto_sync) {
+    check.fail("ddp_sync_strategy", "ZeRO stage ", zero_stage(),
+               " reduces during each backward pass; write multi_auto_sync, or remove this key");
   }
   const auto compare = [&](std::string_view key, auto written, std::string_view own_key, auto own) {
     if (written && written != own) {

@@ -30,7 +30,6 @@ struct ZeroHparams final : Hparams {
   std::int64_t stage = 0;
 
   void describe(Fields& f) override;
-  void resolve(Checker& check) override;
 };
 
 struct DeepSpeedPrecision : Hparams {

@@ -59,13 +59,9 @@ Pipeline::Pipeline(const ParallelSettings& settings, dist::Group copies, State& 
     if (stage == stage_) chunks_.push_back(std::make_unique<Graph>(std::move(part)));
   }
   state.model.root.reset();
-  TensorStore held = state.tensors;
-  std::erase_if(held, [&](const StoreEntry& entry) { return !holds(entry); });
-  if (settings.zero_stage() > 0) shard(held);
-}
-
-void Pipeline::begin(State& state) {
-  std::erase_if(state.tensors, [&](const StoreEntry& entry) { return !holds(entry); });
+  for (StoreEntry& entry : state.tensors) entry.placement.is_held = holders_.at(entry.name).contains(stage_);
+  shard_rows(state.tensors, settings.zero_stage(), copies_.rank(), copies_.size());
+  if (stage_ != shape_.stages - 1) state.model.language_head = nullptr;
 }
 
 Tensor Pipeline::accumulate(State& state, Hooks& hooks, const LossScale& scale) {
@@ -87,7 +83,7 @@ Tensor Pipeline::accumulate(State& state, Hooks& hooks, const LossScale& scale) 
   for (const dist::Pending& wait : sent) wait();
   totals.start_summing();
   sum_tied_gradients(state);
-  sum_gradients(state);
+  sum_gradients(state.tensors);
   return totals.finish(state);
 }
 
@@ -103,7 +99,7 @@ Pipeline::InFlight Pipeline::forward(State& state, Hooks& hooks, const PipelineT
   Microbatch& own = state.microbatch = {.batch = batch, .index = task.microbatch};
   hooks.fire(Event::before_forward, state);
   own.outputs = run(state.model, task.chunk, part == 0 ? own.batch.inputs : flight.inputs,
-                    state.model.context_for(own.batch, Mode::train, microbatch_key(state)));
+                    state.model.context_for_loss(own.batch, Mode::train, microbatch_key(state)));
   hooks.fire(Event::after_forward, state);
   if (part == last_part()) {
     compute_loss(state, hooks);
@@ -162,7 +158,7 @@ Tensors Pipeline::infer(const State& state, const Batch& batch) const {
   for (std::int64_t chunk = 0; chunk < shape_.chunks; ++chunk) {
     const std::int64_t part = part_of(chunk);
     const Tensors inputs = part == 0 ? batch.inputs : link_.receive((part - 1) % shape_.stages, 0)();
-    Tensors outputs = run(state.model, chunk, inputs, state.model.context_for(batch, Mode::eval));
+    Tensors outputs = run(state.model, chunk, inputs, state.model.context_for_loss(batch, Mode::eval));
     if (part == last_part()) return outputs;
     link_.send(outputs, (part + 1) % shape_.stages, 0)();
   }

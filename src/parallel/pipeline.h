@@ -18,16 +18,12 @@ class Pipeline final : public Replicated {
   /// Takes the layers out of the model. `sample` shows what they cost. Throws BadKey if it cannot be cut.
   Pipeline(const ParallelSettings& settings, dist::Group copies, State& state, const Batch& sample);
 
-  bool updates(const StoreEntry& parameter) const override {
-    return holds(parameter) && Replicated::updates(parameter);
-  }
   bool saves(const StoreEntry& entry) const override { return holds_first(entry) && Replicated::saves(entry); }
   bool saves_state_of(const StoreEntry& parameter) const override {
     return holds_first(parameter) && Replicated::saves_state_of(parameter);
   }
   bool is_sharded() const override { return true; }
 
-  void begin(State& state) override;
   Tensor accumulate(State& state, Hooks& hooks, const LossScale& scale) override;
   Tensor gradient_norm(const State& state) const override { return norm_over_ranks(state); }
   Tensors infer(const State& state, const Batch& batch) const override;
@@ -40,7 +36,6 @@ class Pipeline final : public Replicated {
     dist::Pending sent = [] {};
   };
 
-  bool holds(const StoreEntry& entry) const { return holders_.at(entry.name).contains(stage_); }
   bool holds_first(const StoreEntry& entry) const { return *holders_.at(entry.name).begin() == stage_; }
   std::int64_t part_of(std::int64_t chunk) const { return (chunk * shape_.stages) + stage_; }
   std::int64_t last_part() const { return (shape_.stages * shape_.chunks) - 1; }

@@ -8,6 +8,7 @@
 
 #include "distributed/comm/buckets.h"
 #include "distributed/comm/collectives.h"
+#include "distributed/comm/row_collectives.h"
 #include "parallel/microbatches.h"
 
 namespace trainctl {
@@ -18,51 +19,45 @@ enum Total : std::uint8_t { loss, targets, stop, save, totals };
 
 }  // namespace
 
-bool Replicated::updates(const StoreEntry& parameter) const {
-  return owners_.empty() || owner_of(parameter.tensor) == copies_.rank();
-}
-
-void Replicated::shard(const TensorStore& tensors) {
-  TensorStore largest_first = tensors;
-  std::erase_if(largest_first, [](const StoreEntry& entry) { return !entry.tensor.requires_grad(); });
-  std::ranges::stable_sort(largest_first, std::greater{}, [](const StoreEntry& entry) { return entry.tensor.numel(); });
-  std::vector<std::int64_t> loads(static_cast<std::size_t>(copies_.size()));
-  for (const StoreEntry& entry : largest_first) {
-    const auto lightest = std::ranges::min_element(loads);
-    *lightest += entry.tensor.numel();
-    owners_[entry.tensor.unsafeGetTensorImpl()] = static_cast<int>(lightest - loads.begin());
+void shard_rows(TensorStore& tensors, std::int64_t stage, std::int64_t rank, std::int64_t ranks) {
+  if (stage == 0 || ranks == 1) return;
+  for (StoreEntry& entry : tensors) {
+    if (!entry.is_parameter || entry.shape.size() < 2 || entry.shape[0] < ranks || entry.numel() == 0) continue;
+    if (stage < 3 && !entry.tensor.requires_grad()) continue;
+    entry.placement.shard = {.index = rank, .count = ranks, .total_rows = entry.shape[0]};
+    entry.placement.is_sliced = stage == 3;
   }
-}
-
-int Replicated::owner_of(const Tensor& parameter) const {
-  const auto owner = owners_.find(parameter.unsafeGetTensorImpl());
-  return owner == owners_.end() ? 0 : owner->second;
 }
 
 void Replicated::finish_step(State& state) {
-  // Parameters come from their owners. Buffers, such as batch norm's statistics, come from the first copy.
-  for (int root = 0; copies_.size() > 1 && root < copies_.size(); ++root) {
-    std::vector<Tensor> from_there;
-    for (const StoreEntry& entry : state.tensors) {
-      const bool is_buffer = root == 0 && !entry.is_parameter;
-      if (is_buffer || (entry.tensor.requires_grad() && !owners_.empty() && owner_of(entry.tensor) == root)) {
-        from_there.push_back(entry.tensor);
-      }
+  if (copies_.size() == 1) return;
+  std::vector<Tensor> updated_in_parts;
+  std::vector<Tensor> buffers;
+  for (const StoreEntry& entry : state.tensors) {
+    const TensorPlacement& place = entry.placement;
+    if (place.shard.is_part() && !place.is_sliced && entry.tensor.requires_grad()) {
+      updated_in_parts.push_back(entry.tensor);
     }
-    dist::in_buckets(from_there, [&](const Tensor& flat) { return copies_.broadcast(root, flat.view(at::kByte)); });
+    if (!entry.is_parameter) buffers.push_back(entry.tensor);
   }
+  dist::all_gather_rows(copies_, updated_in_parts)();
+  // Buffers, such as batch norm's statistics, come from the first copy.
+  dist::in_buckets(buffers, [&](const Tensor& flat) { return copies_.broadcast(0, flat.view(at::kByte)); });
 }
 
-void Replicated::sum_gradients(const State& state) const {
+void Replicated::sum_gradients(const TensorStore& tensors) const {
   if (copies_.size() > 1) {
-    dist::in_buckets(gradients_of(state.tensors), [&](const Tensor& flat) { return copies_.all_reduce(flat); });
+    dist::in_buckets(gradients_of(tensors), [&](const Tensor& flat) { return copies_.all_reduce(flat); });
   }
 }
 
 Tensor Replicated::norm_over_ranks(const State& state) const {
-  TensorStore own = state.tensors;
-  std::erase_if(own, [&](const StoreEntry& entry) { return !saves_state_of(entry); });
-  return dist::all_reduce_sum_nograd(norm_of_gradients(state, own).square()).sqrt();
+  std::vector<Tensor> own;
+  for (const StoreEntry& entry : state.tensors) {
+    const Tensor& gradient = entry.tensor.grad();
+    if (gradient.defined() && saves_state_of(entry)) own.push_back(entry.placement.shard.of(gradient));
+  }
+  return dist::all_reduce_sum_nograd(norm_of(own, state).square()).sqrt();
 }
 
 Replicated::Totals::Totals(const State& state, bool counts)

@@ -29,6 +29,6 @@ Tensor SingleProcess::accumulate(State& state, Hooks& hooks, const LossScale& sc
   return loss.mul(at::scalar_tensor(weight, at::kDouble));
 }
 
-Tensor SingleProcess::gradient_norm(const State& state) const { return norm_of_gradients(state, state.tensors); }
+Tensor SingleProcess::gradient_norm(const State& state) const { return norm_of(gradients_of(state.tensors), state); }
 
 }  // namespace trainctl

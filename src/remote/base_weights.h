@@ -15,7 +15,7 @@ struct BaseWeights {
 
   struct Entry {
     std::string name;      ///< In the base's files.
-    std::string checksum;  ///< The XXH3 of its values as float32.
+    std::string checksum;  ///< The XXH3 of its values as float32. Empty until a run saves.
   };
 
   std::string source;                    ///< A Hub id without a revision, or a folder's absolute path.

@@ -19,9 +19,9 @@ void add_file(const fs::path& path, Weights& weights) {
     throw Error(ExitCode::bad_data, path, ": is only Git LFS's pointer to the weights; run git lfs pull in its folder");
   }
   if (path.extension() != ".safetensors") {
-    const auto tensors = std::make_shared<StoredTensors>(read_torch_weights(file->bytes(), path));
+    const auto tensors = std::make_shared<StoredTensors>(read_torch_weights(file, path));
     for (const auto& [name, tensor] : *tensors) {
-      weights[name] = {.dtype = tensor.dtype, .shape = tensor.shape, .bytes = tensor.bytes, .owner = tensors};
+      weights[name] = {.dtype = tensor.dtype, .shape = tensor.shape, .bytes = tensor.bytes.view(), .owner = tensors};
     }
     return;
   }

@@ -5,7 +5,6 @@
 #include "base/trace.h"
 #include "checkpoint/data_record.h"
 #include "checkpoint/shards.h"
-#include "checkpoint/tensor_state.h"
 #include "distributed/comm/messages.h"
 #include "distributed/launch/config.h"
 #include "train/run/run_folder.h"
@@ -52,6 +51,7 @@ Checkpointer::Checkpointer(const Recipe& recipe, const CheckpointDirectory& dire
       position_(position),
       log_(log),
       base_(start.base),
+      capture_(*run.strategy, start.copies_state),
       saver_(directory, own_files(directory, start.resumed),
              {.before_writing =
                   [log] {
@@ -94,7 +94,11 @@ Checkpointer::Checkpointer(const Recipe& recipe, const CheckpointDirectory& dire
   }
   // Claims the snapshot's memory now: a shortage shows at once, and no save waits for page faults.
   store_state(snapshot);
-  saver_.accept_present_infinities();
+  std::set<std::string> frozen;
+  for (const StoreEntry& entry : state.tensors) {
+    if (entry.placement.is_frozen) frozen.insert("model." + entry.name);
+  }
+  saver_.accept_present_infinities(std::move(frozen));
 }
 
 void Checkpointer::offer(Event event, const std::function<void()>& before_saving) {
@@ -149,12 +153,11 @@ bool Checkpointer::is_new_best() {
   return best_ && position_.evaluated_batch == state.clock.batch && best_->offer(state.metrics, state.clock);
 }
 
-void Checkpointer::store_state(Checkpoint& snapshot) const {
+void Checkpointer::store_state(Checkpoint& snapshot) {
   const State& state = run_.state;
-  const Optimizer* optimizer = snapshot.weights_only ? nullptr : state.optimizer.get();
-  const auto is_in_base = [&](const StoreEntry& entry) { return base_.holds(entry); };
-  store_share(state.tensors, optimizer, *run_.strategy, is_in_base, snapshot);
-  store_algorithms(run_.hooks.tensors(), state.tensors, *run_.strategy, snapshot);
+  capture_.store_model(state.tensors, [&](const StoreEntry& entry) { return base_.holds(entry); }, snapshot);
+  if (!snapshot.weights_only) capture_.store_optimizer(*state.optimizer, state.tensors, snapshot);
+  capture_.store_algorithms(run_.hooks.tensors(), state.tensors, snapshot);
 }
 
 void Checkpointer::save(Saver::Job job) {
@@ -181,6 +184,7 @@ void Checkpointer::save(Saver::Job job) {
   snapshot_seconds_ = copying.seconds();
   job.drops_best = std::exchange(replaces_best_, false) && !job.as_best;
   saver_.start_writing(job);
+  if (!capture_.copies()) saver_.finish();
   if (!job.as_newest) return;
   since_saved_.restart();
   run_.state.requests.save = false;

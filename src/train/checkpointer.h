@@ -4,6 +4,7 @@
 
 #include "base/stopwatch.h"
 #include "checkpoint/saver.h"
+#include "checkpoint/state_capture.h"
 #include "loggers/metrics_log.h"
 #include "train/assembly/assemble.h"
 #include "train/best_score.h"
@@ -22,6 +23,7 @@ class Checkpointer {
     std::optional<BestScore> best;            ///< Nothing if the run keeps no best checkpoint.
     bool replaces_best = false;               ///< Whether the best file is that of a replaced run.
     FrozenBase base;
+    bool copies_state = true;  ///< Otherwise training waits for each write.
   };
   /// Each throws if the run has lost its folders.
   struct Guards {
@@ -47,7 +49,7 @@ class Checkpointer {
   bool is_interval_over(Event event);
   Saver::Job due_on_wall_clock(Event event);
   bool is_new_best();
-  void store_state(Checkpoint& snapshot) const;
+  void store_state(Checkpoint& snapshot);
   void save(Saver::Job job);
 
   const CheckpointDirectory& directory_;
@@ -55,6 +57,7 @@ class Checkpointer {
   const Position& position_;
   MetricsLog* log_;
   FrozenBase base_;
+  StateCapture capture_;
   Saver saver_;
 
   std::function<void()> before_saving_;

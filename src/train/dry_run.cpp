@@ -3,10 +3,13 @@
 #include <ATen/core/grad_mode.h>
 
 #include <algorithm>
+#include <cmath>
 
+#include "base/machine.h"
 #include "base/table.h"
 #include "train/assembly/assemble_device.h"
 #include "train/loop.h"
+#include "train/memory/memory_plan.h"
 #include "train/run/restore.h"
 #include "train/text_sample.h"
 
@@ -60,9 +63,32 @@ void print_model(const State& state) {
   print_line(Stream::err, lister.table.to_text());
 }
 
+/// Throws afterwards if it cannot fit.
+Numbers report_memory(const Assembly& run, const Recipe& recipe, Ranks ranks) {
+  const MemoryPlan plan = plan_memory(run, recipe, ranks);
+  Table table{.columns = {"memory", ranks.in_all > 1 ? cat("each of ", ranks.in_all, " ranks") : "one process"}};
+  Numbers bytes;
+  std::vector<std::pair<std::string, double>> rows = plan.parts();
+  rows.emplace_back(plan.is_on_gpu ? "gpu_peak" : "peak", plan.peak());
+  for (const auto& [name, size] : rows) {
+    table.rows.push_back({{name}, {memory_text(size)}});
+    bytes[name] = std::round(size);
+  }
+  print_line(Stream::err, table.to_text());
+  require_room(plan, run, recipe, ranks);
+  return bytes;
+}
+
+bool fits_in_one_process(const Assembly& run, const Recipe& recipe, Ranks ranks) {
+  if (ranks.in_all == 1) return true;
+  MemoryPlan alone = plan_memory(run, recipe, Ranks());
+  alone.activations *= static_cast<double>(ranks.in_all);
+  return alone.peak() <= static_cast<double>(memory_size());
+}
+
 }  // namespace
 
-Result dry_run(const Recipe& recipe) {
+Result dry_run(const Recipe& recipe, Ranks ranks) {
   prepare_device(recipe.hparams());
   recipe->console.progress_bar = false;
   recipe->console.log_to_console = false;
@@ -76,8 +102,14 @@ Result dry_run(const Recipe& recipe) {
   const RunData data = open_run_data(recipe, from);
   if (loaded) prepare_start(*loaded, data, recipe);
   Assembly run = assemble_for_training(recipe, data, from);
-  complete(run, recipe);
+  complete(run, recipe, ranks);
   if (loaded) start_from(*loaded, run, recipe);
+  Result result{.run = Result::Run{.name = recipe.run_name()}};
+  result.memory = report_memory(run, recipe, ranks);
+  if (!fits_in_one_process(run, recipe, ranks)) {
+    log::info("one process cannot hold what these ranks share, so no step is taken");
+    return result;
+  }
   move_to_device(run, recipe.hparams());
 
   State& state = run.state;
@@ -94,7 +126,8 @@ Result dry_run(const Recipe& recipe) {
   Loop(run, recipe.hparams(), position, {.is_interrupted = [&] { return state.clock.batch > 0; }}).run();
   print_model(state);
   print_text_sample(loader.dataset());
-  return {.run = Result::Run{.name = recipe.run_name(), .clock = state.clock, .metrics = state.metrics}};
+  result.run = Result::Run{.name = recipe.run_name(), .clock = state.clock, .metrics = state.metrics};
+  return result;
 }
 
 }  // namespace trainctl

@@ -31,6 +31,17 @@ void record(const Metrics& metrics, State& state, Hooks& hooks) {
   }
 }
 
+Tensors outputs_to_score(const State& state, const Strategy& strategy, const Batch& batch) {
+  return batch.is_padding && !strategy.infers_together() ? Tensors() : strategy.infer(state, batch);
+}
+
+void measure(const Model& model, const Tensors& outputs, const Batch& batch, MetricSet& metrics) {
+  if (outputs.empty()) return;
+  model.score(outputs, batch, [&](const Scored& scored) {
+    if (!batch.is_padding) metrics.update(scored);
+  });
+}
+
 }  // namespace
 
 std::vector<std::string> metric_keys(const std::vector<Evaluator>& evaluators) {
@@ -69,9 +80,9 @@ bool evaluate(State& state, Hooks& hooks, const Strategy& strategy, std::vector<
       samples += part.batch.samples_of_all_ranks;
       hooks.fire(Event::eval_batch_start, state);
       hooks.fire(Event::eval_before_forward, state);
-      if (!part.batch.is_padding) part.outputs = strategy.infer(state, part.batch);
+      part.outputs = outputs_to_score(state, strategy, part.batch);
       hooks.fire(Event::eval_after_forward, state);
-      if (!part.outputs.empty()) measured.update(objective.score(part.outputs, part.batch));
+      measure(state.model, part.outputs, part.batch, measured);
       ++state.eval.batches_done;
       hooks.fire(Event::eval_batch_end, state);
       part = {};
@@ -94,8 +105,7 @@ void measure_training_batch(State& state, Hooks& hooks, const Strategy& strategy
   const at::NoGradGuard no_grad;
   const Objective& objective = *state.model.objective;
   MetricSet measured(objective.training_metrics(), objective.metric_options(), {});
-  const Tensors outputs = state.batch.is_padding ? Tensors() : strategy.infer(state, state.batch);
-  if (!outputs.empty()) measured.update(objective.score(outputs, state.batch));
+  measure(state.model, outputs_to_score(state, strategy, state.batch), state.batch, measured);
   merge_over_ranks(measured.state());
   for (const auto& [name, sum] : measured.state().sums) sums[name] += sum;
   measured.state().sums = sums;

@@ -7,10 +7,12 @@
 #include "distributed/launch/config.h"
 #include "distributed/launch/cuda_loader.h"
 #include "distributed/launch/session.h"
+#include "nn/passes/fill.h"
 #include "remote/http.h"
 #include "train/assembly/assemble_device.h"
 #include "train/checkpointer.h"
 #include "train/loop.h"
+#include "train/memory/memory_plan.h"
 #include "train/run/folder_claim.h"
 #include "train/run/run_folder.h"
 #include "train/run/starting_point.h"
@@ -76,19 +78,30 @@ class Fit {
     announce(run);
 
     StartingPoint::Restored restored = from_.restore_into(run, data_);
-    const FrozenBase base =
-        folder_.directory() ? FrozenBase(recipe_->save, run.state.model, run.state.tensors) : FrozenBase();
+    const MemoryPlan memory = plan_memory(run, recipe_);
+    require_room(memory, run, recipe_);
+    const FrozenBase base = folder_.directory() ? choose_what_is_saved(run.state) : FrozenBase();
     move_to_device(run, recipe_.hparams());
     goal_ = recipe_->goal(metric_keys(run.evaluators));
 
     Checkpointer::Start start = folder_.claim(from_, restored.continuation, best_goal(), run.strategy->is_sharded());
     start.base = base;
+    start.copies_state = memory.copies_state;
     MetricsLog* log = dist::is_rank0() ? &folder_.open_outputs(run, from_.resumed(), restored.log_length) : nullptr;
     folder_.start_loggers(run.hooks, run.state.clock, start.started_at);
     return train(run, restored.position, log, start);
   }
 
  private:
+  /// Frozen weights are left to their base, or else saved as they were before rounding.
+  FrozenBase choose_what_is_saved(State& state) const {
+    FrozenBase base(recipe_->save, state.model, state.tensors);
+    for (StoreEntry& entry : state.tensors) {
+      if (is_rounded(entry) && !base.holds(entry)) entry.original = source_of(entry.tensor);
+    }
+    return base;
+  }
+
   /// Nothing if the run keeps no best checkpoint.
   std::optional<Goal> best_goal() const { return goal_ && recipe_->save.keeps_best() ? goal_ : std::nullopt; }
 

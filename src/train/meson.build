@@ -12,4 +12,5 @@ sources += files(
   'text_sample.cpp',
 )
 subdir('assembly')
+subdir('memory')
 subdir('run')

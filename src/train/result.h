@@ -31,6 +31,7 @@ struct Result {
   std::string status = "finished";
   std::string error;
   std::optional<Run> run;
+  Numbers memory;       ///< Of a dry run, in bytes.
   std::string records;  ///< What the in_memory logger has kept. It is set only after result.json is written.
 
   static Result of_failure(const std::exception_ptr& failure);

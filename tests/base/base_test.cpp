@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "base/table.h"
 #include "support/support.h"
+#include <cmath>
 
 namespace trainctl::test {
 
@@ -118,6 +119,24 @@ TEST_CASE("usable cores respect a container's quota and count sibling threads on
 TEST_CASE("a CSV cell that looks like a formula stays text, and a negative number stays a number") {
   const Table table{{"name", "value"}, {{{"=1+1"}, Cell::of(-2)}, {{" @a,\"b\""}, {}}}};
   CHECK(table.to_csv() == "name,value\n'=1+1,-2\n\"' @a,\"\"b\"\"\",");
+}
+
+TEST_CASE("the memory of a control group is the least that it and its parents allow") {
+  const TempFolder folder;
+  write_file(folder / "cgroup", "0::/jobs/one\n");
+  CHECK(std::isinf(cgroup_memory(folder / "cgroup", folder / "v2", 50)));
+  write_file(folder / "v2/jobs/one/memory.max", "max\n");
+  write_file(folder / "v2/jobs/memory.max", "1000\n");
+  write_file(folder / "v2/memory.max", "2000\n");
+  CHECK(cgroup_memory(folder / "cgroup", folder / "v2", 50) == 1050);
+  write_file(folder / "v2/jobs/one/memory.swap.max", "0\n");
+  CHECK(cgroup_memory(folder / "cgroup", folder / "v2", 50) == 1000);
+
+  // In version 1, a container sees its own group at the top, under the name that the host has for it.
+  write_file(folder / "cgroup", "5:cpu:/other\n4:memory:/docker/abc\n");
+  write_file(folder / "v1/memory/memory.limit_in_bytes", "700\n");
+  write_file(folder / "v1/memory/memory.memsw.limit_in_bytes", "720\n");
+  CHECK(cgroup_memory(folder / "cgroup", folder / "v1", 50) == 720);
 }
 
 }  // namespace trainctl::test

@@ -1,7 +1,9 @@
 #include <fstream>
 
 #include "checkpoint/saver.h"
+#include "checkpoint/state_capture.h"
 #include "checkpoint/tensor_state.h"
+#include "parallel/single_process.h"
 #include "support/support.h"
 #include "support/tensors.h"
 #include "support/tied_model.h"
@@ -9,13 +11,18 @@
 namespace trainctl::test {
 namespace {
 
+void store_tensors(const TensorStore& model, Checkpoint& checkpoint) {
+  const SingleProcess strategy(1);
+  StateCapture(strategy, true).store_model(model, [](const StoreEntry& /*entry*/) { return false; }, checkpoint);
+}
+
 Checkpoint tied_checkpoint() {
   Checkpoint checkpoint{.recipe = "seed: 1\n",
                         .run_name = "a",
                         .clock = {.epoch = 1, .batch = 5'000'000'000},
                         .data = {.input_shape = {3}},
                         .state = {{"hook", {{"x", 0.1}}}}};
-  store_tensors(gather_tensors(*tied_model(1).root), nullptr, checkpoint);
+  store_tensors(gather_tensors(*tied_model(1).root), checkpoint);
   return checkpoint;
 }
 
@@ -64,7 +71,7 @@ TEST_CASE("weights that are not finite are never written") {
   Saver saver(directory, {}, {.before_writing = [] {}, .written = [](const Artifact& /*artifact*/) {}});
   const TensorStore tensors = gather_tensors(*tied_model(1).root);
   tensors[2].tensor.data_ptr<float>()[5] = std::numeric_limits<float>::infinity();
-  store_tensors(tensors, nullptr, saver.snapshot());
+  store_tensors(tensors, saver.snapshot());
   saver.start_writing({.as_newest = true});
   CHECK(code_of([&] { saver.finish(); }) == ExitCode::diverged);
   CHECK(directory.files().empty());

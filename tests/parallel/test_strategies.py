@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file
 
 from export_model import export_model
-from ranks import INTERLEAVED, PIPELINE, ZERO_1, ZERO_2
+from ranks import INTERLEAVED, PIPELINE, ZERO_1, ZERO_2, ZERO_3
 from support import LATEST, column, fit, metadata, predictions, saved_names, scoring, trainctl
 
 # 101 samples end in a batch of 1, which leaves ranks empty-handed. Some targets count for nothing.
@@ -28,6 +28,7 @@ LAYOUTS = {
     "ZeRO 0": ["-n", 2, "deepspeed={train_batch_size: 25, gradient_clipping: 0.3}"],
     "ZeRO 1": ["-n", 3, ZERO_1],
     "ZeRO 2": ["-n", 3, ZERO_2, "grad_accum=2"],
+    "ZeRO 3": ["-n", 3, ZERO_3, "grad_accum=2"],
     "1f1b": ["-n", 3, "pipeline={stages: 3, num_microbatches: 4}"],
     "interleaved": ["-n", 2, INTERLEAVED],
     "pipelines side by side, with ZeRO": ["-n", 4, INTERLEAVED, ZERO_1],
@@ -82,6 +83,7 @@ def test_an_exported_model_with_a_tied_and_an_unused_parameter(layout):
     assert_close_runs("a", "b")
     error = fit(*RUN, "model={exported: {path: m.pt2}}", "-n", 2, PIPELINE, "run_name=c", code=2).err
     assert "an exported model cannot be cut" in error
+    assert "write 2" in fit(*RUN, "model={exported: {path: m.pt2}}", "-n", 2, ZERO_3, "run_name=c", code=2).err
 
 
 def test_synchronised_batch_norm_is_that_of_one_process():
@@ -94,7 +96,7 @@ def test_synchronised_batch_norm_is_that_of_one_process():
 NOISY = "model={layers: [conv1d: 4, batch_norm, relu, dropout: 0.2, flatten, linear: 9, relu, linear]}"
 
 
-@pytest.mark.parametrize("layout", [["-n", 3], ["-n", 3, ZERO_1], ["-n", 2, ZERO_2], ["-n", 4, INTERLEAVED]])
+@pytest.mark.parametrize("layout", [["-n", 3], ["-n", 3, ZERO_1], ["-n", 2, ZERO_2], ["-n", 3, ZERO_3], ["-n", 4, INTERLEAVED]])
 def test_a_resume_in_the_same_layout_is_exact(layout):
     run = *RUN, NOISY, *layout, "optimizer=adam", "validate_every_n_batches=7"
     fit(*run)
@@ -107,7 +109,8 @@ def test_a_resume_in_the_same_layout_is_exact(layout):
 
 def test_a_run_goes_on_in_any_other_layout():
     fit(*RUN)
-    for layout, stop in [(["-n", 2, ZERO_2], 2), ([], 4), (["-n", 4, PIPELINE], 8), (["-n", 3, ZERO_1], 11)]:
+    layouts = ["-n", 2, ZERO_2], ["-n", 3, ZERO_3], [], ["-n", 2, ZERO_3], ["-n", 4, PIPELINE], ["-n", 3, ZERO_1]
+    for layout, stop in zip(layouts, range(2, 13, 2), strict=True):
         fit(*RUN, *layout, "run_name=b", "--resume", "--pause-at", f"{stop}ba", code=75)
     fit(*RUN, "run_name=b", "--resume", "-n", 2, "save_num_checkpoints_to_keep=1")
     assert column("b", "loss/train") == pytest.approx(column("a", "loss/train"), rel=1e-4)
@@ -130,12 +133,16 @@ def test_a_sharded_checkpoint_is_a_file_a_rank_that_every_command_reads():
     assert "is one of 2 shards, and ep3-ba15-rank1 is not beside it" in trainctl("inspect", LATEST, code=3).err
 
 
-def test_zero_halves_the_optimizer_state_of_each_rank():
-    fit("hidden=[64, 64, 64]", "-n", 2, ZERO_1)
-    shards = [load_file(f"a/checkpoints/ep3-ba30-rank{rank}") for rank in (0, 1)]
-    sizes = [sum(tensor.numel() for name, tensor in shard.items() if "exp_avg" in name) for shard in shards]
-    assert sum(sizes) == 2 * (3 * 65 * 64 + 650)
-    assert max(sizes) == 2 * 2 * 64 * 64  # Two whole matrices of the three.
+@pytest.mark.parametrize(("layout", "slots"), [(ZERO_1, ["exp_avg"]), (ZERO_3, ["exp_avg", None])])
+def test_zero_gives_each_rank_an_even_range_of_every_matrix(layout, slots):
+    fit("hidden=[64]", "-n", 3, layout)
+    files = [f"a/checkpoints/ep3-ba30-rank{rank}" for rank in range(3)]
+    for slot in slots:
+        name = f"optimizer.fc2.weight.{slot}" if slot else "model.fc2.weight"
+        assert [load_file(file)[name].shape for file in files] == [(3, 64), (3, 64), (4, 64)]
+        assert [json.loads(metadata(file)["slices"])[name] for file in files] == [[0, 10], [3, 10], [6, 10]]
+    whole = torch.cat([shard["model.fc2.weight"] for shard in map(load_file, files) if "model.fc2.weight" in shard])
+    assert torch.equal(exported("a")["fc2.weight"], whole)
 
 
 def test_shards_go_to_an_object_store_and_come_back(serve):
@@ -161,7 +168,9 @@ def test_shards_go_to_an_object_store_and_come_back(serve):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["deepspeed={zero_optimization: {stage: 3}}"], "parameters are not sharded"),
+        (["deepspeed={zero_optimization: {stage: 4}}"], "zero_optimization.stage"),
+        ([ZERO_3, "grad_accum=auto"], "auto does not work with ZeRO stage 3"),
+        ([ZERO_3, "algorithms=sam", "-n", 2], "stages 2 and 3 do not keep"),
         (["deepspeed={train_batch_size: 8}"], "deepspeed.train_batch_size: is 8, but train_batch_size is 144"),
         (["deepspeed={gradient_clipping: 1}"], "but grad_clip_norm is 0"),
         (["deepspeed={train_micro_batch_size_per_gpu: 144}", "-n", 2], "144 samples make 2 microbatches"),

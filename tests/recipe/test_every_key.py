@@ -114,6 +114,7 @@ WAITING = "callbacks={command: {args: [sleep, '0.1'], events: [batch_end]}}"
 
 # A setting, and for each way to look at a run in it, the changes that must show there.
 SETTINGS = {
+    "frozen": (("freeze=fc1",), {Outcome.metrics: ["frozen_dtype=nf4"]}),
     "plain": (
         (),
         {

@@ -81,8 +81,23 @@ class SimulatedNccl final : public c10d::Backend {
     return run("all_reduce", tensors, [&](TensorList& values) { gloo_->allreduce(values, options)->wait(); });
   }
 
-  WorkPointer reduce(TensorList& tensors, const c10d::ReduceOptions& options) override {
-    return run("reduce", tensors, [&](TensorList& values) { gloo_->reduce(values, options)->wait(); });
+  WorkPointer _reduce_scatter_base(at::Tensor& output, at::Tensor& input,
+                                   const c10d::ReduceScatterOptions& /*options*/) override {
+    TORCH_CHECK(input.numel() == size_ * output.numel(), "the input must have a part for each rank");
+    return run("reduce_scatter", {output}, [&](TensorList& values) {
+      TensorList sum = host_copies({input});
+      gloo_->allreduce(sum)->wait();
+      values[0] = sum[0].chunk(size_)[static_cast<std::size_t>(rank_)];
+    });
+  }
+
+  WorkPointer _allgather_base(at::Tensor& output, at::Tensor& input, const c10d::AllgatherOptions& options) override {
+    TORCH_CHECK(output.numel() == size_ * input.numel(), "the output must have a part for each rank");
+    return run("all_gather", {output}, [&](TensorList& values) {
+      std::vector<TensorList> parts = {values[0].chunk(size_)};
+      TensorList own = host_copies({input});
+      gloo_->allgather(parts, own, options)->wait();
+    });
   }
 
   WorkPointer broadcast(TensorList& tensors, const c10d::BroadcastOptions& options) override {

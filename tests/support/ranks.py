@@ -3,7 +3,7 @@
 import socket
 from pathlib import Path
 
-ZERO_1, ZERO_2 = (f"deepspeed={{zero_optimization: {{stage: {stage}}}}}" for stage in (1, 2))
+ZERO_1, ZERO_2, ZERO_3 = (f"deepspeed={{zero_optimization: {{stage: {stage}}}}}" for stage in (1, 2, 3))
 PIPELINE = "pipeline={stages: 2}"
 INTERLEAVED = "pipeline={stages: 2, schedule: interleaved}"
 ENDLESS = "max_duration=100000ep", "save_interval=100000ep"

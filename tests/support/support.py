@@ -8,6 +8,7 @@ import os
 import re
 import struct
 import subprocess
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +16,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from safetensors import safe_open
-from safetensors.numpy import load_file
+from safetensors import deserialize, safe_open
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("TEST_BUILD_DIR", "build")
@@ -30,6 +30,7 @@ COMPAT = Path(os.environ.get("TEST_DATA_DIR", "/nonexistent"), "compat")
 
 is_sanitized = BUILD.name != "build"
 PATIENCE_S = 3000 if is_sanitized else 300
+measures_memory = pytest.mark.skipif(is_sanitized, reason="a sanitizer takes memory of its own")
 needs_fashion_mnist = pytest.mark.skipif(not FASHION_MNIST.is_dir(), reason="needs Debian's dataset-fashion-mnist")
 needs_penguins = pytest.mark.skipif(not PENGUINS.is_file(), reason="needs TEST_DATA_DIR/data/penguins.csv")
 needs_shakespeare = pytest.mark.skipif(not SHAKESPEARE.is_file(), reason="needs TEST_DATA_DIR/data/tinyshakespeare.txt")
@@ -115,6 +116,18 @@ def finish(process, code):
     return Ran(out, err)
 
 
+def peak_memory(*arguments):
+    """Of the command's largest process. A small Python starts it, since a child's count begins at its parent's."""
+    script = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [sys.executable, "-S", "-c", script, TRAINCTL, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
+    assert done.returncode == 0, done.stderr
+    return 1024 * int(done.stdout)
+
+
 def wait_until(condition):
     deadline = time.monotonic() + 120
     while not condition():
@@ -141,7 +154,7 @@ def saved_names(run):
 
 
 def tensors(checkpoint):
-    return {name: array.tobytes() for name, array in load_file(checkpoint).items()}
+    return {name: bytes(stored["data"]) for name, stored in deserialize(Path(checkpoint).read_bytes())}
 
 
 def trained_state(run):

@@ -1,8 +1,10 @@
 #include <limits>
 
+#include "checkpoint/state_capture.h"
 #include "checkpoint/tensor_state.h"
 #include "support/support.h"
 #include "support/tensors.h"
+#include "train/assembly/assemble_device.h"
 #include "train/loop.h"
 #include "train/run/restore.h"
 
@@ -56,6 +58,7 @@ void fit_with(const std::vector<std::string>& overrides, const std::function<voi
   Assembly run = assemble_for_training(recipe, open_run_data(recipe));
   add_hooks(run.hooks);
   complete(run, recipe);
+  move_to_device(run, recipe.hparams());
   Position position;
   Loop(run, recipe.hparams(), position, {}).run();
 }
@@ -127,10 +130,13 @@ TEST_CASE("a run stopped at every possible moment and resumed logs and ends as a
     complete(run, recipe);
     run.hooks.add(transcript);
     Position position = start != nullptr ? restore(run, *start, "memory", {}) : Position{};
+    move_to_device(run, recipe.hparams());
     Loop(run, recipe.hparams(), position, {.is_interrupted = [&] { return stop_at-- == 0; }}).run();
     Checkpoint saved{.clock = run.state.clock, .state = {{"metrics", run.state.metrics}}};
     position.store_in(saved);
-    store_tensors(run.state.tensors, run.state.optimizer.get(), saved);
+    StateCapture capture(*run.strategy, true);
+    capture.store_model(run.state.tensors, [](const StoreEntry& /*entry*/) { return false; }, saved);
+    capture.store_optimizer(*run.state.optimizer, run.state.tensors, saved);
     return saved;
   };
   const auto unbroken_log = std::make_shared<Transcript>();

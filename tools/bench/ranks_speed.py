@@ -1,6 +1,6 @@
-"""Time 2 ranks of 1 thread against PyTorch's DDP, both under torchrun, and measure each rank's memory under ZeRO.
+"""Time 2 ranks of 1 thread against PyTorch's DDP and FSDP2, all under torchrun, and measure each rank's memory.
 
-tools/python tools/bench/ranks_speed.py
+tools/python tools/bench/ranks_speed.py TEXT
 """
 
 import json
@@ -35,6 +35,14 @@ def time_pair(workload: str) -> tuple[float, float]:
     return ours, float(json.loads(subprocess.run(command, check=True, capture_output=True).stdout)["ms_per_step"])
 
 
+def time_sharded_pair(text: Path) -> tuple[float, float]:
+    steps, batch = 8, 4
+    keys = f"train_dataset.path={text}", "deepspeed={zero_optimization: {stage: 3}}"
+    ours = 1e3 * batch / samples_a_second(HERE / "llama.yaml", WARMUP, steps, *keys, launcher=torchrun())
+    command = [*torchrun(), sys.executable, str(HERE / "peer_fsdp.py"), str(text), str(steps)]
+    return ours, float(json.loads(subprocess.run(command, check=True, capture_output=True).stdout)["ms_per_step"])
+
+
 def megabytes(layout: str) -> tuple[int, int]:
     """Of the larger rank: its optimizer state, as its shard holds it, and its peak once ten steps are done."""
     with tempfile.TemporaryDirectory() as folder:
@@ -55,13 +63,15 @@ def megabytes(layout: str) -> tuple[int, int]:
 def main() -> None:
     os.environ |= {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
     print(
-        "| Workload | trainctl, ms a step | DDP, ms a step | Speed-up | Its range over rounds |\n|---|---|---|---|---|"
+        "| Workload | trainctl, ms a step | PyTorch, ms a step | Speed-up | Its range over rounds |\n|---|---|---|---|---|"
     )
     for workload in STEPS:
         print(f"| {workload} | {compared([time_pair(workload) for _ in range(ROUNDS)])} |", flush=True)
+    text = Path(sys.argv[1]).resolve()
+    print(f"| llama, ZeRO stage 3 | {compared([time_sharded_pair(text) for _ in range(ROUNDS)])} |", flush=True)
 
     print("\n| Layout | Optimizer state of a rank, MB | Its peak, MB |\n|---|---|---|")
-    zero = [f"deepspeed={{zero_optimization: {{stage: {stage}}}}}" for stage in range(3)]
+    zero = [f"deepspeed={{zero_optimization: {{stage: {stage}}}}}" for stage in range(4)]
     for layout in [*zero, "pipeline={stages: 2}"]:
         state, peak = megabytes(layout)
         print(f"| {layout} | {state} | {peak} |", flush=True)

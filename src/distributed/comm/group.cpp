@@ -69,6 +69,26 @@ Pending begin_collective(const char* name, const Group& group, const Tensor& ten
   return begin(name, group, tensor, start);
 }
 
+/// Gloo's own all-gather copies through a buffer, and its reduce-scatter is a whole all-reduce. So on the host, each
+/// rank exchanges a part with each other one directly.
+struct Exchange {
+  std::vector<c10::intrusive_ptr<c10d::Work>> transfers;
+  std::function<void()> afterwards = [] {};
+
+  void add(c10d::Backend& backend, int peer, const Tensor& sent, const Tensor& received) {
+    constexpr int tag = 1 << 20;  // Above those of pipelines.
+    std::vector<Tensor> incoming = {received};
+    std::vector<Tensor> outgoing = {sent};
+    transfers.push_back(backend.recv(incoming, peer, tag));
+    transfers.push_back(backend.send(outgoing, peer, tag));
+  }
+
+  void wait() const {
+    for (const auto& transfer : transfers) transfer->wait();
+    afterwards();
+  }
+};
+
 }  // namespace
 
 Group::Group(const RendezvousStore& rendezvous, const std::string& name, int rank, int size,
@@ -129,12 +149,6 @@ Pending Group::all_reduce(const Tensor& tensor) const {
                           [](c10d::Backend& backend, auto& tensors) { return backend.allreduce(tensors); });
 }
 
-Pending Group::reduce(int root, const Tensor& tensor) const {
-  return begin_collective("communication/reduce", *this, tensor, [&](c10d::Backend& backend, auto& tensors) {
-    return backend.reduce(tensors, {.rootRank = root});
-  });
-}
-
 Pending Group::broadcast(int root, const Tensor& tensor) const {
   return begin_collective("communication/broadcast", *this, tensor, [&](c10d::Backend& backend, auto& tensors) {
     return backend.broadcast(tensors, {.rootRank = root});
@@ -152,6 +166,44 @@ std::vector<Tensor> Group::all_gather(const Tensor& tensor) const {
   begin_collective("communication/all_gather", *this, tensor,
                    [&](c10d::Backend& backend, auto& tensors) { return backend.allgather(parts, tensors); })();
   return parts[0];
+}
+
+Pending Group::all_gather_in_place(const Tensor& parts) const {
+  return begin_collective("communication/all_gather", *this, parts, [&](c10d::Backend& backend, auto& tensors) {
+    Tensor& all = tensors[0];
+    Tensor own = all[rank_];
+    auto exchange = std::make_shared<Exchange>();
+    if (all.is_cuda()) {
+      exchange->transfers = {backend._allgather_base(all, own)};
+      return exchange;
+    }
+    for (int step = 1; step < size_; ++step) {
+      const int peer = (rank_ + step) % size_;
+      exchange->add(backend, peer, own, all[peer]);
+    }
+    return exchange;
+  });
+}
+
+Pending Group::reduce_scatter_in_place(const Tensor& parts) const {
+  return begin_collective("communication/reduce_scatter", *this, parts, [&](c10d::Backend& backend, auto& tensors) {
+    Tensor& all = tensors[0];
+    Tensor own = all[rank_];
+    auto exchange = std::make_shared<Exchange>();
+    if (all.is_cuda()) {
+      exchange->transfers = {backend._reduce_scatter_base(own, all)};
+      return exchange;
+    }
+    std::vector<Tensor> terms;
+    for (int step = 1; step < size_; ++step) {
+      const int peer = (rank_ + step) % size_;
+      exchange->add(backend, peer, all[peer], terms.emplace_back(own.new_empty(own.sizes())));
+    }
+    exchange->afterwards = [own, terms] {
+      for (const Tensor& term : terms) own.add_(term);
+    };
+    return exchange;
+  });
 }
 
 Pending Group::send(const Tensor& tensor, int to, int tag) const {

@@ -34,10 +34,14 @@ class Group {
   bool reaches(at::Device device) const { return device.is_cpu() || has_nccl_; }
   void barrier() const;
   [[nodiscard]] Pending all_reduce(const Tensor& tensor) const;
-  /// On the other ranks, the tensor is left with rubbish.
-  [[nodiscard]] Pending reduce(int root, const Tensor& tensor) const;
   [[nodiscard]] Pending broadcast(int root, const Tensor& tensor) const;
   std::vector<Tensor> all_gather(const Tensor& tensor) const;
+
+  // These work in place, on a matrix that has a row for each rank.
+  /// Fills in the other ranks' rows.
+  [[nodiscard]] Pending all_gather_in_place(const Tensor& parts) const;
+  /// Sums this rank's row over the ranks. The other rows are left with rubbish.
+  [[nodiscard]] Pending reduce_scatter_in_place(const Tensor& parts) const;
 
   /// On the host, messages with the same tag arrive in order. NCCL ignores the tag, and a send there holds up all that
   /// follows until it is received, so both ranks must make their calls in the same order.

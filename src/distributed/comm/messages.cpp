@@ -24,6 +24,12 @@ void share(std::string& bytes) { broadcast(bytes); }
 
 void share(std::vector<std::int64_t>& numbers) { broadcast(numbers); }
 
+std::int64_t shared_number(std::int64_t number) {
+  std::vector numbers = {number};
+  share(numbers);
+  return numbers[0];
+}
+
 std::vector<std::string> all_gather_bytes(const std::string& bytes) {
   const Tensor sizes = all_gather_nograd(at::scalar_tensor(static_cast<std::int64_t>(bytes.size()), at::kLong));
   std::string padded = bytes;

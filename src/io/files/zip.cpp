@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/machine.h"
+#include "base/mapped_file.h"
 
 namespace trainctl {
 
@@ -68,6 +69,7 @@ Zip::Zip(std::string_view bytes, const std::string& name, Stored stored) {
         std::less{}(first, bytes.data() + bytes.size())) {
       member = {first, length};
       require(stored == Stored::untouched || ends_well(reader));
+      finish_reading(member);
       continue;
     }
     // Members may overlap, so it is their sum that must be plausible.

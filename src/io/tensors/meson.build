@@ -4,5 +4,6 @@ sources += files(
   'pickle.cpp',
   'safetensors.cpp',
   'strided.cpp',
+  'tensor_bytes.cpp',
   'torch_file.cpp',
 )

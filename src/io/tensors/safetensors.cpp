@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "base/mapped_file.h"
 #include "io/files/json_tree.h"
 
 namespace trainctl {
@@ -58,13 +59,15 @@ SafetensorsWriter::SafetensorsWriter(const StoredTensors& tensors, const Metadat
 
 std::size_t SafetensorsWriter::size() const {
   std::size_t total = header_.size();
-  for (const std::string* bytes : contents_) total += bytes->size();
+  for (const TensorBytes* bytes : contents_) total += bytes->size();
   return total;
 }
 
 void SafetensorsWriter::write(ByteSink& sink) const {
   sink.write(header_);
-  for (const std::string* bytes : contents_) sink.write(*bytes);
+  for (const TensorBytes* bytes : contents_) {
+    bytes->for_each_piece([&](std::string_view piece) { sink.write(piece); });
+  }
 }
 
 SafetensorsReader::SafetensorsReader(ByteSource& source, std::string name) : source_(source), name_(std::move(name)) {
@@ -149,6 +152,19 @@ std::map<std::string, std::string_view> SafetensorsReader::views(std::string_vie
   }
   if (data.size() > (entries_.empty() ? 0 : entries_.back().end)) fail(stray_bytes);
   return parts;
+}
+
+StoredTensors SafetensorsReader::tensors_in(std::string_view data, const std::shared_ptr<const void>& owner) const {
+  StoredTensors tensors = layout();
+  for (const auto& [name, bytes] : views(data)) tensors[name].bytes = {bytes, owner};
+  return tensors;
+}
+
+StoredTensors map_safetensors(const fs::path& path) {
+  const auto file = std::make_shared<const MappedFile>(path);
+  MemorySource source(file->bytes());
+  const SafetensorsReader reader(source, path);
+  return reader.tensors_in(source.rest(), file);
 }
 
 void SafetensorsReader::fail(const std::string& cause) const {

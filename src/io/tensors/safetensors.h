@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "io/tensors/tensor_bytes.h"
 
 namespace trainctl {
 
@@ -13,7 +14,7 @@ namespace trainctl {
 struct StoredTensor {
   std::string dtype;  ///< As safetensors names it: F32, I64...
   std::vector<std::int64_t> shape;
-  std::string bytes;
+  TensorBytes bytes;
 
   std::int64_t numel() const;
 };
@@ -37,7 +38,7 @@ class SafetensorsWriter {
 
  private:
   std::string header_;
-  std::vector<const std::string*> contents_;
+  std::vector<const TensorBytes*> contents_;
 };
 
 /// Reads a safetensors file front to back, trusting none of its sizes. `name` is for error messages.
@@ -52,6 +53,8 @@ class SafetensorsReader {
 
   /// Each tensor's part of `data`, which is all that follows the header.
   std::map<std::string, std::string_view> views(std::string_view data) const;
+  /// The tensors, which stay in `data`.
+  StoredTensors tensors_in(std::string_view data, const std::shared_ptr<const void>& owner) const;
 
  private:
   struct Entry {
@@ -69,5 +72,8 @@ class SafetensorsReader {
   Metadata metadata_;
   std::vector<Entry> entries_;
 };
+
+/// The tensors of a file, which stay in it.
+StoredTensors map_safetensors(const fs::path& path);
 
 }  // namespace trainctl

@@ -26,13 +26,20 @@ std::optional<StoredTensor> TensorCopier::copy(std::string_view block, const Str
   std::size_t outer = shape.size();
   std::int64_t run = 1;
   for (; outer > 0 && (strides[outer - 1] == run || shape[outer - 1] == 1); --outer) run *= shape[outer - 1];
-  tensor.bytes.reserve(static_cast<std::size_t>(extent));
+  const std::string_view mapped = file_ ? file_->bytes() : "";
+  if (outer == 0 && block.data() >= mapped.data() && block.data() < mapped.data() + mapped.size()) {
+    tensor.bytes = {block.substr(static_cast<std::size_t>(offset) * width, static_cast<std::size_t>(extent)), file_};
+    return tensor;
+  }
+  std::string bytes;
+  bytes.reserve(static_cast<std::size_t>(extent));
   for (std::int64_t index = 0, runs = tensor.numel() / run; index < runs; ++index) {
     std::int64_t start = offset;
     std::int64_t rest = index;
     for (std::size_t axis = outer; axis-- > 0; rest /= shape[axis]) start += rest % shape[axis] * strides[axis];
-    tensor.bytes += block.substr(static_cast<std::size_t>(start) * width, static_cast<std::size_t>(run) * width);
+    bytes += block.substr(static_cast<std::size_t>(start) * width, static_cast<std::size_t>(run) * width);
   }
+  tensor.bytes = std::move(bytes);
   return tensor;
 }
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "base/mapped_file.h"
 #include "io/tensors/safetensors.h"
 
 namespace trainctl {
@@ -20,12 +21,17 @@ struct StridedLayout {
 class TensorCopier {
  public:
   explicit TensorCopier(std::size_t file_size) : room_((64 * static_cast<double>(file_size)) + 16e6) {}
+  /// A tensor that lies in `file` in C order stays there.
+  explicit TensorCopier(std::shared_ptr<const MappedFile> file) : TensorCopier(file->bytes().size()) {
+    file_ = std::move(file);
+  }
 
   /// Nothing if the layout does not fit the block.
   std::optional<StoredTensor> copy(std::string_view block, const StridedLayout& layout);
 
  private:
   double room_;
+  std::shared_ptr<const MappedFile> file_;
 };
 
 }  // namespace trainctl

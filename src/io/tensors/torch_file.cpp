@@ -54,12 +54,11 @@ const PickleValue* find_state_dict(const PickleValue& value, int depth = 0) {
   return std::ranges::any_of(value.entries(), holds_tensor) ? &value : nullptr;
 }
 
-StoredTensors collect(const PickleValue& root, const Blocks& blocks, std::size_t file_size) {
+StoredTensors collect(const PickleValue& root, const Blocks& blocks, TensorCopier& copier) {
   const PickleValue* state_dict = find_state_dict(root);
   if (state_dict == nullptr) {
     throw BadPickle(root.state != nullptr ? "it holds a whole Python object" : "it holds no state_dict");
   }
-  TensorCopier copier(file_size);
   StoredTensors tensors;
   for (auto [key, value] : state_dict->entries()) {
     constexpr std::size_t longest_name = 1000;
@@ -75,7 +74,7 @@ StoredTensors collect(const PickleValue& root, const Blocks& blocks, std::size_t
   return tensors;
 }
 
-StoredTensors read_zipped(std::string_view bytes, const std::string& name) {
+StoredTensors read_zipped(std::string_view bytes, const std::string& name, TensorCopier& copier) {
   const Zip zip(bytes, name);
   if (zip.in_top_folder("constants.pkl")) throw BadPickle("it is a TorchScript file");
   if (zip.in_top_folder("archive_format")) {
@@ -86,12 +85,12 @@ StoredTensors read_zipped(std::string_view bytes, const std::string& name) {
   if (!pickled) throw BadPickle("the archive is not from torch.save");
   return collect(
       Pickle(*pickled).root(), [&](const std::string& key) { return zip.in_top_folder("data/" + key).value_or(""); },
-      bytes.size());
+      copier);
 }
 
 /// Five pickles: a magic number, a version, the system, the object, and its storages' keys. Then each storage, after
 /// its length.
-StoredTensors read_legacy(std::string_view bytes) {
+StoredTensors read_legacy(std::string_view bytes, TensorCopier& copier) {
   std::string_view rest = bytes;
   for (int skipped = 0; skipped < 3; ++skipped) rest = Pickle(rest).rest();
   const Pickle object(rest);
@@ -114,7 +113,16 @@ StoredTensors read_legacy(std::string_view bytes) {
     blocks[key->data] = rest.substr(sizeof length, length * width);
     rest.remove_prefix(sizeof length + (length * width));
   }
-  return collect(object.root(), [&](const std::string& key) { return blocks[key]; }, bytes.size());
+  return collect(object.root(), [&](const std::string& key) { return blocks[key]; }, copier);
+}
+
+StoredTensors read_state_dict(std::string_view bytes, const std::string& name, TensorCopier copier) {
+  try {
+    return Zip::starts(bytes) ? read_zipped(bytes, name, copier) : read_legacy(bytes, copier);
+  } catch (const BadPickle& error) {
+    throw Error(ExitCode::bad_data, name, ": ", error.what(),
+                "; save the weights with torch.save(model.state_dict(), path)");
+  }
 }
 
 }  // namespace
@@ -125,12 +133,11 @@ bool looks_like_torch_file(std::string_view start) {
 }
 
 StoredTensors read_torch_weights(std::string_view bytes, const std::string& name) {
-  try {
-    return Zip::starts(bytes) ? read_zipped(bytes, name) : read_legacy(bytes);
-  } catch (const BadPickle& error) {
-    throw Error(ExitCode::bad_data, name, ": ", error.what(),
-                "; save the weights with torch.save(model.state_dict(), path)");
-  }
+  return read_state_dict(bytes, name, TensorCopier(bytes.size()));
+}
+
+StoredTensors read_torch_weights(const std::shared_ptr<const MappedFile>& file, const std::string& name) {
+  return read_state_dict(file->bytes(), name, TensorCopier(file));
 }
 
 }  // namespace trainctl

@@ -8,7 +8,7 @@ void rescale_head(const Model& model, double factor, double offset) {
   for (const StoreEntry& entry : gather_tensors(*model.root)) {
     const bool is_bias = entry.name == layer + ".bias";
     if (is_bias || entry.name == layer + ".weight" || entry.name == layer + ".lora_B.weight") {
-      entry.tensor.tensor_data().mul_(factor).add_(is_bias ? offset : 0);
+      materialized(entry.tensor).mul_(factor).add_(is_bias ? offset : 0);
     }
   }
 }

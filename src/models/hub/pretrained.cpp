@@ -6,7 +6,6 @@
 
 #include "base/log.h"
 #include "core/dtype.h"
-#include "io/files/digest.h"
 #include "models/hub/source_adapter.h"
 #include "remote/base_weights.h"
 
@@ -85,24 +84,17 @@ void refuse_unused_of_adapter(const std::set<const ArrayView*>& used, const Pret
 
 }  // namespace
 
-Tensor copy_of(const ArrayView& view) {
-  Tensor tensor = at::empty(view.shape, scalar_type_named(view.dtype).value());
-  view.bytes.copy(static_cast<char*>(tensor.data_ptr()), tensor.nbytes());
-  return tensor;
-}
-
-Tensor tensor_of(const ArrayView& view, const StoreEntry& entry, const std::string& place) {
+TensorSource source_for(const StoreEntry& entry, const ArrayView& view, const std::string& place) {
   const auto type = scalar_type_named(view.dtype);
   if (!type || c10::isFloatingType(*type) != entry.tensor.is_floating_point()) {
     throw Error(ExitCode::bad_data, place, ": ", entry.name, " has the type ", view.dtype,
                 "; use weights that are not quantised");
   }
-  return copy_of(view);
+  return source_of(stored_tensor(view));
 }
 
-std::string checksum_of(const Tensor& tensor) {
-  const Tensor dense = tensor.tensor_data().cpu().contiguous();
-  return xxh3({static_cast<const char*>(dense.const_data_ptr()), dense.nbytes()});
+std::string base_checksum(const TensorSource& source, at::IntArrayRef shape) {
+  return stored_tensor(source.converted(at::kFloat), shape).bytes.checksum();
 }
 
 TensorStore load_pretrained(Repository& repository, const TensorStore& model, const PretrainedRules& rules,
@@ -126,20 +118,24 @@ TensorStore load_pretrained(Repository& repository, const TensorStore& model, co
     if (of_adapter != nullptr) used_of_adapter.insert(&of_adapter->second);
     const auto& [stored_name, view] = of_adapter != nullptr ? *of_adapter : *of_base;
     const at::IntArrayRef shape = entry.tensor.sizes();
-    Tensor stored = tensor_of(view, entry, place);
-    const bool is_as_in_base = of_adapter == nullptr && stored.sizes() == shape && stored.is_floating_point();
-    if (stored.sizes() != shape && rules.refit) {
-      stored = rules.refit(entry.name, stored.to(entry.tensor.scalar_type()), shape);
+    TensorSource source = source_for(entry, view, place);
+    bool fits = shape == view.shape;
+    if (fits && of_adapter == nullptr && c10::isFloatingType(source.type)) base.tensors[entry.name] = {stored_name};
+    if (!fits && rules.refit) {
+      const Tensor stored = at::empty(view.shape, entry.tensor.scalar_type());
+      source.copy_to(stored);
+      const Tensor refitted = rules.refit(entry.name, stored, shape);
+      source = source_of(refitted);
+      fits = refitted.sizes() == shape;
     }
-    if (stored.sizes() == shape) {
-      entry.tensor.tensor_data().copy_(stored);
+    if (fits) {
+      assign(entry.tensor, std::move(source));
     } else if (is_head) {
       fresh.push_back(entry);
     } else {
       throw Error(ExitCode::bad_data, place, ": ", entry.name, " has shape ", shape_text(view.shape),
                   ", but this model needs ", shape_text(shape), "; keep the sizes that it was trained with");
     }
-    if (is_as_in_base) base.tensors[entry.name] = {.name = stored_name, .checksum = checksum_of(entry.tensor)};
   }
   if (!missing.empty()) {
     throw Error(ExitCode::bad_data, place, ": its weights lack ", few_of(names_of(missing)),
@@ -169,7 +165,8 @@ std::optional<TiedNames> find_untied(Repository& repository, const std::vector<T
   for (const TiedNames& pair : pairs) {
     const NamedView* source = find(pair.source);
     const NamedView* copy = find(pair.copy);
-    if (source != nullptr && copy != nullptr && source->second.bytes != copy->second.bytes) return pair;
+    if (source == nullptr || copy == nullptr) continue;
+    if (stored_tensor(source->second).bytes != stored_tensor(copy->second).bytes) return pair;
   }
   return std::nullopt;
 }

@@ -33,7 +33,7 @@ struct PretrainedRules {
   Weights of_adapter;
 };
 
-/// Copies a repository's weights into the model, and returns the entries that it has nothing for. What is to be
+/// Assigns a repository's weights to the model, and returns the entries that it has nothing for. What is to be
 /// remembered of their source is added to `assets`.
 TensorStore load_pretrained(Repository& repository, const TensorStore& model, const PretrainedRules& rules,
                             Assets& assets);
@@ -48,12 +48,10 @@ std::optional<TiedNames> find_untied(Repository& repository, const std::vector<T
 /// PEFT replaces a module under one name. So where only `pair.source` is replaced, `pair.copy` keeps the base's tensor.
 void keep_tied_copy(Repository& repository, const TiedNames& pair, const std::string& base_prefix, Weights& of_adapter);
 
-/// Its type must be one of `dtypes`. Bytes are copied, because a file's tensors need not be aligned.
-Tensor copy_of(const ArrayView& view);
-/// The same, but it throws if the type does not suit `entry`.
-Tensor tensor_of(const ArrayView& view, const StoreEntry& entry, const std::string& place);
+/// Throws if the stored type does not suit `entry`.
+TensorSource source_for(const StoreEntry& entry, const ArrayView& view, const std::string& place);
 
-/// As a checkpoint has it: the XXH3 of the values in C order.
-std::string checksum_of(const Tensor& tensor);
+/// As the record of a base has it: the XXH3 of the values as float32, in C order.
+std::string base_checksum(const TensorSource& source, at::IntArrayRef shape);
 
 }  // namespace trainctl

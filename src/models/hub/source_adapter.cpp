@@ -24,7 +24,7 @@ void load_factors(const PeftAdapter& adapter, const Model& model) {
                   adapter.base(), " needs ", shape_text(entry.tensor.sizes()),
                   " at this rank; check r and base_model_name_or_path in ", adapter_config_file);
     }
-    entry.tensor.tensor_data().copy_(tensor_of(view, entry, adapter.name()));
+    assign(entry.tensor, source_for(entry, view, adapter.name()));
   }
   if (left.empty()) return;
   throw Error(ExitCode::bad_data, adapter.name(), ": the model has no place for its ", left.begin()->first,

@@ -2,6 +2,7 @@
 
 #include "nn/layers/norm_layers.h"
 #include "nn/layers/stateless_layers.h"
+#include "nn/logit_chunks.h"
 #include "nn/transformer/scored_rows.h"
 #include "nn/transformer/token_layers.h"
 
@@ -22,9 +23,15 @@ void add_language_head(TextBackbone& backbone, const Architecture& model, std::i
         .then(sibling_of(spec.dense, "act"), activation_layer(spec.activation))
         .then(spec.norm, LayerNorm(model.width, spec.norm_eps));
   }
-  net.then(spec.output, spec.is_tied ? Linear(backbone.embedding, Tensor()) : Linear(model.width, vocabulary, false));
-  if (!spec.bias.empty()) net.then(spec.bias, AddedParameter({vocabulary}));
-  if (spec.soft_cap) net.then("capped", SoftCap(*spec.soft_cap));
+  const bool is_large = vocabulary >= large_vocabulary;
+  Graph chunked;
+  Graph& end = is_large ? chunked : net;
+  end.then(spec.output, spec.is_tied ? Linear(backbone.embedding, Tensor()) : Linear(model.width, vocabulary, false));
+  if (!spec.bias.empty()) end.then(spec.bias, AddedParameter({vocabulary}));
+  if (spec.soft_cap) end.then("capped", SoftCap(*spec.soft_cap));
+  chunked.vocabulary = vocabulary;
+  // Without a name, it adds nothing to those of its layers.
+  if (is_large) net.then("", std::move(chunked));
 }
 
 void add_classifier(TextBackbone& backbone, const Architecture& model, std::int64_t outputs) {

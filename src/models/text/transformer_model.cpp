@@ -9,7 +9,6 @@
 #include "models/hub/hub_config.h"
 #include "models/hub/pretrained.h"
 #include "models/hub/trained_head.h"
-#include "models/model_size.h"
 #include "models/text/heads.h"
 
 namespace trainctl {
@@ -176,7 +175,7 @@ Model TransformerModel::build(const DataInfo& data, RandomKey key, const ModelSo
   TextBackbone backbone =
       std::visit([&](const auto& spec) { return build_backbone(architecture, spec, options); }, architecture.backbone);
   auto graph = std::make_unique<Graph>(with_head(std::move(backbone), architecture, head));
-  require_room_for_weights(*graph);
+  auto* last = dynamic_cast<Graph*>(graph->steps.back().layer.get());
   Model model{.root = std::move(graph),
               .num_classes = target.has_classes() ? std::max(head.outputs, target.num_classes) : 0,
               .heads = is_classifier ? head_layers(architecture, head.kind) : std::vector<std::string>(),
@@ -185,6 +184,7 @@ Model TransformerModel::build(const DataInfo& data, RandomKey key, const ModelSo
                                                 .has_changed_config = changes_outputs(config_overrides),
                                                 .peft_task = peft_task_of(head.kind),
                                                 .output_layer = architecture.classifier.output}};
+  if (last != nullptr && last->vocabulary > 0) model.language_head = last;
   if (is_new) {
     const std::vector<std::string> fresh = set_weights(model, *config, head.kind, target, key, !kept_labels.empty());
     report_head(source_name(), fresh, kept_labels, sources.training_data != nullptr);

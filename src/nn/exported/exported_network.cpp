@@ -27,7 +27,7 @@ Tensor tensor_of(const ExportedTensor& exported) {
   for (const std::int64_t length : stored.shape) count *= static_cast<double>(length);
   require_memory(4 * count, exported.name, "make the model smaller");
   const Tensor tensor = at::zeros(stored.shape, *type);
-  stored.bytes.copy(static_cast<char*>(tensor.data_ptr()), tensor.nbytes());
+  stored.bytes.read(0, {static_cast<char*>(tensor.data_ptr()), stored.bytes.size()});
   return tensor.requires_grad_(exported.is_trained);
 }
 

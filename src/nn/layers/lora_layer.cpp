@@ -1,7 +1,5 @@
 #include "nn/layers/lora_layer.h"
 
-#include <ATen/core/grad_mode.h>
-
 #include <cmath>
 
 #include "kernels/random_fill.h"
@@ -19,7 +17,7 @@ LoraLayer::Adapter LoraLayer::new_adapter(const AffineLayer& base, std::int64_t 
   Adapter adapter{new_parameter(down_shape), new_parameter(up_shape)};
   const double bound = 1 / std::sqrt(base.fan_in());
   kernels::fill_uniform(adapter.down, key, -bound, bound);
-  adapter.up.tensor_data().zero_();
+  assign(adapter.up, zeros_source());
   return adapter;
 }
 
@@ -34,11 +32,24 @@ LoraLayer::LoraLayer(LayerPtr base, const Adapter& adapter)
   }
 }
 
+TensorSource LoraLayer::change() const {
+  const Tensor up = materialized(adapter_.up).flatten(1).mul(adapter_.scale);
+  const Tensor down = materialized(adapter_.down).flatten(1);
+  const Tensor left = base().is_transposed ? down.t() : up;
+  const Tensor right = base().is_transposed ? up.t() : down;
+  return {at::kFloat, [left, right, width = right.size(1)](std::int64_t first, std::int64_t count) {
+            const Tensor rows = left.slice(0, first / width, (first + count + width - 1) / width);
+            return rows.mm(right).view(-1).narrow(0, first % width, count);
+          }};
+}
+
 void LoraLayer::fold() {
-  const at::NoGradGuard no_grad;
-  const Tensor weight = base().matrix();
-  weight.add_(adapter_.up.flatten(1).mm(adapter_.down.flatten(1)).view(weight.sizes()), adapter_.scale);
-  adapter_.up.zero_();
+  const Tensor& weight = base().weight;
+  const auto merged = [before = source_of(weight), added = change()](std::int64_t first, std::int64_t count) {
+    return added.read(first, count).add(before.read(first, count));
+  };
+  assign(weight, {at::kFloat, merged});
+  assign(adapter_.up, zeros_source());
 }
 
 Tensors LoraLayer::forward(const Tensors& inputs, const Context& context) {

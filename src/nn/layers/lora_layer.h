@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/tensor_source.h"
 #include "nn/layers/stateless_layers.h"
 #include "nn/layers/weighted_layers.h"
 
@@ -25,6 +26,8 @@ class LoraLayer final : public Layer {
 
   const AffineLayer& base() const { return static_cast<const AffineLayer&>(*base_); }
 
+  /// What the adapter adds to the weight, in that one's layout.
+  TensorSource change() const;
   void fold() override;
 
   std::string kind() const override { return base_->kind() + " + lora"; }

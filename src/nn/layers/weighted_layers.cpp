@@ -10,8 +10,10 @@
 #include "base/machine.h"
 #include "core/counters.h"
 #include "kernels/cpu/threads.h"
+#include "kernels/frozen_linear.h"
 #include "kernels/linear.h"
 #include "kernels/random_fill.h"
+#include "kernels/recasting_linear.h"
 #include "nn/precision/operator_lists.h"
 
 namespace trainctl {
@@ -55,9 +57,8 @@ Tensor as_images(const Tensor& tensor) {
 Tensor new_parameter(at::IntArrayRef shape) {
   double bytes = sizeof(float);
   for (const std::int64_t length : shape) bytes *= static_cast<double>(length);
-  require_memory(2 * bytes, cat("a parameter of shape ", shape_text(shape), " with its gradient"),
-                 "make the model smaller");
-  return kernels::empty_floats(shape).requires_grad_();
+  require_memory(bytes, cat("a parameter of shape ", shape_text(shape)), "make the model smaller");
+  return (DeclaringScope::declares(shape) ? declare_tensor(shape) : kernels::empty_floats(shape)).requires_grad_();
 }
 
 AffineLayer::AffineLayer(at::IntArrayRef weight_shape, bool has_bias)
@@ -79,9 +80,18 @@ std::string Linear::python() const {
   return cat("nn.Linear(", weight.size(1), ", ", weight.size(0), python_bias(bias), ')');
 }
 
-Tensors Linear::forward(const Tensors& inputs, const Context& /*context*/) {
+Tensors Linear::forward(const Tensors& inputs, const Context& context) {
   const Tensor& x = inputs[0];
+  const at::ScalarType format = weight.scalar_type();
+  if (kernels::is_quantized(format)) {
+    require_shape(x.dim() > 0 && kernels::quantized_row_bytes(format, x.size(-1)) == weight.size(1), *this, x, weight);
+    return {kernels::frozen_linear(x, weight, bias, relu)};
+  }
   require_shape(x.dim() > 0 && x.size(-1) == weight.size(is_transposed ? 0 : 1), *this, x, weight);
+  if (c10::isReducedFloatingType(format)) return {kernels::frozen_linear(x, matrix(), bias, relu)};
+  if (context.frees_weights && Autocast::gpu_matmul_type(weight.device())) {
+    return {kernels::recasting_linear(x, matrix(), bias, relu)};
+  }
   return {kernels::linear(x, matrix_for_matmul(), bias, relu)};
 }
 

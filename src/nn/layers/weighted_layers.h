@@ -9,7 +9,7 @@
 
 namespace trainctl {
 
-/// A float32 tensor that requires a gradient, not yet initialised.
+/// A float32 tensor that requires a gradient, not yet initialised. In a `DeclaringScope`, a matrix has no memory.
 Tensor new_parameter(at::IntArrayRef shape);
 
 /// A layer that can end in a ReLU of its own. Only fusion switches that on.

@@ -1,4 +1,6 @@
 sources += files(
+  'fill.cpp',
+  'frozen_formats.cpp',
   'frozen_statistics.cpp',
   'fusion.cpp',
   'initializers.cpp',

@@ -34,6 +34,10 @@ void PrecisionSettings::describe(Fields& f) {
     "and fp32 on a CPU. --bf16 is short for precision=bf16.");
   f("allow_tf32", allow_tf32,
     "On a GPU, let fp32 matmuls and convolutions round their inputs to TF32, which is faster.", {.since = 2});
+  f("frozen_dtype", frozen_dtype,
+    "How the frozen weights of linear layers are kept and multiplied. Default: in 16 bits if they were published so, "
+    "which loses nothing, and otherwise fp32.",
+    {.since = 2});
   f("gaudi_config", gaudi_config,
     "A policy for types and fused kernels. Without one, kernels are fused and shapes are dynamic.",
     {.optional = true, .full_paths_only = true});

@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 
+#include "nn/precision/frozen_dtype.h"
 #include "nn/precision/gaudi_config.h"
 
 namespace trainctl {
@@ -15,6 +16,7 @@ inline constexpr std::array<std::string_view, 4> enum_names<Precision> = {"amp",
 struct PrecisionSettings {
   Precision named = Precision::amp;
   bool allow_tf32 = false;
+  std::optional<FrozenDtype> frozen_dtype;
   Section<GaudiConfig> gaudi_config;
 
   void describe(Fields& f);

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "core/autocast.h"
 #include "core/device.h"
 #include "kernels/random_fill.h"
 #include "nn/transformer/padding.h"
@@ -28,7 +29,8 @@ void require_within(const Tensor& indices, std::int64_t vocabulary) {
 Tensors Embedding::forward(const Tensors& inputs, const Context& /*context*/) {
   const Tensor& indices = inputs[0];
   if (indices.is_cpu()) require_within(indices, weight.size(0));
-  return {at::embedding(weight, to_device_of(indices, weight), padding_id.value_or(-1))};
+  const Tensor vectors = at::embedding(weight, to_device_of(indices, weight), padding_id.value_or(-1));
+  return {c10::isReducedFloatingType(weight.scalar_type()) ? widened(vectors) : vectors};
 }
 
 void Embedding::initialize(RandomKey key) { kernels::fill_normal(weight, key, 1); }

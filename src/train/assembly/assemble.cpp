@@ -4,6 +4,7 @@
 #include "core/direction.h"
 #include "models/hub/pretrained.h"
 #include "models/hub/source_adapter.h"
+#include "nn/passes/frozen_formats.h"
 #include "nn/passes/frozen_statistics.h"
 #include "nn/passes/fusion.h"
 #include "objectives/own_loss.h"
@@ -17,6 +18,7 @@
 #include "train/assembly/assemble_optimizer.h"
 #include "train/assembly/assemble_strategy.h"
 #include "train/assembly/starting_weights.h"
+#include "train/memory/activations.h"
 
 namespace trainctl {
 namespace {
@@ -86,6 +88,7 @@ Model build_with_objective(const Recipe& recipe, const DataInfo& data, ModelSour
 }  // namespace
 
 Model build_model(const Recipe& recipe, const DataInfo& data, const ModelSources& sources) {
+  const DeclaringScope declaring;
   Model model = build_with_objective(recipe, data, sources);
   model.has_pretrained_weights = sources.stored == nullptr && recipe->model->brings_weights();
   if (sources.stored != nullptr) recall_source(*sources.stored, model.assets);
@@ -140,20 +143,25 @@ Assembly assemble_for_evaluation(const Recipe& recipe, const RunData& data, Mode
   return assembly;
 }
 
-void complete(Assembly& assembly, const Recipe& recipe) {
+void complete(Assembly& assembly, const Recipe& recipe, std::optional<Ranks> planned) {
   State& state = assembly.state;
   assembly.hooks.fire(Event::init, state);
   state.tensors = gather_tensors(*state.model.root);
   fuse_layers(*state.model.root);
   if (!assembly.loader) {
+    freeze_for_inference(state.model, state.tensors, recipe);
     assembly.strategy = std::make_unique<SingleProcess>(1);
     return;
   }
 
   freeze_parameters(recipe, state.tensors, state.model.trained);
+  recipe.within("frozen_dtype",
+                [&] { choose_frozen_formats(state.model, state.tensors, recipe->precision.frozen_dtype); });
+  assembly.activations = activations_if_they_matter(assembly, recipe, planned);
   const std::vector<Parameter> trained = trained_parameters(state.model);
   assembly.strategy = build_strategy(recipe, state, assembly.loader->dataset());
   state.strategy = assembly.strategy.get();
+  const DeclaringScope declaring;
   state.optimizer = build_optimizer(recipe, state.tensors, trained, *assembly.strategy);
   prepare_steps(state, recipe.hparams());
   assembly.hooks.begin(state);

@@ -6,6 +6,7 @@
 
 #include "checkpoint/checkpoint.h"
 #include "core/strategy.h"
+#include "train/assembly/ranks.h"
 #include "train/assembly/run_data.h"
 #include "train/evaluate.h"
 
@@ -23,8 +24,11 @@ struct Assembly {
   // For training only.
   std::optional<Loader> loader;
   std::optional<Schedule> schedule;
+  /// The bytes that a microbatch keeps for its backward pass. Nothing if they cannot matter, and were not measured.
+  std::optional<double> activations;
 };
 
+/// Its matrices are only declared.
 Model build_model(const Recipe& recipe, const DataInfo& data, const ModelSources& sources);
 
 /// Schedule, model and callbacks. The recipe must have a seed. Hooks may be added before `complete`.
@@ -32,7 +36,8 @@ Assembly assemble_for_training(const Recipe& recipe, const RunData& data, const 
 /// The same for a checkpoint's model.
 Assembly assemble_for_evaluation(const Recipe& recipe, const RunData& data, Model model);
 
-/// Fires `init`, fuses the model as that leaves it, and gives the run its strategy and its optimizer.
-void complete(Assembly& assembly, const Recipe& recipe);
+/// Fires `init`, fuses the model as that leaves it, and gives the run its strategy and its optimizer. Every tensor then
+/// has its place. `planned` is for a dry run: the ranks whose memory it is to work out.
+void complete(Assembly& assembly, const Recipe& recipe, std::optional<Ranks> planned = std::nullopt);
 
 }  // namespace trainctl

@@ -49,7 +49,7 @@ void add_algorithms(Assembly& assembly, const Recipe& recipe) {
       .sample_batch = [&] { return loader.dataset().gather(std::vector<std::int64_t>{0}, std::nullopt); },
       .batches_per_epoch = loader.batches_per_epoch(),
       .is_pipelined = recipe->parallel.stages(dist::get_world_size()) > 1,
-      .shards_gradients = dist::is_distributed() && recipe->parallel.zero_stage() == 2,
+      .shards_gradients = dist::is_distributed() && recipe->parallel.zero_stage() >= 2,
       .microbatches = recipe->grad_accum.count,
       .least_shape = assembly.data.input_shape};
   if (const SampleTransform transform = sample_transforms(recipe, assembly.data)) {
@@ -59,8 +59,9 @@ void add_algorithms(Assembly& assembly, const Recipe& recipe) {
   }
   for (const Selection::Entry& entry : in_acting_order(recipe->algorithms)) {
     if (site.shards_gradients && algorithm_of(entry).leaves_parameters_unused()) {
-      throw recipe.error_at(path_of(entry),
-                            "leaves some parameters without a gradient, which ZeRO stage 2 cannot take; use stage 1");
+      throw recipe.error_at(
+          path_of(entry),
+          "leaves some parameters without a gradient, which ZeRO stages 2 and 3 cannot take; use stage 1");
     }
     site.key = recipe.key().with(path_of(entry));
     std::unique_ptr<Algorithm> algorithm =

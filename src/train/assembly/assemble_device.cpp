@@ -10,7 +10,11 @@
 #include "distributed/launch/devices.h"
 #include "distributed/launch/session.h"
 #include "kernels/cpu/threads.h"
+#include "nn/passes/fill.h"
+#include "nn/passes/frozen_formats.h"
 #include "nn/precision/operator_lists.h"
+#include "train/assembly/assemble_optimizer.h"
+#include "train/memory/memory_plan.h"
 
 namespace trainctl {
 namespace {
@@ -61,21 +65,37 @@ void configure_precision(const TrainerHparams& hparams) {
 }
 
 /// In place, so that every layer that holds the tensor sees it there.
-void move_to(const Tensor& tensor, at::Device device) { tensor.set_data(tensor.tensor_data().to(device)); }
+void move_to(const Tensor& tensor, at::Device device) {
+  if (!device.is_cpu()) tensor.set_data(tensor.tensor_data().to(device));
+}
 
-void move_state(const Assembly& assembly, at::Device device) {
+/// Each goes to the device as soon as it is filled, so the host never holds them all.
+void fill_and_move(Assembly& assembly, at::Device device) {
   const State& state = assembly.state;
-  const std::map<std::string, NamedTensors> kept_by_algorithms = assembly.hooks.tensors();
   for (const StoreEntry& entry : state.tensors) {
+    fill_entry(entry);
     move_to(entry.tensor, device);
-    for (const auto& [algorithm, tensors] : kept_by_algorithms) {
-      if (tensors.contains(entry.name)) move_to(tensors.at(entry.name), device);
+  }
+  std::vector<NamedTensors> kept;
+  for (const auto& [algorithm, tensors] : assembly.hooks.tensors()) kept.push_back(tensors);
+  if (state.optimizer) kept.push_back(state.optimizer->state());
+  for (const NamedTensors& tensors : kept) {
+    for (const auto& [name, tensor] : tensors) {
+      materialized(tensor);
+      if (tensor.is_floating_point()) move_to(tensor, device);  // Steps are counted on the host.
     }
   }
-  if (!state.optimizer) return;
-  for (const auto& [name, tensor] : state.optimizer->state()) {
-    if (tensor.is_floating_point()) move_to(tensor, device);  // Steps are counted on the host.
+}
+
+at::Device device_for_inference(const TrainerHparams& trained, std::optional<DeviceRequest> request) {
+  if (request ? *request == DeviceRequest::cpu : !trained.may_use_gpu()) return at::kCPU;
+  quieten_libtorch();
+  if (dist::count_gpus() == 0) {
+    if (request == DeviceRequest::gpu) throw dist::no_gpu();
+    return at::kCPU;
   }
+  configure_gpu(true, false);
+  return {at::kCUDA, 0};
 }
 
 }  // namespace
@@ -96,16 +116,24 @@ Precision precision_of(const TrainerHparams& hparams) {
   return hparams.precision_on(hparams.device->is_gpu(), all_gpus_have_bf16());
 }
 
-void place_for_inference(Model& model, const TrainerHparams& trained, std::optional<DeviceRequest> request) {
-  if (request ? *request == DeviceRequest::cpu : !trained.may_use_gpu()) return;
-  quieten_libtorch();
-  if (dist::count_gpus() == 0) {
-    if (request == DeviceRequest::gpu) throw dist::no_gpu();
-    return;
+void freeze_for_inference(const Model& model, TensorStore& tensors, const Recipe& recipe) {
+  // Of a model that is used as it was published, nothing has been trained.
+  const bool is_untrained = model.has_pretrained_weights && model.trained.empty();
+  for (const StoreEntry& entry : is_untrained ? tensors : frozen_parameters(recipe, tensors, model.trained)) {
+    entry.tensor.requires_grad_(false);
   }
-  configure_gpu(true, false);
-  model.device = at::Device(at::kCUDA, 0);
-  for (const StoreEntry& entry : gather_tensors(*model.root)) move_to(entry.tensor, model.device);
+  recipe.within("frozen_dtype", [&] { choose_frozen_formats(model, tensors, recipe->precision.frozen_dtype); });
+}
+
+void place_for_inference(Model& model, const Recipe& trained, std::optional<DeviceRequest> request) {
+  TensorStore tensors = gather_tensors(*model.root);
+  freeze_for_inference(model, tensors, trained);
+  model.device = device_for_inference(trained.hparams(), request);
+  if (model.device.is_cpu()) require_room_for_weights(tensors);
+  for (const StoreEntry& entry : tensors) {
+    fill_entry(entry);
+    move_to(entry.tensor, model.device);
+  }
 }
 
 void prepare_steps(State& state, const TrainerHparams& hparams) {
@@ -121,11 +149,13 @@ void prepare_steps(State& state, const TrainerHparams& hparams) {
 
 void move_to_device(Assembly& assembly, const TrainerHparams& hparams) {
   Model& model = assembly.state.model;
-  assembly.strategy->begin(assembly.state);
+  std::erase_if(assembly.state.tensors, [](const StoreEntry& entry) { return !entry.placement.is_held; });
   if (precision_of(hparams) == Precision::bf16) model.lower_type = at::kBFloat16;
   if (precision_of(hparams) == Precision::fp16) model.lower_type = at::kHalf;
   // Each rank sees only its own GPU.
-  if (hparams.device->is_gpu()) move_state(assembly, model.device = at::Device(at::kCUDA, 0));
+  if (hparams.device->is_gpu()) model.device = at::Device(at::kCUDA, 0);
+  if (!assembly.loader && model.device.is_cpu()) require_room_for_weights(assembly.state.tensors);
+  fill_and_move(assembly, model.device);
   kernels::return_freed_memory();
 }
 

@@ -11,15 +11,17 @@ int prepare_device(const TrainerHparams& hparams);
 /// What the run computes in, once its device is prepared. Never amp.
 Precision precision_of(const TrainerHparams& hparams);
 
+/// Chooses the formats of the weights that the recipe did not train.
+void freeze_for_inference(const Model& model, TensorStore& tensors, const Recipe& recipe);
+
 /// For `predict` and `generate`, which compute in fp32 on any device. Without a request, the model goes to a GPU if
 /// its run used one and there is one.
-void place_for_inference(Model& model, const TrainerHparams& trained, std::optional<DeviceRequest> request);
+void place_for_inference(Model& model, const Recipe& trained, std::optional<DeviceRequest> request);
 
 /// Gives the state what its precision and `grad_accum: auto` keep, before a checkpoint is restored into it.
 void prepare_steps(State& state, const TrainerHparams& hparams);
 
-/// Once the weights are in place: lets go of what other ranks hold and of the memory that starting took, and moves the
-/// rest to the device.
+/// Once every tensor has its source: lets go of what other ranks hold, fills the rest, and moves it to the device.
 void move_to_device(Assembly& assembly, const TrainerHparams& hparams);
 
 }  // namespace trainctl

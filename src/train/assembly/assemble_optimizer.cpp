@@ -1,11 +1,11 @@
 #include "train/assembly/assemble_optimizer.h"
 
 #include <map>
-#include <set>
 
 #include "base/log.h"
-#include "base/machine.h"
+#include "checkpoint/tensor_state.h"
 #include "optim/group_optimizer.h"
+#include "parallel/replicated.h"
 
 namespace trainctl {
 
@@ -111,33 +111,22 @@ void report_optimizers(const std::vector<ParameterGroup>& groups, const std::str
   log::info("optimizers: ", join(shares, "; "));
 }
 
-void keep_own_parameters(std::vector<ParameterGroup>& groups, const TensorStore& tensors, const Strategy& strategy) {
-  std::set<std::string> own;
-  for (const StoreEntry& entry : tensors) {
-    if (strategy.updates(entry)) own.insert(entry.name);
-  }
+void keep_own_rows(std::vector<ParameterGroup>& groups, const TensorStore& tensors, const Strategy& strategy) {
+  const std::map<std::string, TensorPlacement> placements = placements_of(tensors);
   for (ParameterGroup& group : groups) {
-    std::erase_if(group.parameters, [&](const Parameter& parameter) { return !own.contains(parameter.name); });
-  }
-}
-
-void require_room_for_state(const std::vector<ParameterGroup>& groups) {
-  std::int64_t floats = 0;
-  for (const ParameterGroup& group : groups) {
-    for (const Parameter& parameter : group.parameters) {
-      floats += (2 * parameter.weights.numel()) + group.optimizer->state_size(parameter);
+    std::erase_if(group.parameters, [&](const Parameter& parameter) { return !placements.at(parameter.name).is_held; });
+    for (Parameter& parameter : group.parameters) {
+      parameter.shard = placements.at(parameter.name).shard;
+      if (parameter.shard.is_part()) parameter.ranks = dynamic_cast<const Replicated&>(strategy).copies();
     }
   }
-  require_memory(4 * static_cast<double>(floats), "the model with its gradients and optimizer state",
-                 "make the model smaller");
 }
 
 }  // namespace
 
-void freeze_parameters(const Recipe& recipe, const TensorStore& tensors, const std::vector<std::string>& trained) {
+TensorStore frozen_parameters(const Recipe& recipe, const TensorStore& tensors,
+                              const std::vector<std::string>& trained) {
   const TensorStore parameters = parameters_among(tensors);
-  if (parameters.empty()) throw recipe.error_at("model", "has no parameters to train; add a layer with weights");
-
   const TensorStore named = matching(parameters, recipe->freeze, recipe, "freeze");
   const TensorStore allowed = trained.empty() ? parameters : matching(parameters, trained, recipe, "lora.also_train");
   TensorStore frozen = parameters;
@@ -145,6 +134,13 @@ void freeze_parameters(const Recipe& recipe, const TensorStore& tensors, const s
     return std::ranges::count(allowed, entry.name, &StoreEntry::name) >
            std::ranges::count(named, entry.name, &StoreEntry::name);
   });
+  return frozen;
+}
+
+void freeze_parameters(const Recipe& recipe, const TensorStore& tensors, const std::vector<std::string>& trained) {
+  const TensorStore parameters = parameters_among(tensors);
+  if (parameters.empty()) throw recipe.error_at("model", "has no parameters to train; add a layer with weights");
+  const TensorStore frozen = frozen_parameters(recipe, tensors, trained);
   if (frozen.size() == parameters.size()) {
     throw recipe.error_at("freeze", "leaves nothing to train; make the patterns narrower");
   }
@@ -159,8 +155,7 @@ std::unique_ptr<Optimizer> build_optimizer(const Recipe& recipe, const TensorSto
                                            const std::vector<Parameter>& trained, const Strategy& strategy) {
   std::vector<ParameterGroup> groups = group_parameters(recipe, tensors, trained);
   report_optimizers(groups, recipe->optimizer.key());
-  keep_own_parameters(groups, tensors, strategy);
-  require_room_for_state(groups);
+  keep_own_rows(groups, tensors, strategy);
 
   const bool uses_fused_kernel = recipe->precision.policy().use_fused_adam;
   auto optimizer = std::make_unique<CombinedOptimizer>(recipe->optimizer->lr, uses_fused_kernel);

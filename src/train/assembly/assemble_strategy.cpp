@@ -41,6 +41,10 @@ std::unique_ptr<Strategy> build_strategy(const Recipe& recipe, State& state, con
       throw BadKey("sync_batch_norm", "the model has no batch norm that can be synchronised; remove this key",
                    state.model.root->kind() == "exported" ? in_place_advice : "");
     }
+    if (settings.zero_stage() == 3 && state.model.root->names_all_tensors()) {
+      throw BadKey("deepspeed.zero_optimization.stage",
+                   "an exported model has no blocks to gather one by one; write 2");
+    }
     if (stages > 1 && state.model.objective->runs_model_itself()) {
       throw BadKey("pipeline", "the objective runs the whole model twice; remove this key, or use ZeRO");
     }
@@ -52,7 +56,7 @@ std::unique_ptr<Strategy> build_strategy(const Recipe& recipe, State& state, con
     throw recipe.error_in("", error);
   }
   const std::int64_t microbatches = settings.microbatches(recipe->grad_accum.count);
-  if (dist::is_distributed()) return std::make_unique<DataParallel>(settings, microbatches, state.tensors);
+  if (dist::is_distributed()) return std::make_unique<DataParallel>(settings, microbatches, state);
   if (settings.pipeline) {
     log::info("one process runs the whole model; for the pipeline, add -n ", settings.pipeline->stages);
   }

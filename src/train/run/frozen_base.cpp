@@ -9,38 +9,54 @@ namespace trainctl {
 
 namespace {
 
-/// Rank 0's, since another node may have met the branch at another commit.
-std::optional<BaseWeights> shared_base(const Model& model) {
-  const auto found = model.assets.find(BaseWeights::asset);
-  std::string record = found != model.assets.end() ? found->second : "";
-  if (dist::is_distributed()) dist::share(record);
-  if (record.empty()) return std::nullopt;
-  return BaseWeights::among({{BaseWeights::asset, record}}, "the checkpoint");
+/// Those of the base's tensors that the model has frozen and unchanged. Buffers alone are no reason to depend on it.
+BaseWeights unchanged_part(BaseWeights base, const TensorStore& tensors) {
+  std::optional<Weights> files;
+  std::map<std::string, BaseWeights::Entry> held;
+  bool has_parameters = false;
+  const bool freezes = std::ranges::any_of(tensors, [](const StoreEntry& entry) { return entry.placement.is_frozen; });
+  for (const StoreEntry& entry : tensors) {
+    const auto found = base.tensors.find(entry.name);
+    if (!freezes || found == base.tensors.end() || entry.tensor.requires_grad() || !entry.in_state_dict) continue;
+    BaseWeights::Entry own = found->second;
+    if (own.checksum.empty()) {
+      if (!files) files = base.open(false, "the run");
+      const auto stored = files->find(own.name);
+      if (stored == files->end()) continue;
+      own.checksum = base_checksum(source_for(entry, stored->second, base.name()), stored->second.shape);
+    }
+    if (base_checksum(source_of(entry.tensor), entry.shape) != own.checksum) continue;
+    held[entry.name] = own;
+    has_parameters = has_parameters || entry.is_parameter;
+  }
+  if (!has_parameters) held.clear();
+  base.tensors = std::move(held);
+  return base;
+}
+
+/// As JSON. Empty if checkpoints stay whole.
+std::string part_to_leave(const SaveSettings& settings, const Model& model, const TensorStore& tensors) {
+  const std::optional<BaseWeights> known = BaseWeights::among(model.assets, "the checkpoint");
+  // A folder may be overwritten or deleted, and a commit of the Hub cannot change.
+  if (settings.base_weights.value_or(!known || !known->is_on_hub())) return "";
+  const BaseWeights held = known ? unchanged_part(*known, tensors) : BaseWeights();
+  if (!held.tensors.empty()) {
+    log::info("checkpoints leave the frozen weights to ", held.name(), "; save_base_weights=true keeps them whole");
+    return held.to_json();
+  }
+  if (settings.base_weights) {
+    log::warning("save_base_weights: no frozen weight is known to be a pretrained model's, so checkpoints stay whole");
+  }
+  return "";
 }
 
 }  // namespace
 
 FrozenBase::FrozenBase(const SaveSettings& settings, const Model& model, const TensorStore& tensors) {
-  const std::optional<BaseWeights> known = shared_base(model);
-  // A folder may be overwritten or deleted, and a commit of the Hub cannot change.
-  if (settings.base_weights.value_or(!known || !known->is_on_hub())) return;
-  if (known) base_ = *known;
-
-  std::map<std::string, BaseWeights::Entry> held;
-  bool has_parameters = false;
-  for (const StoreEntry& entry : tensors) {
-    if (!holds(entry)) continue;
-    held[entry.name] = base_.tensors.at(entry.name);
-    has_parameters = has_parameters || entry.is_parameter;
-  }
-  // Buffers alone are no reason to depend on a base.
-  if (!has_parameters) held.clear();
-  base_.tensors = std::move(held);
-  if (has_parameters) {
-    log::info("checkpoints leave the frozen weights to ", base_.name(), "; save_base_weights=true keeps them whole");
-  } else if (settings.base_weights) {
-    log::warning("save_base_weights: no frozen weight is known to be a pretrained model's, so checkpoints stay whole");
-  }
+  // Rank 0's, since another node may have met the branch at another commit.
+  std::string record = dist::is_rank0() ? part_to_leave(settings, model, tensors) : "";
+  if (dist::is_distributed()) dist::share(record);
+  if (!record.empty()) base_ = BaseWeights::among({{BaseWeights::asset, record}}, "the checkpoint").value();
 }
 
 Assets FrozenBase::assets_of(const Model& model) const {
@@ -52,8 +68,8 @@ Assets FrozenBase::assets_of(const Model& model) const {
 
 bool FrozenBase::holds(const StoreEntry& entry) const {
   const auto found = base_.tensors.find(entry.name);
-  return found != base_.tensors.end() && !entry.tensor.requires_grad() && entry.in_state_dict &&
-         checksum_of(entry.tensor) == found->second.checksum;
+  return found != base_.tensors.end() &&
+         (entry.is_parameter || base_checksum(source_of(entry.tensor), entry.shape) == found->second.checksum);
 }
 
 }  // namespace trainctl

@@ -10,12 +10,12 @@ namespace trainctl {
 class FrozenBase {
  public:
   FrozenBase() = default;
-  /// `tensors` are all of the model's, with their starting values: a pipeline has not yet taken its part. A collective.
+  /// `tensors` are all of the model's, with their starting values, and not yet filled. A collective.
   FrozenBase(const SaveSettings& settings, const Model& model, const TensorStore& tensors);
 
   /// The model's assets, which name the base only if something is left to it.
   Assets assets_of(const Model& model) const;
-  /// Whether it is frozen and has the base's values at this moment. A buffer may change at any time.
+  /// Whether it has the base's values at this moment. A frozen parameter keeps them, and a buffer may change.
   bool holds(const StoreEntry& entry) const;
 
  private:

@@ -15,4 +15,5 @@ sources += files(
   'save_folder_lock.cpp',
   'starting_point.cpp',
   'stored_run.cpp',
+  'tensor_sharing.cpp',
 )

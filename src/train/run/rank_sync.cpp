@@ -5,7 +5,6 @@
 
 #include "base/stopwatch.h"
 #include "checkpoint/preprocessing.h"
-#include "distributed/comm/buckets.h"
 #include "distributed/comm/messages.h"
 #include "distributed/launch/config.h"
 #include "distributed/launch/session.h"
@@ -20,12 +19,6 @@ bool may_differ(const std::string& path) {
   const std::string last = split(path, ".").back();
   return path.starts_with("dataloader.") || last == "datadir" || last == "path" || last == "remote" ||
          last == "webdataset_cache_dir" || last == "num_threads" || last == "python_log_level";
-}
-
-std::int64_t shared_number(std::int64_t number) {
-  std::vector numbers = {number};
-  dist::share(numbers);
-  return numbers[0];
 }
 
 }  // namespace
@@ -54,13 +47,6 @@ void require_same_data(const Dataset& data, const std::string& fingerprint, cons
   }
 }
 
-void share_weights(const TensorStore& tensors) {
-  if (!dist::is_distributed()) return;
-  std::vector<Tensor> all(tensors.size());
-  std::ranges::transform(tensors, all.begin(), &StoreEntry::tensor);
-  dist::in_buckets(all, [](const Tensor& flat) { return dist::world().broadcast(0, flat.view(at::kByte)); });
-}
-
 void share_name(const Recipe& recipe) {
   std::string name = recipe.run_name();
   std::string output_dir = recipe->output_dir;
@@ -71,26 +57,7 @@ void share_name(const Recipe& recipe) {
   recipe->output_dir = output_dir;
 }
 
-void share_seed(const Recipe& recipe) { recipe->seed = shared_number(recipe->seed.value_or(0)); }
-
-void share_checkpoint(std::optional<CheckpointFile>& checkpoint) {
-  if (!dist::is_distributed() || shared_number(checkpoint ? 1 : 0) == 0) return;
-  CheckpointFile& own = checkpoint ? *checkpoint : checkpoint.emplace();
-  StoredTensors tensors = std::exchange(own.checkpoint.tensors, {});
-  std::string path = own.path;
-  std::string header = dist::is_rank0() ? header_bytes(own.checkpoint) : "";
-  dist::share(path);
-  dist::share(header);
-  if (!dist::is_rank0()) own = {path, from_header_bytes(header)};
-
-  for (std::int64_t left = shared_number(std::ssize(tensors)); left > 0; --left) {
-    std::string name = dist::is_rank0() ? tensors.begin()->first : "";
-    StoredTensor tensor = dist::is_rank0() ? std::move(tensors.extract(name).mapped()) : StoredTensor();
-    for (std::string* part : {&name, &tensor.dtype, &tensor.bytes}) dist::share(*part);
-    dist::share(tensor.shape);
-    own.checkpoint.tensors[name] = std::move(tensor);
-  }
-}
+void share_seed(const Recipe& recipe) { recipe->seed = dist::shared_number(recipe->seed.value_or(0)); }
 
 void require_shared_folder(const fs::path& folder) {
   constexpr double patience = 10;  // A network file system may take a while to show a new file.

@@ -1,10 +1,6 @@
 #pragma once
 
-#include <optional>
-
-#include "checkpoint/checkpoint_directory.h"
 #include "core/dataset.h"
-#include "core/model.h"
 #include "recipe/recipe.h"
 
 namespace trainctl {
@@ -16,12 +12,9 @@ namespace trainctl {
 void require_same_recipe(const Recipe& recipe);
 /// Compares the fingerprint, the size and the preprocessing. `key` is for the error.
 void require_same_data(const Dataset& data, const std::string& fingerprint, const std::string& key);
-/// A model's files, and what is loaded over them, may differ between machines.
-void share_weights(const TensorStore& tensors);
 
 void share_name(const Recipe& recipe);
 void share_seed(const Recipe& recipe);
-void share_checkpoint(std::optional<CheckpointFile>& checkpoint);
 
 /// Throws on a rank that does not see what rank 0 writes in the folder.
 void require_shared_folder(const fs::path& folder);

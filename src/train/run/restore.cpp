@@ -126,8 +126,8 @@ Position restore(Assembly& run, const Checkpoint& checkpoint, const std::string&
   State& state = run.state;
   restore_model(checkpoint, name, state.tensors, options);
   if (checkpoint.weights_only) return {};
-  restore_optimizer(checkpoint, name, *state.optimizer, run.strategy->is_sharded());
-  restore_algorithms(checkpoint, name, run.hooks.tensors());
+  restore_optimizer(checkpoint, name, *state.optimizer, state.tensors, run.strategy->is_sharded());
+  restore_algorithms(checkpoint, name, run.hooks.tensors(), state.tensors);
   state.clock = checkpoint.clock;
   state.metrics = checkpoint.numbers("metrics");
   state.epoch_losses = {checkpoint.number("epoch_losses", "sum"),

@@ -11,7 +11,7 @@ namespace trainctl {
 std::string weights_stamp(const Checkpoint& checkpoint) {
   Xxh3 hash;
   for (const auto& [name, tensor] : checkpoint.tensors) {
-    if (name.starts_with("model.")) hash.add(tensor.bytes);
+    if (name.starts_with("model.")) tensor.bytes.for_each_piece([&](std::string_view piece) { hash.add(piece); });
   }
   if (const std::optional<BaseWeights> base = left_to_base(checkpoint, "load_path")) {
     for (const auto& [name, entry] : base->tensors) hash.add(entry.checksum);

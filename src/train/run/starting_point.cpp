@@ -6,6 +6,7 @@
 #include "train/run/restore.h"
 #include "train/run/resume.h"
 #include "train/run/run_folder.h"
+#include "train/run/tensor_sharing.h"
 
 namespace trainctl {
 namespace {

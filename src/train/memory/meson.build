@@ -1,0 +1,4 @@
+sources += files(
+  'activations.cpp',
+  'memory_plan.cpp',
+)
