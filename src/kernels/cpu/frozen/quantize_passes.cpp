@@ -47,13 +47,28 @@ HWY_FLATTEN void int8_pass(const float* values, int64_t count, std::uint8_t* row
   std::memcpy(row + int8_code_bytes(count), &scale, sizeof scale);
 }
 
-/// The nearest levels, two in a byte. A value halfway between two takes the lower.
+/// For each bit of a code, from the highest, the border that decides it, by the bits before it.
+constexpr auto nf4_borders = [] {
+  std::array<std::array<float, 16>, 4> borders{};
+  for (std::size_t bit = 0; bit < borders.size(); ++bit) {
+    for (std::size_t before = 0; before < std::size_t{1} << bit; ++before) {
+      const std::size_t level = ((2 * before) + 1) << (3 - bit);
+      borders[bit][before] = (nf4_levels[level - 1] + nf4_levels[level]) / 2;
+    }
+  }
+  return borders;
+}();
+
+/// The nearest levels, by binary search, two in a byte. A value halfway between two takes the lower.
 HWY_INLINE void store_nf4_codes(Vector normalised, std::uint8_t* to) {
-  auto codes = hn::Zero(words);
-  HWY_UNROLL(15)
-  for (std::size_t level = 1; level < nf4_levels.size(); ++level) {
-    const auto is_above = hn::Gt(normalised, all((nf4_levels[level - 1] + nf4_levels[level]) / 2));
-    codes = hn::MaskedAddOr(codes, hn::RebindMask(words, is_above), codes, hn::Set(words, 1));
+  auto codes = hn::Zero(integers);
+  HWY_UNROLL(4)
+  for (const auto& borders : nf4_borders) {
+    const Vector border =
+        lanes < 8 ? hn::GatherIndex(singles, borders.data(), codes)
+                  : hn::TableLookupLanes(hn::LoadU(singles, borders.data()), hn::IndicesFromVec(singles, codes));
+    const auto is_above = hn::RebindMask(integers, hn::Gt(normalised, border));
+    codes = hn::Sub(hn::Add(codes, codes), hn::VecFromMask(integers, is_above));
   }
   const hn::Repartition<std::uint64_t, decltype(singles)> couples;
   const hn::Rebind<std::uint8_t, decltype(couples)> bytes;
