@@ -11,6 +11,7 @@ unit_tests = executable(
     'checkpoint/checkpoint_test.cpp',
     'config/config_test.cpp',
     'data/data_test.cpp',
+    'kernels/kernel_memory_test.cpp',
     'kernels/kernel_passes_test.cpp',
     'kernels/kernel_products_test.cpp',
     'kernels/kernel_updates_test.cpp',

@@ -26,20 +26,27 @@ Heads heads_in(const Tensors& tensors, std::size_t which) {
   return {floats(tensors[0]) + (static_cast<std::int64_t>(which) * tensors[0].size(2) / 3), tensors[0].size(2)};
 }
 
-/// Holds the memory that its Problem points into.
+/// Holds the masks that its Problem points into.
 struct Saved {
-  Tensors inputs;
+  Tensors inputs;  ///< In the matmuls' type. Each pass widens them for itself, so bfloat16 is kept at half the size.
   Tensor mask;
   Tensor wanted;
   attention_passes::Problem problem;
 
-  void run_jobs(c10::function_ref<void(std::int64_t job, float* scratch)> work) const {
+  void run_jobs(
+      c10::function_ref<void(const attention_passes::Problem&, std::int64_t job, float* scratch)> work) const {
+    Tensors wide;
+    for (const Tensor& input : inputs) wide.push_back(converted(input, at::kFloat));
+    attention_passes::Problem whole = problem;
+    whole.queries = heads_in(wide, 0);
+    whole.keys = heads_in(wide, 1);
+    whole.values = heads_in(wide, 2);
     const std::int64_t jobs = inputs[0].size(0) * problem.key_heads;
     const auto parts = static_cast<int>(std::min<std::int64_t>(parts_for(4 * inputs[0].numel()), jobs));
     const Tensor scratch = empty_floats({parts, problem.scratch_size()});
     run_pieces(parts, jobs, 1, [&](Part part) {
       for (std::int64_t job = part.begin; job < part.end; ++job) {
-        work(job, floats(scratch) + (part.index * scratch.size(1)));
+        work(whole, job, floats(scratch) + (part.index * scratch.size(1)));
       }
     });
   }
@@ -50,7 +57,9 @@ struct Saved {
     for (const Tensor& input : inputs) found.push_back(empty_floats(input.sizes()));
     const attention_passes::Gradients gradients{heads_in(grad), heads_in(found, 0), heads_in(found, 1),
                                                 heads_in(found, 2)};
-    run_jobs([&](std::int64_t job, float* scratch) { attention_passes::backward(problem, job, gradients, scratch); });
+    run_jobs([&](const attention_passes::Problem& whole, std::int64_t job, float* scratch) {
+      attention_passes::backward(whole, job, gradients, scratch);
+    });
     for (Tensor& one : found) one = converted(one, incoming.scalar_type());
     return found;
   }
@@ -75,7 +84,7 @@ Tensor attention(const Tensors& inputs, const AttentionSettings& settings) {
   const Span span(Work::kernel, "trainctl::attention");
   Saved saved;
   const at::ScalarType type = matmul_type(inputs[0]);
-  for (const Tensor& input : inputs) saved.inputs.push_back(rounded(input.tensor_data().contiguous(), type));
+  for (const Tensor& input : inputs) saved.inputs.push_back(converted(input.tensor_data().contiguous(), type));
   if (settings.mask.defined()) saved.mask = settings.mask.to(at::kBool).contiguous();
   if (settings.wanted.defined()) saved.wanted = settings.wanted.to(at::kBool).contiguous();
   saved.problem = {.positions = inputs[0].size(1),
@@ -88,13 +97,10 @@ Tensor attention(const Tensors& inputs, const AttentionSettings& settings) {
                    .dropout = static_cast<float>(settings.dropout),
                    .key = settings.key,
                    .mask = saved.mask.defined() ? saved.mask.const_data_ptr<bool>() : nullptr,
-                   .wanted = saved.wanted.defined() ? saved.wanted.const_data_ptr<bool>() : nullptr,
-                   .queries = heads_in(saved.inputs, 0),
-                   .keys = heads_in(saved.inputs, 1),
-                   .values = heads_in(saved.inputs, 2)};
+                   .wanted = saved.wanted.defined() ? saved.wanted.const_data_ptr<bool>() : nullptr};
   const Tensor output = empty_floats({inputs[0].size(0), inputs[0].size(1), settings.heads * saved.problem.width});
-  saved.run_jobs([&](std::int64_t job, float* scratch) {
-    attention_passes::forward(saved.problem, job, heads_in(output), scratch);
+  saved.run_jobs([&](const attention_passes::Problem& whole, std::int64_t job, float* scratch) {
+    attention_passes::forward(whole, job, heads_in(output), scratch);
   });
   return with_gradient("trainctl::attention_backward", converted(output, type), inputs, std::move(saved));
 }

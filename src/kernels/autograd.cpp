@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "kernels/cpu/memory.h"
+
 namespace trainctl::kernels {
 namespace {
 
@@ -39,6 +41,14 @@ struct TunedKernel : torch::autograd::Function<TunedKernel> {
   }
 };
 
+/// Empty unless the kernel that made `tensor` can make it again.
+Recompute recomputation_of(const Tensor& tensor) {
+  const auto* node = dynamic_cast<const torch::autograd::CppNode<TunedKernel>*>(tensor.grad_fn().get());
+  if (node == nullptr) return {};
+  const c10::IValue& held = node->ctx_.saved_data.at("closure");
+  return held.isCapsule() ? c10::static_intrusive_pointer_cast<Closure>(held.toCapsule())->again : Recompute();
+}
+
 }  // namespace
 
 Tensor with_gradient(const char* name, const Tensor& output, const Tensors& inputs, Backward backward,
@@ -59,12 +69,12 @@ Tensor with_gradient(const char* name, const Tensor& output, const Tensors& inpu
 }
 
 Recompute kept(const Tensor& input, const Tensor& prepared) {
-  const auto* node = dynamic_cast<const torch::autograd::CppNode<TunedKernel>*>(input.grad_fn().get());
-  if (node != nullptr && prepared.is_alias_of(input)) {
-    const c10::IValue& held = node->ctx_.saved_data.at("closure");
-    Recompute again =
-        held.isCapsule() ? c10::static_intrusive_pointer_cast<Closure>(held.toCapsule())->again : Recompute();
-    if (again) return again;
+  if (Recompute again = recomputation_of(input)) {
+    if (prepared.is_alias_of(input)) return again;
+    const bool is_narrowed = input.scalar_type() == at::kFloat && prepared.scalar_type() == at::kBFloat16;
+    if (is_narrowed && prepared.strides() == input.strides()) {
+      return [again] { return converted(again(), at::kBFloat16); };
+    }
   }
   return [prepared] { return prepared; };
 }

@@ -104,6 +104,28 @@ std::array<Tensor, Count> multiply(std::array<Operands, Count> all, std::optiona
   return results;
 }
 
+/// Computing an input again takes one pass over it. That is nearly free only in a wide network, whose matmuls do
+/// thousands of multiplications for each of its numbers.
+Recompute kept_input(const Tensor& input, const Tensor& prepared) {
+  constexpr std::int64_t widest_held = 512;
+  if (input.size(-1) > widest_held) return kept(input, prepared);
+  return [prepared] { return prepared; };
+}
+
+bool is_transposed_matrix(const Tensor& matrix) { return !matrix.is_contiguous() && matrix.t().is_contiguous(); }
+
+Tensor prepared_weight(const Tensor& weight, at::ScalarType type) {
+  return converted(is_transposed_matrix(weight) ? weight : weight.contiguous(), type);
+}
+
+/// A large weight is prepared again. Copies of them all would be half as large as the model, and would outlast a
+/// sharded weight, whose storage is freed between the passes.
+Recompute kept_weight(const Tensor& weight, const Tensor& prepared) {
+  constexpr std::int64_t largest_held = 1 << 16;
+  const Tensor held = weight.numel() > largest_held ? weight.tensor_data() : prepared;
+  return [held, type = prepared.scalar_type()] { return prepared_weight(held, type); };
+}
+
 }  // namespace
 
 Tensor plain_linear(const Tensor& input, const Tensor& weight, const Tensor& bias, bool relu) {
@@ -116,32 +138,40 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias, boo
   if (!is_tunable(input, weight, bias)) return plain_linear(input, weight, bias, relu);
   const Span span(Work::kernel, "trainctl::linear");
   const at::ScalarType type = matmul_type(input);
-  const Tensor x = as_rows(converted(input.tensor_data().contiguous(), type));
-  const bool is_transposed = !weight.is_contiguous() && weight.t().is_contiguous();
-  const Tensor w = converted(is_transposed ? weight.tensor_data() : weight.tensor_data().contiguous(), type);
-  Operands forward{
-      .type = type, .left = x, .right = w.t(), .bias = bias, .relu = relu, .may_hide_nan = may_hide_nan(weight)};
+  const Tensor x = converted(input.tensor_data().contiguous(), type);
+  const Tensor w = prepared_weight(weight.tensor_data(), type);
+  Operands forward{.type = type,
+                   .left = as_rows(x),
+                   .right = w.t(),
+                   .bias = bias,
+                   .relu = relu,
+                   .may_hide_nan = may_hide_nan(weight)};
   const Tensor output = multiply<1>({std::move(forward)}, library)[0];
   const auto shaped = [shape = at::DimVector(input.sizes())](const Tensor& rows) {
     at::DimVector own = shape;
     own.back() = rows.size(1);
     return shape.size() == 2 ? rows : rows.view(own);
   };
-  return with_gradient(
-      "trainctl::linear_backward", shaped(output), {input, weight, bias},
-      [=, x = needs_gradient(weight) ? x : Tensor(), w = needs_gradient(input) ? w : Tensor(),
-       relu_output = relu ? output : Tensor(), input_type = input.scalar_type(), to_input = needs_gradient(input),
-       to_weight = needs_gradient(weight)](const Tensor& incoming) -> Tensors {
-        const auto [grad, bias_grad] =
-            bias_relu_backward(as_rows(incoming.contiguous()), relu_output, needs_gradient(bias));
-        std::array<Operands, 2> operands{};
-        if (to_input) operands[0] = {.type = input_type, .left = grad, .right = w};
-        if (to_weight && is_transposed) operands[1] = {.type = at::kFloat, .left = x.t(), .right = grad};
-        if (to_weight && !is_transposed) operands[1] = {.type = at::kFloat, .left = grad.t(), .right = x};
-        const auto [input_grad, weight_grad] = multiply(std::move(operands), library);
-        return {to_input ? shaped(input_grad) : Tensor(), to_weight && is_transposed ? weight_grad.t() : weight_grad,
-                bias_grad};
-      });
+  const bool to_input = needs_gradient(input);
+  const bool to_weight = needs_gradient(weight);
+  return with_gradient("trainctl::linear_backward", shaped(output), {input, weight, bias},
+                       [=, get_input = to_weight ? kept_input(input, x) : Recompute(),
+                        get_weight = to_input ? kept_weight(weight, w) : Recompute(),
+                        relu_output = relu ? output : Tensor(), input_type = input.scalar_type(),
+                        is_transposed = is_transposed_matrix(weight)](const Tensor& incoming) -> Tensors {
+                         const auto [grad, bias_grad] =
+                             bias_relu_backward(as_rows(incoming.contiguous()), relu_output, needs_gradient(bias));
+                         const Tensor rows = to_weight ? as_rows(get_input().contiguous()) : Tensor();
+                         std::array<Operands, 2> operands{};
+                         if (to_input) operands[0] = {.type = input_type, .left = grad, .right = get_weight()};
+                         if (to_weight && is_transposed)
+                           operands[1] = {.type = at::kFloat, .left = rows.t(), .right = grad};
+                         if (to_weight && !is_transposed)
+                           operands[1] = {.type = at::kFloat, .left = grad.t(), .right = rows};
+                         const auto [input_grad, weight_grad] = multiply(std::move(operands), library);
+                         return {to_input ? shaped(input_grad) : Tensor(),
+                                 to_weight && is_transposed ? weight_grad.t() : weight_grad, bias_grad};
+                       });
 }
 
 }  // namespace trainctl::kernels

@@ -79,9 +79,8 @@ class DecoderBlocks {
           .then(in_mlp("gating"), glu_layer(spec_.activation));
     } else {
       block.then(names_.mlp_gate, widening())
-          .then(in_mlp("act_fn"), activation_layer(spec_.activation))
           .add(names_.mlp_input, widening(), {names_.mlp_norm})
-          .add(in_mlp("gating"), Multiply(), {in_mlp("act_fn"), names_.mlp_input});
+          .add(in_mlp("gating"), glu_layer(spec_.activation), {names_.mlp_gate, names_.mlp_input});
     }
     block.then(names_.mlp_output, linear(spec_.mlp_width, width_, spec_.has_mlp_bias));
     if (!names_.mlp_output_norm.empty()) block.then(names_.mlp_output_norm, norm(width_));

@@ -1,9 +1,29 @@
 #include "nn/layers/activation.h"
 
+#include <optional>
+
 #include "kernels/cpu/pointwise/gates.h"
 #include "nn/layers/stateless_layers.h"
 
 namespace trainctl {
+namespace {
+
+/// Nothing for an activation that is not x times a gate of x.
+std::optional<kernels::Gate> gate_of(Activation activation) {
+  switch (activation) {
+    case Activation::gelu: return kernels::Gate::normal;
+    case Activation::gelu_new:
+    case Activation::gelu_pytorch_tanh: return kernels::Gate::normal_by_tanh;
+    case Activation::silu:
+    case Activation::swish: return kernels::Gate::sigmoid;
+    case Activation::relu:
+    case Activation::tanh:
+    case Activation::sigmoid: break;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 LayerPtr activation_layer(Activation activation) {
   const auto layer = [](const char* kind, const char* python, Tensor (*apply)(const Tensor&)) {
@@ -25,10 +45,13 @@ LayerPtr activation_layer(Activation activation) {
 }
 
 LayerPtr glu_layer(Activation activation) {
-  const std::shared_ptr<Layer> gate = activation_layer(activation);
-  return std::make_unique<Function>("glu", "", [gate](const Tensors& inputs) {
-    const std::vector<Tensor> halves = inputs[0].chunk(2, -1);
-    return gate->forward({halves[0].contiguous()}, {})[0].mul(halves[1]);
+  if (const std::optional<kernels::Gate> gate = gate_of(activation)) {
+    return std::make_unique<Function>("glu", "", [gate = *gate](const Tensors& inputs) { return glu(inputs, gate); });
+  }
+  const std::shared_ptr<Layer> layer = activation_layer(activation);
+  return std::make_unique<Function>("glu", "", [layer](const Tensors& inputs) {
+    const Tensors operands = kernels::glu_operands(inputs);
+    return layer->forward({operands[0]}, {})[0].mul(operands[1]);
   });
 }
 

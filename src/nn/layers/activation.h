@@ -16,7 +16,7 @@ inline constexpr std::array<std::string_view, 8> enum_names<Activation> = {
 
 std::unique_ptr<Layer> activation_layer(Activation activation);
 
-/// A gated linear unit: the activation of the first half of the last dimension, times the second half.
+/// A gated linear unit: the activation of one input times the other. A lone input is halved along its last dimension.
 std::unique_ptr<Layer> glu_layer(Activation activation);
 
 }  // namespace trainctl

@@ -4,6 +4,7 @@
 #include <ATen/ops/rms_norm.h>
 
 #include <cmath>
+#include <memory>
 
 #include "kernels/autograd.h"
 #include "kernels/cpu/threads.h"
@@ -93,17 +94,27 @@ bool suits(const Tensor& input, const Tensor& weight, const Tensor& bias) {
   return is_tunable(input) && input.dim() > 0 && input.numel() > 0 && fits(weight) && (!bias.defined() || fits(bias));
 }
 
-Tensor normalise(const Tensor& input, const Tensor& weight, const Tensor& bias, double eps, bool centred) {
-  const Tensor x = input.tensor_data().contiguous();
-  const std::int64_t width = weight.size(0);
-  const std::int64_t rows = x.numel() / width;
-  const Tensor moments = empty_floats({rows, 2});
-  const Tensor output = another_like(x);
-  run_parts(parts_for(x.numel()), rows, [&](Part part) {
-    HWY_DYNAMIC_DISPATCH(normalise_rows)({part.begin, part.end}, width, centred, static_cast<float>(eps), elements(x),
-                                         floats(weight), floats(bias), floats(moments), elements(output));
-  });
-  const auto backward = [=](const Tensor& incoming) -> Tensors {
+/// The backward pass and `again` share one, so that its input has one holder and can be written over.
+struct RowNorm {
+  Tensor x;
+  Tensor weight;
+  Tensor bias;
+  float eps;
+  bool centred;
+  std::int64_t width = weight.size(0);
+  std::int64_t rows = x.numel() / width;
+  Tensor moments = empty_floats({rows, 2});
+
+  Tensor output() const {
+    Tensor result = another_like(x);
+    run_parts(parts_for(x.numel()), rows, [&](Part part) {
+      HWY_DYNAMIC_DISPATCH(normalise_rows)({part.begin, part.end}, width, centred, eps, elements(x), floats(weight),
+                                           floats(bias), floats(moments), elements(result));
+    });
+    return result;
+  }
+
+  Tensors gradients(const Tensor& incoming) const {
     const Tensor grad = incoming.contiguous();
     const Tensor input_grad = spare_like(x);
     const Tensor sums = sum_over_parts(parts_for(x.numel()), rows, 2 * width, [&](Part part, float* own) {
@@ -111,9 +122,18 @@ Tensor normalise(const Tensor& input, const Tensor& weight, const Tensor& bias, 
                                                     floats(moments), elements(grad), own, elements(input_grad));
     });
     return {input_grad, copy_of(floats(sums), {width}), copy_of(floats(sums) + width, {width})};
-  };
-  return with_gradient(centred ? "trainctl::layer_norm_backward" : "trainctl::rms_norm_backward", output,
-                       {input, weight, bias}, backward);
+  }
+};
+
+Tensor normalise(const Tensor& input, const Tensor& weight, const Tensor& bias, double eps, bool centred) {
+  const auto norm = std::make_shared<const RowNorm>(RowNorm{.x = input.tensor_data().contiguous(),
+                                                            .weight = weight,
+                                                            .bias = bias,
+                                                            .eps = static_cast<float>(eps),
+                                                            .centred = centred});
+  return with_gradient(
+      centred ? "trainctl::layer_norm_backward" : "trainctl::rms_norm_backward", norm->output(), {input, weight, bias},
+      [norm](const Tensor& grad) { return norm->gradients(grad); }, [norm] { return norm->output(); });
 }
 
 }  // namespace

@@ -3,6 +3,9 @@
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/silu.h>
 
+#include <algorithm>
+#include <memory>
+
 #include "kernels/autograd.h"
 #include "kernels/cpu/threads.h"
 #include "kernels/cpu/vector_targets.h"
@@ -70,6 +73,38 @@ HWY_FLATTEN void gate_pass(int64_t size, Gate gate, Elements input, Elements gra
   }
 }
 
+/// What would be read back after storing the values in memory of this type.
+HWY_INLINE Vector as_stored(Vector values, Elements memory) {
+  if (!memory.is_bfloat) return values;
+  return hn::BitCast(singles, hn::And(nearest_bfloat(values), hn::Set(words, 0xffff0000)));
+}
+
+/// It rounds wherever an activation and a product, as two kernels, would store a value.
+template <GateValue (*GateAt)(Vector)>
+HWY_INLINE void apply_glu(int64_t size, Elements input, Elements up, Elements grad, Elements out, Elements up_grad) {
+  for_vectors(size, [&](int64_t at, auto extent) HWY_ATTR {
+    const Vector x = load(input, at, extent);
+    const Vector factor = load(up, at, extent);
+    const GateValue gate = GateAt(x);
+    const Vector activation = as_stored(hn::Mul(x, gate.share), input);
+    if (!grad) return store(hn::Mul(activation, factor), out, at, extent);
+    const Vector gradient = load(grad, at, extent);
+    const Vector activation_grad = as_stored(hn::Mul(gradient, factor), input);
+    store(hn::Mul(activation_grad, hn::MulAdd(x, gate.slope, gate.share)), out, at, extent);
+    store(hn::Mul(gradient, activation), up_grad, at, extent);
+  });
+}
+
+/// Without `grad` it writes the result, and with it the gradients of `input` and `up`.
+HWY_FLATTEN void glu_pass(int64_t size, Gate gate, Elements input, Elements up, Elements grad, Elements out,
+                          Elements up_grad) {
+  switch (gate) {
+    case Gate::normal: apply_glu<gate_by_erf>(size, input, up, grad, out, up_grad); break;
+    case Gate::normal_by_tanh: apply_glu<gate_by_tanh>(size, input, up, grad, out, up_grad); break;
+    case Gate::sigmoid: apply_glu<sigmoid>(size, input, up, grad, out, up_grad); break;
+  }
+}
+
 }  // namespace
 }  // namespace trainctl::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -79,6 +114,7 @@ namespace trainctl::kernels {
 namespace {
 
 HWY_EXPORT(gate_pass);
+HWY_EXPORT(glu_pass);
 
 Tensor run_pass(const Tensor& x, const Tensor& grad, Gate gate, Tensor out) {
   run_pieces(parts_for(4 * x.numel()), x.numel(), floats_worth_a_thread, [&](Part part) {
@@ -87,6 +123,59 @@ Tensor run_pass(const Tensor& x, const Tensor& grad, Gate gate, Tensor out) {
   });
   return out;
 }
+
+bool suits_glu(const Tensors& inputs) {
+  const Tensor& first = inputs[0];
+  const auto fits = [&](const Tensor& input) {
+    return is_tunable(input) && input.is_contiguous() && input.scalar_type() == first.scalar_type() &&
+           input.sizes() == first.sizes();
+  };
+  return std::ranges::all_of(inputs, fits) && first.dim() > 0 && first.numel() > 0 &&
+         (inputs.size() == 2 || first.size(-1) % 2 == 0);
+}
+
+/// The backward pass and `again` share one, so that its inputs have one holder and can be written over.
+struct SavedGlu {
+  Tensors inputs;
+  Gate gate;
+  std::int64_t stride = inputs[0].size(-1);
+  std::int64_t width = inputs.size() == 1 ? stride / 2 : stride;
+
+  /// A row of each operand, in tensors that are laid out as `inputs` are.
+  std::array<Elements, 2> row_of(const Tensors& tensors, std::int64_t row) const {
+    return {elements(tensors.front()) + (row * stride), elements(tensors.back()) + (((row + 1) * stride) - width)};
+  }
+
+  void for_rows(c10::function_ref<void(std::int64_t row)> work) const {
+    const std::int64_t rows = inputs[0].numel() / stride;
+    run_pieces(parts_for(4 * rows * width), rows, ceil_div(floats_worth_a_thread, width), [&](Part part) {
+      for (std::int64_t row = part.begin; row < part.end; ++row) work(row);
+    });
+  }
+
+  Tensor output() const {
+    at::DimVector shape(inputs[0].sizes());
+    shape.back() = width;
+    Tensor result = empty_of(inputs[0].scalar_type(), shape);
+    for_rows([&](std::int64_t row) {
+      const auto [x, up] = row_of(inputs, row);
+      HWY_DYNAMIC_DISPATCH(glu_pass)(width, gate, x, up, Elements(), elements(result) + (row * width), Elements());
+    });
+    return result;
+  }
+
+  Tensors gradients(const Tensor& incoming) const {
+    const Tensor grad = incoming.contiguous();
+    Tensors found;
+    for (const Tensor& input : inputs) found.push_back(spare_like(input));
+    for_rows([&](std::int64_t row) {
+      const auto [x, up] = row_of(inputs, row);
+      const auto [x_grad, up_grad] = row_of(found, row);
+      HWY_DYNAMIC_DISPATCH(glu_pass)(width, gate, x, up, elements(grad) + (row * width), x_grad, up_grad);
+    });
+    return found;
+  }
+};
 
 }  // namespace
 
@@ -100,12 +189,36 @@ Tensor gated(const Tensor& input, Gate gate) {
   if (!is_tunable(input) || !input.is_contiguous(layout)) return plain_gated(input, gate);
   const bool is_silu = gate == Gate::sigmoid;
   const Span span(Work::kernel, is_silu ? "trainctl::silu" : "trainctl::gelu");
-  const Tensor x = input.tensor_data();
-  return with_gradient(is_silu ? "trainctl::silu_backward" : "trainctl::gelu_backward",
-                       run_pass(x, {}, gate, another_like(x)), {input},
-                       [x, gate, layout](const Tensor& grad) -> Tensors {
-                         return {run_pass(x, grad.contiguous(layout), gate, spare_like(x))};
-                       });
+  // Shared, so that the input has one holder and can be written over.
+  const auto x = std::make_shared<const Tensor>(input.tensor_data());
+  const auto output = [x, gate] { return run_pass(*x, {}, gate, another_like(*x)); };
+  const auto backward = [x, gate, layout](const Tensor& grad) -> Tensors {
+    return {run_pass(*x, grad.contiguous(layout), gate, spare_like(*x))};
+  };
+  return with_gradient(is_silu ? "trainctl::silu_backward" : "trainctl::gelu_backward", output(), {input}, backward,
+                       output);
+}
+
+Tensors glu_operands(const Tensors& inputs) {
+  if (inputs.size() == 2) return inputs;
+  const std::vector<Tensor> halves = inputs[0].chunk(2, -1);
+  return {halves[0].contiguous(), halves[1]};
+}
+
+Tensor plain_glu(const Tensors& inputs, Gate gate) {
+  const Tensors operands = glu_operands(inputs);
+  return plain_gated(operands[0], gate).mul(operands[1]);
+}
+
+Tensor glu(const Tensors& inputs, Gate gate) {
+  if (!suits_glu(inputs)) return plain_glu(inputs, gate);
+  const Span span(Work::kernel, "trainctl::glu");
+  Tensors held;
+  for (const Tensor& input : inputs) held.push_back(input.tensor_data());
+  const auto saved = std::make_shared<const SavedGlu>(SavedGlu{.inputs = std::move(held), .gate = gate});
+  return with_gradient(
+      "trainctl::glu_backward", saved->output(), inputs, [saved](const Tensor& grad) { return saved->gradients(grad); },
+      [saved] { return saved->output(); });
 }
 
 }  // namespace trainctl::kernels
