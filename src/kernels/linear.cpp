@@ -104,11 +104,13 @@ std::array<Tensor, Count> multiply(std::array<Operands, Count> all, std::optiona
   return results;
 }
 
-/// Computing an input again takes one pass over it. That is nearly free only in a wide network, whose matmuls do
-/// thousands of multiplications for each of its numbers.
-Recompute kept_input(const Tensor& input, const Tensor& prepared) {
-  constexpr std::int64_t widest_held = 512;
-  if (input.size(-1) > widest_held) return kept(input, prepared);
+/// Computing an input again takes one pass over it, which is nearly free only beside a wide network's matmuls. A
+/// low-rank adapter does it from a smaller width on, because activations are most of what such a run holds.
+Recompute kept_input(const Tensor& input, const Tensor& prepared, std::int64_t outputs) {
+  const std::int64_t inputs = input.size(-1);
+  const bool is_low_rank = 8 * outputs <= inputs;
+  const std::int64_t widest_held = is_low_rank ? 512 : 1023;
+  if (inputs > widest_held) return kept(input, prepared);
   return [prepared] { return prepared; };
 }
 
@@ -155,7 +157,7 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias, boo
   const bool to_input = needs_gradient(input);
   const bool to_weight = needs_gradient(weight);
   return with_gradient("trainctl::linear_backward", shaped(output), {input, weight, bias},
-                       [=, get_input = to_weight ? kept_input(input, x) : Recompute(),
+                       [=, get_input = to_weight ? kept_input(input, x, weight.size(0)) : Recompute(),
                         get_weight = to_input ? kept_weight(weight, w) : Recompute(),
                         relu_output = relu ? output : Tensor(), input_type = input.scalar_type(),
                         is_transposed = is_transposed_matrix(weight)](const Tensor& incoming) -> Tensors {
