@@ -8,6 +8,7 @@
 #include "kernels/cpu/attention/attention_passes.h"
 #include "kernels/cpu/threads.h"
 #include "kernels/random_fill.h"
+#include "kernels/saved_activations.h"
 
 namespace trainctl::kernels {
 namespace {
@@ -102,6 +103,7 @@ Tensor attention(const Tensors& inputs, const AttentionSettings& settings) {
   saved.run_jobs([&](const attention_passes::Problem& whole, std::int64_t job, float* scratch) {
     attention_passes::forward(whole, job, heads_in(output), scratch);
   });
+  for (Tensor& input : saved.inputs) input = as_saved(input);
   return with_gradient("trainctl::attention_backward", converted(output, type), inputs, std::move(saved));
 }
 

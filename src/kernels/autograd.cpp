@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/memory.h"
+#include "kernels/saved_activations.h"
 
 namespace trainctl::kernels {
 namespace {
@@ -76,7 +77,7 @@ Recompute kept(const Tensor& input, const Tensor& prepared) {
       return [again] { return converted(again(), at::kBFloat16); };
     }
   }
-  return [prepared] { return prepared; };
+  return [saved = as_saved(prepared), type = prepared.scalar_type()] { return converted(saved, type); };
 }
 
 Tensors gradients_for(const Tensor& output, const Tensor& grad, const Tensors& inputs) {

@@ -5,6 +5,7 @@
 #include "kernels/cpu/pointwise/gates.h"
 #include "kernels/cpu/threads.h"
 #include "kernels/linear.h"
+#include "kernels/saved_activations.h"
 #include "support/twins.h"
 
 namespace trainctl::test {
@@ -110,6 +111,31 @@ TEST_CASE("attention keeps bfloat16 inputs as they are") {
   const Autocast precision(at::kCPU, at::kBFloat16);
   const Tensor output = attention({x}, {.heads = 2, .key_heads = 2});
   CHECK(is_held(x));
+}
+
+TEST_CASE("activations that are saved in bfloat16 change no result, and the gradients by a few roundings") {
+  for_examples(1, [](Draws& draw) {
+    constexpr std::int64_t width = 576;
+    const auto block = [&](const Tensors& t) {
+      const Tensor queries = t[0].clone();
+      const Tensor up = t[0].flip(1);
+      const Tensor mixed = attention({queries, up, up}, {.heads = 9, .key_heads = 9, .scale = 0.1});
+      const Tensor product = glu({queries, up}, Gate::sigmoid);
+      Tensor output = linear(mixed, t[1], {}, false).add(linear(product, t[1], {}, false));
+      if (draw.type() == at::kFloat) {
+        for (const Tensor& one : {queries, up, mixed}) CHECK(is_held(one) != saves_bfloat);
+      }
+      return output;
+    };
+    const Tensors inputs = {draw.tensor({2, 20, width}).to(draw.type()), draw.tensor({8, width})};
+    const Tensors exact = value_and_gradients(block, inputs, draw.type());
+    saves_bfloat = true;
+    const Tensors lower = value_and_gradients(block, inputs, draw.type());
+    saves_bfloat = false;
+    CHECK(lower[0].equal(exact[0]));
+    CHECK(distance(lower[1], exact[1]) < 0x1p-7);
+    CHECK(distance(lower[2], exact[2]) < 0x1p-7);
+  });
 }
 
 }  // namespace trainctl::test

@@ -9,6 +9,7 @@
 #include "kernels/autograd.h"
 #include "kernels/cpu/threads.h"
 #include "kernels/cpu/vector_targets.h"
+#include "kernels/saved_activations.h"
 // Highway compiles this file once for each instruction set.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/pointwise/gates.cpp"
@@ -86,10 +87,10 @@ HWY_INLINE void apply_glu(int64_t size, Elements input, Elements up, Elements gr
     const Vector x = load(input, at, extent);
     const Vector factor = load(up, at, extent);
     const GateValue gate = GateAt(x);
-    const Vector activation = as_stored(hn::Mul(x, gate.share), input);
+    const Vector activation = as_stored(hn::Mul(x, gate.share), out);
     if (!grad) return store(hn::Mul(activation, factor), out, at, extent);
     const Vector gradient = load(grad, at, extent);
-    const Vector activation_grad = as_stored(hn::Mul(gradient, factor), input);
+    const Vector activation_grad = as_stored(hn::Mul(gradient, factor), out);
     store(hn::Mul(activation_grad, hn::MulAdd(x, gate.slope, gate.share)), out, at, extent);
     store(hn::Mul(gradient, activation), up_grad, at, extent);
   });
@@ -138,6 +139,7 @@ bool suits_glu(const Tensors& inputs) {
 struct SavedGlu {
   Tensors inputs;
   Gate gate;
+  at::ScalarType type = inputs[0].scalar_type();  ///< Of the results, in whichever type the inputs are saved.
   std::int64_t stride = inputs[0].size(-1);
   std::int64_t width = inputs.size() == 1 ? stride / 2 : stride;
 
@@ -156,7 +158,7 @@ struct SavedGlu {
   Tensor output() const {
     at::DimVector shape(inputs[0].sizes());
     shape.back() = width;
-    Tensor result = empty_of(inputs[0].scalar_type(), shape);
+    Tensor result = empty_of(type, shape);
     for_rows([&](std::int64_t row) {
       const auto [x, up] = row_of(inputs, row);
       HWY_DYNAMIC_DISPATCH(glu_pass)(width, gate, x, up, Elements(), elements(result) + (row * width), Elements());
@@ -167,7 +169,9 @@ struct SavedGlu {
   Tensors gradients(const Tensor& incoming) const {
     const Tensor grad = incoming.contiguous();
     Tensors found;
-    for (const Tensor& input : inputs) found.push_back(spare_like(input));
+    for (const Tensor& input : inputs) {
+      found.push_back(input.scalar_type() == type ? spare_like(input) : empty_of(type, input.sizes()));
+    }
     for_rows([&](std::int64_t row) {
       const auto [x, up] = row_of(inputs, row);
       const auto [x_grad, up_grad] = row_of(found, row);
@@ -215,9 +219,11 @@ Tensor glu(const Tensors& inputs, Gate gate) {
   const Span span(Work::kernel, "trainctl::glu");
   Tensors held;
   for (const Tensor& input : inputs) held.push_back(input.tensor_data());
-  const auto saved = std::make_shared<const SavedGlu>(SavedGlu{.inputs = std::move(held), .gate = gate});
+  const auto saved = std::make_shared<SavedGlu>(SavedGlu{.inputs = std::move(held), .gate = gate});
+  const Tensor output = saved->output();
+  for (Tensor& input : saved->inputs) input = as_saved(input);
   return with_gradient(
-      "trainctl::glu_backward", saved->output(), inputs, [saved](const Tensor& grad) { return saved->gradients(grad); },
+      "trainctl::glu_backward", output, inputs, [saved](const Tensor& grad) { return saved->gradients(grad); },
       [saved] { return saved->output(); });
 }
 
