@@ -38,7 +38,9 @@ def test_smoothing_and_metrics_take_every_chunk():
     assert metrics["metrics/eval/HFCrossEntropy"] == pytest.approx(plain.item(), rel=1e-5)
 
 
-@pytest.mark.parametrize(("how", "tolerance"), [(["-n", 2, PIPELINE, "num_microbatches=1"], 1e-4), (["precision=fp16"], 2e-3)])
+@pytest.mark.parametrize(
+    ("how", "tolerance"), [(["-n", 2, PIPELINE, "num_microbatches=1"], 1e-4), (["precision=fp16"], 2e-3)]
+)
 def test_a_pipeline_and_a_loss_scale_change_nothing(how, tolerance):
     tiny("llama", **LARGE)
     fit_text(pretrained("llama"), TEXT)
@@ -63,6 +65,13 @@ def test_a_step_and_an_evaluation_never_hold_all_the_logits():
     peaks = []
     for batch in (4, 64):
         arguments = f"train_batch_size={batch}", f"val_dataset={data}", "callbacks=memory_monitor", f"run_name={batch}"
-        fit_text(pretrained("llama"), TEXT, *arguments, "max_duration=2ba", "validate_every_n_batches=1", "eval_subset_num_batches=1")
+        fit_text(
+            pretrained("llama"),
+            TEXT,
+            *arguments,
+            "max_duration=2ba",
+            "validate_every_n_batches=1",
+            "eval_subset_num_batches=1",
+        )
         peaks.append(column(str(batch), "memory/peak_resident_mem")[-1])
     assert peaks[1] - peaks[0] < 0.2 * (64 * 40 * 70_001 * 4)

@@ -96,7 +96,9 @@ def test_synchronised_batch_norm_is_that_of_one_process():
 NOISY = "model={layers: [conv1d: 4, batch_norm, relu, dropout: 0.2, flatten, linear: 9, relu, linear]}"
 
 
-@pytest.mark.parametrize("layout", [["-n", 3], ["-n", 3, ZERO_1], ["-n", 2, ZERO_2], ["-n", 3, ZERO_3], ["-n", 4, INTERLEAVED]])
+@pytest.mark.parametrize(
+    "layout", [["-n", 3], ["-n", 3, ZERO_1], ["-n", 2, ZERO_2], ["-n", 3, ZERO_3], ["-n", 4, INTERLEAVED]]
+)
 def test_a_resume_in_the_same_layout_is_exact(layout):
     run = *RUN, NOISY, *layout, "optimizer=adam", "validate_every_n_batches=7"
     fit(*run)

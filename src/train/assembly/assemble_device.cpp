@@ -10,6 +10,7 @@
 #include "distributed/launch/devices.h"
 #include "distributed/launch/session.h"
 #include "kernels/cpu/threads.h"
+#include "kernels/saved_activations.h"
 #include "nn/passes/fill.h"
 #include "nn/passes/frozen_formats.h"
 #include "nn/precision/operator_lists.h"
@@ -60,6 +61,7 @@ void configure_precision(const TrainerHparams& hparams) {
   if (hparams.precision.allow_tf32 && !hparams.device->is_gpu()) {
     log::info("allow_tf32: a CPU has no TF32, and keeps fp32");
   }
+  kernels::saves_bfloat = hparams.precision.frozen_dtype == FrozenDtype::int8;
   const std::vector<std::string> none;
   overlay_autocast({policy.autocast_bf16_ops.value_or(none), policy.autocast_fp32_ops.value_or(none)});
 }
