@@ -42,9 +42,7 @@ void require_finite_weights(const Checkpoint& checkpoint, const std::set<std::st
 
 /// Gives `original` a second name in one step. False where the file system has no hard links.
 bool link_as(const fs::path& file, const fs::path& original) {
-  make_folder(file.parent_path());
-  const ScratchFile fragment(file.parent_path() /
-                             cat('.', file.filename(), '.', hex(std::random_device{}()).substr(8), ".part"));
+  const ScratchFile fragment(fragment_for(file));
   std::error_code error;
   fs::create_hard_link(original, fragment.path(), error);
   if (!error) fs::rename(fragment.path(), file, error);
@@ -53,6 +51,11 @@ bool link_as(const fs::path& file, const fs::path& original) {
 }
 
 }  // namespace
+
+fs::path fragment_for(const fs::path& file) {
+  make_folder(file.parent_path());
+  return file.parent_path() / cat('.', file.filename(), '.', hex(std::random_device{}()).substr(8), ".part");
+}
 
 void Saver::accept_present_infinities(std::set<std::string> unchanging) {
   masks_ = std::move(unchanging);

@@ -77,6 +77,9 @@ class Saver {
   std::future<void> writing_;  // Last, so that its destructor waits while the rest still exists.
 };
 
+/// A new name beside a checkpoint, in a folder that exists. If a kill leaves a file of it, a resume removes that.
+fs::path fragment_for(const fs::path& file);
+
 Error non_finite_weights(const Clock& clock, std::string_view tensor);
 
 }  // namespace trainctl

@@ -10,13 +10,22 @@ void note_slice(const std::string& name, const RowShard& rows, Checkpoint& check
   if (rows.is_part()) checkpoint.slices[name] = {rows.begin(), rows.total_rows};
 }
 
-/// Frozen weights are stored as they were before any rounding, and are read again for that.
-StoredTensor original_rows(const StoreEntry& entry) {
-  const RowShard rows = entry.placement.held_rows();
-  return stored_tensor(entry.original.from(rows.begin() * entry.shape[1]), entry.held_shape());
-}
-
 }  // namespace
+
+void StateCapture::keep_originals(TensorStore& model, const fs::path& scratch) {
+  StoredTensors own;
+  for (StoreEntry& entry : model) {
+    const TensorSource original = std::exchange(entry.original, {});
+    if (!original) continue;
+    const std::int64_t first = entry.placement.held_rows().begin() * entry.shape[1];
+    own[entry.name] = stored_tensor(original.from(first), entry.held_shape());
+  }
+  if (own.empty()) return;
+  const ScratchFile name(scratch);
+  File file = File::to_append(scratch);
+  SafetensorsWriter(own, {}).write(file);
+  originals_ = map_safetensors(scratch);
+}
 
 void StateCapture::store(const std::string& name, const Tensor& tensor, const RowShard& rows, Checkpoint& checkpoint) {
   note_slice(name, rows, checkpoint);
@@ -42,7 +51,8 @@ void StateCapture::store_model(const TensorStore& model, const std::function<boo
       store(name, entry.tensor, entry.placement.held_rows(), checkpoint);
     } else {
       note_slice(name, entry.placement.held_rows(), checkpoint);
-      checkpoint.tensors[name] = entry.original ? original_rows(entry) : stored_tensor(entry.tensor);
+      checkpoint.tensors[name] =
+          originals_.contains(entry.name) ? originals_.at(entry.name) : stored_tensor(entry.tensor);
     }
   }
 }

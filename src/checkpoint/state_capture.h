@@ -14,6 +14,10 @@ class StateCapture {
 
   bool copies() const { return copies_; }
 
+  /// Frozen weights are saved as they were before any rounding. This copies those from their source, which the user may
+  /// change, to a file that loses the name `scratch` once it is written.
+  void keep_originals(TensorStore& model, const fs::path& scratch);
+
   /// Of those in the base, it stores only other names.
   void store_model(const TensorStore& model, const std::function<bool(const StoreEntry&)>& is_in_base,
                    Checkpoint& checkpoint);
@@ -26,6 +30,7 @@ class StateCapture {
   const Strategy& strategy_;
   bool copies_;
   NamedTensors memory_;
+  StoredTensors originals_;
 };
 
 }  // namespace trainctl

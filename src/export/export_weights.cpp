@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "export/export_files.h"
 #include "export/local_paths.h"
+#include "remote/base_weights.h"
 #include "train/run/run_folder.h"
 
 namespace trainctl {
@@ -17,6 +18,20 @@ void refuse_leftovers(const fs::path& folder, const ExportFiles& files) {
       throw Error(ExitCode::bad_recipe, folder / name,
                   ": would stay, and describe the weights that are replaced; remove it, or name another folder");
     }
+  }
+}
+
+/// A value that the type cannot hold shows only now, and then leaves no folder behind.
+void write_weights(const ExportFiles& files, const fs::path& folder) {
+  const bool is_new_folder = !path_exists(folder);
+  try {
+    AtomicFile file(folder / files.weights_name);
+    SafetensorsWriter(files.weights, {{"format", "pt"}}).write(file);
+    file.commit();
+  } catch (const Error&) {
+    std::error_code ignored;
+    if (is_new_folder) fs::remove(folder, ignored);
+    throw;
   }
 }
 
@@ -35,6 +50,11 @@ void export_weights(const std::string& checkpoint, const fs::path& folder, const
   }
   const Recipe& recipe = run.recipe;
   const Model model = model_to_export(run, options);
+  const std::optional<BaseWeights> base = BaseWeights::among(model.assets, run.name);
+  if (std::error_code absent; base && !base->is_on_hub() && fs::equivalent(folder, base->source, absent)) {
+    throw Error(ExitCode::bad_recipe, folder, ": holds the frozen weights that ", run.name,
+                " needs; name another folder");
+  }
   ExportDtype dtype = options.dtype.value_or(ExportDtype::fp32);
   if (!options.dtype && !options.is_adapter) dtype = default_dtype(run, model);
   ExportFiles files = (options.is_adapter ? adapter_files : whole_model_files)(run, recipe, model, dtype);
@@ -65,9 +85,7 @@ void export_weights(const std::string& checkpoint, const fs::path& folder, const
 
   if (path_exists(folder / files.weights_name)) refuse_leftovers(folder, files);
 
-  AtomicFile file(folder / files.weights_name);
-  SafetensorsWriter(files.weights, {{"format", "pt"}}).write(file);
-  file.commit();
+  write_weights(files, folder);
   files.rounding->report();
   report_frozen_dtype(run, checkpoint);
   for (const auto& [name, text] : files.texts) write_file(folder / name, text);

@@ -52,13 +52,12 @@ Tensor sum_with_gradients(const ChunkPass& pass, const Tensor& rows, std::int64_
 
 }  // namespace
 
-std::int64_t rows_in_a_chunk(Graph& head, at::Device device) {
+std::int64_t rows_in_a_chunk(std::int64_t vocabulary, std::int64_t float_weights, at::Device device) {
   // A GPU needs larger chunks to stay busy.
   const std::int64_t logits = device.is_cpu() ? 1 << 23 : 1 << 27;
   constexpr std::int64_t fewest_rows = 128;
-  // Each chunk makes a whole gradient of the weights, so smaller logits than that would save little and cost time.
-  const std::int64_t trained = at::GradMode::is_enabled() ? count_parameters(gather_tensors(head)) : 0;
-  return std::max(std::max(logits, trained) / head.vocabulary, fewest_rows);
+  // For each chunk, those weights are reordered or get a gradient. Smaller logits would save little, and cost time.
+  return std::max(std::max(logits, float_weights) / vocabulary, fewest_rows);
 }
 
 Tensor reduce_in_chunks(Graph& head, const Tensor& rows, const Context& context) {
@@ -67,14 +66,18 @@ Tensor reduce_in_chunks(Graph& head, const Tensor& rows, const Context& context)
     own.key = own.key.with(first);
     return reduce(widened(head.run({chunk}, own)[0]), first);
   };
-  const std::int64_t most = rows_in_a_chunk(head, context.device);
+  const std::vector<Tensor> parameters = tensors_of(gather_tensors(head));
+  const bool has_gradient =
+      at::GradMode::is_enabled() && (rows.requires_grad() || std::ranges::any_of(parameters, kernels::needs_gradient));
+  std::int64_t float_weights = 0;
+  for (const Tensor& weight : parameters) {
+    if (has_gradient && weight.scalar_type() == at::kFloat) float_weights += weight.numel();
+  }
+  const std::int64_t most = rows_in_a_chunk(head.vocabulary, float_weights, context.device);
   const std::int64_t chunks = (rows.size(0) + most - 1) / most;
   if (chunks == 1) return pass(rows, 0, context);
 
   const std::int64_t step = (rows.size(0) + chunks - 1) / chunks;
-  const std::vector<Tensor> parameters = tensors_of(gather_tensors(head));
-  const bool has_gradient =
-      at::GradMode::is_enabled() && (rows.requires_grad() || std::ranges::any_of(parameters, kernels::needs_gradient));
   // In fp16, a gradient must wait for the loss scale.
   if (has_gradient && reducer.is_sum && Autocast::type_on(context.device.type()) != at::kHalf) {
     return sum_with_gradients(pass, rows, step, parameters, context);

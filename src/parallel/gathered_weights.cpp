@@ -2,6 +2,7 @@
 
 #include <c10/util/ScopeExit.h>
 
+#include "core/autocast.h"
 #include "distributed/comm/row_collectives.h"
 #include "kernels/autograd.h"
 #include "nn/graph.h"
@@ -12,6 +13,13 @@ namespace trainctl {
 namespace {
 
 bool is_block(const Graph::Step& step) { return !step.layer->children().empty(); }
+
+bool only_multiplies(Layer& unit, const Tensor& matrix) {
+  return std::ranges::all_of(all_layers(unit), [&](const Child& child) {
+    const auto is_it = [&](const OwnTensor& own) { return own.tensor.is_same(matrix); };
+    return child.layer->multiplies_input() || std::ranges::none_of(child.layer->tensors(), is_it);
+  });
+}
 
 void collect_units(Graph& graph, std::vector<LayerPtr*>& units) {
   for (Graph::Step& step : graph.steps) {
@@ -41,27 +49,40 @@ class GatheredWeights::Gathering {
   struct Matrix {
     Tensor parameter;
     std::int64_t total_rows;
+    /// Then autocast rounds it to the lower type before any use, and it may as well travel in that.
+    bool is_only_multiplied;
   };
 
   Gathering(std::size_t of_unit, const std::vector<Matrix>& matrices, const dist::Group& group)
       : unit(of_unit), group_(group) {
-    for (const auto& [parameter, total_rows] : matrices) {
+    for (const auto& [parameter, total_rows, is_only_multiplied] : matrices) {
       std::vector<std::int64_t> shape = parameter.sizes().vec();
       shape[0] = total_rows;
       parameters_.push_back(parameter);
       shards_.push_back(parameter.tensor_data());
       wholes_.push_back(shards_.back().new_empty(shape));
+      const bool is_lowered = is_only_multiplied && parameter.scalar_type() == at::kFloat && !Autocast::has_lists;
+      sent_types_.push_back(is_lowered ? Autocast::type_on(parameter.device().type()) : parameter.scalar_type());
     }
   }
 
   void start() {
     if (arrival_) return;
+    std::vector<Tensor> messages;
     for (std::size_t i = 0; i < wholes_.size(); ++i) {
-      const c10::Storage& storage = wholes_[i].storage();
+      const Tensor& whole = wholes_[i];
+      const c10::Storage& storage = whole.storage();
       if (storage.data() == nullptr) storage.set_data_ptr_noswap(storage.allocator()->allocate(storage.nbytes()));
-      RowShard{group_.rank(), group_.size(), wholes_[i].size(0)}.of(wholes_[i]).copy_(shards_[i]);
+      const bool is_lowered = sent_types_[i] != whole.scalar_type();
+      messages.push_back(is_lowered ? whole.new_empty(whole.sizes(), sent_types_[i]) : whole);
+      RowShard{group_.rank(), group_.size(), whole.size(0)}.of(messages.back()).copy_(shards_[i]);
     }
-    arrival_ = dist::all_gather_rows(group_, wholes_);
+    arrival_ = [this, messages, wait = dist::all_gather_rows(group_, messages)] {
+      wait();
+      for (std::size_t i = 0; i < wholes_.size(); ++i) {
+        if (!messages[i].is_same(wholes_[i])) wholes_[i].copy_(messages[i]);
+      }
+    };
   }
 
   void wait() {
@@ -98,6 +119,7 @@ class GatheredWeights::Gathering {
   std::vector<Tensor> parameters_;
   std::vector<Tensor> shards_;
   std::vector<Tensor> wholes_;
+  std::vector<at::ScalarType> sent_types_;
   dist::Pending arrival_;  ///< Null while nothing is gathered or on its way.
 };
 
@@ -174,7 +196,7 @@ GatheredWeights::GatheredWeights(Model& model, const TensorStore& tensors, dist:
     for (const Tensor& tensor : tensors_of(gather_tensors(**layer))) {
       const StoreEntry& entry = *entries.at(tensor.unsafeGetTensorImpl());
       if (entry.placement.is_sliced) {
-        matrices.push_back({tensor, packed_rows(entry)});
+        matrices.push_back({tensor, packed_rows(entry), only_multiplies(**layer, tensor)});
       } else {
         others.push_back(tensor);
       }

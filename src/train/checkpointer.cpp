@@ -92,6 +92,7 @@ Checkpointer::Checkpointer(const Recipe& recipe, const CheckpointDirectory& dire
     snapshot.add(base_.assets_of(state.model));
     store_history(run.provenance.history, snapshot);
   }
+  capture_.keep_originals(run.state.tensors, fragment_for(directory.file_for(state.clock)));
   // Claims the snapshot's memory now: a shortage shows at once, and no save waits for page faults.
   store_state(snapshot);
   std::set<std::string> frozen;

@@ -7,6 +7,7 @@
 
 #include "base/machine.h"
 #include "base/table.h"
+#include "parallel/microbatches.h"
 #include "train/assembly/assemble_device.h"
 #include "train/loop.h"
 #include "train/memory/memory_plan.h"
@@ -51,7 +52,8 @@ std::string_view plural_of(Unit unit) {
 
 void print_model(const State& state) {
   const at::NoGradGuard no_grad;
-  const Batch& batch = state.batch;
+  // All of a batch that was split to fit might not.
+  const Batch batch = split_evenly(state.batch, state.automatic_microbatches.value_or(1))[0];
   LayerLister lister(*state.model.root);
   for (const Tensor& input : batch.inputs) {
     lister.table.rows.push_back({{"input"}, {}, {shape_text(input.sizes())}, {}});
@@ -63,9 +65,7 @@ void print_model(const State& state) {
   print_line(Stream::err, lister.table.to_text());
 }
 
-/// Throws afterwards if it cannot fit.
-Numbers report_memory(const Assembly& run, const Recipe& recipe, Ranks ranks) {
-  const MemoryPlan plan = plan_memory(run, recipe, ranks);
+Numbers report_memory(const MemoryPlan& plan, Ranks ranks) {
   Table table{.columns = {"memory", ranks.in_all > 1 ? cat("each of ", ranks.in_all, " ranks") : "one process"}};
   Numbers bytes;
   std::vector<std::pair<std::string, double>> rows = plan.parts();
@@ -75,7 +75,6 @@ Numbers report_memory(const Assembly& run, const Recipe& recipe, Ranks ranks) {
     bytes[name] = std::round(size);
   }
   print_line(Stream::err, table.to_text());
-  require_room(plan, run, recipe, ranks);
   return bytes;
 }
 
@@ -83,6 +82,7 @@ bool fits_in_one_process(const Assembly& run, const Recipe& recipe, Ranks ranks)
   if (ranks.in_all == 1) return true;
   MemoryPlan alone = plan_memory(run, recipe, Ranks());
   alone.activations *= static_cast<double>(ranks.in_all);
+  alone.evaluation = 0;
   return alone.peak() <= static_cast<double>(memory_size());
 }
 
@@ -90,6 +90,7 @@ bool fits_in_one_process(const Assembly& run, const Recipe& recipe, Ranks ranks)
 
 Result dry_run(const Recipe& recipe, Ranks ranks) {
   prepare_device(recipe.hparams());
+  recipe.within("", [&] { recipe->parallel.require_fit(ranks.in_all, recipe->step()); });
   recipe->console.progress_bar = false;
   recipe->console.log_to_console = false;
   recipe->loggers.entries.clear();
@@ -105,7 +106,16 @@ Result dry_run(const Recipe& recipe, Ranks ranks) {
   complete(run, recipe, ranks);
   if (loaded) start_from(*loaded, run, recipe);
   Result result{.run = Result::Run{.name = recipe.run_name()}};
-  result.memory = report_memory(run, recipe, ranks);
+  const MemoryPlan plan = plan_memory(run, recipe, ranks);
+  result.memory = report_memory(plan, ranks);
+  try {
+    require_room(plan, run, recipe, ranks);
+  } catch (const Error&) {
+    Result refusal = Result::of_failure(std::current_exception());
+    refusal.memory = result.memory;
+    return refusal;
+  }
+  split_as_planned(plan, run.state);
   if (!fits_in_one_process(run, recipe, ranks)) {
     log::info("one process cannot hold what these ranks share, so no step is taken");
     return result;

@@ -80,6 +80,7 @@ class Fit {
     StartingPoint::Restored restored = from_.restore_into(run, data_);
     const MemoryPlan memory = plan_memory(run, recipe_);
     require_room(memory, run, recipe_);
+    split_as_planned(memory, run.state);
     const FrozenBase base = folder_.directory() ? choose_what_is_saved(run.state) : FrozenBase();
     move_to_device(run, recipe_.hparams());
     goal_ = recipe_->goal(metric_keys(run.evaluators));
@@ -97,7 +98,8 @@ class Fit {
   FrozenBase choose_what_is_saved(State& state) const {
     FrozenBase base(recipe_->save, state.model, state.tensors);
     for (StoreEntry& entry : state.tensors) {
-      if (is_rounded(entry) && !base.holds(entry)) entry.original = source_of(entry.tensor);
+      if (is_rounded(entry) && !base.holds(entry) && state.strategy->saves(entry))
+        entry.original = source_of(entry.tensor);
     }
     return base;
   }

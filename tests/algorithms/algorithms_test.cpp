@@ -37,7 +37,9 @@ struct Bench {
                 start,
                 "optimizer: {sgd: {lr: 0}}\ntrain_batch_size: 8\nmax_duration: 100ba\nseed: 1\nprogress_bar: false\n",
                 "log_to_console: false\nalgorithms: ", algorithms))),
-        run(assemble_for_training(recipe, open_run_data(recipe))) {}
+        run(assemble_for_training(recipe, open_run_data(recipe))) {
+    for (const StoreEntry& entry : gather_tensors(*run.state.model.root)) materialized(entry.tensor);
+  }
 
   Batch loaded(std::int64_t step, const Tensor& inputs, const Tensor& targets = at::arange(8)) {
     run.state.clock.batch = run.state.clock.batch_in_epoch = step;

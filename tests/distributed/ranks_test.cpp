@@ -93,7 +93,7 @@ TEST_CASE("a pipeline with tied weights, two inputs and masked targets has one p
       settings.pipeline.entries = {{"", shape}};
       State stage = state_of();
       Pipeline pipeline(settings, {}, stage, stage.batch);
-      pipeline.begin(stage);
+      std::erase_if(stage.tensors, [](const StoreEntry& entry) { return !entry.placement.is_held; });
       const Tensor one = at::arange(1, 2, at::kDouble);
       expect_equal(one.mul(pipeline.accumulate(stage, hooks, unscaled)), one.mul(loss), "the loss");
       expect_equal(one.mul(pipeline.gradient_norm(stage)), one.mul(alone.gradient_norm(whole)), "the norm");

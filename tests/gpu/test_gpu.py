@@ -97,6 +97,16 @@ def test_language_models_give_the_cpus_losses(gpus, key):
     assert_close_runs("a", "b")
 
 
+@pytest.mark.parametrize("dtype", ["bf16", "int8", "nf4"])
+def test_frozen_weights_and_chunks_of_logits_give_the_cpus_losses(gpus, dtype):
+    write_records("t.jsonl", [{"text": text} for text in sentences(100)])
+    run = from_config("llama", vocab_size=9000), {"text": {"path": "t.jsonl", "seq_len": 16}}
+    run = *run, "lora={rank: 2, on_random_weights: true}", f"frozen_dtype={dtype}"
+    fit_text(*run)
+    fit_text(*run, *GPU, "run_name=b")
+    assert column("b", "loss/train") == pytest.approx(column("a", "loss/train"), rel=1e-3)
+
+
 @pytest.mark.parametrize("module", [Encoder, Stateful])
 def test_an_exported_model_follows_python(gpus, module):
     torch.manual_seed(0)

@@ -19,7 +19,7 @@ import pytest
 from conftest import QuietHandler
 
 from language import NO_DROPOUT, fit_text, from_config, sentences, write_records
-from ranks import ENDLESS, INTERLEAVED, PIPELINE, ZERO_1, ZERO_2, free_port
+from ranks import ENDLESS, INTERLEAVED, PIPELINE, ZERO_1, ZERO_2, ZERO_3, free_port
 from support import BUILD, LATEST, column, finish, fit, scoring, start, trainctl, wait_until
 
 GPU = "device=gpu", "deterministic_mode=true"
@@ -35,6 +35,7 @@ LAYOUTS = {
     "averaged afterwards": (2, "ddp_sync_strategy=forced_sync"),
     "ZeRO 1": (2, ZERO_1),
     "ZeRO 2": (2, ZERO_2),
+    "ZeRO 3": (3, ZERO_3),
     "1f1b": (2, PIPELINE),
     "1f1b in three stages": (3, "pipeline={stages: 3}"),
     "interleaved": (2, INTERLEAVED),
@@ -101,9 +102,23 @@ def test_tied_weights_and_changing_shapes_cross_the_stages(need_gpus, layout):
     assert_same_losses("a", "b")
 
 
+@pytest.mark.parametrize("frozen", [[], ["lora={rank: 2, on_random_weights: true}", "frozen_dtype=nf4"]])
+def test_gathered_weights_in_bf16_give_the_losses_of_one_gpu(need_gpus, frozen):
+    need_gpus(2)
+    fit_gpt2(*GPU, "precision=bf16", *frozen)
+    fit_gpt2(*GPU, "precision=bf16", *frozen, "-n", 2, ZERO_3, "run_name=b")
+    assert column("b", "loss/train") == pytest.approx(column("a", "loss/train"), rel=2e-3)
+
+
 @pytest.mark.parametrize(
     ("layout", "operation"),
-    [("grad_accum=2", "all_reduce"), (ZERO_1, "broadcast"), (ZERO_2, "reduce"), (PIPELINE, "send")],
+    [
+        ("grad_accum=2", "all_reduce"),
+        (ZERO_1, "all_gather"),
+        (ZERO_2, "reduce_scatter"),
+        (ZERO_3, "all_gather"),
+        (PIPELINE, "send"),
+    ],
 )
 def test_no_step_takes_tensors_through_the_host(simulated, layout, operation):
     short, long = (logged(fit_gpt2, *GPU, "-n", 2, layout, f"max_duration={steps}ba") for steps in (2, 5))
@@ -111,7 +126,7 @@ def test_no_step_takes_tensors_through_the_host(simulated, layout, operation):
     assert len(starting_with(f"nccl {operation} ", long)) > len(starting_with(f"nccl {operation} ", short))
 
 
-@pytest.mark.parametrize("layout", ["grad_accum=2", ZERO_2, INTERLEAVED])
+@pytest.mark.parametrize("layout", ["grad_accum=2", ZERO_3, INTERLEAVED])
 def test_another_release_of_nccl_is_not_used_and_tensors_pass_through_the_host(simulated, layout):
     env = {"SIMULATED_NCCL_VERSION": "23001", "SIMULATED_GPU_LOG": "operators"}
     fit(*RUN)

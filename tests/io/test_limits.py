@@ -65,7 +65,7 @@ def test_a_sweep_has_a_most_points_and_lists_only_its_first_problems():
         ({"layers": [{"repeat": {"times": 10**9, "net": ["relu"]}}]}, 2, "more than 100,000 layers"),
         ({"mlp": {"hidden": [1] * 10_001}}, 2, "more than 10,000 layers"),
         ({"layers": [{"conv2d": {"out": 64, "padding": 10**6}}]}, 5, "conv2d: its output for one sample needs"),
-        ({"mlp": {"hidden": [16384] * (2 + MEMORY // 2**29)}}, 5, "parameters needs"),
+        ({"mlp": {"hidden": [16384] * (2 + MEMORY // 2**29)}}, 5, "the run needs at least"),
     ],
 )
 def test_a_model_past_a_limit_is_refused(model, code, message):
@@ -75,7 +75,7 @@ def test_a_model_past_a_limit_is_refused(model, code, message):
 def test_a_language_model_whose_layers_fit_only_one_by_one_is_refused():
     Path("t.txt").write_text(TEXT)
     model = f"model={{gpt2: {{model_config: {{n_embd: 6144, n_layer: {2 + MEMORY // 2**30}}}}}}}"
-    assert "parameters needs" in fit_on("{text: {path: t.txt, seq_len: 8}}", model, code=5).err
+    assert "the run needs at least" in fit_on("{text: {path: t.txt, seq_len: 8}}", model, code=5).err
 
 
 @pytest.mark.parametrize("columns", [1_000_001, 3_000_000])
@@ -139,9 +139,10 @@ def test_thousands_of_added_tokens_that_start_alike_are_matched_as_in_python():
     assert np.frombuffer(cached.read_bytes()[:-40], np.uint16).tolist() == tokenizer.encode(text).ids
 
 
-def test_a_checkpoint_larger_than_memory_is_refused_unread():
-    write_sparse("large", 2 * MEMORY, struct.pack("<Q", 100) + b'{"')
-    assert "large: reading it needs" in trainctl("inspect", "large", code=5).err
+def test_a_file_larger_than_memory_is_mapped_and_such_an_archive_is_refused_unread():
+    header = json.dumps({"w": {"dtype": "U8", "shape": [2 * MEMORY], "data_offsets": [0, 2 * MEMORY]}}).encode()
+    write_sparse("large", 8 + len(header) + 2 * MEMORY, struct.pack("<Q", len(header)) + header)
+    assert f"{2 * MEMORY:,} bytes" in trainctl("inspect", "large").out
     member = tarfile.TarInfo("checkpoint.safetensors")
     member.size = 2 * MEMORY
     Path("large.tar").write_bytes(member.tobuf() + bytes(1024))

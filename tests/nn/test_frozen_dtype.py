@@ -79,7 +79,7 @@ def test_checkpoints_and_exports_have_the_original_weights():
 
     assert scored("a") == pytest.approx(score, rel=1e-6)
     Path("new.txt").write_text("\n".join(sentences(30, seed=1)))
-    shipped = scored("out", "new.txt", "seq_len=12")
+    shipped = scored("out", "new.txt", "val_dataset.text.seq_len=12")
     assert scored("a", "new.txt", "frozen_dtype=fp32") == pytest.approx(shipped, rel=1e-5)
     assert scored("a", "new.txt") != pytest.approx(shipped, rel=1e-4)
 
@@ -93,6 +93,23 @@ def test_a_resume_is_exact(hub, base):
     fit_text(*run, "run_name=b", "--pause-at", "2ba", code=75)
     fit_text(*run, "run_name=b", "--resume")
     assert_same_run("a", "b")
+
+
+def test_a_base_that_changes_during_the_run_is_saved_as_it_was():
+    tiny("llama")
+    base = {name: weight.clone() for name, weight in load_file("base/model.safetensors").items()}
+    overwriting = "callbacks={command: {args: [truncate, -s0, base/model.safetensors], events: [batch_end]}}"
+    fit_text(pretrained("llama"), TEXT, *LORA, "frozen_dtype=nf4", overwriting)
+    assert Path("base/model.safetensors").stat().st_size == 0
+    assert all(torch.equal(stored_weights()[name], weight) for name, weight in base.items())
+    assert not list(Path("a/checkpoints").glob(".*.part"))
+
+
+def test_an_export_does_not_replace_the_base_that_its_run_needs():
+    tiny("llama")
+    fit_text(pretrained("llama"), TEXT, *LORA, "save_base_weights=false")
+    assert "holds the frozen weights" in trainctl("export", "a", "-o", "base", "--overwrite", code=2).err
+    trainctl("eval", "a")
 
 
 def test_it_is_refused_where_it_would_do_nothing():

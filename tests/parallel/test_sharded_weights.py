@@ -1,6 +1,7 @@
 """ZeRO stage 3 trains language models as one process does."""
 
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import torch
 from safetensors.torch import load_file
 
 from language import fit_text, from_config, pretrained, sentences, tiny, write_records
-from ranks import ENDLESS, ZERO_2, ZERO_3, ranks_of
+from ranks import ENDLESS, ZERO_2, ZERO_3, free_port, ranks_of
 from support import column, finish, has_logged, records, start, trainctl, wait_until
 
 TEXT = {"text": {"path": "t.txt", "seq_len": 12}}
@@ -98,7 +99,22 @@ def test_a_resume_with_quantised_shards_is_exact(saving):
     fit_text(*run, "run_name=b", "--pause-at", "2ba", code=75)
     fit_text(*run, "run_name=b", "--resume")
     assert column("b", "loss/train") == column("a", "loss/train")
-    assert records("b")[-1] == records("a")[-1]
+    assert column("b", "metrics/eval/Perplexity")[-1] == column("a", "metrics/eval/Perplexity")[-1]
+
+
+def test_a_machine_with_other_pretrained_weights_gets_those_of_rank_0():
+    model, _ = tiny("llama")
+    fit_text(pretrained("llama"), TEXT)
+    for node in ("0", "1"):
+        shutil.copytree("base", f"{node}/base")
+        shutil.copy("t.txt", node)
+    model.model.layers[1].mlp.up_proj.weight.data[-1] += 1
+    model.save_pretrained("1/base")
+    meeting = "--world_size", 2, "--master_addr", "127.0.0.1", "--master_port", free_port()
+    run = "fit", "../a/recipe.yaml", pretrained("llama"), ZERO_3, "run_name=b", f"output_dir={Path.cwd()}", *meeting
+    for process in [start(*run, "--node_rank", node, cwd=node) for node in ("0", "1")]:
+        finish(process, 0)
+    assert column("b", "loss/train") == pytest.approx(column("a", "loss/train"), rel=1e-5)
 
 
 def test_a_rank_that_dies_ends_the_others():

@@ -1,15 +1,16 @@
 """What a run will take is known before it starts, and nothing else is held."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
 
 from language import sentences
 from ranks import ZERO_3
-from support import measures_memory, peak_memory, trainctl
+from support import measures_memory, peak_memory, scoring, trainctl
 
-WIDTH, DEPTH, VOCABULARY = 512, 12, 8192
+WIDTH, DEPTH, VOCABULARY = 512, 8, 8192
 IN_BLOCKS = DEPTH * (4 * WIDTH * WIDTH + 3 * WIDTH * 3 * WIDTH)
 MATRICES = IN_BLOCKS + 2 * VOCABULARY * WIDTH
 LORA = "lora={rank: 1, on_random_weights: true}"
@@ -52,8 +53,18 @@ def test_a_run_that_cannot_fit_stops_at_once_and_names_what_would_help():
     assert "activations" in error and "gradient_checkpointing=true" in error and "grad_accum" in error
 
 
+def test_the_plan_has_evaluation_and_auto_splits_the_batch_until_it_fits():
+    data = "{synthetic: {shape: [2], num_classes: 10, num_samples: 4000000}}"
+    run = "fit", "small.yaml", "hidden=[200000]", f"train_dataset={data}", "max_duration=1ba", "--dry-run"
+    refused = trainctl(*run, *scoring(data), "eval_batch_size=4000000", code=5).result
+    assert refused["memory"]["evaluation"] > 4 * 200_000 * 4_000_000 and "a lower eval_batch_size" in refused["error"]
+    # The evaluation is still refused, which spares the step.
+    split = trainctl(*run, *scoring(data), "train_batch_size=4000000", "grad_accum=auto", code=5).result
+    assert split["memory"]["activations"] < os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
 @measures_memory
-@pytest.mark.parametrize("arguments", [[], [LORA, "frozen_dtype=nf4", "train_batch_size=16"]], ids=["in full", "nf4"])
+@pytest.mark.parametrize("arguments", [[], [LORA, "frozen_dtype=nf4", "train_batch_size=8"]], ids=["in full", "nf4"])
 def test_the_plan_is_within_a_fifth_of_the_peak(arguments):
     memory = plan(*arguments)
     in_nf4 = IN_BLOCKS * (0.5 + 4 / 64) + 2 * (MATRICES - IN_BLOCKS)

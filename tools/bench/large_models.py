@@ -28,14 +28,19 @@ print(1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss if code in (
 """
 
 
+def loopback_bytes() -> int:
+    return int(Path("/sys/class/net/lo/statistics/tx_bytes").read_text())
+
+
 class Run:
     """A whole command."""
 
     def __init__(self, *arguments: object) -> None:
-        start = time.perf_counter()
+        start, sent = time.perf_counter(), loopback_bytes()
         command = [sys.executable, "-S", "-c", WATCHER, str(TRAINCTL), *map(str, arguments)]
         done = subprocess.run(command, capture_output=True, text=True, check=True)
         self.seconds = time.perf_counter() - start
+        self.traffic = loopback_bytes() - sent
         *lines, peak = done.stdout.splitlines()
         if peak == "failed":
             raise RuntimeError(done.stderr)
@@ -87,7 +92,9 @@ def zero(folder: Path, text: str, _gsm8k: str) -> None:
             saving = f"output_dir={own}", "save_folder={run_name}/checkpoints", "run_name=a", "--resume"
             run = *fit, *saving, "deepspeed={zero_optimization: {stage: 3}}", "-n", ranks
             plan = Run(*run, "--dry-run")
-            report(f"400M on {ranks}: a start, a resume", Run(*run, "--pause-at=2ba"), Run(*run), plan=plan)
+            start, resume = Run(*run, "--pause-at=2ba"), Run(*run)
+            traffic = f"{resume.traffic / 2 / ranks / 1e6:,.0f} MB sent by a rank in a step"
+            report(f"400M on {ranks}, with {traffic}: a start, a resume", start, resume, plan=plan)
             report("Its export", Run("export", f"{own}/a", "-o", f"{own}/out"))
 
 

@@ -62,9 +62,7 @@ def megabytes(layout: str) -> tuple[int, int]:
 
 def main() -> None:
     os.environ |= {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
-    print(
-        "| Workload | trainctl, ms a step | PyTorch, ms a step | Speed-up | Its range over rounds |\n|---|---|---|---|---|"
-    )
+    print("| Workload | trainctl, ms | PyTorch, ms | Speed-up | Its range over rounds |\n|---|---|---|---|---|")
     for workload in STEPS:
         print(f"| {workload} | {compared([time_pair(workload) for _ in range(ROUNDS)])} |", flush=True)
     text = Path(sys.argv[1]).resolve()

@@ -228,7 +228,7 @@ std::vector<std::string> TransformerModel::set_weights(Model& model, const Trans
                           .of_adapter = weights_of_adapter(architecture)};
     if (!keeps_head) rules.replaced = {output_layer};
     fresh = load_pretrained(Repository::open(source_name()), fresh, rules, model.assets);
-    standardise_head(model, target);
+    if (std::ranges::count(fresh, output_layer + ".weight", &StoreEntry::name) == 0) standardise_head(model, target);
   }
   if (is_overridden("id2label") &&
       (!keeps_head || std::ranges::count(fresh, output_layer + ".weight", &StoreEntry::name) > 0)) {

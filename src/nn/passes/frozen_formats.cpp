@@ -70,7 +70,9 @@ void choose_frozen_formats(const Model& model, TensorStore& tensors, std::option
     has_effect = has_effect || wanted == FrozenDtype::bf16 || use.may_be_quantized;
   }
   if (wanted && !has_effect) {
-    throw BadKey("", "has no effect, since no hidden linear layer is frozen; add lora or freeze, or remove this key");
+    throw BadKey("",
+                 "has no effect, since it is for linear layers before the last, and none is frozen; remove this key, "
+                 "or if the model has such layers, add lora or freeze");
   }
 }
 

@@ -9,6 +9,7 @@
 #include "train/assembly/ranks.h"
 #include "train/assembly/run_data.h"
 #include "train/evaluate.h"
+#include "train/memory/activation_bytes.h"
 
 namespace trainctl {
 
@@ -24,8 +25,8 @@ struct Assembly {
   // For training only.
   std::optional<Loader> loader;
   std::optional<Schedule> schedule;
-  /// The bytes that a microbatch keeps for its backward pass. Nothing if they cannot matter, and were not measured.
-  std::optional<double> activations;
+  /// Nothing if they cannot matter, and were not measured.
+  std::optional<ActivationBytes> activations;
 };
 
 /// Its matrices are only declared.

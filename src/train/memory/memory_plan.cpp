@@ -1,5 +1,6 @@
 #include "train/memory/memory_plan.h"
 
+#include "base/log.h"
 #include "base/machine.h"
 #include "checkpoint/tensor_state.h"
 #include "distributed/comm/messages.h"
@@ -48,7 +49,7 @@ struct KeptBytes {
 
 /// At stage 3: a unit and the next, the gradients of the unit and of the one before, and the parts that arrive for
 /// those. At stage 2 only gradients, a matrix at a time.
-double exchanged_bytes(const Model& model, const TensorStore& tensors, std::int64_t stage) {
+double exchanged_bytes(const Model& model, const TensorStore& tensors, std::int64_t stage, std::int64_t ranks) {
   std::map<const void*, const StoreEntry*> entries;
   for (const StoreEntry& entry : tensors) entries[entry.tensor.unsafeGetTensorImpl()] = &entry;
   double most = 0;
@@ -63,8 +64,8 @@ double exchanged_bytes(const Model& model, const TensorStore& tensors, std::int6
       gradients = stage == 3 ? gradients + whole_bytes(entry) : std::max(gradients, whole_bytes(entry));
     }
     if (weights + gradients == 0) continue;
-    const double own = weights + (2 * gradients);
-    most = std::max(most, own + std::exchange(before, own) / 2);
+    const double own = weights + ((2 - (1 / static_cast<double>(ranks))) * gradients);
+    most = std::max(most, own + (std::exchange(before, own) / 2));
   }
   return most;
 }
@@ -105,8 +106,9 @@ std::vector<std::string> remedies(const MemoryPlan& plan, const Assembly& run, c
   }
   if (counts(plan.activations)) {
     if (run.state.model.transformers && !recomputes) keys.emplace_back("gradient_checkpointing=true");
-    keys.emplace_back("a higher grad_accum");
+    if (run.activations && run.activations->samples > plan.microbatches) keys.emplace_back("a higher grad_accum");
   }
+  if (counts(plan.evaluation)) keys.emplace_back("a lower eval_batch_size");
   if (counts(plan.weights + plan.gradients + plan.optimizer)) {
     const bool shards_all = recipe->parallel.zero_stage() == 3 && ranks.in_all > 1;
     const char* machines = ranks.on_this_machine > 1 ? "" : " on several machines";
@@ -138,15 +140,16 @@ std::string memory_text(double bytes) {
 
 std::vector<std::pair<std::string, double>> MemoryPlan::parts() const {
   std::vector<std::pair<std::string, double>> all = {
-      {"weights", weights},   {"gradients", gradients},   {"optimizer", optimizer}, {"activations", activations},
-      {"gathered", gathered}, {"checkpoint", checkpoint}, {"program", program}};
+      {"weights", weights},       {"gradients", gradients}, {"optimizer", optimizer},   {"activations", activations},
+      {"evaluation", evaluation}, {"gathered", gathered},   {"checkpoint", checkpoint}, {"program", program}};
   std::erase_if(all, [](const auto& part) { return part.second <= 0; });
   return all;
 }
 
 double MemoryPlan::peak() const {
   const double of_step = keeps_gradients ? gradients + activations : std::max(gradients, activations);
-  return weights + optimizer + of_step + gathered + (is_on_gpu ? 0 : checkpoint + program);
+  return weights + optimizer + std::max(of_step, gradients + evaluation) + gathered +
+         (is_on_gpu ? 0 : checkpoint + program);
 }
 
 MemoryPlan plan_memory(const Assembly& run, const Recipe& recipe, std::optional<Ranks> planned) {
@@ -158,7 +161,9 @@ MemoryPlan plan_memory(const Assembly& run, const Recipe& recipe, std::optional<
   TensorStore tensors = run.state.tensors;
   if (planned) shard_rows(tensors, stage, copies - 1, copies);
 
-  MemoryPlan plan{.activations = run.activations.value_or(0),
+  const ActivationBytes measured = run.activations.value_or(ActivationBytes());
+  MemoryPlan plan{.activations = measured.training,
+                  .evaluation = measured.evaluation,
                   .keeps_gradients = parallel.microbatches(recipe->grad_accum.count) > 1 || (copies > 1 && stage < 2),
                   .is_on_gpu = recipe->device->is_gpu()};
   add_entries(plan, tensors, KeptBytes(run), stage);
@@ -167,7 +172,7 @@ MemoryPlan plan_memory(const Assembly& run, const Recipe& recipe, std::optional<
       *part /= static_cast<double>(stages);
     }
   }
-  if (stage >= 2) plan.gathered = exchanged_bytes(run.state.model, tensors, stage);
+  if (stage >= 2) plan.gathered = exchanged_bytes(run.state.model, tensors, stage, copies);
   // An exported model is in memory already.
   double filled = 0;
   for (const StoreEntry& entry : tensors)
@@ -176,6 +181,14 @@ MemoryPlan plan_memory(const Assembly& run, const Recipe& recipe, std::optional<
   plan.program = std::max(process_memory().resident - filled, 0.0);
 
   const double room = static_cast<double>(memory_size()) / static_cast<double>(ranks.on_this_machine);
+  // Linux ends a process that runs out of memory, so `auto` would never get to try again.
+  const bool may_split = recipe->grad_accum.is_automatic && !plan.is_on_gpu;
+  while (may_split && plan.peak() - plan.checkpoint > 0.8 * room && plan.activations > 0.1 * room &&
+         4 * plan.microbatches <= measured.samples) {
+    plan.microbatches *= 2;
+    plan.activations /= 2;
+    plan.keeps_gradients = true;
+  }
   plan.copies_state = plan.checkpoint <= largest_copy && (plan.is_on_gpu || plan.peak() <= 0.8 * room);
   if (!plan.copies_state || !recipe->save.folder) plan.checkpoint = 0;
   return plan;
@@ -197,6 +210,17 @@ void require_room(const MemoryPlan& plan, const Assembly& run, const Recipe& rec
               ", and this machine allows ", memory_text(static_cast<double>(memory_size())), " (",
               has_ranks ? "for each: " : "", join(parts, ", "), "); try ",
               join(remedies(plan, run, recipe, ranks), ", or "));
+}
+
+void split_as_planned(const MemoryPlan& plan, State& state) {
+  if (!state.automatic_microbatches) return;
+  // Machines may differ, and ranks must not.
+  std::int64_t& count = *state.automatic_microbatches;
+  const std::int64_t before = count;
+  for (const std::string& planned : dist::all_gather_bytes(cat(plan.microbatches))) {
+    count = std::max<std::int64_t>(count, std::stoll(planned));
+  }
+  if (count > before) log::info("grad_accum starts at ", count, ", so that the run fits in memory");
 }
 
 void require_room_for_weights(const TensorStore& tensors) {

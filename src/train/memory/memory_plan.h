@@ -10,10 +10,13 @@ struct MemoryPlan {
   double gradients = 0;
   double optimizer = 0;  ///< With the averages and copies that algorithms keep.
   double activations = 0;
+  double evaluation = 0;
   double gathered = 0;  ///< Whole blocks and their gradients, while ZeRO exchanges them.
   double checkpoint = 0;
   double program = 0;
 
+  /// Under `grad_accum: auto` on the CPU, the fewest microbatches that fit.
+  std::int64_t microbatches = 1;
   /// Whether a save copies the state, so that training goes on while it is written.
   bool copies_state = true;
   /// Whether gradients exist already while a forward pass runs. Otherwise they take the memory that it lets go of.
@@ -33,7 +36,10 @@ MemoryPlan plan_memory(const Assembly& run, const Recipe& recipe, std::optional<
 void require_room(const MemoryPlan& plan, const Assembly& run, const Recipe& recipe,
                   std::optional<Ranks> planned = std::nullopt);
 
-/// The same for a model that is only used.
+/// Has `grad_accum: auto` start from the plan's microbatches.
+void split_as_planned(const MemoryPlan& plan, State& state);
+
+/// Throws if a model that is only used cannot fit.
 void require_room_for_weights(const TensorStore& tensors);
 
 /// Such as `1.25 GB`.

@@ -70,7 +70,7 @@ StartingPoint::Restored StartingPoint::restore_into(Assembly& run, const RunData
     restored = restore_loaded(*loaded_, run, data);
     loaded_.reset();
   }
-  share_weights(run.state.tensors);
+  share_weights(run.state.model, run.state.tensors);
   return restored;
 }
 

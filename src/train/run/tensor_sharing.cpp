@@ -10,6 +10,7 @@
 #include "distributed/launch/config.h"
 #include "distributed/launch/session.h"
 #include "io/files/digest.h"
+#include "remote/base_weights.h"
 
 namespace trainctl {
 
@@ -61,17 +62,18 @@ std::optional<StoredTensors> in_same_file(std::string file) {
   }
 }
 
-/// Of a few stretches, so that no rank reads all of a large matrix. Weights from another training differ throughout.
-std::int64_t sampled_hash(const StoreEntry& entry) {
-  constexpr std::int64_t stretches = 8;
-  const TensorSource source = source_of(entry.tensor);
-  const std::int64_t length = std::min<std::int64_t>(2048, (entry.numel() + stretches - 1) / stretches);
+/// Whether this rank's pretrained weights differ from rank 0's. A machine's ranks share their files, so one reads them.
+bool has_other_weights(const Model& model, const StoredTensors& weights) {
+  const dist::Placement& place = dist::placement();
   Xxh3 hash;
-  for (std::int64_t stretch = 0; stretch < stretches; ++stretch) {
-    const Tensor values = source.read((entry.numel() - length) * stretch / (stretches - 1), length);
-    hash.add({static_cast<const char*>(values.const_data_ptr()), values.nbytes()});
+  if (place.local_rank == 0 && !place.is_one_node()) {
+    for (const auto& [name, tensor] : weights) hash.add(tensor.bytes.checksum());
   }
-  return static_cast<std::int64_t>(hash.bits());
+  const std::vector<std::string> hashes = dist::all_gather_bytes(hex(hash.bits()));
+  const std::string commit = BaseWeights::among(model.assets, "the model").value_or(BaseWeights()).commit;
+  std::string first_commit = commit;
+  dist::share(first_commit);
+  return commit != first_commit || hashes.at(static_cast<std::size_t>(place.rank - place.local_rank)) != hashes[0];
 }
 
 }  // namespace
@@ -93,30 +95,26 @@ void share_checkpoint(std::optional<CheckpointFile>& checkpoint) {
   own.checkpoint.tensors = std::move(tensors);
 }
 
-void share_weights(const TensorStore& tensors) {
+void share_weights(const Model& model, const TensorStore& tensors) {
   if (!dist::is_distributed()) return;
   std::vector<Tensor> in_memory;
-  TensorStore declared;
-  std::vector<std::int64_t> hashes;
+  StoredTensors declared;
   for (const StoreEntry& entry : tensors) {
-    if (!is_declared(entry.tensor)) {
-      in_memory.push_back(entry.tensor);
+    if (is_declared(entry.tensor)) {
+      declared[entry.name] = stored_tensor(entry.tensor);
     } else {
-      declared.push_back(entry);
-      hashes.push_back(sampled_hash(entry));
+      in_memory.push_back(entry.tensor);
     }
   }
   dist::in_buckets(in_memory, [](const Tensor& flat) { return dist::world().broadcast(0, flat.view(at::kByte)); });
 
-  std::vector<std::int64_t> of_rank0 = hashes;
-  dist::share(of_rank0);
-  const bool differs = hashes != of_rank0;
+  // Draws follow from the seed, and a checkpoint has been shared already.
+  if (!model.has_pretrained_weights) return;
+  const bool differs = has_other_weights(model, declared);
   if (!dist::on_any_rank(differs)) return;
-  StoredTensors stored;
-  for (const StoreEntry& entry : declared) stored[entry.name] = stored_tensor(entry.tensor);
-  stored = sent_from_rank0(stored, differs);
-  for (const StoreEntry& entry : declared) {
-    if (differs) assign(entry.tensor, source_of(stored.at(entry.name)));
+  const StoredTensors sent = sent_from_rank0(declared, differs);
+  for (const StoreEntry& entry : tensors) {
+    if (sent.contains(entry.name)) assign(entry.tensor, source_of(sent.at(entry.name)));
   }
 }
 

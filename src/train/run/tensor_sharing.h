@@ -13,6 +13,6 @@ namespace trainctl {
 void share_checkpoint(std::optional<CheckpointFile>& checkpoint);
 
 /// A model's files, and what is loaded over them, may differ between machines. The tensors are not filled yet.
-void share_weights(const TensorStore& tensors);
+void share_weights(const Model& model, const TensorStore& tensors);
 
 }  // namespace trainctl
