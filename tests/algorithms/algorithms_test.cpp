@@ -216,7 +216,7 @@ TEST_CASE("the average of a buffer is infinite for as long as the buffer is") {
   constexpr float infinity = std::numeric_limits<float>::infinity();
   State run;
   const Tensor mask = at::ones({3});
-  run.tensors = {{.name = "mask", .tensor = mask}};
+  run.tensors = {{.name = "mask", .tensor = mask, .shape = {3}}};
   struct Halving final : WeightAverage {
     Halving() : WeightAverage(true) {}
     void apply(Event /*event*/, State& state) override { update(state, 0.5); }

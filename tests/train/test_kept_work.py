@@ -6,13 +6,12 @@ import shutil
 import signal
 from pathlib import Path
 
-import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
 from coin_flips import KINDS, TABLE, flips
 from language import pretrained, tiny
-from ranks import ENDLESS, ZERO_1, ranks_of
+from ranks import ENDLESS, ZERO_1
 from support import (
     LATEST,
     column,
@@ -234,14 +233,8 @@ def test_an_export_has_no_absolute_path(adapter):
 
 
 def test_data_parallel_ranks_hold_their_memory_flat():
-    run = start("fit", "small.yaml", "-n", 2, *ENDLESS, f"hidden={[4] * 100}", "val_dataset=None", "train_batch_size=2")
-
-    def megabytes_after(steps):
-        log = Path("a/metrics.jsonl")
-        wait_until(lambda: log.exists() and log.stat().st_size > 70 * steps)
-        return int(Path(f"/proc/{ranks_of(run)[1]}/statm").read_text().split()[1]) / 256
-
-    growth = np.diff([megabytes_after(300), megabytes_after(2300)])[0]
-    run.terminate()
-    finish(run, 75)
-    assert growth < 2
+    """Keeping one pointer a parameter in each step would add 0.8 MB. c10d's own records stop growing at step 1,000."""
+    arguments = f"hidden={[4] * 100}", "val_dataset=None", "train_batch_size=2", "callbacks=memory_monitor"
+    fit("-n", 2, "max_duration=1700ba", *arguments)
+    allocated = column("a", "memory/active_mem")
+    assert min(allocated[1600:]) - min(allocated[1100:1200]) < 0.4e6
