@@ -9,12 +9,12 @@
 #include "io/files/json_tree.h"
 #include "models/hub/head_units.h"
 #include "models/hub/hub_config.h"
+#include "models/hub/pretrained.h"
 #include "models/hub/source_adapter.h"
 #include "nn/layers/lora_layer.h"
 #include "nn/passes/python_module.h"
 #include "remote/base_weights.h"
 #include "text/tokenizer.h"
-#include "models/hub/pretrained.h"
 
 namespace trainctl {
 namespace {

@@ -3,8 +3,8 @@
 #include "core/batch.h"
 
 /// Weights that are not trained may be kept in fewer bits. The tensor's type tells the format. bfloat16 and float16 are
-/// plain matrices. `int8_rows` and `nf4_rows` are [outputs, bytes]: each row holds its values and its own scales, so any
-/// range of rows is such a matrix too.
+/// plain matrices. `int8_rows` and `nf4_rows` are [outputs, bytes]: each row holds its values and its own scales, so
+/// any range of rows is such a matrix too.
 namespace trainctl::kernels {
 
 inline constexpr at::ScalarType int8_rows = at::kChar;

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "base/encoding.h"
@@ -5,7 +6,6 @@
 #include "base/random.h"
 #include "base/table.h"
 #include "support/support.h"
-#include <cmath>
 
 namespace trainctl::test {
 

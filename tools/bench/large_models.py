@@ -59,7 +59,8 @@ def write_random_llama_7b(folder: Path) -> None:
     config = transformers.LlamaConfig()
     config.save_pretrained(folder)
     with torch.device("meta"):
-        shapes = {name: tensor.shape for name, tensor in transformers.LlamaForCausalLM(config).state_dict().items()}
+        model = transformers.LlamaForCausalLM(config)  # type: ignore[no-untyped-call]
+    shapes = {name: tensor.shape for name, tensor in model.state_dict().items()}
     draws = (0.02 * torch.randn(max(shape.numel() for shape in shapes.values()) + len(shapes))).bfloat16()
     for number, (name, shape) in enumerate(shapes.items()):
         values = draws[number : number + shape.numel()].view(shape) + (len(shape) == 1)

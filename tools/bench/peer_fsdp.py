@@ -24,7 +24,7 @@ def main() -> None:
         fully_shard(module, mesh=mesh)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, weight_decay=0.01, fused=True)
     clock = [time.perf_counter()]
-    for batch in torch.randperm(len(inputs)).split(batch_size)[: WARMUP + steps]:
+    for batch in torch.split(torch.randperm(len(inputs)), batch_size)[: WARMUP + steps]:
         rows = batch.chunk(dist.get_world_size())[dist.get_rank()]
         torch.autograd.backward(loss_of(model(inputs[rows]), targets[rows]))
         optimizer.step()
