@@ -157,8 +157,9 @@ void report_frozen_dtype(const StoredRun& run, const std::string& checkpoint) {
   std::string scored;
   for (const std::string& key : run.recipe->evaluation_keys()) {
     const Numbers metrics = run.checkpoint.numbers("metrics");
-    if (scored.empty() && metrics.contains(key))
+    if (scored.empty() && metrics.contains(key)) {
       scored = cat(", such as ", key, ' ', significant(metrics.at(key), 5), ',');
+    }
   }
   log::warning("the export goes with the original frozen weights, but the run's scores", scored, " are those of their ",
                Codec<FrozenDtype>::write(dtype).text, " copies; for the export's score, run trainctl eval ",

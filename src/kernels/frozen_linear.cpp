@@ -26,11 +26,13 @@ at::ScalarType plain_weight_type(const Tensor& input) {
 bool suits_frozen_matmul(const Tensor& input, const Tensor& weight, const Tensor& bias) {
   if (!is_tunable(input) || input.numel() == 0 || matmul_type(input) != Autocast::type_on(at::kCPU)) return false;
   if (!weight.is_cpu() || weight.dim() != 2 || weight.numel() == 0) return false;
-  if (bias.defined() && !(is_tunable_float(bias) && bias.is_contiguous() && bias.numel() == weight.size(0)))
-    return false;
+  const bool has_fitting_bias =
+      !bias.defined() || (is_tunable_float(bias) && bias.is_contiguous() && bias.numel() == weight.size(0));
+  if (!has_fitting_bias) return false;
   const at::ScalarType format = weight.scalar_type();
-  if (is_quantized(format))
+  if (is_quantized(format)) {
     return weight.stride(1) == 1 && weight.size(1) == quantized_row_bytes(format, input.size(-1));
+  }
   const bool has_dense_lines = weight.stride(0) == 1 || weight.stride(1) == 1;
   return (format == at::kBFloat16 || format == at::kHalf) && has_dense_lines && weight.size(1) == input.size(-1);
 }
@@ -52,7 +54,7 @@ Tensor plain_frozen_linear(const Tensor& input, const Tensor& weight, const Tens
         const NoAutocast as_given;
         Tensors gradients(2);
         if (to_input) gradients[0] = grad.matmul(weight_as(grad.scalar_type(), stored, columns)).to(input_type);
-        if (bias_type) gradients[1] = grad.reshape({-1, grad.size(-1)}).sum(0, false, *bias_type);
+        if (bias_type) gradients[1] = grad.reshape({-1, grad.size(-1)}).sum(0, false, bias_type);
         return gradients;
       });
   return relu ? output.relu() : output;

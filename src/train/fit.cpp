@@ -98,8 +98,9 @@ class Fit {
   FrozenBase choose_what_is_saved(State& state) const {
     FrozenBase base(recipe_->save, state.model, state.tensors);
     for (StoreEntry& entry : state.tensors) {
-      if (is_rounded(entry) && !base.holds(entry) && state.strategy->saves(entry))
+      if (is_rounded(entry) && !base.holds(entry) && state.strategy->saves(entry)) {
         entry.original = source_of(entry.tensor);
+      }
     }
     return base;
   }

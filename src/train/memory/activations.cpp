@@ -110,7 +110,8 @@ double kept_by_language_head(const State& state, const Batch& batch, double grow
   const std::int64_t chunks = std::max<std::int64_t>((rows + most - 1) / most, 1);
   // A bias or a soft cap makes further copies.
   const std::int64_t copies = head->steps.size() > 1 ? 3 : 1;
-  return sizeof(float) * static_cast<double>((copies * (rows / chunks) * head->vocabulary) + float_weights);
+  const std::int64_t logits = rows / chunks * head->vocabulary;
+  return sizeof(float) * static_cast<double>((copies * logits) + float_weights);
 }
 
 /// For so many samples like those of `batch`.

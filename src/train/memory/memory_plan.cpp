@@ -175,8 +175,9 @@ MemoryPlan plan_memory(const Assembly& run, const Recipe& recipe, std::optional<
   if (stage >= 2) plan.gathered = exchanged_bytes(run.state.model, tensors, stage, copies);
   // An exported model is in memory already.
   double filled = 0;
-  for (const StoreEntry& entry : tensors)
+  for (const StoreEntry& entry : tensors) {
     filled += is_declared(entry.tensor) ? 0 : static_cast<double>(entry.tensor.nbytes());
+  }
   kernels::return_freed_memory();
   plan.program = std::max(process_memory().resident - filled, 0.0);
 
