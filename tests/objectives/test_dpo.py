@@ -203,4 +203,5 @@ def test_its_adapter_names_the_base_of_the_adapter_that_it_started_from():
     fit_chat("sft.jsonl", "run_name=sft", "lora=4")
     fit_chat("a.jsonl", "load_path=sft/checkpoints/latest-rank0", "lora=4", "save_base_weights=false")
     assert "names no base" not in trainctl("export", LATEST, "-o", "out", "--adapter").err
-    assert "holds a model" in trainctl("export", LATEST, "-o", "base", "--adapter", "--overwrite", code=2).err
+    trainctl("export", LATEST, "-o", "merged")
+    assert "holds a model" in trainctl("export", LATEST, "-o", "merged", "--adapter", "--overwrite", code=2).err
