@@ -154,6 +154,19 @@ HWY_INLINE void for_columns(int64_t columns, const auto& work) {
   if (first < columns) work(std::integral_constant<int, 1>(), first);
 }
 
+/// Each round weaves the first half of the vectors with the second.
+HWY_INLINE void transpose(Line<lanes>& square) {
+  HWY_UNROLL(4)
+  for (int64_t round = 1; round < lanes; round *= 2) {
+    const Line<lanes> before = square;
+    HWY_UNROLL(8)
+    for (int64_t i = 0; i < lanes / 2; ++i) {
+      square[2 * i] = hn::InterleaveWholeLower(singles, before[i], before[i + (lanes / 2)]);
+      square[(2 * i) + 1] = hn::InterleaveWholeUpper(singles, before[i], before[i + (lanes / 2)]);
+    }
+  }
+}
+
 }  // namespace trainctl::kernels::vectors::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

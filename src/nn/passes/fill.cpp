@@ -7,8 +7,6 @@ namespace trainctl {
 
 namespace {
 
-bool is_16_bits(at::ScalarType type) { return type == at::kBFloat16 || type == at::kHalf; }
-
 bool is_packed(const StoreEntry& entry) {
   return !entry.tensor.requires_grad() && kernels::is_quantized(entry.placement.format.value_or(at::kFloat));
 }
@@ -48,7 +46,7 @@ at::ScalarType held_type(const StoreEntry& entry) {
   const std::optional<at::ScalarType> format = entry.placement.format;
   if (!format || entry.tensor.requires_grad()) return entry.tensor.scalar_type();
   const at::ScalarType published = source_of(entry.tensor).type;
-  return !kernels::is_quantized(*format) && is_16_bits(published) ? published : *format;
+  return !kernels::is_quantized(*format) && c10::isReducedFloatingType(published) ? published : *format;
 }
 
 bool is_rounded(const StoreEntry& entry) {

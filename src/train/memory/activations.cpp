@@ -8,11 +8,11 @@
 
 #include "base/machine.h"
 #include "core/snapshot.h"
-#include "distributed/launch/session.h"
 #include "models/hub/pretrained.h"
 #include "nn/layers/stateless_layers.h"
 #include "nn/logit_chunks.h"
 #include "train/assembly/assemble_device.h"
+#include "train/memory/memory_plan.h"
 
 namespace trainctl {
 
@@ -174,7 +174,7 @@ double least_memory(const TensorStore& tensors) {
 
 std::optional<ActivationBytes> activations_if_they_matter(Assembly& run, const Recipe& recipe,
                                                           std::optional<Ranks> planned) {
-  const Ranks ranks = planned.value_or(Ranks{dist::placement().world_size, dist::placement().local_world_size});
+  const Ranks ranks = planned.value_or(ranks_of_this_run());
   const ParallelSettings& parallel = recipe->parallel;
   // The first stage of a pipeline keeps as many microbatches as there are stages.
   const std::int64_t copies = std::max<std::int64_t>(ranks.in_all / parallel.stages(ranks.in_all), 1);

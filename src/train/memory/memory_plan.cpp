@@ -17,8 +17,6 @@ namespace {
 /// Beyond this, a save writes from the run's own tensors.
 constexpr double largest_copy = 1e9;
 
-Ranks ranks_of_this_run() { return {dist::placement().world_size, dist::placement().local_world_size}; }
-
 double share_of(const RowShard& shard) {
   return shard.is_part() ? static_cast<double>(shard.rows()) / static_cast<double>(shard.total_rows) : 1;
 }
@@ -133,6 +131,8 @@ double of_this_machine(double own) {
 }
 
 }  // namespace
+
+Ranks ranks_of_this_run() { return {dist::placement().world_size, dist::placement().local_world_size}; }
 
 std::string memory_text(double bytes) {
   return bytes < 1e9 ? significant(bytes / 1e6, 3) + " MB" : fixed(bytes / 1e9, bytes < 1e10 ? 2 : 1) + " GB";

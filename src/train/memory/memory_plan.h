@@ -28,6 +28,8 @@ struct MemoryPlan {
   double peak() const;
 };
 
+Ranks ranks_of_this_run();
+
 /// For a run whose tensors have their sources, and are not filled yet. With `planned`, it is for that many ranks,
 /// though the run was assembled for one.
 MemoryPlan plan_memory(const Assembly& run, const Recipe& recipe, std::optional<Ranks> planned = std::nullopt);

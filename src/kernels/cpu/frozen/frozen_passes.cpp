@@ -124,19 +124,6 @@ constexpr int tile_rows = 6;
 constexpr int tile_vectors = has_32_registers ? 4 : 2;
 constexpr int64_t panel_width = tile_vectors * lanes;
 
-/// Each round weaves the first half of the vectors with the second.
-HWY_INLINE void transpose(Line<lanes>& square) {
-  HWY_UNROLL(4)
-  for (int64_t round = 1; round < lanes; round *= 2) {
-    const Line<lanes> before = square;
-    HWY_UNROLL(8)
-    for (int64_t i = 0; i < lanes / 2; ++i) {
-      square[2 * i] = hn::InterleaveWholeLower(singles, before[i], before[i + (lanes / 2)]);
-      square[(2 * i) + 1] = hn::InterleaveWholeUpper(singles, before[i], before[i + (lanes / 2)]);
-    }
-  }
-}
-
 /// Where the vector that starts at this column of a block goes, at the group's first depth.
 HWY_INLINE int64_t place_in_panels(int64_t column, int64_t group_depth) {
   return (column / panel_width * panel_width * group_depth) + (column % panel_width);

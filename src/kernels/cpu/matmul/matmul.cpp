@@ -25,19 +25,6 @@ constexpr int tile_vectors = has_32_registers ? 4 : 2;
 constexpr int64_t panel_width = tile_vectors * lanes;
 constexpr int64_t depth_at_once = 256;
 
-/// Each round weaves the first half of the vectors with the second.
-HWY_INLINE void transpose(Line<lanes>& square) {
-  HWY_UNROLL(4)
-  for (int64_t round = 1; round < lanes; round *= 2) {
-    const Line<lanes> before = square;
-    HWY_UNROLL(8)
-    for (int64_t i = 0; i < lanes / 2; ++i) {
-      square[2 * i] = hn::InterleaveWholeLower(singles, before[i], before[i + (lanes / 2)]);
-      square[(2 * i) + 1] = hn::InterleaveWholeUpper(singles, before[i], before[i + (lanes / 2)]);
-    }
-  }
-}
-
 HWY_FLATTEN void pack_columns(const Matmul& matmul, Range columns, float* panel) {
   const MatrixView right = matmul.right;
   for (int64_t first = columns.begin; first < columns.end; first += lanes, panel += lanes) {
