@@ -9,6 +9,7 @@ dependencies:
   - peft=0.18
   - datasets=5.0
   - scikit-learn=1.9
+  - seqeval=1.2
   - pyarrow=25
   - numpy=2.5
   - safetensors=0.8
