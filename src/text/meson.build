@@ -1,4 +1,5 @@
 sources += files(
+  'alignment.cpp',
   'assistant_mask.cpp',
   'chat_corpus.cpp',
   'chat_fields.cpp',

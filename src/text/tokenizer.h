@@ -1,5 +1,6 @@
 #pragma once
 
+#include "text/alignment.h"
 #include "text/tokenizer_parts.h"
 
 namespace trainctl {
@@ -9,6 +10,15 @@ struct FramedText {
   TokenIds ids;
   TokenIds types;
   bool is_cut = false;
+};
+
+/// A text's tokens, and where each comes from.
+struct AlignedTokens {
+  TokenIds ids;  ///< Those of `encode`, without a frame.
+  /// The offsets of `tokenizers`, but in bytes of the original text. They lie on the borders of characters, so tokens
+  /// that share a character overlap. A token that stands for nothing but trimmed spaces has an empty one.
+  std::vector<TextSpan> spans;
+  std::vector<std::int32_t> words;  ///< The `word_ids` of `tokenizers`: the number of the pre-tokenizer's piece.
 };
 
 /// Gives the ids that Hugging Face's `tokenizers` gives. It may be used from several threads.
@@ -35,6 +45,7 @@ class Tokenizer {
   /// Adds the tokens of `text`, which is UTF-8, without a frame.
   void encode(std::string_view text, Encoding& encoding, TextPosition position = TextPosition::start) const;
   TokenIds encode(std::string_view text) const;
+  AlignedTokens encode_aligned(std::string_view text) const;
   /// That of a text which follows this token directly.
   TextPosition position_after(TokenId id) const;
 
@@ -58,11 +69,8 @@ class Tokenizer {
   /// Added tokens by their first byte, and then sorted.
   using AddedTokens = std::array<std::vector<AddedToken>, 256>;
 
-  static void split_at_added(std::string_view text, const AddedTokens& added, Encoding& encoding,
-                             const PieceSink& sink);
-  std::string normalised(std::string_view text, TextPosition position = TextPosition::start) const;
-  bool loses_its_start(std::string_view text) const;
-  void encode_pieces(std::string_view text, TextPosition position, std::size_t stage, Encoding& encoding) const;
+  /// Takes one text through the stages.
+  class Encoder;
 
   Assets files_;
   std::string fingerprint_;
