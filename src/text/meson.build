@@ -17,6 +17,7 @@ sources += files(
   'pattern.cpp',
   'pre_tokenizers.cpp',
   'precompiled_charsmap.cpp',
+  'span_tracker.cpp',
   'template_sources.cpp',
   'token_cache.cpp',
   'token_file.cpp',

@@ -79,4 +79,20 @@ PreTokenizer split_as_gpt2() {
   };
 }
 
+TextRewrite add_prefix_space(std::string mark) {
+  return [mark = std::move(mark)](std::string_view text, Alignment* alignment) {
+    return with_prefix(text, text.starts_with(' ') || text.starts_with(mark) ? "" : " ", alignment);
+  };
+}
+
+TextRewrite replace_spaces(std::string mark) {
+  return [mark = std::move(mark)](std::string_view text, Alignment* alignment) {
+    Rewriter result(text, alignment);
+    for (std::size_t at = text.find(' '); at != std::string_view::npos; at = text.find(' ', at + 1)) {
+      result.replace(text.substr(at, 1), mark);
+    }
+    return result.finish();
+  };
+}
+
 }  // namespace trainctl

@@ -6,13 +6,14 @@
 #include <string>
 #include <string_view>
 
+#include "text/normalizers.h"
 #include "text/pattern.h"
 
 namespace trainctl {
 
 using PieceSink = std::function<void(std::string_view piece)>;
 
-/// Cuts text into the pieces that no token may cross. It may be used from several threads.
+/// Cuts text into the pieces that no token may cross, which are views into it. It may be used from several threads.
 using PreTokenizer = std::function<void(std::string_view text, const PieceSink& sink)>;
 
 /// Where a text lies in its document. SentencePiece's tokenizers put a space before some texts, and not before others.
@@ -22,10 +23,12 @@ enum class TextPosition : std::uint8_t {
   continued,  ///< Directly after other text, from which only the caller has parted it.
 };
 
+/// It either splits a piece or rewrites it.
 struct PreTokenizerStage {
   enum class Scope : std::uint8_t { all, not_continued, start };
 
   PreTokenizer split;
+  TextRewrite rewrite;
   Scope scope = Scope::all;
 
   bool applies_at(TextPosition position) const {
@@ -51,5 +54,10 @@ PreTokenizer split_by_character(bool (*is_match)(char32_t), KeptPieces kept = {}
 
 /// GPT-2's words: contractions, and runs of letters, digits or signs with the space before them.
 PreTokenizer split_as_gpt2();
+
+/// Puts a space before a piece, unless that starts with one or with `mark`, which stands for one.
+TextRewrite add_prefix_space(std::string mark = " ");
+
+TextRewrite replace_spaces(std::string mark);
 
 }  // namespace trainctl

@@ -64,22 +64,22 @@ std::optional<std::string_view> PrecompiledCharsmap::replacement_for(std::string
   return std::nullopt;
 }
 
-std::string PrecompiledCharsmap::apply(std::string_view text) const {
+std::string PrecompiledCharsmap::apply(std::string_view text, Alignment* alignment) const {
   constexpr std::size_t longest_whole_grapheme = 5;
-  std::string result;
+  Rewriter result(text, alignment);
   while (!text.empty()) {
     const std::string_view grapheme = first_grapheme(text);
     text.remove_prefix(grapheme.size());
     const auto whole = grapheme.size() <= longest_whole_grapheme ? replacement_for(grapheme) : std::nullopt;
     if (whole) {
-      result += *whole;
+      result.replace(grapheme, *whole);
       continue;
     }
     for_each_character(grapheme, [&](const Character& character) {
-      result += replacement_for(character.bytes).value_or(character.bytes);
+      if (const auto replacement = replacement_for(character.bytes)) result.replace(character.bytes, *replacement);
     });
   }
-  return result;
+  return result.finish();
 }
 
 }  // namespace trainctl

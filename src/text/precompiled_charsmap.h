@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "text/alignment.h"
+
 namespace trainctl {
 
 /// SentencePiece's table of replacements, which is the normalizer `Precompiled`.
@@ -14,7 +16,7 @@ class PrecompiledCharsmap {
   /// Throws BadValue if it is damaged.
   explicit PrecompiledCharsmap(std::string_view base64);
 
-  std::string apply(std::string_view text) const;
+  std::string apply(std::string_view text, Alignment* alignment) const;
 
  private:
   std::optional<std::string_view> replacement_for(std::string_view text) const;

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "io/files/digest.h"
+#include "text/span_tracker.h"
 #include "text/unicode.h"
 
 namespace trainctl {
@@ -46,7 +47,105 @@ void remove_frame(std::vector<TokenIds>& texts, const std::vector<TemplatePiece>
   }
 }
 
+/// Adds an alignment for each pass to `passes`, unless that is null.
+std::string normalised(const TokenizerParts& parts, std::string_view text, TextPosition position = TextPosition::start,
+                       std::vector<Alignment>* passes = nullptr) {
+  constexpr std::size_t most_growth = 256;  // Stages that each double the text would fill the memory.
+  std::string result(text);
+  for (const Normaliser& normaliser : parts.normalisers) {
+    if (normaliser.is_for_start && position == TextPosition::continued) continue;
+    result = normaliser.apply(result, passes == nullptr ? nullptr : &passes->emplace_back());
+    if (result.size() > most_growth * (text.size() + 1)) {
+      throw Error(ExitCode::bad_data, "tokenizer: its normalizers make a text over ", most_growth,
+                  " times as long; use another tokenizer");
+    }
+  }
+  return result;
+}
+
+/// Whether the normalisers remove the first character, where a pre-tokenizer would notice.
+bool loses_its_start(const TokenizerParts& parts, std::string_view text) {
+  return std::ranges::count(parts.pre_tokenizers, PreTokenizerStage::Scope::start, &PreTokenizerStage::scope) > 0 &&
+         normalised(parts, cat(first_character(text).bytes, 'x')) == normalised(parts, "x");
+}
+
 }  // namespace
+
+class Tokenizer::Encoder {
+ public:
+  /// `tracker` is null if only the ids are wanted.
+  Encoder(const Tokenizer& tokenizer, Encoding& encoding, SpanTracker* tracker)
+      : tokenizer_(tokenizer), parts_(tokenizer.parts_), encoding_(encoding), tracker_(tracker) {}
+
+  void encode(std::string_view text, TextPosition position) {
+    split_at_added(text, tokenizer_.raw_added_,
+                   [&](std::string_view raw) { encode_raw(raw, position_of(raw, text, position)); });
+  }
+
+ private:
+  void split_at_added(std::string_view text, const AddedTokens& added, const auto& sink) {
+    for (std::size_t at = 0; at < text.size();) {
+      const AddedToken* token = longest_at_start(text.substr(at), added[static_cast<unsigned char>(text[at])]);
+      if (token == nullptr) {
+        ++at;
+        continue;
+      }
+      const std::string_view before =
+          token->takes_space_before ? without_space_at_end(text.substr(0, at)) : text.substr(0, at);
+      if (!before.empty()) sink(before);
+      text.remove_prefix(std::exchange(at, 0) + token->text.size());
+      if (token->takes_space_after) text = without_space_at_start(text);
+      encoding_.ids.push_back(token->id);
+      if (tracker_ != nullptr) tracker_->add_whole_word({before.end(), text.begin()});
+    }
+    if (!text.empty()) sink(text);
+  }
+
+  void encode_raw(std::string_view raw, TextPosition position) {
+    std::vector<Alignment> passes;
+    const std::string normal = normalised(parts_, raw, position, tracker_ == nullptr ? nullptr : &passes);
+    if (position == TextPosition::start && loses_its_start(parts_, raw)) position = TextPosition::later;
+    if (tracker_ != nullptr) tracker_->enter(raw, normal, passes);
+    split_at_added(normal, tokenizer_.normalised_added_,
+                   [&](std::string_view piece) { encode_piece(piece, position_of(piece, normal, position), 0); });
+    if (tracker_ != nullptr) tracker_->leave();
+  }
+
+  void encode_piece(std::string_view text, TextPosition position, std::size_t stage) {
+    const std::vector<PreTokenizerStage>& stages = parts_.pre_tokenizers;
+    while (stage < stages.size() && !stages[stage].applies_at(position)) ++stage;
+    if (stage == stages.size()) {
+      encode_word(text);
+    } else if (stages[stage].rewrite) {
+      rewrite_piece(text, stage);
+    } else {
+      const auto next_stage = [&](std::string_view piece) {
+        encode_piece(piece, position_of(piece, text, position), stage + 1);
+      };
+      stages[stage].split(text, std::cref(next_stage));
+    }
+  }
+
+  void rewrite_piece(std::string_view text, std::size_t stage) {
+    Alignment pass;
+    const std::string piece = parts_.pre_tokenizers[stage].rewrite(text, tracker_ == nullptr ? nullptr : &pass);
+    if (tracker_ != nullptr) tracker_->enter(text, piece, {&pass, 1});
+    encode_piece(piece, TextPosition::later, stage + 1);
+    if (tracker_ != nullptr) tracker_->leave();
+  }
+
+  void encode_word(std::string_view word) {
+    parts_.model->encode(word, encoding_);
+    if (tracker_ == nullptr) return;
+    tracker_->add_word(word, encoding_.spans);
+    encoding_.spans.clear();
+  }
+
+  const Tokenizer& tokenizer_;
+  const TokenizerParts& parts_;
+  Encoding& encoding_;
+  SpanTracker* tracker_;
+};
 
 Tokenizer::Tokenizer(Assets files, const std::string& place)
     : files_(std::move(files)),
@@ -58,7 +157,7 @@ Tokenizer::Tokenizer(Assets files, const std::string& place)
   for (AddedToken token : parts_.added) {
     is_added_[static_cast<std::size_t>(token.id)] = true;
     is_special_[static_cast<std::size_t>(token.id)] = token.is_special;
-    if (token.is_normalised) token.text = normalised(token.text);
+    if (token.is_normalised) token.text = normalised(parts_, token.text);
     if (token.text.empty()) continue;
     (token.is_normalised ? normalised_added_ : raw_added_)
         .at(static_cast<unsigned char>(token.text[0]))
@@ -70,14 +169,7 @@ Tokenizer::Tokenizer(Assets files, const std::string& place)
 }
 
 void Tokenizer::encode(std::string_view text, Encoding& encoding, TextPosition position) const {
-  split_at_added(text, raw_added_, encoding, [&](std::string_view raw) {
-    TextPosition raw_position = position_of(raw, text, position);
-    const std::string normal = normalised(raw, raw_position);
-    if (raw_position == TextPosition::start && loses_its_start(raw)) raw_position = TextPosition::later;
-    split_at_added(normal, normalised_added_, encoding, [&](std::string_view piece) {
-      encode_pieces(piece, position_of(piece, normal, raw_position), 0, encoding);
-    });
-  });
+  Encoder(*this, encoding, nullptr).encode(text, position);
 }
 
 TokenIds Tokenizer::encode(std::string_view text) const {
@@ -86,59 +178,17 @@ TokenIds Tokenizer::encode(std::string_view text) const {
   return std::move(encoding.ids);
 }
 
-void Tokenizer::split_at_added(std::string_view text, const AddedTokens& added, Encoding& encoding,
-                               const PieceSink& sink) {
-  for (std::size_t at = 0; at < text.size();) {
-    const AddedToken* token = longest_at_start(text.substr(at), added[static_cast<unsigned char>(text[at])]);
-    if (token == nullptr) {
-      ++at;
-      continue;
-    }
-    const std::string_view before =
-        token->takes_space_before ? without_space_at_end(text.substr(0, at)) : text.substr(0, at);
-    if (!before.empty()) sink(before);
-    encoding.ids.push_back(token->id);
-    text.remove_prefix(std::exchange(at, 0) + token->text.size());
-    if (token->takes_space_after) text = without_space_at_start(text);
-  }
-  if (!text.empty()) sink(text);
+AlignedTokens Tokenizer::encode_aligned(std::string_view text) const {
+  AlignedTokens tokens;
+  Encoding encoding{.keeps_spans = true};
+  SpanTracker tracker(text, parts_, tokens);
+  Encoder(*this, encoding, &tracker).encode(text, TextPosition::start);
+  tokens.ids = std::move(encoding.ids);
+  return tokens;
 }
 
 TextPosition Tokenizer::position_after(TokenId id) const {
   return is_added_.at(static_cast<std::size_t>(id)) ? TextPosition::later : TextPosition::continued;
-}
-
-std::string Tokenizer::normalised(std::string_view text, TextPosition position) const {
-  constexpr std::size_t most_growth = 256;  // Stages that each double the text would fill the memory.
-  std::string result(text);
-  for (const Normaliser& normaliser : parts_.normalisers) {
-    if (normaliser.is_for_start && position == TextPosition::continued) continue;
-    result = normaliser.apply(result);
-    if (result.size() > most_growth * (text.size() + 1)) {
-      throw Error(ExitCode::bad_data, "tokenizer: its normalizers make a text over ", most_growth,
-                  " times as long; use another tokenizer");
-    }
-  }
-  return result;
-}
-
-/// Whether the normalisers remove the first character, where a pre-tokenizer would notice.
-bool Tokenizer::loses_its_start(std::string_view text) const {
-  return std::ranges::count(parts_.pre_tokenizers, PreTokenizerStage::Scope::start, &PreTokenizerStage::scope) > 0 &&
-         normalised(cat(first_character(text).bytes, 'x')) == normalised("x");
-}
-
-void Tokenizer::encode_pieces(std::string_view text, TextPosition position, std::size_t stage,
-                              Encoding& encoding) const {
-  while (stage < parts_.pre_tokenizers.size() && !parts_.pre_tokenizers[stage].applies_at(position)) ++stage;
-  if (stage == parts_.pre_tokenizers.size()) {
-    parts_.model->encode(text, encoding);
-    return;
-  }
-  const auto next_stage = [&](std::string_view piece) {
-    encode_pieces(piece, position_of(piece, text, position), stage + 1, encoding);
-  };
-  parts_.pre_tokenizers[stage].split(text, std::cref(next_stage));
 }
 
 FramedText Tokenizer::frame(std::vector<TokenIds> texts, std::int64_t most) const {

@@ -14,12 +14,13 @@ namespace {
 using nlohmann::json;
 
 /// Classes of one family build the same stages from the same keys. A plain one builds none.
-enum class Family : std::uint8_t { plain, bert, gpt2, roberta, llama, gemma, qwen2, t5, xlm_roberta };
+enum class Family : std::uint8_t { plain, bert, mpnet, gpt2, roberta, llama, gemma, qwen2, t5, xlm_roberta };
 
 std::string named_class(const TokenizerSource& source) {
   static const std::map<std::string, std::string> by_model_type = {{"bert", "BertTokenizer"},
                                                                    {"distilbert", "BertTokenizer"},
                                                                    {"electra", "BertTokenizer"},
+                                                                   {"mpnet", "MPNetTokenizer"},
                                                                    {"gpt2", "GPT2Tokenizer"},
                                                                    {"bart", "RobertaTokenizer"},
                                                                    {"roberta", "RobertaTokenizer"},
@@ -33,7 +34,7 @@ std::string named_class(const TokenizerSource& source) {
   if (source.origin == TokenizerSource::Origin::file) return plain_tokenizer_class;
   // For these models, `AutoTokenizer` overrules the class that their files name.
   const std::string model_type = source.model_config.value("model_type", "");
-  if (is_among(model_type, {"ministral", "mistral", "mixtral", "phi3"})) return plain_tokenizer_class;
+  if (is_among(model_type, {"ministral", "mistral", "mixtral", "modernbert", "phi3"})) return plain_tokenizer_class;
   if (model_type == "qwen2") return "Qwen2Tokenizer";
   for (const json* file : {&source.config, &source.model_config}) {
     if (const json name = member(*file, "tokenizer_class"); name.is_string()) return name;
@@ -59,6 +60,7 @@ std::string class_of(const TokenizerSource& source) {
 Family family_of(const std::string& python_class, TokenizerSource::Origin origin) {
   const std::string name = replace_all(replace_all(python_class, "TokenizerFast", ""), "Tokenizer", "");
   if (is_among(name, {"Bert", "ConvBert", "DistilBert", "Electra", "MobileBert", "SqueezeBert"})) return Family::bert;
+  if (name == "MPNet") return Family::mpnet;
   if (name == "GPT2") return Family::gpt2;
   if (is_among(name, {"Bart", "Longformer", "Roberta"})) return Family::roberta;
   if (name == "Qwen2") return Family::qwen2;
@@ -68,7 +70,7 @@ Family family_of(const std::string& python_class, TokenizerSource::Origin origin
     if (name == "T5") return Family::t5;
     if (name == "XLMRoberta") return Family::xlm_roberta;
     if (python_class == "TokenizersBackend") return Family::plain;
-    if (is_among(name, {"PreTrained", "Bloom", "CodeGen", "GPTNeoX", "MPNet"})) return Family::plain;
+    if (is_among(name, {"PreTrained", "Bloom", "CodeGen", "GPTNeoX"})) return Family::plain;
   }
   throw BadValue("tokenizer_class: ", python_class);
 }
@@ -83,7 +85,7 @@ bool is_known(const std::string& key, const json& value) {
       names_tokens(key, value) ||
       is_among(key, {"add_bos_token", "add_eos_token", "add_prefix_space", "added_tokens_decoder", "do_lower_case",
                      "extra_ids", "legacy", "max_len", "model_input_names", "model_max_length", "strip_accents",
-                     "tokenize_chinese_chars", "tokenizer_class", "truncation_side"});
+                     "tokenize_chinese_chars", "tokenizer_class", "trim_offsets", "truncation_side"});
   // Padding is masked, ids are not decoded by these rules, and the rest is for calls that are not made here.
   const bool changes_no_id = is_among(key, {"backend",
                                             "chat_template",
@@ -104,7 +106,6 @@ bool is_known(const std::string& key, const json& value) {
                                             "response_template",
                                             "spaces_between_special_tokens",
                                             "stride",
-                                            "trim_offsets",
                                             "truncation",
                                             "truncation_strategy",
                                             "use_default_system_prompt",
@@ -137,10 +138,16 @@ json usual_roles(Family family) {
     case Family::qwen2:
       return {{"eos_token", "<|endoftext|>"}, {"unk_token", "<|endoftext|>"}, {"pad_token", "<|endoftext|>"}};
     case Family::t5: return {{"eos_token", "</s>"}, {"unk_token", "<unk>"}, {"pad_token", "<pad>"}};
+    case Family::mpnet:
     case Family::roberta:
     case Family::xlm_roberta:
-      return {{"bos_token", "<s>"},   {"eos_token", "</s>"},  {"cls_token", "<s>"},    {"sep_token", "</s>"},
-              {"unk_token", "<unk>"}, {"pad_token", "<pad>"}, {"mask_token", "<mask>"}};
+      return {{"bos_token", "<s>"},
+              {"eos_token", "</s>"},
+              {"cls_token", "<s>"},
+              {"sep_token", "</s>"},
+              {"unk_token", family == Family::mpnet ? "[UNK]" : "<unk>"},
+              {"pad_token", "<pad>"},
+              {"mask_token", "<mask>"}};
     default: return json::object();
   }
 }
@@ -171,14 +178,21 @@ class Builder {
   void build_stages(Family family) {
     switch (family) {
       case Family::plain: break;
-      case Family::bert: build_bert(); break;
+      case Family::bert:
+        set_bert_stages();
+        frame_as("BertProcessing");
+        break;
+      case Family::mpnet:
+        set_bert_stages();
+        frame_as_roberta(true, false);
+        break;
       case Family::gpt2:
         set_prefix_space();
         frame_bare_vocabulary();
         break;
       case Family::roberta:
         set_prefix_space();
-        frame_as("RobertaProcessing");
+        frame_as_roberta(is_on("trim_offsets", true), is_on("add_prefix_space", false));
         break;
       case Family::llama: set_llama_stages(stages_, is_on("add_prefix_space", true), is_on("legacy", false)); break;
       case Family::gemma:
@@ -297,9 +311,15 @@ class Builder {
 
   void frame_as(const std::string& type) {
     if (!member(stages_, "post_processor").is_null()) return;
-    json frame = {{"type", type}, {"sep", token_and_id("sep_token")}, {"cls", token_and_id("cls_token")}};
-    if (type == "RobertaProcessing") frame.update({{"trim_offsets", true}, {"add_prefix_space", false}});
-    stages_["post_processor"] = std::move(frame);
+    stages_["post_processor"] = {
+        {"type", type}, {"sep", token_and_id("sep_token")}, {"cls", token_and_id("cls_token")}};
+  }
+
+  void frame_as_roberta(bool trims_offsets, bool has_prefix_space) {
+    frame_as("RobertaProcessing");
+    json& frame = stages_["post_processor"];
+    if (member(frame, "type") != "RobertaProcessing") return;
+    frame.update({{"trim_offsets", trims_offsets}, {"add_prefix_space", has_prefix_space}});
   }
 
   /// The items are `A` and `B` for the texts, and roles of tokens. A pair's template is `first` and then `second`.
@@ -357,7 +377,7 @@ class Builder {
     return value.is_null() ? usual : value.get<bool>();
   }
 
-  void build_bert() {
+  void set_bert_stages() {
     json normalizer = {{"type", "BertNormalizer"},
                        {"clean_text", true},
                        {"handle_chinese_chars", is_on("tokenize_chinese_chars", true)},
@@ -369,7 +389,6 @@ class Builder {
     stages_["normalizer"] = std::move(normalizer);
     stages_["pre_tokenizer"] = {{"type", "BertPreTokenizer"}};
     stages_["model"]["unk_token"] = token_and_id("unk_token")[0];
-    frame_as("BertProcessing");
   }
 
   /// Further pre-tokenizers, such as one for digits, are those that the model was trained with, and stay.

@@ -31,7 +31,7 @@ class PartsReader {
   TokenizerParts read(const json& file, const std::vector<json>& settings) {
     each_stage(member(file, "normalizer"), "normalizers", &PartsReader::add_normaliser);
     each_stage(member(file, "pre_tokenizer"), "pretokenizers", &PartsReader::add_pre_tokenizer);
-    each_stage(member(file, "post_processor"), "processors", &PartsReader::set_frames);
+    each_stage(member(file, "post_processor"), "processors", &PartsReader::add_post_processor);
     read_model(file.at("model"));
     each_stage(member(file, "decoder"), "decoders", &PartsReader::add_decoder);
     for (std::string& text : parts_.texts) text = decoder_.bytes_of(std::move(text), false);
@@ -79,26 +79,21 @@ class PartsReader {
     using Scope = PreTokenizerStage::Scope;
     const std::string& mark = settings.replacement;
     if (settings.prepend_scheme != "never") {
-      const auto prepend = [mark](std::string_view text, const PieceSink& sink) {
-        sink(cat(text[0] == ' ' || text.starts_with(mark) ? "" : " ", text));
-      };
-      parts_.pre_tokenizers.push_back(
-          {prepend, settings.prepend_scheme == "first" ? Scope::start : Scope::not_continued});
+      const Scope scope = settings.prepend_scheme == "first" ? Scope::start : Scope::not_continued;
+      parts_.pre_tokenizers.push_back({.rewrite = add_prefix_space(mark), .scope = scope});
     }
-    add_split([mark](std::string_view text, const PieceSink& sink) { sink(replace_all(text, " ", mark)); });
+    parts_.pre_tokenizers.push_back({.rewrite = replace_spaces(mark)});
     if (settings.splits) {
       add_split(split_by_pattern(std::make_shared<Pattern>(mark, true), {.merged = KeptPieces::Merged::next}));
     }
   }
 
   void add_pre_tokenizer(const std::string& type, const json& stage) {
-    if (is_over_bytes_) throw BadValue("the pre-tokenizer ", type, " after ByteLevel");
+    if (parts_.is_over_bytes) throw BadValue("the pre-tokenizer ", type, " after ByteLevel");
     const KeptPieces kept = kept_by(type, stage);
     if (type == "ByteLevel") {
-      is_over_bytes_ = true;
-      if (setting_or(stage, "add_prefix_space", true)) {
-        add_split([](std::string_view text, const PieceSink& sink) { sink(cat(text[0] == ' ' ? "" : " ", text)); });
-      }
+      parts_.is_over_bytes = true;
+      if (setting_or(stage, "add_prefix_space", true)) parts_.pre_tokenizers.push_back({.rewrite = add_prefix_space()});
       if (setting_or(stage, "use_regex", true)) add_split(split_as_gpt2());
     } else if (type == "Metaspace") {
       add_metaspace(MetaspaceSettings(stage));
@@ -134,7 +129,11 @@ class PartsReader {
     return frame;
   }
 
-  void set_frames(const std::string& type, const json& stage) {
+  void add_post_processor(const std::string& type, const json& stage) {
+    if (is_among(type, {"ByteLevel", "RobertaProcessing"}) && setting_or(stage, "trim_offsets", true)) {
+      const bool keeps_prefix = setting_or(stage, "add_prefix_space", true);
+      parts_.trimming = keeps_prefix ? OffsetTrimming::all_but_prefix_space : OffsetTrimming::all;
+    }
     if (type == "TemplateProcessing") {
       parts_.frames = {frame_of(stage.at("single"), stage.at("special_tokens"), 1),
                        frame_of(stage.at("pair"), stage.at("special_tokens"), 2)};
@@ -161,7 +160,7 @@ class PartsReader {
   }
 
   void read_unigram(const json& model) {
-    if (is_over_bytes_) throw BadValue("Unigram over bytes");
+    if (parts_.is_over_bytes) throw BadValue("Unigram over bytes");
     std::vector<UnigramPiece> pieces;
     for (const json& entry : model.at("vocab")) {
       const auto id = static_cast<TokenId>(pieces.size());
@@ -192,7 +191,7 @@ class PartsReader {
     const auto prefix = setting_or<std::string>(model, "continuing_subword_prefix", "");
 
     if (type == "WordPiece") {
-      if (!unknown_id || is_over_bytes_) throw BadValue("WordPiece over bytes, or without an unk_token");
+      if (!unknown_id || parts_.is_over_bytes) throw BadValue("WordPiece over bytes, or without an unk_token");
       parts_.model = make_word_piece_model(std::move(vocabulary), *unknown_id, prefix,
                                            setting_or(model, "max_input_chars_per_word", 100));
       return;
@@ -204,7 +203,7 @@ class PartsReader {
       if (!is_off) throw BadValue("BPE with ", option);
     }
     BpeSpec pairs{.vocabulary = std::move(vocabulary),
-                  .is_over_bytes = is_over_bytes_,
+                  .is_over_bytes = parts_.is_over_bytes,
                   .prefers_whole_words = setting_or(model, "ignore_merges", false),
                   .unknown = unknown_id,
                   .fuses_unknown = setting_or(model, "fuse_unk", false),
@@ -252,7 +251,6 @@ class PartsReader {
 
   TokenizerParts parts_;
   TokenDecoder decoder_;
-  bool is_over_bytes_ = false;
   int stages_ = 0;
 };
 

@@ -27,6 +27,9 @@ struct TemplatePiece {
   TokenId type = 0;
 };
 
+/// The post-processor's `trim_offsets`: which of the spaces at a token's ends are left out of its span.
+enum class OffsetTrimming : std::uint8_t { none, all, all_but_prefix_space };
+
 struct SpecialTokens {
   std::optional<TokenId> start;
   std::optional<TokenId> end;
@@ -40,6 +43,8 @@ struct TokenizerParts {
   std::vector<Normaliser> normalisers;
   std::vector<PreTokenizerStage> pre_tokenizers;
   std::unique_ptr<WordModel> model;
+  bool is_over_bytes = false;
+  OffsetTrimming trimming = OffsetTrimming::none;
   /// For one text, and for a pair.
   std::array<std::vector<TemplatePiece>, 2> frames = {{{{.text = 0}}, {{.text = 0}, {.text = 1, .type = 1}}}};
   std::vector<std::string> texts;  ///< What each id stands for, as bytes.

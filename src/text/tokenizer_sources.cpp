@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/json_text.h"
 #include "io/files/json_tree.h"
 #include "io/files/size_limit.h"
 #include "remote/confinement.h"
@@ -158,6 +159,9 @@ bool have_same_stages(const Tokenizer& first, const Tokenizer& second) {
     if (stages.contains("added_tokens") && stages["added_tokens"].is_array()) {
       std::ranges::sort(stages["added_tokens"].get_ref<json::array_t&>(), {},
                         [](const json& token) { return token.at("id").get<TokenId>(); });
+    }
+    if (member(stages, "post_processor").is_object()) {
+      for (const char* key : {"trim_offsets", "add_prefix_space"}) stages["post_processor"].erase(key);
     }
     return stages;
   };

@@ -21,7 +21,7 @@ TokenizerPtr load_tokenizer(const std::string& name);
 /// The one among a checkpoint's assets; null if it has none.
 TokenizerPtr stored_tokenizer(const Assets& assets, bool is_of_format_1);
 
-/// Whether their tokenizer.json says the same.
+/// Whether their tokenizer.json says the same, but for the post-processor's settings for offsets.
 bool have_same_stages(const Tokenizer& first, const Tokenizer& second);
 
 /// Whether some id stands for another token in the tokenizer `name`. False if that cannot be loaded.

@@ -27,6 +27,38 @@ const utf8proc_uint8_t* bytes_of(std::string_view text) {
   return reinterpret_cast<const utf8proc_uint8_t*>(text.data());
 }
 
+bool is_continuation(unsigned char byte) { return (byte & 0xc0U) == 0x80; }
+
+/// The number of characters that this one decomposes into.
+std::ptrdiff_t decomposed_length(char32_t code, utf8proc_option_t options) {
+  if (code < 0x80) return 1;
+  std::array<utf8proc_int32_t, 18> codes{};  // U+FDFA has the most.
+  return utf8proc_decompose_char(static_cast<utf8proc_int32_t>(code), codes.data(), std::ssize(codes), options,
+                                 nullptr);
+}
+
+/// A text and its normal form decompose into the same row of characters. Each character of either covers a stretch of
+/// that row, so one of the normal form comes from those of the text whose stretches meet its own. As in `tokenizers`,
+/// marks that were sorted keep the places that they have moved to.
+void align_normal_form(std::string_view text, std::string_view normal, utf8proc_option_t decomposition,
+                       Alignment& alignment) {
+  TextSpan source;
+  std::ptrdiff_t unused = 0;  // What is left of the stretch of the last character taken from the text.
+  std::size_t last_begin = 0;
+  for_each_character(normal, [&](const Character& character) {
+    source.begin = unused > 0 ? last_begin : source.end;
+    unused -= decomposed_length(character.code, decomposition);
+    while (unused < 0 && source.end < text.size()) {
+      const Character next = first_character(text.substr(source.end));
+      unused += decomposed_length(next.code, decomposition);
+      last_begin = source.end;
+      source.end += next.bytes.size();
+    }
+    const bool is_copy = unused == 0 && text.substr(source.begin, source.end - source.begin) == character.bytes;
+    if (!is_copy) alignment.add(source, span_within(normal, character.bytes));
+  });
+}
+
 }  // namespace
 
 Character first_character(std::string_view text) {
@@ -34,6 +66,21 @@ Character first_character(std::string_view text) {
   const utf8proc_ssize_t length = utf8proc_iterate(bytes_of(text), std::ssize(text), &code);
   if (length <= 0) return {replacement, text.substr(0, 1)};
   return {static_cast<char32_t>(code), text.substr(0, static_cast<std::size_t>(length))};
+}
+
+Character character_before(std::string_view text, std::size_t end) {
+  const std::size_t begin = whole_characters(text, {end - 1, end}).begin;
+  return first_character(text.substr(begin, end - begin));
+}
+
+TextSpan whole_characters(std::string_view text, TextSpan span) {
+  constexpr int most_continuations = 3;
+  const auto is_inside = [&](std::size_t at) {
+    return at > 0 && at < text.size() && is_continuation(static_cast<unsigned char>(text[at]));
+  };
+  for (int step = 0; step < most_continuations && is_inside(span.begin); ++step) --span.begin;
+  for (int step = 0; step < most_continuations && is_inside(span.end); ++step) ++span.end;
+  return span;
 }
 
 std::string_view first_grapheme(std::string_view text) {
@@ -86,51 +133,52 @@ std::string_view without_space_at_end(std::string_view text) {
   return kept;
 }
 
-std::string in_normal_form(std::string_view text, NormalForm form) {
+std::string in_normal_form(std::string_view text, NormalForm form, Alignment* alignment) {
   if (is_ascii(text)) return std::string(text);
   const bool composes = form == NormalForm::nfc || form == NormalForm::nfkc;
   const bool simplifies = form == NormalForm::nfkc || form == NormalForm::nfkd;
-  const auto options = static_cast<utf8proc_option_t>(
-      UTF8PROC_STABLE | (composes ? UTF8PROC_COMPOSE : UTF8PROC_DECOMPOSE) | (simplifies ? UTF8PROC_COMPAT : 0));
+  const auto options = [&](utf8proc_option_t direction) {
+    return static_cast<utf8proc_option_t>(UTF8PROC_STABLE | direction | (simplifies ? UTF8PROC_COMPAT : 0));
+  };
   utf8proc_uint8_t* result = nullptr;
-  const utf8proc_ssize_t length = utf8proc_map(bytes_of(text), std::ssize(text), &result, options);
+  const utf8proc_ssize_t length = utf8proc_map(bytes_of(text), std::ssize(text), &result,
+                                               options(composes ? UTF8PROC_COMPOSE : UTF8PROC_DECOMPOSE));
   const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> owner(result, std::free);
-  return length < 0 ? std::string(text) : std::string(result, result + length);
+  if (length < 0) return std::string(text);
+  std::string normal(result, result + length);
+  if (alignment != nullptr && normal != text) align_normal_form(text, normal, options(UTF8PROC_DECOMPOSE), *alignment);
+  return normal;
 }
 
-std::string in_lower_case(std::string_view text) {
+std::string in_lower_case(std::string_view text, Alignment* alignment) {
   constexpr char32_t dotted_capital_i = 0x130;  // The one character that becomes two.
-  std::string result;
+  Rewriter result(text, alignment);
   for_each_character(text, [&](const Character& character) {
     const auto code = static_cast<char32_t>(utf8proc_tolower(static_cast<utf8proc_int32_t>(character.code)));
-    if (code == character.code) {
-      result += character.bytes;
-    } else {
-      result += character.code == dotted_capital_i ? "i\u0307" : utf8_of(code);
-    }
+    if (code == character.code) return;
+    result.replace(character.bytes, character.code == dotted_capital_i ? "i\u0307" : utf8_of(code));
   });
-  return result;
+  return result.finish();
 }
 
-std::string without_marks(std::string_view text, bool only_nonspacing) {
-  std::string result;
+std::string without_marks(std::string_view text, bool only_nonspacing, Alignment* alignment) {
+  const utf8proc_category_t last = only_nonspacing ? UTF8PROC_CATEGORY_MN : UTF8PROC_CATEGORY_ME;
+  Rewriter result(text, alignment);
   for_each_character(text, [&](const Character& character) {
-    if (character.code < 0x80 || !is_between(character.code, UTF8PROC_CATEGORY_MN,
-                                             only_nonspacing ? UTF8PROC_CATEGORY_MN : UTF8PROC_CATEGORY_ME)) {
-      result += character.bytes;
+    if (character.code >= 0x80 && is_between(character.code, UTF8PROC_CATEGORY_MN, last)) {
+      result.replace(character.bytes, "");
     }
   });
-  return result;
+  return result.finish();
 }
 
 std::string take_characters(std::string& bytes, bool is_last) {
-  const auto continues = [](unsigned char byte) { return (byte & 0xc0U) == 0x80; };
   std::string characters;
   std::string_view rest = bytes;
   while (!rest.empty()) {
     const Character character = first_character(rest);
     const bool is_broken = character.code == replacement && character.bytes.size() == 1;
-    if (is_broken && !is_last && rest.size() < 4 && std::ranges::all_of(rest.substr(1), continues)) break;
+    if (is_broken && !is_last && rest.size() < 4 && std::ranges::all_of(rest.substr(1), is_continuation)) break;
     characters += utf8_of(character.code);
     rest.remove_prefix(character.bytes.size());
   }

@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "text/alignment.h"
+
 namespace trainctl {
 
 struct Character {
@@ -23,6 +25,9 @@ void for_each_character(std::string_view text, const auto& action) {
   }
 }
 
+/// The character that ends at `end`, which is not 0.
+Character character_before(std::string_view text, std::size_t end);
+
 /// What a reader takes for one character: an extended grapheme cluster. `text` is not empty.
 std::string_view first_grapheme(std::string_view text);
 
@@ -38,12 +43,17 @@ bool is_invisible(char32_t code);
 std::string_view without_space_at_start(std::string_view text);
 std::string_view without_space_at_end(std::string_view text);
 
-enum class NormalForm : std::uint8_t { nfc, nfd, nfkc, nfkd };
-std::string in_normal_form(std::string_view text, NormalForm form);
+/// The characters that have a byte in `span`.
+TextSpan whole_characters(std::string_view text, TextSpan span);
 
-std::string in_lower_case(std::string_view text);
+// These note their changes in `alignment`, unless that is null.
+
+enum class NormalForm : std::uint8_t { nfc, nfd, nfkc, nfkd };
+std::string in_normal_form(std::string_view text, NormalForm form, Alignment* alignment);
+
+std::string in_lower_case(std::string_view text, Alignment* alignment = nullptr);
 /// Drops the marks that take no room of their own, or all combining marks.
-std::string without_marks(std::string_view text, bool only_nonspacing);
+std::string without_marks(std::string_view text, bool only_nonspacing, Alignment* alignment);
 
 /// Takes the whole characters off the start of `bytes`, with U+FFFD for what is not UTF-8. Unless `is_last`, it leaves
 /// the start of a character that more bytes may complete.

@@ -23,7 +23,7 @@ class UnigramModel final : public WordModel {
   }
 
   void encode(std::string_view word, Encoding& encoding) const override {
-    encoding.add_word(word, [&] { return tokens_of(word, encoding); });
+    encoding.add_word(word, 0, [&] { return tokens_of(word, encoding); });
   }
 
  private:
@@ -69,7 +69,7 @@ class UnigramModel final : public WordModel {
     return best;
   }
 
-  /// For a run of unknown characters.
+  /// For a run of unknown characters. As in `tokenizers`, each of these tokens has the span of the whole run.
   TokenIds fallback_for(std::string_view text, Encoding& encoding) const {
     if (const std::optional<TokenId> whole = id_of(text)) return {*whole};
     TokenIds ids;
@@ -82,9 +82,10 @@ class UnigramModel final : public WordModel {
     return {};
   }
 
-  TokenIds tokens_of(std::string_view word, Encoding& encoding) const {
+  WordTokens tokens_of(std::string_view word, Encoding& encoding) const {
     const std::vector<Step> best = best_steps(word);
     TokenIds ids;
+    std::vector<TextSpan> spans;
     for (std::size_t end = word.size(); end > 0;) {
       std::size_t start = end - best[end].length;
       if (best[end].is_unknown) {
@@ -94,10 +95,12 @@ class UnigramModel final : public WordModel {
       } else {
         ids.push_back(best[end].id);
       }
+      if (encoding.keeps_spans) spans.resize(ids.size(), {start, end});
       end = start;
     }
     std::ranges::reverse(ids);
-    return ids;
+    std::ranges::reverse(spans);
+    return {std::move(ids), std::move(spans)};
   }
 
   std::vector<UnigramPiece> pieces_;  ///< Sorted by text.

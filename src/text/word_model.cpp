@@ -55,13 +55,13 @@ class BpeModel final : public WordModel {
 
   void encode(std::string_view word, Encoding& encoding) const override {
     if (merges_.empty() && !spec_.prefers_whole_words) {
-      add_symbols(word, encoding.ids, encoding);
+      for_each_symbol(word, encoding, [&](TokenId id, TextSpan span) { encoding.add(id, span); });
       return;
     }
-    while (!word.empty()) {
-      const std::string_view part = word.substr(0, first_word_end(word));
-      encoding.add_word(part, [&] { return tokens_of(part, encoding); });
-      word.remove_prefix(part.size());
+    for (std::string_view rest = word; !rest.empty();) {
+      const std::string_view part = rest.substr(0, first_word_end(rest));
+      encoding.add_word(part, word.size() - rest.size(), [&] { return tokens_of(part, encoding); });
+      rest.remove_prefix(part.size());
     }
   }
 
@@ -100,53 +100,80 @@ class BpeModel final : public WordModel {
   }
 
   /// False if the vocabulary lacks a token for one of the bytes.
-  bool add_fallback(std::string_view symbol, TokenIds& ids) const {
+  bool add_fallback(std::string_view symbol, TextSpan span, const auto& add) const {
     const std::string bytes = spec_.is_over_bytes ? bytes_to_unicode(symbol) : std::string(symbol);
     const auto id_for = [&](char byte) { return fallback_ids_[static_cast<unsigned char>(byte)]; };
     if (std::ranges::count(bytes, no_token, id_for) > 0) return false;
-    std::ranges::transform(bytes, std::back_inserter(ids), id_for);
+    for (const char byte : bytes) add(id_for(byte), span);
     return true;
   }
 
-  void add_symbols(std::string_view word, TokenIds& ids, Encoding& encoding) const {
+  /// Calls `add` with the id and the span of each token that merging starts from.
+  void for_each_symbol(std::string_view word, Encoding& encoding, const auto& add) const {
     // As in `tokenizers`, the unknown token waits for the next known symbol, so bytes may overtake it.
     std::optional<TokenId> waiting;
+    TextSpan waiting_span;
     const auto add_waiting = [&] {
-      if (waiting) ids.push_back(*waiting);
+      if (waiting) add(*waiting, waiting_span);
       waiting.reset();
     };
-    const auto add = [&](std::string_view symbol) {
+    const auto take = [&](std::string_view symbol) {
+      const TextSpan span = span_within(word, symbol);
       const TokenId id =
           symbol.size() == 1 ? byte_ids_[static_cast<unsigned char>(symbol[0])] : id_in(spec_.vocabulary, symbol);
       if (id != no_token) {
         add_waiting();
-        ids.push_back(id);
-      } else if (!add_fallback(symbol, ids)) {
+        add(id, span);
+      } else if (!add_fallback(symbol, span, add)) {
         if (!spec_.fuses_unknown) add_waiting();
         if (!spec_.unknown) encoding.leave_out(symbol);
+        waiting_span = {waiting ? waiting_span.begin : span.begin, span.end};
         waiting = spec_.unknown;
       }
     };
     if (spec_.is_over_bytes) {
-      for (const char& byte : word) add({&byte, 1});
+      for (const char& byte : word) take({&byte, 1});
     } else {
-      for_each_character(word, [&](const Character& character) { add(character.bytes); });
+      for_each_character(word, [&](const Character& character) { take(character.bytes); });
     }
     add_waiting();
   }
 
-  TokenIds tokens_of(std::string_view word, Encoding& encoding) const {
+  WordTokens tokens_of(std::string_view word, Encoding& encoding) const {
+    WordTokens tokens;
+    const auto add = [&](TokenId id, TextSpan span) {
+      tokens.ids.push_back(id);
+      if (encoding.keeps_spans) tokens.spans.push_back(span);
+    };
     if (spec_.prefers_whole_words) {
       const TokenId whole = id_in(spec_.vocabulary, spec_.is_over_bytes ? bytes_to_unicode(word) : std::string(word));
-      if (whole != no_token) return {whole};
+      if (whole != no_token) {
+        add(whole, {0, word.size()});
+        return tokens;
+      }
     }
-    TokenIds ids;
-    add_symbols(word, ids, encoding);
-    merge(ids);
-    return ids;
+    tokens.ids.reserve(word.size());
+    for_each_symbol(word, encoding, add);
+    merge(tokens.ids);
+    join_spans(tokens);
+    std::erase(tokens.ids, no_token);
+    return tokens;
   }
 
-  /// Joins the best-ranked pair, leftmost first, until none is left. A heap keeps very long words cheap.
+  /// Leaves one span for each token that has come through merging.
+  static void join_spans(WordTokens& tokens) {
+    std::size_t kept = 0;
+    for (std::size_t at = 0; at < tokens.spans.size(); ++at) {
+      const TextSpan span = tokens.spans[at];
+      if (tokens.ids[at] != no_token) tokens.spans[kept++] = span;
+      TextSpan& joined = tokens.spans[kept - 1];
+      joined = {std::min(joined.begin, span.begin), std::max(joined.end, span.end)};
+    }
+    tokens.spans.resize(kept);
+  }
+
+  /// Joins the best-ranked pair, leftmost first, until none is left. The right one of each becomes `no_token`. A heap
+  /// keeps very long words cheap.
   void merge(TokenIds& ids) const {
     const std::size_t end = ids.size();
     std::vector<std::size_t> next(end);
@@ -178,7 +205,6 @@ class BpeModel final : public WordModel {
       consider(previous[left]);
       consider(left);
     }
-    std::erase(ids, no_token);
   }
 
   BpeSpec spec_;
@@ -199,20 +225,23 @@ class WordPieceModel final : public WordModel {
     const std::size_t before = encoding.ids.size();
     std::int64_t characters = 0;
     for_each_character(word, [&](const Character& /*character*/) { ++characters; });
-    if (characters <= longest_word_ && add_pieces(word, encoding.ids)) return;
+    if (characters <= longest_word_ && add_pieces(word, encoding)) return;
+    if (encoding.keeps_spans) encoding.spans.resize(encoding.spans.size() - (encoding.ids.size() - before));
     encoding.ids.resize(before);
-    encoding.ids.push_back(unknown_);
+    encoding.add(unknown_, {0, word.size()});
   }
 
  private:
   /// Takes the longest known piece again and again. False if some part of the word starts none.
-  bool add_pieces(std::string_view word, TokenIds& ids) const {
-    for (std::string_view prefix; !word.empty(); prefix = prefix_) {
-      std::string piece = cat(prefix, word.substr(0, longest_piece_));
+  bool add_pieces(std::string_view word, Encoding& encoding) const {
+    std::size_t begin = 0;
+    for (std::string_view prefix; begin < word.size(); prefix = prefix_) {
+      std::string piece = cat(prefix, word.substr(begin, longest_piece_));
       while (piece.size() > prefix.size() && !vocabulary_.contains(piece)) piece.pop_back();
       if (piece.size() == prefix.size()) return false;
-      ids.push_back(vocabulary_.at(piece));
-      word.remove_prefix(piece.size() - prefix.size());
+      const std::size_t end = begin + piece.size() - prefix.size();
+      encoding.add(vocabulary_.at(piece), {begin, end});
+      begin = end;
     }
     return true;
   }

@@ -8,6 +8,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "text/alignment.h"
+
 namespace trainctl {
 
 using TokenId = std::int32_t;
@@ -23,23 +25,38 @@ struct TextHash {
 template <class Value>
 using ByText = std::unordered_map<std::string, Value, TextHash, std::equal_to<>>;
 
+struct WordTokens {
+  TokenIds ids;
+  std::vector<TextSpan> spans;  ///< Within the word. Empty unless the encoding keeps spans.
+};
+
 /// The ids of a text so far, and what is remembered while it is encoded.
 struct Encoding {
   TokenIds ids;
   /// Characters that have no token, and were left out.
   std::int64_t unknown_characters = 0;
   std::string first_unknown;
-  ByText<TokenIds> known_words;
+  ByText<WordTokens> known_words;
+  bool keeps_spans = false;
+  /// Of the tokens that the model has added since the caller last took these, within the word that it was given.
+  std::vector<TextSpan> spans;
+
+  void add(TokenId id, TextSpan span) {
+    ids.push_back(id);
+    if (keeps_spans) spans.push_back(span);
+  }
 
   void leave_out(std::string_view character) {
     if (unknown_characters++ == 0) first_unknown = character;
   }
 
-  /// Adds the tokens that `tokenise` gives, or gave when the word came before.
-  void add_word(std::string_view word, const auto& tokenise) {
+  /// Adds the tokens that `tokenise` gives, or gave when the word came before. Their spans move by `begin`.
+  void add_word(std::string_view word, std::size_t begin, const auto& tokenise) {
     auto known = known_words.find(word);
     if (known == known_words.end()) known = known_words.emplace(word, tokenise()).first;
-    ids.insert(ids.end(), known->second.begin(), known->second.end());
+    const WordTokens& tokens = known->second;
+    ids.insert(ids.end(), tokens.ids.begin(), tokens.ids.end());
+    for (const TextSpan& span : tokens.spans) spans.push_back({begin + span.begin, begin + span.end});
   }
 };
 

@@ -1,4 +1,5 @@
-// The program behind test_jinja.py and test_chat_templates.py. It answers each line of JSON with another.
+// The program behind test_jinja.py, test_chat_templates.py and test_offsets.py. It answers each line of JSON with
+// another.
 
 #include <iostream>
 #include <thread>
@@ -7,6 +8,7 @@
 #include "text/chat_template.h"
 #include "text/jinja/json_values.h"
 #include "text/jinja/template.h"
+#include "text/tokenizer_sources.h"
 
 namespace trainctl {
 namespace {
@@ -67,6 +69,36 @@ OrderedJson apply_template(const OrderedJson& request) {
   return {{"end_of_turn", end ? OrderedJson(*end) : OrderedJson()}, {"results", results}};
 }
 
+/// Each text is also framed, alone and with the text before it.
+OrderedJson tokenise(const OrderedJson& request) {
+  constexpr std::int64_t any_length = std::int64_t{1} << 40;
+  const TokenizerPtr tokenizer = load_tokenizer(request.at("tokenizer"));
+  OrderedJson results = OrderedJson::array();
+  TokenIds previous;
+  for (const OrderedJson& given : request.at("texts")) {
+    const auto text = given.get<std::string>();
+    const TokenIds ids = tokenizer->encode(text);
+    const AlignedTokens aligned = tokenizer->encode_aligned(text);
+    OrderedJson spans = OrderedJson::array();
+    for (const TextSpan& span : aligned.spans) spans.push_back({span.begin, span.end});
+    const FramedText pair = tokenizer->frame({previous, ids}, any_length);
+    results.push_back({{"plain_ids", ids},
+                       {"ids", aligned.ids},
+                       {"spans", spans},
+                       {"words", aligned.words},
+                       {"framed", tokenizer->frame({ids}, any_length).ids},
+                       {"pair", pair.ids},
+                       {"pair_types", pair.types}});
+    previous = ids;
+  }
+  return results;
+}
+
+OrderedJson answer_to(const OrderedJson& request) {
+  if (request.contains("texts")) return tokenise(request);
+  return request.contains("source") ? render_source(request) : apply_template(request);
+}
+
 }  // namespace
 }  // namespace trainctl
 
@@ -74,7 +106,6 @@ int main() {
   using namespace trainctl;
   for (std::string line; std::getline(std::cin, line);) {
     const OrderedJson request = OrderedJson::parse(line);
-    const auto answer = [&] { return request.contains("source") ? render_source(request) : apply_template(request); };
-    std::cout << compact_json(result_or_error(answer)) << '\n';
+    std::cout << compact_json(result_or_error([&] { return answer_to(request); })) << '\n';
   }
 }
