@@ -85,7 +85,8 @@ class Tokenizer::Encoder {
  private:
   void split_at_added(std::string_view text, const AddedTokens& added, const auto& sink) {
     for (std::size_t at = 0; at < text.size();) {
-      const AddedToken* token = longest_at_start(text.substr(at), added[static_cast<unsigned char>(text[at])]);
+      const std::vector<AddedToken>& candidates = added[static_cast<unsigned char>(text[at])];
+      const AddedToken* token = candidates.empty() ? nullptr : longest_at_start(text.substr(at), candidates);
       if (token == nullptr) {
         ++at;
         continue;
