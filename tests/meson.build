@@ -17,6 +17,7 @@ unit_tests = executable(
     'kernels/kernel_products_test.cpp',
     'kernels/kernel_updates_test.cpp',
     'models/decoder_test.cpp',
+    'models/encoder_test.cpp',
     'nn/nn_test.cpp',
     'optim/optim_test.cpp',
     'parallel/parallel_test.cpp',

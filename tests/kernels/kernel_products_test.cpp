@@ -1,4 +1,5 @@
 #include <ATen/Parallel.h>
+#include <ATen/ops/tensor.h>
 
 #include "kernels/attention.h"
 #include "kernels/autograd.h"
@@ -221,6 +222,45 @@ TEST_CASE("attention matches its twin") {
                 [&](const Tensors& t) { return plain_attention(t, settings); },
                 is_packed ? Tensors{some(3 * settings.heads)}
                           : Tensors{some(settings.heads), some(settings.key_heads), some(settings.key_heads)});
+  });
+}
+
+TEST_CASE("attention matches its twin on packed samples, and with a window and a bias") {
+  for_examples(20, [](Draws& draw) {
+    const std::int64_t positions = draw.size(3, 110);
+    const std::int64_t width = 16 * draw.size(1, 2);
+    AttentionSettings settings{.key_heads = draw.size(1, 2),
+                               .scale = 0.2,
+                               .soft_cap = positions % 3 == 0 ? 2.0 : 0.0,
+                               .causal = draw.coin(),
+                               .window = draw.coin() ? draw.size(3, 40) : 0,
+                               .dropout = draw.coin() ? 0.25 : 0,
+                               .key = RandomKey(positions)};
+    settings.heads = settings.key_heads * draw.size(1, 2);
+    std::vector<std::int64_t> offsets = {0, draw.size(3, positions)};
+    for (int more = 0; more < 2; ++more)
+      offsets.push_back(offsets.back() + (draw.coin() ? draw.size(1, positions) : 0));
+    if (draw.size(0, 3) > 0) settings.packing = {.offsets = at::tensor(offsets, at::kLong), .positions = positions};
+    if (draw.coin()) {
+      // Every window keeps a key.
+      settings.mask = draw.tensor({3, positions}).gt(0);
+      settings.mask.slice(1, 0, positions, 2).fill_(true);
+    }
+    const auto some = [&](std::int64_t heads) {
+      const Tensor values =
+          settings.packing ? draw.tensor({offsets.back(), heads * width}) : draw.tensor({3, positions, heads * width});
+      return values.to(draw.type());
+    };
+    const auto with_bias = [&](auto kernel) {
+      return [&settings, kernel](const Tensors& t) {
+        AttentionSettings own = settings;
+        own.bias = t[3];
+        return kernel({t[0], t[1], t[2]}, own);
+      };
+    };
+    const Tensor bias = draw.maybe({settings.heads, (2 * positions) - 1});
+    check_twins(with_bias(attention), with_bias(plain_attention),
+                {some(settings.heads), some(settings.key_heads), some(settings.key_heads), bias});
   });
 }
 

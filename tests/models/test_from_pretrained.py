@@ -187,8 +187,8 @@ def test_mistakes_are_named():
         "from_pretrained opens"
         in fit_text("model={bert_classification: {pretrained_model_name: base}}", TABLE, code=3).err
     )
-    edit_json("base/config.json", model_type="t5")
-    assert "t5 is not built in" in fit_text(named(), TABLE, code=3).err
+    edit_json("base/config.json", model_type="xlnet")
+    assert "xlnet is not built in" in fit_text(named(), TABLE, code=3).err
 
 
 def test_a_timm_model_is_told_by_its_config():

@@ -69,6 +69,10 @@ struct FromPretrained final : ModelHparams {
     const std::string source = adapter ? adapter->config_source() : source_name();
     const Node config = config_of(source, stored);
     const Node* type = config.find("model_type");
+    if (const Node* has_both = config.find("is_encoder_decoder"); has_both != nullptr && has_both->text == "true") {
+      throw Error(ExitCode::bad_data, source, '/', config_file, ": ", type != nullptr ? type->text : "the model", ' ',
+                  encoder_decoder_refusal);
+    }
     if (const Kind* family = type != nullptr ? text_families().find(type->text) : nullptr) {
       return text_model(*family, std::move(adapter), stored);
     }

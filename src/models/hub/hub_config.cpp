@@ -84,6 +84,9 @@ void refuse_hidden_overrides(const Node& config, const Node& overrides) {
   for (const auto& [key, list] : {std::pair("max_window_layers", "layer_types"),
                                   {"sliding_window_pattern", "layer_types"},
                                   {"use_sliding_window", "layer_types"},
+                                  {"global_attn_every_n_layers", "layer_types"},
+                                  {"global_rope_theta", "rope_parameters"},
+                                  {"local_rope_theta", "rope_parameters"},
                                   {"no_rope_layer_interval", "no_rope_layers"}}) {
     if (!is_given(overrides.find(key)) || !is_given(config.find(list)) || overrides.find(list) != nullptr) continue;
     throw BadKey(cat("config_overrides.", key), "has no effect, since the config has ", list, "; add ", list, ": None");

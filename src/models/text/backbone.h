@@ -5,7 +5,7 @@
 
 namespace trainctl {
 
-/// From token ids to a vector for each position.
+/// From token ids to a vector for each token, in the rows that DropPadding leaves. A head restores the padding.
 struct TextBackbone {
   Graph graph;
   Tensor embedding;

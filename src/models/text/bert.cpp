@@ -40,40 +40,42 @@ void BertConfig::resolve(Checker& check) {
 }
 
 Architecture BertConfig::architecture() const {
-  const EncoderSpec encoder{.names = {.blocks = "bert.encoder.layer",
-                                      .query = "attention.self.query",
-                                      .key = "attention.self.key",
-                                      .value = "attention.self.value",
-                                      .attention_output = "attention.output.dense",
-                                      .attention_norm = "attention.output.LayerNorm",
-                                      .mlp_input = "intermediate.dense",
-                                      .mlp_output = "output.dense",
-                                      .mlp_norm = "output.LayerNorm"},
-                            .depth = num_hidden_layers,
-                            .heads = num_attention_heads,
-                            .mlp_width = intermediate_size,
-                            .positions = max_position_embeddings,
-                            .token_types = type_vocab_size,
-                            .activation = hidden_act,
-                            .norm_eps = layer_norm_eps,
-                            .dropout = hidden_dropout_prob,
-                            .attention_dropout = attention_probs_dropout_prob,
-                            .attention_output_dropout = hidden_dropout_prob};
+  const EncoderSpec encoder{
+      .names = {.blocks = "bert.encoder.layer",
+                .query_key_value = {"attention.self.query", "attention.self.key", "attention.self.value"},
+                .attention_output = "attention.output.dense",
+                .attention_norm = "attention.output.LayerNorm",
+                .mlp_input = "intermediate.dense",
+                .mlp_output = "output.dense",
+                .mlp_norm = "output.LayerNorm"},
+      .depth = num_hidden_layers,
+      .heads = num_attention_heads,
+      .mlp_width = intermediate_size,
+      .positions = max_position_embeddings,
+      .token_types = type_vocab_size,
+      .activation = hidden_act,
+      .norm_eps = layer_norm_eps,
+      .embedding_dropout = hidden_dropout_prob,
+      .attention_dropout = attention_probs_dropout_prob,
+      .attention_output_dropout = hidden_dropout_prob,
+      .mlp_output_dropout = hidden_dropout_prob};
+  const double head_dropout = classifier_dropout.value_or(hidden_dropout_prob);
   return {.python_prefix = "Bert",
           .language_model_class = "BertForMaskedLM",
           .base_prefix = "bert.",
           .embedding = "bert.embeddings.word_embeddings",
           .width = hidden_size,
           .backbone = encoder,
-          .language_head = {.dense = "cls.predictions.transform.dense",
-                            .activation = hidden_act,
-                            .norm = "cls.predictions.transform.LayerNorm",
-                            .norm_eps = layer_norm_eps,
+          .language_head = {.transform = {.dense = "cls.predictions.transform.dense",
+                                          .activation = hidden_act,
+                                          .norm = "cls.predictions.transform.LayerNorm",
+                                          .norm_eps = layer_norm_eps},
                             .output = "cls.predictions.decoder",
                             .bias = "cls.predictions.bias"},
-          .classifier = {.dense = "bert.pooler.dense",
-                         .dropout = classifier_dropout.value_or(hidden_dropout_prob),
-                         .output = "classifier"}};
+          .classifier = {.transform = {.dense = "bert.pooler.dense", .activation = Activation::tanh},
+                         .dropout = head_dropout,
+                         .output = "classifier"},
+          .token_classifier = {.dropout = head_dropout, .output = "classifier"}};
 }
 
 Kind families::bert() { return kind<BertConfig>("bert", ""); }

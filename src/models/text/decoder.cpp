@@ -104,15 +104,13 @@ TextBackbone build_backbone(const Architecture& model, const DecoderSpec& spec, 
   const Embedding tokens(options.vocabulary, model.width, model.padding_id);
 
   Graph net;
-  net.then(model.embedding, tokens);
+  net.then("unpadded", DropPadding()).then(model.embedding, tokens);
   if (!names.positions.empty()) net.then(names.positions, Positions(spec.positions, model.width));
-  net.then("unpadded", DropPadding());
   if (spec.embedding_scale) net.then("scaled", Scale(*spec.embedding_scale));
   if (!names.dropout.empty()) net.then(names.dropout, Dropout(spec.embedding_dropout));
   for (std::int64_t index = 0; index < spec.depth; ++index) {
     net.then(cat(names.blocks, '.', index), recomputed_if(options.gradient_checkpointing, blocks.build(index)));
   }
-  net.then("padded", RestorePadding());
   return {.graph = std::move(net),
           .embedding = tokens.weight,
           .final_norm = blocks.norm(model.width),

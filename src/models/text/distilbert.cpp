@@ -44,9 +44,7 @@ struct DistilBertConfig final : TransformerConfig {
 
   Architecture architecture() const override {
     const EncoderSpec encoder{.names = {.blocks = "distilbert.transformer.layer",
-                                        .query = "attention.q_lin",
-                                        .key = "attention.k_lin",
-                                        .value = "attention.v_lin",
+                                        .query_key_value = {"attention.q_lin", "attention.k_lin", "attention.v_lin"},
                                         .attention_output = "attention.out_lin",
                                         .attention_norm = "sa_layer_norm",
                                         .mlp_input = "ffn.lin1",
@@ -57,23 +55,24 @@ struct DistilBertConfig final : TransformerConfig {
                               .mlp_width = hidden_dim,
                               .positions = max_position_embeddings,
                               .activation = activation,
-                              .dropout = dropout,
-                              .attention_dropout = attention_dropout};
+                              .embedding_dropout = dropout,
+                              .attention_dropout = attention_dropout,
+                              .mlp_output_dropout = dropout};
     return {.python_prefix = "DistilBert",
             .language_model_class = "DistilBertForMaskedLM",
             .base_prefix = "distilbert.",
             .embedding = "distilbert.embeddings.word_embeddings",
             .width = dim,
             .backbone = encoder,
-            .language_head = {.dense = "vocab_transform",
-                              .activation = activation,
-                              .norm = "vocab_layer_norm",
+            .language_head = {.transform = {.dense = "vocab_transform",
+                                            .activation = activation,
+                                            .norm = "vocab_layer_norm"},
                               .output = "vocab_projector",
                               .bias = "vocab_projector.bias"},
-            .classifier = {.dense = "pre_classifier",
-                           .activation = Activation::relu,
+            .classifier = {.transform = {.dense = "pre_classifier", .activation = Activation::relu},
                            .dropout = seq_classif_dropout,
-                           .output = "classifier"}};
+                           .output = "classifier"},
+            .token_classifier = {.dropout = dropout, .output = "classifier"}};
   }
 };
 

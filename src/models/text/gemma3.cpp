@@ -4,17 +4,6 @@
 namespace trainctl {
 namespace {
 
-/// How `transformers` 5 writes what 4 has in rope_theta, rope_scaling and rope_local_base_freq.
-struct RopeByLayerType final : Hparams {
-  Section<RopeSettings> full_attention;
-  Section<RopeSettings> sliding_attention;
-
-  void describe(Fields& f) override {
-    f("full_attention", full_attention, "RoPE in the blocks that see the whole text.");
-    f("sliding_attention", sliding_attention, "RoPE in the others.");
-  }
-};
-
 /// Most blocks slide, with a RoPE of their own. Each head's queries and keys are normalised.
 struct Gemma3Config final : GemmaConfig {
   std::int64_t sliding_window_pattern = 6;

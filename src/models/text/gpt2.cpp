@@ -16,6 +16,7 @@ struct Gpt2Config final : TransformerConfig {
   double attn_pdrop = 0.1;
   double embd_pdrop = 0.1;
   double resid_pdrop = 0.1;
+  std::optional<double> classifier_dropout;
   double layer_norm_epsilon = 1e-5;
   bool scale_attn_weights = true;
   bool scale_attn_by_inverse_layer_idx = false;
@@ -31,6 +32,8 @@ struct Gpt2Config final : TransformerConfig {
     f("attn_pdrop", attn_pdrop, "Dropout on attention weights.", share);
     f("embd_pdrop", embd_pdrop, "Dropout on the embeddings.", share);
     f("resid_pdrop", resid_pdrop, "Dropout on what a block adds.", share);
+    f("classifier_dropout", classifier_dropout, "Dropout before a classifier of tokens. Default: 0.1.",
+      {.min = 0, .below = 1, .since = 2});
     f("layer_norm_epsilon", layer_norm_epsilon, "Added to the variance.", {.above = 0});
     f("scale_attn_weights", scale_attn_weights, "Divide scores by the root of a head's width.");
     f("scale_attn_by_inverse_layer_idx", scale_attn_by_inverse_layer_idx, "Also divide them by the block's number.");
@@ -79,14 +82,16 @@ struct Gpt2Config final : TransformerConfig {
         .embedding_dropout = embd_pdrop,
         .attention_dropout = attn_pdrop,
         .residual_dropout = resid_pdrop};
-    return {.python_prefix = "GPT2",
-            .language_model_class = "GPT2LMHeadModel",
-            .base_prefix = "transformer.",
-            .embedding = "transformer.wte",
-            .width = n_embd,
-            .backbone = decoder,
-            .language_head = {.output = "lm_head", .is_tied = tie_word_embeddings},
-            .classifier = {.output = "score", .has_bias = false}};
+    return {
+        .python_prefix = "GPT2",
+        .language_model_class = "GPT2LMHeadModel",
+        .base_prefix = "transformer.",
+        .embedding = "transformer.wte",
+        .width = n_embd,
+        .backbone = decoder,
+        .language_head = {.output = "lm_head", .is_tied = tie_word_embeddings},
+        .classifier = {.output = "score", .has_bias = false},
+        .token_classifier = {.dropout = classifier_dropout.value_or(decoder_token_dropout), .output = "classifier"}};
   }
 };
 

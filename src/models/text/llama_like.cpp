@@ -16,6 +16,8 @@ void LlamaLikeConfig::describe(Fields& f) {
   f("rope_scaling", rope_scaling, "Changes to those frequencies.", {.optional = true, .full_paths_only = true});
   describe_rope_parameters(f);
   f("attention_dropout", attention_dropout, "Dropout on attention weights.", share);
+  f("classifier_dropout", classifier_dropout, "Dropout before a classifier of tokens. Default: 0.1.",
+    {.min = 0, .below = 1, .since = 2});
   describe_family(f);
   f("tie_word_embeddings", tie_word_embeddings, "The last layer uses the embedding's weight.");
   f("pad_token_id", pad_token_id, "A token whose embedding gets no gradient as an input.");
@@ -99,7 +101,8 @@ Architecture LlamaLikeConfig::architecture_of(const std::string& python_prefix, 
           .padding_id = pad_token_id,
           .backbone = backbone,
           .language_head = {.output = "lm_head", .is_tied = tie_word_embeddings},
-          .classifier = {.output = "score", .has_bias = false}};
+          .classifier = {.output = "score", .has_bias = false},
+          .token_classifier = {.dropout = classifier_dropout.value_or(decoder_token_dropout), .output = "score"}};
 }
 
 void SlidingWindowConfig::describe_windows(Fields& f) {

@@ -21,6 +21,7 @@ struct LlamaLikeConfig : TransformerConfig {
   Section<RopeSettings> rope_scaling;
   Section<RopeSettings> rope_parameters;
   double attention_dropout = 0;
+  std::optional<double> classifier_dropout;
   bool tie_word_embeddings = false;
   std::optional<std::int64_t> pad_token_id;
 
@@ -47,10 +48,6 @@ struct LlamaLikeConfig : TransformerConfig {
   void check_rope(Checker& check, std::string_view key, const RopeSettings& settings) const;
   std::string_view rope_key() const { return rope_scaling ? "rope_scaling" : "rope_parameters"; }
 };
-
-enum class LayerType : std::uint8_t { full_attention, sliding_attention };
-template <>
-inline constexpr std::array<std::string_view, 2> enum_names<LayerType> = {"full_attention", "sliding_attention"};
 
 /// A relative in which some blocks, or all, see only the latest tokens.
 struct SlidingWindowConfig : LlamaLikeConfig {

@@ -45,4 +45,15 @@ struct RopeSettings final : Hparams {
   RopeSpec spec(std::int64_t head_width, double usual_theta, std::int64_t max_positions) const;
 };
 
+/// How `transformers` 5 writes the RoPE of a model whose sliding blocks have one of their own.
+struct RopeByLayerType final : Hparams {
+  Section<RopeSettings> full_attention;
+  Section<RopeSettings> sliding_attention;
+
+  void describe(Fields& f) override {
+    f("full_attention", full_attention, "RoPE in the blocks that see the whole text.");
+    f("sliding_attention", sliding_attention, "RoPE in the others.");
+  }
+};
+
 }  // namespace trainctl

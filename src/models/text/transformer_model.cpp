@@ -124,6 +124,7 @@ void TransformerModel::require_fitting_head(HeadKind head, const Architecture& a
   for (const auto& [key, is_set] : {std::pair("num_labels", keys.num_labels.has_value()),
                                     {"new_head", keys.new_head},
                                     {"config_overrides.classifier_dropout", is_overridden("classifier_dropout")},
+                                    {"config_overrides.classifier_pooling", is_overridden("classifier_pooling")},
                                     {"config_overrides.seq_classif_dropout", is_overridden("seq_classif_dropout")}}) {
     if (is_set) throw BadKey(key, "has no effect on a model without a classifier; remove it");
   }
@@ -218,9 +219,9 @@ std::vector<std::string> TransformerModel::set_weights(Model& model, const Trans
   const std::string& output_layer = architecture.classifier.output;
   TensorStore fresh = gather_tensors(*model.root);
   if (use_pretrained) {
-    const bool drops_tensors =
-        std::ranges::any_of(std::array{"n_layer", "n_layers", "num_hidden_layers", "attention_bias", "mlp_bias"},
-                            [&](const char* name) { return is_overridden(name); });
+    const bool drops_tensors = std::ranges::any_of(
+        std::array{"n_layer", "n_layers", "num_hidden_layers", "attention_bias", "mlp_bias", "norm_bias"},
+        [&](const char* name) { return is_overridden(name); });
     PretrainedRules rules{.base_prefix = architecture.base_prefix,
                           .heads = head_layers(architecture, head),
                           .spare = spare_tensors(architecture),

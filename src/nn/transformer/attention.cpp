@@ -15,6 +15,7 @@
 #include "nn/layers/stateless_layers.h"
 #include "nn/precision/operator_lists.h"
 #include "nn/transformer/padding.h"
+#include "nn/transformer/relative_bias.h"
 #include "nn/transformer/rope.h"
 
 namespace trainctl {
@@ -51,6 +52,7 @@ Tensor score_bias(const Tensor& queries, std::int64_t keys, const Tensor& mask, 
   const std::int64_t first_query = keys - queries.size(2);
   if (hidden.later) add(all_hidden().triu(first_query + 1));
   if (hidden.window) add(all_hidden().tril(first_query - *hidden.window));
+  if (hidden.window && !hidden.later) add(all_hidden().triu(first_query + *hidden.window));
   if (mask.defined()) {
     add(to_device_of(mask, queries).logical_not().to(options).mul(passed_over).view({-1, 1, 1, keys}));
   }
@@ -106,10 +108,16 @@ Tensor appended(Tensor& kept, std::int64_t length, const Tensor& fresh) {
 Tensors Attention::forward(const Tensors& given, const Context& context) {
   const Tensors inputs = split_if_grouped(given);
   const Tensor rows = inputs[0].dim() == 2 ? unpadded_rows(context) : Tensor();
-  if (rows.defined() && suits_packed(inputs, context)) return {attend_packed(inputs, context)};
+  const Tensor is_token = rows.defined() ? context.side_input("is_token") : Tensor();
+  const bool may_stay_packed = rows.defined() && (options_.causal || context.side_input("attention_mask").defined());
+  if (may_stay_packed && suits_flash(inputs, context)) return {attend_flash(inputs, context)};
+  if (may_stay_packed && context.device.is_cpu() && sample_offsets(context).defined()) {
+    kernels::AttentionSettings settings = kernel_settings(inputs, is_token.size(1), context);
+    settings.packing = {.offsets = sample_offsets(context), .positions = is_token.size(1)};
+    if (const Tensor output = attend_tuned(inputs, settings, context); output.defined()) return {output};
+  }
   Tensors padded;
   for (const Tensor& input : inputs) padded.push_back(with_padding(input, rows, context));
-  const Tensor is_token = rows.defined() ? context.side_input("is_token") : Tensor();
   const Tensor mixed = zero_rows_without_keys(mix(padded, is_token, context), options_.causal, context);
   return {rows.defined() ? index_select(mixed.flatten(0, 1), 0, rows) : mixed};
 }
@@ -123,22 +131,35 @@ Tensors Attention::split_if_grouped(const Tensors& inputs) const {
   return {parts[0], parts[1], parts[2]};
 }
 
+kernels::AttentionSettings Attention::kernel_settings(const Tensors& inputs, std::int64_t positions,
+                                                      const Context& context) const {
+  const Tensor& table = options_.relative_bias;
+  return {.heads = options_.heads,
+          .key_heads = options_.key_heads.value_or(options_.heads),
+          .scale = scale_for(head_width(inputs)),
+          .soft_cap = options_.soft_cap.value_or(0),
+          .causal = options_.causal,
+          .window = window_among(positions).value_or(0),
+          .dropout = dropout_in(context),
+          .key = context.key,
+          .mask = context.side_input("attention_mask"),
+          .bias = table.defined() && table.is_cpu() ? bias_by_distance(table, positions, context) : Tensor()};
+}
+
+Tensor Attention::attend_tuned(const Tensors& inputs, const kernels::AttentionSettings& settings,
+                               const Context& context) const {
+  if (!slopes_.empty() || context.cache != nullptr || !kernels::suits_attention(inputs, settings)) return {};
+  if (options_.frequencies.empty()) return kernels::attention(inputs, settings);
+  const std::vector<Tensor> parts = heads_of(inputs, context);
+  return kernels::attention({parts[0].flatten(-2), parts[1].flatten(-2), parts[2].flatten(-2)}, settings);
+}
+
 Tensor Attention::mix(const Tensors& inputs, const Tensor& is_token, const Context& context) {
-  const kernels::AttentionSettings settings{.heads = options_.heads,
-                                            .key_heads = options_.key_heads.value_or(options_.heads),
-                                            .scale = scale_for(head_width(inputs)),
-                                            .soft_cap = options_.soft_cap.value_or(0),
-                                            .causal = options_.causal,
-                                            .dropout = dropout_in(context),
-                                            .key = context.key,
-                                            .mask = context.side_input("attention_mask"),
-                                            .wanted = options_.causal ? is_token : Tensor()};
-  const bool is_tuned = slopes_.empty() && context.cache == nullptr && !window_among(inputs[0].size(1)) &&
-                        kernels::suits_attention(inputs, settings);
-  if (is_tuned && options_.frequencies.empty()) return kernels::attention(inputs, settings);
+  kernels::AttentionSettings settings = kernel_settings(inputs, inputs[0].size(1), context);
+  if (options_.causal) settings.wanted = is_token;
+  if (Tensor output = attend_tuned(inputs, settings, context); output.defined()) return output;
 
   std::vector<Tensor> parts = heads_of(inputs, context);
-  if (is_tuned) return kernels::attention({parts[0].flatten(2), parts[1].flatten(2), parts[2].flatten(2)}, settings);
   for (Tensor& part : parts) part = part.transpose(1, 2);
   if (context.cache != nullptr) {
     auto& [keys, values] = context.cache->keys_and_values[this];
@@ -167,15 +188,14 @@ std::vector<Tensor> Attention::heads_of(const Tensors& inputs, const Context& co
   return parts;
 }
 
-bool Attention::suits_packed(const Tensors& inputs, const Context& context) const {
+bool Attention::suits_flash(const Tensors& inputs, const Context& context) const {
   // On some GPUs, wider heads have no backward pass with dropout.
   constexpr std::int64_t widest = 192;
-  const bool hides_padding = options_.causal || context.side_input("attention_mask").defined();
-  return uses_flash(context.device) && hides_padding && slopes_.empty() && !options_.soft_cap && options_.dropout < 1 &&
-         head_width(inputs) % 8 == 0 && head_width(inputs) <= widest;
+  return uses_flash(context.device) && !options_.relative_bias.defined() && slopes_.empty() && !options_.soft_cap &&
+         options_.dropout < 1 && head_width(inputs) % 8 == 0 && head_width(inputs) <= widest;
 }
 
-Tensor Attention::attend_packed(const Tensors& inputs, const Context& context) const {
+Tensor Attention::attend_flash(const Tensors& inputs, const Context& context) const {
   std::vector<Tensor> parts = heads_of(inputs, context);
   for (Tensor& part : parts) part = part.to(Autocast::type_on(context.device.type()));
   const Tensor offsets = sequence_offsets(context);
@@ -185,7 +205,7 @@ Tensor Attention::attend_packed(const Tensors& inputs, const Context& context) c
   // FlashAttention's window counts the keys on each side of a query, without its own.
   const std::optional<std::int64_t> window = window_among(longest);
   const std::optional<std::int64_t> before = window ? std::optional(*window - 1) : std::nullopt;
-  const std::optional<std::int64_t> after = window ? std::optional<std::int64_t>(0) : std::nullopt;
+  const std::optional<std::int64_t> after = window && options_.causal ? std::optional<std::int64_t>(0) : before;
   const auto results = at::_flash_attention_forward(parts[0], parts[1], parts[2], offsets, offsets, longest, longest,
                                                     dropout, options_.causal, false, options_.scale, before, after);
   return std::get<0>(results).flatten(1);
@@ -200,7 +220,7 @@ Tensor Attention::attend(const Tensor& queries, Tensor keys, Tensor values, cons
   };
   const HiddenKeys hidden{.later = options_.causal && queries.size(2) > 1, .window = window_among(keys.size(2))};
   const double dropout = dropout_in(context);
-  if (!options_.soft_cap && (dropout == 0 || !queries.is_cpu())) {
+  if (!options_.soft_cap && !options_.relative_bias.defined() && (dropout == 0 || !queries.is_cpu())) {
     if (dropout > 0) kernels::seed_library(queries.device(), context.key);
     const bool is_triangle = hidden.later && !hidden.window && !key_mask(context).defined() && slopes_.empty() &&
                              queries.size(2) == keys.size(2);
@@ -211,13 +231,16 @@ Tensor Attention::attend(const Tensor& queries, Tensor keys, Tensor values, cons
                                             dropout, is_triangle, options_.scale, queries.size(1) != keys.size(1));
   }
 
-  // LibTorch's kernels have no soft cap. And on the CPU, these draws do not depend on the threads or on LibTorch's
-  // version.
+  // LibTorch's kernels have no soft cap, and not all give a bias its gradient. And on the CPU, these draws do not
+  // depend on the threads or on LibTorch's version.
   const OperatorScope scope("scaled_dot_product_attention", queries);
   give_each_head_its_keys();
 
   Tensor scores = scope.cast(queries).mul(scale_for(queries.size(-1))).matmul(scope.cast(keys).transpose(-2, -1));
   if (options_.soft_cap) scores = soft_capped(scores, *options_.soft_cap);
+  if (options_.relative_bias.defined()) {
+    scores.add_(kernels::bias_matrices(bias_by_distance(options_.relative_bias, keys.size(2), context)));
+  }
   if (const Tensor bias = shared_bias(queries, keys.size(2), hidden, slopes_, context); bias.defined()) {
     scores.add_(bias);
   }

@@ -4,6 +4,10 @@
 
 namespace trainctl {
 
+namespace kernels {
+struct AttentionSettings;
+}  // namespace kernels
+
 struct AttentionOptions {
   std::int64_t heads = 1;
   /// Fewer than `heads` in grouped-query attention.
@@ -14,11 +18,13 @@ struct AttentionOptions {
   std::optional<double> scale;
   /// A score becomes cap * tanh(score / cap).
   std::optional<double> soft_cap;
-  /// In causal attention: how many keys a query sees, with its own.
+  /// A query sees the keys that are less than this far from it: on both sides, unless attention is causal.
   std::optional<std::int64_t> window;
   /// RoPE's frequency for each pair of channels that it rotates. Empty for no RoPE.
   std::vector<float> frequencies;
   double rope_attention_factor = 1;
+  /// A parameter of [buckets, heads] that is added to the scores, as relative_bias.h describes. Undefined for none.
+  Tensor relative_bias;
 };
 
 /// Scaled dot-product attention. Its inputs are queries, keys and values, or one tensor that has them side by
@@ -36,10 +42,15 @@ class Attention final : public Layer {
 
   std::string kind() const override { return "attention"; }
   Tensors forward(const Tensors& given, const Context& context) override;
+  std::vector<OwnTensor> tensors() const override { return {{"relative_bias", options_.relative_bias}}; }
 
  private:
   /// With grouped queries, the three parts of one input differ in width. This takes them apart.
   Tensors split_if_grouped(const Tensors& inputs) const;
+  kernels::AttentionSettings kernel_settings(const Tensors& inputs, std::int64_t positions,
+                                             const Context& context) const;
+  /// By the tuned kernel. Undefined if that does not suit.
+  Tensor attend_tuned(const Tensors& inputs, const kernels::AttentionSettings& settings, const Context& context) const;
   /// On inputs with their padding. Where `is_token` is given and false, the result may be anything finite.
   Tensor mix(const Tensors& inputs, const Tensor& is_token, const Context& context);
   /// Nothing if it hides none of so many keys.
@@ -52,8 +63,8 @@ class Attention final : public Layer {
   std::vector<Tensor> heads_of(const Tensors& inputs, const Context& context) const;
   std::int64_t head_width(const Tensors& inputs) const;
   /// FlashAttention on sequences that lie end to end, which needs neither padding nor a mask.
-  bool suits_packed(const Tensors& inputs, const Context& context) const;
-  Tensor attend_packed(const Tensors& inputs, const Context& context) const;
+  bool suits_flash(const Tensors& inputs, const Context& context) const;
+  Tensor attend_flash(const Tensors& inputs, const Context& context) const;
   /// Each is [samples, heads, positions, width of a head].
   Tensor attend(const Tensor& queries, Tensor keys, Tensor values, const Context& context) const;
 

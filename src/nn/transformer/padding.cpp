@@ -3,6 +3,8 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/tensor.h>
 
+#include <numeric>
+
 #include "core/autocast.h"
 
 namespace trainctl {
@@ -22,17 +24,45 @@ Tensor rows_for_gpu(const Tensor& flags, std::int64_t tokens) {
   return at::cat({flags.nonzero(), flags.logical_not().nonzero()}).flatten().slice(0, 0, kept);
 }
 
-}  // namespace
-
-Tensor unpadded_rows(const Context& context) {
+Tensor rows_on_host(const Context& context) {
   const Tensor is_token = context.side_input("is_token");
   if (!is_token.defined()) return {};
-  return context.once("unpadded rows", [&]() -> Tensors {
+  return context.once("unpadded rows on the host", [&]() -> Tensors {
     const NoAutocast exact;
     const Tensor flags = is_token.flatten();
     const auto tokens = flags.sum().item<std::int64_t>();
-    return {context.device.is_cpu() ? rows_for_cpu(flags, tokens)
-                                    : moved_to(rows_for_gpu(flags, tokens), context.device)};
+    return {context.device.is_cpu() ? rows_for_cpu(flags, tokens) : rows_for_gpu(flags, tokens)};
+  })[0];
+}
+
+}  // namespace
+
+Tensor unpadded_rows(const Context& context) {
+  const Tensor rows = rows_on_host(context);
+  if (!rows.defined()) return {};
+  return context.once("unpadded rows", [&]() -> Tensors { return {moved_to(rows, context.device)}; })[0];
+}
+
+Tensor without_padding(const Tensor& on_host, const Context& context) {
+  const Tensor rows = rows_on_host(context);
+  return rows.defined() ? index_select(on_host.flatten(0, 1), 0, rows) : on_host;
+}
+
+Tensor sample_offsets(const Context& context) {
+  return context.once("sample offsets", [&]() -> Tensors {
+    const Tensor mask = context.side_input("attention_mask");
+    if (mask.defined() && !mask.select(1, 0).all().item<bool>()) return {Tensor()};
+    const Tensor is_token = context.side_input("is_token");
+    const std::int64_t positions = is_token.size(1);
+    const Tensor rows = rows_on_host(context).contiguous();
+    std::vector<std::int64_t> offsets(static_cast<std::size_t>(is_token.size(0) + 1));
+    for (const std::int64_t row : std::span(rows.const_data_ptr<std::int64_t>(), rows.numel())) {
+      std::int64_t& length = offsets[static_cast<std::size_t>((row / positions) + 1)];
+      if (row % positions != length) return {Tensor()};
+      ++length;
+    }
+    std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
+    return {at::tensor(offsets, at::kLong)};
   })[0];
 }
 

@@ -12,6 +12,13 @@ namespace trainctl {
 /// padding stays, so that few different sizes occur. On a GPU it comes after all the tokens.
 Tensor unpadded_rows(const Context& context);
 
+/// Those rows of a tensor of [samples, positions] that is on the host, such as the token ids.
+Tensor without_padding(const Tensor& on_host, const Context& context);
+
+/// On the CPU: where each sample starts among those rows, and where the last ends. Undefined unless each sample's rows
+/// are its first positions, and its first key is not masked.
+Tensor sample_offsets(const Context& context);
+
 /// On a GPU: where each sequence starts among those rows, and where the last ends, as int32. The padding that stays
 /// makes sequences of its own.
 Tensor sequence_offsets(const Context& context);
@@ -24,11 +31,11 @@ Tensor with_padding(const Tensor& values, const Tensor& rows, const Context& con
 /// positions] on the host. Undefined without a cache or a mask.
 Tensor left_padded_positions(const Context& context);
 
+/// It takes the token ids, so that not even the embeddings see the padding.
 struct DropPadding final : Layer {
   std::string kind() const override { return "drop_padding"; }
   Tensors forward(const Tensors& inputs, const Context& context) override {
-    const Tensor rows = unpadded_rows(context);
-    return {rows.defined() ? index_select(inputs[0].flatten(0, 1), 0, rows) : inputs[0]};
+    return {without_padding(inputs[0], context)};
   }
 };
 

@@ -40,13 +40,16 @@ void Positions::initialize(RandomKey key) { kernels::fill_normal(weight, key, 1)
 Tensors Positions::forward(const Tensors& inputs, const Context& context) {
   const Tensor own = left_padded_positions(context);
   const std::int64_t begin = first_ + context.first_position();
-  const std::int64_t end = own.defined() ? first_ + own.max().item<std::int64_t>() + 1 : begin + inputs[0].size(1);
+  const bool is_packed = inputs[0].dim() == 2;
+  const std::int64_t length = (is_packed ? context.side_input("is_token") : inputs[0]).size(1);
+  const std::int64_t end = own.defined() ? first_ + own.max().item<std::int64_t>() + 1 : begin + length;
   if (end > weight.size(0)) {
     throw Error(ExitCode::bad_data, "model: takes ", weight.size(0) - first_, " positions, but the input has ",
                 end - first_, "; shorten it");
   }
   if (own.defined()) return {inputs[0].add(at::embedding(weight, to_device_of(own.add(first_), weight)))};
-  return {inputs[0].add(inputs[0].size(1) == weight.size(0) ? weight : weight.slice(0, begin, end))};
+  if (is_packed) return {inputs[0].add(at::embedding(weight, unpadded_rows(context).remainder(length).add(begin)))};
+  return {inputs[0].add(length == weight.size(0) ? weight : weight.slice(0, begin, end))};
 }
 
 Tensors LastToken::forward(const Tensors& inputs, const Context& context) {
@@ -59,9 +62,20 @@ Tensors LastToken::forward(const Tensors& inputs, const Context& context) {
   return {index_select(values.flatten(0, 1), 0, rows).masked_fill(is_empty, 0)};
 }
 
+Tensors MeanOfTokens::forward(const Tensors& inputs, const Context& context) {
+  const NoAutocast exact;
+  const Tensor values = widened(inputs[0]);
+  const Tensor mask = context.side_input("attention_mask");
+  if (!mask.defined()) return {values.mean(1)};
+  const Tensor flags = mask.to(at::kFloat);
+  const Tensor shares = flags.div(flags.sum(1, true).clamp_min(1));
+  return {to_device_of(shares, values).to(values.scalar_type()).unsqueeze(1).bmm(values).squeeze(1)};
+}
+
 Tensors TokenTypes::forward(const Tensors& inputs, const Context& context) {
   const Tensor types = context.side_input("token_type_ids");
-  return {inputs[0].add(types.defined() ? table_.forward({types}, context)[0] : table_.weight[0])};
+  if (!types.defined()) return {inputs[0].add(table_.weight[0])};
+  return {inputs[0].add(table_.forward({without_padding(types, context)}, context)[0])};
 }
 
 Tensors AddedParameter::forward(const Tensors& inputs, const Context& /*context*/) {

@@ -21,7 +21,7 @@ class Embedding final : public Layer {
   std::optional<std::int64_t> padding_id;
 };
 
-/// Adds a learned vector to each position of [samples, positions, width].
+/// Adds a learned vector to each position of [samples, positions, width], or of the rows that DropPadding leaves.
 class Positions final : public Layer {
  public:
   /// The rows before `first` are not used.
@@ -90,6 +90,13 @@ struct FirstPosition final : Layer {
 /// Takes [samples, positions, width] down to the last position before the padding. An empty text gives zeros.
 struct LastToken final : Layer {
   std::string kind() const override { return "last_token"; }
+  Tensors forward(const Tensors& inputs, const Context& context) override;
+};
+
+/// Takes [samples, positions, width] down to the mean of the positions where the side input `attention_mask` is true.
+/// An empty text gives zeros.
+struct MeanOfTokens final : Layer {
+  std::string kind() const override { return "mean_of_tokens"; }
   Tensors forward(const Tensors& inputs, const Context& context) override;
 };
 

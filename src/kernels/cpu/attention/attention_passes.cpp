@@ -22,7 +22,7 @@ constexpr int64_t strip = 2 * lanes;
 
 // Finite, so that a query without any key gives no NaN.
 constexpr float masked_score = -1e30F;
-constexpr float later_score = -2e30F;
+constexpr float hidden_score = -2e30F;  ///< Of a key that is later than its query, or outside the window.
 
 struct Matrix {
   float* start;
@@ -74,20 +74,30 @@ void cap_scores(int64_t size, float cap, float* scores, float* slopes) {
   }
 }
 
+void add_strip(const float* values, float* sums) {
+  for (int64_t lane = 0; lane < strip; lane += lanes) {
+    hn::StoreU(hn::Add(hn::LoadU(singles, sums + lane), hn::LoadU(singles, values + lane)), singles, sums + lane);
+  }
+}
+
 /// Some queries of one head, with the keys that they can see.
 class Strip {
  public:
   Strip(const Problem& problem, int64_t job, int64_t member, int64_t first)
-      : count(std::min(strip, problem.positions - first)),
-        keys(problem.causal ? first + count : problem.positions),
-        problem_(problem),
+      : problem_(problem),
         sample_(job / problem.key_heads),
         key_head_(job % problem.key_heads),
         head_((key_head_ * (problem.heads / problem.key_heads)) + member),
-        first_(first) {}
+        first_(first) {
+    const int64_t length = problem.length_of(sample_);
+    const int64_t reach = problem.window > 0 ? problem.window - 1 : length;
+    count = std::min(strip, length - first);
+    first_key_ = std::max<int64_t>(first - reach, 0);
+    keys = std::min(first + count + (problem.causal ? 0 : reach), length) - first_key_;
+  }
 
   Matrix own_rows(Heads heads) const { return rows_of(heads, head_, first_); }
-  Matrix key_rows(Heads heads) const { return rows_of(heads, key_head_, 0); }
+  Matrix key_rows(Heads heads) const { return rows_of(heads, key_head_, first_key_); }
 
   /// Copies its rows, times `factor`, into the columns of `to`.
   void read_columns(Heads heads, float factor, Matrix to) const {
@@ -111,7 +121,16 @@ class Strip {
     read_columns(problem_.queries, problem_.scale, columns);
     multiply({keys, problem_.width, strip}, key_rows(problem_.keys), columns, weights);
     if (problem_.soft_cap > 0) cap_scores(keys * strip, problem_.soft_cap, weights.start, cap_slopes);
+    if (problem_.bias != nullptr) {
+      for (int64_t key = 0; key < keys; ++key) add_strip(problem_.bias + bias_index(key), &weights.at(key, 0));
+    }
     for (int64_t lane = 0; lane < strip; lane += lanes) softmax(weights.start + lane, first_ + lane);
+  }
+
+  /// The columns after the last query's hold zeros, as `read_columns` gave them no gradient.
+  void add_bias_gradient(Matrix score_grads, float* sums) const {
+    float* own = sums + (sample_ * problem_.heads * problem_.bias_stride());
+    for (int64_t key = 0; key < keys; ++key) add_strip(&score_grads.at(key, 0), own + bias_index(key));
   }
 
   /// The same draws as `dropout_mask` gives for [sample, head, query, key].
@@ -123,31 +142,40 @@ class Strip {
     const float kept = 1 / (1 - rate);
     for (int64_t key = 0; key < keys; ++key) {
       for (int64_t query = 0; query < strip; ++query) {
-        factors[(key * strip) + query] = draws.uniform(start + (query * positions) + key) < rate ? 0 : kept;
+        factors[(key * strip) + query] =
+            draws.uniform(start + (query * positions) + first_key_ + key) < rate ? 0 : kept;
       }
     }
   }
 
-  const int64_t count;
-  const int64_t keys;
+  int64_t count;
+  int64_t keys;
 
  private:
   Matrix rows_of(Heads heads, int64_t head, int64_t position) const {
-    return {
-        heads.start + (((sample_ * problem_.positions) + position) * heads.position_stride) + (head * problem_.width),
-        heads.position_stride};
+    return {heads.start + ((problem_.start_of(sample_) + position) * heads.position_stride) + (head * problem_.width),
+            heads.position_stride};
+  }
+
+  /// Of the first query's bias for this key. Those of the other queries follow it.
+  int64_t bias_index(int64_t key) const {
+    return (head_ * problem_.bias_stride()) + problem_.positions - 1 + first_ - (first_key_ + key);
   }
 
   void softmax(float* scores, int64_t first_query) const {
-    const Vector queries = hn::Iota(singles, first_query - first_);
-    const bool* mask = problem_.mask != nullptr ? problem_.mask + (sample_ * problem_.positions) : nullptr;
-    Vector highest = hn::Set(singles, later_score);
+    const Vector lane_numbers = hn::Iota(singles, 0);
+    const Vector hidden = hn::Set(singles, hidden_score);
+    const Vector window = hn::Set(singles, static_cast<float>(problem_.window));
+    const bool* mask = problem_.mask != nullptr ? problem_.mask + (sample_ * problem_.positions) + first_key_ : nullptr;
+    Vector highest = hidden;
     for (int64_t key = 0; key < keys; ++key) {
       Vector score =
           mask == nullptr || mask[key] ? hn::Load(singles, scores + (key * strip)) : hn::Set(singles, masked_score);
-      if (problem_.causal && key > first_query) {
-        score = hn::IfThenElse(hn::Lt(queries, hn::Set(singles, static_cast<float>(key - first_))),
-                               hn::Set(singles, later_score), score);
+      const int64_t first_distance = first_query - (first_key_ + key);
+      if (problem_.window > 0 || (problem_.causal && first_distance < 0)) {
+        const Vector distances = hn::Add(lane_numbers, hn::Set(singles, static_cast<float>(first_distance)));
+        if (problem_.causal) score = hn::IfThenElse(hn::Lt(distances, hn::Zero(singles)), hidden, score);
+        if (problem_.window > 0) score = hn::IfThenElse(hn::Ge(hn::Abs(distances), window), hidden, score);
       }
       hn::Store(score, singles, scores + (key * strip));
       highest = hn::Max(highest, score);
@@ -169,6 +197,7 @@ class Strip {
   int64_t key_head_;
   int64_t head_;
   int64_t first_;
+  int64_t first_key_;
 };
 
 /// Matrices with a column for each query of a strip.
@@ -207,7 +236,7 @@ void softmax_backward(int64_t keys, const float* weights, float scale, float* we
 }
 
 int64_t end_of_wanted(const Problem& problem, int64_t job) {
-  int64_t end = problem.positions;
+  int64_t end = problem.length_of(job / problem.key_heads);
   if (problem.wanted == nullptr) return end;
   const bool* wanted = problem.wanted + (job / problem.key_heads * problem.positions);
   while (end > 0 && !wanted[end - 1]) --end;
@@ -216,9 +245,10 @@ int64_t end_of_wanted(const Problem& problem, int64_t job) {
 
 /// A strip that comes after all the wanted queries is not worked on, and gets zeros in `results`.
 void for_strips(const Problem& problem, int64_t job, Heads results, const auto& work) {
+  const int64_t length = problem.length_of(job / problem.key_heads);
   const int64_t end = end_of_wanted(problem, job);
   for (int64_t member = 0; member < problem.heads / problem.key_heads; ++member) {
-    for (int64_t first = 0; first < problem.positions; first += strip) {
+    for (int64_t first = 0; first < length; first += strip) {
       const Strip some(problem, job, member, first);
       if (first < end) {
         work(some);
@@ -246,9 +276,10 @@ void forward(const Problem& problem, int64_t job, Heads output, float* scratch) 
 
 void backward(const Problem& problem, int64_t job, const Gradients& gradients, float* scratch) {
   const Scratch own(problem, scratch);
+  const int64_t length = problem.length_of(job / problem.key_heads);
   for (const Heads heads : {gradients.keys, gradients.values}) {
     const Matrix sums = Strip(problem, job, 0, 0).key_rows(heads);
-    for (int64_t key = 0; key < problem.positions; ++key) std::fill_n(&sums.at(key, 0), problem.width, 0.0F);
+    for (int64_t key = 0; key < length; ++key) std::fill_n(&sums.at(key, 0), problem.width, 0.0F);
   }
   for_strips(problem, job, gradients.queries, [&](const Strip& some) HWY_ATTR {
     some.weigh(own.columns, own.weights, own.cap_slopes);
@@ -259,6 +290,7 @@ void backward(const Problem& problem, int64_t job, const Gradients& gradients, f
       multiply_each(some.keys * strip, own.weight_grads.start, own.factors);
     }
     softmax_backward(some.keys, own.weights.start, problem.scale, own.weight_grads.start);
+    if (problem.bias != nullptr) some.add_bias_gradient(own.weight_grads, gradients.scaled_bias);
     if (problem.soft_cap > 0) multiply_each(some.keys * strip, own.weight_grads.start, own.cap_slopes);
     if (problem.dropout > 0) multiply_each(some.keys * strip, own.weights.start, own.factors);
 
