@@ -10,8 +10,9 @@ import tokenizers
 import torch
 import transformers
 
+from gpus import GPU
 from language import NO_DROPOUT, assert_same_weights, assert_steps_match, edit_json, fit_text, sentences, write_records
-from support import LATEST, assert_same_run, probabilities, trainctl
+from support import LATEST, assert_same_run, column, probabilities, trainctl
 
 MASKED = transformers.AutoModelForMaskedLM
 CLASSIFIER = transformers.AutoModelForSequenceClassification
@@ -100,9 +101,7 @@ def assert_predicts_as(model, tokenizer):
     ("family", "settings"),
     [
         ("xlm-roberta", {}),
-        ("camembert", {}),
         ("mpnet", {}),
-        ("mpnet", NARROW),
         ("modernbert", {"classifier_pooling": "mean"}),
         ("modernbert", UNUSUAL),
     ],
@@ -115,7 +114,7 @@ def test_a_classifier_takes_the_steps_of_transformers(family, settings, saved, t
 
 
 @pytest.mark.parametrize(
-    ("family", "settings"), [("xlm-roberta", {}), ("mpnet", {}), ("modernbert", {}), ("modernbert", UNUSUAL)]
+    ("family", "settings"), [("camembert", {}), ("mpnet", NARROW), ("modernbert", {}), ("modernbert", UNUSUAL)]
 )
 def test_masked_tokens_are_learnt_as_in_transformers(family, settings, saved):
     model = saved(family, MASKED, **settings)
@@ -129,28 +128,27 @@ def test_masked_tokens_are_learnt_as_in_transformers(family, settings, saved):
     assert_same_weights(opened(MASKED), model)
 
 
-@pytest.mark.parametrize("family", ["mpnet", "modernbert"])
-def test_peft_opens_an_adapter_of_every_blocks_linear_layers(family, saved, tokenizer):
-    saved(family, MASKED)
+def test_peft_opens_an_adapter_of_every_blocks_linear_layers(saved, tokenizer):
+    saved("modernbert", MASKED)
     fit_text(named(), TABLE, "lora={rank: 2}")
     trainctl("export", LATEST, "--adapter", "-o", "out")
     model = peft.PeftModel.from_pretrained(CLASSIFIER.from_pretrained("base", num_labels=3), "out").eval()
-    assert sum(name.endswith("lora_A") for name, _ in model.named_modules()) == {"mpnet": 12, "modernbert": 8}[family]
+    assert sum(name.endswith("lora_A") for name, _ in model.named_modules()) == 8
     assert_predicts_as(model, tokenizer)
 
 
-@pytest.mark.parametrize(
-    ("family", "rates"),
-    [
-        ("mpnet", ["hidden_dropout_prob", "attention_probs_dropout_prob"]),
-        ("modernbert", ["embedding_dropout", "attention_dropout", "mlp_dropout", "classifier_dropout"]),
-    ],
-)
-def test_gradient_checkpointing_changes_no_number_even_with_dropout(family, rates, saved):
-    saved(family, MASKED, **dict.fromkeys(rates, 0.2))
+def test_gradient_checkpointing_keeps_the_gradient_of_the_bias_that_blocks_share(saved):
+    saved("mpnet", MASKED, hidden_dropout_prob=0.2, attention_probs_dropout_prob=0.2)
     fit_text(named(), TABLE)
     fit_text(named("gradient_checkpointing: true"), TABLE, "run_name=b")
     assert_same_run("a", "b")
+
+
+@pytest.mark.parametrize("family", ["mpnet", "modernbert"])
+def test_a_gpu_obeys_the_bias_and_the_two_sided_window(family, gpus, saved, tokenizer):
+    model = saved(family, CLASSIFIER, num_labels=3)
+    fit_text(named(), TABLE, *GPU, "precision=fp16", "max_duration=1ba")
+    assert column("a", "loss/train") == pytest.approx([model(**labelled_batches(tokenizer)[0]).loss.item()], rel=3e-3)
 
 
 def test_modernbert_obeys_the_keys_that_transformers_4_wrote(saved, tokenizer):

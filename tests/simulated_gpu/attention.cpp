@@ -26,6 +26,7 @@ struct Attention {
   std::optional<double> given_scale;
   std::int64_t seed = 0;
   std::optional<std::int64_t> keys_before;  ///< How many a query sees besides its own.
+  std::optional<std::int64_t> keys_after;
 
   double scale() const { return given_scale.value_or(1 / std::sqrt(static_cast<double>(queries.size(3)))); }
   Tensor for_each_head(const Tensor& grouped) const {
@@ -35,11 +36,10 @@ struct Attention {
   Tensor weights() const {
     Tensor scores = for_each_head(queries).matmul(for_each_head(keys).transpose(2, 3)).mul(scale());
     if (bias.defined()) scores = scores.add(bias);
-    if (causal) scores.masked_fill_(scores.new_ones({scores.size(2), scores.size(3)}, at::kBool).triu(1), -INFINITY);
-    if (keys_before) {
-      const Tensor all = scores.new_ones({scores.size(2), scores.size(3)}, at::kBool);
-      scores.masked_fill_(all.tril(-*keys_before - 1), -INFINITY);
-    }
+    const Tensor all = scores.new_ones({scores.size(2), scores.size(3)}, at::kBool);
+    if (causal) scores.masked_fill_(all.triu(1), -INFINITY);
+    if (keys_before) scores.masked_fill_(all.tril(-*keys_before - 1), -INFINITY);
+    if (keys_after) scores.masked_fill_(all.triu(*keys_after + 1), -INFINITY);
     return scores.softmax(-1);
   }
 
@@ -147,9 +147,10 @@ struct Packed {
   Attention all;
   Tensor offsets;
 
-  Packed(Attention attention, Arguments bounds, const c10::IValue& window_size_left)
+  Packed(Attention attention, Arguments bounds, Arguments window_sizes)
       : all(std::move(attention)), offsets(bounds[0].toTensor()) {
-    all.keys_before = window_size_left.toOptional<std::int64_t>();
+    all.keys_before = window_sizes[0].toOptional<std::int64_t>();
+    all.keys_after = window_sizes[1].toOptional<std::int64_t>();
     TORCH_CHECK(suits_flash(all.queries, all.keys, all.values) && all.queries.size(-1) % 8 == 0 &&
                     all.queries.dim() == 3 && all.queries.size(1) % all.keys.size(1) == 0,
                 "FlashAttention cannot take these tensors");
@@ -178,7 +179,7 @@ Tensor empty_as(const Tensor& like) { return like.new_empty(like.sizes()); }
 
 Results packed_forward(Arguments arguments) {
   const Tensor seed = drawn_seed();
-  const Packed packed(attention_of(arguments, 0, 7, 8, 10, seed), arguments.subspan(3), arguments[11]);
+  const Packed packed(attention_of(arguments, 0, 7, 8, 10, seed), arguments.subspan(3), arguments.subspan(11));
   const Tensor output = empty_as(packed.all.queries);
   for (std::int64_t i = 0; i < packed.count(); ++i) packed.rows(output, i).copy_(packed.sequence(i).forward());
   return {output, nothing(), seed, nothing(), nothing()};
@@ -186,7 +187,7 @@ Results packed_forward(Arguments arguments) {
 
 Results packed_backward(Arguments arguments) {
   const Packed packed(attention_of(arguments, 1, 10, 11, 14, arguments[12].toTensor()), arguments.subspan(6),
-                      arguments[15]);
+                      arguments.subspan(15));
   const std::array grads = {empty_as(packed.all.queries), empty_as(packed.all.keys), empty_as(packed.all.values)};
   for (std::int64_t i = 0; i < packed.count(); ++i) {
     const auto own = packed.sequence(i).backward(packed.rows(arguments[0].toTensor(), i));
