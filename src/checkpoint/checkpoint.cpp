@@ -13,7 +13,7 @@
 #include "io/files/digest.h"
 #include "io/files/json_tree.h"
 #include "io/tensors/torch_file.h"
-#include "text/tokenizer_sources.h"
+#include "text/tokenizer/tokenizer_sources.h"
 
 namespace trainctl {
 namespace {

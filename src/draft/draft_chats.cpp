@@ -7,8 +7,8 @@
 #include "data/text/text.h"
 #include "draft/draft.h"
 #include "io/tabular/row_source.h"
-#include "text/chat_corpus.h"
-#include "text/corpus.h"
+#include "text/chat/chat_corpus.h"
+#include "text/corpus/corpus.h"
 
 namespace trainctl {
 namespace {

@@ -6,9 +6,9 @@
 #include "draft/draft.h"
 #include "io/files/text_stream.h"
 #include "io/tabular/row_source.h"
-#include "text/chat_corpus.h"
-#include "text/corpus.h"
-#include "text/tokenizer.h"
+#include "text/chat/chat_corpus.h"
+#include "text/corpus/corpus.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace trainctl {
 namespace {

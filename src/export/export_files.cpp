@@ -14,7 +14,7 @@
 #include "nn/layers/lora_layer.h"
 #include "nn/passes/python_module.h"
 #include "remote/base_weights.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace trainctl {
 namespace {

@@ -7,7 +7,7 @@
 #include "export/gguf_tokenizer_kind.h"
 #include "io/files/json_tree.h"
 #include "models/hub/hub_config.h"
-#include "text/stage_settings.h"
+#include "text/tokenizer/stage_settings.h"
 
 namespace trainctl {
 namespace {

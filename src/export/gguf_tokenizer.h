@@ -1,7 +1,7 @@
 #pragma once
 
 #include "export/gguf_writer.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace trainctl {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "text/class_stages.h"
-#include "text/stage_settings.h"
-#include "text/word_model.h"
+#include "text/tokenizer/class_stages.h"
+#include "text/tokenizer/stage_settings.h"
+#include "text/tokenizer/word_model.h"
 
 namespace trainctl {
 namespace {

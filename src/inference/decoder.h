@@ -3,7 +3,7 @@
 #include "core/model.h"
 #include "inference/generation_settings.h"
 #include "inference/text_output.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace trainctl {
 

@@ -8,7 +8,7 @@
 #include "inference/prediction_writer.h"
 #include "kernels/cpu/threads.h"
 #include "nn/passes/fusion.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 #include "train/assembly/assemble_device.h"
 #include "train/run/stored_run.h"
 

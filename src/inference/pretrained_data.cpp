@@ -4,7 +4,7 @@
 #include "data/table/table.h"
 #include "data/text/text.h"
 #include "data/text/text_rows.h"
-#include "text/corpus.h"
+#include "text/corpus/corpus.h"
 #include "train/assembly/run_data.h"
 
 namespace trainctl {

@@ -1,8 +1,8 @@
 #include "inference/prompt_file.h"
 
 #include "io/files/text_stream.h"
-#include "text/corpus.h"
-#include "text/messages.h"
+#include "text/chat/messages.h"
+#include "text/corpus/corpus.h"
 
 namespace trainctl {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/files.h"
-#include "text/chat_corpus.h"
+#include "text/chat/chat_corpus.h"
 
 namespace trainctl {
 

@@ -12,7 +12,7 @@
 #include "objectives/loss_sum.h"
 #include "objectives/objective_hparams.h"
 #include "objectives/predictions.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace trainctl {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "config/codec.h"
 #include "io/files/json_tree.h"
-#include "text/chat_template.h"
+#include "text/chat/chat_template.h"
 
 namespace trainctl {
 namespace {

@@ -1,34 +1,8 @@
 sources += files(
-  'alignment.cpp',
-  'assistant_mask.cpp',
-  'chat_corpus.cpp',
-  'chat_fields.cpp',
-  'chat_renderer.cpp',
-  'chat_template.cpp',
-  'chat_tokens.cpp',
-  'class_stages.cpp',
-  'corpus.cpp',
-  'corpus_tokens.cpp',
-  'decoders.cpp',
   'generation_config.cpp',
-  'messages.cpp',
-  'normalizers.cpp',
-  'pair_labels.cpp',
-  'pattern.cpp',
-  'pre_tokenizers.cpp',
-  'precompiled_charsmap.cpp',
-  'span_tracker.cpp',
-  'template_sources.cpp',
-  'token_cache.cpp',
-  'token_file.cpp',
-  'token_locator.cpp',
-  'tokenizer.cpp',
-  'tokenizer_config.cpp',
-  'tokenizer_parts.cpp',
-  'tokenizer_sources.cpp',
-  'turn_format.cpp',
   'unicode.cpp',
-  'unigram_model.cpp',
-  'word_model.cpp',
 )
+subdir('chat')
+subdir('corpus')
 subdir('jinja')
+subdir('tokenizer')

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "text/alignment.h"
+#include "text/tokenizer/alignment.h"
 
 namespace trainctl {
 

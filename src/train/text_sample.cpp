@@ -3,7 +3,7 @@
 #include "base/encoding.h"
 #include "base/terminal.h"
 #include "base/text.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace trainctl {
 namespace {

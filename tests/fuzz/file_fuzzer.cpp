@@ -15,7 +15,7 @@
 #include "io/tensors/torch_file.h"
 #include "io/torch_export/exported_graph.h"
 #include "nn/exported/exported_network.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace trainctl {
 namespace {

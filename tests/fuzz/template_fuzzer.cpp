@@ -1,5 +1,5 @@
 #include "base/error.h"
-#include "text/chat_template.h"
+#include "text/chat/chat_template.h"
 #include "text/jinja/budget.h"
 
 namespace trainctl {

@@ -160,7 +160,7 @@ def stored_weights(checkpoint=LATEST):
 
 
 def cached_ids():
-    """The ids in the newest file of the token cache, whose layout src/text/token_file.cpp gives."""
+    """The ids in the newest file of the token cache, whose layout src/text/corpus/token_file.cpp gives."""
     stored = max(Path("cache/trainctl/tokens").glob("*.tokens"), key=lambda path: path.stat().st_mtime_ns).read_bytes()
     tokens, records = np.frombuffer(stored[-40:-24], np.int64)
     width = (len(stored) - 40 - 16 * records) // tokens

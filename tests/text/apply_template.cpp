@@ -5,10 +5,10 @@
 #include <thread>
 
 #include "base/error.h"
-#include "text/chat_template.h"
+#include "text/chat/chat_template.h"
 #include "text/jinja/json_values.h"
 #include "text/jinja/template.h"
-#include "text/tokenizer_sources.h"
+#include "text/tokenizer/tokenizer_sources.h"
 
 namespace trainctl {
 namespace {

@@ -7,7 +7,7 @@
 #include "data/text/synthetic_text.h"
 #include "data/text/text_info.h"
 #include "inference/token_sampling.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 #include "text/unicode.h"
 
 namespace trainctl {

@@ -8,7 +8,7 @@
 #include "data/image/image_listing.h"
 #include "io/files/digest.h"
 #include "io/files/json_tree.h"
-#include "text/corpus.h"
+#include "text/corpus/corpus.h"
 
 namespace trainctl {
 namespace {

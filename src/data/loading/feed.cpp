@@ -8,7 +8,7 @@
 #include "data/table/table_text.h"
 #include "data/text/text_feed.h"
 #include "io/tensors/array_file.h"
-#include "text/corpus.h"
+#include "text/corpus/corpus.h"
 
 namespace trainctl {
 

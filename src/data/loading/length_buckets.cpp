@@ -3,7 +3,7 @@
 #include <ATen/ops/constant_pad_nd.h>
 
 #include "core/device.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace trainctl {
 

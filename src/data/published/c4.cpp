@@ -8,7 +8,7 @@
 #include "data/text/token_dataset.h"
 #include "io/files/gzip.h"
 #include "remote/confinement.h"
-#include "text/corpus_tokens.h"
+#include "text/corpus/corpus_tokens.h"
 
 namespace trainctl {
 namespace {

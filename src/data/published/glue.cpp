@@ -5,7 +5,7 @@
 #include "data/text/synthetic_text.h"
 #include "data/text/text_info.h"
 #include "remote/confinement.h"
-#include "text/corpus.h"
+#include "text/corpus/corpus.h"
 
 namespace trainctl {
 namespace {

@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "text/word_model.h"
+#include "text/tokenizer/word_model.h"
 
 namespace trainctl {
 

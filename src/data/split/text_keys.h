@@ -3,8 +3,8 @@
 #include <functional>
 
 #include "core/data_identity.h"
-#include "text/token_file.h"
-#include "text/tokenizer.h"
+#include "text/corpus/token_file.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace trainctl {
 

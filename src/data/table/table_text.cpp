@@ -7,7 +7,7 @@
 #include "data/table/table_dataset.h"
 #include "data/text/text_info.h"
 #include "data/text/token_dataset.h"
-#include "text/corpus_tokens.h"
+#include "text/corpus/corpus_tokens.h"
 
 namespace trainctl {
 namespace {

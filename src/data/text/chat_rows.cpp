@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "data/split/prompt_groups.h"
 #include "data/split/text_keys.h"
-#include "text/chat_tokens.h"
+#include "text/chat/chat_tokens.h"
 
 namespace trainctl {
 namespace {

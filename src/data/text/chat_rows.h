@@ -1,7 +1,7 @@
 #pragma once
 
 #include "data/text/token_dataset.h"
-#include "text/token_file.h"
+#include "text/corpus/token_file.h"
 
 namespace trainctl {
 

@@ -5,9 +5,9 @@
 #include "data/text/text_rows.h"
 #include "io/files/size_limit.h"
 #include "io/tensors/pickle.h"
-#include "text/chat_corpus.h"
-#include "text/corpus_tokens.h"
-#include "text/template_sources.h"
+#include "text/chat/chat_corpus.h"
+#include "text/chat/template_sources.h"
+#include "text/corpus/corpus_tokens.h"
 
 namespace trainctl {
 namespace {

@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "data/text/chat_rows.h"
 #include "data/text/text.h"
-#include "text/chat_tokens.h"
+#include "text/chat/chat_tokens.h"
 
 namespace trainctl {
 namespace {

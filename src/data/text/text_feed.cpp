@@ -2,8 +2,8 @@
 
 #include "data/text/token_dataset.h"
 #include "io/files/text_stream.h"
-#include "text/chat_template.h"
-#include "text/messages.h"
+#include "text/chat/chat_template.h"
+#include "text/chat/messages.h"
 
 namespace trainctl {
 namespace {

@@ -3,8 +3,8 @@
 #include "data/text/text.h"
 #include "io/files/json_tree.h"
 #include "io/files/text_stream.h"
-#include "text/chat_corpus.h"
-#include "text/corpus.h"
+#include "text/chat/chat_corpus.h"
+#include "text/corpus/corpus.h"
 
 namespace trainctl {
 namespace {

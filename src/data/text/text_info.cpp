@@ -1,6 +1,6 @@
 #include "data/text/text_info.h"
 
-#include "text/tokenizer_sources.h"
+#include "text/tokenizer/tokenizer_sources.h"
 
 namespace trainctl {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "data/dataset_hparams.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace trainctl {
 

@@ -8,7 +8,7 @@
 #include "models/hub/trained_head.h"
 #include "models/text/heads.h"
 #include "models/text/transformer_model.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace trainctl {
 namespace {

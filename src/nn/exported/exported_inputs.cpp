@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "core/dtype.h"
 #include "nn/exported/graph_flow.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace trainctl {
 namespace {

@@ -10,7 +10,7 @@
 #include "objectives/own_loss.h"
 #include "parallel/single_process.h"
 #include "text/generation_config.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 #include "train/assembly/assemble_algorithms.h"
 #include "train/assembly/assemble_data.h"
 #include "train/assembly/assemble_device.h"

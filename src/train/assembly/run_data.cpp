@@ -7,7 +7,7 @@
 #include "data/text/text_info.h"
 #include "distributed/launch/config.h"
 #include "io/files/digest.h"
-#include "text/tokenizer_sources.h"
+#include "text/tokenizer/tokenizer_sources.h"
 #include "train/run/lineage.h"
 #include "train/run/rank_sync.h"
 

@@ -13,7 +13,7 @@
 #include "models/hub/peft_adapter.h"
 #include "models/hub/trained_head.h"
 #include "recipe/recipe.h"
-#include "text/chat_template.h"
+#include "text/chat/chat_template.h"
 #include "train/run/run_checkpoint.h"
 
 namespace trainctl {

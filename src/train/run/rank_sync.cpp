@@ -9,7 +9,7 @@
 #include "distributed/launch/config.h"
 #include "distributed/launch/session.h"
 #include "recipe/recipe_changes.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace trainctl {
 

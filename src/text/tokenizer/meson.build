@@ -1,0 +1,16 @@
+sources += files(
+  'alignment.cpp',
+  'class_stages.cpp',
+  'decoders.cpp',
+  'normalizers.cpp',
+  'pattern.cpp',
+  'pre_tokenizers.cpp',
+  'precompiled_charsmap.cpp',
+  'span_tracker.cpp',
+  'tokenizer.cpp',
+  'tokenizer_config.cpp',
+  'tokenizer_parts.cpp',
+  'tokenizer_sources.cpp',
+  'unigram_model.cpp',
+  'word_model.cpp',
+)
