@@ -128,6 +128,10 @@ AtomicFile::AtomicFile(const fs::path& path)
 
 AtomicFile::~AtomicFile() { ::unlink(fragment_.c_str()); }
 
+void AtomicFile::rewind() {
+  if (::lseek(file_.descriptor_, 0, SEEK_SET) != 0) file_.fail("write");
+}
+
 void AtomicFile::commit() {
   file_.sync();
   rename_durably(fragment_, path_);

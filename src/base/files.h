@@ -67,6 +67,8 @@ class AtomicFile final : public ByteSink {
   ~AtomicFile() override;
 
   void write(std::string_view bytes) override { file_.write(bytes); }
+  /// Goes back to the start, for a header that is known last.
+  void rewind();
   void commit();
 
  private:

@@ -15,8 +15,11 @@ namespace {
 using nlohmann::json;
 
 /// A text's targets, as its entry `task` names them.
-constexpr std::array<std::pair<TargetKind, std::string_view>, 2> token_tasks = {
-    {{TargetKind::next_tokens, "next_token"}, {TargetKind::masked_tokens, "masked_token"}}};
+constexpr std::array<std::pair<TargetKind, std::string_view>, 4> token_tasks = {
+    {{TargetKind::next_tokens, "next_token"},
+     {TargetKind::masked_tokens, "masked_token"},
+     {TargetKind::tags, "tags"},
+     {TargetKind::matches, "embedding"}}};
 
 std::string_view task_of(const TargetInfo& target) {
   for (const auto& [kind, name] : token_tasks) {
@@ -55,6 +58,30 @@ TargetInfo target_from_json(const json& preprocessing) {
   return target;
 }
 
+json sentences_to_json(const SentenceEncoding& sentences) {
+  json pooling = json::array();
+  for (const Pooling mode : sentences.pooling) pooling.push_back(name_of(mode));
+  return {{"pooling", pooling},
+          {"normalize", sentences.normalizes},
+          {"include_prompt", sentences.pools_prompt},
+          {"lowercase", sentences.lowercases},
+          {"dot_product", sentences.compares_by_dot},
+          {"prompts", sentences.prompts},
+          {"default_prompt_name", sentences.default_prompt_name}};
+}
+
+SentenceEncoding sentences_from_json(const json& entry) {
+  SentenceEncoding sentences{.normalizes = entry.at("normalize"),
+                             .pools_prompt = entry.at("include_prompt"),
+                             .lowercases = entry.at("lowercase"),
+                             .compares_by_dot = entry.at("dot_product"),
+                             .prompts = entry.at("prompts"),
+                             .default_prompt_name = entry.at("default_prompt_name")};
+  for (const json& mode : entry.at("pooling")) sentences.pooling.push_back(named<Pooling>(mode));
+  require(!sentences.pooling.empty() && sentences.pooling.size() <= enum_names<Pooling>.size());
+  return sentences;
+}
+
 /// The readers of data index by these sizes.
 void require_consistent(const DataInfo& data) {
   const auto is_sound = [](const std::vector<std::int64_t>& shape) {
@@ -83,7 +110,11 @@ void require_consistent(const DataInfo& data) {
   require(data.bit_depth == rounded_bit_depth || data.bit_depth == 8 || data.bit_depth == 16);
   require(data.inputs.empty() == (data.kind != DataKind::tensors && data.kind != DataKind::text));
   if (data.kind == DataKind::text) {
-    require(data.input_shape.size() == 1 && data.text.columns.size() <= 2);
+    const bool is_embedded = data.target.kind == TargetKind::matches;
+    require(data.input_shape.size() == 1 && (is_embedded || data.text.columns.size() <= 2));
+    require(is_embedded == data.text.sentences.has_value());
+    require(data.target.kind != TargetKind::tags ||
+            (!data.target.names.empty() && std::ssize(data.target.names) == data.target.num_classes));
     require(data.target.has_tokens() ? data.target.num_classes > 0 && data.target.shape == data.input_shape
                                      : !data.text.columns.empty());
   }
@@ -108,6 +139,7 @@ std::string preprocessing_to_json(const DataInfo& data, int indent) {
     object["text"]["chat"] = data.text.is_chat ? json(*data.text.is_chat) : json();
     object["text"]["chat_template"] = data.text.chat_template_name;
   }
+  if (data.text.sentences) object["text"]["embedding"] = sentences_to_json(*data.text.sentences);
   if (data.kind == DataKind::text || !data.target.columns.empty()) object["target"] = target_to_json(data.target);
   if (!data.columns.empty()) object.update({{"columns", data.columns}, {"id", data.id}});
   if (data.table) object.update(table_to_json(*data.table));
@@ -147,6 +179,7 @@ DataInfo preprocessing_from_json(const std::string& text) {
     const json is_chat = entry.value("chat", json(false));
     if (!is_chat.is_null()) data.text.is_chat = is_chat.get<bool>();
     data.text.chat_template_name = entry.value("chat_template", "");
+    if (entry.contains("embedding")) data.text.sentences = sentences_from_json(entry.at("embedding"));
   }
   if (object.contains("background")) data.background = object.at("background").get<std::int64_t>();
   data.table = std::make_shared<TableInfo>(table_from_json(object));

@@ -23,11 +23,14 @@ class Predict final : public Command {
 
   void declare(Options& options) override {
     options.option("-o,--output", output_, "Write to this file, not to stdout.");
-    options.option("--format", format_, "csv or jsonl. Default: jsonl if the file's name ends so.");
+    options.option("--format", format_,
+                   "csv, jsonl, parquet, or npy for embeddings. Default: as the file's name ends, or else csv.");
     options.flag("--probabilities", options_.with_probabilities, "Add a column for each class.");
     options.option("--id", id_, "A column to copy to the output. Default: the training data's id column.");
-    options.repeated("--text", options_.text_columns,
+    options.repeated("--text", options_.input.text_columns,
                      "The column of text; twice for a pair. Default: the training data's, or else `text`.");
+    options.option("--prompt", prompt_,
+                   "For embeddings: query, document, none, or another of the model's prompts. Default: the model's.");
     options.option("--decimal", decimal_,
                    "point or comma: the mark in a number like 1,234. Default: the training data's.");
     options.option("--date_order,--date-order", date_order_,
@@ -49,7 +52,12 @@ class Predict final : public Command {
     fs::path input = arguments[1] == "-" ? "/dev/stdin" : expand_home(arguments[1]);
     read_options();
     const std::optional<fs::path> file = output_file(output_, {checkpoint, input});
-    if (file) require_replaceable(*file, "file of predictions", looks_like_predictions);
+    if (file)
+      require_replaceable(*file, "file of predictions",
+                          [&](std::string_view start) { return looks_like_predictions(*file, start); });
+    if (!file && is_among(format_, {"npy", "parquet"})) {
+      throw Error(ExitCode::bad_recipe, "--format: ", format_, " is written to a file; name one with -o");
+    }
     // A table is read twice, so what comes down a pipe is kept in a file.
     const ScratchFile copy(fs::temp_directory_path() / ("trainctl-input-" + hex(std::random_device{}())));
     if (std::error_code absent; fs::is_other(input, absent)) {
@@ -76,17 +84,18 @@ class Predict final : public Command {
  private:
   void read_options() {
     const std::string ending = lower(fs::path(output_).extension().native());
-    if (format_.empty()) format_ = ending == ".jsonl" || ending == ".ndjson" ? "jsonl" : "csv";
-    if (format_ != "csv" && format_ != "jsonl") {
-      throw Error(ExitCode::bad_recipe, "--format: ", format_, " is not an option; choose from csv, jsonl");
+    if (format_.empty() && ending == ".ndjson") format_ = "jsonl";
+    if (format_.empty()) format_ = is_among(ending, {".jsonl", ".parquet", ".npy"}) ? ending.substr(1) : "csv";
+    if (!is_among(format_, {"csv", "jsonl", "parquet", "npy"})) {
+      throw Error(ExitCode::bad_recipe, "--format: ", format_,
+                  " is not an option; choose from csv, jsonl, parquet, npy");
     }
-    for (const char* other : {".json", ".tsv", ".parquet", ".xlsx", ".gz", ".npy", ".npz", ".safetensors"}) {
-      if (ending == other) {
-        throw Error(ExitCode::bad_recipe, "-o: predictions are not written as ", ending,
-                    "; name a .csv or .jsonl file");
-      }
+    const bool is_misnamed = is_among(ending, {".parquet", ".npy"}) && ending.substr(1) != format_;
+    if (is_misnamed || is_among(ending, {".json", ".tsv", ".xlsx", ".gz", ".npz", ".safetensors"})) {
+      throw Error(ExitCode::bad_recipe, "-o: predictions are not written as ", ending,
+                  is_misnamed ? " in that format" : "", "; name a .csv, .jsonl, .parquet or .npy file");
     }
-    options_.as_json_lines = format_ == "jsonl";
+    options_.input.prompt_name = if_given(prompt_);
     if (!batch_size_.empty()) options_.batch_size = count_option("--batch_size", batch_size_, 1);
     options_.device = if_chosen<DeviceRequest>("--device", device_);
     options_.input.decimal = if_chosen<DecimalMark>("--decimal", decimal_);
@@ -98,14 +107,21 @@ class Predict final : public Command {
     options_.input.sheet = if_given(sheet_);
   }
 
+  std::unique_ptr<PredictionWriter> text_writer(ByteSink& sink) const {
+    return format_ == "jsonl" ? json_lines_writer(sink) : csv_writer(sink);
+  }
+
   void write_predictions(const std::string& checkpoint, const fs::path& input,
                          const std::optional<fs::path>& file) const {
     if (!file) {
-      stream_output([&](ByteSink& out) { predict(checkpoint, input, options_, out); });
+      stream_output([&](ByteSink& out) { predict(checkpoint, input, options_, *text_writer(out)); });
       return;
     }
     AtomicFile out(*file);
-    predict(checkpoint, input, options_, out);
+    std::unique_ptr<PredictionWriter> writer;
+    if (format_ == "npy") writer = npy_writer(out);
+    if (format_ == "parquet") writer = parquet_writer(out);
+    predict(checkpoint, input, options_, *(writer ? std::move(writer) : text_writer(out)));
     out.commit();
   }
 
@@ -113,6 +129,7 @@ class Predict final : public Command {
   std::string output_;
   std::string format_;
   std::string id_;
+  std::string prompt_;
   std::string decimal_;
   std::string date_order_;
   std::string delimiter_;

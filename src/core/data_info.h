@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "config/codec.h"
+#include "core/sentence_encoding.h"
 #include "core/target_info.h"
 
 namespace trainctl {
@@ -42,10 +43,11 @@ struct TextInfo {
   std::string tokenizer_name;
   /// Null for token files that come without one. A checkpoint keeps it among its assets.
   std::shared_ptr<const Tokenizer> tokenizer;
-  std::vector<std::string> columns;  ///< Of a table: one, or two for a pair.
+  std::vector<std::string> columns;  ///< Of a table: one, two for a pair, or more with negatives.
   /// Whether prompts go through the tokenizer's chat template. Running text leaves that open.
   std::optional<bool> is_chat;
-  std::string chat_template_name;  ///< Of one that has replaced the tokenizer's own.
+  std::string chat_template_name;             ///< Of one that has replaced the tokenizer's own.
+  std::optional<SentenceEncoding> sentences;  ///< For embeddings.
 };
 
 /// What a model and a checkpoint need to know about the data.

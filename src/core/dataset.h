@@ -38,6 +38,9 @@ class Dataset {
   /// Whether it is running text or a stream. Then its tail is held out, and no one goes through its labels.
   virtual bool is_sequential() const { return false; }
 
+  /// For retrieval: further texts that evaluation searches among. Null for none.
+  virtual std::shared_ptr<const Dataset> corpus() const { return nullptr; }
+
   /// The same samples with preprocessing fitted on `indices` alone. Null if there is nothing to fit.
   virtual std::shared_ptr<const Dataset> fitted_on(std::span<const std::int64_t> /*indices*/) const { return nullptr; }
 };

@@ -16,6 +16,8 @@ struct ModelNeeds {
   /// Gives null for a table's usual targets: one column of classes or numbers.
   std::function<std::shared_ptr<const TargetReader>(const TargetRequest&)> target_reader;
 
+  bool wants_pairs = false;  ///< Of a query and a passage.
+
   /// Set by a model that is made for text. It takes any length.
   bool is_for_text = false;
   /// What running text is to give.
@@ -27,12 +29,17 @@ struct ModelNeeds {
   bool takes_all_positions = false;
   std::int64_t usual_length = 0;  ///< For data that names none; 0 for `positions`.
 
+  /// Reads how it makes a text into a vector, with the recipe's changes. Empty for a model that cannot.
+  std::function<SentenceModel(const SentenceKeys&)> sentence_model;
+  SentenceKeys sentence_keys;
+
   /// How images were prepared for its pretrained weights.
   std::optional<DataInfo> images;
   bool has_fixed_shapes = false;
 
   /// The labels of a head that is trained already, in the order of its outputs.
   std::vector<std::string> head_classes;
+  std::vector<std::string> head_tags;  ///< The same for a head that tags words.
   /// Whether regression targets reach it in their own units, not standardised.
   bool takes_raw_targets = false;
 

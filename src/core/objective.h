@@ -3,11 +3,11 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "base/assets.h"
 #include "core/batch.h"
+#include "io/tabular/predicted_column.h"
 
 namespace trainctl {
 
@@ -15,6 +15,7 @@ class Algorithm;
 struct Context;
 struct Metric;
 struct Model;
+struct TargetInfo;
 
 /// A batch's outputs and targets, as metrics take them.
 struct Scored {
@@ -24,6 +25,7 @@ struct Scored {
   /// The sum of a loss that the model computes, and its number of terms.
   double own_loss = 0;
   double own_count = 0;
+  NamedTensors named;  ///< What else its metrics need, on the host.
 };
 
 /// What metrics must know of the targets.
@@ -33,18 +35,19 @@ struct MetricOptions {
   std::int64_t class_named_1 = 1;
   double threshold = 0.5;  ///< The probability above which a label is predicted.
   double scale = 1;        ///< From standardised targets to their own units.
+  std::vector<std::string> tags;
 };
 
-/// A column of what `predict` writes, with an entry for each sample.
-struct PredictedColumn {
-  using Numbers = std::vector<double>;
-  using Labels = std::vector<std::optional<std::string>>;
-  using Lists = std::vector<std::vector<std::string>>;
+/// A loss that sets a batch's samples against each other, over all its microbatches and ranks.
+class WholeBatchLoss {
+ public:
+  virtual ~WholeBatchLoss() = default;
 
-  std::string name;
-  std::variant<Numbers, Labels, Lists> entries;
-  int digits = 9;               ///< Nine hold a float32.
-  std::string delimiter = "|";  ///< Between a list's items, in CSV.
+  /// What it must know of each sample besides its output: a row of int64, on the host.
+  virtual Tensor keys_of(const Batch& batch) const = 0;
+  /// The part of the sum that belongs to the samples from `begin` to `end`, given the outputs and keys of all.
+  virtual Tensor summed_loss_among(const Tensor& outputs, const Tensor& keys, std::int64_t begin,
+                                   std::int64_t end) const = 0;
 };
 
 /// The name of an objective's state in a checkpoint.
@@ -61,6 +64,9 @@ class Objective {
   /// Then changing the targets or the outputs afterwards does not change the loss.
   virtual bool takes_loss_from_model() const { return false; }
 
+  /// Null if a sample's loss depends on that sample alone. Otherwise training uses this in place of `summed_loss`.
+  virtual const WholeBatchLoss* whole_batch_loss() const { return nullptr; }
+
   /// Whether `run_model` does more than one pass over the batch as it is. Then the model cannot be cut into stages.
   virtual bool runs_model_itself() const { return false; }
   /// The outputs that the loss and the metrics are given.
@@ -73,7 +79,9 @@ class Objective {
 
   /// The first is the one that a run is judged by.
   virtual std::vector<const Metric*> metrics() const = 0;
-  /// Those that `compute_training_metrics` reports. Their state must be single sums.
+  /// Those for evaluation data, whose targets need not be laid out as the training data's are.
+  virtual std::vector<const Metric*> metrics_for(const TargetInfo& /*target*/) const { return metrics(); }
+  /// Those that `compute_training_metrics` reports. Their state, once summarised, must be single sums.
   virtual std::vector<const Metric*> training_metrics() const { return {metrics().front()}; }
   virtual MetricOptions metric_options() const { return {}; }
   virtual Scored score(const Tensors& outputs, const Batch& batch) const = 0;
@@ -81,7 +89,7 @@ class Objective {
   /// Without outputs, it gives the columns for no samples.
   virtual std::vector<PredictedColumn> predict(const Tensors& outputs, const Batch& batch,
                                                bool with_probabilities) const = 0;
-  /// What an export says of the outputs, by file name.
+  /// What an export says of the outputs, by file name. They replace others of those names.
   virtual Assets export_files() const { return {}; }
 };
 

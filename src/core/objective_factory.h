@@ -16,6 +16,8 @@ enum class HeadKind : std::uint8_t {
   classifier,  ///< One row of outputs for each sample, for regression too.
   causal_lm,
   masked_lm,
+  token_classifier,
+  pooling,  ///< A vector for each text. It has no weights.
 };
 
 /// What an objective asks of a model's last layers.
@@ -32,6 +34,10 @@ struct ModelOutput {
   std::int64_t declared_classes = 0;
   /// Whether the loss asks of each class on its own whether it is the one, and sums over the classes.
   bool is_one_vs_rest = false;
+  /// Whether its config tells sentence-transformers' CrossEncoder to apply no sigmoid.
+  bool has_raw_score = false;
+  /// Whether its bare class in `transformers` has a pooler, which this model lacks.
+  bool lacks_pooler = false;
 };
 
 /// An objective, as a model sees it while it is built.

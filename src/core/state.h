@@ -22,6 +22,12 @@ struct Microbatch {
   std::int64_t index = 0;
 };
 
+/// Under a WholeBatchLoss: its gradient for the outputs of each microbatch, and this rank's share of it.
+struct OutputGradients {
+  std::vector<Tensor> by_microbatch;
+  Tensor loss_a_sample;
+};
+
 /// How far the current evaluation has come.
 struct EvalProgress {
   std::string label;
@@ -58,6 +64,7 @@ struct State {
 
   Batch batch;
   Microbatch microbatch;
+  std::optional<OutputGradients> output_gradients;
   double data_wait = 0;  ///< Seconds that the step has waited for its batch.
   /// The mean over a step's targets. On a GPU it is that of the newest step that has been read, which may be the one
   /// before.

@@ -12,6 +12,8 @@ enum class TargetKind : std::uint8_t {
   values,         ///< Floats.
   next_tokens,    ///< At each position of a text, the token that follows.
   masked_tokens,  ///< The tokens that were hidden.
+  tags,           ///< A class number at the first token of each word.
+  matches,        ///< Which texts belong together, or how well.
 };
 
 /// What a data set's targets are, whatever its inputs.
@@ -25,16 +27,20 @@ struct TargetInfo {
   double stddev = 1;
   std::vector<std::string> columns;  ///< Those of a table, or the array, that they come from.
 
-  /// The objective whose TargetReader made them, and what that inferred of how they are written. Otherwise empty.
+  /// The objective that they were read for, and what was inferred of how they are written. Otherwise empty.
   std::string objective;
   std::map<std::string, std::string> notation;
 
   /// Whether they are class numbers, as tokens are too.
-  bool has_classes() const { return kind != TargetKind::values; }
+  bool has_classes() const { return kind != TargetKind::values && kind != TargetKind::matches; }
   bool has_tokens() const { return kind == TargetKind::next_tokens || kind == TargetKind::masked_tokens; }
+  /// Whether a text has one at each position.
+  bool is_for_each_token() const { return has_tokens() || kind == TargetKind::tags; }
   std::string name_of(std::int64_t index) const {
     return index < std::ssize(names) ? names[static_cast<std::size_t>(index)] : std::to_string(index);
   }
+  /// Empty if the notation has no such entry.
+  std::string noted(const std::string& key) const { return notation.contains(key) ? notation.at(key) : ""; }
   /// Empty for targets that come from no column or array.
   std::string column() const { return columns.empty() ? "" : columns[0]; }
 };

@@ -10,6 +10,7 @@
 #include "data/published/mnist.h"
 #include "data/published/webdataset.h"
 #include "data/table/table.h"
+#include "data/tagged/tagged_text.h"
 #include "data/text/text.h"
 
 namespace trainctl {
@@ -27,6 +28,7 @@ const Registry& DatasetHparams::registry() {
                 kind<ImageNet>(),
                 kind<TensorData>(),
                 kind<TextData>(),
+                kind<TaggedText>(),
                 kind<LmData>(),
                 kind<GlueData>(),
                 kind<C4Data>(),

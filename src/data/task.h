@@ -13,6 +13,12 @@ enum class Task : std::uint8_t { classification, regression };
 template <>
 inline constexpr std::array<std::string_view, 2> enum_names<Task> = {"classification", "regression"};
 
+/// For `table` and `text`, whose files may well be those that `tagged_text` reads.
+inline void refuse_tags(const ModelNeeds& needs) {
+  if (needs.targets != TargetKind::tags) return;
+  throw BadKey("", "gives no tags of words, which token_classification needs; read the file with tagged_text");
+}
+
 /// The data's own key, or else what the objective asks for. Nothing if the targets are to show it.
 inline std::optional<Task> task_for(std::optional<Task> written, const ModelNeeds& needs) {
   if (written || !needs.targets) return written;

@@ -9,6 +9,7 @@
 #include "data/image/image_folder.h"
 #include "data/image/image_listing.h"
 #include "data/table/table.h"
+#include "data/tagged/tagged_text.h"
 #include "data/target_reader.h"
 #include "data/text/text.h"
 #include "io/tensors/array_file.h"
@@ -93,6 +94,20 @@ std::string recipe_for(const fs::path& path, const std::vector<Override>& overri
       Data::key, ":\n", keys, draft.data, with_no_decay_group(training_yaml(draft)));
 }
 
+/// Empty if none is named.
+std::string take_objective(std::vector<Override>& overrides) {
+  std::string name;
+  for (const Override& change : overrides) {
+    if (change.key != "objective") continue;
+    name = join(change.words, " ");
+    if (is_among(name, {"token_classification", "embedding", "reranking"})) continue;
+    throw Error(ExitCode::bad_recipe, "objective: init takes token_classification, embedding or reranking here, and ",
+                "tells the others from the data; write one of those, or remove it");
+  }
+  std::erase_if(overrides, [](const Override& change) { return change.key == "objective"; });
+  return name;
+}
+
 }  // namespace
 
 Opening drafting() {
@@ -124,12 +139,24 @@ std::string convolutional_yaml(std::int64_t side) {
          "      - linear+head: outputs\n";
 }
 
-std::string draft_recipe(const fs::path& data, const std::vector<Override>& overrides) {
-  if (holds_arrays(data)) return recipe_for<TensorData>(data, overrides, draft_for_tensors);
+std::string draft_recipe(const fs::path& data, std::vector<Override> overrides) {
+  std::string objective = take_objective(overrides);
+  if (objective.empty() && holds_arrays(data)) return recipe_for<TensorData>(data, overrides, draft_for_tensors);
   const auto is_for = [&](std::initializer_list<std::string_view> keys) {
     return std::ranges::any_of(overrides,
                                [&](const Override& change) { return std::ranges::count(keys, change.key) > 0; });
   };
+  const bool is_read_as_told = is_for({"target", "text", "delimiter", "header", "columns", "sheet", "encoding", "field",
+                                       "prompt_field", "completion_field", "messages_field", "chosen_field"});
+  if (objective.empty() &&
+      (is_for({"tokens_field", "tags_field", "text_field", "spans_field", "tag_names", "token_column", "tag_column"}) ||
+       (!is_read_as_told && holds_tagged_text(data)))) {
+    objective = "token_classification";
+  }
+  if (objective.empty() && !is_read_as_told) objective = objective_of_pairs(data);
+  if (objective == "token_classification") return recipe_for<TaggedText>(data, overrides, draft_for_entities);
+  if (objective == "embedding") return recipe_for<TableData>(data, overrides, draft_for_embeddings);
+  if (objective == "reranking") return recipe_for<TableData>(data, overrides, draft_for_reranker);
   if (is_for({"format", "field", "prompt_field", "completion_field", "skip_false_labels", "messages_field",
               "chosen_field", "rejected_field", "chat_template", "use_chat_template"}) ||
       (!is_for({"target", "delimiter", "header", "columns", "text", "sheet"}) && holds_text(data))) {

@@ -6,12 +6,13 @@
 
 namespace trainctl {
 
-/// A commented recipe that trains on a table, text, a folder of images or arrays. `overrides` set the data's keys.
-std::string draft_recipe(const fs::path& data, const std::vector<Override>& overrides);
+/// A commented recipe that trains on a table, text, a folder of images or arrays. `overrides` set the data's keys,
+/// or an `objective` for text.
+std::string draft_recipe(const fs::path& data, std::vector<Override> overrides);
 
 /// What differs between the kinds of data.
 struct Draft {
-  std::string about;     ///< One line.
+  std::string about;     ///< A sentence without its full stop.
   std::string data;      ///< YAML under the data set's name, after its path.
   std::string model;     ///< YAML under `model`.
   std::string val_data;  ///< YAML under `val_dataset`. Empty to hold samples out.
@@ -25,6 +26,7 @@ struct Draft {
 struct ChatCorpus;
 struct ImageFolder;
 struct TableData;
+struct TaggedText;
 struct TextData;
 class RowSource;
 
@@ -33,6 +35,9 @@ Draft draft_for_table(TableData& table);
 Draft draft_for_images(ImageFolder& folder);
 Draft draft_for_text(TextData& text);
 Draft draft_for_chats(TextData& text, const ChatCorpus& chats);
+Draft draft_for_entities(TaggedText& text);
+Draft draft_for_embeddings(TableData& table);
+Draft draft_for_reranker(TableData& table);
 
 /// How data is opened for a draft, which may guess at its objective.
 Opening drafting();
@@ -41,6 +46,13 @@ bool holds_text(const fs::path& path);
 /// Whether a file of records has conversations, or prompts with answers that are no mere labels.
 bool holds_chats(const fs::path& file);
 
+/// `embedding` or `reranking`, for a table whose columns are named as those of a search are. Otherwise empty.
+std::string objective_of_pairs(const fs::path& file);
+
+/// The columns that hold sentences, apart from the target. It rewinds.
+std::vector<std::string> sentence_columns(RowSource& rows, const TableData& table);
+/// A column named as targets usually are; or else the last or the first, whichever is complete.
+std::string guess_target(RowSource& rows, const TableData& table);
 /// The column that is named as targets usually are, if there is one.
 std::optional<std::string> usual_target(const RowSource& rows);
 

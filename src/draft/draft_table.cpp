@@ -6,20 +6,11 @@
 #include "data/table/table_dataset.h"
 #include "draft/draft.h"
 #include "draft/table_leaks.h"
+#include "draft/text_backbones.h"
 
 namespace trainctl {
 
 namespace {
-
-/// A column named as targets usually are; or else the last or the first, whichever is complete.
-std::string guess_target(RowSource& rows, const TableData& table) {
-  if (const auto name = usual_target(rows)) return *name;
-  const std::vector<ColumnSurvey> columns = survey_table(rows, CellRules(table.missing), {});
-  std::size_t last = columns.size() - 1;
-  while (last > 0 && columns[last].values() == 0) --last;
-  const bool first_is_better = columns[0].values() > columns[last].values() && std::ssize(columns[0].counts) <= 20;
-  return rows.columns()[first_is_better ? 0 : last];
-}
 
 std::string note_on(const Feature& feature, const TableInfo& table) {
   if (feature.type == ColumnType::category) return cat("  # ", counted(std::ssize(feature.categories), "value"), '.');
@@ -77,27 +68,20 @@ std::string split_yaml(const SplitSettings& split) {
              "  # Its rows stay together, so the score is of new ones. It is no input.\n");
 }
 
+/// Chinese and Japanese write no spaces, and have a word in about three characters.
+std::int64_t gaps_between_words(std::string_view text) {
+  const auto starts_han_or_kana = [](unsigned char byte) { return byte >= 0xe3 && byte <= 0xe9; };
+  return std::ranges::count(text, ' ') + (std::ranges::count_if(text, starts_han_or_kana) / 3);
+}
+
 /// The column of sentences, or the two of a pair, if the table has at most one other besides the target and ids.
 std::vector<std::string> text_columns(RowSource& rows, const TableData& table) {
-  constexpr std::int64_t rows_looked_at = 200;
-  constexpr std::int64_t least_spaces = 3;
-  std::vector<std::int64_t> spaces(rows.columns().size());
-  std::int64_t seen = 0;
-  for (; seen < rows_looked_at && rows.next(); ++seen) {
-    for (std::size_t column = 0; column < spaces.size(); ++column) {
-      spaces[column] += std::ranges::count(rows.cells()[column].text, ' ');
-    }
-  }
-  rows.rewind();
-  std::vector<std::string> texts;
+  std::vector<std::string> texts = sentence_columns(rows, table);
   std::vector<std::string> others;
-  for (std::size_t column = 0; column < spaces.size() && seen > 0; ++column) {
+  for (std::size_t column = 0; column < rows.columns().size(); ++column) {
     const std::string& name = rows.columns()[column];
-    const bool is_text = spaces[column] >= least_spaces * seen;
-    const bool is_target = is_part_of_target(rows, column, table.target_columns(nullptr));
-    if (!is_target && (is_text || !is_named_like_id(name) || name == "column_1")) {
-      (is_text ? texts : others).push_back(name);
-    }
+    if (is_part_of_target(rows, column, table.target_columns(nullptr)) || std::ranges::count(texts, name) > 0) continue;
+    if (!is_named_like_id(name) || name == "column_1") others.push_back(name);
   }
   if (others.size() > 1 || texts.empty()) return {};
   if (texts.size() > 2) {
@@ -117,24 +101,55 @@ Draft draft_for_text_table(RowSource& source, TableData& table) {
   const DatasetPtr dataset = without_download.open(drafting());
   const DataInfo& info = dataset->info();
   name_task(table, info.target);
-  table.seq_len = table.seq_len.value_or(128);
-  const TablePlan plan = [&] {
+  const TableRows rows = [&] {
     const log::Quiet said_already;
-    return plan_table(source, table, {.fitted = &info, .needs = drafting().needs});
+    TableRows all(plan_table(source, table, {.fitted = &info, .needs = drafting().needs}));
+    all.read(source);
+    return all;
   }();
-  return {.about = cat("Fine-tunes BERT to predict ", in_quotes(few_of(info.target.columns)), " from the text of ",
-                       counted(dataset->size(), "row")),
-          .data = split_yaml(drafted_split(plan)),
-          .model = "  bert_classification:\n    pretrained_model_name: google-bert/bert-base-uncased  # For English.\n",
-          .training = cat("optimizer:\n  adamw: {lr: 3.0e-5, weight_decay: 0.01}\nschedulers:\n  - "
-                          "linear_decay_with_warmup: {t_warmup: 0.06dur}\ntrain_batch_size: ",
-                          std::clamp<std::int64_t>(dataset->size() / 4, 1, 16),
-                          "\nmax_duration: ", dataset->size() > 5000 ? 1 : 3, "ep\n", transformer_closing_yaml),
-          .samples = dataset->size(),
-          .target = info.target};
+  TextSurvey texts;
+  for (std::int64_t row = 0; row < rows.size(); ++row) texts.add(join(rows.texts(row), " "));
+  table.seq_len = table.seq_len.value_or(texts.fitting_length());
+  if (table.text.size() == 2)
+    log::info("the two texts are read together; for a search, add objective=embedding or objective=reranking");
+  Draft draft{.about = cat("Fine-tunes a text model to predict ", in_quotes(few_of(info.target.columns)), " from ",
+                           counted(dataset->size(), "row")),
+              .data = split_yaml(drafted_split(rows.plan())),
+              .samples = dataset->size(),
+              .target = info.target};
+  draft_fine_tuning(draft, TextJob::classification, texts);
+  return draft;
 }
 
 }  // namespace
+
+std::string guess_target(RowSource& rows, const TableData& table) {
+  if (const auto name = usual_target(rows)) return *name;
+  const std::vector<ColumnSurvey> columns = survey_table(rows, CellRules(table.missing), {});
+  std::size_t last = columns.size() - 1;
+  while (last > 0 && columns[last].values() == 0) --last;
+  const bool first_is_better = columns[0].values() > columns[last].values() && std::ssize(columns[0].counts) <= 20;
+  return rows.columns()[first_is_better ? 0 : last];
+}
+
+std::vector<std::string> sentence_columns(RowSource& rows, const TableData& table) {
+  constexpr std::int64_t rows_looked_at = 200;
+  constexpr std::int64_t least_spaces = 3;
+  std::vector<std::int64_t> spaces(rows.columns().size());
+  std::int64_t seen = 0;
+  for (; seen < rows_looked_at && rows.next(); ++seen) {
+    for (std::size_t column = 0; column < spaces.size(); ++column) {
+      spaces[column] += gaps_between_words(rows.cells()[column].text);
+    }
+  }
+  rows.rewind();
+  std::vector<std::string> texts;
+  for (std::size_t column = 0; column < spaces.size() && seen > 0; ++column) {
+    const bool is_target = is_part_of_target(rows, column, table.target_columns(nullptr));
+    if (!is_target && spaces[column] >= least_spaces * seen) texts.push_back(rows.columns()[column]);
+  }
+  return texts;
+}
 
 std::optional<std::string> usual_target(const RowSource& rows) {
   for (const char* name : {"target", "label", "class", "y", "outcome"}) {

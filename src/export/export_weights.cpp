@@ -13,7 +13,7 @@ namespace {
 void refuse_leftovers(const fs::path& folder, const ExportFiles& files) {
   for (const char* name :
        {"config.json", "model.py", "labels.json", "tokenizer.json", "gaudi_config.json", "generation_config.json",
-        "chat_template.jinja", "special_tokens_map.json", "added_tokens.json"}) {
+        "chat_template.jinja", "special_tokens_map.json", "added_tokens.json", "modules.json"}) {
     if (!files.texts.contains(name) && path_exists(folder / name)) {
       throw Error(ExitCode::bad_recipe, folder / name,
                   ": would stay, and describe the weights that are replaced; remove it, or name another folder");

@@ -27,9 +27,26 @@ std::string replaced(const std::string& text, const std::regex& pattern) {
 
 /// Their values are the data's own words, which may well start with a slash.
 bool names_columns(std::string_view key) {
-  constexpr std::array<std::string_view, 16> keys = {
-      "target", "id",      "text",      "columns",  "types",          "missing",      "delimiter",        "field",
-      "inputs", "targets", "val_group", "val_time", "positive_class", "prompt_field", "completion_field", "label"};
+  constexpr std::array<std::string_view, 20> keys = {"tag_names",
+                                                     "prompt",
+                                                     "query_prompt",
+                                                     "document_prompt",
+                                                     "target",
+                                                     "id",
+                                                     "text",
+                                                     "columns",
+                                                     "types",
+                                                     "missing",
+                                                     "delimiter",
+                                                     "field",
+                                                     "inputs",
+                                                     "targets",
+                                                     "val_group",
+                                                     "val_time",
+                                                     "positive_class",
+                                                     "prompt_field",
+                                                     "completion_field",
+                                                     "label"};
   return std::ranges::count(keys, key) > 0;
 }
 

@@ -5,7 +5,6 @@ sources += files(
   'generate.cpp',
   'generation_settings.cpp',
   'predict.cpp',
-  'prediction_writer.cpp',
   'pretrained_data.cpp',
   'prompt_file.cpp',
   'text_output.cpp',

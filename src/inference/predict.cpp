@@ -5,7 +5,6 @@
 #include "base/encoding.h"
 #include "base/log.h"
 #include "base/signals.h"
-#include "inference/prediction_writer.h"
 #include "kernels/cpu/threads.h"
 #include "nn/passes/fusion.h"
 #include "text/tokenizer/tokenizer.h"
@@ -14,15 +13,16 @@
 
 namespace trainctl {
 
-void predict(const std::string& checkpoint, const fs::path& input, const PredictOptions& options, ByteSink& output) {
+void predict(const std::string& checkpoint, const fs::path& input, const PredictOptions& options,
+             PredictionWriter& writer) {
   constexpr std::int64_t largest_usual_batch = 256;
   const StoredRun run(checkpoint);
   const Recipe& recipe = run.recipe;
   DataInfo data = run.checkpoint.data;
-  if (!options.text_columns.empty()) {
+  if (const std::vector<std::string>& columns = options.input.text_columns; !columns.empty()) {
     if (data.text.columns.empty()) throw BadKey("text", "the model does not read a column of text; remove it");
-    if (options.text_columns.size() > 2) throw BadKey("text", "takes one column or two; join the others in the file");
-    data.text.columns = options.text_columns;
+    if (columns.size() > 2) throw BadKey("text", "takes one column or two; join the others in the file");
+    if (!data.text.sentences) data.text.columns = columns;
   }
   LoaderHparams loading;
   const int threads = kernels::configure_cpu(std::nullopt, false);
@@ -39,7 +39,16 @@ void predict(const std::string& checkpoint, const fs::path& input, const Predict
       recipe->eval_batch_size.value_or(recipe->train_batch_size / recipe->grad_accum.count);
   const std::int64_t batch_size = options.batch_size.value_or(
       data.kind == DataKind::table ? largest_usual_batch : std::min(trained_batch, largest_usual_batch));
-  PredictionWriter writer(output, options.as_json_lines, feed->id_column());
+  bool has_written = false;
+  const auto write = [&](const Tensors& outputs, const Batch& batch, std::span<const std::string> ids) {
+    PredictedColumns columns = model.objective->predict(outputs, batch, options.with_probabilities);
+    if (const std::string name = feed->id_column(); !name.empty()) {
+      ids = ids.first(columns[0].size());
+      columns.insert(columns.begin(), {name, PredictedColumn::Texts(ids.begin(), ids.end())});
+    }
+    writer.write(columns);
+    has_written = true;
+  };
   const at::NoGradGuard no_grad;
   std::vector<std::string> ids;
   while (const DatasetPtr portion = feed->next(ids)) {
@@ -47,12 +56,12 @@ void predict(const std::string& checkpoint, const fs::path& input, const Predict
     for (std::int64_t done = 0; loader.has_batch_at(done); done += batch_size) {
       throw_if_stop_requested();
       const Batch batch = loader.fetch(0, done);
-      const Tensors outputs = model.forward(batch, Mode::eval);
-      writer.write(model.objective->predict(outputs, batch, options.with_probabilities),
-                   std::span(ids).subspan(ids.empty() ? 0 : static_cast<std::size_t>(done)));
+      write(model.forward(batch, Mode::eval), batch,
+            std::span(ids).subspan(ids.empty() ? 0 : static_cast<std::size_t>(done)));
     }
   }
-  if (!writer.has_header()) writer.write(model.objective->predict({}, {}, options.with_probabilities), {});
+  if (!has_written) write({}, {}, {});
+  writer.finish();
 }
 
 }  // namespace trainctl

@@ -36,6 +36,11 @@ void fit_columns(DataInfo& data, const TableData& settings, Opening opening) {
   if (data.target.has_classes()) opening.needs.targets = TargetKind::classes;
   const DataInfo found = settings.open(opening)->info();
   data.text.columns = found.text.columns;
+  // A single score may be a reranker's.
+  if (data.target.shape == std::vector<std::int64_t>{1} && found.target.shape == data.target.shape &&
+      data.target.objective.empty() && !found.target.objective.empty()) {
+    data.target = found.target;
+  }
   if (found.target.objective == data.target.objective) data.target.notation = found.target.notation;
 
   // As in `transformers`, labels may be the numbers of the outputs.
@@ -55,6 +60,10 @@ void fit_to_evaluation_data(DataInfo& data, const Recipe& recipe, const Assets& 
   DatasetHparams& settings = *recipe->val_dataset;
   const Opening opening{.datadir = recipe->datadir ? recipe->datadir : settings.own_datadir(),
                         .needs = needs_of_model(recipe, &assets)};
+  if (data.text.sentences) {
+    data.text.sentences = data.text.sentences->with(opening.needs.sentence_keys);
+    return;
+  }
   const bool is_exported = data.samples > 0;
   // What is wrong with the data is reported when it is opened to be scored.
   const log::Quiet quiet;

@@ -27,6 +27,7 @@ struct Layout {
   std::set<std::string> sums;
   std::map<std::string, std::size_t> sums_by_output;
   std::set<std::string> samples;
+  std::set<std::string> keys;
 };
 
 /// A rank that has seen no outputs has no state.
@@ -35,6 +36,7 @@ Layout layout_of_all_ranks(const MetricState& state) {
   for (const auto& [name, sum] : state.sums) own += cat("sum ", name, '\n');
   for (const auto& [name, sums] : state.sums_by_output) own += cat("by_output ", name, ' ', sums.size(), '\n');
   for (const auto& [name, samples] : state.samples) own += cat("samples ", name, '\n');
+  for (const auto& [name, keys] : state.keys) own += cat("keys ", name, '\n');
 
   Layout layout;
   for (const std::string& line : split(join(dist::all_gather_bytes(own), ""), "\n")) {
@@ -43,6 +45,7 @@ Layout layout_of_all_ranks(const MetricState& state) {
     if (words[0] == "sum") layout.sums.insert(words[1]);
     if (words[0] == "by_output") layout.sums_by_output[words[1]] = std::stoul(words[2]);
     if (words[0] == "samples") layout.samples.insert(words[1]);
+    if (words[0] == "keys") layout.keys.insert(words[1]);
   }
   return layout;
 }
@@ -68,6 +71,7 @@ void merge_over_ranks(MetricState& state) {
     dist::world().all_reduce(at::from_blob(values.data(), {std::ssize(values)}, at::kDouble))();
   }
   for (const std::string& name : layout.samples) concatenate_over_ranks(state.samples[name]);
+  for (const std::string& name : layout.keys) concatenate_over_ranks(state.keys[name]);
 }
 
 }  // namespace trainctl

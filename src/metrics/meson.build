@@ -1,11 +1,15 @@
 sources += files(
   'class_metrics.cpp',
+  'entity_metrics.cpp',
   'formulas.cpp',
   'label_metrics.cpp',
   'merging.cpp',
   'metric_set.cpp',
   'own_loss_metrics.cpp',
+  'pair_metrics.cpp',
   'preference_metrics.cpp',
+  'ranking.cpp',
   'registry.cpp',
   'regression_metrics.cpp',
+  'retrieval_metrics.cpp',
 )

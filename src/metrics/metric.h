@@ -18,6 +18,7 @@ struct MetricState {
   Numbers sums;
   std::map<std::string, std::vector<double>, std::less<>> sums_by_output;
   std::map<std::string, std::vector<float>, std::less<>> samples;
+  std::map<std::string, std::vector<std::int64_t>, std::less<>> keys;  ///< Samples that a float cannot hold.
 
   /// A sum over the number of targets.
   double mean(const std::string& name) const { return sums.at(name) / sums.at("targets"); }
@@ -26,10 +27,14 @@ struct MetricState {
 /// Adds a batch to some of the state. Metrics share statistics, and each is taken once.
 using Statistic = void (*)(const Scored&, const MetricOptions&, MetricState&);
 
+/// Adds sums that can only be taken once all batches and ranks are in. Metrics share these too.
+using Summary = void (*)(const MetricOptions&, MetricState&);
+
 /// A number that is computed from statistics.
 struct Estimate {
   std::vector<Statistic> statistics;
   double (*compute)(const MetricState&, const MetricOptions&) = nullptr;
+  Summary summary = nullptr;
 };
 
 /// What measuring a metric holds in memory.
@@ -44,6 +49,8 @@ struct Metric {
   MetricMemory memory = MetricMemory::sums;
   /// It has the name that Composer gives it for text. Other data gets it only if an evaluator names it.
   bool is_for_text = false;
+  /// Its value for each type of entity. Null if it has no such parts.
+  Metrics (*by_type)(const MetricState&, const MetricOptions&) = nullptr;
 
   bool keeps_samples() const { return memory != MetricMemory::sums; }
 };

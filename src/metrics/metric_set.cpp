@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/text.h"
 #include "metrics/statistics.h"
 
 namespace trainctl {
@@ -36,10 +37,25 @@ void MetricSet::update(const Scored& batch) {
   for (const Statistic statistic : statistics_) statistic(batch, options_, state_);
 }
 
+void MetricSet::summarise() {
+  if (state_.sums.empty()) return;
+  std::vector<Summary> done = {nullptr};
+  for (const Metric* metric : metrics_) {
+    if (std::ranges::count(done, metric->value.summary) == 0)
+      done.emplace_back(metric->value.summary)(options_, state_);
+  }
+}
+
 Metrics MetricSet::values() const {
   Metrics values;
   for (const Metric* metric : metrics_) {
     values.emplace_back(metric->name, state_.sums.empty() ? std::nan("") : metric->value.compute(state_, options_));
+  }
+  for (const Metric* metric : metrics_) {
+    if (!extras_.by_type || metric->by_type == nullptr || state_.sums.empty()) continue;
+    for (const auto& [type, value] : metric->by_type(state_, options_)) {
+      values.emplace_back(cat(metric->name, '_', type), value);
+    }
   }
   return values;
 }

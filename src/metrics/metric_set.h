@@ -12,12 +12,16 @@ class MetricSet {
   struct Extras {
     bool baselines = false;
     bool confusions = false;
+    bool by_type = false;
   };
 
   MetricSet(MetricList metrics, const MetricOptions& options, Extras extras);
 
   void update(const Scored& batch);
   MetricState& state() { return state_; }
+
+  /// Once, after the last batch and after the merge over ranks.
+  void summarise();
 
   /// By name. They are NaN before any batch.
   Metrics values() const;

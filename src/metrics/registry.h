@@ -4,6 +4,12 @@
 
 namespace trainctl {
 
+enum class SearchRole : std::uint8_t {
+  query,
+  document,
+  member,  ///< A query. If there are no documents, the other members are searched.
+};
+
 // Each list is in the order in which its metrics are logged.
 
 /// Of class scores. With `is_binary`, also those that take only two classes.
@@ -17,6 +23,15 @@ MetricList next_token_metrics();
 MetricList masked_token_metrics();
 /// Of the rewards of chosen and rejected answers, as [samples, 2].
 MetricList preference_metrics();
+/// Of the entities that tags spell. `words` has a TaggedWord in each row, and `entities` the true ones.
+MetricList entity_metrics();
+/// Of vectors, by their dot products. `texts` has a key for each, `roles` a SearchRole, and `groups` what a query and
+/// its documents share.
+MetricList retrieval_metrics();
+/// Of scores against gains from 0 to 1. `queries` has each row's key.
+MetricList reranking_metrics();
+/// Of similarities against scores.
+MetricList similarity_metrics();
 /// Of a loss that the model computes.
 MetricList own_loss_metrics();
 

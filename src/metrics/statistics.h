@@ -17,6 +17,13 @@ inline void keep_samples(MetricState& state, const std::string& name, const Tens
   kept.insert(kept.end(), dense.const_data_ptr<float>(), dense.const_data_ptr<float>() + dense.numel());
 }
 
+inline void keep_keys(MetricState& state, const std::string& name, const Tensor& values) {
+  const Tensor dense = values.contiguous();
+  const auto* first = dense.const_data_ptr<std::int64_t>();
+  std::vector<std::int64_t>& kept = state.keys[name];
+  kept.insert(kept.end(), first, first + dense.numel());
+}
+
 inline void add_by_output(MetricState& state, const std::string& name, const Tensor& values) {
   const Tensor dense = values.to(at::kCPU, at::kDouble).contiguous();
   std::vector<double>& sums = state.sums_by_output[name];

@@ -84,7 +84,7 @@ std::string last_layer(Layer& root, const Site& last_site) {
 /// As a language model does. A tagger has far fewer classes than tokens.
 bool predicts_own_tokens(const DataInfo& data) {
   return data.target.has_tokens() ||
-         (data.has_integer_input() && !data.target.shape.empty() && data.target.has_classes() &&
+         (data.has_integer_input() && !data.target.shape.empty() && data.target.kind == TargetKind::classes &&
           2 * data.target.num_classes > data.inputs[0].vocabulary);
 }
 
@@ -94,7 +94,8 @@ void Lora::adapt(Model& model, const DataInfo& data, RandomKey key) const {
   std::vector<Site> sites = find_sites(*model.root);
   const bool predicts_tokens = predicts_own_tokens(data);
   const bool has_tied_head = predicts_tokens && !sites.empty() && sites.front().is_tied;
-  const std::string head = sites.empty() || has_tied_head ? "" : last_layer(*model.root, sites.back());
+  const bool has_no_head = data.text.sentences.has_value();
+  const std::string head = sites.empty() || has_tied_head || has_no_head ? "" : last_layer(*model.root, sites.back());
   if (targets.empty()) {
     std::erase_if(sites, [&](const Site& site) {
       return site.is_tied || site.name == head ||
@@ -110,7 +111,7 @@ void Lora::adapt(Model& model, const DataInfo& data, RandomKey key) const {
   }
 
   model.trained = also_train.value_or(std::vector<std::string>());
-  if (model.heads.empty() && !predicts_tokens) model.heads = {head};
+  if (model.heads.empty() && !predicts_tokens && !has_no_head) model.heads = {head};
   for (const std::string& name : model.heads) {
     if (!also_train && std::ranges::none_of(sites, [&](const Site& site) { return matches_name(name, site.name); })) {
       model.trained.push_back(name);

@@ -10,5 +10,8 @@ Kind multi_label();
 Kind causal_lm();
 Kind masked_lm();
 Kind dpo();
+Kind token_classification();
+Kind embedding();
+Kind reranking();
 
 }  // namespace trainctl::objectives

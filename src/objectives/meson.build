@@ -2,7 +2,10 @@ sources += files(
   'class_weights.cpp',
   'classification.cpp',
   'classification_hparams.cpp',
+  'contrastive_losses.cpp',
   'dpo.cpp',
+  'embedding.cpp',
+  'found_entities.cpp',
   'label_cells.cpp',
   'label_sets.cpp',
   'multi_label.cpp',
@@ -12,5 +15,7 @@ sources += files(
   'reference_weights.cpp',
   'registry.cpp',
   'regression.cpp',
+  'reranking.cpp',
+  'token_classification.cpp',
   'token_prediction.cpp',
 )

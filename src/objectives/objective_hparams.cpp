@@ -28,6 +28,8 @@ std::string_view targets_text(const TargetInfo& target) {
     case TargetKind::values: return "numbers to predict";
     case TargetKind::next_tokens: return "the next tokens of running text";
     case TargetKind::masked_tokens: return "masked tokens";
+    case TargetKind::tags: return "a tag for each word";
+    case TargetKind::matches: return "texts that belong together";
   }
   return "";
 }
@@ -48,6 +50,7 @@ void ObjectiveChoice::adjust(ModelNeeds& needs) const {
     const TargetInfo wanted{.kind = objective_of(entries_[0]).targets()};
     needs.targets = wanted.kind;
     if (wanted.has_tokens()) needs.token_targets = wanted.kind;
+    objective_of(entries_[0]).adjust(needs);
   }
   needs.target_reader = [*this](TargetRequest request) -> std::shared_ptr<const TargetReader> {
     request.is_named = is_named_ || request.fitted != nullptr;

@@ -13,6 +13,8 @@ struct ObjectiveHparams : ObjectiveFactory {
 
   /// What it learns. Data that could give several kinds is asked for this one.
   virtual TargetKind targets() const = 0;
+  /// Tells the data what its own keys ask for.
+  virtual void adjust(ModelNeeds& /*needs*/) const {}
   /// Throws BadKey if targets of that kind are still not its own.
   virtual void require_targets(const TargetInfo& /*target*/) const {}
   /// Every metric that it can give for some data.

@@ -4,7 +4,10 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/json_text.h"
 #include "base/text.h"
+#include "io/files/json_tree.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace trainctl {
 namespace {
@@ -55,6 +58,17 @@ std::vector<PredictedColumn> value_columns(const Tensor& values, bool with_proba
     columns.push_back({"prediction" + suffix_of(target, values.size(1)), numbers_in(values.select(1, target)), digits});
   }
   return columns;
+}
+
+Assets batching_tokenizer_config(const DataInfo& data) {
+  constexpr const char* name = "tokenizer_config.json";
+  const Tokenizer& tokenizer = *data.text.tokenizer;
+  const Assets& files = tokenizer.files();
+  nlohmann::json config = nlohmann::json::parse(files.contains(name) ? standard_json(files.at(name)) : "{}");
+  config["model_max_length"] = data.input_shape[0];
+  const SpecialTokens& special = tokenizer.special();
+  if (!special.padding && special.end) config["pad_token"] = tokenizer.bytes_of(*special.end);
+  return {{name, config.dump(2) + '\n'}};
 }
 
 Assets labels_file(const TargetInfo& target, std::int64_t count) {

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "core/data_info.h"
 #include "core/objective.h"
 #include "core/target_info.h"
 
@@ -18,6 +19,9 @@ std::vector<PredictedColumn> class_columns(const Tensor& probabilities, const Cl
 std::vector<PredictedColumn> value_columns(const Tensor& values, bool with_probabilities, int digits = 9);
 /// Of a tensor with one dimension.
 PredictedColumn::Numbers numbers_in(const Tensor& values);
+
+/// The tokenizer's config for a library that cuts and pads batches by it: with the data's length, and a padding token.
+Assets batching_tokenizer_config(const DataInfo& data);
 
 /// labels.json, with a name for each of `count` outputs.
 Assets labels_file(const TargetInfo& target, std::int64_t count);

@@ -12,6 +12,9 @@ const Registry& ObjectiveHparams::registry() {
                                 objectives::causal_lm(),
                                 objectives::masked_lm(),
                                 objectives::dpo(),
+                                objectives::token_classification(),
+                                objectives::embedding(),
+                                objectives::reranking(),
                             }};
   return all;
 }

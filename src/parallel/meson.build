@@ -13,4 +13,5 @@ sources += files(
   'stage_link.cpp',
   'stage_mailbox.cpp',
   'synchronised_norm.cpp',
+  'whole_batch.cpp',
 )

@@ -8,6 +8,7 @@
 #include "distributed/comm/messages.h"
 #include "kernels/update.h"
 #include "parallel/saved_buffers.h"
+#include "parallel/whole_batch.h"
 
 namespace trainctl {
 
@@ -54,17 +55,32 @@ std::vector<Batch> split_evenly(const Batch& batch, std::int64_t count) {
 
 void in_microbatches(State& state, std::int64_t count, std::int64_t data_ranks,
                      const std::function<void(std::vector<Batch>)>& pass) {
+  const bool needs_whole_batch = state.model.objective->whole_batch_loss() != nullptr;
+  state.output_gradients.reset();
   if (!state.automatic_microbatches) {
-    pass(split_for_accumulation(state.batch, count, data_ranks));
+    std::vector<Batch> batches = split_for_accumulation(state.batch, count, data_ranks);
+    if (needs_whole_batch && batches.size() > 1) {
+      cache_output_gradients(state, batches, outputs_without_gradients(state, batches));
+    }
+    pass(std::move(batches));
     return;
   }
+  const auto fit_on_all_ranks = [&](const std::vector<Batch>& batches) {
+    // The gather stays outside the work that may fail on one rank alone.
+    if (needs_whole_batch && (batches.size() > 1 || data_ranks > 1)) {
+      std::vector<Tensor> outputs;
+      if (dist::on_any_rank(!fits([&] { outputs = outputs_without_gradients(state, batches); }))) return false;
+      cache_output_gradients(state, batches, outputs);
+    }
+    return !dist::on_any_rank(!fits([&] { pass(batches); }));
+  };
   const SavedBuffers buffers(state.tensors);
   const bool has_batch_norm =
       std::ranges::any_of(state.tensors, [](const StoreEntry& entry) { return entry.name.ends_with("running_mean"); });
   const std::int64_t most =
       std::max<std::int64_t>(state.batch.samples_of_all_ranks / data_ranks / (has_batch_norm ? 2 : 1), 1);
   std::int64_t& found = *state.automatic_microbatches;
-  while (dist::on_any_rank(!fits([&] { pass(split_evenly(state.batch, std::min(found, most))); }))) {
+  while (!fit_on_all_ranks(split_evenly(state.batch, std::min(found, most)))) {
     state.microbatch = {};
     for (const StoreEntry& entry : state.tensors) entry.tensor.mutable_grad().reset();
     buffers.restore();
@@ -91,7 +107,12 @@ void compute_outputs(State& state, Hooks& hooks, Batch batch, std::int64_t index
 void compute_loss(State& state, Hooks& hooks) {
   Microbatch& part = state.microbatch;
   hooks.fire(Event::before_loss, state);
-  part.summed_loss = state.model.summed_loss(part.outputs, part.batch, microbatch_key(state));
+  if (state.model.objective->whole_batch_loss() == nullptr) {
+    part.summed_loss = state.model.summed_loss(part.outputs, part.batch, microbatch_key(state));
+  } else {
+    if (!state.output_gradients) cache_output_gradients(state, {part.batch}, {part.outputs[0]});
+    part.summed_loss = loss_with_cached_gradient(state);
+  }
   hooks.fire(Event::after_loss, state);
   if (!part.summed_loss.requires_grad()) {
     throw Error(ExitCode::bad_recipe,

@@ -101,7 +101,8 @@ void TrainerHparams::resolve(Checker& check) {
   if (train_dataset) {
     train_dataset->take_role(true);
     const std::string place = dotted("train_dataset", train_dataset.key());
-    train_dataset->check_for_training(check, place);
+    // Pairs of texts that belong together need no target.
+    if (!objective || objective->targets() != TargetKind::matches) train_dataset->check_for_training(check, place);
     if (!train_dataset->held_out) check.fail(place + ".held_out", "is for evaluation data; remove it here");
   }
   resolve_evaluation(check);

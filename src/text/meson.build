@@ -1,6 +1,8 @@
 sources += files(
   'generation_config.cpp',
+  'tag_set.cpp',
   'unicode.cpp',
+  'words.cpp',
 )
 subdir('chat')
 subdir('corpus')

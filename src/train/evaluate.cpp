@@ -42,6 +42,30 @@ void measure(const Model& model, const Tensors& outputs, const Batch& batch, Met
   });
 }
 
+/// False if it is cut short.
+bool measure_all(State& state, Hooks& hooks, const Strategy& strategy, Loader& loader, MetricSet& measured,
+                 const std::function<bool()>& should_stop) {
+  Microbatch& part = state.microbatch;
+  for (std::int64_t samples = 0; loader.has_batch_at(samples);) {
+    if (dist::on_any_rank(should_stop())) return false;
+    {
+      const Span span(Work::data, "dataloader/" + state.eval.label);
+      part.batch = loader.fetch(0, samples);
+      upload_inputs(part.batch, state.model.device);
+    }
+    samples += part.batch.samples_of_all_ranks;
+    hooks.fire(Event::eval_batch_start, state);
+    hooks.fire(Event::eval_before_forward, state);
+    part.outputs = outputs_to_score(state, strategy, part.batch);
+    hooks.fire(Event::eval_after_forward, state);
+    measure(state.model, part.outputs, part.batch, measured);
+    ++state.eval.batches_done;
+    hooks.fire(Event::eval_batch_end, state);
+    part = {};
+  }
+  return true;
+}
+
 }  // namespace
 
 std::vector<std::string> metric_keys(const std::vector<Evaluator>& evaluators) {
@@ -56,7 +80,6 @@ bool evaluate(State& state, Hooks& hooks, const Strategy& strategy, std::vector<
               const std::function<bool()>& should_stop) {
   const at::NoGradGuard no_grad;
   const Objective& objective = *state.model.objective;
-  Microbatch& part = state.microbatch;
   Metrics metrics;
   std::map<std::string, ConfusionCounts> confusions;
   const bool has_baseline =
@@ -64,32 +87,17 @@ bool evaluate(State& state, Hooks& hooks, const Strategy& strategy, std::vector<
   hooks.fire(Event::eval_start, state);
   // An algorithm may have put other weights in the model, which must not be saved in place of its own.
   auto if_cut_short = c10::make_scope_exit([&] { hooks.tell_algorithms(Event::eval_end, state); });
-  for (auto& [label, loader, wanted, positive_class] : evaluators) {
-    state.eval = {.label = label, .batches = loader.batches_per_epoch()};
+  for (auto& [label, loader, wanted, positive_class, corpus, gives_types] : evaluators) {
+    state.eval = {.label = label, .batches = loader.batches_per_epoch() + (corpus ? corpus->batches_per_epoch() : 0)};
     MetricOptions options = objective.metric_options();
     options.positive_class = positive_class;
-    MetricSet measured(wanted, options, {.baselines = !has_baseline, .confusions = true});
-    std::int64_t samples = 0;
-    while (loader.has_batch_at(samples)) {
-      if (dist::on_any_rank(should_stop())) return false;
-      {
-        const Span span(Work::data, "dataloader/" + label);
-        part.batch = loader.fetch(0, samples);
-        upload_inputs(part.batch, state.model.device);
-      }
-      samples += part.batch.samples_of_all_ranks;
-      hooks.fire(Event::eval_batch_start, state);
-      hooks.fire(Event::eval_before_forward, state);
-      part.outputs = outputs_to_score(state, strategy, part.batch);
-      hooks.fire(Event::eval_after_forward, state);
-      measure(state.model, part.outputs, part.batch, measured);
-      ++state.eval.batches_done;
-      hooks.fire(Event::eval_batch_end, state);
-      part = {};
-    }
+    MetricSet measured(wanted, options, {.baselines = !has_baseline, .confusions = true, .by_type = gives_types});
+    if (!measure_all(state, hooks, strategy, loader, measured, should_stop)) return false;
+    if (corpus && !measure_all(state, hooks, strategy, *corpus, measured, should_stop)) return false;
     merge_over_ranks(measured.state());
+    measured.summarise();
     add_values(measured, label, metrics);
-    metrics.emplace_back(metric_key(label, "samples"), samples);
+    metrics.emplace_back(metric_key(label, "samples"), loader.samples_per_epoch());
     add_baselines(measured, label, metrics);
     if (ConfusionCounts counts = measured.confusions(); !counts.empty()) confusions[label] = std::move(counts);
   }
@@ -107,6 +115,7 @@ void measure_training_batch(State& state, Hooks& hooks, const Strategy& strategy
   MetricSet measured(objective.training_metrics(), objective.metric_options(), {});
   measure(state.model, outputs_to_score(state, strategy, state.batch), state.batch, measured);
   merge_over_ranks(measured.state());
+  measured.summarise();
   for (const auto& [name, sum] : measured.state().sums) sums[name] += sum;
   measured.state().sums = sums;
   Metrics metrics;

@@ -17,6 +17,8 @@ struct Evaluator {
   Loader loader;
   MetricList metrics;
   std::int64_t positive_class = 1;
+  std::optional<Loader> corpus;
+  bool gives_types = false;  ///< Whether metrics of entities are also given for each type.
 };
 
 /// The keys of the metrics that they give.

@@ -30,10 +30,31 @@ void print_row(const Tensor& ids, const Tensor& targets, const Tokenizer& tokeni
   }
 }
 
+/// Each token, with its tag if it has one.
+void print_tokens(const Tensor& ids, const Tensor& tags, const DataInfo& info) {
+  const Tokenizer& tokenizer = *info.text.tokenizer;
+  std::vector<std::string> tokens;
+  for (std::int64_t position = 0; position < ids.size(0); ++position) {
+    const auto id = static_cast<TokenId>(ids[position].item<std::int64_t>());
+    const auto tag = tags.defined() ? tags[position].item<std::int64_t>() : ignored_target;
+    if (id == tokenizer.special().padding && id != tokenizer.special().end) continue;
+    tokens.push_back(cat(trim(tokenizer.bytes_of(id)), tag == ignored_target ? "" : '/' + info.target.name_of(tag)));
+  }
+  print_line(Stream::err, "  " + in_quotes(valid_utf8(join(tokens, " "))));
+}
+
 }  // namespace
 
 void print_text_sample(const Dataset& data) {
   const DataInfo& info = data.info();
+  const bool has_tags = info.target.kind == TargetKind::tags;
+  if (has_tags || info.text.sentences) {
+    const Batch batch = data.gather(std::vector<std::int64_t>{0}, RandomKey());
+    print_line(Stream::err, "the first sample:");
+    for (const Tensor& ids : batch.inputs[0].flatten(0, -2).unbind()) {
+      print_tokens(ids, has_tags ? batch.targets[0] : Tensor(), info);
+    }
+  }
   if (info.target.kind != TargetKind::next_tokens || !info.text.tokenizer) return;
   const Batch batch = data.gather(std::vector<std::int64_t>{0}, std::nullopt);
   const Tensor ids = batch.inputs[0].flatten(0, -2);

@@ -8,6 +8,7 @@
 #include "core/dataset.h"
 #include "data/image/image_transform.h"
 #include "data/table/table.h"
+#include "data/tagged/tagged_text.h"
 #include "io/images/image.h"
 #include "io/tensors/array_file.h"
 #include "io/tensors/idx.h"
@@ -75,6 +76,15 @@ void read_table(std::string_view bytes) {
   table.open({})->gather(std::vector<std::int64_t>{0}, std::nullopt);
 }
 
+void read_tagged_text(std::string_view bytes, TaggedFormat format) {
+  TaggedText text;
+  text.path = as_file(bytes);
+  text.format = format;
+  text.seq_len = 8;
+  const DatasetPtr windows = text.open({});
+  windows->gather(std::vector<std::int64_t>{0, windows->size() - 1}, std::nullopt);
+}
+
 void read_tokenizer(std::string_view bytes) {
   const Tokenizer tokenizer({{"tokenizer.json", std::string(bytes)}}, "input");
   const TokenIds ids = tokenizer.encode("<s>Ab ab's 12, É\u4e2d \n");
@@ -90,7 +100,9 @@ void read_as(char reader, std::string_view bytes) {
     case 'e': ExportedNetwork(read_pt2(zipped(bytes), "input"), {}, {}); break;
     case 'i': read_image(bytes); break;
     case 'k': read_tokenizer(bytes); break;
+    case 'n': read_tagged_text(bytes, TaggedFormat::conll); break;
     case 'p': numpy_bytes(Pickle(bytes).root()); break;
+    case 's': read_tagged_text(bytes, TaggedFormat::records); break;
     case 't': read_table(bytes); break;
     case 'w': read_torch_weights(bytes, "input"); break;
     case 'x': read_idx(as_file(bytes), 2); break;

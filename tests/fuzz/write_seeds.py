@@ -88,6 +88,11 @@ def main():
         "i": list(images()),
         "k": tokenizers(),
         "p": [pickle.dumps(ARRAY, protocol) for protocol in (2, 4, 5)],
+        "n": [b"-DOCSTART- O\n\n# id = 1\nAda B-PER\nLovelace I-PER\nleft O\n", b"1\tAda\tS-PER\n2\tleft\tO\n"],
+        "s": [
+            b'{"tokens": ["Ada", "left"], "tags": ["B-PER", "O"]}',
+            b'{"text": "Zo\\u00eb left", "spans": [[0, 3, "PER"], {"start": 4, "end": 8, "label": "ACT"}]}',
+        ],
         "t": [
             table,
             gzip.compress(table),

@@ -5,9 +5,11 @@
 
 #include "core/model.h"
 #include "kernels/autograd.h"
+#include "models/text/backbone.h"
 #include "models/text/families.h"
-#include "models/text/heads.h"
 #include "models/text/transformer_config.h"
+#include "nn/transformer/padding.h"
+#include "nn/transformer/pooling.h"
 #include "nn/transformer/token_layers.h"
 #include "support/support.h"
 #include "support/tensors.h"
@@ -18,15 +20,13 @@ namespace {
 constexpr std::int64_t backbone_vocabulary = 23;
 
 /// Heads of 16 channels go to the tuned kernel, and those of 8 to LibTorch's.
-Architecture small_architecture(const std::string& family, std::int64_t heads = 2) {
+Architecture small_architecture(const std::string& family, std::int64_t heads) {
   const std::string sizes =
       cat("num_hidden_layers: 2, hidden_size: 32, intermediate_size: 8, num_attention_heads: ", heads);
   const std::map<std::string, std::string> configs = {
       {"bert", sizes},
-      {"roberta", sizes},
       {"mpnet", sizes},
       {"modernbert", sizes + ", local_attention: 6"},
-      {"distilbert", cat("n_layers: 2, dim: 32, hidden_dim: 8, n_heads: ", heads)},
       {"gpt2", cat("n_layer: 2, n_embd: 32, n_head: ", heads)},
       {"mistral", sizes + ", num_key_value_heads: 1, sliding_window: 5"}};
   const std::unique_ptr<Hparams> config = text_families().find(family)->make();
@@ -41,12 +41,16 @@ TextBackbone backbone_of(const Architecture& model) {
                     model.backbone);
 }
 
-/// A tensor's values follow from its name, so two heads get the same backbone.
 Graph with_random_weights(Graph net) {
   for (const StoreEntry& entry : gather_tensors(net)) {
     kernels::fill_normal(entry.tensor, RandomKey(1).with(entry.name), entry.tensor.dim() == 1 ? 1 : 0.2);
   }
   return net;
+}
+
+Graph last_hidden_state(TextBackbone backbone) {
+  backbone.graph.then("padded", RestorePadding());
+  return std::move(backbone.graph);
 }
 
 Tensor some_ids(std::int64_t samples, std::int64_t positions) {
@@ -88,49 +92,14 @@ TEST_CASE("a text's hidden states and gradients do not depend on its batch") {
   }
 }
 
-TEST_CASE("a token classifier adds the tensors that it has in transformers") {
-  const std::vector<std::string> usual = {"classifier.weight", "classifier.bias"};
-  const std::map<std::string, std::vector<std::string>> added = {
-      {"bert", usual},
-      {"roberta", usual},
-      {"distilbert", usual},
-      {"mpnet", usual},
-      {"modernbert", {"head.dense.weight", "head.norm.weight", "classifier.weight", "classifier.bias"}},
-      {"gpt2", usual},
-      {"mistral", {"score.weight", "score.bias"}}};
-  for (const auto& expected : added) {
-    CAPTURE(expected.first);
-    const Architecture model = small_architecture(expected.first);
-    Graph bare = last_hidden_state(backbone_of(model));
-    Graph net = with_random_weights(with_token_classifier(backbone_of(model), model, 5));
-    const TensorStore tensors = gather_tensors(net);
-    std::vector<std::string> names;
-    for (const StoreEntry& entry : std::span(tensors).subspan(gather_tensors(bare).size())) {
-      names.push_back(entry.name);
-      CHECK(std::ranges::count(token_classifier_layers(model), entry.name.substr(0, entry.name.rfind('.'))) == 1);
-    }
-    CHECK(names == expected.second);
-    CHECK(net.forward({some_ids(2, 7)}, {})[0].sizes().vec() == std::vector<std::int64_t>{2, 7, 5});
-  }
-}
-
-TEST_CASE("ModernBERT's token classifier gives the first token what its classifier gives the text") {
-  const Architecture model = small_architecture("modernbert");
-  Graph of_tokens = with_random_weights(with_token_classifier(backbone_of(model), model, 5));
-  Graph of_texts =
-      with_random_weights(with_head(backbone_of(model), model, {.kind = HeadKind::classifier, .outputs = 5}));
-  const Tensor ids = some_ids(2, 9);
-  CHECK(distance(of_tokens.forward({ids}, {})[0].select(1, 0), of_texts.forward({ids}, {})[0]) < 1e-5);
-}
-
 TEST_CASE("the mean of tokens leaves padding out, and is zero for an empty text") {
   const Tensor values = normal({3, 4, 5}, RandomKey(1));
   const NamedTensors side = {{"attention_mask", at::arange(4).lt(at::tensor({4, 2, 0}).unsqueeze(1))}};
-  const Tensor means = MeanOfTokens().forward({values}, {.side = &side})[0];
+  const Tensor means = PoolTokens({Pooling::mean}).forward({values}, {.side = &side})[0];
   CHECK(distance(means[0], values[0].mean(0)) < 1e-6);
   CHECK(distance(means[1], values[1].slice(0, 0, 2).mean(0)) < 1e-6);
   CHECK(means[2].eq(0).all().item<bool>());
-  CHECK(distance(MeanOfTokens().forward({values}, {})[0], values.mean(1)) < 1e-6);
+  CHECK(distance(PoolTokens({Pooling::mean}).forward({values}, {})[0], values.mean(1)) < 1e-6);
 }
 
 }  // namespace trainctl::test

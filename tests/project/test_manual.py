@@ -7,12 +7,14 @@ import sys
 from pathlib import Path
 
 import pytest
+import transformers
 import yaml
 
 from chat import conversations, tiny_chat
 from language import sentences, write_records
 from ranks import free_port
 from support import QUICKSTART, ROOT, TRAINCTL, trainctl
+from text_jobs import saved_model
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -75,6 +77,15 @@ def write_chat_files():
     Path("recipe.yaml.chat").replace("recipe.yaml")
 
 
+def write_encoder_files(data):
+    texts = [f"who is the {text}" for text in sentences(30)]
+    Path("news.txt").write_text("\n".join(texts))
+    Path("people.conll").write_text("".join(text.replace(" ", " O\n") + " B-PER\n\n" for text in texts))
+    write_records("pairs.jsonl", [{"query": text, "positive": text[4:]} for text in texts])
+    name = yaml.safe_load(trainctl("init", data).out)["model"]["from_pretrained"]["name"]
+    saved_model(transformers.AutoModel, folder=name, max_position_embeddings=128)
+
+
 @pytest.mark.parametrize("block", blocks("sh"))
 def test_a_block_of_commands_runs(block, readers_folder):
     lines = [line for line in block.splitlines() if not any(mark in line for mark in ELSEWHERE)]
@@ -82,6 +93,8 @@ def test_a_block_of_commands_runs(block, readers_folder):
         pytest.skip(f"run elsewhere: {next(place for mark, place in ELSEWHERE.items() if mark in block)}")
     if re.search(r"chats\.jsonl|--system|\.gguf", block):
         write_chat_files()
+    if data := re.search(r"people\.conll|pairs\.jsonl", block):
+        write_encoder_files(data[0])
     if re.search(r"trainctl \w+ runs", lines[0]):
         trainctl("fit", "recipe.yaml", "run_name=a")
     command = ["bash", "-exo", "pipefail", "-c", "\n".join(lines)]

@@ -3,6 +3,7 @@
 #include "data/arrays/tensors.h"
 #include "data/image/image_files.h"
 #include "data/image/image_listing.h"
+#include "data/loading/raw_text_feed.h"
 #include "data/table/surprises.h"
 #include "data/table/table_dataset.h"
 #include "data/table/table_text.h"
@@ -69,8 +70,8 @@ class WholeFeed final : public Feed {
   std::vector<std::string> ids_;
 };
 
-std::unique_ptr<Feed> open_table(const fs::path& input, const DatasetHparams& trained_on, const DataInfo& info,
-                                 const FeedSettings& settings) {
+std::pair<TableData, TableFormat> table_settings(const DatasetHparams& trained_on, const DataInfo& info,
+                                                 const FeedSettings& settings) {
   const auto* training = dynamic_cast<const TableData*>(&trained_on);
   TableData table;
   if (training != nullptr) table.missing = training->missing;
@@ -88,7 +89,7 @@ std::unique_ptr<Feed> open_table(const fs::path& input, const DatasetHparams& tr
     format.code_page = training->encoding;
     format.likely_delimiter = delimiter_named(training->delimiter);
   }
-  return std::make_unique<TableFeed>(open_rows(input, format), table, info, settings.pads_to_longest);
+  return {table, format};
 }
 
 std::unique_ptr<Feed> open_images(const fs::path& input, const DataInfo& info, bool skips_bad) {
@@ -110,8 +111,9 @@ std::unique_ptr<Feed> open_feed(const fs::path& input, const DatasetHparams& tra
                                 const FeedSettings& settings) {
   if (!path_exists(input)) throw Error(ExitCode::bad_data, input, ": no such file or folder; check the path");
   const bool is_text = info.kind == DataKind::text;
-  const bool has_columns =
-      is_named_like_records(input) || settings.delimiter || settings.id || info.text.columns.size() > 1;
+  const bool takes_raw_texts = info.target.kind == TargetKind::tags || info.text.sentences;
+  const bool has_columns = is_named_like_records(input) || settings.delimiter || settings.id ||
+                           (takes_raw_texts ? !settings.text_columns.empty() : info.text.columns.size() > 1);
   const bool is_table = info.kind == DataKind::table || (is_text && !info.target.has_tokens() && has_columns);
   const bool is_images = info.takes_images() && !holds_arrays(input);
   if (!is_table && (settings.id || settings.decimal || settings.date_order || settings.delimiter || settings.sheet ||
@@ -121,7 +123,13 @@ std::unique_ptr<Feed> open_feed(const fs::path& input, const DatasetHparams& tra
                 "does not read tables; remove them");
   }
   if (!is_images && settings.skip_bad) throw Error(ExitCode::bad_recipe, "--skip_bad: is for images; remove it");
-  if (is_table) return open_table(input, trained_on, info, settings);
+  if (settings.prompt_name && !info.text.sentences) throw BadKey("prompt", "is for embeddings; remove it");
+  if (is_table) {
+    const auto [table, format] = table_settings(trained_on, info, settings);
+    if (takes_raw_texts) return open_raw_texts(input, format, info, settings);
+    return std::make_unique<TableFeed>(open_rows(input, format), table, info, settings.pads_to_longest);
+  }
+  if (takes_raw_texts) return open_raw_texts(input, std::nullopt, info, settings);
   if (is_text && has_columns) {
     throw Error(ExitCode::bad_data, input,
                 ": a language model takes plain text, with a sample on each line; save it so");

@@ -8,6 +8,8 @@ namespace trainctl {
 /// What the command line can say about an input to predict from. Those left out are the training data's.
 struct FeedSettings {
   std::optional<std::string> id;
+  std::vector<std::string> text_columns;
+  std::optional<std::string> prompt_name;
   std::optional<DecimalMark> decimal;
   std::optional<DateOrder> date_order;
   std::optional<std::string> delimiter;

@@ -2,4 +2,5 @@ sources += files(
   'feed.cpp',
   'length_buckets.cpp',
   'loader.cpp',
+  'raw_text_feed.cpp',
 )

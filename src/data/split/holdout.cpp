@@ -17,7 +17,7 @@ namespace trainctl {
 namespace {
 
 void report_absent_classes(const Dataset& held_out, const std::string& key) {
-  if (!held_out.info().target.has_classes()) return;
+  if (held_out.info().target.kind != TargetKind::classes) return;
   std::vector<std::string> absent = held_out.info().target.names;
   for (std::int64_t index = 0; index < held_out.size() && !absent.empty(); ++index) {
     absent.at(static_cast<std::size_t>(held_out.label(index))).clear();
@@ -70,8 +70,8 @@ class DataSplitter {
   bool is_same_data() const { return data_.fingerprint == ancestor_.record.fingerprint; }
 
   void require_suitable_settings() const {
-    // Conversations have groups that no column gives.
-    const bool has_group_column = !data_.groups.empty() && !dataset_->info().target.has_tokens();
+    // Conversations and tagged text have groups that no column gives.
+    const bool has_group_column = !data_.groups.empty() && !dataset_->info().target.is_for_each_token();
     for (const auto& [key, is_unmet] : {std::pair("val_group", !settings_.group.empty() && !has_group_column),
                                         {"val_time", !settings_.time.empty() && data_.times.empty()}}) {
       if (is_unmet) throw BadKey(key, "names a column, and only tables and labelled text have those; remove it");

@@ -4,6 +4,8 @@ sources += files(
   'column_names.cpp',
   'column_types.cpp',
   'fitted_inputs.cpp',
+  'pair_scores.cpp',
+  'queries.cpp',
   'row_keys.cpp',
   'spellings.cpp',
   'surprises.cpp',

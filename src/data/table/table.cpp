@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "core/dataset.h"
+#include "data/embedding/matched_texts.h"
 #include "data/table/surprises.h"
 #include "data/table/table_dataset.h"
 #include "data/table/table_text.h"
@@ -33,11 +34,12 @@ void TableData::describe(Fields& f) {
   f("task", task,
     "Default: classification for words and for whole numbers that repeat like labels, otherwise regression.");
   f("text", text,
-    "A column of text, or two for a pair, to be the only input. Default: for a model of text, the column with the "
-    "most.");
+    "A column of text, or two for a pair, to be the only input. For embeddings, further ones hold negatives. "
+    "Default: for a model of text, the column with the most.");
   f("tokenizer", tokenizer, tokenizer_help);
   f("seq_len", seq_len, "Longer texts lose their end. Default: the model's positions, up to 1024.",
     {.min = 1, .max = 1e8});
+  f("corpus", corpus, "For embeddings: a table of further texts that evaluation searches among.", {.since = 2});
   f("types", types, "Columns' types in place of the inferred ones: number, date, category or ignore.");
   f("id", id,
     "A column that is no input, and that `predict` copies. Default: one that is named like an id and never repeats.");
@@ -68,7 +70,6 @@ void TableData::describe(Fields& f) {
 
 void TableData::resolve(Checker& check) {
   check.attempt("delimiter", [&] { delimiter_named(delimiter); });
-  if (text.size() > 2) check.fail("text", "takes one column or two; join the others in the file");
   for (Node& type : types.children) {
     check.attempt("types." + type.key,
                   [&] { type.text = Codec<ColumnType>::write(Codec<ColumnType>::read(type)).text; });
@@ -115,6 +116,16 @@ std::unique_ptr<RowSource> TableData::open_file(const fs::path& file, const Data
 }
 
 DatasetPtr TableData::open(const Opening& opening) const {
+  refuse_tags(opening.needs);
+  const DataInfo* trained_on = opening.refits_targets ? nullptr : opening.fitted;
+  if (opening.needs.targets.value_or(trained_on != nullptr ? trained_on->target.kind : TargetKind::classes) ==
+      TargetKind::matches) {
+    return open_matched_texts(*this, located(opening), opening);
+  }
+  if (corpus) throw BadKey("corpus", "is for embeddings; set objective: embedding, or remove it");
+  if (text.size() > 2) {
+    throw BadKey("text", "takes one column or two; join the others in the file, or set objective: embedding");
+  }
   if (!text.empty() || opening.needs.is_for_text || opening.fitted_for(DataKind::text) != nullptr) {
     if (!types.children.empty()) throw BadKey("types", "the text is the only input; remove this key");
     return open_text_table(*this, located(opening), opening);

@@ -65,6 +65,7 @@ struct TableData final : OwnData {
   std::vector<std::string> text;
   std::optional<std::filesystem::path> tokenizer;
   std::optional<std::int64_t> seq_len;
+  std::optional<std::filesystem::path> corpus;
 
   static std::vector<std::string> usual_missing() { return {"NA", "N/A", "#N/A", "NaN", "null", "?"}; }
 

@@ -26,7 +26,8 @@ class Planner {
         plan_{.rules = CellRules(settings.missing),
               .blanks = use.has_target ? settings.blanks : Blanks::fill,
               .columns = rows.columns(),
-              .pads_rows = settings.pad_rows || (use.has_target && is_of_format_1(use.fitted))} {}
+              .pads_rows = settings.pad_rows || (use.has_target && is_of_format_1(use.fitted)),
+              .is_for_prediction = !use.has_target} {}
 
   TablePlan plan() {
     find_named_columns();
@@ -85,7 +86,7 @@ class Planner {
 
   void find_named_columns() {
     const DataInfo* fitted = use_.fitted;
-    if (use_.has_target) find_target();
+    if (use_.has_target && use_.has_target_column) find_target();
     if (settings_.id) plan_.id = column_named(rows_, *settings_.id, "id");
     if (fitted != nullptr && !plan_.id && !fitted->id.empty()) plan_.id = rows_.find_column(fitted->id);
     for (const Node& type : settings_.types.children) {

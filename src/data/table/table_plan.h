@@ -35,6 +35,7 @@ struct TablePlan {
   std::vector<std::string> columns;
   std::vector<TableColumn> inputs;  ///< The parts of dates come last.
   std::vector<TableColumn> texts;
+  std::size_t required_texts = 0;  ///< A row is left out if one of its first so many texts is blank.
   std::optional<TableColumn> target;
   /// For targets that an objective reads. `target` is then a category, whose keys come from this.
   std::shared_ptr<const TargetReader> reader;
@@ -44,6 +45,7 @@ struct TablePlan {
   std::vector<std::pair<std::string, std::string>> left_out;  ///< Columns that were found to be of no use, and why.
   std::vector<std::int64_t> skipped_rows;                     ///< As in SurveyScope.
   bool pads_rows = false;
+  bool is_for_prediction = false;
   bool guesses_spellings = false;  ///< Of the classes.
 
   /// What `val_group` and `val_time` could name: ids that repeat, the finest first, and a time that the rows follow.
@@ -51,14 +53,15 @@ struct TablePlan {
   std::optional<std::string> ordering_time;
 
   /// `predict` takes the keys as options.
-  std::string key(std::string_view name) const { return cat(target ? "" : "--", name); }
+  std::string key(std::string_view name) const { return cat(is_for_prediction ? "--" : "", name); }
 };
 
 /// What a table is read for.
 struct TableUse {
   const DataInfo* fitted = nullptr;  ///< Decides the inputs, if it is given.
   bool fits_target = true;
-  bool has_target = true;  ///< False for predictions, for which no row is dropped.
+  bool has_target = true;         ///< False for predictions, for which no row is dropped.
+  bool has_target_column = true;  ///< False for pairs of texts, each of which is the other's target.
   SplitSettings split;
   ModelNeeds needs;
 };

@@ -112,8 +112,8 @@ bool TableRows::is_kept(const RowSource& source) {
   if (plan_.reader) target_key_ = plan_.reader->key_of(source);
   const bool lacks_target = plan_.reader ? !target_key_ : plan_.target && has_blank(*plan_.target);
   if (lacks_target) return drop(*plan_.target, without_target_);
-  if (plan_.blanks == Blanks::fill) return true;
-  const std::vector<TableColumn>& columns = plan_.texts.empty() ? plan_.inputs : plan_.texts;
+  std::span<const TableColumn> columns = plan_.texts.empty() ? plan_.inputs : plan_.texts;
+  if (plan_.blanks == Blanks::fill) columns = columns.first(plan_.required_texts);
   const auto blank = std::ranges::find_if(columns, has_blank);
   return blank == columns.end() || drop(*blank, with_blanks_);
 }
@@ -123,7 +123,7 @@ void TableRows::require_whole(const RowSource& source) const {
   const std::size_t written = source.cells_written();
   if (written == plan_.columns.size()) return;
   const auto is_lacking = [&](const TableColumn& column) { return column.index >= written; };
-  if (!plan_.target && std::ranges::none_of(plan_.inputs, is_lacking) &&
+  if (plan_.is_for_prediction && std::ranges::none_of(plan_.inputs, is_lacking) &&
       std::ranges::none_of(plan_.texts, is_lacking)) {
     return;
   }
@@ -157,8 +157,8 @@ void TableRows::add_row(const RowSource& source) {
   if (plan_.target) {
     const bool has_classes = plan_.target->type == ColumnType::category;
     targets_.push_back(has_classes ? class_of(source) : value_of(source, *plan_.target, plan_));
-    add_key(source);
   }
+  if (!plan_.is_for_prediction) add_key(source);
   ++size_;
 }
 
@@ -184,8 +184,8 @@ void TableRows::add_key(const RowSource& source) {
 DataIdentity TableRows::identify() const {
   constexpr std::size_t longest_stock_phrase = 24;
   DataIdentity identity{.keys = keys_, .groups = groups_, .times = times_};
-  const bool has_classes = plan_.target.value().type == ColumnType::category;
-  std::uint64_t subject = 0;
+  const bool has_classes = plan_.target && plan_.target->type == ColumnType::category;
+  std::uint64_t subject = plan_.target ? 0 : hash_of_samples(identity);
   identity.targets.reserve(targets_.size());
   for (const double target : targets_) {
     const std::uint64_t exact =

@@ -29,7 +29,7 @@ class TableRows {
   /// Says which rows were left out or look out of place. Throws if none is left.
   void report_rows(const fs::path& file) const;
 
-  /// For rows with a target.
+  /// Not for predictions.
   DataIdentity identify() const;
 
   const TablePlan& plan() const { return plan_; }

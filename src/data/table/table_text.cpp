@@ -1,9 +1,13 @@
 #include "data/table/table_text.h"
 
+#include <ATen/ops/empty.h>
+
 #include <atomic>
 #include <ranges>
 
 #include "base/log.h"
+#include "data/embedding/matched_columns.h"
+#include "data/table/queries.h"
 #include "data/table/table_dataset.h"
 #include "data/text/text_info.h"
 #include "data/text/token_dataset.h"
@@ -19,12 +23,16 @@ class LabelledText final : public TokenDataset {
 
   std::int64_t size() const override { return table_->size(); }
   std::int64_t label(std::int64_t index) const override { return table_->label(index); }
-  DataIdentity identify() const override { return table_->identify(); }
+  DataIdentity identify() const override { return has_queries() ? identify_by_query(*rows_) : table_->identify(); }
   bool is_sequential() const override { return false; }
 
   Batch gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const override {
     Batch batch = TokenDataset::gather(indices, augmentation);
     batch.targets = table_->gather(indices, augmentation).targets;
+    if (!has_queries()) return batch;
+    const Tensor& keys = batch.side[query_keys] = at::empty({std::ssize(indices)}, at::kLong);
+    std::ranges::transform(indices, keys.data_ptr<std::int64_t>(),
+                           [&](std::int64_t index) { return query_key(*rows_, index); });
     return batch;
   }
 
@@ -34,6 +42,8 @@ class LabelledText final : public TokenDataset {
   }
 
  private:
+  bool has_queries() const { return info().target.objective == reranking_objective; }
+
   TokenRow row(std::int64_t index) const override {
     std::vector<TokenIds> texts;
     for (const std::string& text : rows_->texts(index)) texts.push_back(tokenizer().encode(text));
@@ -83,7 +93,7 @@ std::string wordiest_column(RowSource& source, const std::vector<std::string>& t
 
 DatasetPtr open_text_table(const TableData& settings, const fs::path& file, const Opening& opening) {
   const DataInfo* fitted = opening.fitted_for(DataKind::text);
-  if (fitted != nullptr && fitted->target.has_tokens()) fitted = nullptr;
+  if (fitted != nullptr && (fitted->target.is_for_each_token() || fitted->text.sentences)) fitted = nullptr;
   if (fitted == nullptr && !settings.target) throw BadKey("target", "missing; name the column to predict");
   const bool fits_target = fitted == nullptr || opening.refits_targets;
   const std::unique_ptr<RowSource> source = settings.open_file(file, fitted);
@@ -91,6 +101,7 @@ DatasetPtr open_text_table(const TableData& settings, const fs::path& file, cons
   std::vector<std::string> columns = settings.text;
   for (std::string& name : columns) name = source->columns()[column_named(*source, name, "text")];
   if (columns.empty() && !fits_target) columns = fitted->text.columns;
+  if (columns.empty() && opening.needs.wants_pairs) columns = usual_matched_columns(*source).texts;
   if (columns.empty()) {
     columns = {wordiest_column(*source, settings.target_columns(fitted))};
     log::info(file, ": taking ", columns[0], " for the text; name another column with `text`");
@@ -119,7 +130,9 @@ DatasetPtr read_labelled_text(RowSource& source, const TableData& settings, cons
     throw Error(ExitCode::bad_data, source.path(),
                 ": the text is blank in every row; name the column that has it with `text`");
   }
-  return with_texts(rows, table_dataset(rows, use, std::nullopt), source.path(), pads_to_longest);
+  const DatasetPtr table = table_dataset(rows, use, std::nullopt);
+  if (table->info().target.objective == reranking_objective) require_something_to_rank(*rows, source.path());
+  return with_texts(rows, table, source.path(), pads_to_longest);
 }
 
 DatasetPtr with_texts(std::shared_ptr<const TableRows> rows, DatasetPtr table, const fs::path& file,

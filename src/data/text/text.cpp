@@ -1,6 +1,7 @@
 #include "data/text/text.h"
 
 #include "base/log.h"
+#include "data/task.h"
 #include "data/text/text_info.h"
 #include "data/text/text_rows.h"
 #include "io/files/size_limit.h"
@@ -138,6 +139,10 @@ DataInfo TextData::info_for(const Corpus& corpus, const Opening& opening) const 
 }
 
 DatasetPtr TextData::open(const Opening& opening) const {
+  refuse_tags(opening.needs);
+  if (opening.needs.targets == TargetKind::matches) {
+    throw BadKey("", "does not say which texts belong together, which embedding needs; read the file with table");
+  }
   const std::vector<fs::path> files = list_text_files(located(opening));
   const TextFormat known = format_of(files, [&] {
     if (tokenizer == "chars" || opening.needs.token_targets != TargetKind::next_tokens) return false;

@@ -59,6 +59,7 @@ DataInfo text_info(const TextRequest& request, const Opening& opening) {
   info.text = choose_tokenizer(request, opening);
   info.target.kind = request.targets;
   info.text.columns.clear();
+  info.text.sentences.reset();
   const TokenizerPtr& tokenizer = info.text.tokenizer;
   if (!tokenizer) {
     throw BadKey(request.tokenizer_key,

@@ -27,24 +27,14 @@ void write_targets(const TokenRow& row, std::size_t shift, std::span<std::int64_
 
 }  // namespace
 
-Batch TokenDataset::gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const {
-  const TargetKind kind = info_.target.kind;
-  std::vector<TokenRow> rows;
-  std::int64_t width = batching_.pads_to_longest ? 1 : length();
-  for (const std::int64_t index : indices) {
-    TokenRow& own = rows.emplace_back(row(index));
-    require_known_ids(own);
-    if (kind == TargetKind::masked_tokens && batching_.mask_probability > 0) {
-      mask(own, augmentation.value_or(batching_.key).with(index));
-    }
-    width = std::clamp(std::ssize(own.ids), width, length());
-  }
-  release();
-
+Batch collate(const std::vector<TokenRow>& rows, const DataInfo& info, bool pads_to_longest) {
+  const TargetKind kind = info.target.kind;
+  std::int64_t width = pads_to_longest ? 1 : info.input_shape[0];
+  for (const TokenRow& own : rows) width = std::clamp(std::ssize(own.ids), width, info.input_shape[0]);
   const std::array shape = {std::ssize(rows), width};
-  const TokenId padding = info_.text.tokenizer ? tokenizer().special().padding.value_or(0) : 0;
+  const TokenId padding = info.text.tokenizer ? info.text.tokenizer->special().padding.value_or(0) : 0;
   Batch batch{.inputs = {at::full(shape, padding, at::kLong)}};
-  if (info_.target.has_tokens()) batch.targets = at::full(shape, ignored_target, at::kLong);
+  if (info.target.is_for_each_token()) batch.targets = at::full(shape, ignored_target, at::kLong);
   const Tensor attended = at::zeros(shape, at::kBool);
   const Tensor types = at::zeros(shape, at::kLong);
   const auto columns = static_cast<std::size_t>(width);
@@ -56,17 +46,30 @@ Batch TokenDataset::gather(std::span<const std::int64_t> indices, std::optional<
     for (std::size_t position = 0; position < count; ++position) {
       row_in<bool>(attended, i)[position] = is_real(own, position);
     }
-    if (info_.target.has_tokens()) {
+    if (info.target.is_for_each_token()) {
       write_targets(own, kind == TargetKind::next_tokens ? 1 : 0, {row_in<std::int64_t>(batch.targets, i), columns});
     }
 
     // Padding at the end is behind every position that predicts the next token.
     const bool has_gaps = std::ranges::count(own.is_padding, true) > 0;
-    if (batching_.pads_to_longest && (has_gaps || count < columns)) batch.side["is_token"] = attended;
+    if (pads_to_longest && (has_gaps || count < columns)) batch.side["is_token"] = attended;
     if (has_gaps || (count < columns && kind != TargetKind::next_tokens)) batch.side["attention_mask"] = attended;
     if (std::ranges::any_of(own.types, [](TokenId type) { return type != 0; })) batch.side["token_type_ids"] = types;
   }
   return batch;
+}
+
+Batch TokenDataset::gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const {
+  std::vector<TokenRow> rows;
+  for (const std::int64_t index : indices) {
+    TokenRow& own = rows.emplace_back(row(index));
+    require_known_ids(own);
+    if (info_.target.kind == TargetKind::masked_tokens && batching_.mask_probability > 0) {
+      mask(own, augmentation.value_or(batching_.key).with(index));
+    }
+  }
+  release();
+  return collate(rows, info_, batching_.pads_to_longest);
 }
 
 std::int64_t TokenDataset::count_tokens(std::span<const std::int64_t> indices) const {

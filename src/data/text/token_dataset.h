@@ -24,6 +24,9 @@ struct TokenBatching {
   RandomKey key;
 };
 
+/// Pads rows into a batch, with the targets that each token has.
+Batch collate(const std::vector<TokenRow>& rows, const DataInfo& info, bool pads_to_longest);
+
 /// Pads, masks and shifts rows of tokens into batches.
 class TokenDataset : public Dataset {
  public:

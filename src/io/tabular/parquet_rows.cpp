@@ -14,6 +14,7 @@
 #include <unordered_map>
 
 #include "base/encoding.h"
+#include "base/json_text.h"
 #include "io/files/gzip.h"
 #include "io/files/size_limit.h"
 #include "io/tabular/arrow_cells.h"
@@ -23,19 +24,20 @@ namespace trainctl {
 
 namespace {
 
+nlohmann::json schema_note(const arrow::Schema& schema, const char* key) {
+  return nlohmann::json::parse(schema.metadata() ? schema.metadata()->Get(key).ValueOr("") : "", nullptr, false);
+}
+
 /// Parquet keeps no sign of categories that are numbers, but pandas and `datasets` note it in the schema.
 std::set<std::string> categorical_fields(const arrow::Schema& schema) {
-  const auto note = [&](const char* key) {
-    return nlohmann::json::parse(schema.metadata() ? schema.metadata()->Get(key).ValueOr("") : "", nullptr, false);
-  };
   std::set<std::string> names;
   try {
-    if (const nlohmann::json pandas = note("pandas"); pandas.is_object()) {
+    if (const nlohmann::json pandas = schema_note(schema, "pandas"); pandas.is_object()) {
       for (const nlohmann::json& column : pandas.at("columns")) {
         if (column.at("pandas_type") == "categorical") names.insert(column.at("field_name").get<std::string>());
       }
     }
-    if (const nlohmann::json datasets = note("huggingface"); datasets.is_object()) {
+    if (const nlohmann::json datasets = schema_note(schema, "huggingface"); datasets.is_object()) {
       for (const auto& [name, feature] : datasets.at("info").at("features").items()) {
         if (feature.is_object() && feature.value("_type", "") == "ClassLabel") names.insert(name);
       }
@@ -91,6 +93,14 @@ class ParquetRows final : public RowSource {
   std::string place() const override { return cat(path(), ": row ", row_); }
 
   bool is_categorical(std::size_t column) const override { return categorical_.contains(columns()[column]); }
+
+  std::vector<std::string> names_of_items(std::size_t column) const override {
+    const nlohmann::json datasets = schema_note(*batches_->schema(), "huggingface");
+    const nlohmann::json& feature = member(member(member(datasets, "info"), "features"), columns()[column]);
+    const nlohmann::json& names = member(member(feature, "feature"), "names");
+    const bool has_names = names.is_array() && std::ranges::all_of(names, &nlohmann::json::is_string);
+    return has_names ? names.get<std::vector<std::string>>() : std::vector<std::string>();
+  }
 
   bool omits_if_blank(const std::string& name) const override {
     return std::ranges::any_of(

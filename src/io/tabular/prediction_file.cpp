@@ -5,6 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "base/text.h"
+#include "io/tabular/prediction_writer.h"
+#include "io/tabular/row_source.h"
+
 namespace trainctl {
 namespace {
 
@@ -14,6 +18,7 @@ std::vector<std::string> column_names(std::string_view start) {
   std::vector<std::string> names(1);
   bool is_quoted = false;
   bool is_value = false;
+  int lists_open = 0;
   for (std::size_t i = is_json ? 1 : 0; i < start.size(); ++i) {
     const char character = start[i];
     if (is_json && character == '\\') {
@@ -22,7 +27,9 @@ std::vector<std::string> column_names(std::string_view start) {
       is_quoted = !is_quoted;
     } else if (!is_quoted && character == '\n') {
       return names;
-    } else if (!is_quoted && character == ',') {
+    } else if (!is_quoted && is_json && (character == '[' || character == ']')) {
+      lists_open += character == '[' ? 1 : -1;
+    } else if (!is_quoted && character == ',' && lists_open == 0) {
       names.emplace_back();
       is_value = false;
     } else if (!is_quoted && is_json) {
@@ -31,7 +38,7 @@ std::vector<std::string> column_names(std::string_view start) {
       names.back() += character;
     }
   }
-  if (names.size() > 1) names.pop_back();
+  if (names.size() > 1 && !is_value) names.pop_back();
   return names;
 }
 
@@ -43,13 +50,20 @@ bool is_numbered(std::string_view name, std::string_view stem) {
 
 }  // namespace
 
-bool looks_like_predictions(std::string_view start) {
-  const std::vector<std::string> names = column_names(start);
-  const auto is_written = [](const std::string& name) {
-    return is_numbered(name, "prediction") || is_numbered(name, "confidence") || name.starts_with("probability_");
+bool looks_like_predictions(const fs::path& file, std::string_view start) {
+  if (is_own_npy(start)) return true;
+  const std::vector<std::string> names =
+      start.starts_with("PAR1") ? open_rows(file, {.keeps_nested = true})->columns() : column_names(start);
+  if (names.empty()) return false;
+  const auto is_result = [](const std::string& name) {
+    return is_numbered(name, "prediction") || is_numbered(name, "embedding");
   };
-  const std::span written = std::span(names).subspan(is_numbered(names[0], "prediction") ? 0 : 1);
-  return !written.empty() && is_numbered(written[0], "prediction") && std::ranges::all_of(written, is_written);
+  const auto is_written = [&](const std::string& name) {
+    return is_result(name) || is_numbered(name, "confidence") || name.starts_with("probability_");
+  };
+  const std::span written = std::span(names).subspan(is_result(names[0]) ? 0 : 1);
+  if (join(written, ",") == "type,text,start,end,score") return true;
+  return !written.empty() && is_result(written[0]) && std::ranges::all_of(written, is_written);
 }
 
 }  // namespace trainctl

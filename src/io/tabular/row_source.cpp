@@ -147,6 +147,13 @@ bool is_typed_table(const fs::path& path) {
   return Zip::starts(start) || starts_parquet(start);
 }
 
+std::optional<std::string> first_column_among(const RowSource& rows, std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    if (const auto column = rows.find_column(name)) return rows.columns()[*column];
+  }
+  return std::nullopt;
+}
+
 std::size_t column_named(const RowSource& rows, const std::string& name, const std::string& key) {
   if (const auto index = rows.find_column(name)) return *index;
   std::vector<std::string> parts;

@@ -73,6 +73,8 @@ class RowSource {
   virtual bool omits_if_blank(const std::string& /*name*/) const { return false; }
   /// Whether the file says that a column holds categories, even if they are numbers.
   virtual bool is_categorical(std::size_t /*column*/) const { return false; }
+  /// The names that the file gives to the numbers in a column's lists. Empty if it has none.
+  virtual std::vector<std::string> names_of_items(std::size_t /*column*/) const { return {}; }
   /// Whether the format itself suggests decimal commas.
   virtual bool suggests_decimal_commas() const { return false; }
 
@@ -132,6 +134,9 @@ bool is_typed_table(const fs::path& path);
 
 /// Throws BadKey at `key` if the file has no such column.
 std::size_t column_named(const RowSource& rows, const std::string& name, const std::string& key);
+
+/// The file's spelling of the first of these that it has.
+std::optional<std::string> first_column_among(const RowSource& rows, std::initializer_list<const char*> names);
 
 // The formats.
 std::unique_ptr<RowSource> open_csv_rows(const fs::path& path, const TableFormat& format);

@@ -4,6 +4,7 @@ sources += files(
   'hub_config.cpp',
   'peft_adapter.cpp',
   'pretrained.cpp',
+  'sentence_files.cpp',
   'source_adapter.cpp',
   'trained_head.cpp',
 )

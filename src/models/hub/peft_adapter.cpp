@@ -47,7 +47,7 @@ std::vector<std::string> listed_in(const Node& config, std::string_view key) {
 /// Whether PEFT trains this tensor in full. It also saves embeddings that were only resized.
 bool is_trained_by_peft(const Node& config, const std::string& name) {
   std::vector<std::string> modules = listed_in(config, "modules_to_save");
-  if (setting_of(config, "task_type") == "SEQ_CLS") modules.insert(modules.end(), {"classifier", "score"});
+  if (setting_of(config, "task_type").ends_with("_CLS")) modules.insert(modules.end(), {"classifier", "score"});
   const auto holds_it = [&](const std::string& module) { return name.find(module + '.') != std::string::npos; };
   return std::ranges::any_of(modules, holds_it) ||
          (name.ends_with("bias") && setting_of(config, "bias", "none") != "none");
@@ -70,6 +70,7 @@ bool PeftAdapter::is_in(Repository& repository) {
 PeftAdapter::PeftAdapter(Repository& repository) : repository_(repository) {
   const Node config = read_json_object(repository.get(adapter_config_file), cat(name(), '/', adapter_config_file));
   check_settings(config);
+  tags_tokens_ = setting_of(config, "task_type") == "TOKEN_CLS";
   find_base(config);
   read_tensors();
   read_lora(config);
@@ -87,7 +88,8 @@ void PeftAdapter::check_settings(const Node& config) const {
   };
   if (setting_of(config, "peft_type").empty()) refuse("peft_type", "missing; save the adapter again");
   if (setting_of(config, "peft_type") != "LORA") unsupported(*config.find("peft_type"));
-  if (!is_among(setting_of(config, "task_type"), {"", "CAUSAL_LM", "SEQ_CLS"})) unsupported(*config.find("task_type"));
+  if (!is_among(setting_of(config, "task_type"), {"", "CAUSAL_LM", "SEQ_CLS", "TOKEN_CLS", "FEATURE_EXTRACTION"}))
+    unsupported(*config.find("task_type"));
   // The others, such as PiSSA, also change the base's weights.
   if (!is_among(setting_of(config, "init_lora_weights"), {"", "true", "false", "gaussian", "eva", "orthogonal"})) {
     unsupported(*config.find("init_lora_weights"));

@@ -30,6 +30,8 @@ class PeftAdapter {
   /// Whole tensors that take the place of the base's, such as a classifier's head.
   const Weights& replacements() const { return replacements_; }
 
+  bool tags_tokens() const { return tags_tokens_; }
+
   /// Makes the base's config describe the model with those. The arguments are names of layers and of a class.
   void amend_config(Node& config, const std::string& embedding, const std::string& classifier_output,
                     const std::string& classifier_class) const;
@@ -43,6 +45,7 @@ class PeftAdapter {
   std::vector<std::string> labels(std::int64_t count) const;
 
   Repository& repository_;
+  bool tags_tokens_ = false;
   std::string base_;
   Lora lora_;
   Weights factors_;

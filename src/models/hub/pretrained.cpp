@@ -26,6 +26,7 @@ const NamedView* stored_for(const StoreEntry& entry, const Weights& weights, con
       if (found == weights.end() && spelling.starts_with(base_prefix)) {
         found = weights.find(spelling.substr(base_prefix.size()));
       }
+      if (found == weights.end()) found = weights.find(base_prefix + spelling);
       if (found != weights.end()) return &*found;
     }
   }

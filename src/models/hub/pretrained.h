@@ -17,7 +17,7 @@ struct TiedNames {
 };
 
 struct PretrainedRules {
-  /// What the model's names start with, and a file of the bare network lacks: `bert.`.
+  /// What the backbone's names start with under a head, and lack in the bare network: `bert.`.
   std::string base_prefix;
   /// Patterns of the layers that may be absent, or of another size. They then start afresh.
   std::vector<std::string> heads;

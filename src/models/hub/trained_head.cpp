@@ -11,7 +11,9 @@ bool has_trained_head(Repository& repository, const Node& config, std::string_vi
                       const std::string& output_layer) {
   const Node* classes = config.find("architectures");
   if (classes == nullptr || classes->children.empty()) {
-    return read_pretrained_weights(repository).contains(output_layer + ".weight");
+    // Without a class, a head is taken for one of whole texts.
+    return !python_class.ends_with("ForTokenClassification") &&
+           read_pretrained_weights(repository).contains(output_layer + ".weight");
   }
   return std::ranges::count(classes->children, python_class, &Node::text) > 0;
 }

@@ -4,6 +4,7 @@
 #include "nn/layers/stateless_layers.h"
 #include "nn/logit_chunks.h"
 #include "nn/transformer/padding.h"
+#include "nn/transformer/pooling.h"
 #include "nn/transformer/scored_rows.h"
 #include "nn/transformer/token_layers.h"
 
@@ -32,7 +33,7 @@ std::vector<std::string> layers_of_head(const HeadTransform& transform, const st
 void add_language_head(TextBackbone& backbone, const Architecture& model, std::int64_t vocabulary) {
   const LanguageHeadSpec& spec = model.language_head;
   Graph& net = backbone.graph;
-  net.then("scored", ScoredRows());
+  net.then("padded", RestorePadding()).then("scored", ScoredRows());
   add_final_norm(backbone);
   add_transform(net, spec.transform, model.width);
   const bool is_large = vocabulary >= large_vocabulary;
@@ -49,10 +50,11 @@ void add_language_head(TextBackbone& backbone, const Architecture& model, std::i
 void add_classifier(TextBackbone& backbone, const Architecture& model, std::int64_t outputs) {
   const ClassifierSpec& spec = model.classifier;
   Graph& net = backbone.graph;
+  net.then("padded", RestorePadding());
   if (model.is_causal()) {
     net.then("last", LastToken());
   } else if (spec.pools_by_mean) {
-    net.then("mean", MeanOfTokens());
+    net.then("mean", PoolTokens({Pooling::mean}));
   } else {
     net.then(sibling_of(spec.transform.dense, "first"), FirstPosition());
   }
@@ -63,19 +65,7 @@ void add_classifier(TextBackbone& backbone, const Architecture& model, std::int6
   net.then(spec.output, Linear(model.width, outputs, spec.has_bias));
 }
 
-}  // namespace
-
-Graph with_head(TextBackbone backbone, const Architecture& model, const Head& head) {
-  backbone.graph.then("padded", RestorePadding());
-  if (head.kind == HeadKind::classifier) {
-    add_classifier(backbone, model, head.outputs);
-  } else {
-    add_language_head(backbone, model, head.outputs);
-  }
-  return std::move(backbone.graph);
-}
-
-Graph with_token_classifier(TextBackbone backbone, const Architecture& model, std::int64_t outputs) {
+void add_token_classifier(TextBackbone& backbone, const Architecture& model, std::int64_t outputs) {
   const TokenClassifierSpec& spec = model.token_classifier;
   Graph& net = backbone.graph;
   add_final_norm(backbone);
@@ -83,26 +73,52 @@ Graph with_token_classifier(TextBackbone backbone, const Architecture& model, st
   net.then("dropout", Dropout(spec.dropout))
       .then(spec.output, Linear(model.width, outputs))
       .then("padded", RestorePadding());
-  return std::move(net);
 }
 
-Graph last_hidden_state(TextBackbone backbone) {
+void add_pooling(TextBackbone& backbone, const Architecture& model, const SentenceEncoding& sentences) {
+  Graph& net = backbone.graph;
   add_final_norm(backbone);
-  backbone.graph.then("padded", RestorePadding());
+  // The bare class of `transformers` has no prefix in its names.
+  for (Graph::Step& step : net.steps) {
+    if (step.name.starts_with(model.base_prefix)) step.name.erase(0, model.base_prefix.size());
+  }
+  net.then("padded", RestorePadding()).then("pooling", PoolTokens(sentences.pooling, sentences.normalizes));
+}
+
+}  // namespace
+
+Graph with_head(TextBackbone backbone, const Architecture& model, const Head& head, const SentenceEncoding* sentences) {
+  switch (head.kind) {
+    case HeadKind::classifier: add_classifier(backbone, model, head.outputs); break;
+    case HeadKind::token_classifier: add_token_classifier(backbone, model, head.outputs); break;
+    case HeadKind::pooling: add_pooling(backbone, model, *sentences); break;
+    default: add_language_head(backbone, model, head.outputs);
+  }
   return std::move(backbone.graph);
 }
 
 std::vector<std::string> head_layers(const Architecture& model, HeadKind kind) {
-  if (kind == HeadKind::classifier) return layers_of_head(model.classifier.transform, model.classifier.output);
-  return layers_of_head(model.language_head.transform, model.language_head.bias);
+  switch (kind) {
+    case HeadKind::classifier: return layers_of_head(model.classifier.transform, model.classifier.output);
+    case HeadKind::token_classifier:
+      return layers_of_head(model.token_classifier.transform, model.token_classifier.output);
+    case HeadKind::pooling: return {};
+    default: return layers_of_head(model.language_head.transform, model.language_head.bias);
+  }
 }
 
-std::vector<std::string> token_classifier_layers(const Architecture& model) {
-  return layers_of_head(model.token_classifier.transform, model.token_classifier.output);
+std::string label_layer(const Architecture& model, HeadKind kind) {
+  if (kind == HeadKind::classifier) return model.classifier.output;
+  return kind == HeadKind::token_classifier ? model.token_classifier.output : "";
 }
 
 std::string python_class_of(const Architecture& model, HeadKind kind) {
-  return kind == HeadKind::classifier ? model.python_prefix + "ForSequenceClassification" : model.language_model_class;
+  switch (kind) {
+    case HeadKind::classifier: return model.python_prefix + "ForSequenceClassification";
+    case HeadKind::token_classifier: return model.python_prefix + "ForTokenClassification";
+    case HeadKind::pooling: return model.python_prefix + "Model";
+    default: return model.language_model_class;
+  }
 }
 
 }  // namespace trainctl

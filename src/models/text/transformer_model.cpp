@@ -7,7 +7,9 @@
 #include "kernels/random_fill.h"
 #include "models/hub/head_units.h"
 #include "models/hub/hub_config.h"
+#include "models/hub/peft_adapter.h"
 #include "models/hub/pretrained.h"
+#include "models/hub/sentence_files.h"
 #include "models/hub/trained_head.h"
 #include "models/text/heads.h"
 
@@ -15,18 +17,52 @@ namespace trainctl {
 namespace {
 
 HeadKind head_for(const TargetInfo& target) {
-  if (!target.has_tokens()) return HeadKind::classifier;
-  return target.kind == TargetKind::next_tokens ? HeadKind::causal_lm : HeadKind::masked_lm;
+  switch (target.kind) {
+    case TargetKind::next_tokens: return HeadKind::causal_lm;
+    case TargetKind::masked_tokens: return HeadKind::masked_lm;
+    case TargetKind::tags: return HeadKind::token_classifier;
+    case TargetKind::matches: return HeadKind::pooling;
+    default: return HeadKind::classifier;
+  }
 }
 
-std::string_view prediction_of(HeadKind head) {
-  if (head == HeadKind::classifier) return "a label for each text";
-  return head == HeadKind::causal_lm ? "the next token" : "masked tokens";
+struct HeadFacts {
+  std::string_view prediction;
+  std::string_view peft_task;
+};
+
+HeadFacts facts_of(HeadKind head) {
+  switch (head) {
+    case HeadKind::classifier: return {"a label for each text", "SEQ_CLS"};
+    case HeadKind::causal_lm: return {"the next token", "CAUSAL_LM"};
+    case HeadKind::masked_lm: return {"masked tokens", ""};
+    case HeadKind::token_classifier: return {"a tag for each word", "TOKEN_CLS"};
+    case HeadKind::pooling: return {"a vector for each text", "FEATURE_EXTRACTION"};
+  }
+  return {};
 }
 
-std::string peft_task_of(HeadKind head) {
-  if (head == HeadKind::classifier) return "SEQ_CLS";
-  return head == HeadKind::causal_lm ? "CAUSAL_LM" : "";
+std::string_view prediction_of(HeadKind head) { return facts_of(head).prediction; }
+bool predicts_tokens(HeadKind head) { return head == HeadKind::causal_lm || head == HeadKind::masked_lm; }
+
+/// Where sentence-transformers keeps the activation of a CrossEncoder, now and before its release 4.
+bool has_raw_score(const Node& config) {
+  const auto [activation, is_there] = config.nearest("sentence_transformers.activation_fn");
+  const Node* name = is_there ? activation : config.find("sbert_ce_default_activation_function");
+  return name != nullptr && name->text.ends_with("Identity");
+}
+
+ModelOutput output_of(const Head& head, const Architecture& architecture, const DataInfo& data, const Node& config) {
+  ModelOutput output{.declared_classes = head.outputs,
+                     .has_raw_score = has_raw_score(config),
+                     .lacks_pooler = is_among(architecture.base_prefix, {"bert.", "roberta.", "mpnet."})};
+  if (head.kind == HeadKind::pooling) {
+    output.shape = {architecture.width * std::ssize(data.text.sentences.value().pooling)};
+    return output;
+  }
+  if (head.kind != HeadKind::classifier) output.shape = data.target.shape;
+  output.shape.push_back(head.outputs);
+  return output;
 }
 
 /// A config that is read again from a checkpoint is then written to the same bytes.
@@ -39,7 +75,7 @@ Node with_sorted_keys(Node tree) {
 void require_tokens(const DataInfo& data, HeadKind head, std::int64_t positions) {
   const bool is_classifier = head == HeadKind::classifier;
   const bool has_fitting_targets =
-      is_classifier || (data.target.has_classes() && data.target.shape == data.input_shape);
+      !predicts_tokens(head) || (data.target.has_classes() && data.target.shape == data.input_shape);
   if (data.inputs.size() != 1 || !data.has_integer_input() || data.input_shape.size() != 1 || !has_fitting_targets) {
     throw BadKey("", "takes tokens, but the data has none to predict ", prediction_of(head), " from; use ",
                  is_classifier ? "glue, or a table with a column of text" : "text, lm or c4");
@@ -51,8 +87,7 @@ void require_tokens(const DataInfo& data, HeadKind head, std::int64_t positions)
 }
 
 std::int64_t vocabulary_for(const DataInfo& data, const TransformerConfig& config, HeadKind head) {
-  const std::int64_t tokens =
-      std::max(data.inputs[0].vocabulary, head == HeadKind::classifier ? 0 : data.target.num_classes);
+  const std::int64_t tokens = std::max(data.inputs[0].vocabulary, predicts_tokens(head) ? data.target.num_classes : 0);
   const std::int64_t vocabulary = config.vocab_size.value_or(tokens);
   if (vocabulary < tokens) {
     throw BadKey("", "has a vocab_size of ", vocabulary, ", but the data has ", tokens,
@@ -69,7 +104,7 @@ std::vector<std::string> spare_tensors(const Architecture& architecture) {
   std::vector<std::string> patterns = {"*cls.*",       "*pooler.*",     "classifier.*",    "lm_head.*", "*attn.bias",
                                        "*masked_bias", "*position_ids", "*token_type_ids", "*inv_freq"};
   patterns.push_back(architecture.language_head.output);
-  for (const HeadKind head : {HeadKind::classifier, HeadKind::masked_lm}) {
+  for (const HeadKind head : {HeadKind::classifier, HeadKind::token_classifier, HeadKind::masked_lm}) {
     std::ranges::copy(head_layers(architecture, head), std::back_inserter(patterns));
   }
   return patterns;
@@ -94,14 +129,25 @@ ModelNeeds TransformerModel::needs(const Assets* stored) const {
   const std::unique_ptr<TransformerConfig> config = read_config(tree);
   const Architecture architecture = config->architecture();
   const bool masks_tokens = !architecture.is_causal() && !is_only_classifier();
+  // A checkpoint has the classes in their order already.
+  const auto labels_of = [&](HeadKind head) {
+    return stored == nullptr ? trained_labels(tree, architecture, head, stored) : std::vector<std::string>();
+  };
+  const Pooling pooling = architecture.is_causal() ? Pooling::lasttoken : Pooling::mean;
+  std::string source = use_pretrained ? source_name() : "";
+  if (adapter() != nullptr && is_sentence_model(Repository::open(adapter()->name()))) source = adapter()->name();
+  const auto sentence_model = [source, pooling](const SentenceKeys& keys) {
+    return read_sentence_model(source.empty() ? nullptr : &Repository::open(source), pooling, keys);
+  };
   return {.is_for_text = true,
           .token_targets = masks_tokens ? TargetKind::masked_tokens : TargetKind::next_tokens,
           .positions = config->positions(),
           .vocabulary = config->vocab_size.value_or(0),
           .tokenizer = tokenizer_name ? tokenizer_name->native() : source_name(),
           .takes_all_positions = use_pretrained,
-          // A checkpoint has the classes in their order already.
-          .head_classes = stored == nullptr ? trained_labels(tree, architecture, stored) : std::vector<std::string>(),
+          .sentence_model = sentence_model,
+          .head_classes = labels_of(HeadKind::classifier),
+          .head_tags = labels_of(HeadKind::token_classifier),
           // Without a bias, an export could not give the targets' mean back.
           .takes_raw_targets = !architecture.classifier.has_bias};
 }
@@ -116,16 +162,18 @@ void TransformerModel::require_fitting_head(HeadKind head, const Architecture& a
   }
   const ClassifierKeys keys = classifier_keys();
   if (head == HeadKind::classifier) return;
-  if ((head == HeadKind::causal_lm) != architecture.is_causal()) {
+  if (predicts_tokens(head) && (head == HeadKind::causal_lm) != architecture.is_causal()) {
     throw BadKey("", architecture.is_causal() ? "sees only the tokens before each" : "sees the whole text",
                  ", so it cannot learn to predict ", prediction_of(head),
                  "; change the model, the objective, or the data and its masking");
   }
-  for (const auto& [key, is_set] : {std::pair("num_labels", keys.num_labels.has_value()),
-                                    {"new_head", keys.new_head},
-                                    {"config_overrides.classifier_dropout", is_overridden("classifier_dropout")},
-                                    {"config_overrides.classifier_pooling", is_overridden("classifier_pooling")},
-                                    {"config_overrides.seq_classif_dropout", is_overridden("seq_classif_dropout")}}) {
+  const bool has_no_labels = head != HeadKind::token_classifier;
+  for (const auto& [key, is_set] :
+       {std::pair("num_labels", keys.num_labels.has_value()),
+        {"new_head", has_no_labels && keys.new_head},
+        {"config_overrides.classifier_dropout", has_no_labels && is_overridden("classifier_dropout")},
+        {"config_overrides.classifier_pooling", is_overridden("classifier_pooling")},
+        {"config_overrides.seq_classif_dropout", is_overridden("seq_classif_dropout")}}) {
     if (is_set) throw BadKey(key, "has no effect on a model without a classifier; remove it");
   }
 }
@@ -145,29 +193,37 @@ std::int64_t TransformerModel::classifier_outputs(const TargetInfo& target, std:
   return outputs;
 }
 
+std::vector<std::string> TransformerModel::fit_head(Head& head, const Node& tree, const Architecture& architecture,
+                                                    const TargetInfo& target, const Assets* stored) const {
+  std::vector<std::string> kept = trained_labels(tree, architecture, head.kind, stored);
+  if (head.kind == HeadKind::token_classifier) return kept == target.names ? kept : std::vector<std::string>();
+  head.outputs = classifier_outputs(target, head.outputs, std::ssize(kept));
+  // With outputs to spare, only classes that are ids have a known place among them.
+  const bool has_unplaced_classes =
+      target.has_classes() && head.outputs > target.num_classes && target.name_of(0) != "0";
+  if (head.outputs != std::ssize(kept) || has_unplaced_classes) return {};
+  if (stored == nullptr) require_same_problem(tree, target);
+  return kept;
+}
+
 Model TransformerModel::build(const DataInfo& data, RandomKey key, const ModelSources& sources) const {
   const TargetInfo& target = data.target;
   const bool is_new = sources.stored == nullptr;
   const LossSettings loss = sources.objective->loss_settings(classifier_keys().loss);
   Head head = sources.objective->head(target, loss, target.num_classes);
-  const bool is_classifier = head.kind == HeadKind::classifier;
 
   Node tree = config_tree(sources.stored);
   require_fitting_head(head.kind, read_config(tree)->architecture(), data, sources);
-  if (is_new && use_pretrained && !is_classifier) untie_if_stored_apart(tree);
+  if (is_new && use_pretrained && predicts_tokens(head.kind)) untie_if_stored_apart(tree);
   const std::unique_ptr<TransformerConfig> config = read_config(tree);
   const Architecture architecture = config->architecture();
   require_tokens(data, head.kind, config->positions());
   const std::int64_t vocabulary = vocabulary_for(data, *config, head.kind);
 
+  const bool has_labels = !label_layer(architecture, head.kind).empty();
   std::vector<std::string> kept_labels;
-  if (is_classifier) kept_labels = trained_labels(tree, architecture, sources.stored);
-  head.outputs = is_classifier ? classifier_outputs(target, head.outputs, std::ssize(kept_labels)) : vocabulary;
-  // With outputs to spare, only classes that are ids have a known place among them.
-  const bool has_unplaced_classes =
-      target.has_classes() && head.outputs > target.num_classes && target.name_of(0) != "0";
-  if (head.outputs != std::ssize(kept_labels) || has_unplaced_classes) kept_labels.clear();
-  if (is_new && !kept_labels.empty()) require_same_problem(tree, target);
+  if (has_labels) kept_labels = fit_head(head, tree, architecture, target, sources.stored);
+  if (predicts_tokens(head.kind)) head.outputs = vocabulary;
   if (num_classes && num_classes != head.outputs) {
     throw BadKey("num_classes", "is ", *num_classes, ", but the model gives ", head.outputs, "; leave it out");
   }
@@ -175,16 +231,17 @@ Model TransformerModel::build(const DataInfo& data, RandomKey key, const ModelSo
   const BackboneOptions options{.vocabulary = vocabulary, .gradient_checkpointing = gradient_checkpointing};
   TextBackbone backbone =
       std::visit([&](const auto& spec) { return build_backbone(architecture, spec, options); }, architecture.backbone);
-  auto graph = std::make_unique<Graph>(with_head(std::move(backbone), architecture, head));
+  const SentenceEncoding* sentences = data.text.sentences ? &*data.text.sentences : nullptr;
+  auto graph = std::make_unique<Graph>(with_head(std::move(backbone), architecture, head, sentences));
   auto* last = dynamic_cast<Graph*>(graph->steps.back().layer.get());
   Model model{.root = std::move(graph),
               .num_classes = target.has_classes() ? std::max(head.outputs, target.num_classes) : 0,
-              .heads = is_classifier ? head_layers(architecture, head.kind) : std::vector<std::string>(),
+              .heads = has_labels ? head_layers(architecture, head.kind) : std::vector<std::string>(),
               .transformers = TransformersClass{.source = source_name(),
                                                 .is_pretrained = use_pretrained,
                                                 .has_changed_config = changes_outputs(config_overrides),
-                                                .peft_task = peft_task_of(head.kind),
-                                                .output_layer = architecture.classifier.output}};
+                                                .peft_task = std::string(facts_of(head.kind).peft_task),
+                                                .output_layer = label_layer(architecture, head.kind)}};
   if (last != nullptr && last->vocabulary > 0) model.language_head = last;
   if (is_new) {
     const std::vector<std::string> fresh = set_weights(model, *config, head.kind, target, key, !kept_labels.empty());
@@ -195,28 +252,26 @@ Model TransformerModel::build(const DataInfo& data, RandomKey key, const ModelSo
   tree.set("vocab_size", Node::scalar(cat(vocabulary)));
   tree.set("model_type", Node::string(std::string(config->own_type())));
   tree = exported_config(std::move(tree), python_class_of(architecture, head.kind), data);
-  if (is_classifier) {
+  if (has_labels) {
     name_outputs(tree, target, head, kept_labels);
   } else {
     tree.erase("problem_type");
   }
+  ModelOutput output = output_of(head, architecture, data, tree);
+  output.loss = loss;
+  model.objective = sources.objective->build(data, output, sources.training_data);
+
   model.assets[config_file] = to_json(with_sorted_keys(std::move(tree)));
   if (const auto settings = head.kind == HeadKind::causal_lm ? generation_config(sources.stored) : std::nullopt) {
     model.assets[generation_config_file] = *settings;
   }
-
-  ModelOutput output{.shape = is_classifier ? std::vector<std::int64_t>() : target.shape,
-                     .loss = loss,
-                     .declared_classes = head.outputs};
-  output.shape.push_back(head.outputs);
-  model.objective = sources.objective->build(data, output, sources.training_data);
   return model;
 }
 
 std::vector<std::string> TransformerModel::set_weights(Model& model, const TransformerConfig& config, HeadKind head,
                                                        const TargetInfo& target, RandomKey key, bool keeps_head) const {
   const Architecture architecture = config.architecture();
-  const std::string& output_layer = architecture.classifier.output;
+  const std::string output_layer = label_layer(architecture, head);
   TensorStore fresh = gather_tensors(*model.root);
   if (use_pretrained) {
     const bool drops_tensors = std::ranges::any_of(
@@ -227,7 +282,7 @@ std::vector<std::string> TransformerModel::set_weights(Model& model, const Trans
                           .spare = spare_tensors(architecture),
                           .refuses_other_tensors = !drops_tensors,
                           .of_adapter = weights_of_adapter(architecture)};
-    if (!keeps_head) rules.replaced = {output_layer};
+    if (!keeps_head && !output_layer.empty()) rules.replaced = {output_layer};
     fresh = load_pretrained(Repository::open(source_name()), fresh, rules, model.assets);
     if (std::ranges::count(fresh, output_layer + ".weight", &StoreEntry::name) == 0) standardise_head(model, target);
   }

@@ -58,9 +58,12 @@ struct TransformerModel : ModelHparams {
   void note_adapter(Model& model, const Architecture& architecture, const std::vector<std::string>& fresh) const;
   bool is_overridden(std::string_view key) const { return config_overrides.find(key) != nullptr; }
   void untie_if_stored_apart(Node& tree) const;
-  /// Those of a classifier's head that the weights bring; empty if they bring none.
-  std::vector<std::string> trained_labels(const Node& tree, const Architecture& architecture,
+  /// Those of such a head that the weights bring; empty if they bring none.
+  std::vector<std::string> trained_labels(const Node& tree, const Architecture& architecture, HeadKind head,
                                           const Assets* stored) const;
+  /// Sets the head's outputs. Returns the labels of a trained head that goes on, or else none.
+  std::vector<std::string> fit_head(Head& head, const Node& tree, const Architecture& architecture,
+                                    const TargetInfo& target, const Assets* stored) const;
   void require_fitting_head(HeadKind head, const Architecture& architecture, const DataInfo& data,
                             const ModelSources& sources) const;
   /// `trained_outputs` is the size of a head that the weights bring, or 0.

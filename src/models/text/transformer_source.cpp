@@ -88,8 +88,9 @@ Node TransformerModel::config_tree(const Assets* stored) const {
   const Architecture architecture = read_config(tree)->architecture();
   refuse_unknown_keys(tree, fields, architecture.is_causal(), place);
   if (adapter() == nullptr) return tree;
-  adapter()->amend_config(tree, architecture.embedding, architecture.classifier.output,
-                          python_class_of(architecture, HeadKind::classifier));
+  const HeadKind head = adapter()->tags_tokens() ? HeadKind::token_classifier : HeadKind::classifier;
+  adapter()->amend_config(tree, architecture.embedding, label_layer(architecture, head),
+                          python_class_of(architecture, head));
   if (const Node* labels = config_overrides.find("id2label")) tree.set("id2label", *labels);
   return tree;
 }
@@ -106,9 +107,11 @@ void TransformerModel::note_adapter(Model& model, const Architecture& architectu
                                     const std::vector<std::string>& fresh) const {
   if (adapter() == nullptr) return;
   SourceAdapter note{.name = adapter()->name(), .base = adapter()->base(), .lora = adapter()->lora()};
+  const std::string& head =
+      adapter()->tags_tokens() ? architecture.token_classifier.output : architecture.classifier.output;
   note.has_own_config = adapter()->config_source() != note.base;
-  if (std::ranges::count(note.lora.targets, architecture.classifier.output) > 0) {
-    throw Error(ExitCode::bad_data, note.name, ": adapts the head, ", architecture.classifier.output,
+  if (std::ranges::count(note.lora.targets, head) > 0) {
+    throw Error(ExitCode::bad_data, note.name, ": adapts the head, ", head,
                 ", which is not implemented; merge it with PEFT's merge_and_unload, and name that model");
   }
   // The adapter's head may be for another objective. A new one is trained.
@@ -167,11 +170,11 @@ void TransformerModel::untie_if_stored_apart(Node& tree) const {
 }
 
 std::vector<std::string> TransformerModel::trained_labels(const Node& tree, const Architecture& architecture,
-                                                          const Assets* stored) const {
-  const std::string python_class = python_class_of(architecture, HeadKind::classifier);
+                                                          HeadKind head, const Assets* stored) const {
+  const std::string python_class = python_class_of(architecture, head);
   if (stored == nullptr &&
       (!use_pretrained || classifier_keys().new_head ||
-       !has_trained_head(Repository::open(source_name()), tree, python_class, architecture.classifier.output))) {
+       !has_trained_head(Repository::open(source_name()), tree, python_class, label_layer(architecture, head)))) {
     return {};
   }
   try {

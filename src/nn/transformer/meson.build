@@ -1,6 +1,7 @@
 sources += files(
   'attention.cpp',
   'padding.cpp',
+  'pooling.cpp',
   'relative_bias.cpp',
   'rope.cpp',
   'scored_rows.cpp',

@@ -62,16 +62,6 @@ Tensors LastToken::forward(const Tensors& inputs, const Context& context) {
   return {index_select(values.flatten(0, 1), 0, rows).masked_fill(is_empty, 0)};
 }
 
-Tensors MeanOfTokens::forward(const Tensors& inputs, const Context& context) {
-  const NoAutocast exact;
-  const Tensor values = widened(inputs[0]);
-  const Tensor mask = context.side_input("attention_mask");
-  if (!mask.defined()) return {values.mean(1)};
-  const Tensor flags = mask.to(at::kFloat);
-  const Tensor shares = flags.div(flags.sum(1, true).clamp_min(1));
-  return {to_device_of(shares, values).to(values.scalar_type()).unsqueeze(1).bmm(values).squeeze(1)};
-}
-
 Tensors TokenTypes::forward(const Tensors& inputs, const Context& context) {
   const Tensor types = context.side_input("token_type_ids");
   if (!types.defined()) return {inputs[0].add(table_.weight[0])};

@@ -93,13 +93,6 @@ struct LastToken final : Layer {
   Tensors forward(const Tensors& inputs, const Context& context) override;
 };
 
-/// Takes [samples, positions, width] down to the mean of the positions where the side input `attention_mask` is true.
-/// An empty text gives zeros.
-struct MeanOfTokens final : Layer {
-  std::string kind() const override { return "mean_of_tokens"; }
-  Tensors forward(const Tensors& inputs, const Context& context) override;
-};
-
 /// Multi-head attention of a sequence to itself, with the tensors of PyTorch's MultiheadAttention.
 class SelfAttention final : public Layer {
  public:

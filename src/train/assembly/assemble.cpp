@@ -120,6 +120,9 @@ Assembly assemble_for_training(const Recipe& recipe, const RunData& data, const 
 
   const Assets stored = from.is_resumed ? from.checkpoint->assets() : Assets();
   assembly.state.model = build_model(recipe, assembly.data, {data.training.get(), from.is_resumed ? &stored : nullptr});
+  if (assembly.state.model.objective->whole_batch_loss() != nullptr && recipe->train_batch_size == 1) {
+    throw recipe.error_at("train_batch_size", "the loss sets a batch's samples against each other; raise it");
+  }
   freeze_statistics(assembly.state.model, recipe->freeze, from.is_resumed ? &stored : nullptr);
   assembly.evaluators = build_evaluators(recipe, data, assembly.state.model);
   if (!recipe->evaluates_while_training()) assembly.evaluators.clear();
@@ -139,6 +142,7 @@ Assembly assemble_for_evaluation(const Recipe& recipe, const RunData& data, Mode
                               .key = recipe.key(),
                               .model = std::move(model)}};
   assembly.evaluators = build_evaluators(recipe, data, assembly.state.model);
+  for (Evaluator& evaluator : assembly.evaluators) evaluator.gives_types = true;
   add_callbacks(assembly, recipe);
   return assembly;
 }

@@ -34,8 +34,15 @@ class EvaluatorBuilder {
                             .pins = pins_batches(recipe_),
                             .buckets_lengths = recipe_->device->is_gpu()};
     require_room_for_batch(*dataset, sampling.batch_size, "eval_batch_size");
+    const MetricList known = model_.objective->metrics_for(dataset->info().target);
     Evaluator evaluator{label, Loader(dataset, sampling, *recipe_->dataloader),
-                        metric_names ? named_metrics(*metric_names, path) : usual_metrics()};
+                        metric_names ? named_metrics(known, *metric_names, path) : usual_metrics(known)};
+    if (const DatasetPtr corpus = dataset->corpus()) {
+      Sampling whole = sampling;
+      whole.shuffle = whole.drop_last = false;
+      whole.max_batches.reset();
+      evaluator.corpus.emplace(corpus, whole, *recipe_->dataloader);
+    }
     const std::int64_t dropped = sampling.drop_last ? dataset->size() % sampling.batch_size : 0;
     if (dropped == dataset->size()) {
       throw recipe_.error_at(path, "drop_last leaves no batch to evaluate; set it to false");
@@ -47,8 +54,8 @@ class EvaluatorBuilder {
   }
 
  private:
-  MetricList named_metrics(const std::vector<std::string>& names, const std::string& path) const {
-    const MetricList known = model_.objective->metrics();
+  MetricList named_metrics(const MetricList& known, const std::vector<std::string>& names,
+                           const std::string& path) const {
     MetricList metrics;
     for (const std::string& name : names) {
       const auto found = std::ranges::find(known, name, &Metric::name);
@@ -61,13 +68,12 @@ class EvaluatorBuilder {
     return metrics;
   }
 
-  MetricList usual_metrics() const {
+  MetricList usual_metrics(MetricList metrics) const {
     constexpr std::int64_t most_classes = 100;
     const TargetInfo& target = trained_on_.target;
-    const bool has_many_targets =
-        recipe_->train_dataset->is_published() || (target.has_classes() && !target.shape.empty());
+    const bool has_many_targets = recipe_->train_dataset->is_published() ||
+                                  (target.has_classes() && target.kind != TargetKind::tags && !target.shape.empty());
     const bool is_text = trained_on_.kind == DataKind::text || needs_.is_for_text;
-    MetricList metrics = model_.objective->metrics();
     std::erase_if(metrics, [&](const Metric* metric) {
       return (has_many_targets && metric->keeps_samples()) || (metric->is_for_text && !is_text) ||
              (model_.num_classes > most_classes && metric->memory == MetricMemory::number_per_sample_and_class);
@@ -92,7 +98,7 @@ class EvaluatorBuilder {
       }
       DataInfo resized = data;
       resized.input_shape = trained_on_.input_shape;
-      if (data.target.has_tokens()) resized.target.shape = resized.input_shape;
+      if (data.target.is_for_each_token()) resized.target.shape = resized.input_shape;
       require_same_kind(path, resized);
     } else {
       require_same_kind(path, data);

@@ -46,7 +46,7 @@ std::unique_ptr<Strategy> build_strategy(const Recipe& recipe, State& state, con
                    "an exported model has no blocks to gather one by one; write 2");
     }
     if (stages > 1 && state.model.objective->runs_model_itself()) {
-      throw BadKey("pipeline", "the objective runs the whole model twice; remove this key, or use ZeRO");
+      throw BadKey("pipeline", "the objective runs the whole model itself; remove this key, or use ZeRO");
     }
     if (stages > 1) {
       return std::make_unique<Pipeline>(settings, copies, state,

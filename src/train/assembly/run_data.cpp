@@ -129,7 +129,7 @@ class DataOpener {
 
   std::optional<std::int64_t> positive_class(const DatasetPtr& whole, std::optional<std::int64_t> inherited) const {
     const DataInfo& info = data_.info;
-    const bool has_two = info.target.num_classes == 2 && !info.target.has_tokens();
+    const bool has_two = info.target.num_classes == 2 && !info.target.is_for_each_token();
     if (const auto& name = recipe_->positive_class) {
       if (!has_two) throw recipe_.error_at("positive_class", "the data does not have two classes; remove this key");
       for (const std::int64_t label : {0, 1}) {
@@ -221,6 +221,8 @@ class DataOpener {
     if (const auto batches = recipe_->eval_subset_num_batches; batches && *batches <= scored / batch_size) {
       scored = *batches * batch_size;
     }
+    // Scores of a search hold for one corpus.
+    if (const DatasetPtr corpus = set.dataset->corpus()) scored_.push_back(unordered_fingerprint(corpus->identify()));
     scored_.push_back(cat(set.label, ' ', scored, ' ', unordered, ' ', scored < size ? ordered : ""));
   }
 

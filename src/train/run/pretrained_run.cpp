@@ -6,11 +6,14 @@
 #include "checkpoint/preprocessing.h"
 #include "config/yaml_writer.h"
 #include "core/table_info.h"
+#include "data/embedding/text_batches.h"
+#include "data/tagged/tagged_windows.h"
 #include "data/text/text_info.h"
 #include "io/files/json_tree.h"
 #include "io/files/size_limit.h"
 #include "models/hub/from_pretrained.h"
 #include "models/hub/peft_adapter.h"
+#include "models/hub/sentence_files.h"
 #include "models/hub/trained_head.h"
 #include "recipe/recipe.h"
 #include "text/chat/chat_template.h"
@@ -46,9 +49,11 @@ std::optional<DataInfo> exported_data(Repository& repository) {
 /// By the class that the weights were saved from.
 TargetKind targets_of(const PretrainedText& model, const std::string& source) {
   const Node* classes = model.config.find("architectures");
-  if (classes == nullptr || classes->children.empty()) return model.needs.token_targets;
-  const std::string& python_class = classes->children[0].text;
+  const std::string python_class =
+      classes == nullptr || classes->children.empty() ? "Model" : classes->children[0].text;
   if (python_class.ends_with("ForSequenceClassification")) return TargetKind::classes;
+  if (python_class.ends_with("ForTokenClassification")) return TargetKind::tags;
+  if (is_sentence_model(Repository::open(source))) return TargetKind::matches;
   for (const char* ending : {"ForCausalLM", "ForMaskedLM", "ForPreTraining", "Model"}) {
     if (python_class.ends_with(ending)) return model.needs.token_targets;
   }
@@ -90,22 +95,33 @@ DataInfo data_of(const PretrainedText& model, const std::string& source) {
   data.table = std::make_shared<TableInfo>();
   if (targets == TargetKind::next_tokens) data.text.is_chat = ChatTemplate::exists_in(*data.text.tokenizer);
   if (has_tokens) return data;
-  data.target = classifier_targets(model.config);
   data.text.columns = {"text"};
+  if (targets == TargetKind::matches) {
+    const SentenceModel sentences = model.needs.sentence_model({});
+    data.text.sentences = sentences.encoding;
+    data.input_shape[0] = std::min(sentences.max_length.value_or(data.input_shape[0]), model.needs.positions);
+    data.target = {.kind = targets, .objective = std::string(embedding_objective)};
+  } else {
+    data.target =
+        targets == TargetKind::tags ? tag_targets(head_labels(model.config), data) : classifier_targets(model.config);
+  }
   return data;
 }
 
 /// Its `train_dataset` is never opened. It says how `eval` and `predict` read a file.
 Node recipe_for(const std::string& source, const DataInfo& data) {
   const bool has_tokens = data.target.has_tokens();
-  const std::string kind = has_tokens ? "text" : "table";
-  Node recipe =
-      Recipe::parse_stored(cat("{model: {from_pretrained: {name: ", in_quotes(source), "}}, train_dataset: {", kind,
-                               ": {path: none", has_tokens ? "" : ", target: label",
-                               "}}, train_batch_size: ", has_tokens ? 4 : 32, ", max_duration: 1ep, seed: 0}"),
-                           source);
+  std::string kind = has_tokens ? "text" : "table";
+  if (data.target.kind == TargetKind::tags) kind = "tagged_text";
+  Node recipe = Recipe::parse_stored(
+      cat("{model: {from_pretrained: {name: ", in_quotes(source), "}}, train_dataset: {", kind,
+          ": {path: none}}, train_batch_size: ", has_tokens ? 4 : 32, ", max_duration: 1ep, seed: 0}"),
+      source);
   Node& settings = recipe.find("train_dataset")->children[0];
-  if (!has_tokens) settings.set("target", Codec<std::vector<std::string>>::write(data.target.columns));
+  if (kind == "table" && !data.text.sentences) {
+    settings.set("target", Codec<std::vector<std::string>>::write(data.target.columns));
+  }
+  if (data.text.sentences) recipe.set("objective", Node::string(data.target.objective));
 
   const std::optional<fs::path> file = data.samples > 0 ? Repository::open(source).find("recipe.yaml") : std::nullopt;
   if (!file) return recipe;

@@ -1,0 +1,22 @@
+# Tunes embeddings so that a bank's customer queries lie near others of their intent.
+#
+# Name the folder of BANKING77's train.csv and test.csv (Casanueva and others, 2020) with `--datadir FOLDER`.
+# AccuracyAt1 is how often the nearest training text has a test text's intent. docs/performance.md has the result.
+objective: embedding
+model:
+  from_pretrained: {name: sentence-transformers/all-MiniLM-L6-v2}
+train_dataset:
+  table: {path: train.csv, text: text, target: category}
+val_dataset:
+  table: {path: test.csv, corpus: train.csv}
+optimizer:
+  adamw: {lr: 1.0e-4, weight_decay: 0}
+schedulers:
+  linear_decay_with_warmup: {t_warmup: 0.1dur}
+grad_clip_norm: 1
+train_batch_size: 32
+eval_batch_size: 64
+max_duration: 1ep
+precision: fp32
+seed: 1
+output_dir: runs

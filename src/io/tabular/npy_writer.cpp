@@ -1,0 +1,55 @@
+#include <bit>
+
+#include "base/error.h"
+#include "io/tabular/prediction_writer.h"
+
+namespace trainctl {
+namespace {
+
+using namespace std::string_view_literals;
+
+/// The magic string, version 1.0, the length of the rest, and the start of a dictionary. NumPy sorts its keys, so this
+/// order tells trainctl's files from others.
+constexpr std::string_view npy_start = "\x93NUMPY\x01\x00\x76\x00{'fortran_order': False, 'descr': '<f4', 'shape': "sv;
+constexpr std::size_t npy_header_size = 128;
+static_assert(std::endian::native == std::endian::little);
+
+class NpyWriter final : public PredictionWriter {
+ public:
+  explicit NpyWriter(AtomicFile& file) : file_(file) { write_header(); }
+
+  void write(const PredictedColumns& columns) override {
+    const auto* vectors = std::get_if<PredictedColumn::Vectors>(&columns.back().entries);
+    if (vectors == nullptr) {
+      throw Error(ExitCode::bad_recipe,
+                  "-o: npy holds embeddings, which this model does not give; name a .csv, .jsonl or .parquet file");
+    }
+    rows_ += columns.back().size();
+    width_ = vectors->width;
+    file_.write({reinterpret_cast<const char*>(vectors->values.data()), vectors->values.size() * sizeof(float)});
+  }
+
+  void finish() override {
+    file_.rewind();
+    write_header();
+  }
+
+ private:
+  void write_header() {
+    std::string header = cat(npy_start, '(', rows_, ", ", width_, ")}");
+    header.resize(npy_header_size - 1, ' ');
+    file_.write(header + '\n');
+  }
+
+  AtomicFile& file_;
+  std::size_t rows_ = 0;
+  std::size_t width_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<PredictionWriter> npy_writer(AtomicFile& file) { return std::make_unique<NpyWriter>(file); }
+
+bool is_own_npy(std::string_view start) { return start.starts_with(npy_start); }
+
+}  // namespace trainctl
