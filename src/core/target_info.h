@@ -1,7 +1,9 @@
 #pragma once
 
+#include <charconv>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -41,6 +43,13 @@ struct TargetInfo {
   }
   /// Empty if the notation has no such entry.
   std::string noted(const std::string& key) const { return notation.contains(key) ? notation.at(key) : ""; }
+  /// Nothing if that entry is no count.
+  std::optional<std::int64_t> noted_number(const std::string& key) const {
+    const std::string text = noted(key);
+    std::int64_t number = -1;
+    std::from_chars(text.data(), text.data() + text.size(), number);
+    return number >= 0 ? std::optional(number) : std::nullopt;
+  }
   /// Empty for targets that come from no column or array.
   std::string column() const { return columns.empty() ? "" : columns[0]; }
 };

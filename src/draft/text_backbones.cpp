@@ -67,7 +67,7 @@ Workload workload_for(TextJob job, double samples, double tokens) {
 double seconds_for(const Backbone& backbone, const Workload& work) {
   constexpr double flops_a_parameter = 6;
   constexpr double updates_a_second = 4e8;
-  const double flops_a_second = kernels::instruction_set() == "AVX-512" ? 100e9 : 50e9;
+  const double flops_a_second = kernels::instruction_set() == "AVX-512" ? 130e9 : 65e9;
   const double cores = std::pow(usable_cores(), 0.85);  // Small products do not fill many.
   return ((flops_a_parameter * backbone.block_parameters * work.tokens / flops_a_second) +
           (backbone.all_parameters * work.steps / updates_a_second)) /

@@ -68,7 +68,8 @@ void evaluate_on(const fs::path& data, Node& recipe) {
   const Node* before = settings.find("path");
   if (before == nullptr || format_ending(before->text) != format_ending(data)) {
     erase_all(settings, {"decimal", "date_order", "delimiter", "header", "columns", "encoding", "format", "token_type",
-                         "inputs", "targets"});
+                         "inputs", "targets", "token_column", "tag_column", "tokens_field", "tags_field", "text_field",
+                         "spans_field", "tag_names"});
   }
   erase_all(settings, {"datadir", "shuffle", "drop_last", "held_out", "tokenizer", "chat_template"});
   choice.origin = settings.origin = {"command line"};

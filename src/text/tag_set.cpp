@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 
 #include "base/text.h"
 
@@ -25,21 +24,25 @@ TagSet::Part TagSet::part_of(char letter) {
 
 TagSet::TagSet(std::vector<std::string> names) : names_(std::move(names)) {
   // Data with one type may leave its name out.
-  has_prefixes_ = std::ranges::all_of(
-      names_, [](const std::string& name) { return has_prefix(name) || is_among(name, {outside_tag, "B", "I"}); });
+  const auto is_prefixed = [](const std::string& name) {
+    return has_prefix(name) || is_among(name, {outside_tag, "B", "I"});
+  };
+  const bool has_prefixes = std::ranges::any_of(names_, has_usual_prefix) || std::ranges::all_of(names_, is_prefixed);
   const Part unmarked = outside() ? inside : single;
   std::map<std::string, std::size_t> known;
   for (const std::string& name : names_) {
     Tag& tag = tags_.emplace_back();
     if (name == outside_tag) continue;
     std::string type = name;
-    if (has_prefixes_) type = name.size() > 2 ? name.substr(2) : "entity";
+    tag.is_prefixed = has_prefixes && is_prefixed(name);
+    if (tag.is_prefixed) type = name.size() > 2 ? name.substr(2) : "entity";
     const auto [entry, is_new] = known.try_emplace(type, types_.size());
     if (is_new) {
       types_.push_back(type);
       tags_of_type_.emplace_back();
     }
-    tag = {static_cast<std::int64_t>(entry->second), has_prefixes_ ? part_of(name[0]) : unmarked};
+    tag.type = static_cast<std::int64_t>(entry->second);
+    tag.part = tag.is_prefixed ? part_of(name[0]) : unmarked;
     tags_of_type_[entry->second].at(tag.part) = std::ssize(tags_) - 1;
     marks_ends_ = marks_ends_ || tag.part == end || tag.part == single;
   }
@@ -69,7 +72,7 @@ std::vector<Entity> TagSet::entities_in(std::span<const TaggedWord> words) const
   std::vector<Entity> entities;
   std::optional<std::int64_t> open_until;  // The number of a word that may continue the last entity.
   for (const TaggedWord& word : words) {
-    const auto& [type, part] = tags_.at(static_cast<std::size_t>(word.tag));
+    const auto& [type, part, is_prefixed] = tags_.at(static_cast<std::size_t>(word.tag));
     if (!type) continue;
     if (open_until == word.number && entities.back().type == *type && (part == inside || part == end)) {
       entities.back().end = word.end;
@@ -82,20 +85,19 @@ std::vector<Entity> TagSet::entities_in(std::span<const TaggedWord> words) const
 }
 
 TagSet TagSet::completed() const {
-  if (!has_prefixes_) return *this;
   std::array<char, parts> letters = {'B', 'I', 'E', 'S'};
-  std::vector<std::string> endings(types_.size());
+  std::map<std::int64_t, std::string> endings;  // By type.
   for (std::size_t i = 0; i < tags_.size(); ++i) {
-    const auto& [type, part] = tags_[i];
-    if (!type) continue;
+    const auto& [type, part, is_prefixed] = tags_[i];
+    if (!type || !is_prefixed) continue;
     letters.at(part) = names_[i][0];
-    endings[static_cast<std::size_t>(*type)] = names_[i].substr(1);
+    endings[*type] = names_[i].substr(1);
   }
   std::vector<std::string> all = names_;
-  if (!outside()) all.emplace_back(outside_tag);
-  for (std::size_t type = 0; type < types_.size(); ++type) {
+  if (!endings.empty() && !outside()) all.emplace_back(outside_tag);
+  for (const auto& [type, ending] : endings) {
     for (std::size_t part = 0; part < (marks_ends_ ? parts : end); ++part) {
-      if (!tags_of_type_[type].at(part)) all.push_back(letters.at(part) + endings[type]);
+      if (!tags_of_type_[static_cast<std::size_t>(type)].at(part)) all.push_back(letters.at(part) + ending);
     }
   }
   return TagSet(std::move(all));
@@ -104,7 +106,7 @@ TagSet TagSet::completed() const {
 TagSet TagSet::sorted() const {
   std::map<std::tuple<std::string, Part, std::string>, std::string> by_rank;
   for (std::size_t i = 0; i < tags_.size(); ++i) {
-    const auto& [type, part] = tags_[i];
+    const auto& [type, part, is_prefixed] = tags_[i];
     by_rank[{type ? types_[static_cast<std::size_t>(*type)] : "", part, names_[i]}] = names_[i];
   }
   std::vector<std::string> ordered;

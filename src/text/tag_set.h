@@ -34,6 +34,8 @@ class TagSet {
 
   /// Whether it is like B-PER.
   static bool has_prefix(std::string_view name);
+  /// Whether it starts with B- or I-. A few parts of speech look as if they had one of the other prefixes.
+  static bool has_usual_prefix(std::string_view name) { return name.starts_with("B-") || name.starts_with("I-"); }
 
   const std::vector<std::string>& names() const { return names_; }
   const std::vector<std::string>& types() const { return types_; }
@@ -57,6 +59,7 @@ class TagSet {
   struct Tag {
     std::optional<std::int64_t> type;
     Part part = single;
+    bool is_prefixed = false;
   };
 
   static Part part_of(char letter);
@@ -65,7 +68,6 @@ class TagSet {
   std::vector<Tag> tags_;
   std::vector<std::string> types_;
   std::vector<std::array<std::optional<std::int64_t>, parts>> tags_of_type_;
-  bool has_prefixes_ = false;
   bool marks_ends_ = false;
 };
 

@@ -220,6 +220,16 @@ def test_a_trained_head_goes_on_only_if_it_has_the_datas_types():
     assert preprocessing()["class_names"] == TAGS
 
 
+def test_evaluation_data_takes_its_tags_from_the_training_datas_column():
+    tagger()
+    Path("t.conll").write_text(conll(tagged(12), "{} {} O\n"))
+    Path("v.conll").write_text(conll(tagged(12, seed=1), "{} {} O\n"))
+    ran = fit_text(
+        BASE, {"tagged_text": {"path": "t.conll", "tag_column": 2}}, "val_dataset={tagged_text: {path: v.conll}}"
+    )
+    assert ran.result["metrics"]["baseline/eval/Accuracy"] < 0.8
+
+
 def test_it_resumes_exactly_and_two_ranks_equal_one():
     tagger()
     Path("t.conll").write_text(conll(tagged(30, most=30)))
@@ -266,6 +276,7 @@ GOOD = json.dumps({"text": "a fox", "spans": [[2, 5, "ANIMAL"]]}) + "\n"
             "a O\n\nfox B-PLANT\n",
             ':3: the tag "B-PLANT" is none of the model\'s, whose types are ANIMAL, JOB',
         ),
+        ("v.conll", "a O\nfox ANIMAL-B\n", ':2: the tag "ANIMAL-B" is neither O nor like B-PER'),
         ("v.conll", "a O\nb 0\nfox B-ANIMAL\n", ':2: the tag "0" is neither O nor like B-ANIMAL'),
         (
             "v.jsonl",

@@ -91,7 +91,7 @@ class ConllReader {
  private:
   std::size_t column(const char* key, std::optional<std::int64_t> given, std::size_t usual) const {
     if (layout_.width == 0) throw Error(ExitCode::bad_data, file_, ": has no words; check how it was written");
-    if (given > static_cast<std::int64_t>(layout_.width)) {
+    if (given == 0 || given > static_cast<std::int64_t>(layout_.width)) {
       throw BadKey(key, file_, " has only ", counted(static_cast<std::int64_t>(layout_.width), "column"), "; lower it");
     }
     return (given ? static_cast<std::size_t>(*given) : usual) - 1;

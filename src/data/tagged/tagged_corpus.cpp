@@ -7,6 +7,14 @@
 #include "text/unicode.h"
 
 namespace trainctl {
+namespace {
+
+/// Such as b-per or PER-B, which would be taken for types of their own.
+bool is_in_other_notation(std::string_view tag) {
+  return tag == "o" || tag.starts_with("b-") || tag.starts_with("i-") || tag.ends_with("-B") || tag.ends_with("_B");
+}
+
+}  // namespace
 
 void TaggedDocument::add_word(std::string_view word, std::int64_t tag) {
   word = without_space_at_end(without_space_at_start(word));
@@ -51,15 +59,12 @@ TagSet TaggedCorpus::written_tags() const {
   std::vector<std::string> names;
   names.reserve(labels.size());
   for (const Label& label : labels) names.push_back(has_words ? label.name : "B-" + label.name);
-  const auto prefixed = std::ranges::find_if(names, TagSet::has_prefix);
-  const auto is_odd = [](const std::string& name) { return name != "O" && !TagSet::has_prefix(name); };
-  const auto odd = std::ranges::find_if(names, is_odd);
-  // A few parts of speech look as if they had a prefix.
-  const bool spells_entities = std::ranges::any_of(
-      names, [](const std::string& name) { return name.starts_with("B-") || name.starts_with("I-"); });
-  if (spells_entities && odd != names.end()) {
-    throw Error(ExitCode::bad_data, labels[static_cast<std::size_t>(odd - names.begin())].first_place, ": the tag ",
-                in_quotes(*odd), " is neither O nor like ", *prefixed, "; correct it");
+  const auto usual = std::ranges::find_if(names, TagSet::has_usual_prefix);
+  for (std::size_t label = 0; label < names.size(); ++label) {
+    const std::string& name = names[label];
+    if (name == "O" || TagSet::has_prefix(name) || (usual == names.end() && !is_in_other_notation(name))) continue;
+    throw Error(ExitCode::bad_data, labels[label].first_place, ": the tag ", in_quotes(name), " is neither O nor like ",
+                usual != names.end() ? *usual : "B-PER", "; correct it");
   }
   return TagSet(std::move(names));
 }

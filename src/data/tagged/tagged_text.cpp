@@ -37,7 +37,8 @@ void TaggedText::describe(Fields& f) {
   f("format", format, "Default: records for JSON, Parquet, CSV and workbooks; otherwise conll.", {.since = 2});
   f("token_column", token_column, "For conll: the words' column, from 1. Default: the first that is no numbering.",
     {.min = 1, .since = 2});
-  f("tag_column", tag_column, "For conll: the tags' column. Default: the last, or UPOS in CoNLL-U.",
+  f("tag_column", tag_column,
+    "For conll: the tags' column. Default: the training data's, or else the last, or UPOS in CoNLL-U.",
     {.min = 1, .since = 2});
   f("tokens_field", fields.tokens, "A record's list of words. Default: tokens or words.", {.since = 2});
   f("tags_field", fields.tags, "Its list of tags. Default: ner_tags, tags or labels.", {.since = 2});
@@ -104,7 +105,12 @@ DatasetPtr TaggedText::open(const Opening& opening) const {
   if (fitted != nullptr && fitted->target.kind != TargetKind::tags) fitted = nullptr;
   const std::string trained_names = fitted != nullptr ? fitted->target.noted("tag_names") : "";
   const fs::path file = located(opening);
-  TaggedCorpus corpus = read(file, trained_names.empty() ? std::vector<std::string>() : split(trained_names, "\n"));
+  TaggedText settings = *this;
+  if (fitted != nullptr && !tag_column && tagged_format_of(*this, file) == TaggedFormat::conll) {
+    settings.tag_column = fitted->target.noted_number("tag_column");
+  }
+  TaggedCorpus corpus =
+      settings.read(file, trained_names.empty() ? std::vector<std::string>() : split(trained_names, "\n"));
 
   DataInfo info = text_info({TargetKind::classes, seq_len, tokenizer, "tokenizer"}, opening);
   info.text.columns = {corpus.text_field};
@@ -115,6 +121,7 @@ DatasetPtr TaggedText::open(const Opening& opening) const {
   corpus.find_entities(tags);
   info.target = tag_targets(tags.names(), info);
   if (fitted != nullptr) info.target.notation = fitted->target.notation;
+  if (tag_column) info.target.notation["tag_column"] = cat(*tag_column);
   if (corpus.has_numbers) info.target.notation["tag_names"] = join(corpus.number_names, "\n");
   note_windows(info, label_tokens, stride);
   return tagged_windows(std::move(corpus), std::move(info), {file, opening.needs.pads_to_longest()});

@@ -4,8 +4,6 @@
 #include <ATen/ops/zeros.h>
 #include <ATen/ops/zeros_like.h>
 
-#include <charconv>
-
 #include "base/log.h"
 #include "base/signals.h"
 #include "data/split/text_keys.h"
@@ -27,10 +25,8 @@ LabelTokens labelled_tokens(const TargetInfo& target) {
 }
 
 std::int64_t stride_of(const DataInfo& info) {
-  const std::string noted = info.target.noted("stride");
-  std::int64_t stride = room_for_text(info) / 4;
-  std::from_chars(noted.data(), noted.data() + noted.size(), stride);
-  return std::clamp<std::int64_t>(stride, 0, room_for_text(info) / 2);
+  const std::int64_t room = room_for_text(info);
+  return std::min(info.target.noted_number("stride").value_or(room / 4), room / 2);
 }
 
 class TaggedWindows : public Dataset {
