@@ -118,7 +118,8 @@ class SchemaWriter {
     Json entries = Json::object();
     Json labelled = Json::object();
     for (const Kind& kind : field.registry->kinds) {
-      const std::string name = cat("entry.", kind.key);
+      // Two registries may have one key, so the name has a registry's first key too.
+      const std::string name = cat("entry.", field.registry->kinds[0].key, '.', kind.key);
       if (!definitions_.contains(name)) {
         definitions_[name] = nullptr;  // An entry may hold others of its registry.
         Json body = {{"description", kind.summary}, {"anyOf", entry_forms(kind)}};

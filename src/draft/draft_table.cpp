@@ -1,6 +1,7 @@
 #include "base/log.h"
 #include "base/quiet.h"
 #include "core/dataset.h"
+#include "data/embedding/matched_columns.h"
 #include "data/table/column_names.h"
 #include "data/table/surprises.h"
 #include "data/table/table_dataset.h"
@@ -77,6 +78,7 @@ std::int64_t gaps_between_words(std::string_view text) {
 /// The column of sentences, or the two of a pair, if the table has at most one other besides the target and ids.
 std::vector<std::string> text_columns(RowSource& rows, const TableData& table) {
   std::vector<std::string> texts = sentence_columns(rows, table);
+  if (texts.size() == 2 && usual_matched_columns(rows).texts == texts) return texts;
   std::vector<std::string> others;
   for (std::size_t column = 0; column < rows.columns().size(); ++column) {
     const std::string& name = rows.columns()[column];

@@ -36,7 +36,10 @@ Assets companions(const StoredRun& run, const Recipe& recipe, const Model& model
   texts["preprocessing.json"] = preprocessing_to_json(data, 2) + '\n';
   if (!run.is_pretrained) texts["recipe.yaml"] = run.checkpoint.recipe;
   if (recipe->precision.gaudi_config) texts[gaudi_config_file] = recipe->precision.gaudi_config->to_json();
-  for (auto& [name, text] : model.objective->export_files()) texts[name] = std::move(text);
+  for (const auto& [name, text] : model.objective->export_files()) {
+    texts[name] = text;
+    if (text.empty()) texts.erase(name);  // It is not to be written.
+  }
   return texts;
 }
 

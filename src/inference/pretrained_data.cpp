@@ -33,6 +33,7 @@ void fit_columns(DataInfo& data, const TableData& settings, Opening opening) {
   DataInfo unfitted = data;
   unfitted.target = {.kind = TargetKind::next_tokens};
   opening.fitted = &unfitted;
+  opening.needs.wants_pairs = true;
   if (data.target.has_classes()) opening.needs.targets = TargetKind::classes;
   const DataInfo found = settings.open(opening)->info();
   data.text.columns = found.text.columns;

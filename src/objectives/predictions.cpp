@@ -68,7 +68,12 @@ Assets batching_tokenizer_config(const DataInfo& data) {
   config["model_max_length"] = data.input_shape[0];
   const SpecialTokens& special = tokenizer.special();
   if (!special.padding && special.end) config["pad_token"] = tokenizer.bytes_of(*special.end);
-  return {{name, config.dump(2) + '\n'}};
+  config.erase("chat_template");
+  Assets changed = {{name, config.dump(2) + '\n'}};
+  for (const auto& [file, text] : files) {
+    if (file.ends_with(".jinja")) changed[file] = "";
+  }
+  return changed;
 }
 
 Assets labels_file(const TargetInfo& target, std::int64_t count) {

@@ -21,6 +21,7 @@ std::vector<PredictedColumn> value_columns(const Tensor& values, bool with_proba
 PredictedColumn::Numbers numbers_in(const Tensor& values);
 
 /// The tokenizer's config for a library that cuts and pads batches by it: with the data's length, and a padding token.
+/// It has no chat template, which CrossEncoder would apply.
 Assets batching_tokenizer_config(const DataInfo& data);
 
 /// labels.json, with a name for each of `count` outputs.

@@ -10,28 +10,22 @@
 namespace trainctl {
 namespace {
 
-/// One score for a query and a passage, learnt by binary cross-entropy. Labels outside 0 to 1 are scaled into that.
+/// One score for a query and a passage, learnt by binary cross-entropy.
 class Reranking final : public Objective {
  public:
   Reranking(DataInfo data, bool has_raw_score)
-      : data_(std::move(data)), has_raw_score_(has_raw_score), of_gains_(data_.target, Loss::binary_cross_entropy) {
-    const double least = score_from(data_.target.noted("least"));
-    const double greatest = score_from(data_.target.noted("greatest"));
-    if (least >= 0 && greatest <= 1) return;
-    least_ = least;
-    range_ = greatest - least;
-  }
+      : data_(std::move(data)), has_raw_score_(has_raw_score), of_gains_(data_.target, Loss::binary_cross_entropy) {}
 
   double count_targets(const Batch& batch) const override { return of_gains_.count_targets(batch); }
   Tensor summed_loss(const Tensors& outputs, const Batch& batch) const override {
-    return of_gains_.summed_loss(outputs, with_gains(batch));
+    return of_gains_.summed_loss(outputs, batch);
   }
 
   MetricList metrics() const override { return reranking_metrics(); }
   MetricList training_metrics() const override { return {metrics().back()}; }
 
   Scored score(const Tensors& outputs, const Batch& batch) const override {
-    Scored scored = of_gains_.score(outputs, with_gains(batch));
+    Scored scored = of_gains_.score(outputs, batch);
     scored.named["queries"] = batch.side.at(query_keys);
     return scored;
   }
@@ -45,16 +39,9 @@ class Reranking final : public Objective {
   Assets export_files() const override { return batching_tokenizer_config(data_); }
 
  private:
-  Batch with_gains(Batch batch) const {
-    batch.targets = batch.targets.sub(least_).div(range_).clamp(0, 1);
-    return batch;
-  }
-
   DataInfo data_;
   bool has_raw_score_;
   Regression of_gains_;
-  double least_ = 0;
-  double range_ = 1;
 };
 
 struct RerankingHparams final : ObjectiveHparams {

@@ -154,7 +154,7 @@ def test_settings_that_would_be_dropped_are_refused():
         ("alpha_pattern", {"q_proj": 1}, "alpha_pattern: is"),
         ("init_lora_weights", "pissa", "init_lora_weights: is"),
         ("peft_type", "IA3", "peft_type: is"),
-        ("task_type", "TOKEN_CLS", "task_type: is"),
+        ("task_type", "QUESTION_ANS", "task_type: is"),
         ("of_next_year", 3, "of_next_year: is"),
         ("r", 5, "check r and"),
         ("r", 0, "r: is out of range"),

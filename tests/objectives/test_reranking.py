@@ -1,5 +1,7 @@
 """Rerankers, against sentence-transformers and scikit-learn."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +10,7 @@ from sentence_transformers import CrossEncoder
 from sentence_transformers.cross_encoder.losses import BinaryCrossEntropyLoss
 from sklearn.metrics import ndcg_score
 
-from language import fit_text, sentences, write_records
+from language import edit_json, fit_text, sentences, write_records
 from support import LATEST, predictions, trainctl
 from text_jobs import (
     BASE,
@@ -72,3 +74,26 @@ def test_pairs_with_nothing_to_rank_are_refused():
     reranker()
     write_pairs([at % 5 > 1 for at in range(60)])
     assert "has no query with passages of different relevance" in fit_text(BASE, TABLE, RERANKING, code=2).err
+
+
+def test_each_file_is_scored_on_its_own_scale_and_a_mark_for_unjudged_pairs_is_refused():
+    reranker()
+    write_pairs(GRADES.tolist())
+    expected = eval_metrics(trainctl("eval", "base", "t.jsonl", RERANKING, "val_dataset.seq_len=32"))
+    write_pairs((GRADES > 1).tolist())
+    fit_text(BASE, TABLE, RERANKING, "optimizer={sgd: {lr: 1.0e-12}}")
+    write_pairs((GRADES + 1).tolist())
+    assert eval_metrics(trainctl("eval", LATEST, "t.jsonl", "val_dataset.held_out=false")) == pytest.approx(expected)
+    write_pairs((GRADES - 1).tolist())
+    assert "has both -1 and 0" in fit_text(BASE, TABLE, RERANKING, "run_name=b", code=2).err
+
+
+def test_cross_encoder_opens_a_chat_decoder_without_a_padding_token():
+    saved_model(transformers.AutoModel, "llama", pad_token_id=None)
+    edit_json("base/tokenizer_config.json", pad_token=None)
+    Path("base/chat_template.jinja").write_text("{% for m in messages %}{{ m.role }}: {{ m.content }}{% endfor %}")
+    write_pairs(GRADES.tolist())
+    fit_text(BASE, TABLE, RERANKING)
+    trainctl("export", LATEST, "-o", "out")
+    scores = [float(row["prediction"]) for row in predictions("t.jsonl")]
+    assert scores == pytest.approx(CrossEncoder("out", device="cpu").predict(PAIRS), abs=1e-4)

@@ -113,8 +113,9 @@ def test_every_layout_of_the_same_entities_gives_the_same_run():
     Path("t.txt").write_bytes(
         ("-DOCSTART- -X- O\n\n# id = 1\n" + conll(iob1, "{} NN {}\n")).replace("\n", "\r\n").encode("utf-16")
     )
-    Path("t.tsv").write_text(conll(rows, "7\t{}\t{}\n"))
-    write_records("lists.jsonl", [{"words": words, "tags": tags} for words, tags in rows])
+    Path("t.tsv").write_text(conll(rows, "7\t{0}\t{1}\tO\tann\n"))
+    rejected = {"words": ["a"], "tags": ["B-JOB"], "answer": "reject"}
+    write_records("lists.jsonl", [rejected, *({"words": words, "tags": tags} for words, tags in rows)])
     write_records("spacy.jsonl", [{"text": text, "entities": own} for text, own in zip(texts, spans, strict=True)])
     studio = [[{"start": a, "end": b, "labels": [kind]} for a, b, kind in own] for own in spans]
     Path("t.json").write_text(
@@ -222,8 +223,8 @@ def test_a_trained_head_goes_on_only_if_it_has_the_datas_types():
 
 def test_evaluation_data_takes_its_tags_from_the_training_datas_column():
     tagger()
-    Path("t.conll").write_text(conll(tagged(12), "{} {} O\n"))
-    Path("v.conll").write_text(conll(tagged(12, seed=1), "{} {} O\n"))
+    Path("t.conll").write_text(conll(tagged(12), "{} {} B-NP\n"))
+    Path("v.conll").write_text(conll(tagged(12, seed=1), "{} {} B-NP\n"))
     ran = fit_text(
         BASE, {"tagged_text": {"path": "t.conll", "tag_column": 2}}, "val_dataset={tagged_text: {path: v.conll}}"
     )
@@ -277,6 +278,7 @@ GOOD = json.dumps({"text": "a fox", "spans": [[2, 5, "ANIMAL"]]}) + "\n"
             ':3: the tag "B-PLANT" is none of the model\'s, whose types are ANIMAL, JOB',
         ),
         ("v.conll", "a O\nfox ANIMAL-B\n", ':2: the tag "ANIMAL-B" is neither O nor like B-PER'),
+        ("v.csv", 'text,spans\n"a\r\nfox","[(3, 6, \'JOB\')]"\n', ":2: a text has a line break of two characters"),
         ("v.conll", "a O\nb 0\nfox B-ANIMAL\n", ':2: the tag "0" is neither O nor like B-ANIMAL'),
         (
             "v.jsonl",

@@ -16,7 +16,7 @@ bool is_named_like_negative(const std::string& column) {
 
 std::optional<std::string> usual_score_column(const RowSource& rows) {
   return first_column_among(rows, {"score", "label", "relevance", "relevant", "is_relevant", "similarity",
-                                   "is_duplicate", "target", "rating", "grade"});
+                                   "is_duplicate", "is_selected", "is_match", "clicked", "target", "rating", "grade"});
 }
 
 std::string meaning_of(const MatchedColumns& columns) {

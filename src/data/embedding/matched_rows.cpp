@@ -8,6 +8,7 @@
 
 #include "data/table/pair_scores.h"
 #include "data/table/queries.h"
+#include "data/table/row_keys.h"
 #include "io/files/digest.h"
 #include "io/tabular/cell_values.h"
 
@@ -40,7 +41,17 @@ class MatchedRows final : public Dataset {
   DatasetPtr corpus() const override { return source_.corpus; }
 
   DataIdentity identify() const override {
-    return layout_ == MatchLayout::pairs && !source_.is_corpus ? identify_by_query(rows_) : rows_.identify();
+    if (layout_ == MatchLayout::classes || source_.is_corpus) return rows_.identify();
+    DataIdentity identity = layout_ == MatchLayout::pairs ? identify_by_query(rows_) : rows_.identify();
+    // A pair is the same sample in either order, and with any negatives.
+    identity.is_common.clear();
+    const RowKeys key_maker({});
+    for (std::int64_t index = 0; SampleKey& key : identity.keys) {
+      const std::span<const std::string> own = rows_.texts(index++);
+      std::uint64_t unused = 0;
+      key = key_maker.key_of({}, std::array{std::min(own[0], own[1]), std::max(own[0], own[1])}, unused);
+    }
+    return identity;
   }
 
   std::int64_t label(std::int64_t index) const override {

@@ -98,6 +98,11 @@ MatchedColumns matched_columns_for(const RowSource& rows, const TableData& setti
   if (columns.target && columns.texts.size() > 2) {
     throw BadKey("target", "a row with negatives has no score; remove it, or name only two columns in `text`");
   }
+  if (columns.target && columns.texts.size() == 2 && lower(columns.texts[1]) == "hypothesis") {
+    throw BadKey("target",
+                 "labels of entailment are no scores of likeness; write each premise with what it entails as ",
+                 "positive, and what it contradicts as negative");
+  }
   for (const Node& type : settings.types.children) {
     if (type.text != "ignore") throw BadKey("types", "the texts are the only inputs; remove this key");
   }
@@ -127,7 +132,8 @@ DatasetPtr open_matched_texts(const TableData& settings, const fs::path& file, c
       settings.open_file(file, fitted != nullptr && fitted->samples > 0 ? fitted : nullptr);
   const MatchedColumns columns = matched_columns_for(*source, settings, fitted);
   const std::shared_ptr<const TableRows> rows = read_matched_rows(*source, settings, columns, opening.split);
-  log::info(file, ": ", meaning_of(columns));
+  const bool has_more = columns.texts.size() > 1 && columns.texts[1].ends_with(".0");
+  log::info(file, ": ", meaning_of(columns), has_more ? "; to use a list's further matches, give each a row" : "");
 
   DataInfo info = embedding_info(settings, opening, fitted);
   const TablePlan& plan = rows->plan();

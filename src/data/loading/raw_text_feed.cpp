@@ -61,10 +61,13 @@ RawTexts texts_of_table(const fs::path& input, TableFormat format, const DataInf
   const std::optional<std::size_t> id =
       settings.id ? column_named(*rows, *settings.id, "id") : rows->find_column(info.id.empty() ? "id" : info.id);
   const bool holds_words = is_among(lower(rows->columns()[column]), {"tokens", "words"});
-  const auto next = [rows, column, id, holds_words](std::string& text, std::string& own_id) {
+  const auto next = [rows, column, id, holds_words, checks_lines = is_for_tags](std::string& text,
+                                                                                std::string& own_id) mutable {
     if (!rows->next()) return false;
     const bool is_list = holds_words || rows->cells()[column].type == TableCell::Type::nested;
     text = is_list ? join(items_in(*rows, column), " ") : rows->text_at(column);
+    if (text.find('\n') != std::string::npos && std::exchange(checks_lines, false))
+      refuse_returns_in_cells(rows->path());
     if (id) own_id = trim(rows->cells()[*id].str());
     return true;
   };

@@ -5,7 +5,9 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/log.h"
 #include "data/table/cell_rules.h"
+#include "data/table/queries.h"
 #include "io/tabular/row_source.h"
 
 namespace trainctl {
@@ -19,15 +21,30 @@ class PairScores final : public TargetReader {
         name_(request.rows.columns()[column_]),
         objective_(objective) {
     if (request.columns.size() > 1) throw BadKey("target", "a pair of texts has one score; name one column");
+    bool has_zero = false;
     while (request.rows.next()) {
       const std::optional<double> score = score_in(request.rows);
       least_ = std::min(least_, score.value_or(least_));
       greatest_ = std::max(greatest_, score.value_or(greatest_));
+      has_zero = has_zero || score == 0;
     }
     request.rows.rewind();
     if (least_ >= greatest_) {
       throw BadKey("target", name_, " is the same in every row of ", request.rows.path(),
                    "; add pairs that match less, or for pairs that all match, leave it out under objective: embedding");
+    }
+    if (objective != reranking_objective) return;
+    if (least_ < 0 && has_zero) {
+      throw BadKey(
+          "target", name_, " has both ", least_, " and 0 in ", request.rows.path(),
+          "; if the first marks pairs that nobody judged, list it in `missing`, or else start the grades at 0");
+    }
+    if (least_ >= 0 && greatest_ <= 1) {
+      least_ = 0;
+      greatest_ = 1;
+    } else {
+      log::info(request.rows.path(), ": ", name_, " runs from ", least_, " to ", greatest_, ", and is relevant from ",
+                (least_ + greatest_) / 2, " on");
     }
   }
 
@@ -39,18 +56,15 @@ class PairScores final : public TargetReader {
   }
 
   TargetInfo fit(const ModelNeeds& /*needs*/) const override {
-    return {.kind = TargetKind::values,
-            .shape = {1},
-            .columns = {name_},
-            .objective = objective_,
-            .notation = {{"least", shortest(least_)}, {"greatest", shortest(greatest_)}}};
+    return {.kind = TargetKind::values, .shape = {1}, .columns = {name_}, .objective = objective_};
   }
 
   Encoder encoder(const TargetInfo& /*target*/) const override {
-    return [](std::span<const std::string_view> keys) {
+    return [least = least_, range = greatest_ - least_](std::span<const std::string_view> keys) {
       Tensor scores = at::empty({std::ssize(keys), 1}, at::kFloat);
-      std::ranges::transform(keys, scores.data_ptr<float>(),
-                             [](std::string_view key) { return static_cast<float>(score_from(key)); });
+      std::ranges::transform(keys, scores.data_ptr<float>(), [&](std::string_view key) {
+        return static_cast<float>((score_from(key) - least) / range);
+      });
       return scores;
     };
   }

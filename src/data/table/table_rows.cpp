@@ -62,6 +62,7 @@ void TableRows::report_rows(const fs::path& file) const {
                  in_quotes(merged->spellings.rbegin()->first),
                  " are taken for one class; case_sensitive: true keeps them apart");
   }
+  if (rows_read_ == 0) throw Error(ExitCode::bad_data, file, ": has no rows; check how it was written");
   if (size_ == 0) {
     throw Error(ExitCode::bad_data, file,
                 ": every row has a blank; set blanks: fill, or ignore the columns that have them");

@@ -1,7 +1,7 @@
 #include "data/tagged/conll.h"
 
 #include <map>
-#include <ranges>
+#include <set>
 
 #include "base/error.h"
 #include "base/signals.h"
@@ -54,6 +54,25 @@ class ConllLayout {
     return width > 2 && mostly([](const ConllCells& cells) { return is_number_of_word(cells[0].substr(0, 1)); });
   }
 
+  /// The last that has tags like B-PER, counted from 1. One that repeats the tags before it holds nested entities.
+  std::optional<std::size_t> column_of_entities() const {
+    std::optional<std::size_t> found;
+    std::set<std::string> found_tags;
+    for (std::size_t column = 1; column < width; ++column) {
+      std::set<std::string> tags;
+      const bool is_tagged = mostly([&](const ConllCells& cells) {
+        if (cells.size() != width || cells[column] == "O") return cells.size() == width;
+        if (TagSet::has_prefix(cells[column])) tags.insert(cells[column]);
+        return TagSet::has_prefix(cells[column]);
+      });
+      const auto is_known = [&](const std::string& tag) { return found_tags.contains(tag); };
+      if (!is_tagged || tags.empty() || std::ranges::any_of(tags, is_known)) continue;
+      found = column + 1;
+      found_tags = std::move(tags);
+    }
+    return found;
+  }
+
   std::size_t width = 0;
   std::vector<ConllCells> sample;
 
@@ -69,8 +88,8 @@ class ConllReader {
     constexpr std::size_t conllu_part_of_speech = 4;
     is_numbered_ = layout_.numbers_its_words();
     token_ = column("token_column", format.token_column, is_numbered_ ? 2 : 1);
-    tag_ = column("tag_column", format.tag_column,
-                  is_numbered_ && layout_.width == conllu_width ? conllu_part_of_speech : layout_.width);
+    const std::size_t plain = is_numbered_ && layout_.width == conllu_width ? conllu_part_of_speech : layout_.width;
+    tag_ = column("tag_column", format.tag_column, layout_.column_of_entities().value_or(plain));
     if (format.has_tags && token_ == tag_) {
       throw Error(ExitCode::bad_data, file, ": has no column of tags beside its words; write a word and its tag on ",
                   "each line, with a space or a tab between them");
@@ -144,12 +163,7 @@ bool looks_like_conll(const fs::path& file, const std::optional<std::string>& en
   if (ending.starts_with(".conll") || is_among(ending, {".iob", ".iob2", ".bio", ".bioes"})) return true;
   if (std::error_code absent; !fs::is_regular_file(file, absent) || fs::is_empty(file, absent)) return false;
   if (ending == ".bin" || ending.find("json") != std::string::npos || is_typed_table(file)) return false;
-  const ConllLayout layout(file, encoding);
-  const auto is_prefixed = [](const ConllCells& cells) { return TagSet::has_prefix(cells.back()); };
-  const auto is_tagged = [&](const ConllCells& cells) {
-    return cells.size() == layout.width && (cells.back() == "O" || is_prefixed(cells));
-  };
-  return layout.width > 1 && layout.mostly(is_tagged) && std::ranges::any_of(layout.sample, is_prefixed);
+  return ConllLayout(file, encoding).column_of_entities().has_value();
 }
 
 }  // namespace trainctl

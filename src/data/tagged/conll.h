@@ -16,7 +16,7 @@ struct ConllFormat {
 /// A word on each line, with its tags in further columns, and a blank line after each sentence.
 void read_conll(const fs::path& file, const ConllFormat& format, TaggedCorpus& corpus);
 
-/// Whether its name says so, or its first lines end in tags such as O and B-PER.
+/// Whether its name says so, or its first lines have a column of tags such as O and B-PER.
 bool looks_like_conll(const fs::path& file, const std::optional<std::string>& encoding);
 
 }  // namespace trainctl

@@ -2,10 +2,13 @@
 
 #include "base/error.h"
 #include "base/json_text.h"
+#include "base/log.h"
 #include "base/signals.h"
 #include "data/tagged/spans.h"
+#include "io/files/gzip.h"
 #include "io/files/python_literal.h"
 #include "io/tabular/row_source.h"
+#include "text/corpus/corpus.h"
 
 namespace trainctl {
 namespace {
@@ -70,6 +73,23 @@ TaggedFields usual_tagged_fields(RowSource& rows, TaggedFields named) {
   return named;
 }
 
+void refuse_returns_in_cells(const fs::path& file) {
+  if (content_extension(file).find("json") != std::string::npos || is_typed_table(file)) return;
+  GzipSource source(file);
+  bool is_quoted = false;
+  std::int64_t line = 1;
+  for (std::string block; !(block = source.take(1U << 20U)).empty();) {
+    for (const char byte : block) {
+      is_quoted = is_quoted != (byte == '"');
+      line += byte == '\n' ? 1 : 0;
+      if (!is_quoted || byte != '\r') continue;
+      throw Error(ExitCode::bad_data, file, ':', line,
+                  ": a text has a line break of two characters, CRLF, so offsets after it are in doubt; save the "
+                  "table as JSON Lines or Parquet");
+    }
+  }
+}
+
 std::vector<std::string> items_in(const RowSource& rows, std::size_t column) {
   const std::string text = rows.text_at(column);
   const std::optional<OrderedJson> list = parse_literal(text);
@@ -90,19 +110,36 @@ std::vector<std::string> items_in(const RowSource& rows, std::size_t column) {
 }
 
 void read_tagged_records(RowSource& rows, const TaggedFields& fields, bool takes_names, TaggedCorpus& corpus) {
+  // Prodigy keeps the records that were turned down.
+  const std::optional<std::size_t> answer = rows.find_column("answer");
+  RowCounts rejected;
+  const auto next_accepted = [&] {
+    for (; rows.next(); rejected.add(rows)) {
+      throw_if_stop_requested();
+      if (!answer || !is_among(rows.cells()[*answer].text, {"reject", "ignore"})) return true;
+    }
+    if (rejected.count > 0) {
+      log::info(rejected.first_place, ": leaving out ", counted(rejected.count, "record"),
+                " whose answer is reject or ignore, starting here");
+    }
+    return false;
+  };
   if (fields.has_words()) {
     const std::size_t tokens = column_named(rows, fields.tokens.value(), "tokens_field");
     const std::size_t tags = column_named(rows, fields.tags.value(), "tags_field");
     if (takes_names && !rows.names_of_items(tags).empty()) corpus.number_names = rows.names_of_items(tags);
-    for (; rows.next(); throw_if_stop_requested()) add_words(rows, tokens, tags, corpus);
+    while (next_accepted()) add_words(rows, tokens, tags, corpus);
     return;
   }
   const std::size_t text = column_named(rows, fields.text.value(), "text_field");
   const std::size_t spans = column_named(rows, fields.spans.value(), "spans_field");
   corpus.has_words = false;
   corpus.text_field = rows.columns()[text];
-  for (; rows.next(); throw_if_stop_requested()) {
+  for (bool has_lines = false; next_accepted();) {
     TaggedDocument document{.text = rows.text_at(text), .place = rows.place()};
+    if (document.text.find('\n') != std::string::npos && !std::exchange(has_lines, true)) {
+      refuse_returns_in_cells(rows.path());
+    }
     read_spans(rows.text_at(spans), document, corpus);
     if (!trim(document.text).empty()) corpus.documents.push_back(std::move(document));
   }

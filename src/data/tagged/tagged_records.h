@@ -27,6 +27,9 @@ TaggedFields usual_tagged_fields(RowSource& rows, TaggedFields named);
 /// With `takes_names`, the names that the file gives to its tags' numbers replace those that `corpus` has.
 void read_tagged_records(RowSource& rows, const TaggedFields& fields, bool takes_names, TaggedCorpus& corpus);
 
+/// Delimited text is read with LF for each CRLF, so offsets after one in a cell would be off. Throws if there is one.
+void refuse_returns_in_cells(const fs::path& file);
+
 /// A cell's list, or its words if it is plain text.
 std::vector<std::string> items_in(const RowSource& rows, std::size_t column);
 

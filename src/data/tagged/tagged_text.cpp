@@ -38,7 +38,8 @@ void TaggedText::describe(Fields& f) {
   f("token_column", token_column, "For conll: the words' column, from 1. Default: the first that is no numbering.",
     {.min = 1, .since = 2});
   f("tag_column", tag_column,
-    "For conll: the tags' column. Default: the training data's, or else the last, or UPOS in CoNLL-U.",
+    "For conll: the tags' column. Default: the training data's, or else the last with tags like B-PER, or UPOS in "
+    "CoNLL-U.",
     {.min = 1, .since = 2});
   f("tokens_field", fields.tokens, "A record's list of words. Default: tokens or words.", {.since = 2});
   f("tags_field", fields.tags, "Its list of tags. Default: ner_tags, tags or labels.", {.since = 2});
@@ -87,7 +88,7 @@ TaggedCorpus TaggedText::read(const fs::path& file, const std::vector<std::strin
     const std::unique_ptr<RowSource> rows = open_tagged_rows(file, encoding);
     const TaggedFields found = usual_tagged_fields(*rows, fields);
     if (!found.is_complete()) {
-      throw BadKey("", file, " has neither lists of tokens and tags, nor a text with spans; name two of ",
+      throw BadKey("path", file, " has neither lists of tokens and tags, nor a text with spans; name two of ",
                    few_of(rows->columns(), 8), " in tokens_field and tags_field, or in text_field and spans_field");
     }
     read_tagged_records(*rows, found, tag_names.empty(), corpus);
