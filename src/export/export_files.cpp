@@ -50,6 +50,16 @@ std::string config_with_dtype(const std::string& text, ExportDtype dtype) {
   return to_json(config);
 }
 
+/// A decoder's classifier finds the end of each text in a batch by this id.
+std::string config_with_padding(const std::string& text, const SpecialTokens& special) {
+  Node config = parse_json_object(text, config_file);
+  const Node* written = config.find("pad_token_id");
+  const std::optional<TokenId> padding = special.padding ? special.padding : special.end;
+  if (!padding || (written != nullptr && !written->is_none())) return text;
+  config.set("pad_token_id", Node::scalar(cat(*padding)));
+  return to_json(config);
+}
+
 std::string module_of(const std::string& tensor_name) { return tensor_name.substr(0, tensor_name.rfind('.')); }
 
 std::set<std::string> modules_replaced_by_source(const Model& model) {
@@ -140,6 +150,9 @@ ExportFiles whole_model_files(const StoredRun& run, const Recipe& recipe, const 
     } else {
       const std::string& config = model.assets.at(config_file);
       files.texts[config_file] = model.transformers ? config_with_dtype(config, dtype) : config;
+      if (model.objective->export_files().contains("tokenizer_config.json")) {
+        files.texts[config_file] = config_with_padding(files.texts[config_file], run.tokenizer().special());
+      }
     }
   }
   if (const std::string source = python_module(*model.root); !source.empty()) files.texts["model.py"] = source;

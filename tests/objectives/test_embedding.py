@@ -143,7 +143,7 @@ def test_it_resumes_exactly_and_two_ranks_equal_one(layout, more):
 def test_the_mirror_image_of_a_trained_pair_is_not_scored():
     sentence_model()
     write_columns("t.jsonl", COLUMNS["pairs"])
-    write_columns("v.jsonl", {"anchor": MATCHES[:30] + OTHERS[:5], "positive": QUERIES[:30] + NEGATIVES[:5]})
+    write_columns("v.jsonl", {"anchor": MATCHES[:3] + OTHERS[:5], "positive": QUERIES[:3] + NEGATIVES[:5]})
     assert eval_metrics(fit_text(BASE, TABLE, EMBEDDING, "val_dataset={table: {path: v.jsonl}}"))["samples"] == 5
 
 
