@@ -13,7 +13,7 @@ from typing import Any
 import datasets
 import numpy as np
 import transformers
-import yaml
+import yaml  # type: ignore[import-untyped]
 
 
 def training_settings(recipe: dict[str, Any], output: str) -> dict[str, Any]:
