@@ -52,9 +52,10 @@ class Predict final : public Command {
     fs::path input = arguments[1] == "-" ? "/dev/stdin" : expand_home(arguments[1]);
     read_options();
     const std::optional<fs::path> file = output_file(output_, {checkpoint, input});
-    if (file)
+    if (file) {
       require_replaceable(*file, "file of predictions",
                           [&](std::string_view start) { return looks_like_predictions(*file, start); });
+    }
     if (!file && is_among(format_, {"npy", "parquet"})) {
       throw Error(ExitCode::bad_recipe, "--format: ", format_, " is written to a file; name one with -o");
     }

@@ -112,8 +112,9 @@ Draft draft_for_text_table(RowSource& source, TableData& table) {
   TextSurvey texts;
   for (std::int64_t row = 0; row < rows.size(); ++row) texts.add(join(rows.texts(row), " "));
   table.seq_len = table.seq_len.value_or(texts.fitting_length());
-  if (table.text.size() == 2)
+  if (table.text.size() == 2) {
     log::info("the two texts are read together; for a search, add objective=embedding or objective=reranking");
+  }
   Draft draft{.about = cat("Fine-tunes a text model to predict ", in_quotes(few_of(info.target.columns)), " from ",
                            counted(dataset->size(), "row")),
               .data = split_yaml(drafted_split(rows.plan())),

@@ -41,8 +41,9 @@ void MetricSet::summarise() {
   if (state_.sums.empty()) return;
   std::vector<Summary> done = {nullptr};
   for (const Metric* metric : metrics_) {
-    if (std::ranges::count(done, metric->value.summary) == 0)
+    if (std::ranges::count(done, metric->value.summary) == 0) {
       done.emplace_back(metric->value.summary)(options_, state_);
+    }
   }
 }
 

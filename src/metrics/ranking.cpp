@@ -33,8 +33,9 @@ std::span<Candidate> top_of(std::span<Candidate> all, std::size_t depth) {
 
 double discounted_gain(std::span<Candidate> ranked) {
   double sum = 0;
-  for (double rank = 1; const Candidate& candidate : top_of(ranked, usual_depth))
+  for (double rank = 1; const Candidate& candidate : top_of(ranked, usual_depth)) {
     sum += candidate.gain / std::log2(++rank);
+  }
   return sum;
 }
 

@@ -238,8 +238,9 @@ TEST_CASE("attention matches its twin on packed samples, and with a window and a
                                .key = RandomKey(positions)};
     settings.heads = settings.key_heads * draw.size(1, 2);
     std::vector<std::int64_t> offsets = {0, draw.size(3, positions)};
-    for (int more = 0; more < 2; ++more)
+    for (int more = 0; more < 2; ++more) {
       offsets.push_back(offsets.back() + (draw.coin() ? draw.size(1, positions) : 0));
+    }
     if (draw.size(0, 3) > 0) settings.packing = {.offsets = at::tensor(offsets, at::kLong), .positions = positions};
     if (draw.coin()) {
       // Every window keeps a key.

@@ -66,8 +66,9 @@ RawTexts texts_of_table(const fs::path& input, TableFormat format, const DataInf
     if (!rows->next()) return false;
     const bool is_list = holds_words || rows->cells()[column].type == TableCell::Type::nested;
     text = is_list ? join(items_in(*rows, column), " ") : rows->text_at(column);
-    if (text.find('\n') != std::string::npos && std::exchange(checks_lines, false))
+    if (text.find('\n') != std::string::npos && std::exchange(checks_lines, false)) {
       refuse_returns_in_cells(rows->path());
+    }
     if (id) own_id = trim(rows->cells()[*id].str());
     return true;
   };
@@ -84,7 +85,7 @@ std::string prompt_for(const DataInfo& info, const std::string& column, const st
   }
   if (name) return sentences.prompt(*name);
 
-  const std::string usual = sentences.prompt(sentences.default_prompt_name);
+  std::string usual = sentences.prompt(sentences.default_prompt_name);
   if (sentences.prompt("query") == usual && sentences.prompt("document") == usual) return usual;
   const std::vector<std::string>& trained = info.text.columns;
   if (info.samples == 0 || layout_of(info.target) != MatchLayout::pairs) {

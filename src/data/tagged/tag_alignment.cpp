@@ -40,8 +40,9 @@ AlignedDocument align_tags(const TaggedDocument& document, const Tokenizer& toke
   for (const Word& word : learnt) label(word, outside);
   for (const Entity& entity : document.entities) {
     const std::span<const Word> own = words_in(entity, learnt);
-    for (std::int64_t index = 0; const Word& word : own)
+    for (std::int64_t index = 0; const Word& word : own) {
       label(word, tags.tag_for(entity.type, index++, std::ssize(own)));
+    }
     const std::span<const Word> read = words_in(entity, aligned.words);
     if (read.empty() || read.front().begin != entity.begin || read.back().end != entity.end) {
       aligned.misaligned.push_back(entity);

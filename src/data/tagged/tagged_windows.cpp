@@ -246,8 +246,9 @@ class TextsToTag final : public TaggedWindows {
     std::string bytes;
     for (const std::int64_t index : indices) {
       const Text& text = texts()[static_cast<std::size_t>(index)];
-      for (std::int64_t i = 0; i < text.windows; ++i)
+      for (std::int64_t i = 0; i < text.windows; ++i) {
         windows.push_back(static_cast<std::int64_t>(text.first_window) + i);
+      }
       offsets.push_back(text.offset);
       bytes += text.document.text;
     }

@@ -88,8 +88,9 @@ void PeftAdapter::check_settings(const Node& config) const {
   };
   if (setting_of(config, "peft_type").empty()) refuse("peft_type", "missing; save the adapter again");
   if (setting_of(config, "peft_type") != "LORA") unsupported(*config.find("peft_type"));
-  if (!is_among(setting_of(config, "task_type"), {"", "CAUSAL_LM", "SEQ_CLS", "TOKEN_CLS", "FEATURE_EXTRACTION"}))
+  if (!is_among(setting_of(config, "task_type"), {"", "CAUSAL_LM", "SEQ_CLS", "TOKEN_CLS", "FEATURE_EXTRACTION"})) {
     unsupported(*config.find("task_type"));
+  }
   // The others, such as PiSSA, also change the base's weights.
   if (!is_among(setting_of(config, "init_lora_weights"), {"", "true", "false", "gaussian", "eva", "orthogonal"})) {
     unsupported(*config.find("init_lora_weights"));

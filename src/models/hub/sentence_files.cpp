@@ -110,8 +110,9 @@ class SentenceReader {
     for (const auto& [name, prompt] : member(settings, "prompts").items()) {
       if (!prompt.is_null() && !prompt.get<std::string>().empty()) encoding.prompts[name] = prompt;
     }
-    if (const json& name = member(settings, "default_prompt_name"); !name.is_null())
+    if (const json& name = member(settings, "default_prompt_name"); !name.is_null()) {
       encoding.default_prompt_name = name;
+    }
     const auto fall_back = [&](const char* side, const std::string& other) {
       if (encoding.prompts.contains(other)) encoding.prompts.try_emplace(side, encoding.prompts.at(other));
     };

@@ -28,7 +28,7 @@ struct MpnetConfig final : BertConfig {
     f("attention_probs_dropout_prob", attention_probs_dropout_prob, "Dropout on attention weights.", share);
     f("layer_norm_eps", layer_norm_eps, "Added to the variance.", {.above = 0});
     f("tie_word_embeddings", tie_word_embeddings, "Must be true.");
-    TransformerConfig::describe(f);
+    TransformerConfig::describe(f);  // NOLINT(bugprone-parent-virtual-call): it lacks some of BERT's keys.
     f.ignore({"pad_token_id"});
   }
 
