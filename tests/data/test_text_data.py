@@ -201,9 +201,9 @@ def test_init_drafts_fine_tuning_for_pairs_and_for_labelled_sentences():
     tiny("llama", max_position_embeddings=128)
     trainctl("fit", "pairs.yaml", "model.name=base", "max_duration=2ba")
     trainctl("init", "labelled.tsv", "-o", "labelled.yaml")
-    assert resolved("labelled.yaml")["model"]["bert_classification"]["use_pretrained"]
+    assert resolved("labelled.yaml")["model"]["from_pretrained"]["name"]
     tiny("bert_classification", max_position_embeddings=128)
-    trainctl("fit", "labelled.yaml", "pretrained_model_name=base", "max_duration=2ba")
+    trainctl("fit", "labelled.yaml", "model.name=base", "max_duration=2ba")
 
 
 @needs_shakespeare

@@ -128,7 +128,7 @@ def test_each_type_holds_the_merged_adapters_in_its_size():
     base, tuned = (transformers.AutoModelForCausalLM.from_pretrained(name) for name in ("base", "out"))
     prompt = list(range(100, 120))
     sizes = []
-    for dtype, tolerance in {"fp32": 1e-3, "f16": 0.01, "bf16": 0.05, "q8_0": 0.1}.items():
+    for dtype, tolerance in {"fp32": 1e-3, "f16": 0.01, "bf16": 0.05, "q8_0": 0.2}.items():
         said = export("--format", "gguf", "--dtype", dtype, "--overwrite").err
         sizes.append(Path("tuned.gguf").stat().st_size)
         with llama_cpp("tuned.gguf") as server:

@@ -177,7 +177,7 @@ def test_dropout_is_off_unless_it_is_asked_for():
         (["lora={dropout: 0.1}"], "the objective turns dropout off"),
         (["algorithms=[label_smoothing]"], "algorithms.label_smoothing"),
         (["algorithms=[seq_length_warmup]"], "does not work with dpo"),
-        (["pipeline={stages: 2}", "-n", "2"], "runs the whole model twice"),
+        (["pipeline={stages: 2}", "-n", "2"], "runs the whole model itself"),
         (["val_dataset={text: {path: b.jsonl}}"], "has no pairs of answers"),
         (["train_dataset.path=b.jsonl", "objective=dpo"], "needs text with the fields chosen and rejected"),
     ],
