@@ -1,7 +1,6 @@
 #include "base/log.h"
 #include "data/embedding/matched_texts.h"
 #include "data/embedding/text_batches.h"
-#include "data/table/pair_scores.h"
 #include "data/table/queries.h"
 #include "data/table/table_rows.h"
 #include "draft/draft.h"

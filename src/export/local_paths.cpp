@@ -27,27 +27,10 @@ std::string replaced(const std::string& text, const std::regex& pattern) {
 
 /// Their values are the data's own words, which may well start with a slash.
 bool names_columns(std::string_view key) {
-  constexpr std::array<std::string_view, 20> keys = {"tag_names",
-                                                     "prompt",
-                                                     "query_prompt",
-                                                     "document_prompt",
-                                                     "target",
-                                                     "id",
-                                                     "text",
-                                                     "columns",
-                                                     "types",
-                                                     "missing",
-                                                     "delimiter",
-                                                     "field",
-                                                     "inputs",
-                                                     "targets",
-                                                     "val_group",
-                                                     "val_time",
-                                                     "positive_class",
-                                                     "prompt_field",
-                                                     "completion_field",
-                                                     "label"};
-  return std::ranges::count(keys, key) > 0;
+  return is_among(key,
+                  {"target", "id", "text", "columns", "types", "missing", "delimiter", "field", "inputs", "targets",
+                   "val_group", "val_time", "positive_class", "prompt_field", "completion_field", "label"}) ||
+         is_among(key, {"tag_names", "prompt", "query_prompt", "document_prompt"});
 }
 
 /// Returns whether it changed anything.

@@ -45,11 +45,9 @@ class MatchedRows final : public Dataset {
     DataIdentity identity = layout_ == MatchLayout::pairs ? identify_by_query(rows_) : rows_.identify();
     // A pair is the same sample in either order, and with any negatives.
     identity.is_common.clear();
-    const RowKeys key_maker({});
     for (std::int64_t index = 0; SampleKey& key : identity.keys) {
       const std::span<const std::string> own = rows_.texts(index++);
-      std::uint64_t unused = 0;
-      key = key_maker.key_of({}, std::array{std::min(own[0], own[1]), std::max(own[0], own[1])}, unused);
+      key = key_of_texts(std::array{std::min(own[0], own[1]), std::max(own[0], own[1])});
     }
     return identity;
   }

@@ -38,7 +38,6 @@ class TextBatcher {
   TextBatcher(DataInfo info, TokenBatching batching) : info_(std::move(info)), batching_(std::move(batching)) {}
 
   const DataInfo& info() const { return info_; }
-  const TokenBatching& batching() const { return batching_; }
   std::int64_t count_tokens(const PromptedText& text) const { return std::ssize(row_of(text).ids); }
   Batch batch_of(const std::vector<PromptedText>& texts, std::int64_t samples) const;
 

@@ -29,6 +29,14 @@ std::uint64_t rounded_bits(double value) {
   return std::isnan(value) ? 1 : std::bit_cast<std::uint32_t>(static_cast<float>(value) + 0.0F);
 }
 
+SampleKey key_of_texts(std::span<const std::string> texts) {
+  constexpr std::size_t text_end_size = 32;
+  const std::string text = join(texts, "\xff");
+  SampleKey key = key_by_ends(text, text_end_size);
+  key.parts[SampleKey::coarse_part] = static_cast<std::uint32_t>(hash_with(hash_of_letters(text), 0));
+  return key;
+}
+
 RowKeys::RowKeys(const std::vector<TableColumn>& inputs) {
   for (std::size_t input = 0; input < inputs.size(); ++input) {
     if (!inputs[input].part) order_.push_back(input);
@@ -40,7 +48,6 @@ RowKeys::RowKeys(const std::vector<TableColumn>& inputs) {
 SampleKey RowKeys::key_of(std::span<const Value> values, std::span<const std::string> texts,
                           std::uint64_t& digits) const {
   constexpr std::uint64_t odd = 0x9e3779b97f4a7c15;
-  constexpr std::size_t text_end_size = 32;
   constexpr std::size_t coarse_columns = 8;  // With more, rounding would change nearly every row's.
   std::array<std::uint64_t, 2> halves = {1, 2};
   std::uint64_t coarse = 3;
@@ -52,12 +59,8 @@ SampleKey RowKeys::key_of(std::span<const Value> values, std::span<const std::st
     // The two take turns.
     halves = {halves[1], (std::rotl(halves[0], 29) ^ bits) * odd};
   }
+  if (!texts.empty()) return key_of_texts(texts);
   SampleKey key = key_of_halves(hash_with(halves[0], 0), hash_with(halves[1], 0));
-  if (!texts.empty()) {
-    const std::string text = join(texts, "\xff");
-    key = key_by_ends(text, text_end_size);
-    coarse = hash_of_letters(text);
-  }
   key.parts[SampleKey::coarse_part] = static_cast<std::uint32_t>(hash_with(coarse, 0));
   return key;
 }

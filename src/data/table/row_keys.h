@@ -26,6 +26,9 @@ class RowKeys {
   std::vector<std::size_t> order_;
 };
 
+/// The key of a sample that consists of these texts.
+SampleKey key_of_texts(std::span<const std::string> texts);
+
 /// Rounded to float32, so that a file which is saved again with other last digits has the same samples.
 std::uint64_t rounded_bits(double value);
 

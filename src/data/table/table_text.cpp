@@ -101,8 +101,9 @@ DatasetPtr open_text_table(const TableData& settings, const fs::path& file, cons
   std::vector<std::string> columns = settings.text;
   for (std::string& name : columns) name = source->columns()[column_named(*source, name, "text")];
   if (columns.empty() && !fits_target) columns = fitted->text.columns;
-  if (columns.empty() && opening.needs.wants_pairs && usual_matched_columns(*source).texts.size() == 2) {
-    columns = usual_matched_columns(*source).texts;
+  if (columns.empty() && opening.needs.wants_pairs) {
+    const MatchedColumns usual = usual_matched_columns(*source);
+    if (usual.texts.size() == 2) columns = usual.texts;
   }
   if (columns.empty()) {
     columns = {wordiest_column(*source, settings.target_columns(fitted))};

@@ -56,10 +56,8 @@ class TaggedWindows : public Dataset {
     constexpr std::size_t least_articles = 20;  // Fewer could not be split in proportion.
     DataIdentity identity;
     std::vector<std::uint64_t> articles(texts_.back().document.article + 1);
-    const RowKeys key_maker({});
     for (const Text& text : texts_) {
-      std::uint64_t unused = 0;
-      const SampleKey key = key_maker.key_of({}, {&text.document.text, 1}, unused);
+      const SampleKey key = key_of_texts({&text.document.text, 1});
       const auto windows = static_cast<std::size_t>(text.windows);
       identity.keys.insert(identity.keys.end(), windows, key);
       identity.targets.insert(identity.targets.end(), windows, hash_of_entities(text.document));
