@@ -26,3 +26,5 @@ dependencies:
   - minio-server
   - zsh
   - selenium=4
+  - pycocotools
+  - torchmetrics
