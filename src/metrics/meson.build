@@ -1,4 +1,5 @@
 sources += files(
+  'box_precision.cpp',
   'class_metrics.cpp',
   'entity_metrics.cpp',
   'formulas.cpp',

@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "io/files/byte_order.h"
+#include "io/images/orientation.h"
 
 namespace trainctl {
 
@@ -28,22 +29,16 @@ int orientation_in(std::string_view exif) {
   return 1;
 }
 
-Image upright(const Image& stored, int orientation) {
+Image upright(const Image& stored, const Orientation& orientation) {
   const std::int64_t width = stored.box.width;
   const std::int64_t height = stored.box.height;
-  const bool swaps_axes = orientation >= 5;
-  const bool from_right = orientation == 2 || orientation == 3 || orientation >= 7;
-  const bool from_bottom = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
-  Image image(swaps_axes ? height : width, swaps_axes ? width : height, 3, stored.bit_depth);
+  Image image(orientation.swaps_axes ? height : width, orientation.swaps_axes ? width : height, 3, stored.bit_depth);
   const std::int64_t pixel_size = 3 * stored.bit_depth / 8;
   image.shrinking = stored.shrinking;
   std::uint8_t* out = image.pixels.get();
   for (std::int64_t y = 0; y < image.box.height; ++y) {
     for (std::int64_t x = 0; x < image.box.width; ++x) {
-      const auto [column, row] = swaps_axes ? std::pair(y, x) : std::pair(x, y);
-      const std::int64_t stored_row = from_bottom ? height - 1 - row : row;
-      const std::int64_t stored_column = from_right ? width - 1 - column : column;
-      const std::int64_t pixel = (stored_row * width) + stored_column;
+      const std::int64_t pixel = orientation.stored_pixel(x, y, width, height);
       out = std::copy_n(stored.pixels.get() + (pixel_size * pixel), pixel_size, out);
     }
   }
@@ -92,7 +87,7 @@ EncodedImage::EncodedImage(std::string_view bytes) : bytes_(bytes) {
 Image EncodedImage::decode(ImageRequest request) const {
   if (header_.orientation <= 1) return decode_(bytes_, request);
   request.needed.reset();
-  return upright(decode_(bytes_, request), header_.orientation);
+  return upright(decode_(bytes_, request), Orientation(header_.orientation));
 }
 
 void blend_onto(Image& image, std::int64_t background) {

@@ -74,6 +74,8 @@ class EncodedImage {
   std::int64_t width() const { return is_sideways() ? header_.height : header_.width; }
   std::int64_t height() const { return is_sideways() ? header_.width : header_.height; }
   int bit_depth() const { return header_.bit_depth; }
+  /// As EXIF numbers them.
+  int orientation() const { return header_.orientation; }
   Image decode(ImageRequest request) const;
 
  private:

@@ -22,8 +22,8 @@ struct StoredMask {
 
 /// A mask in one of `image_formats`, turned upright as its tags say. Throws BadImage.
 ///
-/// A fully transparent pixel counts as 0. If the visible pixels all have one colour, and the transparent ones have it
-/// too, the alpha is the mask, and is given as grey. A palette's indices are kept whatever their transparency.
+/// A fully transparent pixel counts as 0. If all pixels have one colour, or all visible ones are black, the alpha is
+/// the mask, and is given as grey. An index or a value that a PNG's tRNS chunk makes transparent is kept.
 StoredMask decode_mask(std::string_view bytes);
 
 /// In the same encoding, depth and palette.

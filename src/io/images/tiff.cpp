@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdio>
 #include <limits>
 #include <vector>
 
 #include "base/text.h"
-#include "io/images/image.h"
+#include "io/images/image_samples.h"
 
 namespace trainctl {
 
@@ -119,6 +120,8 @@ struct Layout {
   /// Whether its samples are the values themselves.
   bool is_plain() const { return bits >= 8 && (is_grey() || photometric == PHOTOMETRIC_RGB); }
   std::int64_t colours() const { return is_grey() ? 1 : 3; }
+  /// The columns that `pixels` take, where those of a few bits share a byte.
+  std::int64_t stored_width(std::int64_t pixels) const { return ((pixels * std::min(bits, 8)) + 7) / 8; }
 
   std::int64_t width;
   std::int64_t height;
@@ -150,11 +153,13 @@ void require_one_page(const TiffFile& file) {
 }
 
 /// The samples of each pixel side by side, from strips or tiles that hold all the channels or one.
+/// Samples of a few bits stay packed.
 template <class Sample>
 std::vector<Sample> read_samples(const TiffFile& file, const Layout& layout) {
   TIFF* tiff = file.get();
   const bool is_tiled = TIFFIsTiled(tiff) != 0;
-  const std::int64_t block_width = is_tiled ? file.tag<std::uint32_t>(TIFFTAG_TILEWIDTH) : layout.width;
+  const std::int64_t width = layout.stored_width(layout.width);
+  const std::int64_t block_width = is_tiled ? layout.stored_width(file.tag<std::uint32_t>(TIFFTAG_TILEWIDTH)) : width;
   const std::int64_t block_height =
       is_tiled ? file.tag<std::uint32_t>(TIFFTAG_TILELENGTH)
                : std::min<std::int64_t>(file.tag<std::uint32_t>(TIFFTAG_ROWSPERSTRIP), layout.height);
@@ -162,19 +167,19 @@ std::vector<Sample> read_samples(const TiffFile& file, const Layout& layout) {
   const bool is_planar = file.tag<std::uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
   const std::int64_t together = is_planar ? 1 : layout.samples;
   std::vector<Sample> block(static_cast<std::size_t>(block_width * block_height * together));
-  std::vector<Sample> samples(static_cast<std::size_t>(layout.width * layout.height * layout.samples));
+  std::vector<Sample> samples(static_cast<std::size_t>(width * layout.height * layout.samples));
   const auto read_block = is_tiled ? TIFFReadEncodedTile : TIFFReadEncodedStrip;
   std::uint32_t number = 0;
   for (std::int64_t plane = 0; plane < layout.samples; plane += together) {
     for (std::int64_t top = 0; top < layout.height; top += block_height) {
-      for (std::int64_t left = 0; left < layout.width; left += block_width) {
+      for (std::int64_t left = 0; left < width; left += block_width) {
         const std::int64_t rows = std::min(block_height, layout.height - top);
         const auto size = static_cast<tmsize_t>(sizeof(Sample)) * rows * block_width * together;
         file.require(read_block(tiff, number++, block.data(), size) == size);
-        const std::int64_t count = std::min(block_width, layout.width - left) * together;
+        const std::int64_t count = std::min(block_width, width - left) * together;
         for (std::int64_t row = 0; row < rows; ++row) {
           const Sample* from = block.data() + (row * block_width * together);
-          Sample* to = samples.data() + ((((top + row) * layout.width) + left) * layout.samples) + plane;
+          Sample* to = samples.data() + ((((top + row) * width) + left) * layout.samples) + plane;
           for (std::int64_t i = 0; i < count; ++i) to[is_planar ? i * layout.samples : i] = from[i];
         }
       }
@@ -225,6 +230,22 @@ Image decode_converted(const TiffFile& file, const Layout& layout) {
   return image;
 }
 
+std::vector<std::uint32_t> tiff_palette(const TiffFile& file, int bits) {
+  const std::uint16_t* red = nullptr;
+  const std::uint16_t* green = nullptr;
+  const std::uint16_t* blue = nullptr;
+  file.require(TIFFGetField(file.get(), TIFFTAG_COLORMAP, &red, &green, &blue) != 0);
+  std::vector<std::uint32_t> palette(std::size_t{1} << bits);
+  // The format asks for 16 bits, but some writers store 8.
+  bool has_16_bits = false;
+  for (std::size_t i = 0; i < palette.size(); ++i) has_16_bits |= std::max({red[i], green[i], blue[i]}) > 255;
+  const std::uint32_t step = has_16_bits ? 256 : 1;
+  for (std::size_t i = 0; i < palette.size(); ++i) {
+    palette[i] = packed_colour(red[i] / step, green[i] / step, blue[i] / step);
+  }
+  return palette;
+}
+
 }  // namespace
 
 bool is_tiff(std::string_view bytes) {
@@ -250,6 +271,32 @@ Image decode_tiff(std::string_view bytes, const ImageRequest& request) {
   if (!layout.is_plain()) return decode_converted(file, layout);
   return layout.bits == 16 ? decode_plain<std::uint16_t>(file, layout, request)
                            : decode_plain<std::uint8_t>(file, layout, request);
+}
+
+ImageSamples tiff_samples(std::string_view bytes) {
+  const TiffFile file(bytes);
+  const Layout layout(file);
+  const bool has_palette = layout.photometric == PHOTOMETRIC_PALETTE;
+  const bool has_one_sample = layout.samples == 1 && (has_palette || layout.is_grey());
+  ImageSamples samples{layout.width, layout.height, static_cast<int>(layout.samples), layout.bits};
+  if (!layout.is_plain() && !has_one_sample) {
+    samples = samples_of(decode_converted(file, layout));
+  } else if (layout.bits == 16) {
+    samples.values = read_samples<std::uint16_t>(file, layout);
+  } else {
+    if (!std::has_single_bit(static_cast<unsigned>(layout.bits))) {
+      throw BadImage(cat("its samples have ", layout.bits, " bits, and a mask's may have 1, 2, 4, 8 or 16"));
+    }
+    const std::vector<std::uint8_t> packed = read_samples<std::uint8_t>(file, layout);
+    const std::int64_t row_size = layout.stored_width(layout.width) * layout.samples;
+    for (std::int64_t row = 0; row < layout.height; ++row) {
+      unpack_samples(packed.data() + (row * row_size), layout.width * layout.samples, layout.bits, samples.values);
+    }
+    if (has_palette) samples.palette = tiff_palette(file, layout.bits);
+  }
+  const auto compression = file.tag<std::uint16_t>(TIFFTAG_COMPRESSION);
+  samples.is_lossy = compression == COMPRESSION_JPEG || compression == COMPRESSION_OJPEG;
+  return samples;
 }
 
 }  // namespace trainctl
