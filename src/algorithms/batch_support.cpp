@@ -61,6 +61,11 @@ void require_images(const DataInfo& data) {
                shape_text(data.input_shape), "; remove it");
 }
 
+void refuse_boxes(const DataInfo& data) {
+  if (data.target.kind != TargetKind::boxes) return;
+  throw BadKey("", "changes images in a way that their boxes do not follow; remove it, and use the data's own augmentation");
+}
+
 void require_class_scores(const AlgorithmSite& site) {
   if (!site.data.target.has_classes()) {
     throw BadKey("", "needs one class for each target, which this objective does not have; remove it");
@@ -77,6 +82,7 @@ void require_other_size(const AlgorithmSite& site, std::int64_t height, std::int
   };
   if (height < 1 || width < 1) refuse();
   Batch batch = site.sample_batch();
+  batch.images.clear();
   batch.inputs[0] = batch.inputs[0].slice(2, 0, height).slice(3, 0, width).contiguous();
   try {
     const at::NoGradGuard no_grad;

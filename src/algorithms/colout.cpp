@@ -35,6 +35,7 @@ struct Colout final : AlgorithmHparams {
 
   SampleTransform sample_transform(const DataInfo& data) const override {
     require_images(data);
+    refuse_boxes(data);
     if (batch) return nullptr;
     if (has_pixel_targets(data)) {
       throw BadKey("batch", "must be true for targets with a value for each pixel; remove this key");

@@ -22,7 +22,7 @@ Tensor random_box(Tensor images, std::array<std::int64_t, 2> sides, bool is_unif
 struct Cutmix final : AlgorithmHparams {
   static constexpr std::string_view key = "cutmix";
   static constexpr std::string_view summary =
-      "Fills a box in each image from another of its batch, and blends their classes by area.";
+      "Fills a box in each image from another of its batch, and blends their classes by area or pastes the mask too.";
 
   std::optional<std::int64_t> num_classes;
   double alpha = 1;
@@ -36,8 +36,10 @@ struct Cutmix final : AlgorithmHparams {
 
   std::unique_ptr<Algorithm> build(const AlgorithmSite& site) const override {
     require_images(site.data);
+    refuse_boxes(site.data);
     require_class_scores(site);
-    if (!site.data.target.shape.empty()) throw BadKey("", "needs one class for each image; remove it");
+    const bool has_masks = has_pixel_targets(site.data) && site.data.target.shape.size() == 2;
+    if (!site.data.target.shape.empty() && !has_masks) throw BadKey("", "needs one class for each image or pixel; remove it");
     if (num_classes && num_classes != site.state.model.num_classes) {
       throw BadKey("num_classes", "the model has ", site.state.model.num_classes, "; leave it out");
     }
@@ -55,6 +57,12 @@ struct Cutmix final : AlgorithmHparams {
     const Tensor filling = index_select(random_box(images, sides, uniform_sampling, draws), 0, partners);
     batch.inputs[0] = images.clone();
     random_box(batch.inputs[0], sides, uniform_sampling, draws).copy_(filling);
+    if (batch.targets.dim() == 3) {
+      const Tensor masks = batch.targets.unsqueeze(1);
+      batch.targets = batch.targets.clone();
+      random_box(batch.targets.unsqueeze(1), sides, uniform_sampling, draws).copy_(random_box(masks, sides, uniform_sampling, draws).index_select(0, partners));
+      return;
+    }
     mix_targets(batch, partners, static_cast<double>(filling.numel()) / static_cast<double>(images.numel()));
   }
 };

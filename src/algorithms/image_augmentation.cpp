@@ -28,6 +28,9 @@ struct ImageAugmentation : AlgorithmHparams {
   virtual void augment(RgbImage& image, Draws& draws) const = 0;
 
   SampleTransform sample_transform(const DataInfo& data) const final {
+    if (data.target.is_dense()) {
+      throw BadKey("", "turns and shifts images without their masks or boxes; remove it, and use the data's own augmentation");
+    }
     if (!data.takes_images() || data.divisor == 1) {
       throw BadKey("", "is for real images, from image_folder or a published set; remove it");
     }

@@ -23,6 +23,7 @@ struct Mixup final : AlgorithmHparams {
     if (site.data.inputs.size() > 1 || site.data.has_integer_input()) {
       throw BadKey("", "blends one input of floats, which this data does not have; remove it");
     }
+    refuse_boxes(site.data);
     if (site.data.target.has_classes()) require_class_scores(site);
     if (interpolate_loss && has_own_loss(site)) {
       throw BadKey("interpolate_loss", "the model computes its own loss, for one set of targets; remove this key");

@@ -42,6 +42,7 @@ struct ProgressiveResizing final : AlgorithmHparams {
 
   std::unique_ptr<Algorithm> build(const AlgorithmSite& site) const override {
     require_images(site.data);
+    refuse_boxes(site.data);
     if (resize_targets != has_pixel_targets(site.data)) {
       throw BadKey("resize_targets", "the targets have ", resize_targets ? "no" : "a", " value for each pixel; write ",
                    resize_targets ? "false" : "true");

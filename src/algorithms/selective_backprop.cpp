@@ -41,7 +41,7 @@ struct SelectiveBackprop final : AlgorithmHparams {
     if (site.is_pipelined) {
       throw BadKey("", "scores samples with the whole model, which no stage of a pipeline has; remove one of them");
     }
-    if (!site.data.target.shape.empty() && site.data.target.has_classes()) {
+    if (site.data.target.is_dense() || (!site.data.target.shape.empty() && site.data.target.has_classes())) {
       throw BadKey("", "needs one class or value for each sample; remove it");
     }
     if (has_own_loss(site)) {

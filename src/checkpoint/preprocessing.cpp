@@ -7,6 +7,7 @@
 #include "checkpoint/table_preprocessing.h"
 #include "io/files/json_tree.h"
 #include "io/images/image.h"
+#include "data/dense/boxed_images.h"
 
 namespace trainctl {
 
@@ -44,6 +45,9 @@ TargetInfo target_from_json(const json& preprocessing) {
       if (name == task) target.kind = kind;
     }
     require(task == task_of(target));
+  }
+  if (preprocessing.contains("resize")) {
+    target.kind = preprocessing.at("target").at("objective") == detection_objective ? TargetKind::boxes : TargetKind::masks;
   }
   if (!preprocessing.contains("target")) return target;
   const json& entry = preprocessing.at("target");
@@ -101,7 +105,11 @@ void require_consistent(const DataInfo& data) {
     require(data.input_shape == std::vector{width});
     require(!data.target.has_classes() || std::ssize(data.target.names) == data.target.num_classes);
   }
-  if (!data.target.has_classes() && !data.target.names.empty()) {
+  if (data.resize) {
+    const auto& shape = data.input_shape;
+    require(shape.size() == 3 && data.target.num_classes > 0 && std::ssize(data.target.names) == data.target.num_classes);
+    require(data.target.kind == TargetKind::boxes || data.target.shape == std::vector{shape[1], shape[2]});
+  } else if (!data.target.has_classes() && !data.target.names.empty()) {
     require(data.target.shape == std::vector{std::ssize(data.target.names)});
   }
   if (data.kind == DataKind::images) {
@@ -140,10 +148,12 @@ std::string preprocessing_to_json(const DataInfo& data, int indent) {
     object["text"]["chat_template"] = data.text.chat_template_name;
   }
   if (data.text.sentences) object["text"]["embedding"] = sentences_to_json(*data.text.sentences);
-  if (data.kind == DataKind::text || !data.target.columns.empty()) object["target"] = target_to_json(data.target);
+  if (data.kind == DataKind::text || data.resize || !data.target.columns.empty()) object["target"] = target_to_json(data.target);
   if (!data.columns.empty()) object.update({{"columns", data.columns}, {"id", data.id}});
   if (data.table) object.update(table_to_json(*data.table));
-  if (data.kind == DataKind::images) {
+  if (data.resize) {
+    object["resize"] = name_of(*data.resize);
+  } else if (data.kind == DataKind::images) {
     object["resize_size"] = data.resize_size;
     object["interpolation"] = name_of(data.interpolation);
     object["crop_mode"] = name_of(data.crop_mode);
@@ -181,6 +191,7 @@ DataInfo preprocessing_from_json(const std::string& text) {
     data.text.chat_template_name = entry.value("chat_template", "");
     if (entry.contains("embedding")) data.text.sentences = sentences_from_json(entry.at("embedding"));
   }
+  if (object.contains("resize")) data.resize = named<ImageResize>(object.at("resize"));
   if (object.contains("background")) data.background = object.at("background").get<std::int64_t>();
   data.table = std::make_shared<TableInfo>(table_from_json(object));
   for (const json& input : object.value("inputs", json::array())) {

@@ -22,10 +22,12 @@ class Predict final : public Command {
   }
 
   void declare(Options& options) override {
-    options.option("-o,--output", output_, "Write to this file, not to stdout.");
+    options.option("-o,--output", output_, "Write to this file, not to stdout. For masks, name a folder.");
     options.option("--format", format_,
-                   "csv, jsonl, parquet, or npy for embeddings. Default: as the file's name ends, or else csv.");
+                   "csv, jsonl, parquet, npy for embeddings, or coco for boxes. Default: as the file's name ends, or else csv.");
     options.flag("--probabilities", options_.with_probabilities, "Add a column for each class.");
+    options.option("--overlays", overlays_, "A folder for the images with their masks or boxes drawn on them.");
+    options.option("--threshold", threshold_, "The least score of a box, from 0 to 1. Default: the objective's.");
     options.option("--id", id_, "A column to copy to the output. Default: the training data's id column.");
     options.repeated("--text", options_.input.text_columns,
                      "The column of text; twice for a pair. Default: the training data's, or else `text`.");
@@ -50,6 +52,7 @@ class Predict final : public Command {
     const std::vector<std::string>& arguments = plain_arguments(invocation, *this, 2);
     const std::string checkpoint = expand_home(arguments[0]);
     fs::path input = arguments[1] == "-" ? "/dev/stdin" : expand_home(arguments[1]);
+    if (!output_.empty() && !names_a_table() && predicts_masks(checkpoint)) options_.masks = expand_home(std::exchange(output_, ""));
     read_options();
     const std::optional<fs::path> file = output_file(output_, {checkpoint, input});
     if (file) {
@@ -83,18 +86,28 @@ class Predict final : public Command {
   }
 
  private:
+  bool names_a_table() const {
+    return is_among(lower(fs::path(output_).extension().native()), {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".npy", ".png"});
+  }
+
   void read_options() {
     const std::string ending = lower(fs::path(output_).extension().native());
     if (format_.empty() && ending == ".ndjson") format_ = "jsonl";
+    if (format_.empty() && ending == ".json") format_ = "coco";
     if (format_.empty()) format_ = is_among(ending, {".jsonl", ".parquet", ".npy"}) ? ending.substr(1) : "csv";
-    if (!is_among(format_, {"csv", "jsonl", "parquet", "npy"})) {
+    if (!is_among(format_, {"csv", "jsonl", "parquet", "npy", "coco"})) {
       throw Error(ExitCode::bad_recipe, "--format: ", format_,
-                  " is not an option; choose from csv, jsonl, parquet, npy");
+                  " is not an option; choose from csv, jsonl, parquet, npy, coco");
     }
-    const bool is_misnamed = is_among(ending, {".parquet", ".npy"}) && ending.substr(1) != format_;
-    if (is_misnamed || is_among(ending, {".json", ".tsv", ".xlsx", ".gz", ".npz", ".safetensors"})) {
+    const bool is_misnamed = ending == ".json" ? format_ != "coco" : is_among(ending, {".parquet", ".npy"}) && ending.substr(1) != format_;
+    if (is_misnamed || is_among(ending, {".tsv", ".xlsx", ".gz", ".npz", ".safetensors"})) {
       throw Error(ExitCode::bad_recipe, "-o: predictions are not written as ", ending,
                   is_misnamed ? " in that format" : "", "; name a .csv, .jsonl, .parquet or .npy file");
+    }
+    if (!overlays_.empty()) options_.overlays = expand_home(overlays_);
+    if (!threshold_.empty()) {
+      options_.threshold = read_option("--threshold", [&] { return Codec<double>::read(Node::scalar(threshold_)); });
+      if (options_.threshold < 0 || options_.threshold > 1) throw Error(ExitCode::bad_recipe, "--threshold: is no score; write one from 0 to 1");
     }
     options_.input.prompt_name = if_given(prompt_);
     if (!batch_size_.empty()) options_.batch_size = count_option("--batch_size", batch_size_, 1);
@@ -109,6 +122,7 @@ class Predict final : public Command {
   }
 
   std::unique_ptr<PredictionWriter> text_writer(ByteSink& sink) const {
+    if (format_ == "coco") return coco_writer(sink);
     return format_ == "jsonl" ? json_lines_writer(sink) : csv_writer(sink);
   }
 
@@ -129,6 +143,8 @@ class Predict final : public Command {
   PredictOptions options_;
   std::string output_;
   std::string format_;
+  std::string overlays_;
+  std::string threshold_;
   std::string id_;
   std::string prompt_;
   std::string decimal_;

@@ -7,6 +7,7 @@
 #include <map>
 #include <string>
 #include <vector>
+#include "core/whole_image.h"
 
 namespace trainctl {
 
@@ -30,6 +31,8 @@ struct Batch {
   Tensors inputs;
   Tensor targets;
   NamedTensors side;  ///< What layers look up by name, such as masks and positions.
+  /// One for each sample, if they show whole images. Empty for augmented ones.
+  std::vector<WholeImage> images;
   /// In the loader's batch that this is a share of.
   std::int64_t samples_of_all_ranks = 0;
   std::int64_t tokens_of_all_ranks = 0;
@@ -55,6 +58,7 @@ struct Batch {
   Batch slice(std::int64_t begin, std::int64_t end) const {
     Batch part = *this;
     if (begin != 0 || end != size()) part.transform([&](const Tensor& tensor) { return tensor.slice(0, begin, end); });
+    if (!images.empty()) part.images.assign(images.begin() + begin, images.begin() + std::min(end, size()));
     return part;
   }
 };

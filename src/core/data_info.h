@@ -28,6 +28,11 @@ enum class CropMode : std::uint8_t { center, squash };
 template <>
 inline constexpr std::array<std::string_view, 2> enum_names<CropMode> = {"center", "squash"};
 
+/// How all of an image comes to a segmenter or a detector: scaled to fit and padded, stretched, or in tiles as it is.
+enum class ImageResize : std::uint8_t { fit, stretch, none };
+template <>
+inline constexpr std::array<std::string_view, 3> enum_names<ImageResize> = {"fit", "stretch", "none"};
+
 /// One of the arrays that a sample of `tensors` consists of.
 struct TensorInput {
   std::string name;
@@ -74,6 +79,7 @@ struct DataInfo {
   Interpolation interpolation = Interpolation::bilinear;
   CropMode crop_mode = CropMode::center;
   int bit_depth = 8;
+  std::optional<ImageResize> resize;  ///< In place of cropping, for masks and boxes.
 
   // For tensors and text.
   std::vector<TensorInput> inputs;

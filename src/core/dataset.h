@@ -16,6 +16,8 @@ namespace trainctl {
 /// From a position in an epoch to the index of its sample.
 using SampleOrder = std::function<std::int64_t(std::int64_t position)>;
 
+SampleOrder listed_order(std::vector<std::int64_t> indices);
+
 /// Samples by index. It is read from several threads at once.
 class Dataset {
  public:

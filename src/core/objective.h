@@ -36,6 +36,8 @@ struct MetricOptions {
   double threshold = 0.5;  ///< The probability above which a label is predicted.
   double scale = 1;        ///< From standardised targets to their own units.
   std::vector<std::string> tags;
+  std::vector<std::string> class_names;    ///< Of pixels or boxes.
+  std::optional<std::int64_t> background;  ///< The class of pixels that Dice leaves out.
 };
 
 /// A loss that sets a batch's samples against each other, over all its microbatches and ranks.
@@ -48,6 +50,28 @@ class WholeBatchLoss {
   /// The part of the sum that belongs to the samples from `begin` to `end`, given the outputs and keys of all.
   virtual Tensor summed_loss_among(const Tensor& outputs, const Tensor& keys, std::int64_t begin,
                                    std::int64_t end) const = 0;
+};
+
+/// Predicts for whole images, with results that a table alone cannot hold.
+class ImagePredictor {
+ public:
+  struct Request {
+    bool draws = false;
+    std::optional<double> threshold;
+  };
+  /// Each list has an entry for each image, or is empty.
+  struct Result {
+    std::vector<PredictedColumn> columns;
+    std::vector<std::string> masks;     ///< The bytes of files.
+    std::vector<std::string> pictures;  ///< PNG files with the result drawn on the image.
+  };
+
+  virtual ~ImagePredictor() = default;
+
+  /// How the names of the masks' files end. Empty if there are none.
+  virtual std::string mask_ending() const { return ""; }
+  /// Without outputs, it gives the columns for no images. Throws BadKey for a request that does not suit it.
+  virtual Result predict_images(const Tensors& outputs, const Batch& batch, const Request& request) const = 0;
 };
 
 /// The name of an objective's state in a checkpoint.
@@ -69,6 +93,8 @@ class Objective {
 
   /// Whether `run_model` does more than one pass over the batch as it is. Then the model cannot be cut into stages.
   virtual bool runs_model_itself() const { return false; }
+  /// Whether the number of those passes depends on the samples, and so differs between ranks.
+  virtual bool runs_model_unevenly() const { return false; }
   /// The outputs that the loss and the metrics are given.
   virtual Tensors run_model(const Model& model, const Batch& batch, const Context& context) const;
   /// Whether the loss and the metrics are sums over tokens, so that they can take the logits in chunks.
@@ -89,6 +115,8 @@ class Objective {
   /// Without outputs, it gives the columns for no samples.
   virtual std::vector<PredictedColumn> predict(const Tensors& outputs, const Batch& batch,
                                                bool with_probabilities) const = 0;
+  /// Null unless `predict` is to go through that.
+  virtual const ImagePredictor* image_predictor() const { return nullptr; }
   /// What an export says of the outputs, by file name. They replace others of those names.
   virtual Assets export_files() const { return {}; }
 };

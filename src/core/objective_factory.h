@@ -6,6 +6,8 @@
 
 #include "core/data_info.h"
 #include "core/loss_settings.h"
+#include "core/detector_layout.h"
+#include <optional>
 
 namespace trainctl {
 
@@ -38,6 +40,8 @@ struct ModelOutput {
   bool has_raw_score = false;
   /// Whether its bare class in `transformers` has a pooler, which this model lacks.
   bool lacks_pooler = false;
+  double dice_weight = 1;  ///< With which a segmenter is usually trained.
+  std::optional<DetectorLayout> detector;
 };
 
 /// An objective, as a model sees it while it is built.

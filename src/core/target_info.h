@@ -16,6 +16,8 @@ enum class TargetKind : std::uint8_t {
   masked_tokens,  ///< The tokens that were hidden.
   tags,           ///< A class number at the first token of each word.
   matches,        ///< Which texts belong together, or how well.
+  masks,          ///< A class number for each pixel of an image.
+  boxes,          ///< Any number of boxes in an image, each with a class.
 };
 
 /// What a data set's targets are, whatever its inputs.
@@ -34,7 +36,9 @@ struct TargetInfo {
   std::map<std::string, std::string> notation;
 
   /// Whether they are class numbers, as tokens are too.
-  bool has_classes() const { return kind != TargetKind::values && kind != TargetKind::matches; }
+  bool has_classes() const { return kind != TargetKind::values && kind != TargetKind::matches && kind != TargetKind::boxes; }
+  /// Whether they have places in an image, and so must move with its pixels.
+  bool is_dense() const { return kind == TargetKind::masks || kind == TargetKind::boxes; }
   bool has_tokens() const { return kind == TargetKind::next_tokens || kind == TargetKind::masked_tokens; }
   /// Whether a text has one at each position.
   bool is_for_each_token() const { return has_tokens() || kind == TargetKind::tags; }

@@ -54,6 +54,9 @@ struct DatasetHparams : Hparams {
   /// Reports keys that only training data needs. `place` is the data set's path from `check`.
   virtual void check_for_training(Checker& /*check*/, const std::string& /*place*/) const {}
 
+  /// Set by data that has one kind of targets only, for a recipe that names no objective.
+  virtual std::optional<TargetKind> own_targets() const { return std::nullopt; }
+
   virtual std::optional<std::filesystem::path> own_datadir() const { return std::nullopt; }
   virtual bool is_published() const = 0;
   virtual bool reads_files() const { return false; }

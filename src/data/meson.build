@@ -1,5 +1,6 @@
 sources += files('class_order.cpp', 'registry.cpp')
 subdir('arrays')
+subdir('dense')
 subdir('embedding')
 subdir('image')
 subdir('loading')

@@ -12,6 +12,9 @@
 #include "data/table/table.h"
 #include "data/tagged/tagged_text.h"
 #include "data/text/text.h"
+#include "data/dense/box_folder.h"
+#include "data/dense/mask_folder.h"
+#include "data/published/dense_sets.h"
 
 namespace trainctl {
 
@@ -25,7 +28,7 @@ const Registry& DatasetHparams::registry() {
                 kind<Synthetic>(),
                 kind<TableData>(),
                 kind<ImageFolder>(),
-                kind<ImageNet>(),
+                kind<MaskFolder>(), kind<BoxFolder>(), kind<ImageNet>(), ade20k_kind(), brats_kind(), coco_kind(),
                 kind<TensorData>(),
                 kind<TextData>(),
                 kind<TaggedText>(),
@@ -37,9 +40,7 @@ const Registry& DatasetHparams::registry() {
                 kind<WdsCifar100<20>>("wds_cifar20", "CIFAR-100 in its 20 coarse classes, from tar shards."),
                 kind<WdsCifar100<100>>("wds_cifar100", "CIFAR-100, from tar shards."),
                 kind<WdsTinyImageNet>(),
-                kind<WdsImageNet>()},
-      .refusals = {{{"ade20k", "wds_ade20k", "brats", "coco"},
-                    "data for segmentation and detection is not built yet; tensors reads any data as arrays"}}};
+                kind<WdsImageNet>(), wds_ade20k_kind()}};
   return datasets;
 }
 

@@ -155,7 +155,11 @@ ExportFiles whole_model_files(const StoredRun& run, const Recipe& recipe, const 
       }
     }
   }
-  if (const std::string source = python_module(*model.root); !source.empty()) files.texts["model.py"] = source;
+  if (const std::string source = python_module(*model.root); !source.empty()) {
+    files.texts["model.py"] = source;
+  } else {
+    files.texts.erase("predict.py");
+  }
   for (const StoreEntry& entry : gather_tensors(*model.root)) {
     if (!entry.in_state_dict || is_adapter_weight(entry.name)) continue;
     files.weights[entry.name] = rounding->rounded(entry.name, entry.tensor);
@@ -193,6 +197,7 @@ ExportFiles adapter_files(const StoredRun& run, const Recipe& recipe, const Mode
         "--adapter: algorithms have changed the model, so the adapter would not fit its base; leave --adapter out");
   }
   ExportFiles files{"adapter_model.safetensors", {}, companions(run, recipe, model)};
+  files.texts.erase("predict.py");  // It needs the whole model.
   const TensorStore tensors = gather_tensors(*model.root);
   std::set<std::string> adapted;
   std::set<std::string> whole = modules_replaced_by_source(model);

@@ -72,6 +72,8 @@ void evaluate_on(const fs::path& data, Node& recipe) {
                          "spans_field", "tag_names"});
   }
   erase_all(settings, {"datadir", "shuffle", "drop_last", "held_out", "tokenizer", "chat_template"});
+  erase_all(settings, {"images", "masks", "annotations", "list"});
+  if (choice.children[0].key == "box_folder") settings.erase("format");
   choice.origin = settings.origin = {"command line"};
   settings.set("path", Node::string(data, choice.origin));
   drop_all_evaluation(recipe);

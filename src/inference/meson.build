@@ -4,6 +4,7 @@ sources += files(
   'evaluation_source.cpp',
   'generate.cpp',
   'generation_settings.cpp',
+  'image_results.cpp',
   'predict.cpp',
   'pretrained_data.cpp',
   'prompt_file.cpp',

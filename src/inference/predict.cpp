@@ -10,8 +10,14 @@
 #include "text/tokenizer/tokenizer.h"
 #include "train/assembly/assemble_device.h"
 #include "train/run/stored_run.h"
+#include "inference/image_results.h"
+#include "train/run/pretrained_run.h"
 
 namespace trainctl {
+
+bool predicts_masks(const std::string& checkpoint) {
+  return !names_pretrained_model(checkpoint) && StoredRun(checkpoint).checkpoint.data.target.kind == TargetKind::masks;
+}
 
 void predict(const std::string& checkpoint, const fs::path& input, const PredictOptions& options,
              PredictionWriter& writer) {
@@ -39,9 +45,15 @@ void predict(const std::string& checkpoint, const fs::path& input, const Predict
       recipe->eval_batch_size.value_or(recipe->train_batch_size / recipe->grad_accum.count);
   const std::int64_t batch_size = options.batch_size.value_or(
       data.kind == DataKind::table ? largest_usual_batch : std::min(trained_batch, largest_usual_batch));
+  const ImagePredictor* of_images = model.objective->image_predictor();
+  if (of_images == nullptr && (options.overlays || options.threshold)) {
+    throw BadKey(options.overlays ? "overlays" : "threshold", "is for models that find masks or boxes in images; remove it");
+  }
+  if (data.target.kind == TargetKind::boxes) writer.take_ids(coco_ids_for(data.target, feed->coco_ids));
+  std::optional<ImageResults> images;
   bool has_written = false;
   const auto write = [&](const Tensors& outputs, const Batch& batch, std::span<const std::string> ids) {
-    PredictedColumns columns = model.objective->predict(outputs, batch, options.with_probabilities);
+    PredictedColumns columns = images ? images->write(outputs, batch) : model.objective->predict(outputs, batch, options.with_probabilities);
     if (const std::string name = feed->id_column(); !name.empty()) {
       ids = ids.first(columns[0].size());
       columns.insert(columns.begin(), {name, PredictedColumn::Texts(ids.begin(), ids.end())});
@@ -52,6 +64,7 @@ void predict(const std::string& checkpoint, const fs::path& input, const Predict
   const at::NoGradGuard no_grad;
   std::vector<std::string> ids;
   while (const DatasetPtr portion = feed->next(ids)) {
+    if (of_images != nullptr) images.emplace(*of_images, options, input, ids);
     Loader loader(portion, {.batch_size = batch_size, .buckets_lengths = !model.device.is_cpu()}, loading);
     for (std::int64_t done = 0; loader.has_batch_at(done); done += batch_size) {
       throw_if_stop_requested();

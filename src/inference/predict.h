@@ -15,7 +15,14 @@ struct PredictOptions {
   std::optional<DeviceRequest> device;
   std::optional<std::int64_t> batch_size;
   bool with_probabilities = false;
+  // For whole images.
+  std::optional<fs::path> masks;
+  std::optional<fs::path> overlays;
+  std::optional<double> threshold;
 };
+
+/// Whether its predictions are files of masks, which need a folder.
+bool predicts_masks(const std::string& checkpoint);
 
 /// Writes the result for each sample of `input`, as it goes.
 void predict(const std::string& checkpoint, const fs::path& input, const PredictOptions& options,

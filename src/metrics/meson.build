@@ -1,9 +1,11 @@
 sources += files(
+  'box_metrics.cpp',
   'box_precision.cpp',
   'class_metrics.cpp',
   'entity_metrics.cpp',
   'formulas.cpp',
   'label_metrics.cpp',
+  'mask_metrics.cpp',
   'merging.cpp',
   'metric_set.cpp',
   'own_loss_metrics.cpp',

@@ -49,8 +49,9 @@ struct Metric {
   MetricMemory memory = MetricMemory::sums;
   /// It has the name that Composer gives it for text. Other data gets it only if an evaluator names it.
   bool is_for_text = false;
-  /// Its value for each type of entity. Null if it has no such parts.
+  /// Its value for each type of entity, or each class. Null if it has no such parts.
   Metrics (*by_type)(const MetricState&, const MetricOptions&) = nullptr;
+  std::string_view name_by_type;  ///< Starts their names, if `name` would not suit.
 
   bool keeps_samples() const { return memory != MetricMemory::sums; }
 };

@@ -55,7 +55,7 @@ Metrics MetricSet::values() const {
   for (const Metric* metric : metrics_) {
     if (!extras_.by_type || metric->by_type == nullptr || state_.sums.empty()) continue;
     for (const auto& [type, value] : metric->by_type(state_, options_)) {
-      values.emplace_back(cat(metric->name, '_', type), value);
+      values.emplace_back(cat(metric->name_by_type.empty() ? metric->name : metric->name_by_type, '_', type), value);
     }
   }
   return values;

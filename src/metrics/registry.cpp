@@ -11,7 +11,7 @@ std::vector<MetricList> all_metrics() {
   return {
       class_metrics(true),  regression_metrics(),   probability_metrics(), label_metrics(),
       next_token_metrics(), masked_token_metrics(), own_loss_metrics(),    preference_metrics(),
-      entity_metrics(),     retrieval_metrics(),    reranking_metrics(),   similarity_metrics(),
+      entity_metrics(),     retrieval_metrics(),    reranking_metrics(),   similarity_metrics(), mask_metrics(), box_metrics(),
   };
 }
 

@@ -32,6 +32,11 @@ MetricList retrieval_metrics();
 MetricList reranking_metrics();
 /// Of similarities against scores.
 MetricList similarity_metrics();
+/// Of pixels. `right`, `predicted` and `present` count them for each class, and `own_loss` is their cross-entropy.
+MetricList mask_metrics();
+/// Of boxes. `matches` has a MatchedDetection in each row, with the bits of its score. `present` counts each class's
+/// true boxes.
+MetricList box_metrics();
 /// Of a loss that the model computes.
 MetricList own_loss_metrics();
 

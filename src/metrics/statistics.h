@@ -42,6 +42,13 @@ inline void add_counts(MetricState& state, const std::string& name, const Tensor
   }
 }
 
+/// NaN if there are none.
+inline double mean_of_values(const Metrics& values) {
+  double sum = 0;
+  for (const auto& [name, value] : values) sum += value;
+  return sum / static_cast<double>(values.size());
+}
+
 /// For a baseline that does not depend on the data.
 inline double always_zero(const MetricState& /*state*/, const MetricOptions& /*options*/) { return 0; }
 

@@ -4,6 +4,7 @@ sources += files(
   'model_hparams.cpp',
   'registry.cpp',
 )
+subdir('dense')
 subdir('hub')
 subdir('layers')
 subdir('tabular')

@@ -38,6 +38,8 @@ struct ModelHparams : Hparams {
 
   /// What a language model's key says that it predicts, for a recipe that names no objective.
   virtual std::optional<TargetKind> own_targets() const { return std::nullopt; }
+  /// Whether its own keys ask for `sync_batch_norm`.
+  virtual bool syncs_batch_norm() const { return false; }
   virtual bool may_compute_loss() const { return false; }
 };
 

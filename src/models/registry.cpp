@@ -9,6 +9,7 @@
 #include "models/vision/resnet_cifar.h"
 #include "models/vision/timm.h"
 #include "models/vision/vit_small.h"
+#include "models/dense/kinds.h"
 
 namespace trainctl {
 
@@ -16,9 +17,7 @@ const Registry& ModelHparams::registry() {
   static const Registry models{
       .kinds = {kind<Mlp>(), kind<Layers>(), kind<Exported>(), kind<MnistClassifier>(), kind<ResnetCifar>(),
                 kind<Resnet>(), kind<EfficientNetB0>(), kind<VitSmall>(), kind<Timm>(), model_keys::gpt2(),
-                model_keys::llama(), model_keys::bert(), model_keys::bert_classification(), from_pretrained_kind()},
-      .refusals = {{{"unet", "deeplabv3", "ssd"},
-                    "segmentation and detection models are not built yet; bring one from PyTorch with exported"}}};
+                model_keys::llama(), model_keys::bert(), model_keys::bert_classification(), from_pretrained_kind(), unet_kind(), deeplabv3_kind(), fpn_detector_kind(), ssd_kind()}};
   return models;
 }
 

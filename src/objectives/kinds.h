@@ -13,5 +13,7 @@ Kind dpo();
 Kind token_classification();
 Kind embedding();
 Kind reranking();
+Kind segmentation();
+Kind detection();
 
 }  // namespace trainctl::objectives

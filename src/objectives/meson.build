@@ -19,3 +19,4 @@ sources += files(
   'token_classification.cpp',
   'token_prediction.cpp',
 )
+subdir('dense')

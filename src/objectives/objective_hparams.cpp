@@ -30,6 +30,8 @@ std::string_view targets_text(const TargetInfo& target) {
     case TargetKind::masked_tokens: return "masked tokens";
     case TargetKind::tags: return "a tag for each word";
     case TargetKind::matches: return "texts that belong together";
+    case TargetKind::masks: return "a mask for each image";
+    case TargetKind::boxes: return "boxes in images";
   }
   return "";
 }
@@ -87,14 +89,15 @@ const ObjectiveHparams& ObjectiveChoice::for_targets(const TargetInfo& target) c
     throw BadKey("", "does not suit the data, whose fields are for ", target.objective,
                  "; write that, or name the answers to learn in completion_field");
   }
-  if (is_named_ && is_of_another) {
+  if (is_named_ && is_of_another && !target.is_dense()) {
     throw BadKey("", "the checkpoint is trained for ", target.objective,
                  "; write that, or give the model a new head with load_ignore_keys");
   }
   // Arrays of ids have no sign of being tokens.
   const bool may_be_tokens = target.kind == TargetKind::classes && !target.shape.empty();
   const bool wants_tokens = TargetInfo{.kind = objective.targets()}.has_tokens();
-  if (is_named_ && objective.targets() != target.kind && !(wants_tokens && may_be_tokens)) {
+  const bool may_be_masks = objective.targets() == TargetKind::masks && may_be_tokens && target.shape.size() == 2;
+  if (is_named_ && objective.targets() != target.kind && !(wants_tokens && may_be_tokens) && !may_be_masks) {
     throw BadKey("", "does not suit the data, which gives ", targets_text(target),
                  "; remove this key, or change the data");
   }

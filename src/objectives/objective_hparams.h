@@ -27,7 +27,7 @@ struct ObjectiveHparams : ObjectiveFactory {
 /// The objective of a run: the one that its recipe names, or else the one that its data and its model call for.
 class ObjectiveChoice {
  public:
-  /// `named` must outlive this. `of_model` is what a language model's key stands for.
+  /// `named` must outlive this. `of_model` is what the key of a language model, or of the data, stands for.
   ObjectiveChoice(const Choice<ObjectiveHparams>& named, std::optional<TargetKind> of_model);
 
   /// Tells data that is still to be opened what is wanted of it.

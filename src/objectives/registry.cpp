@@ -15,6 +15,8 @@ const Registry& ObjectiveHparams::registry() {
                                 objectives::token_classification(),
                                 objectives::embedding(),
                                 objectives::reranking(),
+objectives::segmentation(),
+objectives::detection(),
                             }};
   return all;
 }

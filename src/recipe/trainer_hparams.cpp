@@ -105,6 +105,7 @@ void TrainerHparams::resolve(Checker& check) {
     if (!objective || objective->targets() != TargetKind::matches) train_dataset->check_for_training(check, place);
     if (!train_dataset->held_out) check.fail(place + ".held_out", "is for evaluation data; remove it here");
   }
+  if (model && model->syncs_batch_norm()) parallel.sync_batch_norm = true;
   resolve_evaluation(check);
   resolve_algorithms(check);
   check_schedule(check);
@@ -138,7 +139,7 @@ Precision TrainerHparams::precision_on(bool is_gpu, bool has_bf16) const {
 
 std::vector<std::string> TrainerHparams::possible_metrics(bool only_usual) const {
   // Published sets have classes, and are too large to keep a result for each sample.
-  const bool is_published = only_usual && train_dataset && train_dataset->is_published();
+  const bool is_published = only_usual && train_dataset && train_dataset->is_published() && !train_dataset->own_targets();
   MetricList metrics;
   for (const ObjectiveHparams* candidate : objective_choice().candidates()) {
     if (is_published && !objective && candidate->targets() != TargetKind::classes) continue;

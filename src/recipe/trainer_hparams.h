@@ -102,7 +102,10 @@ struct TrainerHparams final : Hparams {
   void describe(Fields& f) override;
   void resolve(Checker& check) override;
 
-  ObjectiveChoice objective_choice() const { return {objective, model->own_targets()}; }
+  ObjectiveChoice objective_choice() const {
+    const std::optional<TargetKind> of_data = train_dataset ? train_dataset->own_targets() : std::nullopt;
+    return {objective, of_data ? of_data : model->own_targets()};
+  }
 
   bool may_use_gpu() const { return device && device.key() != "cpu"; }
   /// Never amp. A `deepspeed` section that names a type settles what amp is on a GPU.

@@ -6,6 +6,7 @@
 #include "config/checker.h"
 #include "data/image/byte_images.h"
 #include "kernels/cpu/threads.h"
+#include <ATen/ops/empty.h>
 
 namespace trainctl {
 namespace {
@@ -51,11 +52,23 @@ class SyntheticDataset final : public Dataset {
       }
       out += sample_size_;
     }
+    if (spec_.info.target.kind == TargetKind::masks) batch.targets = random_masks(indices);
     if (spec_.channels_last) batch.inputs[0] = batch.inputs[0].contiguous(at::MemoryFormat::ChannelsLast);
     return batch;
   }
 
  private:
+  Tensor random_masks(std::span<const std::int64_t> indices) const {
+    const TargetInfo& target = spec_.info.target;
+    Tensor masks = at::empty({std::ssize(indices), target.shape[0], target.shape[1]}, at::kLong);
+    auto* out = masks.data_ptr<std::int64_t>();
+    for (const std::int64_t index : indices) {
+      const RandomKey key = key_.with("masks").with(index % spec_.unique_samples);
+      for (std::int64_t pixel = 0; pixel < masks.stride(0); ++pixel) *out++ = key.below(pixel, target.num_classes);
+    }
+    return masks;
+  }
+
   void generate(std::int64_t sample, float* out) const {
     const RandomKey key = key_.with(sample);
     for (std::int64_t i = 0; i < sample_size_; ++i) out[i] = key.normal(i);

@@ -14,19 +14,6 @@ namespace trainctl {
 
 namespace {
 
-/// A value for each channel: the written ones, the model's, or ImageNet's. Grey takes the mean of the colours'.
-std::vector<double> statistic(const std::string& key, const std::optional<std::vector<double>>& written,
-                              const std::vector<double>& fitted, const std::vector<double>& usual,
-                              std::size_t channels) {
-  if (!written && fitted.size() == channels) return fitted;
-  const std::vector<double>& colours = fitted.size() == 3 ? fitted : usual;
-  if (!written) return channels == 3 ? colours : std::vector{(colours[0] + colours[1] + colours[2]) / 3};
-  if (written->size() != 1 && written->size() != channels) {
-    throw BadKey(key, "has ", written->size(), " values; give one, or one for each of the channels");
-  }
-  return written->size() == 1 ? std::vector(channels, written->front()) : *written;
-}
-
 std::vector<std::string> class_names_for(const std::vector<ClassFolder>& classes, const ModelNeeds& needs) {
   std::vector<std::string> names(classes.size());
   std::ranges::transform(classes, names.begin(), &ClassFolder::name);
@@ -42,6 +29,10 @@ std::vector<std::string> class_names_for(const std::vector<ClassFolder>& classes
 /// With `is_new`, it gives `info` the folders for classes.
 std::vector<ImageFiles::Sample> samples_by_folder(const fs::path& root, const ModelNeeds& needs, bool is_new,
                                                   DataInfo& info) {
+  if (!is_new && info.target.is_dense()) {
+    throw BadKey("", "gives a class for each image, but the model is trained for ", info.target.objective,
+                 "; use the kind of data that it was trained on");
+  }
   if (!is_new && !info.target.has_classes()) {
     throw BadKey("labels", "missing; the model's targets are not one class an image, so name a table that has them");
   }
@@ -88,24 +79,13 @@ void ImageFolder::describe(Fields& f) {
     "center keeps the proportions in resizing, and squash gives the image the sample's. Default: the model's, or "
     "center.",
     {.since = 2});
-  f("channels", channels, "3 for colour, 1 for grey. Default: the model's, or 3.");
-  f("bit_depth", bit_depth,
-    "16 keeps the depth of 16-bit files, and 8 rounds them. Default: the model's, or that of most of the files.",
-    {.since = 2});
-  f("mean", mean, "Taken off each channel, whose values go from 0 to 1. Default: the model's, or ImageNet's.");
-  f("std", stddev, "What each channel is then divided by. Default: the model's, or ImageNet's.", {.above = 0});
+  levels.describe(f);
   f("background", background,
     "The grey behind what is transparent, from 0 to 255. Default: transparency is disregarded, as in torchvision.",
     {.min = 0, .max = 255});
   f("random_crop", augmentation.random_crop, "In training, crop at random, keeping at least this share of the area.",
     {.above = 0, .max = 1});
-  f("flip", augmentation.flip, "In training, mirror half of the images.");
-  f("brightness", augmentation.brightness, "In training, scale the brightness by up to this much more or less than 1.",
-    {.min = 0});
-  f("contrast", augmentation.contrast, "The same for the contrast.", {.min = 0});
-  f("saturation", augmentation.saturation, "The same for the saturation.", {.min = 0});
-  f("hue", augmentation.hue, "In training, turn the hue by up to this share of the colour circle.",
-    {.min = 0, .max = 0.5});
+  describe_augmentation(f, augmentation);
   f("skip_bad", skip_bad, skip_bad_help);
   FolderData::describe(f);
 }
@@ -114,8 +94,7 @@ void ImageFolder::resolve(Checker& check) {
   if (!labels && (target || file_column)) {
     check.fail(target ? "target" : "file_column", "is a column of `labels`; name that table, or remove this key");
   }
-  if (channels && channels != 1 && channels != 3) check.fail("channels", "must be 1 or 3");
-  if (bit_depth && bit_depth != 8 && bit_depth != 16) check.fail("bit_depth", "must be 8 or 16");
+  levels.resolve(check);
   if (!crop_size || !check.is_valid("crop_size")) return;
   if (crop_size->empty() || crop_size->size() > 2) {
     check.fail("crop_size", "takes one length or two; write it like 224 or [96, 128]");
@@ -130,19 +109,13 @@ DataInfo ImageFolder::preprocessing(const Opening& opening) const {
   DataInfo info = fitted != nullptr ? *fitted : DataInfo{.input_shape = {3, 224, 224}};
   const std::int64_t side_before = std::min(info.input_shape[1], info.input_shape[2]);
   info.kind = DataKind::images;
-  if (bit_depth) info.bit_depth = bit_depth == 16 ? 16 : rounded_bit_depth;
-  info.divisor = white_of(info.bit_depth);
+  info.resize.reset();
   info.interpolation = interpolation.value_or(info.interpolation);
   info.crop_mode = crop_mode.value_or(info.crop_mode);
-  info.input_shape[0] = channels.value_or(info.input_shape[0]);
+  levels.apply(info, fitted != nullptr && fitted->mean.empty());
   if (crop_size) info.input_shape = {info.input_shape[0], crop_size->front(), crop_size->back()};
   const std::int64_t side = std::min(info.input_shape[1], info.input_shape[2]);
   info.resize_size = resize_size.value_or(std::max(side, info.resize_size * side / side_before));
-  const auto count = static_cast<std::size_t>(info.input_shape[0]);
-  const bool is_unscaled = fitted != nullptr && fitted->mean.empty();
-  const ChannelStatistics usual = imagenet_statistics();
-  info.mean = statistic("mean", mean, is_unscaled ? std::vector(count, 0.0) : info.mean, usual.mean, count);
-  info.stddev = statistic("std", stddev, is_unscaled ? std::vector(count, 1.0) : info.stddev, usual.stddev, count);
   if (background) info.background = background;
   return info;
 }
@@ -160,10 +133,7 @@ DatasetPtr ImageFolder::open(const Opening& opening) const {
     std::vector<ImageFiles::Sample> samples = samples_by_folder(root, opening.needs, is_new, info);
     images = std::make_shared<ImageFiles>(std::move(info), std::move(samples), augmentation);
   }
-  if (is_new && !bit_depth) images->fit_bit_depth();
-  if (is_new && !mean && !stddev && images->fit_statistics()) {
-    log::info(root, ": the images fill a small part of their 16 bits, so mean and std are measured on them");
-  }
+  if (is_new) levels.fit(*images, root);
   if (skip_bad) images->skip_bad_files();
   return images;
 }

@@ -3,6 +3,7 @@
 #include "data/dataset_hparams.h"
 #include "data/image/image_transform.h"
 #include "data/table/table.h"
+#include "data/image/image_keys.h"
 
 namespace trainctl {
 
@@ -19,10 +20,7 @@ struct ImageFolder final : OwnData {
   std::optional<std::int64_t> resize_size;
   std::optional<Interpolation> interpolation;
   std::optional<CropMode> crop_mode;
-  std::optional<std::int64_t> channels;
-  std::optional<std::int64_t> bit_depth;
-  std::optional<std::vector<double>> mean;
-  std::optional<std::vector<double>> stddev;
+  ImageLevels levels;
   std::optional<std::int64_t> background;
   ImageAugmentation augmentation;
   bool skip_bad = false;

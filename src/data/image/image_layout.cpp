@@ -4,37 +4,11 @@
 #include <cctype>
 #include <map>
 #include <set>
+#include "data/image/folder_names.h"
 
 namespace trainctl {
 
 namespace {
-
-using Words = std::initializer_list<std::string_view>;
-
-constexpr Words training_words = {"train", "training", "trainset"};
-constexpr Words validation_words = {"val", "valid", "validation", "valset", "dev"};
-constexpr Words test_words = {"test", "testing", "testset", "eval", "evaluation"};
-constexpr Words image_words = {"image", "images", "img", "imgs", "jpegimages", "input", "inputs", "frames"};
-constexpr Words mask_words = {"mask",    "masks",       "label", "labels",       "annotation",    "annotations",
-                              "gt",      "groundtruth", "truth", "segmentation", "segmentations", "segmentationclass",
-                              "trimaps", "targets"};
-
-/// Whether one of the words of its name, as in `seg_train` or `Test Set`, is among these.
-bool is_named_with(const fs::path& folder, Words words) {
-  std::string name = lower(folder.filename().native());
-  std::ranges::replace_if(name, [](unsigned char character) { return std::isalpha(character) == 0; }, ' ');
-  return std::ranges::any_of(split(name, " "),
-                             [&](const std::string& word) { return std::ranges::count(words, word) > 0; });
-}
-
-/// Of those with one of the words, that with the shortest name: `train` before `train_extra`.
-std::optional<fs::path> find_named(const std::vector<fs::path>& folders, Words words) {
-  std::optional<fs::path> found;
-  for (const fs::path& folder : folders) {
-    if (is_named_with(folder, words) && (!found || folder.native().size() < found->native().size())) found = folder;
-  }
-  return found;
-}
 
 /// `mask` and `no_mask` are classes, and so are `images_with_mask` and `images_without_mask`.
 void refuse_mask_folder(const std::vector<fs::path>& siblings) {
@@ -44,7 +18,7 @@ void refuse_mask_folder(const std::vector<fs::path>& siblings) {
   const std::optional<fs::path> masks = find_named(siblings, mask_words);
   if (!images || !masks) return;
   throw Error(ExitCode::bad_data, *masks, ": by its name it holds the masks of ", *images,
-              ", and image_folder takes a class for each whole image; move it away, or rename it if it holds samples");
+              ", and image_folder takes a class for each whole image; read them with mask_folder or box_folder, or rename it if it holds samples");
 }
 
 /// Masks beside their images, in folders of their own or as `NAME_mask.png`, would be trained on as samples.

@@ -101,6 +101,19 @@ void jitter(kernels::ColourPlanes image, const ImageAugmentation& amounts, Rando
 
 }  // namespace
 
+void write_channels(kernels::ColourPlanes planes, const DataInfo& info, const ImageAugmentation& augmentation,
+                    std::optional<RandomKey> key, float* out) {
+  const auto channels = static_cast<std::size_t>(info.input_shape[0]);
+  const std::int64_t plane = planes.size;
+  if (key) jitter(planes, augmentation, key->with("colour"));
+  if (channels == 1) kernels::make_grey(planes);
+  for (std::size_t channel = 0; channel < channels; ++channel) {
+    const std::int64_t start = static_cast<std::int64_t>(channel) * plane;
+    kernels::standardise(planes.values + start, plane, static_cast<float>(info.mean.empty() ? 0 : info.mean[channel]),
+                         static_cast<float>(info.stddev.empty() ? 1 : info.stddev[channel]), out + start);
+  }
+}
+
 void transform_image(std::string_view bytes, const DataInfo& info, const ImageAugmentation& augmentation,
                      std::optional<RandomKey> key, float* out) {
   const EncodedImage encoded(bytes);
@@ -125,13 +138,7 @@ void transform_image(std::string_view bytes, const DataInfo& info, const ImageAu
   kernels::resize_image(image, within(across, image.shrinking, image.box.left, image.box.width),
                         within(down, image.shrinking, image.box.top, image.box.height), info.interpolation, is_mirrored,
                         planes.values);
-  if (key) jitter(planes, augmentation, key->with("colour"));
-  if (channels == 1) kernels::make_grey(planes);
-  for (std::size_t channel = 0; channel < channels; ++channel) {
-    const std::int64_t start = static_cast<std::int64_t>(channel) * plane;
-    kernels::standardise(planes.values + start, plane, static_cast<float>(info.mean.empty() ? 0 : info.mean[channel]),
-                         static_cast<float>(info.stddev.empty() ? 1 : info.stddev[channel]), out + start);
-  }
+  write_channels(planes, info, augmentation, key, out);
 }
 
 }  // namespace trainctl

@@ -4,6 +4,7 @@
 
 #include "base/random.h"
 #include "core/data_info.h"
+#include "kernels/cpu/image/colour.h"
 
 namespace trainctl {
 
@@ -16,6 +17,10 @@ struct ImageAugmentation {
   double saturation = 0;
   double hue = 0;
 };
+
+/// Jitters the colours if there is a `key`, and writes the standardised channels. `out` may be the planes' own memory.
+void write_channels(kernels::ColourPlanes planes, const DataInfo& info, const ImageAugmentation& augmentation,
+                    std::optional<RandomKey> key, float* out);
 
 /// Decodes an image into one sample, as `info` describes it. With `key` it is augmented. Throws BadImage.
 void transform_image(std::string_view bytes, const DataInfo& info, const ImageAugmentation& augmentation,

@@ -9,12 +9,14 @@
 #include "io/files/digest.h"
 #include "io/files/json_tree.h"
 #include "text/corpus/corpus.h"
+#include <numeric>
+#include "base/machine.h"
 
 namespace trainctl {
 namespace {
 
 /// Members belong to one sample if they follow each other, and their names agree up to the first dot.
-std::vector<TarShards::Sample> index_shard(const fs::path& file) {
+std::vector<TarShards::Sample> index_shard(const fs::path& file, bool has_masks) {
   std::vector<TarShards::Sample> samples;
   ArchiveReader archive(file);
   while (const std::optional<std::string> member = archive.next()) {
@@ -26,7 +28,7 @@ std::vector<TarShards::Sample> index_shard(const fs::path& file) {
     }
     if (samples.empty() || samples.back().name != member->substr(0, dot)) samples.push_back({member->substr(0, dot)});
     if (!member->ends_with(".cls")) {
-      samples.back().image = *archive.extent();
+      (has_masks && member->ends_with(".annotation.png") ? samples.back().mask : samples.back().image) = *archive.extent();
       continue;
     }
     const std::string text(trim(archive.take(32)));
@@ -35,11 +37,11 @@ std::vector<TarShards::Sample> index_shard(const fs::path& file) {
       samples.back().label = -1;
     }
   }
-  const auto bad = std::ranges::find_if(
-      samples, [](const TarShards::Sample& sample) { return sample.label < 0 || sample.image.size == 0; });
+  const auto lacks_target = [&](const TarShards::Sample& sample) { return has_masks ? sample.mask.size == 0 : sample.label < 0; };
+  const auto bad = std::ranges::find_if(samples, [&](const TarShards::Sample& sample) { return lacks_target(sample) || sample.image.size == 0; });
   if (bad != samples.end()) {
-    throw Error(ExitCode::bad_data, file, ": ", bad->name, " has no ",
-                bad->label < 0 ? ".cls member with its class's number" : "image",
+    const char* target = has_masks ? ".annotation.png member" : ".cls member with its class's number";
+    throw Error(ExitCode::bad_data, file, ": ", bad->name, " has no ", lacks_target(*bad) ? target : "image",
                 " beside it; write the shard again, with each sample's members together");
   }
   return samples;
@@ -58,11 +60,11 @@ std::int64_t count_in(const Node& meta, const char* key, const std::string& plac
 
 }  // namespace
 
-TarShards::TarShards(RemoteFolder folder) : folder_(std::move(folder)) {
+TarShards::TarShards(RemoteFolder folder, bool has_masks) : folder_(std::move(folder)), has_masks_(has_masks) {
   if (folder_.is_local() && !path_exists(fs::path(folder_.address()) / "meta.json")) {
     for (const fs::path& file : list_text_files(folder_.address())) {
       if (file.extension() != ".tar") continue;
-      std::vector<Sample> samples = index_shard(file);
+      std::vector<Sample> samples = index_shard(file, has_masks_);
       add_shard(file.filename(), std::ssize(samples));
       shards_.back().file = file;
       shards_.back().samples = std::move(samples);
@@ -80,6 +82,23 @@ TarShards::TarShards(RemoteFolder folder) : folder_(std::move(folder)) {
   if (const std::int64_t leftover = count_in(meta, "n_leftover", place, 0, per_shard); leftover > 0) {
     add_numbered(leftover);
   }
+}
+
+std::vector<std::int64_t> TarShards::shuffled(std::int64_t count, std::int64_t least_mixed, RandomKey key) const {
+  require_memory(8 * static_cast<double>(count), "the order of the samples", "use fewer samples");
+  std::vector<std::int64_t> shard_order(shards_.size());
+  std::iota(shard_order.begin(), shard_order.end(), 0);
+  key.with("shards").shuffle(shard_order);
+  std::vector<std::int64_t> order;
+  std::int64_t mixed = 0;
+  for (const std::int64_t shard : shard_order) {
+    for (std::int64_t index = starts_.begin()[shard]; index < std::min(starts_.begin()[shard + 1], count); ++index) {
+      order.push_back(index);
+    }
+    if (std::ssize(order) - mixed < least_mixed && shard != shard_order.back()) continue;
+    key.with(shard).shuffle({order.begin() + std::exchange(mixed, std::ssize(order)), order.end()});
+  }
+  return order;
 }
 
 std::string TarShards::fingerprint() const {
@@ -108,7 +127,7 @@ std::pair<const TarShards::Shard&, std::size_t> TarShards::locate(std::int64_t i
   const std::scoped_lock lock(shard.mutex);
   if (shard.samples.empty()) {
     shard.file = folder_.fetch(shard.name);
-    std::vector<Sample> samples = index_shard(shard.file);
+    std::vector<Sample> samples = index_shard(shard.file, has_masks_);
     if (std::ssize(samples) != *next - *std::prev(next)) {
       throw Error(ExitCode::bad_data, shard.file, ": has ", counted(std::ssize(samples), "sample"),
                   ", but meta.json says ", *next - *std::prev(next), "; correct that, or copy the shard again");
@@ -123,10 +142,9 @@ const TarShards::Sample& TarShards::sample(std::int64_t index) const {
   return shard.samples[number];
 }
 
-std::string TarShards::image(std::int64_t index) const {
-  const auto [shard, number] = locate(index);
-  const auto [offset, size] = shard.samples[number].image;
-  const MappedFile file(shard.file);
+std::string TarShards::member(std::int64_t index, ArchiveReader::Extent extent) const {
+  const auto [offset, size] = extent;
+  const MappedFile file(locate(index).first.file);
   return std::string(file.bytes().substr(std::min(static_cast<std::size_t>(offset), file.bytes().size()),
                                          static_cast<std::size_t>(size)));
 }

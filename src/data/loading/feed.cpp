@@ -10,6 +10,10 @@
 #include "data/text/text_feed.h"
 #include "io/tensors/array_file.h"
 #include "text/corpus/corpus.h"
+#include "data/dense/box_folder.h"
+#include "data/dense/boxed_images.h"
+#include "data/dense/volume.h"
+#include "data/dense/whole_images.h"
 
 namespace trainctl {
 
@@ -92,17 +96,33 @@ std::pair<TableData, TableFormat> table_settings(const DatasetHparams& trained_o
   return {table, format};
 }
 
-std::unique_ptr<Feed> open_images(const fs::path& input, const DataInfo& info, bool skips_bad) {
+std::unique_ptr<Feed> open_images(std::vector<std::string> files, const DataInfo& info, bool skips_bad) {
   std::vector<ImageFiles::Sample> samples;
-  for (std::string& file : fs::is_directory(input) ? list_images(input) : std::vector{input.native()}) {
-    samples.push_back({std::move(file)});
-  }
+  samples.reserve(files.size());
+  for (std::string& file : files) samples.push_back({std::move(file)});
   const auto images = std::make_shared<ImageFiles>(info, std::move(samples));
   if (skips_bad) images->skip_bad_files();
-  std::vector<std::string> files;
-  files.reserve(static_cast<std::size_t>(images->size()));
+  files.clear();
   for (std::int64_t index = 0; index < images->size(); ++index) files.push_back(images->sample(index).file);
-  return std::make_unique<WholeFeed>(images, "file", std::move(files));
+  return std::make_unique<WholeFeed>(info.resize ? unlabelled_whole_images(files, info) : images, "file", files);
+}
+
+/// The images that a file of annotations or a list names. Results in COCO's format then have that file's ids.
+std::unique_ptr<Feed> open_annotated_images(const fs::path& input, const DataInfo& info, bool skips_bad) {
+  const BoxAnnotations read = read_box_annotations(box_source_at(input));
+  std::unique_ptr<Feed> feed = open_images(files_of(read.images), info, skips_bad);
+  for (const AnnotatedImage& image : read.images) {
+    if (image.id) feed->coco_ids.images[image.file] = *image.id;
+  }
+  for (std::size_t label = 0; label < read.category_ids.size(); ++label) {
+    feed->coco_ids.categories.emplace_back(read.classes[label], read.category_ids[label]);
+  }
+  return feed;
+}
+
+std::unique_ptr<Feed> open_volumes(const fs::path& input, const DataInfo& info) {
+  const std::vector<std::string> files = fs::is_directory(input) ? list_volumes(input) : std::vector{input.native()};
+  return std::make_unique<WholeFeed>(unlabelled_whole_images(files, info), "file", files);
 }
 
 }  // namespace
@@ -115,7 +135,7 @@ std::unique_ptr<Feed> open_feed(const fs::path& input, const DatasetHparams& tra
   const bool has_columns = is_named_like_records(input) || settings.delimiter || settings.id ||
                            (takes_raw_texts ? !settings.text_columns.empty() : info.text.columns.size() > 1);
   const bool is_table = info.kind == DataKind::table || (is_text && !info.target.has_tokens() && has_columns);
-  const bool is_images = info.takes_images() && !holds_arrays(input);
+  const bool is_images = info.takes_images() && (info.resize || !holds_arrays(input));
   if (!is_table && (settings.id || settings.decimal || settings.date_order || settings.delimiter || settings.sheet ||
                     settings.pad_rows || !settings.missing.empty() || (settings.encoding && !is_text))) {
     throw Error(ExitCode::bad_recipe,
@@ -135,7 +155,13 @@ std::unique_ptr<Feed> open_feed(const fs::path& input, const DatasetHparams& tra
                 ": a language model takes plain text, with a sample on each line; save it so");
   }
   if (is_text) return open_lines(input, info, settings);
-  if (is_images) return open_images(input, info, settings.skip_bad);
+  if (info.target.kind == TargetKind::boxes && is_among(lower(input.extension().native()), {".json", ".txt"})) {
+    return open_annotated_images(input, info, settings.skip_bad);
+  }
+  if (is_images) {
+    return open_images(fs::is_directory(input) ? list_images(input) : std::vector{input.native()}, info, settings.skip_bad);
+  }
+  if (info.resize) return open_volumes(input, info);
   return std::make_unique<WholeFeed>(open_unlabelled_tensors(input, info));
 }
 

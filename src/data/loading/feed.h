@@ -2,6 +2,7 @@
 
 #include "data/table/table.h"
 #include "io/tabular/dates.h"
+#include "io/tabular/prediction_writer.h"
 
 namespace trainctl {
 
@@ -31,6 +32,8 @@ class Feed {
 
   /// Null after the last portion. It replaces `ids`.
   virtual DatasetPtr next(std::vector<std::string>& ids) = 0;
+
+  CocoIds coco_ids;  ///< Those of an input in COCO's format.
 };
 
 /// `trained_on` and `info` describe the model's training data.

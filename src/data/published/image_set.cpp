@@ -19,7 +19,7 @@ DatasetPtr StandardSet::open(const Opening& opening) const {
   const bool train = is_train.value_or(true);
   if (!synthetic.is_used) return open_files(opening);
   const DataInfo real = published_info();
-  return make_synthetic({.info = {.input_shape = real.input_shape, .target = {.num_classes = real.target.num_classes}},
+  return make_synthetic({.info = real.target.is_dense() ? real : DataInfo{.input_shape = real.input_shape, .target = {.num_classes = real.target.num_classes}},
                          .size = published_size(train),
                          .unique_samples = std::min(synthetic.unique_samples, published_size(train)),
                          .is_train = train,

@@ -32,23 +32,8 @@ class ShardedImages final : public Dataset {
                 info().target.num_classes - 1, "; check `remote` and n_classes");
   }
 
-  /// Shards come in a random order, and the samples of a few at a time are mixed.
   SampleOrder shuffled(std::int64_t count, RandomKey key) const override {
-    require_memory(8 * static_cast<double>(count), "the order of the samples", "use fewer samples");
-    const std::vector<std::int64_t>& starts = shards_.starts();
-    std::vector<std::int64_t> shard_order(starts.size() - 1);
-    std::iota(shard_order.begin(), shard_order.end(), 0);
-    key.with("shards").shuffle(shard_order);
-    const auto order = std::make_shared<std::vector<std::int64_t>>();
-    std::int64_t mixed = 0;
-    for (const std::int64_t shard : shard_order) {
-      for (std::int64_t index = starts.begin()[shard]; index < std::min(starts.begin()[shard + 1], count); ++index) {
-        order->push_back(index);
-      }
-      if (std::ssize(*order) - mixed < shuffle_buffer_ && shard != shard_order.back()) continue;
-      key.with(shard).shuffle({order->begin() + std::exchange(mixed, std::ssize(*order)), order->end()});
-    }
-    return [order](std::int64_t position) { return (*order)[static_cast<std::size_t>(position)]; };
+    return listed_order(shards_.shuffled(count, shuffle_buffer_, key));
   }
 
   Batch gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const override {
@@ -96,7 +81,7 @@ class ShardedImages final : public Dataset {
 
 }  // namespace
 
-void WebDataset::describe(Fields& f) {
+void ShardedData::describe(Fields& f) {
   f("remote", remote, "A folder, an http(s) address or s3://BUCKET/PREFIX that holds train and val. Default: datadir.");
   f("name", name, "Starts the name of its folder in the cache.");
   f("webdataset_cache_dir", webdataset_cache_dir, "Where downloaded shards are kept.");
@@ -106,7 +91,7 @@ void WebDataset::describe(Fields& f) {
   PublishedData::describe(f);
 }
 
-void WebDataset::resolve(Checker& check) {
+void ShardedData::resolve(Checker& check) {
   if (remote && without_credentials(remote->native()) != remote->native()) {
     check.fail(
         "remote",
@@ -114,7 +99,7 @@ void WebDataset::resolve(Checker& check) {
   }
 }
 
-DatasetPtr WebDataset::open(const Opening& opening) const {
+RemoteFolder ShardedData::shard_folder(const Opening& opening) const {
   if (!remote && !opening.datadir) {
     throw BadKey("remote", "missing; name the folder, address or bucket that holds the shards");
   }
@@ -129,11 +114,15 @@ DatasetPtr WebDataset::open(const Opening& opening) const {
     if (!path_exists(cache / "meta.json")) require_unconfined(without_credentials(address));
     address = fs::absolute(cache);
   }
+  return {address, cache, webdataset_cache_verbose};
+}
+
+DatasetPtr WebDataset::open(const Opening& opening) const {
   Preparation prepared = preparation(opening);
   if (const DataInfo* fitted = opening.fitted_images(); fitted != nullptr && fitted->bit_depth == rounded_bit_depth) {
     prepared.info.bit_depth = rounded_bit_depth;
   }
-  return std::make_shared<ShardedImages>(RemoteFolder(address, cache, webdataset_cache_verbose), std::move(prepared),
+  return std::make_shared<ShardedImages>(shard_folder(opening), std::move(prepared),
                                          shuffle_buffer);
 }
 

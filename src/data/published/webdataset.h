@@ -7,8 +7,10 @@
 
 namespace trainctl {
 
-/// A published set of classified images, as WebDataset's tar shards.
-struct WebDataset : PublishedData {
+class RemoteFolder;
+
+/// A published set, as WebDataset's tar shards.
+struct ShardedData : PublishedData {
   std::optional<std::filesystem::path> remote;
   std::optional<std::string> name;
   std::filesystem::path webdataset_cache_dir = "/tmp/webdataset_cache/";
@@ -18,6 +20,13 @@ struct WebDataset : PublishedData {
   void describe(Fields& f) override;
   void resolve(Checker& check) override;
   bool reads_files() const final { return true; }
+
+ protected:
+  RemoteFolder shard_folder(const Opening& opening) const;
+};
+
+/// One of classified images.
+struct WebDataset : ShardedData {
   DatasetPtr open(const Opening& opening) const final;
 
   struct Preparation {

@@ -1,6 +1,7 @@
 sources += files(
   'aligned_rows.cpp',
   'cell_values.cpp',
+  'coco_writer.cpp',
   'csv_layout.cpp',
   'csv_records.cpp',
   'csv_rows.cpp',

@@ -10,9 +10,15 @@ using namespace std::string_view_literals;
 
 /// The magic string, version 1.0, the length of the rest, and the start of a dictionary. NumPy sorts its keys, so this
 /// order tells trainctl's files from others.
-constexpr std::string_view npy_start = "\x93NUMPY\x01\x00\x76\x00{'fortran_order': False, 'descr': '<f4', 'shape': "sv;
+constexpr std::string_view npy_start = "\x93NUMPY\x01\x00\x76\x00{'fortran_order': False, 'descr': "sv;
 constexpr std::size_t npy_header_size = 128;
 static_assert(std::endian::native == std::endian::little);
+
+std::string npy_header(std::string_view type, std::span<const std::int64_t> shape) {
+  std::string header = cat(npy_start, '\'', type, "', 'shape': (", join(shape, ", "), ")}");
+  header.resize(npy_header_size - 1, ' ');
+  return header + '\n';
+}
 
 class NpyWriter final : public PredictionWriter {
  public:
@@ -24,8 +30,8 @@ class NpyWriter final : public PredictionWriter {
       throw Error(ExitCode::bad_recipe,
                   "-o: npy holds embeddings, which this model does not give; name a .csv, .jsonl or .parquet file");
     }
-    rows_ += columns.back().size();
-    width_ = vectors->width;
+    rows_ += static_cast<std::int64_t>(columns.back().size());
+    width_ = static_cast<std::int64_t>(vectors->width);
     file_.write({reinterpret_cast<const char*>(vectors->values.data()), vectors->values.size() * sizeof(float)});
   }
 
@@ -35,20 +41,20 @@ class NpyWriter final : public PredictionWriter {
   }
 
  private:
-  void write_header() {
-    std::string header = cat(npy_start, '(', rows_, ", ", width_, ")}");
-    header.resize(npy_header_size - 1, ' ');
-    file_.write(header + '\n');
-  }
+  void write_header() { file_.write(npy_header("<f4", std::array{rows_, width_})); }
 
   AtomicFile& file_;
-  std::size_t rows_ = 0;
-  std::size_t width_ = 0;
+  std::int64_t rows_ = 0;
+  std::int64_t width_ = 0;
 };
 
 }  // namespace
 
 std::unique_ptr<PredictionWriter> npy_writer(AtomicFile& file) { return std::make_unique<NpyWriter>(file); }
+
+std::string npy_of_bytes(std::string_view values, std::span<const std::int64_t> shape) {
+  return cat(npy_header("|u1", shape), values);
+}
 
 bool is_own_npy(std::string_view start) { return start.starts_with(npy_start); }
 

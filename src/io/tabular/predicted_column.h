@@ -36,8 +36,8 @@ struct PredictedColumn {
 
 using PredictedColumns = std::vector<PredictedColumn>;
 
-/// For a format without nesting: columns that end in Items become a row for each item. A column of ids may come before
-/// those. Without one, samples are numbered from `samples_before` + 1 on.
+/// For a format without nesting: columns that end in Items become a row for each item. The first column may hold ids, and
+/// others are left out. Without ids, samples are numbered from `samples_before` + 1 on.
 PredictedColumns with_row_for_each_item(const PredictedColumns& columns, std::size_t samples_before);
 
 }  // namespace trainctl

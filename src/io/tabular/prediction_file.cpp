@@ -51,7 +51,7 @@ bool is_numbered(std::string_view name, std::string_view stem) {
 }  // namespace
 
 bool looks_like_predictions(const fs::path& file, std::string_view start) {
-  if (is_own_npy(start)) return true;
+  if (is_own_npy(start) || is_own_coco(start)) return true;
   const std::vector<std::string> names =
       start.starts_with("PAR1") ? open_rows(file, {.keeps_nested = true})->columns() : column_names(start);
   if (names.empty()) return false;
@@ -62,7 +62,7 @@ bool looks_like_predictions(const fs::path& file, std::string_view start) {
     return is_result(name) || is_numbered(name, "confidence") || name.starts_with("probability_");
   };
   const std::span written = std::span(names).subspan(is_result(names[0]) ? 0 : 1);
-  if (join(written, ",") == "type,text,start,end,score") return true;
+  if (is_among(join(written, ","), {"type,text,start,end,score", "class,score,left,top,right,bottom", "width,height,prediction"})) return true;
   return !written.empty() && is_result(written[0]) && std::ranges::all_of(written, is_written);
 }
 

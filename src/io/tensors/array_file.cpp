@@ -143,8 +143,12 @@ ArrayView ArrayFile::array(const std::string& name) const {
     throw Error(ExitCode::bad_data, path_, ": has no array ", in_quotes(name), ", only ", few_of(names_, 12),
                 "; set `inputs` and `targets` to their names");
   }
-  const auto file = std::make_shared<const MappedFile>(files_.at(stem));
-  ArrayView view = parse_npy(file->bytes(), files_.at(stem));
+  return map_npy(files_.at(stem));
+}
+
+ArrayView map_npy(const fs::path& path) {
+  const auto file = std::make_shared<const MappedFile>(path);
+  ArrayView view = parse_npy(file->bytes(), path);
   view.owner = file;
   return view;
 }

@@ -22,6 +22,9 @@ struct ArrayView {
 /// Whether the names say that it is a file of arrays, or a folder of npy files.
 bool holds_arrays(const fs::path& path);
 
+/// The array of one npy file.
+ArrayView map_npy(const fs::path& path);
+
 /// The named arrays of a safetensors or npz file, or the npy files of a folder. One npy file stands for its folder.
 class ArrayFile {
  public:

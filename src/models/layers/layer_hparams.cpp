@@ -32,7 +32,7 @@ bool can_name_a_module(const std::string& label) {
 const Registry& LayerHparams::registry() {
   static const Registry layers = [] {
     Registry all;
-    for (const auto part : {weighted_layer_kinds, stateless_layer_kinds, token_layer_kinds, container_layer_kinds}) {
+    for (const auto part : {weighted_layer_kinds, stateless_layer_kinds, token_layer_kinds, container_layer_kinds, decoder_layer_kinds}) {
       std::ranges::copy(part(), std::back_inserter(all.kinds));
     }
     return all;
@@ -86,10 +86,17 @@ std::string entry_name(const Selection::Entry& entry, const std::string& otherwi
 
 Graph build_sequence(const LayerList& list, std::string_view key, LayerSite& site) {
   Graph graph;
+  auto outer = std::exchange(site.labelled, {});
   for (const auto& entry : list.entries) {
     const std::string name = entry_name(entry, cat(graph.steps.size()));
-    graph.then(name, build_entry(entry, key, site));
+    std::vector<std::string> inputs = graph.outputs;
+    if (std::string skipped = static_cast<const LayerHparams&>(*entry.hparams).also_reads(); !skipped.empty()) {
+      inputs.push_back(std::move(skipped));
+    }
+    graph.add(name, build_entry(entry, key, site), inputs);
+    if (!label_of(entry).empty()) site.labelled[name] = site.shape;
   }
+  site.labelled = std::move(outer);
   return graph;
 }
 

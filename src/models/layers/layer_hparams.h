@@ -25,6 +25,8 @@ struct LayerSite {
     std::int64_t layers_built = 0;
   };
   Sizes* sizes = nullptr;
+  /// What the labelled layers before this one in its list give.
+  std::map<std::string, std::vector<std::int64_t>> labelled;
 
   /// `input` is what that name stands for at this layer.
   std::int64_t value_of(const LayerSize& size, std::int64_t input) const;
@@ -41,6 +43,8 @@ struct LayerHparams : Hparams {
   /// The layer for what arrives at `site`, which it changes to what leaves.
   virtual std::unique_ptr<Layer> build(LayerSite& site) const = 0;
   virtual bool takes_integers() const { return false; }
+  /// The label of an earlier layer whose output is its second input. Empty for none.
+  virtual std::string also_reads() const { return ""; }
   /// Whether it only passes its input on to layers inside it.
   virtual bool is_container() const { return false; }
 };
@@ -64,5 +68,6 @@ std::vector<Kind> weighted_layer_kinds();
 std::vector<Kind> stateless_layer_kinds();
 std::vector<Kind> token_layer_kinds();
 std::vector<Kind> container_layer_kinds();
+std::vector<Kind> decoder_layer_kinds();
 
 }  // namespace trainctl

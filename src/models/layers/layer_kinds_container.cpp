@@ -1,10 +1,9 @@
-#include <ATen/ops/cat.h>
-
 #include <algorithm>
 
 #include "models/layers/layer_hparams.h"
 #include "nn/graph.h"
 #include "nn/layers/stateless_layers.h"
+#include "nn/layers/upsampling.h"
 
 namespace trainctl {
 
@@ -92,6 +91,7 @@ struct ConcatKeys final : LayerHparams {
     std::size_t axis = 0;
     for (const auto& entry : branches.entries) {
       LayerSite branch = before;
+      branch.labelled.clear();
       names.push_back(entry_name(entry, cat("branch", names.size())));
       if (std::ranges::count(names, names.back()) > 1) {
         site.fail("has two branches named ", names.back(),
@@ -100,6 +100,7 @@ struct ConcatKeys final : LayerHparams {
       graph->add(names.back(), build_entry(entry, "branches", branch), {"input"});
       if (names.size() == 1) {
         site = branch;
+        site.labelled = before.labelled;
         axis = static_cast<std::size_t>(dim.value_or(site.shape.size() == 3 ? 1 : std::ssize(site.shape))) - 1;
         if (axis >= site.shape.size()) {
           site.fail("dim is ", axis + 1, ", but its branches give ", shape_text(site.shape), "; lower it");
@@ -108,11 +109,7 @@ struct ConcatKeys final : LayerHparams {
         join_shape(site, branch.shape, axis);
       }
     }
-    const auto along = static_cast<std::int64_t>(axis + 1);
-    graph->add("concatenation",
-               Function("concat", cat("Concat(", along, ')'),
-                        [along](const Tensors& parts) { return at::cat(at::TensorList(parts), along); }),
-               names);
+    graph->add("concatenation", concat_layer(static_cast<std::int64_t>(axis + 1)), names);
     return graph;
   }
 

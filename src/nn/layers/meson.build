@@ -4,5 +4,6 @@ sources += files(
   'lora_layer.cpp',
   'norm_layers.cpp',
   'stateless_layers.cpp',
+  'upsampling.cpp',
   'weighted_layers.cpp',
 )

@@ -71,7 +71,7 @@ class EvaluatorBuilder {
   MetricList usual_metrics(MetricList metrics) const {
     constexpr std::int64_t most_classes = 100;
     const TargetInfo& target = trained_on_.target;
-    const bool has_many_targets = recipe_->train_dataset->is_published() ||
+    const bool has_many_targets = (recipe_->train_dataset->is_published() && !target.is_dense()) ||
                                   (target.has_classes() && target.kind != TargetKind::tags && !target.shape.empty());
     const bool is_text = trained_on_.kind == DataKind::text || needs_.is_for_text;
     std::erase_if(metrics, [&](const Metric* metric) {

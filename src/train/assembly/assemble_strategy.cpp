@@ -45,6 +45,9 @@ std::unique_ptr<Strategy> build_strategy(const Recipe& recipe, State& state, con
       throw BadKey("deepspeed.zero_optimization.stage",
                    "an exported model has no blocks to gather one by one; write 2");
     }
+    if (settings.zero_stage() == 3 && state.model.objective->runs_model_unevenly()) {
+      throw BadKey("deepspeed.zero_optimization.stage", "ranks evaluate different numbers of tiles, and stage 3 needs them in step; write 2");
+    }
     if (stages > 1 && state.model.objective->runs_model_itself()) {
       throw BadKey("pipeline", "the objective runs the whole model itself; remove this key, or use ZeRO");
     }

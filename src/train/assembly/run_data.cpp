@@ -129,7 +129,7 @@ class DataOpener {
 
   std::optional<std::int64_t> positive_class(const DatasetPtr& whole, std::optional<std::int64_t> inherited) const {
     const DataInfo& info = data_.info;
-    const bool has_two = info.target.num_classes == 2 && !info.target.is_for_each_token();
+    const bool has_two = info.target.num_classes == 2 && !info.target.is_for_each_token() && !info.target.is_dense();
     if (const auto& name = recipe_->positive_class) {
       if (!has_two) throw recipe_.error_at("positive_class", "the data does not have two classes; remove this key");
       for (const std::int64_t label : {0, 1}) {

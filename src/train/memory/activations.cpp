@@ -135,7 +135,9 @@ Batch first_samples(const Dataset& data, std::int64_t count, std::optional<Rando
   constexpr std::int64_t enough = 256;
   std::vector<std::int64_t> first(static_cast<std::size_t>(std::min(count, enough)));
   std::iota(first.begin(), first.end(), 0);
-  return data.gather(first, key);
+  Batch batch = data.gather(first, key);
+  batch.images.clear();  // Or all their tiles would be run.
+  return batch;
 }
 
 /// A rank's share of one of its batches.

@@ -1,0 +1,72 @@
+#include "data/dense/box_folder.h"
+
+#include "base/log.h"
+#include "data/dense/boxed_images.h"
+#include "data/dense/random_views.h"
+#include "data/image/image_files.h"
+
+namespace trainctl {
+
+namespace {
+
+void report_boxes(const fs::path& root, const BoxAnnotations& read) {
+  std::vector<std::int64_t> counts(read.classes.size());
+  std::int64_t empty = 0;
+  for (const AnnotatedImage& image : read.images) {
+    empty += image.boxes.empty() ? 1 : 0;
+    for (const AnnotatedBox& box : image.boxes) ++counts.at(static_cast<std::size_t>(box.label));
+  }
+  std::vector<std::string> classes = read.classes;
+  for (std::size_t label = 0; label < classes.size(); ++label) classes[label] += cat(" (", with_commas(counts[label]), ')');
+  log::info(root, ": detection of ", few_of(classes, 8), " in ", counted(std::ssize(read.images), "image"),
+            empty > 0 ? cat(", ", with_commas(empty), " of them without boxes") : "");
+}
+
+}  // namespace
+
+void BoxFolder::describe(Fields& f) {
+  f.required("path", path, "The data's folder, a COCO JSON file, a YOLO data.yaml, or a list of images.");
+  f("annotations", annotations, "The JSON file, or the folder of XML or text files, from `path`. Default: the only one.");
+  f("format", format, "Default: that of the files.");
+  f("class_names", class_names, "The classes in order. They name YOLO's numbers. Default: the annotations' own.");
+  DenseData::describe(f);
+}
+
+void BoxFolder::resolve(Checker& check) {
+  DenseData::resolve(check);
+  if (resize == ImageResize::none) check.fail("resize", "a detector takes no tiles; write fit, and raise image_size for small objects");
+}
+
+BoxSource BoxFolder::source(const Opening& opening) const {
+  BoxSource own = box_source_at(located(opening));
+  own.annotations = annotations;
+  own.images = images;
+  if (list) own.list = list;
+  own.format = format;
+  own.class_names = class_names;
+  return own;
+}
+
+DatasetPtr BoxFolder::open(const Opening& opening) const {
+  DataInfo info = preprocessing(opening);
+  if (info.resize == ImageResize::none) info.resize = ImageResize::fit;
+  BoxAnnotations read = read_box_annotations(source(opening));
+  const bool is_new = info.target.kind != TargetKind::boxes;
+  TargetInfo target = box_targets(read, is_new ? nullptr : &info.target);
+  if (is_new) report_boxes(located(opening), read);
+  const std::shared_ptr<ImageFiles> files = dense_image_files(files_of(read.images), info);
+  if (opening.fitted_images() == nullptr || opening.refits_targets) levels.fit(*files, located(opening));
+  const auto draw_view = [settings = augmentation](const AnnotatedImage& image, const DataInfo& own, RandomKey random) {
+    return augmented_view(image.width, image.height, {}, own, settings, random);
+  };
+  return boxed_images(std::move(read.images), files, std::move(target), {.draw_view = draw_view, .jitter = augmentation.image});
+}
+
+BoxSource box_source_at(const fs::path& path) {
+  if (lower(path.extension().native()) != ".txt") return {.path = path};
+  const fs::path list = fs::absolute(path).lexically_normal();
+  const fs::path above = list.parent_path().parent_path();
+  return {.path = lower(above.filename().native()) == "imagesets" ? above.parent_path() : list.parent_path(), .list = list};
+}
+
+}  // namespace trainctl

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "data/annotations/box_annotations.h"
+#include "data/dense/dense_data.h"
+
+namespace trainctl {
+
+struct BoxFolder final : DenseData {
+  static constexpr std::string_view key = "box_folder";
+  static constexpr std::string_view summary =
+      "Your own images with boxes in COCO's JSON, Pascal VOC's XML or YOLO's text files, for detection.";
+
+  std::optional<std::filesystem::path> annotations;
+  std::optional<BoxFormat> format;
+  std::vector<std::string> class_names;
+
+  void describe(Fields& f) override;
+  void resolve(Checker& check) override;
+  std::optional<TargetKind> own_targets() const override { return TargetKind::boxes; }
+  DatasetPtr open(const Opening& opening) const override;
+
+  BoxSource source(const Opening& opening) const;
+};
+
+/// For a list such as ImageSets/Main/test.txt, the folder that it belongs to with that `list`. Any other path as it is.
+BoxSource box_source_at(const std::filesystem::path& path);
+
+}  // namespace trainctl

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "data/dataset_hparams.h"
+#include "data/dense/dense_augmentation.h"
+#include "data/image/image_keys.h"
+
+namespace trainctl {
+
+/// What `mask_folder` and `box_folder` share: how their images become samples.
+struct DenseData : OwnData {
+  std::optional<std::filesystem::path> images;
+  std::optional<std::filesystem::path> list;
+  std::optional<std::vector<std::int64_t>> image_size;
+  std::optional<ImageResize> resize;
+  ImageLevels levels;
+  DenseAugmentation augmentation;
+
+  void describe(Fields& f) override;
+  void resolve(Checker& check) override;
+
+ protected:
+  /// The trained model's, under the keys. A new model's has no targets yet.
+  DataInfo preprocessing(const Opening& opening) const;
+};
+
+/// The preprocessing of a model that has been trained on targets of this kind, and keeps its head. Otherwise null.
+const DataInfo* fitted_for_targets(const Opening& opening, TargetKind kind);
+
+/// For a stratified split: of each sample's classes, the one that the fewest samples have. 0 if it has none.
+std::vector<std::int64_t> rarest_classes(const std::vector<std::vector<std::int64_t>>& classes_of_samples);
+
+/// They tell images apart, and measure their depth and statistics.
+std::shared_ptr<ImageFiles> dense_image_files(const std::vector<std::string>& files, DataInfo info);
+
+}  // namespace trainctl

@@ -1,0 +1,151 @@
+#include "data/dense/mask_folder.h"
+
+#include "base/log.h"
+#include "data/dense/masked_images.h"
+#include "data/dense/random_views.h"
+#include "data/image/image_files.h"
+#include <set>
+
+namespace trainctl {
+
+namespace {
+
+/// The pixels of each class in each mask. Throws for a value that is no class's.
+std::vector<std::map<std::int64_t, std::int64_t>> count_pixels(const std::vector<MaskPair>& pairs,
+                                                                const std::vector<MaskSummary>& masks,
+                                                                const MaskValues& values) {
+  std::vector<std::map<std::int64_t, std::int64_t>> counts(masks.size());
+  for (std::size_t index = 0; index < masks.size(); ++index) {
+    const StoredMask& file = masks[index].distinct;
+    try {
+      for (std::size_t i = 0; i < file.values.size(); ++i) {
+        counts[index][values.class_of(file.values[i], file)] += masks[index].pixels[i];
+      }
+    } catch (const BadImage& error) {
+      throw Error(ExitCode::bad_data, pairs[index].mask, ": ", error.what(),
+                  "; correct the mask, or name the value in the training data's `classes`, or in `ignore`");
+    }
+  }
+  return counts;
+}
+
+/// Splits are stratified by the class that is in the fewest masks.
+std::vector<std::int64_t> rarest_in_each(const std::vector<std::map<std::int64_t, std::int64_t>>& counts) {
+  std::vector<std::vector<std::int64_t>> classes;
+  for (const auto& own : counts) {
+    std::vector<std::int64_t>& present = classes.emplace_back();
+    for (const auto& [label, pixels] : own) {
+      if (label != ignored_target) present.push_back(label);
+    }
+  }
+  return rarest_classes(classes);
+}
+
+void report_mask_classes(const fs::path& root, const TargetInfo& target,
+                         const std::vector<std::map<std::int64_t, std::int64_t>>& counts) {
+  std::map<std::int64_t, double> pixels;
+  double all = 0;
+  for (const auto& own : counts) {
+    for (const auto& [label, count] : own) {
+      pixels[label] += static_cast<double>(count);
+      all += static_cast<double>(count);
+    }
+  }
+  const auto share_of = [&](std::int64_t label) { return cat(" (", significant(100 * pixels[label] / all, 2), "%)"); };
+  std::vector<std::string> classes;
+  classes.reserve(target.names.size());
+  for (std::int64_t label = 0; label < target.num_classes; ++label) classes.push_back(target.name_of(label) + share_of(label));
+  const std::string ignored = target.noted("ignore");
+  log::info(root, ": segmentation of ", counted(std::ssize(counts), "image"), " into ", few_of(classes, 8),
+            ignored.empty() ? "" : cat("; ", ignored, " is ignored", share_of(ignored_target)));
+}
+
+/// Evaluation data may ignore further values, but cannot give the model's another meaning.
+void take_evaluation_keys(MaskValues& values, const MaskKeys& keys, const std::vector<MaskSummary>& masks, const TargetInfo& trained) {
+  if (!keys.classes.is_none() || keys.threshold) {
+    MaskKeys with_ignored = keys;
+    if (!keys.ignore && !values.ignored.empty()) with_ignored.ignore = split(trained.noted("ignore"), ",");
+    const bool may_lack_values = keys.classes.is(Node::Kind::list) && !keys.threshold;
+    const MaskClasses own = may_lack_values ? MaskClasses{values, Codec<std::vector<std::string>>::read(keys.classes)}
+                                            : fit_mask_classes(masks, with_ignored);
+    if (own.names != trained.names) {
+      throw BadKey(keys.classes.is_none() ? "threshold" : "classes", "gives the classes ", few_of(own.names), ", but the model has ", few_of(trained.names),
+                   "; write those in `classes`, or give the model a new head with load_ignore_keys");
+    }
+    values = own.values;
+  }
+  try {
+    for (const std::string& text : keys.ignore.value_or(std::vector<std::string>())) {
+      const std::uint32_t value = read_mask_value(text, values.encoding);
+      if (std::ranges::count(values.ignored, value) == 0) values.ignored.push_back(value);
+    }
+  } catch (const BadValue& error) {
+    throw BadKey("ignore", error.what());
+  }
+}
+
+}  // namespace
+
+void MaskFolder::describe(Fields& f) {
+  f.required("path", path, "The folder that holds the images' and the masks' folders.");
+  f("masks", masks, "The folder of masks, from `path`. Default: the one that is named so.");
+  f("classes", meaning.classes,
+    "Names in the order of the masks' values, or a mapping like {background: 0, cell: [128, 255], road: \"#804080\"}. "
+    "Default: each value is a class.");
+  f("ignore", meaning.ignore, "Values of pixels that count for nothing. Default: 255 beside class numbers such as 0, 1 and 2.");
+  f("threshold", meaning.threshold, "For one foreground: levels above this are the foreground, and the rest the background.",
+    {.min = 0, .max = 65534});
+  DenseData::describe(f);
+}
+
+void MaskFolder::resolve(Checker& check) {
+  DenseData::resolve(check);
+  const Node& classes = meaning.classes;
+  if (classes.is_none()) return;
+  check.attempt("classes", [&] {
+    std::set<std::string> names;
+    for (const Node& entry : classes.children) {
+      const bool is_listed = classes.is(Node::Kind::list);
+      names.insert(is_listed ? Codec<std::string>::read(entry) : entry.key);
+      if (!is_listed && (entry.is_none() || Codec<std::vector<std::string>>::read(entry).empty())) {
+        throw BadValue(entry.key, " has no value; write a number, or a colour in quotes like \"#ff8000\"");
+      }
+    }
+    if (names.size() < std::max<std::size_t>(classes.children.size(), 2) || names.size() > 1000) {
+      throw BadValue("needs from 2 to 1,000 different classes; write it like [background, cell] or {background: 0, cell: 255}");
+    }
+    if (meaning.threshold && (!classes.is(Node::Kind::list) || names.size() != 2)) {
+      throw BadValue("threshold makes two classes; write their names like [background, cell]");
+    }
+  });
+}
+
+DatasetPtr MaskFolder::open(const Opening& opening) const {
+  const DataInfo info = preprocessing(opening);
+  const fs::path root = located(opening);
+  MaskedFiles files{.pairs = pair_masks({.path = root, .images = images, .masks = masks, .list = list})};
+  const std::vector<MaskSummary> summaries = survey_masks(files.pairs);
+  const bool is_new = info.target.kind != TargetKind::masks;
+  MaskClasses classes = is_new ? fit_mask_classes(summaries, meaning) : MaskClasses{MaskValues::noted_in(info.target), info.target.names};
+  if (!is_new) take_evaluation_keys(classes.values, meaning, summaries, info.target);
+  files.target = classes.values.targets(classes.names, info.input_shape[1], info.input_shape[2]);
+  const auto counts = count_pixels(files.pairs, summaries, classes.values);
+  if (is_new) report_mask_classes(root, files.target, counts);
+  files.rarest_classes = rarest_in_each(counts);
+
+  std::vector<std::string> names;
+  for (std::size_t index = 0; index < summaries.size(); ++index) {
+    names.push_back(files.pairs[index].image);
+    files.mask_hashes.push_back(summaries[index].hash);
+  }
+  const std::shared_ptr<ImageFiles> image_files = dense_image_files(names, info);
+  if (opening.fitted_images() == nullptr || opening.refits_targets) levels.fit(*image_files, root);
+  files.images = image_files;
+  files.augmentation.draw_view = [settings = augmentation](const Tensor& mask, const DataInfo& own, RandomKey random) {
+    return augmented_view(mask.size(1), mask.size(0), mask, own, settings, random);
+  };
+  files.augmentation.draw_jitter = [jitter = augmentation.image](RandomKey /*random*/) { return jitter; };
+  return masked_images(std::move(files));
+}
+
+}  // namespace trainctl

@@ -1,0 +1,93 @@
+#include "data/dense/mask_survey.h"
+
+#include <map>
+#include "base/error.h"
+#include "io/files/digest.h"
+#include "kernels/cpu/threads.h"
+
+namespace trainctl {
+
+namespace {
+
+bool fills_a_square(const StoredMask& mask, std::int64_t pixel) {
+  const std::int64_t row = pixel / mask.width;
+  const std::int64_t column = pixel % mask.width;
+  if (row + 3 > mask.height || column + 3 > mask.width) return false;
+  const std::uint32_t* corner = mask.values.data() + pixel;
+  for (std::int64_t i = 1; i < 9; ++i) {
+    if (corner[(i / 3 * mask.width) + (i % 3)] != *corner) return false;
+  }
+  return true;
+}
+
+MaskSummary summary_of(StoredMask mask) {
+  constexpr std::size_t most_values = 4096;  // A photograph has millions.
+  std::map<std::uint32_t, std::pair<std::int64_t, bool>> found;
+  auto current = found.end();
+  for (std::int64_t pixel = 0; const std::uint32_t value : mask.values) {
+    if (current == found.end() || current->first != value) current = found.try_emplace(value).first;
+    auto& [pixels, has_area] = current->second;
+    ++pixels;
+    has_area = has_area || fills_a_square(mask, pixel);
+    ++pixel;
+    if (found.size() == most_values) break;
+  }
+
+  MaskSummary summary{.hash = xxh3_bits({reinterpret_cast<const char*>(mask.values.data()), mask.values.size() * sizeof(std::uint32_t)})};
+  mask.values = std::vector<std::uint32_t>();
+  for (const auto& [value, counts] : found) {
+    mask.values.push_back(value);
+    summary.pixels.push_back(counts.first);
+    summary.has_area.push_back(counts.second);
+  }
+  summary.distinct = std::move(mask);
+  return summary;
+}
+
+MaskSummary survey_pair(const MaskPair& pair) {
+  const std::string* file = &pair.mask;
+  try {
+    StoredMask mask = read_mask(read_image_file(*file), *file);
+    file = &pair.image;
+    const std::string bytes = read_image_file(*file);
+    const EncodedImage image(bytes);
+    if (image.width() == mask.width && image.height() == mask.height) return summary_of(std::move(mask));
+    const bool is_turned = image.width() == mask.height && image.height() == mask.width;
+    throw Error(ExitCode::bad_data, pair.mask, ": is ", mask.width, " by ", mask.height, " pixels, but ", pair.image,
+                " is ", image.width(), " by ", image.height(),
+                is_turned ? " once it is upright; turn the mask as viewers show the image" : "; give them one size");
+  } catch (const BadImage& error) {
+    throw Error(ExitCode::bad_data, *file, ": cannot be decoded: ", error.what(), "; replace or remove it");
+  }
+}
+
+}  // namespace
+
+StoredMask read_mask(std::string_view bytes, const std::string& place) {
+  try {
+    return decode_mask(bytes);
+  } catch (const BadImage& error) {
+    throw Error(ExitCode::bad_data, place, ": cannot be decoded: ", error.what(), "; save the mask as a PNG");
+  }
+}
+
+std::vector<MaskSummary> survey_masks(const std::vector<MaskPair>& pairs) {
+  std::vector<MaskSummary> summaries(pairs.size());
+  std::vector<std::exception_ptr> failures(pairs.size());
+  kernels::run_parts(kernels::parts_for(std::ssize(pairs) << 14), std::ssize(pairs), [&](kernels::Part part) {
+    for (auto index = static_cast<std::size_t>(part.begin); std::cmp_less(index, part.end); ++index) {
+      try {
+        summaries[index] = survey_pair(pairs[index]);
+      } catch (...) {
+        failures[index] = std::current_exception();
+        return;
+      }
+    }
+  });
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
+  return summaries;
+}
+
+}  // namespace trainctl

@@ -1,0 +1,15 @@
+sources += files(
+  'box_folder.cpp',
+  'boxed_images.cpp',
+  'dense_data.cpp',
+  'image_view.cpp',
+  'mask_classes.cpp',
+  'mask_folder.cpp',
+  'mask_layout.cpp',
+  'mask_survey.cpp',
+  'mask_values.cpp',
+  'masked_images.cpp',
+  'random_views.cpp',
+  'volume.cpp',
+  'whole_images.cpp',
+)

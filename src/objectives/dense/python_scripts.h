@@ -1,0 +1,14 @@
+#pragma once
+
+#include "base/assets.h"
+#include "core/detector_layout.h"
+
+namespace trainctl {
+
+// An export's predict.py, which does in PyTorch what `predict` does around the network.
+
+std::string segmentation_script();
+/// With detector.json, which it reads.
+Assets detection_script(const DetectorLayout& layout, double threshold);
+
+}  // namespace trainctl
