@@ -1,4 +1,5 @@
 sources += files('class_order.cpp', 'registry.cpp')
+subdir('annotations')
 subdir('arrays')
 subdir('embedding')
 subdir('image')

@@ -6,10 +6,11 @@
 #include "base/mapped_file.h"
 #include "checkpoint/checkpoint.h"
 #include "core/dataset.h"
+#include "data/annotations/box_annotations.h"
 #include "data/image/image_transform.h"
 #include "data/table/table.h"
 #include "data/tagged/tagged_text.h"
-#include "io/images/image.h"
+#include "io/images/mask.h"
 #include "io/tensors/array_file.h"
 #include "io/tensors/idx.h"
 #include "io/tensors/pickle.h"
@@ -60,6 +61,31 @@ void read_image(std::string_view bytes) {
   transform_image(bytes, info, {.random_crop = 0.01}, RandomKey(std::ssize(bytes)), sample.data());
 }
 
+void read_mask(std::string_view bytes) {
+  if (!is_bmp(bytes)) {
+    const EncodedImage image(bytes);
+    if (image.width() * image.height() > 1'000'000) return;
+  }
+  const StoredMask mask = decode_mask(bytes);
+  if (decode_mask(encode_mask_png(mask)).values != mask.values) std::abort();
+}
+
+/// The bytes are the file `name` of a data set with one image.
+void read_boxes(const fs::path& name, std::string_view bytes) {
+  const ScratchFile folder("boxes");
+  make_folder(folder.path());
+  const StoredMask blank{.width = 40, .height = 24, .values = std::vector<std::uint32_t>(960)};
+  std::ofstream(folder.path() / "a.png", std::ios::binary) << encode_mask_png(blank);
+  std::ofstream(folder.path() / name, std::ios::binary) << bytes;
+  const std::optional<BoxLayout> layout = find_box_layout(folder.path());
+  if (!layout) return;
+  const BoxAnnotations read = read_box_annotations(layout->training);
+  for (const AnnotatedBox& box : read.images[0].boxes) {
+    const bool is_inside = box.box.left >= 0 && box.box.top >= 0 && box.box.right <= 40 && box.box.bottom <= 24;
+    if (!is_inside || box.box.area() <= 0 || box.label < 0 || box.label >= std::ssize(read.classes)) std::abort();
+  }
+}
+
 void read_arrays(std::string_view bytes) {
   const ArrayFile file(as_file(bytes));
   for (const std::string& name : file.names()) {
@@ -100,12 +126,16 @@ void read_as(char reader, std::string_view bytes) {
     case 'e': ExportedNetwork(read_pt2(zipped(bytes), "input"), {}, {}); break;
     case 'i': read_image(bytes); break;
     case 'k': read_tokenizer(bytes); break;
+    case 'm': read_mask(bytes); break;
     case 'n': read_tagged_text(bytes, TaggedFormat::conll); break;
+    case 'o': read_boxes("a.json", bytes); break;
     case 'p': numpy_bytes(Pickle(bytes).root()); break;
     case 's': read_tagged_text(bytes, TaggedFormat::records); break;
     case 't': read_table(bytes); break;
+    case 'v': read_boxes("a.xml", bytes); break;
     case 'w': read_torch_weights(bytes, "input"); break;
     case 'x': read_idx(as_file(bytes), 2); break;
+    case 'y': read_boxes("a.txt", bytes); break;
     case 'z': read_torch_weights(zipped(bytes), "input"); break;
     default: break;
   }

@@ -17,6 +17,19 @@ from torch import nn
 
 ROOT = Path(__file__).resolve().parents[2]
 ARRAY = np.arange(24, dtype=np.uint8).reshape(2, 4, 3)
+COCO = {
+    "images": [{"id": 1, "file_name": "images/a.png", "width": 40, "height": 24}],
+    "annotations": [
+        {"image_id": 1, "category_id": 3, "bbox": [1, 2.5, 9, 8], "iscrowd": 0, "attributes": {"rotation": 30}},
+        {"image_id": "1", "category_id": 3, "segmentation": [[1, 2, 9, 3, 5, 8]]},
+    ],
+    "categories": [{"id": 0, "name": "all", "supercategory": "none"}, {"id": 3, "name": "a", "supercategory": "all"}],
+}
+VOC = (
+    b'<?xml version="1.0" encoding="latin1"?><annotation><size><width>40</width><height>24</height></size><object>'
+    b"<name>a</name><difficult>1</difficult><bndbox><xmin>1</xmin><ymin>2</ymin><xmax>9</xmax><ymax>8.5</ymax></bndbox>"
+    b"</object></annotation>"
+)
 
 
 def saved(save):
@@ -87,6 +100,10 @@ def main():
         "e": [listing(exported())],
         "i": list(images()),
         "k": tokenizers(),
+        "m": list(images()),
+        "o": [json.dumps(COCO).encode()],
+        "v": [VOC],
+        "y": [b"0 0.5 0.5 0.2 0.4\r\n2 0.1 0.1 0.6 0.2 0.3 0.9\n"],
         "p": [pickle.dumps(ARRAY, protocol) for protocol in (2, 4, 5)],
         "n": [b"-DOCSTART- O\n\n# id = 1\nAda B-PER\nLovelace I-PER\nleft O\n", b"1\tAda\tS-PER\n2\tleft\tO\n"],
         "s": [

@@ -84,10 +84,8 @@ ImageSamples bmp_samples(std::string_view bytes) {
   ImageSamples samples{.width = number(18, is_os2 ? 2 : 4), .height = std::abs(signed_height), .bit_depth = bits};
   const std::int64_t row_size = ((samples.width * bits) + 31) / 32 * 4;
   const std::int64_t start = number(10, 4);
-  if (samples.width < 1 || samples.height < 1 || samples.width > most_image_pixels / samples.height ||
-      start + (row_size * samples.height) > std::ssize(bytes)) {
-    throw BadImage("it is truncated or damaged");
-  }
+  require_image_size(samples.width, samples.height);
+  if (start + (row_size * samples.height) > std::ssize(bytes)) throw BadImage("it is truncated or damaged");
   const std::uint32_t stated_colours = is_os2 ? 0 : number(46, 4);
   const std::size_t colours = stated_colours == 0 ? 1U << bits : std::min(stated_colours, 1U << bits);
   for (std::size_t index = 0; index < colours; ++index) {

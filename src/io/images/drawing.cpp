@@ -34,7 +34,7 @@ void fill_area(Image& image, const Box& area, std::uint32_t colour) {
   }
 }
 
-/// The side of a dot of the font, and the thickness of lines: 1 for small images, and 2 from about 600 pixels.
+/// The side of a dot of the font, and the thickness of outlines: 1 for small images, and 2 from about 600 pixels.
 std::int64_t pen_size(const Image& image) {
   return std::max<std::int64_t>((image.box.width + image.box.height + 400) / 800, 1);
 }
@@ -50,7 +50,9 @@ Box pixels_of(const BoundingBox& box, const Image& image) {
 }
 
 void draw_frame(Image& image, const Box& area, std::uint32_t colour) {
-  const std::int64_t pen = std::min({pen_size(image), area.width, area.height});
+  constexpr std::int64_t small_side = 200;
+  const bool is_small = std::max(image.box.width, image.box.height) < small_side;
+  const std::int64_t pen = std::min({is_small ? 1 : 2 * pen_size(image), area.width, area.height});
   fill_area(image, {area.left, area.top, area.width, pen}, colour);
   fill_area(image, {area.left, area.top + area.height - pen, area.width, pen}, colour);
   fill_area(image, {area.left, area.top, pen, area.height}, colour);

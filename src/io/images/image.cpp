@@ -58,6 +58,12 @@ std::string read_image_file(const std::string& file) {
   return bytes;
 }
 
+void require_image_size(std::int64_t width, std::int64_t height) {
+  if (width >= 1 && height >= 1 && width <= most_image_pixels / height) return;
+  throw BadImage(cat("it claims to be ", width, " by ", height, " pixels, and from 1 to ",
+                     with_commas(most_image_pixels), " are read"));
+}
+
 EncodedImage::EncodedImage(std::string_view bytes) : bytes_(bytes) {
   if (bytes.starts_with("\xff\xd8")) {
     header_ = jpeg_header(bytes);
@@ -77,10 +83,7 @@ EncodedImage::EncodedImage(std::string_view bytes) : bytes_(bytes) {
   } else {
     throw BadImage(bytes.empty() ? "the file is empty" : cat("it is not ", image_formats));
   }
-  if (header_.width < 1 || header_.height < 1 || header_.width > most_image_pixels / header_.height) {
-    throw BadImage(cat("it claims to be ", header_.width, " by ", header_.height, " pixels, and from 1 to ",
-                       with_commas(most_image_pixels), " are read"));
-  }
+  require_image_size(header_.width, header_.height);
   if (!header_.exif.empty()) header_.orientation = orientation_in(header_.exif);
 }
 

@@ -61,6 +61,8 @@ std::string read_image_file(const std::string& file);
 
 inline constexpr std::string_view image_formats = "JPEG, PNG, WebP, TIFF or BMP";
 inline constexpr std::int64_t most_image_pixels = 250'000'000;
+/// Throws BadImage for no pixels, or too many.
+void require_image_size(std::int64_t width, std::int64_t height);
 
 /// As `DataInfo::bit_depth`: files of any depth are taken, and rounded to 8 bits. Checkpoints that store none have it.
 inline constexpr int rounded_bit_depth = 0;

@@ -15,6 +15,7 @@ struct ImageSamples {
   std::vector<std::uint16_t> values;
   std::vector<std::uint32_t> palette;  ///< 0xRRGGBB. Empty unless the values are indices.
   bool is_lossy = false;
+  int orientation = 1;  ///< As EXIF numbers them.
 };
 
 inline std::uint32_t packed_colour(std::uint32_t red, std::uint32_t green, std::uint32_t blue) {
@@ -26,7 +27,7 @@ ImageSamples samples_of(const Image& image);
 /// Appends `count` samples of 1, 2, 4 or 8 bits. A byte's first sample is in its highest bits.
 void unpack_samples(const std::uint8_t* row, std::int64_t count, int bits, std::vector<std::uint16_t>& values);
 
-// These throw BadImage. The size of a PNG or TIFF must have been checked, as EncodedImage does.
+// These throw BadImage. A PNG's size and orientation are left to EncodedImage.
 ImageSamples png_samples(std::string_view bytes);
 ImageSamples tiff_samples(std::string_view bytes);
 ImageSamples bmp_samples(std::string_view bytes);

@@ -123,17 +123,26 @@ void turn_mask(StoredMask& mask, const Orientation& orientation) {
   }
 }
 
-}  // namespace
-
-StoredMask decode_mask(std::string_view bytes) {
-  if (is_bmp(bytes)) return mask_of(bmp_samples(bytes));
+ImageSamples mask_samples(std::string_view bytes) {
+  // A mask in these may have types of samples that an image may not.
+  if (is_bmp(bytes)) return bmp_samples(bytes);
+  if (is_tiff(bytes)) return tiff_samples(bytes);
   const EncodedImage image(bytes);
   auto* read_samples = webp_samples;
   if (bytes.starts_with("\x89PNG")) read_samples = png_samples;
   if (bytes.starts_with("\xff\xd8")) read_samples = jpeg_samples;
-  if (is_tiff(bytes)) read_samples = tiff_samples;
-  StoredMask mask = mask_of(read_samples(bytes));
-  if (image.orientation() > 1) turn_mask(mask, Orientation(image.orientation()));
+  ImageSamples samples = read_samples(bytes);
+  samples.orientation = image.orientation();
+  return samples;
+}
+
+}  // namespace
+
+StoredMask decode_mask(std::string_view bytes) {
+  ImageSamples samples = mask_samples(bytes);
+  const int orientation = samples.orientation;
+  StoredMask mask = mask_of(std::move(samples));
+  if (orientation > 1) turn_mask(mask, Orientation(orientation));
   return mask;
 }
 

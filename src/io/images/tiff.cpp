@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstdio>
 #include <limits>
 #include <vector>
@@ -84,7 +85,7 @@ class TiffFile {
 
 /// What the samples of the first page mean. It refuses those that make no image of grey or colour.
 struct Layout {
-  explicit Layout(const TiffFile& file)
+  explicit Layout(const TiffFile& file, bool is_mask = false)
       : width(file.tag<std::uint32_t>(TIFFTAG_IMAGEWIDTH)),
         height(file.tag<std::uint32_t>(TIFFTAG_IMAGELENGTH)),
         bits(file.tag<std::uint16_t>(TIFFTAG_BITSPERSAMPLE)),
@@ -92,11 +93,15 @@ struct Layout {
         photometric(
             file.tag<std::uint16_t>(TIFFTAG_PHOTOMETRIC, samples < 3 ? PHOTOMETRIC_MINISBLACK : PHOTOMETRIC_RGB)) {
     const auto format = file.tag<std::uint16_t>(TIFFTAG_SAMPLEFORMAT);
-    if (format != SAMPLEFORMAT_UINT && format != SAMPLEFORMAT_VOID) {
+    const bool is_unsigned = format == SAMPLEFORMAT_UINT || format == SAMPLEFORMAT_VOID;
+    has_wide_labels = is_mask && is_grey() && samples == 1 && (!is_unsigned || bits > 16);
+    if (!is_unsigned && !has_wide_labels) {
       throw BadImage(cat("its samples are ", format == SAMPLEFORMAT_INT ? "signed" : "floating-point",
                          ", so they have no black and white, and only unsigned integers are read"));
     }
-    if (bits > 8 && bits != 16) throw BadImage(cat("its samples have ", bits, " bits, and up to 8 or 16 are read"));
+    if (bits > 8 && bits != 16 && !has_wide_labels) {
+      throw BadImage(cat("its samples have ", bits, " bits, and up to 8 or 16 are read"));
+    }
     if (bits == 16 && !is_plain()) throw BadImage("it has 16 bits, but is neither grey nor RGB");
 
     // A tile is decoded whole, so a small image must not claim a vast one.
@@ -130,6 +135,7 @@ struct Layout {
   std::uint16_t photometric;
   bool has_alpha = false;
   bool is_premultiplied = false;
+  bool has_wide_labels = false;  ///< A mask of signed, floating-point or long numbers, as NumPy and ImageJ save them.
 };
 
 /// Thumbnails and the smaller levels of a pyramid are no pages.
@@ -230,6 +236,33 @@ Image decode_converted(const TiffFile& file, const Layout& layout) {
   return image;
 }
 
+template <class Number>
+std::vector<std::uint16_t> read_labels(const TiffFile& file, const Layout& layout) {
+  const std::vector<Number> numbers = read_samples<Number>(file, layout);
+  std::vector<std::uint16_t> labels;
+  labels.reserve(numbers.size());
+  for (const Number number : numbers) {
+    const auto value = static_cast<double>(number);
+    if (value < 0 || value > std::numeric_limits<std::uint16_t>::max() || value != std::floor(value)) {
+      throw BadImage(cat("it has the value ", value, ", and a mask's must be whole numbers from 0 to 65,535"));
+    }
+    labels.push_back(static_cast<std::uint16_t>(value));
+  }
+  return labels;
+}
+
+std::vector<std::uint16_t> read_wide_labels(const TiffFile& file, const Layout& layout) {
+  const auto format = file.tag<std::uint16_t>(TIFFTAG_SAMPLEFORMAT);
+  if (format == SAMPLEFORMAT_IEEEFP && layout.bits == 32) return read_labels<float>(file, layout);
+  if (format == SAMPLEFORMAT_IEEEFP && layout.bits == 64) return read_labels<double>(file, layout);
+  if (format == SAMPLEFORMAT_INT || format == SAMPLEFORMAT_UINT) {
+    if (layout.bits == 16) return read_labels<std::int16_t>(file, layout);
+    if (layout.bits == 32) return read_labels<std::int32_t>(file, layout);
+    if (layout.bits == 64) return read_labels<std::int64_t>(file, layout);
+  }
+  throw BadImage("its type of numbers is not read; save it as unsigned integers of 8 or 16 bits");
+}
+
 std::vector<std::uint32_t> tiff_palette(const TiffFile& file, int bits) {
   const std::uint16_t* red = nullptr;
   const std::uint16_t* green = nullptr;
@@ -275,11 +308,15 @@ Image decode_tiff(std::string_view bytes, const ImageRequest& request) {
 
 ImageSamples tiff_samples(std::string_view bytes) {
   const TiffFile file(bytes);
-  const Layout layout(file);
+  const Layout layout(file, true);
+  require_image_size(layout.width, layout.height);
   const bool has_palette = layout.photometric == PHOTOMETRIC_PALETTE;
   const bool has_one_sample = layout.samples == 1 && (has_palette || layout.is_grey());
   ImageSamples samples{layout.width, layout.height, static_cast<int>(layout.samples), layout.bits};
-  if (!layout.is_plain() && !has_one_sample) {
+  if (layout.has_wide_labels) {
+    samples.values = read_wide_labels(file, layout);
+    samples.bit_depth = 16;
+  } else if (!layout.is_plain() && !has_one_sample) {
     samples = samples_of(decode_converted(file, layout));
   } else if (layout.bits == 16) {
     samples.values = read_samples<std::uint16_t>(file, layout);
@@ -296,6 +333,8 @@ ImageSamples tiff_samples(std::string_view bytes) {
   }
   const auto compression = file.tag<std::uint16_t>(TIFFTAG_COMPRESSION);
   samples.is_lossy = compression == COMPRESSION_JPEG || compression == COMPRESSION_OJPEG;
+  samples.orientation = file.tag<std::uint16_t>(TIFFTAG_ORIENTATION);
+  require_one_page(file);
   return samples;
 }
 
