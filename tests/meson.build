@@ -18,6 +18,7 @@ unit_tests = executable(
     'kernels/kernel_updates_test.cpp',
     'models/decoder_test.cpp',
     'models/encoder_test.cpp',
+    'models/named_backbone_test.cpp',
     'nn/nn_test.cpp',
     'optim/optim_test.cpp',
     'parallel/parallel_test.cpp',

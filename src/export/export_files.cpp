@@ -11,6 +11,7 @@
 #include "models/hub/hub_config.h"
 #include "models/hub/pretrained.h"
 #include "models/hub/source_adapter.h"
+#include "models/vision/transformers/image_processor.h"
 #include "nn/layers/lora_layer.h"
 #include "nn/passes/python_module.h"
 #include "remote/base_weights.h"
@@ -30,8 +31,8 @@ Assets companions(const StoredRun& run, const Recipe& recipe, const Model& model
   }
   Assets texts = data.text.tokenizer ? data.text.tokenizer->files() : Assets();
   texts.erase(Tokenizer::format_1_mark);
-  if (const auto settings = model.assets.find(generation_config_file); settings != model.assets.end()) {
-    texts.insert(*settings);
+  for (const char* name : {generation_config_file, image_processor_file}) {
+    if (const auto settings = model.assets.find(name); settings != model.assets.end()) texts.insert(*settings);
   }
   texts["preprocessing.json"] = preprocessing_to_json(data, 2) + '\n';
   if (!run.is_pretrained) texts["recipe.yaml"] = run.checkpoint.recipe;
@@ -155,7 +156,8 @@ ExportFiles whole_model_files(const StoredRun& run, const Recipe& recipe, const 
       }
     }
   }
-  if (const std::string source = python_module(*model.root); !source.empty()) files.texts["model.py"] = source;
+  const std::string source = model.transformers ? "" : python_module(*model.root);
+  if (!source.empty()) files.texts["model.py"] = source;
   for (const StoreEntry& entry : gather_tensors(*model.root)) {
     if (!entry.in_state_dict || is_adapter_weight(entry.name)) continue;
     files.weights[entry.name] = rounding->rounded(entry.name, entry.tensor);

@@ -160,7 +160,7 @@ def test_composers_vision_transformer_is_timms_with_other_names_and_another_orde
 @pytest.mark.parametrize(
     ("model", "code", "message"),
     [
-        ("timm: {model_name: convnext_tiny}", 2, "with exported"),
+        ("timm: {model_name: densenet121}", 2, "with exported"),
         ("timm: {model_name: resnet5O}", 2, "write resnet50"),
         ("timm: {model_name: resnet50, drop_block_rate: 0.1}", 2, "DropBlock is not built"),
         ("timm: {model_name: vit_tiny_patch16_224}", 2, "at least 16 pixels"),

@@ -9,6 +9,9 @@
 #include "models/text/transformer_model.h"
 #include "models/vision/timm.h"
 #include "models/vision/timm_config.h"
+#include "models/vision/timm_names.h"
+#include "models/vision/transformers/image_config.h"
+#include "models/vision/transformers/transformers_classifier.h"
 #include "remote/repository.h"
 
 namespace trainctl {
@@ -55,7 +58,9 @@ struct FromPretrained final : ModelHparams {
     f("tokenizer_name", tokenizer_name, "For text: the tokenizer for data that names none. Default: the model's.",
       {.since = 2});
     f("gradient_checkpointing", gradient_checkpointing,
-      "For text: compute each block again in backward, in place of keeping its activations.", {.since = 2});
+      "For text, and the ViT and DINOv2 of transformers: compute each block again in backward, in place of keeping its "
+      "activations.",
+      {.since = 2});
   }
 
   bool brings_weights() const override { return true; }
@@ -77,8 +82,9 @@ struct FromPretrained final : ModelHparams {
       return text_model(*family, std::move(adapter), stored);
     }
     const Node* architecture = config.find("architecture");
-    if (architecture != nullptr && is_built_in_timm_model(architecture->text)) {
-      if (!adapter) return image_model(architecture->text);
+    const bool is_timms = architecture != nullptr && is_built_in_timm_model(architecture->text);
+    if (is_timms || (type != nullptr && image_families().find(type->text) != nullptr)) {
+      if (!adapter) return is_timms ? timm_model(architecture->text) : transformers_image_model(config);
       throw Error(ExitCode::bad_data, source_name(),
                   ": adapts an image model, and only adapters of text models open; merge it, and name that model");
     }
@@ -90,8 +96,8 @@ struct FromPretrained final : ModelHparams {
     const Node* named = architecture != nullptr ? architecture : type;
     throw Error(ExitCode::bad_data, source, '/', config_file, ": ",
                 named != nullptr ? named->text + " is not built in" : "names no model_type", "; from_pretrained opens ",
-                join(text_families().keys(), ", "),
-                " and timm's ResNets and vision transformers, and others come from PyTorch with exported");
+                join(text_families().keys(), ", "), ", ", join(image_families().keys(), ", "),
+                " and the models of timm that are built in, and others come from PyTorch with exported");
   }
 
  private:
@@ -142,12 +148,24 @@ struct FromPretrained final : ModelHparams {
     return model;
   }
 
-  std::unique_ptr<ModelHparams> image_model(const std::string& architecture) const {
+  void refuse_text_keys(const std::string& architecture) const {
     for (const auto& [text_key, is_set] : {std::pair("config_overrides", !config_overrides.children.empty()),
-                                           {"tokenizer_name", tokenizer_name.has_value()},
-                                           {"gradient_checkpointing", gradient_checkpointing}}) {
+                                           {"tokenizer_name", tokenizer_name.has_value()}}) {
       if (is_set) throw BadKey(text_key, "is for text models, and ", architecture, " takes images; remove it");
     }
+  }
+
+  std::unique_ptr<ModelHparams> transformers_image_model(const Node& config) const {
+    refuse_text_keys(config.find("model_type")->text);
+    return transformers_classifier({.name = source_name(),
+                                    .config = config,
+                                    .new_head = new_head,
+                                    .gradient_checkpointing = gradient_checkpointing});
+  }
+
+  std::unique_ptr<ModelHparams> timm_model(const std::string& architecture) const {
+    refuse_text_keys(architecture);
+    if (gradient_checkpointing) throw BadKey("gradient_checkpointing", "is not built for timm's models; remove it");
     auto model = std::make_unique<Timm>();
     model->model_name = architecture;
     model->pretrained_model_name = source_name();

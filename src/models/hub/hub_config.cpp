@@ -185,18 +185,24 @@ void override_rope(Node& config, const Node& overrides) {
 
 }  // namespace
 
-void refuse_unknown_keys(const Node& config, const Fields& fields, bool is_causal, const std::string& place) {
-  std::vector<std::string> settings;
-  std::vector<std::string> removals;
+std::vector<const Node*> unknown_keys(const Node& config, const Fields& fields, bool is_causal) {
+  std::vector<const Node*> unknown;
   for (const Node& value : config.children) {
     const std::string& key = value.key;
     if (value.is(Node::Kind::null) || fields.find(key) != nullptr || is_read_elsewhere(key) || changes_nothing(key)) {
       continue;
     }
-    const std::string text = to_flow_yaml(value);
-    if (text == neutral_value(key, is_causal)) continue;
-    settings.push_back(value.children.empty() ? cat(key, ": ", text) : key);
-    removals.push_back(key + ": None");
+    if (to_flow_yaml(value) != neutral_value(key, is_causal)) unknown.push_back(&value);
+  }
+  return unknown;
+}
+
+void refuse_unknown_keys(const Node& config, const Fields& fields, bool is_causal, const std::string& place) {
+  std::vector<std::string> settings;
+  std::vector<std::string> removals;
+  for (const Node* value : unknown_keys(config, fields, is_causal)) {
+    settings.push_back(value->children.empty() ? cat(value->key, ": ", to_flow_yaml(*value)) : value->key);
+    removals.push_back(value->key + ": None");
   }
   if (settings.empty()) return;
   throw Error(ExitCode::bad_data, place, ": has ", join(settings, ", "),

@@ -7,7 +7,10 @@ namespace trainctl {
 
 // A config.json that `transformers` wrote. `fields` are the keys that the architecture declares.
 
-/// Throws for a key that is neither obeyed nor known to change nothing. `place` names the file.
+/// The keys that are neither obeyed nor known to change nothing.
+std::vector<const Node*> unknown_keys(const Node& config, const Fields& fields, bool is_causal);
+
+/// Throws if there are any. `place` names the file.
 void refuse_unknown_keys(const Node& config, const Fields& fields, bool is_causal, const std::string& place);
 
 /// Copies to `known` the nulls of `config` that turn a default off, as Mistral's `sliding_window: null` does. Any other

@@ -1,9 +1,6 @@
 #include "models/vision/efficientnet.h"
 
-#include <cmath>
-
-#include "kernels/random_fill.h"
-#include "models/vision/image_backbone.h"
+#include "models/vision/mobile_network.h"
 #include "nn/graph.h"
 #include "nn/layers/activation.h"
 #include "nn/layers/stateless_layers.h"
@@ -30,17 +27,7 @@ constexpr double all_blocks = 16;
 
 LayerPtr silu() { return activation_layer(Activation::silu); }
 
-Conv2d pointwise(std::int64_t inputs, std::int64_t outputs, bool bias = false) {
-  return {inputs, outputs, {.kernel = 1, .bias = bias}};
-}
-
-Graph squeeze_and_excite(std::int64_t channels, std::int64_t narrow) {
-  Graph graph;
-  graph.then("pool", AdaptiveAvgPool2d(1)).then("conv_reduce", pointwise(channels, narrow, true)).then("act1", silu());
-  graph.then("conv_expand", pointwise(narrow, channels, true)).then("gate", activation_layer(Activation::sigmoid));
-  graph.add("multiply", Multiply(), {"input", "gate"});
-  return graph;
-}
+Conv2d pointwise(std::int64_t inputs, std::int64_t outputs) { return {inputs, outputs, {.kernel = 1, .bias = false}}; }
 
 Graph block(const Stage& stage, std::int64_t inputs, std::int64_t stride, double drop_rate) {
   const std::int64_t wide = inputs * stage.expansion;
@@ -55,7 +42,7 @@ Graph block(const Stage& stage, std::int64_t inputs, std::int64_t stride, double
           {.kernel = stage.kernel, .stride = stride, .padding = stage.kernel / 2, .bias = false, .groups = wide}));
   graph.then(cat("bn", next), BatchNorm(wide))
       .then(cat("act", next), silu())
-      .then("se", squeeze_and_excite(wide, inputs / 4));
+      .then("se", squeeze_and_excite(wide, inputs / 4, silu(), activation_layer(Activation::sigmoid)));
   graph.then(expands ? "conv1x1_contract" : "conv_pointwise", pointwise(wide, stage.outputs))
       .then(cat("bn", next + 1), BatchNorm(stage.outputs));
   if (!expands) graph.then("act2", silu());
@@ -67,7 +54,8 @@ Graph block(const Stage& stage, std::int64_t inputs, std::int64_t stride, double
 
 ImageBackbone efficientnet_backbone(std::int64_t image_channels, double drop_connect_rate) {
   std::int64_t channels = 32;
-  Graph net;
+  ImageBackbone backbone{.features = {{.edge = "act1", .channels = channels, .stride = 2}}};
+  Graph& net = backbone.graph;
   net.then("conv_stem", Conv2d(image_channels, channels, {.stride = 2, .padding = 1, .bias = false}))
       .then("bn1", BatchNorm(channels))
       .then("act1", silu());
@@ -77,12 +65,14 @@ ImageBackbone efficientnet_backbone(std::int64_t image_channels, double drop_con
       const double drop_rate = drop_connect_rate * static_cast<double>(blocks.steps.size()) / all_blocks;
       blocks.then(block(stage, std::exchange(channels, stage.outputs), repeat == 0 ? stage.stride : 1, drop_rate));
     }
+    backbone.note_stage("blocks." + blocks.outputs[0], channels, stage.stride);
   }
   net.then("blocks", std::move(blocks))
       .then("conv_head", pointwise(channels, 1280))
       .then("bn2", BatchNorm(1280))
       .then("act2", silu());
-  return {std::move(net), {{.edge = "act2", .channels = 1280, .stride = 32}}};
+  backbone.note_stage("act2", 1280, 1);
+  return backbone;
 }
 
 }  // namespace
@@ -93,19 +83,6 @@ GraphModel::Network EfficientNetB0::network(const DataInfo& data, std::int64_t o
   return {std::make_unique<Graph>(with_head(std::move(backbone), head)), {outputs}};
 }
 
-void EfficientNetB0::initialize(Graph& graph, RandomKey random) const {
-  for (const auto& [path, layer] : all_layers(graph)) {
-    const auto* affine = dynamic_cast<AffineLayer*>(layer);
-    if (affine == nullptr) continue;
-    if (affine->bias.defined()) affine->bias.tensor_data().zero_();
-    // Each input of a depthwise convolution reaches one channel only.
-    const double fan_out = path.ends_with("depthwise") ? affine->fan_in() : affine->fan_out();
-    if (affine->weight.dim() == 4) {
-      kernels::fill_normal(affine->weight, random.with(path), std::sqrt(2 / fan_out));
-    } else {
-      kernels::fill_uniform(affine->weight, random.with(path), -1 / std::sqrt(fan_out), 1 / std::sqrt(fan_out));
-    }
-  }
-}
+void EfficientNetB0::initialize(Graph& graph, RandomKey random) const { initialize_mobile_network(graph, random); }
 
 }  // namespace trainctl

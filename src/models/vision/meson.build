@@ -1,13 +1,21 @@
 sources += files(
+  'convnext_network.cpp',
   'efficientnet.cpp',
   'image_backbone.cpp',
   'mnist_classifier.cpp',
+  'mobile_network.cpp',
+  'mobile_specs.cpp',
+  'named_backbone.cpp',
+  'refit.cpp',
   'resnet.cpp',
   'resnet_cifar.cpp',
   'resnet_network.cpp',
   'timm.cpp',
+  'timm_architecture.cpp',
   'timm_config.cpp',
   'timm_model.cpp',
+  'timm_names.cpp',
   'vit_network.cpp',
   'vit_small.cpp',
 )
+subdir('transformers')

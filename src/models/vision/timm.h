@@ -10,7 +10,8 @@ inline constexpr std::array<std::string_view, 3> enum_names<GlobalPool> = {"avg"
 
 struct Timm final : TimmModel {
   static constexpr std::string_view key = "timm";
-  static constexpr std::string_view summary = "timm's ResNets and vision transformers, by name.";
+  static constexpr std::string_view summary =
+      "timm's ResNets, ConvNeXts, EfficientNets, MobileNetV3s and vision transformers, by name.";
 
   std::string model_name;
   double drop_rate = 0;
@@ -28,7 +29,5 @@ struct Timm final : TimmModel {
   std::unique_ptr<TimmModel> adapted_to(TimmConfig& config) const override;
   void initialize(Graph& graph, RandomKey random) const override;
 };
-
-bool is_built_in_timm_model(std::string_view name);
 
 }  // namespace trainctl

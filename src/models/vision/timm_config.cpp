@@ -79,6 +79,13 @@ void TimmConfig::refuse(std::string_view key, std::string_view cause) const {
   throw Error(ExitCode::bad_data, place_, ": ", key, ": ", cause);
 }
 
+double TimmConfig::take_rate(std::string_view name) {
+  const double rate = take_argument<double>(name).value_or(0);
+  if (const bool is_share = rate >= 0 && rate < 1; !is_share)
+    refuse(name, "must be at least 0 and below 1; correct it");
+  return rate;
+}
+
 void TimmConfig::require_known_keys() const {
   for (const Node& entry : settings_.children) {
     const auto has_it = [&](Keys keys) { return is_among(entry.key, keys); };

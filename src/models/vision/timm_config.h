@@ -30,6 +30,9 @@ class TimmConfig {
     return value;
   }
 
+  /// The same for a share that is dropped. 0 if there is none.
+  double take_rate(std::string_view name);
+
   /// Throws unless the arguments that are left describe the model that is built. Its own are in the first of `built`
   /// that has them, or else are timm's defaults.
   void require_arguments_of(std::span<const Node> built) const;

@@ -1,38 +1,13 @@
 #include "models/vision/timm_model.h"
 
-#include <ATen/ops/_upsample_bicubic2d_aa.h>
-#include <ATen/ops/cat.h>
-
-#include <cmath>
-
 #include "config/checker.h"
 #include "io/files/json_tree.h"
 #include "models/hub/pretrained.h"
-#include "models/vision/timm.h"
+#include "models/vision/refit.h"
 #include "models/vision/timm_config.h"
+#include "models/vision/timm_names.h"
 
 namespace trainctl {
-namespace {
-
-/// A vision transformer's positions for another size of image. The first is the class token's.
-Tensor resampled_positions(const Tensor& stored, std::int64_t positions) {
-  const auto side_of = [](std::int64_t count) { return std::llround(std::sqrt(static_cast<double>(count - 1))); };
-  const std::int64_t old_side = side_of(stored.size(1));
-  const std::int64_t side = side_of(positions);
-  if ((old_side * old_side) + 1 != stored.size(1)) return stored;
-  const Tensor grid = stored.slice(1, 1).unflatten(1, {old_side, old_side}).permute({0, 3, 1, 2});
-  return at::cat(
-      {stored.slice(1, 0, 1), at::_upsample_bicubic2d_aa(grid, {side, side}, false).flatten(2).transpose(1, 2)}, 1);
-}
-
-Tensor refitted(const std::string& name, const Tensor& stored, at::IntArrayRef shape) {
-  if (name == "pos_embed" && stored.dim() == 3) return resampled_positions(stored, shape[1]);
-  // A grey image then has the effect of the same image in colour.
-  if (stored.dim() == 4 && shape.size() == 4 && stored.size(1) == 3 && shape[1] == 1) return stored.sum(1, true);
-  return stored;
-}
-
-}  // namespace
 
 void TimmModel::describe(Fields& f) {
   f("pretrained", pretrained, "Start from timm's weights on the Hub. Default: only if pretrained_model_name is set.");
@@ -102,7 +77,7 @@ Model TimmModel::build(const DataInfo& data, RandomKey key, const ModelSources& 
                     {.heads = {own.head, "fc_norm", "norm"},
                      .spare = {own.head, "norm", "fc_norm"},
                      .refuses_other_tensors = true,
-                     .refit = refitted},
+                     .refit = refit_as_timm},
                     model.assets);
   }
   if (config) model.assets[timm_source_config] = to_json(config->whole());

@@ -1,6 +1,7 @@
 sources += files(
   'activation.cpp',
   'blur.cpp',
+  'image_layers.cpp',
   'lora_layer.cpp',
   'norm_layers.cpp',
   'stateless_layers.cpp',

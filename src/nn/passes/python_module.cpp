@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "nn/graph.h"
+#include "nn/layers/image_layers.h"
 
 namespace trainctl {
 
@@ -16,7 +17,7 @@ struct Helper {
 };
 
 /// The layers that PyTorch has no module for.
-constexpr std::array<Helper, 10> helpers = {{
+constexpr auto helpers = std::to_array<Helper>({
     {"Add", R"((nn.Module):
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
         return a + b
@@ -42,6 +43,23 @@ constexpr std::array<Helper, 10> helpers = {{
     def forward(self, x: Tensor) -> Tensor:
         return x * super().forward(x.new_ones(len(x), *[1] * (x.dim() - 1)))
 )"},
+    {"GlobalResponseNorm", R"((nn.Module):
+    def __init__(self, channels: int, channels_last: bool) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(channels))
+        self.bias = nn.Parameter(torch.zeros(channels))
+        self.dim = 3 if channels_last else 1
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.movedim(self.dim, 3)
+        norms = torch.linalg.vector_norm(x, dim=(1, 2), keepdim=True)
+        responses = norms / (norms.mean(3, keepdim=True) + 1e-6)
+        return (x * (responses * self.weight + 1) + self.bias).movedim(3, self.dim)
+)"},
+    {"LayerNorm2d", R"((nn.LayerNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.movedim(1, 3)).movedim(3, 1)
+)"},
     {"Mean", R"((nn.Module):
     def __init__(self, *dims: int) -> None:
         super().__init__()
@@ -54,6 +72,14 @@ constexpr std::array<Helper, 10> helpers = {{
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
         return a * b
 )"},
+    {"Permute", R"((nn.Module):
+    def __init__(self, *dims: int) -> None:
+        super().__init__()
+        self.dims = dims
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.permute(self.dims)
+)"},
     {"Positions", R"((nn.Module):
     def __init__(self, length: int, width: int) -> None:
         super().__init__()
@@ -61,6 +87,16 @@ constexpr std::array<Helper, 10> helpers = {{
 
     def forward(self, x: Tensor) -> Tensor:
         return x + self.weight
+)"},
+    {"SamePadding", R"((nn.Module):
+    def __init__(self, kernel: int, stride: int) -> None:
+        super().__init__()
+        self.kernel = kernel
+        self.stride = stride
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows, columns = (max(self.kernel - 1 - (side - 1) % self.stride, 0) for side in x.shape[2:])
+        return nn.functional.pad(x, (columns // 2, (columns + 1) // 2, rows // 2, (rows + 1) // 2))
 )"},
     {"SelfAttention", R"((nn.MultiheadAttention):
     def __init__(self, width: int, heads: int, dropout: float, causal: bool) -> None:
@@ -79,15 +115,18 @@ constexpr std::array<Helper, 10> helpers = {{
     def forward(self, x: Tensor) -> Tensor:
         return x.flatten(2).transpose(1, 2)
 )"},
-}};
+});
+
+/// Its tensor has the step's own name, so in Python it is a parameter of the graph and no module.
+bool is_layer_scale(const Graph::Step& step) { return dynamic_cast<const LayerScale*>(step.layer.get()) != nullptr; }
 
 bool is_chain(const Graph& graph) {
   const std::vector<std::string>* last = &graph.inputs;
   for (const Graph::Step& step : graph.steps) {
-    if (step.inputs != *last) return false;
+    if (step.inputs != *last || step.inputs.size() != 1 || is_layer_scale(step)) return false;
     last = &step.outputs;
   }
-  return *last == graph.outputs;
+  return *last == graph.outputs && last->size() == 1;
 }
 
 bool is_known_to_python(const Layer& layer) {
@@ -95,7 +134,25 @@ bool is_known_to_python(const Layer& layer) {
   return std::ranges::all_of(layer.children(), [](const Child& child) { return is_known_to_python(*child.layer); });
 }
 
-std::string variables(const std::vector<std::string>& edges) { return join(edges, "_, ") + '_'; }
+bool starts_with_digit(const std::string& name) { return name.find_first_of("0123456789") == 0; }
+
+/// Each has `annotation` after it.
+std::string variables(std::vector<std::string> edges, std::string_view annotation = "") {
+  for (std::string& edge : edges) edge = cat(starts_with_digit(edge) ? "x" : "", edge, '_', annotation);
+  return join(edges, ", ");
+}
+
+std::string result_type(const Graph& graph) {
+  const std::string tensors = join(std::vector<std::string>(graph.outputs.size(), "Tensor"), ", ");
+  return graph.outputs.size() == 1 ? tensors : cat("tuple[", tensors, ']');
+}
+
+std::string call_of(const Graph::Step& step) {
+  if (is_layer_scale(step)) return cat(variables(step.inputs), " * self.", step.name, "[:, None, None]");
+  const std::string module =
+      starts_with_digit(step.name) ? cat("get_submodule(", in_quotes(step.name), ')') : step.name;
+  return cat("self.", module, '(', variables(step.inputs), ')');
+}
 
 /// Writes a class for each different graph, inner ones first.
 class ModuleWriter {
@@ -134,12 +191,13 @@ from torch import Tensor, nn
     std::string text = cat(is_chain(graph) ? "(nn.Sequential)" : "(nn.Module)",
                            ":\n    def __init__(self) -> None:\n        super().__init__()\n");
     for (const Graph::Step& step : graph.steps) {
-      text += cat("        self.add_module(", in_quotes(step.name), ", ", expression(*step.layer), ")\n");
+      text += cat("        self.", is_layer_scale(step) ? "register_parameter(" : "add_module(", in_quotes(step.name),
+                  ", ", expression(*step.layer), ")\n");
     }
     if (is_chain(graph)) return text;
-    text += cat("\n    def forward(self, ", variables(graph.inputs), ": Tensor) -> Tensor:\n");
+    text += cat("\n    def forward(self, ", variables(graph.inputs, ": Tensor"), ") -> ", result_type(graph), ":\n");
     for (const Graph::Step& step : graph.steps) {
-      text += cat("        ", variables(step.outputs), " = self.", step.name, '(', variables(step.inputs), ")\n");
+      text += cat("        ", variables(step.outputs), " = ", call_of(step), '\n');
     }
     return cat(text, "        return ", variables(graph.outputs), '\n');
   }
