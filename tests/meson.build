@@ -22,6 +22,7 @@ unit_tests = executable(
     'metrics/box_precision_test.cpp',
     'models/decoder_test.cpp',
     'models/encoder_test.cpp',
+    'models/named_backbone_test.cpp',
     'nn/nn_test.cpp',
     'optim/optim_test.cpp',
     'parallel/parallel_test.cpp',

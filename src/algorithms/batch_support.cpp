@@ -63,7 +63,8 @@ void require_images(const DataInfo& data) {
 
 void refuse_boxes(const DataInfo& data) {
   if (data.target.kind != TargetKind::boxes) return;
-  throw BadKey("", "changes images in a way that their boxes do not follow; remove it, and use the data's own augmentation");
+  throw BadKey(
+      "", "changes images in a way that their boxes do not follow; remove it, and use the data's own augmentation");
 }
 
 void require_class_scores(const AlgorithmSite& site) {

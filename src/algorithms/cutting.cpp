@@ -39,7 +39,8 @@ struct Cutmix final : AlgorithmHparams {
     refuse_boxes(site.data);
     require_class_scores(site);
     const bool has_masks = has_pixel_targets(site.data) && site.data.target.shape.size() == 2;
-    if (!site.data.target.shape.empty() && !has_masks) throw BadKey("", "needs one class for each image or pixel; remove it");
+    if (!site.data.target.shape.empty() && !has_masks)
+      throw BadKey("", "needs one class for each image or pixel; remove it");
     if (num_classes && num_classes != site.state.model.num_classes) {
       throw BadKey("num_classes", "the model has ", site.state.model.num_classes, "; leave it out");
     }
@@ -60,7 +61,8 @@ struct Cutmix final : AlgorithmHparams {
     if (batch.targets.dim() == 3) {
       const Tensor masks = batch.targets.unsqueeze(1);
       batch.targets = batch.targets.clone();
-      random_box(batch.targets.unsqueeze(1), sides, uniform_sampling, draws).copy_(random_box(masks, sides, uniform_sampling, draws).index_select(0, partners));
+      random_box(batch.targets.unsqueeze(1), sides, uniform_sampling, draws)
+          .copy_(random_box(masks, sides, uniform_sampling, draws).index_select(0, partners));
       return;
     }
     mix_targets(batch, partners, static_cast<double>(filling.numel()) / static_cast<double>(images.numel()));

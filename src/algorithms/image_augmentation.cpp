@@ -29,7 +29,8 @@ struct ImageAugmentation : AlgorithmHparams {
 
   SampleTransform sample_transform(const DataInfo& data) const final {
     if (data.target.is_dense()) {
-      throw BadKey("", "turns and shifts images without their masks or boxes; remove it, and use the data's own augmentation");
+      throw BadKey(
+          "", "turns and shifts images without their masks or boxes; remove it, and use the data's own augmentation");
     }
     if (!data.takes_images() || data.divisor == 1) {
       throw BadKey("", "is for real images, from image_folder or a published set; remove it");

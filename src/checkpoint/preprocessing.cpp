@@ -5,9 +5,9 @@
 
 #include "checkpoint/stored_values.h"
 #include "checkpoint/table_preprocessing.h"
+#include "data/dense/boxed_images.h"
 #include "io/files/json_tree.h"
 #include "io/images/image.h"
-#include "data/dense/boxed_images.h"
 
 namespace trainctl {
 
@@ -47,7 +47,8 @@ TargetInfo target_from_json(const json& preprocessing) {
     require(task == task_of(target));
   }
   if (preprocessing.contains("resize")) {
-    target.kind = preprocessing.at("target").at("objective") == detection_objective ? TargetKind::boxes : TargetKind::masks;
+    target.kind =
+        preprocessing.at("target").at("objective") == detection_objective ? TargetKind::boxes : TargetKind::masks;
   }
   if (!preprocessing.contains("target")) return target;
   const json& entry = preprocessing.at("target");
@@ -107,7 +108,8 @@ void require_consistent(const DataInfo& data) {
   }
   if (data.resize) {
     const auto& shape = data.input_shape;
-    require(shape.size() == 3 && data.target.num_classes > 0 && std::ssize(data.target.names) == data.target.num_classes);
+    require(shape.size() == 3 && data.target.num_classes > 0 &&
+            std::ssize(data.target.names) == data.target.num_classes);
     require(data.target.kind == TargetKind::boxes || data.target.shape == std::vector{shape[1], shape[2]});
   } else if (!data.target.has_classes() && !data.target.names.empty()) {
     require(data.target.shape == std::vector{std::ssize(data.target.names)});
@@ -148,7 +150,8 @@ std::string preprocessing_to_json(const DataInfo& data, int indent) {
     object["text"]["chat_template"] = data.text.chat_template_name;
   }
   if (data.text.sentences) object["text"]["embedding"] = sentences_to_json(*data.text.sentences);
-  if (data.kind == DataKind::text || data.resize || !data.target.columns.empty()) object["target"] = target_to_json(data.target);
+  if (data.kind == DataKind::text || data.resize || !data.target.columns.empty())
+    object["target"] = target_to_json(data.target);
   if (!data.columns.empty()) object.update({{"columns", data.columns}, {"id", data.id}});
   if (data.table) object.update(table_to_json(*data.table));
   if (data.resize) {

@@ -14,7 +14,7 @@ class Init final : public Command {
   About about() const override {
     return {.name = "init",
             .usage = "DATA [--target COLUMN] [KEY=VALUE...] [-o FILE]",
-            .summary = "Print a recipe for a table, text, a folder of images or arrays."};
+            .summary = "Print a recipe for a table, text, arrays, or images with classes, masks or boxes."};
   }
 
   void declare(Options& options) override {

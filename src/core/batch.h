@@ -7,6 +7,7 @@
 #include <map>
 #include <string>
 #include <vector>
+
 #include "core/whole_image.h"
 
 namespace trainctl {

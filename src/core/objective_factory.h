@@ -1,13 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "core/data_info.h"
-#include "core/loss_settings.h"
 #include "core/detector_layout.h"
-#include <optional>
+#include "core/loss_settings.h"
 
 namespace trainctl {
 

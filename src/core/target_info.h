@@ -36,7 +36,9 @@ struct TargetInfo {
   std::map<std::string, std::string> notation;
 
   /// Whether they are class numbers, as tokens are too.
-  bool has_classes() const { return kind != TargetKind::values && kind != TargetKind::matches && kind != TargetKind::boxes; }
+  bool has_classes() const {
+    return kind != TargetKind::values && kind != TargetKind::matches && kind != TargetKind::boxes;
+  }
   /// Whether they have places in an image, and so must move with its pixels.
   bool is_dense() const { return kind == TargetKind::masks || kind == TargetKind::boxes; }
   bool has_tokens() const { return kind == TargetKind::next_tokens || kind == TargetKind::masked_tokens; }

@@ -1,8 +1,11 @@
 #include "data/arrays/synthetic.h"
 #include "data/arrays/tensors.h"
+#include "data/dense/box_folder.h"
+#include "data/dense/mask_folder.h"
 #include "data/image/image_folder.h"
 #include "data/published/c4.h"
 #include "data/published/cifar.h"
+#include "data/published/dense_sets.h"
 #include "data/published/digits.h"
 #include "data/published/glue.h"
 #include "data/published/imagenet.h"
@@ -12,9 +15,6 @@
 #include "data/table/table.h"
 #include "data/tagged/tagged_text.h"
 #include "data/text/text.h"
-#include "data/dense/box_folder.h"
-#include "data/dense/mask_folder.h"
-#include "data/published/dense_sets.h"
 
 namespace trainctl {
 
@@ -28,7 +28,12 @@ const Registry& DatasetHparams::registry() {
                 kind<Synthetic>(),
                 kind<TableData>(),
                 kind<ImageFolder>(),
-                kind<MaskFolder>(), kind<BoxFolder>(), kind<ImageNet>(), ade20k_kind(), brats_kind(), coco_kind(),
+                kind<MaskFolder>(),
+                kind<BoxFolder>(),
+                kind<ImageNet>(),
+                ade20k_kind(),
+                brats_kind(),
+                coco_kind(),
                 kind<TensorData>(),
                 kind<TextData>(),
                 kind<TaggedText>(),
@@ -40,7 +45,8 @@ const Registry& DatasetHparams::registry() {
                 kind<WdsCifar100<20>>("wds_cifar20", "CIFAR-100 in its 20 coarse classes, from tar shards."),
                 kind<WdsCifar100<100>>("wds_cifar100", "CIFAR-100, from tar shards."),
                 kind<WdsTinyImageNet>(),
-                kind<WdsImageNet>(), wds_ade20k_kind()}};
+                kind<WdsImageNet>(),
+                wds_ade20k_kind()}};
   return datasets;
 }
 

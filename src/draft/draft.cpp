@@ -6,6 +6,8 @@
 #include "config/settings.h"
 #include "core/dataset.h"
 #include "data/arrays/tensors.h"
+#include "data/dense/box_folder.h"
+#include "data/dense/mask_folder.h"
 #include "data/image/image_folder.h"
 #include "data/image/image_listing.h"
 #include "data/table/table.h"
@@ -100,9 +102,11 @@ std::string take_objective(std::vector<Override>& overrides) {
   for (const Override& change : overrides) {
     if (change.key != "objective") continue;
     name = join(change.words, " ");
-    if (is_among(name, {"token_classification", "embedding", "reranking"})) continue;
-    throw Error(ExitCode::bad_recipe, "objective: init takes token_classification, embedding or reranking here, and ",
-                "tells the others from the data; write one of those, or remove it");
+    if (is_among(name, {"token_classification", "embedding", "reranking", "segmentation", "detection"})) continue;
+    throw Error(
+        ExitCode::bad_recipe,
+        "objective: init takes token_classification, embedding, reranking, segmentation or detection here, and ",
+        "tells the others from the data; write one of those, or remove it");
   }
   std::erase_if(overrides, [](const Override& change) { return change.key == "objective"; });
   return name;
@@ -118,6 +122,13 @@ Opening drafting() {
     return choose(request);
   };
   return opening;
+}
+
+std::string quoted_classes(const TargetInfo& target) {
+  constexpr std::size_t most_named = 12;
+  std::vector<std::string> names(target.names.size());
+  std::ranges::transform(target.names, names.begin(), in_quotes);
+  return few_of(names, most_named);
 }
 
 std::string mlp_yaml(const TargetInfo& target) {
@@ -141,11 +152,18 @@ std::string convolutional_yaml(std::int64_t side) {
 
 std::string draft_recipe(const fs::path& data, std::vector<Override> overrides) {
   std::string objective = take_objective(overrides);
-  if (objective.empty() && holds_arrays(data)) return recipe_for<TensorData>(data, overrides, draft_for_tensors);
   const auto is_for = [&](std::initializer_list<std::string_view> keys) {
     return std::ranges::any_of(overrides,
                                [&](const Override& change) { return std::ranges::count(keys, change.key) > 0; });
   };
+  if (objective.empty() && holds_arrays(data)) return recipe_for<TensorData>(data, overrides, draft_for_tensors);
+  const bool may_be_dense = objective.empty() && !is_for({"labels", "target"});
+  if (objective == "segmentation" || (may_be_dense && is_for({"masks"})))
+    return recipe_for<MaskFolder>(data, overrides, draft_for_masks);
+  if (objective == "detection" || (may_be_dense && (is_for({"annotations"}) || find_box_layout(data)))) {
+    return recipe_for<BoxFolder>(data, overrides, draft_for_boxes);
+  }
+  if (may_be_dense && find_mask_layout(data)) return recipe_for<MaskFolder>(data, overrides, draft_for_masks);
   const bool is_read_as_told = is_for({"target", "text", "delimiter", "header", "columns", "sheet", "encoding", "field",
                                        "prompt_field", "completion_field", "messages_field", "chosen_field"});
   if (objective.empty() &&

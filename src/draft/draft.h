@@ -7,7 +7,7 @@
 namespace trainctl {
 
 /// A commented recipe that trains on a table, text, a folder of images or arrays. `overrides` set the data's keys,
-/// or an `objective` for text.
+/// or an `objective`.
 std::string draft_recipe(const fs::path& data, std::vector<Override> overrides);
 
 /// What differs between the kinds of data.
@@ -23,8 +23,10 @@ struct Draft {
   TargetInfo target;
 };
 
+struct BoxFolder;
 struct ChatCorpus;
 struct ImageFolder;
+struct MaskFolder;
 struct TableData;
 struct TaggedText;
 struct TextData;
@@ -33,6 +35,8 @@ class RowSource;
 /// They fill in the keys that they choose.
 Draft draft_for_table(TableData& table);
 Draft draft_for_images(ImageFolder& folder);
+Draft draft_for_masks(MaskFolder& folder);
+Draft draft_for_boxes(BoxFolder& folder);
 Draft draft_for_text(TextData& text);
 Draft draft_for_chats(TextData& text, const ChatCorpus& chats);
 Draft draft_for_entities(TaggedText& text);
@@ -55,6 +59,9 @@ std::vector<std::string> sentence_columns(RowSource& rows, const TableData& tabl
 std::string guess_target(RowSource& rows, const TableData& table);
 /// The column that is named as targets usually are, if there is one.
 std::optional<std::string> usual_target(const RowSource& rows);
+
+/// A few, in quotes, so that no name can end the comment that it is in.
+std::string quoted_classes(const TargetInfo& target);
 
 /// YAML for an MLP, and for a convolutional network over images with sides of this many pixels.
 std::string mlp_yaml(const TargetInfo& target);

@@ -40,14 +40,6 @@ Look look_at(const ImageFiles& images) {
   return look;
 }
 
-/// In quotes, so that no name can end the comment that it is in.
-std::string named_classes(const DataInfo& info) {
-  constexpr std::size_t most_named = 12;
-  std::vector<std::string> names(info.target.names.size());
-  std::ranges::transform(info.target.names, names.begin(), in_quotes);
-  return few_of(names, most_named);
-}
-
 }  // namespace
 
 Draft draft_for_images(ImageFolder& folder) {
@@ -64,14 +56,14 @@ Draft draft_for_images(ImageFolder& folder) {
   const auto images = std::static_pointer_cast<const ImageFiles>(folder.open(drafting()));
   const Look look = look_at(*images);
   if (!folder.crop_size) folder.crop_size = {{std::min(look.shorter_side, largest_side)}};
-  if (!folder.channels && !look.has_colour) folder.channels = 1;
+  if (!folder.levels.channels && !look.has_colour) folder.levels.channels = 1;
   if (!folder.augmentation.random_crop && look.shorter_side > largest_side) folder.augmentation.random_crop = 0.5;
   draft.target = images->info().target;
   const std::string count = counted(images->size(), "image");
   std::string what = cat("Predicts ", in_quotes(few_of(draft.target.columns)), " from ", count);
   if (draft.target.has_classes()) {
     const std::string found =
-        cat(count, " into ", draft.target.num_classes, " classes: ", named_classes(images->info()));
+        cat(count, " into ", draft.target.num_classes, " classes: ", quoted_classes(draft.target));
     log::info(folder.path, ": sorting ", found);
     what = "Sorts " + found;
   }

@@ -1,11 +1,15 @@
 sources += files(
+  'dense_training.cpp',
   'draft.cpp',
+  'draft_boxes.cpp',
   'draft_chats.cpp',
   'draft_entities.cpp',
   'draft_images.cpp',
+  'draft_masks.cpp',
   'draft_table.cpp',
   'draft_text.cpp',
   'draft_text_pairs.cpp',
   'table_leaks.cpp',
   'text_backbones.cpp',
+  'training_time.cpp',
 )

@@ -10,7 +10,8 @@ namespace trainctl {
 class ImageResults {
  public:
   /// Throws, before anything is written, if a file would be replaced that `predict` did not write.
-  ImageResults(const ImagePredictor& predictor, const PredictOptions& options, const fs::path& input, std::span<const std::string> files);
+  ImageResults(const ImagePredictor& predictor, const PredictOptions& options, const fs::path& input,
+               std::span<const std::string> files);
 
   /// Returns the columns for the batch's images.
   PredictedColumns write(const Tensors& outputs, const Batch& batch) const;

@@ -5,13 +5,13 @@
 #include "base/encoding.h"
 #include "base/log.h"
 #include "base/signals.h"
+#include "inference/image_results.h"
 #include "kernels/cpu/threads.h"
 #include "nn/passes/fusion.h"
 #include "text/tokenizer/tokenizer.h"
 #include "train/assembly/assemble_device.h"
-#include "train/run/stored_run.h"
-#include "inference/image_results.h"
 #include "train/run/pretrained_run.h"
+#include "train/run/stored_run.h"
 
 namespace trainctl {
 
@@ -47,13 +47,15 @@ void predict(const std::string& checkpoint, const fs::path& input, const Predict
       data.kind == DataKind::table ? largest_usual_batch : std::min(trained_batch, largest_usual_batch));
   const ImagePredictor* of_images = model.objective->image_predictor();
   if (of_images == nullptr && (options.overlays || options.threshold)) {
-    throw BadKey(options.overlays ? "overlays" : "threshold", "is for models that find masks or boxes in images; remove it");
+    throw BadKey(options.overlays ? "overlays" : "threshold",
+                 "is for models that find masks or boxes in images; remove it");
   }
   if (data.target.kind == TargetKind::boxes) writer.take_ids(coco_ids_for(data.target, feed->coco_ids));
   std::optional<ImageResults> images;
   bool has_written = false;
   const auto write = [&](const Tensors& outputs, const Batch& batch, std::span<const std::string> ids) {
-    PredictedColumns columns = images ? images->write(outputs, batch) : model.objective->predict(outputs, batch, options.with_probabilities);
+    PredictedColumns columns =
+        images ? images->write(outputs, batch) : model.objective->predict(outputs, batch, options.with_probabilities);
     if (const std::string name = feed->id_column(); !name.empty()) {
       ids = ids.first(columns[0].size());
       columns.insert(columns.begin(), {name, PredictedColumn::Texts(ids.begin(), ids.end())});

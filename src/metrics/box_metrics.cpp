@@ -1,5 +1,6 @@
 #include <bit>
 #include <numeric>
+
 #include "core/objective.h"
 #include "metrics/box_precision.h"
 #include "metrics/registry.h"
@@ -48,7 +49,9 @@ Metrics precision_by_class(const MetricState& state, const MetricOptions& option
 
 template <bool IsAt50>
 Metric mean_precision_metric(std::string_view name, std::string_view name_by_class) {
-  const auto mean = [](const MetricState& state, const MetricOptions& options) { return mean_of_values(precision_by_class<IsAt50>(state, options)); };
+  const auto mean = [](const MetricState& state, const MetricOptions& options) {
+    return mean_of_values(precision_by_class<IsAt50>(state, options));
+  };
   return {.name = name,
           .value = {{keep_matches}, mean, take_average_precisions},
           .memory = MetricMemory::number_per_sample,
@@ -61,7 +64,8 @@ void count_confident_boxes(const Scored& batch, const MetricOptions& options, Me
   const Tensor& rows = batch.named.at("matches");
   double right = 0;
   double predicted = 0;
-  for (const MatchedDetection& match : matches_in({rows.const_data_ptr<std::int64_t>(), static_cast<std::size_t>(rows.numel())})) {
+  for (const MatchedDetection& match :
+       matches_in({rows.const_data_ptr<std::int64_t>(), static_cast<std::size_t>(rows.numel())})) {
     if (match.score < options.threshold || (match.ignored & 1U) != 0) continue;
     ++predicted;
     right += match.matched & 1U;

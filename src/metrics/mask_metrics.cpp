@@ -18,7 +18,9 @@ void count_right_pixels(const Scored& batch, const MetricOptions& /*options*/, M
   state.sums["correct"] += batch.named.at("right").sum().item<double>();
 }
 
-void sum_pixel_loss(const Scored& batch, const MetricOptions& /*options*/, MetricState& state) { state.sums["loss"] += batch.own_loss; }
+void sum_pixel_loss(const Scored& batch, const MetricOptions& /*options*/, MetricState& state) {
+  state.sums["loss"] += batch.own_loss;
+}
 
 /// From the pixels that are right, and the sum of those that are predicted and those that are present.
 double jaccard_index(double right, double both) { return right / (both - right); }
@@ -46,7 +48,8 @@ double share_of_commonest_pixels(const MetricState& state, const MetricOptions& 
 }
 
 double constant_mean_iou(const MetricState& state, const MetricOptions& options) {
-  const auto classes = std::ranges::count_if(state.sums_by_output.at("present"), [](double pixels) { return pixels > 0; });
+  const auto classes =
+      std::ranges::count_if(state.sums_by_output.at("present"), [](double pixels) { return pixels > 0; });
   return share_of_commonest_pixels(state, options) / static_cast<double>(classes);
 }
 
@@ -67,7 +70,8 @@ MetricList mask_metrics() {
   static const Metric accuracy{.name = "Accuracy",
                                .value = {{count_right_pixels}, pixel_accuracy},
                                .baseline = {{count_pixels_by_class}, share_of_commonest_pixels}};
-  static const Metric cross_entropy{.name = "CrossEntropy", .direction = Direction::min, .value = {{sum_pixel_loss}, mean_pixel_loss}};
+  static const Metric cross_entropy{
+      .name = "CrossEntropy", .direction = Direction::min, .value = {{sum_pixel_loss}, mean_pixel_loss}};
   return {&mean_iou, &dice, &accuracy, &cross_entropy};
 }
 

@@ -1,3 +1,4 @@
+#include "models/dense/kinds.h"
 #include "models/exported.h"
 #include "models/hub/from_pretrained.h"
 #include "models/layers/layers.h"
@@ -9,15 +10,15 @@
 #include "models/vision/resnet_cifar.h"
 #include "models/vision/timm.h"
 #include "models/vision/vit_small.h"
-#include "models/dense/kinds.h"
 
 namespace trainctl {
 
 const Registry& ModelHparams::registry() {
-  static const Registry models{
-      .kinds = {kind<Mlp>(), kind<Layers>(), kind<Exported>(), kind<MnistClassifier>(), kind<ResnetCifar>(),
-                kind<Resnet>(), kind<EfficientNetB0>(), kind<VitSmall>(), kind<Timm>(), model_keys::gpt2(),
-                model_keys::llama(), model_keys::bert(), model_keys::bert_classification(), from_pretrained_kind(), unet_kind(), deeplabv3_kind(), fpn_detector_kind(), ssd_kind()}};
+  static const Registry models{.kinds = {kind<Mlp>(), kind<Layers>(), kind<Exported>(), kind<MnistClassifier>(),
+                                         kind<ResnetCifar>(), kind<Resnet>(), kind<EfficientNetB0>(), kind<VitSmall>(),
+                                         kind<Timm>(), model_keys::gpt2(), model_keys::llama(), model_keys::bert(),
+                                         model_keys::bert_classification(), from_pretrained_kind(), unet_kind(),
+                                         deeplabv3_kind(), fpn_detector_kind(), ssd_kind()}};
   return models;
 }
 

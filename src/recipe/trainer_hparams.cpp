@@ -139,7 +139,8 @@ Precision TrainerHparams::precision_on(bool is_gpu, bool has_bf16) const {
 
 std::vector<std::string> TrainerHparams::possible_metrics(bool only_usual) const {
   // Published sets have classes, and are too large to keep a result for each sample.
-  const bool is_published = only_usual && train_dataset && train_dataset->is_published() && !train_dataset->own_targets();
+  const bool is_published =
+      only_usual && train_dataset && train_dataset->is_published() && !train_dataset->own_targets();
   MetricList metrics;
   for (const ObjectiveHparams* candidate : objective_choice().candidates()) {
     if (is_published && !objective && candidate->targets() != TargetKind::classes) continue;

@@ -1,12 +1,13 @@
 #include "data/arrays/synthetic.h"
 
+#include <ATen/ops/empty.h>
+
 #include <algorithm>
 
 #include "base/machine.h"
 #include "config/checker.h"
 #include "data/image/byte_images.h"
 #include "kernels/cpu/threads.h"
-#include <ATen/ops/empty.h>
 
 namespace trainctl {
 namespace {

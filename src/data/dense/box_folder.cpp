@@ -17,7 +17,8 @@ void report_boxes(const fs::path& root, const BoxAnnotations& read) {
     for (const AnnotatedBox& box : image.boxes) ++counts.at(static_cast<std::size_t>(box.label));
   }
   std::vector<std::string> classes = read.classes;
-  for (std::size_t label = 0; label < classes.size(); ++label) classes[label] += cat(" (", with_commas(counts[label]), ')');
+  for (std::size_t label = 0; label < classes.size(); ++label)
+    classes[label] += cat(" (", with_commas(counts[label]), ')');
   log::info(root, ": detection of ", few_of(classes, 8), " in ", counted(std::ssize(read.images), "image"),
             empty > 0 ? cat(", ", with_commas(empty), " of them without boxes") : "");
 }
@@ -26,7 +27,8 @@ void report_boxes(const fs::path& root, const BoxAnnotations& read) {
 
 void BoxFolder::describe(Fields& f) {
   f.required("path", path, "The data's folder, a COCO JSON file, a YOLO data.yaml, or a list of images.");
-  f("annotations", annotations, "The JSON file, or the folder of XML or text files, from `path`. Default: the only one.");
+  f("annotations", annotations,
+    "The JSON file, or the folder of XML or text files, from `path`. Default: the only one.");
   f("format", format, "Default: that of the files.");
   f("class_names", class_names, "The classes in order. They name YOLO's numbers. Default: the annotations' own.");
   DenseData::describe(f);
@@ -34,7 +36,8 @@ void BoxFolder::describe(Fields& f) {
 
 void BoxFolder::resolve(Checker& check) {
   DenseData::resolve(check);
-  if (resize == ImageResize::none) check.fail("resize", "a detector takes no tiles; write fit, and raise image_size for small objects");
+  if (resize == ImageResize::none)
+    check.fail("resize", "a detector takes no tiles; write fit, and raise image_size for small objects");
 }
 
 BoxSource BoxFolder::source(const Opening& opening) const {
@@ -59,14 +62,16 @@ DatasetPtr BoxFolder::open(const Opening& opening) const {
   const auto draw_view = [settings = augmentation](const AnnotatedImage& image, const DataInfo& own, RandomKey random) {
     return augmented_view(image.width, image.height, {}, own, settings, random);
   };
-  return boxed_images(std::move(read.images), files, std::move(target), {.draw_view = draw_view, .jitter = augmentation.image});
+  return boxed_images(std::move(read.images), files, std::move(target),
+                      {.draw_view = draw_view, .jitter = augmentation.image});
 }
 
 BoxSource box_source_at(const fs::path& path) {
   if (lower(path.extension().native()) != ".txt") return {.path = path};
   const fs::path list = fs::absolute(path).lexically_normal();
   const fs::path above = list.parent_path().parent_path();
-  return {.path = lower(above.filename().native()) == "imagesets" ? above.parent_path() : list.parent_path(), .list = list};
+  return {.path = lower(above.filename().native()) == "imagesets" ? above.parent_path() : list.parent_path(),
+          .list = list};
 }
 
 }  // namespace trainctl

@@ -1,8 +1,10 @@
 #include "data/dense/boxed_images.h"
 
 #include <ATen/ops/empty.h>
+
 #include <bit>
 #include <set>
+
 #include "base/error.h"
 #include "data/dense/dense_data.h"
 #include "data/image/image_files.h"
@@ -18,7 +20,10 @@ class BoxedImages final : public Dataset {
  public:
   BoxedImages(std::vector<AnnotatedImage> images, std::shared_ptr<const ImageFiles> files, TargetInfo target,
               BoxAugmentation augmentation)
-      : images_(std::move(images)), files_(std::move(files)), info_(files_->info()), augmentation_(std::move(augmentation)) {
+      : images_(std::move(images)),
+        files_(std::move(files)),
+        info_(files_->info()),
+        augmentation_(std::move(augmentation)) {
     info_.target = std::move(target);
     std::vector<std::vector<std::int64_t>> classes;
     for (const AnnotatedImage& image : images_) {
@@ -40,8 +45,10 @@ class BoxedImages final : public Dataset {
     for (std::size_t index = 0; index < images_.size(); ++index) {
       std::uint64_t sum = 0;  // The order of the boxes does not matter.
       for (const auto& [box, label, is_crowd, is_difficult] : images_[index].boxes) {
-        std::uint64_t hash = xxh3_bits(cat(info_.target.name_of(label), is_crowd ? "/crowd" : "", is_difficult ? "/difficult" : ""));
-        for (const float edge : {box.left, box.top, box.right, box.bottom}) hash = hash_with(hash, std::bit_cast<std::uint32_t>(edge));
+        std::uint64_t hash =
+            xxh3_bits(cat(info_.target.name_of(label), is_crowd ? "/crowd" : "", is_difficult ? "/difficult" : ""));
+        for (const float edge : {box.left, box.top, box.right, box.bottom})
+          hash = hash_with(hash, std::bit_cast<std::uint32_t>(edge));
         sum += hash;
       }
       identity.targets[index] = sum;
@@ -62,7 +69,8 @@ class BoxedImages final : public Dataset {
     for (const std::int64_t index : indices) {
       const AnnotatedImage& image = images_.at(static_cast<std::size_t>(index));
       const auto key = augmentation ? std::optional(augmentation->with(index)) : std::nullopt;
-      const ImageView view = key ? augmentation_.draw_view(image, info_, key->with("view")) : whole_view(image.width, image.height, info_);
+      const ImageView view =
+          key ? augmentation_.draw_view(image, info_, key->with("view")) : whole_view(image.width, image.height, info_);
       paint_image(read_whole_image(image.file, info_), view, info_, augmentation_.jitter, key,
                   kernels::floats(batch.inputs[0][std::ssize(rows)]));
       most = std::max(most, rows.emplace_back(rows_in(image, view)).size());
@@ -84,8 +92,10 @@ class BoxedImages final : public Dataset {
     std::vector<BoxRow> rows;
     for (const AnnotatedBox& annotated : image.boxes) {
       const BoundingBox whole = box_in_view(annotated.box, image.width, image.height, view, info_);
-      const BoundingBox shown{std::max(whole.left, 0.0F), std::max(whole.top, 0.0F), std::min(whole.right, width), std::min(whole.bottom, height)};
-      const bool shows_centre = std::abs(whole.left + whole.right - width) < width && std::abs(whole.top + whole.bottom - height) < height;
+      const BoundingBox shown{std::max(whole.left, 0.0F), std::max(whole.top, 0.0F), std::min(whole.right, width),
+                              std::min(whole.bottom, height)};
+      const bool shows_centre =
+          std::abs(whole.left + whole.right - width) < width && std::abs(whole.top + whole.bottom - height) < height;
       const bool is_kept = augmentation_.keeps_by_centre ? shows_centre : 4 * shown.area() >= whole.area();
       if (shown.area() == 0 || (!is_kept && !annotated.is_crowd)) continue;
       rows.push_back({.left = shown.left,
@@ -127,8 +137,9 @@ TargetInfo box_targets(BoxAnnotations& annotations, const TargetInfo* trained) {
       const std::string& name = annotations.classes.at(static_cast<std::size_t>(box.label));
       const std::optional<std::size_t> label = names.find(name);
       if (!label) {
-        throw Error(ExitCode::bad_data, image.file, ": has a box of ", in_quotes(name), ", which is none of the model's classes (",
-                    few_of(trained->names), "); correct it, or train with that name in class_names");
+        throw Error(ExitCode::bad_data, image.file, ": has a box of ", in_quotes(name),
+                    ", which is none of the model's classes (", few_of(trained->names),
+                    "); correct it, or train with that name in class_names");
       }
       box.label = static_cast<std::int64_t>(*label);
     }

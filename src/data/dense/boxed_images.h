@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+
 #include "core/dataset.h"
 #include "data/annotations/box_annotations.h"
 #include "data/dense/image_view.h"

@@ -64,7 +64,8 @@ std::vector<std::int64_t> rarest_classes(const std::vector<std::vector<std::int6
   std::vector<std::int64_t> rarest;
   rarest.reserve(classes_of_samples.size());
   for (const std::vector<std::int64_t>& classes : classes_of_samples) {
-    rarest.push_back(classes.empty() ? 0 : std::ranges::min(classes, {}, [&](std::int64_t label) { return samples_with[label]; }));
+    rarest.push_back(
+        classes.empty() ? 0 : std::ranges::min(classes, {}, [&](std::int64_t label) { return samples_with[label]; }));
   }
   return rarest;
 }

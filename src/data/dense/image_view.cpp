@@ -1,6 +1,7 @@
 #include "data/dense/image_view.h"
 
 #include <ATen/ops/full.h>
+
 #include "base/error.h"
 #include "data/image/image_depth.h"
 #include "kernels/cpu/image/resize.h"

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <set>
+
 #include "base/error.h"
 #include "config/codec.h"
 
@@ -75,10 +76,12 @@ std::string found_text(const FoundValues& found, MaskEncoding encoding) {
   return few_of(texts, 8);
 }
 
-std::vector<std::uint32_t> written_values(const char* key, const std::vector<std::string>& texts, MaskEncoding encoding) {
+std::vector<std::uint32_t> written_values(const char* key, const std::vector<std::string>& texts,
+                                          MaskEncoding encoding) {
   std::vector<std::uint32_t> values(texts.size());
   try {
-    std::ranges::transform(texts, values.begin(), [&](const std::string& text) { return read_mask_value(text, encoding); });
+    std::ranges::transform(texts, values.begin(),
+                           [&](const std::string& text) { return read_mask_value(text, encoding); });
   } catch (const BadValue& error) {
     throw BadKey(key, error.what());
   }
@@ -88,15 +91,18 @@ std::vector<std::uint32_t> written_values(const char* key, const std::vector<std
 /// Beside class numbers, 255 is the usual mark of unlabelled pixels. Beside 0 alone, or beside 128, it is a class.
 bool marks_unlabelled(const FoundValues& found, const std::vector<MaskSummary>& masks, const MaskValues& values) {
   if (values.encoding == MaskEncoding::colour || !found.contains(255) || found.rbegin()->first > 255) return false;
-  const bool has_numbers = values.encoding == MaskEncoding::palette
-                               ? found.size() > 2
-                               : std::ranges::any_of(found, [&](const auto& one) { return found.contains(one.first + 1); });
+  const bool has_numbers =
+      values.encoding == MaskEncoding::palette
+          ? found.size() > 2
+          : std::ranges::any_of(found, [&](const auto& one) { return found.contains(one.first + 1); });
   const auto has_both = [&](const MaskSummary& mask) {
     const std::set<std::uint32_t> own = values_of(mask, values);
     return own.contains(1) && own.contains(255);
   };
   if (has_numbers && found.size() == 3 && found.contains(1) && std::ranges::none_of(masks, has_both)) {
-    throw BadKey("ignore", "missing; some masks have 1 and others 255, so write 255 if that is unlabelled, or set threshold: 0 if both are the foreground");
+    throw BadKey("ignore",
+                 "missing; some masks have 1 and others 255, so write 255 if that is unlabelled, or set threshold: 0 "
+                 "if both are the foreground");
   }
   return has_numbers;
 }
@@ -118,18 +124,21 @@ bool number_objects(const std::vector<MaskSummary>& masks, const MaskValues& val
 void require_plain_classes(const FoundValues& found, const std::vector<MaskSummary>& masks, const MaskValues& values) {
   const std::string listed = found_text(found, values.encoding);
   if (found.size() < 2) {
-    throw BadKey("masks", "they have ", found.empty() ? "only ignored pixels" : "only the value " + listed, ", so there is nothing to tell apart; check the files");
+    throw BadKey("masks", "they have ", found.empty() ? "only ignored pixels" : "only the value " + listed,
+                 ", so there is nothing to tell apart; check the files");
   }
   const auto thin = std::ranges::find(found, false, &FoundValues::value_type::second);
   if (found.size() > most_mask_classes || (found.size() > 2 && thin != found.end())) {
-    throw BadKey("classes", "missing; the masks have ", counted(std::ssize(found), "value"), " (", listed, ")",
-                 thin != found.end() ? cat(", and ", mask_value_text(thin->first, values.encoding), " fills no area") : "",
-                 ", as if their edges were blurred by JPEG or by resizing. For one foreground set threshold, such as 127. "
-                 "Otherwise save the masks without blurring, or if all are classes, list them here");
+    throw BadKey(
+        "classes", "missing; the masks have ", counted(std::ssize(found), "value"), " (", listed, ")",
+        thin != found.end() ? cat(", and ", mask_value_text(thin->first, values.encoding), " fills no area") : "",
+        ", as if their edges were blurred by JPEG or by resizing. For one foreground set threshold, such as 127. "
+        "Otherwise save the masks without blurring, or if all are classes, list them here");
   }
   if (number_objects(masks, values)) {
     throw BadKey("classes", "missing; each mask counts from 1 to its number of regions (", listed,
-                 "), as if every object had its own value. For one foreground set threshold: 0, or if they are classes, list them here");
+                 "), as if every object had its own value. For one foreground set threshold: 0, or if they are "
+                 "classes, list them here");
   }
 }
 
@@ -156,18 +165,22 @@ void take_mapped_classes(MaskClasses& classes, const Node& mapping) {
     values.of_class.push_back(written_values("classes", Codec<std::vector<std::string>>::read(entry), values.encoding));
     for (const std::uint32_t value : values.of_class.back()) {
       if (taken.insert(value).second) continue;
-      throw BadKey("classes", mask_value_text(value, values.encoding), " has two meanings; give it to one class, or to `ignore`");
+      throw BadKey("classes", mask_value_text(value, values.encoding),
+                   " has two meanings; give it to one class, or to `ignore`");
     }
   }
 }
 
 MaskClasses thresholded_classes(const std::vector<MaskSummary>& masks, const MaskKeys& keys) {
-  MaskClasses classes{.values = {.of_class = {{0}, {255}}, .threshold = keys.threshold}, .names = {"background", "foreground"}};
+  MaskClasses classes{.values = {.of_class = {{0}, {255}}, .threshold = keys.threshold},
+                      .names = {"background", "foreground"}};
   if (!keys.classes.is_none()) classes.names = Codec<std::vector<std::string>>::read(keys.classes);
-  classes.values.ignored = written_values("ignore", keys.ignore.value_or(std::vector<std::string>()), MaskEncoding::grey);
+  classes.values.ignored =
+      written_values("ignore", keys.ignore.value_or(std::vector<std::string>()), MaskEncoding::grey);
   const FoundValues found = found_in(masks, classes.values);
   if (found.rbegin()->first <= keys.threshold || found.begin()->first > keys.threshold) {
-    throw BadKey("threshold", "leaves one class empty, as the masks have ", found_text(found, MaskEncoding::grey), "; change it");
+    throw BadKey("threshold", "leaves one class empty, as the masks have ", found_text(found, MaskEncoding::grey),
+                 "; change it");
   }
   return classes;
 }

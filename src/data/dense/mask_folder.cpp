@@ -1,10 +1,11 @@
 #include "data/dense/mask_folder.h"
 
+#include <set>
+
 #include "base/log.h"
 #include "data/dense/masked_images.h"
 #include "data/dense/random_views.h"
 #include "data/image/image_files.h"
-#include <set>
 
 namespace trainctl {
 
@@ -12,8 +13,8 @@ namespace {
 
 /// The pixels of each class in each mask. Throws for a value that is no class's.
 std::vector<std::map<std::int64_t, std::int64_t>> count_pixels(const std::vector<MaskPair>& pairs,
-                                                                const std::vector<MaskSummary>& masks,
-                                                                const MaskValues& values) {
+                                                               const std::vector<MaskSummary>& masks,
+                                                               const MaskValues& values) {
   std::vector<std::map<std::int64_t, std::int64_t>> counts(masks.size());
   for (std::size_t index = 0; index < masks.size(); ++index) {
     const StoredMask& file = masks[index].distinct;
@@ -54,14 +55,16 @@ void report_mask_classes(const fs::path& root, const TargetInfo& target,
   const auto share_of = [&](std::int64_t label) { return cat(" (", significant(100 * pixels[label] / all, 2), "%)"); };
   std::vector<std::string> classes;
   classes.reserve(target.names.size());
-  for (std::int64_t label = 0; label < target.num_classes; ++label) classes.push_back(target.name_of(label) + share_of(label));
+  for (std::int64_t label = 0; label < target.num_classes; ++label)
+    classes.push_back(target.name_of(label) + share_of(label));
   const std::string ignored = target.noted("ignore");
   log::info(root, ": segmentation of ", counted(std::ssize(counts), "image"), " into ", few_of(classes, 8),
             ignored.empty() ? "" : cat("; ", ignored, " is ignored", share_of(ignored_target)));
 }
 
 /// Evaluation data may ignore further values, but cannot give the model's another meaning.
-void take_evaluation_keys(MaskValues& values, const MaskKeys& keys, const std::vector<MaskSummary>& masks, const TargetInfo& trained) {
+void take_evaluation_keys(MaskValues& values, const MaskKeys& keys, const std::vector<MaskSummary>& masks,
+                          const TargetInfo& trained) {
   if (!keys.classes.is_none() || keys.threshold) {
     MaskKeys with_ignored = keys;
     if (!keys.ignore && !values.ignored.empty()) with_ignored.ignore = split(trained.noted("ignore"), ",");
@@ -69,7 +72,8 @@ void take_evaluation_keys(MaskValues& values, const MaskKeys& keys, const std::v
     const MaskClasses own = may_lack_values ? MaskClasses{values, Codec<std::vector<std::string>>::read(keys.classes)}
                                             : fit_mask_classes(masks, with_ignored);
     if (own.names != trained.names) {
-      throw BadKey(keys.classes.is_none() ? "threshold" : "classes", "gives the classes ", few_of(own.names), ", but the model has ", few_of(trained.names),
+      throw BadKey(keys.classes.is_none() ? "threshold" : "classes", "gives the classes ", few_of(own.names),
+                   ", but the model has ", few_of(trained.names),
                    "; write those in `classes`, or give the model a new head with load_ignore_keys");
     }
     values = own.values;
@@ -92,9 +96,10 @@ void MaskFolder::describe(Fields& f) {
   f("classes", meaning.classes,
     "Names in the order of the masks' values, or a mapping like {background: 0, cell: [128, 255], road: \"#804080\"}. "
     "Default: each value is a class.");
-  f("ignore", meaning.ignore, "Values of pixels that count for nothing. Default: 255 beside class numbers such as 0, 1 and 2.");
-  f("threshold", meaning.threshold, "For one foreground: levels above this are the foreground, and the rest the background.",
-    {.min = 0, .max = 65534});
+  f("ignore", meaning.ignore,
+    "Values of pixels that count for nothing. Default: 255 beside class numbers such as 0, 1 and 2.");
+  f("threshold", meaning.threshold,
+    "For one foreground: levels above this are the foreground, and the rest the background.", {.min = 0, .max = 65534});
   DenseData::describe(f);
 }
 
@@ -112,7 +117,8 @@ void MaskFolder::resolve(Checker& check) {
       }
     }
     if (names.size() < std::max<std::size_t>(classes.children.size(), 2) || names.size() > 1000) {
-      throw BadValue("needs from 2 to 1,000 different classes; write it like [background, cell] or {background: 0, cell: 255}");
+      throw BadValue(
+          "needs from 2 to 1,000 different classes; write it like [background, cell] or {background: 0, cell: 255}");
     }
     if (meaning.threshold && (!classes.is(Node::Kind::list) || names.size() != 2)) {
       throw BadValue("threshold makes two classes; write their names like [background, cell]");
@@ -126,7 +132,8 @@ DatasetPtr MaskFolder::open(const Opening& opening) const {
   MaskedFiles files{.pairs = pair_masks({.path = root, .images = images, .masks = masks, .list = list})};
   const std::vector<MaskSummary> summaries = survey_masks(files.pairs);
   const bool is_new = info.target.kind != TargetKind::masks;
-  MaskClasses classes = is_new ? fit_mask_classes(summaries, meaning) : MaskClasses{MaskValues::noted_in(info.target), info.target.names};
+  MaskClasses classes =
+      is_new ? fit_mask_classes(summaries, meaning) : MaskClasses{MaskValues::noted_in(info.target), info.target.names};
   if (!is_new) take_evaluation_keys(classes.values, meaning, summaries, info.target);
   files.target = classes.values.targets(classes.names, info.input_shape[1], info.input_shape[2]);
   const auto counts = count_pixels(files.pairs, summaries, classes.values);

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <set>
+
 #include "base/encoding.h"
 #include "base/error.h"
 #include "base/log.h"
@@ -12,14 +13,17 @@ namespace trainctl {
 
 namespace {
 
-constexpr Words mask_file_words = {"mask", "masks", "seg", "segmentation", "label", "labels", "labelids", "gt", "anno", "annotation", "truth", "manual", "gtfine"};
+constexpr Words mask_file_words = {"mask", "masks", "seg",        "segmentation", "label",  "labels", "labelids",
+                                   "gt",   "anno",  "annotation", "truth",        "manual", "gtfine"};
+constexpr Words short_mask_words = {"ann", "anns", "seg", "segs"};
 constexpr Words image_file_words = {"image", "images", "img", "sat", "rgb", "leftimg8bit"};
 
 /// The words and numbers of a name, in lower case. `img7` is two.
 std::vector<std::string> name_parts(const std::string& name) {
   const auto is_digit = [](unsigned char character) { return std::isdigit(character) != 0; };
   std::vector<std::string> parts;
-  for (const std::string& word : split(replace_all(replace_all(replace_all(lower(name), "-", "_"), " ", "_"), ".", "_"), "_")) {
+  for (const std::string& word :
+       split(replace_all(replace_all(replace_all(lower(name), "-", "_"), " ", "_"), ".", "_"), "_")) {
     if (word.empty()) continue;
     const bool is_known = is_among(word, image_file_words);
     const auto letters = static_cast<std::size_t>(std::ranges::find_if(word, is_digit) - word.begin());
@@ -33,7 +37,8 @@ std::vector<std::string> name_parts(const std::string& name) {
 }
 
 bool is_named_as_mask(const std::string& file) {
-  return std::ranges::any_of(name_parts(fs::path(file).stem()), [](const std::string& part) { return is_among(part, mask_file_words); });
+  return std::ranges::any_of(name_parts(fs::path(file).stem()),
+                             [](const std::string& part) { return is_among(part, mask_file_words); });
 }
 
 /// The path from `folder`, without the ending.
@@ -44,7 +49,9 @@ std::string exact_key(const fs::path& file, const fs::path& folder) {
 /// The same without the words that tell a mask from its image, so that `img_7` and `7_mask` are one.
 std::string bare_key(const fs::path& file, const fs::path& folder) {
   std::vector<std::string> parts = name_parts(file.stem());
-  std::erase_if(parts, [](const std::string& part) { return is_among(part, mask_file_words) || is_among(part, image_file_words); });
+  std::erase_if(parts, [](const std::string& part) {
+    return is_among(part, mask_file_words) || is_among(part, image_file_words);
+  });
   return file.lexically_relative(folder).replace_filename(join(parts, "_"));
 }
 
@@ -58,10 +65,13 @@ bool holds_image_files(const fs::path& folder, int depth = 2) {
 std::optional<MaskSource> folders_in(const fs::path& path, Words split = {}) {
   std::vector<fs::path> folders = list_subfolders(path);
   std::erase_if(folders, [&](const fs::path& one) {
-    return (split.size() > 0 && !is_named_with(one, split)) || !holds_image_files(one);
+    const bool may_be_one = split.size() > 0 ? is_named_with(one, split)
+                                             : is_named_with(one, image_words) || is_named_with(one, mask_words) ||
+                                                   is_named_with(one, short_mask_words);
+    return !may_be_one || !holds_image_files(one);
   });
   std::optional<fs::path> masks = find_named(folders, mask_words);
-  if (!masks) masks = find_named(folders, {"ann", "anns", "trainannot", "valannot"});
+  if (!masks) masks = find_named(folders, short_mask_words);
   std::erase_if(folders, [&](const fs::path& one) { return one == masks || is_named_with(one, mask_words); });
   std::optional<fs::path> images = find_named(folders, image_words);
   if (!images && split.size() > 0 && folders.size() == 1) images = folders[0];
@@ -82,7 +92,8 @@ bool has_masks_beside(const fs::path& folder) {
       images.insert(bare_key(entry.path(), folder));
     }
   }
-  return 2 * std::ranges::count_if(masks, [&](const std::string& key) { return images.contains(key); }) > std::ssize(masks);
+  return 2 * std::ranges::count_if(masks, [&](const std::string& key) { return images.contains(key); }) >
+         std::ssize(masks);
 }
 
 std::optional<MaskSource> unsplit_source(const fs::path& path) {
@@ -110,16 +121,19 @@ std::optional<MaskSource> source_of_split(const fs::path& path, Words split) {
 
 std::pair<fs::path, fs::path> image_and_mask_folders(MaskSource source) {
   if (std::error_code ignored; !fs::is_directory(source.path, ignored)) {
-    throw Error(ExitCode::bad_data, source.path, ": no such folder; name the one that holds the images' and the masks' folders");
+    throw Error(ExitCode::bad_data, source.path,
+                ": no such folder; name the one that holds the images' and the masks' folders");
   }
   if (!source.images || !source.masks) {
     const std::optional<MaskLayout> layout = source.list ? std::nullopt : find_mask_layout(source.path);
     if (layout && layout->evaluation) {
       const MaskSource& training = layout->training;
-      throw BadKey("path", source.path, " holds several splits; name one, as `trainctl init` does, such as ",
-                   training.list ? cat("list: ", *training.list)
-                                 : cat("images: ", (training.path / training.images.value()).lexically_relative(source.path),
-                                       " with masks: ", (training.path / training.masks.value()).lexically_relative(source.path)));
+      throw BadKey(
+          "path", source.path, " holds several splits; name one, as `trainctl init` does, such as ",
+          training.list
+              ? cat("list: ", *training.list)
+              : cat("images: ", (training.path / training.images.value()).lexically_relative(source.path),
+                    " with masks: ", (training.path / training.masks.value()).lexically_relative(source.path)));
     }
     const std::optional<MaskSource> found = layout ? layout->training : unsplit_source(source.path);
     if (!found) {
@@ -129,7 +143,9 @@ std::pair<fs::path, fs::path> image_and_mask_folders(MaskSource source) {
     if (!source.images) source.images = fs::absolute(found->path / found->images.value());
     if (!source.masks) source.masks = fs::absolute(found->path / found->masks.value());
   }
-  const auto located = [&](const fs::path& folder) { return (fs::absolute(source.path) / folder / "").lexically_normal(); };
+  const auto located = [&](const fs::path& folder) {
+    return (fs::absolute(source.path) / folder / "").lexically_normal();
+  };
   return {located(*source.images), located(*source.masks)};
 }
 
@@ -175,11 +191,12 @@ std::vector<MaskPair> pair_masks(const MaskSource& source) {
   if (image_folder == mask_folder) std::erase_if(masks, std::not_fn(is_named_as_mask));
   const std::set<std::string> all_masks(masks.begin(), masks.end());
   std::erase_if(images, [&](const std::string& file) { return all_masks.contains(file); });
-  if (masks.empty()) throw BadKey("masks", "no file in ", mask_folder, " is named like 7_mask.png; name the masks' folder");
+  if (masks.empty())
+    throw BadKey("masks", "no file in ", mask_folder, " is named like 7_mask.png; name the masks' folder");
 
   const FilesByKey exactly = files_by(exact_key, images, image_folder);
-  const bool have_same_names =
-      std::ranges::any_of(masks, [&](const std::string& mask) { return exactly.contains(exact_key(mask, mask_folder)); });
+  const bool have_same_names = std::ranges::any_of(
+      masks, [&](const std::string& mask) { return exactly.contains(exact_key(mask, mask_folder)); });
   const auto key_of = have_same_names ? exact_key : bare_key;
   const FilesByKey images_by_key = files_by(key_of, images, image_folder);
   std::vector<MaskPair> pairs;
@@ -201,7 +218,8 @@ std::vector<MaskPair> pair_masks(const MaskSource& source) {
     keep_listed(pairs, source.path / *source.list, image_folder);
   } else if (pairs.size() < images.size()) {
     log::warning(image_folder, ": ", with_commas(std::ssize(images) - std::ssize(pairs)), " of its ",
-                 counted(std::ssize(images), "image"), " have no mask, and are left out; an image of background alone needs a blank mask");
+                 counted(std::ssize(images), "image"),
+                 " have no mask, and are left out; an image of background alone needs a blank mask");
   }
   return pairs;
 }

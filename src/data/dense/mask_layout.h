@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "base/files.h"
 
 namespace trainctl {
@@ -10,6 +11,7 @@ namespace trainctl {
 struct MaskPair {
   std::string image;
   std::string mask;
+  int orientation = 1;  ///< The image's in EXIF, if the mask was drawn on it as it is stored.
 };
 
 /// Where images and their masks lie. Relative paths start at `path`, and what is left out is found by its name.

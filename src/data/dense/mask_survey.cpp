@@ -1,6 +1,7 @@
 #include "data/dense/mask_survey.h"
 
 #include <map>
+
 #include "base/error.h"
 #include "io/files/digest.h"
 #include "kernels/cpu/threads.h"
@@ -33,7 +34,8 @@ MaskSummary summary_of(StoredMask mask) {
     if (found.size() == most_values) break;
   }
 
-  MaskSummary summary{.hash = xxh3_bits({reinterpret_cast<const char*>(mask.values.data()), mask.values.size() * sizeof(std::uint32_t)})};
+  MaskSummary summary{.hash = xxh3_bits({reinterpret_cast<const char*>(mask.values.data()),
+                                         mask.values.size() * sizeof(std::uint32_t)})};
   mask.values = std::vector<std::uint32_t>();
   for (const auto& [value, counts] : found) {
     mask.values.push_back(value);
@@ -44,7 +46,7 @@ MaskSummary summary_of(StoredMask mask) {
   return summary;
 }
 
-MaskSummary survey_pair(const MaskPair& pair) {
+MaskSummary survey_pair(MaskPair& pair) {
   const std::string* file = &pair.mask;
   try {
     StoredMask mask = read_mask(read_image_file(*file), *file);
@@ -52,10 +54,12 @@ MaskSummary survey_pair(const MaskPair& pair) {
     const std::string bytes = read_image_file(*file);
     const EncodedImage image(bytes);
     if (image.width() == mask.width && image.height() == mask.height) return summary_of(std::move(mask));
-    const bool is_turned = image.width() == mask.height && image.height() == mask.width;
+    if (image.orientation() >= 5 && image.width() == mask.height && image.height() == mask.width) {
+      pair.orientation = image.orientation();
+      return summary_of(turned_mask(std::move(mask), pair.orientation));
+    }
     throw Error(ExitCode::bad_data, pair.mask, ": is ", mask.width, " by ", mask.height, " pixels, but ", pair.image,
-                " is ", image.width(), " by ", image.height(),
-                is_turned ? " once it is upright; turn the mask as viewers show the image" : "; give them one size");
+                " is ", image.width(), " by ", image.height(), "; give them one size");
   } catch (const BadImage& error) {
     throw Error(ExitCode::bad_data, *file, ": cannot be decoded: ", error.what(), "; replace or remove it");
   }
@@ -71,7 +75,7 @@ StoredMask read_mask(std::string_view bytes, const std::string& place) {
   }
 }
 
-std::vector<MaskSummary> survey_masks(const std::vector<MaskPair>& pairs) {
+std::vector<MaskSummary> survey_masks(std::vector<MaskPair>& pairs) {
   std::vector<MaskSummary> summaries(pairs.size());
   std::vector<std::exception_ptr> failures(pairs.size());
   kernels::run_parts(kernels::parts_for(std::ssize(pairs) << 14), std::ssize(pairs), [&](kernels::Part part) {

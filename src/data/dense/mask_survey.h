@@ -13,8 +13,9 @@ struct MaskSummary {
   std::uint64_t hash = 0;
 };
 
-/// Reads every mask. Throws if one cannot be decoded, or has another size than its image.
-std::vector<MaskSummary> survey_masks(const std::vector<MaskPair>& pairs);
+/// Reads every mask, and sets the pairs' orientations. Throws if one cannot be decoded, or has another size than its
+/// image.
+std::vector<MaskSummary> survey_masks(std::vector<MaskPair>& pairs);
 
 /// Throws an Error that names `place`.
 StoredMask read_mask(std::string_view bytes, const std::string& place);

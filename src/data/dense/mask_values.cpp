@@ -1,6 +1,7 @@
 #include "data/dense/mask_values.h"
 
 #include <algorithm>
+
 #include "base/error.h"
 #include "core/batch.h"
 
@@ -40,12 +41,14 @@ std::uint32_t read_mask_value(const std::string& text, MaskEncoding encoding) {
   std::uint32_t value = 0;
   const auto [stop, error] = std::from_chars(text.data() + (is_colour ? 1 : 0), end, value, is_colour ? 16 : 10);
   if (stop != end || error != std::errc() || (!is_colour && value > 0xffffU)) {
-    throw BadValue(in_quotes(text), " is no value of a mask; write a number from 0 to 65535, or a colour like \"#ff8000\"");
+    throw BadValue(in_quotes(text),
+                   " is no value of a mask; write a number from 0 to 65535, or a colour like \"#ff8000\"");
   }
   if (is_colour == (encoding == MaskEncoding::colour)) return value;
   if (!is_colour && value <= 0xffU) return value * 0x010101U;
   if (encoding == MaskEncoding::grey && is_grey_colour(value)) return value & 0xffU;
-  throw BadValue(text, " does not suit masks of ", is_colour ? "numbers; write a number" : "colours; write it like \"#ff8000\"");
+  throw BadValue(text, " does not suit masks of ",
+                 is_colour ? "numbers; write a number" : "colours; write it like \"#ff8000\"");
 }
 
 std::uint32_t level_in(const StoredMask& file, std::uint32_t value) { return value * scale_to_8_bits(file.bit_depth); }
@@ -110,7 +113,8 @@ std::optional<std::uint32_t> MaskValues::converted(std::uint32_t value, const St
     if (threshold) return std::max({colour >> 16U, (colour >> 8U) & 0xffU, colour & 0xffU});
     if (is_grey_colour(colour)) return colour & 0xffU;
   } else {
-    const bool has_same_entry = file.encoding == MaskEncoding::palette && value < palette.size() && palette[value] == colour;
+    const bool has_same_entry =
+        file.encoding == MaskEncoding::palette && value < palette.size() && palette[value] == colour;
     if (has_same_entry) return value;
     // A program that saves a file again may put its palette in another order.
     if (const auto entry = std::ranges::find(palette, colour); entry != palette.end()) return entry - palette.begin();

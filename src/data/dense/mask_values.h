@@ -1,8 +1,9 @@
 #pragma once
 
+#include <span>
+
 #include "core/target_info.h"
 #include "io/images/mask.h"
-#include <span>
 
 namespace trainctl {
 

@@ -1,7 +1,9 @@
 #include "data/dense/masked_images.h"
 
 #include <ATen/ops/empty.h>
+
 #include <mutex>
+
 #include "base/error.h"
 #include "base/machine.h"
 #include "data/dense/mask_survey.h"
@@ -13,8 +15,8 @@ namespace trainctl {
 
 namespace {
 
-Tensor classes_in_mask(std::string_view bytes, const std::string& place, const MaskValues& values) {
-  const StoredMask mask = read_mask(bytes, place);
+Tensor classes_in_mask(std::string_view bytes, const std::string& place, const MaskValues& values, int orientation) {
+  const StoredMask mask = turned_mask(read_mask(bytes, place), orientation);
   Tensor classes = at::empty({mask.height, mask.width}, at::kShort);
   try {
     values.write_classes(mask, classes.data_ptr<std::int16_t>());
@@ -65,7 +67,9 @@ class MaskedImages final : public Dataset {
       if (augmentation || files_.scores_resized) continue;
       const MaskPair& pair = files_.pairs.at(static_cast<std::size_t>(index));
       WholeImage whole = whole_image(pair.image, sample->image.box.width, sample->image.box.height, info_);
-      whole.read_mask = [file = pair.mask, values = values_] { return classes_in_mask(read_file(file), file, *values).unsqueeze(0); };
+      whole.read_mask = [pair, values = values_] {
+        return classes_in_mask(read_file(pair.mask), pair.mask, *values, pair.orientation).unsqueeze(0);
+      };
       batch.images.push_back(std::move(whole));
     }
     return batch;
@@ -76,7 +80,8 @@ class MaskedImages final : public Dataset {
   std::shared_ptr<const MaskedImage> decoded(std::size_t index) const {
     if (const std::scoped_lock lock(mutex_); kept_.at(index)) return kept_[index];
     const MaskPair& pair = files_.pairs[index];
-    auto sample = std::make_shared<const MaskedImage>(read_whole_image(pair.image, info_), read_file(pair.mask), pair.mask, *values_);
+    auto sample = std::make_shared<const MaskedImage>(read_whole_image(pair.image, info_), read_file(pair.mask),
+                                                      pair.mask, *values_, pair.orientation);
     const std::int64_t bytes = sample->classes.numel() * (2 + (3 * sample->image.bit_depth / 8));
     const std::scoped_lock lock(mutex_);
     if (info_.resize == ImageResize::none && !kept_[index] && std::cmp_less(8 * (kept_bytes_ + bytes), memory_size())) {
@@ -96,8 +101,9 @@ class MaskedImages final : public Dataset {
 
 }  // namespace
 
-MaskedImage::MaskedImage(Image decoded, std::string_view mask, const std::string& mask_place, const MaskValues& values)
-    : image(std::move(decoded)), classes(classes_in_mask(mask, mask_place, values)) {
+MaskedImage::MaskedImage(Image decoded, std::string_view mask, const std::string& mask_place, const MaskValues& values,
+                         int orientation)
+    : image(std::move(decoded)), classes(classes_in_mask(mask, mask_place, values, orientation)) {
   if (classes.size(0) == image.box.height && classes.size(1) == image.box.width) return;
   throw Error(ExitCode::bad_data, mask_place, ": is ", classes.size(1), " by ", classes.size(0),
               " pixels, but its image is ", image.box.width, " by ", image.box.height, "; give them one size");
@@ -118,6 +124,8 @@ Batch empty_masked_batch(const DataInfo& info, std::int64_t count) {
           .targets = at::empty({count, info.input_shape[1], info.input_shape[2]}, at::kLong)};
 }
 
-std::shared_ptr<const Dataset> masked_images(MaskedFiles files) { return std::make_shared<MaskedImages>(std::move(files)); }
+std::shared_ptr<const Dataset> masked_images(MaskedFiles files) {
+  return std::make_shared<MaskedImages>(std::move(files));
+}
 
 }  // namespace trainctl

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+
 #include "core/dataset.h"
 #include "data/dense/image_view.h"
 #include "data/dense/mask_layout.h"
@@ -20,7 +21,8 @@ struct MaskAugmentation {
 /// An image with its classes, which are int16 of [height, width].
 struct MaskedImage {
   /// Throws an Error that names `mask_place`.
-  MaskedImage(Image decoded, std::string_view mask, const std::string& mask_place, const MaskValues& values);
+  MaskedImage(Image decoded, std::string_view mask, const std::string& mask_place, const MaskValues& values,
+              int orientation = 1);
 
   /// Makes it the batch's sample `position`. With `key` it is augmented.
   void write(Batch& batch, std::int64_t position, const DataInfo& info, const MaskAugmentation& augmentation,

@@ -2,9 +2,10 @@
 
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/from_blob.h>
+
 #include "base/error.h"
-#include "io/tensors/array_file.h"
 #include "core/dtype.h"
+#include "io/tensors/array_file.h"
 
 namespace trainctl {
 
@@ -17,7 +18,8 @@ Tensor map_volume(const fs::path& file) {
                 "; save floats or signed integers of [channels, slices, height, width], in this machine's byte order");
   }
   if (view.is_fortran) std::ranges::reverse(view.shape);
-  Tensor array = at::from_blob(const_cast<char*>(view.bytes.data()), view.shape, [owner = view.owner](void* /*data*/) {}, *type);
+  Tensor array =
+      at::from_blob(const_cast<char*>(view.bytes.data()), view.shape, [owner = view.owner](void* /*data*/) {}, *type);
   if (view.is_fortran) array = array.dim() == 4 ? array.permute({3, 2, 1, 0}) : array.permute({2, 1, 0});
   return array.dim() == 3 ? array.unsqueeze(0) : array;
 }

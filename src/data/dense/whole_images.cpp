@@ -29,7 +29,8 @@ class WholeImages final : public Dataset {
         continue;
       }
       const Image image = read_whole_image(file, info_);
-      paint_image(image, whole_view(image.box.width, image.box.height, info_), info_, {}, std::nullopt, kernels::floats(sample));
+      paint_image(image, whole_view(image.box.width, image.box.height, info_), info_, {}, std::nullopt,
+                  kernels::floats(sample));
       batch.images.push_back(whole_image(file, image.box.width, image.box.height, info_));
     }
     return batch;

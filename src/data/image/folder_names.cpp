@@ -1,6 +1,7 @@
 #include "data/image/folder_names.h"
 
 #include <algorithm>
+
 #include "base/text.h"
 
 namespace trainctl {

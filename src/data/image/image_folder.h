@@ -1,9 +1,9 @@
 #pragma once
 
 #include "data/dataset_hparams.h"
+#include "data/image/image_keys.h"
 #include "data/image/image_transform.h"
 #include "data/table/table.h"
-#include "data/image/image_keys.h"
 
 namespace trainctl {
 

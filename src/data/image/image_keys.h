@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+
 #include "config/checker.h"
 #include "config/fields.h"
 #include "data/image/image_transform.h"

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <map>
 #include <set>
+
 #include "data/image/folder_names.h"
 
 namespace trainctl {
@@ -18,7 +19,8 @@ void refuse_mask_folder(const std::vector<fs::path>& siblings) {
   const std::optional<fs::path> masks = find_named(siblings, mask_words);
   if (!images || !masks) return;
   throw Error(ExitCode::bad_data, *masks, ": by its name it holds the masks of ", *images,
-              ", and image_folder takes a class for each whole image; read them with mask_folder or box_folder, or rename it if it holds samples");
+              ", and image_folder takes a class for each whole image; read them with mask_folder or box_folder, or "
+              "rename it if it holds samples");
 }
 
 /// Masks beside their images, in folders of their own or as `NAME_mask.png`, would be trained on as samples.

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <charconv>
 #include <format>
+#include <numeric>
 
+#include "base/machine.h"
 #include "base/mapped_file.h"
 #include "data/image/image_listing.h"
 #include "io/files/digest.h"
 #include "io/files/json_tree.h"
 #include "text/corpus/corpus.h"
-#include <numeric>
-#include "base/machine.h"
 
 namespace trainctl {
 namespace {
@@ -28,7 +28,8 @@ std::vector<TarShards::Sample> index_shard(const fs::path& file, bool has_masks)
     }
     if (samples.empty() || samples.back().name != member->substr(0, dot)) samples.push_back({member->substr(0, dot)});
     if (!member->ends_with(".cls")) {
-      (has_masks && member->ends_with(".annotation.png") ? samples.back().mask : samples.back().image) = *archive.extent();
+      (has_masks && member->ends_with(".annotation.png") ? samples.back().mask : samples.back().image) =
+          *archive.extent();
       continue;
     }
     const std::string text(trim(archive.take(32)));
@@ -37,8 +38,11 @@ std::vector<TarShards::Sample> index_shard(const fs::path& file, bool has_masks)
       samples.back().label = -1;
     }
   }
-  const auto lacks_target = [&](const TarShards::Sample& sample) { return has_masks ? sample.mask.size == 0 : sample.label < 0; };
-  const auto bad = std::ranges::find_if(samples, [&](const TarShards::Sample& sample) { return lacks_target(sample) || sample.image.size == 0; });
+  const auto lacks_target = [&](const TarShards::Sample& sample) {
+    return has_masks ? sample.mask.size == 0 : sample.label < 0;
+  };
+  const auto bad = std::ranges::find_if(
+      samples, [&](const TarShards::Sample& sample) { return lacks_target(sample) || sample.image.size == 0; });
   if (bad != samples.end()) {
     const char* target = has_masks ? ".annotation.png member" : ".cls member with its class's number";
     throw Error(ExitCode::bad_data, file, ": ", bad->name, " has no ", lacks_target(*bad) ? target : "image",

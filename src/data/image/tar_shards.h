@@ -3,14 +3,14 @@
 #include <deque>
 #include <mutex>
 
+#include "base/random.h"
 #include "io/files/archive.h"
 #include "remote/remote_folder.h"
-#include "base/random.h"
 
 namespace trainctl {
 
-/// Images with classes or masks in WebDataset's tar files. A shard is fetched and indexed when one of its samples is first
-/// needed. It may be read from several threads.
+/// Images with classes or masks in WebDataset's tar files. A shard is fetched and indexed when one of its samples is
+/// first needed. It may be read from several threads.
 class TarShards {
  public:
   struct Sample {

@@ -1,6 +1,10 @@
 #include "data/loading/feed.h"
 
 #include "data/arrays/tensors.h"
+#include "data/dense/box_folder.h"
+#include "data/dense/boxed_images.h"
+#include "data/dense/volume.h"
+#include "data/dense/whole_images.h"
 #include "data/image/image_files.h"
 #include "data/image/image_listing.h"
 #include "data/loading/raw_text_feed.h"
@@ -10,10 +14,6 @@
 #include "data/text/text_feed.h"
 #include "io/tensors/array_file.h"
 #include "text/corpus/corpus.h"
-#include "data/dense/box_folder.h"
-#include "data/dense/boxed_images.h"
-#include "data/dense/volume.h"
-#include "data/dense/whole_images.h"
 
 namespace trainctl {
 
@@ -159,7 +159,8 @@ std::unique_ptr<Feed> open_feed(const fs::path& input, const DatasetHparams& tra
     return open_annotated_images(input, info, settings.skip_bad);
   }
   if (is_images) {
-    return open_images(fs::is_directory(input) ? list_images(input) : std::vector{input.native()}, info, settings.skip_bad);
+    return open_images(fs::is_directory(input) ? list_images(input) : std::vector{input.native()}, info,
+                       settings.skip_bad);
   }
   if (info.resize) return open_volumes(input, info);
   return std::make_unique<WholeFeed>(open_unlabelled_tensors(input, info));

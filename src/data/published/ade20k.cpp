@@ -1,4 +1,5 @@
 #include <ATen/ops/bincount.h>
+
 #include "data/dense/dense_data.h"
 #include "data/dense/masked_images.h"
 #include "data/dense/random_views.h"
@@ -28,15 +29,18 @@ struct AdeSettings {
 
   void describe(Fields& f) {
     f("split", split, "In place of is_train.");
-    f("base_size", base_size, "In training, an image becomes a square of this side times a random scale.", {.min = 1, .max = 16384});
+    f("base_size", base_size, "In training, an image becomes a square of this side times a random scale.",
+      {.min = 1, .max = 16384});
     f("min_resize_scale", min_resize_scale, "The least such scale.", {.above = 0, .max = 16});
     f("max_resize_scale", max_resize_scale, "The largest.", {.above = 0, .max = 16});
-    f("final_size", final_size, "The side of a sample. Evaluation resizes images and masks to it.", {.min = 1, .max = 16384});
+    f("final_size", final_size, "The side of a sample. Evaluation resizes images and masks to it.",
+      {.min = 1, .max = 16384});
     f("ignore_background", ignore_background, "Pixels of 0 count for nothing, which leaves 150 classes.");
   }
 
   void resolve(Checker& check, std::optional<bool>& is_train) const {
-    if (split == AdeSplit::test) check.fail("split", "the masks of the test split are not published; write val, or use predict");
+    if (split == AdeSplit::test)
+      check.fail("split", "the masks of the test split are not published; write val, or use predict");
     if (split) is_train = split == AdeSplit::train;
     if (max_resize_scale < min_resize_scale) check.fail("max_resize_scale", "is less than min_resize_scale; raise it");
   }
@@ -75,7 +79,10 @@ struct AdeSettings {
   MaskAugmentation augmentation() const {
     const auto draw_jitter = [](RandomKey key) {
       const auto sometimes = [&](std::int64_t draw, double amount) { return key.below(draw, 2) == 1 ? amount : 0; };
-      return ImageAugmentation{.brightness = sometimes(0, 32.0 / 255), .contrast = sometimes(1, 0.5), .saturation = sometimes(2, 0.5), .hue = sometimes(3, 18.0 / 255)};
+      return ImageAugmentation{.brightness = sometimes(0, 32.0 / 255),
+                               .contrast = sometimes(1, 0.5),
+                               .saturation = sometimes(2, 0.5),
+                               .hue = sometimes(3, 18.0 / 255)};
     };
     return {.draw_view = std::bind_front(&AdeSettings::draw_view, *this), .draw_jitter = draw_jitter};
   }
@@ -83,7 +90,8 @@ struct AdeSettings {
 
 struct Ade20k final : StandardSet {
   static constexpr std::string_view key = "ade20k";
-  static constexpr std::string_view summary = "ADE20K's scenes with masks of 150 classes, under images/SPLIT and annotations/SPLIT.";
+  static constexpr std::string_view summary =
+      "ADE20K's scenes with masks of 150 classes, under images/SPLIT and annotations/SPLIT.";
 
   AdeSettings settings;
 
@@ -111,10 +119,14 @@ struct Ade20k final : StandardSet {
     std::vector<std::string> images = list_images(root / "images" / split);
     // Composer found these damaged.
     std::erase_if(images, [](const fs::path& file) {
-      return is_among(file.stem().native(), {"ADE_train_00003020", "ADE_train_00001701", "ADE_train_00013508", "ADE_train_00008455"});
+      return is_among(file.stem().native(),
+                      {"ADE_train_00003020", "ADE_train_00001701", "ADE_train_00013508", "ADE_train_00008455"});
     });
     const DataInfo info = settings.info();
-    MaskedFiles files{.images = dense_image_files(images, info), .target = info.target, .augmentation = settings.augmentation(), .scores_resized = true};
+    MaskedFiles files{.images = dense_image_files(images, info),
+                      .target = info.target,
+                      .augmentation = settings.augmentation(),
+                      .scores_resized = true};
     for (const std::string& image : images) {
       const fs::path mask = root / "annotations" / split / cat(fs::path(image).stem(), ".png");
       if (!path_exists(mask)) throw Error(ExitCode::bad_data, mask, ": no such file; add the mask of ", image);
@@ -147,7 +159,8 @@ class ShardedScenes final : public Dataset {
     for (std::int64_t position = 0; const std::int64_t index : indices) {
       const std::string place = shards_.place(index);
       const MaskedImage scene(decode_whole(shards_.image(index), place, info_), shards_.mask(index), place, values_);
-      scene.write(batch, position++, info_, augmentation_, augmentation ? std::optional(augmentation->with(index)) : std::nullopt);
+      scene.write(batch, position++, info_, augmentation_,
+                  augmentation ? std::optional(augmentation->with(index)) : std::nullopt);
     }
     return batch;
   }

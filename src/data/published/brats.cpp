@@ -1,7 +1,9 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/reflection_pad2d.h>
+
 #include <bit>
 #include <random>
+
 #include "data/dataset_hparams.h"
 #include "data/dense/masked_images.h"
 #include "data/dense/volume.h"
@@ -19,7 +21,8 @@ constexpr std::int64_t brats_classes = 4;
 std::vector<bool> first_fold_of(std::size_t count) {
   std::vector<std::size_t> order(count);
   std::iota(order.begin(), order.end(), 0);
-  std::mt19937 generator(0);  // NOLINT(cert-msc32-c, cert-msc51-cpp, bugprone-random-generator-seed): the split is published
+  std::mt19937 generator(
+      0);  // NOLINT(cert-msc32-c, cert-msc51-cpp, bugprone-random-generator-seed): the split is published
   for (std::size_t last = count - 1; last > 0; --last) {
     std::size_t drawn = count;
     while (drawn > last) drawn = generator() & (std::bit_ceil(last + 1) - 1);
@@ -37,7 +40,8 @@ Tensor volume_labels(const WholeImage& volume) {
   const std::string file = labels_file_of(volume.file);
   const Tensor stored = map_volume(file);
   if (stored.sizes() != at::IntArrayRef{1, volume.slices, volume.height, volume.width}) {
-    throw Error(ExitCode::bad_data, file, ": has shape ", shape_text(stored.sizes()), ", which is not its volume's; give them one size");
+    throw Error(ExitCode::bad_data, file, ": has shape ", shape_text(stored.sizes()),
+                ", which is not its volume's; give them one size");
   }
   return stored[0];
 }
@@ -62,11 +66,14 @@ Tensor with_other_intensities(Tensor image, RandomKey key) {
   constexpr double odds = 0.15;
   constexpr double most_noise = 0.33;
   const auto happens = [&](const char* name) { return key.with(name).uniform(0) < odds; };
-  const auto between = [&](const char* name, double low, double high) { return std::lerp(low, high, double{key.with(name).uniform(1)}); };
+  const auto between = [&](const char* name, double low, double high) {
+    return std::lerp(low, high, double{key.with(name).uniform(1)});
+  };
   if (happens("noise")) {
     const Tensor noise = kernels::empty_floats(image.sizes());
     const RandomKey draws = key.with("normal");
-    std::generate_n(kernels::floats(noise), noise.numel(), [&, i = std::int64_t{0}]() mutable { return draws.normal(i++); });
+    std::generate_n(kernels::floats(noise), noise.numel(),
+                    [&, i = std::int64_t{0}]() mutable { return draws.normal(i++); });
     image = image.add(noise, between("noise", 0, most_noise));
   }
   if (happens("blur")) image = blurred(image, between("blur", 0.5, 1.5));
@@ -102,7 +109,8 @@ class BrainVolumes final : public Dataset {
       WholeImage volume = whole_volume(files_.at(static_cast<std::size_t>(index)), info_);
       const Tensor labels = volume_labels(volume);
       const RandomKey key = augmentation.value_or(RandomKey()).with(index);
-      const auto [slice, top, left] = augmentation ? random_corner(labels, key.with("corner")) : std::array<std::int64_t, 3>();
+      const auto [slice, top, left] =
+          augmentation ? random_corner(labels, key.with("corner")) : std::array<std::int64_t, 3>();
       Tensor image = volume.read_tiles()(slice, top, left);
       Tensor mask = window_of(checked_labels(labels[slice], volume), top, left, info_, ignored_target);
       if (augmentation) {
@@ -128,7 +136,8 @@ class BrainVolumes final : public Dataset {
     const std::array<std::int64_t, 3> window = {1, info_.input_shape[1], info_.input_shape[2]};
     std::vector<Tensor> voxels_of_classes;
     for (std::int64_t label = 1; label < brats_classes && key.with("odds").uniform(0) < oversampling_; ++label) {
-      if (Tensor voxels = labels.eq(label).nonzero(); voxels.size(0) > 0) voxels_of_classes.push_back(std::move(voxels));
+      if (Tensor voxels = labels.eq(label).nonzero(); voxels.size(0) > 0)
+        voxels_of_classes.push_back(std::move(voxels));
     }
     Tensor voxel;
     if (!voxels_of_classes.empty()) {
@@ -139,8 +148,9 @@ class BrainVolumes final : public Dataset {
     for (std::int64_t axis = 0; std::int64_t& start : corner) {
       const std::int64_t side = window.at(static_cast<std::size_t>(axis));
       const std::int64_t last = std::max<std::int64_t>(labels.size(axis) - side, 0);
-      start = voxel.defined() ? std::clamp<std::int64_t>(voxel[axis].item<std::int64_t>() - key.below(axis, side), 0, last)
-                              : key.below(axis, last + 1);
+      start = voxel.defined()
+                  ? std::clamp<std::int64_t>(voxel[axis].item<std::int64_t>() - key.below(axis, side), 0, last)
+                  : key.below(axis, last + 1);
       ++axis;
     }
     return corner;
@@ -169,7 +179,8 @@ struct Brats final : PublishedData {
     constexpr std::int64_t rows = 192;
     if (!opening.datadir) throw BadKey("datadir", "missing; name the folder that holds the npy files");
     const std::vector<std::string> all = list_volumes(*opening.datadir);
-    if (all.size() < 5) throw Error(ExitCode::bad_data, *opening.datadir, ": five folds need at least 5 volumes; add more");
+    if (all.size() < 5)
+      throw Error(ExitCode::bad_data, *opening.datadir, ": five folds need at least 5 volumes; add more");
     const std::vector<bool> is_held_out = first_fold_of(all.size());
     std::vector<std::string> files;
     for (std::size_t index = 0; index < all.size(); ++index) {
@@ -178,7 +189,8 @@ struct Brats final : PublishedData {
 
     DataInfo info{.input_shape = {4, rows, map_volume(all[0]).size(3)}, .resize = ImageResize::none};
     if (opening.fitted != nullptr && opening.fitted->resize) info.input_shape[2] = opening.fitted->input_shape[2];
-    info.target = MaskValues::noted_in({.num_classes = brats_classes}).targets({"0", "1", "2", "3"}, rows, info.input_shape[2]);
+    info.target =
+        MaskValues::noted_in({.num_classes = brats_classes}).targets({"0", "1", "2", "3"}, rows, info.input_shape[2]);
     return std::make_shared<BrainVolumes>(std::move(files), std::move(info), oversampling);
   }
 };

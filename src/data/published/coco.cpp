@@ -22,13 +22,16 @@ BoundingBox ssd_window(const AnnotatedImage& image, RandomKey key) {
     const float left = (1 - wide) * draws.uniform(3) * whole.right;
     const float top = (1 - high) * draws.uniform(4) * whole.bottom;
     const BoundingBox window{left, top, left + (wide * whole.right), top + (high * whole.bottom)};
-    const auto overlaps = [&](const AnnotatedBox& one) { return intersection_over_union(one.box, window) > least_overlaps.at(choice); };
+    const auto overlaps = [&](const AnnotatedBox& one) {
+      return intersection_over_union(one.box, window) > least_overlaps.at(choice);
+    };
     const auto is_centred_inside = [&](const AnnotatedBox& one) {
       const float x = (one.box.left + one.box.right) / 2;
       const float y = (one.box.top + one.box.bottom) / 2;
       return x > window.left && x < window.right && y > window.top && y < window.bottom;
     };
-    if (std::ranges::all_of(image.boxes, overlaps) && std::ranges::any_of(image.boxes, is_centred_inside)) return window;
+    if (std::ranges::all_of(image.boxes, overlaps) && std::ranges::any_of(image.boxes, is_centred_inside))
+      return window;
   }
 }
 
@@ -45,7 +48,8 @@ ImageView ssd_view(const AnnotatedImage& image, const DataInfo& info, RandomKey 
 
 struct Coco final : PublishedData {
   static constexpr std::string_view key = "coco";
-  static constexpr std::string_view summary = "COCO 2017's boxes, from train2017, val2017 and annotations, prepared as for SSD.";
+  static constexpr std::string_view summary =
+      "COCO 2017's boxes, from train2017, val2017 and annotations, prepared as for SSD.";
 
   std::int64_t image_size = 300;
 
@@ -57,10 +61,12 @@ struct Coco final : PublishedData {
   std::optional<TargetKind> own_targets() const override { return TargetKind::boxes; }
 
   DatasetPtr open(const Opening& opening) const override {
-    if (!opening.datadir) throw BadKey("datadir", "missing; name the folder that holds train2017, val2017 and annotations");
+    if (!opening.datadir)
+      throw BadKey("datadir", "missing; name the folder that holds train2017, val2017 and annotations");
     const std::string split = is_train.value() ? "train2017" : "val2017";
     const fs::path file = *opening.datadir / "annotations" / cat("instances_", split, ".json");
-    if (!path_exists(file)) throw Error(ExitCode::bad_data, file, ": no such file; set datadir to the folder of COCO 2017");
+    if (!path_exists(file))
+      throw Error(ExitCode::bad_data, file, ": no such file; set datadir to the folder of COCO 2017");
     BoxAnnotations read = read_box_annotations({.path = file, .images = fs::absolute(*opening.datadir / split)});
 
     DataInfo info{.input_shape = {3, image_size, image_size}, .kind = DataKind::images, .resize = ImageResize::stretch};
@@ -70,7 +76,9 @@ struct Coco final : PublishedData {
     TargetInfo target = box_targets(read, fitted != nullptr ? &fitted->target : nullptr);
     const std::shared_ptr<const ImageFiles> files = dense_image_files(files_of(read.images), info);
     return boxed_images(std::move(read.images), files, std::move(target),
-                        {.draw_view = ssd_view, .jitter = {.brightness = 0.125, .contrast = 0.5, .saturation = 0.5, .hue = 0.05}, .keeps_by_centre = true});
+                        {.draw_view = ssd_view,
+                         .jitter = {.brightness = 0.125, .contrast = 0.5, .saturation = 0.5, .hue = 0.05},
+                         .keeps_by_centre = true});
   }
 };
 

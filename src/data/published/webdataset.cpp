@@ -122,8 +122,7 @@ DatasetPtr WebDataset::open(const Opening& opening) const {
   if (const DataInfo* fitted = opening.fitted_images(); fitted != nullptr && fitted->bit_depth == rounded_bit_depth) {
     prepared.info.bit_depth = rounded_bit_depth;
   }
-  return std::make_shared<ShardedImages>(shard_folder(opening), std::move(prepared),
-                                         shuffle_buffer);
+  return std::make_shared<ShardedImages>(shard_folder(opening), std::move(prepared), shuffle_buffer);
 }
 
 WebDataset::Preparation WdsMnist::preparation(const Opening& /*opening*/) const {

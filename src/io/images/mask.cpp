@@ -142,6 +142,10 @@ StoredMask decode_mask(std::string_view bytes) {
   ImageSamples samples = mask_samples(bytes);
   const int orientation = samples.orientation;
   StoredMask mask = mask_of(std::move(samples));
+  return turned_mask(std::move(mask), orientation);
+}
+
+StoredMask turned_mask(StoredMask mask, int orientation) {
   if (orientation > 1) turn_mask(mask, Orientation(orientation));
   return mask;
 }
@@ -169,5 +173,10 @@ std::string encode_mask_png(const StoredMask& mask) {
 }
 
 std::string encode_png(const Image& image) { return write_png(samples_of(image)); }
+
+bool is_own_png(std::string_view start) {
+  using namespace std::string_view_literals;
+  return start.starts_with("\x89PNG") && start.find("tEXtSoftware\0trainctl"sv) != std::string_view::npos;
+}
 
 }  // namespace trainctl

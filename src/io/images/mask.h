@@ -29,5 +29,10 @@ StoredMask decode_mask(std::string_view bytes);
 /// In the same encoding, depth and palette.
 std::string encode_mask_png(const StoredMask& mask);
 std::string encode_png(const Image& image);
+/// Whether one of those two wrote a file that starts so.
+bool is_own_png(std::string_view start);
+
+/// As an image with this EXIF orientation is turned.
+StoredMask turned_mask(StoredMask mask, int orientation);
 
 }  // namespace trainctl

@@ -176,6 +176,10 @@ std::string write_png(const ImageSamples& samples) {
     // zlib's default level is several times slower on photos, for files that are a little smaller.
     if (samples.channels == 3) png_set_compression_level(png, 2);
     png_set_rows(png, info, rows.data());
+    const png_text software{.compression = PNG_TEXT_COMPRESSION_NONE,
+                            .key = const_cast<char*>("Software"),
+                            .text = const_cast<char*>("trainctl")};
+    png_set_text(png, info, &software, 1);
     png_write_png(png, info, PNG_TRANSFORM_PACKING, nullptr);
   });
   png_destroy_write_struct(&png, &info);

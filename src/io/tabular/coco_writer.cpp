@@ -29,7 +29,9 @@ class CocoWriter final : public PredictionWriter {
   /// The columns are the file, its width and height, and boxes of class, score, left, top, right and bottom.
   void write(const PredictedColumns& columns) override {
     if (ids_.categories.empty()) {
-      throw Error(ExitCode::bad_recipe, "-o: predictions are not written as .json, but for boxes in COCO's format, which this model does not give; name a .csv, .jsonl or .parquet file");
+      throw Error(ExitCode::bad_recipe,
+                  "-o: predictions are not written as .json, but for boxes in COCO's format, which this model does not "
+                  "give; name a .csv, .jsonl or .parquet file");
     }
     const auto& files = std::get<PredictedColumn::Texts>(columns[0].entries);
     const auto& boxes = std::get<PredictedColumn::Items>(columns[3].entries);
@@ -37,10 +39,14 @@ class CocoWriter final : public PredictionWriter {
     for (std::size_t image = 0; image < files.size(); ++image) {
       const auto known = ids_.images.find(files[image]);
       const std::int64_t id = known != ids_.images.end() ? known->second : std::ssize(images_) + 1;
-      const auto side = [&](std::size_t column) { return std::get<PredictedColumn::Integers>(columns[column].entries)[image]; };
-      images_.push_back(cat(R"({"id": )", id, R"(, "file_name": )", json_line(files[image]), R"(, "width": )", side(1), R"(, "height": )", side(2), '}'));
+      const auto side = [&](std::size_t column) {
+        return std::get<PredictedColumn::Integers>(columns[column].entries)[image];
+      };
+      images_.push_back(cat(R"({"id": )", id, R"(, "file_name": )", json_line(files[image]), R"(, "width": )", side(1),
+                            R"(, "height": )", side(2), '}'));
       std::string lines;
-      for (const std::size_t end = box + boxes.counts[image]; box < end; ++box) lines += annotation(boxes.fields, box, id);
+      for (const std::size_t end = box + boxes.counts[image]; box < end; ++box)
+        lines += annotation(boxes.fields, box, id);
       sink_.write(lines);
     }
   }
@@ -49,15 +55,18 @@ class CocoWriter final : public PredictionWriter {
 
  private:
   std::string annotation(const PredictedColumns& fields, std::size_t box, std::int64_t image) {
-    const auto number = [&](std::size_t field) { return std::get<PredictedColumn::Numbers>(fields[field].entries)[box]; };
+    const auto number = [&](std::size_t field) {
+      return std::get<PredictedColumn::Numbers>(fields[field].entries)[box];
+    };
     const std::string& name = std::get<PredictedColumn::Labels>(fields[0].entries)[box].value();
     const double width = number(4) - number(2);
     const double height = number(5) - number(3);
     ++annotations_;
-    return cat(annotations_ > 1 ? ",\n" : "\n", R"({"id": )", annotations_, R"(, "image_id": )", image, R"(, "category_id": )",
-               ids_.categories[categories_.find(name).value()].second, R"(, "bbox": [)", fixed(number(2), 3), ", ",
-               fixed(number(3), 3), ", ", fixed(width, 3), ", ", fixed(height, 3), R"(], "area": )", fixed(width * height, 3),
-               R"(, "iscrowd": 0, "score": )", significant(number(1), 9), '}');
+    return cat(annotations_ > 1 ? ",\n" : "\n", R"({"id": )", annotations_, R"(, "image_id": )", image,
+               R"(, "category_id": )", ids_.categories[categories_.find(name).value()].second, R"(, "bbox": [)",
+               fixed(number(2), 3), ", ", fixed(number(3), 3), ", ", fixed(width, 3), ", ", fixed(height, 3),
+               R"(], "area": )", fixed(width * height, 3), R"(, "iscrowd": 0, "score": )", significant(number(1), 9),
+               '}');
   }
 
   ByteSink& sink_;

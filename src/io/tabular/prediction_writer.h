@@ -1,11 +1,11 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <span>
 
 #include "base/files.h"
 #include "io/tabular/predicted_column.h"
-#include <map>
-#include <span>
 
 namespace trainctl {
 

@@ -4,7 +4,8 @@
 
 namespace trainctl {
 
-std::unique_ptr<NamedBackbone> backbone_named(const std::string& key, const std::string& name, bool is_pretrained, const Assets* stored) {
+std::unique_ptr<NamedBackbone> backbone_named(const std::string& key, const std::string& name, bool is_pretrained,
+                                              const Assets* stored) {
   try {
     return std::make_unique<NamedBackbone>(name, is_pretrained, stored);
   } catch (const BadKey& error) {
@@ -39,8 +40,9 @@ LayerPtr prior_rows_layer(std::int64_t length) {
 void require_pixel_targets(const DataInfo& data) {
   const std::vector<std::int64_t>& shape = data.target.shape;
   if (data.target.has_classes() && std::ranges::equal(shape, std::span(data.input_shape).subspan(1))) return;
-  throw BadKey("", "gives a class for each pixel, which the data does not have; ",
-               data.target.kind == TargetKind::boxes ? "for boxes use fpn_detector" : "use mask_folder, or another model");
+  throw BadKey(
+      "", "gives a class for each pixel, which the data does not have; ",
+      data.target.kind == TargetKind::boxes ? "for boxes use fpn_detector" : "use mask_folder, or another model");
 }
 
 void require_box_targets(const DataInfo& data) {

@@ -1,16 +1,17 @@
 #pragma once
 
+#include "core/data_info.h"
 #include "models/vision/named_backbone.h"
 #include "nn/graph.h"
 #include "nn/layers/weighted_layers.h"
-#include "core/data_info.h"
 
 namespace trainctl {
 
 // What segmenters and detectors are built from.
 
 /// Throws BadKey with the path `key`.
-std::unique_ptr<NamedBackbone> backbone_named(const std::string& key, const std::string& name, bool is_pretrained, const Assets* stored);
+std::unique_ptr<NamedBackbone> backbone_named(const std::string& key, const std::string& name, bool is_pretrained,
+                                              const Assets* stored);
 
 /// Makes it the graph's first step. The features that are returned name the graph's own edges.
 std::vector<FeatureMap> add_backbone(Graph& graph, ImageBackbone backbone);

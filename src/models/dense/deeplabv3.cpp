@@ -53,8 +53,10 @@ Graph aspp(std::int64_t inputs, bool is_separable) {
   graph.add("rate1", conv_bn_relu(inputs, aspp_width, {.kernel = 1}), {"input"});
   std::vector<std::string> branches = {"spread", "rate1"};
   for (const std::int64_t rate : {12, 24, 36}) {
-    graph.add(branches.emplace_back(cat("rate", rate)),
-              is_separable ? separable_conv(inputs, aspp_width, rate) : conv_bn_relu(inputs, aspp_width, {.dilation = rate}), {"input"});
+    graph.add(
+        branches.emplace_back(cat("rate", rate)),
+        is_separable ? separable_conv(inputs, aspp_width, rate) : conv_bn_relu(inputs, aspp_width, {.dilation = rate}),
+        {"input"});
   }
   graph.add("concat", concat_layer(1), branches).then("bottleneck", conv_bn_relu(5 * aspp_width, aspp_width));
   return graph;
@@ -66,7 +68,8 @@ Graph deeplab_decoder(std::int64_t fine_channels) {
   graph.add("c1_bottleneck", conv_bn_relu(fine_channels, reduced, {.kernel = 1}), {"fine"});
   graph.add("upsample", resize_to_layer(UpsamplingMode::bilinear), {"input", "c1_bottleneck"});
   graph.add("concat", concat_layer(1), {"upsample", "c1_bottleneck"});
-  graph.then("conv1", separable_conv(aspp_width + reduced, aspp_width)).then("conv2", separable_conv(aspp_width, aspp_width));
+  graph.then("conv1", separable_conv(aspp_width + reduced, aspp_width))
+      .then("conv2", separable_conv(aspp_width, aspp_width));
   return graph;
 }
 
@@ -79,7 +82,8 @@ fs::path fetched_backbone(const std::string& url) {
   try {
     download(url, file, {});
   } catch (const TransientFailure& failure) {
-    throw Error(ExitCode::environment, failure.what(), "; check the network, or train from scratch with is_backbone_pretrained=false");
+    throw Error(ExitCode::environment, failure.what(),
+                "; check the network, or train from scratch with is_backbone_pretrained=false");
   }
   return folder;
 }
@@ -97,14 +101,18 @@ struct DeepLabV3 final : DenseModel {
   void describe(Fields& f) override {
     f("backbone_arch", backbone_arch, "Which ResNet.");
     f("is_backbone_pretrained", is_backbone_pretrained, "Start it from ImageNet weights.");
-    f("backbone_url", backbone_url, "The address of a torchvision state_dict with those. Default: torchvision's, as timm keeps them on the Hub.");
+    f("backbone_url", backbone_url,
+      "The address of a torchvision state_dict with those. Default: torchvision's, as timm keeps them on the Hub.");
     f("use_plus", use_plus, "Separable convolutions, and a decoder that also reads the first stage.");
     f("sync_bn", sync_bn, "Turns sync_batch_norm on.");
     DenseModel::describe(f);
   }
   void resolve(Checker& check) override {
-    if (backbone_url.empty() || (is_http_url(backbone_url) && without_credentials(backbone_url) == backbone_url)) return;
-    check.fail("backbone_url", "must be an http or https address without a password or a query, as it is stored with the run; correct it");
+    if (backbone_url.empty() || (is_http_url(backbone_url) && without_credentials(backbone_url) == backbone_url))
+      return;
+    check.fail(
+        "backbone_url",
+        "must be an http or https address without a password or a query, as it is stored with the run; correct it");
   }
   bool brings_weights() const override { return is_backbone_pretrained; }
   bool syncs_batch_norm() const override { return sync_bn; }
@@ -125,10 +133,12 @@ struct DeepLabV3 final : DenseModel {
                     {.base_prefix = "backbone.", .spare = {"fc"}, .refuses_other_tensors = true}, of_source);
   }
 
-  ModelOutput add_layers(Graph& graph, const DataInfo& data, const NamedBackbone* backbone, RandomKey random) const override {
+  ModelOutput add_layers(Graph& graph, const DataInfo& data, const NamedBackbone* backbone,
+                         RandomKey random) const override {
     require_pixel_targets(data);
     const std::vector<std::int64_t>& shape = data.input_shape;
-    const std::vector<FeatureMap> features = add_backbone(graph, backbone->build({.channels = shape[0], .output_stride = 8}, random));
+    const std::vector<FeatureMap> features =
+        add_backbone(graph, backbone->build({.channels = shape[0], .output_stride = 8}, random));
     graph.then("aspp", aspp(features.back().channels, use_plus));
     if (use_plus) {
       const FeatureMap& fine = *std::ranges::find(features, 4, &FeatureMap::stride);

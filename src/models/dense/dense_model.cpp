@@ -7,7 +7,8 @@ namespace trainctl {
 
 void DenseModel::describe(Fields& f) {
   f("num_classes", num_classes, "If it is given, it must be the data's.", {.min = 1});
-  f("initializers", initializers, "Applied in order, after the model's own initialisation, but not to a pretrained backbone.");
+  f("initializers", initializers,
+    "Applied in order, after the model's own initialisation, but not to a pretrained backbone.");
 }
 
 ModelNeeds DenseModel::needs(const Assets* stored) const {

@@ -20,7 +20,8 @@ struct DenseModel : ModelHparams {
   /// Null if it has none.
   virtual std::unique_ptr<NamedBackbone> open_backbone(const Assets* stored) const = 0;
   /// Adds its layers to an empty graph. A backbone is the step `backbone`.
-  virtual ModelOutput add_layers(Graph& graph, const DataInfo& data, const NamedBackbone* backbone, RandomKey key) const = 0;
+  virtual ModelOutput add_layers(Graph& graph, const DataInfo& data, const NamedBackbone* backbone,
+                                 RandomKey key) const = 0;
   /// For a step other than the backbone: replaces PyTorch's default values where the architecture has its own.
   virtual void initialize(const std::string& /*name*/, Layer& /*step*/, RandomKey /*key*/) const {}
   virtual void load_weights(Model& model, const NamedBackbone& backbone, bool is_new) const;

@@ -1,21 +1,23 @@
+#include <ranges>
+
 #include "kernels/random_fill.h"
 #include "models/dense/blocks.h"
 #include "models/dense/dense_model.h"
 #include "models/dense/kinds.h"
 #include "nn/layers/stateless_layers.h"
 #include "nn/layers/upsampling.h"
-#include <ranges>
 
 namespace trainctl {
 
 namespace {
 
-// A feature pyramid (Lin and others, 2017) at strides 8, 16 and 32. Each of its points predicts one box, as a centre and
-// a size, and a score for each class.
+// A feature pyramid (Lin and others, 2017) at strides 8, 16 and 32. Each of its points predicts one box, as a centre
+// and a size, and a score for each class.
 
 struct FpnDetector final : DenseModel {
   static constexpr std::string_view key = "fpn_detector";
-  static constexpr std::string_view summary = "A small anchor-free detector, with a feature pyramid on a pretrained backbone.";
+  static constexpr std::string_view summary =
+      "A small anchor-free detector, with a feature pyramid on a pretrained backbone.";
 
   std::filesystem::path backbone = "resnet18";
   bool pretrained = true;
@@ -27,7 +29,8 @@ struct FpnDetector final : DenseModel {
     f("backbone", backbone, "A convolutional network: one of timm's names, a Hub id or a folder.");
     f("pretrained", pretrained, "Start from the backbone's weights.");
     f("width", width, "Channels of the pyramid and the heads.", {.min = 1, .max = 4096});
-    f("overlap_threshold", overlap_threshold, "A box is dropped if a better one of its class overlaps it by a larger IoU.", {.min = 0, .max = 1});
+    f("overlap_threshold", overlap_threshold,
+      "A box is dropped if a better one of its class overlaps it by a larger IoU.", {.min = 0, .max = 1});
     f("nms_max_detections", nms_max_detections, "The most boxes for an image.", {.min = 1, .max = 1e5});
     DenseModel::describe(f);
   }
@@ -45,15 +48,20 @@ struct FpnDetector final : DenseModel {
     return graph;
   }
 
-  ModelOutput add_layers(Graph& graph, const DataInfo& data, const NamedBackbone* network, RandomKey random) const override {
+  ModelOutput add_layers(Graph& graph, const DataInfo& data, const NamedBackbone* network,
+                         RandomKey random) const override {
     require_box_targets(data);
     const std::vector<std::int64_t>& shape = data.input_shape;
     if (shape[1] % 32 != 0 || shape[2] % 32 != 0) {
-      throw BadKey("", "takes sides that are multiples of 32, but the samples have shape ", shape_text(shape), "; change the data's image_size");
+      throw BadKey("", "takes sides that are multiples of 32, but the samples have shape ", shape_text(shape),
+                   "; change the data's image_size");
     }
     const std::vector<FeatureMap> features = add_backbone(graph, network->build({.channels = shape[0]}, random));
     const std::int64_t length = 4 + data.target.num_classes;
-    DetectorLayout layout{.centre_scale = 0.25, .least_score = 0.001, .overlap_threshold = overlap_threshold, .most_detections = nms_max_detections};
+    DetectorLayout layout{.centre_scale = 0.25,
+                          .least_score = 0.001,
+                          .overlap_threshold = overlap_threshold,
+                          .most_detections = nms_max_detections};
     std::vector<std::string> heads;
     std::string coarser;
     std::int64_t rows = 0;
@@ -67,7 +75,8 @@ struct FpnDetector final : DenseModel {
       coarser = cat("pyramid", stride);
       graph.then(coarser, conv_bn_relu(width, width)).then(heads.emplace_back(cat("head", stride)), level_head(length));
       const auto step = static_cast<double>(stride);
-      layout.levels.push_back({.height = shape[1] / stride, .width = shape[2] / stride, .step = step, .shapes = {{4 * step, 4 * step}}});
+      layout.levels.push_back(
+          {.height = shape[1] / stride, .width = shape[2] / stride, .step = step, .shapes = {{4 * step, 4 * step}}});
       rows += layout.levels.back().height * layout.levels.back().width;
     }
     graph.add("concat", concat_layer(1), heads);

@@ -1,9 +1,9 @@
+#include "data/image/channel_statistics.h"
 #include "models/dense/blocks.h"
 #include "models/dense/dense_model.h"
 #include "models/dense/kinds.h"
 #include "nn/layers/stateless_layers.h"
 #include "nn/layers/upsampling.h"
-#include "data/image/channel_statistics.h"
 
 namespace trainctl {
 
@@ -52,7 +52,8 @@ Graph ssd_extra_block(std::int64_t inputs, const SsdLevel& level) {
 Graph ssd_head(std::int64_t inputs, std::int64_t anchors, std::int64_t scores) {
   Graph graph;
   graph.then("loc", Conv2d(inputs, anchors * 4, {.padding = 1})).then("loc_rows", prior_rows_layer(4));
-  graph.add("conf", Conv2d(inputs, anchors * scores, {.padding = 1}), {"input"}).then("conf_rows", prior_rows_layer(scores));
+  graph.add("conf", Conv2d(inputs, anchors * scores, {.padding = 1}), {"input"})
+      .then("conf_rows", prior_rows_layer(scores));
   graph.add("concat", concat_layer(2), {"loc_rows", "conf_rows"});
   return graph;
 }
@@ -69,7 +70,8 @@ struct Ssd final : DenseModel {
   void describe(Fields& f) override {
     f("input_size", input_size, "The side of a sample. Only 300.", {.min = ssd_side, .max = ssd_side});
     f("pretrained", pretrained, "Start the ResNet from torchvision's ImageNet weights, as timm keeps them on the Hub.");
-    f("overlap_threshold", overlap_threshold, "A box is dropped if a better one of its class overlaps it by a larger IoU.", {.min = 0, .max = 1});
+    f("overlap_threshold", overlap_threshold,
+      "A box is dropped if a better one of its class overlaps it by a larger IoU.", {.min = 0, .max = 1});
     f("nms_max_detections", nms_max_detections, "The most boxes for an image.", {.min = 1, .max = 1e5});
     f.ignore({"data"});
     DenseModel::describe(f);
@@ -78,7 +80,8 @@ struct Ssd final : DenseModel {
 
   ModelNeeds needs(const Assets* stored) const override {
     ModelNeeds needs = DenseModel::needs(stored);
-    if (!needs.images) needs.images = DataInfo{.mean = imagenet_statistics().mean, .stddev = imagenet_statistics().stddev};
+    if (!needs.images)
+      needs.images = DataInfo{.mean = imagenet_statistics().mean, .stddev = imagenet_statistics().stddev};
     needs.images->input_shape = {3, input_size, input_size};
     needs.images->resize = ImageResize::stretch;
     return needs;
@@ -91,20 +94,28 @@ struct Ssd final : DenseModel {
     return backbone_named("pretrained", "resnet34.tv_in1k", pretrained, stored);
   }
 
-  ModelOutput add_layers(Graph& graph, const DataInfo& data, const NamedBackbone* backbone, RandomKey random) const override {
+  ModelOutput add_layers(Graph& graph, const DataInfo& data, const NamedBackbone* backbone,
+                         RandomKey random) const override {
     require_box_targets(data);
     const std::vector<std::int64_t>& shape = data.input_shape;
     if (shape[1] != input_size || shape[2] != input_size) {
-      throw BadKey("input_size", "is 300, but the samples have shape ", shape_text(shape), "; remove the data's image_size");
+      throw BadKey("input_size", "is 300, but the samples have shape ", shape_text(shape),
+                   "; remove the data's image_size");
     }
     ImageBackbone resnet = backbone->build({.channels = shape[0], .last_stride = 16}, random);
     for (const auto& [path, layer] : all_layers(resnet.graph)) {
-      if (auto* convolution = dynamic_cast<Conv2d*>(layer); convolution != nullptr && path.starts_with("layer3.")) convolution->set_stride(1);
+      if (auto* convolution = dynamic_cast<Conv2d*>(layer); convolution != nullptr && path.starts_with("layer3."))
+        convolution->set_stride(1);
     }
     std::string edge = add_backbone(graph, std::move(resnet)).back().edge;
 
     const std::int64_t scores = data.target.num_classes + 1;
-    DetectorLayout layout{.has_anchors = true, .centre_scale = 0.1, .size_scale = 0.2, .least_score = 0.05, .overlap_threshold = overlap_threshold, .most_detections = nms_max_detections};
+    DetectorLayout layout{.has_anchors = true,
+                          .centre_scale = 0.1,
+                          .size_scale = 0.2,
+                          .least_score = 0.05,
+                          .overlap_threshold = overlap_threshold,
+                          .most_detections = nms_max_detections};
     std::vector<std::string> heads;
     std::int64_t rows = 0;
     for (std::size_t index = 0; index < ssd_levels.size(); ++index) {

@@ -20,7 +20,8 @@ struct UpsampleKeys final : LayerHparams {
   UpsamplingMode mode = UpsamplingMode::nearest;
 
   void describe(Fields& f) override {
-    f("scale", scale, "Factor for the height and the width.", {.min = 1, .max = 1024, .is_shorthand = true, .since = 2});
+    f("scale", scale, "Factor for the height and the width.",
+      {.min = 1, .max = 1024, .is_shorthand = true, .since = 2});
     f("mode", mode, "How the new pixels are filled in.", {.since = 2});
   }
   LayerPtr build(LayerSite& site) const override {
@@ -32,7 +33,8 @@ struct UpsampleKeys final : LayerHparams {
 
 struct ConvTransposeKeys final : LayerHparams {
   static constexpr std::string_view key = "conv_transpose2d";
-  static constexpr std::string_view summary = "A transposed convolution, which by default doubles the height and the width.";
+  static constexpr std::string_view summary =
+      "A transposed convolution, which by default doubles the height and the width.";
 
   LayerSize out;
   TransposedConvOptions options;
@@ -42,7 +44,8 @@ struct ConvTransposeKeys final : LayerHparams {
     f("kernel", options.kernel, "Size of the window.", {.min = 1, .max = 1024, .since = 2});
     f("stride", options.stride, "Step between windows in the result.", {.min = 1, .max = 1024, .since = 2});
     f("padding", options.padding, "Pixels cut off each side of the result.", {.min = 0, .max = 1024, .since = 2});
-    f("output_padding", options.output_padding, "Pixels added below and to the right; less than the stride.", {.min = 0, .since = 2});
+    f("output_padding", options.output_padding, "Pixels added below and to the right; less than the stride.",
+      {.min = 0, .since = 2});
     f("bias", options.bias, "Add a learned bias.", {.since = 2});
   }
   void resolve(Checker& check) override {
@@ -68,7 +71,8 @@ struct SkipKeys final : LayerHparams {
   SkipMode mode = SkipMode::concat;
 
   void describe(Fields& f) override {
-    f.required("from", from, "The label of a layer before it in the same list, as `down1` in `relu+down1`.", {.is_shorthand = true, .since = 2});
+    f.required("from", from, "The label of a layer before it in the same list, as `down1` in `relu+down1`.",
+               {.is_shorthand = true, .since = 2});
     f("mode", mode, "concat puts that layer's channels after the input's.", {.since = 2});
   }
   std::string also_reads() const override { return from; }

@@ -1,6 +1,8 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/zeros.h>
+
 #include <bit>
+
 #include "core/autocast.h"
 #include "core/model.h"
 #include "data/dense/boxed_images.h"
@@ -27,7 +29,8 @@ PredictedColumn box_column(const std::vector<std::vector<Detection>>& found, con
     counts.push_back(own.size());
     for (const auto& [box, label, score] : own) {
       labels.emplace_back(target.name_of(label));
-      for (std::size_t field = 0; const float value : {score, box.left, box.top, box.right, box.bottom}) numbers.at(field++).push_back(value);
+      for (std::size_t field = 0; const float value : {score, box.left, box.top, box.right, box.bottom})
+        numbers.at(field++).push_back(value);
     }
   }
   constexpr int digits = 6;
@@ -67,12 +70,14 @@ class BoxDetection final : public Objective, public ImagePredictor {
     for (std::int64_t sample = 0; sample < batch.size(); ++sample) {
       std::vector<TrueBox> truth;
       for (const BoxRow& row : true_boxes(batch, sample)) {
-        const TrueBox box{corners_of(row), static_cast<std::int64_t>(row.label), row.is_crowd != 0, row.is_difficult != 0};
+        const TrueBox box{corners_of(row), static_cast<std::int64_t>(row.label), row.is_crowd != 0,
+                          row.is_difficult != 0};
         if (!box.is_crowd && !box.is_ignored) ++present.data_ptr<double>()[box.label];
         truth.push_back(box);
       }
       for (const MatchedDetection& match : match_detections(detect(outputs, batch, sample, 0), truth)) {
-        matches.insert(matches.end(), {match.label, std::bit_cast<std::uint32_t>(match.score), match.matched, match.ignored});
+        matches.insert(matches.end(),
+                       {match.label, std::bit_cast<std::uint32_t>(match.score), match.matched, match.ignored});
       }
     }
     const Tensor rows = at::empty({std::ssize(matches) / 4, 4}, at::kLong);
@@ -80,7 +85,8 @@ class BoxDetection final : public Objective, public ImagePredictor {
     return {.count = present.sum().item<double>(), .named = {{"matches", rows}, {"present", present}}};
   }
 
-  std::vector<PredictedColumn> predict(const Tensors& outputs, const Batch& batch, bool /*with_probabilities*/) const override {
+  std::vector<PredictedColumn> predict(const Tensors& outputs, const Batch& batch,
+                                       bool /*with_probabilities*/) const override {
     return predict_images(outputs, batch, {}).columns;
   }
 
@@ -120,7 +126,8 @@ class BoxDetection final : public Objective, public ImagePredictor {
   }
 
  private:
-  std::vector<Detection> detect(const Tensors& outputs, const Batch& batch, std::int64_t sample, double threshold) const {
+  std::vector<Detection> detect(const Tensors& outputs, const Batch& batch, std::int64_t sample,
+                                double threshold) const {
     if (batch.images.empty()) return priors_.detect(outputs[0][sample], shape_[1], shape_[2], threshold);
     const WholeImage& image = batch.images.begin()[sample];
     return priors_.detect(outputs[0][sample], image.shown_height, image.shown_width, threshold);
@@ -139,21 +146,26 @@ struct DetectionHparams final : ObjectiveHparams {
   double threshold = 0.25;
 
   void describe(Fields& f) override {
-    f("threshold", threshold, "The least score of a box in predict, BoxPrecision and BoxRecall. mAP takes all boxes.", {.min = 0, .max = 1, .since = 2});
+    f("threshold", threshold, "The least score of a box in predict, BoxPrecision and BoxRecall. mAP takes all boxes.",
+      {.min = 0, .max = 1, .since = 2});
   }
 
   TargetKind targets() const override { return TargetKind::boxes; }
   MetricList possible_metrics() const override { return box_metrics(); }
   LossSettings loss_settings(const LossSettings& of_model) const override { return of_model; }
-  Head head(const TargetInfo& /*target*/, const LossSettings& /*loss*/, std::int64_t /*classes*/) const override { refuse_model(); }
+  Head head(const TargetInfo& /*target*/, const LossSettings& /*loss*/, std::int64_t /*classes*/) const override {
+    refuse_model();
+  }
 
-  std::unique_ptr<Objective> build(const DataInfo& data, const ModelOutput& output, const Dataset* /*training_data*/) const override {
+  std::unique_ptr<Objective> build(const DataInfo& data, const ModelOutput& output,
+                                   const Dataset* /*training_data*/) const override {
     if (!output.detector) refuse_model();
     return std::make_unique<BoxDetection>(data, *output.detector, threshold);
   }
 
   [[noreturn]] static void refuse_model() {
-    throw BadKey("", "finds no boxes, which the data has; use fpn_detector, whose backbone may be any convolutional network");
+    throw BadKey(
+        "", "finds no boxes, which the data has; use fpn_detector, whose backbone may be any convolutional network");
   }
 };
 

@@ -1,5 +1,6 @@
 #include <ATen/ops/smooth_l1_loss.h>
 #include <ATen/ops/zeros.h>
+
 #include "core/device.h"
 #include "objectives/dense/box_losses.h"
 
@@ -14,7 +15,8 @@ constexpr std::int64_t background_class = 0;
 constexpr std::int64_t in_crowd = -1;
 
 /// Writes each anchor's class, which is its box's plus 1, and its offsets.
-void match_anchors(const PriorBoxes& priors, std::span<const BoxRow> truth, std::int64_t* classes, std::array<float, 4>* offsets) {
+void match_anchors(const PriorBoxes& priors, std::span<const BoxRow> truth, std::int64_t* classes,
+                   std::array<float, 4>* offsets) {
   const std::span<const BoundingBox> anchors = priors.boxes();
   std::vector<float> overlaps(anchors.size(), 0.5F);
   std::vector<const BoxRow*> matches(anchors.size());
@@ -57,10 +59,12 @@ Tensor multibox_loss(const PriorBoxes& priors, const Tensor& rows, const Batch& 
   // An image without boxes learns the background as one with a single anchor does.
   const Tensor positives = is_positive.sum(1, true).clamp_min(1);
 
-  const Tensor class_losses = rows.slice(2, 4).log_softmax(2).gather(2, classes.clamp_min(0).unsqueeze(2)).squeeze(2).neg();
+  const Tensor class_losses =
+      rows.slice(2, 4).log_softmax(2).gather(2, classes.clamp_min(0).unsqueeze(2)).squeeze(2).neg();
   const Tensor ranks = class_losses.detach().mul(is_negative).argsort(true, 1, true).argsort(1);
   const Tensor is_hard = ranks.lt(positives.mul(3)).logical_and(is_negative);
-  const Tensor box_losses = at::smooth_l1_loss(rows.slice(2, 0, 4), to_device_of(offsets, rows), at::Reduction::None).sum(2);
+  const Tensor box_losses =
+      at::smooth_l1_loss(rows.slice(2, 0, 4), to_device_of(offsets, rows), at::Reduction::None).sum(2);
   return class_losses.mul(is_positive.logical_or(is_hard)).add(box_losses.mul(is_positive)).div(positives).sum();
 }
 

@@ -12,7 +12,8 @@ Image picture_of(const WholeImage& image) {
   decoded.with_values([&](const auto* values) {
     const auto* end = values + (3 * decoded.box.width * decoded.box.height);
     const int white = std::max<int>(*std::max_element(values, end), 1);
-    std::transform(values, end, picture.pixels.get(), [&](int value) { return static_cast<std::uint8_t>(255 * value / white); });
+    std::transform(values, end, picture.pixels.get(),
+                   [&](int value) { return static_cast<std::uint8_t>(255 * value / white); });
   });
   return picture;
 }

@@ -5,6 +5,7 @@
 #include <ATen/ops/logaddexp.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/where.h>
+
 #include "core/autocast.h"
 #include "core/device.h"
 #include "core/model.h"
@@ -43,7 +44,8 @@ struct Tile {
     return whole[slice].slice(0, rows.begin, rows.end).slice(1, columns.begin, columns.end);
   }
   Tensor deciding(const Tensor& logits) const {
-    return logits.narrow(1, rows.begin - rows.start, rows.end - rows.begin).narrow(2, columns.begin - columns.start, columns.end - columns.begin);
+    return logits.narrow(1, rows.begin - rows.start, rows.end - rows.begin)
+        .narrow(2, columns.begin - columns.start, columns.end - columns.begin);
   }
 };
 
@@ -64,7 +66,8 @@ PixelClasses classify_pixels(const Tensor& logits, std::int64_t height, std::int
   Tensor log_sum;
   double true_logits = 0;
   for (std::int64_t first = 0; first < logits.size(0); first += at_a_time) {
-    const Tensor part = upsampled(logits.slice(0, first, first + at_a_time).unsqueeze(0), height, width, UpsamplingMode::bilinear)[0];
+    const Tensor part =
+        upsampled(logits.slice(0, first, first + at_a_time).unsqueeze(0), height, width, UpsamplingMode::bilinear)[0];
     const auto [own_best, own_classes] = part.max(0);
     classes = first == 0 ? own_classes : at::where(own_best.gt(best), own_classes.add(first), classes);
     best = first == 0 ? own_best : best.maximum(own_best);
@@ -79,7 +82,8 @@ PixelClasses classify_pixels(const Tensor& logits, std::int64_t height, std::int
   return found;
 }
 
-PixelClasses classify_in_tiles(const Model& model, const WholeImage& image, at::IntArrayRef tile, const Context& context) {
+PixelClasses classify_in_tiles(const Model& model, const WholeImage& image, at::IntArrayRef tile,
+                               const Context& context) {
   std::vector<Tile> tiles;
   for (std::int64_t slice = 0; slice < image.slices; ++slice) {
     for (const TileSpan& rows : tile_spans(image.height, tile[0])) {
@@ -98,7 +102,8 @@ PixelClasses classify_in_tiles(const Model& model, const WholeImage& image, at::
     const Tensor logits = class_logits(widened(model.run(*model.root, {at::stack(samples)}, context)[0]));
     for (std::int64_t index = 0; const Tile& one : group) {
       const Tensor own = one.deciding(logits[index++]);
-      const PixelClasses part = classify_pixels(own, own.size(1), own.size(2), mask.defined() ? one.part_of(mask) : Tensor());
+      const PixelClasses part =
+          classify_pixels(own, own.size(1), own.size(2), mask.defined() ? one.part_of(mask) : Tensor());
       one.part_of(found.classes).copy_(part.classes[0]);
       found.loss += part.loss;
     }

@@ -21,6 +21,7 @@ PixelClasses classify_pixels(const Tensor& logits, std::int64_t height, std::int
 
 /// Runs the model on tiles that overlap by at least a quarter. Each pixel takes the tile whose middle is nearest, as in
 /// the overlap-tile strategy of Ronneberger and others (2015), so that no pixel is judged at a tile's edge.
-PixelClasses classify_in_tiles(const Model& model, const WholeImage& image, at::IntArrayRef tile, const Context& context);
+PixelClasses classify_in_tiles(const Model& model, const WholeImage& image, at::IntArrayRef tile,
+                               const Context& context);
 
 }  // namespace trainctl

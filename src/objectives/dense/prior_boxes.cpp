@@ -1,6 +1,7 @@
 #include "objectives/dense/prior_boxes.h"
 
 #include <ATen/ops/cat.h>
+
 #include "core/device.h"
 #include "kernels/cpu/memory.h"
 
@@ -30,7 +31,8 @@ Tensor PriorBoxes::decode(const Tensor& rows) const {
   const Tensor priors = to_device_of(centres_and_sides_, rows);
   const Tensor sides = priors.narrow(1, 2, 2);
   const Tensor centres = rows.narrow(-1, 0, 2).mul(layout_.centre_scale).mul(sides).add(priors.narrow(1, 0, 2));
-  const Tensor halves = rows.narrow(-1, 2, 2).mul(layout_.size_scale).clamp_max(DetectorLayout::largest_exponent).exp().mul(sides).div(2);
+  const Tensor halves =
+      rows.narrow(-1, 2, 2).mul(layout_.size_scale).clamp_max(DetectorLayout::largest_exponent).exp().mul(sides).div(2);
   return at::cat({centres.sub(halves), centres.add(halves)}, -1);
 }
 
@@ -39,12 +41,16 @@ std::array<float, 4> PriorBoxes::encode(const BoundingBox& box, std::size_t prio
   const auto moved = [&](float edges, float prior_edges, float side) {
     return static_cast<float>((edges - prior_edges) / (2 * side * layout_.centre_scale));
   };
-  const auto grown = [&](float side, float prior_side) { return static_cast<float>(std::log(side / prior_side) / layout_.size_scale); };
-  return {moved(box.left + box.right, from.left + from.right, from.width()), moved(box.top + box.bottom, from.top + from.bottom, from.height()),
-          grown(box.width(), from.width()), grown(box.height(), from.height())};
+  const auto grown = [&](float side, float prior_side) {
+    return static_cast<float>(std::log(side / prior_side) / layout_.size_scale);
+  };
+  return {moved(box.left + box.right, from.left + from.right, from.width()),
+          moved(box.top + box.bottom, from.top + from.bottom, from.height()), grown(box.width(), from.width()),
+          grown(box.height(), from.height())};
 }
 
-std::vector<Detection> PriorBoxes::detect(const Tensor& rows, std::int64_t height, std::int64_t width, double threshold) const {
+std::vector<Detection> PriorBoxes::detect(const Tensor& rows, std::int64_t height, std::int64_t width,
+                                          double threshold) const {
   const Tensor logits = rows.slice(1, 4);
   const Tensor scores = (layout_.has_anchors ? logits.softmax(1).slice(1, 1) : logits.sigmoid()).cpu().contiguous();
   const Tensor corners = decode(rows).cpu().contiguous();
@@ -61,11 +67,13 @@ std::vector<Detection> PriorBoxes::detect(const Tensor& rows, std::int64_t heigh
   }
   std::ranges::stable_sort(candidates, std::greater(), &Detection::score);
   candidates.resize(std::min(candidates.size(), static_cast<std::size_t>(layout_.most_candidates())));
-  return suppress_overlaps(std::move(candidates), static_cast<float>(layout_.overlap_threshold), static_cast<std::size_t>(layout_.most_detections));
+  return suppress_overlaps(std::move(candidates), static_cast<float>(layout_.overlap_threshold),
+                           static_cast<std::size_t>(layout_.most_detections));
 }
 
 std::span<const BoxRow> true_boxes(const Batch& batch, std::int64_t sample) {
-  const std::span all(static_cast<const BoxRow*>(batch.targets[sample].const_data_ptr()), static_cast<std::size_t>(batch.targets.size(1)));
+  const std::span all(static_cast<const BoxRow*>(batch.targets[sample].const_data_ptr()),
+                      static_cast<std::size_t>(batch.targets.size(1)));
   return {all.begin(), std::ranges::find_if(all, [](const BoxRow& row) { return row.label < 0; })};
 }
 

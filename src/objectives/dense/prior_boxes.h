@@ -1,9 +1,10 @@
 #pragma once
 
+#include <span>
+
 #include "core/batch.h"
 #include "core/detector_layout.h"
 #include "io/images/bounding_box.h"
-#include <span>
 
 namespace trainctl {
 

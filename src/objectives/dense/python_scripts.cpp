@@ -122,7 +122,8 @@ def predict(path: str | Path, threshold: float = LAYOUT["threshold"]) -> tuple[T
 
 std::string script_with(std::string_view result, std::string_view functions) {
   return cat("\"\"\"From an image's file to the result of `trainctl predict`. In this folder:\n\n",
-             "    from predict import predict\n    ", result, " = predict(\"photo.jpg\")\n\"\"\"\n", script_start, functions);
+             "    from predict import predict\n    ", result, " = predict(\"photo.jpg\")\n\"\"\"\n", script_start,
+             functions);
 }
 
 }  // namespace
@@ -142,7 +143,8 @@ Assets detection_script(const DetectorLayout& layout, double threshold) {
   for (const auto& [height, width, step, shapes] : layout.levels) {
     settings["levels"].push_back({{"height", height}, {"width", width}, {"step", step}, {"shapes", shapes}});
   }
-  return {{"predict.py", script_with("boxes, scores, labels", box_functions)}, {"detector.json", settings.dump(2) + '\n'}};
+  return {{"predict.py", script_with("boxes, scores, labels", box_functions)},
+          {"detector.json", settings.dump(2) + '\n'}};
 }
 
 }  // namespace trainctl

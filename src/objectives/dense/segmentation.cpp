@@ -1,6 +1,7 @@
 #include <ATen/ops/bincount.h>
 #include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/zeros.h>
+
 #include "core/autocast.h"
 #include "core/device.h"
 #include "core/model.h"
@@ -34,7 +35,8 @@ class Segmentation final : public Objective, public ImagePredictor {
         classes_(data.target.num_classes),
         background_(data.resize ? data.target.noted_number("background") : 0),
         loss_(std::move(loss)),
-        of_pixels_(data.target, {.classes = classes_, .layout = ScoreLayout::channels, .class_weights = loss_.class_weights}) {}
+        of_pixels_(data.target,
+                   {.classes = classes_, .layout = ScoreLayout::channels, .class_weights = loss_.class_weights}) {}
 
   double count_targets(const Batch& batch) const override { return of_pixels_.count_targets(batch); }
 
@@ -43,7 +45,8 @@ class Segmentation final : public Objective, public ImagePredictor {
     const Tensor cross_entropy = widened(of_pixels_.summed_loss({logits}, batch));
     const NoAutocast exact;
     const Tensor sum = cross_entropy.mul(loss_.cross_entropy_weight);
-    return loss_.dice_weight > 0 ? sum.add(dice_loss(logits, batch.targets), loss_.dice_weight * count_targets(batch)) : sum;
+    return loss_.dice_weight > 0 ? sum.add(dice_loss(logits, batch.targets), loss_.dice_weight * count_targets(batch))
+                                 : sum;
   }
 
   bool runs_model_itself() const override { return data_.resize == ImageResize::none; }
@@ -79,8 +82,10 @@ class Segmentation final : public Objective, public ImagePredictor {
     return scored;
   }
 
-  std::vector<PredictedColumn> predict(const Tensors& outputs, const Batch& batch, bool with_probabilities) const override {
-    return of_pixels_.predict(outputs.empty() ? Tensors() : Tensors{class_logits(outputs[0])}, batch, with_probabilities);
+  std::vector<PredictedColumn> predict(const Tensors& outputs, const Batch& batch,
+                                       bool with_probabilities) const override {
+    return of_pixels_.predict(outputs.empty() ? Tensors() : Tensors{class_logits(outputs[0])}, batch,
+                              with_probabilities);
   }
 
   const ImagePredictor* image_predictor() const override { return data_.resize ? this : nullptr; }
@@ -91,7 +96,8 @@ class Segmentation final : public Objective, public ImagePredictor {
     if (request.draws && !data_.takes_images()) throw BadKey("overlays", "volumes are not drawn; remove it");
     const MaskValues values = MaskValues::noted_in(data_.target);
     Result result;
-    for (const std::string& name : class_names()) result.columns.push_back({"pixels_" + name, PredictedColumn::Integers()});
+    for (const std::string& name : class_names())
+      result.columns.push_back({"pixels_" + name, PredictedColumn::Integers()});
     for (std::int64_t index = 0; const WholeImage& image : batch.images) {
       const Tensor classes = classes_of(outputs, batch, index++, {}).classes.contiguous();
       const std::span labels(classes.const_data_ptr<std::int16_t>(), static_cast<std::size_t>(classes.numel()));
@@ -99,8 +105,9 @@ class Segmentation final : public Objective, public ImagePredictor {
       for (std::int64_t label = 0; PredictedColumn& column : result.columns) {
         std::get<PredictedColumn::Integers>(column.entries).push_back(counts[label++].item<std::int64_t>());
       }
-      result.masks.push_back(data_.takes_images() ? encode_mask_png(values.mask_of(labels, image.width))
-                                                  : npy_of_bytes(std::string(labels.begin(), labels.end()), classes.sizes()));
+      result.masks.push_back(data_.takes_images()
+                                 ? encode_mask_png(values.mask_of(labels, image.width))
+                                 : npy_of_bytes(std::string(labels.begin(), labels.end()), classes.sizes()));
       if (!request.draws) continue;
       Image picture = picture_of(image);
       draw_mask(picture, std::vector<std::int64_t>(labels.begin(), labels.end()), background_);
@@ -129,7 +136,8 @@ class Segmentation final : public Objective, public ImagePredictor {
     const Tensor logits = class_logits(outputs[0].slice(0, index, index + 1))[0];
     if (batch.images.empty()) return classify_pixels(logits, logits.size(1), logits.size(2), mask);
     const WholeImage& image = batch.images.begin()[index];
-    return classify_pixels(logits.slice(1, 0, image.shown_height).slice(2, 0, image.shown_width), image.height, image.width, mask);
+    return classify_pixels(logits.slice(1, 0, image.shown_height).slice(2, 0, image.shown_width), image.height,
+                           image.width, mask);
   }
 
   /// Adds to each class's counts, and returns the number of pixels that are not ignored.
@@ -159,7 +167,10 @@ class Segmentation final : public Objective, public ImagePredictor {
     const Tensor probabilities = widened(logits).contiguous().softmax(1).mul(is_counted);
     const Tensor truth = probabilities.new_zeros(probabilities.sizes()).scatter_(1, labels.clamp_min(0), is_counted);
     const auto by_class = [](const Tensor& values) { return values.sum({0, 2, 3}); };
-    const Tensor dice = by_class(probabilities.mul(truth)).mul(2).add(smoothing).div(by_class(probabilities).add(by_class(truth)).add(smoothing));
+    const Tensor dice = by_class(probabilities.mul(truth))
+                            .mul(2)
+                            .add(smoothing)
+                            .div(by_class(probabilities).add(by_class(truth)).add(smoothing));
     const Tensor of_foreground = background_ ? dice.sum().sub(dice[*background_]).div(classes_ - 1) : dice.mean();
     return of_foreground.neg().add(1);
   }
@@ -181,8 +192,10 @@ struct SegmentationHparams final : ObjectiveHparams {
 
   void describe(Fields& f) override {
     f("cross_entropy_weight", cross_entropy_weight, "Factor of the cross-entropy.", {.min = 0, .since = 2});
-    f("dice_weight", dice_weight, "Factor of the Dice loss. Default: 0 for deeplabv3, and otherwise 1.", {.min = 0, .since = 2});
-    f("class_weights", class_weights, "Weights of the classes in the cross-entropy: a list, or a mapping from class names.", {.since = 2});
+    f("dice_weight", dice_weight, "Factor of the Dice loss. Default: 0 for deeplabv3, and otherwise 1.",
+      {.min = 0, .since = 2});
+    f("class_weights", class_weights,
+      "Weights of the classes in the cross-entropy: a list, or a mapping from class names.", {.since = 2});
   }
 
   TargetKind targets() const override { return TargetKind::masks; }
@@ -195,21 +208,26 @@ struct SegmentationHparams final : ObjectiveHparams {
     return LossSettings{.class_weights = class_weights}.with(of_model);
   }
 
-  Head head(const TargetInfo& /*target*/, const LossSettings& /*loss*/, std::int64_t classes) const override { return {.outputs = classes}; }
+  Head head(const TargetInfo& /*target*/, const LossSettings& /*loss*/, std::int64_t classes) const override {
+    return {.outputs = classes};
+  }
 
-  std::unique_ptr<Objective> build(const DataInfo& data, const ModelOutput& output, const Dataset* training_data) const override {
+  std::unique_ptr<Objective> build(const DataInfo& data, const ModelOutput& output,
+                                   const Dataset* training_data) const override {
     const TargetInfo& target = data.target;
     const std::vector<std::int64_t> needed = {target.num_classes, target.shape[0], target.shape[1]};
-    const bool has_one_score = output.shape == target.shape || output.shape == std::vector<std::int64_t>{1, needed[1], needed[2]};
+    const bool has_one_score =
+        output.shape == target.shape || output.shape == std::vector<std::int64_t>{1, needed[1], needed[2]};
     if (output.shape != needed && (target.num_classes != 2 || !has_one_score)) {
-      throw BadKey("", "gives ", shape_text(output.shape), " for a sample, but a class for each pixel needs ", shape_text(needed),
-                   "; use unet, or change its last layers");
+      throw BadKey("", "gives ", shape_text(output.shape), " for a sample, but a class for each pixel needs ",
+                   shape_text(needed), "; use unet, or change its last layers");
     }
     if (target.num_classes > std::numeric_limits<std::int16_t>::max()) {
       throw BadKey("", "segmentation takes up to 32,767 classes; use objective: classification");
     }
-    SegmentationLoss loss{cross_entropy_weight, dice_weight.value_or(output.dice_weight),
-                          class_weights_for(output.loss.class_weights.written, target, training_data, target.num_classes)};
+    SegmentationLoss loss{
+        cross_entropy_weight, dice_weight.value_or(output.dice_weight),
+        class_weights_for(output.loss.class_weights.written, target, training_data, target.num_classes)};
     if (loss.cross_entropy_weight == 0 && loss.dice_weight == 0) {
       throw BadKey("cross_entropy_weight", "leaves no loss; raise it, or dice_weight");
     }

@@ -1,6 +1,7 @@
 #include <ATen/ops/binary_cross_entropy_with_logits.h>
 #include <ATen/ops/ones.h>
 #include <ATen/ops/zeros.h>
+
 #include "core/device.h"
 #include "objectives/dense/box_losses.h"
 
@@ -39,7 +40,8 @@ BoundingBox reach_of(const BoxRow& row, const DetectorLayout& layout) {
 }
 
 /// A point that several boxes want goes to the one that its prediction overlaps most.
-std::vector<AlignedPoint> align_points(const PriorBoxes& priors, std::span<const BoxRow> truth, const PointRows& rows, std::size_t classes) {
+std::vector<AlignedPoint> align_points(const PriorBoxes& priors, std::span<const BoxRow> truth, const PointRows& rows,
+                                       std::size_t classes) {
   const std::span<const BoundingBox> points = priors.boxes();
   std::vector<AlignedPoint> assigned(points.size());
   std::vector<std::pair<AlignedPoint, std::size_t>> candidates;
@@ -58,7 +60,8 @@ std::vector<AlignedPoint> align_points(const PriorBoxes& priors, std::span<const
       const double score = std::max(1e-12F, rows.scores[(point * classes) + label]);
       candidates.push_back({{&row, std::sqrt(score) * std::pow(overlap, 6), overlap}, point});
     }
-    std::ranges::stable_sort(candidates, std::greater(), [](const auto& candidate) { return candidate.first.alignment; });
+    std::ranges::stable_sort(candidates, std::greater(),
+                             [](const auto& candidate) { return candidate.first.alignment; });
     for (const auto& [candidate, point] : std::span(candidates).first(std::min(points_a_box, candidates.size()))) {
       if (candidate.overlap > assigned[point].overlap) assigned[point] = candidate;
     }
@@ -104,7 +107,8 @@ Tensor giou_losses(const Tensor& boxes, const Tensor& others) {
 
 double count_aligned_points(const Batch& batch) {
   std::size_t boxes = 0;
-  for (std::int64_t sample = 0; sample < batch.size(); ++sample) boxes += std::max<std::size_t>(true_boxes(batch, sample).size(), 1);
+  for (std::int64_t sample = 0; sample < batch.size(); ++sample)
+    boxes += std::max<std::size_t>(true_boxes(batch, sample).size(), 1);
   return static_cast<double>(boxes * points_a_box);
 }
 
@@ -126,10 +130,13 @@ Tensor task_aligned_loss(const PriorBoxes& priors, const Tensor& rows, const Bat
     write_point_targets(align_points(priors, true_boxes(batch, sample), own, classes), own, classes);
   }
 
-  const Tensor class_loss = at::binary_cross_entropy_with_logits(logits, to_device_of(target_scores, rows), to_device_of(score_weights, rows), {}, at::Reduction::Sum);
+  const Tensor class_loss = at::binary_cross_entropy_with_logits(
+      logits, to_device_of(target_scores, rows), to_device_of(score_weights, rows), {}, at::Reduction::Sum);
   const Tensor qualities = target_scores.sum(2).flatten();
   const Tensor positives = qualities.nonzero().flatten();
-  const auto of_positives = [&](const Tensor& values) { return to_device_of(index_select(values, 0, positives), rows); };
+  const auto of_positives = [&](const Tensor& values) {
+    return to_device_of(index_select(values, 0, positives), rows);
+  };
   const Tensor box_losses = giou_losses(of_positives(boxes.flatten(0, 1)), of_positives(target_boxes.flatten(0, 1)));
   return class_loss.add(box_losses.mul(of_positives(qualities)).sum(), giou_weight);
 }
