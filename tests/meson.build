@@ -12,6 +12,7 @@ unit_tests = executable(
     'config/config_test.cpp',
     'data/box_annotations_test.cpp',
     'data/data_test.cpp',
+    'data/dense_test.cpp',
     'io/drawing_test.cpp',
     'io/mask_test.cpp',
     'kernels/frozen_linear_test.cpp',

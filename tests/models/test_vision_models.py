@@ -166,7 +166,7 @@ def test_composers_vision_transformer_is_timms_with_other_names_and_another_orde
         ("timm: {model_name: vit_tiny_patch16_224}", 2, "at least 16 pixels"),
         ("resnet: {model_name: resnet18, groups: 2}", 2, "has no bottlenecks"),
         ("resnet: {model_name: resnet18, pretrained: true}", 5, "timm/resnet18.a1_in1k"),
-        ("unet: {}", 2, "unet: segmentation and detection"),
+        ("unet: {}", 2, "gives a class for each pixel, which the data does not have"),
     ],
 )
 def test_what_cannot_be_built_is_refused_by_name(model, code, message):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from dense import write_brats
 from language import sentences, tiny, write_c4
 from shards import write_shards
 from support import COMPAT, column, needs_compat, trainctl
@@ -50,6 +51,11 @@ def crawl(_):
     return ["n_layer=1", "datadir=c4", *both("tokenizer_name=base", "max_seq_len=32")]
 
 
+def scans(_):
+    write_brats("scans", 5, (2, 192, 32))
+    return ["datadir=scans"]
+
+
 OVERRIDES = {
     "bert-base": small_bert,
     "classify_mnist_cpu": lambda _: both("use_synthetic=true"),
@@ -64,6 +70,7 @@ OVERRIDES = {
     "resnet56_cifar10_synthetic": lambda _: [],
     "resnet9_cifar10": lambda _: both("use_synthetic=true"),
     "timm_resnet50_imagenet": images,
+    "unet": scans,
     "vit_small_patch16": images,
 }
 
@@ -80,8 +87,5 @@ def test_a_shipped_recipe_passes_check_unedited(name):
     assert "max_duration" in trainctl("check", COMPAT / f"{name}.yaml").out
 
 
-def test_only_segmentation_is_left_and_it_is_refused_by_name():
-    assert {str(path.relative_to(COMPAT))[:-5] for path in COMPAT.rglob("*.yaml")} == {*OVERRIDES, "unet"}
-    error = trainctl("fit", COMPAT / "unet.yaml", code=2).result["error"]
-    assert "model.unet: segmentation" in error
-    assert "train_dataset.brats: data for segmentation" in error
+def test_no_shipped_recipe_is_left_out():
+    assert {str(path.relative_to(COMPAT))[:-5] for path in COMPAT.rglob("*.yaml")} == set(OVERRIDES)

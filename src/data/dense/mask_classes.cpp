@@ -1,5 +1,6 @@
 #include "data/dense/mask_classes.h"
 
+#include <algorithm>
 #include <map>
 #include <set>
 

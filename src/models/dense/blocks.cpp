@@ -1,5 +1,6 @@
 #include "models/dense/blocks.h"
 
+#include "base/error.h"
 #include "nn/layers/stateless_layers.h"
 
 namespace trainctl {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "config/checker.h"
 #include "core/objective_factory.h"
 #include "models/model_hparams.h"
 

@@ -1,3 +1,4 @@
+#include "config/checker.h"
 #include "models/layers/layer_hparams.h"
 #include "nn/layers/stateless_layers.h"
 #include "nn/layers/upsampling.h"

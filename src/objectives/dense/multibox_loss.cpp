@@ -61,7 +61,7 @@ Tensor multibox_loss(const PriorBoxes& priors, const Tensor& rows, const Batch& 
 
   const Tensor class_losses =
       rows.slice(2, 4).log_softmax(2).gather(2, classes.clamp_min(0).unsqueeze(2)).squeeze(2).neg();
-  const Tensor ranks = class_losses.detach().mul(is_negative).argsort(true, 1, true).argsort(1);
+  const Tensor ranks = class_losses.detach().mul(is_negative).argsort(true, 1, true).argsort(true, 1, false);
   const Tensor is_hard = ranks.lt(positives.mul(3)).logical_and(is_negative);
   const Tensor box_losses =
       at::smooth_l1_loss(rows.slice(2, 0, 4), to_device_of(offsets, rows), at::Reduction::None).sum(2);

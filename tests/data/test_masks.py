@@ -1,0 +1,132 @@
+"""How masks are found, and what their values mean."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from PIL import Image, ImageFilter
+
+from dense import COLOURS, fit_masks, save, scene, write_masks
+from support import preprocessing, records, trainctl
+
+
+def with_palette(classes, order=(0, 1, 2)):
+    image = Image.fromarray(np.argsort(order).astype(np.uint8)[classes], "P")
+    image.putpalette(np.array([[0, 0, 0], [128, 0, 0], [0, 128, 0]], np.uint8)[list(order)].tobytes())
+    return image
+
+
+ENCODINGS = {
+    "levels": (lambda classes: np.array([0, 128, 255], np.uint8)[classes], ["0", "128", "255"]),
+    "16 bits": (lambda classes: classes.astype(np.uint16) * 1000, ["0", "1000", "2000"]),
+    "palette": (with_palette, ["0", "1", "2"]),
+    "colours": (
+        lambda classes: np.array([[0, 0, 0], [0, 9, 0], [255, 0, 1]], np.uint8)[classes],
+        ["#000000", "#000900", "#ff0001"],
+    ),
+    "one bit": (lambda classes: classes > 0, ["0", "255"]),
+}
+
+
+@pytest.mark.parametrize("name", ENCODINGS)
+def test_predicted_masks_have_the_training_masks_values(name):
+    encode, names = ENCODINGS[name]
+    write_masks(encode=encode)
+    fit_masks("max_duration=30ba")
+    assert preprocessing()["class_names"] == names
+    trainctl("predict", "a", "d/images/003.png", "-o", "found")
+    found, truth = Image.open("found/003.png"), Image.open("d/masks/003.png")
+    assert found.mode == truth.mode
+    assert (found.getpalette() or [])[:9] == (truth.getpalette() or [])[:9]
+    assert (np.array(found) == np.array(truth)).mean() > 0.97
+
+
+def test_other_ways_to_store_the_same_masks_train_alike():
+    scenes = write_masks()
+    fit_masks("max_duration=2ba")
+    for seed, (image, classes, _) in enumerate(scenes):
+        save(f"named/img/img_{seed}.png", image)
+        save(f"named/gt/{seed}_mask.tif", classes)
+        save(f"beside/scan {seed}.bmp", image)
+        save(f"beside/scan {seed}_mask.png", classes * 100)
+        turned = Image.Exif()
+        turned[0x112] = 6
+        save(f"sideways/images/{seed}.png", np.rot90(image), exif=turned)
+        save(f"sideways/masks/{seed}.png", np.rot90(classes) if seed % 2 else classes)
+        save(f"reordered/images/{seed}.png", image)
+        save(f"reordered/masks/{seed}.png", with_palette(np.array([0, 2, 1])[classes], np.roll([0, 1, 2], seed)))
+    for path in ("named", "beside", "sideways", "reordered"):
+        fit_masks("max_duration=2ba", f"run_name=on_{path}", data={"path": path})
+        assert records(f"on_{path}") == records("a"), path
+
+
+def test_255_is_ignored_beside_class_numbers_and_keys_say_otherwise():
+    def with_border(classes):
+        return np.pad(classes[3:], ((3, 0), (0, 0)), constant_values=255)
+
+    write_masks(encode=with_border)
+    assert "255 is ignored (7.5%)" in fit_masks("--dry-run").err
+    assert "2 (" in fit_masks("--dry-run", data={"ignore": []}).err.split("255 (7.5%)")[0]
+    fit_masks("max_duration=1ba", data={"classes": {"thing": [1, 2], "rest": [0, 255]}})
+    assert preprocessing()["class_names"] == ["thing", "rest"]
+    assert preprocessing()["target"]["notation"]["background"] == "1"
+    assert (
+        "masks/000.png: has the value 2"
+        in fit_masks("run_name=b", data={"classes": {"a": 0, "b": [1, 255]}}, code=3).err
+    )
+
+
+def test_blurred_masks_are_refused_and_init_drafts_a_threshold():
+    write_masks(
+        encode=lambda classes: Image.fromarray((classes > 0) * np.uint8(255)).filter(ImageFilter.GaussianBlur(0.6))
+    )
+    assert "as if their edges were blurred" in fit_masks(code=2).err
+    assert yaml.safe_load(trainctl("init", "d").out)["train_dataset"]["mask_folder"]["threshold"] == 127
+
+
+def test_numbers_of_objects_are_not_taken_for_classes():
+    write_masks(seeds=range(5))
+    for count in range(5):
+        save(f"d/masks/{count:03}.png", np.tile(np.arange(48, dtype=np.uint8) // 8 % (count + 2), (40, 1)))
+    assert "as if every object had its own value" in fit_masks(code=2).err
+
+
+@pytest.mark.parametrize(
+    ("spoil", "code", "message"),
+    [
+        (lambda: Path("d/images/002.png").unlink(), 3, "masks/002.png: has no image of its name"),
+        (lambda: Path("d/masks/002.png").unlink(), 0, "1 of its 8 images have no mask"),
+        (lambda: save("d/masks/002.png", scene(2, 40, 40)[1]), 3, "masks/002.png: is 40 by 40 pixels, but"),
+        (lambda: Path("d/masks/002.png").write_text("no"), 3, "masks/002.png: cannot be decoded"),
+        (lambda: shutil.copy("d/masks/002.png", "d/masks/002.tif"), 3, "cannot be matched"),
+    ],
+)
+def test_a_pair_that_is_amiss_is_named(spoil, code, message):
+    write_masks()
+    spoil()
+    assert message in fit_masks("--dry-run", code=code).err
+
+
+@pytest.mark.parametrize("layout", ["{split}/{kind}", "{kind}/{split}", "{split}_{kind}"])
+def test_init_finds_the_splits_and_fit_never_merges_them(layout):
+    for seed in range(12):
+        for kind, pixels in zip(("images", "masks"), scene(seed), strict=False):
+            save(f"d/{layout.format(split='train' if seed < 9 else 'val', kind=kind)}/{seed}.png", pixels)
+    trainctl("init", "d", "-o", "drafted.yaml")
+    ran = trainctl("fit", "drafted.yaml", "--dry-run", "model={unet: {width: 1}}")
+    assert "9 training samples" in ran.err
+    assert "3 samples in eval" in ran.err
+    assert "holds several splits" in fit_masks(code=2).err
+
+
+def test_init_takes_thin_structures_in_tiles():
+    cracks = np.zeros((700, 700), np.uint8)
+    cracks[::23], cracks[:, ::31] = 1, 1
+    for name in ("a", "b", "c"):
+        save(f"thin/images/{name}.bmp", COLOURS[cracks].astype(np.uint8))
+        save(f"thin/masks/{name}.png", cracks)
+    write_masks("broad", range(3), lambda seed: (700, 700))
+    drafts = [yaml.safe_load(trainctl("init", path).out)["train_dataset"]["mask_folder"] for path in ("thin", "broad")]
+    assert [draft.get("resize") for draft in drafts] == ["none", None]
