@@ -62,6 +62,7 @@ void read_image(std::string_view bytes) {
 }
 
 void read_mask(std::string_view bytes) {
+  // A BMP's size is bounded by its bytes.
   if (!is_bmp(bytes)) {
     const EncodedImage image(bytes);
     if (image.width() * image.height() > 1'000'000) return;

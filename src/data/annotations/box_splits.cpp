@@ -121,7 +121,7 @@ std::vector<fs::path> loose_lists_for(const fs::path& annotations, const fs::pat
 /// A folder of annotations may be split by lists, or by the folders of its images.
 void add_splits_of(const fs::path& annotations, BoxFormat format, const fs::path& root, std::vector<BoxSplit>& splits) {
   const SplitRole role = role_of(annotations.lexically_relative(root));
-  const bool is_one_split = role != SplitRole::none || role_of(annotations.filename()) != SplitRole::none;
+  const bool is_one_split = role != SplitRole::none;
   std::vector<fs::path> lists = image_sets_beside(annotations);
   if (lists.empty() && !is_one_split) lists = loose_lists_for(annotations, root);
   for (const fs::path& list : lists) {

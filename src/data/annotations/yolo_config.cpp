@@ -169,8 +169,7 @@ YoloClasses find_yolo_classes(const fs::path& annotations, const fs::path& root)
     if (YoloClasses classes = classes_named_in(folder); !classes.names.empty()) return classes;
     // `root` may be a part of the data set, such as `train` or `images/val`.
     const fs::path name = folder.filename();
-    const bool is_part =
-        role_of(name) != SplitRole::none || is_named_for_annotations(name) || is_named_for_images(name);
+    const bool is_part = role_of(name) != SplitRole::none || name_without_kind(name).empty();
     if (!is_part && !lies_within(folder.parent_path(), root)) break;
   }
   return lies_within(annotations, root) ? YoloClasses() : classes_named_in(root);
