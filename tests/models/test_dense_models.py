@@ -223,8 +223,8 @@ def test_ssd_has_its_twins_parameters_and_first_loss(monkeypatch):
 
 
 def test_layers_make_a_u_net_that_pytorch_reproduces(monkeypatch):
-    net = "[conv2d: 4, relu+fine, max_pool: 2, conv2d+middle: 4, max_pool: 2, upsample: {mode: bilinear}, skip: {from: middle, mode: add}, "
-    net += "conv_transpose2d+up: 5, skip: fine, conv2d+head: outputs]"
+    net = "[conv2d: 4, relu+fine, max_pool: 2, conv2d+middle: 4, max_pool: 2, upsample: {mode: bilinear}, "
+    net += "skip: {from: middle, mode: add}, conv_transpose2d+up: 5, skip: fine, conv2d+head: outputs]"
     scenes = write_masks(seeds=range(2))
     fit_masks(*ONE_STEP, "objective={segmentation: {dice_weight: 0}}", model=f"model={{layers: {net}}}")
     own = weights()
@@ -302,14 +302,17 @@ model:
 train_dataset: {coco: {is_train: true, datadir: /datasets/coco, shuffle: true, drop_last: true}}
 val_dataset: {coco: {is_train: false, datadir: /datasets/coco, shuffle: false, drop_last: false}}
 model:
-  ssd: {initializers: [kaiming_normal, bn_ones], input_size: 300, num_classes: 80, overlap_threshold: 0.5, nms_max_detections: 200, data: /datasets/coco}
+  ssd:
+    {initializers: [kaiming_normal, bn_ones], input_size: 300, num_classes: 80, overlap_threshold: 0.5,
+     nms_max_detections: 200, data: /datasets/coco}
 """,
 }
 
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_recipe_with_composers_keys_trains_on_its_layout(name):
-    rest = "optimizer: {sgd: {lr: 0.001, momentum: 0.9}}\ntrain_batch_size: 16\nmax_duration: 100ep\ndevice: {gpu: {}}\nprecision: amp\n"
+    rest = "optimizer: {sgd: {lr: 0.001, momentum: 0.9}}\ntrain_batch_size: 16\nmax_duration: 100ep\n"
+    rest += "device: {gpu: {}}\nprecision: amp\n"
     Path("r.yaml").write_text(RECIPES[name] + rest)
     trainctl("check", "r.yaml")
     if name == "ssd":
