@@ -3,6 +3,7 @@
 #include "data/image/image_folder.h"
 #include "data/image/image_layout.h"
 #include "draft/draft.h"
+#include "draft/photo_backbones.h"
 #include "io/images/image.h"
 
 namespace trainctl {
@@ -51,7 +52,7 @@ std::string named_classes(const DataInfo& info) {
 }  // namespace
 
 Draft draft_for_images(ImageFolder& folder) {
-  constexpr std::int64_t largest_side = 64;  // Trains in minutes on a few cores.
+  constexpr std::int64_t largest_side = 64;  // For a small network from scratch, which then trains in minutes.
   Draft draft{.largest_batch = 64};
   if (folder.labels) folder.labels = fs::absolute(*folder.labels).lexically_normal();
   if (const std::optional<SplitFolders> splits = folder.labels ? std::nullopt : find_splits(folder.path)) {
@@ -63,8 +64,6 @@ Draft draft_for_images(ImageFolder& folder) {
   }
   const auto images = std::static_pointer_cast<const ImageFiles>(folder.open(drafting()));
   const Look look = look_at(*images);
-  if (!folder.crop_size) folder.crop_size = {{std::min(look.shorter_side, largest_side)}};
-  if (!folder.channels && !look.has_colour) folder.channels = 1;
   if (!folder.augmentation.random_crop && look.shorter_side > largest_side) folder.augmentation.random_crop = 0.5;
   draft.target = images->info().target;
   const std::string count = counted(images->size(), "image");
@@ -79,8 +78,16 @@ Draft draft_for_images(ImageFolder& folder) {
   draft.data =
       cat(folder.augmentation.flip ? "" : "    # flip: true  # If a mirrored image is of the same class.\n",
           folder.augmentation.brightness > 0 ? "" : "    # brightness: 0.2  # Also contrast, saturation and hue.\n");
-  draft.model = convolutional_yaml(std::ranges::min(*folder.crop_size));
   draft.samples = images->size();
+  // Pretrained weights know neither thumbnails nor the values of a sensor.
+  const std::int64_t side = folder.crop_size ? std::ranges::min(*folder.crop_size) : look.shorter_side;
+  if (side > largest_side && images->info().bit_depth != 16) {
+    draft_photo_fine_tuning(draft, folder, look.shorter_side);
+    return draft;
+  }
+  if (!folder.crop_size) folder.crop_size = {{std::min(look.shorter_side, largest_side)}};
+  if (!folder.channels && !look.has_colour) folder.channels = 1;
+  draft.model = convolutional_yaml(std::ranges::min(*folder.crop_size));
   return draft;
 }
 

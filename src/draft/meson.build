@@ -6,6 +6,8 @@ sources += files(
   'draft_table.cpp',
   'draft_text.cpp',
   'draft_text_pairs.cpp',
+  'photo_backbones.cpp',
   'table_leaks.cpp',
   'text_backbones.cpp',
+  'time_estimate.cpp',
 )

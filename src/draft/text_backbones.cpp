@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 #include "base/machine.h"
-#include "kernels/platform.h"
+#include "draft/time_estimate.h"
 #include "text/unicode.h"
 
 namespace trainctl {
@@ -63,21 +63,12 @@ Workload workload_for(TextJob job, double samples, double tokens) {
   return work;
 }
 
-/// From what a core of each kind achieves. Timing one would make two drafts of a file differ.
 double seconds_for(const Backbone& backbone, const Workload& work) {
   constexpr double flops_a_parameter = 6;
   constexpr double updates_a_second = 4e8;
-  const double flops_a_second = kernels::instruction_set() == "AVX-512" ? 130e9 : 65e9;
-  const double cores = std::pow(usable_cores(), 0.85);  // Small products do not fill many.
-  return ((flops_a_parameter * backbone.block_parameters * work.tokens / flops_a_second) +
+  return ((flops_a_parameter * backbone.block_parameters * work.tokens / flops_of_one_core()) +
           (backbone.all_parameters * work.steps / updates_a_second)) /
-         cores;
-}
-
-std::string rough_duration(double seconds) {
-  if (seconds < 45) return "under a minute";
-  return "about " + (seconds < 5400 ? counted(std::llround(seconds / 60), "minute")
-                                    : counted(std::llround(seconds / 3600), "hour"));
+         speedup_of_all_cores();
 }
 
 bool is_english_word(std::string_view word) {
@@ -136,8 +127,7 @@ void draft_fine_tuning(Draft& draft, TextJob job, const TextSurvey& texts) {
   };
   const Backbone& chosen = suits_machine(all.back()) ? all.back() : all.front();
 
-  const std::string duration =
-      cat(rough_duration(seconds_for(chosen, work)), " on this machine's ", counted(usable_cores(), "core"));
+  const std::string duration = duration_here(seconds_for(chosen, work));
   log::info("the text is ", texts.is_english() ? "English" : "not just English", "; training ", chosen.name,
             " should take ", duration);
   draft.about += ".\n# That should take " + duration;

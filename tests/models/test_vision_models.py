@@ -161,6 +161,8 @@ def test_composers_vision_transformer_is_timms_with_other_names_and_another_orde
     ("model", "code", "message"),
     [
         ("timm: {model_name: densenet121}", 2, "with exported"),
+        ("timm: {model_name: mobilenetv3_small_050, pretrained: true}", 5, "from scratch, set pretrained: false"),
+        ("timm: {model_name: efficientnet_b7, pretrained: true}", 2, "no weights are known"),
         ("timm: {model_name: resnet5O}", 2, "write resnet50"),
         ("timm: {model_name: resnet50, drop_block_rate: 0.1}", 2, "DropBlock is not built"),
         ("timm: {model_name: vit_tiny_patch16_224}", 2, "at least 16 pixels"),

@@ -3,6 +3,7 @@
 #include "config/checker.h"
 #include "core/model.h"
 #include "io/files/json_tree.h"
+#include "models/hub/hub_advice.h"
 #include "models/hub/peft_adapter.h"
 #include "models/hub/source_adapter.h"
 #include "models/text/families.h"
@@ -64,9 +65,11 @@ struct FromPretrained final : ModelHparams {
   }
 
   bool brings_weights() const override { return true; }
-  ModelNeeds needs(const Assets* stored) const override { return model_for(stored)->needs(stored); }
+  ModelNeeds needs(const Assets* stored) const override {
+    return with_hub_advice(advice(), [&] { return model_for(stored)->needs(stored); });
+  }
   Model build(const DataInfo& data, RandomKey random, const ModelSources& sources) const override {
-    return model_for(sources.stored)->build(data, random, sources);
+    return with_hub_advice(advice(), [&] { return model_for(sources.stored)->build(data, random, sources); });
   }
 
   std::unique_ptr<ModelHparams> model_for(const Assets* stored) const {
@@ -101,6 +104,13 @@ struct FromPretrained final : ModelHparams {
   }
 
  private:
+  /// Without its config, only the name hints that a model is for images.
+  std::string_view advice() const {
+    const std::string id = lower(name.native());
+    const auto is_in_id = [&](const char* word) { return id.find(word) != std::string::npos; };
+    return std::ranges::any_of(std::array{"timm/", "dinov2", "resnet", "vit-"}, is_in_id) ? scratch_advice : "";
+  }
+
   std::string source_name() const { return cat(name, revision ? '@' + *revision : ""); }
 
   std::unique_ptr<const PeftAdapter> find_adapter() const {

@@ -2,6 +2,7 @@
 
 #include "config/checker.h"
 #include "io/files/json_tree.h"
+#include "models/hub/hub_advice.h"
 #include "models/hub/pretrained.h"
 #include "models/vision/refit.h"
 #include "models/vision/timm_config.h"
@@ -73,12 +74,12 @@ Model TimmModel::build(const DataInfo& data, RandomKey key, const ModelSources& 
   if (brings_weights() && sources.stored == nullptr) {
     TensorStore tensors = gather_tensors(*model.root);
     if (new_head) std::erase_if(tensors, [&](const StoreEntry& entry) { return matches_name(own.head, entry.name); });
-    load_pretrained(Repository::open(weights_name()), tensors,
-                    {.heads = {own.head, "fc_norm", "norm"},
-                     .spare = {own.head, "norm", "fc_norm"},
-                     .refuses_other_tensors = true,
-                     .refit = refit_as_timm},
-                    model.assets);
+    const PretrainedRules rules{.heads = {own.head, "fc_norm", "norm"},
+                                .spare = {own.head, "norm", "fc_norm"},
+                                .refuses_other_tensors = true,
+                                .refit = refit_as_timm};
+    with_hub_advice(pretrained_model_name ? "" : "to train from scratch, set pretrained: false",
+                    [&] { load_pretrained(Repository::open(weights_name()), tensors, rules, model.assets); });
   }
   if (config) model.assets[timm_source_config] = to_json(config->whole());
   const ObjectiveFactory& objective = *sources.objective;
