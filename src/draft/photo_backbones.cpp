@@ -28,7 +28,7 @@ struct PhotoBackbone {
 // DINOv2's features tell most things apart as they are, so only its last two blocks are trained.
 constexpr PhotoBackbone dinov2_base{"facebook/dinov2-base", true, 50e9, 1.35};
 constexpr PhotoBackbone dinov2_small{"facebook/dinov2-small", true, 14e9, 1.35};
-constexpr PhotoBackbone mobilenet{"timm/mobilenetv3_large_100.ra_in1k", false, 1.5e9, 3};
+constexpr PhotoBackbone convnext_atto{"timm/convnext_atto.d2_in1k", false, 2.6e9, 3};
 
 struct PhotoWork {
   double samples = 0;  ///< That are trained on.
@@ -37,14 +37,14 @@ struct PhotoWork {
   /// A new head needs some dozens of steps. A network that is trained in full needs more.
   std::int64_t epochs(const PhotoBackbone& backbone) const {
     const double wanted_samples = backbone.is_dinov2 ? 1200 : 6000;
-    return std::clamp<std::int64_t>(std::llround(wanted_samples / samples), backbone.is_dinov2 ? 2 : 3, 15);
+    return std::min<std::int64_t>(std::llround(std::ceil(wanted_samples / samples)), 15);
   }
 
   double seconds(const PhotoBackbone& backbone) const {
-    constexpr double evaluated_share = 2 * 0.25;  // Twice, on about a quarter as many.
+    constexpr double evaluated_share = 0.25;
     constexpr double flops_to_decode = 3e8;
     const auto visits = static_cast<double>(epochs(backbone));
-    const double passes = (visits * backbone.training_passes) + evaluated_share;
+    const double passes = (visits * backbone.training_passes) + (std::min(visits, 2.0) * evaluated_share);
     const double flops = samples * ((passes * area * backbone.flops) + (visits * flops_to_decode));
     return flops / (flops_of_one_core() * speedup_of_all_cores());
   }
@@ -52,10 +52,10 @@ struct PhotoWork {
 
 const PhotoBackbone& backbone_for(const PhotoWork& work, const std::vector<std::int64_t>& crop) {
   constexpr double short_wait_in_seconds = 150;
-  constexpr double long_wait_in_seconds = 900;
+  constexpr double long_wait_in_seconds = 1800;
   constexpr std::int64_t bytes_for_base = 4'000'000'000;
   const bool has_whole_patches = crop.front() == crop.back() && crop.front() % dinov2_patch == 0;
-  if (!has_whole_patches || work.seconds(dinov2_small) > long_wait_in_seconds) return mobilenet;
+  if (!has_whole_patches || work.seconds(dinov2_small) > long_wait_in_seconds) return convnext_atto;
   return work.seconds(dinov2_base) < short_wait_in_seconds && memory_size() > bytes_for_base ? dinov2_base
                                                                                              : dinov2_small;
 }
@@ -76,16 +76,15 @@ std::string photo_model_yaml(const PhotoBackbone& chosen, const PhotoWork& work)
 std::string photo_training_yaml(const PhotoBackbone& chosen, const PhotoWork& work) {
   const std::int64_t usual_batch = work.samples > 2000 ? 32 : 16;
   const std::int64_t batch = std::clamp<std::int64_t>(std::llround(work.samples / 4), 2, usual_batch);
-  return cat("optimizer:\n  adamw: {lr: ", chosen.is_dinov2 ? "0.00005" : "0.0005", R"(, weight_decay: 0.01}
-param_groups:
-  - {params: [classifier], lr: 0.002}  # The new head has the most to learn.
-  - {params: ["*"], ndim: 1, weight_decay: 0}  # Norms and biases are not decayed.
-schedulers:
-  - cosine_decay_with_warmup: {t_warmup: 0.1dur}
-train_batch_size: )",
-             batch, "\nmax_duration: ", work.epochs(chosen),
-             "ep\nvalidate_every_n_epochs: ", (work.epochs(chosen) + 1) / 2, "\nsave_interval: 10m\n",
-             transformer_closing_yaml);
+  const std::int64_t epochs = work.epochs(chosen);
+  std::string text =
+      cat("optimizer:\n  adamw: {lr: ", chosen.is_dinov2 ? "0.00005" : "0.0002", ", weight_decay: 0.01}\n");
+  text += cat("param_groups:\n  - {params: [", chosen.is_dinov2 ? "classifier" : "head.fc",
+              "], lr: 0.002}  # The new head has the most to learn.\n");
+  text += "  - {params: [\"*\"], ndim: 1, weight_decay: 0}  # Norms and biases are not decayed.\n";
+  text += "schedulers:\n  - cosine_decay_with_warmup: {t_warmup: 0.1dur}\n";
+  text += cat("train_batch_size: ", batch, "\nmax_duration: ", epochs, "ep\n");
+  return cat(text, "validate_every_n_epochs: ", (epochs + 1) / 2, "\nsave_interval: 10m\n", transformer_closing_yaml);
 }
 
 /// Only the small config is fetched. The draft stands either way, since it may be for another machine.

@@ -45,7 +45,7 @@ def test_photos_train_the_last_two_blocks_of_dinov2():
 def test_a_crop_that_is_no_square_of_patches_gets_a_convolutional_network():
     write_photos()
     name = drafted_name("crop_size=[72, 96]")
-    timm.models.save_for_hf(timm.create_model("mobilenetv3_large_100"), name, safe_serialization=True)
+    timm.models.save_for_hf(timm.create_model("convnext_atto"), name, safe_serialization=True)
     assert trainctl("fit", "draft.yaml", "max_duration=2ba").result["metrics"]["metrics/eval/samples"] == 4
 
 

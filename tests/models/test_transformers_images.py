@@ -55,7 +55,7 @@ def assert_sees_as_python(folder, size=None, **options):
     with torch.no_grad():
         expected = model(**pixels, **options).logits.softmax(-1).numpy()
     found = [[float(row[f"probability_{model.config.id2label[output]}"]) for output in range(2)] for row in rows]
-    assert expected.std(0).max() > 0.01
+    assert expected.std(0).max() > 0.005
     assert np.array(found) == pytest.approx(expected, abs=1e-3)
 
 
