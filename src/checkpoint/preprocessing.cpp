@@ -162,6 +162,7 @@ std::string preprocessing_to_json(const DataInfo& data, int indent) {
     object["crop_mode"] = name_of(data.crop_mode);
   }
   if (data.takes_images() && data.bit_depth != rounded_bit_depth) object["bit_depth"] = data.bit_depth;
+  if (data.rounds_as_transformers) object["rounds_as_transformers"] = true;
   if (data.background) object["background"] = *data.background;
   for (const auto& [name, shape, is_integer, vocabulary] : data.inputs) {
     object["inputs"].push_back(
@@ -184,7 +185,8 @@ DataInfo preprocessing_from_json(const std::string& text) {
                 .resize_size = object.value("resize_size", std::int64_t{0}),
                 .interpolation = named<Interpolation>(object.value("interpolation", "bilinear")),
                 .crop_mode = named<CropMode>(object.value("crop_mode", "center")),
-                .bit_depth = object.value("bit_depth", rounded_bit_depth)};
+                .bit_depth = object.value("bit_depth", rounded_bit_depth),
+                .rounds_as_transformers = object.value("rounds_as_transformers", false)};
   if (object.contains("text")) {
     const json& entry = object.at("text");
     data.text = {.tokenizer_name = entry.at("tokenizer"), .columns = entry.at("columns")};

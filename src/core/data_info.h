@@ -79,6 +79,8 @@ struct DataInfo {
   Interpolation interpolation = Interpolation::bilinear;
   CropMode crop_mode = CropMode::center;
   int bit_depth = 8;
+  /// As the image processors of `transformers`: a crop's corner is rounded down, and every filter gives whole values.
+  bool rounds_as_transformers = false;
   std::optional<ImageResize> resize;  ///< In place of cropping, for masks and boxes.
 
   // For tensors and text.

@@ -44,7 +44,7 @@ std::vector<std::int64_t> sample_size_for(std::int64_t height, std::int64_t widt
 
 void draft_dense_training(Draft& draft, DenseData& data, const DenseJob& job) {
   constexpr std::int64_t least_epochs = 10;
-  constexpr std::int64_t evaluations = 15;
+  constexpr std::int64_t evaluations = 7;
   draft_dense_augmentation(draft, data);
   draft.held_out = draft.samples > 5000 ? 0.1 : 0.2;
   const auto trained = static_cast<std::int64_t>(static_cast<double>(draft.samples) *

@@ -93,7 +93,7 @@ Draft draft_for_masks(MaskFolder& folder) {
                     folder.resize == ImageResize::none ? ". They are taken in tiles, at their own scale" : "");
   if (folder.meaning.classes.is_none())
     draft.data = "    # classes: [background, ...]  # Names, in the order of the masks' values.\n";
-  draft_dense_training(draft, folder, {.model = "unet", .flops_a_pixel = 5e5, .wanted_steps = 600, .metric = "MIoU"});
+  draft_dense_training(draft, folder, {.model = "unet", .flops_a_pixel = 5e5, .wanted_steps = 450, .metric = "MIoU"});
   return draft;
 }
 

@@ -9,6 +9,7 @@ sources += files(
   'draft_table.cpp',
   'draft_text.cpp',
   'draft_text_pairs.cpp',
+  'photo_backbones.cpp',
   'table_leaks.cpp',
   'text_backbones.cpp',
   'training_time.cpp',

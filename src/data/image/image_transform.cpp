@@ -21,9 +21,11 @@ struct View {
 /// As Python rounds: a half goes to the even side.
 std::int64_t rounded(double value) { return std::llrint(value); }
 
-ResizeAxis centre_axis(std::int64_t length, std::int64_t resized, std::int64_t count) {
+ResizeAxis centre_axis(std::int64_t length, std::int64_t resized, std::int64_t count, const DataInfo& info) {
   const double step = static_cast<double>(length) / static_cast<double>(resized);
-  return {static_cast<double>(rounded(static_cast<double>(resized - count) / 2)) * step, step, 0, length, count};
+  const std::int64_t margin =
+      info.rounds_as_transformers ? (resized - count) / 2 : rounded(static_cast<double>(resized - count) / 2);
+  return {static_cast<double>(margin) * step, step, 0, length, count};
 }
 
 /// torchvision's Resize, then CenterCrop. The image is made large enough to cover the crop.
@@ -33,14 +35,14 @@ View centre_view(std::int64_t width, std::int64_t height, const DataInfo& info) 
   if (info.crop_mode == CropMode::squash) {
     const std::int64_t out_shorter = std::min(out_width, out_height);
     const std::int64_t side = std::max(info.resize_size, out_shorter);
-    return {centre_axis(width, side * out_width / out_shorter, out_width),
-            centre_axis(height, side * out_height / out_shorter, out_height)};
+    return {centre_axis(width, side * out_width / out_shorter, out_width, info),
+            centre_axis(height, side * out_height / out_shorter, out_height, info)};
   }
   const std::int64_t shorter = std::min(width, height);
   const std::int64_t side = std::max(
       {info.resize_size, ((out_width * shorter) + width - 1) / width, ((out_height * shorter) + height - 1) / height});
-  return {centre_axis(width, side * width / shorter, out_width),
-          centre_axis(height, side * height / shorter, out_height)};
+  return {centre_axis(width, side * width / shorter, out_width, info),
+          centre_axis(height, side * height / shorter, out_height, info)};
 }
 
 /// torchvision's RandomResizedCrop, with shapes from 3/4 to 4/3 of the sample's own.
@@ -137,7 +139,7 @@ void transform_image(std::string_view bytes, const DataInfo& info, const ImageAu
   const bool is_mirrored = key && augmentation.flip && key->with("flip").below(0, 2) == 1;
   kernels::resize_image(image, within(across, image.shrinking, image.box.left, image.box.width),
                         within(down, image.shrinking, image.box.top, image.box.height), info.interpolation, is_mirrored,
-                        planes.values);
+                        planes.values, info.rounds_as_transformers);
   write_channels(planes, info, augmentation, key, out);
 }
 

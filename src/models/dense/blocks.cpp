@@ -1,6 +1,7 @@
 #include "models/dense/blocks.h"
 
 #include "base/error.h"
+#include "models/hub/hub_advice.h"
 #include "nn/layers/stateless_layers.h"
 
 namespace trainctl {
@@ -8,7 +9,9 @@ namespace trainctl {
 std::unique_ptr<NamedBackbone> backbone_named(const std::string& key, const std::string& name, bool is_pretrained,
                                               const Assets* stored) {
   try {
-    return std::make_unique<NamedBackbone>(name, is_pretrained, stored);
+    return with_hub_advice(cat("to train from scratch, set ",
+                               key == "backbone_arch" ? "is_backbone_pretrained" : "model.pretrained", "=false"),
+                           [&] { return std::make_unique<NamedBackbone>(name, is_pretrained, stored); });
   } catch (const BadKey& error) {
     throw BadKey(key, error.cause());
   }

@@ -1,10 +1,12 @@
 #include "nn/layers/upsampling.h"
 
+#include <ATen/ops/avg_pool2d.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/conv_transpose2d.h>
 #include <ATen/ops/upsample_bilinear2d.h>
 #include <ATen/ops/upsample_nearest2d.h>
 
+#include "kernels/autograd.h"
 #include "kernels/cpu/memory.h"
 #include "kernels/random_fill.h"
 #include "nn/layers/stateless_layers.h"
@@ -23,8 +25,14 @@ Tensor upsampled(const Tensor& images, std::int64_t height, std::int64_t width, 
   // One pixel is the same everywhere, and this has a backward pass that repeats exactly on a GPU.
   if (images.size(2) * images.size(3) == 1)
     return images.expand({-1, -1, height, width}).contiguous(kernels::channels_last);
-  if (mode == UpsamplingMode::nearest) return at::upsample_nearest2d(images, {height, width});
-  return at::upsample_bilinear2d(images, {height, width}, false);
+  if (mode == UpsamplingMode::bilinear) return at::upsample_bilinear2d(images, {height, width}, false);
+  const std::int64_t scale = height / images.size(2);
+  if (height != scale * images.size(2) || width != scale * images.size(3))
+    return at::upsample_nearest2d(images, {height, width});
+  // LibTorch's own backward pass is several times slower than this sum over each window.
+  return kernels::with_gradient(
+      "trainctl::upsample_backward", at::upsample_nearest2d(images.tensor_data(), {height, width}), {images},
+      [scale](const Tensor& grad) -> Tensors { return {at::avg_pool2d(grad, scale, scale, 0, false, true, 1)}; });
 }
 
 LayerPtr upsample_layer(std::int64_t scale, UpsamplingMode mode) {

@@ -145,9 +145,9 @@ double filter_support(Interpolation interpolation) {
 }
 
 void resize_image(const Image& image, const ResizeAxis& across, const ResizeAxis& down, Interpolation interpolation,
-                  bool mirrored, float* planes) {
+                  bool mirrored, float* planes, bool always_rounds) {
   const Filter rows(down, interpolation, 1);
-  if (filter_support(interpolation) > 1) {
+  if (always_rounds || filter_support(interpolation) > 1) {
     resize_as_pillow(image, Filter(across, interpolation, 1), rows, mirrored, planes);
   } else {
     resize_in_floats(image, Filter(across, interpolation, 1.0 / ((1 << image.bit_depth) - 1)), rows, mirrored, planes);

@@ -17,8 +17,9 @@ struct ResizeAxis {
 /// How far the filter reaches to each side, in pixels of the coarser of the two images.
 double filter_support(Interpolation interpolation);
 
-/// Resizing with Pillow's antialiased filters. It writes three planes of values from 0 to 1.
+/// Resizing with Pillow's antialiased filters. It writes three planes of values from 0 to 1. Filters that
+/// overshoot round as Pillow does, and with `always_rounds` so do the others.
 void resize_image(const Image& image, const ResizeAxis& across, const ResizeAxis& down, Interpolation interpolation,
-                  bool mirrored, float* planes);
+                  bool mirrored, float* planes, bool always_rounds = false);
 
 }  // namespace trainctl::kernels

@@ -44,7 +44,7 @@ class ProcessorReader {
   }
 
   DataInfo read(std::int64_t channels) {
-    DataInfo images{.input_shape = {channels}, .kind = DataKind::images};
+    DataInfo images{.input_shape = {channels}, .kind = DataKind::images, .rounds_as_transformers = true};
     if (!take("do_resize", true)) refuse("do_resize", "images must be resized");
     if (!take("do_rescale", true)) refuse("do_rescale", "values must go from 0 to 1");
     if (std::abs((255 * take("rescale_factor", 1.0 / 255)) - 1) > 1e-6) refuse("rescale_factor", "must be 1/255");
