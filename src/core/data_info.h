@@ -29,9 +29,9 @@ template <>
 inline constexpr std::array<std::string_view, 2> enum_names<CropMode> = {"center", "squash"};
 
 /// How all of an image comes to a segmenter or a detector: scaled to fit and padded, stretched, or in tiles as it is.
-enum class ImageResize : std::uint8_t { fit, stretch, none };
+enum class ImageResize : std::uint8_t { fit, stretch, tiles };
 template <>
-inline constexpr std::array<std::string_view, 3> enum_names<ImageResize> = {"fit", "stretch", "none"};
+inline constexpr std::array<std::string_view, 3> enum_names<ImageResize> = {"fit", "stretch", "tiles"};
 
 /// One of the arrays that a sample of `tensors` consists of.
 struct TensorInput {

@@ -47,7 +47,7 @@ struct WhiteRectangle : TempFolder {
 
 TEST_CASE("a mask follows its image through every view, and is never interpolated") {
   const WhiteRectangle files;
-  for (const ImageResize resize : {ImageResize::fit, ImageResize::stretch, ImageResize::none}) {
+  for (const ImageResize resize : {ImageResize::fit, ImageResize::stretch, ImageResize::tiles}) {
     MaskFolder folder;
     folder.masks = "masks";
     const DatasetPtr data = files.open_augmented(folder, resize);

@@ -72,6 +72,8 @@ def test_255_is_ignored_beside_class_numbers_and_keys_say_otherwise():
     fit_masks("max_duration=1ba", data={"classes": {"thing": [1, 2], "rest": [0, 255]}})
     assert preprocessing()["class_names"] == ["thing", "rest"]
     assert preprocessing()["target"]["notation"]["background"] == "1"
+    metrics = trainctl("eval", "a", "d", "val_dataset.held_out=false").result["metrics"]
+    assert metrics["metrics/eval/Dice"] == metrics["metrics/eval/Dice_thing"]
     assert (
         "masks/000.png: has the value 2"
         in fit_masks("run_name=b", data={"classes": {"a": 0, "b": [1, 255]}}, code=3).err
@@ -129,4 +131,4 @@ def test_init_takes_thin_structures_in_tiles():
         save(f"thin/masks/{name}.png", cracks)
     write_masks("broad", range(3), lambda seed: (700, 700))
     drafts = [yaml.safe_load(trainctl("init", path).out)["train_dataset"]["mask_folder"] for path in ("thin", "broad")]
-    assert [draft.get("resize") for draft in drafts] == ["none", None]
+    assert [draft.get("resize") for draft in drafts] == ["tiles", None]

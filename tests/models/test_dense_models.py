@@ -242,7 +242,7 @@ def test_layers_make_a_u_net_that_pytorch_reproduces(monkeypatch):
     assert torch.allclose(exported_script(monkeypatch)["model"](as_inputs(scenes)), logits, atol=1e-5)
     assert (
         "has the label fin;"
-        in fit_masks("run_name=b", model=f"model={{layers: {net.replace(': fine', ': fin')}}}", code=2).err
+        in fit_masks(*ONE_STEP, "run_name=b", model=f"model={{layers: {net.replace(': fine', ': fin')}}}", code=2).err
     )
 
 

@@ -19,8 +19,8 @@ BLOCKS = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "
 STAGES = {"embedding_size": 8, "hidden_sizes": [8, 16, 32], "depths": [1, 2, 1]}
 SIZES = {"vit": BLOCKS | {"intermediate_size": 48}, "dinov2": BLOCKS, "resnet": STAGES}
 PROCESSORS = {
-    "vit": {"size": 32, "resample": 3},
-    "dinov2": {"size": {"shortest_edge": 40}, "crop_size": {"height": 32, "width": 32}},
+    "vit": {"size": 32, "resample": 2},
+    "dinov2": {"size": {"shortest_edge": 39}, "crop_size": {"height": 32, "width": 32}},
     "resnet": {"feature_extractor_type": "ConvNextFeatureExtractor", "size": 32, "crop_pct": 0.8, "image_std": 0.2},
 }
 MODEL = "model={from_pretrained: base}"

@@ -94,7 +94,14 @@ def test_a_run_on_two_ranks_resumes_exactly():
     write_coco(seeds=range(12), size=any_size, edit=with_a_crowd_and_an_empty_image)
 
     def run(*arguments, **options):
-        usual = "-n", "2", "val_fraction=0.3", "max_duration=5ba", "compute_training_metrics=true"
+        usual = (
+            "-n",
+            "2",
+            "val_fraction=0.3",
+            "max_duration=5ba",
+            "validate_every_n_batches=3",
+            "compute_training_metrics=true",
+        )
         return fit_boxes(*usual, *arguments, data=AUGMENTED, **options)
 
     run()

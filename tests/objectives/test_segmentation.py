@@ -55,7 +55,7 @@ def test_the_losses_are_those_of_pytorch(dice, class_weights):
     assert column("a", "loss/train") == pytest.approx(losses, abs=1e-4)
 
 
-@pytest.mark.parametrize("resize", ["fit", "stretch", "none"])
+@pytest.mark.parametrize("resize", ["fit", "stretch", "tiles"])
 def test_scores_masks_and_the_export_agree_at_each_images_own_size(resize, monkeypatch):
     write_masks(size=any_size, encode=with_unlabelled_rows)
     truth = [
@@ -95,7 +95,7 @@ def test_scores_masks_and_the_export_agree_at_each_images_own_size(resize, monke
 
 def test_tiles_leave_no_seams():
     write_masks()
-    fit_masks("max_duration=20ba", data={"resize": "none", "image_size": 16})
+    fit_masks("max_duration=20ba", data={"resize": "tiles", "image_size": 16})
     big = scene(30, 101, 75)
     save("big.png", big[0])
     predictions("big.png", "-o", "found", checkpoint="a")
@@ -110,7 +110,15 @@ def test_a_run_on_two_ranks_resumes_exactly():
 
     def run(*arguments, **options):
         return fit_masks(
-            "-n", "2", "val_fraction=0.3", "max_duration=5ba", *arguments, model=UNET, data=AUGMENTED, **options
+            "-n",
+            "2",
+            "val_fraction=0.3",
+            "max_duration=5ba",
+            "validate_every_n_batches=3",
+            *arguments,
+            model=UNET,
+            data=AUGMENTED,
+            **options,
         )
 
     run()
@@ -122,8 +130,8 @@ def test_a_run_on_two_ranks_resumes_exactly():
 def test_a_gpu_gives_the_cpus_losses_and_scores(gpus):
     write_masks(size=any_size)
     usual = "val_fraction=0.3", "max_duration=2ba", "optimizer={sgd: {lr: 0.01}}"
-    on_cpu = fit_masks(*usual, model=UNET, data={"resize": "none"}).result["metrics"]
-    on_gpu = fit_masks(*usual, *GPU, "run_name=b", model=UNET, data={"resize": "none"}).result["metrics"]
+    on_cpu = fit_masks(*usual, model=UNET, data={"resize": "tiles"}).result["metrics"]
+    on_gpu = fit_masks(*usual, *GPU, "run_name=b", model=UNET, data={"resize": "tiles"}).result["metrics"]
     assert on_gpu == pytest.approx(on_cpu, abs=5e-3)
 
 

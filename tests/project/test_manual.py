@@ -11,6 +11,7 @@ import transformers
 import yaml
 
 from chat import conversations, tiny_chat
+from dense import write_coco, write_masks
 from language import sentences, write_records
 from ranks import free_port
 from support import QUICKSTART, ROOT, TRAINCTL, trainctl
@@ -95,6 +96,11 @@ def test_a_block_of_commands_runs(block, readers_folder):
         write_chat_files()
     if data := re.search(r"people\.conll|pairs\.jsonl", block):
         write_encoder_files(data[0])
+    if re.search(r"init (cells|birds)", block):
+        write_masks("cells")
+        write_coco("birds/boxes.json", "birds/images")
+        # The draft in full takes minutes, and needs the Hub.
+        lines = [line + " model.pretrained=false max_duration=2ba" * ("trainctl fit" in line) for line in lines]
     if re.search(r"trainctl \w+ runs", lines[0]):
         trainctl("fit", "recipe.yaml", "run_name=a")
     command = ["bash", "-exo", "pipefail", "-c", "\n".join(lines)]

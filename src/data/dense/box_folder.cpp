@@ -36,7 +36,7 @@ void BoxFolder::describe(Fields& f) {
 
 void BoxFolder::resolve(Checker& check) {
   DenseData::resolve(check);
-  if (resize == ImageResize::none)
+  if (resize == ImageResize::tiles)
     check.fail("resize", "a detector takes no tiles; write fit, and raise image_size for small objects");
 }
 
@@ -52,7 +52,7 @@ BoxSource BoxFolder::source(const Opening& opening) const {
 
 DatasetPtr BoxFolder::open(const Opening& opening) const {
   DataInfo info = preprocessing(opening);
-  if (info.resize == ImageResize::none) info.resize = ImageResize::fit;
+  if (info.resize == ImageResize::tiles) info.resize = ImageResize::fit;
   BoxAnnotations read = read_box_annotations(source(opening));
   const bool is_new = info.target.kind != TargetKind::boxes;
   TargetInfo target = box_targets(read, is_new ? nullptr : &info.target);

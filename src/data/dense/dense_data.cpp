@@ -10,8 +10,8 @@ void DenseData::describe(Fields& f) {
   f("image_size", image_size, "The side of a sample in pixels, or [height, width]. Default: the model's, or 320.",
     {.min = 1, .max = 16384});
   f("resize", resize,
-    "fit scales an image into the sample and pads the rest. stretch fills the sample. none, for masks, keeps the "
-    "image's scale and takes it in tiles. Default: the model's, or fit.");
+    "fit scales an image into the sample and pads the rest. stretch fills the sample. tiles, for masks, keeps the "
+    "image's scale and takes it piece by piece. Default: the model's, or fit.");
   levels.describe(f);
   f("random_scale", augmentation.random_scale,
     "In training, enlarge or shrink each image by a factor of up to 1 plus this, and place it at random.",

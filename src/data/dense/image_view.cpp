@@ -50,7 +50,7 @@ kernels::ResizeAxis axis_over(const Covered& covered, std::int64_t length, std::
 ImageView whole_view(std::int64_t width, std::int64_t height, const DataInfo& info) {
   const std::int64_t sample_height = info.input_shape[1];
   const std::int64_t sample_width = info.input_shape[2];
-  if (info.resize == ImageResize::none) return {width, height};
+  if (info.resize == ImageResize::tiles) return {width, height};
   if (info.resize == ImageResize::stretch) return {sample_width, sample_height};
   const auto scaled = [](std::int64_t length, std::int64_t to, std::int64_t from) {
     return std::max<std::int64_t>(((2 * length * to) + from) / (2 * from), 1);

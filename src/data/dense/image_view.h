@@ -18,7 +18,7 @@ struct ImageView {
   bool is_upside_down = false;
 };
 
-/// The view of evaluation and `predict`. Under `resize: none` it is the first tile.
+/// The view of evaluation and `predict`. Under `resize: tiles` it is the first tile.
 ImageView whole_view(std::int64_t width, std::int64_t height, const DataInfo& info);
 
 /// Writes a sample. Padding is 0, which is the mean colour. With `key` the colours are jittered.

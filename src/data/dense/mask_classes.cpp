@@ -5,7 +5,6 @@
 #include <set>
 
 #include "base/error.h"
-#include "config/codec.h"
 
 namespace trainctl {
 
@@ -201,6 +200,23 @@ void make_room_for_values(MaskValues& values, const FoundValues& found) {
 }
 
 }  // namespace
+
+WrittenClasses Codec<WrittenClasses>::read(const Node& node) {
+  if (node.is_none()) return {};
+  const bool is_listed = node.is(Node::Kind::list);
+  std::set<std::string> names;
+  for (const Node& entry : node.children) {
+    names.insert(is_listed ? Codec<std::string>::read(entry) : entry.key);
+    if (!is_listed && (entry.is_none() || Codec<std::vector<std::string>>::read(entry).empty())) {
+      throw BadValue(entry.key, " has no value; write a number, or a colour in quotes like \"#ff8000\"");
+    }
+  }
+  if (names.size() < std::max<std::size_t>(node.children.size(), 2) || names.size() > most_mask_classes) {
+    throw BadValue(
+        "needs from 2 to 1,000 different classes; write it like [background, cell] or {background: 0, cell: 255}");
+  }
+  return {node};
+}
 
 MaskClasses fit_mask_classes(const std::vector<MaskSummary>& masks, const MaskKeys& keys) {
   if (keys.threshold) return thresholded_classes(masks, keys);

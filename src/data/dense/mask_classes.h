@@ -1,13 +1,23 @@
 #pragma once
 
-#include "config/node.h"
+#include "config/codec.h"
 #include "data/dense/mask_survey.h"
 
 namespace trainctl {
 
+/// Null, a list of names, or a mapping from each name to its values.
+struct WrittenClasses : Node {};
+
+template <>
+struct Codec<WrittenClasses> {
+  static ValueType type() { return {.scalar = ValueType::Scalar::any, .is_optional = true}; }
+  static WrittenClasses read(const Node& node);
+  static Node write(const WrittenClasses& classes) { return classes; }
+};
+
 /// The keys that say what a mask's values mean.
 struct MaskKeys {
-  Node classes;
+  WrittenClasses classes;
   std::optional<std::vector<std::string>> ignore;
   std::optional<std::int64_t> threshold;
 };

@@ -1,7 +1,5 @@
 #include "data/dense/mask_folder.h"
 
-#include <set>
-
 #include "base/log.h"
 #include "data/dense/masked_images.h"
 #include "data/dense/random_views.h"
@@ -106,24 +104,9 @@ void MaskFolder::describe(Fields& f) {
 void MaskFolder::resolve(Checker& check) {
   DenseData::resolve(check);
   const Node& classes = meaning.classes;
-  if (classes.is_none()) return;
-  check.attempt("classes", [&] {
-    std::set<std::string> names;
-    for (const Node& entry : classes.children) {
-      const bool is_listed = classes.is(Node::Kind::list);
-      names.insert(is_listed ? Codec<std::string>::read(entry) : entry.key);
-      if (!is_listed && (entry.is_none() || Codec<std::vector<std::string>>::read(entry).empty())) {
-        throw BadValue(entry.key, " has no value; write a number, or a colour in quotes like \"#ff8000\"");
-      }
-    }
-    if (names.size() < std::max<std::size_t>(classes.children.size(), 2) || names.size() > 1000) {
-      throw BadValue(
-          "needs from 2 to 1,000 different classes; write it like [background, cell] or {background: 0, cell: 255}");
-    }
-    if (meaning.threshold && (!classes.is(Node::Kind::list) || names.size() != 2)) {
-      throw BadValue("threshold makes two classes; write their names like [background, cell]");
-    }
-  });
+  if (meaning.threshold && !classes.is_none() && (!classes.is(Node::Kind::list) || classes.children.size() != 2)) {
+    check.fail("classes", "threshold makes two classes; write their names like [background, cell]");
+  }
 }
 
 DatasetPtr MaskFolder::open(const Opening& opening) const {

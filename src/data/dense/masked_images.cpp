@@ -84,7 +84,8 @@ class MaskedImages final : public Dataset {
                                                       pair.mask, *values_, pair.orientation);
     const std::int64_t bytes = sample->classes.numel() * (2 + (3 * sample->image.bit_depth / 8));
     const std::scoped_lock lock(mutex_);
-    if (info_.resize == ImageResize::none && !kept_[index] && std::cmp_less(8 * (kept_bytes_ + bytes), memory_size())) {
+    if (info_.resize == ImageResize::tiles && !kept_[index] &&
+        std::cmp_less(8 * (kept_bytes_ + bytes), memory_size())) {
       kept_[index] = sample;
       kept_bytes_ += bytes;
     }

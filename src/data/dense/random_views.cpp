@@ -36,7 +36,7 @@ std::int64_t random_start(std::int64_t length, std::int64_t side, RandomKey key)
 ImageView augmented_view(std::int64_t width, std::int64_t height, const Tensor& classes, const DataInfo& info,
                          const DenseAugmentation& augmentation, RandomKey key) {
   ImageView view = whole_view(width, height, info);
-  const bool is_tiled = info.resize == ImageResize::none;
+  const bool is_tiled = info.resize == ImageResize::tiles;
   if (augmentation.random_scale > 0 || is_tiled) {
     const double factor = std::pow(1 + augmentation.random_scale, (2 * key.with("scale").uniform(0)) - 1);
     for (std::int64_t* length : {&view.width, &view.height}) {

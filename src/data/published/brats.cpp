@@ -187,7 +187,7 @@ struct Brats final : PublishedData {
       if (is_held_out[index] != is_train.value()) files.push_back(all[index]);
     }
 
-    DataInfo info{.input_shape = {4, rows, map_volume(all[0]).size(3)}, .resize = ImageResize::none};
+    DataInfo info{.input_shape = {4, rows, map_volume(all[0]).size(3)}, .resize = ImageResize::tiles};
     if (opening.fitted != nullptr && opening.fitted->resize) info.input_shape[2] = opening.fitted->input_shape[2];
     info.target =
         MaskValues::noted_in({.num_classes = brats_classes}).targets({"0", "1", "2", "3"}, rows, info.input_shape[2]);

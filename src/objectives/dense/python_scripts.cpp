@@ -74,7 +74,7 @@ def predict(path: str | Path) -> Tensor:
     """Each pixel's place in labels.json, as [height, width]."""
     pixels = read_image(path)
     _, height, width = pixels.shape
-    if SETTINGS["resize"] != "none":
+    if SETTINGS["resize"] != "tiles":
         return classes_of(pixels, shown_size(height, width))
     mask = torch.empty(height, width, dtype=torch.long)
     for top, row in tiles(height, HEIGHT):

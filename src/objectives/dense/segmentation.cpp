@@ -49,7 +49,7 @@ class Segmentation final : public Objective, public ImagePredictor {
                                  : sum;
   }
 
-  bool runs_model_itself() const override { return data_.resize == ImageResize::none; }
+  bool runs_model_itself() const override { return data_.resize == ImageResize::tiles; }
   bool runs_model_unevenly() const override { return runs_model_itself(); }
 
   /// For tiled images, the outputs are each one's PixelClasses, in two tensors.
