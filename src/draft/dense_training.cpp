@@ -56,7 +56,8 @@ void draft_dense_training(Draft& draft, DenseData& data, const DenseJob& job) {
   const auto pixels = static_cast<double>(epochs * steps_an_epoch * batch * size.front() * size.back());
 
   const std::string duration = duration_on_this_machine(seconds_for_flops(job.flops_a_pixel * pixels));
-  log::info("training ", job.model, " on a pretrained ResNet-18 should take ", duration);
+  log::info("the job is ", draft.target.objective, "; training ", job.model, " on a pretrained ResNet-18 should take ",
+            duration);
   draft.about += ".\n# That should take " + duration;
   draft.model =
       cat("  ", job.model,

@@ -38,8 +38,7 @@ void choose_mask_keys(MaskFolder& folder) {
   constexpr std::size_t looks = 24;
   constexpr double largest_area = 288 * 288;
   constexpr std::int64_t tile_side = 256;
-  const std::vector<MaskPair> all =
-      pair_masks({.path = folder.path, .images = folder.images, .masks = folder.masks, .list = folder.list});
+  const std::vector<MaskPair> all = pair_masks(folder.source({}));
   std::vector<MaskPair> some;
   for (std::size_t index = 0; index < all.size(); index += (all.size() / looks) + 1) some.push_back(all[index]);
   const std::vector<MaskSummary> masks = survey_masks(some);
@@ -79,6 +78,7 @@ Draft draft_for_masks(MaskFolder& folder) {
       draft.val_data = evaluation_yaml(
           MaskFolder::key,
           {{"path", other->path}, {"images", other->images}, {"masks", other->masks}, {"list", other->list}});
+      if (!folder.mask_suffix.empty()) draft.val_data += cat("    mask_suffix: ", in_quotes(folder.mask_suffix), '\n');
     }
   }
   choose_mask_keys(folder);

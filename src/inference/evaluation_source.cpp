@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "config/yaml_reader.h"
+#include "data/annotations/box_annotations.h"
 #include "recipe/recipe.h"
 
 namespace trainctl {
@@ -20,7 +21,8 @@ bool is_recipe(const fs::path& file) {
   constexpr std::uintmax_t largest_recipe = 1U << 16U;
   const std::string ending = lower(file.extension().native());
   std::error_code absent;
-  if (ending == ".yaml" || ending == ".yml" || fs::is_other(file, absent)) return true;
+  if (fs::is_other(file, absent)) return true;
+  if (ending == ".yaml" || ending == ".yml") return !path_exists(file) || !find_box_layout(file);
   if ((ending != ".json" && !ending.empty()) || fs::file_size(file, absent) > largest_recipe) return false;
   Problems problems;
   const Node tree = read_yaml_file(file, problems);
@@ -40,6 +42,16 @@ const Node* own_data(const Node& recipe, std::string_view key) {
 std::string format_ending(fs::path file) {
   if (lower(file.extension().native()) == ".gz") file.replace_extension();
   return lower(file.extension().native());
+}
+
+/// As `path`, YOLO's data.yaml would mean its training split.
+void take_evaluation_split(const fs::path& config, Node& settings) {
+  const BoxLayout layout = find_box_layout(config).value();
+  const BoxSource split = layout.validation.value_or(layout.test.value_or(layout.training));
+  for (const auto& [key, path] :
+       {std::pair("images", split.images), {"annotations", split.annotations}, {"list", split.list}}) {
+    if (path) settings.set(key, Node::string(*path, settings.origin));
+  }
 }
 
 }  // namespace
@@ -76,6 +88,7 @@ void evaluate_on(const fs::path& data, Node& recipe) {
   if (choice.children[0].key == "box_folder") settings.erase("format");
   choice.origin = settings.origin = {"command line"};
   settings.set("path", Node::string(data, choice.origin));
+  if (is_among(format_ending(data), {".yaml", ".yml"})) take_evaluation_split(data, settings);
   drop_all_evaluation(recipe);
   erase_all(recipe, {"datadir", "eval_subset_num_batches"});
   recipe.set("val_dataset", std::move(choice));

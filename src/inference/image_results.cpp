@@ -54,7 +54,6 @@ fs::path ImageResults::place_of(const std::string& image, const fs::path& folder
 
 void ImageResults::require_free_places(std::span<const std::string> files, const fs::path& folder,
                                        const std::string& ending) const {
-  constexpr std::size_t telling_bytes = 2048;
   std::map<fs::path, const std::string*> owners;
   for (const std::string& file : files) {
     const fs::path place = place_of(file, folder, ending);
@@ -63,8 +62,7 @@ void ImageResults::require_free_places(std::span<const std::string> files, const
                   "; rename one of them");
     }
     if (!path_exists(place)) continue;
-    const std::string start = File::to_read(place, ExitCode::bad_recipe).take(telling_bytes);
-    if (is_own_png(start) || is_own_npy(start)) continue;
+    if (const std::string bytes = read_file(place); is_own_png(bytes) || is_own_npy(bytes)) continue;
     throw Error(ExitCode::bad_recipe, place, ": is there already, and predict did not write it; name another folder");
   }
 }

@@ -47,7 +47,7 @@ def test_splits_go_by_their_usual_names(splits):
 )
 def test_masks_and_splits_are_not_taken_for_classes(folders, cause):
     write(*folders)
-    assert cause in trainctl("init", "d", code=3).err
+    assert cause in fit_on("{image_folder: {path: d}}", code=3).err
 
 
 def test_masks_beside_their_images_are_not_taken_for_samples():

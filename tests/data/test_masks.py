@@ -8,8 +8,9 @@ import pytest
 import yaml
 from PIL import Image, ImageFilter
 
+from coin_flips import sides
 from dense import COLOURS, fit_masks, save, scene, write_masks
-from support import preprocessing, records, trainctl
+from support import LATEST, preprocessing, records, trainctl
 
 
 def with_palette(classes, order=(0, 1, 2)):
@@ -132,3 +133,69 @@ def test_init_takes_thin_structures_in_tiles():
     write_masks("broad", range(3), lambda seed: (700, 700))
     drafts = [yaml.safe_load(trainctl("init", path).out)["train_dataset"]["mask_folder"] for path in ("thin", "broad")]
     assert [draft.get("resize") for draft in drafts] == ["tiles", None]
+
+
+def test_training_images_in_another_format_are_not_scored_as_held_out():
+    scenes = write_masks()
+    fit_masks("max_duration=1ba")
+    write_masks("v", range(8, 11))
+    for seed, (image, classes, _) in enumerate(scenes[:2]):
+        save(f"v/images/{seed:03}.jpg", image)
+        save(f"v/masks/{seed:03}.png", classes)
+    assert trainctl("eval", "a", "v").result["metrics"]["metrics/eval/samples"] == 3
+
+
+def test_roboflows_copies_of_an_image_stay_on_one_side():
+    for seed, copy in np.ndindex(8, 3):
+        for kind, pixels in zip(("images", "masks"), scene(seed), strict=False):
+            save(f"d/{kind}/{seed}_jpg.rf.{copy}f.png", np.roll(pixels, copy, 0))
+    fit_masks("max_duration=1ba", "val_fraction=0.3")
+    assert sorted({tuple(copies) for copies in sides(LATEST).reshape(8, 3).tolist()}) == [(1, 1, 1), (2, 2, 2)]
+
+
+def test_a_threshold_or_an_ignored_value_never_erases_the_foreground():
+    write_masks(encode=lambda classes: np.pad(classes[3:], ((3, 0), (0, 0)), constant_values=255))
+    fit_masks("max_duration=1ba")
+    write_masks("v", range(20, 24), encode=lambda classes: (classes > 0) * np.uint8(255))
+    assert "with 255 ignored, the masks have only the class 0" in trainctl("eval", "a", "v", code=2).err
+    save("v/masks/020.png", (scene(20)[1] > 0).astype(np.uint8))
+    assert (
+        "020.png: marks its foreground with 1"
+        in fit_masks("run_name=b", data={"path": "v", "threshold": 127}, code=3).err
+    )
+
+
+def test_a_half_turn_follows_what_the_other_masks_show():
+    scenes = write_masks()
+    fit_masks("max_duration=2ba")
+    for seed, (image, classes, _) in enumerate(scenes):
+        turned = Image.Exif()
+        turned[0x112] = (6, 3)[seed % 2]
+        save(f"stored/images/{seed}.png", np.rot90(image, 1 + seed % 2), exif=turned)
+        save(f"stored/masks/{seed}.png", np.rot90(classes, 1 + seed % 2))
+    fit_masks("max_duration=2ba", "run_name=b", data={"path": "stored"})
+    assert records("b") == records("a")
+
+
+def test_a_choice_of_folders_or_of_masks_is_left_to_the_user():
+    for seed in range(4):
+        image, classes, _ = scene(seed)
+        save(f"city/leftImg8bit/train/ulm/ulm_{seed}_leftImg8bit.png", image)
+        save(f"city/gtFine/train/ulm/ulm_{seed}_gtFine_labelIds.png", classes)
+        save(f"city/gtFine/train/ulm/ulm_{seed}_gtFine_color.png", image)
+        for folder, pixels in (("images", image), ("mask", classes > 0), ("1st_manual", classes)):
+            save(f"eyes/{folder}/{seed}.png", pixels)
+    assert "mask_suffix" in trainctl("init", "city", code=3).err
+    assert "Segments 4 images into 3 classes" in trainctl("init", "city", "mask_suffix=_gtFine_labelIds").out
+    assert "1st_manual, mask in" in trainctl("init", "eyes", code=2).err
+    assert "Segments 4 images into 3 classes" in trainctl("init", "eyes", "masks=1st_manual").out
+
+
+def test_other_classes_need_a_new_head_and_the_error_says_how():
+    write_masks()
+    fit_masks("max_duration=1ba", model="model={unet: {width: 1}}")
+    write_masks("new", range(20, 28), encode=lambda classes: (classes > 0) * np.uint8(9))
+    tuning = "load_path=a", "load_weights_only=true", "run_name=b", "max_duration=1ba"
+    error = fit_masks(*tuning, model="model={unet: {width: 1}}", data={"path": "new"}, code=3).err
+    fit_masks(*tuning, error.split("'")[-2], model="model={unet: {width: 1}}", data={"path": "new"})
+    assert preprocessing("b/checkpoints/latest-rank0")["class_names"] == ["0", "9"]

@@ -12,7 +12,7 @@ from pycocotools.cocoeval import COCOeval
 from torch.nn import functional
 from torchvision.ops import box_iou, generalized_box_iou_loss
 
-from dense import as_inputs, exported_script, fit_boxes, write_coco
+from dense import as_inputs, exported_script, fit_boxes, save, write_coco
 from gpus import GPU
 from support import assert_same_run, column, predictions, trainctl
 
@@ -146,3 +146,24 @@ def test_algorithms_that_boxes_do_not_follow_are_refused_by_name(name):
 def test_a_classifier_is_refused_for_boxes():
     write_coco(seeds=range(4))
     assert "finds no boxes" in fit_boxes(model="model={resnet: {model_name: resnet18}}", code=2).err
+
+
+def test_yolos_numbers_are_scored_only_once_they_have_names():
+    write_coco()
+    fit_boxes("max_duration=20ba")
+    for seed, (image, _, boxes) in enumerate(write_coco("v/boxes.json", "v/images", range(50, 54))):
+        save(f"y/images/val/{seed}.png", image)
+        rows = [
+            (2 - label, (x + right) / 128, (y + bottom) / 128, (right - x) / 64, (bottom - y) / 64)
+            for label, x, y, right, bottom in boxes
+        ]
+        Path("y/labels/val").mkdir(parents=True, exist_ok=True)
+        np.savetxt(f"y/labels/val/{seed}.txt", rows, "%g")
+    assert "class_names: missing" in trainctl("eval", "a", "y", code=2).err
+    save("y/images/train/0.png", image)
+    Path("y/labels/train").mkdir()
+    Path("y/labels/train/0.txt").write_text("0 0.5 0.5 0.2 0.2")
+    Path("y/data.yaml").write_text("train: images/train\nval: images/val\nnames: [blue, red]\n")
+    assert trainctl("eval", "a", "y/data.yaml").result["metrics"] == pytest.approx(
+        trainctl("eval", "a", "v").result["metrics"]
+    )

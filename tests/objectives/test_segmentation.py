@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 from torch import nn
 from torch.nn import functional
 from torchmetrics.functional.classification import multiclass_accuracy, multiclass_f1_score, multiclass_jaccard_index
@@ -145,6 +146,10 @@ def test_predict_replaces_only_its_own_masks():
     assert "would pass for images" in trainctl("predict", "a", "d/images", "-o", "d/images/found", code=2).err
     for _ in range(2):
         trainctl("predict", "a", "d/images", "-o", "found")
+    note = PngInfo()
+    note.add_text("Software", "trainctl")
+    save("corrected/000.png", scene(0)[1], pnginfo=note)
+    assert "predict did not write it" in trainctl("predict", "a", "d/images", "-o", "corrected", code=2).err
     shutil.copy("d/images/000.png", "d/images/000.jpg")
     assert "would both be found/000.png" in trainctl("predict", "a", "d/images", "-o", "found", code=3).err
 

@@ -4,6 +4,7 @@
 #include "data/dense/boxed_images.h"
 #include "data/dense/random_views.h"
 #include "data/image/image_files.h"
+#include "io/tabular/name_index.h"
 
 namespace trainctl {
 
@@ -55,8 +56,13 @@ DatasetPtr BoxFolder::open(const Opening& opening) const {
   if (info.resize == ImageResize::tiles) info.resize = ImageResize::fit;
   BoxAnnotations read = read_box_annotations(source(opening));
   const bool is_new = info.target.kind != TargetKind::boxes;
+  for (const std::string& name : class_names) {
+    if (is_new || NameIndex(info.target.names).find(name)) continue;
+    throw BadKey("class_names", in_quotes(name), " is none of the model's classes (", few_of(info.target.names),
+                 "); correct it", new_head_advice);
+  }
+  report_boxes(located(opening), read);
   TargetInfo target = box_targets(read, is_new ? nullptr : &info.target);
-  if (is_new) report_boxes(located(opening), read);
   const std::shared_ptr<ImageFiles> files = dense_image_files(files_of(read.images), info);
   if (opening.fitted_images() == nullptr || opening.refits_targets) levels.fit(*files, located(opening));
   const auto draw_view = [settings = augmentation](const AnnotatedImage& image, const DataInfo& own, RandomKey random) {

@@ -2,7 +2,7 @@
 
 #include <ATen/ops/empty.h>
 
-#include <bit>
+#include <cmath>
 #include <set>
 
 #include "base/error.h"
@@ -48,10 +48,12 @@ class BoxedImages final : public Dataset {
         std::uint64_t hash =
             xxh3_bits(cat(info_.target.name_of(label), is_crowd ? "/crowd" : "", is_difficult ? "/difficult" : ""));
         for (const float edge : {box.left, box.top, box.right, box.bottom})
-          hash = hash_with(hash, std::bit_cast<std::uint32_t>(edge));
+          hash = hash_with(hash, static_cast<std::uint64_t>(std::lround(4 * edge)));
         sum += hash;
       }
       identity.targets[index] = sum;
+      if (sum != 0)
+        identity.keys[index].parts[SampleKey::coarse_part] = key_of_name_and_target(images_[index].file, sum);
     }
     identity.fingerprint = hex(hash_of_samples(identity));
     return identity;
@@ -128,7 +130,12 @@ TargetInfo box_targets(BoxAnnotations& annotations, const TargetInfo* trained) {
                       .names = annotations.classes,
                       .objective = std::string(detection_objective)};
     if (!annotations.category_ids.empty()) target.notation["category_ids"] = join(annotations.category_ids, ",");
+    target.notation["format"] = Codec<BoxFormat>::write(annotations.format).text;
     return target;
+  }
+  if (!annotations.has_named_classes && trained->noted("format") != "yolo") {
+    throw BadKey("class_names", "missing; the files number their classes, and the model has ", few_of(trained->names),
+                 ", so list the names in the files' order");
   }
   const NameIndex names(trained->names);
   for (AnnotatedImage& image : annotations.images) {
@@ -138,8 +145,8 @@ TargetInfo box_targets(BoxAnnotations& annotations, const TargetInfo* trained) {
       const std::optional<std::size_t> label = names.find(name);
       if (!label) {
         throw Error(ExitCode::bad_data, image.file, ": has a box of ", in_quotes(name),
-                    ", which is none of the model's classes (", few_of(trained->names),
-                    "); correct it, or train with that name in class_names");
+                    ", which is none of the model's classes (", few_of(trained->names), "); correct it",
+                    new_head_advice);
       }
       box.label = static_cast<std::int64_t>(*label);
     }

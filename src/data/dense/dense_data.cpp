@@ -1,6 +1,7 @@
 #include "data/dense/dense_data.h"
 
 #include "data/image/image_files.h"
+#include "io/files/digest.h"
 
 namespace trainctl {
 
@@ -68,6 +69,10 @@ std::vector<std::int64_t> rarest_classes(const std::vector<std::vector<std::int6
         classes.empty() ? 0 : std::ranges::min(classes, {}, [&](std::int64_t label) { return samples_with[label]; }));
   }
   return rarest;
+}
+
+std::uint32_t key_of_name_and_target(const std::filesystem::path& file, std::uint64_t target) {
+  return static_cast<std::uint32_t>(hash_with(xxh3_bits(file.stem().native()), target));
 }
 
 std::shared_ptr<ImageFiles> dense_image_files(const std::vector<std::string>& files, DataInfo info) {

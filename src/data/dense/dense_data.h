@@ -23,11 +23,17 @@ struct DenseData : OwnData {
   DataInfo preprocessing(const Opening& opening) const;
 };
 
+inline constexpr std::string_view new_head_advice = R"(. To train on other classes, add 'load_ignore_keys=["head*"]')";
+
 /// The preprocessing of a model that has been trained on targets of this kind, and keeps its head. Otherwise null.
 const DataInfo* fitted_for_targets(const Opening& opening, TargetKind kind);
 
 /// For a stratified split: of each sample's classes, the one that the fewest samples have. 0 if it has none.
 std::vector<std::int64_t> rarest_classes(const std::vector<std::vector<std::int64_t>>& classes_of_samples);
+
+/// For SampleKey's coarse part. An image's name together with its mask or its boxes outlasts saving it in another
+/// format.
+std::uint32_t key_of_name_and_target(const std::filesystem::path& file, std::uint64_t target);
 
 /// They tell images apart, and measure their depth and statistics.
 std::shared_ptr<ImageFiles> dense_image_files(const std::vector<std::string>& files, DataInfo info);

@@ -12,17 +12,24 @@ namespace {
 /// The pixels of each class in each mask. Throws for a value that is no class's.
 std::vector<std::map<std::int64_t, std::int64_t>> count_pixels(const std::vector<MaskPair>& pairs,
                                                                const std::vector<MaskSummary>& masks,
-                                                               const MaskValues& values) {
+                                                               const MaskValues& values, bool is_new) {
   std::vector<std::map<std::int64_t, std::int64_t>> counts(masks.size());
   for (std::size_t index = 0; index < masks.size(); ++index) {
     const StoredMask& file = masks[index].distinct;
+    const bool has_ones =
+        !file.is_lossy && file.bit_depth >= 8 && file.encoding == MaskEncoding::grey && file.values.back() == 1;
+    if (has_ones && values.threshold > 1) {
+      throw Error(ExitCode::bad_data, pairs[index].mask, ": marks its foreground with 1, which the threshold of ",
+                  *values.threshold, " would erase; save it with 255, as the others are");
+    }
     try {
       for (std::size_t i = 0; i < file.values.size(); ++i) {
         counts[index][values.class_of(file.values[i], file)] += masks[index].pixels[i];
       }
     } catch (const BadImage& error) {
       throw Error(ExitCode::bad_data, pairs[index].mask, ": ", error.what(),
-                  "; correct the mask, or name the value in the training data's `classes`, or in `ignore`");
+                  "; correct the mask, or give the value a meaning in this data set's `classes` or `ignore`",
+                  is_new ? "" : new_head_advice);
     }
   }
   return counts;
@@ -50,6 +57,11 @@ void report_mask_classes(const fs::path& root, const TargetInfo& target,
       all += static_cast<double>(count);
     }
   }
+  if (pixels.size() == 2 && pixels.contains(ignored_target)) {
+    throw BadKey("classes", "missing; with ", target.noted("ignore"), " ignored, the masks have only the class ",
+                 target.name_of(pixels.rbegin()->first),
+                 ", so give each class its values here, like {background: 0, cell: 255}, and set ignore: []");
+  }
   const auto share_of = [&](std::int64_t label) { return cat(" (", significant(100 * pixels[label] / all, 2), "%)"); };
   std::vector<std::string> classes;
   classes.reserve(target.names.size());
@@ -71,8 +83,7 @@ void take_evaluation_keys(MaskValues& values, const MaskKeys& keys, const std::v
                                             : fit_mask_classes(masks, with_ignored);
     if (own.names != trained.names) {
       throw BadKey(keys.classes.is_none() ? "threshold" : "classes", "gives the classes ", few_of(own.names),
-                   ", but the model has ", few_of(trained.names),
-                   "; write those in `classes`, or give the model a new head with load_ignore_keys");
+                   ", but the model has ", few_of(trained.names), "; write those in `classes`", new_head_advice);
     }
     values = own.values;
   }
@@ -91,6 +102,8 @@ void take_evaluation_keys(MaskValues& values, const MaskKeys& keys, const std::v
 void MaskFolder::describe(Fields& f) {
   f.required("path", path, "The folder that holds the images' and the masks' folders.");
   f("masks", masks, "The folder of masks, from `path`. Default: the one that is named so.");
+  f("mask_suffix", mask_suffix,
+    "What follows the image's name in its mask's, such as _L. Other files there are passed over.");
   f("classes", meaning.classes,
     "Names in the order of the masks' values, or a mapping like {background: 0, cell: [128, 255], road: \"#804080\"}. "
     "Default: each value is a class.");
@@ -109,24 +122,29 @@ void MaskFolder::resolve(Checker& check) {
   }
 }
 
+MaskSource MaskFolder::source(const Opening& opening) const {
+  return {.path = located(opening), .images = images, .masks = masks, .list = list, .suffix = mask_suffix};
+}
+
 DatasetPtr MaskFolder::open(const Opening& opening) const {
   const DataInfo info = preprocessing(opening);
   const fs::path root = located(opening);
-  MaskedFiles files{.pairs = pair_masks({.path = root, .images = images, .masks = masks, .list = list})};
+  MaskedFiles files{.pairs = pair_masks(source(opening))};
   const std::vector<MaskSummary> summaries = survey_masks(files.pairs);
   const bool is_new = info.target.kind != TargetKind::masks;
   MaskClasses classes =
       is_new ? fit_mask_classes(summaries, meaning) : MaskClasses{MaskValues::noted_in(info.target), info.target.names};
   if (!is_new) take_evaluation_keys(classes.values, meaning, summaries, info.target);
   files.target = classes.values.targets(classes.names, info.input_shape[1], info.input_shape[2]);
-  const auto counts = count_pixels(files.pairs, summaries, classes.values);
-  if (is_new) report_mask_classes(root, files.target, counts);
+  const auto counts = count_pixels(files.pairs, summaries, classes.values, is_new);
+  report_mask_classes(root, files.target, counts);
   files.rarest_classes = rarest_in_each(counts);
 
   std::vector<std::string> names;
   for (std::size_t index = 0; index < summaries.size(); ++index) {
     names.push_back(files.pairs[index].image);
     files.mask_hashes.push_back(summaries[index].hash);
+    files.is_blank.push_back(summaries[index].pixels.size() == 1);
   }
   const std::shared_ptr<ImageFiles> image_files = dense_image_files(names, info);
   if (opening.fitted_images() == nullptr || opening.refits_targets) levels.fit(*image_files, root);

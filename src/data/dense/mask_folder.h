@@ -10,12 +10,15 @@ struct MaskFolder final : DenseData {
   static constexpr std::string_view summary = "Your own images, each with a mask of the same name, for segmentation.";
 
   std::optional<std::filesystem::path> masks;
+  std::string mask_suffix;
   MaskKeys meaning;
 
   void describe(Fields& f) override;
   void resolve(Checker& check) override;
   std::optional<TargetKind> own_targets() const override { return TargetKind::masks; }
   DatasetPtr open(const Opening& opening) const override;
+
+  MaskSource source(const Opening& opening) const;
 };
 
 }  // namespace trainctl

@@ -15,7 +15,7 @@ namespace {
 
 constexpr Words mask_file_words = {"mask", "masks", "seg",        "segmentation", "label",  "labels", "labelids",
                                    "gt",   "anno",  "annotation", "truth",        "manual", "gtfine"};
-constexpr Words short_mask_words = {"ann", "anns", "seg", "segs"};
+constexpr Words short_mask_words = {"ann", "anns", "seg", "segs", "manual"};
 constexpr Words image_file_words = {"image", "images", "img", "sat", "rgb", "leftimg8bit"};
 
 /// The words and numbers of a name, in lower case. `img7` is two.
@@ -68,15 +68,29 @@ std::optional<MaskSource> folders_in(const fs::path& path, Words split = {}) {
     const bool may_be_one = split.size() > 0 ? is_named_with(one, split)
                                              : is_named_with(one, image_words) || is_named_with(one, mask_words) ||
                                                    is_named_with(one, short_mask_words);
-    return !may_be_one || !holds_image_files(one);
+    const bool is_of_a_split =
+        is_named_with(one, training_words) || is_named_with(one, validation_words) || is_named_with(one, test_words);
+    return !may_be_one || (split.size() == 0 && is_of_a_split) || !holds_image_files(one);
   });
-  std::optional<fs::path> masks = find_named(folders, mask_words);
-  if (!masks) masks = find_named(folders, short_mask_words);
-  std::erase_if(folders, [&](const fs::path& one) { return one == masks || is_named_with(one, mask_words); });
+  std::vector<std::string> masks;
+  std::erase_if(folders, [&](const fs::path& one) {
+    const bool holds_masks = is_named_with(one, mask_words) || is_named_with(one, short_mask_words);
+    if (holds_masks) masks.push_back(one.filename());
+    return holds_masks;
+  });
   std::optional<fs::path> images = find_named(folders, image_words);
   if (!images && split.size() > 0 && folders.size() == 1) images = folders[0];
-  if (!images || !masks) return std::nullopt;
-  return MaskSource{.path = path, .images = images->filename(), .masks = masks->filename()};
+  if (!images || masks.empty()) return std::nullopt;
+  if (masks.size() > 1) {
+    throw BadKey("masks", "missing; ", few_of(masks), " in ", path,
+                 " could each hold them, so set `path` to that folder and name one");
+  }
+  fs::path chosen = masks[0];
+  if (const auto inner = find_named(list_subfolders(path / chosen), mask_words);
+      inner && !has_own_images(path / chosen) && has_own_images(*inner)) {
+    chosen /= inner->filename();
+  }
+  return MaskSource{.path = path, .images = images->filename(), .masks = chosen};
 }
 
 /// Whether masks such as `7_mask.png` lie beside their images.
@@ -124,6 +138,9 @@ std::pair<fs::path, fs::path> image_and_mask_folders(MaskSource source) {
     throw Error(ExitCode::bad_data, source.path,
                 ": no such folder; name the one that holds the images' and the masks' folders");
   }
+  if (source.masks && !source.images) {
+    if (const auto images = find_named(list_subfolders(fs::absolute(source.path)), image_words)) source.images = images;
+  }
   if (!source.images || !source.masks) {
     const std::optional<MaskLayout> layout = source.list ? std::nullopt : find_mask_layout(source.path);
     if (layout && layout->evaluation) {
@@ -151,9 +168,15 @@ std::pair<fs::path, fs::path> image_and_mask_folders(MaskSource source) {
 
 using FilesByKey = std::map<std::string, std::vector<std::string>>;
 
-FilesByKey files_by(decltype(&exact_key) key_of, const std::vector<std::string>& files, const fs::path& folder) {
+/// `suffix` is taken off each name first.
+FilesByKey files_by(decltype(&exact_key) key_of, const std::vector<std::string>& files, const fs::path& folder,
+                    const std::string& suffix = "") {
   FilesByKey by_key;
-  for (const std::string& file : files) by_key[key_of(file, folder)].push_back(file);
+  for (const fs::path file : files) {
+    const std::string stem = file.stem();
+    by_key[key_of(file.parent_path() / cat(stem.substr(0, stem.size() - suffix.size()), file.extension()), folder)]
+        .push_back(file);
+  }
   return by_key;
 }
 
@@ -188,23 +211,28 @@ std::vector<MaskPair> pair_masks(const MaskSource& source) {
   const auto [image_folder, mask_folder] = image_and_mask_folders(source);
   std::vector<std::string> images = list_images(image_folder);
   std::vector<std::string> masks = image_folder == mask_folder ? images : list_images(mask_folder);
-  if (image_folder == mask_folder) std::erase_if(masks, std::not_fn(is_named_as_mask));
+  if (!source.suffix.empty()) {
+    std::erase_if(masks, [&](const fs::path& file) { return !file.stem().native().ends_with(source.suffix); });
+    if (masks.empty()) throw BadKey("mask_suffix", "no name in ", mask_folder, " ends so; correct it");
+  } else if (image_folder == mask_folder) {
+    std::erase_if(masks, std::not_fn(is_named_as_mask));
+  }
   const std::set<std::string> all_masks(masks.begin(), masks.end());
   std::erase_if(images, [&](const std::string& file) { return all_masks.contains(file); });
   if (masks.empty())
     throw BadKey("masks", "no file in ", mask_folder, " is named like 7_mask.png; name the masks' folder");
 
   const FilesByKey exactly = files_by(exact_key, images, image_folder);
-  const bool have_same_names = std::ranges::any_of(
-      masks, [&](const std::string& mask) { return exactly.contains(exact_key(mask, mask_folder)); });
+  const bool have_same_names = std::ranges::any_of(files_by(exact_key, masks, mask_folder, source.suffix),
+                                                   [&](const auto& mask) { return exactly.contains(mask.first); });
   const auto key_of = have_same_names ? exact_key : bare_key;
   const FilesByKey images_by_key = files_by(key_of, images, image_folder);
   std::vector<MaskPair> pairs;
-  for (const auto& [key, own] : files_by(key_of, masks, mask_folder)) {
+  for (const auto& [key, own] : files_by(key_of, masks, mask_folder, source.suffix)) {
     const auto found = images_by_key.find(key);
     if (found == images_by_key.end()) {
       throw Error(ExitCode::bad_data, own[0], ": has no image of its name in ", image_folder,
-                  "; give each mask its image's name, or remove it");
+                  "; check `masks`, name what the masks' names add in mask_suffix, or remove the file");
     }
     if (const std::vector<std::string>& several = own.size() > 1 ? own : found->second; several.size() > 1) {
       throw Error(ExitCode::bad_data, several[0], ": is named like ", several[1],

@@ -20,6 +20,7 @@ struct MaskSource {
   std::optional<fs::path> images;
   std::optional<fs::path> masks;
   std::optional<fs::path> list;
+  std::string suffix;  ///< That the masks' names end in, if it is given.
 };
 
 /// Matches each mask with its image, in the order of the images' paths. Throws an Error, or BadKey with the name of a

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "io/files/digest.h"
 #include "kernels/cpu/threads.h"
 
@@ -53,15 +54,40 @@ MaskSummary survey_pair(MaskPair& pair) {
     file = &pair.image;
     const std::string bytes = read_image_file(*file);
     const EncodedImage image(bytes);
-    if (image.width() == mask.width && image.height() == mask.height) return summary_of(std::move(mask));
-    if (image.orientation() >= 5 && image.width() == mask.height && image.height() == mask.width) {
-      pair.orientation = image.orientation();
-      return summary_of(turned_mask(std::move(mask), pair.orientation));
+    const bool is_upright = image.width() == mask.width && image.height() == mask.height;
+    if (is_upright || (image.orientation() >= 5 && image.width() == mask.height && image.height() == mask.width)) {
+      pair.orientation = is_upright ? 1 : image.orientation();
+      MaskSummary summary = summary_of(turned_mask(std::move(mask), pair.orientation));
+      summary.image_orientation = image.orientation();
+      return summary;
     }
     throw Error(ExitCode::bad_data, pair.mask, ": is ", mask.width, " by ", mask.height, " pixels, but ", pair.image,
                 " is ", image.width(), " by ", image.height(), "; give them one size");
   } catch (const BadImage& error) {
     throw Error(ExitCode::bad_data, *file, ": cannot be decoded: ", error.what(), "; replace or remove it");
+  }
+}
+
+/// A half turn, or a quarter turn of a square, leaves the size as it is. Then the other masks show how the tool drew
+/// them.
+void settle_orientations(std::vector<MaskPair>& pairs, const std::vector<MaskSummary>& masks) {
+  std::vector<std::size_t> open;
+  std::int64_t turned = 0;
+  std::int64_t upright = 0;
+  for (std::size_t index = 0; index < pairs.size(); ++index) {
+    const MaskSummary& mask = masks[index];
+    if (mask.image_orientation >= 5 && mask.distinct.width != mask.distinct.height) {
+      ++(pairs[index].orientation > 1 ? turned : upright);
+    } else if (mask.image_orientation > 1) {
+      open.push_back(index);
+    }
+  }
+  if (turned > 0 && upright == 0) {
+    for (const std::size_t index : open) pairs[index].orientation = masks[index].image_orientation;
+  } else if (!open.empty() && (turned > 0 || upright == 0)) {
+    log::warning("EXIF turns ", counted(std::ssize(open), "image"), ", such as ", pairs[open[0]].image,
+                 ", whose masks are taken to be upright already; if they were drawn on the stored pixels, remove the "
+                 "images' tags");
   }
 }
 
@@ -91,6 +117,7 @@ std::vector<MaskSummary> survey_masks(std::vector<MaskPair>& pairs) {
   for (const std::exception_ptr& failure : failures) {
     if (failure) std::rethrow_exception(failure);
   }
+  settle_orientations(pairs, summaries);
   return summaries;
 }
 

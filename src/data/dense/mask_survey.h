@@ -11,6 +11,7 @@ struct MaskSummary {
   std::vector<std::int64_t> pixels;  ///< Of each of those.
   std::vector<bool> has_area;        ///< Whether each fills 3 by 3 pixels somewhere.
   std::uint64_t hash = 0;
+  int image_orientation = 1;
 };
 
 /// Reads every mask, and sets the pairs' orientations. Throws if one cannot be decoded, or has another size than its

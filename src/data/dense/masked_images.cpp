@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/machine.h"
+#include "data/dense/dense_data.h"
 #include "data/dense/mask_survey.h"
 #include "data/image/image_files.h"
 #include "io/files/digest.h"
@@ -45,6 +46,11 @@ class MaskedImages final : public Dataset {
   DataIdentity identify() const override {
     DataIdentity identity = files_.images->identify();
     identity.targets = files_.mask_hashes;
+    for (std::size_t index = 0; index < files_.mask_hashes.size(); ++index) {
+      if (files_.is_blank[index]) continue;
+      identity.keys[index].parts[SampleKey::coarse_part] =
+          key_of_name_and_target(files_.pairs[index].image, files_.mask_hashes[index]);
+    }
     while (identity.targets.size() < files_.pairs.size()) {
       identity.targets.push_back(xxh3_bits(FileSample::of(files_.pairs[identity.targets.size()].mask, 2, 2048).bytes));
     }

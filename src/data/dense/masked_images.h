@@ -42,6 +42,7 @@ struct MaskedFiles {
   MaskAugmentation augmentation;
   /// One for each pair, or none if the masks have not been read.
   std::vector<std::uint64_t> mask_hashes;
+  std::vector<bool> is_blank;
   std::vector<std::int64_t> rarest_classes;
   /// Whether masks are scored at the sample's size, and not at their own.
   bool scores_resized = false;

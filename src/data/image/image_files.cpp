@@ -127,6 +127,20 @@ void ImageFiles::take_identity_from_table(DataIdentity& identity) const {
   }
 }
 
+/// Roboflow exports several augmented copies of an image, as NAME.rf.HASH.
+std::vector<std::uint64_t> ImageFiles::sources_of_copies() const {
+  const auto stem_of = [](const Sample& image) { return fs::path(image.file).stem().native(); };
+  const auto is_copy = [&](const Sample& image) { return stem_of(image).find(".rf.") != std::string::npos; };
+  if (!std::ranges::all_of(samples_, is_copy)) return {};
+  std::vector<std::uint64_t> sources;
+  sources.reserve(samples_.size());
+  for (const Sample& image : samples_) {
+    const std::string class_name = table_ ? "" : info_.target.name_of(image.label);
+    sources.push_back(xxh3_bits(cat(class_name, '/', split(stem_of(image), ".rf.")[0])));
+  }
+  return sources;
+}
+
 /// The key's parts are an image's name, which outlasts resizing, and its end, which outlasts a change of metadata.
 DataIdentity ImageFiles::identify() const {
   DataIdentity identity;
@@ -148,6 +162,7 @@ DataIdentity ImageFiles::identify() const {
     }
   });
   if (table_) take_identity_from_table(identity);
+  if (identity.groups.empty()) identity.groups = sources_of_copies();
   identity.has_counted_names = 2 * counted > size();
   identity.fingerprint = hex(hash_of_samples(identity));
   return identity;

@@ -38,6 +38,8 @@ class ImageFiles final : public Dataset {
   /// A few of the first `count` files, or of those at `indices`, spread evenly.
   std::vector<std::string> some_files(std::int64_t count, std::span<const std::int64_t> indices = {}) const;
   std::vector<std::int64_t> rows_of(std::span<const std::int64_t> indices) const;
+  /// A group for each image. Empty unless they are named as copies.
+  std::vector<std::uint64_t> sources_of_copies() const;
   void take_identity_from_table(DataIdentity& identity) const;
 
   DataInfo info_;

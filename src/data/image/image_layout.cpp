@@ -37,7 +37,8 @@ void refuse_masks_in(const ClassFolder& folder) {
   for (const fs::path& stem : stems) {
     if (!stems.contains(cat(stem, "_mask"))) continue;
     throw Error(ExitCode::bad_data, stem,
-                "_mask: by its name it is the mask of the image beside it, and no sample; move the masks away");
+                "_mask: by its name it is the mask of the image beside it, and no sample; move the masks away, or for "
+                "segmentation give init images=. masks=.");
   }
 }
 

@@ -70,8 +70,11 @@ class DataSplitter {
   bool is_same_data() const { return data_.fingerprint == ancestor_.record.fingerprint; }
 
   void require_suitable_settings() const {
-    // Conversations and tagged text have groups that no column gives.
-    const bool has_group_column = !data_.groups.empty() && !dataset_->info().target.is_for_each_token();
+    // Conversations, tagged text and copies of images have groups that no column gives.
+    const DataInfo& info = dataset_->info();
+    const bool has_columns =
+        !info.target.is_for_each_token() && (info.kind != DataKind::images || !info.target.columns.empty());
+    const bool has_group_column = !data_.groups.empty() && has_columns;
     for (const auto& [key, is_unmet] : {std::pair("val_group", !settings_.group.empty() && !has_group_column),
                                         {"val_time", !settings_.time.empty() && data_.times.empty()}}) {
       if (is_unmet) throw BadKey(key, "names a column, and only tables and labelled text have those; remove it");

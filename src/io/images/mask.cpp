@@ -174,9 +174,15 @@ std::string encode_mask_png(const StoredMask& mask) {
 
 std::string encode_png(const Image& image) { return write_png(samples_of(image)); }
 
-bool is_own_png(std::string_view start) {
+bool is_own_png(std::string_view bytes) {
   using namespace std::string_view_literals;
-  return start.starts_with("\x89PNG") && start.find("tEXtSoftware\0trainctl"sv) != std::string_view::npos;
+  if (!bytes.starts_with("\x89PNG") || bytes.find("tEXtSoftware\0trainctl"sv) == std::string_view::npos) return false;
+  // An editor may keep that mark, but does not write the same bytes.
+  try {
+    return encode_mask_png(decode_mask(bytes)) == bytes;
+  } catch (const BadImage&) {
+    return false;
+  }
 }
 
 }  // namespace trainctl

@@ -29,8 +29,8 @@ StoredMask decode_mask(std::string_view bytes);
 /// In the same encoding, depth and palette.
 std::string encode_mask_png(const StoredMask& mask);
 std::string encode_png(const Image& image);
-/// Whether one of those two wrote a file that starts so.
-bool is_own_png(std::string_view start);
+/// Whether one of those two wrote this file, and nothing has saved it again since.
+bool is_own_png(std::string_view bytes);
 
 /// As an image with this EXIF orientation is turned.
 StoredMask turned_mask(StoredMask mask, int orientation);
