@@ -39,8 +39,9 @@ struct Cutmix final : AlgorithmHparams {
     refuse_boxes(site.data);
     require_class_scores(site);
     const bool has_masks = has_pixel_targets(site.data) && site.data.target.shape.size() == 2;
-    if (!site.data.target.shape.empty() && !has_masks)
+    if (!site.data.target.shape.empty() && !has_masks) {
       throw BadKey("", "needs one class for each image or pixel; remove it");
+    }
     if (num_classes && num_classes != site.state.model.num_classes) {
       throw BadKey("num_classes", "the model has ", site.state.model.num_classes, "; leave it out");
     }

@@ -150,8 +150,9 @@ std::string preprocessing_to_json(const DataInfo& data, int indent) {
     object["text"]["chat_template"] = data.text.chat_template_name;
   }
   if (data.text.sentences) object["text"]["embedding"] = sentences_to_json(*data.text.sentences);
-  if (data.kind == DataKind::text || data.resize || !data.target.columns.empty())
+  if (data.kind == DataKind::text || data.resize || !data.target.columns.empty()) {
     object["target"] = target_to_json(data.target);
+  }
   if (!data.columns.empty()) object.update({{"columns", data.columns}, {"id", data.id}});
   if (data.table) object.update(table_to_json(*data.table));
   if (data.resize) {

@@ -53,8 +53,9 @@ class Predict final : public Command {
     const std::vector<std::string>& arguments = plain_arguments(invocation, *this, 2);
     const std::string checkpoint = expand_home(arguments[0]);
     fs::path input = arguments[1] == "-" ? "/dev/stdin" : expand_home(arguments[1]);
-    if (!output_.empty() && !names_a_table() && predicts_masks(checkpoint))
+    if (!output_.empty() && !names_a_table() && predicts_masks(checkpoint)) {
       options_.masks = expand_home(std::exchange(output_, ""));
+    }
     read_options();
     const std::optional<fs::path> file = output_file(output_, {checkpoint, input});
     if (file) {
@@ -111,8 +112,9 @@ class Predict final : public Command {
     if (!overlays_.empty()) options_.overlays = expand_home(overlays_);
     if (!threshold_.empty()) {
       options_.threshold = read_option("--threshold", [&] { return Codec<double>::read(Node::scalar(threshold_)); });
-      if (options_.threshold < 0 || options_.threshold > 1)
+      if (options_.threshold < 0 || options_.threshold > 1) {
         throw Error(ExitCode::bad_recipe, "--threshold: is no score; write one from 0 to 1");
+      }
     }
     options_.input.prompt_name = if_given(prompt_);
     if (!batch_size_.empty()) options_.batch_size = count_option("--batch_size", batch_size_, 1);

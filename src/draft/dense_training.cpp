@@ -29,8 +29,9 @@ void draft_dense_augmentation(Draft& draft, DenseData& data) {
     draft.data +=
         "    flip: true  # Remove it if a mirrored object is of another class, as a left and a right hand are.\n";
   }
-  if (!data.augmentation.vertical_flip)
+  if (!data.augmentation.vertical_flip) {
     draft.data += "    # vertical_flip: true  # For images from above, or from a microscope.\n";
+  }
 }
 
 }  // namespace

@@ -158,8 +158,9 @@ std::string draft_recipe(const fs::path& data, std::vector<Override> overrides) 
   };
   if (objective.empty() && holds_arrays(data)) return recipe_for<TensorData>(data, overrides, draft_for_tensors);
   const bool may_be_dense = objective.empty() && !is_for({"labels", "target"});
-  if (objective == "segmentation" || (may_be_dense && is_for({"masks"})))
+  if (objective == "segmentation" || (may_be_dense && is_for({"masks"}))) {
     return recipe_for<MaskFolder>(data, overrides, draft_for_masks);
+  }
   if (objective == "detection" || (may_be_dense && (is_for({"annotations"}) || find_box_layout(data)))) {
     return recipe_for<BoxFolder>(data, overrides, draft_for_boxes);
   }

@@ -56,8 +56,9 @@ void choose_mask_keys(MaskFolder& folder) {
   const std::int64_t height = median_of(heights);
   const std::int64_t width = median_of(widths);
   const double scale = std::min(std::sqrt(largest_area / static_cast<double>(height * width)), 1.0);
-  if (!folder.resize && !folder.image_size && !is_blurred && scale < 0.8 && loses_detail(some, scale))
+  if (!folder.resize && !folder.image_size && !is_blurred && scale < 0.8 && loses_detail(some, scale)) {
     folder.resize = ImageResize::tiles;
+  }
   if (folder.image_size) return;
   folder.image_size = folder.resize == ImageResize::tiles
                           ? sample_size_for(std::min(height, tile_side), std::min(width, tile_side), 1)
@@ -91,8 +92,9 @@ Draft draft_for_masks(MaskFolder& folder) {
   draft.about = cat("Segments ", counted(draft.samples, "image"), " into ", draft.target.num_classes,
                     " classes: ", quoted_classes(draft.target),
                     folder.resize == ImageResize::tiles ? ". They are taken in tiles, at their own scale" : "");
-  if (folder.meaning.classes.is_none())
+  if (folder.meaning.classes.is_none()) {
     draft.data = "    # classes: [background, ...]  # Names, in the order of the masks' values.\n";
+  }
   draft_dense_training(draft, folder, {.model = "unet", .flops_a_pixel = 5e5, .wanted_steps = 450, .metric = "MIoU"});
   return draft;
 }

@@ -68,8 +68,9 @@ std::string photo_model_yaml(const PhotoBackbone& chosen, const PhotoWork& work)
     text += cat("    # ", dinov2_base.name, " is larger, and takes ", rough_duration(work.seconds(dinov2_base)), ".\n");
   }
   text += cat("# Without the Hub, ", scratch_advice, ".\n");
-  if (chosen.is_dinov2)
+  if (chosen.is_dinov2) {
     text += "freeze: [dinov2.embeddings, \"dinov2.encoder.layer.[0-9]\"]  # All but the last two blocks.\n";
+  }
   return text;
 }
 

@@ -17,8 +17,9 @@ bool lies_in(const fs::path& path, const fs::path& folder) {
 fs::path shared_folder(std::span<const std::string> files) {
   fs::path folder = fs::absolute(files.front()).lexically_normal().parent_path();
   for (const std::string& file : files) {
-    while (*fs::absolute(file).lexically_normal().lexically_relative(folder).begin() == "..")
+    while (*fs::absolute(file).lexically_normal().lexically_relative(folder).begin() == "..") {
       folder = folder.parent_path();
+    }
   }
   return folder;
 }
@@ -82,9 +83,10 @@ PredictedColumns ImageResults::write(const Tensors& outputs, const Batch& batch)
     return places;
   };
   if (options_.overlays) write_all(result.pictures, *options_.overlays, ".png");
-  if (options_.masks)
+  if (options_.masks) {
     result.columns.insert(result.columns.begin(),
                           {"mask", write_all(result.masks, *options_.masks, predictor_.mask_ending())});
+  }
   return result.columns;
 }
 

@@ -74,8 +74,9 @@ double average_box_precision(std::span<const MatchedDetection> ranked, std::size
     ++counted;
     if ((detection.matched & bit) != 0) precisions.push_back(static_cast<double>(precisions.size() + 1) / counted);
   }
-  for (std::size_t i = precisions.size(); i > 1; --i)
+  for (std::size_t i = precisions.size(); i > 1; --i) {
     precisions[i - 2] = std::max(precisions[i - 2], precisions[i - 1]);
+  }
   double sum = 0;
   std::size_t at = 0;
   for (int point = 0; point < recall_points; ++point) {

@@ -36,8 +36,9 @@ BoxSource checked_source(BoxSource source) {
   settle("list", source.list, is_existing_file, "file");
   std::set<std::string_view> names;
   for (const std::string& name : source.class_names) {
-    if (!names.insert(name).second)
+    if (!names.insert(name).second) {
       throw BadKey("class_names", in_quotes(name), " is there twice; name each class once");
+    }
   }
   return source;
 }

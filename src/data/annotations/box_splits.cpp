@@ -136,8 +136,9 @@ void add_splits_of(const fs::path& annotations, BoxFormat format, const fs::path
     splits.push_back({role, {root, annotations, {}, {}, format}});
     return;
   }
-  for (const fs::path& part : parts)
+  for (const fs::path& part : parts) {
     splits.push_back({role_of(part.filename()), {root, annotations, part, {}, format}});
+  }
 }
 
 /// Folders below one split's, and those of no split, go together: they are the batches or videos of one set.

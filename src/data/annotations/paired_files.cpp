@@ -235,7 +235,7 @@ std::optional<fs::path> find_paired_images(const fs::path& annotations, const fs
   if (role_of(annotations.filename()) != SplitRole::none) {
     if (auto shared = image_folder_for(annotations.parent_path()); shared && has_own_images(*shared)) return shared;
   }
-  const fs::path above = annotations.parent_path();
+  fs::path above = annotations.parent_path();
   if (!lies_within(above, root)) return std::nullopt;
   if (has_own_images(above)) return above;
   std::vector<fs::path> siblings = FolderContents(above).folders;

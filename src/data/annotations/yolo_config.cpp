@@ -35,8 +35,9 @@ Node read_darknet_settings(const fs::path& file) {
 void require_distinct_names(const YoloClasses& classes) {
   std::set<std::string_view> seen;
   for (const std::string& name : classes.names) {
-    if (name.empty())
+    if (name.empty()) {
       throw Error(ExitCode::bad_data, classes.source, ": class ", seen.size(), " has no name; give it one");
+    }
     if (seen.insert(name).second) continue;
     throw Error(ExitCode::bad_data, classes.source, ": two classes are named ", in_quotes(name), "; rename one");
   }
@@ -109,7 +110,7 @@ std::vector<std::string> YoloConfig::entries(SplitRole role) const {
 }
 
 std::optional<fs::path> YoloConfig::locate(const std::string& entry) const {
-  const fs::path as_written = normal_path(root_ / replace_all(entry, "\\", "/"));
+  fs::path as_written = normal_path(root_ / replace_all(entry, "\\", "/"));
   const std::vector<std::string> tails = path_tails(entry);
   // Roboflow writes `../train/images` for a folder beside the file.
   if (!tails.empty() && path_exists(root_ / tails[0])) return root_ / tails[0];

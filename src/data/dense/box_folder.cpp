@@ -18,8 +18,9 @@ void report_boxes(const fs::path& root, const BoxAnnotations& read) {
     for (const AnnotatedBox& box : image.boxes) ++counts.at(static_cast<std::size_t>(box.label));
   }
   std::vector<std::string> classes = read.classes;
-  for (std::size_t label = 0; label < classes.size(); ++label)
+  for (std::size_t label = 0; label < classes.size(); ++label) {
     classes[label] += cat(" (", with_commas(counts[label]), ')');
+  }
   log::info(root, ": detection of ", few_of(classes, 8), " in ", counted(std::ssize(read.images), "image"),
             empty > 0 ? cat(", ", with_commas(empty), " of them without boxes") : "");
 }
@@ -37,8 +38,9 @@ void BoxFolder::describe(Fields& f) {
 
 void BoxFolder::resolve(Checker& check) {
   DenseData::resolve(check);
-  if (resize == ImageResize::tiles)
+  if (resize == ImageResize::tiles) {
     check.fail("resize", "a detector takes no tiles; write fit, and raise image_size for small objects");
+  }
 }
 
 BoxSource BoxFolder::source(const Opening& opening) const {

@@ -47,13 +47,15 @@ class BoxedImages final : public Dataset {
       for (const auto& [box, label, is_crowd, is_difficult] : images_[index].boxes) {
         std::uint64_t hash =
             xxh3_bits(cat(info_.target.name_of(label), is_crowd ? "/crowd" : "", is_difficult ? "/difficult" : ""));
-        for (const float edge : {box.left, box.top, box.right, box.bottom})
+        for (const float edge : {box.left, box.top, box.right, box.bottom}) {
           hash = hash_with(hash, static_cast<std::uint64_t>(std::lround(4 * edge)));
+        }
         sum += hash;
       }
       identity.targets[index] = sum;
-      if (sum != 0)
+      if (sum != 0) {
         identity.keys[index].parts[SampleKey::coarse_part] = key_of_name_and_target(images_[index].file, sum);
+      }
     }
     identity.fingerprint = hex(hash_of_samples(identity));
     return identity;

@@ -65,8 +65,9 @@ void report_mask_classes(const fs::path& root, const TargetInfo& target,
   const auto share_of = [&](std::int64_t label) { return cat(" (", significant(100 * pixels[label] / all, 2), "%)"); };
   std::vector<std::string> classes;
   classes.reserve(target.names.size());
-  for (std::int64_t label = 0; label < target.num_classes; ++label)
+  for (std::int64_t label = 0; label < target.num_classes; ++label) {
     classes.push_back(target.name_of(label) + share_of(label));
+  }
   const std::string ignored = target.noted("ignore");
   log::info(root, ": segmentation of ", counted(std::ssize(counts), "image"), " into ", few_of(classes, 8),
             ignored.empty() ? "" : cat("; ", ignored, " is ignored", share_of(ignored_target)));

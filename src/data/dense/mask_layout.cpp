@@ -219,8 +219,9 @@ std::vector<MaskPair> pair_masks(const MaskSource& source) {
   }
   const std::set<std::string> all_masks(masks.begin(), masks.end());
   std::erase_if(images, [&](const std::string& file) { return all_masks.contains(file); });
-  if (masks.empty())
+  if (masks.empty()) {
     throw BadKey("masks", "no file in ", mask_folder, " is named like 7_mask.png; name the masks' folder");
+  }
 
   const FilesByKey exactly = files_by(exact_key, images, image_folder);
   const bool have_same_names = std::ranges::any_of(files_by(exact_key, masks, mask_folder, source.suffix),

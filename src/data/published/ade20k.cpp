@@ -39,8 +39,9 @@ struct AdeSettings {
   }
 
   void resolve(Checker& check, std::optional<bool>& is_train) const {
-    if (split == AdeSplit::test)
+    if (split == AdeSplit::test) {
       check.fail("split", "the masks of the test split are not published; write val, or use predict");
+    }
     if (split) is_train = split == AdeSplit::train;
     if (max_resize_scale < min_resize_scale) check.fail("max_resize_scale", "is less than min_resize_scale; raise it");
   }

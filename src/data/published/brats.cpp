@@ -21,8 +21,8 @@ constexpr std::int64_t brats_classes = 4;
 std::vector<bool> first_fold_of(std::size_t count) {
   std::vector<std::size_t> order(count);
   std::iota(order.begin(), order.end(), 0);
-  std::mt19937 generator(
-      0);  // NOLINT(cert-msc32-c, cert-msc51-cpp, bugprone-random-generator-seed): the split is published
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): Composer's split has this seed
+  std::mt19937 generator(0);
   for (std::size_t last = count - 1; last > 0; --last) {
     std::size_t drawn = count;
     while (drawn > last) drawn = generator() & (std::bit_ceil(last + 1) - 1);
@@ -136,8 +136,9 @@ class BrainVolumes final : public Dataset {
     const std::array<std::int64_t, 3> window = {1, info_.input_shape[1], info_.input_shape[2]};
     std::vector<Tensor> voxels_of_classes;
     for (std::int64_t label = 1; label < brats_classes && key.with("odds").uniform(0) < oversampling_; ++label) {
-      if (Tensor voxels = labels.eq(label).nonzero(); voxels.size(0) > 0)
+      if (Tensor voxels = labels.eq(label).nonzero(); voxels.size(0) > 0) {
         voxels_of_classes.push_back(std::move(voxels));
+      }
     }
     Tensor voxel;
     if (!voxels_of_classes.empty()) {
@@ -179,8 +180,9 @@ struct Brats final : PublishedData {
     constexpr std::int64_t rows = 192;
     if (!opening.datadir) throw BadKey("datadir", "missing; name the folder that holds the npy files");
     const std::vector<std::string> all = list_volumes(*opening.datadir);
-    if (all.size() < 5)
+    if (all.size() < 5) {
       throw Error(ExitCode::bad_data, *opening.datadir, ": five folds need at least 5 volumes; add more");
+    }
     const std::vector<bool> is_held_out = first_fold_of(all.size());
     std::vector<std::string> files;
     for (std::size_t index = 0; index < all.size(); ++index) {

@@ -30,8 +30,9 @@ BoundingBox ssd_window(const AnnotatedImage& image, RandomKey key) {
       const float y = (one.box.top + one.box.bottom) / 2;
       return x > window.left && x < window.right && y > window.top && y < window.bottom;
     };
-    if (std::ranges::all_of(image.boxes, overlaps) && std::ranges::any_of(image.boxes, is_centred_inside))
+    if (std::ranges::all_of(image.boxes, overlaps) && std::ranges::any_of(image.boxes, is_centred_inside)) {
       return window;
+    }
   }
 }
 
@@ -61,12 +62,14 @@ struct Coco final : PublishedData {
   std::optional<TargetKind> own_targets() const override { return TargetKind::boxes; }
 
   DatasetPtr open(const Opening& opening) const override {
-    if (!opening.datadir)
+    if (!opening.datadir) {
       throw BadKey("datadir", "missing; name the folder that holds train2017, val2017 and annotations");
+    }
     const std::string split = is_train.value() ? "train2017" : "val2017";
     const fs::path file = *opening.datadir / "annotations" / cat("instances_", split, ".json");
-    if (!path_exists(file))
+    if (!path_exists(file)) {
       throw Error(ExitCode::bad_data, file, ": no such file; set datadir to the folder of COCO 2017");
+    }
     BoxAnnotations read = read_box_annotations({.path = file, .images = fs::absolute(*opening.datadir / split)});
 
     DataInfo info{.input_shape = {3, image_size, image_size}, .kind = DataKind::images, .resize = ImageResize::stretch};

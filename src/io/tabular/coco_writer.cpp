@@ -45,8 +45,9 @@ class CocoWriter final : public PredictionWriter {
       images_.push_back(cat(R"({"id": )", id, R"(, "file_name": )", json_line(files[image]), R"(, "width": )", side(1),
                             R"(, "height": )", side(2), '}'));
       std::string lines;
-      for (const std::size_t end = box + boxes.counts[image]; box < end; ++box)
+      for (const std::size_t end = box + boxes.counts[image]; box < end; ++box) {
         lines += annotation(boxes.fields, box, id);
+      }
       sink_.write(lines);
     }
   }

@@ -63,8 +63,9 @@ bool looks_like_predictions(const fs::path& file, std::string_view start) {
   };
   const std::span written = std::span(names).subspan(is_result(names[0]) ? 0 : 1);
   if (is_among(join(written, ","),
-               {"type,text,start,end,score", "class,score,left,top,right,bottom", "width,height,prediction"}))
+               {"type,text,start,end,score", "class,score,left,top,right,bottom", "width,height,prediction"})) {
     return true;
+  }
   return !written.empty() && is_result(written[0]) && std::ranges::all_of(written, is_written);
 }
 

@@ -108,8 +108,9 @@ struct DeepLabV3 final : DenseModel {
     DenseModel::describe(f);
   }
   void resolve(Checker& check) override {
-    if (backbone_url.empty() || (is_http_url(backbone_url) && without_credentials(backbone_url) == backbone_url))
+    if (backbone_url.empty() || (is_http_url(backbone_url) && without_credentials(backbone_url) == backbone_url)) {
       return;
+    }
     check.fail(
         "backbone_url",
         "must be an http or https address without a password or a query, as it is stored with the run; correct it");

@@ -80,8 +80,9 @@ struct Ssd final : DenseModel {
 
   ModelNeeds needs(const Assets* stored) const override {
     ModelNeeds needs = DenseModel::needs(stored);
-    if (!needs.images)
+    if (!needs.images) {
       needs.images = DataInfo{.mean = imagenet_statistics().mean, .stddev = imagenet_statistics().stddev};
+    }
     needs.images->input_shape = {3, input_size, input_size};
     needs.images->resize = ImageResize::stretch;
     return needs;
@@ -104,8 +105,9 @@ struct Ssd final : DenseModel {
     }
     ImageBackbone resnet = backbone->build({.channels = shape[0], .last_stride = 16}, random);
     for (const auto& [path, layer] : all_layers(resnet.graph)) {
-      if (auto* convolution = dynamic_cast<Conv2d*>(layer); convolution != nullptr && path.starts_with("layer3."))
+      if (auto* convolution = dynamic_cast<Conv2d*>(layer); convolution != nullptr && path.starts_with("layer3.")) {
         convolution->set_stride(1);
+      }
     }
     std::string edge = add_backbone(graph, std::move(resnet)).back().edge;
 

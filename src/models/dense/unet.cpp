@@ -125,8 +125,9 @@ struct Unet final : DenseModel {
     if (encoder == nullptr) {
       channels = add_plain_unet(graph, shape[0], width.value_or(32));
     } else {
-      if (std::min(shape[1], shape[2]) < 32)
+      if (std::min(shape[1], shape[2]) < 32) {
         throw BadKey("backbone", "needs samples of at least 32 by 32 pixels; raise the data's image_size");
+      }
       const std::vector<FeatureMap> features = add_backbone(graph, encoder->build({.channels = shape[0]}, random));
       channels = add_unet_decoder(graph, features, shape[0], width.value_or(16));
     }

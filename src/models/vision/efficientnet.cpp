@@ -54,7 +54,7 @@ Graph block(const Stage& stage, std::int64_t inputs, std::int64_t stride, double
 
 ImageBackbone efficientnet_backbone(std::int64_t image_channels, double drop_connect_rate) {
   std::int64_t channels = 32;
-  ImageBackbone backbone{.features = {{.edge = "act1", .channels = channels, .stride = 2}}};
+  ImageBackbone backbone{.graph = Graph(), .features = {{.edge = "act1", .channels = channels, .stride = 2}}};
   Graph& net = backbone.graph;
   net.then("conv_stem", Conv2d(image_channels, channels, {.stride = 2, .padding = 1, .bias = false}))
       .then("bn1", BatchNorm(channels))

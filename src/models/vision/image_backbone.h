@@ -13,7 +13,7 @@ struct FeatureMap {
 
 /// From images to feature maps, the finest first. The graph's output is the last.
 struct ImageBackbone {
-  Graph graph = Graph();
+  Graph graph;
   std::vector<FeatureMap> features;
 
   /// Lists the output of a stage, in place of the last feature unless the stage has a stride.

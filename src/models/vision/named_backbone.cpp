@@ -29,8 +29,9 @@ NamedBackbone::NamedBackbone(std::string name, bool is_pretrained, const Assets*
     choose_architecture(name_);
     if (!loads_weights_) return;
     source_ = timm_weights_name(name_);
-    if (source_.empty())
+    if (source_.empty()) {
       throw BadKey("", "no weights are known for ", name_, "; name a Hub id or a folder, or train it from scratch");
+    }
   }
   const std::string place = cat(source_, '/', config_file);
   read_config(read_json_object(Repository::open(source_).get(config_file), place), place);

@@ -64,8 +64,9 @@ TimmModel::Identity Timm::identity(const DataInfo* data) const {
   if (drop_path_rate > 0) own.arguments.set("drop_path_rate", Codec<double>::write(*drop_path_rate));
   if (global_pool) own.arguments.set("global_pool", Codec<GlobalPool>::write(*global_pool));
   if (data != nullptr) own.arguments.set("in_chans", Node::scalar(cat(data->input_shape[0])));
-  if (data != nullptr && architecture.is<VitSpec>())
+  if (data != nullptr && architecture.is<VitSpec>()) {
     own.arguments.set("img_size", Node::scalar(cat(data->input_shape[1])));
+  }
   if (bn_eps && architecture.is<MobileSpec>()) {
     own.arguments.set("bn_eps", Codec<double>::write(*bn_eps));
   } else if (bn_eps && bn_eps != ResnetSpec().norm_eps) {

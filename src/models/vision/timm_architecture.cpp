@@ -59,8 +59,9 @@ void initialize_timm_resnet(Graph& graph, const ResnetSpec& spec, RandomKey key)
   initialize_by_fan_out(graph, key);
   // Each block starts out as its shortcut.
   for (const StoreEntry& entry : gather_tensors(graph)) {
-    if (entry.name.ends_with(spec.has_bottlenecks() ? ".bn3.weight" : ".bn2.weight"))
+    if (entry.name.ends_with(spec.has_bottlenecks() ? ".bn3.weight" : ".bn2.weight")) {
       entry.tensor.tensor_data().zero_();
+    }
   }
 }
 
@@ -68,8 +69,9 @@ void initialize_timm_vit(Graph& graph, RandomKey key) {
   for (const StoreEntry& entry : gather_tensors(graph)) {
     const std::string& name = entry.name;
     if (name.starts_with("patch_embed")) continue;
-    if (entry.tensor.dim() > 1)
+    if (entry.tensor.dim() > 1) {
       kernels::fill_normal(entry.tensor, key.with(name), name.ends_with("_token") ? 1e-6 : 0.02);
+    }
     if (name.ends_with("bias")) entry.tensor.tensor_data().zero_();
   }
 }

@@ -81,8 +81,9 @@ void TimmConfig::refuse(std::string_view key, std::string_view cause) const {
 
 double TimmConfig::take_rate(std::string_view name) {
   const double rate = take_argument<double>(name).value_or(0);
-  if (const bool is_share = rate >= 0 && rate < 1; !is_share)
+  if (const bool is_share = rate >= 0 && rate < 1; !is_share) {
     refuse(name, "must be at least 0 and below 1; correct it");
+  }
   return rate;
 }
 

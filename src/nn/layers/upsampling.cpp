@@ -23,12 +23,14 @@ std::string python_mode(UpsamplingMode mode) { return in_quotes(Codec<Upsampling
 Tensor upsampled(const Tensor& images, std::int64_t height, std::int64_t width, UpsamplingMode mode) {
   if (images.size(2) == height && images.size(3) == width) return images;
   // One pixel is the same everywhere, and this has a backward pass that repeats exactly on a GPU.
-  if (images.size(2) * images.size(3) == 1)
+  if (images.size(2) * images.size(3) == 1) {
     return images.expand({-1, -1, height, width}).contiguous(kernels::channels_last);
+  }
   if (mode == UpsamplingMode::bilinear) return at::upsample_bilinear2d(images, {height, width}, false);
   const std::int64_t scale = height / images.size(2);
-  if (height != scale * images.size(2) || width != scale * images.size(3))
+  if (height != scale * images.size(2) || width != scale * images.size(3)) {
     return at::upsample_nearest2d(images, {height, width});
+  }
   // LibTorch's own backward pass is several times slower than this sum over each window.
   return kernels::with_gradient(
       "trainctl::upsample_backward", at::upsample_nearest2d(images.tensor_data(), {height, width}), {images},

@@ -29,8 +29,9 @@ PredictedColumn box_column(const std::vector<std::vector<Detection>>& found, con
     counts.push_back(own.size());
     for (const auto& [box, label, score] : own) {
       labels.emplace_back(target.name_of(label));
-      for (std::size_t field = 0; const float value : {score, box.left, box.top, box.right, box.bottom})
+      for (std::size_t field = 0; const float value : {score, box.left, box.top, box.right, box.bottom}) {
         numbers.at(field++).push_back(value);
+      }
     }
   }
   constexpr int digits = 6;

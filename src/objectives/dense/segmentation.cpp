@@ -96,8 +96,9 @@ class Segmentation final : public Objective, public ImagePredictor {
     if (request.draws && !data_.takes_images()) throw BadKey("overlays", "volumes are not drawn; remove it");
     const MaskValues values = MaskValues::noted_in(data_.target);
     Result result;
-    for (const std::string& name : class_names())
+    for (const std::string& name : class_names()) {
       result.columns.push_back({"pixels_" + name, PredictedColumn::Integers()});
+    }
     for (std::int64_t index = 0; const WholeImage& image : batch.images) {
       const Tensor classes = classes_of(outputs, batch, index++, {}).classes.contiguous();
       const std::span labels(classes.const_data_ptr<std::int16_t>(), static_cast<std::size_t>(classes.numel()));

@@ -107,8 +107,9 @@ Tensor giou_losses(const Tensor& boxes, const Tensor& others) {
 
 double count_aligned_points(const Batch& batch) {
   std::size_t boxes = 0;
-  for (std::int64_t sample = 0; sample < batch.size(); ++sample)
+  for (std::int64_t sample = 0; sample < batch.size(); ++sample) {
     boxes += std::max<std::size_t>(true_boxes(batch, sample).size(), 1);
+  }
   return static_cast<double>(boxes * points_a_box);
 }
 

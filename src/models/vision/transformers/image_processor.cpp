@@ -36,8 +36,9 @@ class ProcessorReader {
       family_ = type->text.substr(0, std::min(type->text.find("ImageProcessor"), type->text.find("FeatureExtractor")));
     }
     keys_ = processor_defaults(family_);
-    if (keys_.is(Node::Kind::null))
+    if (keys_.is(Node::Kind::null)) {
       refuse(type_key, cat("only ViT's, BiT's and ConvNeXt's are built in, and not ", family_, "'s"));
+    }
     for (const Node& value : file.children) {
       if (!value.is(Node::Kind::null)) keys_.set(value.key, value);
     }
@@ -128,12 +129,14 @@ class ProcessorReader {
     if (family_ == "ConvNext") {
       if (!resized.is_shorter_side || crops) refuse("size", "ConvNeXt's processor takes a shortest_edge alone");
       const double share = take("crop_pct", 1.0);
-      if (const bool is_supported = share >= 0.1 && share <= 1; !is_supported)
+      if (const bool is_supported = share >= 0.1 && share <= 1; !is_supported) {
         refuse("crop_pct", "must be from 0.1 to 1");
+      }
       // From this size on, it squashes the whole image.
       resized.is_shorter_side = resized.height < 384;
-      if (resized.is_shorter_side)
+      if (resized.is_shorter_side) {
         resized.height = static_cast<std::int64_t>(static_cast<double>(resized.height) / share);
+      }
       resized.width = resized.height;
     } else if (crops) {
       cropped = take_size("crop_size", true);

@@ -68,8 +68,9 @@ class TransformersClassifier final : public GraphModel {
 
   /// Empty if there is no head to keep.
   std::vector<std::string> trained_labels() const {
-    if (source_.new_head || !has_trained_head(repository(), source_.config, names_.python_class, names_.head))
+    if (source_.new_head || !has_trained_head(repository(), source_.config, names_.python_class, names_.head)) {
       return {};
+    }
     try {
       return head_labels(source_.config);
     } catch (const BadValue& error) {
