@@ -23,9 +23,9 @@ bool has_handed_classes(const TargetInfo& target) {
 void draft_dense_augmentation(Draft& draft, DenseData& data) {
   const auto fill = [](double& key, double usual) { key = key > 0 ? key : usual; };
   fill(data.augmentation.random_scale, 0.3);
-  fill(data.augmentation.image.brightness, 0.2);
-  fill(data.augmentation.image.contrast, 0.2);
-  if (!data.augmentation.image.flip && !has_handed_classes(draft.target)) {
+  fill(data.augmentation.jitter.brightness, 0.2);
+  fill(data.augmentation.jitter.contrast, 0.2);
+  if (!data.augmentation.flip && !has_handed_classes(draft.target)) {
     draft.data +=
         "    flip: true  # Remove it if a mirrored object is of another class, as a left and a right hand are.\n";
   }

@@ -67,9 +67,9 @@ Draft draft_for_images(ImageFolder& folder) {
     what = "Sorts " + found;
   }
   draft.about = cat(what, ". Their shorter side is about ", look.shorter_side, " pixels");
-  draft.data =
-      cat(folder.augmentation.flip ? "" : "    # flip: true  # If a mirrored image is of the same class.\n",
-          folder.augmentation.brightness > 0 ? "" : "    # brightness: 0.2  # Also contrast, saturation and hue.\n");
+  draft.data = cat(
+      folder.augmentation.flip ? "" : "    # flip: true  # If a mirrored image is of the same class.\n",
+      folder.augmentation.jitter.brightness > 0 ? "" : "    # brightness: 0.2  # Also contrast, saturation and hue.\n");
   draft.samples = images->size();
   // Pretrained weights know neither thumbnails nor the values of a sensor.
   const std::int64_t side = folder.crop_size ? std::ranges::min(*folder.crop_size) : look.shorter_side;

@@ -38,7 +38,7 @@ struct WhiteRectangle : TempFolder {
     data.resize = resize;
     data.levels.mean = {{0.0}};
     data.levels.stddev = {{1.0}};
-    data.augmentation = {.image = {.flip = true}, .vertical_flip = true, .random_scale = 1};
+    data.augmentation = {.flip = true, .vertical_flip = true, .random_scale = 1};
     return data.open({});
   }
 };

@@ -40,7 +40,7 @@ def test_splits_go_by_their_usual_names(splits):
     [
         (["fold1/a", "fold1/b", "fold2/a", "fold2/b"], "holds folds, not classes"),
         (["images", "masks"], "masks: by its name it holds the masks of"),
-        (["train/JPEGImages", "train/SegmentationClass"], "SegmentationClass: by its name it holds the masks of"),
+        (["JPEGImages", "SegmentationClass"], "SegmentationClass: by its name it holds the masks of"),
         (["ill/images", "ill/masks", "well/images", "well/masks"], "ill/masks: by its name it holds the masks of"),
         (["Training", "Testing"], "Training: by its name it is a split"),
     ],

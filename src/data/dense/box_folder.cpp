@@ -71,7 +71,7 @@ DatasetPtr BoxFolder::open(const Opening& opening) const {
     return augmented_view(image.width, image.height, {}, own, settings, random);
   };
   return boxed_images(std::move(read.images), files, std::move(target),
-                      {.draw_view = draw_view, .jitter = augmentation.image});
+                      {.draw_view = draw_view, .jitter = augmentation.jitter});
 }
 
 BoxSource box_source_at(const fs::path& path) {

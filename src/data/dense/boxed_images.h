@@ -14,7 +14,7 @@ inline constexpr std::string_view detection_objective = "detection";
 
 struct BoxAugmentation {
   std::function<ImageView(const AnnotatedImage& image, const DataInfo& info, RandomKey key)> draw_view;
-  ImageAugmentation jitter;
+  ColourJitter jitter;
   /// Whether a cropped box stays if its centre is shown, as in SSD. Otherwise a quarter of it must be.
   bool keeps_by_centre = false;
 };

@@ -5,9 +5,10 @@
 namespace trainctl {
 
 struct DenseAugmentation {
-  ImageAugmentation image;  ///< Without a random crop.
+  bool flip = false;
   bool vertical_flip = false;
   double random_scale = 0;
+  ColourJitter jitter;
 };
 
 }  // namespace trainctl

@@ -18,7 +18,7 @@ void DenseData::describe(Fields& f) {
     "In training, enlarge or shrink each image by a factor of up to 1 plus this, and place it at random.",
     {.min = 0, .max = 7});
   f("vertical_flip", augmentation.vertical_flip, "In training, turn half of the images upside down.");
-  describe_augmentation(f, augmentation.image);
+  describe_augmentation(f, augmentation.flip, augmentation.jitter);
   FolderData::describe(f);
 }
 

@@ -59,7 +59,7 @@ ImageView whole_view(std::int64_t width, std::int64_t height, const DataInfo& in
   return {scaled(width, sample_height, height), sample_height};
 }
 
-void paint_image(const Image& image, const ImageView& view, const DataInfo& info, const ImageAugmentation& jitter,
+void paint_image(const Image& image, const ImageView& view, const DataInfo& info, const ColourJitter& jitter,
                  std::optional<RandomKey> key, float* out) {
   const Covered columns = covered_columns(view, info);
   const Covered rows = covered_rows(view, info);

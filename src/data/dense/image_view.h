@@ -22,7 +22,7 @@ struct ImageView {
 ImageView whole_view(std::int64_t width, std::int64_t height, const DataInfo& info);
 
 /// Writes a sample. Padding is 0, which is the mean colour. With `key` the colours are jittered.
-void paint_image(const Image& image, const ImageView& view, const DataInfo& info, const ImageAugmentation& jitter,
+void paint_image(const Image& image, const ImageView& view, const DataInfo& info, const ColourJitter& jitter,
                  std::optional<RandomKey> key, float* out);
 
 /// Each pixel of the sample takes the class under its centre, from int16 of [height, width]. Padding is ignored.

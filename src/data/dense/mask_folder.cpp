@@ -153,7 +153,7 @@ DatasetPtr MaskFolder::open(const Opening& opening) const {
   files.augmentation.draw_view = [settings = augmentation](const Tensor& mask, const DataInfo& own, RandomKey random) {
     return augmented_view(mask.size(1), mask.size(0), mask, own, settings, random);
   };
-  files.augmentation.draw_jitter = [jitter = augmentation.image](RandomKey /*random*/) { return jitter; };
+  files.augmentation.draw_jitter = [jitter = augmentation.jitter](RandomKey /*random*/) { return jitter; };
   return masked_images(std::move(files));
 }
 

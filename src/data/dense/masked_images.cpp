@@ -120,7 +120,7 @@ void MaskedImage::write(Batch& batch, std::int64_t position, const DataInfo& inf
                         std::optional<RandomKey> key) const {
   const ImageView view = key ? augmentation.draw_view(classes, info, key->with("view"))
                              : whole_view(image.box.width, image.box.height, info);
-  const ImageAugmentation jitter = key ? augmentation.draw_jitter(key->with("jitter")) : ImageAugmentation();
+  const ColourJitter jitter = key ? augmentation.draw_jitter(key->with("jitter")) : ColourJitter();
   paint_image(image, view, info, jitter, key, kernels::floats(batch.inputs[0][position]));
   const Tensor mask = mask_in_view(classes, view, info);
   std::copy_n(mask.const_data_ptr<std::int64_t>(), mask.numel(), batch.targets[position].data_ptr<std::int64_t>());

@@ -15,7 +15,7 @@ class ImageFiles;
 struct MaskAugmentation {
   /// From the image's classes.
   std::function<ImageView(const Tensor& classes, const DataInfo& info, RandomKey key)> draw_view;
-  std::function<ImageAugmentation(RandomKey key)> draw_jitter;
+  std::function<ColourJitter(RandomKey key)> draw_jitter;
 };
 
 /// An image with its classes, which are int16 of [height, width].

@@ -46,7 +46,7 @@ ImageView augmented_view(std::int64_t width, std::int64_t height, const Tensor& 
     view.top = random_start(view.height, info.input_shape[1], key.with("top"));
   }
   if (is_tiled && classes.defined()) move_to_foreground(view, classes, info, key.with("foreground"));
-  view.is_mirrored = augmentation.image.flip && key.with("flip").below(0, 2) == 1;
+  view.is_mirrored = augmentation.flip && key.with("flip").below(0, 2) == 1;
   view.is_upside_down = augmentation.vertical_flip && key.with("flip").below(1, 2) == 1;
   return view;
 }

@@ -85,7 +85,7 @@ void ImageFolder::describe(Fields& f) {
     {.min = 0, .max = 255});
   f("random_crop", augmentation.random_crop, "In training, crop at random, keeping at least this share of the area.",
     {.above = 0, .max = 1});
-  describe_augmentation(f, augmentation);
+  describe_augmentation(f, augmentation.flip, augmentation.jitter);
   f("skip_bad", skip_bad, skip_bad_help);
   FolderData::describe(f);
 }

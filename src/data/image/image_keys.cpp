@@ -55,14 +55,13 @@ void ImageLevels::fit(ImageFiles& images, const std::filesystem::path& root) con
   }
 }
 
-void describe_augmentation(Fields& f, ImageAugmentation& augmentation) {
-  f("flip", augmentation.flip, "In training, mirror half of the images.");
-  f("brightness", augmentation.brightness, "In training, scale the brightness by up to this much more or less than 1.",
+void describe_augmentation(Fields& f, bool& flip, ColourJitter& jitter) {
+  f("flip", flip, "In training, mirror half of the images.");
+  f("brightness", jitter.brightness, "In training, scale the brightness by up to this much more or less than 1.",
     {.min = 0});
-  f("contrast", augmentation.contrast, "The same for the contrast.", {.min = 0});
-  f("saturation", augmentation.saturation, "The same for the saturation.", {.min = 0});
-  f("hue", augmentation.hue, "In training, turn the hue by up to this share of the colour circle.",
-    {.min = 0, .max = 0.5});
+  f("contrast", jitter.contrast, "The same for the contrast.", {.min = 0});
+  f("saturation", jitter.saturation, "The same for the saturation.", {.min = 0});
+  f("hue", jitter.hue, "In training, turn the hue by up to this share of the colour circle.", {.min = 0, .max = 0.5});
 }
 
 }  // namespace trainctl

@@ -26,6 +26,6 @@ struct ImageLevels {
 };
 
 /// The keys for mirroring and for colours.
-void describe_augmentation(Fields& f, ImageAugmentation& augmentation);
+void describe_augmentation(Fields& f, bool& flip, ColourJitter& jitter);
 
 }  // namespace trainctl

@@ -86,7 +86,7 @@ ResizeAxis within(const ResizeAxis& axis, int shrinking, std::int64_t offset, st
 }
 
 /// torchvision's ColorJitter: the four changes in a random order.
-void jitter(kernels::ColourPlanes image, const ImageAugmentation& amounts, RandomKey key) {
+void jitter(kernels::ColourPlanes image, const ColourJitter& amounts, RandomKey key) {
   std::array<std::int64_t, 4> order = {0, 1, 2, 3};
   key.with("order").shuffle(order);
   for (const std::int64_t change : order) {
@@ -103,11 +103,11 @@ void jitter(kernels::ColourPlanes image, const ImageAugmentation& amounts, Rando
 
 }  // namespace
 
-void write_channels(kernels::ColourPlanes planes, const DataInfo& info, const ImageAugmentation& augmentation,
+void write_channels(kernels::ColourPlanes planes, const DataInfo& info, const ColourJitter& amounts,
                     std::optional<RandomKey> key, float* out) {
   const auto channels = static_cast<std::size_t>(info.input_shape[0]);
   const std::int64_t plane = planes.size;
-  if (key) jitter(planes, augmentation, key->with("colour"));
+  if (key) jitter(planes, amounts, key->with("colour"));
   if (channels == 1) kernels::make_grey(planes);
   for (std::size_t channel = 0; channel < channels; ++channel) {
     const std::int64_t start = static_cast<std::int64_t>(channel) * plane;
@@ -140,7 +140,7 @@ void transform_image(std::string_view bytes, const DataInfo& info, const ImageAu
   kernels::resize_image(image, within(across, image.shrinking, image.box.left, image.box.width),
                         within(down, image.shrinking, image.box.top, image.box.height), info.interpolation, is_mirrored,
                         planes.values, info.rounds_as_transformers);
-  write_channels(planes, info, augmentation, key, out);
+  write_channels(planes, info, augmentation.jitter, key, out);
 }
 
 }  // namespace trainctl

@@ -8,18 +8,22 @@
 
 namespace trainctl {
 
-struct ImageAugmentation {
-  /// The least share of the area that a random crop keeps. Without it, the centre is cropped.
-  std::optional<double> random_crop;
-  bool flip = false;
+struct ColourJitter {
   double brightness = 0;
   double contrast = 0;
   double saturation = 0;
   double hue = 0;
 };
 
+struct ImageAugmentation {
+  /// The least share of the area that a random crop keeps. Without it, the centre is cropped.
+  std::optional<double> random_crop;
+  bool flip = false;
+  ColourJitter jitter;
+};
+
 /// Jitters the colours if there is a `key`, and writes the standardised channels. `out` may be the planes' own memory.
-void write_channels(kernels::ColourPlanes planes, const DataInfo& info, const ImageAugmentation& augmentation,
+void write_channels(kernels::ColourPlanes planes, const DataInfo& info, const ColourJitter& amounts,
                     std::optional<RandomKey> key, float* out);
 
 /// Decodes an image into one sample, as `info` describes it. With `key` it is augmented. Throws BadImage.

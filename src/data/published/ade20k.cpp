@@ -80,10 +80,10 @@ struct AdeSettings {
   MaskAugmentation augmentation() const {
     const auto draw_jitter = [](RandomKey key) {
       const auto sometimes = [&](std::int64_t draw, double amount) { return key.below(draw, 2) == 1 ? amount : 0; };
-      return ImageAugmentation{.brightness = sometimes(0, 32.0 / 255),
-                               .contrast = sometimes(1, 0.5),
-                               .saturation = sometimes(2, 0.5),
-                               .hue = sometimes(3, 18.0 / 255)};
+      return ColourJitter{.brightness = sometimes(0, 32.0 / 255),
+                          .contrast = sometimes(1, 0.5),
+                          .saturation = sometimes(2, 0.5),
+                          .hue = sometimes(3, 18.0 / 255)};
     };
     return {.draw_view = std::bind_front(&AdeSettings::draw_view, *this), .draw_jitter = draw_jitter};
   }
