@@ -31,7 +31,7 @@ from torch import Tensor, nn
 from torch.autograd.function import BackwardCFunction
 from torch.export.pt2_archive._package import package_pt2
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_flatten_with_path, tree_leaves, tree_unflatten
 
 ROLES = ("data", "targets", "attention_mask", "token_type_ids")
 USUAL_ROLES = {role: role for role in ROLES} | dict.fromkeys(("target", "labels", "label", "y"), "targets")
@@ -88,8 +88,6 @@ def describe_inputs(
             raise ExportError(f"{role} is not a role; choose from {', '.join(ROLES)}")
     for position, one in enumerate(inputs):
         one.role = roles.get(one.name, USUAL_ROLES.get(one.name, "data") if position > 0 else "data")
-    if sum(one.role == "targets" for one in inputs) > 1:
-        raise ExportError("several inputs would get the targets; give the others the role data")
     return inputs
 
 
@@ -244,6 +242,20 @@ def first_output_shape(program: torch.export.ExportedProgram) -> list[int]:
     return [length if isinstance(length, int) else 0 for length in shape[1:]]
 
 
+def output_names(program: torch.export.ExportedProgram) -> list[str]:
+    """Of the tensors that it returns: a dict's keys or a record's fields, joined by dots where they are nested."""
+    outputs = program.graph_signature.user_outputs
+    values = {node.name: node.meta.get("val") for node in program.graph.nodes}
+    leaves, _ = tree_flatten_with_path(tree_unflatten(range(len(outputs)), program.call_spec.out_spec))
+    names = []
+    for (path, _), output in zip(leaves, outputs, strict=True):
+        parts = [str(*vars(key).values()) for key in path]
+        name = ".".join(parts) or "output"
+        if isinstance(values.get(output), Tensor):
+            names.append(f"output_{name}" if parts and parts[0].isdigit() else name)
+    return names
+
+
 @contextmanager
 def prepared_for_tracing(model: nn.Module) -> Iterator[None]:
     with ExitStack() as undo:
@@ -387,6 +399,8 @@ def export_model(
         "inputs": [{"name": one.name, "role": one.role, "is_optional": one.is_optional} for one in inputs],
         "in_evaluation_mode": [name for name in kept if name.rpartition(".")[0] not in kept],
     }
+    if (names := output_names(programs["train"])) == output_names(programs["eval"]):
+        record["outputs"] = names
     record |= describe_pretraining(model, inputs[0].example.shape[1:], first_output_shape(programs["eval"]))
     write_package(Path(path), programs, record)
 

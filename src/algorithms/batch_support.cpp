@@ -56,6 +56,9 @@ void note_new_batch_size(State& state, const std::function<std::int64_t(std::int
 bool has_own_loss(const AlgorithmSite& site) { return site.state.model.objective->takes_loss_from_model(); }
 
 void require_images(const DataInfo& data) {
+  if (data.kind == DataKind::images && data.inputs.size() > 1) {
+    throw BadKey("", "would change only one of the two views; remove it");
+  }
   if (data.input_shape.size() == 3 && !data.has_integer_input()) return;
   throw BadKey("", "is for images of [channels, height, width] as floats, but the samples have shape ",
                shape_text(data.input_shape), "; remove it");
@@ -65,6 +68,13 @@ void refuse_boxes(const DataInfo& data) {
   if (data.target.kind != TargetKind::boxes) return;
   throw BadKey(
       "", "changes images in a way that their boxes do not follow; remove it, and use the data's own augmentation");
+}
+
+void require_mixable_targets(const DataInfo& data) {
+  refuse_boxes(data);
+  if (data.target.is_weighted)
+    throw BadKey("", "mixes samples, but not their weights; remove it, or the data's weight");
+  if (!data.target.parts.empty()) throw BadKey("", "mixes one target, and the data's go by name; remove it");
 }
 
 void require_class_scores(const AlgorithmSite& site) {

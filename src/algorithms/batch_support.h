@@ -45,6 +45,7 @@ void warn_if_no_epoch_ends(const AlgorithmSite& site, std::string_view name);
 void require_images(const DataInfo& data);
 /// For an algorithm that moves or blends pixels.
 void refuse_boxes(const DataInfo& data);
+void require_mixable_targets(const DataInfo& data);
 void require_class_scores(const AlgorithmSite& site);
 /// Tries the model on images of this size.
 void require_other_size(const AlgorithmSite& site, std::int64_t height, std::int64_t width);

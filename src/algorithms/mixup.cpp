@@ -23,7 +23,7 @@ struct Mixup final : AlgorithmHparams {
     if (site.data.inputs.size() > 1 || site.data.has_integer_input()) {
       throw BadKey("", "blends one input of floats, which this data does not have; remove it");
     }
-    refuse_boxes(site.data);
+    require_mixable_targets(site.data);
     if (site.data.target.has_classes()) require_class_scores(site);
     if (interpolate_loss && has_own_loss(site)) {
       throw BadKey("interpolate_loss", "the model computes its own loss, for one set of targets; remove this key");
@@ -38,6 +38,7 @@ struct Mixup final : AlgorithmHparams {
       const double share = std::min(drawn, 1 - drawn);
       const Tensor partners = index_tensor(draws.permutation(batch.size()));
       batch.inputs[0] = batch.inputs[0].lerp(index_select(batch.inputs[0], 0, partners), share);
+      if (!batch.targets.defined()) return;
       if (blends_values) {
         batch.targets = batch.targets.lerp(batch.targets.index_select(0, partners), share);
       } else {

@@ -82,10 +82,13 @@ struct SelectiveBackprop final : AlgorithmHparams {
     const at::NoGradGuard no_grad;
     Tensor& input = batch.inputs[0];
     if (scale_factor < 1) input = at::upsample_bilinear2d(input, {shrunk(input.size(2)), shrunk(input.size(3))}, false);
-    const Tensor scores = model.forward(batch, Mode::eval)[0].cpu();
+    Tensors outputs = model.forward(batch, Mode::eval);
+    for (Tensor& output : outputs) output = output.cpu();
     std::vector<double> each;
     for (std::int64_t i = 0; i < batch.size(); ++i) {
-      const auto loss = model.objective->summed_loss({scores.slice(0, i, i + 1)}, batch.slice(i, i + 1)).item<double>();
+      Tensors own = outputs;
+      for (Tensor& output : own) output = output.dim() > 0 ? output.slice(0, i, i + 1) : output;
+      const auto loss = model.objective->summed_loss(own, batch.slice(i, i + 1)).item<double>();
       each.push_back(std::isnan(loss) ? HUGE_VAL : loss);
     }
     return each;

@@ -13,7 +13,7 @@ class Stopper final : public Callback {
  public:
   Stopper(const EarlyStopper& settings, std::string metric)
       : metric_(std::move(metric)),
-        direction_(settings.mode.value_or(usual_direction(metric_))),
+        direction_(direction_of(metric_, settings.mode, "mode")),
         min_delta_(settings.min_delta),
         patience_(settings.patience),
         // In the saved names, so that a resume under another metric or unit starts afresh.

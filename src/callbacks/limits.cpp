@@ -49,7 +49,7 @@ struct ThresholdStopper final : CallbackHparams {
 
   std::unique_ptr<Callback> build(const CallbackSite& site) const override {
     const std::string metric = monitor == loss ? monitor : find_metric(monitor, site.metrics);
-    const double sign = mode.value_or(usual_direction(metric)) == Direction::max ? 1 : -1;
+    const double sign = direction_of(metric, mode, "mode") == Direction::max ? 1 : -1;
     return std::make_unique<Limit>(monitor == loss ? Event::batch_end : Event::eval_end, [this, metric,
                                                                                           sign](const State& state) {
       const auto value = state.metrics.find(metric);

@@ -31,7 +31,8 @@ std::string_view task_of(const TargetInfo& target) {
 
 json target_to_json(const TargetInfo& target) {
   json object = {{"name", target.column()}, {"shape", target.shape}, {"mean", target.mean}, {"std", target.stddev}};
-  if (target.objective.empty()) return object;
+  if (target.transform != TargetTransform::identity) object["transform"] = name_of(target.transform);
+  if (target.objective.empty() && target.notation.empty()) return object;
   object.update({{"objective", target.objective}, {"columns", target.columns}, {"notation", target.notation}});
   return object;
 }
@@ -56,11 +57,26 @@ TargetInfo target_from_json(const json& preprocessing) {
   entry.at("mean").get_to(target.mean);
   entry.at("std").get_to(target.stddev);
   if (const std::string name = entry.at("name"); !name.empty()) target.columns = {name};
+  target.transform = named<TargetTransform>(entry.value("transform", "identity"));
   if (!entry.contains("objective")) return target;
   entry.at("objective").get_to(target.objective);
   entry.at("columns").get_to(target.columns);
   entry.at("notation").get_to(target.notation);
   return target;
+}
+
+json parts_to_json(const TargetInfo& target) {
+  json parts = json::array();
+  for (const TargetInfo& part : target.parts) {
+    parts.push_back({{"num_classes", part.num_classes}, {"class_names", part.names}, {"target", target_to_json(part)}});
+  }
+  return parts;
+}
+
+TargetInfo parts_from_json(const json& entries) {
+  std::vector<TargetInfo> parts;
+  for (const json& entry : entries) parts.push_back(target_from_json(entry));
+  return named_targets(std::move(parts));
 }
 
 json sentences_to_json(const SentenceEncoding& sentences) {
@@ -87,38 +103,56 @@ SentenceEncoding sentences_from_json(const json& entry) {
   return sentences;
 }
 
+bool is_sound(const std::vector<std::int64_t>& shape) {
+  double count = 1;
+  for (const std::int64_t length : shape) count *= length > 0 ? static_cast<double>(length) : 1e100;
+  return count < 1e12;
+}
+
+void require_consistent_targets(const DataInfo& data) {
+  for (const TargetInfo& target : data.target.each()) {
+    require(is_sound(target.shape) && target.num_classes >= 0 && target.num_classes <= 100'000'000);
+    const auto names = std::ssize(target.names);
+    if (target.has_classes()) require(data.kind != DataKind::table || names == target.num_classes);
+    if (!target.has_classes() && names > 0 && !data.resize) require(target.shape == std::vector{names});
+  }
+  for (const TargetInfo& part : data.target.parts) {
+    require(part.columns.size() == 1 && (part.kind == TargetKind::classes || part.kind == TargetKind::values));
+  }
+}
+
+void require_consistent_table(const DataInfo& data) {
+  const std::vector<std::int64_t> row = {data.table->width()};
+  require(data.input_shape == (data.inputs.empty() ? row : data.inputs[0].shape));
+  for (const TensorInput& input : data.inputs) {
+    const auto is_its_column = [&](const Feature& feature) { return feature.is_named && feature.name == input.name; };
+    require(input.name == row_of_features ? input.shape == row
+                                          : std::ranges::any_of(data.table->features, is_its_column));
+  }
+}
+
 /// The readers of data index by these sizes.
 void require_consistent(const DataInfo& data) {
-  const auto is_sound = [](const std::vector<std::int64_t>& shape) {
-    double count = 1;
-    for (const std::int64_t length : shape) count *= length > 0 ? static_cast<double>(length) : 1e100;
-    return count < 1e12;
-  };
-  require(!data.input_shape.empty() && is_sound(data.input_shape) && is_sound(data.target.shape));
-  require(data.target.num_classes >= 0 && data.target.num_classes <= 100'000'000 && data.resize_size >= 0 &&
-          data.resize_size <= 1'000'000);
+  require(!data.input_shape.empty() && is_sound(data.input_shape));
+  require(data.resize_size >= 0 && data.resize_size <= 1'000'000);
+  require_consistent_targets(data);
   for (const auto* statistic : {&data.mean, &data.stddev}) {
     require(statistic->empty() || std::ssize(*statistic) == data.input_shape[0]);
   }
-  if (data.kind == DataKind::table) {
-    std::int64_t width = 0;
-    for (const Feature& feature : data.table->features) width += feature.width();
-    require(data.input_shape == std::vector{width});
-    require(!data.target.has_classes() || std::ssize(data.target.names) == data.target.num_classes);
-  }
+  if (data.kind == DataKind::table) require_consistent_table(data);
   if (data.resize) {
     const auto& shape = data.input_shape;
     require(shape.size() == 3 && data.target.num_classes > 0 &&
             std::ssize(data.target.names) == data.target.num_classes);
     require(data.target.kind == TargetKind::boxes || data.target.shape == std::vector{shape[1], shape[2]});
-  } else if (!data.target.has_classes() && !data.target.names.empty()) {
-    require(data.target.shape == std::vector{std::ssize(data.target.names)});
   }
   if (data.kind == DataKind::images) {
     require(data.input_shape.size() == 3 && (data.input_shape[0] == 1 || data.input_shape[0] == 3));
+    require(data.inputs.empty() || data.inputs.size() == 2);
   }
   require(data.bit_depth == rounded_bit_depth || data.bit_depth == 8 || data.bit_depth == 16);
-  require(data.inputs.empty() == (data.kind != DataKind::tensors && data.kind != DataKind::text));
+  if (data.kind == DataKind::built_in) require(data.inputs.empty());
+  if (data.kind == DataKind::tensors || data.kind == DataKind::text) require(!data.inputs.empty());
   if (data.kind == DataKind::text) {
     const bool is_embedded = data.target.kind == TargetKind::matches;
     require(data.input_shape.size() == 1 && (is_embedded || data.text.columns.size() <= 2));
@@ -150,7 +184,9 @@ std::string preprocessing_to_json(const DataInfo& data, int indent) {
     object["text"]["chat_template"] = data.text.chat_template_name;
   }
   if (data.text.sentences) object["text"]["embedding"] = sentences_to_json(*data.text.sentences);
-  if (data.kind == DataKind::text || data.resize || !data.target.columns.empty()) {
+  if (data.target.is_named()) {
+    object["targets"] = parts_to_json(data.target);
+  } else if (data.kind == DataKind::text || data.resize || !data.target.columns.empty()) {
     object["target"] = target_to_json(data.target);
   }
   if (!data.columns.empty()) object.update({{"columns", data.columns}, {"id", data.id}});
@@ -175,7 +211,7 @@ std::string preprocessing_to_json(const DataInfo& data, int indent) {
 DataInfo preprocessing_from_json(const std::string& text) {
   const json object = json::parse(standard_json(text));
   DataInfo data{.input_shape = object.at("input_shape"),
-                .target = target_from_json(object),
+                .target = object.contains("targets") ? parts_from_json(object.at("targets")) : target_from_json(object),
                 .divisor = object.at("divisor"),
                 .mean = object.at("mean"),
                 .stddev = object.at("std"),

@@ -20,6 +20,8 @@ class Eval final : public Command {
 
   void declare(Options& options) override {
     options.option("-o,--output", output_, "Also write the result to this file.");
+    options.flag("--importance", with_importance_,
+                 "For a table: how much worse the scores get when each column is shuffled.");
   }
 
   ExitCode run(const Invocation& invocation) override {
@@ -34,7 +36,8 @@ class Eval final : public Command {
     }
     catch_stop_signals();
     const Result result = evaluate_checkpoint(
-        checkpoint, parse_arguments(std::span(invocation.arguments).subspan(1), process_environment()));
+        checkpoint, parse_arguments(std::span(invocation.arguments).subspan(1), process_environment()),
+        with_importance_);
     if (output) {
       output->write(result.to_json() + '\n');
       output->commit();
@@ -47,6 +50,7 @@ class Eval final : public Command {
 
  private:
   std::string output_;
+  bool with_importance_ = false;
 };
 
 }  // namespace

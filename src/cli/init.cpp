@@ -18,9 +18,9 @@ class Init final : public Command {
   }
 
   void declare(Options& options) override {
-    options.repeated(
-        "--target", targets_,
-        "The column to predict. Default: a guess. KEY=VALUE sets the data's other keys, or objective=embedding.");
+    options.repeated("--target", targets_,
+                     "The column to predict, once for each. Default: a guess. KEY=VALUE sets the data's other keys, or "
+                     "objective=embedding.");
     options.option("-o,--output", output_, "Write the recipe to this new file.");
   }
 
@@ -30,12 +30,9 @@ class Init final : public Command {
     if (file) require_new(*file);
     RecipeSources keys = parse_arguments(std::span(invocation.arguments).subspan(1), {});
     if (!keys.files.empty()) throw usage_error(*this, cat("cannot take ", keys.files[0]));
-    for (const std::string& target : targets_) {
-      keys.overrides.push_back({.key = "target", .words = {target}, .origin = {"--target"}});
-    }
+    if (!targets_.empty()) keys.overrides.push_back({.key = "target", .words = targets_, .origin = {"--target"}});
     if (std::ranges::count(keys.overrides, "target", &Override::key) > 1) {
-      throw Error(ExitCode::bad_recipe,
-                  "--target: a model has one target; name one, and leave the others out with types: {COLUMN: ignore}");
+      throw Error(ExitCode::bad_recipe, "target: is given twice; for several targets, write --target A --target B");
     }
     const std::string recipe = draft_recipe(data, keys.overrides);
     if (file) {

@@ -22,13 +22,16 @@ class Predict final : public Command {
   }
 
   void declare(Options& options) override {
-    options.option("-o,--output", output_, "Write to this file, not to stdout. For masks, name a folder.");
-    options.option(
-        "--format", format_,
-        "csv, jsonl, parquet, npy for embeddings, or coco for boxes. Default: as the file's name ends, or else csv.");
+    options.option("-o", output_, "Write to this file, not to stdout. For masks, name a folder.");
+    options.option("--output", output_name_,
+                   "The output to write, for a model that names its own. Otherwise it is -o.");
+    options.option("--format", format_,
+                   "csv, jsonl, parquet, npy for embeddings or one output, or coco for boxes. Default: as the file's "
+                   "name ends, or else csv.");
     options.flag("--probabilities", options_.with_probabilities, "Add a column for each class.");
     options.option("--overlays", overlays_, "A folder for the images with their masks or boxes drawn on them.");
-    options.option("--threshold", threshold_, "The least score of a box, from 0 to 1. Default: the objective's.");
+    options.option("--threshold", threshold_,
+                   "The least score of a box, a label or the positive class. Default: the objective's.");
     options.option("--id", id_, "A column to copy to the output. Default: the training data's id column.");
     options.repeated("--text", options_.input.text_columns,
                      "The column of text; twice for a pair. Default: the training data's, or else `text`.");
@@ -53,7 +56,9 @@ class Predict final : public Command {
     const std::vector<std::string>& arguments = plain_arguments(invocation, *this, 2);
     const std::string checkpoint = expand_home(arguments[0]);
     fs::path input = arguments[1] == "-" ? "/dev/stdin" : expand_home(arguments[1]);
-    if (!output_.empty() && !names_a_table() && predicts_masks(checkpoint)) {
+    Predictor predictor(checkpoint);
+    if (!output_name_.empty()) read_output_name(predictor);
+    if (!output_.empty() && !names_a_table(output_) && predictor.predicts_masks()) {
       options_.masks = expand_home(std::exchange(output_, ""));
     }
     read_options();
@@ -77,7 +82,7 @@ class Predict final : public Command {
     }
     catch_stop_signals();
     try {
-      write_predictions(checkpoint, input, file);
+      write_predictions(predictor, input, file);
     } catch (const BadKey& error) {
       throw Error(ExitCode::bad_recipe, "--", error.what());
     } catch (const Error& error) {
@@ -89,8 +94,17 @@ class Predict final : public Command {
   }
 
  private:
-  bool names_a_table() const {
-    return is_among(lower(fs::path(output_).extension().native()),
+  void read_output_name(Predictor& predictor) {
+    const bool may_be_name = !names_a_table(output_name_) && output_name_.find('/') == std::string::npos;
+    if (!output_.empty() || (may_be_name && predictor.has_named_outputs())) {
+      options_.output = output_name_;
+    } else {
+      output_ = output_name_;
+    }
+  }
+
+  static bool names_a_table(const std::string& file) {
+    return is_among(lower(fs::path(file).extension().native()),
                     {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".npy", ".png"});
   }
 
@@ -109,6 +123,7 @@ class Predict final : public Command {
       throw Error(ExitCode::bad_recipe, "-o: predictions are not written as ", ending,
                   is_misnamed ? " in that format" : "", "; name a .csv, .jsonl, .parquet or .npy file");
     }
+    options_.wants_arrays = format_ == "npy";
     if (!overlays_.empty()) options_.overlays = expand_home(overlays_);
     if (!threshold_.empty()) {
       options_.threshold = read_option("--threshold", [&] { return Codec<double>::read(Node::scalar(threshold_)); });
@@ -133,22 +148,22 @@ class Predict final : public Command {
     return format_ == "jsonl" ? json_lines_writer(sink) : csv_writer(sink);
   }
 
-  void write_predictions(const std::string& checkpoint, const fs::path& input,
-                         const std::optional<fs::path>& file) const {
+  void write_predictions(Predictor& predictor, const fs::path& input, const std::optional<fs::path>& file) const {
     if (!file) {
-      stream_output([&](ByteSink& out) { predict(checkpoint, input, options_, *text_writer(out)); });
+      stream_output([&](ByteSink& out) { predictor.predict(input, options_, *text_writer(out)); });
       return;
     }
     AtomicFile out(*file);
     std::unique_ptr<PredictionWriter> writer;
     if (format_ == "npy") writer = npy_writer(out);
     if (format_ == "parquet") writer = parquet_writer(out);
-    predict(checkpoint, input, options_, *(writer ? std::move(writer) : text_writer(out)));
+    predictor.predict(input, options_, *(writer ? std::move(writer) : text_writer(out)));
     out.commit();
   }
 
   PredictOptions options_;
   std::string output_;
+  std::string output_name_;
   std::string format_;
   std::string overlays_;
   std::string threshold_;

@@ -19,6 +19,9 @@ using NamedTensors = std::map<std::string, Tensor, std::less<>>;
 /// A target that counts for nothing.
 inline constexpr std::int64_t ignored_target = -100;
 
+/// The side input that weighs each sample's loss. Its mean over the data is 1.
+inline constexpr const char* sample_weights = "sample/weights";
+
 /// Targets that the loss takes a share of, as algorithms blend and smooth them.
 struct TargetPart {
   Tensor targets;
@@ -46,6 +49,15 @@ struct Batch {
   double smoothing = 0;
 
   std::int64_t size() const { return inputs[0].size(0); }
+
+  /// Undefined if it has none of that name.
+  Tensor side_input(std::string_view name) const { return side.contains(name) ? side.find(name)->second : Tensor(); }
+
+  /// Takes the targets and the side inputs of the same samples.
+  void take_targets(Batch other) {
+    targets = std::move(other.targets);
+    side.merge(other.side);
+  }
 
   /// Replaces each tensor by what `change` makes of it.
   void transform(const auto& change) {

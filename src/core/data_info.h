@@ -33,7 +33,10 @@ enum class ImageResize : std::uint8_t { fit, stretch, tiles };
 template <>
 inline constexpr std::array<std::string_view, 3> enum_names<ImageResize> = {"fit", "stretch", "tiles"};
 
-/// One of the arrays that a sample of `tensors` consists of.
+template <>
+inline constexpr std::array<std::string_view, 3> enum_names<TargetTransform> = {"identity", "log", "log1p"};
+
+/// One of the inputs that a sample consists of: an array, a view of an image, or a column that goes by its name.
 struct TensorInput {
   std::string name;
   std::vector<std::int64_t> shape;
@@ -83,7 +86,7 @@ struct DataInfo {
   bool rounds_as_transformers = false;
   std::optional<ImageResize> resize;  ///< In place of cropping, for masks and boxes.
 
-  // For tensors and text.
+  /// Empty for an image with one view, and for a table that is one input.
   std::vector<TensorInput> inputs;
   TextInfo text;
 

@@ -29,6 +29,8 @@ class Dataset {
   virtual DataIdentity identify() const = 0;
   /// The sample's class, for a stratified split.
   virtual std::int64_t label(std::int64_t index) const = 0;
+  /// Its class in one of the parts of named targets.
+  virtual std::int64_t label_in(std::size_t /*part*/, std::int64_t index) const { return label(index); }
   /// With `augmentation`, sample i is augmented by draws from `augmentation->with(i)`.
   virtual Batch gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const = 0;
   /// How many tokens the samples have, without padding.

@@ -34,6 +34,23 @@ Tensor blended_loss(const Model& model, const Tensors& outputs, const Batch& bat
   return sum;
 }
 
+/// What the loss of an ensemble takes: all but the first output, and the targets, once for each member.
+std::pair<Tensors, Batch> repeated_for_members(const Model& model, Tensors outputs, Batch batch) {
+  const auto repeated = [&](const Tensor& rows) {
+    std::vector<std::int64_t> shape = rows.sizes().vec();
+    shape.insert(shape.begin(), model.ensemble_size);
+    return rows.expand(shape).flatten(0, 1);
+  };
+  batch.inputs = {outputs[0].new_empty({batch.size(), 0})};
+  batch.transform(repeated);
+  std::transform(outputs.begin() + 1, outputs.end(), outputs.begin() + 1, repeated);
+  return {std::move(outputs), std::move(batch)};
+}
+
+bool has_members(const Model& model, const Tensors& outputs, const Batch& batch) {
+  return model.ensemble_size > 1 && outputs[0].size(0) > batch.size();
+}
+
 Tensors outputs_of(const Model& model, const Batch& batch, const Context& context) {
   Tensors outputs = model.objective ? model.objective->run_model(model, batch, context)
                                     : model.run(*model.root, batch.inputs, context);
@@ -109,11 +126,26 @@ Tensors Model::forward(const Batch& batch, Mode mode, RandomKey key) const {
 }
 
 Tensor Model::summed_loss(const Tensors& outputs, const Batch& batch, RandomKey key) const {
+  if (has_members(*this, outputs, batch)) {
+    const auto [all_outputs, all_targets] = repeated_for_members(*this, outputs, batch);
+    return blended_loss(*this, all_outputs, all_targets).div(ensemble_size);
+  }
   if (!defers_logits()) return blended_loss(*this, outputs, batch);
-  const auto loss = [this, rows = token_rows(batch)](const Tensor& logits, std::int64_t first) {
-    return blended_loss(*this, {logits}, rows.slice(first, first + logits.size(0)));
+  // Further outputs have a row for each token too.
+  const auto loss = [this, rows = token_rows(batch), further = Tensors(outputs.begin() + 1, outputs.end())](
+                        const Tensor& logits, std::int64_t first) {
+    const std::int64_t end = first + logits.size(0);
+    Tensors chunk = {logits};
+    for (const Tensor& output : further) chunk.push_back(output.slice(0, first, end));
+    return blended_loss(*this, chunk, rows.slice(first, end));
   };
   return reduce_logits(outputs[0], context_for(batch, Mode::train, key), {.reduce = loss, .is_sum = true});
+}
+
+Tensors Model::scalars(const Tensors& outputs, const Batch& batch) const {
+  if (!has_members(*this, outputs, batch)) return objective->scalars(outputs, batch);
+  const auto [all_outputs, all_targets] = repeated_for_members(*this, outputs, batch);
+  return objective->scalars(all_outputs, all_targets);
 }
 
 void Model::score(const Tensors& outputs, const Batch& batch, const std::function<void(const Scored&)>& metrics) const {

@@ -10,6 +10,7 @@
 #include "base/assets.h"
 #include "core/layer.h"
 #include "core/metrics.h"
+#include "core/named_output.h"
 #include "core/objective.h"
 #include "core/row_shard.h"
 #include "core/tensor_source.h"
@@ -79,6 +80,10 @@ struct Model {
   /// Layers that pretrained weights may lack. Adapters leave them to be trained in full.
   std::vector<std::string> heads;
   OwnLossUse own_loss = OwnLossUse::none;
+  /// All its outputs, if its objective takes them by name.
+  NamedOutputs outputs;
+  /// In training, the first output has the rows of so many members, one after the other, and the loss is their mean.
+  std::int64_t ensemble_size = 1;
   std::optional<TransformersClass> transformers;
   bool has_pretrained_weights = false;
   /// How many layers algorithms have changed, by metric.
@@ -99,6 +104,8 @@ struct Model {
   Context context_for_loss(const Batch& batch, Mode mode, RandomKey key = {}) const;
   /// The objective's, over the batch's blend of targets.
   Tensor summed_loss(const Tensors& outputs, const Batch& batch, RandomKey key = {}) const;
+  /// The objective's `scalars`.
+  Tensors scalars(const Tensors& outputs, const Batch& batch) const;
   /// Shows `metrics` the outputs, perhaps in several parts.
   void score(const Tensors& outputs, const Batch& batch, const std::function<void(const Scored&)>& metrics) const;
   /// Runs the language head on what came before it.

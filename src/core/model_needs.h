@@ -9,12 +9,38 @@ namespace trainctl {
 class TargetReader;
 struct TargetRequest;
 
+/// Gives null for a table's usual targets: one column of classes or numbers.
+using TargetReaderFactory = std::function<std::shared_ptr<const TargetReader>(const TargetRequest&)>;
+
+/// The target of one of several heads.
+struct WantedTarget {
+  std::string name;
+  std::optional<TargetKind> kind;  ///< Left out, the data decides.
+  TargetReaderFactory reader;
+  std::string output;  ///< Of the model. Empty for the one with the target's name.
+};
+
+/// A parameter of an exported model's `forward`.
+struct WantedInput {
+  std::string name;
+  bool is_target = false;  ///< By its role.
+  bool is_optional = false;
+  bool is_integer = false;
+  bool is_one_value = false;  ///< Only then can a column be meant.
+};
+
 /// What a model and its objective tell their data before either is built. The data's own keys win.
 struct ModelNeeds {
   /// What the objective learns. Left out, the data decides.
   std::optional<TargetKind> targets;
-  /// Gives null for a table's usual targets: one column of classes or numbers.
-  std::function<std::shared_ptr<const TargetReader>(const TargetRequest&)> target_reader;
+  TargetReaderFactory target_reader;
+  /// Whether the objective takes any number of targets, none too. Only then do the model's inputs go by name.
+  bool takes_named_targets = false;
+  std::vector<WantedTarget> heads;
+  std::vector<WantedInput> inputs;
+
+  /// Whether it embeds a table's categories, and so takes each as its number.
+  bool takes_category_codes = false;
 
   bool wants_pairs = false;  ///< Of a query and a passage.
 
@@ -42,6 +68,7 @@ struct ModelNeeds {
   std::vector<std::string> head_tags;  ///< The same for a head that tags words.
   /// Whether regression targets reach it in their own units, not standardised.
   bool takes_raw_targets = false;
+  std::vector<std::string> bounded_outputs;  ///< Their targets do so in any case.
 
   bool pads_to_longest() const { return is_for_text && !has_fixed_shapes; }
 };

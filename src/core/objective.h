@@ -7,6 +7,7 @@
 
 #include "base/assets.h"
 #include "core/batch.h"
+#include "core/metrics.h"
 #include "io/tabular/predicted_column.h"
 
 namespace trainctl {
@@ -16,6 +17,7 @@ struct Context;
 struct Metric;
 struct Model;
 struct TargetInfo;
+struct Teacher;
 
 /// A batch's outputs and targets, as metrics take them.
 struct Scored {
@@ -25,19 +27,36 @@ struct Scored {
   /// The sum of a loss that the model computes, and its number of terms.
   double own_loss = 0;
   double own_count = 0;
-  NamedTensors named;  ///< What else its metrics need, on the host.
+  NamedTensors named;         ///< What else its metrics need, on the host.
+  std::vector<Scored> parts;  ///< For each of several heads, or each number that a model returns.
 };
+
+/// The metric that a threshold is chosen for.
+enum class ThresholdRule : std::uint8_t { f1, balanced_accuracy, accuracy };
 
 /// What metrics must know of the targets.
 struct MetricOptions {
   std::int64_t classes = 0;         ///< Of a classification.
   std::int64_t positive_class = 1;  ///< Of two.
   std::int64_t class_named_1 = 1;
-  double threshold = 0.5;  ///< The probability above which a label is predicted.
-  double scale = 1;        ///< From standardised targets to their own units.
+  double threshold = 0.5;            ///< The probability above which a label is predicted.
+  std::int64_t threshold_class = 1;  ///< Of two classes, the one whose probability that is.
+  std::optional<ThresholdRule> threshold_rule;
+  std::vector<double> quantiles;
+  double scale = 1;  ///< From standardised targets to their own units.
   std::vector<std::string> tags;
   std::vector<std::string> class_names;    ///< Of pixels or boxes.
   std::optional<std::int64_t> background;  ///< The class of pixels that Dice leaves out.
+  std::vector<MetricOptions> parts;        ///< As in Scored.
+};
+
+/// The metric that holds a threshold, so that checkpoints store it with the scores that it gave.
+inline constexpr std::string_view threshold_metric = "Threshold";
+
+/// What validation has settled for an objective.
+struct Calibration {
+  std::int64_t positive_class = 1;
+  Numbers metrics;  ///< By their bare names.
 };
 
 /// A loss that sets a batch's samples against each other, over all its microbatches and ranks.
@@ -88,6 +107,11 @@ class Objective {
   /// Then changing the targets or the outputs afterwards does not change the loss.
   virtual bool takes_loss_from_model() const { return false; }
 
+  virtual bool weighs_samples() const { return false; }
+  /// The names of what each step logs beside its loss, and their means over a batch.
+  virtual std::vector<std::string> scalar_names() const { return {}; }
+  virtual Tensors scalars(const Tensors& /*outputs*/, const Batch& /*batch*/) const { return {}; }
+
   /// Null if a sample's loss depends on that sample alone. Otherwise training uses this in place of `summed_loss`.
   virtual const WholeBatchLoss* whole_batch_loss() const { return nullptr; }
 
@@ -102,6 +126,12 @@ class Objective {
   virtual bool allows_dropout() const { return true; }
   /// What keeps its state beside the model, for checkpoints to store. Null if it has none.
   virtual std::unique_ptr<Algorithm> state_keeper() const;
+  /// The frozen model that its settings name, for training. Throws BadKey if that does not suit it.
+  virtual void take_teacher(const std::shared_ptr<const Teacher>& /*teacher*/) {}
+
+  virtual void calibrate(const Calibration& /*calibration*/) {}
+  /// For `predict --threshold`. False if it has no use for one.
+  virtual bool set_threshold(double /*threshold*/) { return false; }
 
   /// The first is the one that a run is judged by.
   virtual std::vector<const Metric*> metrics() const = 0;

@@ -8,6 +8,7 @@
 #include "core/data_info.h"
 #include "core/detector_layout.h"
 #include "core/loss_settings.h"
+#include "core/named_output.h"
 
 namespace trainctl {
 
@@ -42,12 +43,17 @@ struct ModelOutput {
   bool lacks_pooler = false;
   double dice_weight = 1;  ///< With which a segmenter is usually trained.
   std::optional<DetectorLayout> detector;
+  /// All that an exported model returns, in place of `shape`, for an objective that takes outputs by name.
+  NamedOutputs named;
+  bool may_leave_outputs_untrained = false;
+  bool may_predict_from_targets = false;
 };
 
 /// An objective, as a model sees it while it is built.
 struct ObjectiveFactory : Hparams {
   /// The objective's keys together with the model's. Throws BadKey.
   virtual LossSettings loss_settings(const LossSettings& of_model) const = 0;
+  virtual bool takes_named_outputs() const { return false; }
   /// `classes` may be more than the targets have.
   virtual Head head(const TargetInfo& target, const LossSettings& loss, std::int64_t classes) const = 0;
   /// Throws BadKey if the output or the loss does not suit the targets. `training_data` is null if there is none.

@@ -61,19 +61,35 @@ struct Feature {
   bool flags_blanks = false;  ///< Whether a second input follows, which is 1 for a blank.
   /// Each has an input, which is 1 for that category. The empty name stands for a blank.
   std::vector<std::string> categories;
+  /// Whether a category is one number instead: 0 for a rare or new one, and otherwise 1 + its index.
+  bool is_coded = false;
+  /// Whether it is an input of its own: a category's code, or a number in its own units.
+  bool is_named = false;
 
+  /// In the row of features.
   std::int64_t width() const {
-    return type == ColumnType::category ? std::ssize(categories) : 1 + static_cast<int>(flags_blanks);
+    if (is_named) return 0;
+    if (type != ColumnType::category) return 1 + static_cast<int>(flags_blanks);
+    return is_coded ? 1 : std::ssize(categories);
   }
 };
+
+/// Among inputs that go by name, the one that has all other columns.
+inline constexpr std::string_view row_of_features = "(features)";
 
 /// How a table's rows become samples.
 struct TableInfo {
   std::vector<Feature> features;  ///< The parts of dates come last.
-  Notation target;
+  std::vector<Notation> targets;  ///< One for each.
   /// A model from a checkpoint of format 1 was fitted with rows of totals and short rows, and with Parquet's rarer
   /// types as Arrow prints them. Its data is still read so.
   bool is_of_format_1 = false;
+
+  std::int64_t width() const {
+    std::int64_t sum = 0;
+    for (const Feature& feature : features) sum += feature.width();
+    return sum;
+  }
 };
 
 }  // namespace trainctl

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -18,7 +19,11 @@ enum class TargetKind : std::uint8_t {
   matches,        ///< Which texts belong together, or how well.
   masks,          ///< A class number for each pixel of an image.
   boxes,          ///< Any number of boxes in an image, each with a class.
+  named,          ///< Any number of targets, none too. A batch has each among its side inputs.
 };
+
+/// What a model learns of a skewed target.
+enum class TargetTransform : std::uint8_t { identity, log, log1p };
 
 /// What a data set's targets are, whatever its inputs.
 struct TargetInfo {
@@ -26,18 +31,27 @@ struct TargetInfo {
   std::int64_t num_classes = 0;     ///< Of classes or tokens.
   std::vector<std::string> names;   ///< Of the classes, or of a sample's values. Empty if they are only numbered.
   std::vector<std::int64_t> shape;  ///< Of one sample. Empty for one class; [1] for one value.
-  /// A model learns (value - mean) / stddev.
+  /// A model learns (transform(value) - mean) / stddev. A batch has that too, or under a transform the value itself.
   double mean = 0;
   double stddev = 1;
+  TargetTransform transform = TargetTransform::identity;
   std::vector<std::string> columns;  ///< Those of a table, or the array, that they come from.
 
   /// The objective that they were read for, and what was inferred of how they are written. Otherwise empty.
   std::string objective;
   std::map<std::string, std::string> notation;
 
+  std::vector<TargetInfo> parts;  ///< Of named targets. Each goes by its `column`.
+  bool is_weighted = false;       ///< Whether batches have `sample_weights`. Checkpoints do not store it.
+
+  bool is_named() const { return kind == TargetKind::named; }
+  /// The parts of named targets, or else this one.
+  std::span<const TargetInfo> each() const { return is_named() ? std::span(parts) : std::span(this, 1); }
+  /// The side input that has a part.
+  std::string side_name() const { return "target/" + column(); }
   /// Whether they are class numbers, as tokens are too.
   bool has_classes() const {
-    return kind != TargetKind::values && kind != TargetKind::matches && kind != TargetKind::boxes;
+    return kind != TargetKind::values && kind != TargetKind::matches && kind != TargetKind::boxes && !is_named();
   }
   /// Whether they have places in an image, and so must move with its pixels.
   bool is_dense() const { return kind == TargetKind::masks || kind == TargetKind::boxes; }
@@ -59,5 +73,11 @@ struct TargetInfo {
   /// Empty for targets that come from no column or array.
   std::string column() const { return columns.empty() ? "" : columns[0]; }
 };
+
+inline TargetInfo named_targets(std::vector<TargetInfo> parts) {
+  TargetInfo all{.kind = TargetKind::named, .parts = std::move(parts)};
+  for (const TargetInfo& part : all.parts) all.columns.push_back(part.column());
+  return all;
+}
 
 }  // namespace trainctl

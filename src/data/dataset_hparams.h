@@ -56,6 +56,7 @@ struct DatasetHparams : Hparams {
 
   /// Set by data that has one kind of targets only, for a recipe that names no objective.
   virtual std::optional<TargetKind> own_targets() const { return std::nullopt; }
+  virtual bool names_several_targets() const { return false; }
 
   virtual std::optional<std::filesystem::path> own_datadir() const { return std::nullopt; }
   virtual bool is_published() const = 0;

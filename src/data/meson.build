@@ -1,4 +1,8 @@
-sources += files('class_order.cpp', 'registry.cpp')
+sources += files(
+  'class_order.cpp',
+  'registry.cpp',
+  'wanted_targets.cpp',
+)
 subdir('annotations')
 subdir('arrays')
 subdir('dense')

@@ -47,7 +47,12 @@ std::string with_no_decay_group(std::string training) {
   return training.insert(std::min(training.find("schedulers:"), training.size()), no_decay_yaml);
 }
 
-bool is_regression(const TargetInfo& target) { return !target.has_classes() && target.objective.empty(); }
+bool is_regression(const TargetInfo& target) { return target.kind == TargetKind::values && target.objective.empty(); }
+
+std::string_view best_metric_for(const TargetInfo& target) {
+  if (target.is_named()) return "Loss";
+  return is_regression(target) ? "RMSE" : "CrossEntropy";
+}
 
 std::string training_yaml(const Draft& draft) {
   const double held_out = draft.held_out.value_or(draft.samples > 50'000 ? 0.1 : 0.2);
@@ -75,8 +80,7 @@ seed: 17
 
 output_dir: runs
 save_best_metric: )",
-             is_regression(draft.target) ? "RMSE" : "CrossEntropy",
-             "  # Also keeps the checkpoint that measures best.\n");
+             best_metric_for(draft.target), "  # Also keeps the checkpoint that measures best.\n");
 }
 
 template <class Data>

@@ -30,7 +30,7 @@ bool names_columns(std::string_view key) {
   return is_among(key,
                   {"target", "id", "text", "columns", "types", "missing", "delimiter", "field", "inputs", "targets",
                    "val_group", "val_time", "positive_class", "prompt_field", "completion_field", "label"}) ||
-         is_among(key, {"tag_names", "prompt", "query_prompt", "document_prompt"});
+         is_among(key, {"weight", "output", "tag_names", "prompt", "query_prompt", "document_prompt"});
 }
 
 /// Returns whether it changed anything.

@@ -8,6 +8,7 @@
 #include "data/published/c4.h"
 #include "data/published/lm.h"
 #include "inference/evaluation_source.h"
+#include "inference/importance.h"
 #include "inference/pretrained_data.h"
 #include "loggers/metrics_log.h"
 #include "recipe/recipe_changes.h"
@@ -120,10 +121,13 @@ void restore_objective(Assembly& run, const Checkpoint& stored, const std::strin
 
 }  // namespace
 
-Result evaluate_checkpoint(const std::string& checkpoint, RecipeSources sources) {
+Result evaluate_checkpoint(const std::string& checkpoint, RecipeSources sources, bool with_importance) {
   const std::optional<fs::path> named_data = take_data_argument(sources);
   StoredRun source(checkpoint);
   const Checkpoint& stored = source.checkpoint;
+  if (with_importance && stored.data.kind != DataKind::table) {
+    throw Error(ExitCode::bad_recipe, "--importance: the model does not read a table's columns; remove it");
+  }
   Node base = source.harmless_recipe();
   if (named_data) evaluate_on(*named_data, base);
   drop_replaced_data(base, sources);
@@ -161,6 +165,10 @@ Result evaluate_checkpoint(const std::string& checkpoint, RecipeSources sources)
                                    .metrics = run.state.metrics,
                                    .checkpoint = source.name,
                                    .positive_class = data.positive_class_of(run.state.metrics)}};
+  if (with_importance) {
+    const Numbers best = stored.numbers("best");
+    result.importance = permutation_importance(run, best.empty() ? "" : best.begin()->first);
+  }
   conclude(run.hooks, run.state, result);
   return result;
 }

@@ -83,8 +83,8 @@ void evaluate_on(const fs::path& data, Node& recipe) {
                          "inputs", "targets", "token_column", "tag_column", "tokens_field", "tags_field", "text_field",
                          "spans_field", "tag_names"});
   }
-  erase_all(settings, {"datadir", "shuffle", "drop_last", "held_out", "tokenizer", "chat_template"});
-  erase_all(settings, {"images", "masks", "annotations", "list"});
+  erase_all(settings, {"datadir", "shuffle", "drop_last", "held_out", "tokenizer", "chat_template", "weight"});
+  erase_all(settings, {"images", "masks", "annotations", "list", "drawn_on", "unlabelled"});
   if (choice.children[0].key == "box_folder") settings.erase("format");
   choice.origin = settings.origin = {"command line"};
   settings.set("path", Node::string(data, choice.origin));

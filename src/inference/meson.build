@@ -5,6 +5,7 @@ sources += files(
   'generate.cpp',
   'generation_settings.cpp',
   'image_results.cpp',
+  'importance.cpp',
   'predict.cpp',
   'pretrained_data.cpp',
   'prompt_file.cpp',

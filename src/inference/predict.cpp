@@ -8,6 +8,7 @@
 #include "inference/image_results.h"
 #include "kernels/cpu/threads.h"
 #include "nn/passes/fusion.h"
+#include "objectives/named_outputs.h"
 #include "text/tokenizer/tokenizer.h"
 #include "train/assembly/assemble_device.h"
 #include "train/run/pretrained_run.h"
@@ -15,14 +16,52 @@
 
 namespace trainctl {
 
-bool predicts_masks(const std::string& checkpoint) {
-  return !names_pretrained_model(checkpoint) && StoredRun(checkpoint).checkpoint.data.target.kind == TargetKind::masks;
+namespace {
+
+/// Hands the objective a threshold, and throws for options that do not suit the model.
+void apply_options(const Model& model, const PredictOptions& options) {
+  const bool finds_things = model.objective->image_predictor() != nullptr;
+  if (options.overlays && !finds_things)
+    throw BadKey("overlays", "is for models that find masks or boxes in images; remove it");
+  if (options.threshold && !finds_things && (options.output || !model.objective->set_threshold(*options.threshold))) {
+    throw BadKey("threshold", "is for boxes, labels, or one of two classes; remove it");
+  }
+  if (options.output && model.outputs.empty()) {
+    throw BadKey("output", "only an exported model under own_loss or multi_head has outputs with names; remove it");
+  }
+  if (options.output && options.with_probabilities) {
+    throw BadKey("probabilities", "--output writes the model's numbers as they are; remove one of the two");
+  }
 }
 
-void predict(const std::string& checkpoint, const fs::path& input, const PredictOptions& options,
-             PredictionWriter& writer) {
+PredictedColumns predicted_columns(const Model& model, const Tensors& outputs, const Batch& batch,
+                                   const PredictOptions& options) {
+  if (!options.output) return model.objective->predict(outputs, batch, options.with_probabilities);
+  const std::size_t place = output_named(model.outputs, *options.output, "output");
+  return {output_column(model.outputs, place, outputs, options.wants_arrays)};
+}
+
+}  // namespace
+
+Predictor::Predictor(std::string checkpoint) : checkpoint_(std::move(checkpoint)) {}
+Predictor::~Predictor() = default;
+
+const StoredRun& Predictor::stored() {
+  if (!stored_) stored_ = std::make_unique<StoredRun>(checkpoint_);
+  return *stored_;
+}
+
+bool Predictor::predicts_masks() { return stored().checkpoint.data.target.kind == TargetKind::masks; }
+
+bool Predictor::has_named_outputs() {
+  const Recipe& recipe = stored().recipe;
+  return recipe->model->may_compute_loss() &&
+         recipe->objective_choice().for_targets(stored().checkpoint.data.target).takes_named_outputs();
+}
+
+void Predictor::predict(const fs::path& input, const PredictOptions& options, PredictionWriter& writer) {
   constexpr std::int64_t largest_usual_batch = 256;
-  const StoredRun run(checkpoint);
+  const StoredRun& run = stored();
   const Recipe& recipe = run.recipe;
   DataInfo data = run.checkpoint.data;
   if (const std::vector<std::string>& columns = options.input.text_columns; !columns.empty()) {
@@ -46,16 +85,13 @@ void predict(const std::string& checkpoint, const fs::path& input, const Predict
   const std::int64_t batch_size = options.batch_size.value_or(
       data.kind == DataKind::table ? largest_usual_batch : std::min(trained_batch, largest_usual_batch));
   const ImagePredictor* of_images = model.objective->image_predictor();
-  if (of_images == nullptr && (options.overlays || options.threshold)) {
-    throw BadKey(options.overlays ? "overlays" : "threshold",
-                 "is for models that find masks or boxes in images; remove it");
-  }
+  apply_options(model, options);
   if (data.target.kind == TargetKind::boxes) writer.take_ids(coco_ids_for(data.target, feed->coco_ids));
   std::optional<ImageResults> images;
   bool has_written = false;
   const auto write = [&](const Tensors& outputs, const Batch& batch, std::span<const std::string> ids) {
     PredictedColumns columns =
-        images ? images->write(outputs, batch) : model.objective->predict(outputs, batch, options.with_probabilities);
+        images ? images->write(outputs, batch) : predicted_columns(model, outputs, batch, options);
     if (const std::string name = feed->id_column(); !name.empty()) {
       ids = ids.first(columns[0].size());
       columns.insert(columns.begin(), {name, PredictedColumn::Texts(ids.begin(), ids.end())});

@@ -15,17 +15,34 @@ struct PredictOptions {
   std::optional<DeviceRequest> device;
   std::optional<std::int64_t> batch_size;
   bool with_probabilities = false;
+  std::optional<std::string> output;  ///< Of a model that names them.
+  bool wants_arrays = false;
+  std::optional<double> threshold;
   // For whole images.
   std::optional<fs::path> masks;
   std::optional<fs::path> overlays;
-  std::optional<double> threshold;
 };
 
-/// Whether its predictions are files of masks, which need a folder.
-bool predicts_masks(const std::string& checkpoint);
+struct StoredRun;
 
-/// Writes the result for each sample of `input`, as it goes.
-void predict(const std::string& checkpoint, const fs::path& input, const PredictOptions& options,
-             PredictionWriter& writer);
+/// It reads the checkpoint when it is first asked for something.
+class Predictor {
+ public:
+  explicit Predictor(std::string checkpoint);
+  ~Predictor();
+
+  /// Whether its predictions are files of masks, which need a folder.
+  bool predicts_masks();
+  bool has_named_outputs();
+
+  /// Writes the result for each sample of `input`, as it goes.
+  void predict(const fs::path& input, const PredictOptions& options, PredictionWriter& writer);
+
+ private:
+  const StoredRun& stored();
+
+  std::string checkpoint_;
+  std::unique_ptr<StoredRun> stored_;
+};
 
 }  // namespace trainctl

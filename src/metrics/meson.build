@@ -11,8 +11,10 @@ sources += files(
   'own_loss_metrics.cpp',
   'pair_metrics.cpp',
   'preference_metrics.cpp',
+  'quantile_metrics.cpp',
   'ranking.cpp',
   'registry.cpp',
   'regression_metrics.cpp',
   'retrieval_metrics.cpp',
+  'threshold_metrics.cpp',
 )

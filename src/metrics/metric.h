@@ -1,6 +1,8 @@
 #pragma once
 
 #include <map>
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -52,11 +54,31 @@ struct Metric {
   /// Its value for each type of entity, or each class. Null if it has no such parts.
   Metrics (*by_type)(const MetricState&, const MetricOptions&) = nullptr;
   std::string_view name_by_type;  ///< Starts their names, if `name` would not suit.
+  /// Which of a Scored's `parts` it measures. Nothing for the whole.
+  std::optional<std::size_t> part;
+  /// Checkpoints need its value, so it is measured whatever an evaluator names.
+  bool is_required = false;
 
   bool keeps_samples() const { return memory != MetricMemory::sums; }
 };
 
 using MetricList = std::vector<const Metric*>;
+
+/// Metrics whose names are not known until a model is built.
+class RenamedMetrics {
+ public:
+  void add(const Metric& metric, std::string name, std::size_t part);
+  const MetricList& list() const { return list_; }
+
+ private:
+  struct Entry {
+    std::string name;
+    Metric metric;
+  };
+
+  std::vector<std::unique_ptr<Entry>> entries_;
+  MetricList list_;
+};
 
 std::vector<std::string> names_of(const MetricList& metrics);
 

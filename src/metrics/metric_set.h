@@ -13,12 +13,14 @@ class MetricSet {
     bool baselines = false;
     bool confusions = false;
     bool by_type = false;
+    bool chooses_thresholds = false;
   };
 
   MetricSet(MetricList metrics, const MetricOptions& options, Extras extras);
 
   void update(const Scored& batch);
-  MetricState& state() { return state_; }
+  /// That of the whole, and then those of its parts.
+  std::vector<MetricState*> states();
 
   /// Once, after the last batch and after the merge over ranks.
   void summarise();
@@ -31,11 +33,19 @@ class MetricSet {
   ConfusionCounts confusions() const;
 
  private:
+  struct Part {
+    MetricOptions options;
+    std::vector<Statistic> statistics;
+    MetricState state;
+
+    void update(const Scored& batch);
+  };
+
+  static std::size_t place_of(const Metric& metric) { return metric.part ? *metric.part + 1 : 0; }
+
   MetricList metrics_;
-  MetricOptions options_;
   Extras extras_;
-  std::vector<Statistic> statistics_;
-  MetricState state_;
+  std::vector<Part> parts_;  ///< The whole comes first.
 };
 
 }  // namespace trainctl

@@ -14,7 +14,11 @@ enum class SearchRole : std::uint8_t {
 
 /// Of class scores. With `is_binary`, also those that take only two classes.
 MetricList class_metrics(bool is_binary);
+/// Of two classes that a threshold parts. They choose it, if the options have a rule.
+MetricList threshold_metrics();
 MetricList regression_metrics();
+/// Of the median, and of `quantiles`, which has a row for each sample.
+MetricList quantile_metrics();
 /// Of logits against probabilities.
 MetricList probability_metrics();
 /// Of logits against any number of labels for each sample.
@@ -42,5 +46,7 @@ MetricList own_loss_metrics();
 
 /// The direction of the metric that a logged key ends with. Any other key goes up, unless it names a loss or an error.
 Direction usual_direction(std::string_view key);
+/// The same for a metric that a run is judged by. Throws BadValue, which names `remedy`, if nothing tells.
+Direction direction_of(const std::string& key, std::optional<Direction> written, std::string_view remedy);
 
 }  // namespace trainctl

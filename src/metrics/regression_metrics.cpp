@@ -39,7 +39,8 @@ void keep_targets(const Scored& batch, const MetricOptions& /*options*/, MetricS
 }
 
 void keep_pairs(const Scored& batch, const MetricOptions& /*options*/, MetricState& state) {
-  keep_samples(state, "pairs", at::stack({batch.outputs.flatten().to(at::kFloat), batch.targets.flatten()}, 1));
+  keep_samples(state, "pairs",
+               at::stack({batch.outputs.flatten().to(at::kFloat), batch.targets.flatten().to(at::kFloat)}, 1));
 }
 
 void sum_binary_results(const Scored& batch, const MetricOptions& /*options*/, MetricState& state) {

@@ -4,10 +4,12 @@
 #include "base/machine.h"
 #include "base/mapped_file.h"
 #include "core/model.h"
+#include "core/table_info.h"
 #include "nn/exported/exported_inputs.h"
 #include "nn/exported/exported_outputs.h"
 #include "nn/exported/exported_probe.h"
 #include "nn/exported/lifting.h"
+#include "objectives/named_outputs.h"
 
 namespace trainctl {
 
@@ -217,9 +219,23 @@ class ObjectiveBuilder {
   ExportedProbe* probe_;
 };
 
-void tell_what_is_inferred(const ExportedModel& model, const std::vector<InputRole>& roles, ReturnedLoss use) {
+void tell_what_is_inferred(const ExportedModel& model, const std::vector<InputRole>& roles, const DataInfo& data,
+                           ReturnedLoss use) {
+  auto given = data.inputs.begin();
   for (std::size_t i = 0; i < roles.size(); ++i) {
-    if (roles[i] == InputRole::targets) log::info("the model's input ", model.train.inputs[i], " gets the targets");
+    const std::string start = cat("the model's input ", model.train.inputs[i], " gets ");
+    if (roles[i] == InputRole::targets) {
+      log::info(start, data.target.is_named() ? "the target " + target_for(model, i, data).column() : "the targets");
+    }
+    if (roles[i] != InputRole::data || data.kind != DataKind::table || data.inputs.empty()) continue;
+    const TensorInput& input = *given++;
+    if (input.name == row_of_features) {
+      log::info(start, "the other columns, as ", counted(input.shape[0], "number"));
+    } else {
+      log::info(
+          start, "the column ", input.name,
+          input.is_integer ? cat(", as 1 to ", input.vocabulary - 1, ", or 0 if it is rare or new") : " as it is");
+    }
   }
   if (use == ReturnedLoss::whole) log::info("training on the loss that the model returns");
   if (model.record && !model.record->in_evaluation_mode.empty()) {
@@ -239,28 +255,73 @@ void require_same_in_both_modes(bool is_same) {
       "takes or returns other things in evaluation mode than in training mode; make forward return the same in both");
 }
 
+/// Probes the first output that has a place for each token, or else a loss.
+void require_causal_outputs(ExportedModel model, const NamedOutputs& outputs, const Dataset& data,
+                            const Signature& signature) {
+  const auto has_positions = [&](const NamedOutput& output) {
+    return output.shape && std::ranges::count(*output.shape, data.info().input_shape[0]) > 0;
+  };
+  auto probed = std::ranges::find_if(outputs, has_positions);
+  if (probed == outputs.end()) probed = std::ranges::find_if(outputs, is_loss);
+  model.eval.outputs = {model.eval.outputs.at(static_cast<std::size_t>(probed - outputs.begin()))};
+  ExportedProbe(model, data, signature.inputs, probed->shape, padding_id_for(model, data.info())).require_causal();
+}
+
+Model build_with_named_outputs(const ExportedModel& model, const ExportedSettings& settings, const DataInfo& data,
+                               const ModelSources& sources, const std::vector<InputRole>& roles,
+                               const Signature& signature) {
+  if (settings.first_output || settings.returned_loss) {
+    throw BadKey(settings.first_output ? "first_output" : "returned_loss",
+                 "the objective takes the outputs by name; remove this key");
+  }
+  const ModelOutput output{.named = named_outputs(model, roles, signature),
+                           .may_leave_outputs_untrained = settings.accepts(Hazard::unused_outputs),
+                           .may_predict_from_targets = settings.accepts(Hazard::targets_in_output)};
+  std::unique_ptr<Objective> objective = sources.objective->build(data, output, sources.training_data);
+  if (sources.training_data != nullptr) {
+    const bool learns_next_tokens = data.target.kind == TargetKind::next_tokens && asks_for_targets(model);
+    if (sources.stored == nullptr && learns_next_tokens && !settings.accepts(Hazard::later_tokens)) {
+      require_causal_outputs(model, output.named, *sources.training_data, signature);
+    }
+    tell_what_is_inferred(model, roles, data, ReturnedLoss::ignored);
+  }
+  return {.root = std::make_unique<ExportedNetwork>(model, signature.inputs, std::nullopt, padding_id_for(model, data)),
+          .objective = std::move(objective),
+          .num_classes = data.target.num_classes,
+          .assets = {{asset_name, model.description}},
+          .outputs = output.named};
+}
+
 Model build_from(ExportedModel model, const Exported& hparams, const DataInfo& data, const ModelSources& sources,
                  const std::string& file) {
   require_room(model);
+  rename_inputs(model, hparams.inputs);
+  if (!hparams.inputs.children.empty() && !sources.objective->takes_named_outputs()) {
+    throw BadKey("inputs", "go by name only under the objectives own_loss and multi_head; set one, or remove this key");
+  }
   require_known_operators(model.train);
   require_known_operators(model.eval);
   require_same_in_both_modes(model.train.inputs.size() == model.eval.inputs.size());
   const std::vector<InputRole> roles = input_roles(model, data);
-  const Signature signature(model.train, roles, data, file);
-  const Signature in_evaluation(model.eval, roles, data, file);
+  const Signature signature(model, model.train, roles, data, file);
+  const Signature in_evaluation(model, model.eval, roles, data, file);
   const bool is_new = sources.stored == nullptr;
   if (is_new) {
     require_faithful_graphs(model, hparams.settings);
     require_sound_text(model, roles, data, hparams.settings);
     require_known_images(model, data, hparams.settings);
   }
-  if (is_new && (data.target.mean != 0 || data.target.stddev != 1) && takes_raw_targets(model)) {
+  const auto is_standardised = [](const TargetInfo& target) { return target.mean != 0 || target.stddev != 1; };
+  if (is_new && std::ranges::any_of(data.target.each(), is_standardised) && takes_raw_targets(model)) {
     throw BadKey("",
                  "needs the targets in their own units, but the checkpoint of load_path standardises them; load "
                  "the weights that trainctl export makes of it");
   }
 
   const LossSettings loss = sources.objective->loss_settings(hparams.loss);
+  if (sources.objective->takes_named_outputs()) {
+    return build_with_named_outputs(model, hparams.settings, data, sources, roles, signature);
+  }
   const ReturnedLoss use =
       choose_outputs(model, roles, hparams.settings, loss.loss.has_value(), loss.has_class_weights());
   const std::optional<Shape> output = signature.sample_shape(model.train.outputs[0]);
@@ -281,7 +342,7 @@ Model build_from(ExportedModel model, const Exported& hparams, const DataInfo& d
   const bool predicts_next_tokens = data.target.kind == TargetKind::next_tokens;
   if (probe && predicts_next_tokens && !hparams.settings.accepts(Hazard::later_tokens)) probe->require_causal();
   probe.reset();  // It holds a copy of the weights.
-  if (sources.training_data != nullptr) tell_what_is_inferred(model, roles, use);
+  if (sources.training_data != nullptr) tell_what_is_inferred(model, roles, data, use);
   return {.root = std::make_unique<ExportedNetwork>(model, signature.inputs, output, padding_id),
           .objective = std::move(objective),
           .num_classes = data.target.num_classes,
@@ -294,13 +355,14 @@ Model build_from(ExportedModel model, const Exported& hparams, const DataInfo& d
 ModelNeeds Exported::needs(const Assets* stored) const {
   const std::string file = stored != nullptr ? stored_file : path.native();
   try {
-    // The checkpoint's preprocessing has met the others.
-    if (stored != nullptr) {
-      return stored->contains(asset_name) ? needs_of_text(parse_exported_model(stored->at(asset_name), file))
-                                          : ModelNeeds();
-    }
-    const ExportedModel model = read_pt2(MappedFile(path).bytes(), file);
+    if (stored != nullptr && !stored->contains(asset_name)) return {};
+    ExportedModel model = stored != nullptr ? parse_exported_model(stored->at(asset_name), file)
+                                            : read_pt2(MappedFile(path).bytes(), file);
+    rename_inputs(model, inputs);
     ModelNeeds needs = needs_of_text(model);
+    needs.inputs = wanted_inputs(model);
+    if (stored != nullptr) return needs;  // The checkpoint's preprocessing has met the others.
+    needs.bounded_outputs = bounded_outputs(model);
     needs.tokenizer = model.notes.tokenizer;
     if (model.notes.images) needs.images = images_of(*model.notes.images);
     if (model.record) needs.head_classes = model.record->classes;

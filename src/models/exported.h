@@ -12,11 +12,14 @@ struct Exported final : ModelHparams {
   static constexpr std::string_view summary = "Your own PyTorch model, from a torch.export file.";
 
   std::filesystem::path path;
+  Node inputs = Node::of(Node::Kind::mapping);
   LossSettings loss;
   ExportedSettings settings;
 
   void describe(Fields& f) override {
     f.required("path", path, "A .pt2 file, as the export script makes it. It gives the initial weights too.");
+    f("inputs", inputs,
+      "For parameters of forward, the arrays or columns that they get. Default: those of their names.", {.since = 2});
     loss.describe(f);
     f("first_output", settings.first_output,
       "What it is, where the graph leaves that open. `features` are predicted as they are, and not scored.",

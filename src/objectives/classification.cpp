@@ -9,6 +9,7 @@
 
 #include <span>
 
+#include "base/error.h"
 #include "core/device.h"
 #include "metrics/registry.h"
 #include "objectives/loss_sum.h"
@@ -21,6 +22,7 @@ Classification::Classification(TargetInfo target, Options options)
       classes_(options.classes),
       layout_(options.layout),
       is_one_vs_rest_(options.is_one_vs_rest),
+      threshold_(options.threshold),
       class_weights_(std::move(options.class_weights)) {
   if (class_weights_.empty()) return;
   weights_ = at::from_blob(class_weights_.data(), {std::ssize(class_weights_)}, at::kDouble).to(at::kFloat);
@@ -54,20 +56,55 @@ Tensor Classification::summed_loss(const Tensors& outputs, const Batch& batch) c
                                .mul(1 - batch.smoothing)
                                .add(batch.smoothing / static_cast<double>(classes_));
     const Tensor counts = labels.ne(ignored_target).unsqueeze(1).to(targets.scalar_type());
-    return sum_of_loss(targets, [&](std::int64_t reduction) {
+    return weighted_sum_of_loss(targets, batch, [&](std::int64_t reduction) {
       return at::binary_cross_entropy_with_logits(outputs[0], targets, counts, {}, reduction);
     });
   }
   const bool is_matrix = layout_ == ScoreLayout::last && outputs[0].dim() == 2;
-  return summed_cross_entropy(is_matrix ? outputs[0] : scores(outputs).flatten(0, 1), labels.flatten(),
-                              to_device_of(weights_, labels), batch.smoothing);
+  const Tensor rows = is_matrix ? outputs[0] : scores(outputs).flatten(0, 1);
+  const Tensor weights = to_device_of(weights_, labels);
+  if (!batch.side.contains(sample_weights))
+    return summed_cross_entropy(rows, labels.flatten(), weights, batch.smoothing);
+  return weighted_sum_of_loss(rows, batch, [&](std::int64_t reduction) {
+    return at::cross_entropy_loss(rows, labels.flatten(), weights, reduction, ignored_target, batch.smoothing);
+  });
 }
 
-MetricList Classification::metrics() const { return class_metrics(classes_ == 2); }
+Tensor Classification::target_weights(const Batch& batch) const {
+  const Tensor of_samples = batch.side_input(sample_weights);
+  if (!weights_.defined()) return of_samples;
+  const Tensor of_classes = weights_.index_select(0, batch.targets.masked_select(batch.targets.ne(ignored_target)));
+  return of_samples.defined() ? of_classes.mul(of_samples) : of_classes;
+}
+
+void Classification::calibrate(const Calibration& calibration) {
+  positive_class_ = calibration.positive_class;
+  const auto chosen = calibration.metrics.find(threshold_metric);
+  if (threshold_.rule && chosen != calibration.metrics.end()) threshold_.value = chosen->second;
+}
+
+bool Classification::set_threshold(double threshold) {
+  if (has_two_classes()) threshold_ = {.value = threshold};
+  return has_two_classes();
+}
+
+double Classification::chosen_threshold() const {
+  if (threshold_.value) return *threshold_.value;
+  throw Error(ExitCode::bad_recipe,
+              "threshold: the checkpoint was saved before an evaluation chose it; use a later one, or give predict "
+              "--threshold");
+}
+
+MetricList Classification::metrics() const { return threshold_ ? threshold_metrics() : class_metrics(classes_ == 2); }
+MetricList Classification::training_metrics() const { return {class_metrics(false).front()}; }
 
 MetricOptions Classification::metric_options() const {
   const bool has_reversed_ids = target_.name_of(0) == "1" && target_.name_of(1) == "0";
-  return {.classes = classes_, .class_named_1 = has_reversed_ids ? 0 : 1};
+  return {.classes = classes_,
+          .class_named_1 = has_reversed_ids ? 0 : 1,
+          .threshold = threshold_.value.value_or(0.5),
+          .threshold_class = positive_class_,
+          .threshold_rule = threshold_.rule};
 }
 
 Scored Classification::score(const Tensors& outputs, const Batch& batch) const {
@@ -81,9 +118,20 @@ std::vector<PredictedColumn> Classification::predict(const Tensors& outputs, con
                                                      bool with_probabilities) const {
   const Tensor probabilities = outputs.empty() ? at::empty({0, c10::multiply_integers(target_.shape), classes_})
                                                : scores({outputs[0].cpu()}).softmax(-1);
-  return class_columns(probabilities, [&](std::int64_t label) { return target_.name_of(label); }, with_probabilities);
+  const auto name_of = [&](std::int64_t label) { return target_.name_of(label); };
+  if (!threshold_) return class_columns(probabilities, name_of, with_probabilities);
+  return class_columns(probabilities, name_of, with_probabilities, [&, least = chosen_threshold()](const double* row) {
+    return row[positive_class_] > least ? positive_class_ : 1 - positive_class_;
+  });
 }
 
-Assets Classification::export_files() const { return labels_file(target_, classes_); }
+Assets Classification::export_files() const {
+  Assets files = labels_file(target_, classes_);
+  if (threshold_) {
+    files["threshold.json"] = cat("{\"positive_class\": ", in_quotes(target_.name_of(positive_class_)),
+                                  ", \"threshold\": ", chosen_threshold(), "}\n");
+  }
+  return files;
+}
 
 }  // namespace trainctl

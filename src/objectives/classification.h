@@ -2,6 +2,7 @@
 
 #include "core/objective.h"
 #include "core/target_info.h"
+#include "objectives/decision_threshold.h"
 
 namespace trainctl {
 
@@ -20,14 +21,22 @@ class Classification final : public Objective {
     ScoreLayout layout = ScoreLayout::last;
     std::vector<double> class_weights;  ///< They weigh the loss, but not the metrics.
     bool is_one_vs_rest = false;
+    DecisionThreshold threshold;
   };
 
   Classification(TargetInfo target, Options options);
 
   double count_targets(const Batch& batch) const override;
   Tensor summed_loss(const Tensors& outputs, const Batch& batch) const override;
+  bool weighs_samples() const override { return true; }
+  /// What each target that `score` keeps weighs in the loss. Undefined if they all weigh 1.
+  Tensor target_weights(const Batch& batch) const;
+
+  void calibrate(const Calibration& calibration) override;
+  bool set_threshold(double threshold) override;
 
   std::vector<const Metric*> metrics() const override;
+  std::vector<const Metric*> training_metrics() const override;
   MetricOptions metric_options() const override;
   Scored score(const Tensors& outputs, const Batch& batch) const override;
 
@@ -38,11 +47,15 @@ class Classification final : public Objective {
  private:
   /// [samples, targets a sample, classes]
   Tensor scores(const Tensors& outputs) const;
+  bool has_two_classes() const { return classes_ == 2 && target_.shape.empty(); }
+  double chosen_threshold() const;
 
   TargetInfo target_;
   std::int64_t classes_;
   ScoreLayout layout_;
   bool is_one_vs_rest_;
+  DecisionThreshold threshold_;
+  std::int64_t positive_class_ = 1;
   std::vector<double> class_weights_;
   Tensor weights_;
 };

@@ -43,11 +43,19 @@ struct ClassificationHparams final : ObjectiveHparams {
   static constexpr std::string_view summary = "One class for each sample, position or pixel.";
 
   LossSettings settings;
+  DecisionThreshold threshold;
 
-  void describe(Fields& f) override { settings.describe(f); }
+  void describe(Fields& f) override {
+    settings.describe(f);
+    f("threshold", threshold,
+      "Of two classes, the positive one is predicted above this probability. f1, balanced_accuracy or accuracy "
+      "chooses it on the validation data.",
+      {.since = 2});
+  }
 
   TargetKind targets() const override { return TargetKind::classes; }
-  MetricList possible_metrics() const override { return class_metrics(true); }
+  MetricList possible_metrics() const override { return threshold ? threshold_metrics() : class_metrics(true); }
+  bool can_be_head() const override { return true; }
   LossSettings loss_settings(const LossSettings& of_model) const override { return settings.with(of_model); }
 
   Head head(const TargetInfo& /*target*/, const LossSettings& loss, std::int64_t classes) const override {
@@ -77,12 +85,16 @@ struct ClassificationHparams final : ObjectiveHparams {
       throw BadKey("loss", "binary_cross_entropy needs one output, but the model gives ", shape_text(output.shape),
                    "; write cross_entropy");
     }
+    if (threshold && (classes != 2 || !target.shape.empty())) {
+      throw BadKey("threshold", "is for samples that have one of two classes; remove it");
+    }
     return std::make_unique<Classification>(
         target, Classification::Options{.classes = classes,
                                         .layout = layout,
                                         .class_weights = class_weights_for(output.loss.class_weights.written, target,
                                                                            training_data, classes),
-                                        .is_one_vs_rest = output.is_one_vs_rest});
+                                        .is_one_vs_rest = output.is_one_vs_rest,
+                                        .threshold = threshold});
   }
 };
 

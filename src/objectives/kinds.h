@@ -15,5 +15,8 @@ Kind embedding();
 Kind reranking();
 Kind segmentation();
 Kind detection();
+Kind distillation();
+Kind multi_head();
+Kind own_loss();
 
 }  // namespace trainctl::objectives

@@ -4,6 +4,7 @@
 #include <ATen/ops/cross_entropy_loss.h>
 
 #include "core/autocast.h"
+#include "core/device.h"
 #include "kernels/cpu/loss/cross_entropy.h"
 
 namespace trainctl {
@@ -15,6 +16,15 @@ Tensor sum_of_loss(const Tensor& scores, const auto& compute) {
   const Tensor terms = widened(compute(at::Reduction::None));
   const NoAutocast exact;
   return terms.sum();
+}
+
+/// The same with the batch's sample weights, if it has any. The terms are in the order of its samples.
+Tensor weighted_sum_of_loss(const Tensor& scores, const Batch& batch, const auto& compute) {
+  const Tensor weights = batch.side_input(sample_weights);
+  if (!weights.defined()) return sum_of_loss(scores, compute);
+  const Tensor terms = widened(compute(at::Reduction::None));
+  const NoAutocast exact;
+  return terms.reshape({weights.size(0), -1}).sum(1).mul(to_device_of(weights, terms)).sum();
 }
 
 /// Of [rows, classes]. `weights` has one for each class, or is undefined.

@@ -24,9 +24,15 @@ class MultiLabel final : public Objective {
 
   Tensor summed_loss(const Tensors& outputs, const Batch& batch) const override {
     const Scored scored = score(outputs, batch);
-    return sum_of_loss(scored.outputs, [&](std::int64_t reduction) {
+    return weighted_sum_of_loss(scored.outputs, batch, [&](std::int64_t reduction) {
       return at::binary_cross_entropy_with_logits(scored.outputs, scored.targets, {}, {}, reduction);
     });
+  }
+
+  bool weighs_samples() const override { return true; }
+  bool set_threshold(double threshold) override {
+    threshold_ = threshold;
+    return true;
   }
 
   MetricList metrics() const override { return label_metrics(); }

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "data/target_reader.h"
+#include "objectives/multi_head_hparams.h"
 
 namespace trainctl {
 namespace {
@@ -32,6 +33,7 @@ std::string_view targets_text(const TargetInfo& target) {
     case TargetKind::matches: return "texts that belong together";
     case TargetKind::masks: return "a mask for each image";
     case TargetKind::boxes: return "boxes in images";
+    case TargetKind::named: return target.parts.empty() ? "no targets" : "several targets";
   }
   return "";
 }
@@ -40,7 +42,10 @@ std::string_view targets_text(const TargetInfo& target) {
 
 ObjectiveChoice::ObjectiveChoice(const Choice<ObjectiveHparams>& named, std::optional<TargetKind> of_model)
     : entries_(named.entries), is_named_(named) {
-  if (is_named_) return;
+  if (is_named_) {
+    if (named->can_be_head()) for_each_target_ = head_for_each_target(entries_[0]);
+    return;
+  }
   entries_ = default_objectives();
   if (!of_model) return;
   std::erase_if(entries_, [&](const Selection::Entry& entry) { return objective_of(entry).targets() != *of_model; });
@@ -50,7 +55,8 @@ ObjectiveChoice::ObjectiveChoice(const Choice<ObjectiveHparams>& named, std::opt
 void ObjectiveChoice::adjust(ModelNeeds& needs) const {
   if (is_named_) {
     const TargetInfo wanted{.kind = objective_of(entries_[0]).targets()};
-    needs.targets = wanted.kind;
+    if (!objective_of(entries_[0]).follows_data()) needs.targets = wanted.kind;
+    needs.takes_named_targets = wanted.is_named();
     if (wanted.has_tokens()) needs.token_targets = wanted.kind;
     objective_of(entries_[0]).adjust(needs);
   }
@@ -84,6 +90,11 @@ const Selection::Entry& ObjectiveChoice::entry_for(const TargetInfo& target) con
 const ObjectiveHparams& ObjectiveChoice::for_targets(const TargetInfo& target) const {
   const Selection::Entry& entry = entry_for(target);
   const ObjectiveHparams& objective = objective_of(entry);
+  if (target.is_named() && !target.parts.empty() && for_each_target_) return *for_each_target_;
+  if (objective.follows_data()) {
+    objective.require_targets(target);
+    return objective;
+  }
   const bool is_of_another = !target.objective.empty() && target.objective != entry.name;
   if (is_named_ && is_of_another && target.has_tokens()) {
     throw BadKey("", "does not suit the data, whose fields are for ", target.objective,

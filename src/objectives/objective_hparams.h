@@ -13,6 +13,12 @@ struct ObjectiveHparams : ObjectiveFactory {
 
   /// What it learns. Data that could give several kinds is asked for this one.
   virtual TargetKind targets() const = 0;
+  /// Whether it takes whatever the data gives instead, and decides in `build`.
+  virtual bool follows_data() const { return targets() == TargetKind::named; }
+  /// Whether it applies to each of several targets.
+  virtual bool can_be_head() const { return false; }
+  /// The checkpoint or Hub id of a frozen model that it learns from. Empty for none.
+  virtual std::string teacher_source() const { return ""; }
   /// Tells the data what its own keys ask for.
   virtual void adjust(ModelNeeds& /*needs*/) const {}
   /// Throws BadKey if targets of that kind are still not its own.
@@ -44,6 +50,7 @@ class ObjectiveChoice {
   std::vector<Selection::Entry> entries_;
   bool is_named_;
   bool is_the_models_ = false;
+  std::shared_ptr<const ObjectiveHparams> for_each_target_;  ///< If the one that is named can be a head.
 };
 
 }  // namespace trainctl

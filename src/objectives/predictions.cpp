@@ -22,7 +22,8 @@ PredictedColumn::Numbers numbers_in(const Tensor& values) {
 }
 
 std::vector<PredictedColumn> class_columns(const Tensor& probabilities, const ClassNames& name_of,
-                                           bool with_probabilities) {
+                                           bool with_probabilities,
+                                           const std::function<std::int64_t(const double*)>& choose) {
   const Tensor dense = probabilities.to(at::kDouble).contiguous();
   const auto all = dense.accessor<double, 3>();
   const std::int64_t classes = all.size(2);
@@ -32,7 +33,7 @@ std::vector<PredictedColumn> class_columns(const Tensor& probabilities, const Cl
     PredictedColumn::Numbers confidences;
     for (std::int64_t sample = 0; sample < all.size(0); ++sample) {
       const double* first = all[sample][target].data();
-      const double* best = std::max_element(first, first + classes);
+      const double* best = choose ? first + choose(first) : std::max_element(first, first + classes);
       labels.push_back(std::isnan(*best) ? std::nullopt : std::optional(name_of(best - first)));
       confidences.push_back(*best);
     }

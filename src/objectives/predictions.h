@@ -13,8 +13,10 @@ namespace trainctl {
 using ClassNames = std::function<std::string(std::int64_t)>;
 
 /// From probabilities of [samples, targets, classes]: each target's class, its confidence, and on request all classes'.
+/// The class is the likeliest, unless `choose` picks it from a target's probabilities.
 std::vector<PredictedColumn> class_columns(const Tensor& probabilities, const ClassNames& name_of,
-                                           bool with_probabilities);
+                                           bool with_probabilities,
+                                           const std::function<std::int64_t(const double*)>& choose = nullptr);
 /// From [samples, values]. Throws if probabilities are asked for.
 std::vector<PredictedColumn> value_columns(const Tensor& values, bool with_probabilities, int digits = 9);
 /// Of a tensor with one dimension.

@@ -17,6 +17,9 @@ const Registry& ObjectiveHparams::registry() {
                                 objectives::reranking(),
                                 objectives::segmentation(),
                                 objectives::detection(),
+                                objectives::distillation(),
+                                objectives::multi_head(),
+                                objectives::own_loss(),
                             }};
   return all;
 }

@@ -3,10 +3,11 @@
 #include "core/loss_settings.h"
 #include "core/objective.h"
 #include "core/target_info.h"
+#include "objectives/target_units.h"
 
 namespace trainctl {
 
-/// The first output against numbers. The batch has them standardised; metrics and predictions are in their own units.
+/// The first output against numbers. Metrics and predictions are in their own units.
 /// Under binary cross-entropy the targets are probabilities, and the outputs their logits.
 class Regression final : public Objective {
  public:
@@ -14,9 +15,10 @@ class Regression final : public Objective {
 
   double count_targets(const Batch& batch) const override { return static_cast<double>(batch.targets.numel()); }
   Tensor summed_loss(const Tensors& outputs, const Batch& batch) const override;
+  bool weighs_samples() const override { return true; }
 
   std::vector<const Metric*> metrics() const override;
-  MetricOptions metric_options() const override { return {.scale = target_.stddev}; }
+  MetricOptions metric_options() const override { return {.scale = scale_of_batch(target_)}; }
   Scored score(const Tensors& outputs, const Batch& batch) const override;
 
   std::vector<PredictedColumn> predict(const Tensors& outputs, const Batch& batch,

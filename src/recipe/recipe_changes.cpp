@@ -27,7 +27,7 @@ bool is_fixed_for_a_run(const RecipeChange& change) {
   if (parts.front() == "model" || parts.front() == "lora") {
     return !is_among(parts.back(), {"dropout", "rate", "gradient_checkpointing", "on_random_weights"});
   }
-  if (parts.front() == "objective") return true;
+  if (parts.front() == "objective") return parts.back() != "teacher";  // Its weights tell whether it is the same.
   if (parts.front() == "algorithms") {
     return parts.size() > 1 ? changes_model(parts[1]) : surgery_in(change.before) != surgery_in(change.after);
   }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/metrics.h"
+#include "data/table/table.h"
 #include "metrics/registry.h"
 
 namespace trainctl {
@@ -101,8 +102,11 @@ void TrainerHparams::resolve(Checker& check) {
   if (train_dataset) {
     train_dataset->take_role(true);
     const std::string place = dotted("train_dataset", train_dataset.key());
-    // Pairs of texts that belong together need no target.
-    if (!objective || objective->targets() != TargetKind::matches) train_dataset->check_for_training(check, place);
+    // Pairs of texts that belong together need no target, and named ones may come from the heads or the model.
+    const TargetKind kind = objective ? objective->targets() : TargetKind::classes;
+    const bool is_table = train_dataset.key() == TableData::key;
+    if (kind != TargetKind::matches && (kind != TargetKind::named || !is_table))
+      train_dataset->check_for_training(check, place);
     if (!train_dataset->held_out) check.fail(place + ".held_out", "is for evaluation data; remove it here");
   }
   if (model && model->syncs_batch_norm()) parallel.sync_batch_norm = true;
@@ -144,9 +148,11 @@ std::vector<std::string> TrainerHparams::possible_metrics(bool only_usual) const
   MetricList metrics;
   for (const ObjectiveHparams* candidate : objective_choice().candidates()) {
     if (is_published && !objective && candidate->targets() != TargetKind::classes) continue;
+    if (!objective && candidate->follows_data()) continue;
     std::ranges::copy(candidate->possible_metrics(), std::back_inserter(metrics));
   }
-  if (model->may_compute_loss()) std::ranges::copy(own_loss_metrics(), std::back_inserter(metrics));
+  if (model->may_compute_loss() || has_open_metrics())
+    std::ranges::copy(own_loss_metrics(), std::back_inserter(metrics));
 
   std::vector<std::string> names;
   for (const Metric* metric : metrics) {
@@ -154,6 +160,11 @@ std::vector<std::string> TrainerHparams::possible_metrics(bool only_usual) const
     if (std::ranges::count(names, metric->name) == 0) names.emplace_back(metric->name);
   }
   return names;
+}
+
+bool TrainerHparams::has_open_metrics() const {
+  if (objective && objective->targets() == TargetKind::named) return true;
+  return train_dataset && train_dataset->names_several_targets() && (!objective || objective.key() != "multi_label");
 }
 
 std::vector<std::string> TrainerHparams::evaluation_keys() const {
@@ -173,7 +184,7 @@ std::vector<std::string> TrainerHparams::evaluation_keys() const {
 std::optional<Goal> TrainerHparams::goal(const std::vector<std::string>& keys) const {
   if (save.best_metric) {
     const std::string metric = find_metric(*save.best_metric, keys);
-    return Goal{metric, save.best_mode.value_or(usual_direction(metric))};
+    return Goal{metric, direction_of(metric, save.best_mode, "save_best_mode")};
   }
   if (keys.empty()) return std::nullopt;
   for (const CallbackHparams* callback : callbacks.all()) {
@@ -183,7 +194,7 @@ std::optional<Goal> TrainerHparams::goal(const std::vector<std::string>& keys) c
 }
 
 void TrainerHparams::check_metric_names(Checker& check) const {
-  if (!check.is_valid("objective")) return;
+  if (!check.is_valid("objective") || has_open_metrics()) return;
   if (!model || !check.is_valid("val_dataset") || !check.is_valid("val_fraction") || !check.is_valid("val_folds")) {
     return;
   }

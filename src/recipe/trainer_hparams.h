@@ -107,6 +107,9 @@ struct TrainerHparams final : Hparams {
     return {objective, of_data ? of_data : model->own_targets()};
   }
 
+  /// Whether some metrics are named after targets or outputs, and so are known only once the model is built.
+  bool has_open_metrics() const;
+
   bool may_use_gpu() const { return device && device.key() != "cpu"; }
   /// Never amp. A `deepspeed` section that names a type settles what amp is on a GPU.
   Precision precision_on(bool is_gpu, bool has_bf16) const;

@@ -107,6 +107,7 @@ Point plan_point(const SweepPlan& plan, const Variation& variation, std::int64_t
   point.can_resume = recipe->can_resume();
   point.record = {.name = recipe.run_name(), .status = "pending"};
   point.record.read_settings(recipe.to_yaml());
+  point.has_open_metrics = recipe->has_open_metrics();
   point.evaluation_keys = recipe->evaluation_keys();
   return point;
 }

@@ -20,6 +20,7 @@ struct Point {
   /// What follows `trainctl fit`. The same words start the run, continue it, or report that it has finished.
   std::vector<std::string> arguments;
   std::vector<std::string> evaluation_keys;
+  bool has_open_metrics = false;
   bool can_resume = false;
   bool may_use_gpu = false;
   bool has_same_data = false;  ///< Whether the run in its folder is known to be of the data as it is now.

@@ -26,11 +26,22 @@ void require_own_save_folders(const std::vector<Point>& points) {
   }
 }
 
-std::string ranking_metric(const std::vector<Point>& points, const std::string& wanted) {
+std::string ranking_metric(const std::vector<Point>& points, const SweepSettings& settings) {
+  const std::string& wanted = settings.metric;
   std::vector<std::string> known = points.front().evaluation_keys;
+  const bool is_open = points.front().has_open_metrics && !known.empty() && !wanted.empty();
   known.emplace_back("loss/train");
   try {
-    return wanted.empty() ? known.front() : find_metric(wanted, known);
+    const auto is_meant = [&](const std::string& key) {
+      return key == wanted || lower(key).ends_with('/' + lower(wanted));
+    };
+    if (!is_open || std::ranges::any_of(known, is_meant))
+      return wanted.empty() ? known.front() : find_metric(wanted, known);
+    // Only the first run will tell whether there is such a metric.
+    const std::string key =
+        wanted.starts_with("metrics/") ? wanted : known[0].substr(0, known[0].rfind('/') + 1) + wanted;
+    direction_of(key, settings.direction, "--mode");
+    return key;
   } catch (const BadValue& error) {
     throw Error(ExitCode::bad_recipe, "--metric: ", error.what());
   }
@@ -41,7 +52,7 @@ class Sweep {
   Sweep(std::vector<Point> points, const SweepSettings& settings)
       : points_(std::move(points)),
         settings_(settings),
-        metric_(ranking_metric(points_, settings.metric)),
+        metric_(ranking_metric(points_, settings)),
         direction_(settings.direction.value_or(usual_direction(metric_))) {
     for (Point& point : points_) ranking_.push_back(&point);
   }
@@ -86,6 +97,15 @@ class Sweep {
       return std::ranges::any_of(points_, [&](const Point& point) { return point.record.outcome.contains(key); });
     });
     if (settings_.metric.empty() && given != keys.end()) metric_ = own ? own->metric : *given;
+    if (own && points_.front().has_open_metrics && !settings_.metric.empty()) {
+      std::vector<std::string> measured;
+      for (const auto& [key, value] : judged->record.outcome) measured.push_back(key);
+      try {
+        metric_ = find_metric(settings_.metric, measured);
+      } catch (const BadValue& error) {
+        throw Error(ExitCode::bad_recipe, "--metric: ", error.what());
+      }
+    }
     direction_ =
         settings_.direction.value_or(own && own->metric == metric_ ? own->direction : usual_direction(metric_));
   }

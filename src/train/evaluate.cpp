@@ -42,6 +42,11 @@ void measure(const Model& model, const Tensors& outputs, const Batch& batch, Met
   });
 }
 
+void merge_and_summarise(MetricSet& measured) {
+  for (MetricState* state : measured.states()) merge_over_ranks(*state);
+  measured.summarise();
+}
+
 /// False if it is cut short.
 bool measure_all(State& state, Hooks& hooks, const Strategy& strategy, Loader& loader, MetricSet& measured,
                  const std::function<bool()>& should_stop) {
@@ -79,7 +84,7 @@ std::vector<std::string> metric_keys(const std::vector<Evaluator>& evaluators) {
 bool evaluate(State& state, Hooks& hooks, const Strategy& strategy, std::vector<Evaluator>& evaluators, LogLevel level,
               const std::function<bool()>& should_stop) {
   const at::NoGradGuard no_grad;
-  const Objective& objective = *state.model.objective;
+  Objective& objective = *state.model.objective;
   Metrics metrics;
   std::map<std::string, ConfusionCounts> confusions;
   const bool has_baseline =
@@ -91,11 +96,18 @@ bool evaluate(State& state, Hooks& hooks, const Strategy& strategy, std::vector<
     state.eval = {.label = label, .batches = loader.batches_per_epoch() + (corpus ? corpus->batches_per_epoch() : 0)};
     MetricOptions options = objective.metric_options();
     options.positive_class = positive_class;
-    MetricSet measured(wanted, options, {.baselines = !has_baseline, .confusions = true, .by_type = gives_types});
+    // Further evaluators are scored with what the first has chosen.
+    const bool calibrates = state.optimizer && &label == &evaluators.front().label;
+    MetricSet measured(
+        wanted, options,
+        {.baselines = !has_baseline, .confusions = true, .by_type = gives_types, .chooses_thresholds = calibrates});
     if (!measure_all(state, hooks, strategy, loader, measured, should_stop)) return false;
     if (corpus && !measure_all(state, hooks, strategy, *corpus, measured, should_stop)) return false;
-    merge_over_ranks(measured.state());
-    measured.summarise();
+    merge_and_summarise(measured);
+    if (calibrates) {
+      const Metrics values = measured.values();
+      objective.calibrate({positive_class, {values.begin(), values.end()}});
+    }
     add_values(measured, label, metrics);
     metrics.emplace_back(metric_key(label, "samples"), loader.samples_per_epoch());
     add_baselines(measured, label, metrics);
@@ -114,10 +126,10 @@ void measure_training_batch(State& state, Hooks& hooks, const Strategy& strategy
   const Objective& objective = *state.model.objective;
   MetricSet measured(objective.training_metrics(), objective.metric_options(), {});
   measure(state.model, outputs_to_score(state, strategy, state.batch), state.batch, measured);
-  merge_over_ranks(measured.state());
-  measured.summarise();
-  for (const auto& [name, sum] : measured.state().sums) sums[name] += sum;
-  measured.state().sums = sums;
+  merge_and_summarise(measured);
+  Numbers& own = measured.states()[0]->sums;
+  for (const auto& [name, sum] : own) sums[name] += sum;
+  own = sums;
   Metrics metrics;
   add_values(measured, "train", metrics);
   record(metrics, state, hooks);

@@ -39,6 +39,7 @@ std::string Result::to_json() const {
     json["checkpoint"] = json_path(run->checkpoint);
     if (run->best_checkpoint) json["best_checkpoint"] = json_path(run->best_checkpoint);
   }
+  for (const auto& [column, losses] : importance) json["importance"][column] = json_object(losses);
   if (!memory.empty()) json["memory"] = json_object(memory);
   if (!records.empty()) json["records"] = OrderedJson::parse(records);
   return json_line(json);

@@ -31,6 +31,8 @@ struct Result {
   std::string status = "finished";
   std::string error;
   std::optional<Run> run;
+  /// Of each column, by metric. The most important comes first.
+  std::vector<std::pair<std::string, Numbers>> importance;
   Numbers memory;       ///< Of a dry run, in bytes.
   std::string records;  ///< What the in_memory logger has kept. It is set only after result.json is written.
 

@@ -136,7 +136,7 @@ SampleArray::Range SampleArray::range(double ignored) const {
   return range;
 }
 
-ArrayDataset::ArrayDataset(DataInfo info, std::vector<SampleArray> inputs, std::optional<SampleArray> targets)
+ArrayDataset::ArrayDataset(DataInfo info, std::vector<SampleArray> inputs, std::vector<SampleArray> targets)
     : info_(std::move(info)), inputs_(std::move(inputs)), targets_(std::move(targets)) {
   const auto require_size = [&](const SampleArray& array) {
     if (array.size() != size()) {
@@ -145,15 +145,25 @@ ArrayDataset::ArrayDataset(DataInfo info, std::vector<SampleArray> inputs, std::
     }
   };
   std::ranges::for_each(inputs_, require_size);
-  if (targets_) require_size(*targets_);
-  if (targets_ && info_.target.has_classes() && info_.target.shape.empty()) {
-    labels_ = targets_->gather(counting(0, size()), at::kLong);
+  std::ranges::for_each(targets_, require_size);
+  for (std::size_t part = 0; part < targets_.size(); ++part) {
+    const TargetInfo& target = info_.target.each()[part];
+    if (target.has_classes() && target.shape.empty())
+      labels_[part] = targets_[part].gather(counting(0, size()), at::kLong);
   }
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     if (info_.inputs[i].is_integer && !inputs_[i].holds_integers()) {
       inputs_[i].fail("holds floats, but the model is trained on integers; save it as integers");
     }
   }
+}
+
+std::int64_t ArrayDataset::label(std::int64_t index) const {
+  return labels_.empty() ? 0 : label_in(labels_.begin()->first, index);
+}
+
+std::int64_t ArrayDataset::label_in(std::size_t part, std::int64_t index) const {
+  return labels_.contains(part) ? std::max<std::int64_t>(labels_.at(part).const_data_ptr<std::int64_t>()[index], 0) : 0;
 }
 
 DataIdentity ArrayDataset::identify() const {
@@ -167,9 +177,12 @@ DataIdentity ArrayDataset::identify() const {
                              [](auto all, auto one) { return (all * 31) + one; });
     });
   }
-  if (targets_) {
-    for_each_key(*targets_, info().target.has_classes() ? at::kInt : at::kFloat,
-                 [&](std::size_t /*index*/, const SampleKey& own) { identity.targets.push_back(own.inputs); });
+  if (!targets_.empty()) identity.targets.resize(identity.keys.size());
+  for (std::size_t part = 0; part < targets_.size(); ++part) {
+    for_each_key(targets_[part], info_.target.each()[part].has_classes() ? at::kInt : at::kFloat,
+                 [&](std::size_t index, const SampleKey& own) {
+                   identity.targets[index] = part == 0 ? own.inputs : hash_with(identity.targets[index], own.inputs);
+                 });
   }
   identity.fingerprint = hex(hash_of_samples(identity));
   return identity;
@@ -214,7 +227,11 @@ Batch ArrayDataset::gather(std::span<const std::int64_t> indices, std::optional<
   for (std::size_t channel = 0; channel < std::min(info_.mean.size(), info_.stddev.size()); ++channel) {
     batch.inputs[0].select(1, static_cast<std::int64_t>(channel)).sub_(info_.mean[channel]).div_(info_.stddev[channel]);
   }
-  if (targets_) batch.targets = targets_->gather(indices, info_.target.has_classes() ? at::kLong : at::kFloat);
+  for (std::size_t part = 0; part < targets_.size(); ++part) {
+    const TargetInfo& target = info_.target.each()[part];
+    (info_.target.is_named() ? batch.side[target.side_name()] : batch.targets) =
+        targets_[part].gather(indices, target.has_classes() ? at::kLong : at::kFloat);
+  }
   return batch;
 }
 

@@ -53,14 +53,14 @@ class SampleArray {
 
 class ArrayDataset final : public Dataset {
  public:
-  ArrayDataset(DataInfo info, std::vector<SampleArray> inputs, std::optional<SampleArray> targets);
+  /// `targets` has an array for each, or is empty.
+  ArrayDataset(DataInfo info, std::vector<SampleArray> inputs, std::vector<SampleArray> targets);
 
   std::int64_t size() const override { return inputs_[0].size(); }
   const DataInfo& info() const override { return info_; }
   DataIdentity identify() const override;
-  std::int64_t label(std::int64_t index) const override {
-    return labels_.defined() ? std::max<std::int64_t>(labels_.const_data_ptr<std::int64_t>()[index], 0) : 0;
-  }
+  std::int64_t label(std::int64_t index) const override;
+  std::int64_t label_in(std::size_t part, std::int64_t index) const override;
   Batch gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const override;
 
  private:
@@ -68,8 +68,8 @@ class ArrayDataset final : public Dataset {
 
   DataInfo info_;
   std::vector<SampleArray> inputs_;
-  std::optional<SampleArray> targets_;
-  Tensor labels_;  ///< Defined if each sample has one class.
+  std::vector<SampleArray> targets_;
+  std::map<std::size_t, Tensor> labels_;  ///< Of the targets that are one class a sample.
 };
 
 }  // namespace trainctl

@@ -140,7 +140,7 @@ DatasetPtr open_matched_texts(const TableData& settings, const fs::path& file, c
   info.columns = plan.columns;
   info.id = plan.id ? plan.columns[*plan.id] : "";
   info.text.columns = columns.texts;
-  if (plan.target) info.target.columns = {plan.target->name};
+  if (!plan.targets.empty()) info.target.columns = {plan.targets[0].name};
   info.target.notation["layout"] = Codec<MatchLayout>::write(layout_for(columns)).text;
   const bool pads_to_longest = opening.needs.pads_to_longest();
   DatasetPtr corpus;

@@ -46,6 +46,17 @@ std::int64_t ImageFiles::label(std::int64_t index) const {
   return table_ ? table_->label(sample(index).label) : sample(index).label;
 }
 
+std::int64_t ImageFiles::label_in(std::size_t part, std::int64_t index) const {
+  return table_ ? table_->label_in(part, sample(index).label) : sample(index).label;
+}
+
+/// An image without a class goes by its folder, so that it has the key that it would have with one.
+std::string ImageFiles::class_name(std::int64_t index) const {
+  if (table_) return "";
+  if (info_.target.is_named()) return fs::path(sample(index).file).parent_path().filename();
+  return info_.target.name_of(sample(index).label);
+}
+
 std::vector<std::int64_t> ImageFiles::rows_of(std::span<const std::int64_t> indices) const {
   std::vector<std::int64_t> rows(indices.size());
   std::ranges::transform(indices, rows.begin(), [&](std::int64_t index) { return sample(index).label; });
@@ -121,7 +132,7 @@ void ImageFiles::take_identity_from_table(DataIdentity& identity) const {
   identity.targets.clear();
   for (const Sample& image : samples_) {
     const auto row = static_cast<std::size_t>(image.label);
-    identity.targets.push_back(rows.targets[row]);
+    if (!rows.targets.empty()) identity.targets.push_back(rows.targets[row]);
     if (!rows.groups.empty()) identity.groups.push_back(rows.groups[row]);
     if (!rows.times.empty()) identity.times.push_back(rows.times[row]);
   }
@@ -134,9 +145,8 @@ std::vector<std::uint64_t> ImageFiles::sources_of_copies() const {
   if (!std::ranges::all_of(samples_, is_copy)) return {};
   std::vector<std::uint64_t> sources;
   sources.reserve(samples_.size());
-  for (const Sample& image : samples_) {
-    const std::string class_name = table_ ? "" : info_.target.name_of(image.label);
-    sources.push_back(xxh3_bits(cat(class_name, '/', split(stem_of(image), ".rf.")[0])));
+  for (std::int64_t index = 0; index < size(); ++index) {
+    sources.push_back(xxh3_bits(cat(class_name(index), '/', split(stem_of(sample(index)), ".rf.")[0])));
   }
   return sources;
 }
@@ -152,13 +162,12 @@ DataIdentity ImageFiles::identify() const {
       const fs::path file = sample(index).file;
       const FileSample ends = telling_bytes(file);
       if (is_counted_name(file.stem(), size())) ++counted;
-      const std::string class_name = table_ ? "" : info_.target.name_of(label(index));
-      const std::uint64_t name = xxh3_bits(cat(class_name, '/', file.stem()));
+      const std::uint64_t name = xxh3_bits(cat(class_name(index), '/', file.stem()));
       const std::string_view end = std::string_view(ends.bytes).substr(ends.bytes.size() / 2);
       identity.keys[static_cast<std::size_t>(index)] = {
           hash_with(xxh3_bits(ends.bytes), static_cast<std::uint64_t>(ends.size)),
           {static_cast<std::uint32_t>(name), static_cast<std::uint32_t>(xxh3_bits(end))}};
-      identity.targets[static_cast<std::size_t>(index)] = xxh3_bits(class_name);
+      identity.targets[static_cast<std::size_t>(index)] = xxh3_bits(info_.target.is_named() ? "" : class_name(index));
     }
   });
   if (table_) take_identity_from_table(identity);
@@ -169,8 +178,20 @@ DataIdentity ImageFiles::identify() const {
 }
 
 Batch ImageFiles::gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const {
+  const bool has_two_views = info_.inputs.size() == 2;
+  // Equal views would be too easy to match, so evaluation augments too, the same way every time.
+  if (has_two_views && !augmentation && augmentation_.changes_images()) augmentation = RandomKey().with("views");
+  Batch batch = gather_view(indices, augmentation);
+  if (has_two_views) {
+    const auto second = augmentation ? std::optional(augmentation->with("view2")) : std::nullopt;
+    batch.inputs.push_back(gather_view(indices, second).inputs[0]);
+  }
+  if (table_) batch.take_targets(table_->gather(rows_of(indices), std::nullopt));
+  return batch;
+}
+
+Batch ImageFiles::gather_view(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const {
   Batch batch = labelled_batch(*this, indices);
-  if (table_) batch.targets = table_->gather(rows_of(indices), std::nullopt).targets;
   float* out = kernels::floats(batch.inputs[0]);
   for (const std::int64_t index : indices) {
     const std::string& file = sample(index).file;

@@ -30,6 +30,7 @@ class ImageFiles final : public Dataset {
   const DataInfo& info() const override { return info_; }
   DataIdentity identify() const override;
   std::int64_t label(std::int64_t index) const override;
+  std::int64_t label_in(std::size_t part, std::int64_t index) const override;
   const Sample& sample(std::int64_t index) const { return samples_.at(static_cast<std::size_t>(index)); }
   Batch gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const override;
   std::shared_ptr<const Dataset> fitted_on(std::span<const std::int64_t> indices) const override;
@@ -40,6 +41,8 @@ class ImageFiles final : public Dataset {
   std::vector<std::int64_t> rows_of(std::span<const std::int64_t> indices) const;
   /// A group for each image. Empty unless they are named as copies.
   std::vector<std::uint64_t> sources_of_copies() const;
+  std::string class_name(std::int64_t index) const;
+  Batch gather_view(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const;
   void take_identity_from_table(DataIdentity& identity) const;
 
   DataInfo info_;

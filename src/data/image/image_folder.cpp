@@ -8,6 +8,7 @@
 #include "data/image/image_labels.h"
 #include "data/image/image_layout.h"
 #include "data/image/image_listing.h"
+#include "data/wanted_targets.h"
 #include "io/tabular/name_index.h"
 
 namespace trainctl {
@@ -60,6 +61,22 @@ std::vector<ImageFiles::Sample> samples_by_folder(const fs::path& root, const Mo
   return samples;
 }
 
+std::vector<ImageFiles::Sample> unlabelled_samples(const fs::path& root) {
+  refuse_splits(root);
+  std::vector<ImageFiles::Sample> samples;
+  for (std::string& file : list_images(root)) samples.push_back({std::move(file)});
+  return samples;
+}
+
+/// Empty for one view.
+std::vector<TensorInput> views_of(const ImageFolder& settings, const DataInfo& info, std::size_t trained_views) {
+  if (settings.views.value_or(trained_views) < 2) return {};
+  if (!settings.augmentation.changes_images()) {
+    throw BadKey("views", "the two views would be the same; set random_crop, flip or a jitter of the colours");
+  }
+  return {{"view1", info.input_shape}, {"view2", info.input_shape}};
+}
+
 }  // namespace
 
 void ImageFolder::describe(Fields& f) {
@@ -86,6 +103,9 @@ void ImageFolder::describe(Fields& f) {
   f("random_crop", augmentation.random_crop, "In training, crop at random, keeping at least this share of the area.",
     {.above = 0, .max = 1});
   describe_augmentation(f, augmentation.flip, augmentation.jitter);
+  f("views", views,
+    "2 gives the model two inputs, each augmented on its own. Default: 1, or for evaluation the training data's.",
+    {.min = 1, .max = 2, .since = 2});
   f("skip_bad", skip_bad, skip_bad_help);
   FolderData::describe(f);
 }
@@ -110,6 +130,7 @@ DataInfo ImageFolder::preprocessing(const Opening& opening) const {
   const std::int64_t side_before = std::min(info.input_shape[1], info.input_shape[2]);
   info.kind = DataKind::images;
   info.resize.reset();
+  info.inputs.clear();
   info.interpolation = interpolation.value_or(info.interpolation);
   info.crop_mode = crop_mode.value_or(info.crop_mode);
   levels.apply(info, fitted != nullptr && fitted->mean.empty());
@@ -124,8 +145,15 @@ DatasetPtr ImageFolder::open(const Opening& opening) const {
   DataInfo info = preprocessing(opening);
   const fs::path root = located(opening);
   const bool is_new = opening.fitted_images() == nullptr || opening.refits_targets;
+  const ModelNeeds& needs = opening.needs;
+  info.inputs = views_of(*this, info, is_new ? 1 : opening.fitted->inputs.size());
+  const bool has_no_targets = is_new ? needs.takes_named_targets && needs.heads.empty() && !wants_unnamed_target(needs)
+                                     : info.target.each().empty();
   std::shared_ptr<ImageFiles> images;
-  if (labels) {
+  if (has_no_targets && !labels) {
+    info.target = named_targets({});
+    images = std::make_shared<ImageFiles>(std::move(info), unlabelled_samples(root), augmentation);
+  } else if (labels) {
     ImageLabels listed = read_image_labels(*this, root, opening, is_new);
     images = std::make_shared<ImageFiles>(std::move(info), std::move(listed.samples), augmentation);
     images->take_targets_from(std::move(listed.table));

@@ -23,10 +23,12 @@ struct ImageFolder final : OwnData {
   ImageLevels levels;
   std::optional<std::int64_t> background;
   ImageAugmentation augmentation;
+  std::optional<std::int64_t> views;
   bool skip_bad = false;
 
   void describe(Fields& f) override;
   void resolve(Checker& check) override;
+  bool names_several_targets() const override { return target && target->names.size() > 1; }
   DatasetPtr open(const Opening& opening) const override;
 
   /// How an image becomes a sample.

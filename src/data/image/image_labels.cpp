@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "data/image/image_listing.h"
 #include "data/table/table_dataset.h"
+#include "data/wanted_targets.h"
 
 namespace trainctl {
 namespace {
@@ -110,6 +111,7 @@ ImageLabels read_image_labels(const ImageFolder& settings, const fs::path& root,
   const ImageIndex images(root);
   TableData table;
   table.target = settings.target;
+  table = table.for_heads(opening.needs);
   const std::unique_ptr<RowSource> source =
       table.open_file(opening.datadir.value_or("") / settings.labels.value(), nullptr);
   const std::size_t files = settings.file_column ? column_named(*source, *settings.file_column, "file_column")
@@ -121,7 +123,12 @@ ImageLabels read_image_labels(const ImageFolder& settings, const fs::path& root,
     about.target = opening.fitted->target;
     about.table = opening.fitted->table;
   }
-  if (table.target_columns(&about).empty()) table.target = {{only_other_column(*source, files)}};
+  const auto is_column = [&](const WantedInput& input) {
+    return input.is_one_value && source->find_column(input.name);
+  };
+  const bool goes_by_name = opening.needs.takes_named_targets && (!wants_unnamed_target(opening.needs) ||
+                                                                  std::ranges::any_of(opening.needs.inputs, is_column));
+  if (table.target_columns(&about).empty() && !goes_by_name) table.target = {{only_other_column(*source, files)}};
   const TableUse use{.fitted = &about, .fits_target = fits_target, .split = opening.split, .needs = opening.needs};
   const auto rows = std::make_shared<TableRows>(plan_labels(*source, table, use));
   rows->read(*source);

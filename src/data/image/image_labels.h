@@ -2,6 +2,7 @@
 
 #include "data/image/image_files.h"
 #include "data/image/image_folder.h"
+#include "base/files.h"
 
 namespace trainctl {
 

@@ -20,6 +20,10 @@ struct ImageAugmentation {
   std::optional<double> random_crop;
   bool flip = false;
   ColourJitter jitter;
+
+  bool changes_images() const {
+    return random_crop || flip || jitter.brightness + jitter.contrast + jitter.saturation + jitter.hue > 0;
+  }
 };
 
 /// Jitters the colours if there is a `key`, and writes the standardised channels. `out` may be the planes' own memory.

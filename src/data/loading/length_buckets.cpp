@@ -20,7 +20,8 @@ void pad_to_bucket(Batch& batch, const DataInfo& data) {
   if (data.target.kind != TargetKind::next_tokens) batch.side.try_emplace("attention_mask", all);
   const auto pad = [&](Tensor& rows, std::int64_t filler) { rows = at::constant_pad_nd(rows, {0, added}, filler); };
   for (auto& [name, rows] : batch.side) {
-    if (rows.sizes() == ids.sizes()) pad(rows, 0);
+    // Named targets and a teacher's inputs have a slash, and are not of these tokens.
+    if (rows.sizes() == ids.sizes() && name.find('/') == std::string::npos) pad(rows, 0);
   }
   if (data.target.is_for_each_token() && batch.targets.defined()) pad(batch.targets, ignored_target);
   pad(ids, data.text.tokenizer ? data.text.tokenizer->special().padding.value_or(0) : 0);

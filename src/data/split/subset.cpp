@@ -15,6 +15,9 @@ class Subset : public Dataset {
   std::int64_t size() const final { return size_; }
   const DataInfo& info() const final { return whole_->info(); }
   std::int64_t label(std::int64_t index) const final { return whole_->label(member_(index)); }
+  std::int64_t label_in(std::size_t part, std::int64_t index) const final {
+    return whole_->label_in(part, member_(index));
+  }
   DatasetPtr corpus() const final { return whole_->corpus(); }
   bool is_sequential() const final { return whole_->is_sequential(); }
 

@@ -31,7 +31,8 @@ void find_fitted_inputs(const RowSource& rows, const DataInfo& fitted, TablePlan
                            .part = feature.part,
                            .notation = feature.notation,
                            .origin = feature.origin,
-                           .takes_infinities = feature.range.has_value()});
+                           .takes_infinities = feature.range.has_value(),
+                           .is_named = feature.is_named});
     if (plan.inputs.back().index != TableColumn::absent || feature.part) continue;
     // A key that JSON leaves out is blank, if training had such blanks and it cannot just be misspelt.
     const bool had_blanks = feature.flags_blanks || std::ranges::count(feature.categories, "") > 0;

@@ -8,6 +8,7 @@
 #include "data/table/table_text.h"
 #include "data/table/unexplained.h"
 #include "data/text/text_info.h"
+#include "data/wanted_targets.h"
 
 namespace trainctl {
 
@@ -25,7 +26,70 @@ void refuse_split_through_groups(const TableRows& rows, const TableData& setting
   }
 }
 
+void report_targets(const TargetInfo& all, const ModelNeeds& needs, const fs::path& file) {
+  for (const TargetInfo& target : all.each()) {
+    if (!target.objective.empty()) continue;  // Its reader has said it.
+    const std::string classes = target.has_classes() ? cat(", ", with_commas(target.num_classes), " classes") : "";
+    if (needs.takes_named_targets && needs.heads.empty()) {
+      log::info(file, ": the target ", target.column(), classes,
+                target.has_classes() ? ", numbered from 0: " + few_of(target.names) : ", in its own units");
+    } else {
+      log::info(file, ": ", target.has_classes() ? "classification" : "regression", " of ", target.column(), classes);
+    }
+  }
+}
+
+DatasetPtr open_columns(const TableData& settings, const fs::path& file, const Opening& opening) {
+  const DataInfo* fitted = opening.fitted_for(DataKind::table);
+  if (fitted == nullptr && !settings.target && !opening.needs.takes_named_targets) {
+    throw BadKey("target", "missing; name the column to predict");
+  }
+  const std::unique_ptr<RowSource> source = settings.open_file(file, fitted);
+  const TableUse use{.fitted = fitted,
+                     .fits_target = fitted == nullptr || opening.refits_targets,
+                     .split = opening.split,
+                     .needs = opening.needs};
+  const auto rows = std::make_shared<TableRows>(plan_table(*source, settings, use));
+  for (const auto& [name, reason] : rows->plan().left_out) {
+    log::info(source->path(), ": the column ", name, " is left out: ", reason);
+  }
+  rows->read(*source);
+  rows->report_rows(source->path());
+  if (fitted == nullptr) refuse_split_through_groups(*rows, settings, opening.split);
+  const DatasetPtr dataset = table_dataset(rows, use, settings.max_categories);
+  if (use.fits_target && !settings.task) report_targets(dataset->info().target, opening.needs, source->path());
+  Surprises surprises;
+  surprises.count(*rows, dataset->info());
+  surprises.report(source->path());
+  return dataset;
+}
+
 }  // namespace
+
+TargetTransform TargetTransforms::of(const std::string& column) const {
+  if (written.is(Node::Kind::scalar) && !written.is_none()) return Codec<TargetTransform>::read(written);
+  for (const Node& entry : written.children) {
+    if (folded(entry.key) == folded(column)) return Codec<TargetTransform>::read(entry);
+  }
+  return TargetTransform::identity;
+}
+
+TargetTransforms Codec<TargetTransforms>::read(const Node& node) {
+  if (node.is_none()) return {};
+  if (!node.is(Node::Kind::mapping)) return {Codec<TargetTransform>::write(Codec<TargetTransform>::read(node))};
+  TargetTransforms transforms{node};
+  for (Node& entry : transforms.written.children) {
+    entry.text = Codec<TargetTransform>::write(Codec<TargetTransform>::read(entry)).text;
+  }
+  return transforms;
+}
+
+TableData TableData::for_heads(const ModelNeeds& needs) const {
+  TableData own = *this;
+  const std::vector<std::string> names = with_targets_of_heads(target_columns(nullptr), needs);
+  if (!names.empty()) own.target = {names};
+  return own;
+}
 
 void TableData::describe(Fields& f) {
   f.required("path", path, "The file.");
@@ -33,6 +97,9 @@ void TableData::describe(Fields& f) {
     "The column to predict, or a list of them. Evaluation data takes the training data's by default.");
   f("task", task,
     "Default: classification for words and for whole numbers that repeat like labels, otherwise regression.");
+  f("target_transform", target_transform,
+    "log or log1p: the model learns that of a skewed target. For several, a mapping from their columns.", {.since = 2});
+  f("weight", weight, "A column that weighs each row's loss. It is no input.", {.since = 2});
   f("text", text,
     "A column of text, or two for a pair, to be the only input. For embeddings, further ones hold negatives. "
     "Default: for a model of text, the column with the most.");
@@ -120,6 +187,9 @@ DatasetPtr TableData::open(const Opening& opening) const {
   const DataInfo* trained_on = opening.refits_targets ? nullptr : opening.fitted;
   if (opening.needs.targets.value_or(trained_on != nullptr ? trained_on->target.kind : TargetKind::classes) ==
       TargetKind::matches) {
+    if (weight || !target_transform.written.is_none()) {
+      throw BadKey(weight ? "weight" : "target_transform", "is not for embeddings; remove it");
+    }
     return open_matched_texts(*this, located(opening), opening);
   }
   if (corpus) throw BadKey("corpus", "is for embeddings; set objective: embedding, or remove it");
@@ -128,35 +198,12 @@ DatasetPtr TableData::open(const Opening& opening) const {
   }
   if (!text.empty() || opening.needs.is_for_text || opening.fitted_for(DataKind::text) != nullptr) {
     if (!types.children.empty()) throw BadKey("types", "the text is the only input; remove this key");
-    return open_text_table(*this, located(opening), opening);
+    return open_text_table(for_heads(opening.needs), located(opening), opening);
   }
   if (tokenizer || seq_len) {
     throw BadKey(tokenizer ? "tokenizer" : "seq_len", "is for a column of text; name one in `text`");
   }
-  const DataInfo* fitted = opening.fitted_for(DataKind::table);
-  if (fitted == nullptr && !target) throw BadKey("target", "missing; name the column to predict");
-  const std::unique_ptr<RowSource> source = open_file(located(opening), fitted);
-  const TableUse use{.fitted = fitted,
-                     .fits_target = fitted == nullptr || opening.refits_targets,
-                     .split = opening.split,
-                     .needs = opening.needs};
-  const auto rows = std::make_shared<TableRows>(plan_table(*source, *this, use));
-  for (const auto& [name, reason] : rows->plan().left_out) {
-    log::info(source->path(), ": the column ", name, " is left out: ", reason);
-  }
-  rows->read(*source);
-  rows->report_rows(source->path());
-  if (fitted == nullptr) refuse_split_through_groups(*rows, *this, opening.split);
-  const DatasetPtr dataset = table_dataset(rows, use, max_categories);
-  if (use.fits_target && !task && !rows->plan().reader) {
-    const TargetInfo& inferred = dataset->info().target;
-    log::info(source->path(), ": ", inferred.has_classes() ? "classification" : "regression", " of ", inferred.column(),
-              inferred.has_classes() ? cat(", ", with_commas(inferred.num_classes), " classes") : "");
-  }
-  Surprises surprises;
-  surprises.count(*rows, dataset->info());
-  surprises.report(source->path());
-  return dataset;
+  return open_columns(for_heads(opening.needs), located(opening), opening);
 }
 
 }  // namespace trainctl

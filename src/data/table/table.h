@@ -37,6 +37,20 @@ struct Codec<ColumnNames> {
   }
 };
 
+/// One for all numeric targets, or a mapping from their columns.
+struct TargetTransforms {
+  Node written;
+
+  TargetTransform of(const std::string& column) const;
+};
+
+template <>
+struct Codec<TargetTransforms> {
+  static ValueType type() { return {.scalar = ValueType::Scalar::any, .is_optional = true}; }
+  static TargetTransforms read(const Node& node);
+  static Node write(const TargetTransforms& transforms) { return transforms.written; }
+};
+
 class RowSource;
 struct TableFormat;
 
@@ -46,6 +60,8 @@ struct TableData final : OwnData {
 
   std::optional<ColumnNames> target;
   std::optional<Task> task;
+  TargetTransforms target_transform;
+  std::optional<std::string> weight;
   Node types = Node::of(Node::Kind::mapping);
   std::optional<std::string> id;
   Blanks blanks = Blanks::fill;
@@ -72,7 +88,11 @@ struct TableData final : OwnData {
   void describe(Fields& f) override;
   void resolve(Checker& check) override;
   void check_for_training(Checker& check, const std::string& place) const override;
+  bool names_several_targets() const override { return target && target->names.size() > 1; }
   DatasetPtr open(const Opening& opening) const override;
+
+  /// These settings, with the targets of the objective's heads among `target`.
+  TableData for_heads(const ModelNeeds& needs) const;
 
   /// Those that `target` names, or else those that the model was trained on.
   std::vector<std::string> target_columns(const DataInfo* fitted) const;

@@ -5,39 +5,11 @@
 
 #include "data/class_order.h"
 #include "data/table/column_types.h"
-#include "data/target_reader.h"
+#include "data/table/moments.h"
 
 namespace trainctl {
 
 namespace {
-
-/// Of values whose offset has been taken off, so that their squares keep their digits.
-struct Moments {
-  double count = 0;
-  double sum = 0;
-  double squares = 0;
-  double infinities = 0;
-  ValueRange range;
-
-  void add(double value) {
-    if (std::isinf(value)) {
-      ++infinities;
-      return;
-    }
-    range = count == 0 ? ValueRange{value, value}
-                       : ValueRange{std::min(range.least, value), std::max(range.greatest, value)};
-    ++count;
-    sum += value;
-    squares += value * value;
-  }
-  double mean() const { return count > 0 ? sum / count : 0; }
-
-  /// 1 for a constant.
-  double stddev() const {
-    const double variance = count > 0 ? (squares / count) - (mean() * mean()) : 0;
-    return variance > std::max(1e-12 * mean() * mean(), 1e-70) ? std::sqrt(variance) : 1;
-  }
-};
 
 std::vector<std::string> most_frequent(const std::vector<std::string>& keys, const std::vector<std::int64_t>& counts,
                                        std::optional<std::int64_t> most) {
@@ -55,17 +27,6 @@ std::vector<std::string> most_frequent(const std::vector<std::string>& keys, con
   return kept;
 }
 
-std::vector<std::string> class_names(const TableRows& rows) {
-  std::vector<std::string> names = rows.class_keys().keys;
-  std::ranges::sort(names, comes_before);
-  for (std::string& name : names) {
-    if (read_number(name).is_number()) continue;
-    const auto& spellings = rows.classes()[static_cast<std::size_t>(rows.class_keys().codes.at(name))].spellings;
-    name = std::ranges::max_element(spellings, {}, [](const auto& spelling) { return spelling.second; })->first;
-  }
-  return names;
-}
-
 void fit_scale(const Moments& moments, double rows, Feature& feature) {
   feature.mean = feature.origin + moments.mean();
   feature.stddev = moments.stddev();
@@ -78,26 +39,10 @@ void fit_scale(const Moments& moments, double rows, Feature& feature) {
   feature.range = ValueRange{feature.mean - room, feature.mean + room};
 }
 
-TargetInfo fit_classes(const TableRows& rows, const ModelNeeds& needs) {
-  TargetInfo target{.names = classes_for_model(class_names(rows), needs), .columns = {rows.plan().target.value().name}};
-  target.num_classes = std::ssize(target.names);
-  if (target.num_classes == 1) {
-    throw BadKey("target", target.column(), " is ", in_quotes(target.names[0]),
-                 " in every row, so there is nothing to learn; choose another column");
-  }
-  return target;
-}
-
-TargetInfo fit_numbers(const TableRows& rows, std::span<const std::int64_t> indices, const ModelNeeds& needs) {
-  const TableColumn& column = rows.plan().target.value();
-  TargetInfo target{.kind = TargetKind::values, .shape = {1}, .columns = {column.name}};
-  if (needs.takes_raw_targets) return target;
-  const double origin = column.origin.value_or(0);
-  Moments moments;
-  for (const std::int64_t index : indices) moments.add(rows.target(index) - origin);
-  target.mean = origin + moments.mean();
-  target.stddev = moments.stddev();
-  return target;
+TensorInput input_named(const std::string& name, const TableInfo& table) {
+  if (name == row_of_features) return {name, {table.width()}};
+  const Feature& feature = *std::ranges::find(table.features, name, &Feature::name);
+  return {name, {1}, feature.is_coded, feature.is_coded ? std::ssize(feature.categories) + 1 : 0};
 }
 
 }  // namespace
@@ -109,7 +54,7 @@ double rounding_of(const Feature& feature) {
 }
 
 void fit_features(const TableRows& rows, std::span<const std::int64_t> indices,
-                  std::optional<std::int64_t> max_categories, DataInfo& info) {
+                  std::optional<std::int64_t> max_categories, const ModelNeeds& needs, DataInfo& info) {
   const std::vector<TableColumn>& columns = rows.plan().inputs;
   std::vector<Moments> moments(columns.size());
   std::vector<std::vector<std::int64_t>> counts(columns.size());
@@ -126,14 +71,15 @@ void fit_features(const TableRows& rows, std::span<const std::int64_t> indices,
   }
   const auto table = std::make_shared<TableInfo>();
   info.table = table;
-  info.input_shape = {0};
   for (std::size_t input = 0; input < columns.size(); ++input) {
     const TableColumn& column = columns[input];
     Feature feature{.name = column.name,
                     .type = column.type,
                     .part = column.part,
                     .notation = column.notation,
-                    .origin = column.origin.value_or(0)};
+                    .origin = column.origin.value_or(0),
+                    .is_coded = column.type == ColumnType::category && (needs.takes_category_codes || column.is_named),
+                    .is_named = column.is_named};
     if (feature.type == ColumnType::category) {
       feature.categories =
           most_frequent(rows.vocabulary(input).keys, counts[input], column.part ? std::nullopt : max_categories);
@@ -141,22 +87,10 @@ void fit_features(const TableRows& rows, std::span<const std::int64_t> indices,
       fit_scale(moments[input], static_cast<double>(indices.size()), feature);
     }
     table->features.push_back(feature);
-    info.input_shape[0] += feature.width();
   }
-}
-
-void fit_target(const TableRows& rows, std::span<const std::int64_t> indices, const ModelNeeds& needs, DataInfo& info) {
-  const TableColumn& column = rows.plan().target.value();
-  TableInfo table = info.table ? *info.table : TableInfo();
-  table.target = column.notation;
-  info.table = std::make_shared<TableInfo>(std::move(table));
-  if (rows.plan().reader) {
-    info.target = rows.plan().reader->fit(needs);
-  } else if (column.type == ColumnType::category) {
-    info.target = fit_classes(rows, needs);
-  } else {
-    info.target = fit_numbers(rows, indices, needs);
-  }
+  info.inputs.clear();
+  for (const std::string& name : rows.plan().input_names) info.inputs.push_back(input_named(name, *table));
+  info.input_shape = info.inputs.empty() ? std::vector{table->width()} : info.inputs[0].shape;
 }
 
 }  // namespace trainctl

@@ -8,12 +8,9 @@ namespace trainctl {
 
 /// Scalers and vocabularies from the rows at `indices` alone.
 void fit_features(const TableRows& rows, std::span<const std::int64_t> indices,
-                  std::optional<std::int64_t> max_categories, DataInfo& info);
+                  std::optional<std::int64_t> max_categories, const ModelNeeds& needs, DataInfo& info);
 
 /// By how much a feature's values may differ and yet be the same but for rounding.
 double rounding_of(const Feature& feature);
-
-/// The scale of a target that holds values, from the same rows. Classes are all those of the table.
-void fit_target(const TableRows& rows, std::span<const std::int64_t> indices, const ModelNeeds& needs, DataInfo& info);
 
 }  // namespace trainctl

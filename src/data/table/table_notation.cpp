@@ -138,7 +138,8 @@ void resolve_notation(TablePlan& plan, const std::vector<ColumnSurvey>& surveys,
                       const TableUse& use, const RowSource& rows) {
   const NotationResolver resolver(plan, surveys, settings, use, rows);
   for (TableColumn& column : plan.inputs) resolver.resolve(column);
-  if (plan.target) resolver.resolve(*plan.target);
+  for (TableColumn& target : plan.targets) resolver.resolve(target);
+  if (plan.weight) resolver.resolve(*plan.weight);
   if (plan.time) resolver.resolve(*plan.time);
 }
 

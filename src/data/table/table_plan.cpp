@@ -7,11 +7,11 @@
 #include "data/table/column_names.h"
 #include "data/table/column_types.h"
 #include "data/table/fitted_inputs.h"
+#include "data/table/named_columns.h"
 #include "data/table/spellings.h"
 #include "data/table/table_notation.h"
-#include "data/table/target_type.h"
+#include "data/table/target_columns.h"
 #include "data/table/total_rows.h"
-#include "data/target_reader.h"
 
 namespace trainctl {
 
@@ -35,12 +35,13 @@ class Planner {
       find_fitted_inputs(rows_, *use_.fitted, plan_);
       refuse_other_types();
     }
-    for (const std::size_t index : target_indices_) refuse_target_among_inputs(column_at(index, ColumnType::ignore));
+    for (const std::size_t index : target_indices()) refuse_target_among_inputs(column_at(index, ColumnType::ignore));
     survey();
     if (use_.fitted == nullptr) choose_inputs();
     if (!plan_.texts.empty() && use_.fits_target) find_id();
-    if (plan_.target && !plan_.reader) resolve_target(*plan_.target);
-    plan_.guesses_spellings = use_.fits_target && !plan_.reader && !settings_.case_sensitive;
+    if (targets_) targets_->resolve(surveys_);
+    plan_.guesses_spellings = use_.fits_target && !settings_.case_sensitive;
+    if (plan_.weight) plan_.weight->notation.unit = unit_of(surveys_[plan_.weight->index]);
     if (plan_.group) plan_.group->notation.words = words_in(plan_.group->index);
     if (!use_.split.time.empty()) plan_.time = time_column();
     resolve_notation(plan_, surveys_, settings_, use_, rows_);
@@ -54,44 +55,24 @@ class Planner {
   TableColumn column_at(std::size_t index, ColumnType type) const {
     return {.name = rows_.columns()[index], .index = index, .type = type};
   }
-  bool is_target(std::size_t index) const { return std::ranges::count(target_indices_, index) > 0; }
-
-  void find_target() {
-    const std::vector<std::string> names = settings_.target_columns(use_.fitted);
-    const TargetInfo* fitted = use_.fits_target ? nullptr : &use_.fitted->target;
-    const bool is_decided_by_task = settings_.task && !use_.needs.targets && use_.fits_target;
-    if (use_.needs.target_reader && !is_decided_by_task) {
-      plan_.reader = use_.needs.target_reader({.rows = rows_,
-                                               .columns = names,
-                                               .rules = plan_.rules,
-                                               .case_sensitive = settings_.case_sensitive,
-                                               .fitted = fitted});
-    }
-    if (plan_.reader) {
-      if (settings_.task) {
-        throw BadKey("task", "is for one class or number a row, and the objective has others; remove it");
-      }
-      target_indices_ = plan_.reader->columns();
-      plan_.target = {.name = few_of(names), .index = target_indices_.at(0), .type = ColumnType::category};
-      return;
-    }
-    if (names.size() != 1) {
-      throw BadKey("target", "names ", names.size(),
-                   " columns, but only labels of 0 and 1 can be learnt together; name one");
-    }
-    plan_.target = column_at(column_named(rows_, names[0], "target"), ColumnType::number);
-    target_indices_ = {plan_.target->index};
-    if (fitted != nullptr && use_.fitted->table) plan_.target->notation = use_.fitted->table->target;
+  std::vector<std::size_t> target_indices() const {
+    return targets_ ? targets_->indices() : std::vector<std::size_t>();
   }
+  bool is_target(std::size_t index) const { return targets_ && std::ranges::count(targets_->indices(), index) > 0; }
+  bool is_weight(std::size_t index) const { return plan_.weight && plan_.weight->index == index; }
 
   void find_named_columns() {
     const DataInfo* fitted = use_.fitted;
-    if (use_.has_target && use_.has_target_column) find_target();
+    if (use_.has_target && use_.has_target_column) targets_.emplace(rows_, settings_, use_, plan_);
+    if (settings_.weight) {
+      plan_.weight = column_at(column_named(rows_, *settings_.weight, "weight"), ColumnType::number);
+    }
     if (settings_.id) plan_.id = column_named(rows_, *settings_.id, "id");
     if (fitted != nullptr && !plan_.id && !fitted->id.empty()) plan_.id = rows_.find_column(fitted->id);
     for (const Node& type : settings_.types.children) {
       const std::size_t index = column_named(rows_, type.key, "types." + type.key);
       if (is_target(index)) throw BadKey("types." + type.key, "is the target; set `task` to say what it holds");
+      if (is_weight(index)) throw BadKey("types." + type.key, "is the weight, which is no input; remove it");
       given_types_[index] = Codec<ColumnType>::read(type);
     }
     if (!use_.split.group.empty() && (use_.split.holds_out() || rows_.find_column(use_.split.group))) {
@@ -126,13 +107,14 @@ class Planner {
 
   /// Which rows count shows only once all are seen, so it may take a second pass.
   void survey() {
-    if (!plan_.target) {
+    if (!targets_) {
       surveys_ = survey_table(rows_, plan_.rules, {});
       return;
     }
-    TableColumn& target = *plan_.target;
-    SurveyScope scope{.target_notation = target.notation};
-    if (!plan_.reader) scope.target = target.index;
+    SurveyScope scope;
+    if (!plan_.has_named_targets && !plan_.targets[0].reader) {
+      scope = {.target = plan_.targets[0].index, .target_notation = plan_.targets[0].notation};
+    }
     TotalRows totals;
     const bool drops_totals = settings_.drop_totals && !is_of_format_1(use_.fitted);
     surveys_ = survey_table(rows_, plan_.rules, scope, drops_totals ? &totals : nullptr);
@@ -144,16 +126,13 @@ class Planner {
       scope.skipped_rows = found.rows;
       surveys_ = survey_table(rows_, plan_.rules, scope);
     }
-    if (plan_.reader) return;
-    if (use_.fits_target) target.notation.words = words_in(target.index);
-    if (use_.fits_target && !target.notation.words.empty()) {
+    for (TableColumn& target : plan_.targets) {
+      if (target.reader || !use_.fits_target) continue;
+      target.notation.words = words_in(target.index);
+      if (target.notation.words.empty()) continue;
       log::info(rows_.path(), ": column ", target.name, ": ", target.notation.words[0],
                 " is taken for a class, like its other codes; missing: [NA] makes it a blank");
-      surveys_ = survey_table(rows_, plan_.rules, {target.index, target.notation, found.rows});
-    }
-    if (surveys_[target.index].tracked == 0) {
-      throw Error(ExitCode::bad_data, rows_.path(), ": has no row with a value of ", target.name,
-                  "; check the file and `target`");
+      if (scope.target) surveys_ = survey_table(rows_, plan_.rules, {target.index, target.notation, found.rows});
     }
   }
 
@@ -179,7 +158,8 @@ class Planner {
   void require_room() const {
     if (!use_.has_target) return;
     const auto rows = static_cast<double>(surveys_[0].rows);
-    double bytes = rows * static_cast<double>((sizeof(float) * plan_.inputs.size()) + sizeof(double));
+    double bytes =
+        rows * static_cast<double>((sizeof(float) * plan_.inputs.size()) + (sizeof(double) * plan_.targets.size()));
     for (const TableColumn& column : plan_.texts) bytes += static_cast<double>(surveys_[column.index].text_bytes);
     require_memory(bytes, cat("the table ", rows_.path()), "use fewer rows, or `tensors`, which need not fit");
   }
@@ -194,11 +174,25 @@ class Planner {
   }
 
   void choose_inputs() {
+    const NamedColumns named = find_named_inputs(rows_, use_.needs, plan_);
+    plan_.input_names = named.order;
     for (std::size_t index = 0; index < surveys_.size(); ++index) {
-      if (is_target(index) || index == plan_.id) continue;
-      const ColumnType type = given_types_.contains(index) ? given_types_.at(index) : input_type(index);
+      const auto wanted = named.by_index.find(index);
+      const bool is_named = wanted != named.by_index.end();
+      const bool is_spare = is_target(index) || is_weight(index) || index == plan_.id || !named.takes_other_columns();
+      if (is_spare && !is_named) continue;
+      ColumnType type = ColumnType::ignore;
+      if (given_types_.contains(index)) {
+        type = given_types_.at(index);
+      } else {
+        type = is_named ? named_type(index, wanted->second) : input_type(index);
+      }
+      if (type == ColumnType::ignore && is_named) {
+        throw BadKey("types", rows_.columns()[index], " is ignored, but the model takes it by name; remove its line");
+      }
       if (type == ColumnType::ignore) continue;
       TableColumn& input = plan_.inputs.emplace_back(column_at(index, type));
+      input.is_named = is_named;
       input.takes_infinities = true;
       if (type == ColumnType::number) input.notation.unit = unit_of(surveys_[index]);
       if (const auto dates = type == ColumnType::date ? numbered_dates(surveys_[index]) : std::nullopt) {
@@ -211,7 +205,8 @@ class Planner {
       input.notation.keeps_case = settings_.case_sensitive.value_or(false);
       if (!settings_.case_sensitive) input.notation.spellings = common_spellings(surveys_[index]);
     }
-    if (!plan_.inputs.empty()) return;
+    const auto is_feature = [](const TableColumn& input) { return !input.is_named; };
+    if (!named.takes_other_columns() || std::ranges::any_of(plan_.inputs, is_feature)) return;
     throw Error(ExitCode::bad_data, rows_.path(), ": has no column to learn from among ", few_of(rows_.columns(), 12),
                 "; check `delimiter`, set `types`, or name a column of text in `text`");
   }
@@ -239,37 +234,16 @@ class Planner {
     return type == ColumnType::category && is_free_text(column) ? leave_out("its text hardly ever repeats") : type;
   }
 
-  void resolve_target(TableColumn& target) const {
-    const auto type_for = [](bool has_classes) { return has_classes ? ColumnType::category : ColumnType::number; };
-    const ColumnSurvey& column = surveys_[target.index];
-    if (!use_.fits_target) {
-      require_same_task(settings_.task, use_.fitted->target);
-      target.type = type_for(use_.fitted->target.has_classes());
-      return;
-    }
-    if (const std::optional<Task> task = task_for(settings_.task, use_.needs);
-        task || rows_.is_categorical(target.index)) {
-      target.type = type_for(task != Task::regression);
-    } else if (use_.needs.head_classes.size() == 1 && column.numbers == column.values() && column.counts.size() > 2) {
-      target.type = ColumnType::number;  // Such as ratings, for a trained head with one output.
-    } else {
-      target.type = target_type(target.name, column);
-    }
-    if (target.type == ColumnType::number) {
-      target.notation.unit = unit_of(column);
-      return;
-    }
-    target.notation.drops_full_stop = true;
-    target.notation.keeps_case = settings_.case_sensitive.value_or(false);
-    if (const std::vector<std::string> both = common_spellings(column); !settings_.case_sensitive && !both.empty()) {
-      throw BadKey("case_sensitive", "missing; ", target.name, " often has both ", in_quotes(both[0]), " and ",
-                   in_quotes(both[1]), ", so set it to true for two classes, or to false for one");
-    }
+  ColumnType named_type(std::size_t index, const WantedInput& input) const {
+    const std::string& name = rows_.columns()[index];
+    const ColumnSurvey& column = surveys_[index];
+    if ((input.is_integer && !column.has_fractions) || rows_.is_categorical(index)) return ColumnType::category;
+    return content_type(name, column, cat("set types: {", name, ": category}"));
   }
 
   void add_date_parts() {
     for (const TableColumn& date : std::vector(plan_.inputs)) {
-      if (date.type != ColumnType::date) continue;
+      if (date.type != ColumnType::date || date.is_named) continue;
       const ColumnSurvey& column = surveys_[date.index];
       const std::optional<NumberedDates> numbered = numbered_dates(column);
       const SeriesStats& series =
@@ -291,7 +265,7 @@ class Planner {
       const std::string& name = rows_.columns()[index];
       const ColumnSurvey& column = surveys_[index];
       const auto distinct = std::ssize(column.counts);
-      if (is_target(index) || distinct < least_values) continue;
+      if (is_target(index) || is_weight(index) || distinct < least_values) continue;
       if (is_named_like_group(name) && distinct < column.tracked && !column.has_fractions && column.dates == 0 &&
           !given_types_.contains(index)) {
         ids.emplace(distinct, name);
@@ -309,7 +283,7 @@ class Planner {
   const TableData& settings_;
   TableUse use_;
   TablePlan plan_;
-  std::vector<std::size_t> target_indices_;
+  std::optional<TargetColumns> targets_;
   std::map<std::size_t, ColumnType> given_types_;
   std::vector<ColumnSurvey> surveys_;
 };

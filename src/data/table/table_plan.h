@@ -18,6 +18,10 @@ struct TableColumn {
   /// A typical value. Differences from it are stored, so that float32 keeps the digits of times and the like.
   std::optional<double> origin;
   bool takes_infinities = false;
+  bool is_named = false;  ///< As in Feature.
+  /// For a target that an objective reads. The column is then a category, whose keys come from this.
+  std::shared_ptr<const TargetReader> reader;
+  TargetTransform transform = TargetTransform::identity;  ///< Of a target that is still to be fitted.
 
   bool prefers_comma() const { return notation.convention == "comma"; }
   DateOrder date_order() const {
@@ -36,9 +40,11 @@ struct TablePlan {
   std::vector<TableColumn> inputs;  ///< The parts of dates come last.
   std::vector<TableColumn> texts;
   std::size_t required_texts = 0;  ///< A row is left out if one of its first so many texts is blank.
-  std::optional<TableColumn> target;
-  /// For targets that an objective reads. `target` is then a category, whose keys come from this.
-  std::shared_ptr<const TargetReader> reader;
+  /// The inputs of a model that takes columns by name, in its order. Otherwise empty.
+  std::vector<std::string> input_names;
+  std::vector<TableColumn> targets;
+  bool has_named_targets = false;
+  std::optional<TableColumn> weight;
   std::optional<std::size_t> id;
   std::optional<TableColumn> group;                           ///< For `val_group`.
   std::optional<TableColumn> time;                            ///< For `val_time`.

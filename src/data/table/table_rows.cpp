@@ -21,6 +21,19 @@ void require_few_categories(std::int32_t code, const RowSource& source, const Ta
               with_commas(most_categories), " different values; take it for numbers, or leave it out");
 }
 
+/// As labels, 3.1 and 3.10 may well be two. 1 and 1.0 are only what two programs write.
+void refuse_merged_numbers(const std::vector<TableRows::Class>& classes) {
+  for (const TableRows::Class& one : classes) {
+    std::vector<std::string> decimals;
+    for (const auto& [text, count] : one.spellings) {
+      if (count >= 3 && text.find('.') != std::string::npos && read_number(text).is_number()) decimals.push_back(text);
+    }
+    if (decimals.size() < 2) continue;
+    throw BadKey("case_sensitive", "missing; the target has both ", in_quotes(decimals[0]), " and ",
+                 in_quotes(decimals[1]), ", so set it to true for two classes, or to false for one");
+  }
+}
+
 }  // namespace
 
 std::int32_t Vocabulary::code_of(std::string key) {
@@ -35,6 +48,7 @@ std::int32_t Vocabulary::code_of(std::string key) {
 TableRows::TableRows(TablePlan plan)
     : plan_(std::move(plan)),
       vocabularies_(plan_.inputs.size()),
+      targets_(std::max<std::size_t>(plan_.targets.size(), 1)),
       values_(plan_.inputs.size()),
       key_maker_(plan_.inputs) {}
 
@@ -54,39 +68,35 @@ void TableRows::report_rows(const fs::path& file) const {
                    ", starting here");
     }
   }
-  report_lone_classes();
-  if (plan_.guesses_spellings) refuse_merged_numbers();
-  const auto merged = std::ranges::find_if(classes_, [](const Class& one) { return one.spellings.size() > 1; });
-  if (merged != classes_.end() && plan_.guesses_spellings) {
-    log::warning(file, ": spellings like ", in_quotes(merged->spellings.begin()->first), " and ",
-                 in_quotes(merged->spellings.rbegin()->first),
-                 " are taken for one class; case_sensitive: true keeps them apart");
+  for (std::size_t part = 0; part < plan_.targets.size(); ++part) {
+    if (!plan_.targets[part].reader) report_classes(classes(part), file);
   }
   if (rows_read_ == 0) throw Error(ExitCode::bad_data, file, ": has no rows; check how it was written");
   if (size_ == 0) {
     throw Error(ExitCode::bad_data, file,
                 ": every row has a blank; set blanks: fill, or ignore the columns that have them");
   }
+  if (plan_.weight && std::ranges::max(weights_) == 0) {
+    throw Error(ExitCode::bad_data, file, ": column ", plan_.weight->name, ": every weight is 0; name another column");
+  }
 }
 
-/// As labels, 3.1 and 3.10 may well be two. 1 and 1.0 are only what two programs write.
-void TableRows::refuse_merged_numbers() const {
-  for (const Class& one : classes_) {
-    std::vector<std::string> decimals;
-    for (const auto& [text, count] : one.spellings) {
-      if (count >= 3 && text.find('.') != std::string::npos && read_number(text).is_number()) decimals.push_back(text);
-    }
-    if (decimals.size() < 2) continue;
-    throw BadKey("case_sensitive", "missing; the target has both ", in_quotes(decimals[0]), " and ",
-                 in_quotes(decimals[1]), ", so set it to true for two classes, or to false for one");
+void TableRows::report_classes(const std::vector<Class>& classes, const fs::path& file) const {
+  report_lone_classes(classes);
+  if (plan_.guesses_spellings) refuse_merged_numbers(classes);
+  const auto merged = std::ranges::find_if(classes, [](const Class& one) { return one.spellings.size() > 1; });
+  if (merged != classes.end() && plan_.guesses_spellings) {
+    log::warning(file, ": spellings like ", in_quotes(merged->spellings.begin()->first), " and ",
+                 in_quotes(merged->spellings.rbegin()->first),
+                 " are taken for one class; case_sensitive: true keeps them apart");
   }
 }
 
 /// Among well-filled classes, one with a single row is most likely a typing error.
-void TableRows::report_lone_classes() const {
+void TableRows::report_lone_classes(const std::vector<Class>& classes) const {
   const auto is_lone = [](const Class& one) { return one.spellings.size() == 1 && one.spellings.begin()->second == 1; };
-  if (size_ < 10 * std::ssize(classes_) || std::ranges::count_if(classes_, is_lone) > 3) return;
-  for (const Class& one : classes_) {
+  if (size_ < 10 * std::ssize(classes) || std::ranges::count_if(classes, is_lone) > 3) return;
+  for (const Class& one : classes) {
     if (is_lone(one)) {
       log::warning(one.first_place, ": no other row has the class ", in_quotes(one.spellings.begin()->first));
     }
@@ -110,9 +120,11 @@ bool TableRows::is_kept(const RowSource& source) {
     dropped.add(source);
     return false;
   };
-  if (plan_.reader) target_key_ = plan_.reader->key_of(source);
-  const bool lacks_target = plan_.reader ? !target_key_ : plan_.target && has_blank(*plan_.target);
-  if (lacks_target) return drop(*plan_.target, without_target_);
+  for (std::size_t part = 0; part < plan_.targets.size(); ++part) {
+    const TableColumn& target = plan_.targets[part];
+    if (target.reader) targets_[part].key = target.reader->key_of(source);
+    if (target.reader ? !targets_[part].key : has_blank(target)) return drop(target, without_target_);
+  }
   std::span<const TableColumn> columns = plan_.texts.empty() ? plan_.inputs : plan_.texts;
   if (plan_.blanks == Blanks::fill) columns = columns.first(plan_.required_texts);
   const auto blank = std::ranges::find_if(columns, has_blank);
@@ -155,10 +167,12 @@ void TableRows::add_row(const RowSource& source) {
     }
   }
   for (const TableColumn& column : plan_.texts) texts_.push_back(source.text_at(column.index));
-  if (plan_.target) {
-    const bool has_classes = plan_.target->type == ColumnType::category;
-    targets_.push_back(has_classes ? class_of(source) : value_of(source, *plan_.target, plan_));
+  for (std::size_t part = 0; part < plan_.targets.size(); ++part) {
+    const TableColumn& target = plan_.targets[part];
+    targets_[part].values.push_back(target.type == ColumnType::category ? class_of(source, part)
+                                                                        : number_of(source, target));
   }
+  if (plan_.weight) weights_.push_back(weight_of(source));
   if (!plan_.is_for_prediction) add_key(source);
   ++size_;
 }
@@ -179,20 +193,25 @@ void TableRows::add_key(const RowSource& source) {
     }
     digits = hash_with(digits, std::bit_cast<std::uint64_t>(times_.back()));
   }
+  if (plan_.weight) digits = hash_with(digits, rounded_bits(weights_.back()));
   content_hash_ = hash_with(content_hash_, digits);
 }
 
 DataIdentity TableRows::identify() const {
   constexpr std::size_t longest_stock_phrase = 24;
   DataIdentity identity{.keys = keys_, .groups = groups_, .times = times_};
-  const bool has_classes = plan_.target && plan_.target->type == ColumnType::category;
-  std::uint64_t subject = plan_.target ? 0 : hash_of_samples(identity);
-  identity.targets.reserve(targets_.size());
-  for (const double target : targets_) {
-    const std::uint64_t exact =
-        has_classes ? class_keys_.hashes[static_cast<std::size_t>(target)] : std::bit_cast<std::uint64_t>(target);
-    identity.targets.push_back(has_classes ? exact : rounded_bits(target));
-    subject = hash_with(subject, exact);
+  std::uint64_t subject = plan_.targets.empty() ? hash_of_samples(identity) : 0;
+  identity.targets.resize(targets_[0].values.size());
+  for (std::size_t part = 0; part < plan_.targets.size(); ++part) {
+    const bool has_classes = plan_.targets[part].type == ColumnType::category;
+    for (std::size_t row = 0; const double target : targets_[part].values) {
+      const std::uint64_t exact = has_classes ? class_keys(part).hashes[static_cast<std::size_t>(target)]
+                                              : std::bit_cast<std::uint64_t>(target);
+      const std::uint64_t own = has_classes ? exact : rounded_bits(target);
+      identity.targets[row] = part == 0 ? own : hash_with(identity.targets[row], own);
+      subject = hash_with(subject, exact);
+      ++row;
+    }
   }
   identity.subject = hex(subject);
   identity.fingerprint = hex(hash_with(hash_with(hash_of_samples(identity), content_hash_), subject));
@@ -214,14 +233,31 @@ DataIdentity TableRows::identify() const {
   return identity;
 }
 
-std::int32_t TableRows::class_of(const RowSource& source) {
-  const TableCell& cell = source.cells()[plan_.target->index];
+std::int32_t TableRows::class_of(const RowSource& source, std::size_t part) {
+  const TableColumn& column = plan_.targets[part];
+  Target& target = targets_[part];
+  const TableCell& cell = source.cells()[column.index];
   const std::int32_t code =
-      class_keys_.code_of(plan_.reader ? target_key_.value() : CellRules::category(cell, plan_.target->notation));
-  require_few_categories(code, source, *plan_.target);
-  if (code == std::ssize(classes_)) classes_.push_back({source.place()});
-  if (!plan_.reader) ++classes_[static_cast<std::size_t>(code)].spellings[cell.str()];
+      target.class_keys.code_of(column.reader ? target.key.value() : CellRules::category(cell, column.notation));
+  require_few_categories(code, source, column);
+  if (code == std::ssize(target.classes)) target.classes.push_back({source.place()});
+  if (!column.reader) ++target.classes[static_cast<std::size_t>(code)].spellings[cell.str()];
   return code;
+}
+
+double TableRows::number_of(const RowSource& source, const TableColumn& target) const {
+  const double value = value_of(source, target, plan_);
+  const bool is_log = target.transform == TargetTransform::log;
+  if (target.transform == TargetTransform::identity || value > (is_log ? 0 : -1)) return value;
+  throw Error(ExitCode::bad_data, source.place(), ": column ", target.name, ": ", value, " has no ",
+              is_log ? "log; " : "log1p; ", value == 0 ? "set target_transform: log1p" : "remove target_transform");
+}
+
+float TableRows::weight_of(const RowSource& source) const {
+  const double weight = value_of(source, plan_.weight.value(), plan_);
+  if (weight >= 0) return static_cast<float>(weight);
+  throw Error(ExitCode::bad_data, source.place(), ": column ", plan_.weight.value().name, ": the weight is ",
+              std::isnan(weight) ? "blank" : "negative", "; write a number of at least 0");
 }
 
 }  // namespace trainctl

@@ -45,43 +45,54 @@ class TableRows {
   std::span<const std::string> texts(std::int64_t index) const {
     return std::span(texts_).subspan(static_cast<std::size_t>(index) * plan_.texts.size(), plan_.texts.size());
   }
-  /// A value, or a code in `classes`.
-  double target(std::int64_t index) const { return targets_[static_cast<std::size_t>(index)]; }
+  /// A value, or a code in `classes`. `part` is the target's place in the plan.
+  double target(std::int64_t index, std::size_t part = 0) const {
+    return targets_[part].values[static_cast<std::size_t>(index)];
+  }
+  /// Empty without a column of them.
+  const std::vector<float>& weights() const { return weights_; }
 
   struct Class {
     std::string first_place;
     std::map<std::string, std::int64_t, std::less<>> spellings;
   };
-  const Vocabulary& class_keys() const { return class_keys_; }
-  const std::vector<Class>& classes() const { return classes_; }
+  const Vocabulary& class_keys(std::size_t part = 0) const { return targets_[part].class_keys; }
+  const std::vector<Class>& classes(std::size_t part = 0) const { return targets_[part].classes; }
 
  private:
   static constexpr std::int64_t chunk_rows = 1024;
 
-  void report_lone_classes() const;
-  void refuse_merged_numbers() const;
+  struct Target {
+    std::vector<double> values;
+    Vocabulary class_keys;
+    std::vector<Class> classes;
+    std::optional<std::string> key;  ///< The current row's, from a reader.
+  };
+
+  void report_classes(const std::vector<Class>& classes, const fs::path& file) const;
+  void report_lone_classes(const std::vector<Class>& classes) const;
   bool is_blank(const TableCell& cell, const TableColumn& column) const;
   bool is_kept(const RowSource& source);
   void require_whole(const RowSource& source) const;
   std::string category_of(const RowSource& source, const TableColumn& column) const;
   void add_row(const RowSource& source);
   void add_key(const RowSource& source);
-  std::int32_t class_of(const RowSource& source);
+  std::int32_t class_of(const RowSource& source, std::size_t part);
+  double number_of(const RowSource& source, const TableColumn& target) const;
+  float weight_of(const RowSource& source) const;
 
   TablePlan plan_;
   std::vector<Vocabulary> vocabularies_;
   std::vector<std::vector<float>> chunks_;
   std::vector<std::string> texts_;
-  std::vector<double> targets_;
-  Vocabulary class_keys_;
-  std::vector<Class> classes_;
+  std::vector<Target> targets_;  ///< There is an empty one if the plan has none.
+  std::vector<float> weights_;
   std::int64_t size_ = 0;
   std::int64_t rows_read_ = 0;
   RowCounts without_target_;
   RowCounts with_blanks_;
 
-  std::vector<RowKeys::Value> values_;     ///< The current row's inputs.
-  std::optional<std::string> target_key_;  ///< The current row's, from the plan's reader.
+  std::vector<RowKeys::Value> values_;  ///< The current row's inputs.
   RowKeys key_maker_;
   std::vector<SampleKey> keys_;
   std::vector<std::uint64_t> groups_;

@@ -23,12 +23,13 @@ class LabelledText final : public TokenDataset {
 
   std::int64_t size() const override { return table_->size(); }
   std::int64_t label(std::int64_t index) const override { return table_->label(index); }
+  std::int64_t label_in(std::size_t part, std::int64_t index) const override { return table_->label_in(part, index); }
   DataIdentity identify() const override { return has_queries() ? identify_by_query(*rows_) : table_->identify(); }
   bool is_sequential() const override { return false; }
 
   Batch gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const override {
     Batch batch = TokenDataset::gather(indices, augmentation);
-    batch.targets = table_->gather(indices, augmentation).targets;
+    batch.take_targets(table_->gather(indices, augmentation));
     if (!has_queries()) return batch;
     const Tensor& keys = batch.side[query_keys] = at::empty({std::ssize(indices)}, at::kLong);
     std::ranges::transform(indices, keys.data_ptr<std::int64_t>(),
@@ -94,7 +95,9 @@ std::string wordiest_column(RowSource& source, const std::vector<std::string>& t
 DatasetPtr open_text_table(const TableData& settings, const fs::path& file, const Opening& opening) {
   const DataInfo* fitted = opening.fitted_for(DataKind::text);
   if (fitted != nullptr && (fitted->target.is_for_each_token() || fitted->text.sentences)) fitted = nullptr;
-  if (fitted == nullptr && !settings.target) throw BadKey("target", "missing; name the column to predict");
+  if (fitted == nullptr && !settings.target && !opening.needs.takes_named_targets) {
+    throw BadKey("target", "missing; name the column to predict");
+  }
   const bool fits_target = fitted == nullptr || opening.refits_targets;
   const std::unique_ptr<RowSource> source = settings.open_file(file, fitted);
 

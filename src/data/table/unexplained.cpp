@@ -14,14 +14,14 @@ using Point = std::pair<double, double>;
 using Points = std::span<const Point>;
 
 /// Sorted, with a blank as the greatest value. A long table gives only some of its rows.
-std::vector<Point> points_of(const TableRows& rows, std::size_t input) {
+std::vector<Point> points_of(const TableRows& rows, std::size_t input, std::size_t part) {
   constexpr std::int64_t most_rows = 50'000;
   std::vector<Point> points;
   const std::int64_t count = std::min(rows.size(), most_rows);
   for (std::int64_t at = 0; at < count; ++at) {
     const std::int64_t row = at * rows.size() / count;
     const float value = rows.row(row)[input];
-    points.emplace_back(std::isnan(value) ? std::numeric_limits<double>::max() : value, rows.target(row));
+    points.emplace_back(std::isnan(value) ? std::numeric_limits<double>::max() : value, rows.target(row, part));
   }
   std::ranges::sort(points);
   return points;
@@ -85,13 +85,11 @@ double error_between_values(const std::vector<Points>& groups) {
   return error;
 }
 
-bool has_classes(const TableRows& rows) { return !rows.classes().empty(); }
-
 constexpr double least_wrong_guesses = 10;
 constexpr std::size_t least_rows = 30;
 
-double unexplained_in(Points points, const TableRows& rows, std::size_t input) {
-  const bool classes = has_classes(rows);
+double unexplained_in(Points points, const TableRows& rows, std::size_t input, std::size_t part) {
+  const bool classes = !rows.classes(part).empty();
   const double baseline = constant_error(points, classes);
   if (points.size() < least_rows || baseline <= (classes ? least_wrong_guesses : 0)) return 1;
   const std::vector<Points> groups = groups_of(points);
@@ -106,39 +104,46 @@ double unexplained_in(Points points, const TableRows& rows, std::size_t input) {
     }
   }
   if (is_ordered && classes) {
-    error += error_between_classes(groups, rows.classes().size(), count / static_cast<double>(groups.size()));
+    error += error_between_classes(groups, rows.classes(part).size(), count / static_cast<double>(groups.size()));
   }
   if (is_ordered && !classes) error += error_between_values(groups);
   return error / baseline;
 }
 
-}  // namespace
-
-double unexplained_share(const TableRows& rows, std::size_t input) {
-  std::vector<Point> points = points_of(rows, input);
-  const double with_blanks = unexplained_in(points, rows, input);
-  const auto& codes = rows.vocabulary(input).codes;
-  const double blank = codes.contains("") ? codes.at("") : std::numeric_limits<double>::max();
-  const std::size_t blanks = std::erase_if(points, [&](const Point& point) { return point.first == blank; });
-  return blanks > 0 && blanks <= points.size() ? std::min(with_blanks, unexplained_in(points, rows, input))
-                                               : with_blanks;
-}
-
-bool groups_tell_target(const TableRows& rows, std::size_t input) {
+bool groups_tell_part(const TableRows& rows, std::size_t input, std::size_t part) {
   constexpr std::size_t least_groups = 10;
-  const TableColumn& column = rows.plan().inputs[input];
-  if (column.part || column.type == ColumnType::date || !is_named_like_group(column.name)) return false;
-  const std::vector<Point> points = points_of(rows, input);
+  const std::vector<Point> points = points_of(rows, input, part);
   std::vector<Points> groups = groups_of(points);
   std::erase_if(groups, [](Points group) { return group.size() < 2; });
   std::vector<Point> repeated;
   double error = 0;
   for (const Points group : groups) {
     repeated.insert(repeated.end(), group.begin(), group.end());
-    error += error_within(group, has_classes(rows));
+    error += error_within(group, !rows.classes(part).empty());
   }
   return groups.size() >= least_groups && 10 * repeated.size() >= points.size() &&
-         error < 0.3 * constant_error(repeated, has_classes(rows));
+         error < 0.3 * constant_error(repeated, !rows.classes(part).empty());
+}
+
+}  // namespace
+
+double unexplained_share(const TableRows& rows, std::size_t input, std::size_t part) {
+  std::vector<Point> points = points_of(rows, input, part);
+  const double with_blanks = unexplained_in(points, rows, input, part);
+  const auto& codes = rows.vocabulary(input).codes;
+  const double blank = codes.contains("") ? codes.at("") : std::numeric_limits<double>::max();
+  const std::size_t blanks = std::erase_if(points, [&](const Point& point) { return point.first == blank; });
+  return blanks > 0 && blanks <= points.size() ? std::min(with_blanks, unexplained_in(points, rows, input, part))
+                                               : with_blanks;
+}
+
+bool groups_tell_target(const TableRows& rows, std::size_t input) {
+  const TableColumn& column = rows.plan().inputs[input];
+  if (column.part || column.type == ColumnType::date || !is_named_like_group(column.name)) return false;
+  for (std::size_t part = 0; part < rows.plan().targets.size(); ++part) {
+    if (groups_tell_part(rows, input, part)) return true;
+  }
+  return false;
 }
 
 }  // namespace trainctl

@@ -15,7 +15,11 @@ constexpr std::size_t npy_header_size = 128;
 static_assert(std::endian::native == std::endian::little);
 
 std::string npy_header(std::string_view type, std::span<const std::int64_t> shape) {
-  std::string header = cat(npy_start, '\'', type, "', 'shape': (", join(shape, ", "), ")}");
+  std::string header = cat(npy_start, '\'', type, "', 'shape': (", join(shape, ", "), shape.size() == 1 ? ",)}" : ")}");
+  if (header.size() >= npy_header_size) {
+    throw Error(ExitCode::bad_recipe,
+                "-o: the output has too many dimensions for npy; flatten it, or name a .jsonl file");
+  }
   header.resize(npy_header_size - 1, ' ');
   return header + '\n';
 }
@@ -27,11 +31,13 @@ class NpyWriter final : public PredictionWriter {
   void write(const PredictedColumns& columns) override {
     const auto* vectors = std::get_if<PredictedColumn::Vectors>(&columns.back().entries);
     if (vectors == nullptr) {
-      throw Error(ExitCode::bad_recipe,
-                  "-o: npy holds embeddings, which this model does not give; name a .csv, .jsonl or .parquet file");
+      throw Error(
+          ExitCode::bad_recipe,
+          "-o: npy holds embeddings or one named output, and this is neither; name a .csv, .jsonl or .parquet file");
     }
-    rows_ += static_cast<std::int64_t>(columns.back().size());
-    width_ = static_cast<std::int64_t>(vectors->width);
+    const std::int64_t rows = shape_[0] + static_cast<std::int64_t>(columns.back().size());
+    shape_ = vectors->shape.value_or(std::vector{static_cast<std::int64_t>(vectors->width)});
+    shape_.insert(shape_.begin(), rows);
     file_.write({reinterpret_cast<const char*>(vectors->values.data()), vectors->values.size() * sizeof(float)});
   }
 
@@ -41,11 +47,10 @@ class NpyWriter final : public PredictionWriter {
   }
 
  private:
-  void write_header() { file_.write(npy_header("<f4", std::array{rows_, width_})); }
+  void write_header() { file_.write(npy_header("<f4", shape_)); }
 
   AtomicFile& file_;
-  std::int64_t rows_ = 0;
-  std::int64_t width_ = 0;
+  std::vector<std::int64_t> shape_ = {0};
 };
 
 }  // namespace

@@ -19,6 +19,7 @@ struct PredictedColumn {
   struct Vectors {
     std::size_t width = 1;
     std::vector<float> values;
+    std::optional<std::vector<std::int64_t>> shape;  ///< Of one in an array, if that is not [width].
   };
   /// Any number of things that were found in each sample. `fields` have an entry for each thing.
   struct Items {

@@ -56,10 +56,11 @@ bool looks_like_predictions(const fs::path& file, std::string_view start) {
       start.starts_with("PAR1") ? open_rows(file, {.keeps_nested = true})->columns() : column_names(start);
   if (names.empty()) return false;
   const auto is_result = [](const std::string& name) {
-    return is_numbered(name, "prediction") || is_numbered(name, "embedding");
+    return name == "prediction" || name.starts_with("prediction_") || is_numbered(name, "embedding");
   };
   const auto is_written = [&](const std::string& name) {
-    return is_result(name) || is_numbered(name, "confidence") || name.starts_with("probability_");
+    return is_result(name) || name == "confidence" || name.starts_with("confidence_") ||
+           name.starts_with("probability_") || name.starts_with("quantile_");
   };
   const std::span written = std::span(names).subspan(is_result(names[0]) ? 0 : 1);
   if (is_among(join(written, ","),

@@ -218,9 +218,11 @@ ExportRecord parse_record(const json& written, const ExportedGraph& graph) {
   for (const json& input : written.at("inputs")) {
     const std::string role = input.at("role");
     if (!roles.contains(role)) throw BadGraph("it takes an input with the unknown role " + in_quotes(role));
-    record.inputs.push_back({roles.at(role), input.at("is_optional")});
+    record.inputs.push_back({roles.at(role), input.at("is_optional"), input.at("name")});
   }
   if (record.inputs.size() != graph.inputs.size()) throw BadGraph("its record of its inputs is damaged");
+  record.outputs = written.value("outputs", std::vector<std::string>());
+  if (record.outputs.size() != graph.outputs.size()) record.outputs.clear();
   return record;
 }
 

@@ -87,11 +87,14 @@ enum class InputRole : std::uint8_t { data, targets, attention_mask, token_type_
 struct RecordedInput {
   InputRole role = InputRole::data;
   bool is_optional = false;  ///< The module does without it, as if it were all ones for a mask, or else zeros.
+  std::string name;          ///< Of its parameter, or of what the recipe gives that.
 };
 
 /// What the export script says of a model beyond its graphs.
 struct ExportRecord {
   std::vector<RecordedInput> inputs;
+  /// A name for each. Empty if the two graphs return other things, or an older script made the file.
+  std::vector<std::string> outputs;
   std::vector<std::string> classes;             ///< Of a trained head, in the order of its outputs.
   std::vector<std::string> in_evaluation_mode;  ///< The submodules that are so in training too.
   std::optional<std::int64_t> padding_id;       ///< By which the model may tell where a text ends.

@@ -1,9 +1,11 @@
 #include "nn/exported/exported_inputs.h"
 
 #include <charconv>
+#include <ranges>
 
 #include "base/error.h"
 #include "core/dtype.h"
+#include "io/tabular/name_index.h"
 #include "nn/exported/graph_flow.h"
 #include "text/tokenizer/tokenizer.h"
 
@@ -40,11 +42,54 @@ std::vector<RecordedInput> declared_inputs(const ExportedModel& model) {
                                                          {"y", InputRole::targets},
                                                          {"attention_mask", InputRole::attention_mask},
                                                          {"token_type_ids", InputRole::token_type_ids}};
-  std::vector<RecordedInput> inputs(1);
+  std::vector<RecordedInput> inputs = {{.name = model.train.inputs[0]}};
   for (const std::string& name : std::span(model.train.inputs).subspan(1)) {
-    inputs.push_back({usual.contains(name) ? usual.at(name) : InputRole::data});
+    inputs.push_back({.role = usual.contains(name) ? usual.at(name) : InputRole::data, .name = name});
   }
   return inputs;
+}
+
+/// The named target that has this name.
+std::optional<std::size_t> part_named(const std::string& name, const DataInfo& data) {
+  return data.target.is_named() ? NameIndex(data.target.columns).find(name) : std::nullopt;
+}
+
+/// An input with the name of a target gets that, unless it is the only one that could take the data.
+std::vector<RecordedInput> inputs_for(const ExportedModel& model, const DataInfo& data) {
+  std::vector<RecordedInput> inputs = declared_inputs(model);
+  for (RecordedInput& input : inputs) {
+    const bool is_only =
+        input.role == InputRole::data && std::ranges::count(inputs, input.role, &RecordedInput::role) == 1;
+    if (!is_only && part_named(input.name, data)) input.role = InputRole::targets;
+  }
+  return inputs;
+}
+
+/// Throws unless each input for targets has one to itself.
+void require_own_targets(const ExportedModel& model, const std::vector<InputRole>& roles, const DataInfo& data) {
+  const std::vector<RecordedInput> declared = declared_inputs(model);
+  const bool is_only = std::ranges::count(roles, InputRole::targets) == 1 && data.target.each().size() == 1;
+  for (std::size_t i = 0; i < roles.size(); ++i) {
+    if (roles[i] != InputRole::targets || is_only || part_named(declared[i].name, data)) continue;
+    if (!data.target.is_named()) {
+      throw BadKey("", "several of its inputs would get the targets; name the data's targets after them, and set ",
+                   "objective: own_loss. Or export it with --role ", declared[i].name, "=data");
+    }
+    throw BadKey("", "its input ", declared[i].name, " is none of the data's targets; in `inputs`, give it one of ",
+                 few_of(data.target.columns, 50));
+  }
+}
+
+[[noreturn]] void refuse_unfed_input(const std::vector<std::string>& names, std::size_t input, const DataInfo& data) {
+  std::string remedy = "name an array for each input in the `inputs` of `tensors`";
+  if (data.kind == DataKind::images) remedy = "for a second view of each image, set the data's views: 2";
+  if (!data.columns.empty()) {
+    remedy = cat("under objective: own_loss, the model's `inputs` can give it one of the columns ",
+                 few_of(data.columns, 50));
+  }
+  throw BadKey("", "takes ", join(names, ", "), ", but the data has nothing for ", names[input], "; ", remedy,
+               ". If it is to get the targets or a text's mask, export the model with --role ", names[input],
+               "=targets or --role ", names[input], "=attention_mask");
 }
 
 /// Arrays go to inputs in order, so one that has the name of another input is in the wrong place.
@@ -122,7 +167,7 @@ std::vector<InputRole> input_roles(const ExportedModel& model, const DataInfo& d
     return roles;
   }
 
-  const std::vector<RecordedInput> declared = declared_inputs(model);
+  const std::vector<RecordedInput> declared = inputs_for(model, data);
   std::size_t arrays_left = arrays.size();
   for (std::size_t i = 0; i < names.size(); ++i) {
     const InputRole role = declared[i].role;
@@ -134,14 +179,46 @@ std::vector<InputRole> input_roles(const ExportedModel& model, const DataInfo& d
     } else if (arrays_left > 0) {
       --arrays_left;
     } else {
-      throw BadKey("", "takes ", join(names, ", "), ", but the data has nothing for ", names[i],
-                   "; name an array for each input in the `inputs` of `tensors`. If it is to get the targets or a "
-                   "text's mask, export the model with --role ",
-                   names[i], "=targets or --role ", names[i], "=attention_mask");
+      refuse_unfed_input(names, i, data);
     }
   }
-  if (data.kind == DataKind::tensors) require_same_order(names, roles, arrays);
+  std::vector<std::string> given_names(declared.size());
+  std::ranges::transform(declared, given_names.begin(), &RecordedInput::name);
+  if (data.kind != DataKind::text && !data.inputs.empty()) require_same_order(given_names, roles, arrays);
+  require_own_targets(model, roles, data);
   return roles;
+}
+
+std::vector<WantedInput> wanted_inputs(const ExportedModel& model) {
+  std::vector<WantedInput> wanted;
+  for (const RecordedInput& input : declared_inputs(model)) {
+    const GraphTensor& tensor = model.train.tensors.at(model.train.inputs[wanted.size()]);
+    const auto is_one = [](const std::string& length) { return length == "1"; };
+    wanted.push_back({.name = input.name,
+                      .is_target = input.role == InputRole::targets,
+                      .is_optional = input.is_optional,
+                      .is_integer = !tensor.is_float(),
+                      .is_one_value = std::ranges::all_of(std::views::drop(tensor.shape, 1), is_one)});
+  }
+  return wanted;
+}
+
+void rename_inputs(ExportedModel& model, const Node& names) {
+  if (names.children.empty()) return;
+  if (!model.record) throw BadKey("inputs", "the file does not name its inputs; ", export_remedy);
+  std::vector<std::string> own(model.record->inputs.size());
+  std::ranges::transform(model.record->inputs, own.begin(), &RecordedInput::name);
+  for (const Node& entry : names.children) {
+    const auto found = std::ranges::find(own, entry.key);
+    if (found == own.end())
+      throw BadKey("inputs", "the model has no input ", entry.key, "; choose from ", join(own, ", "));
+    model.record->inputs[static_cast<std::size_t>(found - own.begin())].name = entry.text;
+  }
+}
+
+const TargetInfo& target_for(const ExportedModel& model, std::size_t input, const DataInfo& data) {
+  if (data.target.each().empty()) throw BadKey("", "takes targets, and the data has none; use labelled data");
+  return data.target.each()[part_named(declared_inputs(model).at(input).name, data).value_or(0)];
 }
 
 bool asks_for_targets(const ExportedModel& model) {
@@ -178,14 +255,20 @@ void require_sound_text(const ExportedModel& model, const std::vector<InputRole>
   }
 }
 
-Signature::Signature(const ExportedGraph& graph, const std::vector<InputRole>& roles, const DataInfo& data,
-                     std::string file)
+Signature::Signature(const ExportedModel& model, const ExportedGraph& graph, const std::vector<InputRole>& roles,
+                     const DataInfo& data, std::string file)
     : graph_(graph), file_(std::move(file)) {
   const std::vector<TensorInput> arrays = arrays_of(data);
   std::size_t next = 0;
   for (std::size_t i = 0; i < roles.size(); ++i) {
     TensorInput given{graph.inputs[i], arrays[0].shape, true};
-    if (roles[i] == InputRole::targets) given = {"targets", data.target.shape, data.target.has_classes()};
+    std::string side_name;
+    if (roles[i] == InputRole::targets) {
+      const TargetInfo& target = target_for(model, i, data);
+      const bool holds_integers = target.has_classes() || target.notation.contains("holds_integers");
+      given = {data.target.is_named() ? target.column() : "targets", target.shape, holds_integers};
+      if (data.target.is_named()) side_name = target.side_name();
+    }
     if (roles[i] == InputRole::data) {
       if (next == arrays.size()) {
         throw BadKey("", "takes ", join(graph.inputs, ", "),
@@ -193,7 +276,7 @@ Signature::Signature(const ExportedGraph& graph, const std::vector<InputRole>& r
       }
       given = arrays[next++];
     }
-    inputs.push_back(match(graph.inputs[i], given, roles[i]));
+    inputs.emplace_back(match(graph.inputs[i], given, roles[i])).side_name = side_name;
   }
 }
 

@@ -2,7 +2,9 @@
 
 #include <set>
 
+#include "config/node.h"
 #include "core/data_info.h"
+#include "core/model_needs.h"
 #include "nn/exported/exported_network.h"
 #include "nn/exported/exported_settings.h"
 
@@ -10,6 +12,15 @@ namespace trainctl {
 
 /// What each input gets from this data. Throws BadKey if one would get nothing, or an array would be left over.
 std::vector<InputRole> input_roles(const ExportedModel& model, const DataInfo& data);
+
+/// The inputs as the data is told of them.
+std::vector<WantedInput> wanted_inputs(const ExportedModel& model);
+
+/// Gives inputs the names that a recipe maps them to. Throws BadKey for one that the model does not have.
+void rename_inputs(ExportedModel& model, const Node& names);
+
+/// The target that an input of that role gets.
+const TargetInfo& target_for(const ExportedModel& model, std::size_t input, const DataInfo& data);
 
 /// Whether the model asks for the targets, going by its file alone.
 bool asks_for_targets(const ExportedModel& model);
@@ -27,7 +38,8 @@ class Signature {
   using Shape = std::vector<std::int64_t>;
 
   /// `file` is for errors.
-  Signature(const ExportedGraph& graph, const std::vector<InputRole>& roles, const DataInfo& data, std::string file);
+  Signature(const ExportedModel& model, const ExportedGraph& graph, const std::vector<InputRole>& roles,
+            const DataInfo& data, std::string file);
 
   /// Of one sample of an output. Nothing if its first dimension is not the batch, or a length cannot be told.
   std::optional<Shape> sample_shape(const std::string& edge) const;

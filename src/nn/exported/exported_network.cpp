@@ -74,7 +74,8 @@ Tensors ExportedNetwork::run_on_text(const Tensor& ids, std::int64_t padding_id,
   const Tensor mask = context.side_input("attention_mask");
   const Tensor types = context.side_input("token_type_ids");
   const Tensor is_token = padded(mask.defined() ? mask : at::ones(ids.sizes(), ids.options().dtype(at::kBool)), 0);
-  NamedTensors side = {{"attention_mask", is_token}};
+  NamedTensors side = context.side != nullptr ? *context.side : NamedTensors();
+  side["attention_mask"] = is_token;
   if (types.defined()) side["token_type_ids"] = padded(types, 0);
   Tensor targets = beside_inputs(InputRole::targets, context);
   if (width < length && targets.defined() && targets.dim() == 2) targets = padded(targets, ignored_target);
@@ -83,17 +84,18 @@ Tensors ExportedNetwork::run_on_text(const Tensor& ids, std::int64_t padding_id,
   whole.side = &side;
   whole.targets = &targets;
   Tensors outputs = run_graph({padded(ids, 0).masked_fill(is_token.logical_not(), padding_id)}, whole);
-  if (width < length && outputs[0].dim() == 3) outputs[0] = outputs[0].slice(1, 0, width).contiguous();
+  if (width < length && output_shape_ && outputs[0].dim() == 3) outputs[0] = outputs[0].slice(1, 0, width).contiguous();
   return outputs;
 }
 
 Tensors ExportedNetwork::run_graph(const Tensors& inputs, const Context& context) {
   Tensors given;
   std::size_t next = 0;
-  for (const auto& [role, type, sample_shape] : inputs_) {
+  for (const auto& [role, type, sample_shape, side_name] : inputs_) {
     std::vector<std::int64_t> shape = sample_shape;
     shape.insert(shape.begin(), inputs[0].size(0));
-    const Tensor source = role == InputRole::data ? inputs[next++] : beside_inputs(role, context);
+    Tensor source = role == InputRole::data ? inputs[next++] : beside_inputs(role, context);
+    if (!side_name.empty()) source = context.side_input(side_name);
     // Text without padding has no mask. Predictions have no targets, and their loss is not looked at.
     const int filler = role == InputRole::attention_mask ? 1 : 0;
     given.push_back(source.defined() ? moved_to(source, context.device).to(type).reshape(shape).contiguous()

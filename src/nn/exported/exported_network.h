@@ -15,6 +15,7 @@ class ExportedNetwork final : public Layer {
     InputRole role = InputRole::data;  ///< Those for data take the batch's inputs, in order.
     at::ScalarType type = at::kFloat;
     std::vector<std::int64_t> shape;  ///< Of one sample.
+    std::string side_name;            ///< Of a target that goes by name.
   };
 
   /// Throws BadValue for what cannot be run. With `padding_id`, the input is text, and is padded with that id to the

@@ -139,6 +139,36 @@ void require_trained_outputs(const ExportedModel& model, const Outputs& outputs,
   }
 }
 
+/// Each under the name that it has first, if it is tied.
+std::set<std::string> trained_among(const ExportedModel& model, const std::set<std::string>& names) {
+  std::set<std::string> trained;
+  for (const ExportedTensor& tensor : model.tensors) {
+    if (tensor.is_trained && names.contains(tensor.name))
+      trained.insert(tensor.same_as.empty() ? tensor.name : tensor.same_as);
+  }
+  return trained;
+}
+
+std::string normalisation_of(const GraphFlow& flow, const std::string& edge) {
+  const GraphNode* last = flow.origin(edge);
+  while (last != nullptr && calls_one_of(*last, {"clamp", "clamp_min", "clip", "mean"})) {
+    last = flow.origin_of_operand(*last);
+  }
+  if (last == nullptr) return "";
+  if (calls_one_of(*last, {"softmax", "_softmax", "special_softmax"})) return "softmax";
+  return calls_one_of(*last, {"sigmoid", "special_expit"}) ? "sigmoid" : "";
+}
+
+bool is_bounded(const GraphFlow& flow, const std::string& edge) {
+  const GraphNode* last = flow.origin(edge);
+  while (last != nullptr && calls_one_of(*last, {"add", "sub"}) && last->argument("other").as_number()) {
+    last = flow.origin_of_operand(*last);
+  }
+  return last != nullptr &&
+         calls_one_of(*last, {"abs", "clamp", "clamp_max", "clamp_min", "clip", "elu", "exp", "expm1", "hardsigmoid",
+                              "hardtanh", "relu", "relu6", "sigmoid", "softplus", "square", "tanh"});
+}
+
 }  // namespace
 
 ReturnedLoss choose_outputs(ExportedModel& model, const std::vector<InputRole>& roles, const ExportedSettings& settings,
@@ -161,26 +191,52 @@ ReturnedLoss choose_outputs(ExportedModel& model, const std::vector<InputRole>& 
   return use;
 }
 
-std::string final_normalisation(const ExportedGraph& graph) {
-  const GraphFlow flow(graph);
-  const GraphNode* last = flow.origin(first_output(graph));
-  while (last != nullptr && calls_one_of(*last, {"clamp", "clamp_min", "clip", "mean"})) {
-    last = flow.origin_of_operand(*last);
+NamedOutputs named_outputs(const ExportedModel& model, const std::vector<InputRole>& roles,
+                           const Signature& signature) {
+  if (!model.record || model.record->outputs.empty() || model.train.outputs.size() != model.eval.outputs.size()) {
+    throw BadKey("path", "does not name its outputs; see that forward returns the same things in training and in ",
+                 "evaluation mode, and ", export_remedy);
   }
-  if (last == nullptr) return "";
-  if (calls_one_of(*last, {"softmax", "_softmax", "special_softmax"})) return "softmax";
-  return calls_one_of(*last, {"sigmoid", "special_expit"}) ? "sigmoid" : "";
+  const GraphFlow flow(model.train);
+  const GraphFlow flow_in_evaluation(model.eval);
+  const Outputs evaluation(model.eval, roles, model.version);
+  NamedOutputs outputs;
+  for (const std::string& name : model.record->outputs) {
+    const std::string& edge = model.train.outputs[outputs.size()];
+    const std::string& evaluated = model.eval.outputs[outputs.size()];
+    const GraphTensor& tensor = model.train.tensors.at(edge);
+    const GraphFlow::Edges sources = flow.gradient_sources(edge);
+    NamedOutput output{.name = name,
+                       .shape = signature.sample_shape(edge),
+                       .is_scalar = tensor.shape.empty(),
+                       .is_float = tensor.is_float(),
+                       .depends_on_targets = evaluation.depends_on_targets(evaluated),
+                       .normalisation = normalisation_of(flow, edge),
+                       .weights = trained_among(model, flow.tensors_among(sources))};
+    if (output.normalisation.empty()) output.normalisation = normalisation_of(flow_in_evaluation, evaluated);
+    output.has_gradient = !output.weights.empty();
+    for (std::size_t other = 0; other < model.train.outputs.size(); ++other) {
+      if (sources.contains(model.train.outputs[other]) || other == outputs.size()) output.terms.insert(other);
+    }
+    outputs.push_back(std::move(output));
+  }
+  return outputs;
 }
 
-bool has_bounded_output(const ExportedGraph& graph) {
-  const GraphFlow flow(graph);
-  const GraphNode* last = flow.origin(first_output(graph));
-  while (last != nullptr && calls_one_of(*last, {"add", "sub"}) && last->argument("other").as_number()) {
-    last = flow.origin_of_operand(*last);
+std::string final_normalisation(const ExportedGraph& graph) {
+  return normalisation_of(GraphFlow(graph), first_output(graph));
+}
+
+bool has_bounded_output(const ExportedGraph& graph) { return is_bounded(GraphFlow(graph), first_output(graph)); }
+
+std::vector<std::string> bounded_outputs(const ExportedModel& model) {
+  std::vector<std::string> names;
+  if (!model.record || model.record->outputs.size() != model.eval.outputs.size()) return names;
+  const GraphFlow flow(model.eval);
+  for (std::size_t place = 0; place < model.eval.outputs.size(); ++place) {
+    if (is_bounded(flow, model.eval.outputs[place])) names.push_back(model.record->outputs[place]);
   }
-  return last != nullptr &&
-         calls_one_of(*last, {"abs", "clamp", "clamp_max", "clamp_min", "clip", "elu", "exp", "expm1", "hardsigmoid",
-                              "hardtanh", "relu", "relu6", "sigmoid", "softplus", "square", "tanh"});
+  return names;
 }
 
 std::string reader_of_logits(const ExportedGraph& graph) {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include "core/named_output.h"
 #include "io/torch_export/exported_graph.h"
+#include "nn/exported/exported_inputs.h"
 #include "nn/exported/exported_settings.h"
 
 namespace trainctl {
@@ -11,11 +13,16 @@ namespace trainctl {
 ReturnedLoss choose_outputs(ExportedModel& model, const std::vector<InputRole>& roles, const ExportedSettings& settings,
                             bool names_loss, bool weighs_classes);
 
+/// All that the model returns, with what each is computed from. Throws BadKey if its file does not name them.
+NamedOutputs named_outputs(const ExportedModel& model, const std::vector<InputRole>& roles, const Signature& signature);
+
 /// The name of the softmax or sigmoid that gives the first output. Empty if none does.
 std::string final_normalisation(const ExportedGraph& graph);
 
 /// Whether the first output cannot take every value, so that it could not meet standardised targets.
 bool has_bounded_output(const ExportedGraph& graph);
+/// The names of all such outputs.
+std::vector<std::string> bounded_outputs(const ExportedModel& model);
 
 /// The operator with which the model's own loss takes the first output for logits. Empty if it has none.
 std::string reader_of_logits(const ExportedGraph& graph);

@@ -7,7 +7,7 @@
 #include "nn/passes/frozen_formats.h"
 #include "nn/passes/frozen_statistics.h"
 #include "nn/passes/fusion.h"
-#include "objectives/own_loss.h"
+#include "objectives/returned_loss.h"
 #include "parallel/single_process.h"
 #include "text/generation_config.h"
 #include "text/tokenizer/tokenizer.h"
@@ -17,7 +17,9 @@
 #include "train/assembly/assemble_hooks.h"
 #include "train/assembly/assemble_optimizer.h"
 #include "train/assembly/assemble_strategy.h"
+#include "train/assembly/scalar_log.h"
 #include "train/assembly/starting_weights.h"
+#include "train/assembly/teacher_source.h"
 #include "train/memory/activations.h"
 
 namespace trainctl {
@@ -57,9 +59,35 @@ Schedule build_schedule(const Recipe& recipe, const Loader& loader) {
 
 void check_best_metric(const Recipe& recipe, const Assembly& assembly) {
   try {
-    if (recipe->save.best_metric) find_metric(*recipe->save.best_metric, metric_keys(assembly.evaluators));
+    if (recipe->save.best_metric) recipe->goal(metric_keys(assembly.evaluators));
   } catch (const BadValue& error) {
     throw recipe.error_at("save_best_metric", error.what());
+  }
+}
+
+/// Hands the objective what it takes from the run, and adds its hooks.
+void prepare_objective(Assembly& assembly, const Recipe& recipe, const RunData& data) {
+  Objective& objective = *assembly.state.model.objective;
+  const std::string place = recipe->objective ? dotted("objective", recipe->objective.key()) : "objective";
+  if (data.info.target.is_weighted && !objective.weighs_samples()) {
+    throw recipe.error_at(cat("train_dataset.", recipe->train_dataset.key(), ".weight"),
+                          "cannot weigh this loss; remove it, or weigh the samples in the model's own loss");
+  }
+  const MetricOptions options = objective.metric_options();
+  const auto has_rule = [](const MetricOptions& own) { return own.threshold_rule.has_value(); };
+  if (assembly.evaluators.empty() && (has_rule(options) || std::ranges::any_of(options.parts, has_rule))) {
+    throw recipe.error_at(place, "its threshold is chosen on validation data; set val_fraction, or write a number");
+  }
+  objective.calibrate({.positive_class = data.provenance.record.positive_class.value_or(1)});
+  if (data.teacher) {
+    if (objective.takes_loss_from_model()) {
+      throw recipe.error_at(place, "the model returns a loss of its own; set its returned_loss: ignored");
+    }
+    recipe.within(place, [&] { objective.take_teacher(data.teacher->build(data.info)); });
+  }
+  if (auto keeper = objective.state_keeper()) assembly.hooks.add(objective_state, std::move(keeper));
+  if (std::vector<std::string> names = objective.scalar_names(); !names.empty()) {
+    assembly.hooks.add("scalars", scalar_log(std::move(names)));
   }
 }
 
@@ -76,7 +104,7 @@ Model build_with_objective(const Recipe& recipe, const DataInfo& data, ModelSour
   }
   try {
     Model model = recipe->model->build(data, recipe.key().with("weights"), sources);
-    adopt_own_loss(model, data.target);
+    adopt_returned_loss(model, data.target);
     return model;
   } catch (const BadKey& error) {
     // The keys of the loss may stand under either.
@@ -127,9 +155,7 @@ Assembly assemble_for_training(const Recipe& recipe, const RunData& data, const 
   assembly.evaluators = build_evaluators(recipe, data, assembly.state.model);
   if (!recipe->evaluates_while_training()) assembly.evaluators.clear();
   check_best_metric(recipe, assembly);
-  if (auto keeper = assembly.state.model.objective->state_keeper()) {
-    assembly.hooks.add(objective_state, std::move(keeper));
-  }
+  prepare_objective(assembly, recipe, data);
   add_algorithms(assembly, recipe);
   add_callbacks(assembly, recipe);
   return assembly;

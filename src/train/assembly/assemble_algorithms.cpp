@@ -33,8 +33,13 @@ SampleTransform sample_transforms(const Recipe& recipe, const DataInfo& data) {
     if (transform) transforms.emplace_back(entry.name, std::move(transform));
   }
   if (transforms.empty()) return nullptr;
-  return [transforms](Batch& batch, std::span<const std::int64_t> indices, RandomKey key) {
+  const bool has_two_views = data.kind == DataKind::images && data.inputs.size() == 2;
+  return [transforms, has_two_views](Batch& batch, std::span<const std::int64_t> indices, RandomKey key) {
     for (const auto& [name, transform] : transforms) transform(batch, indices, key.with(name));
+    if (!has_two_views) return;
+    std::swap(batch.inputs[0], batch.inputs[1]);
+    for (const auto& [name, transform] : transforms) transform(batch, indices, key.with(name).with("view2"));
+    std::swap(batch.inputs[0], batch.inputs[1]);
   };
 }
 

@@ -65,18 +65,25 @@ class EvaluatorBuilder {
       }
       metrics.push_back(*found);
     }
+    for (const Metric* metric : known) {
+      if (metric->is_required && std::ranges::count(metrics, metric) == 0) metrics.push_back(metric);
+    }
     return metrics;
   }
 
   MetricList usual_metrics(MetricList metrics) const {
     constexpr std::int64_t most_classes = 100;
     const TargetInfo& target = trained_on_.target;
-    const bool has_many_targets = (recipe_->train_dataset->is_published() && !target.is_dense()) ||
-                                  (target.has_classes() && target.kind != TargetKind::tags && !target.shape.empty());
+    const bool is_published = recipe_->train_dataset->is_published() && !target.is_dense();
     const bool is_text = trained_on_.kind == DataKind::text || needs_.is_for_text;
     std::erase_if(metrics, [&](const Metric* metric) {
+      const TargetInfo& own =
+          metric->part && *metric->part < target.parts.size() ? target.parts[*metric->part] : target;
+      const bool has_many_targets =
+          is_published || (own.has_classes() && own.kind != TargetKind::tags && !own.shape.empty());
       return (has_many_targets && metric->keeps_samples()) || (metric->is_for_text && !is_text) ||
-             (model_.num_classes > most_classes && metric->memory == MetricMemory::number_per_sample_and_class);
+             (std::max(model_.num_classes, own.num_classes) > most_classes &&
+              metric->memory == MetricMemory::number_per_sample_and_class);
     });
     return metrics;
   }

@@ -72,6 +72,23 @@ void move_to(const Tensor& tensor, at::Device device) {
 }
 
 /// Each goes to the device as soon as it is filled, so the host never holds them all.
+void take_device_of_run(Model& model, const TrainerHparams& hparams) {
+  if (precision_of(hparams) == Precision::bf16) model.lower_type = at::kBFloat16;
+  if (precision_of(hparams) == Precision::fp16) model.lower_type = at::kHalf;
+  // Each rank sees only its own GPU.
+  if (hparams.device->is_gpu()) model.device = at::Device(at::kCUDA, 0);
+}
+
+void fill_for_inference(const Model& model, const Recipe& trained) {
+  TensorStore tensors = gather_tensors(*model.root);
+  freeze_for_inference(model, tensors, trained);
+  if (model.device.is_cpu()) require_room_for_weights(tensors);
+  for (const StoreEntry& entry : tensors) {
+    fill_entry(entry);
+    move_to(entry.tensor, model.device);
+  }
+}
+
 void fill_and_move(Assembly& assembly, at::Device device) {
   const State& state = assembly.state;
   for (const StoreEntry& entry : state.tensors) {
@@ -128,14 +145,13 @@ void freeze_for_inference(const Model& model, TensorStore& tensors, const Recipe
 }
 
 void place_for_inference(Model& model, const Recipe& trained, std::optional<DeviceRequest> request) {
-  TensorStore tensors = gather_tensors(*model.root);
-  freeze_for_inference(model, tensors, trained);
   model.device = device_for_inference(trained.hparams(), request);
-  if (model.device.is_cpu()) require_room_for_weights(tensors);
-  for (const StoreEntry& entry : tensors) {
-    fill_entry(entry);
-    move_to(entry.tensor, model.device);
-  }
+  fill_for_inference(model, trained);
+}
+
+void place_beside_run(Model& model, const Recipe& trained, const TrainerHparams& run) {
+  take_device_of_run(model, run);
+  fill_for_inference(model, trained);
 }
 
 void prepare_steps(State& state, const TrainerHparams& hparams) {
@@ -152,10 +168,7 @@ void prepare_steps(State& state, const TrainerHparams& hparams) {
 void move_to_device(Assembly& assembly, const TrainerHparams& hparams) {
   Model& model = assembly.state.model;
   std::erase_if(assembly.state.tensors, [](const StoreEntry& entry) { return !entry.placement.is_held; });
-  if (precision_of(hparams) == Precision::bf16) model.lower_type = at::kBFloat16;
-  if (precision_of(hparams) == Precision::fp16) model.lower_type = at::kHalf;
-  // Each rank sees only its own GPU.
-  if (hparams.device->is_gpu()) model.device = at::Device(at::kCUDA, 0);
+  take_device_of_run(model, hparams);
   if (!assembly.loader && model.device.is_cpu()) require_room_for_weights(assembly.state.tensors);
   fill_and_move(assembly, model.device);
   kernels::return_freed_memory();

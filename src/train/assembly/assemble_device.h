@@ -18,6 +18,9 @@ void freeze_for_inference(const Model& model, TensorStore& tensors, const Recipe
 /// its run used one and there is one.
 void place_for_inference(Model& model, const Recipe& trained, std::optional<DeviceRequest> request);
 
+/// The same for a model that a run holds beside its own: on that run's device, and in its precision.
+void place_beside_run(Model& model, const Recipe& trained, const TrainerHparams& run);
+
 /// Gives the state what its precision and `grad_accum: auto` keep, before a checkpoint is restored into it.
 void prepare_steps(State& state, const TrainerHparams& hparams);
 

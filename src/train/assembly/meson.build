@@ -7,5 +7,8 @@ sources += files(
   'assemble_optimizer.cpp',
   'assemble_strategy.cpp',
   'run_data.cpp',
+  'scalar_log.cpp',
   'starting_weights.cpp',
+  'teacher_inputs.cpp',
+  'teacher_source.cpp',
 )

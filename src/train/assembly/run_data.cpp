@@ -8,14 +8,19 @@
 #include "distributed/launch/config.h"
 #include "io/files/digest.h"
 #include "text/tokenizer/tokenizer_sources.h"
+#include "train/assembly/teacher_source.h"
 #include "train/run/lineage.h"
 #include "train/run/rank_sync.h"
 
 namespace trainctl {
 namespace {
 
+std::optional<fs::path> datadir_of(const Recipe& recipe, const DatasetHparams& dataset) {
+  return recipe->datadir ? recipe->datadir : dataset.own_datadir();
+}
+
 DatasetPtr open(const Recipe& recipe, const std::string& path, const Choice<DatasetHparams>& dataset, Opening opening) {
-  opening.datadir = recipe->datadir ? recipe->datadir : dataset->own_datadir();
+  opening.datadir = datadir_of(recipe, *dataset);
   if (opening.datadir && !dataset->reads_files()) {
     log::info("datadir is not used by ", dataset.key(), ", which reads no files here");
   }
@@ -69,14 +74,23 @@ class DataOpener {
                 .refits_targets = !from.is_resumed && !recipe->load.ignore_keys.empty(),
                 .needs = needs_of_model(recipe, from.is_resumed ? &stored : nullptr),
                 .split = recipe->split()};
+    // Targets that go by name are found by the new model's names, and a run without any has none to pass on.
+    const TargetInfo& before = trained_on_.target;
+    const bool changes_targets =
+        opening_.needs.takes_named_targets ? !before.is_named() || before.parts.empty() : before.each().empty();
+    if (from.checkpoint != nullptr && !from.is_resumed && changes_targets) opening_.refits_targets = true;
   }
 
   RunData open_all() {
-    const DatasetPtr whole = is_training_ || opening_.split.holds_out()
-                                 ? open(recipe_, "train_dataset", recipe_->train_dataset, opening_)
-                                 : nullptr;
+    DatasetPtr whole = is_training_ || opening_.split.holds_out()
+                           ? open(recipe_, "train_dataset", recipe_->train_dataset, opening_)
+                           : nullptr;
     std::optional<Provenance> ancestor;
     if (from_.checkpoint != nullptr) ancestor = lineage_of(*from_.checkpoint, from_.name, recipe_, whole, opening_);
+    if (is_training_ && recipe_->objective && !recipe_->objective->teacher_source().empty()) {
+      whole = open_teacher(whole).data();
+      if (!from_.is_resumed) data_.teacher->add_lineage(ancestor);
+    }
     data_.info = trained_on_;
     if (whole) {
       split(whole, ancestor ? &*ancestor : nullptr);
@@ -104,6 +118,14 @@ class DataOpener {
 
  private:
   DataRecord& record() { return data_.provenance.record; }
+
+  const TeacherSource& open_teacher(const DatasetPtr& student) {
+    Opening opening = opening_;
+    opening.datadir = datadir_of(recipe_, *recipe_->train_dataset);
+    data_.teacher = recipe_.within(dotted("objective", recipe_->objective.key()),
+                                   [&] { return std::make_shared<TeacherSource>(recipe_, student, opening); });
+    return *data_.teacher;
+  }
 
   void split(const DatasetPtr& whole, const Provenance* ancestor) {
     check_tokenizer(recipe_, whole->info(), opening_.needs, from_.checkpoint != nullptr);
@@ -162,6 +184,10 @@ class DataOpener {
 
   void add(EvaluationSet set, const std::string& path, const Choice<DatasetHparams>& settings) {
     set.dataset = open(recipe_, path, settings, evaluation_opening());
+    if (set.dataset->info().target.is_weighted) {
+      throw recipe_.error_at(cat(path, '.', settings.key(), ".weight"),
+                             "weighs the loss of training, and no metric; remove it here");
+    }
     if (cannot_be_checked(path, settings)) {
       if (!is_training_) set.label = set.label == "eval" ? "unsure" : set.label + "_unsure";
       log::warning(path,

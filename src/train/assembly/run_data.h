@@ -6,6 +6,8 @@
 
 namespace trainctl {
 
+class TeacherSource;
+
 /// The checkpoint whose preprocessing and samples a run takes over, if there is one.
 struct Inheritance {
   const Checkpoint* checkpoint = nullptr;
@@ -26,6 +28,7 @@ struct RunData {
   DataInfo info;
   DatasetPtr training;  ///< Null under `eval`.
   std::vector<EvaluationSet> evaluation;
+  std::shared_ptr<const TeacherSource> teacher;  ///< Null unless the run is to learn from one.
   Provenance provenance;
   /// How the training data differs from the checkpoint's. Empty if it does not.
   std::string change;

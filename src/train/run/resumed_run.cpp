@@ -95,6 +95,9 @@ std::optional<Goal> ResumedRun::goal(const Recipe& recipe) const {
   const Numbers measured = own_.checkpoint.numbers("metrics");
   const Numbers best = own_.checkpoint.numbers("best");
   std::vector<std::string> keys = recipe->evaluation_keys();
+  for (const auto& [key, value] : recipe->has_open_metrics() ? measured : Numbers()) {
+    if (key.starts_with("metrics/") && std::ranges::count(keys, key) == 0) keys.push_back(key);
+  }
   std::erase_if(keys, [&](const std::string& key) { return !measured.contains(key); });
   std::ranges::stable_partition(keys, [&](const std::string& key) { return best.contains(key); });
   try {

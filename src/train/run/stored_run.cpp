@@ -31,6 +31,17 @@ Checkpoint read_whole(const LoadSettings& source) {
   return checkpoint;
 }
 
+/// Every evaluator reports the thresholds that the first has chosen, so it does not matter whose they are.
+Calibration calibration_in(const Checkpoint& checkpoint) {
+  Calibration calibration;
+  if (checkpoint.data_record) calibration.positive_class = checkpoint.data_record->positive_class.value_or(1);
+  for (const auto& [key, value] : checkpoint.numbers("metrics")) {
+    const std::size_t name = key.find('/', key.find('/') + 1);
+    if (key.starts_with("metrics/") && name != std::string::npos) calibration.metrics[key.substr(name + 1)] = value;
+  }
+  return calibration;
+}
+
 }  // namespace
 
 StoredRun::StoredRun(const std::string& source) : StoredRun(source, checkpoint_named(source)) {}
@@ -84,6 +95,7 @@ Model StoredRun::model_under(const Recipe& changed, Weights weights) const {
   Model built = build_model(changed, checkpoint.data, {.stored = &assets});
   restore_model(checkpoint, name, gather_tensors(*built.root));
   if (!average.empty()) restore_from_algorithm(checkpoint, name, average, gather_tensors(*built.root));
+  built.objective->calibrate(calibration_in(checkpoint));
   return built;
 }
 
