@@ -1,5 +1,7 @@
 #include "inference/image_results.h"
 
+#include <map>
+
 #include "base/error.h"
 #include "io/images/mask.h"
 #include "io/tabular/name_index.h"
@@ -24,6 +26,34 @@ fs::path shared_folder(std::span<const std::string> files) {
   return folder;
 }
 
+/// A mask in colours is stored as an overlay is, so overlays carry this PNG chunk: its length, type, text and CRC.
+constexpr std::string_view overlay_chunk{"\0\0\0\x0dtEXtTitle\0overlay\xf3\x28\xce\xdc", 25};
+/// Of IEND, which follows it.
+constexpr std::size_t last_chunk_size = 12;
+
+void mark_as_overlay(std::string& png) { png.insert(png.size() - last_chunk_size, overlay_chunk); }
+
+/// Returns whether it had the mark.
+bool remove_overlay_mark(std::string& bytes) {
+  if (bytes.size() < overlay_chunk.size() + last_chunk_size) return false;
+  const std::size_t start = bytes.size() - last_chunk_size - overlay_chunk.size();
+  if (bytes.compare(start, overlay_chunk.size(), overlay_chunk) != 0) return false;
+  bytes.erase(start, overlay_chunk.size());
+  return true;
+}
+
+void require_replaceable(const fs::path& place, bool is_for_overlay) {
+  if (!path_exists(place)) return;
+  std::string bytes = read_file(place);
+  const bool is_overlay = remove_overlay_mark(bytes);
+  if (!is_own_png(bytes) && !is_own_npy(bytes)) {
+    throw Error(ExitCode::bad_recipe, place, ": is there already, and predict did not write it; name another folder");
+  }
+  if (is_overlay == is_for_overlay) return;
+  throw Error(ExitCode::bad_recipe, place, ": is ", is_overlay ? "an overlay" : "a mask",
+              " that predict wrote earlier; name another folder for ", is_for_overlay ? "--overlays" : "-o");
+}
+
 }  // namespace
 
 ImageResults::ImageResults(const ImagePredictor& predictor, const PredictOptions& options, const fs::path& input,
@@ -45,27 +75,29 @@ ImageResults::ImageResults(const ImagePredictor& predictor, const PredictOptions
     throw Error(ExitCode::bad_recipe, *folder, ": lies in ", input,
                 ", where results would pass for images; name a folder outside it");
   }
-  if (options.masks) require_free_places(files, *options.masks, predictor.mask_ending());
-  if (options.overlays) require_free_places(files, *options.overlays, ".png");
+  require_free_places(files);
 }
 
 fs::path ImageResults::place_of(const std::string& image, const fs::path& folder, const std::string& ending) const {
   return folder / fs::absolute(image).lexically_normal().lexically_relative(root_).replace_extension(ending);
 }
 
-void ImageResults::require_free_places(std::span<const std::string> files, const fs::path& folder,
-                                       const std::string& ending) const {
+void ImageResults::require_free_places(std::span<const std::string> files) const {
+  // One map for both kinds, since one's folder may lie in the other's.
   std::map<fs::path, const std::string*> owners;
-  for (const std::string& file : files) {
-    const fs::path place = place_of(file, folder, ending);
-    if (const auto [owner, is_new] = owners.try_emplace(place, &file); !is_new) {
-      throw Error(ExitCode::bad_data, file, ": its result and that of ", *owner->second, " would both be ", place,
-                  "; rename one of them");
+  const auto claim = [&](const fs::path& folder, const std::string& ending, bool is_for_overlays) {
+    const fs::path canonical = fs::weakly_canonical(fs::absolute(folder));
+    for (const std::string& file : files) {
+      const fs::path place = place_of(file, folder, ending);
+      if (const auto [owner, is_new] = owners.try_emplace(place_of(file, canonical, ending), &file); !is_new) {
+        throw Error(ExitCode::bad_data, file, ": its result and that of ", *owner->second, " would both be ", place,
+                    "; rename one of them");
+      }
+      require_replaceable(place, is_for_overlays);
     }
-    if (!path_exists(place)) continue;
-    if (const std::string bytes = read_file(place); is_own_png(bytes) || is_own_npy(bytes)) continue;
-    throw Error(ExitCode::bad_recipe, place, ": is there already, and predict did not write it; name another folder");
-  }
+  };
+  if (options_.masks) claim(*options_.masks, predictor_.mask_ending(), false);
+  if (options_.overlays) claim(*options_.overlays, ".png", true);
 }
 
 PredictedColumns ImageResults::write(const Tensors& outputs, const Batch& batch) const {
@@ -82,6 +114,7 @@ PredictedColumns ImageResults::write(const Tensors& outputs, const Batch& batch)
     }
     return places;
   };
+  for (std::string& picture : result.pictures) mark_as_overlay(picture);
   if (options_.overlays) write_all(result.pictures, *options_.overlays, ".png");
   if (options_.masks) {
     result.columns.insert(result.columns.begin(),

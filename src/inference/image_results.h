@@ -9,7 +9,8 @@ namespace trainctl {
 /// Writes the masks and the overlays of whole images, under the images' own names.
 class ImageResults {
  public:
-  /// Throws, before anything is written, if a file would be replaced that `predict` did not write.
+  /// Throws, before anything is written, if a file would be replaced that `predict` did not write, or that is a
+  /// result of the other kind.
   ImageResults(const ImagePredictor& predictor, const PredictOptions& options, const fs::path& input,
                std::span<const std::string> files);
 
@@ -18,7 +19,7 @@ class ImageResults {
 
  private:
   fs::path place_of(const std::string& image, const fs::path& folder, const std::string& ending) const;
-  void require_free_places(std::span<const std::string> files, const fs::path& folder, const std::string& ending) const;
+  void require_free_places(std::span<const std::string> files) const;
 
   const ImagePredictor& predictor_;
   const PredictOptions& options_;
