@@ -14,7 +14,7 @@ bool loses_detail(std::span<const MaskPair> pairs, double scale) {
   double kept = 0;
   double all = 0;
   for (const MaskPair& pair : pairs) {
-    const StoredMask mask = read_mask(read_file(pair.mask), pair.mask);
+    const StoredMask mask = read_mask(pair);
     const auto kept_for = [&](std::int64_t pixel, std::int64_t length) {
       return std::min(static_cast<std::int64_t>((std::floor(static_cast<double>(pixel) * scale) + 0.5) / scale),
                       length - 1);
@@ -34,14 +34,16 @@ bool loses_detail(std::span<const MaskPair> pairs, double scale) {
 }
 
 /// Looks at a few masks, spread over the data.
-void choose_mask_keys(MaskFolder& folder) {
+void choose_mask_keys(MaskFolder& folder, const MaskSurvey& survey) {
   constexpr std::size_t looks = 24;
   constexpr double largest_area = 288 * 288;
   constexpr std::int64_t tile_side = 256;
-  const std::vector<MaskPair> all = pair_masks(folder.source({}));
   std::vector<MaskPair> some;
-  for (std::size_t index = 0; index < all.size(); index += (all.size() / looks) + 1) some.push_back(all[index]);
-  const std::vector<MaskSummary> masks = survey_masks(some);
+  std::vector<MaskSummary> masks;
+  for (std::size_t index = 0; index < survey.pairs.size(); index += (survey.pairs.size() / looks) + 1) {
+    some.push_back(survey.pairs[index]);
+    masks.push_back(survey.masks[index]);
+  }
   MaskKeys& keys = folder.meaning;
   const bool is_blurred =
       !keys.threshold && !keys.classes.is(Node::Kind::mapping) && are_blurred_black_and_white(masks);
@@ -80,10 +82,13 @@ Draft draft_for_masks(MaskFolder& folder) {
           MaskFolder::key,
           {{"path", other->path}, {"images", other->images}, {"masks", other->masks}, {"list", other->list}});
       if (!folder.mask_suffix.empty()) draft.val_data += cat("    mask_suffix: ", in_quotes(folder.mask_suffix), '\n');
+      if (folder.drawn_on) draft.val_data += cat("    drawn_on: ", Codec<DrawnOn>::write(*folder.drawn_on).text, '\n');
     }
   }
-  choose_mask_keys(folder);
-  const DatasetPtr images = folder.open(drafting());
+  const Opening opening = drafting();
+  const MaskSurvey survey = folder.survey(opening);
+  choose_mask_keys(folder, survey);
+  const DatasetPtr images = folder.open_surveyed(survey, opening);
   draft.target = images->info().target;
   draft.samples = images->size();
   if (const std::string ignored = draft.target.noted("ignore"); !folder.meaning.ignore && !ignored.empty()) {

@@ -210,6 +210,7 @@ TEST_CASE("Ultralytics' data.yaml gives its splits and names, wherever it was wr
   const BoxFolder data;
   data.add_images({"images/train/a.jpg", "images/train/b.jpg", "images/val/b.jpg", "images/test/c.jpg"});
   data.write("labels/train/a.txt", yolo_line);
+  data.write("labels/train/b.txt", "");
   data.write("labels/val/b.txt", "0 0.25 0.25 0.75 0.5 0.5 0.75\r\n");
   const std::string expected =
       "cat,dog | images/train/a.jpg 1:10,5,30,15 | images/train/b.jpg\nval cat,dog | images/val/b.jpg 0:10,5,30,15";
@@ -278,6 +279,7 @@ TEST_CASE("faults in YOLO's files are named") {
   data.add_images({"images/b.jpg", "images/c.jpg"});
   CHECK_THROWS_WITH(data.read(), ContainsSubstring("has no .txt file for 2 of 3 images"));
   data.write("labels/b.txt", "");
+  data.write("labels/c.txt", "");
   CHECK(data.annotations().images.size() == 3);
   data.write("images/c.jpg", "not an image");
   CHECK_THROWS_WITH(data.read(), ContainsSubstring("c.jpg: cannot be read as an image"));

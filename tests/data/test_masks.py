@@ -1,5 +1,6 @@
 """How masks are found, and what their values mean."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -9,8 +10,8 @@ import yaml
 from PIL import Image, ImageFilter
 
 from coin_flips import sides
-from dense import COLOURS, fit_masks, save, scene, write_masks
-from support import LATEST, preprocessing, records, trainctl
+from dense import COLOURS, exif_of, fit_masks, save, scene, stored, write_masks
+from support import LATEST, column, preprocessing, records, trainctl
 
 
 def with_palette(classes, order=(0, 1, 2)):
@@ -124,6 +125,26 @@ def test_init_finds_the_splits_and_fit_never_merges_them(layout):
     assert "holds several splits" in fit_masks(code=2).err
 
 
+def test_written_folders_never_merge_or_cross_splits():
+    for seed, split in np.ndindex(4, 2):
+        name = ("train", "val")[split]
+        for kind, pixels in zip(("images", "masks"), scene(seed + 4 * split), strict=False):
+            save(f"d/{kind}/{name}/{seed}.png", pixels)
+            save(f"flat/{name}_{kind}/{seed}.png", pixels)
+    for keys in ({"masks": "masks"}, {"images": "images"}, {"images": "images", "masks": "masks"}):
+        assert "holds several splits" in fit_masks(code=2, data=keys).err
+    Path("d/some.txt").write_text("train/0\ntrain/1.png\nval\\2\nval/3\nval/0\n")
+    assert "5 training samples" in fit_masks("--dry-run", data={"masks": "masks", "list": "some.txt"}).err
+    Path("d/masks/val/0.png").unlink()
+    assert "val/0.png, which has no mask" in fit_masks(code=3, data={"masks": "masks", "list": "some.txt"}).err
+
+    fit_masks("max_duration=1ba", data={"images": "images/train", "masks": "masks/train"})
+    fit_masks("max_duration=1ba", "run_name=b", data={"path": "flat", "masks": "train_masks"})
+    assert records("b") == records("a")
+    shutil.rmtree("flat/val_masks")
+    assert "different splits" in fit_masks("run_name=c", code=2, data={"path": "flat", "images": "val_images"}).err
+
+
 def test_init_takes_thin_structures_in_tiles():
     cracks = np.zeros((700, 700), np.uint8)
     cracks[::23], cracks[:, ::31] = 1, 1
@@ -175,6 +196,71 @@ def test_a_half_turn_follows_what_the_other_masks_show():
         save(f"stored/masks/{seed}.png", np.rot90(classes, 1 + seed % 2))
     fit_masks("max_duration=2ba", "run_name=b", data={"path": "stored"})
     assert records("b") == records("a")
+
+
+def test_a_turn_that_no_size_shows_needs_drawn_on():
+    def write(root, seed, orientation, is_stored):
+        image, classes, _ = scene(seed)
+        save(f"{root}/images/{seed}.png", stored(image, orientation), exif=exif_of(orientation))
+        save(f"{root}/masks/{seed}.png", stored(classes, orientation) if is_stored else classes)
+
+    write_masks(seeds=range(4))
+    fit_masks("max_duration=1ba")
+    for seed in range(4):
+        write("upright", seed, 2 + seed % 3, False)
+        write("stored", seed, 2 + seed % 3, True)
+        write("mixed", seed, (6, 8, 3, 3)[seed], seed > 0)
+    assert "drawn_on: missing" in fit_masks("run_name=b", data={"path": "upright"}, code=2).err
+    assert "1.png was labelled as stored, but" in fit_masks("run_name=b", data={"path": "mixed"}, code=2).err
+    for path, drawn_on in (("upright", "upright"), ("stored", "stored"), ("mixed", "stored")):
+        fit_masks("max_duration=1ba", f"run_name=on_{path}", data={"path": path, "drawn_on": drawn_on})
+        assert records(f"on_{path}") == records("a"), path
+
+
+def test_init_takes_the_evidence_of_every_mask():
+    for seed in range(30):
+        orientation = 6 if seed == 1 else 3
+        image, classes, _ = scene(seed)
+        save(f"d/images/{seed:02}.png", stored(image, orientation), exif=exif_of(orientation))
+        save(f"d/masks/{seed:02}.png", stored(classes, orientation))
+    assert "Segments 30 images" in trainctl("init", "d").out
+
+
+def test_numbered_masks_of_one_class_are_joined():
+    scenes = write_masks(seeds=range(4), encode=lambda classes: (classes > 0) * np.uint8(255))
+    fit_masks("max_duration=2ba", "val_dataset={mask_folder: {path: d, held_out: false}}")
+    for seed, (image, classes, _) in enumerate(scenes):
+        save(f"busi/benign/benign ({seed}).png", image)
+        save(f"busi/benign/benign ({seed})_mask.png", classes == 1 if seed else classes > 0)
+        if seed:
+            further = classes == 2 if seed == 1 else np.dstack([(classes == 2) * np.uint8(255)] * 3)
+            save(f"busi/benign/benign ({seed})_mask_1.png", further)
+    for name, suffix in (("b", {}), ("c", {"mask_suffix": "_mask"})):
+        keys = {"path": "busi", "images": ".", "masks": "."} | suffix
+        scored = f"val_dataset={json.dumps({'mask_folder': keys | {'held_out': False}})}"
+        assert "left out" not in fit_masks("max_duration=2ba", f"run_name={name}", scored, data=keys).err
+        assert records(name) == records("a")
+
+    save("busi/benign/benign (1)_mask_1.png", (scenes[1][1] == 2) * np.uint8(128))
+    assert "(1)_mask_1.png: is a further mask" in fit_masks("run_name=e", data=keys, code=3).err
+    fit_masks("max_duration=2ba", "run_name=e", scored, data=keys | {"threshold": 0})
+    assert column("e", "loss/train") == column("a", "loss/train")
+    Path("busi/benign/benign (1)_mask.png").unlink()
+    assert "(1)_mask_1.png: has no image" in fit_masks("run_name=f", data=keys, code=3).err
+
+
+def test_overlays_and_masks_never_replace_each_other():
+    write_masks(seeds=range(4), encode=ENCODINGS["colours"][0])
+    fit_masks("max_duration=1ba")
+    for _ in range(2):
+        trainctl("predict", "a", "d/images", "-o", "found", "--overlays", "drawn")
+    Image.open("drawn/000.png").verify()
+    before = Path("found/000.png").read_bytes()
+    assert "is a mask that" in trainctl("predict", "a", "d/images", "-o", "new", "--overlays", "found", code=2).err
+    assert "is an overlay that" in trainctl("predict", "a", "d/images", "-o", "drawn", code=2).err
+    assert Path("found/000.png").read_bytes() == before
+    save("d/images/inner/000.png", scene(0)[0])
+    assert "would both be" in trainctl("predict", "a", "d/images", "-o", "new", "--overlays", "new/inner", code=3).err
 
 
 def test_a_choice_of_folders_or_of_masks_is_left_to_the_user():

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from safetensors.torch import load_file
 
 from support import LATEST, fit, trainctl
@@ -37,6 +37,19 @@ def scene(seed, height=40, width=48):
 def save(path, image, **options):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(path, **options)
+
+
+def exif_of(orientation):
+    exif = Image.Exif()
+    exif[0x112] = orientation
+    return exif
+
+
+def stored(upright, orientation):
+    """The pixels that this EXIF orientation turns into `upright`."""
+    image = Image.fromarray(upright)
+    image.getexif()[0x112] = {6: 8, 8: 6}.get(orientation, orientation)
+    return np.array(ImageOps.exif_transpose(image))
 
 
 def write_masks(root="d", seeds=range(8), size=lambda seed: (40, 48), encode=lambda classes: classes):

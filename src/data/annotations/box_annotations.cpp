@@ -6,6 +6,7 @@
 #include "data/annotations/box_splits.h"
 #include "data/annotations/coco_images.h"
 #include "data/annotations/coco_json.h"
+#include "data/annotations/image_index.h"
 #include "data/annotations/paired_files.h"
 #include "data/annotations/voc_xml.h"
 
@@ -115,8 +116,13 @@ BoxSource chosen_split(BoxSource source, const fs::path& root) {
   narrow_splits(splits, source, root);
   if (splits.size() > 1) refuse_choices(splits, root);
   if (splits.size() == 1) {
-    splits[0].source.class_names = source.class_names;
-    return splits[0].source;
+    const BoxSource& found = splits[0].source;
+    source.path = found.path;
+    source.annotations = found.annotations;
+    source.images = found.images;
+    source.list = found.list;
+    source.format = found.format;
+    return source;
   }
   if (!source.format || source.format == BoxFormat::coco) {
     const std::string wanted =
@@ -135,7 +141,7 @@ BoxSource chosen_split(BoxSource source, const fs::path& root) {
 std::vector<StatedImage> paired_images_of(const BoxSource& split, const fs::path& root) {
   const std::optional<fs::path> images = split.images ? split.images : find_paired_images(*split.annotations, root);
   if (!images) throw BadKey("images", "the images of ", *split.annotations, " are not found; name their folder");
-  return pair_files({*split.annotations, *images, split.list}, *split.format);
+  return pair_files({*split.annotations, *images, split.list}, *split.format, split.unlabelled);
 }
 
 YoloClasses yolo_classes_for(const BoxSource& source, YoloClasses configured, const fs::path& annotations,
@@ -147,15 +153,26 @@ YoloClasses yolo_classes_for(const BoxSource& source, YoloClasses configured, co
   return found;
 }
 
+/// A file that is named for a split, as LVIS's are, may take its images from anywhere.
+void refuse_joined_splits(const StatedAnnotations& stated, const fs::path& file, const fs::path& folder,
+                          const fs::path& root) {
+  if (role_of(file.lexically_relative(root)) != SplitRole::none) return;
+  const std::vector<std::string> splits = split_folders_of(files_in(stated.images, &StatedImage::file), folder);
+  if (splits.size() < 2) return;
+  throw BadKey("list", "missing; ", file, " has the images of several splits (", join(splits, ", "),
+               "), so name a text file with those to take, one on each line");
+}
+
 BoxAnnotations read_from_coco(const BoxSource& source, const fs::path& file) {
   StatedAnnotations stated = read_coco(file, source.class_names);
   const fs::path folder = source.images ? *source.images : find_coco_images(stated.images, file, root_of(source));
   if (source.list) {
     for (StatedImage& image : stated.images) image.file = replace_all(image.file, "\\", "/");
-    keep_listed(stated.images, folder, *source.list);
+    keep_listed(stated.images, &StatedImage::file, &StatedImage::annotation_file, folder, *source.list);
   }
   locate_coco_images(stated.images, folder);
-  return fit_to_images(std::move(stated), file);
+  if (!source.list && !source.may_join_splits) refuse_joined_splits(stated, file, folder, root_of(source));
+  return fit_to_images(std::move(stated), file, source.drawn_on);
 }
 
 /// What the keys name, or else each entry of the training split.
@@ -187,7 +204,7 @@ BoxAnnotations read_from_config(const BoxSource& source) {
     std::ranges::move(paired_images_of(split, config.root()), std::back_inserter(images));
   }
   const YoloClasses classes = yolo_classes_for(source, config.classes(), annotations, config.root());
-  return fit_to_images(read_yolo(std::move(images), classes), annotations);
+  return fit_to_images(read_yolo(std::move(images), classes), annotations, source.drawn_on);
 }
 
 void require_format(const BoxSource& source, BoxFormat format, const fs::path& file) {
@@ -216,12 +233,12 @@ BoxAnnotations read_checked_source(const BoxSource& source) {
   if (split.format == BoxFormat::coco) return read_from_coco(split, *split.annotations);
   std::vector<StatedImage> images = paired_images_of(split, root);
   if (split.format == BoxFormat::voc) {
-    return fit_to_images(read_voc(std::move(images), source.class_names), *split.annotations);
+    return fit_to_images(read_voc(std::move(images), source.class_names), *split.annotations, source.drawn_on);
   }
   const std::vector<fs::path> configs = find_yolo_configs(root);
   const bool has_keypoints = configs.size() == 1 && YoloConfig(configs[0]).classes().has_keypoints;
   const YoloClasses classes = yolo_classes_for(source, {.has_keypoints = has_keypoints}, *split.annotations, root);
-  return fit_to_images(read_yolo(std::move(images), classes), *split.annotations);
+  return fit_to_images(read_yolo(std::move(images), classes), *split.annotations, source.drawn_on);
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "base/files.h"
 #include "config/codec.h"
+#include "data/annotations/label_orientation.h"
 #include "io/images/bounding_box.h"
 
 namespace trainctl {
@@ -13,6 +14,11 @@ namespace trainctl {
 enum class BoxFormat : std::uint8_t { coco, voc, yolo };
 template <>
 inline constexpr std::array<std::string_view, 3> enum_names<BoxFormat> = {"coco", "voc", "yolo"};
+
+/// What becomes of an image without an XML or text file.
+enum class Unlabelled : std::uint8_t { background, skip };
+template <>
+inline constexpr std::array<std::string_view, 2> enum_names<Unlabelled> = {"background", "skip"};
 
 struct AnnotatedBox {
   BoundingBox box;  ///< In the upright image's pixels, and clipped to it.
@@ -47,6 +53,9 @@ struct BoxSource {
   std::optional<BoxFormat> format;
   /// The classes, in order. They name YOLO's numbers. In COCO and VOC, each box's class must be one of them.
   std::vector<std::string> class_names;
+  std::optional<DrawnOn> drawn_on;
+  std::optional<Unlabelled> unlabelled;
+  bool may_join_splits = false;  ///< Whether a COCO file may have images from the folders of several splits.
 };
 
 /// Reads the annotations, and the header of each image. Throws an Error about bad data, or BadKey with the name of a

@@ -92,8 +92,8 @@ std::vector<fs::path> image_sets_beside(const fs::path& annotations) {
   const fs::path sets = annotations.parent_path() / "ImageSets";
   for (const fs::path& folder : {sets / "Main", sets}) {
     for (const fs::path file : FolderContents(folder).files) {
-      const bool is_split = is_among(lower(file.stem().native()), {"train", "training", "val", "valid", "validation",
-                                                                   "trainval", "test", "testing", "default"});
+      const std::string name = lower(file.stem().native());
+      const bool is_split = role_of_word(name) != SplitRole::none || name == "default";
       if (is_split && has_ending(file, ".txt") && !first_text_of(file, 256).empty()) lists.push_back(file);
     }
     if (!lists.empty()) break;

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <cctype>
+#include <map>
+#include <utility>
 
 #include "base/encoding.h"
+#include "data/image/folder_names.h"
 #include "data/image/image_listing.h"
 #include "io/files/size_limit.h"
 
@@ -31,13 +34,6 @@ bool is_word_for_images(const std::string& word) {
 
 bool is_word_for_annotations(const std::string& word) {
   return is_among(word, {"label", "labels", "annotation", "annotations", "annots", "ann", "anns", "xml", "xmls"});
-}
-
-SplitRole role_of_word(const std::string& word) {
-  if (is_among(word, {"train", "training", "trainset"})) return SplitRole::training;
-  if (is_among(word, {"val", "valid", "validation", "valset"})) return SplitRole::validation;
-  if (is_among(word, {"test", "testing", "testset", "eval", "evaluation"})) return SplitRole::test;
-  return word == "trainval" ? SplitRole::training_and_validation : SplitRole::none;
 }
 
 std::vector<std::string> other_words_of(const fs::path& name) {
@@ -81,11 +77,19 @@ bool visit_files_below(const fs::path& folder, int depth, const auto& visit) {
 
 }  // namespace
 
+SplitRole role_of_word(std::string_view word) {
+  if (is_among(word, training_words)) return SplitRole::training;
+  if (is_among(word, validation_words)) return SplitRole::validation;
+  if (is_among(word, test_words)) return SplitRole::test;
+  return word == "trainval" ? SplitRole::training_and_validation : SplitRole::none;
+}
+
 SplitRole role_of(const fs::path& relative) {
   SplitRole role = SplitRole::none;
   for (const fs::path& name : relative) {
     SplitRole own = SplitRole::none;
     for (const std::string& word : words_of_name(name)) {
+      if (own == SplitRole::test && word == "dev") continue;  // COCO's test-dev is a test set.
       const SplitRole next = role_of_word(word);
       const bool is_both = own == SplitRole::training && next == SplitRole::validation;
       if (next != SplitRole::none) own = is_both ? SplitRole::training_and_validation : next;
@@ -96,6 +100,27 @@ SplitRole role_of(const fs::path& relative) {
 }
 
 bool are_other_splits(SplitRole a, SplitRole b) { return a != SplitRole::none && b != SplitRole::none && a != b; }
+
+std::vector<std::string> split_folders_of(std::span<const std::string> files, const fs::path& folder) {
+  std::map<SplitRole, std::string> splits;
+  fs::path last;
+  for (const std::string& file : files) {
+    const fs::path parent = fs::path(below_folder(file, folder)).parent_path();
+    if (std::exchange(last, parent) != parent) splits.emplace(role_of(parent), folder / parent);
+  }
+  splits.erase(SplitRole::none);
+  std::vector<std::string> folders;
+  folders.reserve(splits.size());
+  for (const auto& [role, own] : splits) folders.push_back(own);
+  return folders;
+}
+
+void refuse_several_splits(std::span<const std::string> images, const fs::path& folder) {
+  const std::vector<std::string> splits = split_folders_of(images, folder);
+  if (splits.size() < 2) return;
+  throw BadKey("images", folder, " holds several splits; name one of ", join(splits, ", "),
+               ", or name the images to take in `list`");
+}
 
 bool is_named_for_images(const fs::path& name) {
   return std::ranges::any_of(words_of_name(name), is_word_for_images) && !is_named_for_annotations(name);
@@ -125,6 +150,11 @@ fs::path normal_path(const fs::path& path) {
 
 bool lies_within(const fs::path& path, const fs::path& folder) {
   return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
+}
+
+std::string_view below_folder(std::string_view file, const fs::path& folder) {
+  if (file.starts_with(folder.native())) file.remove_prefix(folder.native().size());
+  return file.substr(file.starts_with('/') ? 1 : 0);
 }
 
 bool is_existing_folder(const fs::path& path) {

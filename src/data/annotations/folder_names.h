@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "base/files.h"
@@ -11,10 +12,17 @@ namespace trainctl {
 
 enum class SplitRole : std::uint8_t { none, training, validation, training_and_validation, test };
 
+/// Of one word in lower case.
+SplitRole role_of_word(std::string_view word);
 /// By the words of a name, as in `instances_val2017` or `obj_train_data`. Of a relative path, the last name with one.
 SplitRole role_of(const fs::path& relative);
 /// Whether both have a role, and not the same.
 bool are_other_splits(SplitRole a, SplitRole b);
+
+/// A folder for each split that the files below `folder` lie in.
+std::vector<std::string> split_folders_of(std::span<const std::string> files, const fs::path& folder);
+/// Throws BadKey for `images` if there is more than one.
+void refuse_several_splits(std::span<const std::string> images, const fs::path& folder);
 
 bool is_named_for_images(const fs::path& name);
 bool is_named_for_annotations(const fs::path& name);
@@ -29,6 +37,8 @@ std::optional<fs::path> image_folder_for(const fs::path& annotations);
 /// Absolute, without `..` and without a slash at the end.
 fs::path normal_path(const fs::path& path);
 bool lies_within(const fs::path& path, const fs::path& folder);
+/// The path from `folder`, for a file within it.
+std::string_view below_folder(std::string_view file, const fs::path& folder);
 bool is_existing_folder(const fs::path& path);
 bool is_existing_file(const fs::path& path);
 /// `ending` is in lower case, with its dot.

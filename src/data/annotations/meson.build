@@ -5,6 +5,8 @@ sources += files(
   'coco_images.cpp',
   'coco_json.cpp',
   'folder_names.cpp',
+  'image_index.cpp',
+  'label_orientation.cpp',
   'paired_files.cpp',
   'stated_boxes.cpp',
   'voc_xml.cpp',

@@ -11,13 +11,11 @@ struct PairedFolders {
   std::optional<fs::path> list;
 };
 
-/// The images to take, each with its annotation file, matched by name. Only YOLO's may have none.
-std::vector<StatedImage> pair_files(const PairedFolders& folders, BoxFormat format);
+/// The images to take, each with its annotation file, matched by name. One that counts as a background has none.
+std::vector<StatedImage> pair_files(const PairedFolders& folders, BoxFormat format,
+                                    std::optional<Unlabelled> unlabelled);
 
 /// The folder of images that goes with a folder of annotations, in the data set at `root`.
 std::optional<fs::path> find_paired_images(const fs::path& annotations, const fs::path& root);
-
-/// Without the entries that `list` does not name. They are matched as `pair_files` does.
-void keep_listed(std::vector<StatedImage>& images, const fs::path& folder, const fs::path& list);
 
 }  // namespace trainctl

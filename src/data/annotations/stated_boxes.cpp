@@ -41,12 +41,11 @@ UprightSize read_upright_size(const std::string& file) {
   }
 }
 
-/// Whether the stated size shows that the boxes are in the pixels as they are stored, before the EXIF turn.
-bool is_in_stored_pixels(const StatedImage& image, const UprightSize& size) {
-  if (image.width <= 0 || image.height <= 0) return false;
-  if (image.width == size.width && image.height == size.height) return false;
+std::optional<DrawnOn> fit_of_stated_size(const StatedImage& image, const UprightSize& size) {
+  if (image.width <= 0 || image.height <= 0) return std::nullopt;
+  if (image.width == size.width && image.height == size.height) return DrawnOn::upright;
   const bool is_swapped = image.width == size.height && image.height == size.width;
-  if (is_swapped && Orientation(size.orientation).swaps_axes) return true;
+  if (is_swapped && Orientation(size.orientation).swaps_axes) return DrawnOn::stored;
   throw Error(ExitCode::bad_data, image.annotation_file, ": describes an image of ", image.width, " by ", image.height,
               " pixels, but ", image.file, " has ", size.width, " by ", size.height,
               "; use the image that was labelled, or ", is_swapped ? "turn" : "scale",
@@ -94,11 +93,12 @@ void refuse_far_box(const StatedBox& box, const StatedImage& image, double width
               " pixels; correct it (", meanings.at(static_cast<std::size_t>(format)), ')');
 }
 
-AnnotatedImage fit_to_image(const StatedImage& stated, const UprightSize& size, BoxFormat format) {
+/// `turn` takes the boxes to the upright image.
+AnnotatedImage fit_to_image(const StatedImage& stated, const UprightSize& size, const Orientation& turn,
+                            BoxFormat format) {
   AnnotatedImage image{stated.file, std::llround(size.width), std::llround(size.height), stated.id};
-  const bool is_stored = is_in_stored_pixels(stated, size);
-  const double width = is_stored ? size.height : size.width;
-  const double height = is_stored ? size.width : size.height;
+  const double width = turn.swaps_axes ? size.height : size.width;
+  const double height = turn.swaps_axes ? size.width : size.height;
   if (format != BoxFormat::yolo) refuse_shares(stated, size);
   const auto clipped = [](double edge, double side) { return static_cast<float>(std::clamp(edge, 0.0, side)); };
   for (StatedBox box : stated.boxes) {
@@ -109,7 +109,7 @@ AnnotatedImage fit_to_image(const StatedImage& stated, const UprightSize& size, 
       box.bottom *= height;
     }
     refuse_far_box(box, stated, width, height, format);
-    if (is_stored) turn_upright(box, Orientation(size.orientation), width, height);
+    turn_upright(box, turn, width, height);
     const BoundingBox inside{clipped(box.left, size.width), clipped(box.top, size.height),
                              clipped(box.right, size.width), clipped(box.bottom, size.height)};
     if (inside.area() > 0) image.boxes.push_back({inside, box.label, box.is_crowd, box.is_difficult});
@@ -143,21 +143,6 @@ void report_lost_boxes(const StatedAnnotations& stated, const BoxAnnotations& fi
   }
 }
 
-/// A half turn, a mirror or a square image leaves the sides as they are, so the stated size cannot tell.
-void warn_of_unknown_turns(const StatedAnnotations& stated, const std::vector<UprightSize>& sizes) {
-  bool has_stored_pixels = false;
-  std::vector<std::string> unknown;
-  for (std::size_t i = 0; i < sizes.size(); ++i) {
-    const UprightSize& size = sizes[i];
-    has_stored_pixels = has_stored_pixels || is_in_stored_pixels(stated.images[i], size);
-    const bool keeps_sides = !Orientation(size.orientation).swaps_axes || size.width == size.height;
-    if (size.orientation > 1 && keeps_sides) unknown.push_back(stated.images[i].file);
-  }
-  if (!has_stored_pixels || unknown.empty()) return;
-  log::warning("some images were labelled without their EXIF turn, and their boxes are turned. The sizes of ",
-               few_of(unknown, 2), " cannot show that, so their boxes are taken as upright; check them");
-}
-
 }  // namespace
 
 void StatedBox::enclose(std::span<const double> points) {
@@ -185,21 +170,32 @@ void StatedBox::rotate(double degrees) {
   bottom += higher;
 }
 
-BoxAnnotations fit_to_images(StatedAnnotations stated, const fs::path& place) {
+BoxAnnotations fit_to_images(StatedAnnotations stated, const fs::path& place, std::optional<DrawnOn> drawn_on) {
   std::ranges::stable_sort(stated.images, {}, &StatedImage::file);
   const auto twice = std::ranges::adjacent_find(stated.images, {}, &StatedImage::file);
   if (twice != stated.images.end()) {
     throw Error(ExitCode::bad_data, place, ": names ", twice->file, " twice; keep one entry for each image");
   }
-  BoxAnnotations fitted{stated.format, stated.classes, stated.category_ids, stated.has_named_classes};
-  fitted.images.resize(stated.images.size());
   std::vector<UprightSize> sizes(stated.images.size());
+  std::vector<OrientationEvidence> evidence(sizes.size());
   for_each_file(sizes.size(), [&](std::size_t i) {
-    sizes[i] = read_upright_size(stated.images[i].file);
-    fitted.images[i] = fit_to_image(stated.images[i], sizes[i], stated.format);
+    const StatedImage& image = stated.images[i];
+    sizes[i] = read_upright_size(image.file);
+    evidence[i] = {.image = image.file,
+                   .orientation = sizes[i].orientation,
+                   .is_square = sizes[i].width == sizes[i].height,
+                   .size_fits = fit_of_stated_size(image, sizes[i])};
   });
+  // YOLO's files state no size, and its own loaders turn each image upright.
+  if (!drawn_on && stated.format == BoxFormat::yolo) drawn_on = DrawnOn::upright;
+  const std::vector<int> orientations = label_orientations(evidence, drawn_on);
+
+  BoxAnnotations fitted{stated.format, stated.classes, stated.category_ids, stated.has_named_classes};
+  fitted.images.reserve(sizes.size());
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    fitted.images.push_back(fit_to_image(stated.images[i], sizes[i], Orientation(orientations[i]), stated.format));
+  }
   report_lost_boxes(stated, fitted, place);
-  warn_of_unknown_turns(stated, sizes);
   return fitted;
 }
 

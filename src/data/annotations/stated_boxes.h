@@ -41,7 +41,7 @@ struct StatedAnnotations {
 };
 
 /// Reads each image's header, and scales, turns, checks and clips its boxes. `place` names all the annotations.
-BoxAnnotations fit_to_images(StatedAnnotations stated, const fs::path& place);
+BoxAnnotations fit_to_images(StatedAnnotations stated, const fs::path& place, std::optional<DrawnOn> drawn_on);
 
 /// The index of a class in `class_names`, or else BadKey.
 std::int64_t label_among(const std::vector<std::string>& class_names, const std::string& name, const std::string& file);

@@ -119,6 +119,7 @@ bool looks_like_voc(const fs::path& file) {
 StatedAnnotations read_voc(std::vector<StatedImage> images, const std::vector<std::string>& class_names) {
   std::vector<std::vector<std::string>> names(images.size());
   for_each_file(images.size(), [&](std::size_t i) {
+    if (images[i].annotation_file.empty()) return;
     const std::string xml = voc_text(images[i].annotation_file);
     VocReader(xml, images[i], names[i]).read_all();
   });

@@ -25,6 +25,15 @@ void report_boxes(const fs::path& root, const BoxAnnotations& read) {
             empty > 0 ? cat(", ", with_commas(empty), " of them without boxes") : "");
 }
 
+/// For a list such as ImageSets/Main/test.txt, the folder that it belongs to with that `list`. Any other path as it is.
+BoxSource source_for_path(const fs::path& path) {
+  if (lower(path.extension().native()) != ".txt") return {.path = path};
+  const fs::path list = fs::absolute(path).lexically_normal();
+  const fs::path above = list.parent_path().parent_path();
+  return {.path = lower(above.filename().native()) == "imagesets" ? above.parent_path() : list.parent_path(),
+          .list = list};
+}
+
 }  // namespace
 
 void BoxFolder::describe(Fields& f) {
@@ -33,6 +42,10 @@ void BoxFolder::describe(Fields& f) {
     "The JSON file, or the folder of XML or text files, from `path`. Default: the only one.");
   f("format", format, "Default: that of the files.");
   f("class_names", class_names, "The classes in order. They name YOLO's numbers. Default: the annotations' own.");
+  f("unlabelled", unlabelled,
+    "Whether an image without an XML or text file shows no object, or is left out. Default: skip for VOC, and "
+    "background for YOLO if they are at most a tenth of the images.",
+    {.since = 2});
   DenseData::describe(f);
 }
 
@@ -44,12 +57,14 @@ void BoxFolder::resolve(Checker& check) {
 }
 
 BoxSource BoxFolder::source(const Opening& opening) const {
-  BoxSource own = box_source_at(located(opening));
+  BoxSource own = source_for_path(located(opening));
   own.annotations = annotations;
   own.images = images;
   if (list) own.list = list;
   own.format = format;
   own.class_names = class_names;
+  own.drawn_on = drawn_on;
+  own.unlabelled = unlabelled;
   return own;
 }
 
@@ -65,8 +80,7 @@ DatasetPtr BoxFolder::open(const Opening& opening) const {
   }
   report_boxes(located(opening), read);
   TargetInfo target = box_targets(read, is_new ? nullptr : &info.target);
-  const std::shared_ptr<ImageFiles> files = dense_image_files(files_of(read.images), info);
-  if (opening.fitted_images() == nullptr || opening.refits_targets) levels.fit(*files, located(opening));
+  const std::shared_ptr<const ImageFiles> files = open_image_files(files_of(read.images), info, opening);
   const auto draw_view = [settings = augmentation](const AnnotatedImage& image, const DataInfo& own, RandomKey random) {
     return augmented_view(image.width, image.height, {}, own, settings, random);
   };
@@ -75,11 +89,11 @@ DatasetPtr BoxFolder::open(const Opening& opening) const {
 }
 
 BoxSource box_source_at(const fs::path& path) {
-  if (lower(path.extension().native()) != ".txt") return {.path = path};
-  const fs::path list = fs::absolute(path).lexically_normal();
-  const fs::path above = list.parent_path().parent_path();
-  return {.path = lower(above.filename().native()) == "imagesets" ? above.parent_path() : list.parent_path(),
-          .list = list};
+  BoxSource source = source_for_path(path);
+  source.drawn_on = DrawnOn::upright;
+  source.unlabelled = Unlabelled::background;
+  source.may_join_splits = true;
+  return source;
 }
 
 }  // namespace trainctl

@@ -13,6 +13,7 @@ struct BoxFolder final : DenseData {
   std::optional<std::filesystem::path> annotations;
   std::optional<BoxFormat> format;
   std::vector<std::string> class_names;
+  std::optional<Unlabelled> unlabelled;
 
   void describe(Fields& f) override;
   void resolve(Checker& check) override;
@@ -22,7 +23,7 @@ struct BoxFolder final : DenseData {
   BoxSource source(const Opening& opening) const;
 };
 
-/// For a list such as ImageSets/Main/test.txt, the folder that it belongs to with that `list`. Any other path as it is.
+/// For predicting the images that a file of annotations or a list names. What bears only on training is not refused.
 BoxSource box_source_at(const std::filesystem::path& path);
 
 }  // namespace trainctl

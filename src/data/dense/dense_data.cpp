@@ -8,6 +8,10 @@ namespace trainctl {
 void DenseData::describe(Fields& f) {
   f("images", images, "The folder of images, from `path`. Default: the one that is named so.");
   f("list", list, "A text file, from `path`, that names the images to take, one on each line.");
+  f("drawn_on", drawn_on,
+    "Whether images with an EXIF orientation were labelled upright or as stored, where their sizes cannot tell. "
+    "Default: as the other images' sizes show, and upright for YOLO.",
+    {.since = 2});
   f("image_size", image_size, "The side of a sample in pixels, or [height, width]. Default: the model's, or 320.",
     {.min = 1, .max = 16384});
   f("resize", resize,
@@ -50,6 +54,13 @@ DataInfo DenseData::preprocessing(const Opening& opening) const {
   if (resize) info.resize = resize;
   levels.apply(info, known != nullptr && known->mean.empty());
   return info;
+}
+
+std::shared_ptr<const ImageFiles> DenseData::open_image_files(const std::vector<std::string>& files,
+                                                              const DataInfo& info, const Opening& opening) const {
+  const std::shared_ptr<ImageFiles> opened = dense_image_files(files, info);
+  if (opening.fitted_images() == nullptr || opening.refits_targets) levels.fit(*opened, located(opening));
+  return opened;
 }
 
 const DataInfo* fitted_for_targets(const Opening& opening, TargetKind kind) {

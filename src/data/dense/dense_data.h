@@ -1,5 +1,6 @@
 #pragma once
 
+#include "data/annotations/label_orientation.h"
 #include "data/dataset_hparams.h"
 #include "data/dense/dense_augmentation.h"
 #include "data/image/image_keys.h"
@@ -10,6 +11,7 @@ namespace trainctl {
 struct DenseData : OwnData {
   std::optional<std::filesystem::path> images;
   std::optional<std::filesystem::path> list;
+  std::optional<DrawnOn> drawn_on;
   std::optional<std::vector<std::int64_t>> image_size;
   std::optional<ImageResize> resize;
   ImageLevels levels;
@@ -21,6 +23,9 @@ struct DenseData : OwnData {
  protected:
   /// The trained model's, under the keys. A new model's has no targets yet.
   DataInfo preprocessing(const Opening& opening) const;
+  /// For a new model, what the keys leave open of `levels` is measured on them.
+  std::shared_ptr<const ImageFiles> open_image_files(const std::vector<std::string>& files, const DataInfo& info,
+                                                     const Opening& opening) const;
 };
 
 inline constexpr std::string_view new_head_advice = R"(. To train on other classes, add 'load_ignore_keys=["head*"]')";

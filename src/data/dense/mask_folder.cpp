@@ -1,6 +1,7 @@
 #include "data/dense/mask_folder.h"
 
 #include "base/log.h"
+#include "data/annotations/image_index.h"
 #include "data/dense/masked_images.h"
 #include "data/dense/random_views.h"
 #include "data/image/image_files.h"
@@ -47,29 +48,49 @@ std::vector<std::int64_t> rarest_in_each(const std::vector<std::map<std::int64_t
   return rarest_classes(classes);
 }
 
-void report_mask_classes(const fs::path& root, const TargetInfo& target,
-                         const std::vector<std::map<std::int64_t, std::int64_t>>& counts) {
-  std::map<std::int64_t, double> pixels;
-  double all = 0;
+std::map<std::int64_t, std::int64_t> pixels_of_classes(
+    const std::vector<std::map<std::int64_t, std::int64_t>>& counts) {
+  std::map<std::int64_t, std::int64_t> pixels;
   for (const auto& own : counts) {
-    for (const auto& [label, count] : own) {
-      pixels[label] += static_cast<double>(count);
-      all += static_cast<double>(count);
-    }
+    for (const auto& [label, count] : own) pixels[label] += count;
   }
-  if (pixels.size() == 2 && pixels.contains(ignored_target)) {
-    throw BadKey("classes", "missing; with ", target.noted("ignore"), " ignored, the masks have only the class ",
-                 target.name_of(pixels.rbegin()->first),
-                 ", so give each class its values here, like {background: 0, cell: 255}, and set ignore: []");
-  }
-  const auto share_of = [&](std::int64_t label) { return cat(" (", significant(100 * pixels[label] / all, 2), "%)"); };
+  return pixels;
+}
+
+void refuse_ignored_foreground(const TargetInfo& target, const std::map<std::int64_t, std::int64_t>& pixels) {
+  if (pixels.size() != 2 || !pixels.contains(ignored_target)) return;
+  throw BadKey("classes", "missing; with ", target.noted("ignore"), " ignored, the masks have only the class ",
+               target.name_of(pixels.rbegin()->first),
+               ", so give each class its values here, like {background: 0, cell: 255}, and set ignore: []");
+}
+
+/// The highest value of several masks is their union only if 0 is the background, and all else is one class.
+void refuse_ambiguous_joins(const std::vector<MaskPair>& pairs, const MaskValues& values, const TargetInfo& target) {
+  const auto joined = std::ranges::find_if(pairs, [](const MaskPair& pair) { return !pair.further_masks.empty(); });
+  if (joined == pairs.end()) return;
+  const std::optional<std::int64_t> background = target.noted_number("background");
+  const bool has_one_foreground = target.num_classes == 2 && values.ignored.empty() && background &&
+                                  values.of_class.at(static_cast<std::size_t>(*background)) == std::vector{0U};
+  if (has_one_foreground) return;
+  throw Error(ExitCode::bad_data, joined->further_masks[0], ": is a further mask of ", joined->image,
+              ", and masks are joined only for one class on a background of 0, with nothing ignored. These have ",
+              few_of(target.names), "; set threshold: 0 if all but 0 is one class, or save one mask for each image");
+}
+
+void report_mask_classes(const fs::path& root, const TargetInfo& target, std::int64_t images,
+                         std::map<std::int64_t, std::int64_t> pixels) {
+  double all = 0;
+  for (const auto& [label, count] : pixels) all += static_cast<double>(count);
+  const auto share_of = [&](std::int64_t label) {
+    return cat(" (", significant(100 * static_cast<double>(pixels[label]) / all, 2), "%)");
+  };
   std::vector<std::string> classes;
   classes.reserve(target.names.size());
   for (std::int64_t label = 0; label < target.num_classes; ++label) {
     classes.push_back(target.name_of(label) + share_of(label));
   }
   const std::string ignored = target.noted("ignore");
-  log::info(root, ": segmentation of ", counted(std::ssize(counts), "image"), " into ", few_of(classes, 8),
+  log::info(root, ": segmentation of ", counted(images, "image"), " into ", few_of(classes, 8),
             ignored.empty() ? "" : cat("; ", ignored, " is ignored", share_of(ignored_target)));
 }
 
@@ -123,33 +144,35 @@ void MaskFolder::resolve(Checker& check) {
   }
 }
 
-MaskSource MaskFolder::source(const Opening& opening) const {
-  return {.path = located(opening), .images = images, .masks = masks, .list = list, .suffix = mask_suffix};
+MaskSurvey MaskFolder::survey(const Opening& opening) const {
+  const MaskSource source{
+      .path = located(opening), .images = images, .masks = masks, .list = list, .suffix = mask_suffix};
+  return survey_masks(pair_masks(source), drawn_on);
 }
 
-DatasetPtr MaskFolder::open(const Opening& opening) const {
+DatasetPtr MaskFolder::open(const Opening& opening) const { return open_surveyed(survey(opening), opening); }
+
+DatasetPtr MaskFolder::open_surveyed(const MaskSurvey& surveyed, const Opening& opening) const {
   const DataInfo info = preprocessing(opening);
-  const fs::path root = located(opening);
-  MaskedFiles files{.pairs = pair_masks(source(opening))};
-  const std::vector<MaskSummary> summaries = survey_masks(files.pairs);
+  MaskedFiles files{.pairs = surveyed.pairs};
+  const std::vector<MaskSummary>& summaries = surveyed.masks;
   const bool is_new = info.target.kind != TargetKind::masks;
   MaskClasses classes =
       is_new ? fit_mask_classes(summaries, meaning) : MaskClasses{MaskValues::noted_in(info.target), info.target.names};
   if (!is_new) take_evaluation_keys(classes.values, meaning, summaries, info.target);
   files.target = classes.values.targets(classes.names, info.input_shape[1], info.input_shape[2]);
   const auto counts = count_pixels(files.pairs, summaries, classes.values, is_new);
-  report_mask_classes(root, files.target, counts);
+  const auto pixels = pixels_of_classes(counts);
+  refuse_ignored_foreground(files.target, pixels);
+  refuse_ambiguous_joins(files.pairs, classes.values, files.target);
+  report_mask_classes(located(opening), files.target, std::ssize(counts), pixels);
   files.rarest_classes = rarest_in_each(counts);
 
-  std::vector<std::string> names;
-  for (std::size_t index = 0; index < summaries.size(); ++index) {
-    names.push_back(files.pairs[index].image);
-    files.mask_hashes.push_back(summaries[index].hash);
-    files.is_blank.push_back(summaries[index].pixels.size() == 1);
+  for (const MaskSummary& mask : summaries) {
+    files.mask_hashes.push_back(mask.hash);
+    files.is_blank.push_back(mask.pixels.size() == 1);
   }
-  const std::shared_ptr<ImageFiles> image_files = dense_image_files(names, info);
-  if (opening.fitted_images() == nullptr || opening.refits_targets) levels.fit(*image_files, root);
-  files.images = image_files;
+  files.images = open_image_files(files_in(files.pairs, &MaskPair::image), info, opening);
   files.augmentation.draw_view = [settings = augmentation](const Tensor& mask, const DataInfo& own, RandomKey random) {
     return augmented_view(mask.size(1), mask.size(0), mask, own, settings, random);
   };

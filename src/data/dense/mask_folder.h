@@ -18,7 +18,9 @@ struct MaskFolder final : DenseData {
   std::optional<TargetKind> own_targets() const override { return TargetKind::masks; }
   DatasetPtr open(const Opening& opening) const override;
 
-  MaskSource source(const Opening& opening) const;
+  /// The two steps of `open`. A draft chooses keys between them.
+  MaskSurvey survey(const Opening& opening) const;
+  DatasetPtr open_surveyed(const MaskSurvey& surveyed, const Opening& opening) const;
 };
 
 }  // namespace trainctl

@@ -3,9 +3,9 @@
 #include <map>
 #include <set>
 
-#include "base/encoding.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "data/annotations/image_index.h"
 #include "data/image/folder_names.h"
 #include "data/image/image_listing.h"
 
@@ -138,8 +138,14 @@ std::pair<fs::path, fs::path> image_and_mask_folders(MaskSource source) {
     throw Error(ExitCode::bad_data, source.path,
                 ": no such folder; name the one that holds the images' and the masks' folders");
   }
+  const auto role_at = [&](const fs::path& folder) {
+    return role_of(normal_path(source.path / folder).lexically_relative(normal_path(source.path)));
+  };
   if (source.masks && !source.images) {
-    if (const auto images = find_named(list_subfolders(fs::absolute(source.path)), image_words)) source.images = images;
+    std::vector<fs::path> folders = list_subfolders(fs::absolute(source.path));
+    const SplitRole role = role_at(*source.masks);
+    std::erase_if(folders, [&](const fs::path& one) { return are_other_splits(role_at(one), role); });
+    source.images = find_named(folders, image_words);
   }
   if (!source.images || !source.masks) {
     const std::optional<MaskLayout> layout = source.list ? std::nullopt : find_mask_layout(source.path);
@@ -159,6 +165,10 @@ std::pair<fs::path, fs::path> image_and_mask_folders(MaskSource source) {
     }
     if (!source.images) source.images = fs::absolute(found->path / found->images.value());
     if (!source.masks) source.masks = fs::absolute(found->path / found->masks.value());
+    if (are_other_splits(role_at(*source.images), role_at(*source.masks))) {
+      throw BadKey("masks", "by their names, ", *source.masks, " and ", *source.images,
+                   " are of different splits; name those of one split in both `images` and `masks`");
+    }
   }
   const auto located = [&](const fs::path& folder) {
     return (fs::absolute(source.path) / folder / "").lexically_normal();
@@ -166,88 +176,131 @@ std::pair<fs::path, fs::path> image_and_mask_folders(MaskSource source) {
   return {located(*source.images), located(*source.masks)};
 }
 
-using FilesByKey = std::map<std::string, std::vector<std::string>>;
+/// A folder's images and masks, before they are matched.
+struct MaskListing {
+  fs::path image_folder;
+  fs::path mask_folder;
+  std::vector<std::string> images;
+  std::vector<std::string> masks;
+  std::vector<std::string> left_over;  ///< Masks with a number after the suffix, or without an image of their name.
+};
 
-/// `suffix` is taken off each name first.
-FilesByKey files_by(decltype(&exact_key) key_of, const std::vector<std::string>& files, const fs::path& folder,
-                    const std::string& suffix = "") {
-  FilesByKey by_key;
-  for (const fs::path file : files) {
-    const std::string stem = file.stem();
-    by_key[key_of(file.parent_path() / cat(stem.substr(0, stem.size() - suffix.size()), file.extension()), folder)]
-        .push_back(file);
+/// `7_mask` for `7_mask_1.png`, with its folder. Empty for a name that does not end in a number of its own.
+std::string without_number(const fs::path& file) {
+  const std::string stem = file.stem();
+  const std::size_t last = stem.find_last_not_of("0123456789");
+  const bool is_numbered = last != std::string::npos && last + 1 < stem.size();
+  if (!is_numbered || !is_among(stem.substr(last, 1), {"_", "-", " "})) return "";
+  return file.parent_path() / stem.substr(0, last);
+}
+
+MaskListing list_images_and_masks(const MaskSource& source) {
+  const auto [image_folder, mask_folder] = image_and_mask_folders(source);
+  MaskListing listing{image_folder, mask_folder, list_images(image_folder)};
+  const bool are_beside = image_folder == mask_folder;
+  for (const std::string& file : are_beside ? listing.images : list_images(mask_folder)) {
+    if (source.suffix.empty()) {
+      if (!are_beside || is_named_as_mask(file)) listing.masks.push_back(file);
+    } else if (fs::path(file).stem().native().ends_with(source.suffix)) {
+      listing.masks.push_back(file);
+    } else if (without_number(file).ends_with(source.suffix)) {
+      listing.left_over.push_back(file);
+    }
+  }
+  if (listing.masks.empty()) {
+    if (!source.suffix.empty()) throw BadKey("mask_suffix", "no name in ", mask_folder, " ends so; correct it");
+    throw BadKey("masks", "no file in ", mask_folder, " is named like 7_mask.png; name the masks' folder");
+  }
+  std::set<std::string> all_masks(listing.masks.begin(), listing.masks.end());
+  all_masks.insert(listing.left_over.begin(), listing.left_over.end());
+  std::erase_if(listing.images, [&](const std::string& file) { return all_masks.contains(file); });
+  std::ranges::sort(listing.images);
+  return listing;
+}
+
+fs::path without_suffix(const fs::path& file, const std::string& suffix) {
+  const std::string stem = file.stem();
+  return file.parent_path() / cat(stem.substr(0, stem.size() - suffix.size()), file.extension());
+}
+
+using ImagesByKey = std::map<std::string, std::vector<std::size_t>>;
+
+ImagesByKey images_by(decltype(&exact_key) key_of, const MaskListing& listing) {
+  ImagesByKey by_key;
+  for (std::size_t index = 0; index < listing.images.size(); ++index) {
+    by_key[key_of(listing.images[index], listing.image_folder)].push_back(index);
   }
   return by_key;
 }
 
-void keep_listed(std::vector<MaskPair>& pairs, const fs::path& list, const fs::path& folder) {
-  std::map<std::string, std::size_t> positions;
-  for (std::size_t position = 0; position < pairs.size(); ++position) {
-    positions[exact_key(pairs[position].image, folder)] = position;
-  }
-  std::set<std::size_t> listed;
-  for (const std::string& line : split(replace_all(decode_text(read_file(list), list), "\r", "\n"), "\n")) {
-    fs::path name = replace_all(trim(line), "\\", "/");
-    if (name.empty()) continue;
-    if (is_image_name(name)) name.replace_extension();
-    auto found = positions.find(name);
-    if (found == positions.end()) found = positions.find(name.filename());
-    if (found == positions.end()) {
-      throw Error(ExitCode::bad_data, list, ": ", in_quotes(trim(line)), " is no image with a mask in ", folder,
-                  "; add the files, or remove the line");
+[[noreturn]] void refuse_same_names(const std::string& one, const std::string& other) {
+  throw Error(ExitCode::bad_data, one, ": is named like ", other,
+              ", so images and masks cannot be matched; keep one mask for each image, under its name");
+}
+
+/// A pair for each image, whose mask may be empty. Masks without an image are added to `listing.left_over`.
+std::vector<MaskPair> match_by_name(MaskListing& listing, const std::string& suffix) {
+  ImagesByKey images = images_by(exact_key, listing);
+  const bool have_same_names = std::ranges::any_of(listing.masks, [&](const std::string& mask) {
+    return images.contains(exact_key(without_suffix(mask, suffix), listing.mask_folder));
+  });
+  if (!have_same_names) images = images_by(bare_key, listing);
+  const auto key_of = have_same_names ? exact_key : bare_key;
+
+  std::vector<MaskPair> pairs;
+  pairs.reserve(listing.images.size());
+  for (const std::string& image : listing.images) pairs.push_back({image});
+  for (const std::string& mask : listing.masks) {
+    const auto found = images.find(key_of(without_suffix(mask, suffix), listing.mask_folder));
+    if (found == images.end()) {
+      listing.left_over.push_back(mask);
+      continue;
     }
-    listed.insert(found->second);
+    MaskPair& pair = pairs[found->second[0]];
+    if (found->second.size() > 1) refuse_same_names(pair.image, pairs[found->second[1]].image);
+    if (!pair.mask.empty()) refuse_same_names(pair.mask, mask);
+    pair.mask = mask;
   }
-  if (listed.empty()) throw Error(ExitCode::bad_data, list, ": names no image; write one name on each line");
-  std::vector<MaskPair> kept;
-  kept.reserve(listed.size());
-  for (const std::size_t position : listed) kept.push_back(pairs[position]);
-  pairs = std::move(kept);
+  return pairs;
+}
+
+/// `7_mask_1` adds to `7_mask`. Without that one, or as `7_1`, the number may well be a class, so it is refused.
+void attach_further_masks(std::vector<MaskPair>& pairs, const MaskListing& listing, const std::string& suffix) {
+  if (listing.left_over.empty()) return;
+  std::map<std::string, MaskPair*> by_mask;
+  for (MaskPair& pair : pairs) {
+    if (pair.mask.empty() || (suffix.empty() && !is_named_as_mask(pair.mask))) continue;
+    by_mask[fs::path(pair.mask).replace_extension()] = &pair;
+  }
+  for (const std::string& mask : listing.left_over) {
+    const auto first = by_mask.find(without_number(mask));
+    if (first == by_mask.end()) {
+      throw Error(ExitCode::bad_data, mask, ": has no image of its name in ", listing.image_folder,
+                  "; check `masks`, name what the masks' names add in mask_suffix, or remove the file");
+    }
+    first->second->further_masks.push_back(mask);
+  }
 }
 
 }  // namespace
 
 std::vector<MaskPair> pair_masks(const MaskSource& source) {
-  const auto [image_folder, mask_folder] = image_and_mask_folders(source);
-  std::vector<std::string> images = list_images(image_folder);
-  std::vector<std::string> masks = image_folder == mask_folder ? images : list_images(mask_folder);
-  if (!source.suffix.empty()) {
-    std::erase_if(masks, [&](const fs::path& file) { return !file.stem().native().ends_with(source.suffix); });
-    if (masks.empty()) throw BadKey("mask_suffix", "no name in ", mask_folder, " ends so; correct it");
-  } else if (image_folder == mask_folder) {
-    std::erase_if(masks, std::not_fn(is_named_as_mask));
-  }
-  const std::set<std::string> all_masks(masks.begin(), masks.end());
-  std::erase_if(images, [&](const std::string& file) { return all_masks.contains(file); });
-  if (masks.empty()) {
-    throw BadKey("masks", "no file in ", mask_folder, " is named like 7_mask.png; name the masks' folder");
-  }
+  MaskListing listing = list_images_and_masks(source);
+  if (!source.list) refuse_several_splits(listing.images, listing.image_folder);
+  std::vector<MaskPair> pairs = match_by_name(listing, source.suffix);
+  attach_further_masks(pairs, listing, source.suffix);
 
-  const FilesByKey exactly = files_by(exact_key, images, image_folder);
-  const bool have_same_names = std::ranges::any_of(files_by(exact_key, masks, mask_folder, source.suffix),
-                                                   [&](const auto& mask) { return exactly.contains(mask.first); });
-  const auto key_of = have_same_names ? exact_key : bare_key;
-  const FilesByKey images_by_key = files_by(key_of, images, image_folder);
-  std::vector<MaskPair> pairs;
-  for (const auto& [key, own] : files_by(key_of, masks, mask_folder, source.suffix)) {
-    const auto found = images_by_key.find(key);
-    if (found == images_by_key.end()) {
-      throw Error(ExitCode::bad_data, own[0], ": has no image of its name in ", image_folder,
-                  "; check `masks`, name what the masks' names add in mask_suffix, or remove the file");
-    }
-    if (const std::vector<std::string>& several = own.size() > 1 ? own : found->second; several.size() > 1) {
-      throw Error(ExitCode::bad_data, several[0], ": is named like ", several[1],
-                  ", so images and masks cannot be matched; keep one mask for each image, under its name");
-    }
-    pairs.push_back({found->second[0], own[0]});
-  }
-  std::ranges::sort(pairs, {}, &MaskPair::image);
-
+  const auto has_no_mask = [](const MaskPair& pair) { return pair.mask.empty(); };
   if (source.list) {
-    keep_listed(pairs, source.path / *source.list, image_folder);
-  } else if (pairs.size() < images.size()) {
-    log::warning(image_folder, ": ", with_commas(std::ssize(images) - std::ssize(pairs)), " of its ",
-                 counted(std::ssize(images), "image"),
+    const fs::path list = source.path / *source.list;
+    keep_listed(pairs, &MaskPair::image, &MaskPair::mask, listing.image_folder, list);
+    if (const auto bare = std::ranges::find_if(pairs, has_no_mask); bare != pairs.end()) {
+      throw Error(ExitCode::bad_data, list, ": names ", bare->image, ", which has no mask in ", listing.mask_folder,
+                  "; add the mask, or remove the line");
+    }
+  } else if (const std::size_t left_out = std::erase_if(pairs, has_no_mask); left_out > 0) {
+    log::warning(listing.image_folder, ": ", with_commas(static_cast<std::int64_t>(left_out)), " of its ",
+                 counted(std::ssize(listing.images), "image"),
                  " have no mask, and are left out; an image of background alone needs a blank mask");
   }
   return pairs;

@@ -11,7 +11,8 @@ namespace trainctl {
 struct MaskPair {
   std::string image;
   std::string mask;
-  int orientation = 1;  ///< The image's in EXIF, if the mask was drawn on it as it is stored.
+  int orientation = 1;                     ///< The image's in EXIF, if the mask was drawn on it as it is stored.
+  std::vector<std::string> further_masks;  ///< Such as `7_mask_1.png` beside `7_mask.png`.
 };
 
 /// Where images and their masks lie. Relative paths start at `path`, and what is left out is found by its name.

@@ -16,8 +16,7 @@ namespace trainctl {
 
 namespace {
 
-Tensor classes_in_mask(std::string_view bytes, const std::string& place, const MaskValues& values, int orientation) {
-  const StoredMask mask = turned_mask(read_mask(bytes, place), orientation);
+Tensor classes_in_mask(const StoredMask& mask, const std::string& place, const MaskValues& values) {
   Tensor classes = at::empty({mask.height, mask.width}, at::kShort);
   try {
     values.write_classes(mask, classes.data_ptr<std::int16_t>());
@@ -74,7 +73,7 @@ class MaskedImages final : public Dataset {
       const MaskPair& pair = files_.pairs.at(static_cast<std::size_t>(index));
       WholeImage whole = whole_image(pair.image, sample->image.box.width, sample->image.box.height, info_);
       whole.read_mask = [pair, values = values_] {
-        return classes_in_mask(read_file(pair.mask), pair.mask, *values, pair.orientation).unsqueeze(0);
+        return classes_in_mask(read_mask(pair), pair.mask, *values).unsqueeze(0);
       };
       batch.images.push_back(std::move(whole));
     }
@@ -86,8 +85,8 @@ class MaskedImages final : public Dataset {
   std::shared_ptr<const MaskedImage> decoded(std::size_t index) const {
     if (const std::scoped_lock lock(mutex_); kept_.at(index)) return kept_[index];
     const MaskPair& pair = files_.pairs[index];
-    auto sample = std::make_shared<const MaskedImage>(read_whole_image(pair.image, info_), read_file(pair.mask),
-                                                      pair.mask, *values_, pair.orientation);
+    auto sample =
+        std::make_shared<const MaskedImage>(read_whole_image(pair.image, info_), read_mask(pair), pair.mask, *values_);
     const std::int64_t bytes = sample->classes.numel() * (2 + (3 * sample->image.bit_depth / 8));
     const std::scoped_lock lock(mutex_);
     if (info_.resize == ImageResize::tiles && !kept_[index] &&
@@ -108,9 +107,11 @@ class MaskedImages final : public Dataset {
 
 }  // namespace
 
-MaskedImage::MaskedImage(Image decoded, std::string_view mask, const std::string& mask_place, const MaskValues& values,
-                         int orientation)
-    : image(std::move(decoded)), classes(classes_in_mask(mask, mask_place, values, orientation)) {
+MaskedImage::MaskedImage(Image decoded, std::string_view mask, const std::string& mask_place, const MaskValues& values)
+    : MaskedImage(std::move(decoded), read_mask(mask, mask_place), mask_place, values) {}
+
+MaskedImage::MaskedImage(Image decoded, const StoredMask& mask, const std::string& mask_place, const MaskValues& values)
+    : image(std::move(decoded)), classes(classes_in_mask(mask, mask_place, values)) {
   if (classes.size(0) == image.box.height && classes.size(1) == image.box.width) return;
   throw Error(ExitCode::bad_data, mask_place, ": is ", classes.size(1), " by ", classes.size(0),
               " pixels, but its image is ", image.box.width, " by ", image.box.height, "; give them one size");

@@ -21,8 +21,8 @@ struct MaskAugmentation {
 /// An image with its classes, which are int16 of [height, width].
 struct MaskedImage {
   /// Throws an Error that names `mask_place`.
-  MaskedImage(Image decoded, std::string_view mask, const std::string& mask_place, const MaskValues& values,
-              int orientation = 1);
+  MaskedImage(Image decoded, std::string_view mask, const std::string& mask_place, const MaskValues& values);
+  MaskedImage(Image decoded, const StoredMask& mask, const std::string& mask_place, const MaskValues& values);
 
   /// Makes it the batch's sample `position`. With `key` it is augmented.
   void write(Batch& batch, std::int64_t position, const DataInfo& info, const MaskAugmentation& augmentation,
