@@ -32,8 +32,8 @@ bool can_name_a_module(const std::string& label) {
 const Registry& LayerHparams::registry() {
   static const Registry layers = [] {
     Registry all;
-    for (const auto part :
-         {weighted_layer_kinds, stateless_layer_kinds, token_layer_kinds, container_layer_kinds, decoder_layer_kinds}) {
+    for (const auto part : {weighted_layer_kinds, stateless_layer_kinds, token_layer_kinds, recurrent_layer_kinds,
+                            container_layer_kinds, decoder_layer_kinds}) {
       std::ranges::copy(part(), std::back_inserter(all.kinds));
     }
     return all;

@@ -17,17 +17,23 @@ struct LayerSite {
   std::vector<std::int64_t> shape;  ///< Of one sample.
   bool is_integer = false;
   std::int64_t vocabulary = 0;
-  std::string path;  ///< Of the layer's keys, inside the model.
+  std::int64_t text_length = 0;  ///< 0 for data that is not text.
+  bool predicts_next_token = false;
+  bool is_transposed = false;  ///< After an odd number of `transpose` layers.
+  std::string path;            ///< Of the layer's keys, inside the model.
 
   struct Sizes {
     std::map<std::string, std::int64_t> values;
     std::set<std::string> used;
     std::int64_t layers_built = 0;
+    bool has_recurrent_layer = false;
   };
   Sizes* sizes = nullptr;
   /// What the labelled layers before this one in its list give.
   std::map<std::string, std::vector<std::int64_t>> labelled;
 
+  /// Whether the first dimension is that of a text's tokens, so that the batch's mask applies to it.
+  bool has_token_positions() const { return shape[0] == text_length && !is_transposed; }
   /// `input` is what that name stands for at this layer.
   std::int64_t value_of(const LayerSize& size, std::int64_t input) const;
   /// Throws unless the sample has from `least` to `most` dimensions. `needed` names them.
@@ -67,6 +73,7 @@ void check_labels(const LayerList& list, std::string_view key, Checker& check);
 std::vector<Kind> weighted_layer_kinds();
 std::vector<Kind> stateless_layer_kinds();
 std::vector<Kind> token_layer_kinds();
+std::vector<Kind> recurrent_layer_kinds();
 std::vector<Kind> container_layer_kinds();
 std::vector<Kind> decoder_layer_kinds();
 

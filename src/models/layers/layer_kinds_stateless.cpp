@@ -7,6 +7,7 @@
 #include "kernels/cpu/pool/average_pool.h"
 #include "models/layers/layer_hparams.h"
 #include "nn/layers/activation.h"
+#include "nn/layers/recurrent.h"
 #include "nn/layers/stateless_layers.h"
 
 namespace trainctl {
@@ -114,7 +115,10 @@ struct MeanKeys final : LayerHparams {
 
   LayerPtr build(LayerSite& site) const override {
     site.require_rank(2, 2, "[positions, width]");
+    // Stored runs without a recurrent layer were trained with the padding in their mean.
+    const bool skips_padding = site.sizes->has_recurrent_layer && site.has_token_positions();
     site.shape.erase(site.shape.begin());
+    if (skips_padding) return std::make_unique<MaskedMean>();
     return unary("mean", "Mean(1)", [](const Tensor& x) { return x.mean(1); });
   }
 };
@@ -137,6 +141,7 @@ struct TransposeKeys final : LayerHparams {
   LayerPtr build(LayerSite& site) const override {
     site.require_rank(2, 3, "[a, b] or [channels, height, width]");
     site.shape = {c10::multiply_integers(site.shape) / site.shape[0], site.shape[0]};
+    site.is_transposed = !site.is_transposed;
     return unary("transpose", "Transpose()", [](const Tensor& x) { return x.flatten(2).transpose(1, 2); });
   }
 };

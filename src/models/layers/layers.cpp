@@ -28,6 +28,8 @@ GraphModel::Network Layers::network(const DataInfo& data, std::int64_t outputs) 
   LayerSite site{.shape = data.input_shape,
                  .is_integer = takes_integers,
                  .vocabulary = takes_integers ? data.inputs[0].vocabulary : 0,
+                 .text_length = data.kind == DataKind::text ? data.input_shape[0] : 0,
+                 .predicts_next_token = data.target.kind == TargetKind::next_tokens,
                  .sizes = &sizes};
   auto graph = std::make_unique<Graph>(build_sequence(net, "net", site));
   for (const char* name : {"width", "depth"}) {

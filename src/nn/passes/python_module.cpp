@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "nn/graph.h"
 #include "nn/layers/image_layers.h"
+#include "nn/layers/recurrent_python.h"
 
 namespace trainctl {
 
@@ -193,6 +194,9 @@ from torch import Tensor, nn
 )";
     for (const auto& [name, body] : helpers) {
       if (classes.find(cat(' ', name, '(')) != std::string::npos) text += cat("\n\nclass ", name, body);
+    }
+    if (classes.find(" LSTM(") != std::string::npos || classes.find(" GRU(") != std::string::npos) {
+      return cat(text, recurrent_python::classes, classes, recurrent_python::call_with_mask);
     }
     return text + classes;
   }
