@@ -3,6 +3,7 @@ sources += files(
   'files.cpp',
   'installation.cpp',
   'json_text.cpp',
+  'line_chart.cpp',
   'lock_file.cpp',
   'log.cpp',
   'machine.cpp',

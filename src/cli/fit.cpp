@@ -9,6 +9,7 @@
 #include "cli/values.h"
 #include "config/manual.h"
 #include "train/dry_run.h"
+#include "train/range_test.h"
 
 namespace trainctl::cli {
 namespace {
@@ -48,6 +49,13 @@ Ranks ranks_named_by(const dist::LaunchOptions& launch) {
   return {.in_all = std::max<std::int64_t>(launch.flags.world_size.value_or(1), here), .on_this_machine = here};
 }
 
+ExitCode find_lr(const Recipe& recipe, Ranks ranks) {
+  if (ranks.in_all > 1) log::info("--find-lr runs in one process");
+  const RangeTestResult result = range_test(recipe, ranks);
+  print_output(result.to_json() + '\n');
+  return result.is_interrupted ? ExitCode::interrupted : ExitCode::ok;
+}
+
 class Fit final : public Command {
  public:
   About about() const override {
@@ -63,6 +71,8 @@ class Fit final : public Command {
     options.flag("--resume", resume_, "Start the run, continue it, or report that it has finished.");
     options.flag("--dry-run,--dry_run", dry_run_,
                  "Build everything, run one batch, print the memory and the layers, and write nothing.");
+    options.flag("--find-lr,--find_lr", finds_lr_,
+                 "Train about 100 steps at a rising rate, draw the loss, suggest a rate, and write nothing.");
     options.option("--pause-at", pause_at_, "Evaluate, save and exit with 75 at this point of the run: 2ep, 0.25dur.");
     options.flag("--profile", profiles_, "End with a table of where the time went, and trace a few steps.");
     launch_.declare(options);
@@ -70,6 +80,7 @@ class Fit final : public Command {
   }
 
   ExitCode run(const Invocation& invocation) override {
+    if (finds_lr_) refuse_beside_find_lr();
     dist::LaunchOptions launch = launch_.read();
     std::vector<std::string> arguments = invocation.arguments;
     if (const auto destination = take_destination(arguments, "--save_template", "-s")) {
@@ -90,6 +101,7 @@ class Fit final : public Command {
     }
     if (dry_run_) return report(dry_run(recipe, ranks_named_by(launch)));
     catch_stop_signals();
+    if (finds_lr_) return find_lr(recipe, ranks_named_by(launch));
     launch.accelerator = recipe->device->accelerator();
     launch.takes_all_devices = false;
     launch.is_deterministic = recipe->deterministic_mode;
@@ -108,6 +120,16 @@ class Fit final : public Command {
   }
 
  private:
+  void refuse_beside_find_lr() const {
+    const auto refuse_if = [](bool is_given, std::string_view flag, std::string_view cause) {
+      if (is_given) throw Error(ExitCode::bad_recipe, flag, ": --find-lr ", cause, "; remove one of the two");
+    };
+    refuse_if(dry_run_, "--dry-run", "takes many steps, and writes nothing anyway");
+    refuse_if(resume_, "--resume", "continues no run, and takes a checkpoint from load_path");
+    refuse_if(!pause_at_.empty(), "--pause-at", "saves nothing to go on from");
+    refuse_if(profiles_, "--profile", "has no folder for a trace");
+  }
+
   std::optional<Time> pause_time() const {
     if (pause_at_.empty()) return std::nullopt;
     return read_option("--pause-at", [&] { return Time::parse(pause_at_); });
@@ -116,6 +138,7 @@ class Fit final : public Command {
   RecipeOptions recipe_;
   bool resume_ = false;
   bool dry_run_ = false;
+  bool finds_lr_ = false;
   bool concise_ = false;
   bool profiles_ = false;
   std::string pause_at_;
