@@ -1,3 +1,4 @@
+#include <ATen/core/grad_mode.h>
 #include <ATen/ops/empty.h>
 
 #include <algorithm>
@@ -13,7 +14,6 @@
 #include "objectives/kinds.h"
 #include "objectives/objective_hparams.h"
 #include "objectives/teacher.h"
-#include <ATen/core/grad_mode.h>
 
 namespace trainctl {
 namespace {

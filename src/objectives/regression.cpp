@@ -11,6 +11,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "config/checker.h"
 #include "core/device.h"
 #include "metrics/registry.h"
 #include "objectives/kinds.h"
@@ -18,7 +19,6 @@
 #include "objectives/objective_hparams.h"
 #include "objectives/predictions.h"
 #include "objectives/quantile_regression.h"
-#include "config/checker.h"
 
 namespace trainctl {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "base/files.h"
 #include "data/image/image_files.h"
 #include "data/image/image_folder.h"
-#include "base/files.h"
 
 namespace trainctl {
 

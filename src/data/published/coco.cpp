@@ -70,7 +70,8 @@ struct Coco final : PublishedData {
     if (!path_exists(file)) {
       throw Error(ExitCode::bad_data, file, ": no such file; set datadir to the folder of COCO 2017");
     }
-    BoxAnnotations read = read_box_annotations({.path = file, .images = fs::absolute(*opening.datadir / split)});
+    BoxAnnotations read = read_box_annotations(
+        {.path = file, .images = fs::absolute(*opening.datadir / split), .drawn_on = DrawnOn::stored});
 
     DataInfo info{.input_shape = {3, image_size, image_size}, .kind = DataKind::images, .resize = ImageResize::stretch};
     ImageLevels().apply(info, false);

@@ -21,6 +21,7 @@ struct Layers final : GraphModel {
     GraphModel::describe(f);
   }
   void resolve(Checker& check) override { check_labels(net, "net", check); }
+  Model build(const DataInfo& data, RandomKey key, const ModelSources& sources) const override;
   Network network(const DataInfo& data, std::int64_t outputs) const override;
 };
 
