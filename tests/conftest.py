@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("support", "following", "language", "vision")
+pytest.register_assert_rewrite("support", "following", "language", "named", "vision")
 
 from gpus import gpus, simulated  # noqa: E402, F401
 from hub import hub  # noqa: E402, F401

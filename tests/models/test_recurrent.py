@@ -187,3 +187,11 @@ def test_lora_adapts_the_linear_layers_and_says_that_it_cannot_adapt_a_recurrent
     assert "frozen: 276 parameters in 6 tensors" in err
     err = fit_in_order(inputs, targets, net, "lora={on_random_weights: true, also_train: [rnn]}", "--dry-run").err
     assert "frozen: 70 parameters in 4 tensors" in err
+
+
+@pytest.mark.parametrize("mixer", ["attention: 2", "transpose, conv1d: 8, transpose"])
+def test_no_other_layer_may_read_the_next_token_either(mixer):
+    Path("book.txt").write_text("the quick brown fox " * 40)
+    data = "train_dataset={text: {path: book.txt, seq_len: 12}}", "val_dataset=None", "train_batch_size=4"
+    error = fit(*data, f"model={{layers: [embedding: 8, {mixer}, linear: outputs]}}", code=2).err
+    assert "it would read the next token from its input; set causal: true" in error

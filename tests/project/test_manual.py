@@ -4,14 +4,18 @@ import os
 import re
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
+import numpy as np
 import pytest
 import transformers
 import yaml
+from sklearn.datasets import load_digits
 
 from chat import conversations, tiny_chat
 from dense import write_coco, write_masks
+from images import write_folder
 from language import sentences, write_records
 from ranks import free_port
 from support import QUICKSTART, ROOT, TRAINCTL, trainctl
@@ -101,6 +105,10 @@ def test_a_block_of_commands_runs(block, readers_folder):
         write_coco("birds/boxes.json", "birds/images")
         # The draft in full takes minutes, and needs the Hub.
         lines = [line + " model.pretrained=false max_duration=2ba" * ("trainctl fit" in line) for line in lines]
+    if "pixels.npy" in block:
+        np.save("pixels.npy", load_digits().data[:200] / 16)
+    if "photos" in block:
+        write_folder("photos", 24)
     if re.search(r"trainctl \w+ runs", lines[0]):
         trainctl("fit", "recipe.yaml", "run_name=a")
     command = ["bash", "-exo", "pipefail", "-c", "\n".join(lines)]
@@ -120,6 +128,13 @@ def test_a_part_of_a_recipe_is_valid(block):
         for name in ("base.yaml", "tuned.yaml"):
             Path(name).write_text(Path("small.yaml").read_text())
         trainctl("check", "small.yaml", "part.yaml", *(["val_dataset=None"] if "val_fraction" in own else []))
+
+
+def test_the_examples_code_is_that_of_their_files():
+    examples = "".join(file.read_text() for file in ROOT.glob("recipes/examples/*.py"))
+    shown = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/own-loss.md").read_text(), re.M | re.S)
+    assert all(textwrap.indent(block, "    ") in examples for block in shown)
+    assert shown
 
 
 def anchors_of(page):
