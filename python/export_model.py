@@ -246,10 +246,13 @@ def output_names(program: torch.export.ExportedProgram) -> list[str]:
     """Of the tensors that it returns: a dict's keys or a record's fields, joined by dots where they are nested."""
     outputs = program.graph_signature.user_outputs
     values = {node.name: node.meta.get("val") for node in program.graph.nodes}
-    leaves, _ = tree_flatten_with_path(tree_unflatten(range(len(outputs)), program.call_spec.out_spec))
+    try:
+        leaves, _ = tree_flatten_with_path(tree_unflatten(range(len(outputs)), program.call_spec.out_spec))
+    except (AttributeError, TypeError, ValueError):  # A class of the user's has no keys, or insists on tensors.
+        leaves, _ = tree_flatten_with_path(outputs)
     names = []
     for (path, _), output in zip(leaves, outputs, strict=True):
-        parts = [str(*vars(key).values()) for key in path]
+        parts = [str(key).strip(".[]'") for key in path]
         name = ".".join(parts) or "output"
         if isinstance(values.get(output), Tensor):
             names.append(f"output_{name}" if parts and parts[0].isdigit() else name)

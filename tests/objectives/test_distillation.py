@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from following import exported_module
 from gpus import GPU
 from images import folder, make_image
-from language import fit_text, sentences, write_records
+from language import fit_text, from_config, sentences, write_records
 from named import TEN_STEPS, assert_logs, assert_resumes, fit_example
 from support import column, fit, fit_on, probabilities, trainctl
 from tables import table, write_columns
@@ -154,5 +154,5 @@ def test_a_text_classifier_may_have_another_tokenizer_but_a_language_model_may_n
         model, lambda step: hinton(logits(model, own, step), logits(teacher, tokenizer, step).flip(1), labels[:4])
     )
     saved_model(transformers.AutoModelForCausalLM, "gpt2", "teacher")
-    error = fit_text(BASE, {"text": {"path": "t.jsonl", "seq_len": 8}}, TAUGHT, "run_name=b", code=2).err
+    error = fit_text(from_config("gpt2"), {"text": {"path": "t.jsonl", "seq_len": 8}}, TAUGHT, "run_name=b", code=2).err
     assert "has other tokens" in error

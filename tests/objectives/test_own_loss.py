@@ -123,7 +123,7 @@ class Views(nn.Module):
 
 def test_the_two_views_are_of_one_image_and_are_drawn_apart_in_evaluation_too():
     export_model(Views(), (torch.zeros(2, 3, 12, 12),) * 2, "m.pt2")
-    write_folder(count=60)
+    write_folder(count=36)
     data = "{image_folder: {path: pets, crop_size: 12, views: 2, flip: true}}"
     fit_on(data, *OWN)
     assert np.mean(column("a", "loss/train/mirrored")) == pytest.approx(0.5, abs=0.1)

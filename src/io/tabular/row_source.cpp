@@ -165,7 +165,7 @@ std::size_t column_named(const RowSource& rows, const std::string& name, const s
   }
   const auto near = closest(name, rows.columns());
   throw BadKey(key, rows.path(), " has no column ", in_quotes(name), "; ",
-               near ? cat("did you mean ", *near, "?") : "its columns are " + few_of(rows.columns(), 30));
+               near ? cat("did you mean ", *near, "? Its") : "its", " columns are ", few_of(rows.columns(), 30));
 }
 
 }  // namespace trainctl
