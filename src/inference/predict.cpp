@@ -8,7 +8,7 @@
 #include "inference/image_results.h"
 #include "kernels/cpu/threads.h"
 #include "nn/passes/fusion.h"
-#include "objectives/named_outputs.h"
+#include "objectives/named/named_outputs.h"
 #include "text/tokenizer/tokenizer.h"
 #include "train/assembly/assemble_device.h"
 #include "train/run/pretrained_run.h"

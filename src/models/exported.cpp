@@ -5,11 +5,11 @@
 #include "base/mapped_file.h"
 #include "core/model.h"
 #include "core/table_info.h"
+#include "models/exported_objective.h"
 #include "nn/exported/exported_inputs.h"
 #include "nn/exported/exported_outputs.h"
 #include "nn/exported/exported_probe.h"
 #include "nn/exported/lifting.h"
-#include "objectives/named_outputs.h"
 
 namespace trainctl {
 
@@ -116,109 +116,6 @@ ModelNeeds needs_of_text(const ExportedModel& model) {
   throw Error(ExitCode::bad_data, file, ": ", error.what(), "; change the model, and export it again");
 }
 
-/// Builds the objective of a model whose outputs are chosen.
-class ObjectiveBuilder {
- public:
-  /// `probe` is null unless a new run starts.
-  ObjectiveBuilder(const Exported& hparams, const ObjectiveFactory& objective, ExportedModel& model,
-                   const DataInfo& data, std::optional<Shape> output, ExportedProbe* probe)
-      : objective_(objective),
-        loss_(objective.loss_settings(hparams.loss)),
-        declared_(hparams.settings.first_output),
-        model_(model),
-        data_(data),
-        output_(std::move(output)),
-        probe_(probe) {}
-
-  std::unique_ptr<Objective> build(ReturnedLoss use, const Dataset* training_data) {
-    if (use == ReturnedLoss::whole) return measure_of_own_loss(training_data);
-    if (!output_ || !model_.train.tensors.at(model_.train.outputs[0]).is_float()) {
-      throw BadKey("",
-                   "its first output is not floats with a row for each sample; make forward return such scores first, "
-                   "or its own loss");
-    }
-    if (declared_ == FirstOutput::features) {
-      throw BadKey("first_output", "features have no loss of their own; make forward return one, or remove this key");
-    }
-    std::unique_ptr<Objective> objective = objective_.build(data_, {.shape = *output_, .loss = loss_}, training_data);
-    resolve_probabilities();
-    return objective;
-  }
-
- private:
-  /// A model with its own loss may predict anything. This is null unless its first output stands for the targets.
-  std::unique_ptr<Objective> measure_of_own_loss(const Dataset* training_data) {
-    if (declared_ == FirstOutput::features) return nullptr;
-    if (!output_ && declared_) {
-      throw BadKey("first_output", "the model has no output with a row for each sample; remove this key");
-    }
-    if (!output_) return nullptr;
-    const bool is_inferred = !declared_ && model_.version > 1;
-    const std::string reader = is_inferred ? reader_of_logits(model_.train) : "";
-    const bool has_labels_as_values = declared_ || reader == "binary_cross_entropy_with_logits";
-    if (!data_.target.has_classes() && has_labels_as_values) loss_.loss = Loss::binary_cross_entropy;
-    if (!declared_ && !suits_targets()) return nullptr;
-    if (is_inferred && data_.target.has_classes() && reader.empty() && final_normalisation(model_.eval).empty()) {
-      if (!is_binary() && std::ranges::count(*output_, data_.target.num_classes) == 0) return nullptr;
-      throw BadKey("",
-                   "its first output has the shape of class scores, but its loss does not show that it is that; set "
-                   "first_output to logits, probabilities or features");
-    }
-    std::unique_ptr<Objective> measure = objective_.build(data_, {.shape = *output_, .loss = loss_}, training_data);
-    resolve_probabilities();
-    return measure;
-  }
-
-  bool suits_targets() const {
-    try {
-      return objective_.build(data_, {.shape = *output_, .loss = loss_}, nullptr) != nullptr;
-    } catch (const BadKey&) {
-      return false;
-    }
-  }
-
-  /// Whether each number of the output stands for one target.
-  bool is_binary() const { return c10::multiply_integers(*output_) == c10::multiply_integers(data_.target.shape); }
-
-  /// The losses, metrics and predictions of classes all start from logits.
-  void resolve_probabilities() {
-    const bool takes_logits = data_.target.has_classes() || loss_.loss == Loss::binary_cross_entropy;
-    if (declared_ && !takes_logits) {
-      throw BadKey("first_output", "regression targets have no logits or probabilities; remove this key");
-    }
-    if (!takes_logits || declared_ == FirstOutput::logits) return;
-    const std::string in_training = final_normalisation(model_.train);
-    const std::string in_evaluation = final_normalisation(model_.eval);
-    const bool normalises_in_training = !in_training.empty() || sums_to_one(Mode::train);
-    const bool normalises_in_evaluation = !in_evaluation.empty() || sums_to_one(Mode::eval);
-    if (declared_ == FirstOutput::probabilities) {
-      // Some models normalise in one mode only. A checkpoint has only its graphs to tell which.
-      if ((in_training.empty() == in_evaluation.empty()) != (normalises_in_training == normalises_in_evaluation)) {
-        throw BadKey("first_output",
-                     "the model does not end alike in training and in evaluation mode; make forward return logits in "
-                     "both, and remove this key");
-      }
-      if (!in_training.empty() || in_evaluation.empty()) append_logits(model_.train, is_binary());
-      if (!in_evaluation.empty() || in_training.empty()) append_logits(model_.eval, is_binary());
-    } else if (model_.version > 1 && (normalises_in_training || normalises_in_evaluation)) {
-      const std::string& last = in_evaluation.empty() ? in_training : in_evaluation;
-      throw BadKey("", "ends in a ", last.empty() ? "softmax or its like, as its scores sum to 1" : last,
-                   ", and the loss and the predictions would apply another; return the scores before it, or set "
-                   "first_output: probabilities. If both are meant, set first_output: logits");
-    }
-  }
-
-  bool sums_to_one(Mode mode) const { return probe_ != nullptr && !is_binary() && probe_->gives_probabilities(mode); }
-
-  const ObjectiveFactory& objective_;
-  LossSettings loss_;
-  std::optional<FirstOutput> declared_;
-  ExportedModel& model_;
-  const DataInfo& data_;
-  std::optional<Shape> output_;  ///< Of one sample of the first output.
-  ExportedProbe* probe_;
-};
-
 void tell_what_is_inferred(const ExportedModel& model, const std::vector<InputRole>& roles, const DataInfo& data,
                            ReturnedLoss use) {
   auto given = data.inputs.begin();
@@ -255,41 +152,17 @@ void require_same_in_both_modes(bool is_same) {
       "takes or returns other things in evaluation mode than in training mode; make forward return the same in both");
 }
 
-/// Probes the first output that has a place for each token, or else a loss.
-void require_causal_outputs(ExportedModel model, const NamedOutputs& outputs, const Dataset& data,
-                            const Signature& signature) {
-  const auto has_positions = [&](const NamedOutput& output) {
-    return output.shape && std::ranges::count(*output.shape, data.info().input_shape[0]) > 0;
-  };
-  auto probed = std::ranges::find_if(outputs, has_positions);
-  if (probed == outputs.end()) probed = std::ranges::find_if(outputs, is_loss);
-  model.eval.outputs = {model.eval.outputs.at(static_cast<std::size_t>(probed - outputs.begin()))};
-  ExportedProbe(model, data, signature.inputs, probed->shape, padding_id_for(model, data.info())).require_causal();
-}
-
-Model build_with_named_outputs(const ExportedModel& model, const ExportedSettings& settings, const DataInfo& data,
-                               const ModelSources& sources, const std::vector<InputRole>& roles,
-                               const Signature& signature) {
-  if (settings.first_output || settings.returned_loss) {
-    throw BadKey(settings.first_output ? "first_output" : "returned_loss",
-                 "the objective takes the outputs by name; remove this key");
+void require_sound_start(const ExportedModel& model, const ExportedSettings& settings,
+                         const std::vector<InputRole>& roles, const DataInfo& data) {
+  require_faithful_graphs(model, settings);
+  require_sound_text(model, roles, data, settings);
+  require_known_images(model, data, settings);
+  const auto is_standardised = [](const TargetInfo& target) { return target.mean != 0 || target.stddev != 1; };
+  if (std::ranges::any_of(data.target.each(), is_standardised) && takes_raw_targets(model)) {
+    throw BadKey("",
+                 "needs the targets in their own units, but the checkpoint of load_path standardises them; load "
+                 "the weights that trainctl export makes of it");
   }
-  const ModelOutput output{.named = named_outputs(model, roles, signature),
-                           .may_leave_outputs_untrained = settings.accepts(Hazard::unused_outputs),
-                           .may_predict_from_targets = settings.accepts(Hazard::targets_in_output)};
-  std::unique_ptr<Objective> objective = sources.objective->build(data, output, sources.training_data);
-  if (sources.training_data != nullptr) {
-    const bool learns_next_tokens = data.target.kind == TargetKind::next_tokens && asks_for_targets(model);
-    if (sources.stored == nullptr && learns_next_tokens && !settings.accepts(Hazard::later_tokens)) {
-      require_causal_outputs(model, output.named, *sources.training_data, signature);
-    }
-    tell_what_is_inferred(model, roles, data, ReturnedLoss::ignored);
-  }
-  return {.root = std::make_unique<ExportedNetwork>(model, signature.inputs, std::nullopt, padding_id_for(model, data)),
-          .objective = std::move(objective),
-          .num_classes = data.target.num_classes,
-          .assets = {{asset_name, model.description}},
-          .outputs = output.named};
 }
 
 Model build_from(ExportedModel model, const Exported& hparams, const DataInfo& data, const ModelSources& sources,
@@ -306,21 +179,19 @@ Model build_from(ExportedModel model, const Exported& hparams, const DataInfo& d
   const Signature signature(model, model.train, roles, data, file);
   const Signature in_evaluation(model, model.eval, roles, data, file);
   const bool is_new = sources.stored == nullptr;
-  if (is_new) {
-    require_faithful_graphs(model, hparams.settings);
-    require_sound_text(model, roles, data, hparams.settings);
-    require_known_images(model, data, hparams.settings);
-  }
-  const auto is_standardised = [](const TargetInfo& target) { return target.mean != 0 || target.stddev != 1; };
-  if (is_new && std::ranges::any_of(data.target.each(), is_standardised) && takes_raw_targets(model)) {
-    throw BadKey("",
-                 "needs the targets in their own units, but the checkpoint of load_path standardises them; load "
-                 "the weights that trainctl export makes of it");
-  }
+  if (is_new) require_sound_start(model, hparams.settings, roles, data);
 
   const LossSettings loss = sources.objective->loss_settings(hparams.loss);
   if (sources.objective->takes_named_outputs()) {
-    return build_with_named_outputs(model, hparams.settings, data, sources, roles, signature);
+    NamedOutputs outputs = named_outputs(model, roles, signature);
+    auto objective = objective_of_named_outputs(model, hparams.settings, data, sources, outputs, signature);
+    if (sources.training_data != nullptr) tell_what_is_inferred(model, roles, data, ReturnedLoss::ignored);
+    return {
+        .root = std::make_unique<ExportedNetwork>(model, signature.inputs, std::nullopt, padding_id_for(model, data)),
+        .objective = std::move(objective),
+        .num_classes = data.target.num_classes,
+        .assets = {{asset_name, model.description}},
+        .outputs = std::move(outputs)};
   }
   const ReturnedLoss use =
       choose_outputs(model, roles, hparams.settings, loss.loss.has_value(), loss.has_class_weights());
@@ -337,8 +208,7 @@ Model build_from(ExportedModel model, const Exported& hparams, const DataInfo& d
   if (is_new && has_scores && sources.training_data != nullptr && sources.training_data->size() > 0) {
     probe = std::make_unique<ExportedProbe>(model, *sources.training_data, signature.inputs, output, padding_id);
   }
-  ObjectiveBuilder builder(hparams, *sources.objective, model, data, output, probe.get());
-  std::unique_ptr<Objective> objective = builder.build(use, sources.training_data);
+  auto objective = objective_of_first_output(model, hparams, data, sources, use, output, probe.get());
   const bool predicts_next_tokens = data.target.kind == TargetKind::next_tokens;
   if (probe && predicts_next_tokens && !hparams.settings.accepts(Hazard::later_tokens)) probe->require_causal();
   probe.reset();  // It holds a copy of the weights.

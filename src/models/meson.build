@@ -1,5 +1,6 @@
 sources += files(
   'exported.cpp',
+  'exported_objective.cpp',
   'lora.cpp',
   'model_hparams.cpp',
   'registry.cpp',

@@ -10,21 +10,17 @@ sources += files(
   'found_entities.cpp',
   'label_cells.cpp',
   'label_sets.cpp',
-  'multi_head.cpp',
-  'multi_head_hparams.cpp',
   'multi_label.cpp',
-  'named_outputs.cpp',
   'objective_hparams.cpp',
-  'own_loss.cpp',
   'predictions.cpp',
   'quantile_regression.cpp',
   'reference_weights.cpp',
   'registry.cpp',
   'regression.cpp',
   'reranking.cpp',
-  'returned_loss.cpp',
   'target_units.cpp',
   'token_classification.cpp',
   'token_prediction.cpp',
 )
 subdir('dense')
+subdir('named')

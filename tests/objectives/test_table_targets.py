@@ -123,7 +123,9 @@ def test_the_threshold_is_the_best_on_validation_data_and_is_kept_for_other_data
     rows = predictions("val.csv", "--probabilities")
     probability, guessed = values_in(rows, "probability_fraud"), [row["prediction"] == "fraud" for row in rows]
     assert guessed == list(probability > measured["Threshold"])
-    assert score(is_rare, guessed) == pytest.approx(max(score(is_rare, probability >= least) for least in [*probability, 2]))
+    assert score(is_rare, guessed) == pytest.approx(
+        max(score(is_rare, probability >= least) for least in [*probability, 2])
+    )
     for name, formula in [
         ("F1", metrics.f1_score),
         ("Precision", metrics.precision_score),

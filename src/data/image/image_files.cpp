@@ -186,6 +186,7 @@ Batch ImageFiles::gather(std::span<const std::int64_t> indices, std::optional<Ra
     const auto second = augmentation ? std::optional(augmentation->with("view2")) : std::nullopt;
     batch.inputs.push_back(gather_view(indices, second).inputs[0]);
   }
+  if (info_.target.is_named()) batch.targets.reset();
   if (table_) batch.take_targets(table_->gather(rows_of(indices), std::nullopt));
   return batch;
 }

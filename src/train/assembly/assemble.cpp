@@ -7,7 +7,7 @@
 #include "nn/passes/frozen_formats.h"
 #include "nn/passes/frozen_statistics.h"
 #include "nn/passes/fusion.h"
-#include "objectives/returned_loss.h"
+#include "objectives/named/returned_loss.h"
 #include "parallel/single_process.h"
 #include "text/generation_config.h"
 #include "text/tokenizer/tokenizer.h"

@@ -2,7 +2,7 @@
 
 #include "core/objective.h"
 #include "core/target_info.h"
-#include "objectives/named_outputs.h"
+#include "objectives/named/named_outputs.h"
 
 namespace trainctl {
 

@@ -1,7 +1,7 @@
 #include "base/log.h"
 #include "metrics/registry.h"
 #include "objectives/kinds.h"
-#include "objectives/named_outputs.h"
+#include "objectives/named/named_outputs.h"
 #include "objectives/objective_hparams.h"
 #include "objectives/predictions.h"
 

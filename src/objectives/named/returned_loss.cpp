@@ -1,4 +1,4 @@
-#include "objectives/returned_loss.h"
+#include "objectives/named/returned_loss.h"
 
 #include <ATen/ops/empty.h>
 #include <c10/util/accumulate.h>
@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "metrics/registry.h"
 #include "nn/transformer/scored_rows.h"
-#include "objectives/named_outputs.h"
+#include "objectives/named/named_outputs.h"
 #include "objectives/predictions.h"
 
 namespace trainctl {

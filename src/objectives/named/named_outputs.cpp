@@ -1,4 +1,4 @@
-#include "objectives/named_outputs.h"
+#include "objectives/named/named_outputs.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "objectives/multi_head.h"
+#include "objectives/named/multi_head.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
