@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "data/target_reader.h"
-#include "objectives/named/multi_head.hparams.h"
+#include "objectives/named/multi_head_hparams.h"
 
 namespace trainctl {
 namespace {

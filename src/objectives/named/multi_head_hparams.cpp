@@ -1,10 +1,11 @@
+#include "objectives/named/multi_head_hparams.h"
+
 #include <algorithm>
 
 #include "base/log.h"
 #include "data/target_reader.h"
 #include "metrics/registry.h"
 #include "objectives/named/heads.h"
-#include "objectives/named/heads.hparams.h"
 
 namespace trainctl {
 namespace {
