@@ -22,7 +22,7 @@ import runpy
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -259,9 +259,21 @@ def output_names(program: torch.export.ExportedProgram) -> list[str]:
     return names
 
 
+def with_plain_containers(output: Any) -> Any:
+    """Named tuples and dataclasses become dicts, since PyTorch saves only those that are registered with it."""
+    if isinstance(output, tuple) and hasattr(output, "_fields"):
+        output = dict(zip(output._fields, output, strict=True))
+    elif is_dataclass(output) and not isinstance(output, Mapping):
+        output = {field.name: getattr(output, field.name) for field in fields(output)}
+    if type(output) is dict:
+        return {name: with_plain_containers(value) for name, value in output.items()}
+    return type(output)(map(with_plain_containers, output)) if type(output) in (tuple, list) else output
+
+
 @contextmanager
 def prepared_for_tracing(model: nn.Module) -> Iterator[None]:
     with ExitStack() as undo:
+        undo.enter_context(model.register_forward_hook(lambda _module, _inputs, output: with_plain_containers(output)))
         for module in model.modules():
             undo.callback(setattr, module, "training", module.training)
             # A cache of keys and values is for generation, and is not a tensor.

@@ -1,13 +1,23 @@
 #include "callbacks/progress_display.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/text.h"
 #include "core/hooks.h"
 #include "core/state.h"
+#include "metrics/metric.h"
 
 namespace trainctl {
 namespace {
+
+/// A line has no room for all the metrics of several heads, so it shows each one's first.
+bool is_shown(const State& state, const std::string& key) {
+  const MetricList all = state.model.objective->metrics();
+  const auto own =
+      std::ranges::find_if(all, [&](const Metric* metric) { return key.ends_with(cat('/', metric->name)); });
+  return own == all.end() || !(*own)->part || std::ranges::find(all, (*own)->part, &Metric::part) == own;
+}
 
 class ProgressDisplay final : public Callback {
  public:
@@ -71,6 +81,7 @@ class ProgressDisplay final : public Callback {
     constexpr std::string_view prefix = "metrics/";
     for (const auto& [name, value] : state.metrics) {
       if (!name.starts_with(with_evaluation ? prefix : "metrics/train/") || name.ends_with("/samples")) continue;
+      if (!is_shown(state, name)) continue;
       line += cat("  ", name.substr(prefix.size()), ' ', fixed(value, 4));
     }
     print_line(stream_, line);
@@ -80,7 +91,7 @@ class ProgressDisplay final : public Callback {
   void print_baseline(const State& state) const {
     std::string line;
     for (const auto& [name, value] : state.metrics) {
-      if (name.starts_with(baseline_prefix)) {
+      if (name.starts_with(baseline_prefix) && is_shown(state, name)) {
         line += cat("  ", name.substr(baseline_prefix.size()), ' ', fixed(value, 4));
       }
     }

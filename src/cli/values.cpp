@@ -18,8 +18,9 @@ void refuse_misspelt_option(Command& command, const std::string& name, const std
       if (spelling.starts_with("--")) names.push_back(option_name(spelling));
     }
   }
+  const std::vector<std::string> options = names;
   names.insert(names.end(), keys.begin(), keys.end());
-  if (const auto meant = closest(name, names); meant && meant != name && std::ranges::count(keys, *meant) == 0) {
+  if (const auto meant = closest(name, names); meant && meant != name && std::ranges::count(options, *meant) > 0) {
     throw Error(ExitCode::bad_recipe, "--", name, ": unknown option; did you mean --", *meant, "?");
   }
 }

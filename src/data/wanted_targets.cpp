@@ -20,12 +20,13 @@ const WantedTarget* head_for(const std::string& target, const ModelNeeds& needs)
   return found == needs.heads.end() ? nullptr : &*found;
 }
 
-const WantedInput* input_for(const std::string& target, bool is_only, const ModelNeeds& needs) {
-  if (!needs.takes_named_targets) return nullptr;
-  auto found = std::ranges::find_if(needs.inputs,
-                                    [&](const WantedInput& input) { return folded(input.name) == folded(target); });
-  if (found == needs.inputs.end() && is_only) found = std::ranges::find_if(needs.inputs, &WantedInput::is_target);
-  return found == needs.inputs.end() ? nullptr : &*found;
+bool gets_a_target(const WantedInput& input, const std::vector<std::string>& targets, const ModelNeeds& needs) {
+  if (NameIndex(targets).find(input.name)) return true;
+  const auto is_left_over = [&](const std::string& target) {
+    return std::ranges::none_of(needs.inputs,
+                                [&](const WantedInput& other) { return folded(other.name) == folded(target); });
+  };
+  return input.is_target && std::ranges::any_of(targets, is_left_over);
 }
 
 bool wants_unnamed_target(const ModelNeeds& needs) {

@@ -16,9 +16,8 @@ std::vector<std::string> with_targets_of_heads(std::vector<std::string> names, c
 /// Null if no head names it.
 const WantedTarget* head_for(const std::string& target, const ModelNeeds& needs);
 
-/// The input of the model that gets this target: the one of its name, or else, for an only target, the one that has
-/// that role. Null if there is none, or if the inputs do not go by name.
-const WantedInput* input_for(const std::string& target, bool is_only, const ModelNeeds& needs);
+/// Whether an input gets one of these targets: by its name, or by its role if other inputs leave one over.
+bool gets_a_target(const WantedInput& input, const std::vector<std::string>& targets, const ModelNeeds& needs);
 
 /// Whether the objective or the model asks for a target without naming it.
 bool wants_unnamed_target(const ModelNeeds& needs);

@@ -11,6 +11,7 @@
 #include "inference/importance.h"
 #include "inference/pretrained_data.h"
 #include "loggers/metrics_log.h"
+#include "objectives/decision_threshold.h"
 #include "recipe/recipe_changes.h"
 #include "remote/confinement.h"
 #include "train/assembly/assemble.h"
@@ -75,12 +76,31 @@ void default_to_test_split(TrainerHparams& hparams) {
   test_split.is_train = test_split.shuffle = test_split.drop_last = false;
 }
 
+/// A threshold may become a number, but it is not chosen again.
+bool changes_meaning_of_outputs(const RecipeChange& change) {
+  const std::string all = cat(change.path, ' ', change.before, ' ', change.after);
+  if (all.find("quantiles") != std::string::npos || change.path.ends_with(".positive_class")) return true;
+  return change.path.ends_with(".threshold") && std::ranges::count(enum_names<ThresholdRule>, change.after) > 0;
+}
+
+void require_chosen_thresholds(const Model& model, const Checkpoint& stored, const std::string& name) {
+  const Numbers measured = stored.numbers("metrics");
+  const auto is_threshold = [](const auto& metric) { return metric.first.ends_with(threshold_metric); };
+  if (!chooses_threshold(model.objective->metric_options()) || std::ranges::any_of(measured, is_threshold)) return;
+  throw Error(
+      ExitCode::bad_recipe, name,
+      ": was saved before an evaluation chose its threshold; use a later checkpoint, or set threshold to a number");
+}
+
 void check_changes(const Recipe& trained, const Recipe& recipe, const std::string& checkpoint) {
   for (const RecipeChange& change : changes_between(trained, recipe)) {
     // The run's subset was to save time on the run's data.
     const bool is_of_data = change.path.starts_with("val_dataset") || change.path.starts_with("evaluators");
     if (is_of_data && recipe.origin_of("eval_subset_num_batches").source == checkpoint) {
       recipe->eval_subset_num_batches.reset();
+    }
+    if (change.path.starts_with("objective") && changes_meaning_of_outputs(change)) {
+      throw recipe.error_at(change.path, "was settled in training, and eval cannot change it; remove this key");
     }
     if (change.path == "model.exported.path") {
       throw recipe.error_at(change.path, "eval runs the graph that the checkpoint holds; remove this key");
@@ -149,6 +169,7 @@ Result evaluate_checkpoint(const std::string& checkpoint, RecipeSources sources,
     fit_to_evaluation_data(source.checkpoint.data, recipe, stored.assets());
   }
   Model model = source.model_under(recipe);
+  require_chosen_thresholds(model, stored, source.name);
   const RunData data = open_evaluation_data(recipe, stored, source.name);
   Assembly run = assemble_for_evaluation(recipe, data, std::move(model));
   complete(run, recipe);

@@ -54,9 +54,7 @@ const StoredRun& Predictor::stored() {
 bool Predictor::predicts_masks() { return stored().checkpoint.data.target.kind == TargetKind::masks; }
 
 bool Predictor::has_named_outputs() {
-  const Recipe& recipe = stored().recipe;
-  return recipe->model->may_compute_loss() &&
-         recipe->objective_choice().for_targets(stored().checkpoint.data.target).takes_named_outputs();
+  return stored().recipe->objective_choice().for_targets(stored().checkpoint.data.target).takes_named_outputs();
 }
 
 void Predictor::predict(const fs::path& input, const PredictOptions& options, PredictionWriter& writer) {
@@ -86,6 +84,11 @@ void Predictor::predict(const fs::path& input, const PredictOptions& options, Pr
       data.kind == DataKind::table ? largest_usual_batch : std::min(trained_batch, largest_usual_batch));
   const ImagePredictor* of_images = model.objective->image_predictor();
   apply_options(model, options);
+  const auto is_scaled = [](const TargetInfo& target) { return target.mean != 0 || target.stddev != 1; };
+  if (options.output && std::ranges::any_of(data.target.each(), is_scaled)) {
+    log::info(
+        "--output writes the model's numbers as they are; leave it out for predictions in the targets' own units");
+  }
   if (data.target.kind == TargetKind::boxes) writer.take_ids(coco_ids_for(data.target, feed->coco_ids));
   std::optional<ImageResults> images;
   bool has_written = false;

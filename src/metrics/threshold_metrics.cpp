@@ -82,11 +82,17 @@ double share_of_hits(const MetricState& state, const MetricOptions& options) {
   return hits > 0 ? hits / (hits + misses) : 0;
 }
 
+double balanced_accuracy(const MetricState& state, const MetricOptions& /*options*/) {
+  const std::vector<double>& counts = state.sums_by_output.at("confusions");
+  return ((counts[0] / (counts[0] + counts[1])) + (counts[3] / (counts[2] + counts[3]))) / 2;
+}
+
 double threshold_of(const MetricState& state, const MetricOptions& /*options*/) { return state.sums.at("threshold"); }
 
 std::vector<Metric> make_threshold_metrics() {
   std::vector<Metric> metrics;
   for (const Metric* metric : class_metrics(true)) metrics.push_back(*metric);
+  metrics.push_back({.name = "BalancedAccuracy", .value = {.compute = balanced_accuracy}});
   metrics.push_back({.name = "Precision", .value = {.compute = share_of_hits<true>}});
   metrics.push_back({.name = "Recall", .value = {.compute = share_of_hits<false>}});
   metrics.push_back({.name = threshold_metric, .value = {.compute = threshold_of}, .is_required = true});

@@ -7,6 +7,7 @@
 #include <ATen/ops/one_hot.h>
 #include <c10/util/accumulate.h>
 
+#include <algorithm>
 #include <span>
 
 #include "base/error.h"
@@ -95,7 +96,16 @@ double Classification::chosen_threshold() const {
               "--threshold");
 }
 
-MetricList Classification::metrics() const { return threshold_ ? threshold_metrics() : class_metrics(classes_ == 2); }
+MetricList Classification::metrics() const {
+  if (!threshold_) return class_metrics(classes_ == 2);
+  // The run is judged by what its threshold is chosen for.
+  std::string_view first = threshold_.rule == ThresholdRule::f1 ? "F1" : "Accuracy";
+  if (threshold_.rule == ThresholdRule::balanced_accuracy) first = "BalancedAccuracy";
+  MetricList all = threshold_metrics();
+  std::ranges::stable_partition(all, [&](const Metric* metric) { return metric->name == first; });
+  return all;
+}
+
 MetricList Classification::training_metrics() const { return {class_metrics(false).front()}; }
 
 MetricOptions Classification::metric_options() const {

@@ -6,6 +6,10 @@
 
 namespace trainctl {
 
+bool chooses_threshold(const MetricOptions& options) {
+  return options.threshold_rule || std::ranges::any_of(options.parts, chooses_threshold);
+}
+
 DecisionThreshold Codec<DecisionThreshold>::read(const Node& node) {
   if (node.is_none()) return {};
   if (std::ranges::count(enum_names<ThresholdRule>, lower(node.text)) > 0)

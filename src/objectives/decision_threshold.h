@@ -18,6 +18,9 @@ struct DecisionThreshold {
   explicit operator bool() const { return value || rule; }
 };
 
+/// Whether the objective, or one of its heads, has a rule.
+bool chooses_threshold(const MetricOptions& options);
+
 template <>
 struct Codec<DecisionThreshold> {
   static ValueType type() { return {.scalar = ValueType::Scalar::any, .is_optional = true}; }

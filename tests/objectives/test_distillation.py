@@ -66,6 +66,13 @@ def test_a_teacher_reads_a_table_by_its_own_columns_and_classes():
         model, lambda step: hinton(*(rows.chunk(10)[step] for rows in (model(inputs), taught, torch.tensor(labels))))
     )
 
+    write_columns("public.csv", x=x + 0.5, y=np.array(["a", "b", "c"])[labels])
+    trainctl("eval", "a", "public.csv")
+    write_columns(
+        "two.csv", x=x, secret=secret, y=np.array(["a", "b", "c"])[labels], z=np.array(["c", "a", "b"])[labels]
+    )
+    assert "predicts the column y, and the student z" in fit_on(table("z", "two.csv"), TAUGHT, "run_name=b", code=2).err
+    assert "which it would replace" in fit_on(table("y"), TAUGHT, "run_name=teacher", "save_overwrite=true", code=2).err
     write_columns("other.csv", x=x, secret=secret, y=np.array(["a", "b", "d"])[labels])
     error = fit_on(table("y", "other.csv"), TAUGHT, "run_name=b", code=2).err
     assert "its classes (a, b, c) are not the data's (a, b, d)" in error

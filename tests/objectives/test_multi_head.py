@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import transformers
 import yaml
 from sklearn import metrics
 from torch.nn import functional as F
@@ -14,12 +15,12 @@ from torch.nn import functional as F
 from following import exported_module
 from gpus import GPU
 from images import make_image
-from language import sentences
+from language import fit_text, sentences
 from named import TEN_STEPS, assert_logs, assert_resumes, example, export_model, fit_example
 from ranks import PIPELINE
 from support import LATEST, column, fit, fit_on, predictions, trainctl
 from tables import table, write_columns
-from text_jobs import eval_metrics
+from text_jobs import BASE, eval_metrics, saved_model
 
 DRAW = np.random.default_rng(0)
 SIZE = DRAW.normal(50, 10, 160).round(2)
@@ -91,8 +92,11 @@ def test_each_of_several_targets_has_its_own_metrics_and_predictions_in_its_own_
     measured = eval_metrics(ran)
     assert {name: measured[name] for name in expected} == pytest.approx(expected, rel=1e-4)
     assert measured["price_R2"] > 0.8
+    assert "eval/price_RMSE" in ran.err
+    assert "eval/price_MAE" not in ran.err
     assert ran.result["best_mode"] == "min"
-    assert eval_metrics(trainctl("eval", LATEST)) == pytest.approx(measured)
+    reordered = "objective={multi_head: {heads: [{target: sold}, {target: rate}, {target: price}]}}"
+    assert eval_metrics(trainctl("eval", LATEST, reordered)) == pytest.approx(measured)
 
     trainctl("export", LATEST, "-o", "out")
     heads = json.loads(Path("out/heads.json").read_text())
@@ -151,3 +155,47 @@ def test_heads_read_arrays_texts_images_and_sets_of_labels():
             rows.sort(key=lambda row: int(Path(row["file"]).stem[1:]))
         found = [[label in row["prediction_flags"] for label in "abc"] for row in rows]
         assert eval_metrics(ran)["flags_MicroF1"] == pytest.approx(metrics.f1_score(flags[:32], found, average="micro"))
+
+
+@pytest.mark.parametrize(
+    ("target", "objective"),
+    [
+        ("sold", "{classification: {threshold: f1}}"),
+        (
+            ["sold", "price"],
+            "{multi_head: {heads: [{target: price}, "
+            "{target: sold, positive_class: late, objective: {classification: {threshold: f1}}}]}}",
+        ),
+    ],
+)
+def test_an_exported_text_model_predicts_as_its_run_does(target, objective):
+    saved_model(transformers.AutoModel)
+    write_columns(text=sentences(80), sold=SOLD[:80], price=PRICE[:80])
+    fit_text(BASE, {"table": {"path": "t.csv", "target": target}}, f"objective={objective}", "val_fraction=0.4")
+    trainctl("export", LATEST, "-o", "out")
+    exported, trained = predictions("t.csv", checkpoint="out"), predictions("t.csv")
+    label = next(iter(trained[0]))
+    assert [row[label] for row in exported] == [row[label] for row in trained]
+    for name in list(trained[0])[1:]:
+        assert values_in(exported, name) == pytest.approx(values_in(trained, name), rel=1e-5)
+
+
+def test_an_exported_head_is_kept_only_for_targets_of_the_same_meaning():
+    saved_model(transformers.AutoModel)
+    write_columns(text=sentences(16), price=PRICE[:16], rate=RATE[:16])
+
+    def keeps_head(source, name, **keys):
+        data = {"table": {"path": "t.csv", "text": "text"} | keys}
+        ran = fit_text(
+            BASE.replace("base", source), data, "max_duration=1ba", f"run_name={name}", "save_overwrite=true"
+        )
+        return "the head goes on being trained" in ran.err
+
+    for name, keys, other in [
+        ("two", {"target": ["price", "rate"]}, {"target": ["rate", "price"]}),
+        ("log", {"target": "price", "target_transform": "log"}, {"target": "price"}),
+    ]:
+        keeps_head("base", name, **keys)
+        trainctl("export", name, "-o", f"{name}.out")
+        assert keeps_head(f"{name}.out", "b", **keys)
+        assert not keeps_head(f"{name}.out", "b", **other)

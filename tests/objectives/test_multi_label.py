@@ -211,7 +211,7 @@ def test_mistakes_are_named():
     write_csv("t", tags(" ".join))
     assert "set objective.multi_label.delimiter to space" in fit_on(table(), NAMED, code=2).err
     write_csv("t", flags(0, 2))
-    assert "only labels of 0 and 1" in fit_on(table(COLUMNS), code=2).err
+    assert "metrics/eval/war_Accuracy" in fit_on(table(COLUMNS), "run_name=heads", "max_duration=1ba").result["metrics"]
     assert '"2" is neither 0 nor 1' in fit_on(table(COLUMNS), NAMED, code=3).err
     write_records("t", tags(list))
     write_records("v", tags(lambda labels: [*labels, "horror"]))

@@ -2,7 +2,9 @@
 
 import functools
 import json
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -51,7 +53,7 @@ def test_a_vae_follows_pytorch_and_gives_each_output():
     for name in ("mu", "image", "mu"):
         trainctl("predict", "a", "pixels.npy", "--output", name, "-o", "out.npy")
         np.testing.assert_allclose(np.load("out.npy"), outputs[name], atol=1e-5, strict=True)
-    assert list(predictions("pixels.npy", "--output", "mu")[0]) == [f"prediction_mu_{i}" for i in range(8)]
+    assert list(predictions("pixels.npy", "--output", "mu")[0]) == [f"output_mu_{i}" for i in range(8)]
     for arguments, message in [
         ([], "--output: missing; choose from mu, image"),
         (["--output", "m"], "--output: the model returns no m; choose from loss, bce, kl, mu, image"),
@@ -169,7 +171,7 @@ def test_columns_go_by_name_in_their_own_units_and_are_no_features():
     write_columns("new.csv", b=[x[0, 1].item()], a=[x[0, 0].item()], dose=[dose[0].item()], ward=["new"])
     [row] = predictions("new.csv")
     expected = model(event[:1], inputs[1][:1], torch.tensor([0]), dose[:1], days[:1])["hazard"]
-    assert float(row["prediction_hazard"]) == pytest.approx(expected.item(), rel=1e-4)
+    assert float(row["output_hazard"]) == pytest.approx(expected.item(), rel=1e-4)
     assert "due is computed from the targets" in trainctl("predict", "a", "new.csv", "--output", "due", code=2).err
     error = fit(*usual, "model.inputs={days: days (total)}", "run_name=b", "train_dataset.table.weight=a", code=3).err
     assert "the weight is negative" in error
@@ -202,3 +204,57 @@ def test_output_still_names_a_file_for_any_other_model():
     trainctl("predict", "a", "x.npy", "--output", "results", "--format", "jsonl")
     assert "prediction" in json.loads(Path("results").read_text().splitlines()[0])
     assert "returns no loss of its own" in fit("objective=own_loss", "run_name=b", code=2).err
+
+
+class Echo(NamedTuple):
+    y: torch.Tensor
+
+
+@dataclass
+class Returned:
+    loss: torch.Tensor
+    mean_count: torch.Tensor
+    echo: Echo
+
+
+class Field(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(2, 1)
+
+    def forward(self, x, y, count):
+        rate = self.linear(torch.stack([x, y], 1))[:, 0]
+        return Returned((rate.exp() - count * rate).mean(), count.float().mean(), Echo(y + 0))
+
+
+def test_counts_and_a_coordinate_called_y_arrive_unchanged_and_records_name_their_fields():
+    export_model(Field(), (torch.zeros(2), torch.zeros(2), torch.zeros(2, dtype=torch.long)), "m.pt2")
+    x, y = np.random.default_rng(0).random((2, 32)).round(3)
+    counts = 5 + 3 * (np.arange(32) % 4)
+    write_columns(x=x, y=y, count=counts)
+    ran = fit_on("{table: {path: t.csv, target: count}}", *OWN, "max_duration=1ba")
+    assert eval_metrics(ran)["mean_count"] == pytest.approx(counts.mean())
+    write_columns("new.csv", x=[0.5], y=[1000])
+    assert float(predictions("new.csv", "--output", "echo.y")[0]["output_echo.y"]) == pytest.approx(1000)
+
+
+class Shared(nn.Module):
+    def __init__(self, has_labels):
+        super().__init__()
+        self.body, self.has_labels = nn.Linear(2, 2), has_labels
+
+    def forward(self, x):
+        return self.body(x) if self.has_labels else {"loss": F.mse_loss(self.body(x), x)}
+
+
+def test_weights_pass_between_a_run_without_labels_and_a_classifier():
+    for name, has_labels in [("m", False), ("classifier", True)]:
+        export_model(Shared(has_labels), torch.zeros(2, 2), f"{name}.pt2")
+    a, b = np.random.default_rng(0).random((2, 32)).round(3)
+    write_columns("plain.csv", a=a, b=b)
+    write_columns(a=a, b=b, kind=np.where(a > 0.5, "big", "small"))
+    plain = "{table: {path: plain.csv}}"
+    fit_on(plain, *OWN)
+    tuning = "model={exported: {path: classifier.pt2}}", "load_path=a", "load_weights_only=true", "run_name=b"
+    assert "Accuracy" in eval_metrics(fit_on("{table: {path: t.csv, target: kind}}", *tuning))
+    assert "Loss" in eval_metrics(fit_on(plain, *OWN, "load_path=b", "load_weights_only=true", "run_name=c"))

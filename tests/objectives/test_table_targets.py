@@ -98,6 +98,7 @@ def test_quantiles_never_cross_and_cover_their_share():
     assert measured["IntervalWidth"] == pytest.approx(np.mean(high - low), rel=1e-5)
     assert measured["Coverage"] == np.mean((low <= Y) & (high >= Y)) == pytest.approx(0.8, abs=0.06)
     assert measured["MAE"] == pytest.approx(metrics.mean_absolute_error(Y, median), rel=1e-5)
+    assert "was settled in training" in trainctl("eval", "a", "objective.quantiles=[0.6,0.99]", code=2).err
 
 
 def write_rare(name, seed):
@@ -119,9 +120,11 @@ def write_rare(name, seed):
 def test_the_threshold_is_the_best_on_validation_data_and_is_kept_for_other_data(rule, score):
     _, is_rare, is_rare_later = write_rare("t.csv", 0), write_rare("val.csv", 1), write_rare("test.csv", 2)
     keys = f"val_dataset={table('y', 'val.csv')}", f"objective={{classification: {{threshold: {rule}}}}}"
-    measured = eval_metrics(fit_on(table("y"), *keys, *(["-n", "2"] if rule == "f1" else [])))
+    ran = fit_on(table("y"), *keys, *(["-n", "2"] if rule == "f1" else []))
+    measured = eval_metrics(ran)
     rows = predictions("val.csv", "--probabilities")
     probability, guessed = values_in(rows, "probability_fraud"), [row["prediction"] == "fraud" for row in rows]
+    assert ran.result["metrics"][ran.result["best_metric"]] == pytest.approx(score(is_rare, guessed))
     assert guessed == list(probability > measured["Threshold"])
     assert score(is_rare, guessed) == pytest.approx(
         max(score(is_rare, probability >= least) for least in [*probability, 2])
@@ -160,6 +163,10 @@ def test_the_best_checkpoint_has_its_own_threshold_and_a_resume_is_exact():
     assert "chosen on validation data" in fit(*usual, code=2).err
     best = fit(*usual, "val_fraction=0.3", "save_best_metric=CrossEntropy", "save_best_mode=max").result["best_metrics"]
     assert eval_metrics(trainctl("eval", "a"))["Threshold"] == best["metrics/eval/Threshold"]
+    flipped = eval_metrics(trainctl("eval", "a", "positive_class=honest"))
+    assert flipped["Threshold"] == pytest.approx(1 - best["metrics/eval/Threshold"])
+    assert flipped["Accuracy"] == best["metrics/eval/Accuracy"]
+    assert "was settled in training" in trainctl("eval", "a", "objective.threshold=accuracy", code=2).err
     assert_resumes(fit, *usual, "val_fraction=0.3")
 
 

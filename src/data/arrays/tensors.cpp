@@ -39,8 +39,8 @@ Names input_names(const ArrayFile& file, const DataInfo* fitted, const Names& ta
 Names inputs_by_name(const ArrayFile& file, const ModelNeeds& needs, const Names& targets) {
   Names names;
   for (const WantedInput& input : needs.inputs) {
-    if (input.is_target || std::ranges::count(targets, input.name) > 0) continue;
-    if (!input.is_optional || has_array(file, input.name)) names.push_back(input.name);
+    if (gets_a_target(input, targets, needs)) continue;
+    if (has_array(file, input.name) || (!input.is_optional && !input.is_target)) names.push_back(input.name);
   }
   for (const std::string& name : names) {
     if (has_array(file, name)) continue;

@@ -1,15 +1,18 @@
 #include "data/table/named_columns.h"
 
+#include "data/wanted_targets.h"
+
 namespace trainctl {
 
 NamedColumns find_named_inputs(const RowSource& rows, const ModelNeeds& needs, const TablePlan& plan) {
   NamedColumns named;
   if (!needs.takes_named_targets) return named;
+  std::vector<std::string> targets(plan.targets.size());
+  std::ranges::transform(plan.targets, targets.begin(), &TableColumn::name);
   std::vector<std::string> others;
   for (const WantedInput& input : needs.inputs) {
-    const auto is_its_target = [&](const TableColumn& target) { return folded(target.name) == folded(input.name); };
     const std::optional<std::size_t> index = input.is_one_value ? rows.find_column(input.name) : std::nullopt;
-    if (input.is_target || std::ranges::any_of(plan.targets, is_its_target)) continue;
+    if (gets_a_target(input, targets, needs) || (input.is_target && !index)) continue;
     named.order.emplace_back(index ? rows.columns()[*index] : row_of_features);
     if (index) {
       named.by_index.emplace(*index, input);

@@ -86,6 +86,7 @@ void fit_features(const TableRows& rows, std::span<const std::int64_t> indices,
     } else {
       fit_scale(moments[input], static_cast<double>(indices.size()), feature);
     }
+    if (feature.is_named) feature.range.reset();
     table->features.push_back(feature);
   }
   info.inputs.clear();

@@ -67,7 +67,7 @@ Tensor TableInputs::gather_column(const std::string& name, std::span<const std::
     const float cell = rows_.row(index)[input];
     if (!encoder.slots.empty()) return static_cast<float>(encoder.slots[static_cast<std::size_t>(cell)] + 1);
     if (std::isnan(cell)) return static_cast<float>(features[input].mean);
-    return static_cast<float>((encoder.range ? encoder.range->clipped(cell) : cell) + features[input].origin);
+    return static_cast<float>(cell + features[input].origin);
   });
   return encoder.is_coded ? values.to(at::kLong) : values;
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "data/class_order.h"
 #include "data/table/moments.h"
@@ -45,6 +46,9 @@ TargetInfo fit_classes(const TableRows& rows, std::size_t part, const ModelNeeds
   return target;
 }
 
+/// In a batch's float32.
+bool is_exact_integer(double value) { return value == std::floor(value) && std::abs(value) <= 1 << 24; }
+
 TargetInfo fit_numbers(const TableRows& rows, std::size_t part, std::span<const std::int64_t> indices,
                        const ModelNeeds& needs) {
   const TableColumn& column = rows.plan().targets[part];
@@ -52,7 +56,14 @@ TargetInfo fit_numbers(const TableRows& rows, std::size_t part, std::span<const 
   const WantedTarget* head = head_for(column.name, needs);
   const std::string& output = head != nullptr && !head->output.empty() ? head->output : column.name;
   const bool is_bounded = rows.plan().has_named_targets && NameIndex(needs.bounded_outputs).find(output);
-  if (needs.takes_raw_targets || is_bounded) return target;
+  const auto takes_it = [&](const WantedInput& input) { return folded(input.name) == folded(column.name); };
+  const bool is_input = rows.plan().has_named_targets && std::ranges::any_of(needs.inputs, takes_it);
+  const auto is_whole = [&](std::int64_t row) { return is_exact_integer(rows.target(row, part)); };
+  if (head == nullptr && needs.takes_named_targets &&
+      std::ranges::all_of(std::views::iota(std::int64_t{0}, rows.size()), is_whole)) {
+    target.notation["holds_integers"] = "true";
+  }
+  if (needs.takes_raw_targets || is_bounded || is_input) return target;
   const auto transformed = [&](double value) {
     if (column.transform == TargetTransform::identity) return value;
     return column.transform == TargetTransform::log ? std::log(value) : std::log1p(value);

@@ -13,7 +13,9 @@ namespace trainctl {
 
 TargetColumns::TargetColumns(RowSource& rows, const TableData& settings, const TableUse& use, TablePlan& plan)
     : rows_(rows), settings_(settings), use_(use), plan_(plan) {
-  const std::vector<std::string> names = settings.target_columns(use.fitted);
+  // A model that goes by names says itself which targets it wants, whatever the checkpoint before it had.
+  const bool chooses_anew = use.fits_target && use.needs.takes_named_targets;
+  const std::vector<std::string> names = settings.target_columns(chooses_anew ? nullptr : use.fitted);
   plan.has_named_targets = use.fits_target ? use.needs.takes_named_targets : use.fitted->target.is_named();
   if (!plan.has_named_targets) {
     const bool is_decided_by_task = settings.task && !use.needs.targets && use.fits_target;
@@ -51,6 +53,7 @@ std::vector<std::string> TargetColumns::named_columns(std::vector<std::string> n
     const bool is_taken = NameIndex(names).find(input.name) || NameIndex(texts).find(input.name);
     if (may_be_target && !is_taken && input.is_one_value && rows_.find_column(input.name)) names.push_back(input.name);
   }
+  if (names.empty() && wants_unnamed_target(use_.needs)) names = settings_.target_columns(use_.fitted);
   if (names.empty() && wants_unnamed_target(use_.needs)) {
     throw BadKey("target", "missing; name the column to predict, among ", few_of(rows_.columns(), 12));
   }
@@ -112,12 +115,9 @@ ColumnType TargetColumns::new_type(const TableColumn& target, const ColumnSurvey
   if (head != nullptr && head->kind) return type_for(head->kind == TargetKind::classes);
   if (const auto task = task_for(settings_.task, use_.needs)) return type_for(task == Task::classification);
   if (rows_.is_categorical(target.index)) return ColumnType::category;
-  // A loss of the model's own gets numbers as they are, unless it takes integers.
-  if (const WantedInput* input = input_for(target.name, plan_.targets.size() == 1, use_.needs);
-      input != nullptr && head == nullptr) {
-    return input->is_integer && !column.has_fractions ? ColumnType::category
-                                                      : content_type(target.name, column, "set task: classification");
-  }
+  // A loss of the model's own gets numbers as they are.
+  if (head == nullptr && use_.needs.takes_named_targets)
+    return content_type(target.name, column, "set task: classification");
   const bool holds_numbers = column.numbers == column.values();
   if (holds_numbers && settings_.target_transform.of(target.name) != TargetTransform::identity) {
     return ColumnType::number;

@@ -56,7 +56,8 @@ bool looks_like_predictions(const fs::path& file, std::string_view start) {
       start.starts_with("PAR1") ? open_rows(file, {.keeps_nested = true})->columns() : column_names(start);
   if (names.empty()) return false;
   const auto is_result = [](const std::string& name) {
-    return name == "prediction" || name.starts_with("prediction_") || is_numbered(name, "embedding");
+    return name == "prediction" || name.starts_with("prediction_") || name.starts_with("output_") ||
+           is_numbered(name, "embedding");
   };
   const auto is_written = [&](const std::string& name) {
     return is_result(name) || name == "confidence" || name.starts_with("confidence_") ||

@@ -3,9 +3,33 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "core/data_info.h"
 #include "remote/weight_files.h"
 
 namespace trainctl {
+
+namespace {
+
+/// Such as `log(price)`, or `log(price)+town` for several targets.
+std::string label_of_values(const TargetInfo& target) {
+  std::vector<std::string> names;
+  for (const TargetInfo& part : target.each()) {
+    const bool is_plain = part.transform == TargetTransform::identity;
+    names.push_back(is_plain ? part.column()
+                             : cat(Codec<TargetTransform>::write(part.transform).text, '(', part.column(), ')'));
+  }
+  return join(names, "+");
+}
+
+}  // namespace
+
+bool has_same_meaning(const std::vector<std::string>& labels, const TargetInfo& target) {
+  if (labels.empty() || target.has_classes()) return true;
+  const std::string own = label_of_values(target);
+  if (target.is_named()) return labels[0] == own || labels[0] == own + "_0";
+  return std::ranges::all_of(std::array{"log(", "log1p("},
+                             [&](const char* start) { return labels[0].starts_with(start) == own.starts_with(start); });
+}
 
 bool has_trained_head(Repository& repository, const Node& config, std::string_view python_class,
                       const std::string& output_layer) {
@@ -56,7 +80,7 @@ void name_outputs(Node& config, const TargetInfo& target, const Head& head, cons
   labels.reserve(static_cast<std::size_t>(outputs));
   for (std::int64_t output = 0; output < outputs; ++output) {
     labels.push_back(is_named ? target.name_of(first_class + output)
-                              : cat(target.column(), outputs == 1 ? "" : cat('_', output)));
+                              : cat(label_of_values(target), outputs == 1 ? "" : cat('_', output)));
   }
   const auto is_id = [](const std::string& label) {
     return label.find_first_not_of("0123456789") == std::string::npos;

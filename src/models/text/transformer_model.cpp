@@ -201,7 +201,7 @@ std::vector<std::string> TransformerModel::fit_head(Head& head, const Node& tree
   // With outputs to spare, only classes that are ids have a known place among them.
   const bool has_unplaced_classes =
       target.has_classes() && head.outputs > target.num_classes && target.name_of(0) != "0";
-  if (head.outputs != std::ssize(kept) || has_unplaced_classes) return {};
+  if (head.outputs != std::ssize(kept) || has_unplaced_classes || !has_same_meaning(kept, target)) return {};
   if (stored == nullptr) require_same_problem(tree, target);
   return kept;
 }

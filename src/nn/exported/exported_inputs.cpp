@@ -61,6 +61,8 @@ std::vector<RecordedInput> inputs_for(const ExportedModel& model, const DataInfo
     const bool is_only =
         input.role == InputRole::data && std::ranges::count(inputs, input.role, &RecordedInput::role) == 1;
     if (!is_only && part_named(input.name, data)) input.role = InputRole::targets;
+    const auto is_its_own = [&](const TensorInput& given) { return folded(given.name) == folded(input.name); };
+    if (data.target.is_named() && std::ranges::any_of(data.inputs, is_its_own)) input.role = InputRole::data;
   }
   return inputs;
 }
@@ -309,7 +311,8 @@ ExportedNetwork::Input Signature::match(const std::string& edge, const TensorInp
   }
   if (!fits) {
     throw BadKey("", "its input ", edge, " takes samples of shape ", sample_text(wanted), ", but the data gives it ",
-                 given.name, " of shape ", shape_text(given.shape), "; export it for that shape, or change the data");
+                 given.name, " of shape ", shape_text(given.shape), "; export it for that shape, or change the data",
+                 given.shape.size() == 3 ? ", as crop_size does for images" : "");
   }
   const auto type = scalar_type_named(wanted.dtype);
   if (!type || (!given.is_integer && !c10::isFloatingType(*type))) {

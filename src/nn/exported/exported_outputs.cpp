@@ -194,8 +194,10 @@ ReturnedLoss choose_outputs(ExportedModel& model, const std::vector<InputRole>& 
 NamedOutputs named_outputs(const ExportedModel& model, const std::vector<InputRole>& roles,
                            const Signature& signature) {
   if (!model.record || model.record->outputs.empty() || model.train.outputs.size() != model.eval.outputs.size()) {
-    throw BadKey("path", "does not name its outputs; see that forward returns the same things in training and in ",
-                 "evaluation mode, and ", export_remedy);
+    throw BadKey("path",
+                 "does not name its outputs; see that forward returns the same things, in the same order, in training "
+                 "and in evaluation mode, and ",
+                 export_remedy);
   }
   const GraphFlow flow(model.train);
   const GraphFlow flow_in_evaluation(model.eval);

@@ -39,6 +39,17 @@ std::size_t part_for(const HeadHparams& head, const TargetInfo& all) {
                "; choose from ", few_of(names, 50));
 }
 
+std::int64_t positive_class_for(const PlannedHead& head) {
+  const TargetInfo& target = head.target;
+  if (target.num_classes != 2)
+    throw BadKey("heads", head.target_name(), " does not have two classes; remove positive_class");
+  for (const std::int64_t label : {0, 1}) {
+    if (target.name_of(label) == head.keys.positive_class) return label;
+  }
+  throw BadKey("heads", "positive_class is no class of ", head.target_name(), "; choose from ", target.name_of(0), ", ",
+               target.name_of(1));
+}
+
 /// The output that is named so, or else nothing if the heads are to share the model's only one.
 std::optional<std::size_t> output_for(const PlannedHead& head, const NamedOutputs& outputs) {
   if (head.keys.output) {
@@ -128,11 +139,18 @@ std::vector<PlannedHead> plan_heads(const Choices<HeadHparams>& heads, const Hea
     if (std::ranges::count(planned, part, &PlannedHead::part) > 0) continue;
     throw BadKey("heads", "none is for the target ", all.each()[part].column(), "; add one, or remove that target");
   }
+  // A checkpoint keeps the order of its targets, so a recipe may list the heads in another.
+  std::ranges::stable_sort(planned, {}, &PlannedHead::part);
   for (PlannedHead& head : planned) {
     head.target = all.each()[head.part];
+    if (head.keys.positive_class) head.target.notation["positive_class"] = cat(positive_class_for(head));
     head.objective = head.keys.named_objective();
     if (head.objective == nullptr) head.objective = &ObjectiveChoice({}, std::nullopt).for_targets(head.target);
     if (head.objective->targets() == head.target.kind) continue;
+    if (std::ranges::count(planned, head.part, &PlannedHead::part) > 1) {
+      throw BadKey("heads", head.target_name(),
+                   " cannot be both classes and numbers; give the data a copy of it for one head");
+    }
     throw BadKey("heads", "the objective does not suit ", head.target_name(), ", which holds ",
                  head.target.has_classes() ? "classes" : "numbers", "; change it, or the data's task");
   }

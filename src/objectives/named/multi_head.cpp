@@ -81,6 +81,12 @@ class MultiHead final : public Objective {
     positive_class_ = calibration.positive_class;
   }
 
+  bool set_threshold(double threshold) override {
+    bool is_used = false;
+    for (const BuiltHead& head : heads_) is_used = head.measured->set_threshold(threshold) || is_used;
+    return is_used;
+  }
+
   MetricList metrics() const override {
     MetricList all = own_loss_metrics();
     std::ranges::copy(metrics_.list(), std::back_inserter(all));

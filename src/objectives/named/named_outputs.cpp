@@ -100,7 +100,7 @@ PredictedColumn output_column(const NamedOutputs& outputs, std::size_t place, co
         output.shape ? " is computed from the targets, which predict does not have" : " has no row for each sample",
         others.empty() ? "; make forward return its predictions too" : "; choose from " + few_of(others, 50));
   }
-  const std::string name = "prediction_" + output.name;
+  const std::string name = "output_" + output.name;
   const Tensor flat = values.empty() ? Tensor() : values[place].cpu().flatten();
   if (output.shape->empty() && !as_array) {
     const PredictedColumn::Numbers numbers = flat.defined() ? numbers_in(flat) : PredictedColumn::Numbers();

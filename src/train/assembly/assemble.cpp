@@ -7,6 +7,7 @@
 #include "nn/passes/frozen_formats.h"
 #include "nn/passes/frozen_statistics.h"
 #include "nn/passes/fusion.h"
+#include "objectives/decision_threshold.h"
 #include "objectives/named/returned_loss.h"
 #include "parallel/single_process.h"
 #include "text/generation_config.h"
@@ -73,9 +74,7 @@ void prepare_objective(Assembly& assembly, const Recipe& recipe, const RunData& 
     throw recipe.error_at(cat("train_dataset.", recipe->train_dataset.key(), ".weight"),
                           "cannot weigh this loss; remove it, or weigh the samples in the model's own loss");
   }
-  const MetricOptions options = objective.metric_options();
-  const auto has_rule = [](const MetricOptions& own) { return own.threshold_rule.has_value(); };
-  if (assembly.evaluators.empty() && (has_rule(options) || std::ranges::any_of(options.parts, has_rule))) {
+  if (assembly.evaluators.empty() && chooses_threshold(objective.metric_options())) {
     throw recipe.error_at(place, "its threshold is chosen on validation data; set val_fraction, or write a number");
   }
   objective.calibrate({.positive_class = data.provenance.record.positive_class.value_or(1)});

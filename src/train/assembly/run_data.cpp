@@ -76,8 +76,8 @@ class DataOpener {
                 .split = recipe->split()};
     // Targets that go by name are found by the new model's names, and a run without any has none to pass on.
     const TargetInfo& before = trained_on_.target;
-    const bool changes_targets =
-        opening_.needs.takes_named_targets ? !before.is_named() || before.parts.empty() : before.each().empty();
+    const bool changes_targets = opening_.needs.takes_named_targets ? !before.is_named() || before.parts.empty()
+                                                                    : before.is_named() && before.parts.size() < 2;
     if (from.checkpoint != nullptr && !from.is_resumed && changes_targets) opening_.refits_targets = true;
   }
 
@@ -153,7 +153,10 @@ class DataOpener {
     const DataInfo& info = data_.info;
     const bool has_two = info.target.num_classes == 2 && !info.target.is_for_each_token() && !info.target.is_dense();
     if (const auto& name = recipe_->positive_class) {
-      if (!has_two) throw recipe_.error_at("positive_class", "the data does not have two classes; remove this key");
+      if (!has_two)
+        throw recipe_.error_at("positive_class", info.target.is_named()
+                                                     ? "the targets go by name; move this key to a head of multi_head"
+                                                     : "the data does not have two classes; remove this key");
       for (const std::int64_t label : {0, 1}) {
         if (info.target.name_of(label) == *name) return label;
       }

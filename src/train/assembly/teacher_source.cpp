@@ -8,6 +8,7 @@
 #include "core/tensor_source.h"
 #include "data/table/table.h"
 #include "io/files/digest.h"
+#include "io/tabular/name_index.h"
 #include "nn/passes/fusion.h"
 #include "objectives/teacher.h"
 #include "train/assembly/assemble.h"
@@ -30,6 +31,19 @@ std::uint64_t checksum_of(const TensorStore& tensors) {
     sum = hash_with(sum, xxh3_bits({static_cast<const char*>(start.const_data_ptr()), start.nbytes()}));
   }
   return sum;
+}
+
+void require_teacher_of(const TargetInfo& taught, const DataInfo& student) {
+  if (taught.is_named()) {
+    throw BadKey("teacher",
+                 "has several heads or a loss of its own; name one that is trained for classes or tokens alone");
+  }
+  const bool is_other_column =
+      !student.target.columns.empty() && folded(taught.column()) != folded(student.target.column());
+  if (is_other_column && NameIndex(student.columns).find(taught.column())) {
+    throw BadKey("teacher", "predicts the column ", taught.column(), ", and the student ", student.target.column(),
+                 "; name a teacher of that target");
+  }
 }
 
 void add_trained_samples(const SampleHistory& teacher, SampleHistory& own) {
@@ -60,6 +74,7 @@ TeacherSource::TeacherSource(const Recipe& recipe, const DatasetPtr& student, co
   }
   stored_ = std::make_unique<StoredRun>(name_);
   info_ = stored_->checkpoint.data;
+  if (info_.samples > 0) require_teacher_of(info_.target, student->info());  // Others only guess at their column.
   const Assets assets = stored_->checkpoint.assets();
   needs_ = stored_->recipe->model->needs(stored_->is_pretrained ? nullptr : &assets);
   const bool reads_rows = info_.kind == DataKind::table || !info_.text.columns.empty();
@@ -69,6 +84,13 @@ TeacherSource::TeacherSource(const Recipe& recipe, const DatasetPtr& student, co
 }
 
 TeacherSource::~TeacherSource() = default;
+
+void TeacherSource::require_outside(const fs::path& folder) const {
+  std::error_code absent;
+  if (!stored_ || !fs::equivalent(fs::path(stored_->name).parent_path(), folder, absent)) return;
+  throw recipe_.error_at(cat("objective.", recipe_->objective.key(), ".teacher"),
+                         "is among this run's own checkpoints, which it would replace; choose another run_name");
+}
 
 void TeacherSource::describe_hub_classifier() {
   const std::string yaml =

@@ -24,6 +24,9 @@ class TeacherSource {
   /// Adds what the teacher was trained on to a student's past, so that none of it is scored.
   void add_lineage(std::optional<Provenance>& ancestor) const;
 
+  /// Throws if the teacher's checkpoint is in the folder that the run saves to.
+  void require_outside(const fs::path& folder) const;
+
   /// On the run's device. `student` describes the data as the split has fitted it.
   std::shared_ptr<const Teacher> build(const DataInfo& student) const;
 

@@ -5,6 +5,7 @@
 
 #include "checkpoint/preprocessing.h"
 #include "config/yaml_writer.h"
+#include "core/objective.h"
 #include "core/table_info.h"
 #include "data/embedding/text_batches.h"
 #include "data/tagged/tagged_windows.h"
@@ -136,6 +137,31 @@ Node recipe_for(const std::string& source, const DataInfo& data) {
   return recipe;
 }
 
+/// Puts the thresholds of an export where a run's checkpoint has them.
+void add_thresholds(const std::string& source, Checkpoint& checkpoint, Node& recipe) {
+  const auto note = [&](const std::string& prefix, const nlohmann::json& entry) {
+    checkpoint.state["metrics"][metric_key("eval", cat(prefix, threshold_metric))] = entry.at("threshold");
+  };
+  for (const std::string name : {"threshold.json", "heads.json"}) {
+    const std::optional<fs::path> file =
+        checkpoint.data.samples > 0 ? Repository::open(source).find(name) : std::nullopt;
+    if (!file) continue;
+    try {
+      const nlohmann::json all = nlohmann::json::parse(SizeLimit{"a description of outputs", 32}.read(*file));
+      if (!all.is_array()) {
+        note("", all);
+        recipe.set("positive_class", Node::string(all.at("positive_class")));
+        continue;
+      }
+      for (const nlohmann::json& head : all) {
+        if (head.contains("threshold")) note(head.at("name").get<std::string>() + '_', head.at("threshold"));
+      }
+    } catch (const nlohmann::json::exception&) {
+      throw Error(ExitCode::bad_data, *file, ": is damaged; export the run again");
+    }
+  }
+}
+
 }  // namespace
 
 bool names_pretrained_model(const std::string& source) {
@@ -159,7 +185,9 @@ Checkpoint checkpoint_for_pretrained(const std::string& source) {
   try {
     const PretrainedText model = describe_pretrained_text(source);
     Checkpoint checkpoint{.format_version = 0, .weights_only = true, .data = data_of(model, source)};
-    checkpoint.recipe = to_yaml(recipe_for(source, checkpoint.data));
+    Node recipe = recipe_for(source, checkpoint.data);
+    add_thresholds(source, checkpoint, recipe);
+    checkpoint.recipe = to_yaml(recipe);
     checkpoint.add(checkpoint.data.text.tokenizer->files());
     checkpoint.add({{config_file, to_json(model.config)}});
     return checkpoint;

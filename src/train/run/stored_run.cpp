@@ -31,13 +31,22 @@ Checkpoint read_whole(const LoadSettings& source) {
   return checkpoint;
 }
 
+std::optional<std::int64_t> positive_class_in(const Recipe& recipe, const TargetInfo& target) {
+  if (!recipe->positive_class) return std::nullopt;
+  return target.name_of(0) == *recipe->positive_class ? 0 : 1;
+}
+
 /// Every evaluator reports the thresholds that the first has chosen, so it does not matter whose they are.
-Calibration calibration_in(const Checkpoint& checkpoint) {
-  Calibration calibration;
-  if (checkpoint.data_record) calibration.positive_class = checkpoint.data_record->positive_class.value_or(1);
+Calibration calibration_of(const StoredRun& run, const Recipe& changed) {
+  const Checkpoint& checkpoint = run.checkpoint;
+  const std::int64_t trained = checkpoint.data_record
+                                   ? checkpoint.data_record->positive_class.value_or(1)
+                                   : positive_class_in(run.recipe, checkpoint.data.target).value_or(1);
+  Calibration calibration{positive_class_in(changed, checkpoint.data.target).value_or(trained)};
   for (const auto& [key, value] : checkpoint.numbers("metrics")) {
     const std::size_t name = key.find('/', key.find('/') + 1);
-    if (key.starts_with("metrics/") && name != std::string::npos) calibration.metrics[key.substr(name + 1)] = value;
+    if (!key.starts_with("metrics/") || !key.ends_with(threshold_metric) || name == std::string::npos) continue;
+    calibration.metrics[key.substr(name + 1)] = calibration.positive_class == trained ? value : 1 - value;
   }
   return calibration;
 }
@@ -90,12 +99,12 @@ Model StoredRun::model_under(const Recipe& changed, Weights weights) const {
   if (weights == Weights::averaged && average.empty()) {
     throw Error(ExitCode::bad_recipe, "--averaged: ", name, " holds no average of ema or swa; remove it");
   }
-  if (is_pretrained) return build_model(changed, checkpoint.data, {});
-  const Assets assets = checkpoint.assets();
-  Model built = build_model(changed, checkpoint.data, {.stored = &assets});
+  const Assets assets = is_pretrained ? Assets() : checkpoint.assets();
+  Model built = build_model(changed, checkpoint.data, {.stored = is_pretrained ? nullptr : &assets});
+  built.objective->calibrate(calibration_of(*this, changed));
+  if (is_pretrained) return built;
   restore_model(checkpoint, name, gather_tensors(*built.root));
   if (!average.empty()) restore_from_algorithm(checkpoint, name, average, gather_tensors(*built.root));
-  built.objective->calibrate(calibration_in(checkpoint));
   return built;
 }
 

@@ -45,7 +45,7 @@ class TransformersClassifier final : public GraphModel {
     const Head head = objective.head(data.target, objective.loss_settings(loss), model.num_classes);
 
     std::vector<std::string> kept = sources.stored == nullptr ? trained_labels() : head_labels(source_.config);
-    if (std::ssize(kept) != head.outputs) kept.clear();
+    if (std::ssize(kept) != head.outputs || !has_same_meaning(kept, data.target)) kept.clear();
     if (sources.stored == nullptr) {
       if (!kept.empty()) require_same_problem(source_.config, data.target);
       load_weights(model, data.target, key, !kept.empty());
