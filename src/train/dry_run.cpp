@@ -11,8 +11,8 @@
 #include "train/assembly/assemble_device.h"
 #include "train/loop.h"
 #include "train/memory/memory_plan.h"
-#include "train/run/restore.h"
 #include "train/text_sample.h"
+#include "train/trial_run.h"
 
 namespace trainctl {
 namespace {
@@ -96,15 +96,9 @@ Result dry_run(const Recipe& recipe, Ranks ranks) {
   recipe->loggers.entries.clear();
   std::erase_if(recipe->callbacks.entries,
                 [](const Selection::Entry& entry) { return callback_of(entry).acts_outside(); });
-  std::optional<CheckpointFile> loaded;
-  if (recipe->load.path) loaded = fetch_load_path(recipe, fs::temp_directory_path());
-  const Inheritance from = loaded ? Inheritance{&loaded->checkpoint, loaded->path} : Inheritance();
-  resolve_seed(recipe, from.checkpoint);
-  const RunData data = open_run_data(recipe, from);
-  if (loaded) prepare_start(*loaded, data, recipe);
-  Assembly run = assemble_for_training(recipe, data, from);
-  complete(run, recipe, ranks);
-  if (loaded) start_from(*loaded, run, recipe);
+  TrialRun trial(recipe);
+  trial.start(ranks);
+  Assembly& run = trial.assembly();
   Result result{.run = Result::Run{.name = recipe.run_name()}};
   const MemoryPlan plan = plan_memory(run, recipe, ranks);
   result.memory = report_memory(plan, ranks);

@@ -12,6 +12,7 @@ sources += files(
   'result.cpp',
   'step_accounts.cpp',
   'text_sample.cpp',
+  'trial_run.cpp',
 )
 subdir('assembly')
 subdir('memory')

@@ -11,7 +11,7 @@
 #include "train/assembly/assemble_device.h"
 #include "train/loop.h"
 #include "train/memory/memory_plan.h"
-#include "train/run/restore.h"
+#include "train/trial_run.h"
 
 namespace trainctl {
 namespace {
@@ -95,17 +95,10 @@ LrCurve train_at_rising_rate(Assembly& run, const TrainerHparams& hparams, bool 
 }
 
 LrCurve measure_curve(const Recipe& recipe, bool shows_progress) {
-  std::optional<CheckpointFile> loaded;
-  if (recipe->load.path) loaded = fetch_load_path(recipe, fs::temp_directory_path());
-  const Inheritance from = loaded ? Inheritance{&loaded->checkpoint, loaded->path} : Inheritance();
-  resolve_seed(recipe, from.checkpoint);
-  const RunData data = open_run_data(recipe, from);
-  if (loaded) prepare_start(*loaded, data, recipe);
-  Assembly run = assemble_for_training(recipe, data, from);
+  TrialRun trial(recipe);
+  Assembly& run = trial.assembly();
   run.evaluators.clear();
-  complete(run, recipe);
-  if (loaded) start_from(*loaded, run, recipe);
-  loaded.reset();
+  trial.start();
   const MemoryPlan plan = plan_memory(run, recipe);
   require_room(plan, run, recipe);
   split_as_planned(plan, run.state);
