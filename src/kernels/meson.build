@@ -11,5 +11,5 @@ sources += files(
   'update_library.cpp',
   'update_plain.cpp',
 )
-highway_sources += files('update.cpp')
+highway_sources += files('column_embedding.cpp', 'update.cpp')
 subdir('cpu')

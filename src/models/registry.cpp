@@ -3,6 +3,7 @@
 #include "models/hub/from_pretrained.h"
 #include "models/layers/layers.h"
 #include "models/tabular/mlp.h"
+#include "models/tabular/tabular.h"
 #include "models/text/families.h"
 #include "models/vision/efficientnet.h"
 #include "models/vision/mnist_classifier.h"
@@ -14,7 +15,7 @@
 namespace trainctl {
 
 const Registry& ModelHparams::registry() {
-  static const Registry models{.kinds = {kind<Mlp>(), kind<Layers>(), kind<Exported>(), kind<MnistClassifier>(),
+  static const Registry models{.kinds = {kind<Mlp>(), kind<Tabular>(), kind<Layers>(), kind<Exported>(), kind<MnistClassifier>(),
                                          kind<ResnetCifar>(), kind<Resnet>(), kind<EfficientNetB0>(), kind<VitSmall>(),
                                          kind<Timm>(), model_keys::gpt2(), model_keys::llama(), model_keys::bert(),
                                          model_keys::bert_classification(), from_pretrained_kind(), unet_kind(),

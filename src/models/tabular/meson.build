@@ -1,1 +1,1 @@
-sources += files('mlp.cpp')
+sources += files('column_fitting.cpp', 'mlp.cpp', 'tabular.cpp')

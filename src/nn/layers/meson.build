@@ -1,6 +1,8 @@
 sources += files(
   'activation.cpp',
   'blur.cpp',
+  'column_embedding.cpp',
+  'ensemble_layers.cpp',
   'image_layers.cpp',
   'lora_layer.cpp',
   'norm_layers.cpp',

@@ -31,6 +31,49 @@ constexpr auto helpers = std::to_array<Helper>({
         taps = x.new_tensor([0.25, 0.5, 0.25])
         return torch.conv2d(x, taps.outer(taps).repeat(x.shape[1], 1, 1, 1), None, self.stride, 1, 1, x.shape[1])
 )"},
+    {"ColumnEmbedding", R"((nn.Module):
+    """A column with codes is a category. Any other has a row for its scaled value, and rows over its rank's bins."""
+
+    def __init__(self, codes: list[int], width: int, bins: list[int]) -> None:
+        super().__init__()
+        self.bins = bins
+        rows = torch.tensor([count or 1 + sum(bins) + len(bins) for count in codes])
+        self.weight = nn.Parameter(torch.zeros(int(rows.sum()), width))
+        self.center = nn.Buffer(torch.zeros(len(codes)))
+        self.scale = nn.Buffer(torch.ones(len(codes)))
+        self.knots = nn.Buffer(torch.zeros(len(codes), max(bins, default=1) + 1))
+        self.ranks = nn.Buffer(torch.zeros_like(self.knots))
+        self.gains = nn.Buffer(torch.ones(len(codes), 1 + len(bins)))
+        self.codes = nn.Buffer(torch.tensor(codes), persistent=False)
+        self.first_rows = nn.Buffer(rows.cumsum(0) - rows, persistent=False)
+
+    def rank_of(self, x: Tensor) -> Tensor:
+        x = x.T.contiguous()
+        above = torch.searchsorted(self.knots, x, right=True).clamp(1, self.knots.shape[1] - 1)
+        low, high = self.knots.gather(1, above - 1), self.knots.gather(1, above)
+        beyond = ((x - low) / (high - low).clamp(min=1e-30)).clamp(0, 1)
+        return self.ranks.gather(1, above - 1).lerp(self.ranks.gather(1, above), beyond).T
+
+    def share_of(self, rows: Tensor, share: Tensor) -> Tensor:
+        return self.weight[self.first_rows + rows] * share[..., None]
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.flatten(1)
+        is_number = self.codes == 0
+        scaled = ((x - self.center) / self.scale).clamp(-1e4, 1e4)
+        factor = torch.where(is_number, scaled / (1 + (scaled / 3) ** 2).sqrt(), 1)
+        out = self.share_of(x.long().minimum(self.codes - 1).clamp(min=0), factor * self.gains[:, 0])
+        rank = self.rank_of(x)
+        first = 1
+        for level, count in enumerate(self.bins, 1):
+            below = (rank * count).long().clamp(0, count - 1)
+            beyond = rank * count - below
+            gain = self.gains[:, level] * is_number
+            out = out + self.share_of((first + below) * is_number, gain * (1 - beyond))
+            out = out + self.share_of((first + below + 1) * is_number, gain * beyond)
+            first += count + 1
+        return out.flatten(1)
+)"},
     {"Concat", R"((nn.Module):
     def __init__(self, dim: int) -> None:
         super().__init__()
@@ -46,6 +89,26 @@ constexpr auto helpers = std::to_array<Helper>({
     {"DropPath", R"((nn.Dropout):
     def forward(self, x: Tensor) -> Tensor:
         return x * super().forward(x.new_ones(len(x), *[1] * (x.dim() - 1)))
+)"},
+    {"EnsembleInput", R"((nn.Module):
+    def __init__(self, members: int, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(members, width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.weight[:, None] * x).flatten(0, 1)
+)"},
+    {"EnsembleOutput", R"((nn.Linear):
+    """In training it gives every member's rows, one member after another. In evaluation it gives their mean."""
+
+    def __init__(self, members: int, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, members * outputs)
+        self.members = members
+
+    def forward(self, x: Tensor) -> Tensor:
+        x, weight, bias = (part.unflatten(0, (self.members, -1)) for part in (x, self.weight, self.bias))
+        out = x @ weight.mT + bias[:, None]
+        return out.flatten(0, 1) if self.training else out.mean(0)
 )"},
     {"GlobalResponseNorm", R"((nn.Module):
     def __init__(self, channels: int, channels_last: bool) -> None:

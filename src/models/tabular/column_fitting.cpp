@@ -1,0 +1,157 @@
+#include "models/tabular/column_fitting.h"
+
+#include <c10/util/accumulate.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+
+#include "core/table_info.h"
+#include "kernels/cpu/threads.h"
+
+namespace trainctl {
+namespace {
+
+double knob(const char* name, double usual) { return std::getenv(name) ? std::atof(std::getenv(name)) : usual; }
+
+/// For each column, its finite values in some of the samples.
+std::vector<std::vector<float>> sampled_columns(const Dataset& data, const std::vector<InputColumn>& columns) {
+  constexpr std::int64_t most_samples = 1 << 16;
+  constexpr std::int64_t most_cells = 1 << 24;
+  constexpr std::int64_t at_once = 256;
+  const std::int64_t count = std::min({data.size(), most_samples, (most_cells / std::ssize(columns)) + 1});
+  std::vector<std::vector<float>> values(columns.size());
+  for (std::int64_t first = 0; first < count; first += at_once) {
+    std::vector<std::int64_t> indices;
+    for (std::int64_t i = first; i < std::min(first + at_once, count); ++i) {
+      // One from each stretch of the data, at no fixed step, which could match a period of its own.
+      const std::int64_t begin = i * data.size() / count;
+      indices.push_back(begin + RandomKey().below(i, ((i + 1) * data.size() / count) - begin));
+    }
+    const Tensor cells = data.gather(indices, std::nullopt).inputs[0].to(at::kFloat).contiguous();
+    const float* cell = kernels::floats(cells);
+    for (std::size_t sample = 0; sample < indices.size(); ++sample) {
+      for (std::size_t column = 0; column < columns.size(); ++column, ++cell) {
+        if (columns[column].codes == 0 && std::isfinite(*cell)) values[column].push_back(*cell);
+      }
+    }
+  }
+  return values;
+}
+
+struct RankedValue {
+  float value;
+  float rank;
+};
+
+/// Each distinct value, with its rank from 0 to 1. A frequent one counts only up to a limit, so that a column that is
+/// mostly zeros keeps its bins for the rest.
+std::vector<RankedValue> ranked_values(const std::vector<float>& sorted) {
+  const double most_counted = std::max(static_cast<double>(sorted.size()) / 32, 1.0);
+  std::vector<RankedValue> ranked;
+  double rank = 0;
+  double before = 0;
+  for (auto first = sorted.begin(); first != sorted.end();) {
+    const auto end = std::find_if(first, sorted.end(), [&](float value) { return value != *first; });
+    const double count = std::min(static_cast<double>(end - first), most_counted);
+    if (!ranked.empty()) rank += (before + count) / 2;
+    ranked.push_back({*first, static_cast<float>(rank)});
+    before = count;
+    first = end;
+  }
+  for (RankedValue& one : ranked) one.rank /= static_cast<float>(std::max(rank, 1.0));
+  return ranked;
+}
+
+/// All values if there is room, and otherwise those at even steps of rank. The last one fills up.
+void write_knots(const std::vector<RankedValue>& ranked, std::span<float> knots, std::span<float> ranks) {
+  for (std::size_t knot = 0; knot < knots.size(); ++knot) {
+    std::size_t index = knot;
+    if (ranked.size() > knots.size()) {
+      const float wanted = static_cast<float>(knot) / static_cast<float>(knots.size() - 1);
+      index = static_cast<std::size_t>(std::ranges::lower_bound(ranked, wanted, {}, &RankedValue::rank) - ranked.begin());
+    }
+    index = std::min(index, ranked.size() - 1);
+    knots[knot] = ranked[index].value;
+    ranks[knot] = ranked[index].rank;
+  }
+}
+
+/// Adam moves a row as fast whether few samples or many reach it. So rows that few do are given less effect, or they
+/// would soon learn those samples' noise.
+float gain_for(double samples_a_row, double enough) {
+  return static_cast<float>(std::pow(std::min(samples_a_row / enough, 1.0), knob("K_POW", 1)));
+}
+
+std::span<float> column_row(const Tensor& buffer, std::int64_t column) {
+  return {kernels::floats(buffer) + (column * buffer.size(1)), static_cast<std::size_t>(buffer.size(1))};
+}
+
+void fit_number(std::vector<float>& values, const InputColumn& about, double samples, std::int64_t column,
+                const kernels::ColumnLayout& layout) {
+  constexpr double days_a_year = 365;
+  const std::span<float> gains = column_row(layout.gains, column);
+  std::ranges::sort(values);
+  if (values.empty() || values.front() == values.back()) {
+    std::ranges::fill(gains, 0);
+    return;
+  }
+  const auto quartile = [&](std::size_t which) { return values[(values.size() - 1) * which / 4]; };
+  const float spread = quartile(3) - quartile(1);
+  kernels::floats(layout.center)[column] = quartile(2);
+  kernels::floats(layout.scale)[column] = spread > 0 ? spread : (values.back() / 2) - (values.front() / 2);
+  const std::vector<RankedValue> ranked = ranked_values(values);
+  write_knots(ranked, column_row(layout.knots, column), column_row(layout.ranks, column));
+  gains[0] = knob("K_LIN", 1);
+  for (std::size_t level = 0; level < layout.bins.size(); ++level) {
+    const auto bins = static_cast<double>(layout.bins[level]);
+    // Shorter bins of time would take the seasons for a trend, and carry the last weeks' luck into the future.
+    const bool is_too_fine = about.days && *about.days / bins < days_a_year * knob("K_YEAR", 1);
+    const double reached = std::min(bins, static_cast<double>(ranked.size()));
+    gains[level + 1] = is_too_fine ? 0 : knob("K_ES", 1) * gain_for(samples / reached, knob("K_C", 400));
+  }
+  if (about.days) gains[0] = knob("K_DATE", 1);
+}
+
+}  // namespace
+
+std::vector<InputColumn> input_columns(const DataInfo& data) {
+  constexpr InputColumn flag{.codes = 2};
+  std::vector<InputColumn> columns;
+  if (!data.table) {
+    columns.resize(static_cast<std::size_t>(c10::multiply_integers(data.input_shape)));
+    return columns;
+  }
+  for (const Feature& feature : data.table->features) {
+    if (feature.type != ColumnType::category) {
+      columns.emplace_back();
+      if (feature.type == ColumnType::date && feature.range) {
+        columns.back().days = feature.range->greatest - feature.range->least;
+      }
+      if (feature.flags_blanks) columns.push_back(flag);
+    } else if (feature.is_coded) {
+      columns.push_back({.codes = 1 + std::ssize(feature.categories)});
+    } else {
+      columns.insert(columns.end(), feature.categories.size(), flag);
+    }
+  }
+  return columns;
+}
+
+void fit_columns(const Dataset& data, const std::vector<InputColumn>& columns, const kernels::ColumnLayout& layout) {
+  std::vector<std::vector<float>> values = sampled_columns(data, columns);
+  const auto samples = static_cast<double>(data.size());
+  kernels::run_pieces(kernels::parts_for(data.size() * std::ssize(columns)), std::ssize(columns), 1,
+                      [&](kernels::Part part) {
+                        const auto column = static_cast<std::size_t>(part.begin);
+                        const InputColumn& about = columns[column];
+                        if (about.codes == 0) {
+                          fit_number(values[column], about, samples, part.begin, layout);
+                        } else {
+                          column_row(layout.gains, part.begin)[0] =
+                              knob("K_CS", 1) * gain_for(samples / static_cast<double>(about.codes), knob("K_CC", 1));
+                        }
+                      });
+}
+
+}  // namespace trainctl
