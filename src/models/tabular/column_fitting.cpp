@@ -110,7 +110,13 @@ void fit_number(std::vector<float>& values, const InputColumn& about, double sam
     const double reached = std::min(bins, static_cast<double>(ranked.size()));
     gains[level + 1] = is_too_fine ? 0 : knob("K_ES", 1) * gain_for(samples / reached, knob("K_C", 400));
   }
-  if (about.days) gains[0] = knob("K_DATE", 1);
+  // Within a year, a trend cannot be told from a season. So it is not carried on: a later date counts as the last.
+  if (about.days && *about.days < days_a_year && gains.size() > 1) {
+    gains[0] = 0;
+    gains[1] = 1;
+  } else if (about.days) {
+    gains[0] = knob("K_DATE", 1);
+  }
 }
 
 }  // namespace
