@@ -6,6 +6,7 @@
 #include "data/table/surprises.h"
 #include "data/table/table_dataset.h"
 #include "draft/draft.h"
+#include "draft/draft_tabular.h"
 #include "draft/table_leaks.h"
 #include "draft/text_backbones.h"
 
@@ -176,7 +177,8 @@ Draft draft_for_table(TableData& table) {
   }
   if (table.text.empty() && table.types.children.empty()) table.text = text_columns(*source, table);
   if (!table.text.empty()) return draft_for_text_table(*source, table);
-  const TableUse use{.needs = drafting().needs};
+  TableUse use{.needs = drafting().needs};
+  use.needs.takes_category_codes = true;
   const auto read_rows = [&](const TableUse& reading) {
     source->rewind();
     auto rows = std::make_shared<TableRows>(plan_table(*source, table, reading));
@@ -202,13 +204,14 @@ Draft draft_for_table(TableData& table) {
   const auto columns = std::ranges::count(info.table->features, std::optional<DatePart>(), &Feature::part);
   table.target = {info.target.columns};
   name_task(table, info.target);
-  return {.about = cat("Predicts ", in_quotes(few_of(info.target.columns)),
+  Draft draft{.about = cat("Predicts ", in_quotes(few_of(info.target.columns)),
                        info.target.has_classes() ? cat(", one of ", info.target.num_classes, " classes,") : "",
                        " from ", counted(columns, "column"), " of ", counted(dataset->size(), "row")),
           .data = types + split_yaml(split),
-          .model = mlp_yaml(info.target),
           .samples = dataset->size(),
           .target = info.target};
+  draft_tabular(draft, info, !split.time.empty());
+  return draft;
 }
 
 }  // namespace trainctl

@@ -7,6 +7,7 @@ sources += files(
   'draft_images.cpp',
   'draft_masks.cpp',
   'draft_table.cpp',
+  'draft_tabular.cpp',
   'draft_text.cpp',
   'draft_text_pairs.cpp',
   'photo_backbones.cpp',

@@ -1,6 +1,7 @@
 sources += files(
   'attention.cpp',
   'autograd.cpp',
+  'column_embedding.cpp',
   'conv.cpp',
   'frozen_linear.cpp',
   'linear.cpp',
@@ -11,5 +12,5 @@ sources += files(
   'update_library.cpp',
   'update_plain.cpp',
 )
-highway_sources += files('column_embedding.cpp', 'update.cpp')
+highway_sources += files('update.cpp')
 subdir('cpu')

@@ -39,6 +39,19 @@ void fit_scale(const Moments& moments, double rows, Feature& feature) {
   feature.range = ValueRange{feature.mean - room, feature.mean + room};
 }
 
+/// Less the mean, one huge outlier would leave float32 no digits for the other values. The median keeps them.
+void centre_on_median(const TableRows& rows, std::span<const std::int64_t> indices, std::size_t input,
+                      Feature& feature) {
+  constexpr std::size_t rows_looked_at = 1000;
+  std::vector<float> values;
+  for (std::size_t i = 0; i < indices.size(); i += 1 + (indices.size() / rows_looked_at)) {
+    if (const float value = rows.row(indices[i])[input]; std::isfinite(value)) values.push_back(value);
+  }
+  if (values.empty() || !feature.range || feature.range->margin() == 0) return;
+  std::ranges::sort(values);
+  feature.mean = feature.origin + values[values.size() / 2];
+}
+
 TensorInput input_named(const std::string& name, const TableInfo& table) {
   if (name == row_of_features) return {name, {table.width()}};
   const Feature& feature = *std::ranges::find(table.features, name, &Feature::name);
@@ -85,6 +98,7 @@ void fit_features(const TableRows& rows, std::span<const std::int64_t> indices,
           most_frequent(rows.vocabulary(input).keys, counts[input], column.part ? std::nullopt : max_categories);
     } else {
       fit_scale(moments[input], static_cast<double>(indices.size()), feature);
+      if (needs.takes_category_codes) centre_on_median(rows, indices, input, feature);
     }
     table->features.push_back(feature);
   }

@@ -129,6 +129,7 @@ std::vector<InputColumn> input_columns(const DataInfo& data) {
     return columns;
   }
   for (const Feature& feature : data.table->features) {
+    if (feature.is_named) continue;
     if (feature.type != ColumnType::category) {
       columns.emplace_back();
       if (feature.type == ColumnType::date && feature.range) {
