@@ -49,11 +49,6 @@ std::string with_no_decay_group(std::string training) {
 
 bool is_regression(const TargetInfo& target) { return target.kind == TargetKind::values && target.objective.empty(); }
 
-std::string_view best_metric_for(const TargetInfo& target) {
-  if (target.is_named()) return "Loss";
-  return is_regression(target) ? "RMSE" : "CrossEntropy";
-}
-
 std::string training_yaml(const Draft& draft) {
   const double held_out = draft.held_out.value_or(draft.samples > 50'000 ? 0.1 : 0.2);
   const std::string start = cat(
@@ -135,11 +130,18 @@ std::string quoted_classes(const TargetInfo& target) {
   return few_of(names, most_named);
 }
 
+std::string_view best_metric_for(const TargetInfo& target) {
+  if (target.is_named()) return "Loss";
+  return is_regression(target) ? "RMSE" : "CrossEntropy";
+}
+
+std::string loss_hints_yaml(const TargetInfo& target) {
+  if (target.has_classes()) return "    # class_weights: balanced  # If rare classes matter as much as common ones.\n";
+  return is_regression(target) ? "    # loss: huber  # If the target has outliers.\n" : "";
+}
+
 std::string mlp_yaml(const TargetInfo& target) {
-  return cat(
-      "  mlp:\n    hidden: [128, 64]\n    dropout: 0.1\n",
-      target.has_classes() ? "    # class_weights: balanced  # If rare classes matter as much as common ones.\n" : "",
-      is_regression(target) ? "    # loss: huber  # If the target has outliers.\n" : "");
+  return "  mlp:\n    hidden: [128, 64]\n    dropout: 0.1\n" + loss_hints_yaml(target);
 }
 
 std::string convolutional_yaml(std::int64_t side) {

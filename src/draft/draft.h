@@ -63,6 +63,10 @@ std::optional<std::string> usual_target(const RowSource& rows);
 /// A few, in quotes, so that no name can end the comment that it is in.
 std::string quoted_classes(const TargetInfo& target);
 
+std::string_view best_metric_for(const TargetInfo& target);
+/// Comments under a model's name, with the keys of the loss that suit this target.
+std::string loss_hints_yaml(const TargetInfo& target);
+
 /// YAML for an MLP, and for a convolutional network over images with sides of this many pixels.
 std::string mlp_yaml(const TargetInfo& target);
 std::string convolutional_yaml(std::int64_t side);

@@ -205,11 +205,11 @@ Draft draft_for_table(TableData& table) {
   table.target = {info.target.columns};
   name_task(table, info.target);
   Draft draft{.about = cat("Predicts ", in_quotes(few_of(info.target.columns)),
-                       info.target.has_classes() ? cat(", one of ", info.target.num_classes, " classes,") : "",
-                       " from ", counted(columns, "column"), " of ", counted(dataset->size(), "row")),
-          .data = types + split_yaml(split),
-          .samples = dataset->size(),
-          .target = info.target};
+                           info.target.has_classes() ? cat(", one of ", info.target.num_classes, " classes,") : "",
+                           " from ", counted(columns, "column"), " of ", counted(dataset->size(), "row")),
+              .data = types + split_yaml(split),
+              .samples = dataset->size(),
+              .target = info.target};
   draft_tabular(draft, info, !split.time.empty());
   return draft;
 }

@@ -10,7 +10,8 @@ namespace trainctl::kernels {
 /// Where each column of a table has its rows in one matrix of embeddings, and how a number picks among them.
 ///
 /// A category has a row for each code. A number has one row that is multiplied by its robustly scaled value. Then, for
-/// each entry of `bins`, it has a row at each edge of so many bins of its rank, and interpolates between the two nearest.
+/// each entry of `bins`, it has a row at each edge of so many bins of its rank, and interpolates between the two
+/// nearest.
 struct ColumnLayout {
   std::vector<std::int64_t> bins;
   // One for each column.

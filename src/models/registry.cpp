@@ -15,11 +15,11 @@
 namespace trainctl {
 
 const Registry& ModelHparams::registry() {
-  static const Registry models{.kinds = {kind<Mlp>(), kind<Tabular>(), kind<Layers>(), kind<Exported>(), kind<MnistClassifier>(),
-                                         kind<ResnetCifar>(), kind<Resnet>(), kind<EfficientNetB0>(), kind<VitSmall>(),
-                                         kind<Timm>(), model_keys::gpt2(), model_keys::llama(), model_keys::bert(),
-                                         model_keys::bert_classification(), from_pretrained_kind(), unet_kind(),
-                                         deeplabv3_kind(), fpn_detector_kind(), ssd_kind()}};
+  static const Registry models{
+      .kinds = {kind<Mlp>(), kind<Tabular>(), kind<Layers>(), kind<Exported>(), kind<MnistClassifier>(),
+                kind<ResnetCifar>(), kind<Resnet>(), kind<EfficientNetB0>(), kind<VitSmall>(), kind<Timm>(),
+                model_keys::gpt2(), model_keys::llama(), model_keys::bert(), model_keys::bert_classification(),
+                from_pretrained_kind(), unet_kind(), deeplabv3_kind(), fpn_detector_kind(), ssd_kind()}};
   return models;
 }
 

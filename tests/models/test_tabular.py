@@ -1,7 +1,5 @@
 """The model `tabular`."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
@@ -10,9 +8,9 @@ from torch import nn
 from torch.nn import functional as F
 
 from following import assert_follows, exported_module, fit_in_order
-from gpus import GPU, operators_of
-from support import LATEST, assert_same_run, column, fit, fit_on, predictions, preprocessing, probabilities, trainctl
-from tables import HEADER, make_rows, table, write_columns, write_table
+from gpus import GPU
+from support import LATEST, column, fit_on, predictions, preprocessing, probabilities
+from tables import HEADER, KINDS, make_rows, table, write_columns, write_table
 
 MEMBERS, WIDTH, BINS = 3, 4, [2, 8]
 SIZES = f"hidden: [16, 12], members: {MEMBERS}, embedding_width: {WIDTH}, bins: {BINS}"
@@ -92,7 +90,7 @@ def test_ten_steps_are_those_of_a_twin_in_pytorch():
     fit_on(PETS, *steps, "optimizer={sgd: {lr: 0.3, momentum: 0.9}}")
     inputs, codes = encoded(rows)
     assert codes == [0, 0, 5, 0]
-    targets = torch.tensor([preprocessing()["classes"].index(row[5]) for row in rows])
+    targets = torch.tensor([KINDS.index(row[5]) for row in rows])
     twin = Twin(weights_of("start/checkpoints/latest-rank0"), codes)
     assert_follows(twin, [inputs], targets, mean_member_loss, lr=0.3)
 
@@ -197,7 +195,7 @@ def test_dates_have_no_bins_that_are_shorter_than_a_year():
     def gains(days, run):
         write_columns(day=(np.datetime64("2015-01-01") + np.arange(days)).astype(str), y=np.arange(days) / 7)
         fit_on(table("y"), MODEL, "max_duration=1ba", f"run_name={run}")
-        return [*weights_of(f"{run}/checkpoints/latest-rank0")["embedding.gains"][0] > 0]
+        return (weights_of(f"{run}/checkpoints/latest-rank0")["embedding.gains"][0] > 0).tolist()
 
     assert gains(1000, "a") == [True, True, False]
     assert gains(500, "b") == [True, False, False]
@@ -206,8 +204,8 @@ def test_dates_have_no_bins_that_are_shorter_than_a_year():
 
 def test_it_takes_the_one_hot_inputs_of_another_models_run():
     write_table()
-    fit_on(table(), "run_name=earlier")
+    fit_on(table(), "run_name=earlier", "max_duration=1ba")
     start = "load_path=earlier/checkpoints/latest-rank0", "load_weights_only=true", "load_strict_model_weights=false"
-    fit_on(table(), MODEL, *start, "load_ignore_keys=fc*")
+    fit_on(table(), MODEL, *start, "load_ignore_keys=[fc1.weight, fc2]")
     widths = [len(feature.get("categories", [0])) for feature in preprocessing()["features"]]
     assert weights_of()["members.weight"].shape == (MEMBERS, sum(widths) * WIDTH)

@@ -69,7 +69,8 @@ void write_knots(const std::vector<RankedValue>& ranked, std::span<float> knots,
     std::size_t index = knot;
     if (ranked.size() > knots.size()) {
       const float wanted = static_cast<float>(knot) / static_cast<float>(knots.size() - 1);
-      index = static_cast<std::size_t>(std::ranges::lower_bound(ranked, wanted, {}, &RankedValue::rank) - ranked.begin());
+      index =
+          static_cast<std::size_t>(std::ranges::lower_bound(ranked, wanted, {}, &RankedValue::rank) - ranked.begin());
     }
     index = std::min(index, ranked.size() - 1);
     knots[knot] = ranked[index].value;
@@ -108,7 +109,7 @@ void fit_number(std::vector<float>& values, const InputColumn& about, double sam
     // Shorter bins of time would take the seasons for a trend, and carry the last weeks' luck into the future.
     const bool is_too_fine = about.days && *about.days / bins < days_a_year * knob("K_YEAR", 1);
     const double reached = std::min(bins, static_cast<double>(ranked.size()));
-    gains[level + 1] = is_too_fine ? 0 : knob("K_ES", 1) * gain_for(samples / reached, knob("K_C", 400));
+    gains[level + 1] = is_too_fine ? 0 : knob("K_ES", .5) * gain_for(samples / reached, knob("K_C", 800));
   }
   // Within a year, a trend cannot be told from a season. So it is not carried on: a later date counts as the last.
   if (about.days && *about.days < days_a_year && gains.size() > 1) {
@@ -156,7 +157,7 @@ void fit_columns(const Dataset& data, const std::vector<InputColumn>& columns, c
                           fit_number(values[column], about, samples, part.begin, layout);
                         } else {
                           column_row(layout.gains, part.begin)[0] =
-                              knob("K_CS", 1) * gain_for(samples / static_cast<double>(about.codes), knob("K_CC", 1));
+                              knob("K_CS", .5) * gain_for(samples / static_cast<double>(about.codes), knob("K_CC", 1));
                         }
                       });
 }
