@@ -16,11 +16,13 @@ constexpr double tabular_rate = 0.02;
 
 struct TabularPlan {
   std::int64_t width = 0;
+  std::int64_t depth = 0;
   std::int64_t members = 0;
   std::int64_t embedding_width = 0;
   std::vector<std::int64_t> bins;
   std::int64_t batch = 0;
   std::int64_t steps = 0;
+  double decay = 0;
 };
 
 std::int64_t power_of_two_within(double wanted, std::int64_t least, std::int64_t most) {
@@ -36,10 +38,11 @@ double tabular_held_out(std::int64_t rows, bool holds_out_latest) {
 
 TabularPlan plan_tabular(double rows, std::size_t columns) {
   constexpr double least_rows_a_bin = 40;
-  const bool is_large = rows > 100'000;
+  const bool is_large = rows > 30'000;
   TabularPlan plan;
-  // An ensemble guards against overfitting, so a large table spends its time on width instead.
-  plan.width = is_large ? 256 : 128;
+  // An ensemble guards against overfitting, so a large table spends its time on size instead.
+  plan.width = rows > 300'000 ? 256 : 128;
+  plan.depth = is_large ? 3 : 2;
   plan.members = is_large ? 4 : 8;
   plan.embedding_width = power_of_two_within(512 / static_cast<double>(columns), 2, 8);
   plan.bins = {4};
@@ -48,6 +51,10 @@ TabularPlan plan_tabular(double rows, std::size_t columns) {
   }
   plan.batch = std::min(power_of_two_within(2 * std::sqrt(rows), 32, 1024), power_of_two_within(rows, 1, 1024));
   plan.steps = 200 * std::llround(5 * std::pow(std::max(rows / 4000, 1.0), 0.4));
+  // A weight is forgotten in about 1 / (rate * decay) steps. That must grow with the run, and shrink where many columns
+  // bring much noise.
+  const double noise = std::clamp(std::sqrt(static_cast<double>(columns) / 20), 1.0, 4.0);
+  plan.decay = noise * std::min(0.15, 6 / (tabular_rate * static_cast<double>(plan.steps)));
   return plan;
 }
 
@@ -55,7 +62,8 @@ double tabular_seconds(const TabularPlan& plan, const std::vector<InputColumn>& 
   constexpr double flops_with_passes = 9;  // 6 for each weight and row, and half as much again for all else.
   std::int64_t outputs = 0;
   for (const TargetInfo& part : target.each()) outputs += std::max<std::int64_t>(part.num_classes, 1);
-  const std::int64_t layers = plan.width * ((std::ssize(columns) * plan.embedding_width) + plan.width + outputs);
+  const std::int64_t inputs = std::ssize(columns) * plan.embedding_width;
+  const std::int64_t layers = plan.width * (inputs + ((plan.depth - 1) * plan.width) + outputs);
   std::int64_t embeddings = 0;
   for (const InputColumn& column : columns) embeddings += column.codes > 0 ? column.codes : plan.bins.back() * 4 / 3;
   const auto weights = static_cast<double>(layers + (embeddings * plan.embedding_width));
@@ -63,22 +71,27 @@ double tabular_seconds(const TabularPlan& plan, const std::vector<InputColumn>& 
   return static_cast<double>(plan.steps) * (seconds_for_flops(flops) + seconds_for_updates(weights));
 }
 
+std::string counts_yaml(const std::vector<std::int64_t>& counts) {
+  std::string text;
+  for (const std::int64_t count : counts) text += cat(text.empty() ? "" : ", ", count);
+  return cat('[', text, ']');
+}
+
 std::string tabular_model_yaml(const TabularPlan& plan, const TargetInfo& target) {
-  std::vector<std::string> bins;
-  bins.reserve(plan.bins.size());
-  for (const std::int64_t count : plan.bins) bins.push_back(std::to_string(count));
-  return cat("  tabular:\n    hidden: [", plan.width, ", ", plan.width, "]\n    members: ", plan.members,
-             "  # More are a little better, and take longer in proportion.\n    embedding_width: ",
-             plan.embedding_width, "\n    bins: [", join(bins, ", "), "]\n", loss_hints_yaml(target));
+  const std::vector<std::int64_t> hidden(static_cast<std::size_t>(plan.depth), plan.width);
+  return cat("  tabular:\n    hidden: ", counts_yaml(hidden), "\n    members: ", plan.members,
+             "  # Of the ensemble. The time grows in proportion.\n    embedding_width: ", plan.embedding_width,
+             "\n    bins: ", counts_yaml(plan.bins), '\n', loss_hints_yaml(target));
 }
 
 std::string tabular_training_yaml(const TabularPlan& plan, const TargetInfo& target) {
-  // A weight is forgotten in about 1 / (rate * decay) steps, which should be a part of the run however long that is.
-  const double decay = std::min(0.5, 20 / (tabular_rate * static_cast<double>(plan.steps)));
   const std::string_view metric = best_metric_for(target);
-  return cat("optimizer:\n  adamw: {lr: ", tabular_rate, ", betas: [0.9, 0.99], weight_decay: ", significant(decay, 1),
+  return cat("optimizer:\n  adamw: {lr: ", tabular_rate,
+             ", betas: [0.9, 0.99], weight_decay: ", significant(plan.decay, 2),
              R"(}
 param_groups:
+  - {params: [embedding.weight], weight_decay: )",
+             significant(2 * plan.decay, 2), R"(}
   - {params: [members.weight, "*.bias"], weight_decay: 0}
 schedulers:
   - cosine_decay_with_warmup: {t_warmup: 0.05dur}

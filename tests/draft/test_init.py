@@ -9,7 +9,7 @@ import yaml
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from support import PENGUINS, needs_penguins, trainctl
+from support import PENGUINS, needs_penguins, predictions, trainctl
 from tables import HEADER, features, write_columns, write_table
 
 
@@ -132,3 +132,24 @@ def test_a_pair_of_sentences_is_drafted_as_a_pair():
     sentences = [f"This is the sentence number {n}." for n in range(200)]
     recipe, _ = drafted(idx=range(200), sentence1=sentences, sentence2=sentences[::-1], y=FLIPS)
     assert recipe["train_dataset"]["table"]["text"] == ["sentence1", "sentence2"]
+
+
+def test_a_larger_table_gets_more_steps_and_finer_bins_and_holds_less_out():
+    x = np.random.default_rng(0).normal(size=(2, 60_000)).round(3)
+    small, large = (drafted(a=x[0, :rows], y=x[1, :rows])[0] for rows in (300, 60_000))
+    assert [recipe["model"]["tabular"]["bins"] for recipe in (small, large)] == [[4], [4, 16, 64, 256]]
+    assert int(small["max_duration"][:-2]) < int(large["max_duration"][:-2])
+    assert (small["val_fraction"], large["val_fraction"]) == (0.2, 0.05)
+
+
+def test_a_drafts_forecast_follows_the_week_and_the_trend():
+    days = np.arange(1500)
+    dates = (np.datetime64("2018-01-01") + days).astype(str)
+    sales = days / 100 + 5 * (days % 7 == 5) + np.random.default_rng(0).normal(0, 0.3, 1500)
+    write_columns("future.csv", day=dates[1400:])
+    recipe, said = drafted(day=dates[:1400], y=sales[:1400].round(2))
+    assert recipe["val_time"] == "day"
+    assert "training should take under a minute" in said
+    trainctl("fit", "draft.yaml", "run_name=a", "output_dir=.")
+    forecast = [float(row["prediction"]) for row in predictions("future.csv", checkpoint="a")]
+    assert np.abs(forecast - sales[1400:]).mean() < 1.5  # Training's last level would be off by 1.9.

@@ -71,7 +71,7 @@ def encoded(rows):
         cells = [row[HEADER.index(feature["name"])] for row in rows]
         if feature["type"] == "category":
             known = feature["categories"]
-            columns.append([1 + known.index(cell) if cell in known else 0 for cell in cells])
+            columns.append([1 + known.index(cell.lower()) if cell.lower() in known else 0 for cell in cells])
             codes.append(1 + len(known))
         else:
             columns.append([(cell - feature["mean"]) / feature["std"] for cell in cells])
@@ -206,6 +206,6 @@ def test_it_takes_the_one_hot_inputs_of_another_models_run():
     write_table()
     fit_on(table(), "run_name=earlier", "max_duration=1ba")
     start = "load_path=earlier/checkpoints/latest-rank0", "load_weights_only=true", "load_strict_model_weights=false"
-    fit_on(table(), MODEL, *start, "load_ignore_keys=[fc1.weight, fc2]")
+    fit_on(table(), MODEL, *start, "load_ignore_keys=[embedding, members, fc1.weight, fc2, head]")
     widths = [len(feature.get("categories", [0])) for feature in preprocessing()["features"]]
     assert weights_of()["members.weight"].shape == (MEMBERS, sum(widths) * WIDTH)

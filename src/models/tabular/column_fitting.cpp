@@ -4,15 +4,20 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 
 #include "core/table_info.h"
 #include "kernels/cpu/threads.h"
+#include "nn/layers/column_embedding.h"
 
 namespace trainctl {
 namespace {
 
-double knob(const char* name, double usual) { return std::getenv(name) ? std::atof(std::getenv(name)) : usual; }
+// Under Adam, a row's gain is in effect a factor for its learning rate.
+constexpr float linear_gain = 2;
+constexpr float lookup_gain = 0.5F;
+constexpr double enough_for_bin = 800;
+constexpr double enough_for_category = 400;
+constexpr double days_a_year = 365;
 
 /// For each column, its finite values in some of the samples.
 std::vector<std::vector<float>> sampled_columns(const Dataset& data, const std::vector<InputColumn>& columns) {
@@ -81,7 +86,7 @@ void write_knots(const std::vector<RankedValue>& ranked, std::span<float> knots,
 /// Adam moves a row as fast whether few samples or many reach it. So rows that few do are given less effect, or they
 /// would soon learn those samples' noise.
 float gain_for(double samples_a_row, double enough) {
-  return static_cast<float>(std::pow(std::min(samples_a_row / enough, 1.0), knob("K_POW", 1)));
+  return lookup_gain * static_cast<float>(std::min(samples_a_row / enough, 1.0));
 }
 
 std::span<float> column_row(const Tensor& buffer, std::int64_t column) {
@@ -90,7 +95,6 @@ std::span<float> column_row(const Tensor& buffer, std::int64_t column) {
 
 void fit_number(std::vector<float>& values, const InputColumn& about, double samples, std::int64_t column,
                 const kernels::ColumnLayout& layout) {
-  constexpr double days_a_year = 365;
   const std::span<float> gains = column_row(layout.gains, column);
   std::ranges::sort(values);
   if (values.empty() || values.front() == values.back()) {
@@ -103,20 +107,18 @@ void fit_number(std::vector<float>& values, const InputColumn& about, double sam
   kernels::floats(layout.scale)[column] = spread > 0 ? spread : (values.back() / 2) - (values.front() / 2);
   const std::vector<RankedValue> ranked = ranked_values(values);
   write_knots(ranked, column_row(layout.knots, column), column_row(layout.ranks, column));
-  gains[0] = knob("K_LIN", 1);
+  gains[0] = linear_gain;
   for (std::size_t level = 0; level < layout.bins.size(); ++level) {
     const auto bins = static_cast<double>(layout.bins[level]);
     // Shorter bins of time would take the seasons for a trend, and carry the last weeks' luck into the future.
-    const bool is_too_fine = about.days && *about.days / bins < days_a_year * knob("K_YEAR", 1);
+    const bool is_too_fine = about.days && *about.days / bins < days_a_year;
     const double reached = std::min(bins, static_cast<double>(ranked.size()));
-    gains[level + 1] = is_too_fine ? 0 : knob("K_ES", .5) * gain_for(samples / reached, knob("K_C", 800));
+    gains[level + 1] = is_too_fine ? 0 : gain_for(samples / reached, enough_for_bin);
   }
   // Within a year, a trend cannot be told from a season. So it is not carried on: a later date counts as the last.
   if (about.days && *about.days < days_a_year && gains.size() > 1) {
     gains[0] = 0;
     gains[1] = 1;
-  } else if (about.days) {
-    gains[0] = knob("K_DATE", 1);
   }
 }
 
@@ -149,17 +151,18 @@ std::vector<InputColumn> input_columns(const DataInfo& data) {
 void fit_columns(const Dataset& data, const std::vector<InputColumn>& columns, const kernels::ColumnLayout& layout) {
   std::vector<std::vector<float>> values = sampled_columns(data, columns);
   const auto samples = static_cast<double>(data.size());
-  kernels::run_pieces(kernels::parts_for(data.size() * std::ssize(columns)), std::ssize(columns), 1,
-                      [&](kernels::Part part) {
-                        const auto column = static_cast<std::size_t>(part.begin);
-                        const InputColumn& about = columns[column];
-                        if (about.codes == 0) {
-                          fit_number(values[column], about, samples, part.begin, layout);
-                        } else {
-                          column_row(layout.gains, part.begin)[0] =
-                              knob("K_CS", .5) * gain_for(samples / static_cast<double>(about.codes), knob("K_CC", 1));
-                        }
-                      });
+  const auto fit_column = [&](kernels::Part part) {
+    const auto column = static_cast<std::size_t>(part.begin);
+    const std::int64_t codes = columns[column].codes;
+    if (codes == 0) {
+      fit_number(values[column], columns[column], samples, part.begin, layout);
+    } else {
+      const bool has_many = codes > ColumnEmbedding::few_codes;
+      column_row(layout.gains, part.begin)[0] =
+          has_many ? gain_for(samples / static_cast<double>(codes), enough_for_category) : lookup_gain;
+    }
+  };
+  kernels::run_pieces(kernels::parts_for(data.size() * std::ssize(columns)), std::ssize(columns), 1, fit_column);
 }
 
 }  // namespace trainctl

@@ -13,7 +13,7 @@ struct Tabular final : GraphModel {
   std::int64_t members = 8;
   std::int64_t embedding_width = 8;
   std::vector<std::int64_t> bins = {4, 16, 64, 256};
-  double dropout = 0.1;
+  double dropout = 0;
 
   void describe(Fields& f) override;
   ModelNeeds needs(const Assets* stored) const override;

@@ -27,9 +27,8 @@ std::string python_counts(const std::vector<std::int64_t>& counts) {
 /// A row that training may seldom or never reach starts at zero, so that it adds no noise: the bins of a number, the
 /// code 0 of rare and new categories, and every one of many categories.
 float first_embedding_stddev(std::int64_t codes, std::int64_t row) {
-  constexpr std::int64_t most_drawn = 33;
   if (codes == 0) return row == 0 ? 0.5F : 0;
-  return row > 0 && codes <= most_drawn ? 0.3F : 0;
+  return row > 0 && codes <= ColumnEmbedding::few_codes ? 0.3F : 0;
 }
 
 }  // namespace

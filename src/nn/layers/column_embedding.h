@@ -8,6 +8,9 @@ namespace trainctl {
 /// Gives each column of a table a learnt vector, and lays those side by side. See `ColumnLayout`.
 class ColumnEmbedding final : public Layer {
  public:
+  /// The rows of a category with more codes than this start at zero.
+  static constexpr std::int64_t few_codes = 33;
+
   /// `codes` says for each column how many values it has as a category, or 0 for a number.
   ColumnEmbedding(std::vector<std::int64_t> codes, std::int64_t width, std::vector<std::int64_t> bins);
 
