@@ -4,7 +4,7 @@
     tools/python tools/bench/table_scores.py --table TRAIN TEST TARGET METRIC
 
 The first form takes the tables in TEST_DATA_DIR/data/tables. The draft's score is the mean of three seeds, and its
-seconds are those of all three commands. scikit-learn gets the whole training file, and a date's weekday, hour and month.
+seconds are those of all three commands. scikit-learn gets the whole training file, and the parts of each date.
 """
 
 import argparse
@@ -79,7 +79,7 @@ def inputs_of(path: Path, target: str) -> pd.DataFrame:
 
 
 def peer_scores(table: Table) -> list[float]:
-    """Of boosted trees and of a linear model. The parts of dates are numbers to the first, and one-hot to the second."""
+    """Of boosted trees and a linear model. A date's parts are numbers to the first, and one-hot to the second."""
     train, test = inputs_of(table.train, table.target), inputs_of(table.test, table.target)
     words = [name for name in train.select_dtypes(exclude="number") if not train[name].is_unique]
     numbers = [*train.select_dtypes("number")]
