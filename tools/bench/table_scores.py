@@ -3,7 +3,7 @@
     TEST_DATA_DIR=... tools/python tools/bench/table_scores.py [NAME...]
     tools/python tools/bench/table_scores.py --table TRAIN TEST TARGET METRIC
 
-The first form takes the tables in TEST_DATA_DIR/data/tables. The draft's score is the mean of three seeds, and its
+The first form takes the tables in TEST_DATA_DIR/data/tables. Scores are means of three seeds, and the draft's
 seconds are those of all three commands. scikit-learn gets the whole training file, and the parts of each date.
 """
 
@@ -78,7 +78,7 @@ def inputs_of(path: Path, target: str) -> pd.DataFrame:
     return inputs
 
 
-def peer_scores(table: Table) -> list[float]:
+def peer_scores(table: Table, seed: int) -> list[float]:
     """Of boosted trees and a linear model. A date's parts are numbers to the first, and one-hot to the second."""
     train, test = inputs_of(table.train, table.target), inputs_of(table.test, table.target)
     words = [name for name in train.select_dtypes(exclude="number") if not train[name].is_unique]
@@ -88,7 +88,7 @@ def peer_scores(table: Table) -> list[float]:
     boosting = HistGradientBoostingClassifier if table.has_classes else HistGradientBoostingRegressor
     trees = make_pipeline(
         make_column_transformer((ordinal, words), ("passthrough", numbers)),
-        boosting(categorical_features=[*range(len(words))] or None, random_state=0),
+        boosting(categorical_features=[*range(len(words))] or None, random_state=seed),
     )
     linear = make_pipeline(
         make_column_transformer(
@@ -136,7 +136,8 @@ def main() -> None:
     for table in tables:
         scores, seconds = zip(*(draft_score(table, seed) for seed in SEEDS), strict=True)
         cells = [table.train.name.split("_train")[0], table.metric, shown(statistics.mean(scores))]
-        cells += [", ".join(map(shown, scores)), *map(shown, peer_scores(table)), f"{statistics.mean(seconds):.1f}"]
+        peers = np.mean([peer_scores(table, seed) for seed in SEEDS], axis=0)
+        cells += [", ".join(map(shown, scores)), *map(shown, peers), f"{statistics.mean(seconds):.1f}"]
         print("| " + " | ".join(cells) + " |", flush=True)
 
 
