@@ -19,6 +19,7 @@ constexpr float scaled_bound = 3;
 /// Beyond this it has arrived, and its square could overflow.
 constexpr float largest_scaled = 1e4F;
 constexpr float least_gap = 1e-30F;
+constexpr float largest_code = 1 << 24;
 
 /// One row of the matrix, and how much of it a cell takes.
 struct RowShare {
@@ -141,7 +142,7 @@ Tensor plain_embed_columns(const Tensor& input, const Tensor& weight, const Colu
   const Tensor scaled = values.sub(layout.center).div(layout.scale).clamp(-largest_scaled, largest_scaled);
   const Tensor bent = scaled.mul(scaled.div(scaled_bound).square().add(1).rsqrt());
   const Tensor rank = plain_ranks(values.t().contiguous(), layout).t();
-  Tensors rows = {values.to(at::kLong).minimum(layout.codes.sub(1)).clamp_min(0)};
+  Tensors rows = {values.clamp(0, largest_code).to(at::kLong).minimum(layout.codes.sub(1)).clamp_min(0)};
   Tensors shares = {at::where(is_number, bent, 1).mul(layout.gains.select(1, 0))};
   std::int64_t row = 1;
   for (std::int64_t level = 1; const std::int64_t count : layout.bins) {

@@ -168,8 +168,8 @@ def test_a_rows_prediction_depends_on_that_row_alone():
 def test_several_labels_are_learnt():
     x = np.random.default_rng(0).normal(size=(2, 320)).round(3)
     write_columns(p=x[0], q=x[1], a=(x[0] > 0).astype(int), b=(x[1] > 1).astype(int))
-    ran = fit_on(table("[a, b]"), MODEL, "objective=multi_label", "max_duration=6ep", "optimizer.lr=0.03")
-    assert ran.result["metrics"]["metrics/eval/MacroAveragePrecision"] > 0.95
+    ran = fit_on(table("[a, b]"), "model=tabular", "objective=multi_label", "schedulers=None")
+    assert ran.result["metrics"]["metrics/eval/MacroAveragePrecision"] > 0.98
 
 
 def test_thousands_of_categories_are_learnt_and_a_new_one_is_neutral():
