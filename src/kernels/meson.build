@@ -1,6 +1,7 @@
 sources += files(
   'attention.cpp',
   'autograd.cpp',
+  'column_embedding.cpp',
   'conv.cpp',
   'frozen_linear.cpp',
   'linear.cpp',
