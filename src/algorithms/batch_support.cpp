@@ -72,8 +72,9 @@ void refuse_boxes(const DataInfo& data) {
 
 void require_mixable_targets(const DataInfo& data) {
   refuse_boxes(data);
-  if (data.target.is_weighted)
+  if (data.target.is_weighted) {
     throw BadKey("", "mixes samples, but not their weights; remove it, or the data's weight");
+  }
   if (!data.target.parts.empty()) throw BadKey("", "mixes one target, and the data's go by name; remove it");
 }
 

@@ -1,6 +1,9 @@
+#include <algorithm>
+
 #include "algorithms/batch_support.h"
 #include "algorithms/kinds.h"
 #include "core/hooks.h"
+#include "core/table_info.h"
 
 namespace trainctl {
 namespace {
@@ -22,6 +25,9 @@ struct Mixup final : AlgorithmHparams {
   std::unique_ptr<Algorithm> build(const AlgorithmSite& site) const override {
     if (site.data.inputs.size() > 1 || site.data.has_integer_input()) {
       throw BadKey("", "blends one input of floats, which this data does not have; remove it");
+    }
+    if (site.data.table && std::ranges::any_of(site.data.table->features, &Feature::is_coded)) {
+      throw BadKey("", "would blend the numbers of categories, which mean nothing in between; remove it, or use mlp");
     }
     require_mixable_targets(site.data);
     if (site.data.target.has_classes()) require_class_scores(site);

@@ -95,8 +95,9 @@ std::vector<std::string> text_columns(RowSource& rows, const TableData& table) {
 }
 
 void name_task(TableData& table, const TargetInfo& target) {
-  if (target.objective.empty() && !target.is_named())
+  if (target.objective.empty() && !target.is_named()) {
     table.task = target.has_classes() ? Task::classification : Task::regression;
+  }
 }
 
 Draft draft_for_text_table(RowSource& source, TableData& table) {

@@ -21,8 +21,9 @@ namespace {
 /// Hands the objective a threshold, and throws for options that do not suit the model.
 void apply_options(const Model& model, const PredictOptions& options) {
   const bool finds_things = model.objective->image_predictor() != nullptr;
-  if (options.overlays && !finds_things)
+  if (options.overlays && !finds_things) {
     throw BadKey("overlays", "is for models that find masks or boxes in images; remove it");
+  }
   if (options.threshold && !finds_things && (options.output || !model.objective->set_threshold(*options.threshold))) {
     throw BadKey("threshold", "is for boxes, labels, or one of two classes; remove it");
   }

@@ -116,8 +116,9 @@ void require_causal_outputs(ExportedModel model, const NamedOutputs& outputs, co
     return output.shape && std::ranges::count(*output.shape, data.info().input_shape[0]) > 0;
   };
   auto probed = std::ranges::find_if(outputs, has_positions);
-  if (probed == outputs.end())
+  if (probed == outputs.end()) {
     probed = std::ranges::find_if(outputs, [](const NamedOutput& one) { return one.is_scalar && one.has_gradient; });
+  }
   model.eval.outputs = {model.eval.outputs.at(static_cast<std::size_t>(probed - outputs.begin()))};
   ExportedProbe(model, data, signature.inputs, probed->shape, padding_id_for(model, data.info())).require_causal();
 }

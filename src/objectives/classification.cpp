@@ -64,15 +64,16 @@ Tensor Classification::summed_loss(const Tensors& outputs, const Batch& batch) c
   const bool is_matrix = layout_ == ScoreLayout::last && outputs[0].dim() == 2;
   const Tensor rows = is_matrix ? outputs[0] : scores(outputs).flatten(0, 1);
   const Tensor weights = to_device_of(weights_, labels);
-  if (!batch.side.contains(sample_weights))
+  if (!batch.side.contains(sample_weights)) {
     return summed_cross_entropy(rows, labels.flatten(), weights, batch.smoothing);
+  }
   return weighted_sum_of_loss(rows, batch, [&](std::int64_t reduction) {
     return at::cross_entropy_loss(rows, labels.flatten(), weights, reduction, ignored_target, batch.smoothing);
   });
 }
 
 Tensor Classification::target_weights(const Batch& batch) const {
-  const Tensor of_samples = batch.side_input(sample_weights);
+  Tensor of_samples = batch.side_input(sample_weights);
   if (!weights_.defined()) return of_samples;
   const Tensor of_classes = weights_.index_select(0, batch.targets.masked_select(batch.targets.ne(ignored_target)));
   return of_samples.defined() ? of_classes.mul(of_samples) : of_classes;

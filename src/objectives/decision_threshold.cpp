@@ -12,8 +12,9 @@ bool chooses_threshold(const MetricOptions& options) {
 
 DecisionThreshold Codec<DecisionThreshold>::read(const Node& node) {
   if (node.is_none()) return {};
-  if (std::ranges::count(enum_names<ThresholdRule>, lower(node.text)) > 0)
+  if (std::ranges::count(enum_names<ThresholdRule>, lower(node.text)) > 0) {
     return {.rule = Codec<ThresholdRule>::read(node)};
+  }
   const double value = std::strtod(node.text.c_str(), nullptr);
   if (value > 0 && value < 1) return {.value = Codec<double>::read(node)};
   throw BadValue(node.description(),

@@ -12,7 +12,7 @@ Tensor learnt_values(const Tensor& targets, const TargetInfo& target) {
 }
 
 Tensor in_own_units(const Tensor& values, const TargetInfo& target) {
-  const Tensor scaled = values.to(at::kDouble).mul(target.stddev).add(target.mean);
+  Tensor scaled = values.to(at::kDouble).mul(target.stddev).add(target.mean);
   if (target.transform == TargetTransform::identity) return scaled;
   return target.transform == TargetTransform::log ? scaled.exp() : scaled.expm1();
 }

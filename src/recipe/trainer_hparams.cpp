@@ -105,8 +105,9 @@ void TrainerHparams::resolve(Checker& check) {
     // Pairs of texts that belong together need no target, and named ones may come from the heads or the model.
     const TargetKind kind = objective ? objective->targets() : TargetKind::classes;
     const bool is_table = train_dataset.key() == TableData::key;
-    if (kind != TargetKind::matches && (kind != TargetKind::named || !is_table))
+    if (kind != TargetKind::matches && (kind != TargetKind::named || !is_table)) {
       train_dataset->check_for_training(check, place);
+    }
     if (!train_dataset->held_out) check.fail(place + ".held_out", "is for evaluation data; remove it here");
   }
   if (model && model->syncs_batch_norm()) parallel.sync_batch_norm = true;
@@ -151,8 +152,9 @@ std::vector<std::string> TrainerHparams::possible_metrics(bool only_usual) const
     if (!objective && candidate->follows_data()) continue;
     std::ranges::copy(candidate->possible_metrics(), std::back_inserter(metrics));
   }
-  if (model->may_compute_loss() || has_open_metrics())
+  if (model->may_compute_loss() || has_open_metrics()) {
     std::ranges::copy(own_loss_metrics(), std::back_inserter(metrics));
+  }
 
   std::vector<std::string> names;
   for (const Metric* metric : metrics) {

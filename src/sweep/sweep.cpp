@@ -35,8 +35,9 @@ std::string ranking_metric(const std::vector<Point>& points, const SweepSettings
     const auto is_meant = [&](const std::string& key) {
       return key == wanted || lower(key).ends_with('/' + lower(wanted));
     };
-    if (!is_open || std::ranges::any_of(known, is_meant))
+    if (!is_open || std::ranges::any_of(known, is_meant)) {
       return wanted.empty() ? known.front() : find_metric(wanted, known);
+    }
     // Only the first run will tell whether there is such a metric.
     const std::string key =
         wanted.starts_with("metrics/") ? wanted : known[0].substr(0, known[0].rfind('/') + 1) + wanted;

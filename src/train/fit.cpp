@@ -66,8 +66,9 @@ class Fit {
   Result run() {
     const Inheritance inherited = from_.inheritance();
     data_ = open_run_data(recipe_, inherited);
-    if (data_.teacher && folder_.directory())
+    if (data_.teacher && folder_.directory()) {
       data_.teacher->require_outside(folder_.directory()->best_file().parent_path());
+    }
     from_.check_data(data_);
     if (from_.is_over()) return dist::is_rank0() ? report_again(*from_.resumed()) : Result{};
 

@@ -209,3 +209,16 @@ def test_it_takes_the_one_hot_inputs_of_another_models_run():
     fit_on(table(), MODEL, *start, "load_ignore_keys=[embedding, members, fc1.weight, fc2, head]")
     widths = [len(feature.get("categories", [0])) for feature in preprocessing()["features"]]
     assert weights_of()["members.weight"].shape == (MEMBERS, sum(widths) * WIDTH)
+
+
+def test_mixup_is_refused_for_the_numbers_of_categories():
+    write_table()
+    assert "would blend the numbers of categories" in fit_on(PETS, MODEL, "algorithms=mixup", code=2).err
+
+
+def test_a_model_of_arrays_predicts_from_its_checkpoint():
+    inputs = np.random.default_rng(0).normal(size=(64, 3))
+    np.savez("t.npz", inputs=inputs, targets=1 * (inputs[:, 0] > 0))
+    ran = fit_on("{tensors: {path: t.npz}}", MODEL)
+    guessed = [row["prediction"] == "1" for row in predictions("t.npz")]
+    assert np.mean(guessed == (inputs[:, 0] > 0)) == ran.result["metrics"]["metrics/eval/Accuracy"]

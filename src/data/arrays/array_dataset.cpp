@@ -148,8 +148,9 @@ ArrayDataset::ArrayDataset(DataInfo info, std::vector<SampleArray> inputs, std::
   std::ranges::for_each(targets_, require_size);
   for (std::size_t part = 0; part < targets_.size(); ++part) {
     const TargetInfo& target = info_.target.each()[part];
-    if (target.has_classes() && target.shape.empty())
+    if (target.has_classes() && target.shape.empty()) {
       labels_[part] = targets_[part].gather(counting(0, size()), at::kLong);
+    }
   }
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     if (info_.inputs[i].is_integer && !inputs_[i].holds_integers()) {

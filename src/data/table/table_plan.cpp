@@ -70,8 +70,9 @@ class Planner {
     if (settings_.id) plan_.id = column_named(rows_, *settings_.id, "id");
     if (fitted != nullptr && !plan_.id && !fitted->id.empty()) plan_.id = rows_.find_column(fitted->id);
     for (const Node& type : settings_.types.children) {
-      if (fitted != nullptr && Codec<ColumnType>::read(type) == ColumnType::ignore && !rows_.find_column(type.key))
+      if (fitted != nullptr && Codec<ColumnType>::read(type) == ColumnType::ignore && !rows_.find_column(type.key)) {
         continue;
+      }
       const std::size_t index = column_named(rows_, type.key, "types." + type.key);
       if (is_target(index)) throw BadKey("types." + type.key, "is the target; set `task` to say what it holds");
       if (is_weight(index)) throw BadKey("types." + type.key, "is the weight, which is no input; remove it");

@@ -116,8 +116,9 @@ ColumnType TargetColumns::new_type(const TableColumn& target, const ColumnSurvey
   if (const auto task = task_for(settings_.task, use_.needs)) return type_for(task == Task::classification);
   if (rows_.is_categorical(target.index)) return ColumnType::category;
   // A loss of the model's own gets numbers as they are.
-  if (head == nullptr && use_.needs.takes_named_targets)
+  if (head == nullptr && use_.needs.takes_named_targets) {
     return content_type(target.name, column, "set task: classification");
+  }
   const bool holds_numbers = column.numbers == column.values();
   if (holds_numbers && settings_.target_transform.of(target.name) != TargetTransform::identity) {
     return ColumnType::number;

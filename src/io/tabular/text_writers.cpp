@@ -58,8 +58,9 @@ std::string csv_header(const PredictedColumns& columns) {
   for (const PredictedColumn& column : columns) {
     const auto* vectors = std::get_if<PredictedColumn::Vectors>(&column.entries);
     if (vectors == nullptr) names.push_back(csv_field(column.name));
-    for (std::size_t i = 0; vectors != nullptr && i < vectors->width; ++i)
+    for (std::size_t i = 0; vectors != nullptr && i < vectors->width; ++i) {
       names.push_back(csv_field(cat(column.name, '_', i)));
+    }
   }
   return join(names, ",") + '\n';
 }

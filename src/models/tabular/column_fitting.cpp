@@ -127,7 +127,7 @@ void fit_number(std::vector<float>& values, const InputColumn& about, double sam
 std::vector<InputColumn> input_columns(const DataInfo& data) {
   constexpr InputColumn flag{.codes = 2};
   std::vector<InputColumn> columns;
-  if (!data.table) {
+  if (data.kind != DataKind::table) {
     columns.resize(static_cast<std::size_t>(c10::multiply_integers(data.input_shape)));
     return columns;
   }

@@ -212,8 +212,9 @@ void rename_inputs(ExportedModel& model, const Node& names) {
   std::ranges::transform(model.record->inputs, own.begin(), &RecordedInput::name);
   for (const Node& entry : names.children) {
     const auto found = std::ranges::find(own, entry.key);
-    if (found == own.end())
+    if (found == own.end()) {
       throw BadKey("inputs", "the model has no input ", entry.key, "; choose from ", join(own, ", "));
+    }
     model.record->inputs[static_cast<std::size_t>(found - own.begin())].name = entry.text;
   }
 }

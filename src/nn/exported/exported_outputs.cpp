@@ -143,8 +143,9 @@ void require_trained_outputs(const ExportedModel& model, const Outputs& outputs,
 std::set<std::string> trained_among(const ExportedModel& model, const std::set<std::string>& names) {
   std::set<std::string> trained;
   for (const ExportedTensor& tensor : model.tensors) {
-    if (tensor.is_trained && names.contains(tensor.name))
+    if (tensor.is_trained && names.contains(tensor.name)) {
       trained.insert(tensor.same_as.empty() ? tensor.name : tensor.same_as);
+    }
   }
   return trained;
 }

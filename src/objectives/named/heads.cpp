@@ -41,8 +41,9 @@ std::size_t part_for(const HeadHparams& head, const TargetInfo& all) {
 
 std::int64_t positive_class_for(const PlannedHead& head) {
   const TargetInfo& target = head.target;
-  if (target.num_classes != 2)
+  if (target.num_classes != 2) {
     throw BadKey("heads", head.target_name(), " does not have two classes; remove positive_class");
+  }
   for (const std::int64_t label : {0, 1}) {
     if (target.name_of(label) == head.keys.positive_class) return label;
   }

@@ -44,8 +44,9 @@ class MultiHead final : public Objective {
   MultiHead(std::vector<BuiltHead> heads, std::optional<AuxiliaryLoss> auxiliary, const NamedOutputs& outputs)
       : heads_(std::move(heads)), auxiliary_(auxiliary), scalars_(outputs, heads_.size()) {
     for (std::size_t part = 0; const BuiltHead& head : heads_) {
-      for (const Metric* metric : head.measured->metrics())
+      for (const Metric* metric : head.measured->metrics()) {
         metrics_.add(*metric, cat(head.name, '_', metric->name), part);
+      }
       ++part;
     }
   }

@@ -153,10 +153,11 @@ class DataOpener {
     const DataInfo& info = data_.info;
     const bool has_two = info.target.num_classes == 2 && !info.target.is_for_each_token() && !info.target.is_dense();
     if (const auto& name = recipe_->positive_class) {
-      if (!has_two)
+      if (!has_two) {
         throw recipe_.error_at("positive_class", info.target.is_named()
                                                      ? "the targets go by name; move this key to a head of multi_head"
                                                      : "the data does not have two classes; remove this key");
+      }
       for (const std::int64_t label : {0, 1}) {
         if (info.target.name_of(label) == *name) return label;
       }

@@ -53,8 +53,9 @@ void require_same_tokens(const DataInfo& student, const ModelNeeds& student_need
   const TokenizerPtr& other = teacher.text.tokenizer;
   bool is_same =
       own && other ? own->size() <= other->size() : student.inputs[0].vocabulary == teacher.inputs[0].vocabulary;
-  for (TokenId id = 0; own && other && is_same && id < own->size(); ++id)
+  for (TokenId id = 0; own && other && is_same && id < own->size(); ++id) {
     is_same = own->bytes_of(id) == other->bytes_of(id);
+  }
   if (!is_same) {
     throw BadKey("teacher", "has other tokens (", teacher.text.tokenizer_name, ") than the data (",
                  student.text.tokenizer_name,
