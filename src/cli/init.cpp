@@ -18,9 +18,10 @@ class Init final : public Command {
   }
 
   void declare(Options& options) override {
-    options.repeated("--target", targets_,
-                     "The column to predict, once for each. Default: a guess. KEY=VALUE sets the data's other keys, or "
-                     "objective=embedding.");
+    options.repeated(
+        "--target", targets_,
+        "The column to predict, once for each of several. Default: a guess. KEY=VALUE sets the data's other keys, or "
+        "objective=embedding.");
     options.option("-o,--output", output_, "Write the recipe to this new file.");
   }
 

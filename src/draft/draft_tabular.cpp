@@ -49,7 +49,8 @@ TabularPlan plan_tabular(double rows, std::size_t columns) {
   for (const std::int64_t count : {16, 64, 256}) {
     if (rows >= least_rows_a_bin * static_cast<double>(count)) plan.bins.push_back(count);
   }
-  plan.batch = std::min(power_of_two_within(2 * std::sqrt(rows), 32, 1024), power_of_two_within(rows, 1, 1024));
+  // Any fold of a cross-validation has half the rows.
+  plan.batch = std::min(power_of_two_within(2 * std::sqrt(rows), 32, 1024), power_of_two_within(rows / 2, 1, 1024));
   plan.steps = 200 * std::llround(5 * std::pow(std::max(rows / 4000, 1.0), 0.4));
   // A weight is forgotten in about 1 / (rate * decay) steps. That must grow with the run, and shrink where many columns
   // bring much noise.
@@ -118,6 +119,9 @@ void draft_tabular(Draft& draft, const DataInfo& data, bool holds_out_latest) {
   const TabularPlan plan = plan_tabular(static_cast<double>(draft.samples) * (1 - held_out), columns.size());
   const std::string duration = duration_on_this_machine(tabular_seconds(plan, columns, draft.target));
   log::info("training should take ", duration);
+  if (static_cast<double>(draft.samples) * held_out < 10) {
+    log::warning("so few rows are held out that their score says little; measure with trainctl sweep --folds 5");
+  }
   draft.about += ".\n# That should take " + duration;
   draft.held_out = held_out;
   draft.model = tabular_model_yaml(plan, draft.target);

@@ -130,7 +130,7 @@ void tell_what_is_inferred(const ExportedModel& model, const std::vector<InputRo
       log::info(start, "the other columns, as ", counted(input.shape[0], "number"));
     } else {
       log::info(start, "the column ", input.name,
-                input.is_integer ? cat(", as 1 to ", input.vocabulary - 1, ", or 0 if it is rare or new")
+                input.is_integer ? cat(", as 1 to ", input.vocabulary - 1, ", or 0 if it is new")
                                  : " as it is, with its mean for a blank");
     }
   }

@@ -153,3 +153,25 @@ def test_a_drafts_forecast_follows_the_week_and_the_trend():
     trainctl("fit", "draft.yaml", "run_name=a", "output_dir=.")
     forecast = [float(row["prediction"]) for row in predictions("future.csv", checkpoint="a")]
     assert np.abs(forecast - sales[1400:]).mean() < 1.5  # Training's last level would be off by 1.9.
+
+
+def test_a_skewed_input_that_holds_most_of_the_variance_is_no_giveaway():
+    draw = np.random.default_rng(0)
+    size, a, b = np.exp(3 * draw.normal(size=300)), *draw.normal(size=(2, 300))
+    write_columns(size=size.round(4), a=a.round(4), b=b.round(4), y=(3 * size + a).round(4))
+    assert "away" not in trainctl("init", "t.csv").err
+    write_columns(size=size.round(4), a=a.round(4), b=b.round(4), y=(3 * size).round(4))
+    assert "the column size alone gives y away" in trainctl("init", "t.csv").err
+
+
+def test_the_draft_of_a_tiny_table_warns_and_can_be_cross_validated():
+    write_columns(x=np.arange(40) % 7 + 0.5, z=np.arange(40) * 0.3, y=["a", "b"] * 20)
+    assert "their score says little" in trainctl("init", "t.csv", "-o", "draft.yaml").err
+    trainctl("sweep", "draft.yaml", "max_duration=2ba", "--folds", "2")
+    assert "for several, write target=[x,z]" in trainctl("init", "t.csv", "--target", "x,z", code=2).err
+    assert "save_best_metric: Loss" in trainctl("init", "t.csv", "target=[x,z]").out
+
+
+def test_tabular_has_a_vector_for_a_category_of_few_rows():
+    write_columns(shop=[f"s{n % 300}" if n % 2 else "main" for n in range(600)], y=np.arange(600) * 0.37 % 1)
+    assert '"shop": category  # 151 values' in trainctl("init", "t.csv").out

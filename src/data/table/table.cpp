@@ -116,7 +116,8 @@ void TableData::describe(Fields& f) {
   f("missing", missing,
     "Texts that count as blank, whatever their case. In the default list, NA is a word among codes like EU.");
   f("max_categories", max_categories,
-    "Only so many of a column's most frequent categories get an input each. Default: 100, and all others with 5 rows.",
+    "Only so many of a column's most frequent categories get an input each. Default: 100, or for embeddings "
+    "100,000, and all others with 5 rows.",
     {.min = 1});
   f("case_sensitive", case_sensitive,
     "Whether categories and classes that differ only in case, or as 3.1 and 3.10 do, stay apart. Default: those that "

@@ -12,8 +12,9 @@ namespace trainctl {
 namespace {
 
 std::vector<std::string> most_frequent(const std::vector<std::string>& keys, const std::vector<std::int64_t>& counts,
-                                       std::optional<std::int64_t> most) {
-  constexpr std::int64_t always_kept = 100;
+                                       std::optional<std::int64_t> most, bool is_coded) {
+  // An embedding costs next to nothing, where a one-hot input widens every sample.
+  const std::int64_t always_kept = is_coded ? 100'000 : 100;
   std::vector<std::size_t> order(keys.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {},
@@ -94,8 +95,8 @@ void fit_features(const TableRows& rows, std::span<const std::int64_t> indices,
                     .is_coded = column.type == ColumnType::category && (needs.takes_category_codes || column.is_named),
                     .is_named = column.is_named};
     if (feature.type == ColumnType::category) {
-      feature.categories =
-          most_frequent(rows.vocabulary(input).keys, counts[input], column.part ? std::nullopt : max_categories);
+      feature.categories = most_frequent(rows.vocabulary(input).keys, counts[input],
+                                         column.part ? std::nullopt : max_categories, feature.is_coded);
     } else {
       fit_scale(moments[input], static_cast<double>(indices.size()), feature);
       if (needs.takes_category_codes) centre_on_median(rows, indices, input, feature);

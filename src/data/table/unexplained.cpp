@@ -110,6 +110,21 @@ double unexplained_in(Points points, const TableRows& rows, std::size_t input, s
   return error / baseline;
 }
 
+/// A few huge values make up most of a skewed target's variance. Among ranks, an input must explain the others too.
+double unexplained_in_values_and_ranks(Points points, const TableRows& rows, std::size_t input, std::size_t part) {
+  const double of_values = unexplained_in(points, rows, input, part);
+  if (!rows.classes(part).empty()) return of_values;
+  std::vector<double> sorted(points.size());
+  std::ranges::transform(points, sorted.begin(), &Point::second);
+  std::ranges::sort(sorted);
+  std::vector<Point> ranked(points.begin(), points.end());
+  for (Point& point : ranked) {
+    point.second = static_cast<double>(std::ranges::lower_bound(sorted, point.second) - sorted.begin());
+  }
+  constexpr double allowance = 10;  // Ranks are not as smooth as values.
+  return std::max(of_values, unexplained_in(ranked, rows, input, part) / allowance);
+}
+
 bool groups_tell_part(const TableRows& rows, std::size_t input, std::size_t part) {
   constexpr std::size_t least_groups = 10;
   const std::vector<Point> points = points_of(rows, input, part);
@@ -129,12 +144,13 @@ bool groups_tell_part(const TableRows& rows, std::size_t input, std::size_t part
 
 double unexplained_share(const TableRows& rows, std::size_t input, std::size_t part) {
   std::vector<Point> points = points_of(rows, input, part);
-  const double with_blanks = unexplained_in(points, rows, input, part);
+  const double with_blanks = unexplained_in_values_and_ranks(points, rows, input, part);
   const auto& codes = rows.vocabulary(input).codes;
   const double blank = codes.contains("") ? codes.at("") : std::numeric_limits<double>::max();
   const std::size_t blanks = std::erase_if(points, [&](const Point& point) { return point.first == blank; });
-  return blanks > 0 && blanks <= points.size() ? std::min(with_blanks, unexplained_in(points, rows, input, part))
-                                               : with_blanks;
+  return blanks > 0 && blanks <= points.size()
+             ? std::min(with_blanks, unexplained_in_values_and_ranks(points, rows, input, part))
+             : with_blanks;
 }
 
 bool groups_tell_target(const TableRows& rows, std::size_t input) {

@@ -163,6 +163,10 @@ std::size_t column_named(const RowSource& rows, const std::string& name, const s
     throw BadKey(key, "the column ", name, " of ", rows.path(), " holds lists or objects; name one of their parts (",
                  few_of(parts), "), or save it as plain text");
   }
+  if (std::ranges::all_of(split(name, ","),
+                          [&](const std::string& part) { return rows.find_column(part).has_value(); })) {
+    throw BadKey(key, rows.path(), " has no column ", in_quotes(name), "; for several, write ", key, "=[", name, ']');
+  }
   const auto near = closest(name, rows.columns());
   throw BadKey(key, rows.path(), " has no column ", in_quotes(name), "; ",
                near ? cat("did you mean ", *near, "? Its") : "its", " columns are ", few_of(rows.columns(), 30));
