@@ -208,7 +208,7 @@ def test_a_repeated_name_is_refused_where_it_matters():
     assert [*fitted("types: {y.1: ignore}")] == ["x"]
     write_table([[1, 2]], "new.csv", ["x", "x"])
     assert "has more than one column x" in trainctl("predict", LATEST, "new.csv", code=3).err
-    assert "names x twice" in trainctl("init", "t.csv", "--target", "x", "--target", "X", code=2).err
+    assert "names X twice" in trainctl("init", "t.csv", "--target", "x", "--target", "X", code=2).err
 
 
 def test_every_category_with_five_rows_has_an_input_even_among_thousands_that_never_repeat():
