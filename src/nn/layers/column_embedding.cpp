@@ -46,14 +46,15 @@ ColumnEmbedding::ColumnEmbedding(std::vector<std::int64_t> codes, std::int64_t w
   }
   weight_ = new_parameter({first_rows_.back(), width});
   const std::int64_t columns = std::ssize(codes_);
-  layout_ = {.bins = bins,
+  const std::int64_t levels = std::ssize(bins);
+  layout_ = {.bins = std::move(bins),
              .codes = tensor_of_counts(codes_),
              .first_rows = tensor_of_counts(first_rows_),
              .center = at::zeros({columns}),
              .scale = at::ones({columns}),
              .knots = at::zeros({columns, knots}),
              .ranks = at::zeros({columns, knots}),
-             .gains = at::ones({columns, 1 + std::ssize(bins)})};
+             .gains = at::ones({columns, 1 + levels})};
 }
 
 std::string ColumnEmbedding::python() const {
