@@ -37,6 +37,7 @@ class Planner {
     }
     for (const std::size_t index : target_indices()) refuse_target_among_inputs(column_at(index, ColumnType::ignore));
     survey();
+    require_target_values();
     if (use_.fitted == nullptr) choose_inputs();
     if (!plan_.texts.empty() && use_.fits_target) find_id();
     if (targets_) targets_->resolve(surveys_);
@@ -136,6 +137,14 @@ class Planner {
       log::info(rows_.path(), ": column ", target.name, ": ", target.notation.words[0],
                 " is taken for a class, like its other codes; missing: [NA] makes it a blank");
       if (scope.target) surveys_ = survey_table(rows_, plan_.rules, {target.index, target.notation, found.rows});
+    }
+  }
+
+  void require_target_values() const {
+    for (const TableColumn& target : plan_.targets) {
+      if (target.reader || surveys_[target.index].tracked > 0) continue;
+      throw Error(ExitCode::bad_data, rows_.path(), ": has no row with a value of ", target.name,
+                  "; check the file and `target`");
     }
   }
 

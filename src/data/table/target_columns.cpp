@@ -95,10 +95,6 @@ void TargetColumns::resolve(const std::vector<ColumnSurvey>& surveys) {
   for (std::size_t part = 0; part < plan_.targets.size(); ++part) {
     TableColumn& target = plan_.targets[part];
     if (target.reader) continue;
-    if (surveys[target.index].tracked == 0) {
-      throw Error(ExitCode::bad_data, rows_.path(), ": has no row with a value of ", target.name,
-                  "; check the file and `target`");
-    }
     if (use_.fits_target) {
       resolve_new(target, surveys[target.index]);
       continue;
