@@ -81,10 +81,13 @@ def test_a_draft_decays_matrices_and_neither_norms_nor_biases(name):
     )
     trainctl("fit", "r.yaml", *only_decay, "run_name=b", "lr=0")
     trainctl("fit", "r.yaml", *only_decay, "run_name=a", "lr=1")
-    decay = yaml.safe_load(Path("r.yaml").read_text())["optimizer"]["adamw"]["weight_decay"]
+    draft = yaml.safe_load(Path("r.yaml").read_text())
     before = stored_weights("b/checkpoints/latest-rank0")
     for key, after in stored_weights().items():
-        torch.testing.assert_close(after, before[key] * (1 - decay) if after.dim() > 1 else before[key], msg=key)
+        decay = draft["optimizer"]["adamw"]["weight_decay"] if after.dim() > 1 and not key.endswith("bias") else 0
+        if "tabular" in draft["model"] and key.startswith(("embedding.", "members.")):
+            decay = draft["param_groups"][0]["weight_decay"] if key == "embedding.weight" else 0
+        torch.testing.assert_close(after, before[key] * (1 - decay), msg=key)
 
 
 @pytest.mark.parametrize("setting", ["save_weights_only=true", "save_num_checkpoints_to_keep=0"])
