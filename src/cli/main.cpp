@@ -141,6 +141,7 @@ void occupy_closed_streams() {
 }  // namespace trainctl::cli
 
 int main(int argc, char** argv) {
+  trainctl::kernels::obey_cpu_capability();
   trainctl::cli::occupy_closed_streams();
   trainctl::dist::load_cuda();
   // A closed pipe or a limit on file size is then an error that can be reported, and not sudden death.
