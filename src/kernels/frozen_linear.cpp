@@ -6,6 +6,7 @@
 #include "kernels/autograd.h"
 #include "kernels/cpu/channel_pass.h"
 #include "kernels/cpu/frozen/frozen_matmul.h"
+#include "kernels/cpu/matmul/tensor_matmul.h"
 
 namespace trainctl::kernels {
 namespace {
@@ -21,23 +22,6 @@ at::ScalarType plain_weight_type(const Tensor& input) {
   if (lower == at::kFloat || input.scalar_type() == at::kDouble) return input.scalar_type();
   return Autocast::has_lists ? at::kFloat : lower;
 }
-
-/// Operands that do not fit each other go to the plain twin too, which says what is wrong.
-bool suits_frozen_matmul(const Tensor& input, const Tensor& weight, const Tensor& bias) {
-  if (!is_tunable(input) || input.numel() == 0 || matmul_type(input) != Autocast::type_on(at::kCPU)) return false;
-  if (!weight.is_cpu() || weight.dim() != 2 || weight.numel() == 0) return false;
-  const bool has_fitting_bias =
-      !bias.defined() || (is_tunable_float(bias) && bias.is_contiguous() && bias.numel() == weight.size(0));
-  if (!has_fitting_bias) return false;
-  const at::ScalarType format = weight.scalar_type();
-  if (is_quantized(format)) {
-    return weight.stride(1) == 1 && weight.size(1) == quantized_row_bytes(format, input.size(-1));
-  }
-  const bool has_dense_lines = weight.stride(0) == 1 || weight.stride(1) == 1;
-  return (format == at::kBFloat16 || format == at::kHalf) && has_dense_lines && weight.size(1) == input.size(-1);
-}
-
-Tensor dense_rows(const Tensor& tensor) { return tensor.tensor_data().contiguous().view({-1, tensor.size(-1)}); }
 
 }  // namespace
 
@@ -61,7 +45,8 @@ Tensor plain_frozen_linear(const Tensor& input, const Tensor& weight, const Tens
 }
 
 Tensor frozen_linear(const Tensor& input, const Tensor& weight, const Tensor& bias, bool relu) {
-  if (!suits_frozen_matmul(input, weight, bias)) return plain_frozen_linear(input, weight, bias, relu);
+  // Operands that do not fit each other go to the plain twin too, which says what is wrong.
+  if (!frozen::suits(input, weight, bias)) return plain_frozen_linear(input, weight, bias, relu);
   const Span span(Work::kernel, "trainctl::frozen_linear");
   const at::ScalarType type = matmul_type(input);
   const Tensor stored = weight.tensor_data();

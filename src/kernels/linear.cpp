@@ -7,7 +7,7 @@
 #include "core/autocast.h"
 #include "kernels/autograd.h"
 #include "kernels/cpu/channel_pass.h"
-#include "kernels/cpu/matmul/matmul.h"
+#include "kernels/cpu/matmul/tensor_matmul.h"
 #include "kernels/cpu/matmul_record.h"
 #include "kernels/cpu/onednn.h"
 
@@ -28,35 +28,14 @@ struct Operands {
   std::int64_t multiplications() const { return left.numel() * right.size(1); }
 };
 
-MatmulLibrary library_for(const Operands& operands) {
-  // Of larger operands, a thread's share does not stay in its cache. With fewer rows, copying the other does not pay.
-  constexpr std::int64_t most_floats = 1 << 19;
-  constexpr std::int64_t most_depth = 2048;
-  constexpr std::int64_t fewest_rows = 8;
-  const auto& [type, left, right, bias, relu, may_hide_nan] = operands;
-  if (std::max(left.numel(), right.numel()) <= most_floats && left.size(1) <= most_depth &&
-      left.size(0) >= fewest_rows) {
-    return MatmulLibrary::own;
-  }
+/// MKL is tuned for each of Intel's processors. Its extra passes and waiting cost little beside a large product.
+MatmulLibrary library_for([[maybe_unused]] const Operands& operands) {
 #ifdef __x86_64__
-  if (__builtin_cpu_is("intel")) return MatmulLibrary::libtorch;
+  constexpr std::int64_t most_cached_floats = 1 << 19;
+  const bool is_large = std::max(operands.left.numel(), operands.right.numel()) > most_cached_floats;
+  if (is_large && __builtin_cpu_is("intel")) return MatmulLibrary::libtorch;
 #endif
-  return onednn::is_available() ? MatmulLibrary::onednn : MatmulLibrary::libtorch;
-}
-
-Matmul matmul_of(const Operands& operands, const Tensor& result) {
-  const auto view = [](const Tensor& matrix) {
-    return matrix.is_contiguous() ? MatrixView{floats(matrix), matrix.size(1), 1}
-                                  : MatrixView{floats(matrix), 1, matrix.size(0)};
-  };
-  return {.rows = result.size(0),
-          .depth = operands.left.size(1),
-          .columns = result.size(1),
-          .left = view(operands.left),
-          .right = view(operands.right),
-          .bias = floats(operands.bias),
-          .relu = operands.relu,
-          .result = floats(result)};
+  return MatmulLibrary::own;
 }
 
 Tensor multiply_in_libtorch(const Operands& operands) {
@@ -69,7 +48,7 @@ Tensor multiply_in_libtorch(const Operands& operands) {
 
 /// A result for each, which is undefined where the matrices are.
 template <std::size_t Count>
-std::array<Tensor, Count> multiply(std::array<Operands, Count> all, std::optional<MatmulLibrary> chosen) {
+std::array<Tensor, Count> multiply_all(std::array<Operands, Count> all, std::optional<MatmulLibrary> chosen) {
   std::array<Tensor, Count> results;
   c10::SmallVector<Matmul, Count> own;
   const Operands* shown = nullptr;
@@ -80,38 +59,27 @@ std::array<Tensor, Count> multiply(std::array<Operands, Count> all, std::optiona
       left = converted(left, at::kFloat);
       right = converted(right, at::kFloat);
     }
-    const bool is_bfloat = left.scalar_type() == at::kBFloat16;
-    MatmulLibrary library = MatmulLibrary::onednn;
-    if (!is_bfloat) library = chosen ? *chosen : library_for(all[i]);
-    if (library == MatmulLibrary::libtorch) {
-      results[i] = multiply_in_libtorch(all[i]);
-    } else if (library == MatmulLibrary::onednn) {
+    if (left.scalar_type() == at::kBFloat16) {
       const MatmulRecord record(left, right, all[i].multiplications());
-      results[i] = onednn::matmul(left, right, bias, relu && may_hide_nan, is_bfloat ? type : at::kFloat);
+      results[i] = onednn::matmul(left, right, bias, relu && may_hide_nan, type);
       if (relu && !may_hide_nan) results[i].relu_();
+    } else if (chosen.value_or(library_for(all[i])) == MatmulLibrary::libtorch) {
+      results[i] = multiply_in_libtorch(all[i]);
     } else {
       results[i] = empty_floats({left.size(0), right.size(1)});
-      own.push_back(matmul_of(all[i], results[i]));
+      Matmul& matmul = own.emplace_back(matmul_of(left, right, results[i]));
+      matmul.bias = floats(bias);
+      matmul.relu = relu;
       shown = &all[i];
     }
   }
   if (shown != nullptr) {
     // The matmuls of one call have as many multiplications each.
     const MatmulRecord record(shown->left, shown->right, std::ssize(own) * shown->multiplications());
-    multiply_small(own);
+    multiply(own);
   }
   for (std::size_t i = 0; i < Count; ++i) results[i] = converted(results[i], all[i].type);
   return results;
-}
-
-/// Computing an input again takes one pass over it, which is nearly free only beside a wide network's matmuls. A
-/// low-rank adapter does it from a smaller width on, because activations are most of what such a run holds.
-Recompute kept_input(const Tensor& input, const Tensor& prepared, std::int64_t outputs) {
-  const std::int64_t inputs = input.size(-1);
-  const bool is_low_rank = 8 * outputs <= inputs;
-  const std::int64_t widest_held = is_low_rank ? 512 : 1023;
-  if (inputs > widest_held) return kept(input, prepared);
-  return [prepared] { return prepared; };
 }
 
 bool is_transposed_matrix(const Tensor& matrix) { return !matrix.is_contiguous() && matrix.t().is_contiguous(); }
@@ -129,6 +97,16 @@ Recompute kept_weight(const Tensor& weight, const Tensor& prepared) {
 }
 
 }  // namespace
+
+// Computing an input again takes one pass over it, which is nearly free only beside a wide network's matmuls. A
+// low-rank adapter does it from a smaller width on, because activations are most of what such a run holds.
+Recompute kept_input(const Tensor& input, const Tensor& prepared, std::int64_t outputs) {
+  const std::int64_t inputs = input.size(-1);
+  const bool is_low_rank = 8 * outputs <= inputs;
+  const std::int64_t widest_held = is_low_rank ? 512 : 1023;
+  if (inputs > widest_held) return kept(input, prepared);
+  return [prepared] { return prepared; };
+}
 
 Tensor plain_linear(const Tensor& input, const Tensor& weight, const Tensor& bias, bool relu) {
   const Tensor output = at::linear(input, weight, bias);
@@ -148,7 +126,7 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias, boo
                    .bias = bias,
                    .relu = relu,
                    .may_hide_nan = may_hide_nan(weight)};
-  const Tensor output = multiply<1>({std::move(forward)}, library)[0];
+  const Tensor output = multiply_all<1>({std::move(forward)}, library)[0];
   const auto shaped = [shape = at::DimVector(input.sizes())](const Tensor& rows) {
     at::DimVector own = shape;
     own.back() = rows.size(1);
@@ -171,7 +149,7 @@ Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias, boo
                                           .left = (is_transposed ? rows : grad).t(),
                                           .right = is_transposed ? grad : rows};
                          }
-                         const auto [input_grad, weight_grad] = multiply(std::move(operands), library);
+                         const auto [input_grad, weight_grad] = multiply_all(std::move(operands), library);
                          return {to_input ? shaped(input_grad) : Tensor(),
                                  to_weight && is_transposed ? weight_grad.t() : weight_grad, bias_grad};
                        });

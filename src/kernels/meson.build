@@ -5,6 +5,7 @@ sources += files(
   'conv.cpp',
   'frozen_linear.cpp',
   'linear.cpp',
+  'lora_linear.cpp',
   'platform.cpp',
   'quantize.cpp',
   'random_fill.cpp',

@@ -36,8 +36,7 @@ TEST_CASE("linear matches its twin with each matmul library") {
     const Tensor x = draw.coin() ? draw.input({draw.size(1, draw.size(0, 2) == 0 ? 2 : 300), inputs})
                                  : draw.input({3, inputs, 5}).transpose(1, 2);
     const bool relu = draw.coin();
-    constexpr std::array libraries = {MatmulLibrary::own, MatmulLibrary::libtorch, MatmulLibrary::onednn};
-    const MatmulLibrary library = libraries.at(static_cast<std::size_t>(draw.size(0, onednn::is_available() ? 2 : 1)));
+    const MatmulLibrary library = draw.size(0, 4) > 0 ? MatmulLibrary::own : MatmulLibrary::libtorch;
     const Tensors operands = {x, draw.coin() ? draw.tensor({outputs, inputs}) : draw.tensor({inputs, outputs}).t(),
                               draw.maybe({outputs})};
     const auto tuned = [&](const Tensors& t) { return linear(t[0], t[1], t[2], relu, library); };

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "kernels/frozen_linear.h"
+#include "kernels/lora_linear.h"
 #include "kernels/random_fill.h"
 
 namespace trainctl {
@@ -53,6 +55,17 @@ void LoraLayer::fold() {
 }
 
 Tensors LoraLayer::forward(const Tensors& inputs, const Context& context) {
+  const bool drops = adapter_.dropout > 0 && context.mode == Mode::train;
+  if (!drops && !base().takes_images()) {
+    const bool is_packed = kernels::is_quantized(base().weight.scalar_type());
+    const kernels::LoraOperands operands{.input = inputs[0],
+                                         .weight = is_packed ? base().weight : base().matrix(),
+                                         .bias = base().bias,
+                                         .down = adapter_.down,
+                                         .up = adapter_.up,
+                                         .scale = adapter_.scale};
+    if (kernels::suits_lora_linear(operands)) return {kernels::lora_linear(operands)};
+  }
   const Tensor narrow = down_->forward(dropout_.forward(inputs, context), context)[0];
   return {base_->forward(inputs, context)[0].add(up_->forward({narrow.mul(adapter_.scale)}, context)[0])};
 }

@@ -12,8 +12,10 @@
 #include <algorithm>
 #include <vector>
 
-#include "kernels/cpu/frozen/frozen_passes.h"
+#include "core/autocast.h"
 #include "kernels/cpu/frozen/quantize_passes.h"
+#include "kernels/cpu/matmul/matmul_passes.h"
+#include "kernels/cpu/matmul/tensor_matmul.h"
 #include "kernels/cpu/matmul_record.h"
 #include "kernels/cpu/onednn.h"
 #include "kernels/cpu/threads.h"
@@ -22,61 +24,44 @@
 namespace trainctl::kernels::frozen {
 namespace {
 
-Format format_of(const Tensor& weight) {
-  if (weight.scalar_type() == int8_rows) return Format::int8;
-  if (weight.scalar_type() == nf4_rows) return Format::nf4;
-  return weight.scalar_type() == at::kHalf ? Format::float16 : Format::bfloat16;
-}
-
 /// All but the left operand and the result, with the depth in values.
-Product product_of(const Operands& operands) {
-  const Tensor& weight = operands.weight;
-  const bool lies_in_columns = weight.stride(1) != 1;
-  const StoredMatrix right{.start = static_cast<const std::uint8_t*>(weight.const_data_ptr()),
-                           .format = format_of(weight),
-                           .rows = weight.size(lies_in_columns ? 1 : 0),
-                           .columns = lies_in_columns ? weight.size(0) : operands.weight_columns,
-                           .row_stride = weight.stride(lies_in_columns ? 1 : 0) * weight.element_size(),
-                           .rounds_to_bfloat = operands.operand_type == at::kBFloat16};
-  const bool transposes_right = operands.transposes_weight != lies_in_columns;
+Matmul described(const Operands& operands) {
+  StoredMatrix right = stored_matrix(operands.weight, operands.weight_columns);
+  right.is_transposed = right.is_transposed != operands.transposes_weight;
+  right.rounds_to_bfloat = operands.operand_type == at::kBFloat16;
   return {.rows = operands.left.size(0),
           .depth = operands.left.size(1),
-          .columns = transposes_right ? right.rows : right.columns,
+          .columns = right.is_transposed ? right.rows : right.columns,
           .right = right,
-          .transposes_right = transposes_right,
           .bias = floats(operands.bias),
+          .low_rank = operands.low_rank,
           .relu = operands.relu};
 }
 
-/// Groups of about equal depth.
-std::int64_t group_depth_for(std::int64_t depth) {
-  return round_up(ceil_div(depth, ceil_div(depth, most_group_depth)), floats_in_a_line);
-}
-
 /// Makes the product one of int16 pairs. It returns the memory that the product then points to.
-Tensor quantize_left(const Tensor& left, Product& product) {
+Tensor quantize_left(const Tensor& left, Matmul& product) {
   const std::int64_t count = left.size(1);
   product.depth = ceil_div(count, 2);
-  product.group_depth = group_depth_for(product.depth);
-  product.left_stride = round_up(product.depth, floats_in_a_line);
-  const std::int64_t groups = ceil_div(product.depth, product.group_depth);
-  Tensor memory = empty_floats({product.rows * (product.left_stride + groups)});
+  const std::int64_t group_depth = product.group_depth();
+  const std::int64_t stride = round_up(product.depth, floats_in_a_line);
+  const std::int64_t groups = ceil_div(product.depth, group_depth);
+  Tensor memory = empty_floats({product.rows * (stride + groups)});
   float* const words = floats(memory);
-  float* const scales = words + (product.rows * product.left_stride);
-  product.left = words;
+  float* const scales = words + (product.rows * stride);
+  product.left = {words, stride};
   product.left_scales = scales;
 
   std::vector<float> row_scales;
-  if (!product.transposes_right) {
+  if (!product.right.is_transposed) {
     for (std::int64_t row = 0; row < count; ++row) row_scales.push_back(product.right.int8_scale(row));
   }
   const Elements values = elements(left);
   run_parts(parts_for(left.numel()), product.rows, [&](Part part) {
     for (std::int64_t row = part.begin; row < part.end; ++row) {
-      auto* const codes = reinterpret_cast<std::int16_t*>(words + (row * product.left_stride));
+      auto* const codes = reinterpret_cast<std::int16_t*>(words + (row * stride));
       for (std::int64_t group = 0; group < groups; ++group) {
-        const std::int64_t first = 2 * group * product.group_depth;
-        const std::int64_t size = std::min(2 * product.group_depth, count - first);
+        const std::int64_t first = 2 * group * group_depth;
+        const std::int64_t size = std::min(2 * group_depth, count - first);
         const float* const factors = row_scales.empty() ? nullptr : row_scales.data() + first;
         scales[(group * product.rows) + row] =
             quantize_int16(values + ((row * count) + first), factors, size, codes + first);
@@ -86,68 +71,30 @@ Tensor quantize_left(const Tensor& left, Product& product) {
   return memory;
 }
 
-Tensor widen_left(const Operands& operands, Product& product) {
+Tensor widen_left(const Operands& operands, Matmul& product) {
   Tensor memory = rounded(operands.left, operands.operand_type);
-  product.group_depth = group_depth_for(product.depth);
-  product.left = floats(memory);
-  product.left_stride = product.depth;
+  product.left = view_of(memory);
   return memory;
 }
 
-float* thread_scratch(std::int64_t words) {
-  thread_local AlignedFloats scratch;
-  if (std::ssize(scratch) < words) scratch.resize(static_cast<std::size_t>(words));
-  return scratch.data();
-}
-
-void multiply_by_columns(const Product& product, int threads) {
-  // The sums of a piece stay in the first-level cache.
-  const std::int64_t most_columns = product.transposes_right ? 256 : 4096 / product.rows;
-  const std::int64_t pieces = round_up(ceil_div(product.columns, most_columns), threads);
-  const std::int64_t width = round_up(ceil_div(product.columns, pieces), column_unit);
-  run_pieces(threads, product.columns, width,
-             [&](Part part) { multiply_few_rows(product, {part.begin, part.end}, thread_scratch(few_rows * width)); });
-}
-
-/// Blocks get narrower until each thread has several, and only then shorter, since each widens the weight for itself.
-void multiply_by_blocks(const Product& product, int threads) {
-  constexpr std::int64_t most_columns = 3 * column_unit;
-  constexpr std::int64_t most_rows = 1024;
-  constexpr std::int64_t fewest_rows = 96;
-  constexpr std::int64_t row_unit = 6;
-  const std::int64_t wanted = threads == 1 ? 1 : std::int64_t{4} * threads;
-  const std::int64_t fewest_down = ceil_div(product.rows, most_rows);
-  const std::int64_t width =
-      std::min(most_columns, round_up(ceil_div(product.columns * fewest_down, wanted), column_unit));
-  const std::int64_t across = ceil_div(product.columns, width);
-  const std::int64_t down = std::clamp(ceil_div(wanted, across), fewest_down, ceil_div(product.rows, fewest_rows));
-  const std::int64_t height = round_up(ceil_div(product.rows, down), row_unit);
-  run_pieces(threads, ceil_div(product.rows, height) * across, 1, [&](Part block) {
-    const std::int64_t row = block.begin / across * height;
-    const std::int64_t column = block.begin % across * width;
-    multiply_block(product, {row, std::min(row + height, product.rows)},
-                   {column, std::min(column + width, product.columns)}, thread_scratch(product.group_depth * width));
-  });
-}
-
 /// The right operand of some columns of the result.
-Tensor bfloat_panel(const Product& product, Range part) {
-  const Range rows = product.transposes_right ? part : Range{0, product.right.rows};
-  const Range columns = product.transposes_right ? Range{0, product.right.columns} : part;
+Tensor bfloat_panel(const Matmul& product, Range part) {
+  const Range rows = product.right.is_transposed ? part : Range{0, product.right.rows};
+  const Range columns = product.right.is_transposed ? Range{0, product.right.columns} : part;
   Tensor panel = empty_of(at::kBFloat16, {rows.size(), columns.size()});
   const Elements values = elements(panel);
   StoredMatrix matrix = product.right;
   matrix.rounds_to_bfloat = false;  // Storing does.
   run_parts(parts_for(panel.numel()), rows.size(), [&](Part own) {
     for (std::int64_t row = own.begin; row < own.end; ++row) {
-      widen_row(matrix, rows.begin + row, columns, values + (row * columns.size()));
+      matmul_passes::widen_row(matrix, rows.begin + row, columns, values + (row * columns.size()));
     }
   });
-  return product.transposes_right ? panel.t() : panel;
+  return product.right.is_transposed ? panel.t() : panel;
 }
 
 /// For a processor that multiplies bfloat16.
-Tensor multiply_in_onednn(const Operands& operands, const Product& product) {
+Tensor multiply_in_onednn(const Operands& operands, const Matmul& product) {
   constexpr std::int64_t most_panel_values = 1 << 21;
   const Tensor left = converted(operands.left, at::kBFloat16);
   // oneDNN's own ReLU would hide NaN.
@@ -159,7 +106,7 @@ Tensor multiply_in_onednn(const Operands& operands, const Product& product) {
   if (weight.scalar_type() == at::kBFloat16 && weight.is_non_overlapping_and_dense()) {
     return times(operands.transposes_weight ? weight.t() : weight, operands.bias);
   }
-  const std::int64_t width = round_up(ceil_div(most_panel_values, product.depth), column_unit);
+  const std::int64_t width = round_up(ceil_div(most_panel_values, product.depth), matmul_passes::column_unit);
   if (product.columns <= width) return times(bfloat_panel(product, {0, product.columns}), operands.bias);
   Tensor result = empty_of(operands.result_type, {product.rows, product.columns});
   for (std::int64_t first = 0; first < product.columns; first += width) {
@@ -172,12 +119,27 @@ Tensor multiply_in_onednn(const Operands& operands, const Product& product) {
 
 }  // namespace
 
+bool suits(const Tensor& input, const Tensor& weight, const Tensor& bias) {
+  if (!is_tunable(input) || input.numel() == 0 || matmul_type(input) != Autocast::type_on(at::kCPU)) return false;
+  if (!weight.is_cpu() || weight.dim() != 2 || weight.numel() == 0) return false;
+  const bool has_fitting_bias =
+      !bias.defined() || (is_tunable_float(bias) && bias.is_contiguous() && bias.numel() == weight.size(0));
+  if (!has_fitting_bias) return false;
+  const at::ScalarType format = weight.scalar_type();
+  if (is_quantized(format)) {
+    return weight.stride(1) == 1 && weight.size(1) == quantized_row_bytes(format, input.size(-1));
+  }
+  const bool is_float = format == at::kFloat || format == at::kBFloat16 || format == at::kHalf;
+  const bool has_dense_lines = weight.stride(0) == 1 || weight.stride(1) == 1;
+  return is_float && has_dense_lines && weight.size(1) == input.size(-1);
+}
+
 Tensor matmul(const Operands& operands) {
-  Product product = product_of(operands);
+  Matmul product = described(operands);
   const std::int64_t multiplications = operands.left.numel() * product.columns;
   const MatmulRecord record(operands.left, operands.transposes_weight ? operands.weight.t() : operands.weight,
                             multiplications);
-  const bool in_integers = product.right.format == Format::int8;
+  const bool in_integers = product.right.format == MatrixFormat::int8;
   const bool has_few_rows = product.rows <= few_rows;
   const bool in_bfloat = operands.operand_type == at::kBFloat16 && onednn::bfloat_unit() != onednn::BfloatUnit::none;
   if (in_bfloat && !in_integers && !has_few_rows) return multiply_in_onednn(operands, product);
@@ -185,7 +147,7 @@ Tensor matmul(const Operands& operands) {
   const Tensor left_memory = in_integers ? quantize_left(operands.left, product) : widen_left(operands, product);
   const Tensor result = empty_floats({product.rows, product.columns});
   product.result = floats(result);
-  (has_few_rows ? multiply_by_columns : multiply_by_blocks)(product, parts_for(multiplications / 8));
+  multiply({&product, 1});
   return converted(result, operands.result_type);
 }
 

@@ -1,2 +1,2 @@
 sources += files('frozen_matmul.cpp')
-highway_sources += files('frozen_passes.cpp', 'quantize_passes.cpp')
+highway_sources += files('quantize_passes.cpp')

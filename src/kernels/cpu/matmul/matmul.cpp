@@ -1,168 +1,100 @@
 #include "kernels/cpu/matmul/matmul.h"
 
+#include <ATen/Parallel.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <vector>
 
+#include "kernels/cpu/matmul/matmul_passes.h"
 #include "kernels/cpu/threads.h"
-#include "kernels/cpu/vector_targets.h"
 #include "kernels/cpu/work_ranges.h"
-// Highway compiles this file once for each instruction set.
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/matmul/matmul.cpp"
-#include <hwy/foreach_target.h>
 
-#include "kernels/cpu/vectors_inl.h"
-
-HWY_BEFORE_NAMESPACE();
-namespace trainctl::kernels::HWY_NAMESPACE {
-namespace {
-
-using namespace vectors::HWY_NAMESPACE;
-
-// A tile of the result stays in registers. Its columns of the right operand are first packed into a dense panel.
-constexpr int tile_rows = 6;
-constexpr int tile_vectors = has_32_registers ? 4 : 2;
-constexpr int64_t panel_width = tile_vectors * lanes;
-constexpr int64_t depth_at_once = 256;
-
-HWY_FLATTEN void pack_columns(const Matmul& matmul, Range columns, float* panel) {
-  const MatrixView right = matmul.right;
-  for (int64_t first = columns.begin; first < columns.end; first += lanes, panel += lanes) {
-    for_vectors(matmul.depth, [&](int64_t at, auto extent) HWY_ATTR {
-      Line<lanes> square;
-      HWY_UNROLL(16)
-      for (int64_t i = 0; i < lanes; ++i) {
-        square[i] = load(right.at(0, std::min(first + i, columns.end - 1)), at, extent);
-      }
-      transpose(square);
-      HWY_UNROLL(16)
-      for (int64_t i = 0; i < lanes; ++i) hn::Store(square[i], singles, panel + ((at + i) * panel_width));
-    });
-  }
-}
-
-HWY_FLATTEN void pack_rows(const Matmul& matmul, Range columns, float* panel) {
-  constexpr int64_t rows_ahead = 8;
-  const MatrixView right = matmul.right;
-  for (int64_t row = 0; row < matmul.depth; ++row, panel += panel_width) {
-    for_vectors(columns.size(), [&](int64_t at, auto extent) HWY_ATTR {
-      __builtin_prefetch(right.at(std::min(row + rows_ahead, matmul.depth - 1), columns.begin + at));
-      hn::Store(load(right.at(row, columns.begin), at, extent), singles, panel + at);
-    });
-  }
-}
-
-template <int Rows, int Width>
-HWY_NOINLINE void multiply_tile(const Matmul& matmul, int64_t first_row, Range columns, Range depths,
-                                const float* panel) {
-  const int64_t stride = matmul.columns;
-  float* const result = matmul.result + (first_row * stride) + columns.begin;
-  const Tail last{static_cast<std::size_t>(columns.size() - ((Width - 1) * lanes))};
-  const bool is_whole = last.count == lanes;
-  const float* const start = depths.begin > 0 ? result : matmul.bias != nullptr ? matmul.bias + columns.begin : nullptr;
-  const int64_t start_stride = depths.begin > 0 ? stride : 0;
-
-  Accumulators<Rows, Width> tile;
-  if (start != nullptr) {
-    tile.for_each([&](Vector& sum, int64_t row, int64_t column) HWY_ATTR {
-      const int64_t at = (row * start_stride) + (column * lanes);
-      sum = column + 1 < Width || is_whole ? load(start, at, Whole()) : load(start, at, last);
-    });
-  }
-  if (depths.begin == 0) {
-    tile.for_each([&](Vector& /*sum*/, int64_t row, int64_t column)
-                      HWY_ATTR { __builtin_prefetch(result + (row * stride) + (column * lanes), 1); });
-  }
-  const MatrixView left = matmul.left;
-  const float* numbers = left.at(first_row, depths.begin);
-  panel += depths.begin * panel_width;
-  HWY_UNROLL(2)
-  for (int64_t i = depths.size(); i > 0; --i, numbers += left.column_stride, panel += panel_width) {
-    tile.add(numbers, left.row_stride, panel, lanes);
-  }
-  const Vector floor = all(matmul.relu && depths.end == matmul.depth ? 0 : -HUGE_VALF);
-  tile.for_each([&](Vector& sum, int64_t row, int64_t column) HWY_ATTR {
-    const int64_t at = (row * stride) + (column * lanes);
-    const Vector value = at_least(floor, sum);
-    column + 1 < Width || is_whole ? store(value, result, at, Whole()) : store(value, result, at, last);
-  });
-}
-
-template <int Width>
-HWY_INLINE void multiply_panel(const Matmul& matmul, Range rows, Range columns, const float* panel) {
-  if constexpr (Width > 1) {
-    if (columns.size() <= (Width - 1) * lanes) return multiply_panel<Width - 1>(matmul, rows, columns, panel);
-  }
-  const int64_t step = ceil_div(matmul.depth, ceil_div(matmul.depth, depth_at_once));
-  for (int64_t first = 0; first < matmul.depth; first += step) {
-    const Range depths{first, std::min(first + step, matmul.depth)};
-    int64_t row = rows.begin;
-    // Two tiles of 4 rows keep the processor busier than one of 6 and one of 2.
-    for (; row + tile_rows <= rows.end && row + 8 != rows.end; row += tile_rows) {
-      multiply_tile<tile_rows, Width>(matmul, row, columns, depths, panel);
-    }
-    for (; row + 4 <= rows.end; row += 4) multiply_tile<4, Width>(matmul, row, columns, depths, panel);
-    for (; row < rows.end; ++row) multiply_tile<1, Width>(matmul, row, columns, depths, panel);
-  }
-}
-
-void multiply_block(const Matmul& matmul, Range rows, Range columns, float* panels, bool are_packed) {
-  for (int64_t first = columns.begin; first < columns.end; first += panel_width) {
-    const Range own{first, std::min(first + panel_width, columns.end)};
-    if (!are_packed) (matmul.right.column_stride == 1 ? pack_rows : pack_columns)(matmul, own, panels);
-    multiply_panel<tile_vectors>(matmul, rows, own, panels);
-    panels += panel_width * round_up(matmul.depth, floats_in_a_line);
-  }
-}
-
-}  // namespace
-}  // namespace trainctl::kernels::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
 namespace trainctl::kernels {
 namespace {
 
-HWY_EXPORT(multiply_block);
+using matmul_passes::Block;
+using matmul_passes::chunk_rows;
+using matmul_passes::column_unit;
 
-constexpr std::int64_t block_rows = 48;
-constexpr std::int64_t block_columns = 64;
+bool has_few_rows(const Matmul& matmul) {
+  return matmul.rows <= few_rows && (matmul.left.column_stride == 1 || !matmul.right.is_transposed);
+}
 
-struct Block {
-  const Matmul* matmul;
-  Range rows;
-  Range columns;
-};
+bool has_one_group(const Matmul& matmul) { return matmul.depth <= matmul.group_depth(); }
 
-/// A thread's share. A tall matmul is cut by rows, as the passes before and after it are, so that a thread finds
-/// its rows in its own cache. A wide one is cut by columns, so that no two threads copy the same panel.
-void add_blocks(const Matmul& matmul, int thread, int threads, std::vector<Block>& blocks) {
-  const auto share = [&](std::int64_t size, std::int64_t unit) {
-    const auto border = [&](int index) { return std::min(size, ceil_div(size, unit) * index / threads * unit); };
-    return Range{border(thread), border(thread + 1)};
+/// The panels share the second-level cache with their successors, which are being fetched, and with the other matrices.
+std::int64_t floats_in_panels() {
+  static const std::int64_t cache_bytes = std::clamp<std::int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 1 << 19, 1 << 20);
+  return cache_bytes * 3 / 8 / std::int64_t{sizeof(float)};
+}
+
+/// The index-th of `count` nearly equal parts, whose borders are multiples of `unit` from the start.
+Range part_of(Range whole, std::int64_t index, std::int64_t count, std::int64_t unit) {
+  const auto border = [&](std::int64_t at) {
+    return std::min(whole.end, whole.begin + (ceil_div(whole.size(), unit) * at / count * unit));
   };
-  const bool is_tall = matmul.rows >= std::min<std::int64_t>(matmul.columns, 2 * block_rows * threads);
-  const Range rows = is_tall ? share(matmul.rows, 4) : Range{0, matmul.rows};
-  const Range columns = is_tall ? Range{0, matmul.columns} : share(matmul.columns, 16);
-  for (std::int64_t column = columns.begin; column < columns.end; column += block_columns) {
-    for (std::int64_t row = rows.begin; row < rows.end; row += block_rows) {
-      blocks.push_back({&matmul,
-                        {row, std::min(row + block_rows, rows.end)},
-                        {column, std::min(column + block_columns, columns.end)}});
+  return {border(index), border(index + 1)};
+}
+
+/// Into how many shares the rows are cut. The columns are cut for the rest of the threads. A cut by rows suits the
+/// passes before and after, so that a thread finds its rows in its own cache. But each share packs the panels again.
+int row_shares(const Matmul& matmul, int threads) {
+  if (has_few_rows(matmul)) return 1;
+  const bool is_cached = matmul.depth * matmul.columns <= 1 << 17;
+  const std::int64_t fewest_rows =
+      std::min<std::int64_t>(is_cached ? 2 * chunk_rows : 8 * chunk_rows, matmul.columns / threads);
+  int shares = threads;
+  while (shares > 1 && (threads % shares != 0 || matmul.rows < shares * fewest_rows)) --shares;
+  return shares;
+}
+
+void add_few_rows_blocks(const Matmul& matmul, Range columns, std::vector<Block>& blocks) {
+  // The sums of a block stay in the first-level cache.
+  const std::int64_t count = ceil_div(columns.size(), matmul.right.is_transposed ? 256 : 4096 / matmul.rows);
+  for (std::int64_t index = 0; index < count; ++index) {
+    blocks.push_back({&matmul, {0, matmul.rows}, part_of(columns, index, count, floats_in_a_line)});
+  }
+}
+
+/// A thread's share, in the order that it works.
+void add_blocks(const Matmul& matmul, int thread, int threads, std::vector<Block>& blocks) {
+  constexpr std::int64_t row_unit = 6;
+  const int down = row_shares(matmul, threads);
+  const Range rows = part_of({0, matmul.rows}, thread % down, down, row_unit);
+  const Range columns = part_of({0, matmul.columns}, thread / down, threads / down, floats_in_a_line);
+  if (rows.size() == 0) return;
+  if (has_few_rows(matmul)) return add_few_rows_blocks(matmul, columns, blocks);
+
+  const std::int64_t most_units = std::max<std::int64_t>(floats_in_panels() / matmul.group_depth() / column_unit, 1);
+  const std::int64_t across = ceil_div(ceil_div(columns.size(), column_unit), most_units);
+  // With one group, the panels serve block after block, so these can be small enough for idle threads to even out.
+  const std::int64_t most_rows = has_one_group(matmul) ? 2 * chunk_rows : 1024;
+  const std::int64_t slices = ceil_div(rows.size(), most_rows);
+  for (std::int64_t column = 0; column < across; ++column) {
+    for (std::int64_t slice = 0; slice < slices; ++slice) {
+      blocks.push_back(
+          {&matmul, part_of(rows, slice, slices, row_unit), part_of(columns, column, across, column_unit)});
     }
   }
 }
 
+bool shares_panels(const Block& block, const Block& other) {
+  return block.matmul == other.matmul && block.columns == other.columns && has_one_group(*block.matmul);
+}
+
+float* thread_memory(std::int64_t count) {
+  thread_local AlignedFloats memory;
+  if (std::ssize(memory) < count) memory.resize(static_cast<std::size_t>(count));
+  return memory.data();
+}
+
 }  // namespace
 
-void multiply_small(std::span<const Matmul> matmuls) {
+void multiply(std::span<const Matmul> matmuls) {
   std::int64_t multiplications = 0;
-  std::int64_t depth = 0;
-  for (const Matmul& matmul : matmuls) {
-    multiplications += matmul.rows * matmul.depth * matmul.columns;
-    depth = std::max(depth, round_up(matmul.depth, floats_in_a_line));
-  }
-  const int threads = parts_for(multiplications / 8);
+  for (const Matmul& matmul : matmuls) multiplications += matmul.rows * matmul.depth * matmul.columns;
+  const int threads = at::in_parallel_region() ? 1 : parts_for(multiplications / 8);
   std::vector<Block> blocks;
   std::vector<std::int64_t> borders = {0};
   for (int thread = 0; thread < threads; ++thread) {
@@ -174,14 +106,17 @@ void multiply_small(std::span<const Matmul> matmuls) {
   };
   std::vector<Last> last(static_cast<std::size_t>(threads));
   run_ranges(borders, [&](int thread, std::int64_t index) {
-    thread_local AlignedFloats panels;
-    if (std::ssize(panels) < depth * block_columns) panels.resize(static_cast<std::size_t>(depth * block_columns));
     const Block& block = blocks[static_cast<std::size_t>(index)];
-    const Block* before = std::exchange(last[static_cast<std::size_t>(thread)].block, &block);
-    const bool are_packed = before != nullptr && before->matmul == block.matmul && before->columns == block.columns;
-    HWY_DYNAMIC_DISPATCH(multiply_block)(*block.matmul, block.rows, block.columns, panels.data(), are_packed);
+    const Block* const before = std::exchange(last[static_cast<std::size_t>(thread)].block, &block);
+    float* const memory = thread_memory(matmul_passes::Workspace::floats_for(block));
+    if (has_few_rows(*block.matmul)) return matmul_passes::multiply_few_rows(*block.matmul, block.columns, memory);
+    const auto own = static_cast<std::size_t>(thread);
+    const bool has_next = index >= borders[own] && index + 1 < borders[own + 1];
+    const Block* const next = has_next ? &blocks[static_cast<std::size_t>(index + 1)] : nullptr;
+    matmul_passes::multiply_block(block, {.memory = memory,
+                                          .is_packed = before != nullptr && shares_panels(block, *before),
+                                          .next = next != nullptr && !shares_panels(block, *next) ? next : nullptr});
   });
 }
 
 }  // namespace trainctl::kernels
-#endif

@@ -1,1 +1,2 @@
-highway_sources += files('matmul.cpp')
+sources += files('matmul.cpp', 'tensor_matmul.cpp')
+highway_sources += files('block_passes.cpp', 'few_rows_passes.cpp')

@@ -10,11 +10,11 @@
 #include <algorithm>
 #include <cstring>
 
-#include "kernels/cpu/frozen/frozen_passes.h"
+#include "kernels/cpu/matmul/matmul_passes.h"
 #include "kernels/cpu/vectors_inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace trainctl::kernels::frozen::HWY_NAMESPACE {
+namespace trainctl::kernels::matmul_passes::HWY_NAMESPACE {
 
 using namespace vectors::HWY_NAMESPACE;
 
@@ -38,6 +38,15 @@ HWY_INLINE auto load_16_bits(const StoredMatrix& matrix, int64_t row, int64_t at
 }
 
 // `read` takes a row and a multiple of `lanes` within it. `address` is where in memory those words begin.
+
+struct FloatReader {
+  StoredMatrix matrix;
+
+  HWY_INLINE const std::uint8_t* address(int64_t row, int64_t at) const { return matrix.row(row) + (4 * at); }
+  HWY_INLINE Vector read(int64_t row, int64_t at, auto extent) const {
+    return load(reinterpret_cast<const float*>(matrix.row(row)), at, extent);
+  }
+};
 
 struct BfloatReader {
   StoredMatrix matrix;
@@ -125,7 +134,7 @@ struct Int8RowPairs {
   }
 };
 
-}  // namespace trainctl::kernels::frozen::HWY_NAMESPACE
+}  // namespace trainctl::kernels::matmul_passes::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif
