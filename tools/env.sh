@@ -197,7 +197,7 @@ install_system_packages() {
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
 }
 
-install_test_packages() {
+install_pip_packages() {
   local prefix=$1 folder=$2 list=$3
   [ -e "$folder/.complete" ] && return
   rm -rf "$folder"
@@ -206,11 +206,11 @@ install_test_packages() {
   touch "$folder/.complete"
 }
 
-# test_packages PREFIX: prints the folder of the packages that the tests take from pip, installing them first if need be.
-test_packages() {
-  local list=$root/tools/environments/test-pip.txt folder
+# pip_packages PREFIX NAME: prints the folder of the packages in NAME-pip.txt, installing them first if need be.
+pip_packages() {
+  local list=$root/tools/environments/$2-pip.txt folder
   folder=$cache/pip/$(sha256sum <"$list" | cut -c1-12)
-  [ -e "$folder/.complete" ] || with_lock "$cache/pip/.lock" install_test_packages "$1" "$folder" "$list" || exit 5
+  [ -e "$folder/.complete" ] || with_lock "$cache/pip/.lock" install_pip_packages "$1" "$folder" "$list" || exit 5
   echo "$folder"
 }
 
@@ -219,7 +219,7 @@ end_to_end_tests() {
   local python_env packages viewers_env peer_env llama_cpp_env
   install_system_packages
   python_env=$(environment "$root/tools/environments/test.yml") || exit 5
-  packages=$(test_packages "$python_env") || exit 5
+  packages=$(pip_packages "$python_env" test) || exit 5
   viewers_env=$(environment "$root/tools/environments/viewers.yml") || exit 5
   peer_env=$(environment "$root/tools/environments/bench.yml") || exit 5
   llama_cpp_env=$(environment "$root/tools/environments/llama-cpp.yml") || exit 5

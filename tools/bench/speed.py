@@ -1,9 +1,9 @@
-"""Time whole `fit` steps against the same work in PyTorch, in interleaved runs. Run it with nothing else going on.
+"""Time whole `fit` steps against the same work in PyTorch and JAX, in interleaved rounds. Run nothing else meanwhile.
 
-tools/python tools/bench/speed.py [WORKLOAD...] [--rounds N] [--modes plain tuned compile] [--precision fp32|bf16]
+tools/python tools/bench/speed.py [WORKLOAD...] [--avx2] [--rounds N] [--modes plain tuned compile jax] [--precision bf16]
 
 The peer is the mode with the lowest median. torch.compile needs a C++ compiler on PATH.
-gpt, finetune and llama read data/tinyshakespeare.txt in TEST_DATA_DIR, or else in the working directory.
+The workloads of text read data/tinyshakespeare.txt or data/sst2/train.tsv in TEST_DATA_DIR, or in the working directory.
 """
 
 import argparse
@@ -13,84 +13,131 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 
 from measuring import compared, run, samples_a_second, three_digits
+from serving import Peer
 
 HERE = Path(__file__).resolve().parent
-BATCH_AND_STEPS = {
-    "mlp": (128, 2000),
-    "cnn": (128, 150),
-    "gpt": (12, 100),
-    "resnet20": (128, 15),
-    "finetune": (4, 3),
-    "odd_layers": (50, 100),
-    "encoder": (32, 20),
-    "llama": (4, 8),
-    "resnet50": (16, 5),
+MODES = ["plain", "tuned", "compile", "jax"]
+HELD_TO_AVX2 = {
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
 }
-MODES = ["plain", "tuned", "compile"]
-WARMUP = 5  # As in peer.py.
 
 
-def python(script: Path, *arguments: object) -> bytes:
-    command = [sys.executable, str(script), *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+@dataclass
+class Workload:
+    batch_size: int
+    steps: int
+    is_fine_tune: bool = False  # Its peer needs timm or PEFT, which the tests' environment has.
+    variant: str = ""  # An override with which trainctl is timed too.
+
+    @property
+    def warmup(self) -> int:
+        return 2 if self.is_fine_tune else 5
 
 
-def figures_of(script: str, *arguments: object) -> dict[str, float]:
-    return dict(json.loads(python(HERE / script, *arguments)))
+WORKLOADS = {
+    "mlp": Workload(128, 1500),
+    "gpt": Workload(12, 60),
+    "lora": Workload(2, 2, is_fine_tune=True, variant="frozen_dtype=int8"),
+    "bert": Workload(16, 4, is_fine_tune=True),
+    "vit": Workload(8, 3, is_fine_tune=True),
+    "efficientnet": Workload(8, 6, is_fine_tune=True),
+    "resnet18": Workload(8, 6, is_fine_tune=True),
+    "cnn": Workload(128, 100),
+    "resnet20": Workload(128, 10),
+    "finetune": Workload(4, 3),
+    "odd_layers": Workload(50, 100),
+    "encoder": Workload(32, 20),
+    "llama": Workload(4, 6),
+    "resnet50": Workload(16, 4),
+}
 
 
-def prepared(workload: str, folder: str) -> list[str]:
+def python_for(name: str) -> list[str]:
+    """tools/python sets the variables."""
+    return [os.environ["FINE_TUNE_PYTHON"] if WORKLOADS[name].is_fine_tune else sys.executable]
+
+
+def peer_command(name: str, mode: str, precision: str) -> list[object]:
+    if mode == "jax":
+        return ["env", f"PYTHONPATH={os.environ['JAX_PACKAGES']}", sys.executable, HERE / "peer_jax.py"]
+    return [*python_for(name), HERE / "peer.py", name, "--mode", mode, "--precision", precision]
+
+
+def prepared(name: str, folder: str) -> list[str]:
     """The overrides that name the workload's files."""
-    if workload == "encoder":
+    if name == "encoder":
         graph = Path(folder, "encoder.pt2")
         source = f"{HERE}/other_models.py:encoder_model"
-        python(HERE.parents[1] / "python/export_model.py", source, "--input", "64,128", "-o", graph)
+        script = HERE.parents[1] / "python/export_model.py"
+        subprocess.run(
+            [sys.executable, script, source, "--input", "64,128", "-o", graph], check=True, stdout=sys.stderr
+        )
         return [f"model.exported.path={graph}"]
-    return [f"datadir={os.environ.get('TEST_DATA_DIR', '.')}"] if workload in ("gpt", "finetune", "llama") else []
+    reads_data = "path: data/" in (HERE / f"{name}.yaml").read_text()
+    return [f"datadir={os.environ.get('TEST_DATA_DIR', '.')}"] if reads_data else []
 
 
-def row(workload: str, modes: list[str], precision: str, rounds: int, folder: str) -> str:
-    recipe, (batch, steps) = HERE / f"{workload}.yaml", BATCH_AND_STEPS[workload]
-    overrides = f"precision={precision}", *prepared(workload, folder)
-    ours: list[float] = []
-    peers: dict[str, list[dict[str, float]]] = {mode: [] for mode in modes}
-    for _ in range(rounds):
-        ours.append(1e3 * batch / samples_a_second(recipe, WARMUP, steps, *overrides))
-        for mode, runs in peers.items():
-            runs.append(figures_of("peer.py", workload, "--mode", mode, "--precision", precision, "--steps", steps))
-    times = {mode: [one["ms_per_step"] for one in runs] for mode, runs in peers.items()}
+def rows(name: str, args: argparse.Namespace, folder: str) -> list[str]:
+    workload = WORKLOADS[name]
+    recipe = HERE / f"{name}.yaml"
+    common = [f"precision={args.precision}", *prepared(name, folder)]
+    variants = {f"`{name}`": common}
+    if workload.variant:
+        variants[f"`{name}`, `{workload.variant}`"] = [*common, workload.variant]
+    modes = [mode for mode in args.modes if mode != "jax" or (name == "mlp" and args.precision == "fp32")]
+
+    times: dict[str, list[float]] = {key: [] for key in [*variants, *modes]}
+    peers: dict[str, Peer] = {}
+    with ExitStack() as stack:
+        for mode in modes:
+            peers[mode] = stack.enter_context(Peer(peer_command(name, mode, args.precision)))
+            peers[mode].ms_per_step(workload.warmup)
+        for _ in range(args.rounds):
+            for label, overrides in variants.items():
+                rate = samples_a_second(recipe, workload.warmup, workload.steps, *overrides)
+                times[label].append(1e3 * workload.batch_size / rate)
+            for mode, peer in peers.items():
+                times[mode].append(peer.ms_per_step(workload.steps))
+    print(name, json.dumps(times), file=sys.stderr)
     best = min(modes, key=lambda mode: statistics.median(times[mode]))
-    ceiling = figures_of("ceiling.py", workload)
-    peak = run("fit", recipe, f"max_duration={WARMUP + steps}ba", f"output_dir={folder}", *overrides).peak_bytes
-    memory = peak / min(one["peak_bytes"] for one in peers[best])
-    speeds = compared(list(zip(ours, times[best], strict=True)))
-    at_best = f"{three_digits(ceiling['ms'])} | {ceiling['gflops']:.0f}"
-    return f"| `{workload}` | {speeds} | {best} | {at_best} | {memory:.0%} |"
+    limit = json.loads(subprocess.check_output([*python_for(name), HERE / "ceiling.py", name]))
 
+    def row(label: str) -> str:
+        duration = f"max_duration={workload.warmup + 1}ba"
+        peak = run("fit", recipe, duration, f"output_dir={folder}", *variants[label]).peak_bytes
+        speeds = compared(list(zip(times[label], times[best], strict=True)))
+        at_best = f"{three_digits(limit['ms'])} | {limit['ms'] / statistics.median(times[label]):.0%}"
+        return (
+            f"| {label} | {speeds} | {best} | {at_best} | {peak / peers[best].peak_bytes:.0%} | {limit['gflops']:.0f} |"
+        )
 
-def first_step_seconds(rounds: int, folder: str) -> float:
-    """An upper bound: the whole command, which also evaluates and saves."""
-    arguments = "fit", HERE.parents[1] / "recipes/quickstart.yaml", "max_duration=1ba", f"output_dir={folder}"
-    return statistics.median(run(*arguments).seconds for _ in range(rounds))
+    return [row(label) for label in variants]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("workloads", nargs="*", choices=BATCH_AND_STEPS)
+    parser.add_argument("workloads", nargs="*", choices=WORKLOADS)
+    parser.add_argument("--avx2", action="store_true", help="hold trainctl and the peers to AVX2")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
     args = parser.parse_args()
+    if args.avx2:
+        os.environ.update(HELD_TO_AVX2)
 
-    print("| Workload | trainctl, ms | Peer, ms | Speed-up | Its range | Mode | fp32 ceiling, ms | GFLOP/s | Memory |")
-    print(f"{'|---' * 9}|")
+    print("| Workload | trainctl, ms | Peer, ms | Speed-up | Its range | Peer | Limit, ms | Share | Memory | GFLOP/s |")
+    print(f"{'|---' * 10}|")
     with tempfile.TemporaryDirectory() as folder:
-        for workload in args.workloads or BATCH_AND_STEPS:
-            print(row(workload, args.modes, args.precision, args.rounds, folder), flush=True)
-        print(f"\nThe quickstart's first step is done within {first_step_seconds(args.rounds, folder):.2f} s.")
+        for name in args.workloads or WORKLOADS:
+            print(*rows(name, args, folder), sep="\n", flush=True)
 
 
 if __name__ == "__main__":
