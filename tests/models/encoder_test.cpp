@@ -8,6 +8,7 @@
 #include "models/text/backbone.h"
 #include "models/text/families.h"
 #include "models/text/transformer_config.h"
+#include "nn/passes/first_position.h"
 #include "nn/transformer/padding.h"
 #include "nn/transformer/pooling.h"
 #include "nn/transformer/token_layers.h"
@@ -90,6 +91,42 @@ TEST_CASE("a text's hidden states and gradients do not depend on its batch") {
   for (std::size_t i = 0; i < weights.size(); ++i) {
     if (weights[i].dim() > 1) CHECK(distance(found[i], expected[i]) < 1e-4);
   }
+}
+
+TEST_CASE("a classifier's last block runs on the first position alone, and no result or gradient changes") {
+  const Architecture model = small_architecture(GENERATE("bert", "mpnet", "modernbert"), 2);
+  const auto classifier = [&] {
+    Graph net = last_hidden_state(backbone_of(model));
+    net.then("first", FirstPosition());
+    return with_random_weights(std::move(net));
+  };
+  const Tensor mask = at::arange(40).lt(at::tensor({GENERATE(3, 40), 40, 39}).unsqueeze(1));
+  const NamedTensors side = {{"is_token", mask}, {"attention_mask", mask}};
+
+  struct RowCounter final : LayerObserver {
+    void saw(const Layer& layer, const Tensors& outputs) override {
+      if (layer.kind() == "linear") rows.push_back(outputs[0].numel() / outputs[0].size(-1));
+    }
+    std::vector<std::int64_t> rows;
+  };
+  const auto run = [&](Graph& net, RowCounter& counter) {
+    const Tensor output = net.forward({some_ids(3, 40)}, {.side = &side, .observer = &counter})[0];
+    const std::vector<Tensor> weights = tensors_of(gather_tensors(net));
+    Tensors results = kernels::gradients_for(output, normal({3, 32}, RandomKey(2)), {weights.begin(), weights.end()});
+    results.push_back(output);
+    return results;
+  };
+  Graph whole = classifier();
+  Graph narrowed = classifier();
+  hoist_first_position(narrowed);
+  RowCounter before;
+  RowCounter after;
+  const Tensors expected = run(whole, before);
+  const Tensors found = run(narrowed, after);
+  REQUIRE(found.size() == expected.size());
+  for (std::size_t i = 0; i < found.size(); ++i) CHECK(distance(found[i], expected[i]) < 1e-4);
+  CHECK(std::ranges::count(before.rows, 3) == 0);
+  CHECK(std::ranges::count(after.rows, 3) == 3);
 }
 
 TEST_CASE("the mean of tokens leaves padding out, and is zero for an empty text") {

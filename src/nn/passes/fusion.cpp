@@ -5,6 +5,7 @@
 #include "nn/graph.h"
 #include "nn/layers/stateless_layers.h"
 #include "nn/layers/weighted_layers.h"
+#include "nn/passes/first_position.h"
 
 namespace trainctl {
 namespace {
@@ -50,8 +51,9 @@ void fuse_relu(Graph& graph, Graph::Step& relu) {
 }  // namespace
 
 void fuse_layers(Layer& root) {
-  for (const Child& child : root.children()) fuse_layers(*child.layer);
   auto* graph = dynamic_cast<Graph*>(&root);
+  if (graph != nullptr) hoist_first_position(*graph);
+  for (const Child& child : root.children()) fuse_layers(*child.layer);
   if (graph == nullptr) return;
   for (Graph::Step& step : graph->steps) {
     if (dynamic_cast<Add*>(step.layer.get()) != nullptr && !fuse_addition<BatchNorm>(*graph, step)) {
