@@ -1,9 +1,9 @@
 """Time whole `fit` steps against the same work in PyTorch and JAX, in interleaved rounds. Run nothing else meanwhile.
 
-tools/python tools/bench/speed.py [WORKLOAD...] [--avx2] [--rounds N] [--modes plain tuned compile jax] [--precision bf16]
+tools/python tools/bench/speed.py [WORKLOAD...] [--avx2] [--rounds N] [--modes MODE...] [--precision bf16]
 
 The peer is the mode with the lowest median. torch.compile needs a C++ compiler on PATH.
-The workloads of text read data/tinyshakespeare.txt or data/sst2/train.tsv in TEST_DATA_DIR, or in the working directory.
+The workloads of text read data/tinyshakespeare.txt or data/sst2/train.tsv in TEST_DATA_DIR or the working directory.
 """
 
 import argparse

@@ -70,7 +70,11 @@ Batch ByteImages::gather(std::span<const std::int64_t> indices, std::optional<Ra
   Batch batch = labelled_batch(*this, indices);
   const std::int64_t sample_size = batch.inputs[0].stride(0);
   float* out = kernels::floats(batch.inputs[0]);
-  for (const std::int64_t index : indices) {
+  for (std::size_t position = 0; position < indices.size(); ++position) {
+    const std::int64_t index = indices[position];
+    // Shuffled images come from main memory.
+    const char* const later = pixels_.data() + (indices[std::min(position + 2, indices.size() - 1)] * sample_size);
+    for (std::int64_t at = 0; at < sample_size; at += 64) __builtin_prefetch(later + at);
     write_byte_image(pixels_.data() + (index * sample_size), info_, crop_padding_,
                      augmentation ? std::optional(augmentation->with(index)) : std::nullopt, out);
     out += sample_size;

@@ -185,7 +185,7 @@ template <class Arithmetic, int Rows, int Width>
 HWY_INLINE void add_products(Line<std::size_t{Rows} * Width>& tile, MatrixView left, const float* panel,
                              int64_t depth) {
   const float* numbers = left.start;
-  HWY_UNROLL(4)
+  HWY_UNROLL(2)
   for (; depth > 0; --depth, numbers += left.column_stride, panel += panel_width) {
     Line<Width> right;
     HWY_UNROLL(4)
@@ -294,6 +294,8 @@ HWY_NOINLINE void multiply_group(const Group& group, Range rows, const Prefetche
     int64_t row = chunk.begin;
     const auto in_tiles_of = [&](auto height) HWY_ATTR {
       for (; row + height <= chunk.end; row += height) {
+        // Two tiles of 4 rows keep the processor busier than one of 6 and one of 2.
+        if (height == tile_rows && row + 8 == chunk.end && !packs_left) break;
         const int64_t index = row - chunk.begin;
         const MatrixView own =
             packs_left ? MatrixView{group.panels.left + (index / tile_rows * packed_stride) + (index % tile_rows), 1,

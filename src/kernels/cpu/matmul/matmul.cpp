@@ -93,7 +93,10 @@ float* thread_memory(std::int64_t count) {
 
 void multiply(std::span<const Matmul> matmuls) {
   std::int64_t multiplications = 0;
-  for (const Matmul& matmul : matmuls) multiplications += matmul.rows * matmul.depth * matmul.columns;
+  for (const Matmul& matmul : matmuls) {
+    // Fewer rows take as long, since the right operand must be read.
+    multiplications += std::max(matmul.rows, few_rows) * matmul.depth * matmul.columns;
+  }
   const int threads = at::in_parallel_region() ? 1 : parts_for(multiplications / 8);
   std::vector<Block> blocks;
   std::vector<std::int64_t> borders = {0};
