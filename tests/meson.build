@@ -27,6 +27,7 @@ unit_tests = executable(
     'models/encoder_test.cpp',
     'models/named_backbone_test.cpp',
     'nn/nn_test.cpp',
+    'nn/frozen_prefix_test.cpp',
     'optim/optim_test.cpp',
     'parallel/parallel_test.cpp',
     'nn/precision_test.cpp',

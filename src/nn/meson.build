@@ -1,5 +1,6 @@
 sources += files(
   'graph.cpp',
+  'graph_cuts.cpp',
   'logit_chunks.cpp',
   'recompute.cpp',
 )

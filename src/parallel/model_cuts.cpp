@@ -3,10 +3,10 @@
 #include <ATen/core/grad_mode.h>
 
 #include <map>
-#include <set>
 
 #include "base/text.h"
 #include "core/model.h"
+#include "nn/graph_cuts.h"
 
 namespace trainctl {
 
@@ -58,15 +58,6 @@ struct CostMeter final : LayerObserver {
   double inside = 0;  ///< So far, in a step that has layers of its own.
 };
 
-Names edges_crossing(const Graph& flat, std::size_t cut) {
-  std::set<std::string> needed(flat.outputs.begin(), flat.outputs.end());
-  for (std::size_t i = flat.steps.size(); i-- > cut;) {
-    for (const std::string& edge : flat.steps[i].outputs) needed.erase(edge);
-    needed.insert(flat.steps[i].inputs.begin(), flat.steps[i].inputs.end());
-  }
-  return {needed.begin(), needed.end()};
-}
-
 }  // namespace
 
 Graph flattened(Graph graph) {
@@ -88,7 +79,7 @@ std::vector<double> step_costs(Graph& flat, const Batch& sample) {
 std::vector<Graph> cut_graph(Graph flat, const std::vector<std::size_t>& starts) {
   std::vector<Graph> parts;
   for (const std::size_t start : starts) {
-    const Names inputs = parts.empty() ? flat.inputs : edges_crossing(flat, start);
+    const Names inputs = parts.empty() ? flat.inputs : edges_across(flat, start);
     if (!parts.empty()) parts.back().outputs = inputs;
     parts.emplace_back(inputs).outputs = flat.outputs;
   }

@@ -10,6 +10,7 @@
 #include "nn/passes/fill.h"
 #include "remote/http.h"
 #include "train/assembly/assemble_device.h"
+#include "train/assembly/prefix_reuse.h"
 #include "train/assembly/teacher_source.h"
 #include "train/checkpointer.h"
 #include "train/loop.h"
@@ -87,6 +88,7 @@ class Fit {
     split_as_planned(memory, run.state);
     const FrozenBase base = folder_.directory() ? choose_what_is_saved(run.state) : FrozenBase();
     move_to_device(run, recipe_.hparams());
+    reuse_frozen_layers(run, recipe_, memory);
     goal_ = recipe_->goal(metric_keys(run.evaluators));
 
     Checkpointer::Start start = folder_.claim(from_, restored.continuation, best_goal(), run.strategy->is_sharded());

@@ -1,6 +1,8 @@
 sources += files(
   'fill.cpp',
+  'first_position.cpp',
   'frozen_formats.cpp',
+  'frozen_prefix.cpp',
   'frozen_statistics.cpp',
   'fusion.cpp',
   'initializers.cpp',

@@ -6,6 +6,7 @@ sources += files(
   'assemble_hooks.cpp',
   'assemble_optimizer.cpp',
   'assemble_strategy.cpp',
+  'prefix_reuse.cpp',
   'run_data.cpp',
   'scalar_log.cpp',
   'starting_weights.cpp',
