@@ -15,6 +15,7 @@ unit_tests = executable(
     'data/dense_test.cpp',
     'io/drawing_test.cpp',
     'io/mask_test.cpp',
+    'kernels/attention_test.cpp',
     'kernels/column_embedding_test.cpp',
     'kernels/frozen_linear_test.cpp',
     'kernels/kernel_memory_test.cpp',

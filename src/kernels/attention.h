@@ -27,6 +27,9 @@ struct AttentionSettings {
   Tensor wanted;
   /// [heads, 2 x positions - 1], or undefined. Column `positions - 1 + query - key` is added to a score, after the cap.
   Tensor bias;
+  /// It broadcasts to [samples, heads, queries, keys], and is added to the scores. It gets no gradient, and does not go
+  /// with a `packing`. A query whose scores are then all minus infinity gives zeros, as in PyTorch. Or undefined.
+  Tensor additive_mask;
   std::optional<Packing> packing;
 };
 
@@ -38,6 +41,14 @@ bool suits_attention(const Tensors& inputs, const AttentionSettings& settings);
 /// shape.
 Tensor attention(const Tensors& inputs, const AttentionSettings& settings);
 Tensor plain_attention(const Tensors& inputs, const AttentionSettings& settings);
+
+/// Whether `cached_attention` can take these queries, keys and values.
+bool suits_cached_attention(const Tensors& inputs, const AttentionSettings& settings);
+
+/// `attention` for the positions that follow `past` others, without a gradient. `cache` is keys and values as [samples,
+/// heads, room, width], contiguous and in the matmuls' type. It has those of the past, and gets the new ones.
+Tensor cached_attention(const Tensors& inputs, const AttentionSettings& settings, const Tensors& cache,
+                        std::int64_t past);
 
 /// Such a bias as [heads, queries, keys].
 Tensor bias_matrices(const Tensor& bias);

@@ -3,13 +3,14 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "core/autocast.h"
+#include "nn/exported/attention_of_heads.h"
 #include "nn/exported/operator_call.h"
 #include "nn/layers/activation.h"
 #include "nn/layers/norm_layers.h"
 #include "nn/layers/stateless_layers.h"
 #include "nn/layers/weighted_layers.h"
-#include "nn/transformer/attention.h"
 
 namespace trainctl {
 
@@ -237,19 +238,29 @@ class Lifter {
   }
 
   LayerPtr attention(const GraphNode& node, const GraphTensor& queries, std::vector<std::string>& inputs) const {
-    for (const char* key : {"key", "value"}) {
-      const GraphTensor* other = computed(node.argument(key));
-      if (other == nullptr || *other != queries) return nullptr;
-      inputs.push_back(node.argument(key).text);
-    }
-    const double dropout = node.argument("dropout_p").as_number().value_or(0);
-    const auto is_computed = [&](const auto& argument) {
-      return argument.second.kind == Form::edge && argument.first != "query" && argument.first != "key" &&
-             argument.first != "value";
+    const GraphTensor* keys = computed(node.argument("key"));
+    const GraphTensor* values = computed(node.argument("value"));
+    if (keys == nullptr || values == nullptr || *keys != *values || keys->shape.size() != 4) return nullptr;
+    GraphTensor expected = queries;
+    if (node.argument("enable_gqa").integer != 0) expected.shape[1] = keys->shape[1];
+    if (*keys != expected) return nullptr;
+    inputs.push_back(node.argument("key").text);
+    inputs.push_back(node.argument("value").text);
+
+    const AttentionOfHeads::Options options{
+        .dropout = node.argument("dropout_p").as_number().value_or(0),
+        .causal = node.argument("is_causal").integer != 0,
+        .scale = node.argument("scale").as_number(),
+        .sees_through_views = std::ranges::all_of(exported_.nodes, &GraphNode::tracks_gradient)};
+    const auto is_computed_option = [&](const auto& argument) {
+      return argument.second.kind == Form::edge && !is_among(argument.first, {"query", "key", "value", "attn_mask"});
     };
-    if (std::ranges::any_of(node.arguments, is_computed) || dropout < 0) return nullptr;
-    return std::make_unique<AttentionOfHeads>(dropout, node.argument("is_causal").integer != 0,
-                                              node.argument("scale").as_number());
+    if (std::ranges::any_of(node.arguments, is_computed_option) || options.dropout < 0) return nullptr;
+    if (const GraphValue& mask = node.argument("attn_mask"); mask.kind == Form::edge) {
+      if (held_.contains(mask.text) || options.causal) return nullptr;
+      inputs.push_back(mask.text);
+    }
+    return std::make_unique<AttentionOfHeads>(options);
   }
 
   const ExportedGraph& exported_;

@@ -1,4 +1,5 @@
 sources += files(
+  'attention_of_heads.cpp',
   'exported_inputs.cpp',
   'exported_network.cpp',
   'exported_outputs.cpp',

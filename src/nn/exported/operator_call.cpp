@@ -56,15 +56,6 @@ constexpr double largest_bfloat16 = 0x1.FEp127;
 
 double largest_of(at::ScalarType lower_type) { return lower_type == at::kHalf ? largest_half : largest_bfloat16; }
 
-/// Autocast would round a mask's lowest float32 to minus infinity, and attention treats a row of those otherwise.
-void saturate_attention_mask(IValue& value, at::Device device) {
-  const at::ScalarType lower_type = Autocast::type_on(device.type());
-  if (lower_type == at::kFloat || !value.isTensor() || value.toTensor().scalar_type() != at::kFloat) return;
-  const NoAutocast exact;
-  const Tensor mask = value.toTensor();
-  value = mask.where(mask.isinf(), mask.clamp_min(-largest_of(lower_type)));
-}
-
 /// Whether a number only stands for "beyond all others": it is near float32's limit, or is large and fills or bounds.
 bool is_mask_value(const GraphNode& node, const std::string& name, const GraphValue& value) {
   const double size = std::abs(value.as_number().value_or(0));
@@ -145,7 +136,9 @@ class OperatorCall final : public Layer {
       stack.reserve(arguments_.size());
       for (const Argument& argument : arguments_) stack.push_back(argument.value(inputs, context.device));
       if (!mask_values_.empty()) saturate_mask_values(stack);
-      if (attention_mask_) saturate_attention_mask(stack[*attention_mask_], context.device);
+      if (attention_mask_ && stack[*attention_mask_].isTensor()) {
+        stack[*attention_mask_] = saturated_attention_mask(stack[*attention_mask_].toTensor(), context.device);
+      }
       handle_.callBoxed(stack);
       Tensors outputs;
       for (std::size_t i = 0; i < results_.size(); ++i) {
@@ -262,6 +255,13 @@ LayerPtr make_operator_call(const GraphNode& node, const NamedTensors& held, std
   } catch (const std::exception&) {
     throw BadValue(describe_node(node), " has an argument that is out of range");
   }
+}
+
+Tensor saturated_attention_mask(const Tensor& mask, at::Device device) {
+  const at::ScalarType lower_type = Autocast::type_on(device.type());
+  if (lower_type == at::kFloat || mask.scalar_type() != at::kFloat) return mask;
+  const NoAutocast exact;
+  return mask.where(mask.isinf(), mask.clamp_min(-largest_of(lower_type)));
 }
 
 void use_running_statistics(Layer& call) { dynamic_cast<OperatorCall&>(call).use_running_statistics(); }

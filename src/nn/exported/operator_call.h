@@ -19,6 +19,9 @@ OperatorTraits traits_of(const GraphNode& node);
 /// as tensors without dimensions. Throws BadValue if the arguments do not suit the operator.
 LayerPtr make_operator_call(const GraphNode& node, const NamedTensors& held, std::vector<std::string>& inputs);
 
+/// Autocast would round a mask's lowest float32 to minus infinity, and attention treats a row of those otherwise.
+Tensor saturated_attention_mask(const Tensor& mask, at::Device device);
+
 /// Turns such a call of a batch or instance norm into the call that evaluation makes.
 void use_running_statistics(Layer& call);
 

@@ -2,9 +2,11 @@
 
 #include <ATen/ops/_flash_attention_forward.h>
 #include <ATen/ops/arange.h>
+#include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
 
+#include <array>
 #include <cmath>
 
 #include "base/text.h"
@@ -88,19 +90,31 @@ Tensor zero_rows_without_keys(const Tensor& output, bool is_causal, const Contex
   return lacks_keys.defined() ? output.masked_fill(lacks_keys, 0) : output;
 }
 
-/// Writes `fresh` after the first `length` positions of `kept`, and gives them all. `kept` has room to spare, so that
-/// most tokens copy nothing but themselves.
-Tensor appended(Tensor& kept, std::int64_t length, const Tensor& fresh) {
+/// Lets `kept`, which has `length` positions, take more of this [samples, heads, positions, width]. It then has room to
+/// spare, so that most tokens copy nothing but themselves.
+void make_room(Tensor& kept, std::int64_t length, at::IntArrayRef shape, const at::TensorOptions& options) {
   constexpr std::int64_t least_spare = 16;
+  const std::int64_t end = length + shape[2];
+  if (length > 0 && kept.size(2) >= end) return;
+  const std::int64_t room = end + std::max(end / 2, least_spare);
+  const Tensor larger = at::empty({shape[0], shape[1], room, shape[3]}, options);
+  if (length > 0) larger.slice(2, 0, length).copy_(kept.slice(2, 0, length));
+  kept = larger;
+}
+
+/// Writes `fresh` after the first `length` positions of `kept`, and gives them all.
+Tensor appended(Tensor& kept, std::int64_t length, const Tensor& fresh) {
+  make_room(kept, length, fresh.sizes(), fresh.options());
   const std::int64_t end = length + fresh.size(2);
-  if (length == 0 || kept.size(2) < end) {
-    const std::int64_t room = end + std::max(end / 2, least_spare);
-    const Tensor larger = fresh.new_empty({fresh.size(0), fresh.size(1), room, fresh.size(3)});
-    if (length > 0) larger.slice(2, 0, length).copy_(kept.slice(2, 0, length));
-    kept = larger;
-  }
   kept.slice(2, length, end).copy_(fresh);
   return kept.slice(2, 0, end);
+}
+
+/// Queries, keys and values, from one tensor that has them side by side or from three.
+Tensors taken_apart(const Tensors& inputs) {
+  if (inputs.size() > 1) return inputs;
+  const std::vector<Tensor> parts = inputs[0].unflatten(-1, {3, -1}).unbind(-2);
+  return {parts[0], parts[1], parts[2]};
 }
 
 }  // namespace
@@ -148,14 +162,25 @@ kernels::AttentionSettings Attention::kernel_settings(const Tensors& inputs, std
 
 Tensor Attention::attend_tuned(const Tensors& inputs, const kernels::AttentionSettings& settings,
                                const Context& context) const {
-  if (!slopes_.empty() || context.cache != nullptr || !kernels::suits_attention(inputs, settings)) return {};
-  if (options_.frequencies.empty()) return kernels::attention(inputs, settings);
-  const std::vector<Tensor> parts = heads_of(inputs, context);
-  return kernels::attention({parts[0].flatten(-2), parts[1].flatten(-2), parts[2].flatten(-2)}, settings);
+  if (!slopes_.empty()) return {};
+  if (context.cache != nullptr) return attend_cached(inputs, settings, context);
+  if (!kernels::suits_attention(inputs, settings)) return {};
+  return kernels::attention(with_positions(inputs, context), settings);
+}
+
+Tensor Attention::attend_cached(const Tensors& inputs, const kernels::AttentionSettings& settings,
+                                const Context& context) const {
+  if (!kernels::suits_cached_attention(inputs, settings)) return {};
+  auto& [keys, values] = context.cache->keys_and_values[this];
+  const std::array shape = {inputs[0].size(0), settings.key_heads, inputs[0].size(1), head_width(inputs)};
+  const at::TensorOptions options(kernels::matmul_type(inputs[0]));
+  make_room(keys, context.cache->length, shape, options);
+  make_room(values, context.cache->length, shape, options);
+  return kernels::cached_attention(with_positions(inputs, context), settings, {keys, values}, context.cache->length);
 }
 
 Tensor Attention::mix(const Tensors& inputs, const Tensor& is_token, const Context& context) {
-  kernels::AttentionSettings settings = kernel_settings(inputs, inputs[0].size(1), context);
+  kernels::AttentionSettings settings = kernel_settings(inputs, context.first_position() + inputs[0].size(1), context);
   if (options_.causal) settings.wanted = is_token;
   if (Tensor output = attend_tuned(inputs, settings, context); output.defined()) return output;
 
@@ -177,13 +202,19 @@ std::int64_t Attention::head_width(const Tensors& inputs) const {
   return inputs[0].size(-1) / options_.heads / (inputs.size() == 1 ? 3 : 1);
 }
 
+Tensors Attention::with_positions(const Tensors& inputs, const Context& context) const {
+  if (options_.frequencies.empty()) return inputs;
+  Tensors parts = taken_apart(inputs);
+  for (Tensor& part : std::span(parts.data(), 2)) {
+    part = apply_rope(part, head_width(inputs), options_.frequencies, options_.rope_attention_factor, context);
+  }
+  return parts;
+}
+
 std::vector<Tensor> Attention::heads_of(const Tensors& inputs, const Context& context) const {
-  std::vector<Tensor> parts(inputs.begin(), inputs.end());
-  if (inputs.size() == 1) parts = inputs[0].unflatten(-1, {3, -1}).unbind(-2);
-  for (Tensor& part : parts) part = part.unflatten(-1, {-1, head_width(inputs)});
-  if (options_.frequencies.empty()) return parts;
-  for (Tensor& part : std::span(parts).first(2)) {
-    part = apply_rope(part, options_.frequencies, options_.rope_attention_factor, context);
+  std::vector<Tensor> parts;
+  for (const Tensor& part : taken_apart(with_positions(inputs, context))) {
+    parts.push_back(part.unflatten(-1, {-1, head_width(inputs)}));
   }
   return parts;
 }
@@ -250,24 +281,6 @@ Tensor Attention::attend(const Tensor& queries, Tensor keys, Tensor values, cons
         weights.mul(kernels::dropout_mask(scores.sizes(), context.key, dropout, scores.device()).to(scores.options()));
   }
   return weights.matmul(scope.cast(values));
-}
-
-Tensors AttentionOfHeads::forward(const Tensors& inputs, const Context& context) {
-  const Tensor& queries = inputs[0];
-  const kernels::AttentionSettings settings{
-      .heads = queries.size(1),
-      .key_heads = queries.size(1),
-      .scale = scale_.value_or(1 / std::sqrt(static_cast<double>(queries.size(3)))),
-      .causal = causal_,
-      .dropout = dropout_,
-      .key = context.key};
-  if (kernels::is_tunable(queries)) {
-    if (const Tensors rows = {joined(queries), joined(inputs[1]), joined(inputs[2])};
-        kernels::suits_attention(rows, settings)) {
-      return {kernels::attention(rows, settings).unflatten(2, {settings.heads, -1}).transpose(1, 2)};
-    }
-  }
-  return {at::scaled_dot_product_attention(queries, inputs[1], inputs[2], {}, dropout_, causal_, scale_)};
 }
 
 }  // namespace trainctl

@@ -51,6 +51,8 @@ class Attention final : public Layer {
                                              const Context& context) const;
   /// By the tuned kernel. Undefined if that does not suit.
   Tensor attend_tuned(const Tensors& inputs, const kernels::AttentionSettings& settings, const Context& context) const;
+  /// The same, with the context's cache.
+  Tensor attend_cached(const Tensors& inputs, const kernels::AttentionSettings& settings, const Context& context) const;
   /// On inputs with their padding. Where `is_token` is given and false, the result may be anything finite.
   Tensor mix(const Tensors& inputs, const Tensor& is_token, const Context& context);
   /// Nothing if it hides none of so many keys.
@@ -59,6 +61,8 @@ class Attention final : public Layer {
   }
   double dropout_in(const Context& context) const { return context.mode == Mode::train ? options_.dropout : 0; }
   double scale_for(std::int64_t head_width) const;
+  /// With RoPE, queries and keys that are rotated, and values. Otherwise the inputs as they are.
+  Tensors with_positions(const Tensors& inputs, const Context& context) const;
   /// Queries, keys and values, with their last dimension cut into [heads, width of a head], and positions applied.
   std::vector<Tensor> heads_of(const Tensors& inputs, const Context& context) const;
   std::int64_t head_width(const Tensors& inputs) const;
@@ -70,22 +74,6 @@ class Attention final : public Layer {
 
   AttentionOptions options_;
   std::vector<float> slopes_;
-};
-
-/// PyTorch's `scaled_dot_product_attention` without a mask, on three tensors of one shape: [samples, heads, positions,
-/// width].
-class AttentionOfHeads final : public Layer {
- public:
-  AttentionOfHeads(double dropout, bool causal, std::optional<double> scale)
-      : dropout_(dropout), causal_(causal), scale_(scale) {}
-
-  std::string kind() const override { return "scaled_dot_product_attention"; }
-  Tensors forward(const Tensors& inputs, const Context& context) override;
-
- private:
-  double dropout_;
-  bool causal_;
-  std::optional<double> scale_;
 };
 
 }  // namespace trainctl

@@ -1,1 +1,1 @@
-highway_sources += files('attention_passes.cpp')
+highway_sources += files('attention_passes.cpp', 'decoding_pass.cpp')
