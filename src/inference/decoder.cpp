@@ -4,6 +4,7 @@
 #include <ATen/ops/full.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
 #include "base/signals.h"
@@ -21,7 +22,8 @@ Tensor Decoder::scores_at(const Tensor& ids, std::int64_t position, const NamedT
   const Tensor outputs = model_.root->forward(batch.inputs, context)[0];
   if (cache != nullptr) cache->length += ids.size(1);
   Tensor scores = scored_rows(outputs, batch.targets).to(at::kCPU, at::kFloat).contiguous();
-  if (scores.isfinite().all().item<bool>()) return scores;
+  const std::span values(scores.const_data_ptr<float>(), static_cast<std::size_t>(scores.numel()));
+  if (std::ranges::all_of(values, [](float score) { return std::isfinite(score); })) return scores;
   throw Error(ExitCode::bad_data, setup_.name, ": its scores are not finite; use another checkpoint");
 }
 

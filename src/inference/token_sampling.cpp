@@ -31,13 +31,13 @@ std::vector<std::int64_t> allowed_tokens(std::span<const float> scores, std::opt
 }  // namespace
 
 std::int64_t sample_token(std::span<const float> scores, const SamplingSettings& settings, double draw) {
-  const auto best = std::ranges::max_element(scores);
-  if (settings.temperature == 0) return best - scores.begin();
+  const float best = std::ranges::max(scores);
+  if (settings.temperature == 0) return std::ranges::find(scores, best) - scores.begin();
 
   std::vector<Candidate> candidates;
   double total = 0;
   for (const std::int64_t token : allowed_tokens(scores, settings.top_k)) {
-    candidates.push_back({token, std::exp((scores.begin()[token] - *best) / settings.temperature)});
+    candidates.push_back({token, std::exp((scores.begin()[token] - best) / settings.temperature)});
     total += candidates.back().weight;
   }
   if (settings.top_p < 1 || settings.min_p > 0) {

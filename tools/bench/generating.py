@@ -22,6 +22,7 @@ GGUF_TYPES = {"fp32": "f32", "bf16": "bf16", "int8": "q8_0"}
 PROMPT_TOKENS, NEW_TOKENS = 512, 128
 THREADS = len(os.sched_getaffinity(0))
 WORD = " the"  # One token.
+COUNTING = "1 2 3"  # The model goes on with this, and never ends the text.
 # Only a run chooses the type that `generate` keeps weights in. This one changes none of them.
 RECIPE = f"""
 model: {{llama: {{pretrained_model_name: {MODEL}, use_pretrained: true}}}}
@@ -49,10 +50,10 @@ def prepare(folder: Path, kind: str) -> tuple[Path, Path]:
     return folder / kind, folder / "model.gguf"
 
 
-def trainctl_seconds(checkpoint: Path, prompt_tokens: int, new_tokens: int) -> float:
+def trainctl_seconds(checkpoint: Path, prompt: str, new_tokens: int) -> float:
     """Between the answers to two equal prompts, of which the first is the warm-up."""
     prompts = checkpoint.with_name("prompts.jsonl")
-    prompts.write_text(2 * (json.dumps({"prompt": WORD * prompt_tokens}) + "\n"))
+    prompts.write_text(2 * (json.dumps({"prompt": prompt}) + "\n"))
     options = ["--raw", "--batch_size=1", "--temperature=0", f"--max_new_tokens={new_tokens}"]
     command = [str(TRAINCTL), "generate", str(checkpoint), f"--prompts={prompts}", *options]
     environment = os.environ | {"OMP_NUM_THREADS": str(THREADS)}
@@ -87,8 +88,8 @@ def llama_cpp_rates(program: Path, gguf: Path) -> tuple[float, float]:
 
 
 def trainctl_rates(checkpoint: Path) -> tuple[float, float]:
-    prompt = PROMPT_TOKENS / trainctl_seconds(checkpoint, PROMPT_TOKENS, 1)
-    return prompt, NEW_TOKENS / trainctl_seconds(checkpoint, 1, NEW_TOKENS)
+    prompt = PROMPT_TOKENS / trainctl_seconds(checkpoint, WORD * PROMPT_TOKENS, 1)
+    return prompt, NEW_TOKENS / trainctl_seconds(checkpoint, COUNTING, NEW_TOKENS)
 
 
 def main() -> None:

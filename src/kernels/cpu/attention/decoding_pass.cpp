@@ -3,6 +3,8 @@
 
 #include "kernels/cpu/attention/decoding_pass.h"
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -25,12 +27,25 @@ struct CachedRows {
   int64_t stride;
   int64_t count;
   int64_t width;
+
+  /// A token's weights have pushed the cache out to memory, and a head's rows are too few for the processor to get
+  /// ahead by itself.
+  void prefetch(int64_t first_row, int64_t rows) const {
+    const int64_t in_a_line = first.is_bfloat ? 2 * floats_in_a_line : floats_in_a_line;
+    for (int64_t row = first_row; row < std::min(first_row + rows, count); ++row) {
+      for (int64_t at = 0; at < width; at += in_a_line) {
+        hwy::Prefetch(static_cast<const char*>((first + ((row * stride) + at)).start));
+      }
+    }
+  }
 };
 
 /// `lanes` keys at a time: their vectors of sums are transposed, and then add up to a vector of scores.
-void score_keys(CachedRows keys, Matrix queries, int64_t heads, Matrix scores) {
+void score_keys(CachedRows keys, CachedRows values, Matrix queries, int64_t heads, Matrix scores) {
   for (int64_t first = 0; first < keys.count; first += lanes) {
     const int64_t last = std::min(lanes, keys.count - first) - 1;
+    keys.prefetch(first + lanes, lanes);
+    values.prefetch(first, lanes);
     const Elements block = keys.first + (first * keys.stride);
     for (int64_t head = 0; head < heads; ++head) {
       Line<lanes> sums;
@@ -102,7 +117,7 @@ HWY_FLATTEN void decode(const Problem& problem, Job job, const Heads& output, fl
     const Elements query = problem.row_of(problem.queries, job.sample, first_head + head, 0);
     copy_row(query, problem.width, problem.scale, queries.at(head));
   }
-  score_keys(cached(problem.keys), queries, heads, scores);
+  score_keys(cached(problem.keys), cached(problem.values), queries, heads, scores);
   for (int64_t head = 0; head < heads; ++head) {
     float* own = scores.at(head);
     if (problem.mask != nullptr) {

@@ -29,26 +29,41 @@ struct GateValue {
   Vector slope;
 };
 
-HWY_INLINE GateValue sigmoid(Vector x) {
-  const Vector decay = exponential(hn::Neg(hn::Abs(x)));
-  const Vector larger = hn::Div(all(1), hn::Add(all(1), decay));
-  const Vector smaller = hn::Mul(decay, larger);
-  return {hn::IfThenElse(hn::IsNegative(x), smaller, larger), hn::Mul(smaller, larger)};
+/// Within 3e-7 of the result, for x up to 128, where it is infinite. It need not keep NaN, as a gate is multiplied by
+/// its input, and so it takes fewer steps than `exponential`. The polynomial is a minimax fit from -0.5 to 0.5.
+HWY_INLINE Vector power_of_two(Vector x) {
+  constexpr float exponent_bias = 127;
+  constexpr float rounder = 0x1.8p23F + exponent_bias;  // Adding it leaves the biased exponent in the low bits.
+  const Vector bounded = hn::Max(x, all(-exponent_bias));
+  const Vector shifted = hn::Add(bounded, all(rounder));
+  const Vector rest = hn::Sub(bounded, hn::Sub(shifted, all(rounder)));
+  const Vector series = polynomial(rest, 0.00132647461F, 0.0096715204F, 0.0555073377F, 0.24022242F, 0.693146978F, 1.0F);
+  return hn::Mul(series, hn::BitCast(singles, hn::ShiftLeft<23>(hn::BitCast(words, shifted))));
 }
+
+constexpr float log2e = std::numbers::log2e_v<float>;
+
+/// The sigmoid of u and its derivative by u, where `exponent` is -u log2(e).
+HWY_INLINE GateValue logistic(Vector exponent) {
+  const Vector share = hn::Div(all(1), hn::Add(all(1), power_of_two(hn::Min(exponent, all(128)))));
+  return {share, hn::Mul(share, hn::Sub(all(1), share))};
+}
+
+HWY_INLINE GateValue sigmoid(Vector x) { return logistic(times(-log2e, x)); }
 
 /// (1 + tanh u) / 2 is the sigmoid of 2u.
 HWY_INLINE GateValue gate_by_tanh(Vector x) {
   constexpr float scale = 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
   constexpr float cubic = 0.044715F * scale;
   const Vector square = hn::Mul(x, x);
-  const GateValue outer = sigmoid(hn::Mul(x, polynomial(square, cubic, scale)));
+  const GateValue outer = logistic(hn::Mul(x, polynomial(square, -log2e * cubic, -log2e * scale)));
   return {outer.share, hn::Mul(outer.slope, polynomial(square, 3 * cubic, scale))};
 }
 
 /// Formula 26.2.17 of Abramowitz and Stegun, which is within 8e-8.
 HWY_INLINE GateValue gate_by_erf(Vector x) {
-  const Vector density =
-      times(std::numbers::inv_sqrtpi_v<float> / std::numbers::sqrt2_v<float>, exponential(times(-0.5F, hn::Mul(x, x))));
+  constexpr float log2_of_peak = -1.325748065F;  // The density at 0 is one over the root of 2 pi.
+  const Vector density = power_of_two(polynomial(hn::Mul(x, x), -log2e / 2, log2_of_peak));
   const Vector t = hn::Div(all(1), plus(all(1), 0.2316419F, hn::Abs(x)));
   const Vector tail = hn::Mul(hn::Mul(density, t),
                               polynomial(t, 1.330274429F, -1.821255978F, 1.781477937F, -0.356563782F, 0.319381530F));
