@@ -1,6 +1,9 @@
 """Tokens a second of `generate` beside llama.cpp, on the same weights in each type that both have.
 
-tools/python tools/bench/generating.py [--rounds N] [TYPE...]
+tools/python tools/bench/generating.py [--rounds N] [--llama_bench PROGRAM] [TYPE...]
+
+For a fair figure, name a llama-bench that was built for this processor. The default is conda-forge's, which on x86-64
+uses nothing later than SSE3.
 
 Loading is not timed. trainctl's times include tokenizing and choosing each token, which llama-bench leaves out.
 """
@@ -35,7 +38,7 @@ precision: fp32
 """
 
 
-def llama_bench() -> Path:
+def conda_llama_bench() -> Path:
     script = 'source "$1/env.sh"; environment "$1/environments/llama-cpp.yml"'
     prefix = subprocess.run(["bash", "-c", script, "-", TOOLS], check=True, stdout=subprocess.PIPE, text=True).stdout
     return Path(prefix.strip(), "bin/llama-bench")
@@ -67,21 +70,8 @@ def trainctl_seconds(checkpoint: Path, prompt: str, new_tokens: int) -> float:
 
 def llama_cpp_rates(program: Path, gguf: Path) -> tuple[float, float]:
     """For the prompt and for decoding, each with or without flash attention, whichever is faster."""
-    options = [
-        "-p",
-        str(PROMPT_TOKENS),
-        "-n",
-        str(NEW_TOKENS),
-        "-t",
-        str(THREADS),
-        "-fa",
-        "0,1",
-        "-ngl",
-        "0",
-        "-r",
-        "1",
-    ]
-    done = subprocess.run([program, "-m", gguf, *options, "-o", "json"], check=True, capture_output=True)
+    options = f"-p {PROMPT_TOKENS} -n {NEW_TOKENS} -t {THREADS} -fa 0,1 -ngl 0 -r 1 -o json".split()
+    done = subprocess.run([program, "-m", gguf, *options], check=True, capture_output=True)
     tests = json.loads(done.stdout)
     prompt, decoding = (max(test["avg_ts"] for test in tests if test[size] > 0) for size in ("n_prompt", "n_gen"))
     return prompt, decoding
@@ -96,8 +86,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("types", nargs="*", metavar="TYPE", help=f"of {', '.join(GGUF_TYPES)}; by default all")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--llama_bench", type=Path, metavar="PROGRAM")
     arguments = parser.parse_args()
-    program = llama_bench()
+    program = arguments.llama_bench or conda_llama_bench()
     print("| Weights | Work | trainctl, tokens/s | llama.cpp | Share | Range |\n|---|---|---|---|---|---|")
     for kind in arguments.types or GGUF_TYPES:
         with tempfile.TemporaryDirectory() as scratch:
