@@ -151,6 +151,7 @@ class Strip {
       draw_dropout();
       multiply_each(scores(), own_.weights, own_.dropout_factors);
     }
+    prefetch_next_keys(problem_.values);
     sum_over_keys(own_.weights, own_.values);
     for (int64_t query = 0; query < count_; ++query) {
       copy_row(own_.results.at(query), problem_.width, shares_[query], row_of(output, query));
@@ -163,6 +164,7 @@ class Strip {
     for (int64_t query = 0; query < count_; ++query) {
       copy_row(row_of(gradients.output, query), problem_.width, shares_[query], own_.output_grads.at(query));
     }
+    prefetch_next_keys(problem_.values);
     dot_with_keys(own_.output_grads, own_.values, own_.weight_grads);
     if (problem_.dropout > 0) {
       draw_dropout();
@@ -174,6 +176,7 @@ class Strip {
     if (problem_.soft_cap > 0) multiply_each(scores(), own_.weight_grads, own_.cap_slopes);
     if (problem_.dropout > 0) multiply_each(scores(), own_.weights, own_.dropout_factors);
 
+    prefetch_next_queries(gradients.output);
     sum_over_queries(own_.weights, own_.output_grads, value_grads);
     sum_over_queries(own_.weight_grads, own_.queries, key_grads);
     sum_over_keys(own_.weight_grads, own_.keys);
@@ -194,6 +197,20 @@ class Strip {
   float* scores_of(int64_t key) const { return own_.weights + (key * columns_); }
   Elements row_of(const Heads& heads, int64_t query) const {
     return problem_.row_of(heads, sample_, head_, first_ - problem_.past + query);
+  }
+
+  /// A head's rows lie far apart, so the processor does not fetch them ahead. The next job is likely the next key head,
+  /// and each strip fetches that one's rows at its own positions while it multiplies.
+  HWY_INLINE void prefetch_next(const Heads& heads, int64_t head, int64_t end) const {
+    if (head >= end) return;
+    const Elements first = problem_.row_of(heads, sample_, head, first_ - problem_.past);
+    for (int64_t row = 0; row < count_; ++row) prefetch_row(first + (row * heads.position_stride), problem_.width);
+  }
+  HWY_INLINE void prefetch_next_queries(const Heads& heads) const {
+    prefetch_next(heads, head_ + problem_.group(), problem_.heads);
+  }
+  HWY_INLINE void prefetch_next_keys(const Heads& heads) const {
+    prefetch_next(heads, (head_ / problem_.group()) + 1, problem_.key_heads);
   }
 
   /// The dot product of each of the strip's `rows` with each row of `of_keys`. Columns without a query get zeros.
@@ -234,7 +251,9 @@ class Strip {
     for (int64_t query = 0; query < count_; ++query) {
       copy_row(row_of(problem_.queries, query), problem_.width, problem_.scale, own_.queries.at(query));
     }
+    prefetch_next_queries(problem_.queries);
     dot_with_keys(own_.queries, own_.keys, own_.weights);
+    prefetch_next_keys(problem_.keys);
     if (problem_.soft_cap > 0) cap_scores(scores(), problem_.soft_cap, own_.weights, own_.cap_slopes);
     if (problem_.bias != nullptr) {
       for (int64_t key = 0; key < keys_; ++key) add_row(problem_.bias + bias_index(key), scores_of(key));

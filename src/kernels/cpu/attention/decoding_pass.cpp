@@ -3,8 +3,6 @@
 
 #include "kernels/cpu/attention/decoding_pass.h"
 
-#include <hwy/cache_control.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -31,11 +29,8 @@ struct CachedRows {
   /// A token's weights have pushed the cache out to memory, and a head's rows are too few for the processor to get
   /// ahead by itself.
   void prefetch(int64_t first_row, int64_t rows) const {
-    const int64_t in_a_line = first.is_bfloat ? 2 * floats_in_a_line : floats_in_a_line;
     for (int64_t row = first_row; row < std::min(first_row + rows, count); ++row) {
-      for (int64_t at = 0; at < width; at += in_a_line) {
-        hwy::Prefetch(static_cast<const char*>((first + ((row * stride) + at)).start));
-      }
+      prefetch_row(first + (row * stride), width);
     }
   }
 };

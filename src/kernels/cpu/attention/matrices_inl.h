@@ -6,6 +6,8 @@
 #define TRAINCTL_ATTENTION_MATRICES_INL_H
 #endif
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 
 #include "kernels/cpu/vectors_inl.h"
@@ -101,6 +103,11 @@ HWY_NOINLINE inline void transpose_into(Matrix from, int64_t rows, int64_t colum
       for (int64_t i = 0; i < lanes; ++i) hn::StoreU(square[i], singles, to.at(column + i) + row);
     }
   }
+}
+
+HWY_INLINE void prefetch_row(Elements row, int64_t width) {
+  const int64_t in_a_line = row.is_bfloat ? 2 * floats_in_a_line : floats_in_a_line;
+  for (int64_t at = 0; at < width; at += in_a_line) hwy::Prefetch(static_cast<const char*>((row + at).start));
 }
 
 /// `width` is whole vectors.
