@@ -147,6 +147,7 @@ class TunedAttention {
             ? empty_floats({problem_.splits, samples_, problem_.heads, problem_.bias_stride()}).zero_()
             : Tensor();
     std::vector<Gradients> of_splits;
+    of_splits.reserve(static_cast<std::size_t>(problem_.splits));
     for (std::int64_t split = 0; split < problem_.splits; ++split) {
       of_splits.push_back({.output = heads_in(grad, width),
                            .queries = heads_in(found, 0, width),
