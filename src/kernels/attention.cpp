@@ -163,7 +163,7 @@ class TunedAttention {
       parts[1].copy_(shares[0].sum(0));
       parts[2].copy_(shares[1].sum(0));
     }
-    if (bias_sums.defined()) found.push_back(bias_sums.sum({0, 1}).slice(1, 0, (2 * problem_.positions) - 1));
+    if (bias_sums.defined()) found.push_back(bias_sums.flatten(0, 1).sum(0).slice(1, 0, (2 * problem_.positions) - 1));
     return found;
   }
 
