@@ -17,6 +17,7 @@ unit_tests = executable(
     'io/mask_test.cpp',
     'kernels/column_embedding_test.cpp',
     'kernels/frozen_linear_test.cpp',
+    'kernels/image_kernels_test.cpp',
     'kernels/kernel_memory_test.cpp',
     'kernels/kernel_passes_test.cpp',
     'kernels/kernel_products_test.cpp',

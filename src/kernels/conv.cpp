@@ -6,9 +6,11 @@
 #include "core/autocast.h"
 #include "kernels/autograd.h"
 #include "kernels/cpu/channel_pass.h"
+#include "kernels/cpu/conv/depthwise.h"
 #include "kernels/cpu/conv/thin_conv.h"
 #include "kernels/cpu/conv/winograd.h"
 #include "kernels/cpu/matmul_record.h"
+#include "kernels/cpu/conv/wide_winograd.h"
 
 namespace trainctl::kernels {
 
@@ -29,6 +31,26 @@ Tensor weight_gradient(const Tensor& grad, const Tensor& input, const Tensor& we
   return onednn::conv_weight_gradient(grad, seen.contiguous(at::MemoryFormat::ChannelsLast), weight, {});
 }
 
+/// One way to compute a convolution and its gradients.
+struct ConvAlgorithm {
+  decltype(&onednn::conv_forward) forward;
+  decltype(&onednn::conv_input_gradient) input_gradient;
+  decltype(&onednn::conv_weight_gradient) weight_gradient;
+};
+
+constexpr ConvAlgorithm by_onednn{onednn::conv_forward, onednn::conv_input_gradient, weight_gradient};
+
+/// Nothing where oneDNN is faster.
+std::optional<ConvAlgorithm> own_algorithm(const Tensor& input, const Tensor& weight, ConvGeometry geometry) {
+  if (wide_winograd::suits(input, weight, geometry)) {
+    return ConvAlgorithm{wide_winograd::conv_forward, wide_winograd::conv_input_gradient, wide_winograd::conv_weight_gradient};
+  }
+  if (winograd::suits(input, weight, geometry)) {
+    return ConvAlgorithm{winograd::conv_forward, winograd::conv_input_gradient, winograd::conv_weight_gradient};
+  }
+  return std::nullopt;
+}
+
 Tensor convolve_thin(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry, bool relu) {
   const Tensor images = input.tensor_data();
   const Tensor x = converted(images.is_contiguous() ? images : images.contiguous(channels_last), matmul_type(input));
@@ -40,25 +62,46 @@ Tensor convolve_thin(const Tensor& input, const Tensor& weight, const Tensor& bi
                        });
 }
 
+/// The input's gradient needs only the input's shape.
+Recompute kept_images(const Tensor& input, const Tensor& prepared, const Tensor& weight) {
+  if (needs_gradient(weight)) return kept(input, prepared);
+  return [type = prepared.scalar_type(), shape = at::DimVector(prepared.sizes())] {
+    return empty_of(type, shape, channels_last);
+  };
+}
+
+Tensor convolve_depthwise(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry,
+                          bool relu) {
+  const Tensor x = converted(input.tensor_data().contiguous(channels_last), matmul_type(input));
+  const Tensor w = rounded(weight.tensor_data().contiguous(), x.scalar_type());
+  const Tensor output = depthwise::forward(x, w, bias, geometry, relu);
+  return with_gradient("trainctl::conv2d_backward", output, {input, weight, bias},
+                       [=, images = kept_images(input, x, weight), relu_output = relu ? output : Tensor(),
+                        to_input = needs_gradient(input), to_weight = needs_gradient(weight)](const Tensor& incoming) {
+                         const auto [grad, bias_grad] =
+                             bias_relu_backward(incoming.contiguous(channels_last), relu_output, needs_gradient(bias));
+                         Tensors found = depthwise::backward(grad, images(), w, geometry, to_input, to_weight);
+                         found.push_back(bias_grad);
+                         return found;
+                       });
+}
+
 Tensor convolve(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry, bool relu) {
   const at::ScalarType type = matmul_type(input);
   const onednn::BfloatUnit unit = type == at::kBFloat16 ? onednn::bfloat_unit() : onednn::BfloatUnit::none;
-  const bool uses_winograd = unit != onednn::BfloatUnit::tiles && winograd::suits(input, weight, geometry);
+  const auto own = unit == onednn::BfloatUnit::tiles ? std::nullopt : own_algorithm(input, weight, geometry);
+  const ConvAlgorithm algorithm = own.value_or(by_onednn);
   // Where oneDNN cannot have bfloat16, it gets the same numbers as float32.
   const bool is_widened =
-      !uses_winograd && (unit == onednn::BfloatUnit::none || is_smaller_than_stride(input, geometry));
+      !own && (unit == onednn::BfloatUnit::none || is_smaller_than_stride(input, geometry));
   const at::ScalarType held = is_widened ? at::kFloat : type;
   const Tensor x = converted(converted(input.tensor_data().contiguous(channels_last), type), held);
   const Tensor dense = weight.tensor_data().contiguous();
-  const Tensor w = uses_winograd || is_widened ? rounded(dense, type) : dense;
-  const bool fuses_relu = relu && (uses_winograd || may_hide_nan(weight));
-  const auto forward = uses_winograd ? winograd::conv_forward : onednn::conv_forward;
-  const Tensor output = converted(forward(x, w, bias, geometry, fuses_relu), type);
+  const Tensor w = own || is_widened ? rounded(dense, type) : dense;
+  const bool fuses_relu = relu && (own || may_hide_nan(weight));
+  const Tensor output = converted(algorithm.forward(x, w, bias, geometry, fuses_relu), type);
   if (relu && !fuses_relu) output.relu_();
-  // The input's gradient needs only the input's shape.
-  const Recompute recompute = needs_gradient(weight) ? kept(input, x) : [held, shape = at::DimVector(x.sizes())] {
-    return empty_of(held, shape, channels_last);
-  };
+  const Recompute recompute = kept_images(input, x, weight);
   return with_gradient("trainctl::conv2d_backward", output, {input, weight, bias},
                        [=, relu_output = relu ? output : Tensor(), to_input = needs_gradient(input),
                         to_weight = needs_gradient(weight)](const Tensor& incoming) -> Tensors {
@@ -66,11 +109,8 @@ Tensor convolve(const Tensor& input, const Tensor& weight, const Tensor& bias, C
                              bias_relu_backward(incoming.contiguous(channels_last), relu_output, needs_gradient(bias));
                          const Tensor grad = converted(masked, held);
                          const Tensor images = recompute();
-                         const auto for_input =
-                             uses_winograd ? winograd::conv_input_gradient : onednn::conv_input_gradient;
-                         const auto for_weight = uses_winograd ? winograd::conv_weight_gradient : weight_gradient;
-                         return {to_input ? for_input(grad, images, w, geometry) : Tensor(),
-                                 to_weight ? for_weight(grad, images, w, geometry) : Tensor(), bias_grad};
+                         return {to_input ? algorithm.input_gradient(grad, images, w, geometry) : Tensor(),
+                                 to_weight ? algorithm.weight_gradient(grad, images, w, geometry) : Tensor(), bias_grad};
                        });
 }
 
@@ -83,14 +123,12 @@ Tensor as_cudnn_filter(const Tensor& weight, at::ScalarType type) {
   });
 }
 
-}  // namespace
-
-Tensor library_conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry,
-                      std::int64_t dilation, std::int64_t groups) {
-  const auto [stride, padding] = geometry;
+/// LibTorch's own, on channels-last memory.
+Tensor library_conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry) {
+  const auto [stride, padding, dilation, groups] = geometry;
   if (is_smaller_than_stride(input, geometry)) {
-    return library_conv2d(at::constant_pad_nd(input, {padding, padding, padding, padding}), weight, bias, {stride, 0},
-                          dilation, groups);
+    return library_conv2d(at::constant_pad_nd(input, {padding, padding, padding, padding}), weight, bias,
+                          {stride, 0, dilation, groups});
   }
   const auto lower = weight.scalar_type() == at::kFloat ? Autocast::gpu_matmul_type(input.device()) : std::nullopt;
   return at::conv2d(input.to(lower.value_or(input.scalar_type()), false, false, channels_last),
@@ -98,18 +136,25 @@ Tensor library_conv2d(const Tensor& input, const Tensor& weight, const Tensor& b
                     at::IntArrayRef{padding, padding}, at::IntArrayRef{dilation, dilation}, groups);
 }
 
+}  // namespace
+
 Tensor plain_conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry, bool relu) {
   const Tensor output = library_conv2d(input, weight, bias, geometry);
   return relu ? output.relu() : output;
 }
 
 Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry, bool relu) {
-  if (!onednn::is_available() || !is_tunable(input, weight, bias)) {
+  const bool is_depthwise = geometry.groups > 1 && weight.size(0) == geometry.groups && weight.size(1) == 1;
+  const bool is_dense =
+      geometry.groups == 1 && geometry.dilation == 1 && geometry.padding < std::min(weight.size(2), weight.size(3));
+  const bool has_kernel = is_depthwise || (is_dense && onednn::is_available());
+  if (!has_kernel || !is_tunable(input, weight, bias)) {
     return plain_conv2d(input, weight, bias, geometry, relu);
   }
   const Span span(Work::kernel, "trainctl::conv2d");
   const auto length = [&](int axis) { return geometry.output_length(input.size(axis), weight.size(axis)); };
   const MatmulRecord record(input, weight, input.size(0) * length(2) * length(3) * weight.numel());
+  if (is_depthwise) return convolve_depthwise(input, weight, bias, geometry, relu);
   const bool is_thin = input.size(1) <= thin_conv::most_channels && !needs_gradient(input);
   return (is_thin ? convolve_thin : convolve)(input, weight, bias, geometry, relu);
 }

@@ -10,8 +10,4 @@ using onednn::ConvGeometry;
 Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry, bool relu);
 Tensor plain_conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry, bool relu);
 
-/// LibTorch's own, on channels-last memory.
-Tensor library_conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry,
-                      std::int64_t dilation = 1, std::int64_t groups = 1);
-
 }  // namespace trainctl::kernels

@@ -134,7 +134,7 @@ TEST_CASE("batch norm with a residual and a ReLU matches its twin, running stati
     const Tensor x = draw.input({draw.size(3, 12), channels, draw.size(1, 24), draw.size(2, 24)});
     const Tensors inputs = {x, draw.coin() ? draw.tensor(x.sizes()).to(draw.type()) : Tensor(), draw.tensor({channels}),
                             draw.tensor({channels})};
-    const bool relu = draw.coin();
+    const NormActivation relu = draw.coin() ? NormActivation::relu : NormActivation::none;
     BatchNormState tuned;
     BatchNormState plain;
     // The product is a temporary, so backward writes over it.
@@ -158,8 +158,8 @@ TEST_CASE("batch norm with a residual and a ReLU matches its twin, running stati
 
 TEST_CASE("batch norm keeps its digits when the mean is a thousand times the spread") {
   Draws draw(1);
-  check_twins([](const Tensors& t) { return batch_norm(t[0], {}, norm_state(t[1], t[2]), true, false); },
-              [](const Tensors& t) { return plain_batch_norm(t[0], {}, norm_state(t[1], t[2]), true, false); },
+  check_twins([](const Tensors& t) { return batch_norm(t[0], {}, norm_state(t[1], t[2]), true, NormActivation::none); },
+              [](const Tensors& t) { return plain_batch_norm(t[0], {}, norm_state(t[1], t[2]), true, NormActivation::none); },
               {draw.tensor({64, 3, 32, 32}).add(1000), draw.tensor({3}), draw.tensor({3})}, 1e-4);
 }
 

@@ -11,6 +11,7 @@
 #include "support/support.h"
 #include "support/tensors.h"
 #include "support/tied_model.h"
+#include "nn/layers/activation.h"
 
 namespace trainctl::test {
 namespace {
@@ -94,6 +95,18 @@ TEST_CASE("fusion removes every ReLU and addition of a ResNet, and changes no na
   for (const StoreEntry& entry : tensors) {
     if (entry.tensor.requires_grad()) CHECK(distance(named(fused, entry.name).grad(), entry.tensor.grad()) < 1e-4);
   }
+}
+
+TEST_CASE("fusion folds a SiLU into the batch norm before it, and only one") {
+  Graph net;
+  net.then(BatchNorm(3)).then(activation_layer(Activation::silu)).then(activation_layer(Activation::silu));
+  initialize_layers(net, RandomKey(1));
+  const Tensor input = normal({4, 3, 5, 5}, RandomKey(2));
+  const Tensor expected = net.forward({input}, {.mode = Mode::train})[0];
+  fuse_layers(net);
+  REQUIRE(net.steps.size() == 2);
+  CHECK(net.steps[0].layer->kind() == "batch_norm + silu");
+  CHECK(distance(net.forward({input}, {.mode = Mode::train})[0], expected) < 1e-6);
 }
 
 TEST_CASE("fusion folds an addition into the dropout before it, which drops what it did before") {

@@ -51,14 +51,6 @@ constexpr std::int64_t spans_summed_in_float = 64;
 ChannelPass::ChannelPass(std::int64_t size, std::int64_t channels)
     : size_(size), channels_(static_cast<std::size_t>(channels)), width_(round_up(least_width, channels)) {}
 
-AlignedFloats ChannelPass::repeated(c10::function_ref<double(std::size_t)> value) const {
-  AlignedFloats values(static_cast<std::size_t>(width_));
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    values[i] = i < channels_ ? static_cast<float>(value(i)) : values[i - channels_];
-  }
-  return values;
-}
-
 void ChannelPass::for_each(c10::function_ref<void(Span)> work) const {
   run_pieces(parts_for(size_), spans(), spans_at_once(), [&](Part part) {
     for (std::int64_t index = part.begin; index < part.end; ++index) work(span_at(index));

@@ -26,7 +26,12 @@ class ChannelPass {
   ChannelPass(std::int64_t size, std::int64_t channels);
 
   /// `value(channel)` for each element of a span.
-  AlignedFloats repeated(c10::function_ref<double(std::size_t)> value) const;
+  AlignedFloats repeated(const auto& value) const {
+    AlignedFloats values(static_cast<std::size_t>(width_));
+    for (std::size_t channel = 0; channel < channels_; ++channel) values[channel] = static_cast<float>(value(channel));
+    for (std::size_t i = channels_; i < values.size(); ++i) values[i] = values[i - channels_];
+    return values;
+  }
   void for_each(c10::function_ref<void(Span)> work) const;
   /// The sums by channel. They are kept in float for a few spans at a time, and in double beyond that.
   Sums sum(Summing add) const;

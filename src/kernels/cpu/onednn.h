@@ -22,9 +22,13 @@ Tensor matmul(const Tensor& a, const Tensor& b, const Tensor& bias, bool relu, a
 struct ConvGeometry {
   std::int64_t stride = 1;
   std::int64_t padding = 0;
+  std::int64_t dilation = 1;
+  std::int64_t groups = 1;
 
+  /// How many pixels a window spans.
+  std::int64_t reach(std::int64_t kernel) const { return ((kernel - 1) * dilation) + 1; }
   std::int64_t output_length(std::int64_t length, std::int64_t kernel) const {
-    return ((length + (2 * padding) - kernel) / stride) + 1;
+    return ((length + (2 * padding) - reach(kernel)) / stride) + 1;
   }
 };
 

@@ -103,7 +103,7 @@ Graph squeeze_and_excite(std::int64_t channels, std::int64_t narrow, LayerPtr ac
       .then("act1", std::move(activation))
       .then("conv_expand", Conv2d(narrow, channels, {.kernel = 1}))
       .then("gate", std::move(gate))
-      .add("multiply", Multiply(), {"input", "gate"});
+      .add("multiply", channel_gate_layer(), {"input", "gate"});
   return graph;
 }
 

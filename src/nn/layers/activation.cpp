@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "kernels/cpu/pointwise/gates.h"
+#include "nn/layers/norm_activation_layer.h"
 #include "nn/layers/stateless_layers.h"
 
 namespace trainctl {
@@ -36,7 +37,7 @@ LayerPtr activation_layer(Activation activation) {
     case Activation::gelu_pytorch_tanh:
       return layer("gelu", R"(nn.GELU("tanh"))", [](const Tensor& x) { return gated(x, Gate::normal_by_tanh); });
     case Activation::silu:
-    case Activation::swish: return layer("silu", "nn.SiLU()", [](const Tensor& x) { return gated(x, Gate::sigmoid); });
+    case Activation::swish: return std::make_unique<NormActivationLayer>(kernels::NormActivation::silu);
     case Activation::tanh: return layer("tanh", "nn.Tanh()", [](const Tensor& x) { return x.tanh(); });
     case Activation::sigmoid: return layer("sigmoid", "nn.Sigmoid()", [](const Tensor& x) { return x.sigmoid(); });
     case Activation::relu: break;

@@ -2,11 +2,11 @@
 
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/hardsigmoid.h>
-#include <ATen/ops/hardswish.h>
 #include <ATen/ops/linalg_vector_norm.h>
-#include <ATen/ops/relu6.h>
 
 #include "kernels/cpu/norm/row_norm.h"
+#include "kernels/cpu/pointwise/channel_scale.h"
+#include "nn/layers/norm_activation_layer.h"
 #include "nn/layers/stateless_layers.h"
 #include "nn/layers/weighted_layers.h"
 
@@ -55,7 +55,7 @@ std::string LayerScale::python() const {
 
 Tensors LayerScale::forward(const Tensors& inputs, const Context& /*context*/) {
   const Tensor& x = inputs[0];
-  return {x.mul(x.dim() == 4 ? scale_.view({-1, 1, 1}) : scale_)};
+  return {x.dim() == 4 ? kernels::scale_channels(x, scale_.view({1, -1, 1, 1})) : x.mul(scale_)};
 }
 
 LayerPtr channels_to_last() { return unary_layer("permute", "Permute(0, 2, 3, 1)", with_channels_last); }
@@ -73,8 +73,13 @@ LayerPtr same_padding(std::int64_t kernel, std::int64_t stride) {
   return std::make_unique<Function>("pad", cat("SamePadding(", kernel, ", ", stride, ')'), pad);
 }
 
-LayerPtr relu6_layer() { return unary_layer("relu6", "nn.ReLU6()", at::relu6); }
-LayerPtr hardswish_layer() { return unary_layer("hardswish", "nn.Hardswish()", at::hardswish); }
+LayerPtr channel_gate_layer() {
+  return std::make_unique<Function>(
+      "multiply", "Multiply()", [](const Tensors& inputs) { return kernels::scale_channels(inputs[0], inputs[1]); });
+}
+
+LayerPtr relu6_layer() { return std::make_unique<NormActivationLayer>(kernels::NormActivation::relu6); }
+LayerPtr hardswish_layer() { return std::make_unique<NormActivationLayer>(kernels::NormActivation::hardswish); }
 LayerPtr hardsigmoid_layer() { return unary_layer("hardsigmoid", "nn.Hardsigmoid()", at::hardsigmoid); }
 
 }  // namespace trainctl

@@ -59,6 +59,9 @@ LayerPtr channels_to_first();
 /// goes to the bottom and the right.
 LayerPtr same_padding(std::int64_t kernel, std::int64_t stride);
 
+/// Multiplies images by its second input, which is [samples, channels, 1, 1].
+LayerPtr channel_gate_layer();
+
 LayerPtr relu6_layer();
 LayerPtr hardswish_layer();
 LayerPtr hardsigmoid_layer();

@@ -5,6 +5,7 @@ sources += files(
   'ensemble_layers.cpp',
   'image_layers.cpp',
   'lora_layer.cpp',
+  'norm_activation_layer.cpp',
   'norm_layers.cpp',
   'recurrent.cpp',
   'stateless_layers.cpp',

@@ -14,6 +14,7 @@
 #include "kernels/linear.h"
 #include "kernels/random_fill.h"
 #include "kernels/recasting_linear.h"
+#include "nn/layers/norm_activation_layer.h"
 #include "nn/precision/operator_lists.h"
 
 namespace trainctl {
@@ -25,6 +26,17 @@ void require_shape(bool fits, const Layer& layer, const Tensor& input, const Ten
   throw Error(ExitCode::bad_recipe, "model: a ", layer.kind(), " layer with weights of shape ",
               shape_text(weight.sizes()), " cannot take an input of shape ", shape_text(input.sizes()),
               "; choose a model that suits the data");
+}
+
+Tensor checked_conv2d(const AffineLayer& layer, const Tensor& x, kernels::ConvGeometry geometry) {
+  const Tensor& weight = layer.weight;
+  const auto covers_kernel = [&](int axis) {
+    return x.size(axis) + (2 * geometry.padding) >= geometry.reach(weight.size(axis));
+  };
+  const bool fits =
+      x.dim() == 4 && x.size(1) == weight.size(1) * geometry.groups && covers_kernel(2) && covers_kernel(3);
+  require_shape(fits, layer, x, weight);
+  return kernels::conv2d(x, weight, layer.bias, geometry, layer.relu);
 }
 
 std::string python_bias(const Tensor& bias) { return bias.defined() ? "" : ", bias=False"; }
@@ -111,10 +123,7 @@ std::string Conv2d::python() const {
 }
 
 Tensors Conv2d::forward(const Tensors& inputs, const Context& /*context*/) {
-  const Tensor& x = inputs[0];
-  const auto covers_kernel = [&](int axis) { return x.size(axis) + (2 * geometry.padding) >= weight.size(axis); };
-  require_shape(x.dim() == 4 && x.size(1) == weight.size(1) && covers_kernel(2) && covers_kernel(3), *this, x, weight);
-  return {kernels::conv2d(x, weight, bias, geometry, relu)};
+  return {checked_conv2d(*this, inputs[0], geometry)};
 }
 
 Convolution::Convolution(std::size_t dimensions, std::int64_t inputs, std::int64_t outputs,
@@ -124,13 +133,13 @@ Convolution::Convolution(std::size_t dimensions, std::int64_t inputs, std::int64
 std::string Convolution::python() const { return python_convolution(*this, options_); }
 
 Tensors Convolution::forward(const Tensors& inputs, const Context& /*context*/) {
+  if (takes_images()) {
+    return {checked_conv2d(*this, inputs[0], {options_.stride, options_.padding, options_.dilation, options_.groups})};
+  }
   const at::IntArrayRef stride(options_.stride);
   const at::IntArrayRef padding(options_.padding);
   const at::IntArrayRef dilation(options_.dilation);
-  const Tensor output = weight.dim() == 3
-                            ? at::conv1d(inputs[0], weight, bias, stride, padding, dilation, options_.groups)
-                            : kernels::library_conv2d(inputs[0], weight, bias, {options_.stride, options_.padding},
-                                                      options_.dilation, options_.groups);
+  const Tensor output = at::conv1d(inputs[0], weight, bias, stride, padding, dilation, options_.groups);
   return {relu ? output.relu() : output};
 }
 
@@ -150,6 +159,11 @@ BatchNorm::BatchNorm(std::int64_t channels, double momentum, double eps)
             .momentum = momentum,
             .eps = eps},
       batches_tracked(at::zeros({}, at::kLong)) {}
+
+std::string BatchNorm::kind() const {
+  const std::string own = adds_residual ? "batch_norm + add" : "batch_norm";
+  return activation == kernels::NormActivation::none ? own : cat(own, " + ", NormActivationLayer(activation).kind());
+}
 
 std::vector<OwnTensor> BatchNorm::tensors() const {
   return {{"weight", state.weight},
@@ -183,10 +197,10 @@ Tensors BatchNorm::forward(const Tensors& inputs, const Context& context) {
   if (training && over_ranks) {
     Tensor output = normalise_over_ranks(x, context);
     if (adds_residual) output = output.add(inputs[1]);
-    return {relu ? output.relu() : output};
+    return {kernels::activated(output, activation)};
   }
   const Tensor output =
-      kernels::batch_norm(as_images(x), as_images(adds_residual ? inputs[1] : Tensor()), state, training, relu);
+      kernels::batch_norm(as_images(x), as_images(adds_residual ? inputs[1] : Tensor()), state, training, activation);
   return {x.dim() == 4 ? output : output.reshape(x.sizes())};
 }
 

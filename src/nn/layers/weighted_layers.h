@@ -97,10 +97,12 @@ class Conv2d final : public AffineLayer {
   kernels::ConvGeometry geometry;
 };
 
-/// The convolutions that have no tuned kernel: over one dimension, dilated, or in groups.
+/// The other convolutions: over one dimension, dilated, or in groups.
 class Convolution final : public AffineLayer {
  public:
   Convolution(std::size_t dimensions, std::int64_t inputs, std::int64_t outputs, const Conv2dOptions& options);
+  Convolution(Tensor given_weight, Tensor given_bias, const Conv2dOptions& options)
+      : AffineLayer(std::move(given_weight), std::move(given_bias)), options_(options) {}
 
   std::string kind() const override { return with_fused(cat("conv", weight.dim() - 2, 'd')); }
   std::string python() const override;
@@ -119,12 +121,12 @@ LayerPtr make_convolution(std::size_t dimensions, std::int64_t inputs, std::int6
 
 /// Normalises dimension 1 of vectors, sequences or images. A second input, if there is one, is added after
 /// normalising.
-class BatchNorm final : public ReluFusableLayer {
+class BatchNorm final : public Layer {
  public:
   explicit BatchNorm(std::int64_t channels, double momentum = 0.1, double eps = 1e-5);
   explicit BatchNorm(kernels::BatchNormState given) : state(std::move(given)) {}
 
-  std::string kind() const override { return with_fused(adds_residual ? "batch_norm + add" : "batch_norm"); }
+  std::string kind() const override;
   Tensors forward(const Tensors& inputs, const Context& context) override;
   std::vector<OwnTensor> tensors() const override;
   std::string python() const override;
@@ -133,6 +135,8 @@ class BatchNorm final : public ReluFusableLayer {
   kernels::BatchNormState state;
   Tensor batches_tracked;
   bool adds_residual = false;
+  /// What it ends in. Only fusion sets that.
+  kernels::NormActivation activation = kernels::NormActivation::none;
   bool takes_images = true;
   /// Then it normalises by its running statistics in training too, and leaves them as they are.
   bool is_frozen = false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "nn/graph.h"
+#include "nn/layers/norm_activation_layer.h"
 #include "nn/layers/stateless_layers.h"
 #include "nn/layers/weighted_layers.h"
 
@@ -24,7 +25,9 @@ void take_place_of(Graph::Step& reader, Graph::Step& source) {
   reader = std::exchange(source, {});
 }
 
-bool is_finished(const BatchNorm& norm) { return norm.relu || norm.adds_residual; }
+bool is_activated(const BatchNorm& norm) { return norm.activation != kernels::NormActivation::none; }
+
+bool is_finished(const BatchNorm& norm) { return is_activated(norm) || norm.adds_residual; }
 bool is_finished(const Dropout& dropout) { return dropout.adds_residual; }
 
 template <class L>
@@ -40,7 +43,16 @@ bool fuse_addition(Graph& graph, Graph::Step& addition) {
   return false;
 }
 
+bool fuse_into_norm(Graph& graph, Graph::Step& step, kernels::NormActivation activation) {
+  Graph::Step* source = sole_source<BatchNorm>(graph, step.inputs[0]);
+  if (source == nullptr || is_activated(static_cast<BatchNorm&>(*source->layer))) return false;
+  static_cast<BatchNorm&>(*source->layer).activation = activation;
+  take_place_of(step, *source);
+  return true;
+}
+
 void fuse_relu(Graph& graph, Graph::Step& relu) {
+  if (fuse_into_norm(graph, relu, kernels::NormActivation::relu)) return;
   if (Graph::Step* source = sole_source<ReluFusableLayer>(graph, relu.inputs[0])) {
     static_cast<ReluFusableLayer&>(*source->layer).relu = true;
     take_place_of(relu, *source);
@@ -58,6 +70,9 @@ void fuse_layers(Layer& root) {
       fuse_addition<Dropout>(*graph, step);
     }
     if (dynamic_cast<Relu*>(step.layer.get()) != nullptr) fuse_relu(*graph, step);
+    if (const auto* layer = dynamic_cast<NormActivationLayer*>(step.layer.get())) {
+      fuse_into_norm(*graph, step, layer->activation);
+    }
   }
   std::erase_if(graph->steps, [](const Graph::Step& step) { return step.layer == nullptr; });
 }

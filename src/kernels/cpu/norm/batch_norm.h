@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/batch.h"
+#include "kernels/cpu/norm/norm_activation.h"
 
 namespace trainctl::kernels {
 
@@ -13,9 +14,13 @@ struct BatchNormState {
   double eps = 1e-5;
 };
 
-/// Batch norm over images, plus `residual` if defined, then ReLU if asked. Training updates the running statistics.
-Tensor batch_norm(const Tensor& input, const Tensor& residual, const BatchNormState& state, bool training, bool relu);
+/// Batch norm over images, plus `residual` if defined, then the activation. Training updates the running statistics.
+Tensor batch_norm(const Tensor& input, const Tensor& residual, const BatchNormState& state, bool training,
+                  NormActivation activation);
 Tensor plain_batch_norm(const Tensor& input, const Tensor& residual, const BatchNormState& state, bool training,
-                        bool relu);
+                        NormActivation activation);
+
+/// The activation by itself.
+Tensor activated(const Tensor& input, NormActivation activation);
 
 }  // namespace trainctl::kernels

@@ -1,1 +1,1 @@
-highway_sources += files('dropout.cpp', 'gates.cpp')
+highway_sources += files('channel_scale.cpp', 'dropout.cpp', 'gates.cpp')
