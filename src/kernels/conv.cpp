@@ -7,10 +7,11 @@
 #include "kernels/autograd.h"
 #include "kernels/cpu/channel_pass.h"
 #include "kernels/cpu/conv/depthwise.h"
+#include "kernels/cpu/conv/pointwise_conv.h"
 #include "kernels/cpu/conv/thin_conv.h"
+#include "kernels/cpu/conv/wide_winograd.h"
 #include "kernels/cpu/conv/winograd.h"
 #include "kernels/cpu/matmul_record.h"
-#include "kernels/cpu/conv/wide_winograd.h"
 
 namespace trainctl::kernels {
 
@@ -43,7 +44,8 @@ constexpr ConvAlgorithm by_onednn{onednn::conv_forward, onednn::conv_input_gradi
 /// Nothing where oneDNN is faster.
 std::optional<ConvAlgorithm> own_algorithm(const Tensor& input, const Tensor& weight, ConvGeometry geometry) {
   if (wide_winograd::suits(input, weight, geometry)) {
-    return ConvAlgorithm{wide_winograd::conv_forward, wide_winograd::conv_input_gradient, wide_winograd::conv_weight_gradient};
+    return ConvAlgorithm{wide_winograd::conv_forward, wide_winograd::conv_input_gradient,
+                         wide_winograd::conv_weight_gradient};
   }
   if (winograd::suits(input, weight, geometry)) {
     return ConvAlgorithm{winograd::conv_forward, winograd::conv_input_gradient, winograd::conv_weight_gradient};
@@ -70,17 +72,18 @@ Recompute kept_images(const Tensor& input, const Tensor& prepared, const Tensor&
   };
 }
 
-Tensor convolve_depthwise(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry,
-                          bool relu) {
+/// For kernels that compute both gradients in one call.
+template <auto Forward, auto Backward>
+Tensor convolve_with(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry, bool relu) {
   const Tensor x = converted(input.tensor_data().contiguous(channels_last), matmul_type(input));
   const Tensor w = rounded(weight.tensor_data().contiguous(), x.scalar_type());
-  const Tensor output = depthwise::forward(x, w, bias, geometry, relu);
+  const Tensor output = Forward(x, w, bias, geometry, relu);
   return with_gradient("trainctl::conv2d_backward", output, {input, weight, bias},
                        [=, images = kept_images(input, x, weight), relu_output = relu ? output : Tensor(),
                         to_input = needs_gradient(input), to_weight = needs_gradient(weight)](const Tensor& incoming) {
                          const auto [grad, bias_grad] =
                              bias_relu_backward(incoming.contiguous(channels_last), relu_output, needs_gradient(bias));
-                         Tensors found = depthwise::backward(grad, images(), w, geometry, to_input, to_weight);
+                         Tensors found = Backward(grad, images(), w, geometry, to_input, to_weight);
                          found.push_back(bias_grad);
                          return found;
                        });
@@ -92,8 +95,7 @@ Tensor convolve(const Tensor& input, const Tensor& weight, const Tensor& bias, C
   const auto own = unit == onednn::BfloatUnit::tiles ? std::nullopt : own_algorithm(input, weight, geometry);
   const ConvAlgorithm algorithm = own.value_or(by_onednn);
   // Where oneDNN cannot have bfloat16, it gets the same numbers as float32.
-  const bool is_widened =
-      !own && (unit == onednn::BfloatUnit::none || is_smaller_than_stride(input, geometry));
+  const bool is_widened = !own && (unit == onednn::BfloatUnit::none || is_smaller_than_stride(input, geometry));
   const at::ScalarType held = is_widened ? at::kFloat : type;
   const Tensor x = converted(converted(input.tensor_data().contiguous(channels_last), type), held);
   const Tensor dense = weight.tensor_data().contiguous();
@@ -110,7 +112,8 @@ Tensor convolve(const Tensor& input, const Tensor& weight, const Tensor& bias, C
                          const Tensor grad = converted(masked, held);
                          const Tensor images = recompute();
                          return {to_input ? algorithm.input_gradient(grad, images, w, geometry) : Tensor(),
-                                 to_weight ? algorithm.weight_gradient(grad, images, w, geometry) : Tensor(), bias_grad};
+                                 to_weight ? algorithm.weight_gradient(grad, images, w, geometry) : Tensor(),
+                                 bias_grad};
                        });
 }
 
@@ -154,7 +157,11 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, Con
   const Span span(Work::kernel, "trainctl::conv2d");
   const auto length = [&](int axis) { return geometry.output_length(input.size(axis), weight.size(axis)); };
   const MatmulRecord record(input, weight, input.size(0) * length(2) * length(3) * weight.numel());
-  if (is_depthwise) return convolve_depthwise(input, weight, bias, geometry, relu);
+  if (is_depthwise) return convolve_with<depthwise::forward, depthwise::backward>(input, weight, bias, geometry, relu);
+  const bool is_pointwise = weight.size(2) * weight.size(3) == 1 && geometry.stride == 1;
+  if (is_pointwise && matmul_type(input) == at::kFloat && !std::getenv("V_NOPW")) {
+    return convolve_with<pointwise_conv::forward, pointwise_conv::backward>(input, weight, bias, geometry, relu);
+  }
   const bool is_thin = input.size(1) <= thin_conv::most_channels && !needs_gradient(input);
   return (is_thin ? convolve_thin : convolve)(input, weight, bias, geometry, relu);
 }

@@ -58,6 +58,21 @@ TEST_CASE("a depthwise convolution matches its twin, with a frozen input or weig
   });
 }
 
+TEST_CASE("a 1 by 1 convolution of few pixels or of many matches its twin, with a frozen input or weight too") {
+  for_examples(12, [](Draws& draw) {
+    const std::int64_t side = draw.coin() ? draw.size(1, 3) : draw.size(33, 40);
+    const auto channels = [&] { return draw.size(1, draw.size(0, 3) == 0 ? 2 : 40); };
+    const Tensor weight = draw.tensor({channels(), channels(), 1, 1});
+    const Tensors inputs = {draw.input({2, weight.size(1), side, side}), weight, draw.maybe({weight.size(0)})};
+    const bool relu = draw.coin();
+    const Kernel tuned = [&](const Tensors& t) { return conv2d(t[0], t[1], t[2], {}, relu); };
+    const Kernel plain = [&](const Tensors& t) { return plain_conv2d(t[0], t[1], t[2], {}, relu); };
+    check_twins(tuned, plain, inputs);
+    const auto frozen = static_cast<std::size_t>(draw.size(0, 1));
+    check_twins(with_frozen(frozen, tuned), with_frozen(frozen, plain), inputs);
+  });
+}
+
 TEST_CASE("Winograd's passes for many channels match their twin, at a stride of 1 and of 2") {
   const int usual = at::get_num_threads();
   for_examples(10, [](Draws& draw) {
@@ -67,7 +82,8 @@ TEST_CASE("Winograd's passes for many channels match their twin, at a stride of 
     const std::int64_t most_units = has_many_tiles ? 1 : 3;
     const std::int64_t images = has_many_tiles ? draw.size(130, 150) : draw.size(1, 4);
     const std::int64_t most_side = has_many_tiles ? 5 : 19;
-    const Tensor x = draw.input({images, 32 * draw.size(1, most_units), draw.size(2, most_side), draw.size(2, most_side)});
+    const Tensor x =
+        draw.input({images, 32 * draw.size(1, most_units), draw.size(2, most_side), draw.size(2, most_side)});
     const Tensor weight = draw.tensor({32 * draw.size(1, most_units), x.size(1), 3, 3});
     const bool relu = draw.coin();
     check_twins([&](const Tensors& t) { return by_wide_winograd(t, geometry, relu); },
@@ -101,8 +117,8 @@ TEST_CASE("batch norm matches its twin with each activation, and with frozen sta
     const Tensor x = draw.tensor({draw.size(3, 8), channels, draw.size(1, 12), draw.size(2, 12)}).to(draw.type());
     const auto activation = static_cast<NormActivation>(draw.size(0, 4));
     // After a residual these two see a rounded value, which can lie on the other side of a bend.
-    const bool may_add = draw.type() == at::kFloat ||
-                         (activation != NormActivation::relu6 && activation != NormActivation::hardswish);
+    const bool may_add =
+        draw.type() == at::kFloat || (activation != NormActivation::relu6 && activation != NormActivation::hardswish);
     const Tensor residual = may_add && draw.size(0, 2) == 0 ? draw.tensor(x.sizes()).to(draw.type()) : Tensor();
     const Tensors inputs = {x, residual, draw.tensor({channels}).mul(draw.coin() ? 4 : 64), draw.tensor({channels})};
     const Tensor mean = draw.tensor({channels});
@@ -111,7 +127,8 @@ TEST_CASE("batch norm matches its twin with each activation, and with frozen sta
     const std::int64_t frozen = draw.size(0, 2);
     const auto with_settings = [&](auto norm) {
       const Kernel kernel = [=](const Tensors& t) {
-        const BatchNormState state{t[2], t[3], mean.to(t[2].dtype(), false, true), variance.to(t[2].dtype(), false, true)};
+        const BatchNormState state{t[2], t[3], mean.to(t[2].dtype(), false, true),
+                                   variance.to(t[2].dtype(), false, true)};
         return norm(t[0].mul(1), t[1], state, training, activation);
       };
       if (frozen == 0) return kernel;

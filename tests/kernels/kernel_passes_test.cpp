@@ -158,9 +158,10 @@ TEST_CASE("batch norm with a residual and a ReLU matches its twin, running stati
 
 TEST_CASE("batch norm keeps its digits when the mean is a thousand times the spread") {
   Draws draw(1);
-  check_twins([](const Tensors& t) { return batch_norm(t[0], {}, norm_state(t[1], t[2]), true, NormActivation::none); },
-              [](const Tensors& t) { return plain_batch_norm(t[0], {}, norm_state(t[1], t[2]), true, NormActivation::none); },
-              {draw.tensor({64, 3, 32, 32}).add(1000), draw.tensor({3}), draw.tensor({3})}, 1e-4);
+  check_twins(
+      [](const Tensors& t) { return batch_norm(t[0], {}, norm_state(t[1], t[2]), true, NormActivation::none); },
+      [](const Tensors& t) { return plain_batch_norm(t[0], {}, norm_state(t[1], t[2]), true, NormActivation::none); },
+      {draw.tensor({64, 3, 32, 32}).add(1000), draw.tensor({3}), draw.tensor({3})}, 1e-4);
 }
 
 TEST_CASE("adaptive pooling matches its twin, where windows overlap too") {

@@ -111,7 +111,8 @@ TEST_CASE("a convolution does not hold a batch norm's output, and matches its tw
   const bool changes_it = GENERATE(false, true);
   const auto block = [&](auto norm, auto convolve) {
     return [=](const Tensors& t) {
-      Tensor normal = norm(t[0], {}, {t[1], t[2], t[1].detach().clone(), t[1].detach().abs()}, true, changes_it ? NormActivation::none : NormActivation::relu);
+      Tensor normal = norm(t[0], {}, {t[1], t[2], t[1].detach().clone(), t[1].detach().abs()}, true,
+                           changes_it ? NormActivation::none : NormActivation::relu);
       if (changes_it) normal.mul_(2);
       Tensor output = convolve(normal, t[3], {}, {1, 1}, false);
       if (t[0].scalar_type() == at::kFloat && onednn::is_available()) {

@@ -4,6 +4,7 @@
 #include "core/state.h"
 #include "models/model_hparams.h"
 #include "models/vision/resnet_network.h"
+#include "nn/layers/activation.h"
 #include "nn/passes/fusion.h"
 #include "objectives/kinds.h"
 #include "objectives/objective_hparams.h"
@@ -11,7 +12,6 @@
 #include "support/support.h"
 #include "support/tensors.h"
 #include "support/tied_model.h"
-#include "nn/layers/activation.h"
 
 namespace trainctl::test {
 namespace {

@@ -169,6 +169,7 @@ HWY_INLINE void compute(const Tile& tile, auto extent, const Backward& data) {
         products[column] = pixel == 0 ? hn::Mul(input, grad) : hn::MulAdd(input, grad, products[column]);
       });
       float* const sums = data.sums + tap.filter + tile.channel;
+      __builtin_prefetch(sums + block, 1);
       add_to(products[0], sums, 0, Whole());
       add_to(products[1], sums, lanes, Whole());
     }

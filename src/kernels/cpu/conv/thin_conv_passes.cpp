@@ -33,30 +33,43 @@ HWY_FLATTEN void copy_to_planes(const Shape& shape, Elements image, float* plane
   }
 }
 
-/// One row of the output, for `Width` vectors of its channels from `first` on.
-template <int Width>
-HWY_NOINLINE HWY_FLATTEN void convolve_row(const Shape& shape, const float* planes, const float* filters, int64_t first,
-                                           Vector floor, Elements row) {
-  constexpr int pixels = has_32_registers || Width == 1 ? 8 : 4;
+/// Some pixels of a row of the output, for `Width` vectors of its channels from `first` on.
+template <int Pixels, int Width>
+HWY_INLINE void convolve_pixels(const Shape& shape, const float* planes, const float* filters, int64_t first,
+                                int64_t left, Vector floor, Elements row) {
   const int64_t outputs = shape.outputs, width = shape.output_width, stride = shape.stride,
                 tap_stride = shape.tap_stride();
   const float* bias = filters + shape.filters_size() - tap_stride + first;
   const bool is_whole = first + (Width * lanes) <= outputs;
-  for (int64_t left = 0; left < width; left += pixels) {
-    Accumulators<pixels, Width> registers;
-    registers.for_each([&](Vector& sum, int64_t /*x*/, int64_t column)
-                           HWY_ATTR { sum = load(bias, column * lanes, Whole()); });
-    for (const float* weights = filters + first; const int64_t tap : shape.taps) {
-      registers.add(planes + tap + (left * stride), stride, weights, lanes);
-      weights += tap_stride;
+  Accumulators<Pixels, Width> registers;
+  registers.for_each([&](Vector& sum, int64_t /*x*/, int64_t column)
+                         HWY_ATTR { sum = load(bias, column * lanes, Whole()); });
+  for (const float* weights = filters + first; const int64_t tap : shape.taps) {
+    registers.add(planes + tap + (left * stride), stride, weights, lanes);
+    weights += tap_stride;
+  }
+  registers.for_each([&](Vector& sum, int64_t x, int64_t column) HWY_ATTR {
+    if (left + x >= width) return;
+    const int64_t output = first + (column * lanes);
+    const auto finish = [&](auto extent)
+                            HWY_ATTR { store(at_least(floor, sum), row, ((left + x) * outputs) + output, extent); };
+    is_whole ? finish(Whole()) : finish(Tail{static_cast<std::size_t>(outputs - output)});
+  });
+}
+
+template <int Width>
+HWY_NOINLINE HWY_FLATTEN void convolve_row(const Shape& shape, const float* planes, const float* filters, int64_t first,
+                                           Vector floor, Elements row) {
+  constexpr bool is_short_of_registers = !has_32_registers && Width == 2;
+  int64_t left = 0;
+  if constexpr (is_short_of_registers) {
+    for (; left + 6 <= shape.output_width && left + 8 != shape.output_width; left += 6) {
+      convolve_pixels<6, Width>(shape, planes, filters, first, left, floor, row);
     }
-    registers.for_each([&](Vector& sum, int64_t x, int64_t column) HWY_ATTR {
-      if (left + x >= width) return;
-      const int64_t output = first + (column * lanes);
-      const auto finish = [&](auto extent)
-                              HWY_ATTR { store(at_least(floor, sum), row, ((left + x) * outputs) + output, extent); };
-      is_whole ? finish(Whole()) : finish(Tail{static_cast<std::size_t>(outputs - output)});
-    });
+  }
+  constexpr int pixels = is_short_of_registers ? 4 : 8;
+  for (; left < shape.output_width; left += pixels) {
+    convolve_pixels<pixels, Width>(shape, planes, filters, first, left, floor, row);
   }
 }
 

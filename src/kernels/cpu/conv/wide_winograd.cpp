@@ -10,7 +10,10 @@
 namespace trainctl::kernels::wide_winograd {
 namespace {
 
-std::int64_t knob(const char* name, std::int64_t usual) { const char* v = std::getenv(name); return v ? std::atoi(v) : usual; }
+std::int64_t knob(const char* name, std::int64_t usual) {
+  const char* v = std::getenv(name);
+  return v ? std::atoi(v) : usual;
+}
 /// More tiles use each transformed filter more often, but their panel and their products must stay in the caches.
 const std::int64_t most_tiles = knob("V_TILES", 128);
 
@@ -29,7 +32,9 @@ std::int64_t batch_size(std::int64_t tiles, std::int64_t most) {
   return round_up(ceil_div(tiles, ceil_div(tiles, most)), tile_unit);
 }
 
-Range range_from(std::int64_t first, std::int64_t size, std::int64_t end) { return {first, std::min(first + size, end)}; }
+Range range_from(std::int64_t first, std::int64_t size, std::int64_t end) {
+  return {first, std::min(first + size, end)};
+}
 
 Tensor panel_memory(Scheme scheme, std::int64_t tiles, std::int64_t channels) {
   return empty_floats({Panel{nullptr, scheme, {0, tiles}}.size(channels)});
@@ -75,7 +80,8 @@ bool suits(const Tensor& input, const Tensor& weight, onednn::ConvGeometry geome
   const std::int64_t components = components_of(geometry.stride == 1 ? Scheme::same_size : Scheme::halving);
   // Transforming the filters costs about as much as multiplying this many more tiles would.
   constexpr std::int64_t tiles_for_filters = 8;
-  const bool saves_work = components * ((input.size(0) * tiles) + tiles_for_filters) < 9 * input.size(0) * height * width;
+  const bool saves_work =
+      components * ((input.size(0) * tiles) + tiles_for_filters) < 9 * input.size(0) * height * width;
   const std::int64_t least_pairs = geometry.stride == 1 ? knob("V_P1", 256 * 256) : knob("V_P2", 64 * 128);
   const std::int64_t gradient_pieces = (inputs / channel_unit) * (outputs / channel_unit);
   return saves_work && inputs * outputs >= least_pairs && gradient_pieces >= at::get_num_threads();
@@ -95,14 +101,13 @@ Tensor conv_forward(const Tensor& input, const Tensor& weight, const Tensor& bia
 Tensor conv_input_gradient(const Tensor& grad, const Tensor& input, const Tensor& weight,
                            onednn::ConvGeometry geometry) {
   Tensor gradient = empty_of(input.scalar_type(), input.sizes(), channels_last);
-  run_convolution({.scheme = geometry.stride == 1 ? Scheme::same_size : Scheme::doubling,
-                   .images = input.size(0),
-                   .input = images_of(grad),
-                   .output = images_of(gradient),
-                   .filters = {.values = floats(weight),
-                               .input_stride = 9 * weight.size(1),
-                               .output_stride = 9,
-                               .is_reversed = true}});
+  run_convolution(
+      {.scheme = geometry.stride == 1 ? Scheme::same_size : Scheme::doubling,
+       .images = input.size(0),
+       .input = images_of(grad),
+       .output = images_of(gradient),
+       .filters = {
+           .values = floats(weight), .input_stride = 9 * weight.size(1), .output_stride = 9, .is_reversed = true}});
   return gradient;
 }
 

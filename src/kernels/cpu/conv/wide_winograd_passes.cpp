@@ -112,7 +112,8 @@ auto offsets_of(const Convolution& convolution, const Images& images, int64_t ti
   for (int64_t y = top; y < top + Side; ++y) {
     for (int64_t x = left; x < left + Side; ++x) {
       const bool lies_within = y >= 0 && y < images.height && x >= 0 && x < images.width;
-      offsets[y - top][x - left] = lies_within ? ((((image * images.height) + y) * images.width) + x) * images.channels : -1;
+      offsets[y - top][x - left] =
+          lies_within ? ((((image * images.height) + y) * images.width) + x) * images.channels : -1;
     }
   }
   return offsets;
@@ -214,7 +215,8 @@ HWY_NOINLINE HWY_FLATTEN void restore_filters(const Filters filters, Range input
   for_filters(filters, inputs, first_output, [&](float* weights, int64_t place) HWY_ATTR {
     Line<9> taps = adds ? load_taps(weights, filters.output_stride) : Line<9>{};
     transform_square<S::side, 3, S::filter_transposed>(
-        [&](int64_t y, int64_t x) HWY_ATTR { return load(sums, (((S::side * y) + x) * filter_stride) + place, Whole()); },
+        [&](int64_t y, int64_t x)
+            HWY_ATTR { return load(sums, (((S::side * y) + x) * filter_stride) + place, Whole()); },
         [&](int64_t y, int64_t x, Vector value) HWY_ATTR { taps[(3 * y) + x] = hn::Add(taps[(3 * y) + x], value); });
     store_taps(taps, weights, filters.output_stride);
   });
@@ -222,7 +224,8 @@ HWY_NOINLINE HWY_FLATTEN void restore_filters(const Filters filters, Range input
 
 /// Asks for one of `shares` parts of the weights, so that memory works while the matmuls are computed.
 void prefetch_filters(const Filters& filters, Range inputs, int64_t first_output, int64_t share, int64_t shares) {
-  const float* const start = filters.values + (inputs.begin * filters.input_stride) + (first_output * filters.output_stride);
+  const float* const start =
+      filters.values + (inputs.begin * filters.input_stride) + (first_output * filters.output_stride);
   const bool lies_by_output = filters.output_stride > filters.input_stride;
   const int64_t runs = lies_by_output ? columns : inputs.size();
   const int64_t length = 9 * (lies_by_output ? inputs.size() : columns);
@@ -334,7 +337,9 @@ void correlate_columns(const Convolution& convolution, const Panel& values, cons
 }
 
 /// Calls `work` with the scheme as a type. Doubling has no weight's gradient.
-void with_forward_scheme(Scheme scheme, const auto& work) { scheme == Scheme::same_size ? work(SameSize()) : work(Halving()); }
+void with_forward_scheme(Scheme scheme, const auto& work) {
+  scheme == Scheme::same_size ? work(SameSize()) : work(Halving());
+}
 void with_scheme(Scheme scheme, const auto& work) {
   scheme == Scheme::doubling ? work(Doubling()) : with_forward_scheme(scheme, work);
 }

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "kernels/cpu/conv/prefetcher.h"
 #include "kernels/cpu/vector_targets.h"
 
 // Highway compiles this file once for each instruction set.
@@ -171,26 +172,25 @@ HWY_INLINE void scatter_tile(const Panel& panel, int64_t tile, const Window& win
 /// From one vector of channels to the next, which is in another block only if a vector fills one.
 constexpr int64_t next_vector(int64_t block_stride) { return lanes == block ? block_stride : lanes; }
 
-/// Cache lines that are asked for a few at a time, so that memory works while the matmuls are computed.
-struct Prefetcher {
-  const char* next = nullptr;
-  const char* end = nullptr;
+Prefetcher ahead_of(Elements images, const Window& first, const Window& last, int side) {
+  return {images, {std::max<int64_t>(first.at(side - 4, 0), 0), last.at(side - 1, side)}};
+}
+
+/// The pixels of the next tiles.
+struct Ahead {
+  Prefetcher input;
+  Prefetcher output;
+  int64_t lines = 0;  ///< Of each, for every 16 steps of a matmul.
 
   HWY_INLINE void fetch() {
-    if (next >= end) return;
-    __builtin_prefetch(next, 0, 2);
-    next += floats_in_a_line * sizeof(float);
+    input.fetch(lines);
+    output.fetch(lines);
   }
 };
 
-Prefetcher ahead_of(Elements images, const Window& first, const Window& last, int side) {
-  return {static_cast<const char*>((images + std::max<int64_t>(first.at(side - 4, 0), 0)).start),
-          static_cast<const char*>((images + last.at(side - 1, side)).start)};
-}
-
 template <int Width>
 HWY_INLINE void multiply_columns(const Shape& shape, const Panel& from, const float* filters, int64_t tiles,
-                                 int64_t output, const Panel& to, std::array<Prefetcher, 2>& ahead) {
+                                 int64_t output, const Panel& to, Ahead& ahead) {
   constexpr int rows = has_32_registers ? tiles_per_matmul : tiles_per_matmul / 2;
   const int64_t filter_block = blocks_of(shape.inputs) * block * block;
   for (int64_t tile = 0; tile < tiles; tile += rows) {
@@ -198,11 +198,9 @@ HWY_INLINE void multiply_columns(const Shape& shape, const Panel& from, const fl
     const float* weights = filters + (output / block * filter_block) + (output % block);
     for (int64_t input = 0; input < shape.inputs; input += block) {
       const float* values = from.at(tile, input);
+      ahead.fetch();
+      HWY_UNROLL(4)
       for (int64_t i = 0; i < block; ++i, weights += block) {
-        if (i % 2 == 0) {
-          ahead[0].fetch();
-          ahead[1].fetch();
-        }
         registers.add(values + i, block, weights, next_vector(filter_block));
       }
     }
@@ -213,35 +211,50 @@ HWY_INLINE void multiply_columns(const Shape& shape, const Panel& from, const fl
   }
 }
 
+template <int Rows, int Width>
+HWY_INLINE void correlate_rows(const float* values, const float* grads, int64_t grad_stride, int64_t tiles, float* sums,
+                               int64_t sum_stride, Ahead& ahead) {
+  const auto place = [&](int64_t row, int64_t column) { return sums + (row * block) + (column * sum_stride); };
+  Accumulators<Rows, Width> registers;
+  registers.for_each([&](Vector& /*sum*/, int64_t row, int64_t column) HWY_ATTR {
+    if (column == 0 || lanes == block) __builtin_prefetch(place(row, column), 1);
+  });
+  ahead.fetch();
+  HWY_UNROLL(2)
+  for (int64_t tile = 0; tile < tiles; ++tile) {
+    registers.add(values + (tile * block), 1, grads + (tile * block), grad_stride);
+  }
+  registers.for_each([&](Vector& sum, int64_t row, int64_t column)
+                         HWY_ATTR { add_to(sum, place(row, column), 0, Whole()); });
+}
+
 template <int Width>
 HWY_INLINE void correlate_columns(const Shape& shape, const Panel& inputs, const Panel& grads, int64_t tiles,
-                                  int64_t output, float* sums, std::array<Prefetcher, 2>& ahead) {
-  constexpr int rows = (has_32_registers ? 16 : 8) / Width;
+                                  int64_t output, float* sums, Ahead& ahead) {
   const int64_t filter_block = blocks_of(shape.inputs) * block * block;
-  for (int64_t input = 0; input < shape.inputs; input += rows) {
-    Accumulators<rows, Width> registers;
-    const float* values = inputs.at(0, input);
-    const float* gradients = grads.at(0, output);
-    for (int64_t tile = 0; tile < tiles; ++tile) {
-      if (tile % 2 == 0) {
-        ahead[0].fetch();
-        ahead[1].fetch();
-      }
-      registers.add(values + (tile * block), 1, gradients + (tile * block), next_vector(grads.block_stride));
+  float* const own = sums + (output / block * filter_block) + (output % block);
+  for (int64_t input = 0; input < shape.inputs;) {
+    const auto take = [&](auto rows) HWY_ATTR {
+      correlate_rows<rows, Width>(inputs.at(0, input), grads.at(0, output), next_vector(grads.block_stride), tiles,
+                                  own + (input * block), next_vector(filter_block), ahead);
+      input += rows;
+    };
+    if constexpr (has_32_registers || Width == 1) {
+      take(std::integral_constant<int, (has_32_registers ? 16 : 8) / Width>());
+    } else {
+      // A block is 6, 6 and 4 rows.
+      input % block < 12 ? take(std::integral_constant<int, 6>()) : take(std::integral_constant<int, 4>());
     }
-    float* out = sums + (output / block * filter_block) + (input * block) + (output % block);
-    registers.for_each([&](Vector& sum, int64_t row, int64_t column) HWY_ATTR {
-      float* place = out + (row * block) + (column * next_vector(filter_block));
-      hn::Store(hn::Add(sum, hn::Load(singles, place)), singles, place);
-    });
   }
 }
 
-std::array<Prefetcher, 2> next_tiles(const Shape& shape, Range tiles, Elements input, Elements output) {
+Ahead next_tiles(const Shape& shape, Range tiles, Elements input, Elements output) {
   if (tiles.begin >= tiles.end) return {};
   const Tiles first(shape, tiles.begin);
   const Tiles last(shape, std::min(tiles.end, tiles.begin + shape.tiles_at_once()) - 1);
-  return {ahead_of(input, first.input(), last.input(), 6), ahead_of(output, first.output(), last.output(), 4)};
+  // With more channels there are more steps to spread the lines over.
+  const int64_t lines = std::min<int64_t>(ceil_div(12 * lanes, std::min(shape.inputs, shape.outputs)), 8);
+  return {ahead_of(input, first.input(), last.input(), 6), ahead_of(output, first.output(), last.output(), 4), lines};
 }
 
 }  // namespace
@@ -257,7 +270,7 @@ void convolve(const Shape& shape, Range tiles, const Convolution& data, float* s
       gather_tile<6, input_transform>(data.input, reading.input(), inputs, tile);
     }
 
-    std::array<Prefetcher, 2> ahead = next_tiles(shape, {first + count, shape.tiles()}, data.input, data.output);
+    Ahead ahead = next_tiles(shape, {first + count, shape.tiles()}, data.input, data.output);
     Panel from = inputs;
     Panel to = products;
     for (int64_t component = 0; component < components;
@@ -286,7 +299,7 @@ void correlate(const Shape& shape, Range tiles, Elements input, Elements grad, f
       gather_tile<6, input_transform>(input, reading.input(), inputs, tile);
       gather_tile<4, output_transform_transposed>(grad, reading.output(), grads, tile);
     }
-    std::array<Prefetcher, 2> ahead = next_tiles(shape, {first + count, tiles.end}, input, grad);
+    Ahead ahead = next_tiles(shape, {first + count, tiles.end}, input, grad);
     for (int64_t component = 0; component < components;
          ++component, inputs.values += inputs.stride, grads.values += grads.stride) {
       float* own = sums + (component * shape.filter_stride());

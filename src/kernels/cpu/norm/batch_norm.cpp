@@ -81,25 +81,39 @@ HWY_INLINE Vector before_activation(Vector x, Vector grad) {
   return grad;
 }
 
-/// Calls `work` with the activation as a type.
-HWY_INLINE void with_known(NormActivation activation, const auto& work) {
+/// Calls `work` with the activation as a type, and with a function that makes the type of any Elements, which is that
+/// of x, known to the compiler. That takes the branches out of the loops.
+HWY_INLINE void with_known(NormActivation activation, Elements x, const auto& work) {
+  const auto with_type = [&](auto known) HWY_ATTR {
+    x.is_bfloat ? work(known, [](Elements values) { return Elements(values.start, true); })
+                : work(known, [](Elements values) { return Elements(values.start, false); });
+  };
   using enum NormActivation;
   switch (activation) {
-    case none: work(std::integral_constant<NormActivation, none>()); break;
-    case relu: work(std::integral_constant<NormActivation, relu>()); break;
-    case relu6: work(std::integral_constant<NormActivation, relu6>()); break;
-    case silu: work(std::integral_constant<NormActivation, silu>()); break;
-    case hardswish: work(std::integral_constant<NormActivation, hardswish>()); break;
+    case none: with_type(std::integral_constant<NormActivation, none>()); break;
+    case relu: with_type(std::integral_constant<NormActivation, relu>()); break;
+    case relu6: with_type(std::integral_constant<NormActivation, relu6>()); break;
+    case silu: with_type(std::integral_constant<NormActivation, silu>()); break;
+    case hardswish: with_type(std::integral_constant<NormActivation, hardswish>()); break;
   }
+}
+
+/// A loop with much to compute gives the processor no view of the memory that it will need next.
+HWY_INLINE void fetch_ahead(Elements values, int64_t at) {
+  constexpr int64_t distance = 512;
+  __builtin_prefetch(static_cast<const char*>(values.start) + ((at + distance) * (values.is_bfloat ? 2 : 4)));
 }
 
 HWY_FLATTEN void normalize(int64_t size, Elements x, Elements residual, In mean, In scale, In shift,
                            NormActivation activation, Elements y) {
-  with_known(activation, [&](auto known) HWY_ATTR {
+  with_known(activation, x, [&](auto known, auto typed) HWY_ATTR {
     for_vectors(size, [&](int64_t at, auto extent) HWY_ATTR {
-      const Vector centred = hn::Sub(load(x, at, extent), load(mean, at, extent));
+      fetch_ahead(typed(x), at);
+      fetch_ahead(typed(y), at);
+      const Vector centred = hn::Sub(load(typed(x), at, extent), load(mean, at, extent));
       const Vector value = hn::MulAdd(centred, load(scale, at, extent), load(shift, at, extent));
-      store(activate<known>(residual ? hn::Add(value, load(residual, at, extent)) : value), y, at, extent);
+      store(activate<known>(residual ? hn::Add(value, load(typed(residual), at, extent)) : value), typed(y), at,
+            extent);
     });
   });
 }
@@ -113,11 +127,13 @@ HWY_FLATTEN void mask_by_output(int64_t size, Elements grad, Elements y, Element
 /// Works the activation's slope out again from x, which is read anyway. That spares two passes over the output.
 HWY_INLINE void for_masked(int64_t size, Elements grad, Elements x, In mean, In scale, In shift,
                            NormActivation activation, const auto& work) {
-  with_known(activation, [&](auto known) HWY_ATTR {
+  with_known(activation, x, [&](auto known, auto typed) HWY_ATTR {
     for_vectors(size, [&](int64_t at, auto extent) HWY_ATTR {
-      const Vector centred = hn::Sub(load(x, at, extent), load(mean, at, extent));
+      fetch_ahead(typed(x), at);
+      fetch_ahead(typed(grad), at);
+      const Vector centred = hn::Sub(load(typed(x), at, extent), load(mean, at, extent));
       const Vector value = hn::MulAdd(centred, load(scale, at, extent), load(shift, at, extent));
-      work(before_activation<known>(value, load(grad, at, extent)), centred, at, extent);
+      work(before_activation<known>(value, load(typed(grad), at, extent)), centred, at, extent, typed);
     });
   });
 }
@@ -125,7 +141,7 @@ HWY_INLINE void for_masked(int64_t size, Elements grad, Elements x, In mean, In 
 HWY_FLATTEN void add_gradient_sums(int64_t size, Elements grad, Elements x, In mean, In scale, In shift,
                                    NormActivation activation, float* sums, float* products) {
   for_masked(size, grad, x, mean, scale, shift, activation,
-             [&](Vector masked, Vector centred, int64_t at, auto extent) HWY_ATTR {
+             [&](Vector masked, Vector centred, int64_t at, auto extent, auto /*typed*/) HWY_ATTR {
                add_to(masked, sums, at, extent);
                store(hn::MulAdd(masked, centred, load(products, at, extent)), products, at, extent);
              });
@@ -134,10 +150,10 @@ HWY_FLATTEN void add_gradient_sums(int64_t size, Elements grad, Elements x, In m
 HWY_FLATTEN void input_gradient(int64_t size, Elements grad, Elements x, In mean, In scale, In shift,
                                 NormActivation activation, In mean_grad, In slope, Elements out) {
   for_masked(size, grad, x, mean, scale, shift, activation,
-             [&](Vector masked, Vector centred, int64_t at, auto extent) HWY_ATTR {
+             [&](Vector masked, Vector centred, int64_t at, auto extent, auto typed) HWY_ATTR {
                const Vector own =
                    hn::NegMulAdd(centred, load(slope, at, extent), hn::Sub(masked, load(mean_grad, at, extent)));
-               store(hn::Mul(own, load(scale, at, extent)), out, at, extent);
+               store(hn::Mul(own, load(scale, at, extent)), typed(out), at, extent);
              });
 }
 
