@@ -159,7 +159,7 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, Con
   const MatmulRecord record(input, weight, input.size(0) * length(2) * length(3) * weight.numel());
   if (is_depthwise) return convolve_with<depthwise::forward, depthwise::backward>(input, weight, bias, geometry, relu);
   const bool is_pointwise = weight.size(2) * weight.size(3) == 1 && geometry.stride == 1;
-  if (is_pointwise && matmul_type(input) == at::kFloat && !std::getenv("V_NOPW")) {
+  if (is_pointwise && matmul_type(input) == at::kFloat) {
     return convolve_with<pointwise_conv::forward, pointwise_conv::backward>(input, weight, bias, geometry, relu);
   }
   const bool is_thin = input.size(1) <= thin_conv::most_channels && !needs_gradient(input);

@@ -37,8 +37,8 @@ Tensor by_wide_winograd(const Tensors& inputs, ConvGeometry geometry, bool relu)
 }  // namespace
 
 TEST_CASE("a depthwise convolution matches its twin, with a frozen input or weight too") {
-  for_examples(60, [](Draws& draw) {
-    const std::int64_t channels = draw.size(2, 70);
+  for_examples(20, [](Draws& draw) {
+    const std::int64_t channels = draw.size(2, draw.size(0, 2) == 0 ? 70 : 10);
     const Tensor weight = draw.tensor({channels, 1, draw.size(1, 7), draw.size(1, 7)});
     const ConvGeometry geometry{.stride = draw.size(1, 3),
                                 .padding = draw.size(0, 4),

@@ -10,12 +10,8 @@
 namespace trainctl::kernels::wide_winograd {
 namespace {
 
-std::int64_t knob(const char* name, std::int64_t usual) {
-  const char* v = std::getenv(name);
-  return v ? std::atoi(v) : usual;
-}
 /// More tiles use each transformed filter more often, but their panel and their products must stay in the caches.
-const std::int64_t most_tiles = knob("V_TILES", 128);
+constexpr std::int64_t most_tiles = 128;
 
 Images images_of(const Tensor& tensor) { return {elements(tensor), tensor.size(2), tensor.size(3), tensor.size(1)}; }
 
@@ -82,7 +78,7 @@ bool suits(const Tensor& input, const Tensor& weight, onednn::ConvGeometry geome
   constexpr std::int64_t tiles_for_filters = 8;
   const bool saves_work =
       components * ((input.size(0) * tiles) + tiles_for_filters) < 9 * input.size(0) * height * width;
-  const std::int64_t least_pairs = geometry.stride == 1 ? knob("V_P1", 256 * 256) : knob("V_P2", 64 * 128);
+  const std::int64_t least_pairs = geometry.stride == 1 ? 256 * 256 : 64 * 128;
   const std::int64_t gradient_pieces = (inputs / channel_unit) * (outputs / channel_unit);
   return saves_work && inputs * outputs >= least_pairs && gradient_pieces >= at::get_num_threads();
 }

@@ -34,7 +34,8 @@ HWY_FLATTEN void add_moments(int64_t size, Elements x, In pivot, float* sums, fl
   });
 }
 
-/// Within 3e-7 of the result, in half the instructions that `exponential` would take. What NaN gives is unspecified.
+/// Within 1e-6 of the result, in half the instructions that `exponential` would take. The power of 2
+/// is a ratio of two quadratics, which shares the sigmoid's division. What NaN gives is unspecified.
 HWY_INLINE Vector sigmoid(Vector x) {
   constexpr float rounder = 0x1.8p23F + 127;  // Adding it leaves a biased exponent in the low bits.
   constexpr float to_power = -std::numbers::log2e_v<float>;
@@ -43,10 +44,11 @@ HWY_INLINE Vector sigmoid(Vector x) {
   const Vector bounded = hn::Min(hn::Max(x, all(-88.7F)), all(87));
   const Vector shifted = plus(all(rounder), to_power, bounded);
   const Vector rest = plus(hn::Sub(all(rounder), shifted), to_power, bounded);
-  const Vector series =
-      polynomial(rest, 0.00132647273F, 0.00967151305F, 0.0555073375F, 0.240222421F, 0.693146978F, 1.0F);
+  const Vector even = hn::MulAdd(rest, rest, all(25.0391133F));
+  const Vector numerator = hn::MulAdd(rest, all(8.67784114F), even);
+  const Vector denominator = hn::NegMulAdd(rest, all(8.67784114F), even);
   const Vector scale = hn::BitCast(singles, hn::ShiftLeft<23>(hn::BitCast(integers, shifted)));
-  return hn::Div(all(1), hn::MulAdd(series, scale, all(1)));
+  return hn::Div(denominator, hn::MulAdd(numerator, scale, denominator));
 }
 
 /// Unlike Min, it keeps NaN.
@@ -138,10 +140,12 @@ HWY_INLINE void for_masked(int64_t size, Elements grad, Elements x, In mean, In 
   });
 }
 
+/// It writes the gradient before the activation to `passed`, unless that is null.
 HWY_FLATTEN void add_gradient_sums(int64_t size, Elements grad, Elements x, In mean, In scale, In shift,
-                                   NormActivation activation, float* sums, float* products) {
+                                   NormActivation activation, float* sums, float* products, Elements passed) {
   for_masked(size, grad, x, mean, scale, shift, activation,
-             [&](Vector masked, Vector centred, int64_t at, auto extent, auto /*typed*/) HWY_ATTR {
+             [&](Vector masked, Vector centred, int64_t at, auto extent, auto typed) HWY_ATTR {
+               if (passed) store(masked, typed(passed), at, extent);
                add_to(masked, sums, at, extent);
                store(hn::MulAdd(masked, centred, load(products, at, extent)), products, at, extent);
              });
@@ -256,12 +260,16 @@ struct Saved {
     const Elements grad = elements(after_relu);
 
     const bool needs_sums = to_parameters || (to_input && has_batch_statistics);
+    // Writing the gradient before a SiLU costs less than working it out twice.
+    const bool writes_passed = needs_sums && to_input && activation == NormActivation::silu;
+    const Tensor before_silu = writes_passed ? another_like(x) : Tensor();
+    const Elements passed = elements(before_silu);
     ChannelPass::Sums sums = pass.sum([&](Span span, float* first, float* second) {
       const auto [at, n] = span;
       if (y) HWY_DYNAMIC_DISPATCH(mask_by_output)(n, unmasked + at, y + at, grad + at);
       if (!needs_sums) return;
       HWY_DYNAMIC_DISPATCH(add_gradient_sums)(n, grad + at, in + at, mean.data(), scale.data(), shift.data(), remaining,
-                                              first, second);
+                                              first, second, passed + at);
     });
     for (std::size_t channel = 0; channel < inverse_std.size(); ++channel) sums.second[channel] *= inverse_std[channel];
     Tensors found = {Tensor(), after_relu, to_tensor(sums.second), to_tensor(sums.first)};
@@ -272,11 +280,12 @@ struct Saved {
     const auto mean_grad = pass.repeated([&](std::size_t channel) { return sums.first[channel] * share; });
     const auto slope =
         pass.repeated([&](std::size_t channel) { return sums.second[channel] * inverse_std[channel] * share; });
-    found[0] = spare_like(x);
+    found[0] = writes_passed ? before_silu : spare_like(x);
     const Elements out = elements(found[0]);
     pass.for_each([&](Span span) {
       const auto [at, n] = span;
-      HWY_DYNAMIC_DISPATCH(input_gradient)(n, grad + at, in + at, mean.data(), scale.data(), shift.data(), remaining,
+      HWY_DYNAMIC_DISPATCH(input_gradient)(n, (writes_passed ? passed : grad) + at, in + at, mean.data(), scale.data(),
+                                           shift.data(), writes_passed ? NormActivation::none : remaining,
                                            mean_grad.data(), slope.data(), out + at);
     });
     return found;
