@@ -58,8 +58,12 @@ void ChannelPass::for_each(c10::function_ref<void(Span)> work) const {
 }
 
 std::int64_t ChannelPass::spans_at_once() const {
-  constexpr std::int64_t pieces_for_a_thread = 16;
-  return std::max(spans_summed_in_float / 4, ceil_div(spans(), pieces_for_a_thread * parts_for(size_)));
+  // Each piece has sums of its own, which must be few beside its values.
+  constexpr std::int64_t most_for_a_thread = 16;
+  const std::int64_t threads = parts_for(size_);
+  const std::int64_t for_a_thread =
+      std::clamp<std::int64_t>(spans() / (threads * spans_summed_in_float), 1, most_for_a_thread);
+  return std::max<std::int64_t>(ceil_div(spans(), threads * for_a_thread), 1);
 }
 
 ChannelPass::Sums ChannelPass::sum(Summing add) const {

@@ -1,37 +1,55 @@
 #include "kernels/cpu/conv/pointwise_conv.h"
 
-#include "kernels/cpu/matmul/tensor_matmul.h"
+#include "kernels/cpu/matmul/matmul.h"
 #include "kernels/cpu/threads.h"
 
 namespace trainctl::kernels::pointwise_conv {
 namespace {
 
-/// A row for each pixel of images, or for each output of a weight.
-Tensor as_matrix(const Tensor& tensor) {
-  const std::int64_t columns = tensor.size(1);
-  return tensor.as_strided({tensor.numel() / columns, columns}, {columns, 1});
+/// A row for each pixel of images, or for each output of a weight. Views of tensors would cost as much as the
+/// matmuls of a squeeze-and-excitation do.
+struct Matrix {
+  const float* start;
+  std::int64_t rows;
+  std::int64_t columns;
+  bool is_transposed = false;
+
+  Matrix transposed() const { return {start, rows, columns, !is_transposed}; }
+  Matrix rows_of(Part part) const { return {start + (part.begin * columns), part.end - part.begin, columns}; }
+};
+
+Matrix as_matrix(const Tensor& tensor) { return {floats(tensor), tensor.numel() / tensor.size(1), tensor.size(1)}; }
+
+Matmul product(Matrix left, Matrix right, float* result) {
+  return {
+      .rows = left.is_transposed ? left.columns : left.rows,
+      .depth = left.is_transposed ? left.rows : left.columns,
+      .columns = right.is_transposed ? right.rows : right.columns,
+      .left = left.is_transposed ? MatrixView{left.start, 1, left.columns} : MatrixView{left.start, left.columns, 1},
+      .right = {.start = reinterpret_cast<const std::uint8_t*>(right.start),
+                .rows = right.rows,
+                .columns = right.columns,
+                .row_stride = right.columns * std::int64_t{sizeof(float)},
+                .is_transposed = right.is_transposed},
+      .result = result};
 }
 
 /// The weight's gradient is a sum over pixels. Where they are many and the weights few, each thread sums over its own
 /// pixels, so that no two read the same images.
-Tensor summed_by_threads(const Tensor& grads, const Tensor& pixels) {
+void sum_by_threads(Matrix grads, Matrix pixels, float* weight_grad) {
   // The matmul is fastest with many columns.
-  const bool is_transposed = grads.size(1) > pixels.size(1);
-  const Tensor& left = is_transposed ? pixels : grads;
-  const Tensor& right = is_transposed ? grads : pixels;
-  const Matmul whole = matmul_of(left.t(), right, {});
-  const auto work = [&](Part part, float* sums) {
-    Matmul own = whole;
-    own.depth = part.end - part.begin;
-    own.left.start = whole.left.at(0, part.begin);
-    own.right.start = whole.right.row(part.begin);
-    own.right.rows = own.depth;
-    own.result = sums;
-    multiply({&own, 1});
-  };
-  const Tensor sums = sum_over_parts(parts_for(16 * whole.depth), whole.depth, whole.rows * whole.columns, work)
-                          .view({whole.rows, whole.columns});
-  return is_transposed ? sums.t().contiguous() : sums;
+  const bool is_transposed = grads.columns > pixels.columns;
+  const Matrix left = is_transposed ? pixels : grads;
+  const Matrix right = is_transposed ? grads : pixels;
+  const Tensor totals =
+      sum_over_parts(parts_for(16 * grads.rows), grads.rows, left.columns * right.columns, [&](Part part, float* sums) {
+        multiply(std::array{product(left.rows_of(part).transposed(), right.rows_of(part), sums)});
+      });
+  const float* const sums = floats(totals);
+  const MatrixView view = is_transposed ? MatrixView{sums, 1, right.columns} : MatrixView{sums, right.columns, 1};
+  for (std::int64_t output = 0; output < grads.columns; ++output) {
+    for (std::int64_t input = 0; input < pixels.columns; ++input) *weight_grad++ = *view.at(output, input);
+  }
 }
 
 }  // namespace
@@ -39,31 +57,28 @@ Tensor summed_by_threads(const Tensor& grads, const Tensor& pixels) {
 Tensor forward(const Tensor& input, const Tensor& weight, const Tensor& bias, onednn::ConvGeometry /*geometry*/,
                bool relu) {
   Tensor output = empty_floats({input.size(0), weight.size(0), input.size(2), input.size(3)}, channels_last);
-  Matmul matmul = matmul_of(as_matrix(input), as_matrix(weight).t(), output);
+  Matmul matmul = product(as_matrix(input), as_matrix(weight).transposed(), floats(output));
   matmul.bias = floats(bias);
   matmul.relu = relu;
-  multiply({&matmul, 1});
+  multiply(std::array{matmul});
   return output;
 }
 
 Tensors backward(const Tensor& grad, const Tensor& input, const Tensor& weight, onednn::ConvGeometry /*geometry*/,
                  bool to_input, bool to_weight) {
-  const Tensor grads = as_matrix(grad);
-  const bool has_many_pixels = grads.size(0) >= 2048 && weight.numel() <= 1 << 16;
-  Tensors found(2);
+  const Matrix grads = as_matrix(grad);
+  const bool has_many_pixels = grads.rows >= 2048 && weight.numel() <= 1 << 16;
+  const Tensor input_grad = to_input ? empty_floats(input.sizes(), channels_last) : Tensor();
+  const Tensor weight_grad = to_weight ? empty_floats(weight.sizes()) : Tensor();
   c10::SmallVector<Matmul, 2> matmuls;
-  if (to_input) {
-    found[0] = empty_floats(input.sizes(), channels_last);
-    matmuls.push_back(matmul_of(grads, as_matrix(weight), found[0]));
-  }
   if (to_weight && has_many_pixels) {
-    found[1] = summed_by_threads(grads, as_matrix(input)).view(weight.sizes());
+    sum_by_threads(grads, as_matrix(input), floats(weight_grad));
   } else if (to_weight) {
-    found[1] = empty_floats(weight.sizes());
-    matmuls.push_back(matmul_of(grads.t(), as_matrix(input), found[1]));
+    matmuls.push_back(product(grads.transposed(), as_matrix(input), floats(weight_grad)));
   }
+  if (to_input) matmuls.push_back(product(grads, as_matrix(weight), floats(input_grad)));
   multiply(matmuls);
-  return found;
+  return {input_grad, weight_grad};
 }
 
 }  // namespace trainctl::kernels::pointwise_conv

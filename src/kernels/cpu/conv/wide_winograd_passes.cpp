@@ -105,9 +105,9 @@ HWY_INLINE void transform_square(const auto& load, const auto& store) {
 /// Where a tile's pixels lie in an image, or -1 for those beyond its edges.
 template <int Side>
 auto offsets_of(const Convolution& convolution, const Images& images, int64_t tile, int64_t step, int64_t padding) {
-  const int64_t image = tile / (convolution.tiles_down() * convolution.tiles_across());
-  const int64_t top = (tile / convolution.tiles_across() % convolution.tiles_down() * step) - padding;
-  const int64_t left = (tile % convolution.tiles_across() * step) - padding;
+  const auto [image, row, column] = convolution.place_of(tile);
+  const int64_t top = (row * step) - padding;
+  const int64_t left = (column * step) - padding;
   std::array<std::array<int64_t, Side>, Side> offsets;
   for (int64_t y = top; y < top + Side; ++y) {
     for (int64_t x = left; x < left + Side; ++x) {
@@ -293,6 +293,11 @@ HWY_NOINLINE HWY_FLATTEN void multiply_transposed(const float* values, const flo
   });
 }
 
+Range needed_among(const Convolution& convolution, int64_t component, Range tiles) {
+  const Range needing = convolution.tiles_needing(component);
+  return {std::clamp(needing.begin, tiles.begin, tiles.end), std::clamp(needing.end, tiles.begin, tiles.end)};
+}
+
 template <class S>
 void convolve_columns(const Convolution& convolution, const Panel& panel, Range tiles, int64_t output, float* scratch) {
   constexpr int64_t components = components_of(S::scheme);
@@ -309,9 +314,13 @@ void convolve_columns(const Convolution& convolution, const Panel& panel, Range 
     const int64_t next_output = is_last ? (output + columns) % convolution.output.channels : output;
     for (int64_t component = 0; component < components; ++component) {
       prefetch_filters(convolution.filters, inputs_from(inputs.end % channels), next_output, component, components);
-      multiply<Panel::tile_stride(S::scheme)>(panel.at(tiles.begin, first) + (component * block), panel.block_stride(),
-                                              rows, inputs.size(), filters + (component * filter_stride), first > 0,
-                                              products + (component * product_stride));
+      const Range needed = needed_among(convolution, component, tiles);
+      if (needed.size() == 0) continue;
+      const int64_t skipped = (needed.begin - tiles.begin) / tile_unit * tile_unit;
+      multiply<Panel::tile_stride(S::scheme)>(
+          panel.at(tiles.begin + skipped, first) + (component * block), panel.block_stride(),
+          round_up(needed.end - tiles.begin, tile_unit) - skipped, inputs.size(), filters + (component * filter_stride),
+          first > 0, products + (component * product_stride) + (skipped * columns));
     }
   }
   for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
@@ -327,10 +336,11 @@ void correlate_columns(const Convolution& convolution, const Panel& values, cons
   const int64_t next_vector = grads.at(first_tile, output + lanes) - grads.at(first_tile, output);
   for (int64_t component = 0; component < components; ++component) {
     prefetch_filters(convolution.filters, inputs, output, component, components);
+    const Range needed = needed_among(convolution, component, values.tiles);
     for (int64_t input = inputs.begin; input < inputs.end; input += block) {
       multiply_transposed<Panel::tile_stride(S::scheme)>(
-          values.at(first_tile, input) + (component * block), grads.at(first_tile, output) + (component * block),
-          next_vector, values.tiles.size(), sums + (component * filter_stride) + ((input - inputs.begin) * columns));
+          values.at(needed.begin, input) + (component * block), grads.at(needed.begin, output) + (component * block),
+          next_vector, needed.size(), sums + (component * filter_stride) + ((input - inputs.begin) * columns));
     }
   }
   restore_filters<S>(convolution.filters, inputs, output, sums, first_tile > 0);
@@ -380,6 +390,52 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace trainctl::kernels::wide_winograd {
+
+namespace {
+
+/// The first output of a tile that a component adds to, along one axis.
+std::int64_t first_output_of(Scheme scheme, std::int64_t component) {
+  if (scheme == Scheme::same_size) return component == 5 ? 3 : 0;
+  constexpr std::array<std::int64_t, 9> halving = {0, 0, 0, 0, 3, 0, 1, 2, 3};
+  constexpr std::array<std::int64_t, 9> doubling = {1, 1, 1, 1, 7, 0, 2, 4, 6};
+  return (scheme == Scheme::halving ? halving : doubling).at(static_cast<std::size_t>(component));
+}
+
+struct TileGroup {
+  Range rows;
+  Range columns;
+
+  std::int64_t size() const { return rows.size() * columns.size(); }
+};
+
+std::array<TileGroup, 4> groups_of(const Convolution& convolution) {
+  const Range whole_rows{0, convolution.output.height / convolution.tile_side()};
+  const Range whole_columns{0, convolution.output.width / convolution.tile_side()};
+  const Range last_row{whole_rows.end, convolution.tiles_down()};
+  const Range last_column{whole_columns.end, convolution.tiles_across()};
+  return {{{last_row, whole_columns}, {whole_rows, whole_columns}, {whole_rows, last_column}, {last_row, last_column}}};
+}
+
+}  // namespace
+
+TilePlace Convolution::place_of(std::int64_t tile) const {
+  const std::array groups = groups_of(*this);
+  const auto* group = groups.begin();
+  for (; tile >= images * group->size(); ++group) tile -= images * group->size();
+  return {.image = tile / group->size(),
+          .row = group->rows.begin + (tile % group->size() / group->columns.size()),
+          .column = group->columns.begin + (tile % group->columns.size())};
+}
+
+Range Convolution::tiles_needing(std::int64_t component) const {
+  const std::int64_t side = scheme == Scheme::same_size ? 6 : 9;
+  const bool in_last_row = first_output_of(scheme, component / side) < output.height % tile_side();
+  const bool in_last_column = first_output_of(scheme, component % side) < output.width % tile_side();
+  if (in_last_row && in_last_column) return {0, tiles()};
+  const auto [bottom, whole, right, corner] = groups_of(*this);
+  return {in_last_row ? 0 : images * bottom.size(),
+          images * (bottom.size() + whole.size() + (in_last_column ? right.size() : 0))};
+}
 
 HWY_EXPORT(transform_input);
 HWY_EXPORT(transform_gradient);

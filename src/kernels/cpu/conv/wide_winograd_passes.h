@@ -10,6 +10,8 @@
 /// that is F(4, 2) plus 4 plain products, so a tile takes 81 multiplications in place of 144. F(4, 2) is F(4, 3) with a
 /// first tap of 0, which leaves nothing of the first component.
 ///
+/// A tile that the image's edge cuts short needs fewer components, which spares a sixth of the work at 7 by 7 pixels.
+///
 /// Images are channels-last. Each pass does a piece of the work on the calling thread.
 namespace trainctl::kernels::wide_winograd {
 
@@ -41,6 +43,13 @@ struct Filters {
   bool is_reversed = false;  ///< Whether they are to be turned half round.
 };
 
+/// Counted in tiles.
+struct TilePlace {
+  std::int64_t image;
+  std::int64_t row;
+  std::int64_t column;
+};
+
 struct Convolution {
   Scheme scheme;
   std::int64_t images;
@@ -54,6 +63,11 @@ struct Convolution {
   std::int64_t tiles_down() const { return ceil_div(output.height, tile_side()); }
   std::int64_t tiles_across() const { return ceil_div(output.width, tile_side()); }
   std::int64_t tiles() const { return images * tiles_down() * tiles_across(); }
+
+  /// Tiles come in four groups: those cut short by the bottom edge, the whole ones, those cut short by the right edge,
+  /// and the corners. So those that need any one component are neighbours.
+  TilePlace place_of(std::int64_t tile) const;
+  Range tiles_needing(std::int64_t component) const;
 };
 
 /// Transformed tiles, as [block of channels][tile][component][channel in the block]. A block fills a cache line, and an

@@ -128,9 +128,9 @@ Tensor adaptive_avg_pool(const Tensor& input, std::int64_t side) {
   const Tensor output = resampled(input.tensor_data().contiguous(channels_last), input.scalar_type(), side, side, true);
   return with_gradient("trainctl::adaptive_avg_pool_backward", output, {input},
                        [side, height = input.size(2), width = input.size(3)](const Tensor& grad) -> Tensors {
-                         const Tensor shared = grad.mul(cell_shares(side, height, width)).contiguous(channels_last);
                          // The reader may well be an addition, which needs no copy for each pixel.
-                         if (side == 1) return {shared.to(grad.scalar_type()).expand({-1, -1, height, width})};
+                         if (side == 1) return {grad.div(height * width).expand({-1, -1, height, width})};
+                         const Tensor shared = grad.mul(cell_shares(side, height, width)).contiguous(channels_last);
                          return {resampled(shared, grad.scalar_type(), height, width, false)};
                        });
 }
