@@ -117,6 +117,35 @@ Tensor convolve(const Tensor& input, const Tensor& weight, const Tensor& bias, C
                        });
 }
 
+/// A dilated filter meets only pixels that are a whole number of dilations apart. Each such grid is an image of its
+/// own under a plain filter, which TensorFlow calls space-to-batch. Undefined unless Winograd's algorithm suits those.
+Tensor convolve_dilated(const Tensor& input, const Tensor& weight, const Tensor& bias, std::int64_t dilation,
+                        bool relu) {
+  const std::int64_t images = input.size(0);
+  const std::int64_t rows = ceil_div(input.size(2), dilation);
+  const std::int64_t columns = ceil_div(input.size(3), dilation);
+  const std::array grid_shape = {images * dilation * dilation, input.size(1), rows, columns};
+  const ConvGeometry plain{.stride = 1, .padding = 1};
+  if (!own_algorithm(empty_floats({1, 1, 1, 1}).expand(grid_shape), weight, plain)) return {};
+
+  const std::array<std::int64_t, 4> margins = {0, (columns * dilation) - input.size(3), 0,
+                                               (rows * dilation) - input.size(2)};
+  const Tensor padded = margins[1] + margins[3] > 0 ? at::constant_pad_nd(input, margins) : input;
+  const Tensor grids = padded.permute({0, 2, 3, 1})
+                           .reshape({images, rows, dilation, columns, dilation, -1})
+                           .permute({0, 2, 4, 1, 3, 5})
+                           .reshape({grid_shape[0], rows, columns, -1})
+                           .permute({0, 3, 1, 2});
+  const Tensor output = conv2d(grids, weight, bias, plain, relu)
+                            .permute({0, 2, 3, 1})
+                            .reshape({images, dilation, dilation, rows, columns, -1})
+                            .permute({0, 3, 1, 4, 2, 5})
+                            .reshape({images, rows * dilation, columns * dilation, -1})
+                            .permute({0, 3, 1, 2});
+  if (margins[1] + margins[3] == 0) return output;
+  return output.slice(2, 0, input.size(2)).slice(3, 0, input.size(3)).contiguous(channels_last);
+}
+
 /// One copy changes the type and the layout, and one changes the gradient's back. Autocast and cuDNN would each make
 /// one.
 Tensor as_cudnn_filter(const Tensor& weight, at::ScalarType type) {
@@ -147,6 +176,10 @@ Tensor plain_conv2d(const Tensor& input, const Tensor& weight, const Tensor& bia
 }
 
 Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, ConvGeometry geometry, bool relu) {
+  const bool keeps_size = geometry.stride == 1 && geometry.padding == geometry.dilation;
+  if (geometry.dilation > 1 && geometry.groups == 1 && keeps_size && is_tunable(input, weight, bias)) {
+    if (Tensor output = convolve_dilated(input, weight, bias, geometry.dilation, relu); output.defined()) return output;
+  }
   const bool is_depthwise = geometry.groups > 1 && weight.size(0) == geometry.groups && weight.size(1) == 1;
   const bool is_dense =
       geometry.groups == 1 && geometry.dilation == 1 && geometry.padding < std::min(weight.size(2), weight.size(3));

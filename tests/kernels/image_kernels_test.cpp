@@ -61,8 +61,10 @@ TEST_CASE("a depthwise convolution matches its twin, with a frozen input or weig
 TEST_CASE("a 1 by 1 convolution of few pixels or of many matches its twin, with a frozen input or weight too") {
   for_examples(12, [](Draws& draw) {
     const std::int64_t side = draw.coin() ? draw.size(1, 3) : draw.size(33, 40);
+    const bool is_regular = draw.coin();
     const auto channels = [&] { return draw.size(1, draw.size(0, 3) == 0 ? 2 : 40); };
-    const Tensor weight = draw.tensor({channels(), channels(), 1, 1});
+    const Tensor weight = is_regular ? draw.tensor({8 * draw.size(1, 6), 16 * draw.size(1, 5), 1, 1})
+                                     : draw.tensor({channels(), channels(), 1, 1});
     const Tensors inputs = {draw.input({2, weight.size(1), side, side}), weight, draw.maybe({weight.size(0)})};
     const bool relu = draw.coin();
     const Kernel tuned = [&](const Tensors& t) { return conv2d(t[0], t[1], t[2], {}, relu); };
@@ -70,6 +72,18 @@ TEST_CASE("a 1 by 1 convolution of few pixels or of many matches its twin, with 
     check_twins(tuned, plain, inputs);
     const auto frozen = static_cast<std::size_t>(draw.size(0, 1));
     check_twins(with_frozen(frozen, tuned), with_frozen(frozen, plain), inputs);
+  });
+}
+
+TEST_CASE("a dilated convolution matches its twin, whether or not the dilation divides the image") {
+  for_examples(6, [](Draws& draw) {
+    const std::int64_t dilation = draw.size(2, 3);
+    const ConvGeometry geometry{.padding = dilation, .dilation = dilation};
+    const auto side = [&] { return (8 * dilation) - (draw.coin() ? 0 : draw.size(1, dilation)); };
+    const bool relu = draw.coin();
+    check_twins([&](const Tensors& t) { return conv2d(t[0], t[1], t[2], geometry, relu); },
+                [&](const Tensors& t) { return plain_conv2d(t[0], t[1], t[2], geometry, relu); },
+                {draw.input({4, 16, side(), side()}), draw.tensor({15, 16, 3, 3}), draw.maybe({15})});
   });
 }
 

@@ -1,23 +1,13 @@
 #include "kernels/cpu/conv/pointwise_conv.h"
 
+#include "kernels/cpu/conv/pointwise_conv_passes.h"
 #include "kernels/cpu/matmul/matmul.h"
 #include "kernels/cpu/threads.h"
 
 namespace trainctl::kernels::pointwise_conv {
 namespace {
 
-/// A row for each pixel of images, or for each output of a weight. Views of tensors would cost as much as the
-/// matmuls of a squeeze-and-excitation do.
-struct Matrix {
-  const float* start;
-  std::int64_t rows;
-  std::int64_t columns;
-  bool is_transposed = false;
-
-  Matrix transposed() const { return {start, rows, columns, !is_transposed}; }
-  Matrix rows_of(Part part) const { return {start + (part.begin * columns), part.end - part.begin, columns}; }
-};
-
+/// Views of tensors would cost as much as the matmuls of a squeeze-and-excitation do.
 Matrix as_matrix(const Tensor& tensor) { return {floats(tensor), tensor.numel() / tensor.size(1), tensor.size(1)}; }
 
 Matmul product(Matrix left, Matrix right, float* result) {
@@ -43,7 +33,10 @@ void sum_by_threads(Matrix grads, Matrix pixels, float* weight_grad) {
   const Matrix right = is_transposed ? grads : pixels;
   const Tensor totals =
       sum_over_parts(parts_for(16 * grads.rows), grads.rows, left.columns * right.columns, [&](Part part, float* sums) {
-        multiply(std::array{product(left.rows_of(part).transposed(), right.rows_of(part), sums)});
+        const Matrix narrow = left.rows_of(part.begin, part.end);
+        const Matrix wide = right.rows_of(part.begin, part.end);
+        if (suits_correlation(narrow, wide)) return correlate(narrow, wide, sums);
+        multiply(std::array{product(narrow.transposed(), wide, sums)});
       });
   const float* const sums = floats(totals);
   const MatrixView view = is_transposed ? MatrixView{sums, 1, right.columns} : MatrixView{sums, right.columns, 1};

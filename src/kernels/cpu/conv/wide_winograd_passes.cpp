@@ -10,6 +10,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/conv/wide_winograd_passes.cpp"
 #include <hwy/foreach_target.h>
 
+#include "kernels/cpu/conv/row_groups_inl.h"
 #include "kernels/cpu/conv/winograd_transforms_inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -233,19 +234,6 @@ void prefetch_filters(const Filters& filters, Range inputs, int64_t first_output
     const float* const first = start + (run * std::max(filters.input_stride, filters.output_stride));
     for (int64_t at = 0; at < length; at += floats_in_a_line) __builtin_prefetch(first + at, 0, 2);
   }
-}
-
-/// Calls `work` with a type for the size of each group, and with its first row. `rows` is a multiple of `tile_unit`.
-HWY_INLINE void for_row_groups(int64_t rows, const auto& work) {
-  constexpr int most = has_32_registers ? 12 : 6;
-  int64_t row = 0;
-  // Groups of the largest size come in twelves, which leaves a multiple of 4.
-  const int64_t in_twelves = (rows - (has_32_registers && rows % 12 == 4 && rows > 4 ? 16 : 0)) / 12 * 12;
-  for (; row < in_twelves; row += most) work(std::integral_constant<int, most>(), row);
-  if constexpr (has_32_registers) {
-    for (; row + 8 <= rows; row += 8) work(std::integral_constant<int, 8>(), row);
-  }
-  for (; row < rows; row += 4) work(std::integral_constant<int, 4>(), row);
 }
 
 template <int Rows>
