@@ -8,6 +8,7 @@
 #include "nn/exported/attention_of_heads.h"
 #include "nn/exported/operator_call.h"
 #include "nn/layers/activation.h"
+#include "nn/layers/image_layers.h"
 #include "nn/layers/norm_layers.h"
 #include "nn/layers/stateless_layers.h"
 #include "nn/layers/weighted_layers.h"
@@ -84,6 +85,12 @@ std::optional<std::int64_t> uniform(const GraphValue& list, std::int64_t otherwi
   };
   return list.items.empty() || std::ranges::any_of(list.items, differs) ? std::nullopt
                                                                         : std::optional(list.items[0].integer);
+}
+
+/// What nn.ReLU6 is exported as.
+bool is_hardtanh_to_6(const GraphNode& node, const std::string& name) {
+  return is_among(name, {"hardtanh", "hardtanh_"}) && node.argument("min_val").as_number() == 0 &&
+         node.argument("max_val").as_number() == 6;
 }
 
 class Lifter {
@@ -170,7 +177,9 @@ class Lifter {
     if (name == "linear" || (name == "conv2d" && is_image)) return affine_layer(node, name == "linear");
     if (name == "batch_norm") return batch_norm(node);
     if (name == "layer_norm") return layer_norm(node);
-    if (name == "silu") return activation_layer(Activation::silu);
+    if (is_among(name, {"silu", "silu_"})) return activation_layer(Activation::silu);
+    if (is_among(name, {"hardswish", "hardswish_"})) return hardswish_layer();
+    if (is_among(name, {"relu6", "relu6_"}) || is_hardtanh_to_6(node, name)) return relu6_layer();
     if (name == "gelu") {
       return activation_layer(node.argument("approximate").text == "tanh" ? Activation::gelu_new : Activation::gelu);
     }
@@ -202,9 +211,20 @@ class Lifter {
     if (is_linear) return std::make_unique<Linear>(weights, bias);
     const auto stride = uniform(node.argument("stride"), 1);
     const auto padding = uniform(node.argument("padding"), 0);
-    const bool is_plain = stride >= 1 && padding >= 0 && padding < weights.size(2) &&
-                          weights.size(2) == weights.size(3) && uniform(node.argument("dilation"), 1) == 1 &&
-                          node.argument("groups").integer <= 1;
+    const auto dilation = uniform(node.argument("dilation"), 1);
+    const std::int64_t groups = node.argument("groups").integer;
+    const std::int64_t kernel = weights.size(2);
+    if (stride < 1 || padding < 0 || dilation < 1 || weights.size(3) != kernel) return nullptr;
+    if (groups > 1 && weights.size(0) == groups && weights.size(1) == 1) {
+      return std::make_unique<Convolution>(weights, bias,
+                                           Conv2dOptions{.kernel = kernel,
+                                                         .stride = *stride,
+                                                         .padding = *padding,
+                                                         .bias = bias.defined(),
+                                                         .dilation = *dilation,
+                                                         .groups = groups});
+    }
+    const bool is_plain = padding < kernel && dilation == 1 && groups <= 1;
     return is_plain ? std::make_unique<Conv2d>(weights, bias, kernels::ConvGeometry{*stride, *padding}) : nullptr;
   }
 

@@ -10,6 +10,7 @@
 #include "nn/graph_cuts.h"
 #include "nn/layers/image_layers.h"
 #include "nn/layers/lora_layer.h"
+#include "nn/layers/norm_activation_layer.h"
 #include "nn/transformer/attention.h"
 #include "nn/transformer/token_layers.h"
 
@@ -28,8 +29,8 @@ bool is_repeatable(const Layer& layer) {
   if (const auto* drop_path = dynamic_cast<const DropPath*>(&layer)) return drop_path->rate == 0;
   if (const auto* attention = dynamic_cast<const Attention*>(&layer)) return attention->options().dropout == 0;
   if (const auto* norm = dynamic_cast<const BatchNorm*>(&layer)) return norm->is_frozen;
-  return is_one_of<Graph, Function, AffineLayer, ScaledNorm, LayerScale, Relu, Add, Multiply, Flatten, MaxPool2d,
-                   AdaptiveAvgPool2d, AddedParameter, ClassToken, FirstPosition>(layer);
+  return is_one_of<Graph, Function, AffineLayer, ScaledNorm, LayerScale, Relu, NormActivationLayer, Add, Multiply,
+                   Flatten, MaxPool2d, AdaptiveAvgPool2d, AddedParameter, ClassToken, FirstPosition>(layer);
 }
 
 bool is_fixed(const Graph::Step& step) {
