@@ -100,8 +100,10 @@ HWY_INLINE void with_known(NormActivation activation, Elements x, const auto& wo
   }
 }
 
-/// A loop with much to compute gives the processor no view of the memory that it will need next.
+/// A loop with as much to compute as a SiLU gives the processor no view of the memory that it will need next.
+template <NormActivation Activation>
 HWY_INLINE void fetch_ahead(Elements values, int64_t at) {
+  if constexpr (Activation != NormActivation::silu) return;
   constexpr int64_t distance = 512;
   __builtin_prefetch(static_cast<const char*>(values.start) + ((at + distance) * (values.is_bfloat ? 2 : 4)));
 }
@@ -110,8 +112,8 @@ HWY_FLATTEN void normalize(int64_t size, Elements x, Elements residual, In mean,
                            NormActivation activation, Elements y) {
   with_known(activation, x, [&](auto known, auto typed) HWY_ATTR {
     for_vectors(size, [&](int64_t at, auto extent) HWY_ATTR {
-      fetch_ahead(typed(x), at);
-      fetch_ahead(typed(y), at);
+      fetch_ahead<known>(typed(x), at);
+      fetch_ahead<known>(typed(y), at);
       const Vector centred = hn::Sub(load(typed(x), at, extent), load(mean, at, extent));
       const Vector value = hn::MulAdd(centred, load(scale, at, extent), load(shift, at, extent));
       store(activate<known>(residual ? hn::Add(value, load(typed(residual), at, extent)) : value), typed(y), at,
@@ -131,8 +133,8 @@ HWY_INLINE void for_masked(int64_t size, Elements grad, Elements x, In mean, In 
                            NormActivation activation, const auto& work) {
   with_known(activation, x, [&](auto known, auto typed) HWY_ATTR {
     for_vectors(size, [&](int64_t at, auto extent) HWY_ATTR {
-      fetch_ahead(typed(x), at);
-      fetch_ahead(typed(grad), at);
+      fetch_ahead<known>(typed(x), at);
+      fetch_ahead<known>(typed(grad), at);
       const Vector centred = hn::Sub(load(typed(x), at, extent), load(mean, at, extent));
       const Vector value = hn::MulAdd(centred, load(scale, at, extent), load(shift, at, extent));
       work(before_activation<known>(value, load(typed(grad), at, extent)), centred, at, extent, typed);
