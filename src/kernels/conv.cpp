@@ -136,12 +136,12 @@ Tensor convolve_dilated(const Tensor& input, const Tensor& weight, const Tensor&
                            .permute({0, 2, 4, 1, 3, 5})
                            .reshape({grid_shape[0], rows, columns, -1})
                            .permute({0, 3, 1, 2});
-  const Tensor output = conv2d(grids, weight, bias, plain, relu)
-                            .permute({0, 2, 3, 1})
-                            .reshape({images, dilation, dilation, rows, columns, -1})
-                            .permute({0, 3, 1, 4, 2, 5})
-                            .reshape({images, rows * dilation, columns * dilation, -1})
-                            .permute({0, 3, 1, 2});
+  Tensor output = conv2d(grids, weight, bias, plain, relu)
+                      .permute({0, 2, 3, 1})
+                      .reshape({images, dilation, dilation, rows, columns, -1})
+                      .permute({0, 3, 1, 4, 2, 5})
+                      .reshape({images, rows * dilation, columns * dilation, -1})
+                      .permute({0, 3, 1, 2});
   if (margins[1] + margins[3] == 0) return output;
   return output.slice(2, 0, input.size(2)).slice(3, 0, input.size(3)).contiguous(channels_last);
 }

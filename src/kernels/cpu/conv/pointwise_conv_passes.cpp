@@ -26,7 +26,7 @@ HWY_INLINE void correlate_tile(const Matrix& narrow, const Matrix& wide, int64_t
   const float* numbers = narrow.start + row;
   const float* vectors = wide.start + column;
   // The tiles of one column share the work of fetching as much of the next pixels.
-  const int64_t step = ceil_div(Rows * Width * lanes, narrow.columns);
+  const int64_t step = ceil_div(lanes * Rows * Width, narrow.columns);
   HWY_UNROLL(2)
   for (int64_t pixel = 0; pixel < wide.rows; ++pixel, numbers += narrow.columns, vectors += wide.columns) {
     __builtin_prefetch(ahead += step, 0, 2);

@@ -13,8 +13,9 @@ class Prefetcher {
         end_(static_cast<const char*>((values + range.end).start)) {}
 
   void fetch(std::int64_t lines) {
-    for (; lines > 0 && next_ < end_; --lines, next_ += floats_in_a_line * sizeof(float))
+    for (; lines > 0 && next_ < end_; --lines, next_ += floats_in_a_line * sizeof(float)) {
       __builtin_prefetch(next_, 0, 2);
+    }
   }
 
  private:
