@@ -21,6 +21,7 @@ unit_tests = executable(
     'kernels/kernel_passes_test.cpp',
     'kernels/kernel_products_test.cpp',
     'kernels/kernel_updates_test.cpp',
+    'kernels/newton_schulz_test.cpp',
     'metrics/box_precision_test.cpp',
     'models/decoder_test.cpp',
     'models/encoder_test.cpp',

@@ -12,5 +12,5 @@ sources += files(
   'update_library.cpp',
   'update_plain.cpp',
 )
-highway_sources += files('update.cpp')
+highway_sources += files('newton_schulz.cpp', 'update.cpp')
 subdir('cpu')

@@ -1,49 +1,35 @@
 // Muon (Jordan and others, 2024) steps along the momentum with all its singular values set to about 1, so that rare
-// directions count as much as common ones. A Newton-Schulz iteration gets there by matrix products alone: it applies
-// a s + b s^3 + c s^5 to every singular value s, and keeps the singular vectors.
+// directions count as much as common ones. A Newton-Schulz iteration gets there by matrix products alone.
 
 #include "optim/muon.h"
 
+#include <ATen/Parallel.h>
 #include <ATen/core/grad_mode.h>
-#include <ATen/ops/addmm.h>
 
 #include <algorithm>
 #include <cmath>
 
 #include "core/snapshot.h"
 #include "distributed/comm/row_collectives.h"
-#include "kernels/cpu/onednn.h"
+#include "kernels/cpu/threads.h"
+#include "kernels/newton_schulz.h"
 #include "optim/adam.h"
 #include "optim/group_optimizer.h"
 
 namespace trainctl {
 namespace {
 
-/// The type in which bfloat16 matrices are multiplied. Without a unit for bfloat16, a CPU is far faster in float32.
-at::ScalarType newton_schulz_type(const Tensor& matrix) {
-  const bool lacks_unit = matrix.is_cpu() && kernels::onednn::bfloat_unit() == kernels::onednn::BfloatUnit::none;
-  return lacks_unit ? at::kFloat : at::kBFloat16;
+kernels::NewtonSchulz iteration_of(const Muon& settings) {
+  return {.a = settings.ns_coefficients[0],
+          .b = settings.ns_coefficients[1],
+          .c = settings.ns_coefficients[2],
+          .steps = settings.ns_steps,
+          .eps = settings.eps};
 }
 
-/// Every result is rounded to bfloat16, as in PyTorch, whichever type holds it.
-Tensor orthogonalised(const Tensor& matrix, const Muon& settings) {
-  const at::ScalarType type = newton_schulz_type(matrix);
-  const auto rounded = [&](const Tensor& result) { return result.to(at::kBFloat16).to(type); };
-  const double a = settings.ns_coefficients[0];
-  const double b = settings.ns_coefficients[1];
-  const double c = settings.ns_coefficients[2];
-
-  // The wide form has the smaller Gram matrix.
-  const bool is_tall = matrix.size(0) > matrix.size(1);
-  Tensor x = (is_tall ? matrix.t() : matrix).to(at::kBFloat16);
-  // The iteration diverges from singular values much above 1, and none exceeds the Frobenius norm.
-  x = x.div(x.norm().clamp_min(settings.eps)).to(type);
-  for (std::int64_t step = 0; step < settings.ns_steps; ++step) {
-    const Tensor gram = rounded(x.mm(x.t()));
-    const Tensor polynomial = rounded(at::addmm(gram, gram, gram, b, c));
-    x = rounded(at::addmm(x, polynomial, x, a));
-  }
-  return is_tall ? x.t() : x;
+/// The iteration's work is about proportional to this.
+std::int64_t cost_of(const Tensor& weights) {
+  return weights.numel() * std::min(weights.size(0), weights.numel() / weights.size(0));
 }
 
 /// Evens out the size of the update's elements over matrices of different shapes.
@@ -89,18 +75,20 @@ class MuonOptimizer final : public GroupOptimizer {
 
   void step(double lr, OptimizerStep& step) override {
     const at::NoGradGuard no_grad;
+    std::vector<Entry> unsharded;
     std::vector<Entry> round;
     for (const Entry& entry : entries_) {
       const Parameter& parameter = entry.parameter;
       if (!parameter.weights.grad().defined()) continue;
       if (!parameter.shard.is_part()) {
-        update({entry}, step.gate, lr);
+        unsharded.push_back(entry);
         continue;
       }
       round.push_back(entry);
       if (std::ssize(round) == parameter.shard.count) update(std::exchange(round, {}), step.gate, lr);
     }
     if (!round.empty()) update(round, step.gate, lr);
+    update_unsharded(unsharded, step.gate, lr);
   }
 
   NamedTensors state() const override {
@@ -115,6 +103,28 @@ class MuonOptimizer final : public GroupOptimizer {
     Tensor momentum_buffer;
   };
 
+  /// A thread does a small matrix alone, in its own cache and without waiting. All threads share a larger one.
+  void update_unsharded(const std::vector<Entry>& entries, const StepGate& gate, double lr) const {
+    constexpr std::int64_t most_for_a_thread = 1 << 17;
+    const int threads = at::get_num_threads();
+    std::int64_t total_cost = 0;
+    for (const Entry& entry : entries) total_cost += cost_of(entry.parameter.weights);
+    std::vector<Entry> small;
+    for (const Entry& entry : entries) {
+      const Tensor& weights = entry.parameter.weights;
+      if (weights.is_cpu() && weights.numel() <= most_for_a_thread && threads * cost_of(weights) <= total_cost) {
+        small.push_back(entry);
+      } else {
+        update({entry}, gate, lr);
+      }
+    }
+    if (small.empty()) return;
+    kernels::run_pieces(threads, std::ssize(small), 1, [&](kernels::Part part) {
+      const at::NoGradGuard no_grad;
+      update({small[static_cast<std::size_t>(part.begin)]}, gate, lr);
+    });
+  }
+
   /// The iteration needs a whole matrix. So under ZeRO the ranks take one each, and then send each other the results.
   void update(const std::vector<Entry>& round, const StepGate& gate, double lr) const {
     // Only the device knows whether the step counts, so it is taken, and then undone.
@@ -127,7 +137,7 @@ class MuonOptimizer final : public GroupOptimizer {
       if (rank++ == ranks.rank()) own = direction;
     }
     // A convolution is a matrix with a row for each filter.
-    if (own.defined()) own = orthogonalised(own.flatten(1), settings_).reshape(own.sizes());
+    if (own.defined()) own = kernels::orthogonalised(own.flatten(1), iteration_of(settings_)).reshape(own.sizes());
     for (int rank = 0; const Entry& entry : round) {
       const Parameter& parameter = entry.parameter;
       const Tensor change = parameter.shard.of(from_rank(rank++, parameter, own));
