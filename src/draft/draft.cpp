@@ -14,6 +14,7 @@
 #include "data/tagged/tagged_text.h"
 #include "data/target_reader.h"
 #include "data/text/text.h"
+#include "draft/small_convnet.h"
 #include "io/tensors/array_file.h"
 #include "objectives/objective_hparams.h"
 
@@ -31,11 +32,13 @@ Draft draft_for_tensors(TensorData& tensors) {
   }
   const bool is_image = shape.size() == 3 && shape[0] <= 4 && std::min(shape[1], shape[2]) >= 8;
   if (info.has_integer_input() && info.inputs[0].vocabulary == 256 && shape.size() > 1) tensors.divisor = 255;
-  return {.about = cat(counted(dataset->size(), "sample"), " of shape ", shape_text(shape),
-                       info.target.has_classes() ? cat(" in ", info.target.num_classes, " classes") : ""),
-          .model = is_image ? convolutional_yaml(std::min(shape[1], shape[2])) : mlp_yaml(info.target),
-          .samples = dataset->size(),
-          .target = info.target};
+  Draft draft{.about = cat(counted(dataset->size(), "sample"), " of shape ", shape_text(shape),
+                           info.target.has_classes() ? cat(" in ", info.target.num_classes, " classes") : ""),
+              .model = mlp_yaml(info.target),
+              .samples = dataset->size(),
+              .target = info.target};
+  if (is_image) draft_small_convnet(draft, std::min(shape[1], shape[2]));
+  return draft;
 }
 
 constexpr std::string_view no_decay_yaml =
@@ -49,33 +52,26 @@ std::string with_no_decay_group(std::string training) {
 
 bool is_regression(const TargetInfo& target) { return target.kind == TargetKind::values && target.objective.empty(); }
 
+double held_out_share(const Draft& draft) { return draft.held_out.value_or(draft.samples > 50'000 ? 0.1 : 0.2); }
+
 std::string training_yaml(const Draft& draft) {
-  const double held_out = draft.held_out.value_or(draft.samples > 50'000 ? 0.1 : 0.2);
+  const double held_out = held_out_share(draft);
   const std::string start = cat(
       draft.val_data.empty() ? cat("val_fraction: ", held_out, "  # Held out to measure on, and never trained on.\n")
                              : "val_dataset:\n" + draft.val_data,
       draft.target.objective.empty() ? "" : cat("\nobjective: ", draft.target.objective), "\nmodel:\n", draft.model);
   if (!draft.training.empty()) return cat(start, '\n', draft.training);
 
-  const auto samples =
-      static_cast<std::int64_t>(static_cast<double>(draft.samples) * (draft.val_data.empty() ? 1 - held_out : 1));
-  const auto batch = std::clamp<std::int64_t>(
-      static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(std::sqrt(4 * samples)))), 1,
-      std::clamp<std::int64_t>(samples, 1, draft.largest_batch));
-  const std::int64_t epochs = std::clamp<std::int64_t>(4000 * batch / std::max<std::int64_t>(samples, 1), 5, 40);
+  const std::int64_t samples = training_samples(draft);
+  const std::int64_t batch = batch_size_for(samples, 512);
+  const std::int64_t epochs = std::clamp<std::int64_t>(4000 * batch / samples, 5, 40);
   return cat(start, R"(
 optimizer:
   adamw: {lr: 0.003, weight_decay: 0.01}
 schedulers:
   - cosine_decay_with_warmup: {t_warmup: 0.05dur}
 train_batch_size: )",
-             batch, "\nmax_duration: ", epochs, R"(ep
-precision: fp32
-seed: 17
-
-output_dir: runs
-save_best_metric: )",
-             best_metric_for(draft.target), "  # Also keeps the checkpoint that measures best.\n");
+             batch, "\nmax_duration: ", epochs, "ep\n", small_model_closing_yaml(draft.target));
 }
 
 template <class Data>
@@ -135,6 +131,21 @@ std::string_view best_metric_for(const TargetInfo& target) {
   return is_regression(target) ? "RMSE" : "CrossEntropy";
 }
 
+std::int64_t training_samples(const Draft& draft) {
+  const double share = draft.val_data.empty() ? 1 - held_out_share(draft) : 1;
+  return std::max<std::int64_t>(static_cast<std::int64_t>(static_cast<double>(draft.samples) * share), 1);
+}
+
+std::int64_t batch_size_for(std::int64_t samples, std::int64_t largest) {
+  const auto batch = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(std::sqrt(4 * samples))));
+  return std::min({batch, samples, largest});
+}
+
+std::string small_model_closing_yaml(const TargetInfo& target) {
+  return cat("precision: fp32\nseed: 17\n\noutput_dir: runs\nsave_best_metric: ", best_metric_for(target),
+             "  # Also keeps the checkpoint that measures best.\n");
+}
+
 std::string loss_hints_yaml(const TargetInfo& target) {
   if (target.has_classes()) return "    # class_weights: balanced  # If rare classes matter as much as common ones.\n";
   return is_regression(target) ? "    # loss: huber  # If the target has outliers.\n" : "";
@@ -142,18 +153,6 @@ std::string loss_hints_yaml(const TargetInfo& target) {
 
 std::string mlp_yaml(const TargetInfo& target) {
   return "  mlp:\n    hidden: [128, 64]\n    dropout: 0.1\n" + loss_hints_yaml(target);
-}
-
-std::string convolutional_yaml(std::int64_t side) {
-  std::string text = "  layers:\n    width: 16  # `--width 32` makes it larger.\n    net:\n";
-  for (std::int64_t factor = 1; side >= 4 && factor <= 16; factor *= 2, side /= 2) {
-    text += cat("      - conv2d: {out: ", factor == 1 ? "" : cat(factor, '*'),
-                "width, bias: false}\n      - batch_norm\n      - relu\n", side >= 8 ? "      - max_pool: 2\n" : "");
-  }
-  return text +
-         (text.ends_with("net:\n") ? "      - linear: width\n      - relu\n      - flatten\n"
-                                   : "      - global_avg_pool\n") +
-         "      - linear+head: outputs\n";
 }
 
 std::string draft_recipe(const fs::path& data, std::vector<Override> overrides) {

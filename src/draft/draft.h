@@ -19,7 +19,6 @@ struct Draft {
   std::string training;  ///< YAML for all the rest. Empty to train a small model from nothing.
   std::int64_t samples = 0;
   std::optional<double> held_out;
-  std::int64_t largest_batch = 512;
   TargetInfo target;
 };
 
@@ -67,10 +66,14 @@ std::string_view best_metric_for(const TargetInfo& target);
 /// Comments under a model's name, with the keys of the loss that suit this target.
 std::string loss_hints_yaml(const TargetInfo& target);
 
-/// YAML for an MLP, and for a convolutional network over images with sides of this many pixels.
 std::string mlp_yaml(const TargetInfo& target);
-std::string convolutional_yaml(std::int64_t side);
 
+/// Those that are not held out, and at least 1.
+std::int64_t training_samples(const Draft& draft);
+/// A power of 2 that grows with the square root of their number.
+std::int64_t batch_size_for(std::int64_t samples, std::int64_t largest);
+
+std::string small_model_closing_yaml(const TargetInfo& target);
 inline constexpr std::string_view transformer_closing_yaml =
     "grad_clip_norm: 1\nprecision: fp32\nseed: 17\noutput_dir: runs\n";
 

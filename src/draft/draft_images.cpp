@@ -4,6 +4,7 @@
 #include "data/image/image_layout.h"
 #include "draft/draft.h"
 #include "draft/photo_backbones.h"
+#include "draft/small_convnet.h"
 #include "io/images/image.h"
 
 namespace trainctl {
@@ -45,7 +46,7 @@ Look look_at(const ImageFiles& images) {
 
 Draft draft_for_images(ImageFolder& folder) {
   constexpr std::int64_t largest_side = 64;  // For a small network from scratch, which then trains in minutes.
-  Draft draft{.largest_batch = 64};
+  Draft draft;
   if (folder.labels) folder.labels = fs::absolute(*folder.labels).lexically_normal();
   if (const std::optional<SplitFolders> splits = folder.labels ? std::nullopt : find_splits(folder.path)) {
     folder.path = splits->training;
@@ -79,7 +80,7 @@ Draft draft_for_images(ImageFolder& folder) {
   }
   if (!folder.crop_size) folder.crop_size = {{std::min(look.shorter_side, largest_side)}};
   if (!folder.levels.channels && !look.has_colour) folder.levels.channels = 1;
-  draft.model = convolutional_yaml(std::ranges::min(*folder.crop_size));
+  draft_small_convnet(draft, std::ranges::min(*folder.crop_size));
   return draft;
 }
 

@@ -30,6 +30,31 @@ bool looks_like_table(std::string_view start) {
       lines, [](const std::string& line) { return line.find_first_not_of("0123456789.eE+- ") == std::string::npos; }));
 }
 
+/// More text takes a deeper and wider model to learn, and is not learnt by heart so soon.
+std::int64_t blocks_for(std::int64_t tokens) {
+  if (tokens < 300'000) return 2;
+  return tokens < 3'000'000 ? 3 : 4;
+}
+
+/// That of recipes/shakespeare_fast.yaml, with a head more for each further block.
+std::string llama_yaml(std::int64_t blocks, std::int64_t length) {
+  constexpr std::int64_t head_width = 32;
+  const std::int64_t width = blocks * head_width;
+  return cat(
+      "  # To fine-tune instead, remove the tokenizer, set `optimizer: {adamw: {lr: 5.0e-5}}`, and write here:\n",
+      "  # from_pretrained: {name: HuggingFaceTB/SmolLM2-135M}\n",
+      "  llama:\n    model_config:\n      num_hidden_layers: ", blocks, "\n      num_attention_heads: ", blocks,
+      "\n      hidden_size: ", width, "\n      intermediate_size: ", 2 * width,
+      "\n      max_position_embeddings: ", length, '\n');
+}
+
+std::string muon_training_yaml(std::int64_t batch, std::int64_t steps) {
+  return cat("optimizer:\n  muon: {lr: 0.02, momentum: 0.9, weight_decay: 0.05, adamw_lr_ratio: 0.5}\n",
+             "schedulers:\n  - linear_decay: {}\ntrain_batch_size: ", batch, "\nmax_duration: ", steps,
+             "ba\nvalidate_every_n_epochs: 0\nvalidate_every_n_batches: ", steps / 4,
+             "\neval_subset_num_batches: 200\nsave_interval: 5m\n", transformer_closing_yaml);
+}
+
 }  // namespace
 
 bool holds_text(const fs::path& path) {
@@ -68,21 +93,15 @@ Draft draft_for_text(TextData& text) {
       static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(tokens / 32))), 1, 64));
   text.seq_len = length;
   const std::int64_t samples = (tokens - 1) / length;
-  const std::int64_t batch = std::clamp<std::int64_t>(samples / 2, 1, 12);
-  const std::int64_t steps = std::clamp<std::int64_t>(8 * samples / batch, 50, 2000);
-  return {
-      .about = cat("Trains a small GPT on ", counted(tokens, "token"), ". Afterwards, try `trainctl generate`"),
-      .model = cat(
-          "  gpt2:\n    # To fine-tune instead, remove model_config, the tokenizer and most of the rate, and write:\n"
-          "    # pretrained_model_name: distilbert/distilgpt2\n"
-          "    model_config:\n      n_layer: 4\n      n_head: 4\n      n_embd: 128\n      n_positions: ",
-          length, "\n      attn_pdrop: 0\n      embd_pdrop: 0\n      resid_pdrop: 0\n"),
-      .training = cat("optimizer:\n  adamw: {lr: 0.002, betas: [0.9, 0.99], weight_decay: 0.1}\nschedulers:\n  - "
-                      "cosine_decay_with_warmup: {t_warmup: 0.05dur, alpha_f: 0.1}\ntrain_batch_size: ",
-                      batch, "\nmax_duration: ", steps, "ba\nvalidate_every_n_epochs: 0\nvalidate_every_n_batches: ",
-                      steps / 4, "\neval_subset_num_batches: 200\nsave_interval: 5m\n", transformer_closing_yaml),
-      .samples = samples,
-      .held_out = samples > 500'000 ? 0.01 : 0.1};
+  const std::int64_t blocks = blocks_for(tokens);
+  const std::int64_t batch = std::clamp<std::int64_t>(samples / 2, 1, 16);
+  // A multiple of 4, so that the last step is evaluated.
+  const std::int64_t steps = 4 * std::clamp<std::int64_t>(2 * samples / batch, 13, 125 * blocks);
+  return {.about = cat("Trains a small Llama on ", counted(tokens, "token"), ". Afterwards, try `trainctl generate`"),
+          .model = llama_yaml(blocks, length),
+          .training = muon_training_yaml(batch, steps),
+          .samples = samples,
+          .held_out = samples > 500'000 ? 0.01 : 0.1};
 }
 
 }  // namespace trainctl

@@ -11,6 +11,7 @@ sources += files(
   'draft_text.cpp',
   'draft_text_pairs.cpp',
   'photo_backbones.cpp',
+  'small_convnet.cpp',
   'table_leaks.cpp',
   'text_backbones.cpp',
   'training_time.cpp',

@@ -10,7 +10,7 @@
 #include <cmath>
 #include <vector>
 
-#include "kernels/cpu/matmul/matmul.h"
+#include "kernels/cpu/matmul/tensor_matmul.h"
 #include "kernels/cpu/onednn.h"
 #include "kernels/cpu/threads.h"
 #include "kernels/cpu/vector_targets.h"
@@ -96,34 +96,35 @@ struct Epilogue {
   }
 };
 
-MatrixView as_stored(const Tensor& matrix) { return {floats(matrix), matrix.size(1), 1}; }
-MatrixView transposed(MatrixView view) { return {view.start, view.column_stride, view.row_stride}; }
-
-/// For a product that is symmetric. Each strip of columns is multiplied out down to the diagonal, into `scratch`.
-void multiply_symmetric(MatrixView left, MatrixView right, std::int64_t depth, const Epilogue& epilogue,
-                        const Tensor& scratch, const Tensor& result) {
-  const std::int64_t side = result.size(0);
-  const std::int64_t width = side <= 128 ? 32 : round_up(side / 8, 64);
-  std::vector<Matmul> strips;
-  for (std::int64_t first = 0; first < side; first += width) {
-    const std::int64_t end = std::min(first + width, side);
-    strips.push_back({.rows = end,
-                      .depth = depth,
-                      .columns = end - first,
-                      .left = left,
-                      .right = {right.at(0, first), right.row_stride, right.column_stride},
-                      .result = floats(scratch) + (first * side)});
-  }
-  multiply_small(strips);
-  run_pieces(parts_for(result.numel()), std::ssize(strips), 1, [&](Part part) {
-    const Matmul& strip = strips[static_cast<std::size_t>(part.begin)];
-    const Range columns{strip.rows - strip.columns, strip.rows};
-    for (std::int64_t row = 0; row < strip.rows; ++row) {
-      epilogue.apply((row * side) + columns.begin, strip.columns, strip.result + (row * strip.columns), floats(result));
+/// For a product that is symmetric. Each strip of its columns is multiplied out down to the diagonal, into `scratch`.
+class SymmetricProduct {
+ public:
+  SymmetricProduct(const Tensor& left, const Tensor& right, const Tensor& scratch) : side_(left.size(0)) {
+    const std::int64_t width = side_ <= 256 ? 32 : round_up(side_ / 8, 64);
+    for (std::int64_t first = 0; first < side_; first += width) {
+      const std::int64_t end = std::min(first + width, side_);
+      Matmul& strip = strips_.emplace_back(matmul_of(left, right.slice(1, first, end), scratch));
+      strip.rows = end;
+      strip.result += first * side_;
     }
-    HWY_DYNAMIC_DISPATCH(mirror)(side, columns, floats(result));
-  });
-}
+  }
+
+  void compute(const Epilogue& epilogue, float* result) const {
+    multiply(strips_);
+    run_pieces(parts_for(side_ * side_), std::ssize(strips_), 1, [&](Part part) {
+      const Matmul& strip = strips_[static_cast<std::size_t>(part.begin)];
+      const Range columns{strip.rows - strip.columns, strip.rows};
+      for (std::int64_t row = 0; row < strip.rows; ++row) {
+        epilogue.apply((row * side_) + columns.begin, strip.columns, strip.result + (row * strip.columns), result);
+      }
+      HWY_DYNAMIC_DISPATCH(mirror)(side_, columns, result);
+    });
+  }
+
+ private:
+  std::int64_t side_;
+  std::vector<Matmul> strips_;
+};
 
 float nearest_bfloat(double value) { return at::BFloat16(static_cast<float>(value)); }
 
@@ -175,20 +176,16 @@ Tensor orthogonalised(const Tensor& matrix, const NewtonSchulz& iteration) {
   const Tensor polynomial = empty_floats({side, side});
   const Tensor product = empty_floats(x.sizes());
 
-  const MatrixView wide = is_tall ? transposed(as_stored(x)) : as_stored(x);
+  const SymmetricProduct x_squared(is_tall ? x.t() : x, is_tall ? x : x.t(), product);
+  const SymmetricProduct gram_squared(gram, gram, product);
+  const Matmul polynomial_times_x = is_tall ? matmul_of(x, polynomial, product) : matmul_of(polynomial, x, product);
   const Epilogue for_polynomial{
       .alpha = static_cast<float>(iteration.c), .beta = static_cast<float>(iteration.b), .addend = floats(gram)};
   const Epilogue for_x{.beta = static_cast<float>(iteration.a), .addend = floats(x)};
-  const Matmul last{.rows = x.size(0),
-                    .depth = side,
-                    .columns = x.size(1),
-                    .left = as_stored(is_tall ? x : polynomial),
-                    .right = as_stored(is_tall ? polynomial : x),
-                    .result = floats(product)};
   for (std::int64_t step = 0; step < iteration.steps; ++step) {
-    multiply_symmetric(wide, transposed(wide), x.numel() / side, {}, product, gram);
-    multiply_symmetric(as_stored(gram), as_stored(gram), side, for_polynomial, product, polynomial);
-    multiply_small({&last, 1});
+    x_squared.compute({}, floats(gram));
+    gram_squared.compute(for_polynomial, floats(polynomial));
+    multiply({&polynomial_times_x, 1});
     for_x.apply_to_all(product, x);
   }
   return x;
