@@ -88,15 +88,18 @@ Draft draft_for_text(TextData& text) {
 
   if (!text.tokenizer && format != TextFormat::tokens) text.tokenizer = "bytes";
   const std::optional<std::int64_t> asked_length = std::exchange(text.seq_len, 1);
-  const std::int64_t tokens = text.open({})->size() + 1;
+  const DatasetPtr dataset = text.open({});
+  const std::int64_t tokens = dataset->size() + 1;
   const auto length = asked_length.value_or(std::clamp<std::int64_t>(
       static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(tokens / 32))), 1, 64));
   text.seq_len = length;
   const std::int64_t samples = (tokens - 1) / length;
   const std::int64_t blocks = blocks_for(tokens);
   const std::int64_t batch = std::clamp<std::int64_t>(samples / 2, 1, 16);
+  // Words are learnt by heart in fewer passes than characters are.
+  const std::int64_t epochs = dataset->info().target.num_classes > 512 ? 2 : 6;
   // A multiple of 4, so that the last step is evaluated.
-  const std::int64_t steps = 4 * std::clamp<std::int64_t>(2 * samples / batch, 13, 125 * blocks);
+  const std::int64_t steps = 4 * std::clamp<std::int64_t>(epochs * samples / batch / 4, 13, 125 * blocks);
   return {.about = cat("Trains a small Llama on ", counted(tokens, "token"), ". Afterwards, try `trainctl generate`"),
           .model = llama_yaml(blocks, length),
           .training = muon_training_yaml(batch, steps),

@@ -1,7 +1,6 @@
 #include "draft/small_convnet.h"
 
 #include <algorithm>
-#include <cmath>
 
 namespace trainctl {
 
@@ -40,11 +39,11 @@ void draft_small_convnet(Draft& draft, std::int64_t side) {
   const std::int64_t samples = training_samples(draft);
   const std::int64_t batch = batch_size_for(samples, largest_batch);
   const std::int64_t epochs = std::clamp<std::int64_t>(wanted_steps * batch / samples, 4, 40);
-  // The recipe's 0.06 at its batch size, and less where gradients are noisier.
-  const double lr = std::round(60 * std::sqrt(static_cast<double>(batch) / largest_batch)) / 1000;
+  // The more often a sample is seen, the more it takes to keep the model from learning it by heart.
+  const double weight_decay = static_cast<double>(epochs) / 125;
   draft.model = network_yaml(side);
-  draft.training = cat("optimizer:\n  muon: {lr: ", lr, ", momentum: 0.85, weight_decay: 0.02}\n",
-                       "schedulers:\n  - linear_decay: {}\ntrain_batch_size: ", batch, "\nmax_duration: ", epochs,
+  draft.training = cat("optimizer:\n  muon: {lr: 0.05, momentum: 0.85, weight_decay: ", weight_decay, "}\n",
+                       "schedulers:\n  - linear_decay: {}\n", "train_batch_size: ", batch, "\nmax_duration: ", epochs,
                        "ep\n", small_model_closing_yaml(draft.target));
 }
 

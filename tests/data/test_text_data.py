@@ -214,3 +214,10 @@ def test_the_shakespeare_recipe_learns():
     ]
     # The entropy of its characters taken one by one is 3.31.
     assert metrics["metrics/eval/HFCrossEntropy"] < 2.8
+
+
+@needs_shakespeare
+def test_the_fast_shakespeare_recipe_reaches_nanogpts_loss():
+    metrics = trainctl("fit", ROOT / "recipes/shakespeare_fast.yaml", f"path={SHAKESPEARE}").result["metrics"]
+    assert metrics["metrics/eval/samples"] >= 111_540 // 64  # All of the text's last tenth.
+    assert metrics["metrics/eval/HFCrossEntropy"] <= 1.88

@@ -61,6 +61,43 @@ def test_a_folder_of_images_is_learned(has_splits):
     assert metrics["metrics/eval/samples"] == (90 if has_splits else 120)
 
 
+def drafted_for_arrays(samples, side):
+    np.savez(
+        "d.npz", inputs=np.random.default_rng(0).random((samples, 1, side, side), "f"), targets=np.arange(samples) % 2
+    )
+    Path("draft.yaml").write_text(trainctl("init", "d.npz").out)
+    return yaml.safe_load(Path("draft.yaml").read_text())
+
+
+@pytest.mark.parametrize(("side", "pools"), [(8, 1), (28, 3), (64, 4), (150, 5)])
+def test_a_drafts_network_pools_images_down_to_four_pixels(side, pools):
+    assert drafted_for_arrays(10, side)["model"]["layers"]["net"].count({"max_pool": 2}) == pools
+    assert "muon for" in trainctl("fit", "draft.yaml", "max_duration=1ba").err
+
+
+def test_fewer_images_get_more_epochs_and_more_decay():
+    few, many = (drafted_for_arrays(samples, 8) for samples in (200, 60_000))
+    assert [recipe["max_duration"] for recipe in (few, many)] == ["40ep", "4ep"]
+    assert few["optimizer"]["muon"]["weight_decay"] > many["optimizer"]["muon"]["weight_decay"]
+
+
+def test_a_longer_text_gets_a_deeper_model_and_more_steps():
+    recipes = []
+    for size in (20_000, 1_000_000, 4_000_000):
+        Path(f"{size}.txt").write_text("word " * (size // 5))
+        recipes.append(yaml.safe_load(trainctl("init", f"{size}.txt").out))
+    assert [recipe["model"]["llama"]["model_config"]["num_hidden_layers"] for recipe in recipes] == [2, 3, 4]
+    assert [recipe["max_duration"] for recipe in recipes] == ["116ba", "1500ba", "2000ba"]
+
+
+def test_a_large_vocabulary_gets_a_third_of_the_passes():
+    steps = []
+    for vocabulary in (200, 2000):
+        (np.arange(64 * 960 + 1, dtype=np.uint16) % vocabulary).tofile(f"{vocabulary}.bin")
+        steps.append(yaml.safe_load(trainctl("init", f"{vocabulary}.bin").out)["max_duration"])
+    assert steps == ["360ba", "120ba"]
+
+
 def test_arrays_are_learned():
     digits = load_digits()
     np.savez("d.npz", x=digits.data / 16, y=digits.target)

@@ -55,6 +55,13 @@ def test_the_fashion_mnist_recipe_beats_the_published_mlp():
     assert metrics[ACCURACY] >= 0.885
 
 
+@needs_fashion_mnist
+def test_the_fast_fashion_mnist_recipe_passes_85_percent_in_50_steps():
+    short = "max_duration=50ba", "validate_every_n_batches=50", "eval_subset_num_batches=8"
+    result = trainctl("fit", ROOT / "recipes/fashion_mnist_fast.yaml", "--datadir", FASHION_MNIST, *short).result
+    assert result["metrics"][ACCURACY] >= 0.85
+
+
 @needs_compat
 @needs_fashion_mnist
 def test_composers_mnist_recipe_runs():
