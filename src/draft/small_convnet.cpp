@@ -35,7 +35,7 @@ std::string network_yaml(std::int64_t side) {
 
 void draft_small_convnet(Draft& draft, std::int64_t side) {
   constexpr std::int64_t largest_batch = 256;
-  constexpr std::int64_t wanted_steps = 600;
+  constexpr std::int64_t wanted_steps = 400;
   const std::int64_t samples = training_samples(draft);
   const std::int64_t batch = batch_size_for(samples, largest_batch);
   const std::int64_t epochs = std::clamp<std::int64_t>(wanted_steps * batch / samples, 4, 40);

@@ -146,7 +146,7 @@ bool has_bfloat_unit(const Tensor& matrix) {
 
 bool suits(const Tensor& matrix) {
   // A unit for bfloat16 repays the library's overhead from about this size on.
-  constexpr std::int64_t most_beside_unit = 1 << 19;
+  constexpr std::int64_t most_beside_unit = 1 << 17;
   return is_tunable(matrix) && matrix.numel() > 0 && (matrix.numel() <= most_beside_unit || !has_bfloat_unit(matrix));
 }
 

@@ -76,7 +76,7 @@ def test_a_drafts_network_pools_images_down_to_four_pixels(side, pools):
 
 
 def test_fewer_images_get_more_epochs_and_more_decay():
-    few, many = (drafted_for_arrays(samples, 8) for samples in (200, 60_000))
+    few, many = (drafted_for_arrays(samples, 8) for samples in (100, 60_000))
     assert [recipe["max_duration"] for recipe in (few, many)] == ["40ep", "4ep"]
     assert few["optimizer"]["muon"]["weight_decay"] > many["optimizer"]["muon"]["weight_decay"]
 
