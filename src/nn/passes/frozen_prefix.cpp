@@ -29,9 +29,8 @@ bool is_repeatable(const Layer& layer) {
   if (const auto* drop_path = dynamic_cast<const DropPath*>(&layer)) return drop_path->rate == 0;
   if (const auto* attention = dynamic_cast<const Attention*>(&layer)) return attention->options().dropout == 0;
   if (const auto* norm = dynamic_cast<const BatchNorm*>(&layer)) return norm->is_frozen;
-  return is_one_of<Graph, Function, AffineLayer, ScaledNorm, LayerScale, Relu, NormActivationLayer, NormActivationLayer,
-                   Add, Multiply, Flatten, MaxPool2d, AdaptiveAvgPool2d, AddedParameter, ClassToken, FirstPosition>(
-      layer);
+  return is_one_of<Graph, Function, AffineLayer, ScaledNorm, LayerScale, Relu, NormActivationLayer, Add, Multiply,
+                   Flatten, MaxPool2d, AdaptiveAvgPool2d, AddedParameter, ClassToken, FirstPosition>(layer);
 }
 
 bool is_fixed(const Graph::Step& step) {
