@@ -1,4 +1,4 @@
-"""nanoGPT's run for a CPU, in tuned PyTorch: Shakespeare by characters, to a validation loss of about 1.88.
+"""nanoGPT's run for a CPU, in tuned PyTorch: Shakespeare by characters, for which its README gives a loss of 1.88.
 
     tools/python tools/bench/peer_nanogpt.py TEXT [--seed N] [--steps N]
 
