@@ -18,6 +18,7 @@ unit_tests = executable(
     'kernels/attention_test.cpp',
     'kernels/column_embedding_test.cpp',
     'kernels/frozen_linear_test.cpp',
+    'kernels/image_kernels_test.cpp',
     'kernels/kernel_memory_test.cpp',
     'kernels/kernel_passes_test.cpp',
     'kernels/kernel_products_test.cpp',
