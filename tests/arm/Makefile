@@ -2,7 +2,8 @@
 
 CXX := $(COMPILER)/bin/aarch64-conda-linux-gnu-g++
 SOURCES := $(filter-out %/onednn.cpp,$(shell cd .. && find src/kernels tests/kernels -name '*.cpp')) \
-  src/base/machine.cpp src/core/autocast.cpp src/core/device.cpp src/core/snapshot.cpp src/core/tensor_source.cpp
+  $(addprefix src/,base/files.cpp base/machine.cpp base/text.cpp core/autocast.cpp core/device.cpp core/snapshot.cpp \
+    core/tensor_source.cpp nn/layers/column_embedding.cpp nn/layers/weighted_layers.cpp)
 CXXFLAGS := -std=c++20 -fopenmp -ffunction-sections -DNDEBUG -DHWY_SHARED_DEFINE -MMD -I../src -I../tests -I. \
   -isystem $(TORCH)/include -isystem $(LIBRARIES)/include -isystem $(COMPILER)/include/catch2 -idirafter $(HEADERS)
 CATCH_HEADERS := $(addprefix catch2/,catch_test_macros.hpp generators/catch_generators.hpp generators/catch_generators_range.hpp \

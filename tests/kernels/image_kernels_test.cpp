@@ -140,7 +140,7 @@ TEST_CASE("batch norm matches its twin with each activation, and with frozen sta
     const bool training = draw.coin();
     const std::int64_t frozen = draw.size(0, 2);
     const auto with_settings = [&](auto norm) {
-      const Kernel kernel = [=](const Tensors& t) {
+      Kernel kernel = [=](const Tensors& t) {
         const BatchNormState state{t[2], t[3], mean.to(t[2].dtype(), false, true),
                                    variance.to(t[2].dtype(), false, true)};
         return norm(t[0].mul(1), t[1], state, training, activation);

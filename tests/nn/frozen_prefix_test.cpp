@@ -59,7 +59,7 @@ TEST_CASE("frozen layers see each sample once, and give it the same bits whether
     CHECK(distance(output, plain.forward({batch}, {.mode = Mode::train})[0]) < 1e-5);
   }
   CHECK(seen == 12);
-  CHECK(others == 2 * (3 + 12 + 12));
+  CHECK(others == 54);  // The two other models computed all 27.
 }
 
 TEST_CASE("with augmentation, frozen layers keep their outputs in evaluation alone") {

@@ -2,3 +2,4 @@
 channels: [conda-forge]
 dependencies:
   - libhwy=1.3
+  - libzlib

@@ -90,8 +90,9 @@ HWY_INLINE void column_scales(const Matmul& matmul, Range columns, float* scales
 HWY_INLINE void pack_low_rank(const LowRankTerm& term, Range columns, float* to, int64_t stride) {
   for (int64_t row = 0; row < term.rank; ++row, to += stride) {
     hn::Store(hn::Zero(singles), singles, to);
-    for (int64_t column = 0; column < columns.size(); ++column)
+    for (int64_t column = 0; column < columns.size(); ++column) {
       to[column] = *term.right.at(row, columns.begin + column);
+    }
   }
 }
 
