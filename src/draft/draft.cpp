@@ -22,6 +22,16 @@ namespace trainctl {
 
 namespace {
 
+/// A new network's outputs are about 1 in size, and a short run cannot take them far from that.
+bool needs_scaling(const Dataset& dataset) {
+  constexpr std::int64_t most_samples = 256;
+  std::vector<std::int64_t> indices;
+  const std::int64_t step = (dataset.size() + most_samples - 1) / most_samples;
+  for (std::int64_t index = 0; index < dataset.size(); index += step) indices.push_back(index);
+  const auto largest = dataset.gather(indices, std::nullopt).targets.abs().max().item<double>();
+  return largest > 5 || (largest > 0 && largest < 0.2);
+}
+
 Draft draft_for_tensors(TensorData& tensors) {
   const DatasetPtr dataset = tensors.open({});
   const DataInfo& info = dataset->info();
@@ -32,6 +42,7 @@ Draft draft_for_tensors(TensorData& tensors) {
   }
   const bool is_image = shape.size() == 3 && shape[0] <= 4 && std::min(shape[1], shape[2]) >= 8;
   if (info.has_integer_input() && info.inputs[0].vocabulary == 256 && shape.size() > 1) tensors.divisor = 255;
+  if (info.target.kind == TargetKind::values && needs_scaling(*dataset)) tensors.scale_targets = true;
   Draft draft{.about = cat(counted(dataset->size(), "sample"), " of shape ", shape_text(shape),
                            info.target.has_classes() ? cat(" in ", info.target.num_classes, " classes") : ""),
               .model = mlp_yaml(info.target),

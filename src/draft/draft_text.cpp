@@ -99,7 +99,7 @@ Draft draft_for_text(TextData& text) {
   // Words are learnt by heart in fewer passes than characters are.
   const std::int64_t epochs = dataset->info().target.num_classes > 512 ? 2 : 6;
   // A multiple of 4, so that the last step is evaluated.
-  const std::int64_t steps = 4 * std::clamp<std::int64_t>(epochs * samples / batch / 4, 13, 125 * blocks);
+  const std::int64_t steps = 4 * std::clamp<std::int64_t>(epochs * samples / batch / 4, 3, 125 * blocks);
   return {.about = cat("Trains a small Llama on ", counted(tokens, "token"), ". Afterwards, try `trainctl generate`"),
           .model = llama_yaml(blocks, length),
           .training = muon_training_yaml(batch, steps),

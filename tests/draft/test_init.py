@@ -9,7 +9,7 @@ import yaml
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from support import PENGUINS, needs_penguins, predictions, trainctl
+from support import PENGUINS, needs_penguins, predictions, preprocessing, trainctl
 from tables import HEADER, features, write_columns, write_table
 
 
@@ -212,3 +212,18 @@ def test_the_draft_of_a_tiny_table_warns_and_can_be_cross_validated():
 def test_tabular_has_a_vector_for_a_category_of_few_rows():
     write_columns(shop=[f"s{n % 300}" if n % 2 else "main" for n in range(600)], y=np.arange(600) * 0.37 % 1)
     assert '"shop": category  # 151 values' in trainctl("init", "t.csv").out
+
+
+def test_arrays_with_large_targets_are_scaled_by_the_training_samples_and_scored_in_their_own_units():
+    inputs = np.random.default_rng(0).normal(size=(400, 4)).astype("f")
+    targets = 1000 + 50 * inputs[:, 0]
+    np.savez("d.npz", inputs=inputs, targets=targets)
+    assert 0.1 < init_and_fit("d.npz", overrides=["run_name=a"])["metrics/eval/RMSE"] < 10
+    stored = preprocessing("runs/a/checkpoints/latest-rank0")["target"]
+    assert stored["mean"] == pytest.approx(targets.mean(), abs=5)
+    assert stored["mean"] != pytest.approx(targets.mean(dtype="d"), abs=1e-3)
+    predicted = [float(row["prediction"]) for row in predictions("d.npz", checkpoint="runs/a")]
+    assert np.abs(predicted - targets).mean() < 10
+
+    np.savez("classes.npz", inputs=inputs, targets=np.arange(400) % 2)
+    assert "scale_targets" in trainctl("fit", "draft.yaml", "path=classes.npz", code=2).err

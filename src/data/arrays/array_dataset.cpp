@@ -3,6 +3,7 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
 
+#include <cmath>
 #include <numeric>
 
 #include "base/signals.h"
@@ -230,10 +231,41 @@ Batch ArrayDataset::gather(std::span<const std::int64_t> indices, std::optional<
   }
   for (std::size_t part = 0; part < targets_.size(); ++part) {
     const TargetInfo& target = info_.target.each()[part];
-    (info_.target.is_named() ? batch.side[target.side_name()] : batch.targets) =
-        targets_[part].gather(indices, target.has_classes() ? at::kLong : at::kFloat);
+    Tensor values = targets_[part].gather(indices, target.has_classes() ? at::kLong : at::kFloat);
+    if (target.transform == TargetTransform::identity && (target.mean != 0 || target.stddev != 1)) {
+      values = targets_[part].gather(indices, at::kDouble).sub(target.mean).div(target.stddev).to(at::kFloat);
+    }
+    (info_.target.is_named() ? batch.side[target.side_name()] : batch.targets) = values;
   }
   return batch;
+}
+
+std::shared_ptr<const Dataset> ArrayDataset::fitted_on(std::span<const std::int64_t> indices) const {
+  if (!fits_target_scale_) return nullptr;
+  const SampleArray& array = targets_[0];
+  const auto mean_of = [&](const auto& term) {
+    const auto step = static_cast<std::size_t>(std::max<std::int64_t>((1 << 16) / array.sample_size(), 1));
+    double sum = 0;
+    for (std::size_t first = 0; first < indices.size(); first += step) {
+      const auto part = indices.subspan(first, std::min(step, indices.size() - first));
+      array.gather(part, at::kFloat);  // It names a sample that is not finite.
+      const Tensor terms = term(array.gather(part, at::kDouble));
+      sum += terms.sum().item<double>();
+    }
+    return sum / static_cast<double>(std::ssize(indices) * array.sample_size());
+  };
+  const double mean = mean_of([](const Tensor& values) { return values; });
+  const double variance = mean_of([&](const Tensor& values) { return values.sub(mean).square(); });
+  const auto fitted = std::make_shared<ArrayDataset>(*this);
+  fitted->info_.target.mean = mean;
+  fitted->info_.target.stddev = variance > 0 ? std::sqrt(variance) : 1;
+  return fitted;
+}
+
+std::shared_ptr<const Dataset> ArrayDataset::with_scaled_targets() const {
+  ArrayDataset scaled = *this;
+  scaled.fits_target_scale_ = true;
+  return scaled.fitted_on(counting(0, size()));
 }
 
 }  // namespace trainctl

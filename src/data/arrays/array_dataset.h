@@ -62,6 +62,10 @@ class ArrayDataset final : public Dataset {
   std::int64_t label(std::int64_t index) const override;
   std::int64_t label_in(std::size_t part, std::int64_t index) const override;
   Batch gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const override;
+  std::shared_ptr<const Dataset> fitted_on(std::span<const std::int64_t> indices) const override;
+
+  /// The same samples with their one array of values standardised, as every split of them then is by its own part.
+  std::shared_ptr<const Dataset> with_scaled_targets() const;
 
  private:
   std::vector<bool> find_common_samples() const;
@@ -70,6 +74,7 @@ class ArrayDataset final : public Dataset {
   std::vector<SampleArray> inputs_;
   std::vector<SampleArray> targets_;
   std::map<std::size_t, Tensor> labels_;  ///< Of the targets that are one class a sample.
+  bool fits_target_scale_ = false;
 };
 
 }  // namespace trainctl

@@ -180,7 +180,11 @@ DatasetPtr TensorData::open(const Opening& opening) const {
   }
   if (names.empty()) names = input_names(file, fitted, info.target.columns);
   auto arrays = open_inputs(file, place, names, fitted != nullptr, info);
-  return std::make_shared<ArrayDataset>(std::move(info), std::move(arrays), std::move(target_arrays));
+  if (scale_targets && info.target.kind != TargetKind::values) {
+    throw BadKey("scale_targets", "is for one array of values, and these targets are not; remove it");
+  }
+  const auto dataset = std::make_shared<ArrayDataset>(std::move(info), std::move(arrays), std::move(target_arrays));
+  return scale_targets && is_new ? dataset->with_scaled_targets() : dataset;
 }
 
 DatasetPtr open_unlabelled_tensors(const fs::path& file, const DataInfo& fitted) {

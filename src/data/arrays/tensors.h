@@ -15,6 +15,7 @@ struct TensorData final : OwnData {
   std::optional<ColumnNames> targets;
   std::optional<Task> task;
   std::optional<double> divisor;
+  bool scale_targets = false;
 
   void describe(Fields& f) override {
     f.required("path", path, "A safetensors or npz file, a folder of npy files, or the npy file of the inputs.");
@@ -25,6 +26,9 @@ struct TensorData final : OwnData {
     f("task", task, "Default: classification for integer targets, regression for floats.");
     f("divisor", divisor, "Inputs are divided by it, which makes floats of integers: 255 for images of bytes.",
       {.above = 0});
+    f("scale_targets", scale_targets,
+      "Learn values less their mean, over their standard deviation. Scores and predictions keep their units.",
+      {.since = 2});
     FolderData::describe(f);
   }
 
