@@ -183,8 +183,7 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, Con
   const bool is_depthwise = geometry.groups > 1 && weight.size(0) == geometry.groups && weight.size(1) == 1;
   const bool is_dense =
       geometry.groups == 1 && geometry.dilation == 1 && geometry.padding < std::min(weight.size(2), weight.size(3));
-  const bool has_kernel = is_depthwise || (is_dense && onednn::is_available());
-  if (!has_kernel || !is_tunable(input, weight, bias)) {
+  if ((!is_depthwise && !is_dense) || !is_tunable(input, weight, bias)) {
     return plain_conv2d(input, weight, bias, geometry, relu);
   }
   const Span span(Work::kernel, "trainctl::conv2d");

@@ -115,7 +115,7 @@ TEST_CASE("a convolution does not hold a batch norm's output, and matches its tw
                            changes_it ? NormActivation::none : NormActivation::relu);
       if (changes_it) normal.mul_(2);
       Tensor output = convolve(normal, t[3], {}, {1, 1}, false);
-      if (t[0].scalar_type() == at::kFloat && onednn::is_available()) {
+      if (t[0].scalar_type() == at::kFloat) {
         CHECK(normal.storage().use_count() == (changes_it ? 2 : 1));
       }
       return output;

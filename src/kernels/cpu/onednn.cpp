@@ -160,8 +160,6 @@ dnnl::primitive_desc backward_descriptor(const Tensor& grad, const Tensor& input
 
 }  // namespace
 
-bool is_available() { return true; }
-
 BfloatUnit bfloat_unit() {
   const auto has = [](dnnl::cpu_isa wanted) {
     return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & static_cast<unsigned>(wanted)) ==

@@ -8,9 +8,6 @@
 /// its images; its weights, their gradient and any bias are float32.
 namespace trainctl::kernels::onednn {
 
-/// False in a build without oneDNN, where the functions below must not be called.
-bool is_available();
-
 /// What the processor has for bfloat16. With neither, the functions below take only float32.
 enum class BfloatUnit : std::uint8_t { none, vectors, tiles };
 BfloatUnit bfloat_unit();

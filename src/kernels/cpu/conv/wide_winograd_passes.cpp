@@ -214,7 +214,9 @@ template <class S>
 HWY_NOINLINE HWY_FLATTEN void restore_filters(const Filters filters, Range inputs, int64_t first_output,
                                               const float* sums, bool adds) {
   for_filters(filters, inputs, first_output, [&](float* weights, int64_t place) HWY_ATTR {
-    Line<9> taps = adds ? load_taps(weights, filters.output_stride) : Line<9>{};
+    Line<9> taps;
+    taps.fill(all(0));  // Empty braces would leave NEON's vectors as they are.
+    if (adds) taps = load_taps(weights, filters.output_stride);
     transform_square<S::side, 3, S::filter_transposed>(
         [&](int64_t y, int64_t x)
             HWY_ATTR { return load(sums, (((S::side * y) + x) * filter_stride) + place, Whole()); },
