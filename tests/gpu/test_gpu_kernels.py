@@ -115,7 +115,8 @@ def test_padded_text_goes_through_flash_attention_and_a_layer_uploads_nothing(si
         lines = operators_of(fit_text, *uneven_text(key, **{layers: depth}), "--bf16", "max_duration=1ba")
         step = launches(lines)
         assert step["_flash_attention_forward"] == step["_flash_attention_backward"] == depth
-        assert step["index_copy_"] == 1  # Padding comes back once, at the end.
+        # Padding comes back only at the end: for BERT, in the last attention's output and in its residual.
+        assert step["index_copy_"] == (2 if key == "bert_classification" else 1)
         assert step["cos"] == (key == "llama")
         uploads.append(lines.count("aten::copy_ Long Long") + lines.count("aten::copy_ Int Int"))
     assert uploads[0] == uploads[1]

@@ -66,11 +66,21 @@ def test_load_path_with_weights_to_spare_is_refused_until_they_are_named():
     fit("load_path=more", "load_ignore_keys=[fc3.bias]", "max_duration=1ba")
 
 
-@pytest.mark.parametrize("name", ["t.txt", "t.csv", "t.npz"])
-def test_a_draft_decays_matrices_and_neither_norms_nor_biases(name):
-    write_table()
+@pytest.mark.parametrize("name", ["t.txt", "t.npz"])
+def test_a_draft_with_muon_decays_matrices_and_neither_norms_nor_biases(name):
     np.savez("t.npz", inputs=np.random.default_rng(0).random((40, 1, 8, 8), np.float32), targets=np.arange(40) % 2)
     trainctl("init", name, "-o", "r.yaml")
+    one_step = "max_duration=1ba", "schedulers=None", "eval_subset_num_batches=1", "output_dir=."
+    trainctl("fit", "r.yaml", *one_step, "run_name=a")
+    trainctl("fit", "r.yaml", *one_step, "run_name=b", "optimizer.weight_decay=0")
+    undecayed = stored_weights("b/checkpoints/latest-rank0")
+    for key, weights in stored_weights().items():
+        assert torch.equal(weights, undecayed[key]) == (weights.dim() <= 1), key
+
+
+def test_a_tables_draft_decays_matrices_and_neither_norms_nor_biases():
+    write_table()
+    trainctl("init", "t.csv", "-o", "r.yaml")
     # With this eps, a step is nothing but decay.
     only_decay = (
         "max_duration=1ba",
@@ -85,7 +95,7 @@ def test_a_draft_decays_matrices_and_neither_norms_nor_biases(name):
     before = stored_weights("b/checkpoints/latest-rank0")
     for key, after in stored_weights().items():
         decay = draft["optimizer"]["adamw"]["weight_decay"] if after.dim() > 1 and not key.endswith("bias") else 0
-        if "tabular" in draft["model"] and key.startswith(("embedding.", "members.")):
+        if key.startswith(("embedding.", "members.")):
             decay = draft["param_groups"][0]["weight_decay"] if key == "embedding.weight" else 0
         torch.testing.assert_close(after, before[key] * (1 - decay), msg=key)
 

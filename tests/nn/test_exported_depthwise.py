@@ -33,12 +33,3 @@ def test_a_separable_block_follows_pytorch_in_tuned_kernels(activation, fused):
     traces = next(Path().rglob("node0.json")).read_text()
     assert f"batch_norm + {fused}" in traces
     assert "aten::conv" not in traces
-
-
-def test_algorithms_leave_an_exported_depthwise_convolution_alone():
-    torch.manual_seed(0)
-    model = nn.Sequential(nn.Conv2d(16, 16, 3, stride=2, groups=16), nn.Flatten(), nn.Linear(16 * 4 * 4, 4))
-    inputs, targets = [torch.randn(40, 16, 9, 9)], torch.arange(40) % 4
-    export_model(model, inputs, "m.pt2")
-    fit_in_order(inputs, targets, EXPORTED, "algorithms=[blurpool]")
-    assert_follows(model, inputs, targets)

@@ -93,22 +93,6 @@ bool is_hardtanh_to_6(const GraphNode& node, const std::string& name) {
          node.argument("max_val").as_number() == 6;
 }
 
-/// Algorithms leave an exported model's depthwise convolutions alone, and stored runs rely on that. This hides the
-/// type.
-class OpaqueConvolution final : public Layer {
- public:
-  explicit OpaqueConvolution(Convolution convolution) : convolution_(std::move(convolution)) {}
-
-  std::string kind() const override { return convolution_.kind(); }
-  std::vector<OwnTensor> tensors() const override { return convolution_.tensors(); }
-  Tensors forward(const Tensors& inputs, const Context& context) override {
-    return convolution_.forward(inputs, context);
-  }
-
- private:
-  Convolution convolution_;
-};
-
 class Lifter {
  public:
   Lifter(const ExportedGraph& exported, Mode mode, const NamedTensors& state)
@@ -232,13 +216,13 @@ class Lifter {
     const std::int64_t kernel = weights.size(2);
     if (stride < 1 || padding < 0 || dilation < 1 || weights.size(3) != kernel) return nullptr;
     if (groups > 1 && weights.size(0) == groups && weights.size(1) == 1) {
-      const Conv2dOptions options{.kernel = kernel,
-                                  .stride = *stride,
-                                  .padding = *padding,
-                                  .bias = bias.defined(),
-                                  .dilation = *dilation,
-                                  .groups = groups};
-      return std::make_unique<OpaqueConvolution>(Convolution(weights, bias, options));
+      return std::make_unique<Convolution>(weights, bias,
+                                           Conv2dOptions{.kernel = kernel,
+                                                         .stride = *stride,
+                                                         .padding = *padding,
+                                                         .bias = bias.defined(),
+                                                         .dilation = *dilation,
+                                                         .groups = groups});
     }
     const bool is_plain = padding < kernel && dilation == 1 && groups <= 1;
     return is_plain ? std::make_unique<Conv2d>(weights, bias, kernels::ConvGeometry{*stride, *padding}) : nullptr;
