@@ -34,20 +34,17 @@ HELD_TO_AVX2 = {
 class Workload:
     batch_size: int
     steps: int
+    warmup: int = 5
     is_fine_tune: bool = False  # Its peer needs timm or PEFT, which the tests' environment has.
     variant: str = ""  # An override with which trainctl is timed too.
-
-    @property
-    def warmup(self) -> int:
-        return 2 if self.is_fine_tune else 5
 
 
 WORKLOADS = {
     "mlp": Workload(128, 1500),
     "gpt": Workload(12, 60),
-    "lora": Workload(2, 2, is_fine_tune=True, variant="frozen_dtype=int8"),
-    "bert": Workload(16, 4, is_fine_tune=True),
-    "vit": Workload(8, 3, is_fine_tune=True),
+    "lora": Workload(2, 2, warmup=2, is_fine_tune=True, variant="frozen_dtype=int8"),
+    "bert": Workload(16, 4, warmup=4, is_fine_tune=True),
+    "vit": Workload(8, 3, warmup=2, is_fine_tune=True),
     "efficientnet": Workload(8, 6, is_fine_tune=True),
     "resnet18": Workload(8, 6, is_fine_tune=True),
     "cnn": Workload(128, 100),
