@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("support", "following", "language", "named", "vis
 from gpus import gpus, simulated  # noqa: E402, F401
 from hub import hub  # noqa: E402, F401
 from published import on_hub  # noqa: E402, F401
+from report_page import page  # noqa: E402, F401
 from s3_server import bucket, minio_port  # noqa: E402, F401
 from support import ROOT, SMALL  # noqa: E402
 from viewers import chromium, mlflow  # noqa: E402, F401
@@ -33,6 +34,7 @@ def workplace(tmp_path, monkeypatch):
                 "HF_",
                 "HUGGING",
                 "MLFLOW_",
+                "WANDB_",
                 "PT_HPU_",
                 "LOWER_LIST",
                 "FP32_LIST",

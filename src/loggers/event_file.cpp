@@ -10,11 +10,13 @@
 #include "base/mapped_file.h"
 #include "base/stopwatch.h"
 #include "base/text.h"
+#include "loggers/protobuf.h"
 
 namespace trainctl::tensorboard {
 namespace {
 
-static_assert(std::endian::native == std::endian::little);
+using protobuf::field;
+using protobuf::little_endian;
 
 // A record is the length, its checksum, the message, and that one's checksum.
 constexpr std::size_t length_size = 8;
@@ -23,31 +25,9 @@ constexpr std::size_t head_size = length_size + checksum_size;
 /// Every event here starts with its time, and then the key of its step.
 constexpr std::size_t step_offset = 10;
 
-template <class T>
-std::string little_endian(T value) {
-  return {reinterpret_cast<const char*>(&value), sizeof value};
-}
-
 std::string checksum(std::string_view bytes) {
   return little_endian<std::uint32_t>(std::rotr(crc32c::Crc32c(bytes.data(), bytes.size()), 15) + 0xa282ead8U);
 }
-
-// Protocol Buffers' wire format.
-
-std::string varint(std::uint64_t value) {
-  std::string bytes;
-  for (; value >= 0x80; value >>= 7U) bytes += static_cast<char>((value & 0x7fU) | 0x80U);
-  return bytes + static_cast<char>(value);
-}
-
-std::string field(unsigned number, std::int64_t value) {
-  return varint(number << 3U) + varint(static_cast<std::uint64_t>(value));
-}
-std::string field(unsigned number, double value) { return varint((number << 3U) | 1U) + little_endian(value); }
-std::string field(unsigned number, std::string_view bytes) {
-  return cat(varint((number << 3U) | 2U), varint(bytes.size()), bytes);
-}
-std::string field(unsigned number, float value) { return varint((number << 3U) | 5U) + little_endian(value); }
 
 std::string record(std::int64_t step, std::string_view contents) {
   constexpr unsigned wall_time = 1;

@@ -10,5 +10,6 @@ Kind file_logger_kind();
 Kind in_memory_logger_kind();
 Kind mlflow_logger_kind();
 Kind tensorboard_logger_kind();
+Kind wandb_logger_kind();
 
 }  // namespace trainctl

@@ -12,4 +12,6 @@ sources += files(
   'record_text.cpp',
   'registry.cpp',
   'tensorboard_logger.cpp',
+  'wandb_file.cpp',
+  'wandb_logger.cpp',
 )

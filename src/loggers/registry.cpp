@@ -6,11 +6,9 @@
 namespace trainctl {
 
 const Registry& LoggerHparams::registry() {
-  static const Registry loggers{
-      .kinds = {csv_logger_kind(), file_logger_kind(), in_memory_logger_kind(), mlflow_logger_kind(),
-                kind<ObjectStoreLogger>(), kind<ProgressBarLogger>(), tensorboard_logger_kind()},
-      .refusals = {
-          {{"wandb"}, "this logger is not built yet; use tensorboard, and upload its folder with `wandb sync`"}}};
+  static const Registry loggers{.kinds = {csv_logger_kind(), file_logger_kind(), in_memory_logger_kind(),
+                                          mlflow_logger_kind(), kind<ObjectStoreLogger>(), kind<ProgressBarLogger>(),
+                                          tensorboard_logger_kind(), wandb_logger_kind()}};
   return loggers;
 }
 

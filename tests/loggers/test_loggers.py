@@ -120,10 +120,6 @@ def test_a_logger_that_uploads_nothing_does_not_make_a_run_resumable():
     assert "nothing to resume from" in fit("loggers=csv", "save_num_checkpoints_to_keep=0", "--resume", code=2).err
 
 
-def test_wandb_is_refused_with_what_to_do():
-    assert re.search("tensorboard.*wandb sync", fit("loggers={wandb: {project: p}}", code=2).err)
-
-
 def as_scalars(run, key):
     return [(record["batch"], float(np.float32(record[key]))) for record in records(run, key)]
 

@@ -123,7 +123,7 @@ def test_a_list_of_choices_can_be_replaced_added_to_and_shortened(words, names):
         (["run_name=../x"], "not a folder inside output_dir"),
         (["optimizers={adam: {}}"], "the key is optimizer"),
         (["--algorithms", "mixupp"], "did you mean mixup?"),
-        (["loggers=wandb"], "wandb sync"),
+        (["loggers={wandb: {log_artifacts: true}}"], "upload checkpoints with object_store"),
         (
             ["val_dataset=None", "evaluators={evaluator: {label: x, eval_dataset: digits}}", "label=y"],
             "label: unknown key",

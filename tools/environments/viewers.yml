@@ -5,4 +5,5 @@ dependencies:
   - mlflow=3.10
   - tensorboard=2.20
   - setuptools<81  # TensorBoard imports pkg_resources.
+  - wandb=0.25  # Later ones read their files only in Go, as they upload.
   - tmux=3.6a
