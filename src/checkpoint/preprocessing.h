@@ -6,7 +6,7 @@
 
 namespace trainctl {
 
-/// As a checkpoint's metadata and `export` write it. docs/predicting.md lists the fields.
+/// As a checkpoint's metadata and `export` write it. docs/exporting.md lists the fields.
 std::string preprocessing_to_json(const DataInfo& data, int indent = -1);
 
 /// Throws std::out_of_range or one of nlohmann's exceptions if the text is damaged or contradicts itself.

@@ -2,9 +2,12 @@
 
 #include <set>
 
+#include "base/json_text.h"
 #include "base/log.h"
 #include "checkpoint/preprocessing.h"
 #include "checkpoint/tensor_state.h"
+#include "data/table/table.h"
+#include "export/model_script.h"
 #include "export/weight_rounding.h"
 #include "io/files/json_tree.h"
 #include "models/hub/head_units.h"
@@ -13,7 +16,6 @@
 #include "models/hub/source_adapter.h"
 #include "models/vision/transformers/image_processor.h"
 #include "nn/layers/lora_layer.h"
-#include "nn/passes/python_module.h"
 #include "remote/base_weights.h"
 #include "text/tokenizer/tokenizer.h"
 
@@ -34,7 +36,11 @@ Assets companions(const StoredRun& run, const Recipe& recipe, const Model& model
   for (const char* name : {generation_config_file, image_processor_file}) {
     if (const auto settings = model.assets.find(name); settings != model.assets.end()) texts.insert(*settings);
   }
-  texts["preprocessing.json"] = preprocessing_to_json(data, 2) + '\n';
+  OrderedJson preprocessing = OrderedJson::parse(preprocessing_to_json(data, 2));
+  if (const auto* table = dynamic_cast<const TableData*>(&*recipe->train_dataset); data.kind == DataKind::table) {
+    preprocessing["missing"] = table != nullptr ? table->missing : TableData::usual_missing();
+  }
+  texts["preprocessing.json"] = preprocessing.dump(2, ' ', false, OrderedJson::error_handler_t::replace) + '\n';
   if (!run.is_pretrained) texts["recipe.yaml"] = run.checkpoint.recipe;
   if (recipe->precision.gaudi_config) texts[gaudi_config_file] = recipe->precision.gaudi_config->to_json();
   for (const auto& [name, text] : model.objective->export_files()) {
@@ -131,6 +137,20 @@ Node adapter_config(const Lora& lora, const Model& model, bool names_base) {
 
 }  // namespace
 
+void write_export(const ExportFiles& files, const fs::path& folder) {
+  const bool is_new_folder = !path_exists(folder);
+  try {
+    AtomicFile file(folder / files.weights_name);
+    SafetensorsWriter(files.weights, {{"format", "pt"}}).write(file);
+    file.commit();
+  } catch (const Error&) {
+    std::error_code ignored;
+    if (is_new_folder) fs::remove(folder, ignored);
+    throw;
+  }
+  for (const auto& [name, text] : files.texts) write_file(folder / name, text);
+}
+
 ExportDtype default_dtype(const StoredRun& run, const Model& model) {
   const ExportDtype dtype = source_dtype(model);
   const TargetInfo& target = run.checkpoint.data.target;
@@ -143,7 +163,7 @@ ExportDtype default_dtype(const StoredRun& run, const Model& model) {
 ExportFiles whole_model_files(const StoredRun& run, const Recipe& recipe, const Model& model, ExportDtype dtype) {
   const auto rounding = std::make_shared<WeightRounding>(dtype, source_dtype(model));
   for (const Child& child : all_layers(*model.root)) rounding->fold(child);
-  ExportFiles files{"model.safetensors", {}, companions(run, recipe, model), rounding};
+  ExportFiles files{"model.safetensors", {}, companions(run, recipe, model), rounding, dtype};
   if (model.assets.contains(config_file)) {
     if (model.has_own_architecture) {
       log::warning(
@@ -156,8 +176,9 @@ ExportFiles whole_model_files(const StoredRun& run, const Recipe& recipe, const 
       }
     }
   }
-  if (const std::string source = model.transformers ? "" : python_module(*model.root); !source.empty()) {
-    files.texts["model.py"] = source;
+  if (const ModelScript script = model_script(model, run.checkpoint.data, files.texts); !script.source.empty()) {
+    files.texts["model.py"] = script.source;
+    files.has_predict = script.has_predict;
   } else {
     files.texts.erase("predict.py");
   }
@@ -197,7 +218,7 @@ ExportFiles adapter_files(const StoredRun& run, const Recipe& recipe, const Mode
         ExitCode::bad_recipe,
         "--adapter: algorithms have changed the model, so the adapter would not fit its base; leave --adapter out");
   }
-  ExportFiles files{"adapter_model.safetensors", {}, companions(run, recipe, model)};
+  ExportFiles files{"adapter_model.safetensors", {}, companions(run, recipe, model), nullptr, dtype};
   files.texts.erase("predict.py");  // It needs the whole model.
   const TensorStore tensors = gather_tensors(*model.root);
   std::set<std::string> adapted;

@@ -15,7 +15,12 @@ struct ExportFiles {
   Assets texts;
   /// The weights are read, merged and rounded only as they are written.
   std::shared_ptr<WeightRounding> rounding;
+  ExportDtype dtype = ExportDtype::fp32;
+  bool has_predict = false;  ///< In model.py.
 };
+
+/// A value that the weights' type cannot hold shows only now, and then leaves no folder behind.
+void write_export(const ExportFiles& files, const fs::path& folder);
 
 /// The type of a whole model's export, if none is asked for.
 ExportDtype default_dtype(const StoredRun& run, const Model& model);

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "export/export_files.h"
 #include "export/local_paths.h"
+#include "export/model_card.h"
 #include "remote/base_weights.h"
 #include "train/run/run_folder.h"
 
@@ -11,9 +12,10 @@ namespace {
 
 /// They are not removed, since they may be the user's own.
 void refuse_leftovers(const fs::path& folder, const ExportFiles& files) {
-  for (const char* name : {"config.json", "model.py", "labels.json", "tokenizer.json", "gaudi_config.json",
-                           "generation_config.json", "chat_template.jinja", "special_tokens_map.json",
-                           "added_tokens.json", "modules.json", "preprocessor_config.json"}) {
+  for (const char* name :
+       {"config.json", "model.py", "labels.json", "tokenizer.json", "gaudi_config.json", "generation_config.json",
+        "chat_template.jinja", "special_tokens_map.json", "added_tokens.json", "modules.json",
+        "preprocessor_config.json", "threshold.json", "quantiles.json"}) {
     if (!files.texts.contains(name) && path_exists(folder / name)) {
       throw Error(ExitCode::bad_recipe, folder / name,
                   ": would stay, and describe the weights that are replaced; remove it, or name another folder");
@@ -21,18 +23,13 @@ void refuse_leftovers(const fs::path& folder, const ExportFiles& files) {
   }
 }
 
-/// A value that the type cannot hold shows only now, and then leaves no folder behind.
-void write_weights(const ExportFiles& files, const fs::path& folder) {
-  const bool is_new_folder = !path_exists(folder);
-  try {
-    AtomicFile file(folder / files.weights_name);
-    SafetensorsWriter(files.weights, {{"format", "pt"}}).write(file);
-    file.commit();
-  } catch (const Error&) {
-    std::error_code ignored;
-    if (is_new_folder) fs::remove(folder, ignored);
-    throw;
+void add_model_card(const StoredRun& run, const ExportOptions& options, const fs::path& folder, ExportFiles& files) {
+  if (run.is_pretrained) return;
+  if (const fs::path file = folder / model_card_file; path_exists(file) && !is_own_model_card(file)) {
+    log::info(file, ": is not an earlier export's, so it is left as it is");
+    return;
   }
+  files.texts[model_card_file] = model_card(run, files, options);
 }
 
 }  // namespace
@@ -59,6 +56,7 @@ void export_weights(const std::string& checkpoint, const fs::path& folder, const
   if (!options.dtype && !options.is_adapter) dtype = default_dtype(run, model);
   ExportFiles files = (options.is_adapter ? adapter_files : whole_model_files)(run, recipe, model, dtype);
   hide_local_paths(files.texts);
+  add_model_card(run, options, folder, files);
 
   std::vector<std::string> names = {files.weights_name};
   for (const auto& [name, text] : files.texts) names.push_back(name);
@@ -85,10 +83,9 @@ void export_weights(const std::string& checkpoint, const fs::path& folder, const
 
   if (path_exists(folder / files.weights_name)) refuse_leftovers(folder, files);
 
-  write_weights(files, folder);
+  write_export(files, folder);
   files.rounding->report();
   report_frozen_dtype(run, checkpoint);
-  for (const auto& [name, text] : files.texts) write_file(folder / name, text);
   log::info("wrote ", join(names, ", "), " to ", folder, run.name == checkpoint ? "" : ", from " + run.name);
 }
 

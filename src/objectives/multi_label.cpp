@@ -69,7 +69,11 @@ class MultiLabel final : public Objective {
     return columns;
   }
 
-  Assets export_files() const override { return labels_file(target_, target_.shape[0]); }
+  Assets export_files() const override {
+    Assets files = labels_file(target_, target_.shape[0]);
+    files["threshold.json"] = cat("{\"threshold\": ", threshold_, "}\n");
+    return files;
+  }
 
  private:
   TargetInfo target_;

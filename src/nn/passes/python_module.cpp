@@ -49,8 +49,9 @@ constexpr auto helpers = std::to_array<Helper>({
         self.first_rows = nn.Buffer(rows.cumsum(0) - rows, persistent=False)
 
     def rank_of(self, x: Tensor) -> Tensor:
-        x = x.T.contiguous()
-        above = torch.searchsorted(self.knots, x, right=True).clamp(1, self.knots.shape[1] - 1)
+        x = x.T
+        # ONNX has no searchsorted.
+        above = (self.knots[:, None] <= x[..., None]).sum(-1).clamp(1, self.knots.shape[1] - 1)
         low, high = self.knots.gather(1, above - 1), self.knots.gather(1, above)
         beyond = ((x - low) / (high - low).clamp(min=1e-30)).clamp(0, 1)
         return self.ranks.gather(1, above - 1).lerp(self.ranks.gather(1, above), beyond).T

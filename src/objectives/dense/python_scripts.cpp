@@ -49,7 +49,7 @@ def run(pixels: Tensor, size: tuple[int, int]) -> Tensor:
     """The network's output for pixels that are resized, standardised and padded."""
     x = functional.interpolate(pixels[None], size, mode="bilinear", antialias=True)[0]
     if CHANNELS == 1:
-        x = (x * torch.tensor([0.2989, 0.587, 0.114])[:, None, None]).sum(0, keepdim=True)
+        x = (x * torch.tensor([0.299, 0.587, 0.114])[:, None, None]).sum(0, keepdim=True)
     x = (x - torch.tensor(SETTINGS["mean"])[:, None, None]) / torch.tensor(SETTINGS["std"])[:, None, None]
     return model(functional.pad(x, (0, WIDTH - size[1], 0, HEIGHT - size[0]))[None])[0]
 )py";
