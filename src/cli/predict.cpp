@@ -70,15 +70,12 @@ class Predict final : public Command {
     if (!file && is_among(format_, {"npy", "parquet"})) {
       throw Error(ExitCode::bad_recipe, "--format: ", format_, " is written to a file; name one with -o");
     }
-    // A table is read twice, so what comes down a pipe is kept in a file.
     const ScratchFile copy(fs::temp_directory_path() / ("trainctl-input-" + hex(std::random_device{}())));
     if (std::error_code absent; fs::is_other(input, absent)) {
-      File source = File::to_read(input, ExitCode::bad_data);
       make_folder(copy.path());
       fs::permissions(copy.path(), fs::perms::owner_all);
-      input = copy.path() / "stdin";
-      File kept = File::to_append(input);
-      for (std::string block; !(block = source.take(1U << 20U)).empty();) kept.write(block);
+      options_.pipe = std::exchange(input, copy.path() / "stdin");
+      options_.streams = !file;
     }
     catch_stop_signals();
     try {

@@ -5,6 +5,7 @@
 #include "base/encoding.h"
 #include "base/log.h"
 #include "base/signals.h"
+#include "data/loading/piped_feed.h"
 #include "inference/image_results.h"
 #include "kernels/cpu/threads.h"
 #include "nn/passes/fusion.h"
@@ -78,7 +79,9 @@ void Predictor::predict(const fs::path& input, const PredictOptions& options, Pr
   if (data.kind == DataKind::text) run.tokenizer();  // It throws if there is none.
   FeedSettings settings = options.input;
   settings.pads_to_longest = recipe->model->needs(&model.assets).is_for_text;
-  const std::unique_ptr<Feed> feed = open_feed(input, *recipe->train_dataset, data, settings);
+  const std::unique_ptr<Feed> feed =
+      options.pipe ? open_piped_feed(*options.pipe, input, options.streams, *recipe->train_dataset, data, settings)
+                   : open_feed(input, *recipe->train_dataset, data, settings);
   const std::int64_t trained_batch =
       recipe->eval_batch_size.value_or(recipe->train_batch_size / recipe->grad_accum.count);
   const std::int64_t batch_size = options.batch_size.value_or(

@@ -12,6 +12,8 @@ namespace trainctl {
 
 struct PredictOptions {
   FeedSettings input;
+  std::optional<fs::path> pipe;  ///< Then the input's path only says where its copy may be kept.
+  bool streams = false;          ///< Whether a pipe's lines are answered as they arrive.
   std::optional<DeviceRequest> device;
   std::optional<std::int64_t> batch_size;
   bool with_probabilities = false;

@@ -74,6 +74,13 @@ class WholeFeed final : public Feed {
   std::vector<std::string> ids_;
 };
 
+bool takes_raw_texts(const DataInfo& info) { return info.target.kind == TargetKind::tags || info.text.sentences; }
+
+bool has_columns(const fs::path& input, const DataInfo& info, const FeedSettings& settings) {
+  return is_named_like_records(input) || settings.delimiter || settings.id ||
+         (takes_raw_texts(info) ? !settings.text_columns.empty() : info.text.columns.size() > 1);
+}
+
 std::pair<TableData, TableFormat> table_settings(const DatasetHparams& trained_on, const DataInfo& info,
                                                  const FeedSettings& settings) {
   const auto* training = dynamic_cast<const TableData*>(&trained_on);
@@ -89,6 +96,7 @@ std::pair<TableData, TableFormat> table_settings(const DatasetHparams& trained_o
   table.sheet = settings.sheet;
   TableFormat format = table.format_for(&info);
   format.keeps_empty_rows = true;
+  format.has_header = settings.has_header;
   if (training != nullptr) {
     format.code_page = training->encoding;
     format.likely_delimiter = delimiter_named(training->delimiter);
@@ -127,14 +135,23 @@ std::unique_ptr<Feed> open_volumes(const fs::path& input, const DataInfo& info) 
 
 }  // namespace
 
+bool is_read_as_table(const fs::path& input, const DataInfo& info, const FeedSettings& settings) {
+  const bool has_labels = info.kind == DataKind::text && !info.target.has_tokens();
+  return info.kind == DataKind::table || (has_labels && has_columns(input, info, settings));
+}
+
+std::optional<std::int64_t> find_first_row(RowSource& rows, const FeedSettings& settings) {
+  if (!settings.finds_first_row || is_typed_table(rows.path())) return std::nullopt;
+  const std::string place = rows.next() ? rows.place() : "";
+  rows.rewind();
+  return place.empty() ? std::nullopt : std::optional(std::stoll(place.substr(place.rfind(':') + 1)));
+}
+
 std::unique_ptr<Feed> open_feed(const fs::path& input, const DatasetHparams& trained_on, const DataInfo& info,
                                 const FeedSettings& settings) {
   if (!path_exists(input)) throw Error(ExitCode::bad_data, input, ": no such file or folder; check the path");
   const bool is_text = info.kind == DataKind::text;
-  const bool takes_raw_texts = info.target.kind == TargetKind::tags || info.text.sentences;
-  const bool has_columns = is_named_like_records(input) || settings.delimiter || settings.id ||
-                           (takes_raw_texts ? !settings.text_columns.empty() : info.text.columns.size() > 1);
-  const bool is_table = info.kind == DataKind::table || (is_text && !info.target.has_tokens() && has_columns);
+  const bool is_table = is_read_as_table(input, info, settings);
   const bool is_images = info.takes_images() && (info.resize || !holds_arrays(input));
   if (!is_table && (settings.id || settings.decimal || settings.date_order || settings.delimiter || settings.sheet ||
                     settings.pad_rows || !settings.missing.empty() || (settings.encoding && !is_text))) {
@@ -146,11 +163,15 @@ std::unique_ptr<Feed> open_feed(const fs::path& input, const DatasetHparams& tra
   if (settings.prompt_name && !info.text.sentences) throw BadKey("prompt", "is for embeddings; remove it");
   if (is_table) {
     const auto [table, format] = table_settings(trained_on, info, settings);
-    if (takes_raw_texts) return open_raw_texts(input, format, info, settings);
-    return std::make_unique<TableFeed>(open_rows(input, format), table, info, settings.pads_to_longest);
+    if (takes_raw_texts(info)) return open_raw_texts(input, format, info, settings);
+    std::unique_ptr<RowSource> rows = open_rows(input, format);
+    const std::optional<std::int64_t> first_row_line = find_first_row(*rows, settings);
+    auto feed = std::make_unique<TableFeed>(std::move(rows), table, info, settings.pads_to_longest);
+    feed->first_row_line = first_row_line;
+    return feed;
   }
-  if (takes_raw_texts) return open_raw_texts(input, std::nullopt, info, settings);
-  if (is_text && has_columns) {
+  if (takes_raw_texts(info)) return open_raw_texts(input, std::nullopt, info, settings);
+  if (is_text && has_columns(input, info, settings)) {
     throw Error(ExitCode::bad_data, input,
                 ": a language model takes plain text, with a sample on each line; save it so");
   }

@@ -17,6 +17,7 @@ struct RawTexts {
   NextText next;
   std::string column;
   std::string id_column;
+  std::optional<std::int64_t> first_row_line;
 };
 
 RawTexts texts_of_lines(const fs::path& input, const FeedSettings& settings) {
@@ -72,7 +73,7 @@ RawTexts texts_of_table(const fs::path& input, TableFormat format, const DataInf
     if (id) own_id = trim(rows->cells()[*id].str());
     return true;
   };
-  return {next, rows->columns()[column], id ? rows->columns()[*id] : ""};
+  return {next, rows->columns()[column], id ? rows->columns()[*id] : "", find_first_row(*rows, settings)};
 }
 
 /// A model that has learnt queries and documents under different prompts must be told which these are.
@@ -104,6 +105,7 @@ class RawTextFeed final : public Feed {
  public:
   RawTextFeed(RawTexts texts, const fs::path& input, const DataInfo& info, const FeedSettings& settings)
       : texts_(std::move(texts)), info_(info), batching_{input, settings.pads_to_longest} {
+    first_row_line = texts_.first_row_line;
     if (info.text.sentences) prompt_ = prompt_for(info, texts_.column, settings.prompt_name);
   }
 
