@@ -1,7 +1,4 @@
 configure_file(output: 'version.h', configuration: {'TRAINCTL_VERSION': '"' + meson.project_version() + '"'})
-script = fs.read('report/chart.js').replace('\nexport ', '\n')
-script += fs.read('report/page.js').replace('import { Chart, numberText } from "./chart.js";', '')
-configure_file(input: 'report/page_parts.h.in', output: 'page_parts.h', configuration: {'style': fs.read('report/page.css'), 'script': script})
 includes = include_directories('.')
 
 # These flags let loops with square roots and comparisons be vectorised. They change no result.

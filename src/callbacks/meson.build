@@ -1,6 +1,6 @@
 sources += files(
   'command.cpp',
-  'confusion_log.cpp',
+  'diagnostics_log.cpp',
   'early_stopper.cpp',
   'grad_monitor.cpp',
   'limits.cpp',

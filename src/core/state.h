@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/clock.h"
-#include "core/confusion.h"
+#include "core/diagnostics.h"
 #include "core/loss_scaler.h"
 #include "core/model.h"
 #include "core/optimizer.h"
@@ -90,7 +90,7 @@ struct State {
   EvalProgress eval;
   bool is_pausing = false;  ///< An unbroken run would not make this evaluation, so it must not stop the run.
   Numbers metrics;          ///< The newest value of the loss and of each metric.
-  std::map<std::string, ConfusionCounts> confusions;  ///< Of the newest evaluation, by label.
+  std::map<std::string, Diagnostics> diagnostics;  ///< Of the newest evaluation, by label.
 
   bool is_complete() const { return clock.has_reached(max_duration); }
 

@@ -10,13 +10,12 @@
 #include "base/log.h"
 #include "data/text/text.h"
 #include "data/text/token_dataset.h"
-#include "inference/decoder.h"
 #include "inference/prompt_file.h"
+#include "inference/run_decoder.h"
 #include "kernels/cpu/threads.h"
 #include "nn/passes/fusion.h"
 #include "text/chat/messages.h"
 #include "text/corpus/corpus.h"
-#include "text/generation_config.h"
 #include "train/assembly/assemble_data.h"
 #include "train/assembly/assemble_device.h"
 #include "train/run/stored_run.h"
@@ -179,15 +178,8 @@ void generate(const std::string& checkpoint, const GenerateOptions& options, Byt
   Model model = run.model();
   fuse_layers(*model.root);
   place_for_inference(model, run.recipe, options.device);
-  if (chat) list_end_of_turn(model.assets, data.text.tokenizer);
-  const ModelNeeds needs = needs_of_model(run.recipe, &model.assets);
-  Decoder decoder(model, tokenizer, generation_settings(options.choices, model.assets, chat.has_value(), run.name),
-                  {.name = run.name,
-                   .window = needs.takes_all_positions && needs.is_for_text ? needs.positions : data.input_shape[0],
-                   .has_cache = needs.is_for_text,
-                   .is_chat = chat.has_value(),
-                   .end_tokens = end_tokens(model.assets, tokenizer),
-                   .key = RandomKey(options.seed.value_or(std::random_device{}())).with("generation")});
+  Decoder decoder =
+      decoder_for(run, model, options.choices, chat.has_value(), options.seed.value_or(std::random_device{}()));
 
   const at::NoGradGuard no_grad;
   Generator generator(decoder, tokenizer, chat ? &*chat : nullptr, options, output);

@@ -9,6 +9,10 @@ sources += files(
   'predict.cpp',
   'pretrained_data.cpp',
   'prompt_file.cpp',
+  'run_decoder.cpp',
+  'sample_gallery.cpp',
+  'sample_inputs.cpp',
   'text_output.cpp',
   'token_sampling.cpp',
+  'worst_samples.cpp',
 )

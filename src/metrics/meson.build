@@ -2,6 +2,7 @@ sources += files(
   'box_metrics.cpp',
   'box_precision.cpp',
   'class_metrics.cpp',
+  'diagnosis.cpp',
   'entity_metrics.cpp',
   'formulas.cpp',
   'label_metrics.cpp',

@@ -4,17 +4,9 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "metrics/statistics.h"
+#include "metrics/diagnosis.h"
 
 namespace trainctl {
-namespace {
-
-void count_confusions(const Scored& batch, const MetricOptions& options, MetricState& state) {
-  const Tensor cells = batch.targets.mul(options.classes).add(batch.outputs.argmax(-1));
-  add_counts(state, "confusions", cells, options.classes * options.classes);
-}
-
-}  // namespace
 
 MetricSet::MetricSet(MetricList metrics, const MetricOptions& options, Extras extras)
     : metrics_(std::move(metrics)), extras_(extras), parts_{{options}} {
@@ -32,8 +24,8 @@ MetricSet::MetricSet(MetricList metrics, const MetricOptions& options, Extras ex
     require(metric->value);
     if (extras.baselines) require(metric->baseline);
   }
-  if (extras.confusions && options.classes > 0 && options.classes <= most_confusion_classes) {
-    parts_[0].statistics.push_back(count_confusions);
+  if (extras.diagnostics) {
+    std::ranges::copy(diagnostic_statistics(metrics_, options), std::back_inserter(parts_[0].statistics));
   }
 }
 
@@ -91,11 +83,6 @@ Metrics MetricSet::baselines() const {
   return values;
 }
 
-ConfusionCounts MetricSet::confusions() const {
-  const auto& sums = parts_[0].state.sums_by_output;
-  const auto counts = sums.find("confusions");
-  if (counts == sums.end()) return {};
-  return {counts->second.begin(), counts->second.end()};
-}
+Diagnostics MetricSet::diagnostics() const { return diagnose(parts_[0].state, parts_[0].options); }
 
 }  // namespace trainctl

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/confusion.h"
+#include "core/diagnostics.h"
 #include "core/objective.h"
 #include "metrics/metric.h"
 
@@ -11,7 +11,7 @@ class MetricSet {
  public:
   struct Extras {
     bool baselines = false;
-    bool confusions = false;
+    bool diagnostics = false;
     bool by_type = false;
     bool chooses_thresholds = false;
   };
@@ -29,8 +29,8 @@ class MetricSet {
   Metrics values() const;
   /// Those that exist, if they were asked for.
   Metrics baselines() const;
-  /// Empty unless they were asked for and there are classes, but not too many.
-  ConfusionCounts confusions() const;
+  /// Empty unless they were asked for.
+  Diagnostics diagnostics() const;
 
  private:
   struct Part {

@@ -1,36 +1,8 @@
-// One metric's curves on a canvas. The build joins this file and page.js, and drops the imports and exports.
+// One metric's curves on a canvas.
+
+import { logTicks, roundTicks, shortText } from "./numbers.js";
 
 const margin = { left: 58, right: 14, top: 8, bottom: 22 };
-
-export function numberText(value) {
-  const size = Math.abs(value);
-  if (Number.isInteger(value) && size < 1e15) return value.toLocaleString("en-US");
-  return size >= 1e-4 && size < 1e6 ? String(Number(value.toPrecision(5))) : shortText(value, 5);
-}
-
-function shortText(value, digits) {
-  const size = Math.abs(value);
-  if (size !== 0 && (size < 1e-4 || size >= 1e15)) return Number(value.toPrecision(digits)).toExponential();
-  return value.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: digits });
-}
-
-function roundTicks(low, high, leastStride = 0) {
-  const power = 10 ** Math.floor(Math.log10((high - low) / 6));
-  const stride = Math.max(
-    leastStride,
-    power * ([1, 2, 5].find((factor) => (high - low) / (power * factor) <= 6) ?? 10),
-  );
-  const first = Math.ceil(low / stride);
-  return Array.from({ length: Math.floor(high / stride) - first + 1 }, (_, i) => (first + i) * stride);
-}
-
-/** The bounds are exponents. */
-function logTicks(low, high) {
-  if (high - low < 1) return roundTicks(10 ** low, 10 ** high);
-  const factors = high - low < 2.5 ? [1, 2, 5] : [1];
-  const ticks = roundTicks(low - 1, high, 1).flatMap((exponent) => factors.map((factor) => factor * 10 ** exponent));
-  return ticks.filter((tick) => tick >= 10 ** low && tick <= 10 ** high);
-}
 
 /** The index of the step that is nearest to `step`. */
 function nearest(steps, step) {
@@ -39,13 +11,25 @@ function nearest(steps, step) {
   return after > 0 && step - steps[after - 1] < steps[after] - step ? after - 1 : after;
 }
 
+/** An exponential moving average, without the bias of its start. `weight` is that of the past, from 0 to below 1. */
+function smoothed(values, weight) {
+  let [sum, total] = [0, 0];
+  return values.map((value) => {
+    sum = weight * sum + value;
+    total = weight * total + 1;
+    return sum / total;
+  });
+}
+
 export class Chart {
   isLog = false;
   isByEpoch = false;
+  smoothing = 0;
   /** The run that stands out. */
   focus = null;
 
-  /** `lines` have a `run`, and the lists `step` and `mean`; those of merged steps also `low` and `high`. */
+  /** `lines` have a `run`, and the lists `step` and `mean`; those of merged steps also `low` and `high`.
+   * `baseline` is what a constant guess scores, if that is known. */
   constructor(canvas, lines) {
     this.canvas = canvas;
     this.lines = lines;
@@ -119,6 +103,7 @@ export class Chart {
 
     const lines = this.shown;
     const chosen = lines.find((line) => line.run === this.focus);
+    this.drawBaselines(pen, lines);
     for (const line of lines) {
       if (line !== chosen) this.drawLine(pen, line, chosen ? 0.25 : 0.9, lines.length <= 8);
     }
@@ -151,6 +136,16 @@ export class Chart {
     }
   }
 
+  /** One that lies outside the chart is not drawn, since it would flatten the curves. */
+  drawBaselines(pen, lines) {
+    const heights = lines.map((line) => Math.round(this.y(line.baseline ?? null)));
+    const inside = [...new Set(heights)].filter((y) => y >= margin.top && y <= this.bottom);
+    pen.fillStyle = getComputedStyle(this.canvas).getPropertyValue("--faint");
+    for (const y of inside) for (let x = margin.left; x < this.right; x += 8) pen.fillRect(x, y, 4, 1);
+    pen.textAlign = "right";
+    if (inside.length > 0) pen.fillText("constant guess", this.right, Math.max(Math.min(...inside) - 4, 20));
+  }
+
   drawLine(pen, line, opacity, withBand) {
     pen.strokeStyle = pen.fillStyle = line.run.colour;
     if (withBand && line.low) {
@@ -161,14 +156,16 @@ export class Chart {
         pen.lineTo(this.xOf(line, i), this.y(line.low[i]) || this.bottom);
       pen.fill();
     }
-    pen.globalAlpha = opacity;
-    pen.lineWidth = line.step.length > 200 ? 1 : 1.75;
-    pen.lineJoin = "round";
-    pen.beginPath();
-    // A canvas passes over NaN.
-    for (const i of line.step.keys()) pen.lineTo(this.xOf(line, i), this.y(line.mean[i]));
-    pen.stroke();
+    const trace = (values, alpha, width) => {
+      Object.assign(pen, { globalAlpha: alpha, lineWidth: width, lineJoin: "round" });
+      pen.beginPath();
+      // A canvas passes over NaN.
+      for (const i of line.step.keys()) pen.lineTo(this.xOf(line, i), this.y(values[i]));
+      pen.stroke();
+    };
+    trace(line.mean, this.smoothing > 0 ? 0.2 * opacity : opacity, line.step.length > 200 ? 1 : 1.75);
     if (line.step.length <= 30) for (const i of line.step.keys()) this.drawDot(pen, line, i, 2.25);
+    if (this.smoothing > 0) trace(smoothed(line.mean, this.smoothing), opacity, 1.75);
   }
 
   drawDot(pen, line, index, radius) {

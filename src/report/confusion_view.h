@@ -10,7 +10,4 @@ namespace trainctl {
 /// `most_classes`, it has those that are in the most mistakes. Throws if the file is damaged.
 std::string confusion_views(const fs::path& file, std::size_t most_classes);
 
-/// At most about `most` bytes of `text`, with an ellipsis if it is cut.
-std::string shortened(const std::string& text, std::size_t most);
-
 }  // namespace trainctl

@@ -67,7 +67,11 @@ RunCurves read_curves(const fs::path& metrics_file, bool is_live, std::size_t mo
     for (const auto& [name, value] : record.values) {
       auto curve = curves.by_metric.find(name);
       if (curve == curves.by_metric.end()) {
-        if (name.ends_with("/samples") || name.starts_with("profiler/") || name.starts_with(baseline_prefix)) continue;
+        if (name.starts_with(baseline_prefix)) {
+          if (std::isfinite(value)) curves.baselines["metrics/" + name.substr(baseline_prefix.size())] = value;
+          continue;
+        }
+        if (name.ends_with("/samples") || name.starts_with("profiler/")) continue;
         if (rank_of_metric(name) == rank_of_others && most_others == 0) {
           curves.leaves_metrics_out = true;
           continue;

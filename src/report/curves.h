@@ -41,6 +41,7 @@ class Curve {
 
 struct RunCurves {
   std::map<std::string, Curve> by_metric;
+  std::map<std::string, double> baselines;  ///< What a constant guess scores, by the metric's key.
   bool leaves_metrics_out = false;
   std::int64_t steps_an_epoch = 0;  ///< 0 if the log does not show it.
 };

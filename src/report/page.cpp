@@ -1,14 +1,19 @@
 #include "report/page.h"
 
+#include <openssl/evp.h>
+
 #include <algorithm>
 #include <cmath>
 #include <set>
 
 #include "base/json_text.h"
 #include "base/log.h"
-#include "page_parts.h"
+#include "inference/sample_gallery.h"
 #include "report/confusion_view.h"
 #include "report/curves.h"
+#include "report/page_parts.h"
+#include "report/plot_view.h"
+#include "report/stored_json.h"
 #include "sweep/run_table.h"
 #include "train/run/run_folder.h"
 
@@ -88,16 +93,57 @@ OrderedJson run_json(const RunRecord& run, const std::vector<Cell>& row, RunCurv
   }
   const std::string confusions = or_nothing(RunFolder::confusion_file(run.folder),
                                             [&](const fs::path& file) { return confusion_views(file, most_classes); });
+  const std::string plots = or_nothing(RunFolder::plots_file(run.folder), plot_views);
+  OrderedJson baselines = OrderedJson::array();
+  for (const auto& [name, value] : curves.baselines) baselines.push_back(OrderedJson::array({name, value}));
   return {{"cells", cells},
+          {"goal", run.goal ? run.goal->metric : ""},
+          {"baselines", baselines},
           {"error", shortened(run.error, longest_text)},
           {"stepsAnEpoch", curves.steps_an_epoch},
           {"curves", named_curves},
-          {"confusions", confusions.empty() ? OrderedJson::array() : OrderedJson::parse(confusions)}};
+          {"confusions", confusions.empty() ? OrderedJson::array() : OrderedJson::parse(confusions)},
+          {"plots", plots.empty() ? OrderedJson::array() : OrderedJson::parse(plots)}};
+}
+
+std::string base64(std::string_view bytes) {
+  std::vector<unsigned char> text((4 * ((bytes.size() + 2) / 3)) + 1);
+  EVP_EncodeBlock(text.data(), reinterpret_cast<const unsigned char*>(bytes.data()), static_cast<int>(bytes.size()));
+  return {text.begin(), text.end() - 1};
+}
+
+OrderedJson gallery_json(const RunRecord& run) {
+  constexpr std::size_t longest_field = 4000;
+  constexpr std::size_t most_fields = 200;
+  const SampleGallery gallery = sample_gallery(fs::absolute(run.folder));
+  OrderedJson samples = OrderedJson::array();
+  for (const ShownSample& sample : gallery.samples) {
+    OrderedJson fields = OrderedJson::array();
+    for (const auto& [title, text] : sample.fields) {
+      if (fields.size() < most_fields) fields.push_back(OrderedJson::array({title, shortened(text, longest_field)}));
+    }
+    OrderedJson pictures = OrderedJson::array();
+    for (const auto& [title, png] : sample.pictures) pictures.push_back(OrderedJson::array({title, base64(png)}));
+    samples.push_back({{"fields", fields}, {"pictures", pictures}});
+  }
+  return {{"title", gallery.title},
+          {"note", gallery.note},
+          {"run", run.name},
+          {"isTable", gallery.is_table},
+          {"samples", samples}};
+}
+
+/// Runs that can be compared stand together, the best first. One that has no rival is not the best of anything.
+bool is_best(const std::vector<RunRecord>& runs, std::size_t index) {
+  const auto rivals_next = [&](std::size_t at) {
+    return at + 1 < runs.size() && runs[at].is_comparable_to(runs[at + 1]);
+  };
+  return rivals_next(index) && (index == 0 || !rivals_next(index - 1));
 }
 
 }  // namespace
 
-std::string report_page(const fs::path& folder) {
+std::string report_page(const fs::path& folder, PageOptions options) {
   const std::vector<RunRecord> runs = find_runs(folder);
   if (runs.empty()) {
     throw Error(ExitCode::bad_data, folder, ": holds no runs; name a run's folder, or the output_dir of some");
@@ -117,11 +163,15 @@ std::string report_page(const fs::path& folder) {
   OrderedJson entries = OrderedJson::array();
   for (std::size_t i = 0; i < runs.size(); ++i) {
     entries.push_back(run_json(runs[i], table.rows[i], curves[i], longest, most_classes));
+    entries.back()["isBest"] = is_best(runs, i);
   }
 
   const std::string data =
       compact_json({{"title", fs::canonical(folder).filename().native()},
                     {"columns", table.columns},
+                    {"keys", differing_keys(runs)},
+                    {"reloads", options.reloads},
+                    {"gallery", options.has_samples ? gallery_json(runs.front()) : OrderedJson()},
                     {"metrics", metric_names(curves)},
                     {"leavesMetricsOut", std::ranges::any_of(curves, &RunCurves::leaves_metrics_out)},
                     {"runs", entries}});

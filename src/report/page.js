@@ -1,6 +1,13 @@
-// Builds the page from the data in it. Users' names enter only as text nodes and attribute values.
+// Builds the page from the data in it.
 
-import { Chart, numberText } from "./chart.js";
+import { Chart } from "./chart.js";
+import { diagnosticsCard } from "./diagnostics.js";
+import { element, heading } from "./dom.js";
+import { numberText } from "./numbers.js";
+import { reloadRegularly, restoreControls } from "./reloading.js";
+import { runTable } from "./run_table.js";
+import { samplesCard } from "./samples.js";
+import { sweepCard } from "./sweep_plots.js";
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const palette = ["#2563eb", "#ea580c", "#16a34a", "#c026d3", "#0891b2", "#dc2626", "#ca8a04", "#7c3aed"];
@@ -9,6 +16,7 @@ const runs = data.runs.map((run, i) => ({
   ...run,
   name: run.cells[0].slice(sharedStart.length),
   curves: new Map(run.curves),
+  baselines: new Map(run.baselines),
   colour: palette[i] ?? `hsl(${(i * 137.5) % 360} 65% ${42 + (i % 3) * 8}%)`,
   isShown: true,
 }));
@@ -22,66 +30,11 @@ function startOfAll(names) {
   return /^.{7,}[_/]/s.exec(start)?.[0] ?? "";
 }
 
-function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
-
 function redraw(focus = null) {
   for (const chart of charts) {
     chart.focus = focus;
     if (chart.isInView) chart.draw();
   }
-}
-
-function tableCell(value) {
-  const isNumber = typeof value === "number";
-  return element("td", { className: isNumber ? "number" : "", title: value }, isNumber ? numberText(value) : value);
-}
-
-/** Numbers come before text, and empty cells last, in either direction. */
-function compareCells(a, b, sign) {
-  const group = (cell) => (cell === "" ? 2 : Number(typeof cell !== "number"));
-  return group(a) - group(b) || sign * (typeof a === "number" ? a - b : a.localeCompare(b, "en", { numeric: true }));
-}
-
-function runTable() {
-  const show = (some, isShown) => {
-    for (const run of some) run.isShown = run.box.checked = isShown;
-    redraw();
-  };
-  for (const run of runs) {
-    run.box = element("input", { type: "checkbox", checked: true, ariaLabel: `Show ${run.name}` });
-    run.box.style.accentColor = run.colour;
-    run.box.onchange = () => show([run], run.box.checked);
-    run.row = element(
-      "tr",
-      { onmouseenter: () => redraw(run) },
-      element("td", {}, run.box),
-      ...run.cells.map(tableCell),
-    );
-    run.row.cells[1].textContent = run.name;
-    if (run.error) run.row.cells[2].title = run.error;
-  }
-  const body = element("tbody", { onmouseleave: () => redraw() }, ...runs.map((run) => run.row));
-
-  const sortBy = (column) => {
-    const sign = heads[column].ariaSort === "ascending" ? -1 : 1;
-    for (const head of heads) head.ariaSort = null;
-    heads[column].ariaSort = sign > 0 ? "ascending" : "descending";
-    const sorted = [...runs].sort((a, b) => compareCells(a.cells[column], b.cells[column], sign));
-    body.append(...sorted.map((run) => run.row));
-  };
-  const heads = data.columns.map((name, column) => {
-    const className = runs.some((run) => typeof run.cells[column] === "number") ? "number" : "";
-    const button = element("button", { title: name, onclick: () => sortBy(column) }, name.replace(/^metrics\//, ""));
-    return element("th", { className }, button);
-  });
-  const all = element("input", { type: "checkbox", checked: true, ariaLabel: "Show all" });
-  all.onchange = () => show(runs, all.checked);
-  const head = element("thead", {}, element("tr", {}, element("th", {}, all), ...heads));
-  return element("section", { id: "runs" }, element("table", {}, head, body));
 }
 
 function tipRow({ line, index }) {
@@ -106,9 +59,11 @@ function hover(chart, event) {
 }
 
 function chartCard(metric) {
-  const lines = runs.filter((run) => run.curves.has(metric)).map((run) => ({ run, ...run.curves.get(metric) }));
+  const lineOf = (run) => ({ run, baseline: run.baselines.get(metric), ...run.curves.get(metric) });
+  const lines = runs.filter((run) => run.curves.has(metric)).map(lineOf);
   const canvas = element("canvas", { role: "img", ariaLabel: `${metric} by step` });
   const chart = new Chart(canvas, lines);
+  chart.isNoisy = metric !== "lr" && (!metric.startsWith("metrics/") || metric.startsWith("metrics/train/"));
   charts.push(chart);
   canvas.onpointermove = (event) => hover(chart, event);
   canvas.onpointerleave = () => {
@@ -120,61 +75,27 @@ function chartCard(metric) {
     if (chart.isInView) chart.draw();
   }).observe(canvas);
 
-  const box = element("input", { type: "checkbox" });
+  const box = element("input", { type: "checkbox", ariaLabel: `${metric} on a log scale` });
   box.onchange = () => {
     chart.isLog = box.checked;
     chart.draw();
   };
-  const note = lines.some((line) => line.low) ? [element("small", {}, "means of neighbouring steps")] : [];
-  const title = element("h2", {}, metric, ...note);
+  const title = heading(metric, lines.some((line) => line.low) ? "means of neighbouring steps" : "");
   return element("section", {}, element("header", {}, title, element("label", {}, box, " log scale")), canvas);
 }
 
-function matrix({ label, batch, classes, rows, of }) {
-  const columns = of > classes.length ? [...classes, "(others)"] : classes;
-  const className = columns.some((name) => name.length > 4) ? "upright" : "";
-  const heads = columns.map((name) => element("th", { scope: "col" }, element("span", { className }, name)));
-  const body = rows.map((row, truth) => {
-    const total = row.reduce((sum, count) => sum + count, 0);
-    const cells = row.map((count, guess) => {
-      const share = count / (total || 1);
-      const title = `${classes[truth]} taken for ${columns[guess]}: ${(100 * share).toFixed(1)}%`;
-      const cell = element("td", { title }, count > 0 ? numberText(count) : "");
-      cell.style.background = `rgb(var(${truth === guess ? "--good" : "--bad"}) / ${0.6 * Math.sqrt(share)})`;
-      return cell;
-    });
-    return element("tr", {}, element("th", { scope: "row" }, classes[truth]), ...cells);
-  });
-  const part = of > classes.length ? `; the ${classes.length} most confused of ${of} classes` : "";
-  return element(
-    "table",
-    {},
-    element("caption", {}, `${label} at step ${numberText(batch)}${part}`),
-    element("thead", {}, element("tr", {}, element("th"), ...heads)),
-    element("tbody", {}, ...body),
-  );
-}
-
-function confusionCard() {
-  const classifiers = runs.filter((run) => run.confusions.length > 0);
-  if (classifiers.length === 0) return "";
-  const matrices = element("div", { id: "matrices" });
-  const options = classifiers.map((run) => element("option", {}, run.name));
-  const choice = element("select", { ariaLabel: "Run", hidden: runs.length === 1 }, ...options);
-  choice.onchange = () => matrices.replaceChildren(...classifiers[choice.selectedIndex].confusions.map(matrix));
-  choice.onchange();
-  const title = element(
-    "h2",
-    {},
-    "Confusion",
-    element("small", {}, "rows are true classes, and columns predicted ones"),
-  );
-  return element("section", {}, element("header", {}, title, choice), matrices);
+function smoothingChoice() {
+  const slider = element("input", { type: "range", max: 0.99, step: 0.01, value: 0, ariaLabel: "Smoothing" });
+  slider.oninput = () => {
+    for (const chart of charts) chart.smoothing = chart.isNoisy ? slider.valueAsNumber : 0;
+    redraw();
+  };
+  return element("label", {}, "smoothing ", slider);
 }
 
 function axisChoice() {
   if (!runs.some((run) => run.stepsAnEpoch > 0)) return "";
-  const box = element("input", { type: "checkbox", id: "by-epoch" });
+  const box = element("input", { type: "checkbox", id: "by-epoch", ariaLabel: "By epoch" });
   box.onchange = () => {
     for (const chart of charts) chart.isByEpoch = box.checked;
     redraw();
@@ -185,12 +106,16 @@ function axisChoice() {
 const count = runs.length === 1 ? "1 run" : `${runs.length} runs${sharedStart && `, named ${sharedStart}…`}`;
 document.title = `${data.title} · trainctl`;
 document.body.append(
-  element("header", {}, element("h1", {}, data.title, element("small", {}, count)), axisChoice()),
-  runTable(),
+  element("header", {}, element("h1", {}, data.title, element("small", {}, count)), smoothingChoice(), axisChoice()),
+  runTable(data.columns, runs, redraw),
+  sweepCard(data.columns, data.keys, runs),
   element("div", { id: "charts" }, ...data.metrics.map(chartCard)),
   data.leavesMetricsOut ? element("p", {}, "Further metrics are in each run's metrics.jsonl.") : "",
-  confusionCard(),
+  diagnosticsCard(runs),
+  samplesCard(data.gallery),
   tip,
 );
+restoreControls();
+if (data.reloads) reloadRegularly(() => !tip.hidden);
 addEventListener("resize", () => redraw());
 matchMedia("(prefers-color-scheme: dark)").onchange = () => redraw();

@@ -80,33 +80,18 @@ void collect_runs(const fs::path& folder, const fs::path& name, std::vector<RunR
   }
 }
 
-/// Keys that a run does not have at all, because it made another choice, do not count as differences.
-std::vector<std::string> differing_keys(const std::vector<RunRecord>& runs) {
-  std::map<std::string, std::set<std::string>> values;
-  for (const RunRecord& run : runs) {
-    for (const auto& [key, cell] : run.settings) values[key].insert(cell.text);
-  }
-  std::vector<std::string> keys;
-  for (const auto& [key, seen] : values) {
-    if (seen.size() > 1 && key != "run_name" && key != "output_dir" && key != "autoresume") keys.push_back(key);
-  }
-  return keys;
-}
-
 void sort_best_first(std::vector<RunRecord>& runs) {
   const auto score = [](const RunRecord& run) { return run.goal ? run.value_of(run.goal->metric) : std::nan(""); };
-  const auto group_of = [](const RunRecord& run) {
-    return std::tuple(run.subject, run.goal.value().metric, run.goal.value().direction);
-  };
   std::ranges::sort(runs, {}, &RunRecord::name);
   const auto end =
       std::ranges::stable_partition(runs, [&](const RunRecord& run) { return !std::isnan(score(run)); }).begin();
   for (auto first = runs.begin(); first != end;) {
-    const auto own = group_of(*first);
-    const auto last = std::stable_partition(first, end, [&](const RunRecord& run) { return group_of(run) == own; });
-    std::stable_sort(first, last, [&](const RunRecord& a, const RunRecord& b) {
-      return improves(std::get<Direction>(own), score(a), score(b));
-    });
+    const RunRecord& leader = *first;
+    const Direction direction = leader.goal.value().direction;
+    const auto last =
+        std::stable_partition(first + 1, end, [&](const RunRecord& run) { return run.is_comparable_to(leader); });
+    std::stable_sort(first, last,
+                     [&](const RunRecord& a, const RunRecord& b) { return improves(direction, score(a), score(b)); });
     first = last;
   }
 }
@@ -145,6 +130,12 @@ double RunRecord::value_of(const std::string& metric) const {
   return cell != outcome.end() ? cell->second.number.value_or(std::nan("")) : std::nan("");
 }
 
+bool RunRecord::is_comparable_to(const RunRecord& other) const {
+  const auto has_score = [](const RunRecord& run) { return run.goal && !std::isnan(run.value_of(run.goal->metric)); };
+  return has_score(*this) && has_score(other) && subject == other.subject && goal->metric == other.goal->metric &&
+         goal->direction == other.goal->direction;
+}
+
 void RunRecord::read_settings(const std::string& recipe_yaml) {
   Problems problems;
   flatten(parse_yaml(recipe_yaml, {name + "/recipe.yaml", 1}, problems), "", settings);
@@ -168,6 +159,18 @@ bool have_several_subjects(const std::vector<RunRecord>& runs) {
   for (const RunRecord& run : runs) subjects.insert(run.subject);
   subjects.erase("");
   return subjects.size() > 1;
+}
+
+std::vector<std::string> differing_keys(const std::vector<RunRecord>& runs) {
+  std::map<std::string, std::set<std::string>> values;
+  for (const RunRecord& run : runs) {
+    for (const auto& [key, cell] : run.settings) values[key].insert(cell.text);
+  }
+  std::vector<std::string> keys;
+  for (const auto& [key, seen] : values) {
+    if (seen.size() > 1 && key != "run_name" && key != "output_dir" && key != "autoresume") keys.push_back(key);
+  }
+  return keys;
 }
 
 Table tabulate(const std::vector<RunRecord>& runs) {

@@ -25,6 +25,8 @@ struct RunRecord {
   bool has_finished() const { return status == "finished" || status == "stopped_early"; }
   /// NaN if it has none.
   double value_of(const std::string& metric) const;
+  /// Whether both have a score for the same goal, on the same data.
+  bool is_comparable_to(const RunRecord& other) const;
 
   /// Takes the status and outcome from a result line. False if it is not one.
   bool read_result(std::string_view json);
@@ -40,6 +42,9 @@ std::vector<RunRecord> find_runs(const fs::path& folder);
 
 /// Whether some are known to have been scored on other data than others.
 bool have_several_subjects(const std::vector<RunRecord>& runs);
+
+/// Keys that a run does not have at all, because it made another choice, do not count as differences.
+std::vector<std::string> differing_keys(const std::vector<RunRecord>& runs);
 
 /// A row for each run: its name, its status, its data and the keys if they differ between runs, and its outcome.
 Table tabulate(const std::vector<RunRecord>& runs);

@@ -86,7 +86,7 @@ bool evaluate(State& state, Hooks& hooks, const Strategy& strategy, std::vector<
   const at::NoGradGuard no_grad;
   Objective& objective = *state.model.objective;
   Metrics metrics;
-  std::map<std::string, ConfusionCounts> confusions;
+  std::map<std::string, Diagnostics> diagnostics;
   const bool has_baseline =
       std::ranges::any_of(state.metrics, [](const auto& metric) { return metric.first.starts_with(baseline_prefix); });
   hooks.fire(Event::eval_start, state);
@@ -100,7 +100,7 @@ bool evaluate(State& state, Hooks& hooks, const Strategy& strategy, std::vector<
     const bool calibrates = state.optimizer && &label == &evaluators.front().label;
     MetricSet measured(
         wanted, options,
-        {.baselines = !has_baseline, .confusions = true, .by_type = gives_types, .chooses_thresholds = calibrates});
+        {.baselines = !has_baseline, .diagnostics = true, .by_type = gives_types, .chooses_thresholds = calibrates});
     if (!measure_all(state, hooks, strategy, loader, measured, should_stop)) return false;
     if (corpus && !measure_all(state, hooks, strategy, *corpus, measured, should_stop)) return false;
     merge_and_summarise(measured);
@@ -111,10 +111,10 @@ bool evaluate(State& state, Hooks& hooks, const Strategy& strategy, std::vector<
     add_values(measured, label, metrics);
     metrics.emplace_back(metric_key(label, "samples"), loader.samples_per_epoch());
     add_baselines(measured, label, metrics);
-    if (ConfusionCounts counts = measured.confusions(); !counts.empty()) confusions[label] = std::move(counts);
+    diagnostics[label] = measured.diagnostics();
   }
   record(metrics, state, hooks);
-  state.confusions = std::move(confusions);
+  state.diagnostics = std::move(diagnostics);
   if_cut_short.release();
   hooks.fire(Event::eval_end, state);
   hooks.publish(level, state.clock);

@@ -3,64 +3,19 @@
 import json
 import re
 import shutil
+import signal
 from pathlib import Path
 
 import numpy as np
 import pytest
-from selenium.webdriver import ActionChains
-from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
-from sklearn.metrics import confusion_matrix
+from sklearn.metrics import confusion_matrix, precision_recall_curve, precision_recall_fscore_support
 
 from ranks import PIPELINE
-from support import column, fit, fit_on, predictions, trainctl, wait_until
+from support import column, finish, fit, fit_on, predictions, probabilities, start, trainctl, wait_until
+from tables import table, write_columns
 
 ACCURACY = "metrics/eval/Accuracy"
-
-
-class Page:
-    def __init__(self, browser):
-        self.browser = browser
-
-    def open(self, folder):
-        ran = trainctl("report", folder, "-o", "page.html")
-        self.browser.get_log("browser")
-        self.browser.get(Path("page.html").resolve().as_uri())
-        return ran
-
-    def all(self, selector):
-        return self.browser.find_elements(By.CSS_SELECTOR, selector)
-
-    def rows(self, selector):
-        script = "return [...document.querySelectorAll(arguments[0])].map(r => [...r.cells].map(c => c.textContent))"
-        return self.browser.execute_script(script, f"{selector} tr")
-
-    def chart(self, metric):
-        return self.all(f"canvas[aria-label='{metric} by step']")[0]
-
-    def hover(self, metric, share):
-        """The tip's rows, at that share of the way along the chart."""
-        chart = self.chart(metric)
-        ActionChains(self.browser, 0).move_to_element_with_offset(
-            chart, int((share - 0.5) * (chart.size["width"] - 8)), 0
-        ).perform()
-        return self.rows("#tip")
-
-    def height_of_curve(self, metric, share):
-        """From 0 at the bottom of the chart to 1 at its top, of the first run. None where nothing is drawn."""
-        script = """const [canvas, share] = arguments, x = Math.round(58 + share * (canvas.width - 72));
-            const pixels = canvas.getContext("2d").getImageData(x, 0, 1, canvas.height).data;
-            for (let y = 0; y < canvas.height; y++)
-              if (pixels[4 * y + 3] > 60 && pixels[4 * y + 2] - pixels[4 * y] > 120)
-                return 1 - (y - 8) / (canvas.height - 30);"""
-        return self.browser.execute_script(script, self.chart(metric), share)
-
-
-@pytest.fixture
-def page(chromium):
-    yield Page(chromium)
-    assert [entry for entry in chromium.get_log("browser") if entry["level"] == "SEVERE"] == []
-    assert chromium.execute_script("return performance.getEntriesByType('resource').length") == 0
 
 
 def write_run(name, lines, recipe="seed: 1\n"):
@@ -85,7 +40,7 @@ def test_a_sweep_has_a_sortable_table_and_overlaid_curves(page):
         "metrics/eval/CrossEntropy",
         "lr",
     ]
-    assert page.rows("#runs")[0][1:5] == ["run", "status", "optimizer.lr", "epoch"]
+    assert page.rows("#runs")[0][1:6] == ["run", "status", "eval/Accuracy", "constant guess", "optimizer.lr"]
     for order in ("zxy", "yxz"):
         page.all("button[title='optimizer.lr']")[0].click()
         assert "".join(row[1] for row in page.rows("#runs tbody")) == order
@@ -97,9 +52,91 @@ def test_a_sweep_has_a_sortable_table_and_overlaid_curves(page):
     page.all("[aria-label='Show y']")[0].click()
     assert sorted(row[0] for row in page.hover(ACCURACY, 1)) == ["● x", "● z"]
 
-    before = page.rows("#matrices")
+    before = page.rows(".confusion")
     Select(page.all("select")[0]).select_by_visible_text("z")
-    assert page.rows("#matrices") != before
+    assert page.rows(".confusion") != before
+
+
+def test_the_best_run_is_marked_beside_the_constant_guess_and_plotted_against_each_key(page):
+    results = {
+        name: fit("output_dir=runs", f"run_name={name}", f"optimizer={{{optimizer}: {{lr: {lr}}}}}").result
+        for name, optimizer, lr in (("x", "sgd", 1e-4), ("y", "adamw", 0.01), ("z", "adamw", 1e-3))
+    }
+    page.open("runs")
+    [[_, name, _, score, guess, *_]] = page.rows("#runs tbody")[:1]
+    assert page.all("#runs .best") == page.all("#runs tbody tr")[:1]
+    expected = results["y"]["best_metrics"][ACCURACY], results["y"]["metrics"]["baseline/eval/Accuracy"]
+    assert (name, float(score), float(guess)) == pytest.approx(("y", *expected), rel=1e-4)
+
+    def places(key):
+        dots = page.all(f"svg[aria-label='eval/Accuracy against {key}'] circle")
+        return {
+            dot.get_attribute("textContent")[0]: [float(dot.get_attribute(f"c{axis}")) for axis in "xy"] for dot in dots
+        }
+
+    by_rate, by_name = places("optimizer.lr"), places("optimizer")
+    assert by_rate["z"][0] == pytest.approx((by_rate["x"][0] + by_rate["y"][0]) / 2)
+    assert by_rate["y"][1] < by_rate["z"][1] < by_rate["x"][1]
+    assert by_name["y"][0] == by_name["z"][0] < by_name["x"][0]
+
+
+def test_smoothing_draws_the_mean_of_a_noisy_loss(page):
+    write_run("r", steps_of([0, 1] * 100))
+    page.open("r")
+    page.browser.execute_script("arguments[0].value = 0.95; arguments[0].oninput()", page.all("[type=range]")[0])
+    assert page.height_of_curve("loss/train", 0.9) == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize("layout", [[], ["-n", 2]])
+def test_the_precision_recall_curve_is_scikit_learns_for_the_rarer_class(page, layout):
+    random = np.random.default_rng(0)
+    is_rare = random.random(400) < 0.2
+    write_columns(x=is_rare + random.normal(size=400), y=np.where(is_rare, "a", "b"))
+    fit_on(table("y"), *layout)
+    stored = json.loads(Path("a/plots.json").read_text())["precision_recall"]["eval"]
+    precision, recall, _ = precision_recall_curve(is_rare, probabilities("t.csv")[:, 0])
+    exact = np.stack([recall, precision], 1)
+    assert stored["positive_class"] == "a"
+    assert len(stored["points"]) > 30
+    assert stored["points"][-1][0] == 1
+    assert max(np.abs(exact - point).sum(1).min() for point in stored["points"]) < 1e-9
+    page.open("a")
+    assert page.all(".precision-recall .curve")[0].size["width"] > 250
+
+
+@pytest.mark.parametrize("more", ["", "target_transform: log"])
+def test_predicted_against_true_counts_each_sample_in_the_targets_own_units(page, more):
+    random = np.random.default_rng(0)
+    inputs = random.normal(size=300)
+    truths = 5000 + 300 * (inputs + random.normal(size=300))
+    write_columns(x=inputs, y=truths)
+    fit_on(table("y", more=more))
+    stored = json.loads(Path("a/plots.json").read_text())["predicted_against_true"]["eval"]
+    guesses = [float(row["prediction"]) for row in predictions("t.csv")]
+    span = [truths.min(), truths.max()]
+    assert [stored["low"], stored["high"]] == pytest.approx(span)
+    expected, *_ = np.histogram2d(truths, guesses, stored["bins"], [span, span])
+    assert stored["counts"] == [[row, place, expected[row, place]] for row, place in np.argwhere(expected)]
+    page.open("a")
+    assert len(page.all(".regression rect")) == len(stored["counts"])
+
+    Path("a/plots.json").write_text(json.dumps({"batch": 1, "predicted_against_true": {"eval": stored | {"bins": 2}}}))
+    assert 'plots.json: predicted_against_true: "eval" is not' in page.open("a").err
+
+
+def test_watch_waits_for_runs_and_the_open_page_follows_them(page):
+    watcher = start("report", "runs", "-o", "page.html", "--watch")
+    write_run("runs/first", steps_of([1, 2]))
+    wait_until(Path("page.html").exists)
+    page.browser.get(Path("page.html").resolve().as_uri())
+    page.all("[aria-label='Show first']")[0].click()
+    write_run("runs/second", steps_of([1, 2]))
+    wait_until(lambda: len(page.rows("#runs tbody")) == 2)
+    assert [box.is_selected() for box in page.all("#runs tbody input")] == [False, True]
+    watcher.send_signal(signal.SIGINT)
+    finish(watcher, 0)
+    assert '"reloads":false' in Path("page.html").read_text()
+    page.browser.get("about:blank")
 
 
 def test_runs_with_other_batch_sizes_can_be_laid_side_by_side_by_epoch(page):
@@ -130,10 +167,13 @@ def test_the_confusion_matrix_is_scikit_learns_and_names_stay_text(page, layout)
     fit_on("{table: {path: t.csv, target: y}}", "run_name=<b>a", *layout)
     guesses = [row["prediction"] for row in predictions("t.csv", checkpoint="<b>a/checkpoints/latest-rank0")]
     page.open("<b>a")
-    (_, *heads), *rows = page.rows("#matrices")
+    (_, *heads), *rows = page.rows(".confusion")
     assert heads == [row[0] for row in rows] == sorted(names)
     expected = confusion_matrix([names[label] for label in labels], guesses, labels=heads)
     assert [[int(cell or 0) for cell in row[1:]] for row in rows] == expected.tolist()
+    scores = precision_recall_fscore_support([names[label] for label in labels], guesses, labels=heads, zero_division=0)
+    shown = [[float(cell.rstrip("%") or 0) for cell in row[1:]] for row in page.rows(".classes tbody")]
+    assert shown == pytest.approx(np.transpose(scores) * [100, 100, 100, 1], abs=0.051)
     assert page.rows("#runs tbody")[0][1] == "<b>a"
     assert page.browser.title.startswith("<b>a")
     assert not page.all("img, b")
@@ -167,7 +207,7 @@ def test_a_hundred_runs_with_many_metrics_and_classes_make_a_small_page(page):
     assert Path("page.html").stat().st_size < 5e6
     assert len(page.rows("#runs tbody")) == 100
     assert "Further metrics" in page.all("body > p")[0].text
-    heads, first, *_ = page.rows("#matrices")
+    heads, first, *_ = page.rows(".confusion")
     assert (heads[-1], sum(int(cell.replace(",", "")) for cell in first[1:])) == ("(others)", 50 * 1000)
 
 

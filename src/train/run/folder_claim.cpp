@@ -1,7 +1,7 @@
 #include "train/run/folder_claim.h"
 
 #include "base/log.h"
-#include "callbacks/confusion_log.h"
+#include "callbacks/diagnostics_log.h"
 #include "distributed/comm/messages.h"
 #include "distributed/launch/config.h"
 #include "train/run/rank_sync.h"
@@ -68,7 +68,8 @@ MetricsLog& FolderClaim::open_outputs(Assembly& run, const ResumedRun* resumed, 
   fs::remove(RunFolder::result_file(path()));
   run.hooks.add(log);
   run.hooks.add("folder", guard_.make_callback());
-  run.hooks.add("confusion", make_confusion_log(RunFolder::confusion_file(path()), run.data));
+  run.hooks.add("confusion",
+                make_diagnostics_log(RunFolder::confusion_file(path()), RunFolder::plots_file(path()), run.data));
   if (resumed != nullptr) catch_up(resumed->own(), recipe_, path(), directory_.value(), loggers_);
   return *log;
 }

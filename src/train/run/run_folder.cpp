@@ -23,7 +23,8 @@ RunFolder::RunFolder(fs::path path) : path_(std::move(path)), lock_(lock_of(path
   for (const auto& entry : fs::directory_iterator(path_, ignored)) {
     const fs::path meant = name_behind_fragment(entry.path());
     if (meant == recipe_file(path_) || meant == result_file(path_) || meant == confusion_file(path_) ||
-        meant == identity_file(path_) || entry.path().filename().native().find(".download-") <= 1) {
+        meant == plots_file(path_) || meant == identity_file(path_) ||
+        entry.path().filename().native().find(".download-") <= 1) {
       fs::remove_all(entry, ignored);
     }
   }

@@ -28,6 +28,7 @@ class RunFolder {
   static fs::path metrics_file(const fs::path& folder) { return folder / "metrics.jsonl"; }
   static fs::path result_file(const fs::path& folder) { return folder / "result.json"; }
   static fs::path confusion_file(const fs::path& folder) { return folder / "confusion.json"; }
+  static fs::path plots_file(const fs::path& folder) { return folder / "plots.json"; }
   static fs::path identity_file(const fs::path& folder) { return folder / ".identity"; }
 
   /// Whether a run has started in the folder.
