@@ -27,8 +27,12 @@ OrderedJson sparse_cells(const ConfusionCounts& counts) {
 
 class DiagnosticsLog final : public Callback {
  public:
-  DiagnosticsLog(fs::path confusion_file, fs::path plots_file, const DataInfo& data)
-      : confusion_file_(std::move(confusion_file)), plots_file_(std::move(plots_file)), data_(data) {}
+  DiagnosticsLog(fs::path confusion_file, fs::path plots_file, const DataInfo& data,
+                 std::function<bool(const State&)> is_best)
+      : confusion_file_(std::move(confusion_file)),
+        plots_file_(std::move(plots_file)),
+        data_(data),
+        is_best_(std::move(is_best)) {}
 
   void observe(Event event, const State& state, CallbackOutput& /*output*/) override {
     if (event == Event::fit_start && state.clock.batch == 0) {
@@ -36,23 +40,25 @@ class DiagnosticsLog final : public Callback {
       fs::remove(confusion_file_);
       fs::remove(plots_file_);
     }
-    if (event == Event::eval_end) unwritten_batch_ = state.clock.batch;
+    if (event == Event::eval_end && is_best_(state)) {
+      unwritten_ = state.diagnostics;
+      unwritten_batch_ = state.clock.batch;
+    }
 
     // Each write waits for the disk, and a small run evaluates many times a second.
     constexpr double least_pause = 10;
-    const bool is_due = event == Event::fit_end || (event == Event::eval_end && since_written_.seconds() > least_pause);
-    if (!is_due || unwritten_batch_ < 0) return;
-    write_confusions(state);
-    write_plots(state);
+    if (unwritten_batch_ < 0 || (event != Event::fit_end && since_written_.seconds() < least_pause)) return;
+    write_confusions();
+    write_plots();
     unwritten_batch_ = -1;
     since_written_.restart();
   }
 
  private:
-  void write_confusions(const State& state) const {
+  void write_confusions() const {
     OrderedJson counts;
     std::vector<std::string> names;
-    for (const auto& [label, diagnostics] : state.diagnostics) {
+    for (const auto& [label, diagnostics] : unwritten_) {
       if (diagnostics.confusions.empty()) continue;
       counts[label] = sparse_cells(diagnostics.confusions);
       // A model may have more classes than its data.
@@ -63,9 +69,9 @@ class DiagnosticsLog final : public Callback {
                json_line({{"batch", unwritten_batch_}, {"classes", names}, {"counts", counts}}) + '\n');
   }
 
-  void write_plots(const State& state) const {
+  void write_plots() const {
     OrderedJson plots = {{"batch", unwritten_batch_}};
-    for (const auto& [label, diagnostics] : state.diagnostics) {
+    for (const auto& [label, diagnostics] : unwritten_) {
       if (!diagnostics.precision_recall.empty()) {
         plots["precision_recall"][label] = {{"positive_class", data_.target.name_of(diagnostics.positive_class)},
                                             {"points", diagnostics.precision_recall}};
@@ -88,14 +94,17 @@ class DiagnosticsLog final : public Callback {
   fs::path confusion_file_;
   fs::path plots_file_;
   const DataInfo& data_;
+  std::function<bool(const State&)> is_best_;
+  std::map<std::string, Diagnostics> unwritten_;
   std::int64_t unwritten_batch_ = -1;
   Stopwatch since_written_;
 };
 
 }  // namespace
 
-std::unique_ptr<Callback> make_diagnostics_log(fs::path confusion_file, fs::path plots_file, const DataInfo& data) {
-  return std::make_unique<DiagnosticsLog>(std::move(confusion_file), std::move(plots_file), data);
+std::unique_ptr<Callback> make_diagnostics_log(fs::path confusion_file, fs::path plots_file, const DataInfo& data,
+                                               std::function<bool(const State&)> is_best) {
+  return std::make_unique<DiagnosticsLog>(std::move(confusion_file), std::move(plots_file), data, std::move(is_best));
 }
 
 }  // namespace trainctl

@@ -143,7 +143,8 @@ export class Chart {
     pen.fillStyle = getComputedStyle(this.canvas).getPropertyValue("--faint");
     for (const y of inside) for (let x = margin.left; x < this.right; x += 8) pen.fillRect(x, y, 4, 1);
     pen.textAlign = "right";
-    if (inside.length > 0) pen.fillText("constant guess", this.right, Math.max(Math.min(...inside) - 4, 20));
+    const top = Math.min(...inside);
+    if (inside.length > 0) pen.fillText("constant guess", this.right, top < 24 ? top + 13 : top - 4);
   }
 
   drawLine(pen, line, opacity, withBand) {

@@ -1,4 +1,4 @@
-// Where one run's model is wrong, as its newest evaluation shows.
+// Where one run's model is wrong, as its best evaluation shows.
 
 import { element, heading } from "./dom.js";
 import { numberText } from "./numbers.js";

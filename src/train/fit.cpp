@@ -94,7 +94,8 @@ class Fit {
     Checkpointer::Start start = folder_.claim(from_, restored.continuation, best_goal(), run.strategy->is_sharded());
     start.base = base;
     start.copies_state = memory.copies_state;
-    MetricsLog* log = dist::is_rank0() ? &folder_.open_outputs(run, from_.resumed(), restored.log_length) : nullptr;
+    MetricsLog* log =
+        dist::is_rank0() ? &folder_.open_outputs(run, from_.resumed(), restored.log_length, start.best) : nullptr;
     folder_.start_loggers(run.hooks, run.state.clock, start.started_at);
     return train(run, restored.position, log, start);
   }

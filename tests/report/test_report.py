@@ -80,6 +80,16 @@ def test_the_best_run_is_marked_beside_the_constant_guess_and_plotted_against_ea
     assert by_name["y"][0] == by_name["z"][0] < by_name["x"][0]
 
 
+def test_the_confusion_matrix_stays_that_of_the_best_checkpoint_across_a_resume():
+    fit("--pause-at=2ep", code=75)
+    result = fit("--resume", "lr=5").result
+    stored = json.loads(Path("a/confusion.json").read_text())
+    right = sum(count for truth, guess, count in stored["counts"]["eval"] if truth == guess)
+    assert stored["batch"] == 20
+    assert right / result["metrics"]["metrics/eval/samples"] == pytest.approx(result["best_metrics"][ACCURACY])
+    assert result["metrics"][ACCURACY] < result["best_metrics"][ACCURACY]
+
+
 def test_smoothing_draws_the_mean_of_a_noisy_loss(page):
     write_run("r", steps_of([0, 1] * 100))
     page.open("r")
@@ -94,7 +104,7 @@ def test_the_precision_recall_curve_is_scikit_learns_for_the_rarer_class(page, l
     write_columns(x=is_rare + random.normal(size=400), y=np.where(is_rare, "a", "b"))
     fit_on(table("y"), *layout)
     stored = json.loads(Path("a/plots.json").read_text())["precision_recall"]["eval"]
-    precision, recall, _ = precision_recall_curve(is_rare, probabilities("t.csv")[:, 0])
+    precision, recall, _ = precision_recall_curve(is_rare, probabilities("t.csv", checkpoint="a")[:, 0])
     exact = np.stack([recall, precision], 1)
     assert stored["positive_class"] == "a"
     assert len(stored["points"]) > 30
@@ -112,7 +122,7 @@ def test_predicted_against_true_counts_each_sample_in_the_targets_own_units(page
     write_columns(x=inputs, y=truths)
     fit_on(table("y", more=more))
     stored = json.loads(Path("a/plots.json").read_text())["predicted_against_true"]["eval"]
-    guesses = [float(row["prediction"]) for row in predictions("t.csv")]
+    guesses = [float(row["prediction"]) for row in predictions("t.csv", checkpoint="a")]
     span = [truths.min(), truths.max()]
     assert [stored["low"], stored["high"]] == pytest.approx(span)
     expected, *_ = np.histogram2d(truths, guesses, stored["bins"], [span, span])
@@ -165,7 +175,7 @@ def test_the_confusion_matrix_is_scikit_learns_and_names_stay_text(page, layout)
     labels = random.integers(0, 3, 101)
     Path("t.csv").write_text("x,y\n" + "".join(f"{label + random.normal()},{names[label]}\n" for label in labels))
     fit_on("{table: {path: t.csv, target: y}}", "run_name=<b>a", *layout)
-    guesses = [row["prediction"] for row in predictions("t.csv", checkpoint="<b>a/checkpoints/latest-rank0")]
+    guesses = [row["prediction"] for row in predictions("t.csv", checkpoint="<b>a")]
     page.open("<b>a")
     (_, *heads), *rows = page.rows(".confusion")
     assert heads == [row[0] for row in rows] == sorted(names)

@@ -61,15 +61,18 @@ Checkpointer::Start FolderClaim::claim(const StartingPoint& from, const std::opt
   return start;
 }
 
-MetricsLog& FolderClaim::open_outputs(Assembly& run, const ResumedRun* resumed, std::int64_t log_length) {
+MetricsLog& FolderClaim::open_outputs(Assembly& run, const ResumedRun* resumed, std::int64_t log_length,
+                                      std::optional<BestScore> best) {
   remove_fragments(resumed);
   const auto log = std::make_shared<MetricsLog>(RunFolder::metrics_file(path()), log_length);
   write_file(RunFolder::recipe_file(path()), recipe_.to_stored_yaml());
   fs::remove(RunFolder::result_file(path()));
   run.hooks.add(log);
   run.hooks.add("folder", guard_.make_callback());
-  run.hooks.add("confusion",
-                make_diagnostics_log(RunFolder::confusion_file(path()), RunFolder::plots_file(path()), run.data));
+  if (best) best->sample = -1;  // An evaluation that is made again counts, since a kill may have left it unwritten.
+  const auto is_best = [best](const State& state) mutable { return !best || best->offer(state.metrics, state.clock); };
+  run.hooks.add("confusion", make_diagnostics_log(RunFolder::confusion_file(path()), RunFolder::plots_file(path()),
+                                                  run.data, is_best));
   if (resumed != nullptr) catch_up(resumed->own(), recipe_, path(), directory_.value(), loggers_);
   return *log;
 }

@@ -30,7 +30,8 @@ class FolderClaim {
   Checkpointer::Start claim(const StartingPoint& from, const std::optional<Continuation>& continuation,
                             const std::optional<Goal>& best_goal, bool is_sharded);
   /// For rank 0, after `claim`. Writes the recipe, and adds the hooks that write the folder's other files.
-  MetricsLog& open_outputs(Assembly& run, const ResumedRun* resumed, std::int64_t log_length);
+  MetricsLog& open_outputs(Assembly& run, const ResumedRun* resumed, std::int64_t log_length,
+                           std::optional<BestScore> best);
   /// For rank 0, in place of those two if the run has ended before. It completes the folder and the object stores,
   /// which a kill or an empty disk may have left short.
   void claim_finished(const ResumedRun& resumed, const RunStamps& stamps);
