@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "base/log.h"
 #include "data/image/image_files.h"
 #include "data/image/image_folder.h"
@@ -11,16 +13,29 @@ namespace trainctl {
 
 namespace {
 
+constexpr std::int64_t largest_side = 64;  // For a small network from scratch, which then trains in minutes.
+
+/// The numbers are medians.
 struct Look {
-  std::int64_t shorter_side = 0;  ///< The median.
+  std::int64_t shorter_side = 0;
+  double aspect = 1;      ///< The width over the height.
+  double elongation = 1;  ///< The longer side over the shorter.
   bool has_colour = false;
 };
+
+template <class Number>
+Number median_of(std::vector<Number> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
 
 /// Looks at a few images, spread over the data.
 Look look_at(const ImageFiles& images) {
   constexpr std::int64_t looks = 32;
   Look look;
   std::vector<std::int64_t> sides;
+  std::vector<double> aspects;
+  std::vector<double> elongations;
   for (std::int64_t index = 0; index < images.size(); index += (images.size() / looks) + 1) {
     try {
       const std::string bytes = read_image_file(images.sample(index).file);
@@ -32,20 +47,32 @@ Look look_at(const ImageFiles& images) {
         }
       });
       sides.push_back(std::min(encoded.width(), encoded.height()));
+      aspects.push_back(static_cast<double>(encoded.width()) / static_cast<double>(encoded.height()));
+      elongations.push_back(std::max(aspects.back(), 1 / aspects.back()));
     } catch (const BadImage& error) {
       throw Error(ExitCode::bad_data, images.sample(index).file, ": cannot be decoded: ", error.what(),
                   "; replace it, or leave such files out with --skip_bad");
     }
   }
-  std::ranges::sort(sides);
-  look.shorter_side = sides[sides.size() / 2];
+  look.shorter_side = median_of(sides);
+  look.aspect = median_of(aspects);
+  look.elongation = median_of(elongations);
   return look;
+}
+
+/// The images' own shape, with no more pixels than the largest square has.
+std::vector<std::int64_t> small_sample_size(const Look& look) {
+  const double ratio = std::max(look.aspect, 1 / look.aspect);
+  if (ratio < 1.2) return {std::min(look.shorter_side, largest_side)};
+  const auto fitting = std::max<std::int64_t>(std::llround(largest_side / std::sqrt(ratio)), 8);
+  const std::int64_t shorter = std::min(look.shorter_side, fitting);
+  const std::int64_t longer = std::llround(static_cast<double>(shorter) * ratio);
+  return look.aspect > 1 ? std::vector{shorter, longer} : std::vector{longer, shorter};
 }
 
 }  // namespace
 
 Draft draft_for_images(ImageFolder& folder) {
-  constexpr std::int64_t largest_side = 64;  // For a small network from scratch, which then trains in minutes.
   Draft draft;
   if (folder.labels) folder.labels = fs::absolute(*folder.labels).lexically_normal();
   if (const std::optional<SplitFolders> splits = folder.labels ? std::nullopt : find_splits(folder.path)) {
@@ -57,7 +84,12 @@ Draft draft_for_images(ImageFolder& folder) {
   }
   const auto images = std::static_pointer_cast<const ImageFiles>(folder.open(drafting()));
   const Look look = look_at(*images);
-  if (!folder.augmentation.random_crop && look.shorter_side > largest_side) folder.augmentation.random_crop = 0.5;
+  // A crop would lose half of such an image or more.
+  const bool is_elongated = look.elongation >= 2;
+  if (is_elongated && !folder.crop_mode) folder.crop_mode = CropMode::squash;
+  if (!folder.augmentation.random_crop && look.shorter_side > largest_side && !is_elongated) {
+    folder.augmentation.random_crop = 0.5;
+  }
   draft.target = images->info().target;
   const std::string count = counted(images->size(), "image");
   std::string what = cat("Predicts ", in_quotes(few_of(draft.target.columns)), " from ", count);
@@ -78,7 +110,7 @@ Draft draft_for_images(ImageFolder& folder) {
     draft_photo_fine_tuning(draft, folder, look.shorter_side);
     return draft;
   }
-  if (!folder.crop_size) folder.crop_size = {{std::min(look.shorter_side, largest_side)}};
+  if (!folder.crop_size) folder.crop_size = small_sample_size(look);
   if (!folder.levels.channels && !look.has_colour) folder.levels.channels = 1;
   draft_small_convnet(draft, std::ranges::min(*folder.crop_size));
   return draft;

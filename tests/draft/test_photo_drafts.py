@@ -61,3 +61,18 @@ def test_without_the_hub_init_and_fit_name_a_way_from_scratch_that_works():
 def test_thumbnails_and_sensor_images_get_a_small_network(pixels):
     write_photos(Image.fromarray(pixels))
     assert list(yaml.safe_load(trainctl("init", "pets").out)["model"]) == ["layers"]
+
+
+@pytest.mark.parametrize(
+    ("size", "crop_size", "crop_mode"),
+    [
+        ((84, 28), [28, 84], "squash"),
+        ((20, 30), [30, 20], None),
+        ((1024, 64), [16, 256], "squash"),
+        ((900, 300), [224], "squash"),
+    ],
+)
+def test_no_draft_crops_most_of_a_long_image_away(size, crop_size, crop_mode):
+    write_photos(Image.new("RGB", size))
+    drafted = yaml.safe_load(trainctl("init", "pets").out)["train_dataset"]["image_folder"]
+    assert (drafted["crop_size"], drafted.get("crop_mode"), drafted.get("random_crop")) == (crop_size, crop_mode, None)
