@@ -109,7 +109,8 @@ SampleGallery sample_gallery(const std::string& checkpoint) {
   const bool generates = data.target.kind == TargetKind::next_tokens;
   if (!generates && !has_worst_samples(data)) {
     throw Error(ExitCode::bad_recipe, "--samples: ", run.name,
-                " does not predict classes, numbers, entities, masks, boxes or the next token; remove it");
+                " has no samples to show, since that needs one head for classes, labels, numbers, entities, masks, "
+                "boxes or the next token; remove it");
   }
   kernels::configure_cpu(std::nullopt, false);
   Model model = model_on_cpu(run);

@@ -26,9 +26,7 @@ std::string cell_text(const Feature& feature, std::span<const float> inputs) {
   if (feature.flags_blanks && inputs[1] == 1) return "";
   const double value = (inputs[0] * feature.stddev) + feature.mean;
   if (feature.type == ColumnType::date) return date_text(std::round(value * 24) / 24);
-  // The input is a float32, so what lies a millionth below the column's spread is noise.
-  const double unit = std::pow(10, std::floor(std::log10(feature.stddev)) - 4);
-  return significant((std::round(value / unit) * unit) + 0.0, 12);
+  return without_noise(value, feature.stddev);
 }
 
 void show_row(const Tensor& input, const TableInfo& table, ShownSample& shown) {
@@ -85,6 +83,11 @@ void draw_truth(Image& picture, const Batch& batch, const TargetInfo& target) {
 }
 
 }  // namespace
+
+std::string without_noise(double value, double spread) {
+  const double unit = std::pow(10, std::ceil(std::log10(2e-6 * std::max(spread, 1e-30))));
+  return significant((std::round(value / unit) * unit) + 0.0, 15);
+}
 
 std::string decoded_text(const Tensor& ids, const Tokenizer& tokenizer) {
   const SpecialTokens& special = tokenizer.special();

@@ -15,6 +15,9 @@ void show_input(const Batch& batch, const DataInfo& data, ShownSample& shown);
 void show_overlays(const ImagePredictor& predictor, const Tensors& outputs, const Batch& batch, const DataInfo& data,
                    ShownSample& shown);
 
+/// A number that was held as a float32 in units of `spread`, with the digits that are its own.
+std::string without_noise(double value, double spread);
+
 /// Without padding.
 std::string decoded_text(const Tensor& ids, const Tokenizer& tokenizer);
 

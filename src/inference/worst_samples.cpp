@@ -75,8 +75,9 @@ Verdict judge_values(const Trial& trial, const Objective& objective, const Targe
   for (std::size_t place = 0; place < truths.size(); ++place) {
     const double predicted = std::get<PredictedColumn::Numbers>(columns.at(place).entries)[0];
     verdict.badness += std::abs(predicted - truths[place]);
-    true_texts.push_back(significant(truths[place], 6));
-    predicted_texts.push_back(significant(predicted, 6));
+    const double spread = target.transform == TargetTransform::identity ? target.stddev : std::abs(truths[place]);
+    true_texts.push_back(without_noise(truths[place], spread));
+    predicted_texts.push_back(without_noise(predicted, spread));
   }
   verdict.fields = {{"true", few_of(true_texts, 8)}, {"predicted", few_of(predicted_texts, 8)}};
   return verdict;

@@ -80,6 +80,17 @@ def test_predict_reads_a_tables_notations_and_pythons_own_types():
         predict(row)
 
 
+def test_predict_refuses_the_categories_that_pandas_defaults_have_lost():
+    write_columns(garage=["None", "yes", "", "no"] * 30, code=["007", "07", "7"] * 40, y=range(120))
+    fit_on(table("y", more="types: {code: category}"))
+    predict = exported_script()["predict"]
+    as_text = pd.read_csv("t.csv", dtype=str, keep_default_na=False)
+    assert_same_answers(predict(as_text), answers_of_trainctl("t.csv"))
+    for name in ("garage", "code"):
+        with pytest.raises(ValueError, match=f"column {name}: .*keep_default_na"):
+            predict(as_text.assign(**{name: pd.read_csv("t.csv")[name]}))
+
+
 @pytest.mark.parametrize(
     "keys", ["resize_size: 15", "crop_mode: squash, channels: 1, interpolation: nearest", "interpolation: bicubic"]
 )

@@ -11,7 +11,7 @@ import pytest
 
 from shipped import on_texts
 from support import LATEST, PATIENCE_S, TRAINCTL, fit_on, trainctl
-from tables import HEADER, as_csv, make_rows, table, write_table
+from tables import HEADER, as_csv, make_rows, table, write_columns, write_table
 
 
 class Pipe:
@@ -41,7 +41,7 @@ def rows():
     write_table()
     fit_on(table())
     rows = make_rows(6, seed=1)
-    rows[1][0], rows[2][0] = 'two\n"lines"', '5" nail'
+    rows[1][0], rows[2][0] = 'three\r\n"short"\rlines', '5" nail'
     write_table(rows, "new.csv")
     return rows
 
@@ -62,6 +62,7 @@ def test_each_row_is_answered_before_the_next_is_sent(rows, start, line_of):
     pipe = Pipe()
     found = [pipe.ask(start * (at == 0) + line_of(row)) for at, row in enumerate(rows[:-1])]
     last, _ = pipe.close(line_of(rows[-1]).rstrip())
+    found[1]["id"] = found[1]["id"].replace("\r\n", "\n").replace("\r", "\n")  # JSON keeps them.
     assert found + last == answers("new.csv")
 
 
@@ -71,7 +72,7 @@ def test_half_a_row_waits_and_an_error_names_the_line_of_the_pipe(rows):
     assert [pipe.ask(first + second[:6]), pipe.ask(second[6:])] == answers("new.csv")[:2]
     rows[3][1] = "many"
     out, err = pipe.close(as_csv(rows[3:4], None), code=3)
-    assert (out, "stdin:5: column size: " in err) == ([], True)
+    assert (out, "stdin:6: column size: " in err) == ([], True)
 
 
 def test_an_object_without_the_id_gets_a_blank_one(rows):
@@ -101,3 +102,31 @@ def test_each_line_of_text_is_answered_whatever_its_quotes():
     pipe = Pipe()
     assert [pipe.ask(line) for line in lines] == answers("new.txt")
     assert pipe.close()[0] == []
+
+
+@pytest.mark.parametrize("lines", [['{"text": "a dog"}\n', '{"text": "the"}\n'], ["id,Text\n1,a dog\n", '2,"the"\n']])
+def test_a_text_model_reads_records_as_it_would_from_their_file(lines):
+    on_texts()
+    file = Path("new.jsonl" if lines[0][0] == "{" else "new.csv")
+    file.write_text("".join(lines))
+    pipe, expected = Pipe(), answers(file)
+    assert [pipe.ask(line) for line in lines] == expected
+    pipe.close()
+    Path("bare").write_bytes(gzip.compress(file.read_bytes()))
+    assert trainctl("predict", LATEST, "bare").out == trainctl("predict", LATEST, file).out
+
+
+def test_a_blank_line_of_one_column_is_answered_and_an_earlier_decimal_comma_is_remembered():
+    write_columns(x=[at / 7 for at in range(64)], y=list("ab" * 32))
+    fit_on(table("y"))
+    Path("new.csv").write_text("x\n1\n\n")
+    pipe = Pipe()
+    assert [pipe.ask("x\n1\n"), pipe.ask("\n")] == answers("new.csv")
+    pipe.ask('"44,5"\n')
+    assert "3.500" in pipe.close("3.500\n", code=3)[1]
+
+
+def test_a_key_in_two_spellings_is_refused(rows):
+    cells = dict(zip(HEADER, rows[0], strict=True))
+    Path("new.jsonl").write_text(json.dumps(cells) + "\n" + json.dumps({key.upper(): cells[key] for key in cells}))
+    assert "spell them alike" in trainctl("predict", LATEST, "new.jsonl", code=3).err

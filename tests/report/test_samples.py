@@ -56,7 +56,10 @@ def test_the_worst_rows_are_shown_only_on_request_and_stay_text(page, target):
     assert [(float(row["size"]), row["town"], row["day"]) for row in shown] == [
         (row[1], row[3].lower(), row[4]) for row in worst
     ]
-    assert shown[0]["true"] == (worst[0][5] if target == "kind" else f"{worst[0][6]:.6g}")
+    if target == "kind":
+        assert shown[0]["true"] == worst[0][5]
+    else:
+        assert float(shown[0]["true"]) == pytest.approx(worst[0][6], abs=0.06)
     assert not page.all("b")
 
 

@@ -12,6 +12,8 @@
 #include "data/table/table_dataset.h"
 #include "data/table/table_text.h"
 #include "data/text/text_feed.h"
+#include "io/files/text_stream.h"
+#include "io/tabular/cell_values.h"
 #include "io/tensors/array_file.h"
 #include "text/corpus/corpus.h"
 
@@ -21,11 +23,14 @@ namespace {
 
 class TableFeed final : public Feed {
  public:
-  TableFeed(std::unique_ptr<RowSource> source, const TableData& table, const DataInfo& info, bool pads_to_longest)
-      : pads_to_longest_(pads_to_longest),
+  TableFeed(std::unique_ptr<RowSource> source, const TableData& table, const DataInfo& info,
+            const FeedSettings& settings)
+      : pads_to_longest_(settings.pads_to_longest),
         use_{.fitted = &info, .fits_target = false, .has_target = false},
         source_(std::move(source)),
-        plan_(plan_table(*source_, table, use_)) {}
+        plan_(plan_table(*source_, table, use_)) {
+    skip_answered_rows(*source_, settings);
+  }
 
   std::string id_column() const override { return plan_.id ? plan_.columns[*plan_.id] : ""; }
 
@@ -76,9 +81,22 @@ class WholeFeed final : public Feed {
 
 bool takes_raw_texts(const DataInfo& info) { return info.target.kind == TargetKind::tags || info.text.sentences; }
 
-bool has_columns(const fs::path& input, const DataInfo& info, const FeedSettings& settings) {
-  return is_named_like_records(input) || settings.delimiter || settings.id ||
+bool options_name_columns(const DataInfo& info, const FeedSettings& settings) {
+  return settings.delimiter || settings.id ||
          (takes_raw_texts(info) ? !settings.text_columns.empty() : info.text.columns.size() > 1);
+}
+
+/// For a model of text.
+bool has_columns(const fs::path& input, const DataInfo& info, const FeedSettings& settings) {
+  if (settings.has_columns) return *settings.has_columns;
+  if (is_named_like_records(input) || options_name_columns(info, settings)) return true;
+  if (input.has_extension() || info.target.has_tokens() || !fs::is_regular_file(input) || fs::is_empty(input)) {
+    return false;
+  }
+  if (is_typed_table(input)) return true;
+  TextStream text(input, settings.encoding);
+  text.extend();
+  return starts_table(text.window().substr(0, text.window().find('\n')), info, settings);
 }
 
 std::pair<TableData, TableFormat> table_settings(const DatasetHparams& trained_on, const DataInfo& info,
@@ -96,7 +114,6 @@ std::pair<TableData, TableFormat> table_settings(const DatasetHparams& trained_o
   table.sheet = settings.sheet;
   TableFormat format = table.format_for(&info);
   format.keeps_empty_rows = true;
-  format.has_header = settings.has_header;
   if (training != nullptr) {
     format.code_page = training->encoding;
     format.likely_delimiter = delimiter_named(training->delimiter);
@@ -135,23 +152,35 @@ std::unique_ptr<Feed> open_volumes(const fs::path& input, const DataInfo& info) 
 
 }  // namespace
 
-bool is_read_as_table(const fs::path& input, const DataInfo& info, const FeedSettings& settings) {
-  const bool has_labels = info.kind == DataKind::text && !info.target.has_tokens();
-  return info.kind == DataKind::table || (has_labels && has_columns(input, info, settings));
+bool starts_table(std::string_view first_line, const DataInfo& info, const FeedSettings& settings) {
+  if (info.kind != DataKind::text || info.target.has_tokens()) return info.kind == DataKind::table;
+  if (options_name_columns(info, settings) || !settings.text_columns.empty()) return true;
+  const std::string line = folded(first_line.substr(0, 1U << 16U));
+  const std::string unspaced = replace_all(line, " ", "");
+  if (unspaced.starts_with("{\"") || unspaced.starts_with("[{") || unspaced == "{" || unspaced == "[") return true;
+  std::string cells = replace_all(std::string(first_line), "\"", "");
+  std::ranges::replace_if(cells, [](char sign) { return sign == ';' || sign == '\t' || sign == '|'; }, ',');
+  const auto is_text_column = [&](const std::string& cell) {
+    const auto is_same = [&](const std::string& name) { return folded(name) == folded(cell); };
+    return std::ranges::any_of(info.text.columns, is_same);
+  };
+  return std::ranges::any_of(split(cells, ","), is_text_column);
 }
 
-std::optional<std::int64_t> find_first_row(RowSource& rows, const FeedSettings& settings) {
-  if (!settings.finds_first_row || is_typed_table(rows.path())) return std::nullopt;
-  const std::string place = rows.next() ? rows.place() : "";
-  rows.rewind();
-  return place.empty() ? std::nullopt : std::optional(std::stoll(place.substr(place.rfind(':') + 1)));
+void skip_answered_rows(RowSource& rows, const FeedSettings& settings) {
+  if (settings.answered_lines == 0) return;
+  const auto line = [&] { return std::stoll(split(rows.place(), ":").back()); };
+  std::int64_t answered = 0;
+  while (rows.next() && line() <= settings.answered_lines) ++answered;
+  for (rows.rewind(); answered > 0; --answered) rows.next();
 }
 
 std::unique_ptr<Feed> open_feed(const fs::path& input, const DatasetHparams& trained_on, const DataInfo& info,
                                 const FeedSettings& settings) {
   if (!path_exists(input)) throw Error(ExitCode::bad_data, input, ": no such file or folder; check the path");
   const bool is_text = info.kind == DataKind::text;
-  const bool is_table = is_read_as_table(input, info, settings);
+  const bool is_in_columns = is_text && has_columns(input, info, settings);
+  const bool is_table = info.kind == DataKind::table || (is_in_columns && !info.target.has_tokens());
   const bool is_images = info.takes_images() && (info.resize || !holds_arrays(input));
   if (!is_table && (settings.id || settings.decimal || settings.date_order || settings.delimiter || settings.sheet ||
                     settings.pad_rows || !settings.missing.empty() || (settings.encoding && !is_text))) {
@@ -164,14 +193,10 @@ std::unique_ptr<Feed> open_feed(const fs::path& input, const DatasetHparams& tra
   if (is_table) {
     const auto [table, format] = table_settings(trained_on, info, settings);
     if (takes_raw_texts(info)) return open_raw_texts(input, format, info, settings);
-    std::unique_ptr<RowSource> rows = open_rows(input, format);
-    const std::optional<std::int64_t> first_row_line = find_first_row(*rows, settings);
-    auto feed = std::make_unique<TableFeed>(std::move(rows), table, info, settings.pads_to_longest);
-    feed->first_row_line = first_row_line;
-    return feed;
+    return std::make_unique<TableFeed>(open_rows(input, format), table, info, settings);
   }
   if (takes_raw_texts(info)) return open_raw_texts(input, std::nullopt, info, settings);
-  if (is_text && has_columns(input, info, settings)) {
+  if (is_in_columns) {
     throw Error(ExitCode::bad_data, input,
                 ": a language model takes plain text, with a sample on each line; save it so");
   }

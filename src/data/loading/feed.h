@@ -21,8 +21,8 @@ struct FeedSettings {
   bool skip_bad = false;
   bool pads_to_longest = false;  ///< Whether the model takes text of any length.
   // For the portions of a pipe.
-  std::optional<bool> has_header;
-  bool finds_first_row = false;
+  std::optional<bool> has_columns;
+  std::int64_t answered_lines = 0;  ///< The rows in a table's first lines only show how it is written.
 };
 
 /// Samples without targets, in the input's order and in portions that fit in memory.
@@ -37,14 +37,13 @@ class Feed {
   virtual DatasetPtr next(std::vector<std::string>& ids) = 0;
 
   CocoIds coco_ids;  ///< Those of an input in COCO's format.
-  /// Under `finds_first_row`, for a table of text that has a row.
-  std::optional<std::int64_t> first_row_line;
 };
 
-bool is_read_as_table(const std::filesystem::path& input, const DataInfo& info, const FeedSettings& settings);
+/// Whether an input that has no telling name, and starts with this line, is read as a table.
+bool starts_table(std::string_view first_line, const DataInfo& info, const FeedSettings& settings);
 
-/// What `first_row_line` is to hold. It leaves `rows` at their start.
-std::optional<std::int64_t> find_first_row(RowSource& rows, const FeedSettings& settings);
+/// Moves `rows` from their start to the last row in `answered_lines`.
+void skip_answered_rows(RowSource& rows, const FeedSettings& settings);
 
 /// `trained_on` and `info` describe the model's training data.
 std::unique_ptr<Feed> open_feed(const std::filesystem::path& input, const DatasetHparams& trained_on,

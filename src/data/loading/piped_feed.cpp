@@ -1,14 +1,15 @@
 #include "data/loading/piped_feed.h"
 
 #include <charconv>
-#include <cstring>
 
+#include "base/log.h"
 #include "io/files/pipe_portions.h"
 
 namespace trainctl {
 namespace {
 
-/// Each portion is read as a file of its own, below the header that came first.
+/// Each portion is read as a file of its own. A table's portion stands below the table's start, which has the header
+/// and shows how numbers and dates are written.
 class PipedFeed final : public Feed {
  public:
   PipedFeed(const fs::path& pipe, fs::path copy, PipePortions::Records records, const DatasetHparams& trained_on,
@@ -18,7 +19,11 @@ class PipedFeed final : public Feed {
         trained_on_(trained_on),
         info_(info),
         settings_(std::move(settings)) {
-    settings_.finds_first_row = records == PipePortions::Records::rows;
+    if (const std::string_view line = portions_.first_line(); !line.empty() || info.kind == DataKind::table) {
+      is_table_ = starts_table(line, info, settings_);
+      if (info.kind == DataKind::text && !info.target.has_tokens()) settings_.has_columns = is_table_;
+    }
+    if (is_table_) portions_.expect_rows();
     open_portion();
     coco_ids = feed_->coco_ids;
     id_column_ = feed_->id_column();
@@ -30,8 +35,10 @@ class PipedFeed final : public Feed {
     try {
       DatasetPtr samples = feed_->next(ids);
       while (!samples && portions_.has_next()) {
-        keep_header();
+        if (!is_table_ && !info_.target.has_tokens()) settings_.has_columns = false;
+        log::set_level(log::Level::warning);  // The notes on how it is read have been given.
         open_portion();
+        log::set_level(log::Level::info);
         samples = feed_->next(ids);
       }
       // JSON may leave the id out of some objects.
@@ -48,23 +55,16 @@ class PipedFeed final : public Feed {
     feed_.reset();
     fs::remove(copy_);
     File file = File::to_append(copy_);
-    file.write(header_);
-    lines_left_out_ = lines_read_ - std::ranges::count(header_, '\n');
-    lines_read_ += portions_.write_next(file);
+    file.write(start_);
+    settings_.answered_lines = count_lines(start_);
+    lines_left_out_ = lines_read_ - settings_.answered_lines;
+    const PipePortions::Portion portion = portions_.write_next(file);
+    lines_read_ += portion.lines;
+    if (is_table_ && start_has_all_) {
+      start_ += portion.start;
+      start_has_all_ = portion.is_all_in_start && start_.size() < PipePortions::start_size;
+    }
     feed_ = open_feed(copy_, trained_on_, info_, settings_);
-  }
-
-  /// Until a row has come, all the lines so far are the header.
-  void keep_header() {
-    if (!settings_.finds_first_row) return;
-    header_ = read_file(copy_);
-    if (!feed_->first_row_line) return;
-    std::size_t length = 0;
-    for (std::int64_t line = 1; line < *feed_->first_row_line; ++line) length = header_.find('\n', length) + 1;
-    const bool is_json = trim(std::string_view(header_).substr(length, 64)).find('{') <= std::strlen("\uFEFF");
-    header_.resize(length);
-    if (trim(header_).empty() && !is_json) settings_.has_header = false;
-    settings_.finds_first_row = false;
   }
 
   std::string with_line_of_pipe(std::string_view message) const {
@@ -73,7 +73,8 @@ class PipedFeed final : public Feed {
     std::int64_t line = 0;
     const auto [rest, error] = std::from_chars(message.begin() + place.size(), message.end(), line);
     if (error != std::errc()) return std::string(message);
-    return cat(place, line + lines_left_out_, std::string_view(rest, message.end()));
+    return cat(place, line > settings_.answered_lines ? line + lines_left_out_ : line,
+               std::string_view(rest, message.end()));
   }
 
   PipePortions portions_;
@@ -83,9 +84,11 @@ class PipedFeed final : public Feed {
   FeedSettings settings_;
   std::unique_ptr<Feed> feed_;
   std::string id_column_;
-  std::string header_;
+  bool is_table_ = false;
+  std::string start_;
+  bool start_has_all_ = true;
   std::int64_t lines_read_ = 0;
-  std::int64_t lines_left_out_ = 0;  ///< Of the pipe's, between the header and this portion.
+  std::int64_t lines_left_out_ = 0;  ///< Of the pipe's, between the start and this portion.
 };
 
 }  // namespace
@@ -94,9 +97,8 @@ std::unique_ptr<Feed> open_piped_feed(const fs::path& pipe, const fs::path& copy
                                       const DatasetHparams& trained_on, const DataInfo& info,
                                       const FeedSettings& settings) {
   using Records = PipePortions::Records;
-  Records records = Records::none;
-  if (streams && info.kind == DataKind::text) records = Records::lines;
-  if (streams && is_read_as_table(copy, info, settings)) records = Records::rows;
+  const bool has_lines = info.kind == DataKind::text || info.kind == DataKind::table;
+  const Records records = streams && has_lines ? Records::lines : Records::none;
   return std::make_unique<PipedFeed>(pipe, copy, records, trained_on, info, settings);
 }
 

@@ -17,7 +17,6 @@ struct RawTexts {
   NextText next;
   std::string column;
   std::string id_column;
-  std::optional<std::int64_t> first_row_line;
 };
 
 RawTexts texts_of_lines(const fs::path& input, const FeedSettings& settings) {
@@ -61,6 +60,7 @@ RawTexts texts_of_table(const fs::path& input, TableFormat format, const DataInf
   const std::size_t column = column_of_texts(*rows, info, settings);
   const std::optional<std::size_t> id =
       settings.id ? column_named(*rows, *settings.id, "id") : rows->find_column(info.id.empty() ? "id" : info.id);
+  skip_answered_rows(*rows, settings);
   const bool holds_words = is_among(lower(rows->columns()[column]), {"tokens", "words"});
   const auto next = [rows, column, id, holds_words, checks_lines = is_for_tags](std::string& text,
                                                                                 std::string& own_id) mutable {
@@ -73,7 +73,7 @@ RawTexts texts_of_table(const fs::path& input, TableFormat format, const DataInf
     if (id) own_id = trim(rows->cells()[*id].str());
     return true;
   };
-  return {next, rows->columns()[column], id ? rows->columns()[*id] : "", find_first_row(*rows, settings)};
+  return {next, rows->columns()[column], id ? rows->columns()[*id] : ""};
 }
 
 /// A model that has learnt queries and documents under different prompts must be told which these are.
@@ -105,7 +105,6 @@ class RawTextFeed final : public Feed {
  public:
   RawTextFeed(RawTexts texts, const fs::path& input, const DataInfo& info, const FeedSettings& settings)
       : texts_(std::move(texts)), info_(info), batching_{input, settings.pads_to_longest} {
-    first_row_line = texts_.first_row_line;
     if (info.text.sentences) prompt_ = prompt_for(info, texts_.column, settings.prompt_name);
   }
 

@@ -17,10 +17,23 @@ std::size_t index_of_input(const RowSource& rows, const std::string& name, const
   return *index;
 }
 
+/// In JSON, each would be blank in the rows that have the other.
+void refuse_two_spellings(const RowSource& rows, const DataInfo& fitted, const NameIndex& trained_columns) {
+  for (const std::string& name : rows.columns()) {
+    const std::optional<std::size_t> trained = trained_columns.find(name);
+    if (!trained || !rows.omits_if_blank(name)) continue;
+    const std::optional<std::size_t> used = rows.find_column(fitted.columns[*trained]);
+    if (!used || rows.columns()[*used] == name) continue;
+    throw Error(ExitCode::bad_data, rows.path(), ": has both ", in_quotes(rows.columns()[*used]), " and ",
+                in_quotes(name), " for one of the model's columns; spell them alike");
+  }
+}
+
 }  // namespace
 
 void find_fitted_inputs(const RowSource& rows, const DataInfo& fitted, TablePlan& plan) {
   const NameIndex trained_columns(fitted.columns);
+  refuse_two_spellings(rows, fitted, trained_columns);
   const bool has_only_known_columns = std::ranges::all_of(
       rows.columns(), [&](const std::string& name) { return trained_columns.find(name).has_value(); });
   std::vector<std::string> lacking;

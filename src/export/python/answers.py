@@ -77,6 +77,8 @@ def predict(samples: Any, probabilities: bool = False, batch_size: int = 64) -> 
     """For each raw sample, the columns that `trainctl predict` writes. README.md has an example."""
     if probabilities and stored("labels.json") is None:
         raise ValueError("probabilities: the model predicts numbers, not classes; leave it out")
+    if batch_size < 1:
+        raise ValueError("batch_size: is less than 1; raise it")
     samples = as_list(samples)
     answers = []
     for first in range(0, len(samples), batch_size):

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 def as_list(images: Any) -> list[Any]:
     """Of paths, open files or Pillow's images."""
-    if isinstance(images, str | os.PathLike):
+    if isinstance(images, str | os.PathLike) or hasattr(images, "read"):
         raise TypeError("predict takes a list of images; for one, write [image]")
     return list(images)
 

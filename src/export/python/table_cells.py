@@ -15,6 +15,8 @@ from export_folder import stored
 EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.timezone.utc)
 PLACEHOLDERS = {"none", "-", "--", "\u2013", "\u2014", ".", "\\n", "<na>", "nat"}
 DATE_FORMATS = ["%Y-%m-%d", "%Y/%m/%d", "%Y-%m", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y"]
+DATE_FORMATS += ["%d %B %Y", "%B %d, %Y", "%b %Y", "%B %Y", "%b-%Y", "%m/%Y"]
+READ_AS_TEXT = "read the file with dtype=str and keep_default_na=False"
 ORDERED_DATE_FORMATS = {
     "day_first": ["%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y"],
     "month_first": ["%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y"],
@@ -53,8 +55,9 @@ def is_blank(value: Any) -> bool:
 def seconds_of(value: Any) -> float:
     if isinstance(value, datetime.timedelta):
         return value.total_seconds()
-    if parts := re.fullmatch(r"(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?", str(value).strip()):
-        return 3600 * float(parts[1]) + 60 * float(parts[2]) + float(parts[3] or 0)
+    if parts := re.fullmatch(r"(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?(am|pm)?", str(value).strip().lower()):
+        hours = int(parts[1]) % 12 + 12 * (parts[4] == "pm") if parts[4] else int(parts[1])
+        return 3600 * hours + 60 * float(parts[2]) + float(parts[3] or 0)
     raise ValueError("is no duration like 1:30:00; pass a timedelta")
 
 
@@ -67,7 +70,8 @@ def number_of(value: Any, feature: dict[str, Any]) -> float:
     text = normalized(str(value)).replace("\u2212", "-")
     if re.fullmatch("[+-]?inf(inity)?", text.lower()):
         return float(text)
-    text = text.removeprefix(normalized(unit)).removesuffix(normalized(unit)).strip()
+    sign, text = ("-", text[1:]) if text.startswith("-") else ("", text)
+    text = sign + text.removeprefix(normalized(unit)).removesuffix(normalized(unit)).strip()
     with_point, with_comma = (number_with_mark(text.removesuffix("%").strip(), mark) for mark in ".,")
     is_ambiguous = "," in text and None not in (with_point, with_comma) and "notation" not in feature
     prefers_comma = feature.get("notation") == "comma" and with_comma is not None
@@ -97,7 +101,8 @@ def time_of(value: Any, feature: dict[str, Any]) -> datetime.datetime:
     elif number is None:
         time = written_time(text, feature)
     elif unit == "yyyymmdd":
-        time = datetime.datetime.strptime(f"{number:.0f}", "%Y%m%d")
+        digits = f"{number:.0f}"
+        time = written_time(f"{digits[:4]}-{digits[4:6]}-{digits[6:]}" if len(digits) == 8 else "", feature)
     else:
         seconds = {"serial": 86400 * (number - 25569), "unix_s": number, "unix_ms": number / 1000}[str(unit)]
         time = EPOCH + datetime.timedelta(seconds=seconds)
@@ -124,12 +129,17 @@ def category_key(value: Any, feature: dict[str, Any]) -> str | float:
         if has_no_value(value):
             return ""
         time = time_of(value, feature)
+        days = (time.replace(tzinfo=datetime.timezone.utc) - EPOCH).days
+        if not -700_000 <= days < 2_900_000:  # Such as 9999-12-31, which trainctl holds to this range.
+            time = EPOCH + datetime.timedelta(days=-700_000 if days < 0 else 2_900_000)
         return {"weekday": time.isoweekday(), "hour": time.hour, "month": time.month}[feature["part"]]
     text = str(value).strip()
     if is_blank(value) and text not in feature.get("words", []):
         return ""
     if isinstance(value, numbers.Real) and not isinstance(value, bool) and abs(float(value)) < 1e15:
         return float(value)
+    if isinstance(value, float):
+        raise ValueError(f"has lost some of a code's digits; {READ_AS_TEXT}")
     if re.fullmatch(r"(?!0\d)[0-9.,+-]+", text) and not feature.get("keeps_case"):
         readings = (number_with_mark(text, mark) for mark in (",." if "," in text else ".,"))
         number = next((reading for reading in readings if reading is not None), math.inf)
@@ -146,12 +156,31 @@ def category_key(value: Any, feature: dict[str, Any]) -> str | float:
 
 
 @functools.cache
-def category_codes(place: int) -> dict[str | float, int]:
-    """Of the feature at that place. They count from 1, and 0 is left for a rare or new category."""
-    names = stored("preprocessing.json")["features"][place]["categories"]
-    codes: dict[str | float, int] = {name: code for code, name in enumerate(names, 1)}
-    # The number 7 also finds 007, since pandas drops the zeros. It finds 7 first.
-    for name in sorted(names, key=len):
+def category_codes(place: int) -> tuple[dict[str | float, int], dict[float, list[int]]]:
+    """Of the feature at that place: each key's code, and the codes that a bare number may stand for."""
+    codes: dict[str | float, int] = {}
+    by_number: dict[float, list[int]] = {}
+    for code, name in enumerate(stored("preprocessing.json")["features"][place]["categories"], 1):
+        codes[name] = code
         if (number := number_with_mark(name, ".")) is not None:
-            codes.setdefault(number, codes[name])
-    return codes
+            by_number.setdefault(number, []).append(code)
+            if not re.match(r"0\d", name):
+                codes[number] = code
+    return codes, by_number
+
+
+def category_code(value: Any, place: int) -> int:
+    """They count from 1, and 0 is a rare or new category. It refuses what pandas' defaults have made ambiguous."""
+    feature = stored("preprocessing.json")["features"][place]
+    codes, by_number = category_codes(place)
+    key = category_key(value, feature)
+    if isinstance(value, float) and math.isnan(value):
+        spellings = ("None", "none", "NA", "na", "N/A", "n/a", "null", "NULL", "nan", "NaN")
+        if word := next((word for word in spellings if word in codes), None):
+            raise ValueError(f"may be a blank or the category {word!r}; pass None for a blank, or {READ_AS_TEXT}")
+    if isinstance(value, str) or not isinstance(key, float):
+        return codes.get(key, 0)
+    found = by_number.get(key, [0])  # 7 finds 007.
+    if len(found) > 1:
+        raise ValueError(f"may be any of several codes with zeros in front; {READ_AS_TEXT}")
+    return found[0]

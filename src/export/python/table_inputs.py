@@ -6,24 +6,35 @@ from typing import Any
 
 import torch
 from export_folder import stored
-from table_cells import category_codes, category_key, folded, numeric_cell
+from table_cells import category_code, folded, numeric_cell
 from torch import Tensor, nn
 
 
 def as_list(rows: Any) -> list[Any]:
     """Of mappings from a column's name to its cell."""
-    if isinstance(rows, Mapping):
+    if isinstance(rows, Mapping | str):
         raise TypeError("predict takes a list of rows or a DataFrame; for one row, write [row]")
     return list(rows.to_dict("records") if hasattr(rows, "to_dict") else rows)
 
 
+def flattened(value: Any, path: str = "") -> dict[str, Any]:
+    """Nested values get dotted names."""
+    if not isinstance(value, Mapping | list):
+        return {path: value}
+    members = value.items() if isinstance(value, Mapping) else enumerate(value)
+    parts = (flattened(inner, f"{path}.{key}" if path else str(key)) for key, inner in members)
+    return {name: cell for part in parts for name, cell in part.items()}
+
+
 def cell_of(row: Mapping[Any, Any], name: str) -> Any:
+    if None in row:  # As csv.DictReader keeps them.
+        raise ValueError(f"a row has more cells than columns: {row[None]!r}; put quotes around text that holds a comma")
     if name in row:
         return row[name]
-    for key, value in row.items():
-        if folded(str(key)) == folded(name):
+    for key, value in flattened(row).items():
+        if folded(key) == folded(name):
             return value
-    raise ValueError(f"a row has no column {name!r}, which the model reads; give it None if it is blank")
+    raise ValueError(f"a row has no column {name!r}, which the model reads; it has {list(row)[:8]}")
 
 
 def read_samples(rows: list[Any]) -> dict[str, Tensor]:
@@ -34,10 +45,10 @@ def read_samples(rows: list[Any]) -> dict[str, Tensor]:
         for value in [cell_of(row, feature["name"]) for row in rows]:
             try:
                 if feature["type"] == "category":
-                    column.append(category_codes(place).get(category_key(value, feature), 0))
+                    column.append(category_code(value, place))
                 else:
                     column.append(numeric_cell(value, feature))
-            except ValueError as error:
+            except (ValueError, OverflowError) as error:
                 raise ValueError(f"column {feature['name']}: {value!r} {error}") from None
         columns["categories" if feature["type"] == "category" else "numbers"].append(column)
     types = {"numbers": torch.float64, "categories": torch.int64}

@@ -1,6 +1,7 @@
 """From texts to the network's input."""
 
 import functools
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,11 +23,19 @@ def tokenizer() -> Any:
     return AutoTokenizer.from_pretrained(export_folder(), trust_remote_code=False)
 
 
+def text_of(cell: Any) -> str:
+    is_blank = cell is None or (isinstance(cell, float) and math.isnan(cell))
+    return "" if is_blank else str(cell)
+
+
 def texts_of(sample: Any) -> list[str]:
     columns = stored("preprocessing.json")["text"]["columns"]
     if isinstance(sample, Mapping):
-        return [sample[name].strip() for name in columns]
-    texts = [sample] if isinstance(sample, str) else list(sample)
+        cells = {str(key).strip().casefold(): cell for key, cell in sample.items()}
+        if absent := [name for name in columns if name.casefold() not in cells]:
+            raise ValueError(f"a row has no column {absent[0]!r}, which the model reads; it has {list(sample)[:8]}")
+        return [text_of(cells[name.casefold()]).strip() for name in columns]
+    texts = [text_of(text) for text in (sample if isinstance(sample, tuple | list) else [sample])]
     if len(texts) != len(columns):
         raise ValueError(f"a sample has {len(texts)} texts, but the model reads {columns}; pass one for each")
     return texts

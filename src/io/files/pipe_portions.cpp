@@ -40,21 +40,42 @@ PipePortions::PipePortions(const fs::path& pipe, Records records)
 
 PipePortions::~PipePortions() { ::close(descriptor_); }
 
-bool PipePortions::has_next() {
-  // A table has no use for blank lines alone.
-  const auto has_nothing = [&] { return records_ == Records::rows ? trim(received_).empty() : received_.empty(); };
-  while (!has_ended_ && has_nothing()) receive(milliseconds_between_looks_at_signals);
-  return !has_nothing();
+std::int64_t count_lines(std::string_view text) {
+  std::int64_t lines = 0;
+  for (char previous = 0; const char byte : text) {
+    if (byte == '\r' || (byte == '\n' && previous != '\r')) ++lines;
+    previous = byte;
+  }
+  return lines;
 }
 
-std::int64_t PipePortions::write_next(ByteSink& sink) {
+std::string_view PipePortions::first_line() {
+  while (!has_ended_ && whole_ == 0 && records_ != Records::none) receive(milliseconds_between_looks_at_signals);
+  return records_ == Records::none ? "" : std::string_view(received_).substr(0, received_.find('\n'));
+}
+
+void PipePortions::expect_rows() {
+  if (records_ == Records::none) return;
+  records_ = Records::rows;
+  scanned_ = 0;
+  whole_ = 0;
+  start_ = 0;
+  find_end_of_records();
+}
+
+bool PipePortions::has_next() {
+  while (!has_ended_ && received_.empty()) receive(milliseconds_between_looks_at_signals);
+  return !received_.empty();
+}
+
+PipePortions::Portion PipePortions::write_next(ByteSink& sink) {
   // A fast writer's lines are gathered, since the model takes many at once in little more time than one.
   constexpr int longest_gap_in_milliseconds = 2;
   constexpr double longest_gathering = 0.1;
-  has_next();
   const auto has_record = [&] {
     const std::string_view whole(received_.data(), whole_);
-    return records_ == Records::lines ? !whole.empty() : records_ == Records::rows && !trim(whole).empty();
+    const bool is_start_of_table = is_first_portion_ && records_ == Records::rows;
+    return records_ != Records::none && !(is_start_of_table ? trim(whole) : whole).empty();
   };
   while (!has_ended_ && !has_record()) {
     if (records_ == Records::none) sink.write(std::exchange(received_, {}));
@@ -66,14 +87,15 @@ std::int64_t PipePortions::write_next(ByteSink& sink) {
   }
 
   const std::size_t length = has_ended_ ? received_.size() : whole_;
-  const std::string_view portion(received_.data(), length);
-  const std::int64_t lines = std::ranges::count(portion, '\n');
-  sink.write(portion);
+  const std::string_view text(received_.data(), length);
+  Portion portion{count_lines(text), std::string(text.substr(0, start_)), start_ == length};
+  sink.write(text);
   received_.erase(0, length);
   scanned_ = received_.size();
   whole_ = 0;
+  start_ = 0;
   is_first_portion_ = false;
-  return lines;
+  return portion;
 }
 
 bool PipePortions::receive(int milliseconds) {
@@ -93,7 +115,9 @@ bool PipePortions::receive(int milliseconds) {
 void PipePortions::find_end_of_records() {
   if (is_first_portion_ && has_control_character(received_)) records_ = Records::none;
   for (; scanned_ < received_.size() && records_ != Records::none; ++scanned_) {
-    if (ends_record(received_[scanned_])) whole_ = scanned_ + 1;
+    if (!ends_record(received_[scanned_])) continue;
+    whole_ = scanned_ + 1;
+    if (start_ < start_size) start_ = whole_;
   }
   // The reader of the whole rest then tells what is wrong with so long a record.
   if (received_.size() - whole_ > largest_portion) records_ = Records::none;
