@@ -58,8 +58,9 @@ class Report final : public Command {
 
   ExitCode run(const Invocation& invocation) override {
     const fs::path folder = expand_home(sole_argument(invocation, *this));
-    if (watches_ && has_samples_)
+    if (watches_ && has_samples_) {
       throw usage_error(*this, "--samples runs the model, which --watch would do without end");
+    }
     const std::optional<fs::path> named = output_file(output_);
     if (!named && !output_.empty()) {
       if (watches_) throw usage_error(*this, "--watch needs a file to keep current");

@@ -35,8 +35,9 @@ bool suits_onnx(const DataInfo& data, const ExportFiles& files) {
 
 std::string python_remedy(const DataInfo& data, const ExportFiles& files) {
   std::string packages = "torch safetensors onnxscript onnxruntime";
-  if (files.texts.contains(config_file))
+  if (files.texts.contains(config_file)) {
     packages += data.kind == DataKind::text ? " transformers" : " transformers timm";
+  }
   if (data.text.sentences) packages += " sentence-transformers";
   return cat("ONNX is written by PyTorch's exporter, in Python; run `pip install ", packages,
              "`, or name a Python that has them with --python");
