@@ -13,6 +13,7 @@
 #include "nn/passes/fusion.h"
 #include "remote/confinement.h"
 #include "train/assembly/assemble_device.h"
+#include "train/run/pretrained_run.h"
 
 namespace trainctl {
 namespace {
@@ -66,6 +67,7 @@ void add_answers(const StoredRun& run, Model& model, bool is_chat, const std::st
 bool add_pretrained_answers(const std::string& source, const StoredRun& tuned, bool is_chat,
                             std::span<Exchange> exchanges) {
   try {
+    if (!names_pretrained_model(source)) throw BadValue(source, ": is no model in a folder or in the cache");
     const StoredRun base(source);
     if (base.tokenizer().size() != tuned.tokenizer().size()) throw BadValue(source, ": has another vocabulary");
     Model model = model_on_cpu(base);

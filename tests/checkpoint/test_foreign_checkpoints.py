@@ -93,8 +93,19 @@ def test_stored_keys_that_act_on_the_world_do_nothing(stranger):
     assert requests == []
     assert {path.name for path in Path("out").iterdir()} == {
         *("model.safetensors", "config.json", "tokenizer.json", "tokenizer_config.json"),
-        *("preprocessing.json", "recipe.yaml", "gaudi_config.json"),
+        *("preprocessing.json", "recipe.yaml", "gaudi_config.json", "README.md"),
     }
+
+
+def test_a_reports_samples_fetch_no_base_model_that_only_the_checkpoint_names(stranger):
+    address, requests = stranger
+    fit_language_model()
+    for name in ("evil/model", f"{address}/model"):
+        model = {"gpt2": {"pretrained_model_name": name, "use_pretrained": True}}
+        forge({"model": model}, path="a/checkpoints/best-rank0")
+        with writing_only("page.html"):
+            assert "answers are left out" in trainctl("report", "a", "--samples", "-o", "page.html").err
+    assert requests == []
 
 
 def test_stored_data_is_never_downloaded(stranger):
