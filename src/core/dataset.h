@@ -33,6 +33,8 @@ class Dataset {
   virtual std::int64_t label_in(std::size_t /*part*/, std::int64_t index) const { return label(index); }
   /// With `augmentation`, sample i is augmented by draws from `augmentation->with(i)`.
   virtual Batch gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const = 0;
+  /// Where the user finds the sample, such as a line or a file, without the folders above. Empty if that is not known.
+  virtual std::string origin(std::int64_t /*index*/) const { return {}; }
   /// How many tokens the samples have, without padding.
   virtual std::int64_t count_tokens(std::span<const std::int64_t> /*indices*/) const { return 0; }
 

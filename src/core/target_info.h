@@ -54,6 +54,7 @@ struct TargetInfo {
     return kind != TargetKind::values && kind != TargetKind::matches && kind != TargetKind::boxes && !is_named();
   }
   /// Whether they have places in an image, and so must move with its pixels.
+  bool is_scaled() const { return mean != 0 || stddev != 1; }
   bool is_dense() const { return kind == TargetKind::masks || kind == TargetKind::boxes; }
   bool has_tokens() const { return kind == TargetKind::next_tokens || kind == TargetKind::masked_tokens; }
   /// Whether a text has one at each position.

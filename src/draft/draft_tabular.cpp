@@ -72,17 +72,11 @@ double tabular_seconds(const TabularPlan& plan, const std::vector<InputColumn>& 
   return static_cast<double>(plan.steps) * (seconds_for_flops(flops) + seconds_for_updates(weights));
 }
 
-std::string counts_yaml(const std::vector<std::int64_t>& counts) {
-  std::string text;
-  for (const std::int64_t count : counts) text += cat(text.empty() ? "" : ", ", count);
-  return cat('[', text, ']');
-}
-
 std::string tabular_model_yaml(const TabularPlan& plan, const TargetInfo& target) {
   const std::vector<std::int64_t> hidden(static_cast<std::size_t>(plan.depth), plan.width);
-  return cat("  tabular:\n    hidden: ", counts_yaml(hidden), "\n    members: ", plan.members,
+  return cat("  tabular:\n    hidden: ", shape_text(hidden), "\n    members: ", plan.members,
              "  # Of the ensemble. The time grows in proportion.\n    embedding_width: ", plan.embedding_width,
-             "\n    bins: ", counts_yaml(plan.bins), '\n', loss_hints_yaml(target));
+             "\n    bins: ", shape_text(plan.bins), '\n', loss_hints_yaml(target));
 }
 
 std::string tabular_training_yaml(const TabularPlan& plan, const TargetInfo& target) {

@@ -88,8 +88,7 @@ void Predictor::predict(const fs::path& input, const PredictOptions& options, Pr
       data.kind == DataKind::table ? largest_usual_batch : std::min(trained_batch, largest_usual_batch));
   const ImagePredictor* of_images = model.objective->image_predictor();
   apply_options(model, options);
-  const auto is_scaled = [](const TargetInfo& target) { return target.mean != 0 || target.stddev != 1; };
-  if (options.output && std::ranges::any_of(data.target.each(), is_scaled)) {
+  if (options.output && std::ranges::any_of(data.target.each(), &TargetInfo::is_scaled)) {
     log::info(
         "--output writes the model's numbers as they are; leave it out for predictions in the targets' own units");
   }

@@ -157,8 +157,7 @@ void require_sound_start(const ExportedModel& model, const ExportedSettings& set
   require_faithful_graphs(model, settings);
   require_sound_text(model, roles, data, settings);
   require_known_images(model, data, settings);
-  const auto is_standardised = [](const TargetInfo& target) { return target.mean != 0 || target.stddev != 1; };
-  if (std::ranges::any_of(data.target.each(), is_standardised) && takes_raw_targets(model)) {
+  if (std::ranges::any_of(data.target.each(), &TargetInfo::is_scaled) && takes_raw_targets(model)) {
     throw BadKey("",
                  "needs the targets in their own units, but the checkpoint of load_path standardises them; load "
                  "the weights that trainctl export makes of it");

@@ -114,7 +114,7 @@ struct MultiLabelHparams final : ObjectiveHparams {
 
   Head head(const TargetInfo& target, const LossSettings& /*loss*/, std::int64_t /*classes*/) const override {
     const bool is_from_cells = !target.objective.empty();
-    if (!is_from_cells && (target.shape.size() != 1 || target.mean != 0 || target.stddev != 1)) {
+    if (!is_from_cells && (target.shape.size() != 1 || target.is_scaled())) {
       throw BadKey(
           "",
           "multi_label needs a 0 or a 1 for each label of a sample, which the targets are not; change the objective");

@@ -71,7 +71,7 @@ struct RegressionHparams final : ObjectiveHparams {
                                    const Dataset* /*training_data*/) const override {
     if (!quantiles.empty()) return build_quantiles(data.target, output);
     const Loss chosen = output.loss.loss.value_or(Loss::mse);
-    const bool is_scaled = data.kind == DataKind::table || data.target.mean != 0 || data.target.stddev != 1;
+    const bool is_scaled = data.kind == DataKind::table || data.target.is_scaled();
     if (chosen == Loss::cross_entropy || (chosen == Loss::binary_cross_entropy && is_scaled) ||
         output.loss.has_class_weights()) {
       throw BadKey(

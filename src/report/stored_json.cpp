@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "io/files/size_limit.h"
+
 namespace trainctl {
 
 Error left_out(const fs::path& file, std::string_view place_and_cause) {
@@ -9,7 +11,8 @@ Error left_out(const fs::path& file, std::string_view place_and_cause) {
 }
 
 nlohmann::json read_evaluation_file(const fs::path& file) {
-  const std::string text = read_file(file);
+  constexpr SizeLimit limit{"a run's diagnostics", 64, "it is left out"};
+  const std::string text = limit.read(file);
   nlohmann::json stored;
   try {
     stored = nlohmann::json::parse(text);

@@ -10,6 +10,7 @@
 #include "data/image/image_transform.h"
 #include "data/table/table.h"
 #include "data/tagged/tagged_text.h"
+#include "io/files/pipe_portions.h"
 #include "io/images/mask.h"
 #include "io/tensors/array_file.h"
 #include "io/tensors/idx.h"
@@ -17,6 +18,9 @@
 #include "io/tensors/torch_file.h"
 #include "io/torch_export/exported_graph.h"
 #include "nn/exported/exported_network.h"
+#include "report/confusion_view.h"
+#include "report/curves.h"
+#include "report/plot_view.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace trainctl {
@@ -120,13 +124,30 @@ void read_tokenizer(std::string_view bytes) {
   }
 }
 
+/// However a pipe is cut, its portions add up to what was sent.
+void read_pipe(std::string_view bytes) {
+  struct Gathered final : ByteSink {
+    void write(std::string_view more) override { bytes += more; }
+    std::string bytes;
+  } gathered;
+  PipePortions pipe(as_file(bytes), PipePortions::Records::lines);
+  pipe.first_line();
+  if (bytes.size() % 2 == 0) pipe.expect_rows();
+  while (pipe.has_next()) pipe.write_next(gathered);
+  if (gathered.bytes != bytes) std::abort();
+}
+
 void read_as(char reader, std::string_view bytes) {
   switch (reader) {
     case 'a': read_arrays(bytes); break;
     case 'c': read_checkpoint(as_file(bytes)); break;
     case 'e': ExportedNetwork(read_pt2(zipped(bytes), "input"), {}, {}); break;
+    case 'f': read_pipe(bytes); break;
+    case 'g': plot_views(as_file(bytes)); break;
+    case 'h': confusion_views(as_file(bytes), 2); break;
     case 'i': read_image(bytes); break;
     case 'k': read_tokenizer(bytes); break;
+    case 'l': read_curves(as_file(bytes), false, 2); break;
     case 'm': read_mask(bytes); break;
     case 'n': read_tagged_text(bytes, TaggedFormat::conll); break;
     case 'o': read_boxes("a.json", bytes); break;

@@ -89,7 +89,7 @@ def clipped(value, feature):
 
 
 def encode(row, features):
-    """As docs/predicting.md describes preprocessing.json."""
+    """As docs/exporting.md describes preprocessing.json."""
     inputs = []
     for feature in features:
         cell = row[HEADER.index(feature["name"])]

@@ -275,6 +275,13 @@ def test_a_confusion_matrix_that_is_left_out_is_named_with_its_cause(text, messa
     assert f"r/confusion.json{message}" in trainctl("report", "r").err
 
 
+def test_plots_past_their_limit_are_left_out_unread():
+    write_run("r", steps_of([1]))
+    with open("r/plots.json", "wb") as file:
+        file.truncate(2**26 + 1)
+    assert "r/plots.json: a run's diagnostics may have at most 64 MiB" in trainctl("report", "r").err
+
+
 def test_report_refuses_a_folder_without_runs_and_spares_other_files():
     assert "holds no runs" in trainctl("report", ".", code=3).err
     fit()

@@ -56,11 +56,25 @@ def test_the_worst_rows_are_shown_only_on_request_and_stay_text(page, target):
     assert [(float(row["size"]), row["town"], row["day"]) for row in shown] == [
         (row[1], row[3].lower(), row[4]) for row in worst
     ]
+    assert [row["found in"] for row in shown] == [f"t.csv:{rows.index(row) + 2}" for row in worst]
     if target == "kind":
         assert shown[0]["true"] == worst[0][5]
     else:
         assert float(shown[0]["true"]) == pytest.approx(worst[0][6], abs=0.06)
     assert not page.all("b")
+
+
+def test_a_held_out_row_is_named_by_its_own_line_after_rows_that_were_left_out(page):
+    rows = make_rows()
+    rows[3][6] = ""
+    write_table(rows)
+    fit_on(table("price"), "val_dataset=None", "val_fraction=0.2")
+    page.open("a", "--samples")
+    heads, *cells = page.rows("#samples")
+    assert len(cells) == round(0.2 * (len(rows) - 1))
+    for shown in (dict(zip(heads, row, strict=True)) for row in cells):
+        line = int(shown["found in"].removeprefix("t.csv:"))
+        assert float(shown["size"]) == rows[line - 2][1]
 
 
 def test_a_mislabelled_image_comes_first_as_the_model_got_it(page):
@@ -70,6 +84,7 @@ def test_a_mislabelled_image_comes_first_as_the_model_got_it(page):
     fit_on(folder(), f"val_dataset={folder('held_out: false', 'val')}", "max_duration=20ep")
     page.open("a", "--samples")
     assert (cards(page)[0]["true"], cards(page)[0]["predicted"]) == ("dog", "cat")
+    assert cards(page)[0]["found in"] == "dog/wrong.png"
     expected = by_torchvision(Image.open("val/dog/wrong.png").convert("RGB"))
     assert pictures(page)[0] == pytest.approx(255 * np.moveaxis(np.asarray(expected), 0, -1), abs=1)
     assert pictures(page)[0].shape == (SIDE, SIDE, 3)

@@ -232,7 +232,7 @@ Batch ArrayDataset::gather(std::span<const std::int64_t> indices, std::optional<
   for (std::size_t part = 0; part < targets_.size(); ++part) {
     const TargetInfo& target = info_.target.each()[part];
     Tensor values = targets_[part].gather(indices, target.has_classes() ? at::kLong : at::kFloat);
-    if (target.transform == TargetTransform::identity && (target.mean != 0 || target.stddev != 1)) {
+    if (target.transform == TargetTransform::identity && target.is_scaled()) {
       values = targets_[part].gather(indices, at::kDouble).sub(target.mean).div(target.stddev).to(at::kFloat);
     }
     (info_.target.is_named() ? batch.side[target.side_name()] : batch.targets) = values;

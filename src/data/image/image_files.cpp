@@ -57,6 +57,11 @@ std::string ImageFiles::class_name(std::int64_t index) const {
   return info_.target.name_of(sample(index).label);
 }
 
+std::string ImageFiles::origin(std::int64_t index) const {
+  const fs::path file = sample(index).file;
+  return file.parent_path().filename() / file.filename();
+}
+
 std::vector<std::int64_t> ImageFiles::rows_of(std::span<const std::int64_t> indices) const {
   std::vector<std::int64_t> rows(indices.size());
   std::ranges::transform(indices, rows.begin(), [&](std::int64_t index) { return sample(index).label; });

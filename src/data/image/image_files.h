@@ -31,6 +31,7 @@ class ImageFiles final : public Dataset {
   DataIdentity identify() const override;
   std::int64_t label(std::int64_t index) const override;
   std::int64_t label_in(std::size_t part, std::int64_t index) const override;
+  std::string origin(std::int64_t index) const override;
   const Sample& sample(std::int64_t index) const { return samples_.at(static_cast<std::size_t>(index)); }
   Batch gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const override;
   std::shared_ptr<const Dataset> fitted_on(std::span<const std::int64_t> indices) const override;

@@ -18,6 +18,7 @@ class Subset : public Dataset {
   std::int64_t label_in(std::size_t part, std::int64_t index) const final {
     return whole_->label_in(part, member_(index));
   }
+  std::string origin(std::int64_t index) const final { return whole_->origin(member_(index)); }
   DatasetPtr corpus() const final { return whole_->corpus(); }
   bool is_sequential() const final { return whole_->is_sequential(); }
 

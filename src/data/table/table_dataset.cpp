@@ -41,6 +41,7 @@ class TableDataset final : public Dataset {
   DataIdentity identify() const override { return rows_->identify(); }
   std::int64_t label(std::int64_t index) const override { return targets_.label(targets_.stratified_part(), index); }
   std::int64_t label_in(std::size_t part, std::int64_t index) const override { return targets_.label(part, index); }
+  std::string origin(std::int64_t index) const override { return rows_->origin(index); }
 
   Batch gather(std::span<const std::int64_t> indices, std::optional<RandomKey> /*augmentation*/) const override {
     Batch batch{.inputs = inputs_.gather(indices)};

@@ -57,8 +57,15 @@ void TableRows::read(RowSource& source, std::int64_t most, std::vector<std::stri
     if (std::ranges::binary_search(plan_.skipped_rows, rows_read_++) || !is_kept(source)) continue;
     if (!plan_.pads_rows) require_whole(source);
     add_row(source);
+    if (!plan_.is_for_prediction) position_numbers_.push_back(source.position().number);
     if (ids != nullptr && plan_.id) ids->push_back(source.cells()[*plan_.id].str());
   }
+  file_name_ = source.path().filename();
+  has_lines_ = source.position().is_line;
+}
+
+std::string TableRows::origin(std::int64_t index) const {
+  return RowPosition{position_numbers_.at(static_cast<std::size_t>(index)), has_lines_}.in(file_name_);
 }
 
 void TableRows::report_rows(const fs::path& file) const {

@@ -32,6 +32,9 @@ class TableRows {
   /// Not for predictions.
   DataIdentity identify() const;
 
+  /// The file's name and the row's place in it. Not for predictions.
+  std::string origin(std::int64_t index) const;
+
   const TablePlan& plan() const { return plan_; }
   std::int64_t size() const { return size_; }
   const Vocabulary& vocabulary(std::size_t input) const { return vocabularies_[input]; }
@@ -89,6 +92,9 @@ class TableRows {
   std::vector<float> weights_;
   std::int64_t size_ = 0;
   std::int64_t rows_read_ = 0;
+  fs::path file_name_;
+  std::vector<std::int64_t> position_numbers_;
+  bool has_lines_ = true;
   RowCounts without_target_;
   RowCounts with_blanks_;
 

@@ -24,6 +24,7 @@ class LabelledText final : public TokenDataset {
   std::int64_t size() const override { return table_->size(); }
   std::int64_t label(std::int64_t index) const override { return table_->label(index); }
   std::int64_t label_in(std::size_t part, std::int64_t index) const override { return table_->label_in(part, index); }
+  std::string origin(std::int64_t index) const override { return table_->origin(index); }
   DataIdentity identify() const override { return has_queries() ? identify_by_query(*rows_) : table_->identify(); }
   bool is_sequential() const override { return false; }
 

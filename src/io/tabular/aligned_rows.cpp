@@ -167,7 +167,7 @@ class AlignedRows final : public RowSource {
     return true;
   }
 
-  std::string place() const override { return cat(path(), ':', lines_->number()); }
+  RowPosition position() const override { return {lines_->number()}; }
 
  private:
   TableFormat format_;

@@ -34,7 +34,7 @@ class CsvRows final : public RowSource {
     return true;
   }
 
-  std::string place() const override { return cat(path(), ':', records_->line()); }
+  RowPosition position() const override { return {records_->line()}; }
   std::size_t cells_written() const override { return cells_written_; }
   bool suggests_decimal_commas() const override { return layout_.delimiter == ';'; }
 

@@ -105,7 +105,7 @@ class JsonRows final : public RowSource {
     return true;
   }
 
-  std::string place() const override { return cat(path(), ':', line_); }
+  RowPosition position() const override { return {line_}; }
   bool omits_if_blank(const std::string& name) const override { return !nested_at_.contains(name); }
 
  private:

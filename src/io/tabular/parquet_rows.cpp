@@ -90,7 +90,7 @@ class ParquetRows final : public RowSource {
     return true;
   }
 
-  std::string place() const override { return cat(path(), ": row ", row_); }
+  RowPosition position() const override { return {.number = row_, .is_line = false}; }
 
   bool is_categorical(std::size_t column) const override { return categorical_.contains(columns()[column]); }
 

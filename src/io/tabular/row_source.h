@@ -55,6 +55,14 @@ std::optional<char> delimiter_named(const std::optional<std::string>& name);
 /// Throws if a table has more columns than any may have.
 void require_column_count(std::size_t count, const fs::path& path);
 
+/// Where a row is in its file, from 1: on a line of a text file, or else in a row.
+struct RowPosition {
+  std::int64_t number = 0;
+  bool is_line = true;
+
+  std::string in(const fs::path& file) const { return cat(file, is_line ? ":" : ": row ", number); }
+};
+
 /// A table's rows, in order, a few at a time in memory.
 class RowSource {
  public:
@@ -65,8 +73,7 @@ class RowSource {
   virtual bool next() = 0;
   /// Goes back to before the first row.
   virtual void rewind() = 0;
-  /// The file and the current row, for errors.
-  virtual std::string place() const = 0;
+  virtual RowPosition position() const = 0;
   /// How many cells the current row has. Those after them are blank.
   virtual std::size_t cells_written() const { return cells_.size(); }
   /// Whether a column of that name would be missing if it were blank in every row.
@@ -82,6 +89,8 @@ class RowSource {
   void keep_spaces() { keeps_spaces_ = true; }
 
   const fs::path& path() const { return path_; }
+  /// The file and the current row, for errors.
+  std::string place() const { return position().in(path_); }
   /// All different.
   const std::vector<std::string>& columns() const { return columns_; }
   /// Whether a header names other columns but not the first, as pandas writes an index.

@@ -75,7 +75,7 @@ class XlsxRows final : public RowSource {
     return true;
   }
 
-  std::string place() const override { return cat(path(), ": row ", next_row_); }
+  RowPosition position() const override { return {.number = static_cast<std::int64_t>(next_row_), .is_line = false}; }
 
  private:
   /// A value in cells that are merged downwards belongs to each of their rows.

@@ -18,12 +18,6 @@ Tensor tensor_of_counts(std::vector<std::int64_t> counts) {
   return at::from_blob(counts.data(), {std::ssize(counts)}, at::kLong).clone();
 }
 
-std::string python_counts(const std::vector<std::int64_t>& counts) {
-  std::string text;
-  for (const std::int64_t count : counts) text += cat(text.empty() ? "" : ", ", count);
-  return cat('[', text, ']');
-}
-
 /// A row that training may seldom or never reach starts at zero, so that it adds no noise: the bins of a number, the
 /// code 0 of rare and new categories, and every one of many categories.
 float first_embedding_stddev(std::int64_t codes, std::int64_t row) {
@@ -58,7 +52,7 @@ ColumnEmbedding::ColumnEmbedding(std::vector<std::int64_t> codes, std::int64_t w
 }
 
 std::string ColumnEmbedding::python() const {
-  return cat("ColumnEmbedding(", python_counts(codes_), ", ", weight_.size(1), ", ", python_counts(layout_.bins), ')');
+  return cat("ColumnEmbedding(", shape_text(codes_), ", ", weight_.size(1), ", ", shape_text(layout_.bins), ')');
 }
 
 Tensors ColumnEmbedding::forward(const Tensors& inputs, const Context& /*context*/) {
