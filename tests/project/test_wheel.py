@@ -22,6 +22,7 @@ echo "$$"
 echo "${LD_LIBRARY_PATH-unset}"
 sed -n 's/^SigIgn:\t//p' /proc/self/status
 printf '%s\n' "$@"
+echo "${GOMP_SPINCOUNT-unset}" >spins
 exit 7
 """
 NEWEST = re.search(r"^newest_torch=(.+)", (ROOT / "tools/env.sh").read_text(), re.M)[1]
@@ -75,6 +76,19 @@ def test_the_launcher_becomes_the_program_and_leaves_nothing_of_pythons_behind(l
     assert (int(pid), process.returncode, arguments) == (process.pid, 7, ["fit", "a b", ""])
     assert library_path == "unset"
     assert not any(int(ignored_signals, 16) >> (number - 1) & 1 for number in (signal.SIGPIPE, signal.SIGXFSZ))
+
+
+@pytest.mark.parametrize(
+    ("own", "spins"), [({}, "3000"), ({"GOMP_SPINCOUNT": "7"}, "7"), ({"OMP_WAIT_POLICY": "active"}, "unset")]
+)
+def test_waiting_threads_spin_briefly_unless_the_user_has_chosen(launch, monkeypatch, own, spins):
+    install_torch("site", "2.11.0")
+    for name in ("GOMP_SPINCOUNT", "OMP_WAIT_POLICY"):
+        monkeypatch.delenv(name, raising=False)
+    for name, value in own.items():
+        monkeypatch.setenv(name, value)
+    launch()
+    assert Path("spins").read_text().strip() == spins
 
 
 def test_packages_in_another_folder_come_before_the_users_libraries(launch, tmp_path, monkeypatch):

@@ -75,6 +75,10 @@ def main() -> NoReturn:
         folders = [*map(str, elsewhere), os.getenv("LD_LIBRARY_PATH")]
         os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
 
+    # By default a waiting thread of PyTorch's OpenMP spins for milliseconds. Two runs on the same cores then crawl.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+
     # Python ignores these, and an ignored signal stays so across exec.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
