@@ -10,7 +10,7 @@ Draft draft_for_entities(TaggedText& text) {
   TextSurvey texts;
   for (const TaggedDocument& document : corpus.documents) texts.add(document.text);
   if (!text.seq_len) text.seq_len = texts.fitting_length();
-  Draft draft{.about = cat("Finds entities of the types ", in_quotes(few_of(tags.types(), 12)), ", learnt from ",
+  Draft draft{.about = cat("Finds entities of the types ", quoted_classes({.names = tags.types()}), ", learnt from ",
                            counted(std::ssize(corpus.documents), "text")),
               .samples = std::ssize(corpus.documents),
               .target = {.objective = "token_classification"}};

@@ -1,6 +1,7 @@
 #include "train/text_sample.h"
 
 #include "base/encoding.h"
+#include "base/json_text.h"
 #include "base/terminal.h"
 #include "base/text.h"
 #include "text/tokenizer/tokenizer.h"
@@ -26,7 +27,7 @@ void print_row(const Tensor& ids, const Tensor& targets, const Tokenizer& tokeni
   }
   if (!spans.back().first) spans.pop_back();  // Padding.
   for (const auto& [is_learnt, text] : spans) {
-    print_line(Stream::err, cat(is_learnt ? "  learnt " : "  given  ", in_quotes(valid_utf8(text))));
+    print_line(Stream::err, cat(is_learnt ? "  learnt " : "  given  ", compact_json(valid_utf8(text))));
   }
 }
 

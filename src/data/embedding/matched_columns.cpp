@@ -22,11 +22,11 @@ std::optional<std::string> usual_score_column(const RowSource& rows) {
 std::string meaning_of(const MatchedColumns& columns) {
   const std::vector<std::string>& texts = columns.texts;
   if (texts.size() == 1) {
-    return cat("texts in ", texts[0], " belong together if they have one ", columns.target.value());
+    return cat("texts in ", texts[0], " belong together if they have the same ", columns.target.value());
   }
   if (columns.target) return cat(*columns.target, " says how alike ", texts[0], " and ", texts[1], " are");
-  return cat(texts[0], " is to find ", texts[1],
-             texts.size() > 2 ? ", and not " + few_of(std::span(texts).subspan(2)) : "");
+  return cat("the text in ", texts[0], " belongs with that in ", texts[1],
+             texts.size() > 2 ? ", and not with those in " + few_of(std::span(texts).subspan(2)) : "");
 }
 
 MatchedColumns usual_matched_columns(const RowSource& rows) {
