@@ -21,7 +21,7 @@ from ranks import free_port
 from support import QUICKSTART, ROOT, TRAINCTL, trainctl
 from text_jobs import saved_model
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 # What cannot run inside a test, and where it is run.
 ELSEWHERE = {
@@ -41,7 +41,7 @@ ELSEWHERE = {
 
 def blocks(language):
     return [
-        pytest.param(found[1], id=f"{page.name}-{number}")
+        pytest.param(found[1], id=f"{page.relative_to(ROOT)}-{number}")
         for page in PAGES
         for number, found in enumerate(re.finditer(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S), 1)
     ]
@@ -84,11 +84,36 @@ def write_chat_files():
 
 def write_encoder_files(data):
     texts = [f"who is the {text}" for text in sentences(30)]
-    Path("news.txt").write_text("\n".join(texts))
+    for name in ("news.txt", "questions.txt"):
+        Path(name).write_text("\n".join(texts))
+    Path("reviews.csv").write_text("review,mood\n" + "".join(f"{text},m{len(text) % 2}\n" for text in texts))
+    Path("new_reviews.csv").write_text(f"review\n{texts[0]}\n")
     Path("people.conll").write_text("".join(text.replace(" ", " O\n") + " B-PER\n\n" for text in texts))
     write_records("pairs.jsonl", [{"query": text, "positive": text[4:]} for text in texts])
     name = yaml.safe_load(trainctl("init", data).out)["model"]["from_pretrained"]["name"]
     saved_model(transformers.AutoModel, folder=name, max_position_embeddings=128)
+
+
+def write_churn_files():
+    for name, rows in (("churn", range(200)), ("test", range(200, 240)), ("new", range(3))):
+        cells = "".join(f"{n * 0.37},{n % 7},{'Yes' if n % 7 + n % 3 > 4 else 'No'}\n" for n in rows)
+        Path(f"{name}.csv").write_text("charges,tenure,Churn\n" + cells)
+
+
+def write_module():
+    """The guide's module, and the export script under the name that it has in the wheel."""
+    guide = (ROOT / "docs/guides/pytorch-model.md").read_text()
+    Path("net.py").write_text(re.search(r"^```python\n(.*?)^```", guide, re.M | re.S)[1])
+    os.symlink(ROOT / "python", "trainctl")
+
+
+def fit_earlier_run(name):
+    """For a block that goes on from the one before it."""
+    if data := {"churn": "churn.csv", "photos": "photos"}.get(name):
+        trainctl("init", data, "-o", "drafted.yaml")
+        trainctl("fit", "drafted.yaml", f"run_name={name}", "max_duration=4ba")
+    else:
+        trainctl("fit", "recipe.yaml", "run_name=a")
 
 
 @pytest.mark.parametrize("block", blocks("sh"))
@@ -98,19 +123,24 @@ def test_a_block_of_commands_runs(block, readers_folder):
         pytest.skip(f"run elsewhere: {next(place for mark, place in ELSEWHERE.items() if mark in block)}")
     if re.search(r"chats\.jsonl|--system|\.gguf", block):
         write_chat_files()
-    if data := re.search(r"people\.conll|pairs\.jsonl", block):
+    if data := re.search(r"people\.conll|pairs\.jsonl|reviews\.csv", block):
         write_encoder_files(data[0])
-    if re.search(r"init (cells|birds)", block):
+    if re.search(r"init (cells|blood)", block):
         write_masks("cells")
-        write_coco("birds/boxes.json", "birds/images")
+        write_coco("blood/boxes.json", "blood/JPEGImages")
         # The draft in full takes minutes, and needs the Hub.
         lines = [line + " model.pretrained=false max_duration=2ba" * ("trainctl fit" in line) for line in lines]
     if "pixels.npy" in block:
         np.save("pixels.npy", load_digits().data[:200] / 16)
     if "photos" in block:
         write_folder("photos", 24)
-    if re.search(r"trainctl \w+ runs", lines[0]):
-        trainctl("fit", "recipe.yaml", "run_name=a")
+        write_folder("new", 1)
+    if "churn" in block:
+        write_churn_files()
+    if "net.py" in block:
+        write_module()
+    if used := re.search(r"trainctl \w+ runs/?(\w*)", lines[0]):
+        fit_earlier_run(used[1])
     command = ["bash", "-exo", "pipefail", "-c", "\n".join(lines)]
     done = subprocess.run(command, input="a dog", capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stderr
@@ -142,7 +172,7 @@ def anchors_of(page):
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_to_a_page_and_a_heading(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
@@ -151,7 +181,9 @@ def test_links_lead_to_a_page_and_a_heading(page):
 
 
 def test_the_readme_lists_every_page():
-    assert {page.name for page in PAGES[1:]} <= set(re.findall(r"\(docs/([\w.-]+)", PAGES[0].read_text()))
+    assert {str(page.relative_to(ROOT)) for page in PAGES[1:]} <= set(
+        re.findall(r"docs/[\w./-]+", PAGES[0].read_text())
+    )
 
 
 def test_the_man_page_shows_every_command_and_option_without_a_warning():
