@@ -150,7 +150,7 @@ std::string TextDecoder::take_lines(bool is_last) {
 void TextDecoder::fail(std::string_view decoded) const {
   const std::int64_t line = lines_ + std::ranges::count(decoded, '\n') + 1;
   throw Error(ExitCode::bad_data, place_, ':', line, ": is not text in ",
-              encoding_.value_or("UTF-8, UTF-16 or " + code_page_), "; save it as UTF-8, or for data set `encoding`");
+              encoding_.value_or("UTF-8, UTF-16 or " + code_page_), "; save it as UTF-8, or name its `encoding`");
 }
 
 std::string decode_text(std::string_view bytes, const std::string& place) {

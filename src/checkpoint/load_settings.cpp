@@ -53,7 +53,7 @@ Checkpoint LoadSettings::fetch(const fs::path& scratch_folder) const {
     std::error_code ignored;
     if (!fs::is_directory(source, ignored)) return read_checkpoint(source);
     const fs::path weights = fs::path(source) / "model.safetensors";
-    throw Error(ExitCode::bad_data, source, ": is a folder that holds no run; name a run's folder, or a checkpoint",
+    throw Error(ExitCode::bad_data, source, ": is not the folder of one run; name a run's folder, or a checkpoint",
                 path_exists(weights) ? cat(" such as ", weights) : "");
   }
 

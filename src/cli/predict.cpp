@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "base/log_alias.h"
 #include "base/signals.h"
 #include "cli/command.h"
 #include "cli/output.h"
@@ -45,7 +46,8 @@ class Predict final : public Command {
     options.option("--encoding", encoding_, "The text's encoding. Default: inferred.");
     options.option("--sheet", sheet_, "A workbook's sheet. Default: the one that holds such a table.");
     options.repeated("--missing", options_.input.missing, "A text that counts as blank, besides the training data's.");
-    options.flag("--pad_rows,--pad-rows", options_.input.pad_rows, "Take the cells that a short row lacks for blank.");
+    options.flag("--pad_rows,--pad-rows", options_.input.pad_rows,
+                 "Take missing cells of a row, or missing keys, for blank.");
     options.flag("--skip_bad,--skip-bad", options_.input.skip_bad, "Leave out images that cannot be decoded.");
     options.option("--device", device_, device_help);
     options.option("--batch_size,--batch-size", batch_size_,
@@ -77,15 +79,14 @@ class Predict final : public Command {
       options_.pipe = std::exchange(input, copy.path() / "stdin");
       options_.streams = !file;
     }
+    const log::Alias alias(copy.path() / "stdin", arguments[1] == "-" ? "stdin" : arguments[1]);
     catch_stop_signals();
     try {
       write_predictions(predictor, input, file);
     } catch (const BadKey& error) {
-      throw Error(ExitCode::bad_recipe, "--", error.what());
+      throw Error(ExitCode::bad_recipe, "--", alias.apply(error.what()));
     } catch (const Error& error) {
-      // The copy is gone by the time that the message is read.
-      const std::string source = arguments[1] == "-" ? "stdin" : arguments[1];
-      throw Error(error.code(), replace_all(error.what(), (copy.path() / "stdin").native(), source));
+      throw Error(error.code(), alias.apply(error.what()));
     }
     return ExitCode::ok;
   }

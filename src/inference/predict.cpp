@@ -100,7 +100,9 @@ void Predictor::predict(const fs::path& input, const PredictOptions& options, Pr
         images ? images->write(outputs, batch) : predicted_columns(model, outputs, batch, options);
     if (const std::string name = feed->id_column(); !name.empty()) {
       ids = ids.first(columns[0].size());
-      columns.insert(columns.begin(), {name, PredictedColumn::Texts(ids.begin(), ids.end())});
+      PredictedColumn::Texts names(ids.begin(), ids.end());
+      if (options.pipe && names.size() == 1 && names[0] == input.native()) names[0] = options.pipe->native();
+      columns.insert(columns.begin(), {name, std::move(names)});
     }
     writer.write(columns);
     has_written = true;

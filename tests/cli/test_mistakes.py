@@ -41,7 +41,7 @@ MISTAKES = [
     ("init t.csv -o t.csv", 2, "t.csv: exists already"),
     ("init t.csv -o new/", 2, "-o: new/ is not a regular file"),
     ("eval", 2, "the checkpoint must come first"),
-    ("eval folder", 3, "folder: is a folder that holds no run"),
+    ("eval folder", 3, "folder: is not the folder of one run"),
     ("eval small.yaml model", 3, "small.yaml: is text or data, not a checkpoint"),
     ("eval model --ouput x", 2, "did you mean --output?"),
     ("eval model -o model", 2, "-o: model is being read"),

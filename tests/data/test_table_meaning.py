@@ -1,6 +1,7 @@
 """A table's cells are read as their owner meant, or the run stops and names the key."""
 
 import gzip
+import json
 import os
 from pathlib import Path
 
@@ -270,6 +271,29 @@ def test_a_short_row_stops_the_run_unless_it_is_meant():
     assert predictions("new.csv", "--pad_rows") == predictions("full.csv")
     Path("t.csv").write_text(Path("t.csv").read_text() + "1,2")
     assert "or set pad_rows" in fit_on(table("y"), "run_name=b", code=3).err
+
+
+def test_a_cut_file_stops_the_run_also_if_its_target_comes_last():
+    write_columns(a=X, b=X, c=X, d=X, y=Y)
+    whole = Path("t.csv").read_text()
+    Path("t.csv").write_text(whole + "1,2,3")
+    assert "ends before the column d" in fit_on(table("y"), code=3).err
+    Path("t.csv").write_text(whole + "Source: a survey, 2020")
+    assert "1 row with a blank target" in fit_on(table("y")).err
+
+
+@pytest.mark.parametrize(
+    ("row", "lacking"),
+    [({"a": 1, "B_": 2}, "b"), ({"b": 2}, "a"), ({"a": 1}, None), ({"a": None, "b": None, "note": "x"}, None)],
+)
+def test_a_key_that_json_lacks_is_blank_only_if_training_had_blanks_and_it_is_not_misspelt(row, lacking):
+    write_columns(y=Y, a=X, b=["", *X[1:]])
+    fitted()
+    for name, second in (("new", row), ("nulls", {key: row.get(key) for key in "ab"})):
+        Path(f"{name}.jsonl").write_text(f'{{"a": 1, "b": 2}}\n{json.dumps(second)}\n')
+    if lacking:
+        assert f"new.jsonl:2: has no key {lacking}" in trainctl("predict", LATEST, "new.jsonl", code=3).err
+    assert predictions("new.jsonl", *["--pad_rows"] * bool(lacking)) == predictions("nulls.jsonl")
 
 
 def test_a_rows_answer_does_not_depend_on_its_neighbours():

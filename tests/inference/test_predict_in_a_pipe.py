@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from images import folder, write_folder
 from shipped import on_texts
 from support import LATEST, PATIENCE_S, TRAINCTL, fit_on, trainctl
 from tables import HEADER, as_csv, make_rows, table, write_columns, write_table
@@ -130,3 +131,23 @@ def test_a_key_in_two_spellings_is_refused(rows):
     cells = dict(zip(HEADER, rows[0], strict=True))
     Path("new.jsonl").write_text(json.dumps(cells) + "\n" + json.dumps({key.upper(): cells[key] for key in cells}))
     assert "spell them alike" in trainctl("predict", LATEST, "new.jsonl", code=3).err
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("id,body\n1,a dog\n", "stdin: has no column text"), ('{"text": "a"}\n{"txet": "a"}\n', "stdin:2: has no key")],
+)
+def test_a_table_without_the_texts_column_gets_no_answer_for_a_text_that_it_lacks(text, message):
+    on_texts()
+    assert message in Pipe().close(text, code=3)[1]
+
+
+def test_messages_and_answers_name_the_pipe_and_not_its_copy(rows):
+    rows[0][1] = 1e9
+    assert "warning: stdin: column size: clipping" in Pipe().close(as_csv([HEADER, rows[0]]))[1]
+
+    write_folder()
+    fit_on(folder(), "run_name=b")
+    image = Path("pets/cat/01.png").read_bytes()
+    done = subprocess.run([TRAINCTL, "predict", "b", "-"], input=image, capture_output=True, check=True)
+    assert done.stdout.splitlines()[1].startswith(b"/dev/stdin,")

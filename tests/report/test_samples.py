@@ -134,6 +134,7 @@ def test_a_word_with_a_wrong_tag_is_named(page):
     )
     page.open("a", "--samples")
     assert [card["mistakes"] for card in cards(page)] == ["dog: O taken for B-PET\nthe: B-PET taken for O", ""]
+    assert [card["found in"] for card in cards(page)] == ["v.conll:4", "v.conll:1"]
 
 
 def test_answers_before_and_after_tuning_are_those_of_generate(page):

@@ -112,7 +112,8 @@ void ImageFolder::describe(Fields& f) {
 
 void ImageFolder::resolve(Checker& check) {
   if (!labels && (target || file_column)) {
-    check.fail(target ? "target" : "file_column", "is a column of `labels`; name that table, or remove this key");
+    check.fail(target ? "target" : "file_column",
+               "needs a table of labels; name that with `labels`, or remove this key");
   }
   levels.resolve(check);
   if (!crop_size || !check.is_valid("crop_size")) return;

@@ -160,18 +160,21 @@ bool starts_table(std::string_view first_line, const DataInfo& info, const FeedS
   if (unspaced.starts_with("{\"") || unspaced.starts_with("[{") || unspaced == "{" || unspaced == "[") return true;
   std::string cells = replace_all(std::string(first_line), "\"", "");
   std::ranges::replace_if(cells, [](char sign) { return sign == ';' || sign == '\t' || sign == '|'; }, ',');
-  const auto is_text_column = [&](const std::string& cell) {
-    const auto is_same = [&](const std::string& name) { return folded(name) == folded(cell); };
-    return std::ranges::any_of(info.text.columns, is_same);
+  const std::vector<std::string> names = split(cells, ",");
+  const auto has_one_of = [&](const std::vector<std::string>& columns) {
+    const auto is_same = [](const std::string& one, const std::string& other) { return folded(one) == folded(other); };
+    return std::ranges::find_first_of(names, columns, is_same) != names.end();
   };
-  return std::ranges::any_of(split(cells, ","), is_text_column);
+  if (has_one_of(info.text.columns)) return true;
+  // A header that lacks the text's column must not be answered as a text. Prose has a space after its commas.
+  const bool is_like_header = names.size() > 1 && cells.find(", ") == std::string::npos;
+  return is_like_header && (has_one_of(info.columns) || has_one_of({"id", "text", "sentence", "label"}));
 }
 
 void skip_answered_rows(RowSource& rows, const FeedSettings& settings) {
   if (settings.answered_lines == 0) return;
-  const auto line = [&] { return std::stoll(split(rows.place(), ":").back()); };
   std::int64_t answered = 0;
-  while (rows.next() && line() <= settings.answered_lines) ++answered;
+  while (rows.next() && rows.position().number <= settings.answered_lines) ++answered;
   for (rows.rewind(); answered > 0; --answered) rows.next();
 }
 

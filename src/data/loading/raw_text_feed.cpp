@@ -47,7 +47,11 @@ std::size_t column_of_texts(const RowSource& rows, const DataInfo& info, const F
   if (known.size() > 1) throw BadKey("text", "missing; name one of ", few_of(known));
   if (known.empty() && rows.columns().size() == 1) return 0;
   const std::optional<std::string> usual = first_column_among(rows, {"text", "tokens", "words"});
-  return column_named(rows, known.empty() ? usual.value_or("text") : known[0], "text");
+  if (known.empty() && !usual) {
+    throw BadKey("text", "missing; name the column of ", rows.path(),
+                 " that has the text: ", few_of(rows.columns(), 30));
+  }
+  return column_named(rows, known.empty() ? *usual : known[0], "text");
 }
 
 RawTexts texts_of_table(const fs::path& input, TableFormat format, const DataInfo& info, const FeedSettings& settings) {

@@ -34,10 +34,12 @@ void refuse_two_spellings(const RowSource& rows, const DataInfo& fitted, const N
 void find_fitted_inputs(const RowSource& rows, const DataInfo& fitted, TablePlan& plan) {
   const NameIndex trained_columns(fitted.columns);
   refuse_two_spellings(rows, fitted, trained_columns);
-  const bool has_only_known_columns = std::ranges::all_of(
-      rows.columns(), [&](const std::string& name) { return trained_columns.find(name).has_value(); });
+  for (std::size_t column = 0; column < rows.columns().size(); ++column) {
+    if (!trained_columns.find(rows.columns()[column])) plan.unknown_columns.push_back(column);
+  }
   std::vector<std::string> lacking;
   for (const Feature& feature : features_of(fitted)) {
+    const bool had_blanks = feature.flags_blanks || std::ranges::count(feature.categories, "") > 0;
     plan.inputs.push_back({.name = feature.name,
                            .index = index_of_input(rows, feature.name, trained_columns),
                            .type = feature.type,
@@ -45,11 +47,12 @@ void find_fitted_inputs(const RowSource& rows, const DataInfo& fitted, TablePlan
                            .notation = feature.notation,
                            .origin = feature.origin,
                            .takes_infinities = feature.range.has_value(),
-                           .is_named = feature.is_named});
+                           .is_named = feature.is_named,
+                           .had_blanks = had_blanks});
     if (plan.inputs.back().index != TableColumn::absent || feature.part) continue;
     // A key that JSON leaves out is blank, if training had such blanks and it cannot just be misspelt.
-    const bool had_blanks = feature.flags_blanks || std::ranges::count(feature.categories, "") > 0;
-    if (!had_blanks || !has_only_known_columns || !rows.omits_if_blank(feature.name)) lacking.push_back(feature.name);
+    const bool is_blank = had_blanks && plan.unknown_columns.empty() && rows.omits_if_blank(feature.name);
+    if (!is_blank) lacking.push_back(feature.name);
   }
   for (const std::string& name : fitted.text.columns) {
     plan.texts.push_back({name, index_of_input(rows, name, trained_columns), ColumnType::category});

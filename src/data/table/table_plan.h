@@ -18,7 +18,8 @@ struct TableColumn {
   /// A typical value. Differences from it are stored, so that float32 keeps the digits of times and the like.
   std::optional<double> origin;
   bool takes_infinities = false;
-  bool is_named = false;  ///< As in Feature.
+  bool is_named = false;    ///< As in Feature.
+  bool had_blanks = false;  ///< In training.
   /// For a target that an objective reads. The column is then a category, whose keys come from this.
   std::shared_ptr<const TargetReader> reader;
   TargetTransform transform = TargetTransform::identity;  ///< Of a target that is still to be fitted.
@@ -50,6 +51,7 @@ struct TablePlan {
   std::optional<TableColumn> time;                            ///< For `val_time`.
   std::vector<std::pair<std::string, std::string>> left_out;  ///< Columns that were found to be of no use, and why.
   std::vector<std::int64_t> skipped_rows;                     ///< As in SurveyScope.
+  std::vector<std::size_t> unknown_columns;                   ///< Those that the training file did not have.
   bool pads_rows = false;
   bool is_for_prediction = false;
   bool guesses_spellings = false;  ///< Of the classes.

@@ -54,8 +54,15 @@ TableRows::TableRows(TablePlan plan)
 
 void TableRows::read(RowSource& source, std::int64_t most, std::vector<std::string>* ids) {
   while (size_ < most && source.next()) {
-    if (std::ranges::binary_search(plan_.skipped_rows, rows_read_++) || !is_kept(source)) continue;
+    if (std::ranges::binary_search(plan_.skipped_rows, rows_read_++)) continue;
+    // Only a note below the table, or a row that just lacks its target, may be left out for being short.
+    constexpr std::size_t most_cells_of_a_note = 2;
+    const std::size_t written = source.cells_written();
+    const bool is_cut = written > most_cells_of_a_note && written + 1 < plan_.columns.size();
+    if (!plan_.pads_rows && is_cut) require_whole(source);
+    if (!is_kept(source)) continue;
     if (!plan_.pads_rows) require_whole(source);
+    if (!plan_.pads_rows && plan_.is_for_prediction) require_keys(source);
     add_row(source);
     if (!plan_.is_for_prediction) position_numbers_.push_back(source.position().number);
     if (ids != nullptr && plan_.id) ids->push_back(source.cells()[*plan_.id].str());
@@ -149,6 +156,22 @@ void TableRows::require_whole(const RowSource& source) const {
   }
   throw Error(ExitCode::bad_data, source.place(), ": ends before the column ", plan_.columns[written],
               "; check that the file is whole, or set ", plan_.key("pad_rows"), " if the rest is meant to be blank");
+}
+
+/// A row of JSON is held to the rule of `find_fitted_inputs`, so that its fate does not depend on the other rows.
+void TableRows::require_keys(const RowSource& source) const {
+  const auto has_unknown_key = [&] {
+    return std::ranges::any_of(plan_.unknown_columns,
+                               [&](std::size_t column) { return !source.cells()[column].is_empty(); });
+  };
+  for (const auto* columns : {&plan_.inputs, &plan_.texts}) {
+    for (const TableColumn& column : *columns) {
+      if (column.index == TableColumn::absent || column.part || !source.lacks_key(column.index)) continue;
+      if (column.had_blanks && !has_unknown_key()) continue;
+      throw Error(ExitCode::bad_data, source.place(), ": has no key ", column.name,
+                  ", which the model reads; check its spelling, write null for a blank, or set --pad_rows");
+    }
+  }
 }
 
 std::string TableRows::category_of(const RowSource& source, const TableColumn& column) const {

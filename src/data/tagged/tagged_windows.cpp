@@ -50,6 +50,9 @@ class TaggedWindows : public Dataset {
   std::int64_t size() const override { return std::ssize(windows_); }
   const DataInfo& info() const final { return info_; }
   std::int64_t label(std::int64_t /*index*/) const final { return 0; }
+  std::string origin(std::int64_t index) const final {
+    return fs::path(texts_[windows_.at(static_cast<std::size_t>(index)).text].document.place).filename();
+  }
 
   DataIdentity identify() const final {
     constexpr std::size_t longest_stock_phrase = 24;

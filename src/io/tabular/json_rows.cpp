@@ -90,12 +90,14 @@ class JsonRows final : public RowSource {
   bool next() override {
     if (!skip_to_object()) return false;
     std::ranges::fill(cells_, TableCell{});
+    has_key_.assign(cells_.size(), false);
     made_texts_.clear();
     next_column_ = 0;
 
     for (const auto [name, value] : simdjson::dom::object(parse_object())) {
       // Objects nearly always have their keys in the same order.
       if (next_column_ < keys_.size() && keys_[next_column_] == name && !value.is_object() && !value.is_array()) {
+        has_key_[next_column_] = true;
         cells_[next_column_++] = cell_of(value);
       } else {
         key_ = name;
@@ -107,6 +109,11 @@ class JsonRows final : public RowSource {
 
   RowPosition position() const override { return {line_}; }
   bool omits_if_blank(const std::string& name) const override { return !nested_at_.contains(name); }
+  bool lacks_key(std::size_t column) const override {
+    if (has_key_[column]) return false;
+    const std::string& key = keys_[column];
+    return !nested_at_.contains(key.substr(0, key.find('.')));
+  }
 
  private:
   void consume(std::size_t count) {
@@ -207,9 +214,11 @@ class JsonRows final : public RowSource {
         require_column_count(keys_.size() + 1, path());
         keys_.push_back(key_);
         cells_.emplace_back();
+        has_key_.push_back(false);
       }
       next_column_ = known->second;
     }
+    has_key_[next_column_] = true;
     return next_column_++;
   }
 
@@ -222,6 +231,7 @@ class JsonRows final : public RowSource {
   simdjson::dom::parser parser_;
   std::deque<std::string> made_texts_;
   std::vector<std::string> keys_;
+  std::vector<bool> has_key_;  ///< For each of `keys_`, in the current row.
   std::unordered_map<std::string, std::size_t> positions_;
   std::unordered_map<std::string, std::int64_t> nested_at_;  ///< The first line in which a key has parts.
   std::set<std::string> has_plain_value_;                    ///< Of `list_names`.

@@ -84,6 +84,8 @@ class RowSource {
   virtual std::vector<std::string> names_of_items(std::size_t /*column*/) const { return {}; }
   /// Whether the format itself suggests decimal commas.
   virtual bool suggests_decimal_commas() const { return false; }
+  /// Whether the current row leaves out the column's key. A part of a list or an object never counts as left out.
+  virtual bool lacks_key(std::size_t /*column*/) const { return false; }
 
   /// From now on the spaces around a text are part of its cell.
   void keep_spaces() { keeps_spaces_ = true; }

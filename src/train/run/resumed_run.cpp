@@ -86,8 +86,9 @@ void ResumedRun::check_data(const RunData& data, const Recipe& recipe) {
   is_over_ = position.has_ended() && !starts_over && (is_complete || stops_early_);
   if (is_over_) {
     const auto is_of_loggers = [](const RecipeChange& change) { return change.path.starts_with("loggers"); };
+    const std::string remedy = stops_early_ ? "; it stopped early, so to go on, change or remove its stopper" : "";
     log::info(recipe.run_name(), ": already finished, at batch ", checkpoint.clock.batch,
-              std::ranges::all_of(changes_, is_of_loggers) ? "" : ", so the changes have no effect");
+              std::ranges::all_of(changes_, is_of_loggers) ? "" : ", so the changes have no effect" + remedy);
   }
 }
 
