@@ -53,6 +53,7 @@ void MetricsReader::finish() const {
 
 std::string_view MetricsReader::parse(std::string_view line, LoggedRecord& record) {
   if (is_too_long_) return "is longer than 16 MiB";
+  if (line.empty()) return "is empty";  // It may have no address, which simdjson cannot take.
   simdjson::dom::object members;
   if (const auto error = parser_->parse(line.data(), line.size()).get(members); error != simdjson::SUCCESS) {
     return error == simdjson::INCORRECT_TYPE ? "is not a JSON object" : "is not valid JSON";

@@ -1,7 +1,9 @@
 #include "data/tagged/conll.h"
 
+#include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "base/error.h"
 #include "base/signals.h"
