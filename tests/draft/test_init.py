@@ -9,7 +9,7 @@ import yaml
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from support import PENGUINS, needs_penguins, predictions, preprocessing, trainctl
+from support import PENGUINS, needs_penguins, predictions, preprocessing, tensors, trainctl
 from tables import HEADER, features, write_columns, write_table
 
 
@@ -59,6 +59,18 @@ def test_a_folder_of_images_is_learned(has_splits):
     metrics = init_and_fit("digits", overrides=["max_duration=15ep"])
     assert metrics["metrics/eval/Accuracy"] > 0.85
     assert metrics["metrics/eval/samples"] == (90 if has_splits else 120)
+
+
+def test_a_drafted_language_model_decays_its_matrices_and_not_its_norms():
+    Path("t.txt").write_text("the cat sat on the mat. " * 300)
+    stored = []
+    for decay in (0, 0.5):
+        Path("draft.yaml").write_text(trainctl("init", "t.txt").out)
+        trainctl("fit", "draft.yaml", f"run_name=d{decay}", "max_duration=1ba", f"optimizer.weight_decay={decay}")
+        stored.append(tensors(f"runs/d{decay}/checkpoints/latest-rank0"))
+    weights = [name for name in stored[0] if name.startswith("model.")]
+    unchanged = [name for name in weights if stored[0][name] == stored[1][name]]
+    assert unchanged == [name for name in weights if "norm" in name] != []
 
 
 def drafted_for_arrays(samples, side):

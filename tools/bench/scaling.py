@@ -112,7 +112,8 @@ def conversations(count: int) -> Cost:
 
 def tagged_sentences(count: int) -> Cost:
     Path("t.conll").write_text("".join(f"Ada B-PER\nleft O\nat O\n{number} O\n\n" for number in range(count)))
-    return fit({"tagged_text": {"path": "t.conll", "tokenizer": "bytes", "seq_len": 32}}, SMALL_GPT)
+    data = {"tagged_text": {"path": "t.conll", "tokenizer": "bytes", "seq_len": 32}}
+    return fit(data, SMALL_GPT, "objective=token_classification")
 
 
 def copies(name: str, folder: str, count: int) -> None:
