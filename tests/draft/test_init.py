@@ -63,9 +63,9 @@ def test_a_folder_of_images_is_learned(has_splits):
 
 def test_a_drafted_language_model_decays_its_matrices_and_not_its_norms():
     Path("t.txt").write_text("the cat sat on the mat. " * 300)
+    trainctl("init", "t.txt", "-o", "draft.yaml")
     stored = []
     for decay in (0, 0.5):
-        Path("draft.yaml").write_text(trainctl("init", "t.txt").out)
         trainctl("fit", "draft.yaml", f"run_name=d{decay}", "max_duration=1ba", f"optimizer.weight_decay={decay}")
         stored.append(tensors(f"runs/d{decay}/checkpoints/latest-rank0"))
     weights = [name for name in stored[0] if name.startswith("model.")]

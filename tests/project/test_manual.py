@@ -181,9 +181,8 @@ def test_links_lead_to_a_page_and_a_heading(page):
 
 
 def test_the_readme_lists_every_page():
-    assert {str(page.relative_to(ROOT)) for page in PAGES[1:]} <= set(
-        re.findall(r"docs/[\w./-]+", PAGES[0].read_text())
-    )
+    linked = re.findall(r"\((docs/[\w./-]+)", PAGES[0].read_text())
+    assert {str(page.relative_to(ROOT)) for page in PAGES[1:]} <= set(linked)
 
 
 def test_the_man_page_shows_every_command_and_option_without_a_warning():

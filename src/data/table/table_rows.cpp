@@ -34,6 +34,14 @@ void refuse_merged_numbers(const std::vector<TableRows::Class>& classes) {
   }
 }
 
+/// Whether a row is too short to be left out for its blank target. A note below the table is not, and nor is a row that
+/// lacks only its last cell.
+bool is_cut(const RowSource& source, const TablePlan& plan) {
+  constexpr std::size_t most_cells_of_a_note = 2;
+  const std::size_t written = source.cells_written();
+  return written > most_cells_of_a_note && written + 1 < plan.columns.size();
+}
+
 }  // namespace
 
 std::int32_t Vocabulary::code_of(std::string key) {
@@ -55,14 +63,12 @@ TableRows::TableRows(TablePlan plan)
 void TableRows::read(RowSource& source, std::int64_t most, std::vector<std::string>* ids) {
   while (size_ < most && source.next()) {
     if (std::ranges::binary_search(plan_.skipped_rows, rows_read_++)) continue;
-    // Only a note below the table, or a row that just lacks its target, may be left out for being short.
-    constexpr std::size_t most_cells_of_a_note = 2;
-    const std::size_t written = source.cells_written();
-    const bool is_cut = written > most_cells_of_a_note && written + 1 < plan_.columns.size();
-    if (!plan_.pads_rows && is_cut) require_whole(source);
+    if (!plan_.pads_rows && is_cut(source, plan_)) require_whole(source);
     if (!is_kept(source)) continue;
-    if (!plan_.pads_rows) require_whole(source);
-    if (!plan_.pads_rows && plan_.is_for_prediction) require_keys(source);
+    if (!plan_.pads_rows) {
+      require_whole(source);
+      if (plan_.is_for_prediction) require_keys(source);
+    }
     add_row(source);
     if (!plan_.is_for_prediction) position_numbers_.push_back(source.position().number);
     if (ids != nullptr && plan_.id) ids->push_back(source.cells()[*plan_.id].str());
