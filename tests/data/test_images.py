@@ -75,7 +75,16 @@ def test_each_filter_is_pillows(interpolation, resize):
     size, kind = (resize * 61 // 47, resize), Image.Resampling[interpolation.upper()]
     expected = TF.center_crop(TF.to_tensor(Image.open("p.jpg").resize(size, kind)), [SIDE])
     counts = 255 * (plain("p.jpg", f"interpolation: {interpolation}, resize_size: {resize}") - expected).abs()
-    assert counts.max() < 1.01 and counts.mean() < 0.01  # A half may round either way.
+    assert counts.max() < 1e-3
+
+
+@pytest.mark.parametrize("interpolation", ["bicubic", "lanczos"])
+def test_a_photo_has_pillows_value_in_every_pixel(interpolation):
+    photo = Image.fromarray(np.random.default_rng(0).integers(256, size=(375, 500, 3), dtype=np.uint8))
+    photo.save("p.png")
+    expected = TF.center_crop(TF.to_tensor(photo.resize((341, 256), Image.Resampling[interpolation.upper()])), [224])
+    found = plain("p.png", f"interpolation: {interpolation}, resize_size: 256", side=224)
+    torch.testing.assert_close(found, expected, atol=1e-6, rtol=0)
 
 
 def test_squashing_resizes_both_sides_alike():

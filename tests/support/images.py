@@ -30,11 +30,11 @@ def write_folder(root="pets", count=16):
             Image.fromarray(pixels).save(f"{root}/{name}/{number:02}.{['jpg', 'png', 'webp'][number % 3]}")
 
 
-def folder(more="", path="pets"):
-    return f"{{image_folder: {{path: {path}, crop_size: {SIDE}, {more}}}}}"
+def folder(more="", path="pets", side=SIDE):
+    return f"{{image_folder: {{path: {path}, crop_size: {side}, {more}}}}}"
 
 
-def seen_in_training(file, keys="", seed=1, channels=3, code=0):
+def seen_in_training(file, keys="", seed=1, channels=3, code=0, side=SIDE):
     """The sample that the model gets, or else the error.
 
     From zero weights, one step of SGD at rate 2 leaves it as a row of them.
@@ -43,16 +43,16 @@ def seen_in_training(file, keys="", seed=1, channels=3, code=0):
     for name in "ab":
         Path("one", name).mkdir(parents=True)
         shutil.copy(file, f"one/{name}")
-    save_file({"fc1.weight": torch.zeros(2, channels * SIDE**2), "fc1.bias": torch.zeros(2)}, "zeros.safetensors")
+    save_file({"fc1.weight": torch.zeros(2, channels * side**2), "fc1.bias": torch.zeros(2)}, "zeros.safetensors")
     ran = fit(
-        f"train_dataset={folder(f'shuffle: false, channels: {channels}, {keys}', 'one')}",
+        f"train_dataset={folder(f'shuffle: false, channels: {channels}, {keys}', 'one', side)}",
         "model={mlp: {hidden: []}}",
         "optimizer={sgd: {lr: 2}}",
         *("val_dataset=None", "schedulers=None", "train_batch_size=1", "max_duration=1ba", f"seed={seed}"),
         *("load_path=zeros.safetensors", "--save_overwrite"),
         code=code,
     )
-    return ran.err if code else load_file(LATEST)["model.fc1.weight"][0].view(channels, SIDE, SIDE)
+    return ran.err if code else load_file(LATEST)["model.fc1.weight"][0].view(channels, side, side)
 
 
 def plain(file, keys="", **options):

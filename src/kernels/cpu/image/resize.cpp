@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <numbers>
+#include <numeric>
 #include <vector>
 
 #include "kernels/cpu/vectorized.h"
@@ -12,7 +13,18 @@ namespace trainctl::kernels {
 
 namespace {
 
-using Pixel = float __attribute__((vector_size(16)));
+/// Pillow's weights for 8-bit images have 22 bits after the point. Floats would round some pixels the other way.
+using FixedPoint = std::int32_t;
+constexpr int fraction_bits = 22;
+
+template <class Number>
+Number weight_as(double weight) {
+  if constexpr (std::is_same_v<Number, FixedPoint>) weight = std::round(weight * (1 << fraction_bits));
+  return static_cast<Number>(weight);
+}
+
+int whole_part(FixedPoint sum) { return (sum + (1 << (fraction_bits - 1))) >> fraction_bits; }
+int whole_part(float sum) { return static_cast<int>(std::floor(sum + 0.5F)); }
 
 double sinc(double x) { return x == 0 ? 1 : std::sin(std::numbers::pi * x) / (std::numbers::pi * x); }
 
@@ -27,25 +39,24 @@ double weight_at(double distance, Interpolation interpolation) {
 }
 
 /// For each output, the weights of `taps` pixels from its first on.
+template <class Number>
 struct Filter {
-  Filter(const ResizeAxis& axis, Interpolation interpolation, double gain) {
+  Filter(const ResizeAxis& axis, Interpolation interpolation, double gain = 1) {
     const double scale = interpolation == Interpolation::nearest ? 1 : std::max(axis.step, 1.0);
     const double reach = scale * filter_support(interpolation);
     taps = std::min(static_cast<std::int64_t>(std::ceil(2 * reach)), axis.high - axis.low);
-    weights.resize(static_cast<std::size_t>(axis.count * taps));
-    float* row = weights.data();
-    for (std::int64_t i = 0; i < axis.count; ++i, row += taps) {
+    weights.reserve(static_cast<std::size_t>(axis.count * taps));
+    std::vector<double> row(static_cast<std::size_t>(taps));
+    for (std::int64_t i = 0; i < axis.count; ++i) {
       const double centre = std::clamp(axis.start + ((static_cast<double>(i) + 0.5) * axis.step),
                                        static_cast<double>(axis.low), static_cast<double>(axis.high));
       const std::int64_t first = firsts.emplace_back(
           std::clamp(static_cast<std::int64_t>(std::floor(centre - reach + 0.5)), axis.low, axis.high - taps));
-      double total = 0;
-      for (std::int64_t tap = 0; tap < taps; ++tap) {
-        const double distance = std::abs(static_cast<double>(first + tap) + 0.5 - centre) / scale;
-        row[tap] = static_cast<float>(weight_at(distance, interpolation));
-        total += row[tap];
+      for (std::int64_t pixel = first; double& weight : row) {
+        weight = weight_at(std::abs(static_cast<double>(pixel++) + 0.5 - centre) / scale, interpolation);
       }
-      for (std::int64_t tap = 0; tap < taps; ++tap) row[tap] *= static_cast<float>(gain / total);
+      const double total = std::accumulate(row.begin(), row.end(), 0.0);
+      for (const double weight : row) weights.push_back(weight_as<Number>(gain * weight / total));
     }
   }
 
@@ -55,47 +66,50 @@ struct Filter {
 
   std::int64_t taps;
   std::vector<std::int64_t> firsts;
-  std::vector<float> weights;
+  std::vector<Number> weights;
 };
 
-template <class Value>
-TRAINCTL_VECTORIZED void mix_rows(const Value* __restrict rows, std::int64_t stride, const float* weights,
-                                  std::int64_t taps, std::int64_t length, float* __restrict out) {
-  for (std::int64_t i = 0; i < length; ++i) out[i] = weights[0] * static_cast<float>(rows[i]);
+template <class Value, class Number>
+TRAINCTL_VECTORIZED void mix_rows(const Value* __restrict rows, std::int64_t stride, const Number* weights,
+                                  std::int64_t taps, std::int64_t length, Number* __restrict out) {
+  for (std::int64_t i = 0; i < length; ++i) out[i] = weights[0] * static_cast<Number>(rows[i]);
   for (std::int64_t tap = 1; tap < taps; ++tap) {
     rows += stride;
-    for (std::int64_t i = 0; i < length; ++i) out[i] += weights[tap] * static_cast<float>(rows[i]);
+    for (std::int64_t i = 0; i < length; ++i) out[i] += weights[tap] * static_cast<Number>(rows[i]);
   }
 }
 
-/// `row` has one float to spare, so that a pixel can be read as four.
-TRAINCTL_VECTORIZED void mix_columns(const float* __restrict row, const Filter& filter, bool mirrored,
-                                     std::int64_t plane, float* __restrict out) {
+/// `row` has one number to spare, so that a pixel can be read as four.
+template <class Number>
+TRAINCTL_VECTORIZED void mix_columns(const Number* __restrict row, const Filter<Number>& filter, bool mirrored,
+                                     std::int64_t plane, Number* __restrict out) {
+  using Pixel [[gnu::vector_size(16)]] = Number;
   const std::int64_t count = filter.count();
   const std::int64_t* firsts = filter.firsts.data();
-  const float* weights = filter.weights.data();
+  const Number* weights = filter.weights.data();
   for (std::int64_t i = 0; i < count; ++i) {
-    const float* source = row + (3 * (firsts[i] - firsts[0]));
+    const Number* source = row + (3 * (firsts[i] - firsts[0]));
     Pixel sum = {};
     for (std::int64_t tap = 0; tap < filter.taps; ++tap, source += 3) {
       Pixel pixel;
       std::memcpy(&pixel, source, sizeof pixel);
       sum += *weights++ * pixel;
     }
-    float* target = out + (mirrored ? count - 1 - i : i);
+    Number* target = out + (mirrored ? count - 1 - i : i);
     for (int colour = 0; colour < 3; ++colour) target[colour * plane] = sum[colour];
   }
 }
 
 /// Rounds to whole values from 0 to `white`, and scales those.
-TRAINCTL_VECTORIZED void quantize(float* values, std::int64_t count, float white, float gain) {
-  for (std::int64_t i = 0; i < count; ++i) {
-    values[i] = gain * static_cast<float>(static_cast<int>(std::min(std::max(values[i] + 0.5F, 0.5F), white)));
-  }
+template <class Number, class Result>
+TRAINCTL_VECTORIZED void quantize(const Number* sums, std::int64_t count, int white, Result gain, Result* out) {
+  for (std::int64_t i = 0; i < count; ++i)
+    out[i] = gain * static_cast<Result>(std::clamp(whole_part(sums[i]), 0, white));
 }
 
 /// Mixes rows first, which leaves fewer for the slower mixing of columns.
-void resize_in_floats(const Image& image, const Filter& columns, const Filter& rows, bool mirrored, float* planes) {
+void resize_in_floats(const Image& image, const Filter<float>& columns, const Filter<float>& rows, bool mirrored,
+                      float* planes) {
   const std::int64_t stride = 3 * image.box.width;
   const std::int64_t length = 3 * columns.span();
   std::vector<float> mixed(static_cast<std::size_t>(length) + 1);
@@ -109,28 +123,30 @@ void resize_in_floats(const Image& image, const Filter& columns, const Filter& r
 }
 
 /// Pillow mixes columns first, and rounds and clips after each pass. That shows where a filter overshoots at edges.
-void resize_as_pillow(const Image& image, const Filter& columns, const Filter& rows, bool mirrored, float* planes) {
-  const auto white = static_cast<float>((1 << image.bit_depth) - 1);
+template <class Number>
+void resize_as_pillow(const Image& image, const Filter<Number>& columns, const Filter<Number>& rows, bool mirrored,
+                      float* planes) {
+  const int white = (1 << image.bit_depth) - 1;
   const std::int64_t width = columns.count();
   const std::int64_t plane = width * rows.span();
   const std::int64_t length = 3 * columns.span();
-  const float whole_row = 1;
-  std::vector<float> row(static_cast<std::size_t>(length) + 1);
-  std::vector<float> narrowed(static_cast<std::size_t>(3 * plane));
+  const Number one = 1;
+  std::vector<Number> row(static_cast<std::size_t>(std::max(length + 1, width)));
+  std::vector<Number> narrowed(static_cast<std::size_t>(3 * plane));
   for (std::int64_t y = 0; y < rows.span(); ++y) {
     const std::int64_t corner = 3 * (((rows.firsts.front() + y) * image.box.width) + columns.firsts.front());
-    image.with_values([&](const auto* values) { mix_rows(values + corner, 0, &whole_row, 1, length, row.data()); });
+    image.with_values([&](const auto* values) { mix_rows(values + corner, 0, &one, 1, length, row.data()); });
     mix_columns(row.data(), columns, mirrored, plane, narrowed.data() + (y * width));
   }
-  quantize(narrowed.data(), 3 * plane, white, 1);
+  quantize(narrowed.data(), 3 * plane, white, one, narrowed.data());
   for (std::int64_t colour = 0; colour < 3; ++colour) {
-    for (std::int64_t y = 0; y < rows.count(); ++y) {
+    for (std::int64_t y = 0; y < rows.count(); ++y, planes += width) {
       const std::int64_t first = rows.firsts[static_cast<std::size_t>(y)] - rows.firsts.front();
       mix_rows(narrowed.data() + (colour * plane) + (first * width), width, rows.weights.data() + (y * rows.taps),
-               rows.taps, width, planes + (((colour * rows.count()) + y) * width));
+               rows.taps, width, row.data());
+      quantize(row.data(), width, white, 1 / static_cast<float>(white), planes);
     }
   }
-  quantize(planes, 3 * width * rows.count(), white, 1 / white);
 }
 
 }  // namespace
@@ -146,11 +162,13 @@ double filter_support(Interpolation interpolation) {
 
 void resize_image(const Image& image, const ResizeAxis& across, const ResizeAxis& down, Interpolation interpolation,
                   bool mirrored, float* planes, bool always_rounds) {
-  const Filter rows(down, interpolation, 1);
-  if (always_rounds || filter_support(interpolation) > 1) {
-    resize_as_pillow(image, Filter(across, interpolation, 1), rows, mirrored, planes);
+  if (!always_rounds && filter_support(interpolation) <= 1) {
+    const double gain = 1.0 / ((1 << image.bit_depth) - 1);
+    resize_in_floats(image, {across, interpolation, gain}, {down, interpolation}, mirrored, planes);
+  } else if (image.bit_depth == 8) {
+    resize_as_pillow<FixedPoint>(image, {across, interpolation}, {down, interpolation}, mirrored, planes);
   } else {
-    resize_in_floats(image, Filter(across, interpolation, 1.0 / ((1 << image.bit_depth) - 1)), rows, mirrored, planes);
+    resize_as_pillow<float>(image, {across, interpolation}, {down, interpolation}, mirrored, planes);
   }
 }
 
