@@ -15,7 +15,7 @@ void refuse_leftovers(const fs::path& folder, const ExportFiles& files) {
   for (const char* name :
        {"config.json", "model.py", "labels.json", "tokenizer.json", "gaudi_config.json", "generation_config.json",
         "chat_template.jinja", "special_tokens_map.json", "added_tokens.json", "modules.json",
-        "preprocessor_config.json", "threshold.json", "quantiles.json"}) {
+        "preprocessor_config.json", "threshold.json", "quantiles.json", "activation.json", "heads.json"}) {
     if (!files.texts.contains(name) && path_exists(folder / name)) {
       throw Error(ExitCode::bad_recipe, folder / name,
                   ": would stay, and describe the weights that are replaced; remove it, or name another folder");

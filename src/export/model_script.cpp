@@ -1,7 +1,5 @@
 #include "export/model_script.h"
 
-#include <ATen/ops/full.h>
-
 #include <algorithm>
 #include <set>
 
@@ -9,7 +7,6 @@
 #include "export/python_sources.h"
 #include "models/hub/hub_config.h"
 #include "nn/passes/python_module.h"
-#include "objectives/target_units.h"
 
 namespace trainctl {
 namespace {
@@ -58,15 +55,15 @@ class JoinedModules {
   std::string code_;
 };
 
-/// Whether answers.py makes of an output what the objective does. It knows no reranker's sigmoid, for example.
-bool has_plain_answers(const Model& model, const TargetInfo& target, const Assets& files) {
-  if (target.kind == TargetKind::classes) return target.shape.empty() && files.contains("labels.json");
-  if (target.kind != TargetKind::values || target.columns.empty()) return false;
-  if (files.contains("labels.json") || files.contains("quantiles.json")) return true;
-  const Tensor output = at::full({1, c10::multiply_integers(target.shape)}, 0.25);
-  const PredictedColumn first = model.objective->predict({output}, {}, false).front();
-  const auto* numbers = std::get_if<PredictedColumn::Numbers>(&first.entries);
-  return numbers != nullptr && numbers->front() == in_own_units(output, target)[0][0].item<double>();
+/// Whether answers.py can make of the output what the objective does.
+bool has_plain_answers(const TargetInfo& target, const Assets& files) {
+  const auto is_plain = [](const TargetInfo& part) {
+    if (part.kind == TargetKind::classes) return part.shape.empty();
+    return part.kind == TargetKind::values && !part.columns.empty();
+  };
+  if (!std::ranges::all_of(target.each(), is_plain)) return false;
+  if (files.contains("heads.json")) return true;
+  return !target.is_named() && (target.kind == TargetKind::values || files.contains("labels.json"));
 }
 
 /// The modules that read the samples. None if there are none for such data.
@@ -90,7 +87,7 @@ ModelScript model_script(const Model& model, const DataInfo& data, const Assets&
   }
   const std::vector<std::string_view> inputs = input_modules(model, data);
   const bool can_be_built = !network.empty() || files.contains(config_file);
-  if (!can_be_built || inputs.empty() || !has_plain_answers(model, data.target, files)) return {network};
+  if (!can_be_built || inputs.empty() || !has_plain_answers(data.target, files)) return {network};
 
   JoinedModules modules;
   if (!network.empty()) modules.add(network);

@@ -139,4 +139,8 @@ std::vector<PredictedColumn> Regression::predict(const Tensors& outputs, const B
   return value_columns(in_own_units(values, target_), with_probabilities, digits_for(target_));
 }
 
+Assets Regression::export_files() const {
+  return loss_ == Loss::binary_cross_entropy ? Assets{{"activation.json", "\"sigmoid\"\n"}} : Assets();
+}
+
 }  // namespace trainctl

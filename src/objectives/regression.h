@@ -23,6 +23,7 @@ class Regression final : public Objective {
 
   std::vector<PredictedColumn> predict(const Tensors& outputs, const Batch& batch,
                                        bool with_probabilities) const override;
+  Assets export_files() const override;
 
  private:
   TargetInfo target_;

@@ -36,7 +36,11 @@ class Reranking final : public Objective {
     return value_columns(outputs[0].cpu(), with_probabilities);
   }
 
-  Assets export_files() const override { return batching_tokenizer_config(data_); }
+  Assets export_files() const override {
+    Assets files = batching_tokenizer_config(data_);
+    if (!has_raw_score_) files.merge(of_gains_.export_files());
+    return files;
+  }
 
  private:
   DataInfo data_;

@@ -26,6 +26,11 @@ from support import LATEST, fit, fit_on, trainctl
 from tables import table, write_columns
 from text_jobs import BASE, saved_model
 
+THREE_HEADS = """objective={multi_head: {heads: [
+    {target: tags, objective: {multi_label: {threshold: 0.3}}},
+    {target: small, positive_class: 'no', objective: {classification: {threshold: 0.9}}},
+    {target: price, objective: {regression: {quantiles: [0.1, 0.9]}}}]}}"""
+
 
 def assert_same_answers(found, expected, tolerance=1e-5):
     assert len(found) == len(expected) > 0
@@ -43,6 +48,9 @@ def assert_same_answers(found, expected, tolerance=1e-5):
         ("tags", ["objective={multi_label: {threshold: 0.3}}"], "", True),
         ("price", [], "target_transform: log", False),
         ("price", ["model=tabular", "objective={regression: {quantiles: [0.1, 0.9]}}"], "", False),
+        ("[price, kind]", ["model=tabular"], "", True),
+        ("[price, small, tags]", [THREE_HEADS], "", True),
+        ("kind", ["objective=multi_head"], "", True),
     ],
 )
 def test_predict_gives_trainctls_answers_for_raw_rows(target, arguments, more, has_labels):
@@ -108,12 +116,21 @@ def test_predict_gives_trainctls_answers_for_a_model_of_transformers(train):
     assert_same_answers(exported_script()["predict"](samples, batch_size=5), answers_of_trainctl(file))
 
 
-def test_a_reranker_gets_no_predict_that_would_lack_its_sigmoid():
-    saved_model(transformers.AutoModelForSequenceClassification, num_labels=1)
-    write_records("t.jsonl", [{"q": f"a {at % 2}", "d": f"b {at}", "y": at % 3 // 2} for at in range(12)])
+@pytest.mark.parametrize("settings", [{}, {"sbert_ce_default_activation_function": "torch.nn.modules.linear.Identity"}])
+def test_predict_gives_a_rerankers_scores_with_or_without_its_sigmoid(settings):
+    saved_model(transformers.AutoModelForSequenceClassification, num_labels=1, **settings)
+    rows = [{"q": f"a {at % 2}", "d": f"b {at}", "y": at % 3 // 2} for at in range(12)]
+    write_records("t.jsonl", rows)
     fit_text(BASE, {"table": {"path": "t.jsonl", "text": ["q", "d"], "target": "y"}}, "objective=reranking")
+    assert_same_answers(exported_script()["predict"](rows), answers_of_trainctl("t.jsonl"))
+    assert Path("out/activation.json").exists() == (not settings)
+
+
+def test_the_heads_of_an_earlier_export_do_not_stay_beside_other_weights():
+    on_a_table("[price, kind]")
     trainctl("export", LATEST, "-o", "out")
-    assert not Path("out/model.py").exists()
+    fit_on(table("price"), "run_name=b")
+    assert "heads.json: would stay" in trainctl("export", "b", "-o", "out", "--overwrite", code=2).err
 
 
 def test_the_readme_has_the_data_the_scores_and_an_example_that_runs():

@@ -57,6 +57,26 @@ def test_the_metadata_alone_turns_a_row_into_inputs_and_numbers_come_in_their_ow
     assert output_of(session, inputs)[:, 0] == pytest.approx(expected, rel=1e-4)
 
 
+def test_each_head_is_an_output():
+    file, rows = on_a_table("[price, kind]")
+    session, expected = exported_session(), answers_of_trainctl(file, "--probabilities")
+    inputs = {name: values.numpy() for name, values in exported_script()["read_samples"](rows).items()}
+    prices, kinds = session.run(["prediction_price", "probabilities_kind"], inputs)
+    assert prices[:, 0] == pytest.approx([answer["prediction_price"] for answer in expected], rel=1e-4)
+    for place, label in enumerate(json.loads(session.get_modelmeta().custom_metadata_map["heads"])[1]["labels"]):
+        assert kinds[:, place] == pytest.approx([answer[f"probability_kind_{label}"] for answer in expected], abs=1e-4)
+
+
+def test_onnxruntime_gives_each_token_the_probabilities_of_transformers():
+    _, tokenizer = saved_model(transformers.AutoModel)
+    Path("t.conll").write_text("the O\ndog B-PET\n\na O\nfox B-PET\nsaw O\n\n" * 6)
+    fit_text(BASE, {"tagged_text": {"path": "t.conll"}})
+    trainctl("export", LATEST, "-o", "out")
+    inputs = tokenizer(sentences(5), padding=True, return_tensors="pt")
+    expected = transformers.AutoModelForTokenClassification.from_pretrained("out")(**inputs).logits.softmax(-1)
+    assert output_of(exported_session(), inputs) == pytest.approx(expected.detach().numpy(), abs=1e-4)
+
+
 def test_onnxruntime_gives_the_embeddings_of_predict():
     _, tokenizer = saved_model(transformers.AutoModel)
     texts = sentences(12)

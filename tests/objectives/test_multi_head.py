@@ -18,6 +18,7 @@ from images import make_image
 from language import fit_text, sentences
 from named import TEN_STEPS, assert_logs, assert_resumes, example, export_model, fit_example
 from ranks import PIPELINE
+from shipped import exported_script, rows_of
 from support import LATEST, column, fit, fit_on, predictions, trainctl
 from tables import table, write_columns
 from text_jobs import BASE, eval_metrics, saved_model
@@ -172,12 +173,12 @@ def test_an_exported_text_model_predicts_as_its_run_does(target, objective):
     saved_model(transformers.AutoModel)
     write_columns(text=sentences(80), sold=SOLD[:80], price=PRICE[:80])
     fit_text(BASE, {"table": {"path": "t.csv", "target": target}}, f"objective={objective}", "val_fraction=0.4")
-    trainctl("export", LATEST, "-o", "out")
-    exported, trained = predictions("t.csv", checkpoint="out"), predictions("t.csv")
+    in_python, trained = exported_script()["predict"](rows_of("t.csv")), predictions("t.csv")
     label = next(iter(trained[0]))
-    assert [row[label] for row in exported] == [row[label] for row in trained]
-    for name in list(trained[0])[1:]:
-        assert values_in(exported, name) == pytest.approx(values_in(trained, name), rel=1e-5)
+    for exported in (predictions("t.csv", checkpoint="out"), in_python):
+        assert [row[label] for row in exported] == [row[label] for row in trained]
+        for name in list(trained[0])[1:]:
+            assert values_in(exported, name) == pytest.approx(values_in(trained, name), rel=1e-5)
 
 
 def test_an_exported_head_is_kept_only_for_targets_of_the_same_meaning():

@@ -1,6 +1,7 @@
 """From the network's output to the columns of `trainctl predict`."""
 
 import functools
+import math
 import re
 from typing import Any
 
@@ -11,33 +12,89 @@ from table_inputs import Preprocessing, as_list, read_samples
 from torch import Tensor, nn
 
 
-class Predictor(nn.Module):
-    """From what `read_samples` gives to probabilities, or to numbers in the target's own units."""
+class Head:
+    """Reads the scores for one target. `settings` is an entry of heads.json, and `data` what the target is."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        settings = stored("preprocessing.json")
-        self.preprocessing = Preprocessing()
-        self.network = load_network()
-        self.target = settings.get("target", {})
-        self.has_classes = settings["num_classes"] > 0
-        self.has_labels = stored("labels.json") is not None
-        self.has_quantiles = stored("quantiles.json") is not None
+    def __init__(self, settings: dict[str, Any], data: dict[str, Any]) -> None:
+        self.suffix = f"_{settings['name']}" if "name" in settings else ""
+        first = settings.get("first")
+        self.part = slice(None) if first is None else slice(first, first + math.prod(settings["shape"]))
+        self.labels: list[str] = settings.get("labels") or []
+        self.threshold = settings.get("threshold") or {}
+        self.quantiles = settings.get("quantiles")
+        self.has_sigmoid = settings.get("activation") == "sigmoid"
+        self.has_classes = data["num_classes"] > 0
+        self.target = data.get("target", {})
 
-    def forward(self, *inputs: Tensor) -> Tensor:
-        output: Tensor = self.network(*self.preprocessing(*inputs)).flatten(1)
+    def values_of(self, output: Tensor) -> Tensor:
+        """Probabilities, or numbers in the target's own units."""
+        scores = output.flatten(1)[:, self.part]
         if self.has_classes:
             # A lone score is that of the second of two classes.
-            return (nn.functional.pad(output, (1, 0)) if output.shape[1] == 1 else output).softmax(1)
-        if self.has_labels:
-            return output.sigmoid()
-        if self.has_quantiles:
-            output = output.sort(1).values
+            return (nn.functional.pad(scores, (1, 0)) if scores.shape[1] == 1 else scores).softmax(1)
+        if self.labels or self.has_sigmoid:
+            return scores.sigmoid()
+        if self.quantiles:
+            scores = scores.sort(1).values
         scale, mean = (torch.tensor(self.target[key], dtype=torch.float64) for key in ("std", "mean"))
-        values = output.double() * scale + mean
+        values = scores.double() * scale + mean
         if "transform" not in self.target:
             return values
         return values.exp() - (1 if self.target["transform"] == "log1p" else 0)
+
+    def answer_of(self, values: list[float], with_probabilities: bool) -> dict[str, Any]:
+        prediction = "prediction" + self.suffix
+        if self.quantiles:
+            by_level = dict(zip(self.quantiles, values, strict=True))
+            return {prediction: by_level[0.5]} | {f"quantile{self.suffix}_{at}": by_level[at] for at in by_level}
+        if not self.labels:
+            return {f"{prediction}_{at}" if len(values) > 1 else prediction: value for at, value in enumerate(values)}
+
+        by_label = dict(zip(self.labels, values, strict=True))
+        answer: dict[str, Any]
+        if self.has_classes:
+            chosen = self.labels[self.chosen_class(values)]
+            answer = {prediction: typed_label(chosen), "confidence" + self.suffix: by_label[chosen]}
+        else:
+            answer = {
+                prediction: [typed_label(name) for name in by_label if by_label[name] > self.threshold["threshold"]]
+            }
+        if with_probabilities:
+            answer |= {f"probability{self.suffix}_{label}": value for label, value in by_label.items()}
+        return answer
+
+    def chosen_class(self, values: list[float]) -> int:
+        if not self.threshold:
+            return values.index(max(values))
+        positive = self.labels.index(self.threshold["positive_class"])
+        return positive if values[positive] > self.threshold["threshold"] else 1 - positive
+
+
+def typed_label(label: str) -> str | int:
+    """As in JSON Lines, a label such as 3 is a number, and one such as 03 is text."""
+    return int(label) if re.fullmatch("0|-?[1-9][0-9]{0,14}", label) else label
+
+
+def stored_heads() -> list[Head]:
+    data = stored("preprocessing.json")
+    if stored("heads.json") is None:
+        return [Head({key: stored(f"{key}.json") for key in ("labels", "threshold", "quantiles", "activation")}, data)]
+    targets = {part["target"]["name"]: part for part in data.get("targets", [data]) if "target" in part}
+    return [Head(head, targets.get(head["target"], data)) for head in stored("heads.json")]
+
+
+class Predictor(nn.Module):
+    """From what `read_samples` gives to each head's values."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.preprocessing = Preprocessing()
+        self.network = load_network()
+        self.heads = stored_heads()
+
+    def forward(self, *inputs: Tensor) -> list[Tensor]:
+        output = self.network(*self.preprocessing(*inputs))
+        return [head.values_of(output) for head in self.heads]
 
 
 @functools.cache
@@ -45,44 +102,19 @@ def predictor() -> Predictor:
     return Predictor().eval()
 
 
-def label_at(place: int) -> str | int:
-    """As in JSON Lines, a label such as 3 is a number, and one such as 03 is text."""
-    label: str = stored("labels.json")[place]
-    return int(label) if re.fullmatch("0|-?[1-9][0-9]{0,14}", label) else label
-
-
-def answer_of(values: list[float], with_probabilities: bool) -> dict[str, Any]:
-    labels, threshold, quantiles = (stored(f"{name}.json") for name in ("labels", "threshold", "quantiles"))
-    if quantiles:
-        by_name = {f"quantile_{quantile}": value for quantile, value in zip(quantiles, values, strict=True)}
-        return {"prediction": by_name["quantile_0.5"], **by_name}
-    if labels is None:
-        return {f"prediction_{place}" if len(values) > 1 else "prediction": value for place, value in enumerate(values)}
-
-    answer: dict[str, Any] = {}
-    if predictor().has_classes:
-        best = values.index(max(values))
-        if threshold:
-            positive = labels.index(threshold["positive_class"])
-            best = positive if values[positive] > threshold["threshold"] else 1 - positive
-        answer = {"prediction": label_at(best), "confidence": values[best]}
-    else:
-        answer = {"prediction": [label_at(at) for at, value in enumerate(values) if value > threshold["threshold"]]}
-    if with_probabilities:
-        answer |= {f"probability_{label}": value for label, value in zip(labels, values, strict=True)}
-    return answer
-
-
 def predict(samples: Any, probabilities: bool = False, batch_size: int = 64) -> list[dict[str, Any]]:
     """For each raw sample, the columns that `trainctl predict` writes. README.md has an example."""
-    if probabilities and stored("labels.json") is None:
+    heads = predictor().heads
+    if probabilities and not any(head.labels for head in heads):
         raise ValueError("probabilities: the model predicts numbers, not classes; leave it out")
     if batch_size < 1:
         raise ValueError("batch_size: is less than 1; raise it")
     samples = as_list(samples)
-    answers = []
+    answers: list[dict[str, Any]] = [{} for _ in samples]
     for first in range(0, len(samples), batch_size):
         with torch.no_grad():
             outputs = predictor()(*read_samples(samples[first : first + batch_size]).values())
-        answers += [answer_of(values, probabilities) for values in outputs.tolist()]
+        for head, output in zip(heads, outputs, strict=True):
+            for place, values in enumerate(output.tolist(), first):
+                answers[place] |= head.answer_of(values, probabilities)
     return answers

@@ -41,9 +41,9 @@ class TokenProbabilities(nn.Module):
         self.network = AutoModelForTokenClassification.from_pretrained(folder, trust_remote_code=False)
         self.input_names = input_names
 
-    def forward(self, *inputs: Tensor) -> Tensor:
-        logits: Tensor = self.network(**dict(zip(self.input_names, inputs, strict=True))).logits
-        return logits.softmax(-1)
+    def forward(self, *inputs: Tensor) -> list[Tensor]:
+        logits = self.network(**dict(zip(self.input_names, inputs, strict=True))).logits
+        return [logits.softmax(-1)]
 
 
 class Embeddings(nn.Module):
@@ -54,9 +54,8 @@ class Embeddings(nn.Module):
         self.network = SentenceTransformer(str(folder), device="cpu", trust_remote_code=False)
         self.input_names = input_names
 
-    def forward(self, *inputs: Tensor) -> Tensor:
-        vectors: Tensor = self.network(dict(zip(self.input_names, inputs, strict=True)))["sentence_embedding"]
-        return vectors
+    def forward(self, *inputs: Tensor) -> list[Tensor]:
+        return [self.network(dict(zip(self.input_names, inputs, strict=True)))["sentence_embedding"]]
 
 
 def example_inputs(folder: Path, settings: dict[str, Any], count: int) -> dict[str, Tensor]:
@@ -78,21 +77,23 @@ def example_inputs(folder: Path, settings: dict[str, Any], count: int) -> dict[s
     return {name: values for name, values in inputs.items() if values.numel() > 0}
 
 
-def module_and_output(folder: Path, settings: dict[str, Any], input_names: list[str]) -> tuple[nn.Module, str]:
+def module_and_outputs(folder: Path, settings: dict[str, Any], input_names: list[str]) -> tuple[nn.Module, list[str]]:
     task = settings.get("text", {}).get("task")
     if task == "tags":
-        return TokenProbabilities(folder, input_names), "probabilities"
+        return TokenProbabilities(folder, input_names), ["probabilities"]
     if task == "embedding":
-        return Embeddings(folder, input_names), "sentence_embedding"
+        return Embeddings(folder, input_names), ["sentence_embedding"]
     spec = importlib.util.spec_from_file_location("model", folder / "model.py")
     assert spec is not None and spec.loader is not None
     module = sys.modules["model"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    return module.predictor(), "probabilities" if (folder / "labels.json").exists() else "prediction"
+    predictor = module.predictor()
+    return predictor, [("probabilities" if head.labels else "prediction") + head.suffix for head in predictor.heads]
 
 
 def metadata_of(folder: Path, settings: dict[str, Any]) -> dict[str, str]:
-    files = (folder / f"{name}.json" for name in ("labels", "threshold", "quantiles", "preprocessing", "tokenizer"))
+    keys = "labels", "threshold", "quantiles", "heads", "preprocessing", "tokenizer"
+    files = (folder / f"{key}.json" for key in keys)
     metadata = {file.stem: file.read_text(encoding="utf-8") for file in files if file.exists()}
     if settings["kind"] == "table":
         features = settings["features"]
@@ -109,10 +110,10 @@ def require_same_answers(file: Path, module: nn.Module, inputs: dict[str, Tensor
     import onnxruntime
 
     session = onnxruntime.InferenceSession(str(file), providers=["CPUExecutionProvider"])
-    [found] = session.run(None, {given.name: inputs[given.name].numpy() for given in session.get_inputs()})
-    expected = module(*inputs.values())
-    if not torch.allclose(torch.from_numpy(found), expected, rtol=1e-3, atol=1e-3 * float(expected.abs().max())):
-        sys.exit("onnxruntime's answers differ from PyTorch's")
+    outputs = session.run(None, {given.name: inputs[given.name].numpy() for given in session.get_inputs()})
+    for found, expected in zip(outputs, module(*inputs.values()), strict=True):
+        if not torch.allclose(torch.from_numpy(found), expected, rtol=1e-3, atol=1e-3 * float(expected.abs().max())):
+            sys.exit("onnxruntime's answers differ from PyTorch's")
 
 
 def main(folder: Path, file: Path) -> None:
@@ -122,13 +123,13 @@ def main(folder: Path, file: Path) -> None:
     torch.set_grad_enabled(False)
     settings = json.loads((folder / "preprocessing.json").read_text(encoding="utf-8"))
     inputs = example_inputs(folder, settings, 2)
-    module, output = module_and_output(folder, settings, list(inputs))
+    module, outputs = module_and_outputs(folder, settings, list(inputs))
     free = {0: "batch", 1: "tokens"} if settings["kind"] == "text" else {0: "batch"}
     program = torch.onnx.export(
         module.eval(),
         tuple(inputs.values()),
         input_names=list(inputs),
-        output_names=[output],
+        output_names=outputs,
         dynamic_shapes=(tuple(free for _ in inputs),),
         dynamo=True,
         verbose=False,
