@@ -296,6 +296,29 @@ def test_a_key_that_json_lacks_is_blank_only_if_training_had_blanks_and_it_is_no
     assert predictions("new.jsonl", *["--pad_rows"] * bool(lacking)) == predictions("nulls.jsonl")
 
 
+def test_evaluation_data_stops_at_a_misspelt_key_and_not_at_a_further_one():
+    write_columns(y=Y, size=X, weight=X[::-1])
+    fitted()
+
+    def evaluate(second, code=0):
+        Path("v.jsonl").write_text(
+            "".join(json.dumps(row) + "\n" for row in ({"y": 1, "size": 1, "weight": 2}, second))
+        )
+        return trainctl("eval", LATEST, "v.jsonl", code=code)
+
+    error = evaluate({"y": 2, "size": 1, "wieght": 2}, code=3).err
+    assert 'v.jsonl:2: has no key weight, which the model reads; correct "wieght"' in error
+    with_null = evaluate({"y": 2, "size": 1, "weight": None})
+    assert evaluate({"y": 2, "size": 1, "note": "x"}).result["metrics"] == with_null.result["metrics"]
+
+
+def test_eval_of_a_file_without_the_target_points_to_predict():
+    write_columns(y=Y, size=X)
+    fitted()
+    write_columns("new.csv", size=X)
+    assert "so name their column, or use predict" in trainctl("eval", LATEST, "new.csv", code=2).err
+
+
 def test_a_rows_answer_does_not_depend_on_its_neighbours():
     write_columns(x=X, z=X[::-1], y=Y)
     fit_on(table("y"))

@@ -29,6 +29,20 @@ void refuse_two_spellings(const RowSource& rows, const DataInfo& fitted, const N
   }
 }
 
+/// A key that JSON leaves out is blank, if training had such blanks and it cannot just be misspelt.
+bool is_blank_if_left_out(const TableColumn& column, bool has_unknown_keys) {
+  return column.had_blanks && !has_unknown_keys;
+}
+
+std::vector<std::string> unknown_keys_in_row(const RowSource& rows, const TablePlan& plan) {
+  std::vector<std::string> keys;
+  for (const std::size_t column : plan.unknown_columns) {
+    const bool is_target = std::ranges::count(plan.targets, column, &TableColumn::index) > 0;
+    if (!is_target && !rows.cells()[column].is_empty()) keys.push_back(rows.columns()[column]);
+  }
+  return keys;
+}
+
 }  // namespace
 
 void find_fitted_inputs(const RowSource& rows, const DataInfo& fitted, TablePlan& plan) {
@@ -50,8 +64,8 @@ void find_fitted_inputs(const RowSource& rows, const DataInfo& fitted, TablePlan
                            .is_named = feature.is_named,
                            .had_blanks = had_blanks});
     if (plan.inputs.back().index != TableColumn::absent || feature.part) continue;
-    // A key that JSON leaves out is blank, if training had such blanks and it cannot just be misspelt.
-    const bool is_blank = had_blanks && plan.unknown_columns.empty() && rows.omits_if_blank(feature.name);
+    const bool is_blank =
+        rows.omits_if_blank(feature.name) && is_blank_if_left_out(plan.inputs.back(), !plan.unknown_columns.empty());
     if (!is_blank) lacking.push_back(feature.name);
   }
   for (const std::string& name : fitted.text.columns) {
@@ -61,6 +75,22 @@ void find_fitted_inputs(const RowSource& rows, const DataInfo& fitted, TablePlan
   if (lacking.empty()) return;
   throw Error(ExitCode::bad_data, rows.path(), ": has no column ", few_of(lacking),
               ", which the model reads; its columns are ", few_of(rows.columns(), 12));
+}
+
+void require_fitted_keys(const RowSource& rows, const TablePlan& plan) {
+  if (!plan.is_for_prediction && plan.unknown_columns.empty()) return;
+  for (const auto* columns : {&plan.inputs, &plan.texts}) {
+    for (const TableColumn& column : *columns) {
+      if (column.index == TableColumn::absent || column.part || !rows.lacks_key(column.index)) continue;
+      const std::vector<std::string> unknown = unknown_keys_in_row(rows, plan);
+      const auto similar = closest(column.name, unknown);
+      // Labelled data comes from a program, which may well leave out its blanks and add keys of its own.
+      if (plan.is_for_prediction ? is_blank_if_left_out(column, !unknown.empty()) : !similar) continue;
+      throw Error(ExitCode::bad_data, rows.place(), ": has no key ", column.name, ", which the model reads; ",
+                  similar ? cat("correct ", in_quotes(*similar)) : "check its spelling",
+                  ", write null for a blank, or set ", plan.key("pad_rows"));
+    }
+  }
 }
 
 }  // namespace trainctl

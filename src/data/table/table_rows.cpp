@@ -7,6 +7,7 @@
 #include "data/split/row_rarity.h"
 #include "data/split/text_keys.h"
 #include "data/table/cell_reading.h"
+#include "data/table/fitted_inputs.h"
 #include "data/target_reader.h"
 
 namespace trainctl {
@@ -67,7 +68,7 @@ void TableRows::read(RowSource& source, std::int64_t most, std::vector<std::stri
     if (!is_kept(source)) continue;
     if (!plan_.pads_rows) {
       require_whole(source);
-      if (plan_.is_for_prediction) require_keys(source);
+      require_fitted_keys(source, plan_);
     }
     add_row(source);
     if (!plan_.is_for_prediction) position_numbers_.push_back(source.position().number);
@@ -162,22 +163,6 @@ void TableRows::require_whole(const RowSource& source) const {
   }
   throw Error(ExitCode::bad_data, source.place(), ": ends before the column ", plan_.columns[written],
               "; check that the file is whole, or set ", plan_.key("pad_rows"), " if the rest is meant to be blank");
-}
-
-/// A row of JSON is held to the rule of `find_fitted_inputs`, so that its fate does not depend on the other rows.
-void TableRows::require_keys(const RowSource& source) const {
-  const auto has_unknown_key = [&] {
-    return std::ranges::any_of(plan_.unknown_columns,
-                               [&](std::size_t column) { return !source.cells()[column].is_empty(); });
-  };
-  for (const auto* columns : {&plan_.inputs, &plan_.texts}) {
-    for (const TableColumn& column : *columns) {
-      if (column.index == TableColumn::absent || column.part || !source.lacks_key(column.index)) continue;
-      if (column.had_blanks && !has_unknown_key()) continue;
-      throw Error(ExitCode::bad_data, source.place(), ": has no key ", column.name,
-                  ", which the model reads; check its spelling, write null for a blank, or set --pad_rows");
-    }
-  }
 }
 
 std::string TableRows::category_of(const RowSource& source, const TableColumn& column) const {

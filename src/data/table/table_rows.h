@@ -77,7 +77,6 @@ class TableRows {
   bool is_blank(const TableCell& cell, const TableColumn& column) const;
   bool is_kept(const RowSource& source);
   void require_whole(const RowSource& source) const;
-  void require_keys(const RowSource& source) const;
   std::string category_of(const RowSource& source, const TableColumn& column) const;
   void add_row(const RowSource& source);
   void add_key(const RowSource& source);

@@ -81,6 +81,10 @@ void TargetColumns::add(const std::vector<std::string>& names, std::shared_ptr<c
         {.name = few_of(names), .index = read.at(0), .type = ColumnType::category, .reader = std::move(reader)});
     return;
   }
+  if (!use_.fits_target && !rows_.find_column(names[0]) && !closest(names[0], rows_.columns())) {
+    throw BadKey("target", rows_.path(), " has no column ", in_quotes(names[0]), ", but only ",
+                 few_of(rows_.columns(), 30), "; a score needs the true values, so name their column, or use predict");
+  }
   const std::size_t index = column_named(rows_, names[0], "target");
   if (std::ranges::count(indices_, index) > 0) throw BadKey("target", "names ", names[0], " twice; remove one");
   indices_.push_back(index);
