@@ -115,7 +115,6 @@ void show_input(const Batch& batch, const DataInfo& data, ShownSample& shown) {
 
 void show_overlays(const ImagePredictor& predictor, const Tensors& outputs, const Batch& batch, const DataInfo& data,
                    ShownSample& shown) {
-  shown.fields.emplace_back("file", fs::path(batch.images[0].file).filename());
   if (!data.takes_images()) return;
   Image picture = picture_of(batch.images[0]);
   draw_truth(picture, batch, data.target);

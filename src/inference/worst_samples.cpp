@@ -174,7 +174,6 @@ SampleGallery worst_samples(const Model& model, const DataInfo& data, const Eval
     ShownSample& shown = gallery.samples.emplace_back(judge(trial, *model.objective, data).fields);
     const std::string origin = dataset.origin(index);
     if (!origin.empty()) shown.fields.emplace(shown.fields.begin(), "found in", origin);
-    if (data.kind == DataKind::tensors) shown.fields.emplace_back("index", cat(index));
     if (of_images != nullptr) {
       show_overlays(*of_images, trial.outputs, trial.batch, data, shown);
     } else {

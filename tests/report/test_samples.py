@@ -77,6 +77,16 @@ def test_a_held_out_row_is_named_by_its_own_line_after_rows_that_were_left_out(p
         assert float(shown["size"]) == rows[line - 2][1]
 
 
+def test_a_held_out_sample_of_arrays_is_named_by_its_index_in_the_file(page):
+    np.savez("d.npz", x=np.random.default_rng(0).normal(size=(60, 3)), y=np.arange(60.0))
+    fit_on("{tensors: {path: d.npz}}", "val_dataset=None", "val_fraction=0.2")
+    page.open("a", "--samples")
+    heads, *cells = page.rows("#samples")
+    shown = [dict(zip(heads, row, strict=True)) for row in cells]
+    assert len(shown) == 12
+    assert [row["found in"] for row in shown] == [f"index {round(float(row['true']))}" for row in shown]
+
+
 def test_a_mislabelled_image_comes_first_as_the_model_got_it(page):
     write_folder()
     shutil.copytree("pets", "val")
@@ -98,14 +108,15 @@ def test_masks_are_drawn_over_their_images_the_worst_first(page):
     page.open("a", "--samples")
     scores = []
     for card in cards(page):
-        truth, found = (np.asarray(Image.open(f"{place}/{card['file']}")) for place in ("v/masks", "found"))
+        name = card["found in"].removeprefix("images/")
+        truth, found = (np.asarray(Image.open(f"{place}/{name}")) for place in ("v/masks", "found"))
         ious = [
             np.sum((truth == k) & (found == k)) / np.sum((truth == k) | (found == k)) for k in np.union1d(truth, found)
         ]
         scores.append(np.mean(ious))
     assert [float(card["mean IoU"]) for card in cards(page)] == pytest.approx(sorted(scores), abs=1e-3)
     true, predicted, *_ = pictures(page)
-    name = cards(page)[0]["file"]
+    name = cards(page)[0]["found in"].removeprefix("images/")
     assert np.array_equal(predicted, Image.open(f"drawn/{name}"))
     is_tinted = (true != Image.open(f"v/images/{name}")).any(-1)
     assert np.mean(is_tinted == (np.asarray(Image.open(f"v/masks/{name}")) > 0)) > 0.95
@@ -119,7 +130,7 @@ def test_a_detector_that_finds_nothing_misses_every_box(page):
     expected = sorted((len(boxes) for *_, boxes in scenes), reverse=True)
     assert [(int(card["missed"]), card["false"]) for card in cards(page)] == [(count, "0") for count in expected]
     true, predicted, *_ = pictures(page)
-    assert np.array_equal(predicted, Image.open(f"v/images/{cards(page)[0]['file']}"))
+    assert np.array_equal(predicted, Image.open(f"v/{cards(page)[0]['found in']}"))
     assert not np.array_equal(true, predicted)
 
 

@@ -62,6 +62,7 @@ class ArrayDataset final : public Dataset {
   std::int64_t label(std::int64_t index) const override;
   std::int64_t label_in(std::size_t part, std::int64_t index) const override;
   Batch gather(std::span<const std::int64_t> indices, std::optional<RandomKey> augmentation) const override;
+  std::string origin(std::int64_t index) const override { return "index " + std::to_string(index); }
   std::shared_ptr<const Dataset> fitted_on(std::span<const std::int64_t> indices) const override;
 
   /// The same samples with their one array of values standardised, as every split of them then is by its own part.

@@ -38,6 +38,7 @@ class BoxedImages final : public Dataset {
 
   std::int64_t size() const override { return std::ssize(images_); }
   const DataInfo& info() const override { return info_; }
+  std::string origin(std::int64_t index) const override { return files_->origin(index); }
   std::int64_t label(std::int64_t index) const override { return strata_.at(static_cast<std::size_t>(index)); }
 
   DataIdentity identify() const override {

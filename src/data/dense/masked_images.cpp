@@ -38,6 +38,7 @@ class MaskedImages final : public Dataset {
 
   std::int64_t size() const override { return std::ssize(files_.pairs); }
   const DataInfo& info() const override { return info_; }
+  std::string origin(std::int64_t index) const override { return files_.images->origin(index); }
   std::int64_t label(std::int64_t index) const override {
     return files_.rarest_classes.empty() ? 0 : files_.rarest_classes.at(static_cast<std::size_t>(index));
   }

@@ -91,6 +91,9 @@ class BrainVolumes final : public Dataset {
   std::int64_t size() const override { return std::ssize(files_); }
   const DataInfo& info() const override { return info_; }
   std::int64_t label(std::int64_t /*index*/) const override { return 0; }
+  std::string origin(std::int64_t index) const override {
+    return fs::path(files_.at(static_cast<std::size_t>(index))).filename();
+  }
 
   DataIdentity identify() const override {
     const auto hash_of = [](const std::string& file) { return xxh3_bits(FileSample::of(file, 64, 4096).bytes); };
