@@ -11,97 +11,15 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/conv/row_groups_inl.h"
-#include "kernels/cpu/conv/winograd_transforms_inl.h"
+#include "kernels/cpu/conv/wide_winograd_schemes_inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace trainctl::kernels::wide_winograd::HWY_NAMESPACE {
 namespace {
 
-using namespace winograd::HWY_NAMESPACE;
-
 constexpr int64_t block = floats_in_a_line;
 /// The outputs that a matmul takes at a time.
 constexpr int64_t columns = 2 * lanes;
-
-// Each scheme along one axis. A tile reads `window` inputs from `padding` before its own on, and tiles are `step`
-// inputs apart. Those for a weight's gradient also have the transposes.
-
-struct SameSize {
-  static constexpr Scheme scheme = Scheme::same_size;
-  static constexpr int window = 6, step = 4, padding = 1, side = 6, outputs = 4;
-
-  static HWY_INLINE Line<6> input(const Line<6>& d) { return input_transform(d); }
-  static HWY_INLINE Line<6> filter(const Line<3>& w) { return filter_transform(w); }
-  static HWY_INLINE Line<4> output(const Line<6>& m) { return output_transform(m); }
-  static HWY_INLINE Line<6> output_transposed(const Line<4>& y) { return output_transform_transposed(y); }
-  static HWY_INLINE Line<3> filter_transposed(const Line<6>& u) { return filter_transform_transposed(u); }
-};
-
-/// The first 5 components are those of F(4, 2), and the other 4 are the middle tap's.
-struct Halving {
-  static constexpr Scheme scheme = Scheme::halving;
-  static constexpr int window = 9, step = 8, padding = 1, side = 9, outputs = 4;
-
-  static HWY_INLINE Line<9> joined(const Line<6>& outer, const Line<4>& middle) {
-    return {outer[1], outer[2], outer[3], outer[4], outer[5], middle[0], middle[1], middle[2], middle[3]};
-  }
-  static HWY_INLINE Line<6> outer_of(const Line<9>& m) { return {all(0), m[0], m[1], m[2], m[3], m[4]}; }
-
-  static HWY_INLINE Line<9> input(const Line<9>& d) {
-    return joined(input_transform({all(0), d[0], d[2], d[4], d[6], d[8]}), {d[1], d[3], d[5], d[7]});
-  }
-  static HWY_INLINE Line<9> filter(const Line<3>& w) {
-    return joined(filter_transform({all(0), w[0], w[2]}), {w[1], w[1], w[1], w[1]});
-  }
-  static HWY_INLINE Line<4> output(const Line<9>& m) {
-    const Line<4> y = output_transform(outer_of(m));
-    return {hn::Add(y[0], m[5]), hn::Add(y[1], m[6]), hn::Add(y[2], m[7]), hn::Add(y[3], m[8])};
-  }
-  static HWY_INLINE Line<9> output_transposed(const Line<4>& y) { return joined(output_transform_transposed(y), y); }
-  static HWY_INLINE Line<3> filter_transposed(const Line<9>& u) {
-    const Line<3> w = filter_transform_transposed(outer_of(u));
-    return {w[1], hn::Add(hn::Add(u[5], u[6]), hn::Add(u[7], u[8])), w[2]};
-  }
-};
-
-/// The middle tap gives the even outputs, and the outer taps the odd ones.
-struct Doubling {
-  static constexpr Scheme scheme = Scheme::doubling;
-  static constexpr int window = 5, step = 4, padding = 0, side = 9, outputs = 8;
-
-  static HWY_INLINE Line<9> input(const Line<5>& d) {
-    return Halving::joined(input_transform({all(0), d[0], d[1], d[2], d[3], d[4]}), {d[0], d[1], d[2], d[3]});
-  }
-  static HWY_INLINE Line<9> filter(const Line<3>& w) { return Halving::filter(w); }
-  static HWY_INLINE Line<8> output(const Line<9>& m) {
-    const Line<4> odd = output_transform(Halving::outer_of(m));
-    return {m[5], odd[0], m[6], odd[1], m[7], odd[2], m[8], odd[3]};
-  }
-};
-
-/// Applies `Transform` along both axes of a square.
-template <int From, int To, Line<To> (*Transform)(const Line<From>&)>
-HWY_INLINE void transform_square(const auto& load, const auto& store) {
-  std::array<Line<To>, From> halfway;
-  HWY_UNROLL(3)
-  for (int64_t x = 0; x < From; ++x) {
-    Line<From> column;
-    HWY_UNROLL(9)
-    for (int64_t y = 0; y < From; ++y) column[y] = load(y, x);
-    const Line<To> result = Transform(column);
-    HWY_UNROLL(9)
-    for (int64_t y = 0; y < To; ++y) halfway[x][y] = result[y];
-  }
-  HWY_UNROLL(1)
-  for (int64_t y = 0; y < To; ++y) {
-    Line<From> row;
-    HWY_UNROLL(9)
-    for (int64_t x = 0; x < From; ++x) row[x] = halfway[x][y];
-    const Line<To> result = Transform(row);
-    HWY_UNROLL(9)
-    for (int64_t x = 0; x < To; ++x) store(y, x, result[x]);
-  }
-}
 
 /// Where a tile's pixels lie in an image, or -1 for those beyond its edges.
 template <int Side>
@@ -336,14 +254,6 @@ void correlate_columns(const Convolution& convolution, const Panel& values, cons
   restore_filters<S>(convolution.filters, inputs, output, sums, first_tile > 0);
 }
 
-/// Calls `work` with the scheme as a type. Doubling has no weight's gradient.
-void with_forward_scheme(Scheme scheme, const auto& work) {
-  scheme == Scheme::same_size ? work(SameSize()) : work(Halving());
-}
-void with_scheme(Scheme scheme, const auto& work) {
-  scheme == Scheme::doubling ? work(Doubling()) : with_forward_scheme(scheme, work);
-}
-
 }  // namespace
 
 void transform_input(const Convolution& convolution, int64_t tile, const Panel& inputs) {
@@ -380,52 +290,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace trainctl::kernels::wide_winograd {
-
-namespace {
-
-/// The first output of a tile that a component adds to, along one axis.
-std::int64_t first_output_of(Scheme scheme, std::int64_t component) {
-  if (scheme == Scheme::same_size) return component == 5 ? 3 : 0;
-  constexpr std::array<std::int64_t, 9> halving = {0, 0, 0, 0, 3, 0, 1, 2, 3};
-  constexpr std::array<std::int64_t, 9> doubling = {1, 1, 1, 1, 7, 0, 2, 4, 6};
-  return (scheme == Scheme::halving ? halving : doubling).at(static_cast<std::size_t>(component));
-}
-
-struct TileGroup {
-  Range rows;
-  Range columns;
-
-  std::int64_t size() const { return rows.size() * columns.size(); }
-};
-
-std::array<TileGroup, 4> groups_of(const Convolution& convolution) {
-  const Range whole_rows{0, convolution.output.height / convolution.tile_side()};
-  const Range whole_columns{0, convolution.output.width / convolution.tile_side()};
-  const Range last_row{whole_rows.end, convolution.tiles_down()};
-  const Range last_column{whole_columns.end, convolution.tiles_across()};
-  return {{{last_row, whole_columns}, {whole_rows, whole_columns}, {whole_rows, last_column}, {last_row, last_column}}};
-}
-
-}  // namespace
-
-TilePlace Convolution::place_of(std::int64_t tile) const {
-  const std::array groups = groups_of(*this);
-  const auto* group = groups.begin();
-  for (; tile >= images * group->size(); ++group) tile -= images * group->size();
-  return {.image = tile / group->size(),
-          .row = group->rows.begin + (tile % group->size() / group->columns.size()),
-          .column = group->columns.begin + (tile % group->columns.size())};
-}
-
-Range Convolution::tiles_needing(std::int64_t component) const {
-  const std::int64_t side = scheme == Scheme::same_size ? 6 : 9;
-  const bool in_last_row = first_output_of(scheme, component / side) < output.height % tile_side();
-  const bool in_last_column = first_output_of(scheme, component % side) < output.width % tile_side();
-  if (in_last_row && in_last_column) return {0, tiles()};
-  const auto [bottom, whole, right, corner] = groups_of(*this);
-  return {in_last_row ? 0 : images * bottom.size(),
-          images * (bottom.size() + whole.size() + (in_last_column ? right.size() : 0))};
-}
 
 HWY_EXPORT(transform_input);
 HWY_EXPORT(transform_gradient);
