@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from language import write_records
 from support import LATEST, TRAINCTL, fit, fit_on, predictions, preprocessing, trainctl
 from tables import features, fitted, table, write_columns, write_table
 
@@ -297,7 +298,7 @@ def test_a_key_that_json_lacks_is_blank_only_if_training_had_blanks_and_it_is_no
 
 
 def test_evaluation_data_stops_at_a_misspelt_key_and_not_at_a_further_one():
-    write_columns(y=Y, size=X, weight=X[::-1])
+    write_columns(y=Y, size=X, weight=["", *X[:0:-1]])
     fitted()
 
     def evaluate(second, code=0):
@@ -308,8 +309,36 @@ def test_evaluation_data_stops_at_a_misspelt_key_and_not_at_a_further_one():
 
     error = evaluate({"y": 2, "size": 1, "wieght": 2}, code=3).err
     assert 'v.jsonl:2: has no key weight, which the model reads; correct "wieght"' in error
+    assert "has no key size" in evaluate({"y": 2, "length": 1, "weight": 2}, code=3).err
+    assert "size: filling 1 blank, where training had none" in evaluate({"y": 2, "weight": 2}).err
     with_null = evaluate({"y": 2, "size": 1, "weight": None})
+    assert "filling" not in with_null.err
     assert evaluate({"y": 2, "size": 1, "note": "x"}).result["metrics"] == with_null.result["metrics"]
+    Path("v.jsonl").write_text('{"y": 1, "size": 1}\n{"y": 2, "size": 2}\n')
+    assert "no row has the key weight" in trainctl("eval", LATEST, "v.jsonl").err
+
+
+@pytest.mark.parametrize(
+    ("second", "lacking"),
+    [
+        ({"user": {"incmoe": 2}, "pets": [{"age": 3}]}, "user.income"),
+        ({"uesr": {"income": 2}, "pets": [{"age": 3}]}, "user.income"),
+        ({"user": {"income": 2}, "pets": [{"aeg": 3}]}, "pets.0.age"),
+        ({"user": None, "pets": []}, None),
+        ({"user.income": 2, "pets": None}, None),
+    ],
+)
+def test_a_nested_key_may_not_be_misspelt_but_a_null_or_a_short_list_is_blank(second, lacking):
+    rows = [
+        {"user": {"income": float(x)}, "pets": [{"age": float(x) % 7}], "y": float(y)}
+        for x, y in zip(X, Y, strict=True)
+    ]
+    write_records("t.jsonl", rows)
+    fit_on(table("y", path="t.jsonl"))
+    write_records("new.jsonl", [{"user": {"income": 1}, "pets": [{"age": 1}], "y": 1}, second | {"y": 2}])
+    for command in ("predict", "eval"):
+        error = trainctl(command, LATEST, "new.jsonl", code=3 if lacking else 0).err
+        assert (f"new.jsonl:2: has no key {lacking}" in error) == bool(lacking)
 
 
 def test_eval_of_a_file_without_the_target_points_to_predict():

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/log.h"
+
 namespace trainctl {
 
 namespace {
@@ -66,7 +68,11 @@ void find_fitted_inputs(const RowSource& rows, const DataInfo& fitted, TablePlan
     if (plan.inputs.back().index != TableColumn::absent || feature.part) continue;
     const bool is_blank =
         rows.omits_if_blank(feature.name) && is_blank_if_left_out(plan.inputs.back(), !plan.unknown_columns.empty());
-    if (!is_blank) lacking.push_back(feature.name);
+    if (!is_blank) {
+      lacking.push_back(feature.name);
+    } else if (!plan.is_for_prediction) {
+      log::warning(rows.path(), ": no row has the key ", feature.name, ", so the model gets a blank for it in each");
+    }
   }
   for (const std::string& name : fitted.text.columns) {
     plan.texts.push_back({name, index_of_input(rows, name, trained_columns), ColumnType::category});
@@ -85,7 +91,8 @@ void require_fitted_keys(const RowSource& rows, const TablePlan& plan) {
       const std::vector<std::string> unknown = unknown_keys_in_row(rows, plan);
       const auto similar = closest(column.name, unknown);
       // Labelled data comes from a program, which may well leave out its blanks and add keys of its own.
-      if (plan.is_for_prediction ? is_blank_if_left_out(column, !unknown.empty()) : !similar) continue;
+      const bool may_be_blank = unknown.empty() || (column.had_blanks && !similar);
+      if (plan.is_for_prediction ? is_blank_if_left_out(column, !unknown.empty()) : may_be_blank) continue;
       throw Error(ExitCode::bad_data, rows.place(), ": has no key ", column.name, ", which the model reads; ",
                   similar ? cat("correct ", in_quotes(*similar)) : "check its spelling",
                   ", write null for a blank, or set ", plan.key("pad_rows"));

@@ -46,6 +46,8 @@ void Surprises::count(const TableRows& rows, const DataInfo& info) {
       if (column.has_categories) {
         const auto code = static_cast<std::size_t>(row[input]);
         if (unknown[input][code] && column.cells++ == 0) column.example = in_quotes(rows.vocabulary(input).keys[code]);
+      } else if (std::isnan(row[input])) {
+        if (!feature.flags_blanks && !feature.part) ++column.blanks;
       } else if (const double value = row[input] + feature.origin; feature.range && feature.range->is_far(value)) {
         // What is constant but for rounding differs from its range by no more than that.
         if (std::abs(value - feature.mean) <= rounding_of(feature) || column.cells++ > 0) continue;
@@ -61,7 +63,12 @@ void Surprises::report(const fs::path& file) const {
   constexpr std::int64_t most_lines = 10;
   std::int64_t lines = 0;
   for (const Column& column : columns_) {
-    if (column.cells == 0 || ++lines > most_lines) continue;
+    if (column.cells + column.blanks == 0 || ++lines > most_lines) continue;
+    if (column.blanks > 0) {
+      log::warning(file, ": column ", column.name, ": filling ", counted(column.blanks, "blank"),
+                   ", where training had none");
+    }
+    if (column.cells == 0) continue;
     if (column.has_categories) {
       log::info(file, ": column ", column.name, ": zeros stand for ", counted(column.cells, "cell"),
                 " with a rare or new category, such as ", column.example);

@@ -4,7 +4,7 @@
 
 namespace trainctl {
 
-/// Counts the cells that a model does not get as they are: categories without an input, and values that are clipped.
+/// Counts the cells that a model does not get as they are: categories and blanks without an input, and clipped values.
 class Surprises {
  public:
   /// It may be given one portion of a file after another.
@@ -17,6 +17,7 @@ class Surprises {
     bool has_categories = false;
     std::int64_t cells = 0;
     std::string example;
+    std::int64_t blanks = 0;
   };
 
   std::vector<Column> columns_;

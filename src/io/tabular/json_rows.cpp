@@ -58,6 +58,23 @@ std::string without_bare_words(std::string_view text) {
   return repaired.append(text.substr(done));
 }
 
+/// Whether an object on the way to this dotted name lacks its key. What a null or a short list leaves out is blank.
+bool lacks_path(element value, std::string_view path) {
+  const auto has_path = [&](std::string_view name, element inner) {
+    if (!path.starts_with(name)) return false;
+    return path.size() == name.size() || (path[name.size()] == '.' && !lacks_path(inner, path.substr(name.size() + 1)));
+  };
+  if (simdjson::dom::object members; value.get(members) == simdjson::SUCCESS) {
+    for (const auto [name, inner] : members) {
+      if (has_path(name, inner)) return false;
+    }
+    return true;
+  }
+  const std::string index(path.substr(0, path.find('.')));
+  element item;
+  return value.is_array() && value.at_pointer('/' + index).get(item) == simdjson::SUCCESS && !has_path(index, item);
+}
+
 /// Objects one after another, or in an array. Nested values become columns with dotted names.
 class JsonRows final : public RowSource {
  public:
@@ -94,7 +111,8 @@ class JsonRows final : public RowSource {
     made_texts_.clear();
     next_column_ = 0;
 
-    for (const auto [name, value] : simdjson::dom::object(parse_object())) {
+    row_ = parse_object();
+    for (const auto [name, value] : simdjson::dom::object(row_)) {
       // Objects nearly always have their keys in the same order.
       if (next_column_ < keys_.size() && keys_[next_column_] == name && !value.is_object() && !value.is_array()) {
         has_key_[next_column_] = true;
@@ -109,11 +127,7 @@ class JsonRows final : public RowSource {
 
   RowPosition position() const override { return {line_}; }
   bool omits_if_blank(const std::string& name) const override { return !nested_at_.contains(name); }
-  bool lacks_key(std::size_t column) const override {
-    if (has_key_[column]) return false;
-    const std::string& key = keys_[column];
-    return !nested_at_.contains(key.substr(0, key.find('.')));
-  }
+  bool lacks_key(std::size_t column) const override { return !has_key_[column] && lacks_path(row_, keys_[column]); }
 
  private:
   void consume(std::size_t count) {
@@ -229,6 +243,7 @@ class JsonRows final : public RowSource {
   TableFormat format_;
   std::optional<TextStream> text_;
   simdjson::dom::parser parser_;
+  element row_;
   std::deque<std::string> made_texts_;
   std::vector<std::string> keys_;
   std::vector<bool> has_key_;  ///< For each of `keys_`, in the current row.
