@@ -4,6 +4,7 @@
 #include "export/export_files.h"
 #include "export/local_paths.h"
 #include "export/model_card.h"
+#include "objectives/dense/python_scripts.h"
 #include "remote/base_weights.h"
 #include "train/run/run_folder.h"
 
@@ -12,10 +13,24 @@ namespace {
 
 /// They are not removed, since they may be the user's own.
 void refuse_leftovers(const fs::path& folder, const ExportFiles& files) {
-  for (const char* name :
-       {"config.json", "model.py", "labels.json", "tokenizer.json", "gaudi_config.json", "generation_config.json",
-        "chat_template.jinja", "special_tokens_map.json", "added_tokens.json", "modules.json",
-        "preprocessor_config.json", "threshold.json", "quantiles.json", "activation.json", "heads.json"}) {
+  std::vector<std::string> names = {"config.json",
+                                    "model.py",
+                                    "labels.json",
+                                    "tokenizer.json",
+                                    "gaudi_config.json",
+                                    "generation_config.json",
+                                    "chat_template.jinja",
+                                    "special_tokens_map.json",
+                                    "added_tokens.json",
+                                    "modules.json",
+                                    "preprocessor_config.json",
+                                    "threshold.json",
+                                    "quantiles.json",
+                                    "activation.json",
+                                    "heads.json",
+                                    "detector.json"};
+  if (is_dense_script(folder / "predict.py")) names.emplace_back("predict.py");
+  for (const std::string& name : names) {
     if (!files.texts.contains(name) && path_exists(folder / name)) {
       throw Error(ExitCode::bad_recipe, folder / name,
                   ": would stay, and describe the weights that are replaced; remove it, or name another folder");
@@ -77,7 +92,8 @@ void export_weights(const std::string& checkpoint, const fs::path& folder, const
                 ": holds an adapter, which Python would apply a second time; name another folder");
   }
 
-  if (options.is_adapter && path_exists(folder / config_file) && !path_exists(folder / "adapter_config.json")) {
+  const bool holds_model = path_exists(folder / config_file) || path_exists(folder / "model.safetensors");
+  if (options.is_adapter && holds_model && !path_exists(folder / "adapter_config.json")) {
     throw Error(ExitCode::bad_recipe, folder, ": holds a model, which the adapter would change; name another folder");
   }
 

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 import transformers
 
+from dense import fit_masks, write_masks
 from language import fit_text, write_records
 from shipped import (
     answers_of_trainctl,
@@ -100,7 +101,13 @@ def test_predict_refuses_the_categories_that_pandas_defaults_have_lost():
 
 
 @pytest.mark.parametrize(
-    "keys", ["resize_size: 15", "crop_mode: squash, channels: 1, interpolation: nearest", "interpolation: bicubic"]
+    "keys",
+    [
+        "resize_size: 15",
+        "crop_mode: squash, channels: 1, interpolation: nearest",
+        "interpolation: bicubic",
+        "crop_mode: squash, interpolation: lanczos",
+    ],
 )
 def test_predict_gives_trainctls_answers_for_images(keys):
     folder, files = on_images(keys)
@@ -131,6 +138,18 @@ def test_the_heads_of_an_earlier_export_do_not_stay_beside_other_weights():
     trainctl("export", LATEST, "-o", "out")
     fit_on(table("price"), "run_name=b")
     assert "heads.json: would stay" in trainctl("export", "b", "-o", "out", "--overwrite", code=2).err
+
+
+def test_an_earlier_exports_predict_script_does_not_stay_but_the_users_own_does():
+    write_masks()
+    fit_masks("max_duration=1ba")
+    trainctl("export", LATEST, "-o", "out")
+    fit("run_name=b", "lora={rank: 2, on_random_weights: true}")
+    assert "predict.py: would stay" in trainctl("export", "b", "-o", "out", "--overwrite", code=2).err
+    Path("out/predict.py").write_text("mine")
+    assert "holds a model" in trainctl("export", "b", "-o", "out", "--overwrite", "--adapter", code=2).err
+    trainctl("export", "b", "-o", "out", "--overwrite")
+    assert Path("out/predict.py").read_text() == "mine"
 
 
 def test_the_readme_has_the_data_the_scores_and_an_example_that_runs():

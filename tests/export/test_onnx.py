@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+import tokenizers
 import transformers
 
 from language import fit_text, sentences, write_records
@@ -55,6 +56,17 @@ def test_the_metadata_alone_turns_a_row_into_inputs_and_numbers_come_in_their_ow
     }
     expected = [answer["prediction"] for answer in answers_of_trainctl(file)[9:]]
     assert output_of(session, inputs)[:, 0] == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_tokenizer_in_the_metadata_truncates_and_pads_as_the_run_did():
+    file, rows = on_texts()
+    session = exported_session()
+    tokenizer = tokenizers.Tokenizer.from_str(session.get_modelmeta().custom_metadata_map["tokenizer"])
+    texts = tokenizer.encode_batch([row["text"] for row in rows])
+    assert any(text.overflowing for text in texts)
+    fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
+    inputs = {name: [getattr(text, field) for text in texts] for name, field in fields.items()}
+    assert output_of(session, inputs) == pytest.approx(probabilities(file), abs=1e-4)
 
 
 def test_each_head_is_an_output():

@@ -5,6 +5,7 @@ import json
 import runpy
 from pathlib import Path
 
+import numpy as np
 import transformers
 from PIL import Image
 
@@ -39,6 +40,7 @@ def write_new_images():
     turned = Image.Exif()
     turned[274] = 6
     make_image(40, 71, 3).save("new/2.jpg", exif=turned)
+    Image.fromarray(np.random.default_rng(0).integers(256, size=(1500, 9, 3), dtype=np.uint8)).save("new/3.png")
     return "new", sorted(Path("new").iterdir())
 
 

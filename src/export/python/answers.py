@@ -32,8 +32,10 @@ class Head:
         if self.has_classes:
             # A lone score is that of the second of two classes.
             return (nn.functional.pad(scores, (1, 0)) if scores.shape[1] == 1 else scores).softmax(1)
-        if self.labels or self.has_sigmoid:
+        if self.labels:
             return scores.sigmoid()
+        if self.has_sigmoid:
+            return scores.sigmoid().double()
         if self.quantiles:
             scores = scores.sort(1).values
         scale, mean = (torch.tensor(self.target[key], dtype=torch.float64) for key in ("std", "mean"))

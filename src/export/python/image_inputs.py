@@ -55,7 +55,9 @@ def pixels_of(source: Any) -> Tensor:
     bands = image.split()
     if interpolation in ("bilinear", "nearest") and not as_transformers:
         bands = [band.convert("F") for band in bands]  # So that the result is not rounded.
-    planes = np.stack([np.asarray(band.resize(size, Image.Resampling[interpolation.upper()])) for band in bands])
+    for step in ((size[0], image.height), size):  # Left to itself, Pillow starts with the height of a very tall image.
+        bands = [band.resize(step, Image.Resampling[interpolation.upper()]) for band in bands]
+    planes = np.stack([np.asarray(band) for band in bands])
 
     _, height, width = settings["input_shape"]
     margins = [size[0] - width, size[1] - height]

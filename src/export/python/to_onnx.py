@@ -91,10 +91,23 @@ def module_and_outputs(folder: Path, settings: dict[str, Any], input_names: list
     return predictor, [("probabilities" if head.labels else "prediction") + head.suffix for head in predictor.heads]
 
 
+def batching_tokenizer(folder: Path, settings: dict[str, Any]) -> str:
+    """As JSON. It pads to the longest text and truncates as the run did, whatever the pretrained one's file says."""
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    # A tagger reads a long text in windows, so that no word is lost.
+    length = None if settings["text"]["task"] == "tags" else settings["input_shape"][0]
+    tokenizer(TEXTS, padding=True, truncation=length is not None, max_length=length)  # The backend keeps these.
+    return str(tokenizer.backend_tokenizer.to_str())
+
+
 def metadata_of(folder: Path, settings: dict[str, Any]) -> dict[str, str]:
-    keys = "labels", "threshold", "quantiles", "heads", "preprocessing", "tokenizer"
+    keys = "labels", "threshold", "quantiles", "heads", "preprocessing"
     files = (folder / f"{key}.json" for key in keys)
     metadata = {file.stem: file.read_text(encoding="utf-8") for file in files if file.exists()}
+    if settings["kind"] == "text":
+        metadata["tokenizer"] = batching_tokenizer(folder, settings)
     if settings["kind"] == "table":
         features = settings["features"]
         metadata["numbers"] = json.dumps([each["name"] for each in features if each["type"] != "category"])

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <filesystem>
+
 #include "base/assets.h"
 #include "core/detector_layout.h"
 
@@ -10,5 +12,8 @@ namespace trainctl {
 std::string segmentation_script();
 /// With detector.json, which it reads.
 Assets detection_script(const DetectorLayout& layout, double threshold);
+
+/// Whether the file is such a script, and not a user's own of that name.
+bool is_dense_script(const std::filesystem::path& file);
 
 }  // namespace trainctl
