@@ -165,3 +165,8 @@ def test_a_validation_file_loses_the_samples_that_are_trained_on():
     same = [*data, "run_name=b", "val_dataset={table: {path: d.csv}}"]
     assert "val_dataset.held_out=false" in fit(*same, code=2).err
     assert fit(*same, "val_dataset.held_out=false").result["metrics"]["metrics/eval/samples"] == 80
+    TABLE.write(flips(70, 75))
+    Path("d.csv").rename("v.csv")
+    TABLE.write(flips(80))
+    error = fit(*data, "run_name=c", "val_dataset={table: {path: v.csv}}", code=2).err
+    assert "5 of its samples are training data, and the other 65 may be" in error and "remove the copies" in error

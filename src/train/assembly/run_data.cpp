@@ -224,9 +224,16 @@ class DataOpener {
 
   void add_parts(EvaluationSet set, const std::string& path, const Separation& parts) {
     if (is_training_ && !parts.unseen) {
-      throw recipe_.error_at(set.path, cat("its samples are training data, so its scores would be too good; use other "
-                                           "data or val_fraction, or score it anyway with ",
-                                           path, ".held_out=false"));
+      std::string cause = "its samples are training data, so its scores would be too good; use";
+      if (parts.unsure) {
+        const std::int64_t copies = parts.trained ? parts.trained->size() : 0;
+        cause = cat(with_commas(copies), " of its samples are training data, and the other ",
+                    with_commas(parts.unsure->size()),
+                    " may be changed ones or of a group that was trained on, so its scores may be too good; ",
+                    copies > 0 ? "remove the copies, use" : "use");
+      }
+      throw recipe_.error_at(
+          set.path, cat(cause, " other data or val_fraction, or score it anyway with ", path, ".held_out=false"));
     }
     const std::string whole = counted(set.dataset->size(), "sample");
     const std::string prefix = set.label == "eval" ? "" : set.label + '_';
