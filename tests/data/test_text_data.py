@@ -30,6 +30,7 @@ from support import (
     preprocessing,
     resolved,
     trainctl,
+    trains_to_a_score,
 )
 
 GPT = from_config("gpt2")
@@ -207,6 +208,7 @@ def test_init_drafts_fine_tuning_for_pairs_and_for_labelled_sentences():
 
 
 @needs_shakespeare
+@trains_to_a_score
 def test_the_shakespeare_recipe_learns():
     recipe = ROOT / "recipes/shakespeare.yaml"
     metrics = trainctl("fit", recipe, f"path={SHAKESPEARE}", "max_duration=120ba", "eval_subset_num_batches=10").result[
@@ -217,6 +219,7 @@ def test_the_shakespeare_recipe_learns():
 
 
 @needs_shakespeare
+@trains_to_a_score
 def test_the_fast_shakespeare_recipe_reaches_nanogpts_loss():
     metrics = trainctl("fit", ROOT / "recipes/shakespeare_fast.yaml", f"path={SHAKESPEARE}").result["metrics"]
     assert metrics["metrics/eval/samples"] >= 111_540 // 64  # All of the text's last tenth.

@@ -31,6 +31,7 @@ COMPAT = Path(os.environ.get("TEST_DATA_DIR", "/nonexistent"), "compat")
 is_sanitized = BUILD.name != "build"
 PATIENCE_S = 3000 if is_sanitized else 300
 measures_memory = pytest.mark.skipif(is_sanitized, reason="a sanitizer takes memory of its own")
+trains_to_a_score = pytest.mark.skipif(is_sanitized, reason="under a sanitizer it takes up to an hour")
 needs_fashion_mnist = pytest.mark.skipif(not FASHION_MNIST.is_dir(), reason="needs Debian's dataset-fashion-mnist")
 needs_penguins = pytest.mark.skipif(not PENGUINS.is_file(), reason="needs TEST_DATA_DIR/data/penguins.csv")
 needs_shakespeare = pytest.mark.skipif(not SHAKESPEARE.is_file(), reason="needs TEST_DATA_DIR/data/tinyshakespeare.txt")

@@ -28,6 +28,7 @@ from support import (
     records,
     start,
     trainctl,
+    trains_to_a_score,
 )
 
 ACCURACY = "metrics/eval/Accuracy"
@@ -49,6 +50,7 @@ def test_the_quickstart_learns_the_digits_and_saves_a_checkpoint():
 
 
 @needs_fashion_mnist
+@trains_to_a_score
 def test_the_fashion_mnist_recipe_beats_the_published_mlp():
     metrics = trainctl("fit", ROOT / "recipes/fashion_mnist_mlp.yaml", "--datadir", FASHION_MNIST).result["metrics"]
     assert metrics["metrics/eval/samples"] == 10_000
@@ -56,6 +58,7 @@ def test_the_fashion_mnist_recipe_beats_the_published_mlp():
 
 
 @needs_fashion_mnist
+@trains_to_a_score
 def test_the_fast_fashion_mnist_recipe_passes_85_percent_in_50_steps():
     short = "max_duration=50ba", "validate_every_n_batches=50", "eval_subset_num_batches=8"
     result = trainctl("fit", ROOT / "recipes/fashion_mnist_fast.yaml", "--datadir", FASHION_MNIST, *short).result
@@ -64,6 +67,7 @@ def test_the_fast_fashion_mnist_recipe_passes_85_percent_in_50_steps():
 
 @needs_compat
 @needs_fashion_mnist
+@trains_to_a_score
 def test_composers_mnist_recipe_runs():
     result = trainctl("fit", COMPAT / "classify_mnist_cpu.yaml", "--datadir", FASHION_MNIST, "max_duration=1ep").result
     assert result["batch"] == 60_000 // 2048
