@@ -103,8 +103,9 @@ TRAINCTL_VECTORIZED void mix_columns(const Number* __restrict row, const Filter<
 /// Rounds to whole values from 0 to `white`, and scales those.
 template <class Number, class Result>
 TRAINCTL_VECTORIZED void quantize(const Number* sums, std::int64_t count, int white, Result gain, Result* out) {
-  for (std::int64_t i = 0; i < count; ++i)
+  for (std::int64_t i = 0; i < count; ++i) {
     out[i] = gain * static_cast<Result>(std::clamp(whole_part(sums[i]), 0, white));
+  }
 }
 
 /// Mixes rows first, which leaves fewer for the slower mixing of columns.
