@@ -174,7 +174,8 @@ SampleGallery worst_samples(const Model& model, const DataInfo& data, const Eval
     ShownSample& shown = gallery.samples.emplace_back(judge(trial, *model.objective, data).fields);
     const std::string origin = dataset.origin(index);
     if (!origin.empty()) shown.fields.emplace(shown.fields.begin(), "found in", origin);
-    if (of_images != nullptr) {
+    // ADE20K is scored at the size of its samples, so its batches have no whole image to draw on.
+    if (of_images != nullptr && !trial.batch.images.empty()) {
       show_overlays(*of_images, trial.outputs, trial.batch, data, shown);
     } else {
       show_input(trial.batch, data, shown);

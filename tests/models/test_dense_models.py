@@ -269,6 +269,8 @@ def test_brats_holds_out_scikit_learns_first_fold_and_scores_whole_volumes():
     ]
     assert ran.result["metrics"]["metrics/eval/samples"] == 3
     assert ran.result["metrics"]["metrics/eval/Accuracy"] == pytest.approx(np.mean(right), abs=1e-6)
+    trainctl("report", "a", "--samples", "-o", "r.html")
+    assert all(f"BRATS_{number:03}_x.npy" in Path("r.html").read_text() for number in held_out)
 
 
 def test_ade20k_is_the_same_in_files_and_in_shards():
@@ -287,6 +289,10 @@ def test_ade20k_is_the_same_in_files_and_in_shards():
     by_class = trainctl("eval", "ade20k").result["metrics"]
     assert {"metrics/eval/IoU_75", "metrics/eval/IoU_150"} <= by_class.keys()
     assert "metrics/eval/IoU_0" not in by_class
+    for kind, place in (("ade20k", ".jpg"), ("wds_ade20k", ".tar: ")):
+        trainctl("report", kind, "--samples", "-o", f"{kind}.html")
+        page = Path(f"{kind}.html").read_text()
+        assert place in page and "data:image/png" in page
 
 
 RECIPES = {

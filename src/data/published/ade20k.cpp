@@ -151,6 +151,7 @@ class ShardedScenes final : public Dataset {
   DataIdentity identify() const override { return {.fingerprint = shards_.fingerprint()}; }
   bool is_sequential() const override { return true; }
   std::int64_t label(std::int64_t /*index*/) const override { return 0; }
+  std::string origin(std::int64_t index) const override { return fs::path(shards_.place(index)).filename(); }
   SampleOrder shuffled(std::int64_t count, RandomKey key) const override {
     return listed_order(shards_.shuffled(count, shuffle_buffer_, key));
   }
