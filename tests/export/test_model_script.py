@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -58,6 +59,14 @@ def test_predict_gives_trainctls_answers_for_raw_rows(target, arguments, more, h
     file, rows = on_a_table(target, *arguments, more=more)
     expected = answers_of_trainctl(file, *["--probabilities"] * has_labels)
     assert_same_answers(exported_script()["predict"](rows, probabilities=has_labels), expected)
+
+
+def test_classes_of_one_name_keep_their_own_confidences():
+    file, rows = on_a_table()
+    trainctl("export", LATEST, "-o", "out")
+    Path("out/labels.json").write_text('["crane", "crane", "crane"]')
+    expected = [answer | {"prediction": "crane"} for answer in answers_of_trainctl(file)]
+    assert_same_answers(runpy.run_path("out/model.py")["predict"](rows), expected)
 
 
 def test_predict_reads_a_tables_notations_and_pythons_own_types():

@@ -52,17 +52,16 @@ class Head:
         if not self.labels:
             return {f"{prediction}_{at}" if len(values) > 1 else prediction: value for at, value in enumerate(values)}
 
-        by_label = dict(zip(self.labels, values, strict=True))
+        by_label = list(zip(self.labels, values, strict=True))  # A pretrained head may have a name twice.
         answer: dict[str, Any]
         if self.has_classes:
-            chosen = self.labels[self.chosen_class(values)]
-            answer = {prediction: typed_label(chosen), "confidence" + self.suffix: by_label[chosen]}
+            label, confidence = by_label[self.chosen_class(values)]
+            answer = {prediction: typed_label(label), "confidence" + self.suffix: confidence}
         else:
-            answer = {
-                prediction: [typed_label(name) for name in by_label if by_label[name] > self.threshold["threshold"]]
-            }
+            threshold = self.threshold["threshold"]
+            answer = {prediction: [typed_label(label) for label, value in by_label if value > threshold]}
         if with_probabilities:
-            answer |= {f"probability{self.suffix}_{label}": value for label, value in by_label.items()}
+            answer |= {f"probability{self.suffix}_{label}": value for label, value in by_label}
         return answer
 
     def chosen_class(self, values: list[float]) -> int:
