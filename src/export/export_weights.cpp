@@ -11,6 +11,10 @@
 namespace trainctl {
 namespace {
 
+bool starts_with_mark(const fs::path& file, std::string_view mark) {
+  return path_exists(file) && File::to_read(file, ExitCode::environment).take(mark.size()) == mark;
+}
+
 /// They are not removed, since they may be the user's own.
 void refuse_leftovers(const fs::path& folder, const ExportFiles& files) {
   std::vector<std::string> names = {"config.json",
@@ -29,7 +33,7 @@ void refuse_leftovers(const fs::path& folder, const ExportFiles& files) {
                                     "activation.json",
                                     "heads.json",
                                     "detector.json"};
-  if (is_dense_script(folder / "predict.py")) names.emplace_back("predict.py");
+  if (starts_with_mark(folder / "predict.py", dense_script_mark)) names.emplace_back("predict.py");
   for (const std::string& name : names) {
     if (!files.texts.contains(name) && path_exists(folder / name)) {
       throw Error(ExitCode::bad_recipe, folder / name,
@@ -40,7 +44,7 @@ void refuse_leftovers(const fs::path& folder, const ExportFiles& files) {
 
 void add_model_card(const StoredRun& run, const ExportOptions& options, const fs::path& folder, ExportFiles& files) {
   if (run.is_pretrained) return;
-  if (const fs::path file = folder / model_card_file; path_exists(file) && !is_own_model_card(file)) {
+  if (const fs::path file = folder / model_card_file; path_exists(file) && !starts_with_mark(file, model_card_mark)) {
     log::info(file, ": is not an earlier export's, so it is left as it is");
     return;
   }

@@ -8,7 +8,6 @@
 namespace trainctl {
 namespace {
 
-constexpr std::string_view model_card_mark = "<!-- Written by trainctl export. -->\n";
 constexpr std::size_t most_listed_names = 60;
 
 /// Indented, since Markdown leaves all of that as text, whatever the data's names hold.
@@ -119,10 +118,6 @@ std::string model_card(const StoredRun& run, const ExportFiles& files, const Exp
              usage_code(run.checkpoint.data, files), "\n```\n\n", data_section(run), '\n',
              "`recipe.yaml` has the run's settings, and `preprocessing.json` says how a sample becomes an input.\n\n",
              scores_section(run, files, options));
-}
-
-bool is_own_model_card(const fs::path& file) {
-  return File::to_read(file, ExitCode::environment).take(model_card_mark.size()) == model_card_mark;
 }
 
 }  // namespace trainctl

@@ -2,14 +2,11 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/files.h"
 #include "base/text.h"
 
 namespace trainctl {
 
 namespace {
-
-constexpr std::string_view first_sentence = R"("""From an image's file to the result of `trainctl predict`.)";
 
 constexpr std::string_view script_start = R"py(
 import json
@@ -124,15 +121,11 @@ def predict(path: str | Path, threshold: float = LAYOUT["threshold"]) -> tuple[T
 )py";
 
 std::string script_with(std::string_view result, std::string_view functions) {
-  return cat(first_sentence, " In this folder:\n\n", "    from predict import predict\n    ", result,
+  return cat(dense_script_mark, " In this folder:\n\n", "    from predict import predict\n    ", result,
              " = predict(\"photo.jpg\")\n\"\"\"\n", script_start, functions);
 }
 
 }  // namespace
-
-bool is_dense_script(const fs::path& file) {
-  return path_exists(file) && File::to_read(file, ExitCode::environment).take(first_sentence.size()) == first_sentence;
-}
 
 std::string segmentation_script() { return script_with("mask", mask_functions); }
 

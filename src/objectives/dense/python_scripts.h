@@ -1,6 +1,6 @@
 #pragma once
 
-#include <filesystem>
+#include <string_view>
 
 #include "base/assets.h"
 #include "core/detector_layout.h"
@@ -13,7 +13,7 @@ std::string segmentation_script();
 /// With detector.json, which it reads.
 Assets detection_script(const DetectorLayout& layout, double threshold);
 
-/// Whether the file is such a script, and not a user's own of that name.
-bool is_dense_script(const std::filesystem::path& file);
+/// Both start with this, which tells them from a user's own predict.py.
+inline constexpr std::string_view dense_script_mark = R"("""From an image's file to the result of `trainctl predict`.)";
 
 }  // namespace trainctl
