@@ -8,6 +8,7 @@ sources += files(
   'precompiled_charsmap.cpp',
   'span_tracker.cpp',
   'tokenizer.cpp',
+  'tokenizer_classes.cpp',
   'tokenizer_config.cpp',
   'tokenizer_parts.cpp',
   'tokenizer_sources.cpp',
