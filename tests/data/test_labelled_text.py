@@ -150,6 +150,16 @@ def test_a_column_without_any_text_is_refused():
     assert "blank in every row" in fit_text(from_config(KEY), data, code=3).result["error"]
 
 
+def test_rows_without_text_are_counted_in_training_and_in_evaluation():
+    Path("t.csv").write_text("text,label\n" + "good day,yes\nbad night,no\n" * 20 + " ,yes\n,no\n")
+    data = {"path": "t.csv", "target": "label", "text": "text"}
+    assert "t.csv:42: the text is blank in 2 rows" in fit_text(from_config(KEY), {"table": data}).err
+    dropped = fit_text(from_config(KEY), {"table": data | {"blanks": "drop"}}, "run_name=b").err
+    assert "leaving out 2 rows" in dropped and "the text is blank" not in dropped
+    Path("v.jsonl").write_text('{"text": "a fine day", "label": "yes"}\n{"label": "no"}\n')
+    assert "v.jsonl:2: the text is blank in 1 row" in trainctl("eval", LATEST, "v.jsonl").err
+
+
 def test_a_network_of_layers_classifies_text():
     Path("t.csv").write_text("text,label\n" + "good day,yes\nbad night,no\n" * 20)
     data = {"table": {"path": "t.csv", "target": "label", "text": "text", "tokenizer": "chars", "seq_len": 12}}

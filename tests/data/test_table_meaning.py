@@ -213,6 +213,15 @@ def test_a_repeated_name_is_refused_where_it_matters():
     assert "names X twice" in trainctl("init", "t.csv", "--target", "x", "--target", "X", code=2).err
 
 
+@pytest.mark.parametrize("had_blanks", [False, True])
+def test_a_blank_category_is_counted_if_training_had_none(had_blanks):
+    write_columns(town=cycle("Oslo", "Lima", "" if had_blanks else "Rome", count=len(Y)), size=X, y=Y)
+    fitted()
+    write_table([["", 1], ["Oslo", 2], ["", 3]], "new.csv", ["town", "size"])
+    said = trainctl("predict", LATEST, "new.csv").err
+    assert ("town: zeros stand for 2 cells with a rare or new category, such as a blank" in said) != had_blanks
+
+
 def test_every_category_with_five_rows_has_an_input_even_among_thousands_that_never_repeat():
     towns = [*(f"lone{n}x" for n in range(4000)), *cycle(*(f"town{n}x" for n in range(150)), count=750)]
     write_columns(town=towns, y=np.arange(len(towns)) / 3)

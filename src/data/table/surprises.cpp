@@ -21,7 +21,10 @@ std::vector<bool> lacks_input(const Feature& feature, const Vocabulary& vocabula
   const std::unordered_set<std::string_view> known(feature.categories.begin(), feature.categories.end());
   std::vector<bool> lacks;
   lacks.reserve(vocabulary.keys.size());
-  for (const std::string& key : vocabulary.keys) lacks.push_back(!key.empty() && !known.contains(key));
+  for (const std::string& key : vocabulary.keys) {
+    const bool is_blank_date = feature.part && key.empty();  // The date itself counts those.
+    lacks.push_back(!is_blank_date && !known.contains(key));
+  }
   return lacks;
 }
 
@@ -45,7 +48,9 @@ void Surprises::count(const TableRows& rows, const DataInfo& info) {
       Column& column = columns_[input];
       if (column.has_categories) {
         const auto code = static_cast<std::size_t>(row[input]);
-        if (unknown[input][code] && column.cells++ == 0) column.example = in_quotes(rows.vocabulary(input).keys[code]);
+        if (!unknown[input][code] || column.cells++ > 0) continue;
+        const std::string& key = rows.vocabulary(input).keys[code];
+        column.example = key.empty() ? "a blank" : in_quotes(key);
       } else if (std::isnan(row[input])) {
         if (!feature.flags_blanks && !feature.part) ++column.blanks;
       } else if (const double value = row[input] + feature.origin; feature.range && feature.range->is_far(value)) {

@@ -91,6 +91,20 @@ std::string wordiest_column(RowSource& source, const std::vector<std::string>& t
   return source.columns()[static_cast<std::size_t>(most - sizes.begin())];
 }
 
+void report_blank_texts(const TableRows& rows, const fs::path& file) {
+  const auto is_blank = [&](std::int64_t row) {
+    return std::ranges::all_of(rows.texts(row), [](const std::string& text) { return trim(text).empty(); });
+  };
+  auto blank_rows = std::views::iota(std::int64_t{0}, rows.size()) | std::views::filter(is_blank);
+  const std::int64_t count = std::ranges::distance(blank_rows);
+  if (count == 0) return;
+  if (count == rows.size()) {
+    throw Error(ExitCode::bad_data, file, ": the text is blank in every row; name the column that has it with `text`");
+  }
+  log::warning(rows.origin(blank_rows.front()), ": the text is blank in ", counted(count, "row"),
+               ", starting here; set blanks to drop, or they count as empty texts");
+}
+
 }  // namespace
 
 DatasetPtr open_text_table(const TableData& settings, const fs::path& file, const Opening& opening) {
@@ -130,13 +144,7 @@ DatasetPtr read_labelled_text(RowSource& source, const TableData& settings, cons
   const auto rows = std::make_shared<TableRows>(plan_table(source, settings, use));
   rows->read(source);
   rows->report_rows(source.path());
-  const auto is_blank = [&](std::int64_t row) {
-    return std::ranges::all_of(rows->texts(row), [](const std::string& text) { return trim(text).empty(); });
-  };
-  if (rows->size() > 0 && std::ranges::all_of(std::views::iota(std::int64_t{0}, rows->size()), is_blank)) {
-    throw Error(ExitCode::bad_data, source.path(),
-                ": the text is blank in every row; name the column that has it with `text`");
-  }
+  report_blank_texts(*rows, source.path());
   const DatasetPtr table = table_dataset(rows, use, std::nullopt);
   if (table->info().target.objective == reranking_objective) require_something_to_rank(*rows, source.path());
   return with_texts(rows, table, source.path(), pads_to_longest);
