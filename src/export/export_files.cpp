@@ -8,6 +8,7 @@
 #include "checkpoint/tensor_state.h"
 #include "data/table/table.h"
 #include "export/model_script.h"
+#include "export/traced_graph.h"
 #include "export/weight_rounding.h"
 #include "io/files/json_tree.h"
 #include "models/hub/head_units.h"
@@ -189,6 +190,7 @@ ExportFiles whole_model_files(const StoredRun& run, const Recipe& recipe, const 
     if (model.transformers) continue;
     for (const std::string& alias : entry.aliases) files.weights[alias] = files.weights[entry.name];
   }
+  if (files.has_predict && has_traced_graph(model)) files.texts.merge(traced_graph_files(model, files.weights));
   return files;
 }
 

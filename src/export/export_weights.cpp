@@ -4,6 +4,8 @@
 #include "export/export_files.h"
 #include "export/local_paths.h"
 #include "export/model_card.h"
+#include "export/model_script.h"
+#include "export/traced_graph.h"
 #include "objectives/dense/python_scripts.h"
 #include "remote/base_weights.h"
 #include "train/run/run_folder.h"
@@ -18,7 +20,6 @@ bool starts_with_mark(const fs::path& file, std::string_view mark) {
 /// They are not removed, since they may be the user's own.
 void refuse_leftovers(const fs::path& folder, const ExportFiles& files) {
   std::vector<std::string> names = {"config.json",
-                                    "model.py",
                                     "labels.json",
                                     "tokenizer.json",
                                     "gaudi_config.json",
@@ -32,7 +33,9 @@ void refuse_leftovers(const fs::path& folder, const ExportFiles& files) {
                                     "quantiles.json",
                                     "activation.json",
                                     "heads.json",
-                                    "detector.json"};
+                                    "detector.json",
+                                    traced_graph_file};
+  if (is_model_script(folder / "model.py")) names.emplace_back("model.py");
   if (starts_with_mark(folder / "predict.py", dense_script_mark)) names.emplace_back("predict.py");
   for (const std::string& name : names) {
     if (!files.texts.contains(name) && path_exists(folder / name)) {
@@ -40,6 +43,15 @@ void refuse_leftovers(const fs::path& folder, const ExportFiles& files) {
                   ": would stay, and describe the weights that are replaced; remove it, or name another folder");
     }
   }
+}
+
+/// A module that came from `torch.export` may well be defined in a model.py.
+void spare_own_module(const fs::path& folder, ExportFiles& files) {
+  const fs::path file = folder / "model.py";
+  if (!files.texts.contains(traced_graph_file) || !path_exists(file) || is_model_script(file)) return;
+  log::info(file, ": is not an earlier export's, so it is left as it is; for `predict` in Python, name another folder");
+  for (const char* name : {"model.py", traced_graph_file, traced_constants_file}) files.texts.erase(name);
+  files.has_predict = false;
 }
 
 void add_model_card(const StoredRun& run, const ExportOptions& options, const fs::path& folder, ExportFiles& files) {
@@ -75,6 +87,7 @@ void export_weights(const std::string& checkpoint, const fs::path& folder, const
   if (!options.dtype && !options.is_adapter) dtype = default_dtype(run, model);
   ExportFiles files = (options.is_adapter ? adapter_files : whole_model_files)(run, recipe, model, dtype);
   hide_local_paths(files.texts);
+  spare_own_module(folder, files);
   add_model_card(run, options, folder, files);
 
   std::vector<std::string> names = {files.weights_name};

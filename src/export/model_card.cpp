@@ -78,6 +78,8 @@ std::string scores_section(const StoredRun& run, const ExportFiles& files, const
 
 std::string example_samples(const DataInfo& data) {
   if (data.kind == DataKind::table) return R"(csv.DictReader(open("new.csv", encoding="utf-8-sig", newline="")))";
+  if (data.kind == DataKind::tensors)
+    return data.inputs.size() > 1 ? R"(numpy.load("new.npz"))" : R"(numpy.load("new.npy"))";
   if (data.kind != DataKind::text) return R"(["photo.jpg"])";
   return data.text.columns.size() > 1 ? R"([("A text.", "Its partner.")])" : R"(["A text."])";
 }
@@ -88,8 +90,11 @@ std::string usage_code(const DataInfo& data, const ExportFiles& files) {
     return "from model import predict\n\nprint(predict(\"photo.jpg\"))";
   }
   if (files.has_predict) {
-    return cat(data.kind == DataKind::table ? "import csv\n\n" : "", "from model import predict\n\n",
-               "for answer in predict(", example_samples(data), "):\n    print(answer)");
+    std::string_view imports;
+    if (data.kind == DataKind::table) imports = "import csv\n\n";
+    if (data.kind == DataKind::tensors) imports = "import numpy\n\n";
+    return cat(imports, "from model import predict\n\n", "for answer in predict(", example_samples(data),
+               "):\n    print(answer)");
   }
   if (texts.contains("adapter_config.json") && data.kind == DataKind::text) {
     return "from peft import AutoPeftModel\n\nmodel = AutoPeftModel.from_pretrained(\".\")";

@@ -5,6 +5,7 @@
 
 #include "core/model.h"
 #include "export/python_sources.h"
+#include "export/traced_graph.h"
 #include "models/hub/hub_config.h"
 #include "nn/passes/python_module.h"
 
@@ -69,13 +70,23 @@ bool has_plain_answers(const TargetInfo& target, const Assets& files) {
 /// The modules that read the samples. None if there are none for such data.
 std::vector<std::string_view> input_modules(const Model& model, const DataInfo& data) {
   if (data.kind == DataKind::text && model.transformers) return {python_sources::text_inputs};
-  if (!data.inputs.empty()) return {};
+  if (!data.inputs.empty()) {
+    if (data.kind == DataKind::tensors && !model.transformers) return {python_sources::array_inputs};
+    return {};
+  }
   if (data.kind == DataKind::table) return {python_sources::table_cells, python_sources::table_inputs};
   if (data.takes_images()) return {python_sources::image_inputs};
   return {};
 }
 
 }  // namespace
+
+bool is_model_script(const fs::path& file) {
+  constexpr std::size_t opening_size = 40;
+  return path_exists(file) &&
+         File::to_read(file, ExitCode::environment).take(opening_size).find(" that trainctl trained") !=
+             std::string::npos;
+}
 
 ModelScript model_script(const Model& model, const DataInfo& data, const Assets& files) {
   const std::string network = model.transformers ? "" : python_module(*model.root);
@@ -86,13 +97,18 @@ ModelScript model_script(const Model& model, const DataInfo& data, const Assets&
     return {modules.source("The network that trainctl trained. README.md says how to use it."), true};
   }
   const std::vector<std::string_view> inputs = input_modules(model, data);
-  const bool can_be_built = !network.empty() || files.contains(config_file);
+  const bool is_traced = has_traced_graph(model);
+  const bool can_be_built = !network.empty() || is_traced || files.contains(config_file);
   if (!can_be_built || inputs.empty() || !has_plain_answers(data.target, files)) return {network};
 
   JoinedModules modules;
   if (!network.empty()) modules.add(network);
   modules.add(python_sources::export_folder);
-  modules.add(network.empty() ? python_sources::library_network : python_sources::own_network);
+  if (is_traced) {
+    modules.add(python_sources::traced_network);
+  } else {
+    modules.add(network.empty() ? python_sources::library_network : python_sources::own_network);
+  }
   for (const std::string_view source : inputs) modules.add(source);
   modules.add(python_sources::answers);
   return {modules.source("The model that trainctl trained. Its `predict`, at the end, takes raw samples."), true};

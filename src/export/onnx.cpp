@@ -55,8 +55,8 @@ void export_onnx(const std::string& checkpoint, const fs::path& file, const Expo
   const DataInfo& data = run.checkpoint.data;
   if (!suits_onnx(data, files)) {
     throw Error(ExitCode::bad_recipe, run.name,
-                ": ONNX is for built-in models that give classes or numbers for a row, an image or a text, and for "
-                "entities and embeddings; export this one to a folder");
+                ": ONNX is for entities, embeddings, and models whose exported folder has a `predict` of classes or "
+                "numbers; export this one to a folder");
   }
   try {
     require_program(python);

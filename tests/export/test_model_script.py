@@ -17,6 +17,7 @@ from dense import fit_masks, write_masks
 from language import fit_text, write_records
 from shipped import (
     answers_of_trainctl,
+    assert_same_answers,
     exported_script,
     on_a_table,
     on_images,
@@ -32,14 +33,6 @@ THREE_HEADS = """objective={multi_head: {heads: [
     {target: tags, objective: {multi_label: {threshold: 0.3}}},
     {target: small, positive_class: 'no', objective: {classification: {threshold: 0.9}}},
     {target: price, objective: {regression: {quantiles: [0.1, 0.9]}}}]}}"""
-
-
-def assert_same_answers(found, expected, tolerance=1e-5):
-    assert len(found) == len(expected) > 0
-    for ours, theirs in zip(found, expected, strict=True):
-        assert list(ours) == list(theirs)
-        for key, value in theirs.items():
-            assert ours[key] == (pytest.approx(value, rel=1e-5, abs=tolerance) if isinstance(value, float) else value)
 
 
 @pytest.mark.parametrize(

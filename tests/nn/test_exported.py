@@ -1,6 +1,7 @@
 """Models from torch.export, against the same modules in Python."""
 
 import json
+import runpy
 import subprocess
 import sys
 import zipfile
@@ -88,7 +89,10 @@ def test_a_model_follows_python_and_python_reproduces_its_predictions(name):
     fit_in_order(inputs, targets, EXPORTED, "eval_batch_size=79", lr=lr)
     Path("m.pt2").unlink()
     assert_follows(model, inputs, targets, lr=lr)
-    np.testing.assert_allclose(probabilities("t.npz"), model(*inputs).softmax(1).detach().numpy(), atol=1e-5)
+    expected = model(*inputs).softmax(1).detach().numpy()
+    np.testing.assert_allclose(probabilities("t.npz"), expected, atol=1e-5)
+    answers = runpy.run_path("out/model.py")["predict"](np.load("t.npz"), probabilities=True, batch_size=79)
+    np.testing.assert_allclose([[one[f"probability_{at}"] for at in range(4)] for one in answers], expected, atol=1e-5)
 
 
 class Overwriting(nn.Module):

@@ -6,6 +6,7 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pytest
 import transformers
 from PIL import Image
 
@@ -73,6 +74,14 @@ def on_texts(columns=("text",), labels=("no", "yes")):
 def answers_of_trainctl(samples, *arguments):
     lines = trainctl("predict", LATEST, samples, "--format", "jsonl", *arguments).out.splitlines()
     return [{key: value for key, value in json.loads(line).items() if key not in ("id", "file")} for line in lines]
+
+
+def assert_same_answers(found, expected, tolerance=1e-5):
+    assert len(found) == len(expected) > 0
+    for ours, theirs in zip(found, expected, strict=True):
+        assert list(ours) == list(theirs)
+        for key, value in theirs.items():
+            assert ours[key] == (pytest.approx(value, rel=1e-5, abs=tolerance) if isinstance(value, float) else value)
 
 
 def exported_script():

@@ -3,6 +3,7 @@
 trainctl runs it, and tells the user of its exit code 3, which stands for a missing package.
 """
 
+import functools
 import importlib.util
 import json
 import logging
@@ -58,14 +59,26 @@ class Embeddings(nn.Module):
         return [self.network(dict(zip(self.input_names, inputs, strict=True)))["sentence_embedding"]]
 
 
+@functools.cache
+def tokenizer_in(folder: Path) -> Any:
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+
+
+def example_array(wanted: dict[str, Any], count: int, divisor: float) -> Tensor:
+    shape = count, *wanted["shape"]
+    return torch.randint(max(wanted["vocabulary"], 1), shape) if wanted["is_integer"] else torch.rand(shape) * divisor
+
+
 def example_inputs(folder: Path, settings: dict[str, Any], count: int) -> dict[str, Tensor]:
     if settings["kind"] == "text":
-        from transformers import AutoTokenizer
-
-        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        tokenizer = tokenizer_in(folder)
         length = settings["input_shape"][0]
         encoded = tokenizer(TEXTS[-count:], padding=True, truncation=True, max_length=length, return_tensors="pt")
         return {name: encoded[name] for name in ("input_ids", "attention_mask", "token_type_ids") if name in encoded}
+    if settings["kind"] == "tensors":
+        return {each["name"]: example_array(each, count, settings["divisor"]) for each in settings["inputs"]}
     if settings["kind"] != "table":
         return {"pixels": torch.rand(count, 3, *settings["input_shape"][1:])}
     numeric = [feature for feature in settings["features"] if feature["type"] != "category"]
@@ -93,9 +106,7 @@ def module_and_outputs(folder: Path, settings: dict[str, Any], input_names: list
 
 def batching_tokenizer(folder: Path, settings: dict[str, Any]) -> str:
     """As JSON. It pads to the longest text and truncates as the run did, whatever the pretrained one's file says."""
-    from transformers import AutoTokenizer
-
-    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    tokenizer = tokenizer_in(folder)
     # A tagger reads a long text in windows, so that no word is lost.
     length = None if settings["text"]["task"] == "tags" else settings["input_shape"][0]
     tokenizer(TEXTS, padding=True, truncation=length is not None, max_length=length)  # The backend keeps these.

@@ -43,6 +43,7 @@ ExportedNetwork::ExportedNetwork(const ExportedModel& model, std::vector<Input> 
                                  std::optional<std::vector<std::int64_t>> output_shape,
                                  std::optional<std::int64_t> padding_id)
     : inputs_(std::move(inputs)),
+      eval_graph_(model.eval),
       output_shape_(std::move(output_shape)),
       padding_id_(padding_id),
       may_lack_float32_regions_(model.uses_transformers && !model.record) {
@@ -91,15 +92,14 @@ Tensors ExportedNetwork::run_on_text(const Tensor& ids, std::int64_t padding_id,
 Tensors ExportedNetwork::run_graph(const Tensors& inputs, const Context& context) {
   Tensors given;
   std::size_t next = 0;
-  for (const auto& [role, type, sample_shape, side_name] : inputs_) {
-    std::vector<std::int64_t> shape = sample_shape;
+  for (const Input& input : inputs_) {
+    std::vector<std::int64_t> shape = input.shape;
     shape.insert(shape.begin(), inputs[0].size(0));
-    Tensor source = role == InputRole::data ? inputs[next++] : beside_inputs(role, context);
-    if (!side_name.empty()) source = context.side_input(side_name);
-    // Text without padding has no mask. Predictions have no targets, and their loss is not looked at.
-    const int filler = role == InputRole::attention_mask ? 1 : 0;
-    given.push_back(source.defined() ? moved_to(source, context.device).to(type).reshape(shape).contiguous()
-                                     : at::full(shape, filler, at::TensorOptions(type).device(context.device)));
+    Tensor source = input.role == InputRole::data ? inputs[next++] : beside_inputs(input.role, context);
+    if (!input.side_name.empty()) source = context.side_input(input.side_name);
+    const auto options = at::TensorOptions(input.type).device(context.device);
+    given.push_back(source.defined() ? moved_to(source, context.device).to(input.type).reshape(shape).contiguous()
+                                     : at::full(shape, input.filler(), options));
   }
   // Random operators draw from LibTorch's generator. Seeding it makes them a function of the clock too.
   kernels::seed_library(context.device, context.key);
