@@ -64,6 +64,26 @@ class Sized(nn.Module):
         return self.head(x) * total / (6 * n + 22 + torch.sym_max(n, 6 - n))
 
 
+class Assigning(nn.Module):
+    """The backward pass needs the values that its buffers had before they were assigned to."""
+
+    def __init__(self):
+        super().__init__()
+        self.head = nn.Linear(5, 4)
+        self.register_buffer("steps", torch.zeros(()))
+        self.register_buffer("scale", torch.ones(4))
+        self.register_buffer("last_scale", torch.ones(4))
+
+    def forward(self, x):
+        scores = self.head(x)
+        if self.training:
+            self.steps += 1
+        output = scores * self.steps * self.scale.view(1, 4) * self.last_scale / 10
+        if self.training:
+            self.scale, self.last_scale = 0.9 * self.scale + 0.1 * scores.detach().abs().mean(0), self.scale.clone()
+        return output
+
+
 def images(side):
     return [torch.randn(80, 3, side, side)]
 
@@ -77,6 +97,7 @@ MODELS = {
     "lstm": lambda: (Recurrent(), [torch.randn(80, 3, 5)], 0.1),
     "weight_norm": lambda: (nn.utils.weight_norm(nn.Linear(5, 4)), [torch.randn(80, 5)], 0.1),
     "sized": lambda: (Sized(), [torch.randn(80, 5)], 0.1),
+    "assigning": lambda: (Assigning(), [torch.randn(80, 5)], 0.1),
     "stateful": lambda: (Stateful(), [torch.randn(80, 6)], 0.01),
 }
 

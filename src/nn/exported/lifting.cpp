@@ -77,6 +77,37 @@ bool depends_on_layout(const ExportedGraph& graph) {
   return false;
 }
 
+void rename_edge(GraphValue& value, const std::string& from, const std::string& to) {
+  if (value.kind == Form::edge && value.text == from) value.text = to;
+  for (GraphValue& item : value.items) rename_edge(item, from, to);
+}
+
+/// Tracing turns an assignment to a buffer into a copy at the end, which would overwrite what the backward pass needs.
+/// So the nodes before that copy work on a clone.
+ExportedGraph with_assigned_buffers_cloned(ExportedGraph graph) {
+  const auto is_assignment = [&](const GraphNode& node) {
+    return node.operator_name() == "copy_" && node.tracks_gradient && graph.state.contains(node.argument("self").text);
+  };
+  const auto assignments = std::find_if_not(graph.nodes.rbegin(), graph.nodes.rend(), is_assignment).base();
+  std::set<std::string> buffers;
+  for (auto node = assignments; node != graph.nodes.end(); ++node) buffers.insert(node->argument("self").text);
+  std::vector<GraphNode> clones;
+  for (const std::string& buffer : buffers) {
+    const std::string clone = buffer + " cloned";
+    for (auto node = graph.nodes.begin(); node != graph.nodes.end(); ++node) {
+      for (auto& [key, value] : node->arguments) {
+        if (node < assignments || key != "self") rename_edge(value, buffer, clone);
+      }
+    }
+    clones.push_back({.name = clone,
+                      .target = "torch.ops.aten.clone.default",
+                      .arguments = {{"self", {Form::edge, buffer}}},
+                      .results = {{Form::edge, clone}}});
+  }
+  graph.nodes.insert(graph.nodes.begin(), clones.begin(), clones.end());
+  return graph;
+}
+
 /// The one value in a list of equal integers.
 std::optional<std::int64_t> uniform(const GraphValue& list, std::int64_t otherwise) {
   if (list.kind == Form::none) return otherwise;
@@ -303,7 +334,7 @@ void require_known_operators(const ExportedGraph& graph) {
 
 Graph lift_graph(const ExportedGraph& exported, Mode mode, const NamedTensors& state) {
   require_known_operators(exported);
-  return Lifter(exported, mode, state).lift();
+  return Lifter(mode == Mode::train ? with_assigned_buffers_cloned(exported) : exported, mode, state).lift();
 }
 
 }  // namespace trainctl
