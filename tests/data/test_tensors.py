@@ -95,3 +95,14 @@ def test_predictions_need_the_trained_shape():
     fit_on(arrays())
     error = trainctl("predict", LATEST, "new.npy", code=3).err
     assert "has the shape [64, 2, 5], but the model's samples have [3, 5]" in error
+
+
+@pytest.mark.parametrize(
+    ("offset", "spread", "code"), [(1.7e9, 1, 3), (1.7e9, 1e6, 0), (1.7e9 + 0.3, 0, 0), (1, 1e-9, 0)]
+)
+def test_a_feature_that_float32_would_flatten_is_refused(offset, spread, code):
+    x = np.random.default_rng(0).normal(size=(40, 3))
+    x[:, 1] = offset + spread * x[:, 1]
+    np.savez("t.npz", inputs=x, targets=np.arange(40) % 2)
+    said = fit_on("{tensors: {path: t.npz}}", "max_duration=1ba", "lr=0", "val_dataset=None", code=code).err
+    assert ("feature 1 varies by about" in said) == (code == 3)

@@ -137,6 +137,27 @@ SampleArray::Range SampleArray::range(double ignored) const {
   return range;
 }
 
+void SampleArray::require_float32_suffices() const {
+  // A smaller feature that varies so little is more likely a constant with rounding errors.
+  constexpr double least_size = 1e4;
+  constexpr double largest_share_lost = 0.05;
+  if (type_ != at::kDouble) return;
+  const std::int64_t looked_at = std::min(size(), std::clamp<std::int64_t>((1 << 20) / sample_size_, 2, 1000));
+  std::vector<std::int64_t> indices = counting(0, looked_at);
+  for (std::int64_t& index : indices) index = index * size() / looked_at;
+  const Tensor exact = gather(indices, at::kDouble).reshape({looked_at, -1});
+  const Tensor means = exact.mean(0);
+  const Tensor spreads = exact.sub(means).abs().mean(0);
+  const Tensor errors = exact.to(at::kFloat).to(at::kDouble).sub(exact).abs().mean(0);
+  const Tensor varies = spreads.gt(means.abs().mul(1e-12)).logical_and(means.abs().gt(least_size));
+  const Tensor lost = varies.logical_and(errors.gt(spreads.mul(largest_share_lost))).nonzero();
+  if (lost.numel() == 0) return;
+  const auto feature = lost[0].item<std::int64_t>();
+  fail("feature ", feature, " varies by about ", significant(spreads[feature].item<double>(), 2), " around ",
+       significant(means[feature].item<double>(), 6),
+       ", which is lost when it is read as float32; subtract its mean before you save it");
+}
+
 ArrayDataset::ArrayDataset(DataInfo info, std::vector<SampleArray> inputs, std::vector<SampleArray> targets)
     : info_(std::move(info)), inputs_(std::move(inputs)), targets_(std::move(targets)) {
   const auto require_size = [&](const SampleArray& array) {

@@ -36,6 +36,9 @@ class SampleArray {
   /// Of all values but `ignored`, and 0. It reads the whole array.
   Range range(double ignored) const;
 
+  /// Throws if a feature varies so little beside its size that float32 would lose its differences.
+  void require_float32_suffices() const;
+
   /// An integer above all the values.
   std::int64_t bound_above() const {
     return type_ == at::kByte ? 256 : static_cast<std::int64_t>(std::min(range(0).most, 1e15)) + 1;

@@ -69,6 +69,7 @@ std::vector<SampleArray> open_inputs(const ArrayFile& file, const fs::path& path
   for (const std::string& name : names) {
     SampleArray& array = arrays.emplace_back(file.array(name), cat(path, ": ", name));
     if (is_fitted) continue;
+    array.require_float32_suffices();
     TensorInput& input =
         info.inputs.emplace_back(name, array.sample_shape(), array.holds_integers() && info.divisor == 1);
     if (input.shape.empty()) input.shape = {1};
