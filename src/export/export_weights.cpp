@@ -17,6 +17,19 @@ bool starts_with_mark(const fs::path& file, std::string_view mark) {
   return path_exists(file) && File::to_read(file, ExitCode::environment).take(mark.size()) == mark;
 }
 
+bool is_earlier_script(const fs::path& file) {
+  return file.filename() == "model.py" ? is_model_script(file) : starts_with_mark(file, dense_script_mark);
+}
+
+/// Not even --overwrite replaces the user's code.
+void refuse_users_scripts(const fs::path& folder, const ExportFiles& files) {
+  for (const char* name : {"model.py", "predict.py"}) {
+    if (!files.texts.contains(name) || !path_exists(folder / name) || is_earlier_script(folder / name)) continue;
+    throw Error(ExitCode::bad_recipe, folder / name,
+                ": exists already, and is not an earlier export's; rename it, or name another folder");
+  }
+}
+
 /// They are not removed, since they may be the user's own.
 void refuse_leftovers(const fs::path& folder, const ExportFiles& files) {
   std::vector<std::string> names = {"config.json",
@@ -35,8 +48,9 @@ void refuse_leftovers(const fs::path& folder, const ExportFiles& files) {
                                     "heads.json",
                                     "detector.json",
                                     traced_graph_file};
-  if (is_model_script(folder / "model.py")) names.emplace_back("model.py");
-  if (starts_with_mark(folder / "predict.py", dense_script_mark)) names.emplace_back("predict.py");
+  for (const char* name : {"model.py", "predict.py"}) {
+    if (is_earlier_script(folder / name)) names.emplace_back(name);
+  }
   for (const std::string& name : names) {
     if (!files.texts.contains(name) && path_exists(folder / name)) {
       throw Error(ExitCode::bad_recipe, folder / name,
@@ -88,6 +102,7 @@ void export_weights(const std::string& checkpoint, const fs::path& folder, const
   ExportFiles files = (options.is_adapter ? adapter_files : whole_model_files)(run, recipe, model, dtype);
   hide_local_paths(files.texts);
   spare_own_module(folder, files);
+  refuse_users_scripts(folder, files);
   add_model_card(run, options, folder, files);
 
   std::vector<std::string> names = {files.weights_name};

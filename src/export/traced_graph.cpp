@@ -73,7 +73,8 @@ bool has_traced_graph(const Model& model) {
   if (dynamic_cast<const ExportedNetwork*>(model.root.get()) == nullptr) return false;
   // With no metric but its own loss, its first output does not stand for the targets.
   const bool gives_features = model.own_loss == OwnLossUse::whole && model.objective->metrics().size() == 1;
-  return !model.has_own_architecture && model.outputs.empty() && !gives_features;
+  const bool has_heads = model.outputs.empty() || model.objective->export_files().contains("heads.json");
+  return !model.has_own_architecture && has_heads && !gives_features;
 }
 
 Assets traced_graph_files(const Model& model, const StoredTensors& weights) {
@@ -85,7 +86,7 @@ Assets traced_graph_files(const Model& model, const StoredTensors& weights) {
   ordered_json written = {{"inputs", ordered_json::array()},
                           {"tensors", ordered_json::array()},
                           {"nodes", ordered_json::array()},
-                          {"output", graph.outputs[0]}};
+                          {"outputs", graph.outputs}};
   for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
     written["inputs"].push_back(input_json(graph.inputs[i], network.inputs()[i]));
   }

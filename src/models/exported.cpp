@@ -10,6 +10,7 @@
 #include "nn/exported/exported_outputs.h"
 #include "nn/exported/exported_probe.h"
 #include "nn/exported/lifting.h"
+#include "nn/exported/operator_call.h"
 
 namespace trainctl {
 
@@ -116,6 +117,28 @@ ModelNeeds needs_of_text(const ExportedModel& model) {
   throw Error(ExitCode::bad_data, file, ": ", error.what(), "; change the model, and export it again");
 }
 
+/// PyTorch does the same, but it is seldom meant.
+void warn_of_unsteady_evaluation(const ExportedGraph& graph) {
+  const auto drops = [](const GraphNode& node) {
+    return node.is_in_training_mode().value_or(false) && node.argument("running_mean").kind != GraphValue::Kind::edge;
+  };
+  if (const auto node = std::ranges::find_if(graph.nodes, drops); node != graph.nodes.end()) {
+    log::warning("model: ", describe_node(*node),
+                 " drops values in evaluation mode too, so scores and predictions are random; make it follow "
+                 "self.training");
+  }
+  for (const GraphNode& node : graph.nodes) {
+    for (const std::string& key : traits_of(node).written) {
+      const auto tensor = graph.state.find(node.argument(key).text);
+      if (tensor == graph.state.end()) continue;
+      log::warning("model: changes ", tensor->second,
+                   " in evaluation mode too, so a prediction may depend on earlier batches; do that only if "
+                   "self.training");
+      return;
+    }
+  }
+}
+
 void tell_what_is_inferred(const ExportedModel& model, const std::vector<InputRole>& roles, const DataInfo& data,
                            ReturnedLoss use) {
   auto given = data.inputs.begin();
@@ -134,6 +157,7 @@ void tell_what_is_inferred(const ExportedModel& model, const std::vector<InputRo
                                  : " as it is, with its mean for a blank");
     }
   }
+  warn_of_unsteady_evaluation(model.eval);
   if (use == ReturnedLoss::whole) log::info("training on the loss that the model returns");
   if (model.record && !model.record->in_evaluation_mode.empty()) {
     log::info("in evaluation mode, as they were exported: ", few_of(model.record->in_evaluation_mode));
@@ -158,9 +182,9 @@ void require_sound_start(const ExportedModel& model, const ExportedSettings& set
   require_sound_text(model, roles, data, settings);
   require_known_images(model, data, settings);
   if (std::ranges::any_of(data.target.each(), &TargetInfo::is_scaled) && takes_raw_targets(model)) {
-    throw BadKey("",
-                 "needs the targets in their own units, but the checkpoint of load_path standardises them; load "
-                 "the weights that trainctl export makes of it");
+    throw BadKey("", "needs the targets in their own units, but they are standardised; ",
+                 data.kind == DataKind::tensors ? "remove the data's scale_targets, and " : "",
+                 "if load_path names a checkpoint that did so, load the weights that trainctl export makes of it");
   }
 }
 

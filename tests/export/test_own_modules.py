@@ -67,6 +67,14 @@ def train_an_encoder():
     return train_on_arrays(Encoder(), inputs, torch.arange(80) % 4)
 
 
+def train_two_heads(outputs):
+    x = torch.randn(80, 5)
+    export_model(Net(outputs), [x], "m.pt2")
+    np.savez("t.npz", inputs=x, kind=np.arange(80) % 3, size=x[:, :2])
+    fit_on("{tensors: {path: t.npz, targets: [kind, size]}}", EXPORTED)
+    return "t.npz", x
+
+
 def train_layers_on_bytes():
     draw = np.random.default_rng(0)
     np.savez("t.npz", inputs=draw.integers(256, size=(40, 2, 3), dtype=np.uint8), targets=draw.normal(90, 5, (40, 2)))
@@ -80,6 +88,10 @@ RUNS = {
     "two inputs": train_an_encoder,
     "built-in model": train_layers_on_bytes,
     "constants": lambda: train_on_arrays(Stateful(), [torch.randn(80, 6)], torch.arange(80) % 4),
+    "two outputs": lambda: train_two_heads(lambda net, hidden: {"size": net.second(hidden), "kind": net.head(hidden)}),
+    "a shared output": lambda: train_two_heads(
+        lambda net, hidden: torch.cat([net.head(hidden), net.second(hidden)], 1)
+    ),
     "own loss": lambda: train_on_arrays(WithLoss(F.cross_entropy), *samples()),
     "probabilities": lambda: train_on_arrays(
         Net(lambda net, hidden: net.head(hidden).softmax(1)), *samples(), settings="first_output: probabilities"
@@ -142,6 +154,37 @@ def test_wrong_arrays_are_refused_and_the_readmes_example_runs():
     ]:
         with pytest.raises(ValueError, match=message):
             predict(wrong)
+    assert predict({"x0": [], "x1": []}) == []
     np.savez("out/new.npz", x0=tokens[:3], x1=padding[:3])
     [example] = re.findall(r"```python\n(.*?)```", Path("out/README.md").read_text(), re.DOTALL)
     assert len(subprocess.check_output([sys.executable, "-c", example], cwd="out").splitlines()) == 3
+
+
+class OfBytes(nn.Linear):
+    def forward(self, x):
+        return super().forward(x.float() / 255)
+
+
+def test_integers_beyond_the_traced_type_do_not_wrap_around():
+    train_on_arrays(OfBytes(5, 3), [torch.randint(256, (80, 5), dtype=torch.uint8)], torch.arange(80) % 3)
+    predict = exported_script()["predict"]
+    for value in (300, -1):
+        np.save("new.npy", np.full((2, 5), value))
+        assert f"as uint8, but gets integers from {value}" in trainctl("predict", LATEST, "new.npy", code=3).err
+        with pytest.raises(ValueError, match=r"beyond torch\.uint8"):
+            predict(np.load("new.npy"))
+
+
+def test_what_makes_evaluation_unsteady_is_named():
+    def outputs(net, hidden):
+        net.calls += 1
+        return net.head(F.dropout(hidden)) * net.calls
+
+    model = Net(outputs)
+    model.register_buffer("calls", torch.zeros(()))
+    export_model(model, samples()[0], "m.pt2")
+    said = fit_in_order(*samples(), EXPORTED).err
+    assert "drops values in evaluation mode too" in said
+    assert "changes calls in evaluation mode too" in said
+    export_model(nn.Sequential(nn.BatchNorm1d(6), nn.Dropout(), Stateful()), [torch.randn(4, 6)], "m.pt2")
+    assert "mode too" not in fit_in_order([torch.randn(80, 6)], torch.arange(80) % 4, EXPORTED, "run_name=b").err

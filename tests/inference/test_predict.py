@@ -141,7 +141,8 @@ def test_a_built_in_model_is_exported_with_its_module_and_predicts_from_arrays(m
 def test_export_replaces_nothing_unasked(trained):
     Path("out").mkdir()
     Path("out/model.py").write_text("mine")
-    assert "out/model.py: exists already" in trainctl("export", "model", "-o", "out", code=2).err
+    for more in ([], ["--overwrite"]):
+        assert "out/model.py: exists already" in trainctl("export", "model", "-o", "out", *more, code=2).err
     assert [(file.name, file.read_text()) for file in Path("out").iterdir()] == [("model.py", "mine")]
 
 

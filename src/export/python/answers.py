@@ -17,6 +17,7 @@ class Head:
 
     def __init__(self, settings: dict[str, Any], data: dict[str, Any]) -> None:
         self.suffix = f"_{settings['name']}" if "name" in settings else ""
+        self.output = settings.get("output", 0)
         first = settings.get("first")
         self.part = slice(None) if first is None else slice(first, first + math.prod(settings["shape"]))
         self.labels: list[str] = settings.get("labels") or []
@@ -26,9 +27,9 @@ class Head:
         self.has_classes = data["num_classes"] > 0
         self.target = data.get("target", {})
 
-    def values_of(self, output: Tensor) -> Tensor:
+    def values_of(self, outputs: list[Tensor], count: int) -> Tensor:
         """Probabilities, or numbers in the target's own units."""
-        scores = output.flatten(1)[:, self.part]
+        scores = outputs[self.output].reshape(count, -1)[:, self.part]
         if self.has_classes:
             # A lone score is that of the second of two classes.
             return (nn.functional.pad(scores, (1, 0)) if scores.shape[1] == 1 else scores).softmax(1)
@@ -95,7 +96,8 @@ class Predictor(nn.Module):
 
     def forward(self, *inputs: Tensor) -> list[Tensor]:
         output = self.network(*self.preprocessing(*inputs))
-        return [head.values_of(output) for head in self.heads]
+        outputs = output if isinstance(output, list) else [output]
+        return [head.values_of(outputs, inputs[0].shape[0]) for head in self.heads]
 
 
 @functools.cache

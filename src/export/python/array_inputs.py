@@ -12,8 +12,12 @@ from torch import Tensor, nn
 def checked_array(values: Any, wanted: dict[str, Any]) -> Any:
     """`wanted` is an entry of preprocessing.json's `inputs`."""
     array, name, shape = np.asarray(values), wanted["name"], wanted["shape"]
+    if array.shape == (0,):
+        return array
     if array.ndim == 0 or [size for size in array.shape[1:] if size != 1] != [size for size in shape if size != 1]:
-        raise ValueError(f"{name}: has the shape {list(array.shape)}; pass a row for each sample, of the shape {shape}")
+        raise ValueError(
+            f"{name}: has the shape {list(array.shape)}, not [samples, {str(shape)[1:]}; pass a row for each"
+        )
     if array.dtype.kind not in ("biu" if wanted["is_integer"] else "biuf"):
         kind = "integers" if wanted["is_integer"] else "numbers"
         raise ValueError(f"{name}: holds {array.dtype}, but the model was trained on {kind}; convert it")

@@ -20,6 +20,8 @@ def decoded(source: Any) -> Any:
     """Upright, as RGB or as grey of 16 bits."""
     from PIL import Image, ImageOps
 
+    if isinstance(source, np.ndarray | Tensor):
+        raise TypeError("predict takes images, not arrays; for pixels, pass PIL.Image.fromarray(pixels)")
     settings = stored("preprocessing.json")
     image = ImageOps.exif_transpose(source if isinstance(source, Image.Image) else Image.open(source))
     if image.mode.startswith("I;16") and settings.get("bit_depth") == 16:

@@ -135,7 +135,10 @@ def require_same_answers(file: Path, module: nn.Module, inputs: dict[str, Tensor
 
     session = onnxruntime.InferenceSession(str(file), providers=["CPUExecutionProvider"])
     outputs = session.run(None, {given.name: inputs[given.name].numpy() for given in session.get_inputs()})
-    for found, expected in zip(outputs, module(*inputs.values()), strict=True):
+    answers = module(*inputs.values())
+    if not all(map(torch.allclose, answers, module(*inputs.values()))):
+        sys.exit("the model's answers change from call to call; see that forward is deterministic in evaluation mode")
+    for found, expected in zip(outputs, answers, strict=True):
         if not torch.allclose(torch.from_numpy(found), expected, rtol=1e-3, atol=1e-3 * float(expected.abs().max())):
             sys.exit("onnxruntime's answers differ from PyTorch's")
 

@@ -47,6 +47,15 @@ def call_operator(name: str, arguments: dict[str, Any]) -> Any:
     return function(**arguments) if name.startswith("torch.ops.") else function(*arguments.values())
 
 
+def converted(values: Tensor, dtype: torch.dtype) -> Tensor:
+    """Integers that a narrower type cannot hold would wrap around."""
+    result = values.to(dtype)
+    is_narrowed = dtype in (torch.uint8, torch.int8, torch.int16, torch.int32)
+    if is_narrowed and not torch.compiler.is_compiling() and not torch.equal(result.to(values.dtype), values):
+        raise ValueError(f"an input holds integers beyond {dtype}, which the model takes; correct them")
+    return result
+
+
 class TracedNetwork(nn.Module):
     def __init__(self) -> None:
         from safetensors.torch import load_file
@@ -62,26 +71,25 @@ class TracedNetwork(nn.Module):
         # So that a result's memory is freed after the last node that reads it.
         nodes = enumerate(graph["nodes"])
         last_reader = {edge: at for at, node in nodes for edge in edges_in(list(node["arguments"].values()))}
-        last_reader.pop(graph["output"], None)
         self.freed: list[list[str]] = [[] for _ in graph["nodes"]]
         for edge, at in last_reader.items():
-            self.freed[at].append(edge)
+            if edge not in graph["outputs"]:
+                self.freed[at].append(edge)
 
-    def forward(self, *inputs: Tensor) -> Tensor:
+    def forward(self, *inputs: Tensor) -> list[Tensor]:
         graph = stored("graph.json")
         edges = {entry["edge"]: getattr(self, f"tensor{place}") for place, entry in enumerate(graph["tensors"])}
         count, given = inputs[0].shape[0], iter(inputs)
         for entry in graph["inputs"]:
             shape = count, *entry["shape"]
             values = torch.full(shape, entry["fill"]) if "fill" in entry else next(given).reshape(shape)
-            edges[entry["edge"]] = values.to(value_of(entry["dtype"], {})).contiguous()
+            edges[entry["edge"]] = converted(values, value_of(entry["dtype"], {})).contiguous()
         for node, freed in zip(graph["nodes"], self.freed, strict=True):
             arguments = {name: value_of(written, edges) for name, written in node["arguments"].items()}
             store_results(node["results"], call_operator(node["operator"], arguments), edges)
             for edge in freed:
                 del edges[edge]
-        output: Tensor = edges[graph["output"]]
-        return output.reshape(count, -1)
+        return [edges[edge] for edge in graph["outputs"]]
 
 
 def load_network() -> nn.Module:

@@ -31,6 +31,16 @@ Tensor tensor_of(const ExportedTensor& exported) {
   return tensor.requires_grad_(exported.is_trained);
 }
 
+/// Integers that a narrower type cannot hold would wrap around.
+Tensor converted(const Tensor& values, at::ScalarType type) {
+  Tensor result = values.to(type);
+  const bool is_narrowed = values.scalar_type() == at::kLong && type != at::kLong && c10::isIntegralType(type, false);
+  if (!is_narrowed || result.to(at::kLong).equal(values)) return result;
+  throw Error(ExitCode::bad_data, "model: takes an input as ", c10::getDtypeNames(type).first,
+              ", but gets integers from ", values.min().item<std::int64_t>(), " to ", values.max().item<std::int64_t>(),
+              "; correct the data, or export the model with an example of int64");
+}
+
 /// Undefined if the batch has none.
 Tensor beside_inputs(InputRole role, const Context& context) {
   if (role == InputRole::targets) return context.targets != nullptr ? *context.targets : Tensor();
@@ -98,8 +108,9 @@ Tensors ExportedNetwork::run_graph(const Tensors& inputs, const Context& context
     Tensor source = input.role == InputRole::data ? inputs[next++] : beside_inputs(input.role, context);
     if (!input.side_name.empty()) source = context.side_input(input.side_name);
     const auto options = at::TensorOptions(input.type).device(context.device);
-    given.push_back(source.defined() ? moved_to(source, context.device).to(input.type).reshape(shape).contiguous()
-                                     : at::full(shape, input.filler(), options));
+    given.push_back(source.defined()
+                        ? moved_to(converted(source, input.type), context.device).reshape(shape).contiguous()
+                        : at::full(shape, input.filler(), options));
   }
   // Random operators draw from LibTorch's generator. Seeding it makes them a function of the clock too.
   kernels::seed_library(context.device, context.key);
