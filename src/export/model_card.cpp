@@ -78,8 +78,9 @@ std::string scores_section(const StoredRun& run, const ExportFiles& files, const
 
 std::string example_samples(const DataInfo& data) {
   if (data.kind == DataKind::table) return R"(csv.DictReader(open("new.csv", encoding="utf-8-sig", newline="")))";
-  if (data.kind == DataKind::tensors)
+  if (data.kind == DataKind::tensors) {
     return data.inputs.size() > 1 ? R"(numpy.load("new.npz"))" : R"(numpy.load("new.npy"))";
+  }
   if (data.kind != DataKind::text) return R"(["photo.jpg"])";
   return data.text.columns.size() > 1 ? R"([("A text.", "Its partner.")])" : R"(["A text."])";
 }

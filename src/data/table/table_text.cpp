@@ -96,7 +96,7 @@ void report_blank_texts(const TableRows& rows, const fs::path& file) {
     return std::ranges::all_of(rows.texts(row), [](const std::string& text) { return trim(text).empty(); });
   };
   auto blank_rows = std::views::iota(std::int64_t{0}, rows.size()) | std::views::filter(is_blank);
-  const std::int64_t count = std::ranges::distance(blank_rows);
+  const auto count = static_cast<std::int64_t>(std::ranges::distance(blank_rows));
   if (count == 0) return;
   if (count == rows.size()) {
     throw Error(ExitCode::bad_data, file, ": the text is blank in every row; name the column that has it with `text`");

@@ -17,7 +17,7 @@ class Head:
 
     def __init__(self, settings: dict[str, Any], data: dict[str, Any]) -> None:
         self.suffix = f"_{settings['name']}" if "name" in settings else ""
-        self.output = settings.get("output", 0)
+        self.output: int = settings.get("output", 0)
         first = settings.get("first")
         self.part = slice(None) if first is None else slice(first, first + math.prod(settings["shape"]))
         self.labels: list[str] = settings.get("labels") or []
