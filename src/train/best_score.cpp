@@ -50,7 +50,7 @@ void BestScore::store_in(Checkpoint& checkpoint) const {
   checkpoint.state["best_metrics"] = metrics;
 }
 
-BestScore recover_best(const CheckpointDirectory& directory, const Goal& goal, const Continuation& from) {
+BestScore recover_best(const CheckpointDirectory& directory, const Goal& goal, const RunContinuation& from) {
   BestScore best{goal};
   const Checkpoint* resumed = from.resumed;
   const std::optional<Checkpoint> file = header_of_best(directory);

@@ -20,14 +20,14 @@ struct BestScore {
 };
 
 /// What a run goes on from, in its own folder.
-struct Continuation {
+struct RunContinuation {
   const Checkpoint* resumed = nullptr;  ///< Null if `load_path` goes back to one of the folder's checkpoints.
   std::string evaluation;               ///< As in DataRecord.
   bool voids_scores = false;
 };
 
 /// A best file whose score is of other data gets another name, and no longer counts.
-BestScore recover_best(const CheckpointDirectory& directory, const Goal& goal, const Continuation& from);
+BestScore recover_best(const CheckpointDirectory& directory, const Goal& goal, const RunContinuation& from);
 
 /// Gives every rank rank 0's value, since each rank of a sharded run decides for itself when to save.
 void share_best(BestScore& best);

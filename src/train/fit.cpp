@@ -127,7 +127,7 @@ class Fit {
     goal_ = resumed.goal(recipe_);
     std::optional<BestScore> best;
     if (const auto goal = best_goal()) {
-      const Continuation continuation{.resumed = &checkpoint, .evaluation = data_.provenance.record.evaluation};
+      const RunContinuation continuation{.resumed = &checkpoint, .evaluation = data_.provenance.record.evaluation};
       best = recover_best(folder_.directory().value(), *goal, continuation);
     }
     if (recipe_->save.best_metric && !knows_a_best(checkpoint)) {

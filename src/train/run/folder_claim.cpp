@@ -33,7 +33,7 @@ FolderClaim::FolderClaim(const Recipe& recipe) : recipe_(recipe) {
   if (must_be_new() && directory_) require_unused_remotely(*directory_, loggers_);
 }
 
-Checkpointer::Start FolderClaim::claim(const StartingPoint& from, const std::optional<Continuation>& continuation,
+Checkpointer::Start FolderClaim::claim(const StartingPoint& from, const std::optional<RunContinuation>& continuation,
                                        const std::optional<Goal>& best_goal, bool is_sharded) {
   dist::barrier();  // A run that some rank cannot start leaves nothing.
   const ResumedRun* resumed = from.resumed();

@@ -27,7 +27,7 @@ class FolderClaim {
 
   /// Locks `save_folder`, finds the best checkpoint so far, and records whose the folder is. `best_goal` is nothing if
   /// the run keeps no best checkpoint. A collective.
-  Checkpointer::Start claim(const StartingPoint& from, const std::optional<Continuation>& continuation,
+  Checkpointer::Start claim(const StartingPoint& from, const std::optional<RunContinuation>& continuation,
                             const std::optional<Goal>& best_goal, bool is_sharded);
   /// For rank 0, after `claim`. Writes the recipe, and adds the hooks that write the folder's other files.
   MetricsLog& open_outputs(Assembly& run, const ResumedRun* resumed, std::int64_t log_length,

@@ -61,9 +61,9 @@ StartingPoint::Restored StartingPoint::restore_into(Assembly& run, const RunData
     const Checkpoint& checkpoint = resumed_->own().checkpoint;
     restored.position = resumed_->restore_into(run);
     restored.log_length = log_length_at(checkpoint);
-    restored.continuation = Continuation{.resumed = &checkpoint,
-                                         .evaluation = data.provenance.record.evaluation,
-                                         .voids_scores = resumed_->voids_scores()};
+    restored.continuation = RunContinuation{.resumed = &checkpoint,
+                                            .evaluation = data.provenance.record.evaluation,
+                                            .voids_scores = resumed_->voids_scores()};
     return restored;
   }
   if (loaded_) {
@@ -83,8 +83,8 @@ StartingPoint::Restored StartingPoint::restore_loaded(CheckpointFile& loaded, As
   // Going back to one of the folder's own checkpoints keeps the log up to there, and the best so far.
   const bool keeps_log = has_log_of(checkpoint, recipe_.folder());
   if (keeps_log || (checkpoint.run_name == recipe_.run_name() && RunFolder::is_used(recipe_.folder()))) {
-    restored.continuation =
-        Continuation{.evaluation = data.provenance.record.evaluation, .voids_scores = data.voids_scores_of(checkpoint)};
+    restored.continuation = RunContinuation{.evaluation = data.provenance.record.evaluation,
+                                            .voids_scores = data.voids_scores_of(checkpoint)};
   }
   if (keeps_log) restored.log_length = log_length_at(checkpoint);
   return restored;

@@ -32,8 +32,8 @@ class StartingPoint {
 
   struct Restored {
     Position position;
-    std::int64_t log_length = 0;               ///< The bytes of metrics.jsonl that are kept.
-    std::optional<Continuation> continuation;  ///< Nothing if the folder's history starts afresh.
+    std::int64_t log_length = 0;                  ///< The bytes of metrics.jsonl that are kept.
+    std::optional<RunContinuation> continuation;  ///< Nothing if the folder's history starts afresh.
   };
   /// Gives `run` the checkpoint's state, and all ranks the same weights. A collective.
   Restored restore_into(Assembly& run, const RunData& data);
