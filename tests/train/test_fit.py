@@ -23,6 +23,7 @@ from support import (
     column,
     finish,
     fit,
+    is_sanitized,
     needs_compat,
     needs_fashion_mnist,
     records,
@@ -245,9 +246,10 @@ def test_a_closed_console_does_not_end_the_run():
     assert run.wait() == 0
 
 
-def test_fifty_launches_at_once_get_fifty_folders():
-    runs = [start("fit", "small.yaml", "run_name=None", "max_duration=1ba", "output_dir=runs") for _ in range(50)]
-    assert len({finish(run, 0).result["run_dir"] for run in runs}) == len(os.listdir("runs")) == 50
+def test_launches_at_once_get_a_folder_each():
+    count = 10 if is_sanitized else 50  # Each takes 400 MB under a sanitizer.
+    runs = [start("fit", "small.yaml", "run_name=None", "max_duration=1ba", "output_dir=runs") for _ in range(count)]
+    assert len({finish(run, 0).result["run_dir"] for run in runs}) == len(os.listdir("runs")) == count
 
 
 def test_a_run_name_can_quote_keys():
