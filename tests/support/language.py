@@ -70,6 +70,10 @@ def trained_tokenizer(kind):
     if kind == "bert":
         made = tokenizers.BertWordPieceTokenizer()
         made.train_from_iterator(sentences(50), vocab_size=70, show_progress=False)
+        # The trainer numbers the pieces in another order each time.
+        learnt = made.get_vocab()
+        pieces = sorted(learnt, key=lambda piece: (min(learnt[piece], 5), piece))
+        made = tokenizers.BertWordPieceTokenizer({piece: number for number, piece in enumerate(pieces)})
         made.post_processor = tokenizers.processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
         roles = {f"{role}_token": f"[{role.upper()}]" for role in ("pad", "unk", "cls", "sep", "mask")}
         roles["model_input_names"] = ["input_ids", "token_type_ids", "attention_mask"]
